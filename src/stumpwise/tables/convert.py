@@ -1,0 +1,44 @@
+"""Raw columns to typed ones. Training and prediction both go through here, so they cannot disagree."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from stumpwise.tables.cells import BLANK, MISSING, as_text
+from stumpwise.tables.dates import as_dates, proven_order
+from stumpwise.tables.numbers import as_numbers
+from stumpwise.tables.schema import Kind, Task
+
+
+@dataclass
+class Converter:
+    """Converts the columns of one file, and remembers the conventions that the file has shown so far."""
+
+    decimal: str | None
+    separator: str | None
+    date_order: str | None = None
+    usual_date_order: str | None = None  # the training file's, for a file that shows none
+    fix: str = "correct the cell or empty it"
+
+    @property
+    def points_are_safe(self) -> bool:
+        """Whether 1.234 is surely a little over one. Semicolons come from places where it may be a thousand."""
+        return self.decimal == "." or (self.decimal is None and self.separator != ";")
+
+    def learn_date_order(self, column: pl.Series) -> None:
+        if self.date_order is None and column.dtype == pl.String:
+            self.date_order = proven_order(as_text(column))
+
+    def feature(self, column: pl.Series, kind: Kind, rows: pl.Series) -> pl.Series:
+        if kind == "number":
+            return as_numbers(column, rows, self.decimal, self.points_are_safe, self.fix)
+        if kind == "datetime":
+            self.learn_date_order(column)
+            return as_dates(column, rows, self.date_order or self.usual_date_order, self.fix)
+        return as_text(column)
+
+    def target(self, column: pl.Series, task: Task, rows: pl.Series, literal: bool) -> pl.Series:
+        if task == "regression":
+            fix = "correct the cell, or give --task classification"
+            return as_numbers(column, rows, self.decimal, self.points_are_safe, fix)
+        return as_text(column, BLANK if literal else MISSING)

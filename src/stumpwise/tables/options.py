@@ -1,0 +1,34 @@
+"""What a user can state about a file, and what a caller already knows about it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Each setting that is None is worked out from the file."""
+
+    encoding: str | None = None
+    separator: str | None = None  # " " stands for any run of spaces and tabs
+    header: bool | None = None
+    decimal: Literal[".", ","] | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+    sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.separator is not None and (len(self.separator.encode()) != 1 or self.separator in '"\r\n'):
+            raise ValueError(f"--separator must be one ASCII character, not {self.separator!r}")
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"--decimal must be '.' or ',', not {self.decimal!r}")
+        if self.date_order not in (None, "dmy", "mdy"):
+            raise ValueError(f"--date-order must be dmy or mdy, not {self.date_order!r}")
+
+
+@dataclass(frozen=True)
+class Hints:
+    """Evidence from outside the file, for files too small or too plain to speak for themselves."""
+
+    names: frozenset[str] = frozenset()  # folded names that a header would hold
+    header: bool = True  # the answer when the cells give none
+    one_text_column: bool = False  # then spaces are part of the values
+    libsvm: bool = False  # then a line may be a bare label, or have none

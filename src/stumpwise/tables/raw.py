@@ -1,0 +1,57 @@
+"""A table as it lies in a file, before its columns have kinds."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+import polars as pl
+
+from stumpwise.tables.cells import ROW
+
+BATCH_CELLS = 1_000_000
+
+# A row's number in its file, and its cells.
+Record = tuple[int, list[str]]
+
+
+@dataclass
+class RawTable:
+    """`frames(numbers)` reads the rows from the start, each frame with the columns `names` and ROW.
+
+    Columns named in `numbers` may come as floats; others come as the file has them.
+    """
+
+    format: str
+    names: list[str]
+    frames: Callable[[Collection[str]], Iterator[pl.DataFrame]]
+    header: bool = True
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    sheet: str | None = None
+    skipped: int = 0  # title lines above the table
+    sample: list[list[str]] = field(default_factory=list)  # the first rows of a text file or sheet
+    categories: frozenset[str] = frozenset()  # columns that the file itself declares as categories
+
+
+def frames_of(records: Iterable[Record], names: Sequence[str]) -> Iterator[pl.DataFrame]:
+    """Frames of strings from records that all have one cell for each name."""
+    records = iter(records)
+    while batch := list(islice(records, max(100, BATCH_CELLS // len(names)))):
+        columns = zip(*(cells for _, cells in batch), strict=True)
+        frame = pl.DataFrame(dict(zip(names, columns, strict=True)), schema=dict.fromkeys(names, pl.String))
+        yield frame.with_columns(pl.Series(ROW, [row for row, _ in batch], dtype=pl.Int64))
+
+
+def numbered(frame: pl.DataFrame, first: int) -> pl.DataFrame:
+    return frame.with_columns(pl.int_range(first, first + frame.height, dtype=pl.Int64, eager=True).alias(ROW))
+
+
+def blank_rows(frame: pl.DataFrame) -> pl.Series:
+    """Which rows have nothing in any cell."""
+    blank = pl.repeat(True, frame.height, eager=True)
+    for column in frame.drop(ROW).iter_columns():
+        blank &= column.str.strip_chars().fill_null("") == "" if column.dtype == pl.String else column.is_null()
+        if not blank.any():
+            break
+    return blank

@@ -1,0 +1,57 @@
+"""The facts about a training file that a model needs in order to read other files the same way."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+Kind = Literal["number", "category", "datetime", "text", "identifier", "empty"]
+Task = Literal["classification", "regression"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column of a training file, as it was read."""
+
+    name: str
+    kind: Kind
+    role: Literal["feature", "target", "weight", "ignored", "left out"]
+    missing: int = 0
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns that a model reads. Only `features` is needed for a model that was not trained from a file."""
+
+    features: dict[str, Kind]
+    targets: tuple[str, ...] = ()
+    task: Task = "classification"
+    named: bool = True  # False: the names are made up, so columns are matched by position
+    file_columns: tuple[str, ...] = ()  # every column of the training file, in its order
+    literal_labels: bool = False  # NA and the like are labels, not gaps
+    separator: str | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+    first_index: int | None = None  # LIBSVM only: the index of the first feature
+    sparse_width: int = 0  # LIBSVM only: stands in for `features`, which could hold millions of names
+
+    @property
+    def feature_names(self) -> list[str]:
+        if self.first_index is None:
+            return list(self.features)
+        return [f"feature_{self.first_index + j}" for j in range(self.sparse_width)]
+
+    def to_dict(self) -> dict[str, Any]:
+        # Pairs keep the order of the columns even if a JSON writer sorts keys.
+        return asdict(self) | {
+            "features": [list(pair) for pair in self.features.items()],
+            "targets": list(self.targets),
+            "file_columns": list(self.file_columns),
+        }
+
+    @classmethod
+    def from_dict(cls, facts: dict[str, Any]) -> "Schema":
+        try:
+            tuples = {key: tuple(facts.get(key, ())) for key in ("targets", "file_columns")}
+            fields: dict[str, Any] = facts | tuples | {"features": dict(facts["features"])}
+            return cls(**fields)
+        except (KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"the model's description of its columns is damaged: {error}") from None
