@@ -1,0 +1,117 @@
+"""The AdaBoosts proper: a row weighs exp(-margin) times what it started with."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from stumpwise.algorithms.base import Round
+from stumpwise.algorithms.rules import Rule
+from stumpwise.algorithms.sampling import Sampler
+from stumpwise.kernels.layout import Array
+from stumpwise.kernels.reweight import FLOOR
+from stumpwise.learners.base import Hypothesis, Learner
+from stumpwise.learners.tree import TreeLearner
+
+_OVERFLOW = 700.0  # about the greatest x with a finite exp(x)
+
+
+class RowWeights:
+    """Each row's weight, kept as a logarithm so that no number of rounds can overflow it."""
+
+    def __init__(self, rule: Rule, labels: Array, start: Array, max_weight: float | None) -> None:
+        """`labels` holds class numbers, or a 0/1 matrix with a column for each label."""
+        self._rule, self._cap = rule, max_weight and math.log(max_weight)
+        self.channels = labels if labels.ndim == 1 else labels + 2 * np.arange(labels.shape[1])
+        self._start = start if labels.ndim == 1 else start[:, None]
+        self._logs = np.zeros(labels.shape)
+
+    def current(self) -> Array:
+        logs = self._logs if self._cap is None else np.minimum(self._logs, self._cap)
+        weights = np.maximum(logs - logs.max(), math.log(FLOOR))
+        np.exp(weights, out=weights)
+        weights *= self._start
+        return np.maximum(weights, FLOOR, out=weights)
+
+    def _cells(self, leaves: Array, n_channels: int) -> Array:
+        return (leaves * np.intp(n_channels) + self.channels.T).T
+
+    def sums(self, leaves: Array, weights: Array, shape: tuple[int, ...]) -> Array:
+        """The weight in each leaf and channel."""
+        return np.bincount(self._cells(leaves, shape[1]).ravel(), weights.ravel(), math.prod(shape)).reshape(shape)
+
+    def add(self, exponents: Array, leaves: Array) -> None:
+        self._logs += exponents.take(self._cells(leaves, exponents.shape[1]))
+        if self._rule.floor:
+            least = self._logs.max() + math.log(self._rule.floor * self.current().sum()) - np.log(self._start)
+            np.maximum(self._logs, least, out=self._logs)
+
+    def add_scores(self, scores: Array) -> None:
+        self.add(self._rule.exponents(scores), np.arange(len(scores)))
+
+    def all_right(self) -> bool:
+        return bool((self._logs < 0).all())
+
+
+class Exponential:
+    def __init__(self, rule: Rule, learner: Learner, weights: RowWeights, sampler: Sampler, n_scores: int) -> None:
+        self._rule, self._learner, self._weights, self._sampler = rule, learner, weights, sampler
+        self._n_scores, self._earlier = n_scores, 0.0
+
+    def find(self, number: int, attempt: int) -> None:
+        weights = self._weights.current()
+        seeds = self._sampler.seeds(attempt)
+        fitted, sample = self._sampler.draw(weights, number, attempt)
+        self._hypothesis: Hypothesis = self._learner.fit(fitted, None, sample, seeds)
+        self._leaves = self._hypothesis.leaves()
+        self._sums = self._weights.sums(self._leaves, weights, self._hypothesis.summary.shape)
+
+    def weigh(self) -> Round:
+        ballot = self._ballot = self._rule.vote(self._hypothesis.summary, self._sums, self._earlier)
+        if not ballot.useful:
+            return Round((), 0.0, ballot.error, "no_better_than_chance")
+        stop = "perfect_fit" if ballot.decisive else "diverged" if ballot.spread > _OVERFLOW else None
+        self._earlier += ballot.weight
+        return Round((self._hypothesis.member(ballot.votes),), ballot.weight, ballot.error, stop)
+
+    def reweight(self) -> None:
+        self._weights.add(self._ballot.exponents, self._leaves)
+
+    def resume(self, rounds: Iterable[Round], X: Any) -> bool:
+        error = 1.0
+        for members, weight, error, _ in rounds:  # noqa: B007 (the last error is used)
+            scores = np.zeros((X.shape[0], self._n_scores))
+            members[0].votes(X).add_to(scores)
+            self._weights.add_scores(scores)
+            self._sampler.skip_round()
+            self._earlier += weight
+        return not (error == 0 and self._weights.all_right())
+
+
+class Carried(Exponential):
+    """The same, when every tree sees every row and nothing caps a weight.
+
+    A round then scales a row by a factor that depends on its leaf and channel alone, so the learner can keep the
+    weights and carry its histogram from one round to the next.
+    """
+
+    _learner: TreeLearner
+    _started = False
+
+    def find(self, number: int, attempt: int) -> None:
+        if not self._started or attempt:
+            self._start(attempt)
+        self._hypothesis = self._learner.grow(self._sampler.seeds(attempt) if self._learner.n_seeds else ())
+        self._sums = self._hypothesis.summary
+
+    def _start(self, attempt: int) -> None:
+        if attempt:
+            self._learner.scale_weights(np.ones_like(self._sums))
+        else:
+            self._learner.set_weights(self._weights.current())
+            self._started = True
+            del self._weights
+
+    def reweight(self) -> None:
+        self._learner.scale_weights(np.exp(self._ballot.exponents))

@@ -1,0 +1,85 @@
+"""AdaBoost.R2 (Drucker 1997)."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from stumpwise.algorithms.base import Round
+from stumpwise.algorithms.rules import EPSILON
+from stumpwise.algorithms.sampling import Sampler
+from stumpwise.kernels.layout import Array
+from stumpwise.learners.base import Learner
+from stumpwise.model import Votes
+
+LOSSES: dict[str, Callable[[Array], Array]] = {
+    "linear": lambda share: share,
+    "square": np.square,
+    "exponential": lambda share: 1 - np.exp(-share),
+}
+
+
+class R2Weights:
+    """Each row's share of the weight. Like scikit-learn's it has a floor, without which the draws would differ."""
+
+    def __init__(self, targets: Array, start: Array, loss: str) -> None:
+        self._targets, self._loss = targets, LOSSES[loss]
+        self.shares = np.maximum(start / start.sum(), EPSILON)
+
+    def judge(self, predictions: Array) -> float:
+        """The mean loss, with the worst row's error as the unit."""
+        errors = np.abs(predictions - self._targets)
+        errors /= errors.max() or 1.0
+        self._losses = self._loss(errors)
+        return float((self.shares * self._losses).sum())
+
+    def shift(self, alpha: float) -> float:
+        """Multiply each weight by beta ** (1 - loss), for the predictions last judged. Return the normaliser."""
+        most = self._losses.max()
+        self.shares *= np.exp(alpha * (self._losses - most))
+        total = self.shares.sum()
+        self.shares = np.maximum(self.shares / total, EPSILON)
+        return float(total * math.exp(alpha * (most - 1)))
+
+
+class R2:
+    def __init__(self, learner: Learner, targets: Array, weights: R2Weights, sampler: Sampler, rate: float) -> None:
+        self._learner, self._targets, self._weights, self._sampler, self._rate = (
+            learner,
+            targets,
+            weights,
+            sampler,
+            rate,
+        )
+        self._earlier = 0.0
+
+    def find(self, number: int, attempt: int) -> None:
+        seeds = self._sampler.seeds(attempt)
+        fitted, sample = self._sampler.draw(self._weights.shares, number, attempt)
+        self._hypothesis = self._learner.fit(fitted, self._targets, sample, seeds)
+
+    def weigh(self) -> Round:
+        values = self._hypothesis.summary
+        error = self._weights.judge(values.take(self._hypothesis.leaves()))
+        members = (self._hypothesis.member(Votes(values[:, None], np.zeros(len(values), np.intp))),)
+        if error <= 0:
+            return Round(members, 1 + self._earlier, 0.0, "perfect_fit")
+        if error >= 0.5:  # a first learner is kept even so, since it is all there is to predict with
+            return Round(() if self._earlier else members, 1.0, error, "no_better_than_chance")
+        self._alpha = self._rate * math.log((1 - error) / error)
+        self._earlier += self._alpha
+        return Round(members, self._alpha, error, "diverged" if self._alpha > 700 else None)
+
+    def reweight(self) -> None:
+        self._weights.shift(self._alpha)
+
+    def resume(self, rounds: Iterable[Round], X: Any) -> bool:
+        finished = False
+        for members, weight, error, _ in rounds:
+            now = self._weights.judge(members[0].votes(X).values[:, 0])
+            finished = now <= 0 or min(now, error) >= 0.5
+            self._weights.shift(weight)
+            self._sampler.skip_round()
+            self._earlier += weight
+        return not finished

@@ -1,0 +1,88 @@
+"""Boosting by fitting regression trees to what is left: LogitBoost and squared loss."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from stumpwise.algorithms.base import Round
+from stumpwise.algorithms.sampling import Sampler
+from stumpwise.kernels.layout import Array
+from stumpwise.learners.tree import TreeLearner
+from stumpwise.model import Head, Member, Votes
+
+_MOST_RESPONSE = 4.0  # Friedman, Hastie and Tibshirani's guards against rows whose probability is near 0 or 1
+_LEAST_VARIANCE = 2 * float(np.finfo(float).eps)
+
+
+class Squared:
+    """L2Boost (Buehlmann and Yu 2003), with a tree for each score. Classes are targets of -1 and +1."""
+
+    def __init__(
+        self, head: Head, learner: TreeLearner, targets: Array, weights: Array, sampler: Sampler, rate: float
+    ) -> None:
+        """`targets` has a row for each score."""
+        self._head, self._learner, self._sampler, self._rate = head, learner, sampler, rate
+        self._targets, self._weights, self._step = targets, weights, rate
+        self._scores = np.repeat(head.base[:, None], len(weights), axis=1)
+
+    def _problems(self) -> Iterator[tuple[Array, Array]]:
+        """For each score, the weights and targets of its next tree."""
+        for targets, scores in zip(self._targets, self._scores, strict=True):
+            yield self._weights, targets - scores
+
+    def find(self, number: int, attempt: int) -> None:
+        seed, self._members, self._changes = self._sampler.seeds(attempt)[0], list[Member](), []
+        self._left = 0.0
+        for k, (weights, targets) in enumerate(self._problems()):
+            fitted, sample = self._sampler.draw(weights, number, attempt)
+            hypothesis = self._learner.fit(fitted, targets, sample, [seed + k])
+            values = self._step * hypothesis.summary
+            self._members.append(hypothesis.member(Votes(values[:, None], np.full(len(values), k))))
+            self._changes.append((values, hypothesis.leaves()))
+            self._left += hypothesis.unexplained() / len(self._scores)
+
+    def weigh(self) -> Round:
+        if max(np.abs(values).max() for values, _ in self._changes) > 1e120:
+            return Round(self._members, self._rate, self._left, "diverged")
+        return Round(self._members, self._rate, self._left)
+
+    def reweight(self) -> None:
+        for scores, (values, leaves) in zip(self._scores, self._changes, strict=True):
+            scores += values.take(leaves)
+
+    def resume(self, rounds: Iterable[Round], X: Any) -> bool:
+        for members, *_ in rounds:
+            self._sampler.skip_round()
+            for scores, member in zip(self._scores, members, strict=True):
+                scores += member.votes(X).values[:, 0]
+        return True
+
+
+class Logit(Squared):
+    """LogitBoost (Friedman, Hastie and Tibshirani 2000, algorithms 3 and 6): Newton steps on the log likelihood.
+
+    The paper also centres each round's trees across classes. That changes no probability, so the head does it once.
+    """
+
+    def __init__(
+        self, head: Head, learner: TreeLearner, targets: Array, weights: Array, sampler: Sampler, rate: float
+    ) -> None:
+        super().__init__(head, learner, targets, weights, sampler, rate)
+        self._joint = head.task == "classification" and len(targets) > 1
+        self._step = rate * (1 - 1 / len(targets) if self._joint else 0.5)
+
+    def _means(self) -> Array:
+        """2p - 1, the expected label, for each score and row."""
+        if not self._joint:
+            return np.tanh(self._scores)
+        shares = np.exp(self._scores - self._scores.max(axis=0))
+        shares *= 2 / shares.sum(axis=0)
+        return np.subtract(shares, 1, out=shares)
+
+    def _problems(self) -> Iterator[tuple[Array, Array]]:
+        for labels, means in zip(self._targets, self._means(), strict=True):
+            variance = np.maximum((1 - means * means) / 4, _LEAST_VARIANCE)
+            # (y - p) / (p (1 - p)) is 1/p or -1/(1 - p), which does not cancel when p nears 0 or 1.
+            response = 2 * labels / np.maximum(1 + labels * means, 2 / _MOST_RESPONSE)
+            yield variance * self._weights, response

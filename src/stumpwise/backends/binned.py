@@ -1,0 +1,167 @@
+"""A matrix in memory as bin codes, by column and by row."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stumpwise.kernels import binning
+from stumpwise.kernels.layout import BIN, COLUMN, RAGGED, Array, Bins, Panels, Raw
+from stumpwise.kernels.values import SORT_SPACE
+from stumpwise.matrix import Matrix, is_sparse, raw_view
+from stumpwise.threads import Team
+
+_BYTE_BINS = 255  # one more code stands for missing
+_ROWS_PER_BIN = 4  # exact search gains nothing from finer bins
+_SAMPLE_PER_BIN = 100  # rows that place each edge when splits need not be exact
+_SORT_CELLS = 1 << 21  # sorted at once by one thread
+_PANEL_COLUMNS = 13
+_LIST_DENSITY = 0.3  # with fewer cells than this outside their column's common bin, rows are kept as lists
+_KEPT_SHARE = 0.6  # of a large matrix's cells, the most that are kept in sorted lists
+
+
+@dataclass(frozen=True)
+class Binned:
+    raw: Raw
+    table: Bins
+    panels: Panels
+    exact: bool
+    widest: int  # rows in the largest bin that holds several values; 0 if there is nothing to search inside bins
+    cells_per_row: float
+
+
+def bin_matrix(X: Matrix, categorical: Array, max_bins: int | None, team: Team) -> Binned:
+    raw, exact = raw_view(X), max_bins is None
+    cut = _bin_sparse if is_sparse(X) else _bin_dense
+    columns, bins, codes, members = cut(X, raw, categorical, max_bins, team)
+    columns, bins = _compact(columns, bins)
+    steps, flags = np.empty(2 * (len(bins) + len(columns)), np.uint32), np.empty(2 * (len(bins) + len(columns)), "u1")
+    n_steps = binning.write_steps(columns, bins, exact, steps, flags)
+    steps, flags = steps[:n_steps].copy(), flags[:n_steps].copy()
+    widest = int(bins["rows"][steps[flags & RAGGED > 0]].max(initial=0))
+    member_start = np.full(len(bins) + 1, -1)
+    if is_sparse(X):
+        listed = np.where((bins["low"] == 0) & (bins["high"] == 0), 0, bins["rows"])
+        member_start[:-1] = np.cumsum(listed) - listed
+    else:
+        member_start[-1] = team.size * widest  # each lane has a stretch for lists that are not kept
+        room = max(min(X.size, 1 << 24), int(_KEPT_SHARE * X.size)) if widest else 0
+        members = np.empty(member_start[-1] + room, np.uint32)
+    table = Bins(columns, bins, steps, flags, codes, members, member_start, X.shape[0])
+    uncommon = X.shape[1] - bins["rows"][columns["first"][:-1] + columns["common"][:-1]].sum() / X.shape[0]
+    if is_sparse(X) or uncommon < _LIST_DENSITY * X.shape[1]:
+        return Binned(raw, table, _list_panels(table, team), exact, widest, uncommon)
+    return Binned(raw, table, _dense_panels(table, team), exact, widest, X.shape[1])
+
+
+def _make_room(limits: Array, categorical: Array) -> tuple[Array, Array]:
+    columns = np.zeros(len(limits) + 1, COLUMN)
+    columns["categorical"][:-1] = categorical
+    columns["first"][1:] = np.cumsum(limits + 2)
+    return columns, np.zeros(columns["first"][-1], BIN)
+
+
+def _compact(columns: Array, bins: Array) -> tuple[Array, Array]:
+    """Drop the room that columns did not use, and add a bin for missing values where there are some."""
+    own = columns[:-1]
+    missing = own["first"] + own["bins"]
+    bins["rows"][missing], bins["low"][missing] = own["missing"], np.nan
+    sizes = own["bins"] + (own["missing"] > 0)
+    first = np.cumsum(sizes) - sizes
+    bins = bins.take(np.repeat(own["first"] - first, sizes) + np.arange(sizes.sum()))
+    bins["column"] = np.repeat(np.arange(len(own)), sizes)
+    columns["first"] = np.append(first, len(bins))
+    return columns, bins
+
+
+def _bin_dense(X: Array, raw: Raw, categorical: Array, max_bins: int | None, team: Team) -> tuple[Array, ...]:
+    n_rows, n_columns = X.shape
+    limit = min(max_bins, n_rows) if max_bins else min(_BYTE_BINS, max(2, n_rows // _ROWS_PER_BIN))
+    limits = np.full(n_columns, limit)
+    for j in np.flatnonzero(categorical):
+        limits[j] = np.fmax.reduce(X[:, j], initial=0) + 1
+    columns, bins = _make_room(limits, categorical)
+    every_row = sample = np.arange(n_rows, dtype=np.uint32)
+    if max_bins and n_rows > (size := _SAMPLE_PER_BIN * max(limit, _BYTE_BINS)):
+        # One row at random from each stretch: evenly spaced rows could fall in step with periodic data.
+        sample = ((np.arange(size) + np.random.default_rng(0).random(size)) * (n_rows / size)).astype(np.uint32)
+
+    def cut(which: Array, rows: Array, lane: int) -> None:
+        which = which[slice(*team.share(len(which), lane))]
+        step = max(1, _SORT_CELLS // len(rows), 4)
+        space = np.empty((min(step, len(which)), len(rows)), X.dtype)
+        for start in range(0, len(which), step):
+            group = which[start : start + step]
+            binning.copy_columns(raw, rows, group, space)
+            space[: len(group)].sort(axis=1)
+            binning.cut_columns(space, group, limits, max_bins is None, columns, bins)
+
+    team.run(lambda lane: cut(np.flatnonzero(~categorical), sample, lane))
+    if len(sample) < n_rows:
+        bins["rows"] = bins["rows"] * (n_rows / len(sample))
+    if categorical.any():
+        team.run(lambda lane: cut(np.flatnonzero(categorical), every_row, lane))
+    return columns, bins, _encode(raw, X.shape, columns, bins, team), np.empty(0, np.uint32)
+
+
+def _code_type(columns: Array) -> type:
+    return np.uint8 if columns["bins"].max() <= _BYTE_BINS else np.uint16
+
+
+def _encode(raw: Raw, shape: tuple[int, ...], columns: Array, bins: Array, team: Team) -> Array:
+    codes = np.empty((shape[1], -(-shape[0] // 64) * 64), _code_type(columns))
+    edges, spaces = bins["edge"].copy(), np.zeros((team.size, 3, max(binning.TILE, shape[1])), np.int64)
+    step = team.size * max(binning.TILE, _SORT_CELLS * 4 // shape[1])  # short calls keep Ctrl-C prompt
+    for start in range(0, shape[0], step):
+
+        def encode(lane: int, start: int = start) -> None:
+            low, high = team.share(min(step, shape[0] - start), lane)
+            binning.encode(raw, columns, edges, codes, start + low, start + high, spaces[lane])
+
+        team.run(encode)
+    columns["missing"][:-1] = spaces[:, 2, : shape[1]].sum(axis=0)
+    return codes
+
+
+def _bin_sparse(X: Matrix, raw: Raw, categorical: Array, max_bins: int | None, team: Team) -> tuple[Array, ...]:
+    by_column = X.tocsc()
+    by_column.eliminate_zeros()
+    indptr, values = by_column.indptr.astype(np.int64), by_column.data
+    members = by_column.indices.astype(np.int32, copy=False).view(np.uint32)
+    stored = np.diff(indptr)
+    limits = np.minimum(stored + 1, max_bins) if max_bins else np.minimum(2 + stored // (4 * _ROWS_PER_BIN), _BYTE_BINS)
+    limits = np.where(categorical, stored + 2, limits)
+    columns, bins = _make_room(limits, categorical)
+    ends = np.searchsorted(indptr, np.arange(team.size + 1) * (indptr[-1] / team.size))
+    ends[-1], length = len(stored), max(SORT_SPACE, stored.max())
+
+    def cut(lane: int) -> None:
+        first, last = ends[lane : lane + 2]
+        keys, items, old = np.empty((2, length), np.uint64), np.empty((7, length), np.uint32), np.empty((2, length))
+        binning.sort_sparse(indptr[first : last + 1], values, members, keys, items, old)
+        binning.cut_sparse(
+            indptr[first : last + 1], values, X.shape[0], limits[first:], not max_bins, columns[first:], bins
+        )
+
+    team.run(cut)
+    return columns, bins, np.empty((0, 0), _code_type(columns)), members
+
+
+def _dense_panels(table: Bins, team: Team) -> Panels:
+    n_columns = len(table.codes)
+    count = team.size * -(-n_columns // (team.size * _PANEL_COLUMNS))
+    first = np.arange(count + 1) * n_columns // count
+    codes = np.empty((count, table.n_rows, -(-n_columns // count)), table.codes.dtype)
+    panels = Panels(first, codes, np.empty((0, 0), np.int64), np.empty(0, np.uint32))
+    team.run(lambda lane: binning.fill_panels(table.codes, panels, *team.share(count, lane)))
+    return panels
+
+
+def _list_panels(table: Bins, team: Team) -> Panels:
+    first = np.searchsorted(table.columns["step"], np.arange(team.size + 1) * (len(table.steps) / team.size))
+    first[-1] = len(table.columns) - 1
+    counts = np.zeros((team.size, table.n_rows + 1), np.int64)
+    team.run(lambda lane: binning.list_rows(table, first[lane], first[lane + 1], counts[lane, 1:], np.empty(0, "u4")))
+    indptr = counts.cumsum().reshape(counts.shape)
+    cells, counts[:] = np.empty(indptr[-1, -1], np.uint32), indptr
+    team.run(lambda lane: binning.list_rows(table, first[lane], first[lane + 1], counts[lane], cells))
+    return Panels(first, np.empty((0, 0, 0), table.codes.dtype), indptr, cells)

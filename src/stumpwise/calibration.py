@@ -1,0 +1,88 @@
+"""Fitting the one number, the temperature, that turns tallies into probabilities."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from stumpwise.kernels.layout import Array
+
+_CELLS = 4096  # two-class margins are pooled into this many cells, which moves the answer by about 1e-7
+
+# At a temperature: the mean log-partition function and its first two derivatives.
+Partition = Callable[[float], tuple[float, float, float]]
+
+
+def effective_weights(weights: Array) -> Array:
+    """Weights as counts of rows: as they are, unless their mean is below 1."""
+    return weights / min(1.0, weights.mean())
+
+
+def _margins(margins: Array, positive: Array, weights: Array) -> tuple[Partition, float]:
+    """For two classes, or for many labels with a column each."""
+    weights = weights[:, None]
+    present = weights * positive
+    ones = present.sum(axis=0)
+    zeros, total = weights.sum() - ones, weights.sum() * margins.shape[1]
+    weighted, of_ones = weights * margins, (present * margins).sum(axis=0)
+    aimed = (of_ones * (1 - 1 / (ones + 2)) + (weighted.sum(axis=0) - of_ones) / (zeros + 2)).sum() / total
+    shares, points = np.broadcast_to(weights / total, margins.shape).ravel(), margins.ravel()
+    if len(points) > _CELLS:
+        low = points.min()
+        cell = ((points - low) * (_CELLS / max(points.max() - low, 1e-300))).astype(np.intp)
+        shares, sums = np.bincount(cell, shares), np.bincount(cell, weighted.ravel())
+        shares, points = shares[shares > 0], sums[shares > 0] / total / shares[shares > 0]
+
+    def partition(t: float) -> tuple[float, float, float]:
+        log_sum = np.logaddexp(0, t * points)
+        p = np.exp(t * points - log_sum)
+        moment = shares * points * p
+        return (shares * log_sum).sum(), moment.sum(), (moment * points * (1 - p)).sum()
+
+    return partition, aimed
+
+
+def _classes(tallies: Array, labels: Array, weights: Array) -> tuple[Partition, float]:
+    votes = np.ascontiguousarray(tallies.T) - tallies.max(axis=1)
+    shares, own = weights / weights.sum(), votes[labels, np.arange(len(labels))]
+    doubt = 1 / (np.bincount(labels, weights)[labels] + 2)
+    aimed = (shares * (own * (1 - doubt) + (votes.sum(axis=0) - own) * doubt / (len(votes) - 1))).sum()
+
+    def partition(t: float) -> tuple[float, float, float]:
+        terms = np.exp(np.maximum(t * votes, -700))
+        total = terms.sum(axis=0)
+        terms *= votes
+        mean = terms.sum(axis=0) / total
+        terms *= votes
+        return (
+            (shares * np.log(total)).sum(),
+            (shares * mean).sum(),
+            (shares * (terms.sum(axis=0) / total - mean**2)).sum(),
+        )
+
+    return partition, aimed
+
+
+def fit_temperature(tallies: Array, labels: Array, weights: Array, guess: float = 0.0) -> tuple[float, float]:
+    """The t > 0 for which softmax(t * tallies) has the least log loss against Platt's smoothed targets, and that loss.
+
+    The loss is convex in t: Newton's method, kept inside a bracket.
+    """
+    weights, size = effective_weights(weights), max(np.abs(tallies).max(), 1e-300)
+    if labels.ndim == 2 or tallies.shape[1] == 1:
+        partition, aimed = _margins(tallies, labels.reshape(tallies.shape), weights)
+    else:
+        partition, aimed = _classes(tallies, labels, weights)
+    least = 1e-6 / size  # still enough for the probabilities to rank classes as the tallies do
+    t, low, high = max(guess or 4 / size, least), 0.0, np.inf
+    for _ in range(100):
+        value, slope, curvature = partition(t)
+        loss, slope = value - t * aimed, slope - aimed
+        low, high = (t, high) if slope < 0 else (low, t)
+        step = t - slope / curvature if curvature > 1e-300 else t
+        if not low <= step <= min(high, 4 * t):
+            step = 4 * t if high == np.inf else (low + high) / 2
+        step, before = max(step, least), t
+        t = step
+        if abs(t - before) <= 1e-5 * t:
+            break
+    return float(t), float(loss)

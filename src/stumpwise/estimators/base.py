@@ -1,0 +1,271 @@
+"""What the classifier and the regressor share."""
+
+import os
+import sys
+import time
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import sklearn
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+from stumpwise.estimators.members import Members
+from stumpwise.estimators.own_learner import OwnLearner, tree_settings
+from stumpwise.formats.model_file import VERSION, save_model
+from stumpwise.formats.parameters import plain_parameters
+from stumpwise.kernels.layout import Array
+from stumpwise.model import Forest, Model
+from stumpwise.predictor import Predictor
+from stumpwise.settings import TREE_PARAMETERS, Settings, conflict
+from stumpwise.training import Progress, prepare, train
+
+
+def _reporter() -> Progress:
+    started = last = time.monotonic()
+
+    def report(done: int, total: int) -> None:
+        nonlocal last
+        if done == total or time.monotonic() - last >= 1:
+            last = time.monotonic()
+            print(f"round {done} of {total}, {last - started:.1f} s", file=sys.stderr)
+
+    return report
+
+
+class Fitted(MetaEstimatorMixin, BaseEstimator):
+    """An estimator around a model, however that was trained. All that it learns is set at once, or not at all."""
+
+    _task: ClassVar[str]
+    _predictor: Predictor
+    n_jobs: int | None
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's arguments untouched, as scikit-learn requires."""
+        vars(self).update({name: value for name, value in arguments.items() if value is not self})
+
+    @property
+    def model_(self) -> Model:
+        """The fitted model as plain data."""
+        if "_predictor" not in self.__dict__:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call `fit` first.")
+        return self._predictor.model
+
+    def _adopt(self, model: Model) -> Self:
+        learned = {
+            "_predictor": Predictor(model),
+            "n_features_in_": model.schema.n_columns,
+            "stop_reason_": model.stop_reason,
+        }
+        if model.schema.names:
+            learned["feature_names_in_"] = np.array(model.schema.names, object)
+        if self._task == "classification":
+            learned |= {"classes_": model.head.classes, "n_classes_": len(model.head.classes)}
+        for stale in ("feature_names_in_", "_members"):
+            self.__dict__.pop(stale, None)
+        self.__dict__.update(learned)
+        return self
+
+    def _encode(self, X: Any) -> Any:
+        model = self.model_
+        if not isinstance(model.members, Forest):
+            schema, table = OwnLearner.read(X)
+            if len(table.shape) > 1:
+                positions = model.schema.positions(table.shape, schema.names)
+                if not isinstance(positions, range):
+                    raise ValueError("Feature names must be in the same order as they were in fit.")
+            return table
+        if model.schema.names and not hasattr(X, "columns"):
+            message = f"X does not have valid feature names, but {type(self).__name__} was fitted with feature names"
+            warnings.warn(message, stacklevel=4)
+        return model.schema.encode(X)
+
+    def _tallies(self, X: Any) -> Array:
+        X = self._encode(X)
+        return self._predictor.tallies(X, self.n_jobs)
+
+    def _staged_tallies(self, X: Any) -> Iterator[Array]:
+        X = self._encode(X)
+        return self._predictor.staged(X)
+
+    def predict(self, X: Any) -> Array:
+        """The label, the 0/1 labels or the value of each row."""
+        return self.model_.head.answers(self._tallies(X))
+
+    def staged_predict(self, X: Any) -> Iterator[Array]:
+        """`predict` after each round."""
+        yield from map(self.model_.head.answers, self._staged_tallies(X))
+
+    def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
+        """`score` after each round."""
+        from sklearn.metrics import accuracy_score, r2_score
+
+        measure = r2_score if self._task == "regression" else accuracy_score
+        for predicted in self.staged_predict(X):
+            yield measure(y, predicted, sample_weight=sample_weight)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, which `stumpwise.load` and the command line read."""
+        save_model(self.model_, path)
+
+    @property
+    def estimator_(self) -> Any:
+        """The unfitted learner that each round's is like."""
+        parameters = self.model_.parameters
+        if getattr(self, "estimator", None) is not None:
+            return self.estimator
+        regression = self._task == "regression"
+        shape = {name: parameters[name] for name in TREE_PARAMETERS if parameters.get(name) is not None}
+        if "max_leaf_nodes" not in shape:
+            shape.setdefault("max_depth", 3 if regression else 1)
+        if regression or shape.get("criterion") not in ("entropy", "log_loss"):
+            shape.pop("criterion", None)
+        return (DecisionTreeRegressor if regression else DecisionTreeClassifier)(**shape)
+
+    @property
+    def estimators_(self) -> Members:
+        """Each round's learner."""
+        if "_members" not in self.__dict__:
+            self._members = Members(self.model_, self.estimator_)
+        return self._members
+
+    def _by_round(self, values: Array, padding: float) -> Array:
+        model = self.model_
+        padded = np.full(max(model.n_rounds, model.parameters.get("n_estimators", 0)), padding)
+        padded[: model.n_rounds] = np.bincount(model.rounds, values) / np.bincount(model.rounds)
+        return padded
+
+    @property
+    def estimator_weights_(self) -> Array:
+        """Each round's weight, padded with zeros. For two classes it is twice the textbook's alpha."""
+        return self._by_round(self.model_.weights, 0.0)
+
+    @property
+    def estimator_errors_(self) -> Array:
+        """Each round's weighted error, padded with ones."""
+        return self._by_round(self.model_.errors, 1.0)
+
+    @property
+    def validation_loss_(self) -> Array:
+        """Under early stopping, the held-out log loss or mean squared error after each round that was run."""
+        return self.model_.validation_loss
+
+    @property
+    def feature_importances_(self) -> Array:
+        """scikit-learn's: the weighted mean of each learner's own importances."""
+        model = self.model_
+        shares = model.weights / model.weights.sum()
+        if not isinstance(model.members, Forest):
+            if not hasattr(model.members[0].estimator, "feature_importances_"):
+                raise AttributeError("Unable to compute feature importances: the learner has no feature_importances_")
+            return shares @ np.array([member.estimator.feature_importances_ for member in model.members])
+        nodes, starts = model.members.nodes, model.members.starts
+        totals = np.add.reduceat(nodes["gain"], starts[:-1])
+        gains = nodes["gain"] * np.repeat(shares / np.where(totals > 0, totals, 1), np.diff(starts))
+        source = np.array([*range(model.schema.n_columns), *(j for j, _ in model.schema.word_features)])
+        return np.bincount(source[nodes["column"]], gains, model.schema.n_columns)
+
+    def __len__(self) -> int:
+        return self.model_.n_rounds
+
+    def __bool__(self) -> bool:
+        return True  # or `if estimator:` would ask an unfitted one for its length
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_predictor" in self.__dict__
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in self.__dict__.items() if name != "_members"}
+        if "_predictor" in state:
+            state["_pickled"] = (self._pickle_stamp(self.model_), state.pop("_predictor").model)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_pickled" in state:
+            stamp, model = state.pop("_pickled")
+            if stamp != self._pickle_stamp(model):
+                raise ValueError(
+                    f"this pickle was made with {stamp}, and might predict differently with {self._pickle_stamp(model)}. "
+                    "Load it with the old version; models on the built-in trees move between versions with `save`"
+                )
+            state["_predictor"] = Predictor(model)
+        self.__dict__.update(state)
+
+    @staticmethod
+    def _pickle_stamp(model: Model) -> str:
+        ours = f"stumpwise model format {VERSION}"
+        return ours if isinstance(model.members, Forest) else f"{ours} and scikit-learn {sklearn.__version__}"
+
+
+class Booster(Fitted):
+    """Trains with the parameters as given."""
+
+    estimator: Any
+
+    def _settings(self, parameters: dict[str, Any]) -> tuple[Settings, OwnLearner | None]:
+        parameters = dict(parameters)
+        estimator = parameters.pop("estimator")
+        settings = Settings(task=self._task, **parameters)
+        if estimator is None:
+            return settings, None
+        for name in TREE_PARAMETERS:
+            if parameters[name] is not None:
+                raise conflict(name, "estimator", "it describes the built-in tree, so set it on the estimator instead")
+        if (class_weight := getattr(estimator, "class_weight", None)) is not None:
+            if settings.class_weight is not None:
+                raise conflict("class_weight", "an estimator that has a class_weight", "set only one")
+            settings = replace(settings, class_weight="balanced" if isinstance(class_weight, str) else class_weight)
+        if (shape := tree_settings(estimator, self._task)) is None:
+            return settings, OwnLearner(estimator, settings)
+        if shape["criterion"] == type(estimator)().criterion:
+            del shape["criterion"]  # each algorithm has its own default
+        return replace(settings, **shape), None
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Train on X: an array, a list of rows, a pandas, polars or Arrow table, or a SciPy sparse matrix.
+
+        Given `X_val` and `y_val`, training stops early on those rows and keeps the best round.
+        """
+        parameters = self.get_params(deep=False)
+        settings, own = self._settings(parameters)
+        if (X_val is None) != (y_val is None):
+            raise ValueError("X_val and y_val must be given together")
+        previous = self.model_ if settings.warm_start and self.__sklearn_is_fitted__() else None
+        if previous and isinstance(previous.members, Forest) == bool(own):
+            raise conflict(
+                "warm_start", "a different kind of estimator", "built-in trees and other learners do not mix"
+            )
+        if previous and own:
+            self._encode(X)
+        validation = None if X_val is None else (X_val, y_val, sample_weight_val)
+        problem = prepare(settings, X, y, sample_weight, validation=validation, previous=previous, own=own)
+        model = train(settings, problem, previous=previous, own=own, progress=_reporter() if settings.verbose else None)
+        if self.estimator is not None:
+            parameters["estimator"] = None if own else self.estimator.get_params()
+        return self._adopt(
+            replace(model, parameters=plain_parameters(parameters), notes=previous.notes if previous else {})
+        )

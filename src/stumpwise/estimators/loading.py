@@ -1,0 +1,28 @@
+"""Opening a saved model as an estimator."""
+
+import os
+
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+from stumpwise.estimators.classifier import AdaBoostClassifier
+from stumpwise.estimators.regressor import AdaBoostRegressor
+from stumpwise.formats.model_file import load_model
+from stumpwise.formats.parameters import restored_parameters
+
+
+def load(path: str | os.PathLike[str]) -> AdaBoostClassifier | AdaBoostRegressor:
+    """The fitted estimator that `save` or `stumpwise fit` wrote. The file is checked, and nothing in it is run."""
+    model = load_model(path)
+    regression = model.head.task == "regression"
+    try:
+        parameters = restored_parameters(model.parameters)
+        if parameters.get("estimator") is not None:
+            tree = (DecisionTreeRegressor if regression else DecisionTreeClassifier)()
+            # Another version of scikit-learn may have had other parameters; those were at their defaults.
+            known = parameters["estimator"].keys() & tree.get_params().keys()
+            parameters["estimator"] = tree.set_params(**{name: parameters["estimator"][name] for name in known})
+        estimator = AdaBoostRegressor(**parameters) if regression else AdaBoostClassifier(**parameters)
+        estimator._settings(estimator.get_params(deep=False))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"cannot load the model {path}: its parameters are damaged ({error})") from None
+    return estimator._adopt(model)

@@ -1,0 +1,170 @@
+"""Boosting a learner of the user's own through its `fit`, and recognising the trees that our engine can grow instead."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn import config_context
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import has_fit_parameter
+
+from stumpwise.algorithms.rules import SammeR
+from stumpwise.backends.cpu import Sample
+from stumpwise.calibration import effective_weights
+from stumpwise.columns import read_columns
+from stumpwise.features import Schema
+from stumpwise.kernels.layout import Array
+from stumpwise.learners.tree import UNLIMITED
+from stumpwise.matrix import is_sparse
+from stumpwise.model import Head, Votes
+from stumpwise.settings import Settings, conflict
+from stumpwise.stopping import Data
+from stumpwise.targets import class_numbers
+
+_HONOURED = ("criterion", "max_depth", "max_leaf_nodes", "min_samples_leaf", "min_samples_split")
+_CRITERIA = ("gini", "entropy", "log_loss", "squared_error")
+
+
+def tree_settings(estimator: Any, task: str) -> dict[str, Any] | None:
+    """The settings under which the built-in tree is this estimator exactly, if there are any."""
+    kind = DecisionTreeRegressor if task == "regression" else DecisionTreeClassifier
+    if type(estimator) is not kind:
+        return None
+    estimator._validate_params()
+    given, default = estimator.get_params(), kind().get_params()
+    others = set(given) - {*_HONOURED, "random_state", "class_weight"}
+    if any(not np.array_equal(given[name], default[name]) for name in others):
+        return None
+    if given["criterion"] not in _CRITERIA or not isinstance(given["min_samples_split"], Integral):
+        return None
+    return {name: given[name] for name in _HONOURED} | {"max_depth": given["max_depth"] or UNLIMITED}
+
+
+class Table:
+    """The user's X, untouched but for choosing rows."""
+
+    def __init__(self, X: Any) -> None:
+        if is_sparse(X):
+            X = X if X.format in ("csr", "csc") else X.tocsr()
+        elif not hasattr(X, "shape"):
+            X = np.asarray(X)
+        self.X, self.shape = X, X.shape
+
+    def __getitem__(self, rows: Array) -> "Table":
+        return Table(_safe_indexing(self.X, rows))
+
+
+def _summarise(estimator: Any, algorithm: str, classes: Array, X: Any) -> tuple[Array, Array]:
+    """What a fitted learner says, as leaves: a summary of each leaf, and each row's leaf."""
+    if algorithm == "R2":
+        values = np.asarray(estimator.predict(X), np.float64).reshape(X.shape[0])
+        if not np.isfinite(values).all():
+            raise ValueError(f"the learner {type(estimator).__name__} predicted NaN or infinity")
+        return values, np.arange(len(values))
+    count = max(2, len(classes))
+    if algorithm == "SAMME":
+        return np.eye(count), class_numbers(np.asarray(estimator.predict(X)), classes, "the learner's prediction")
+    shares = np.zeros((X.shape[0], count))
+    shares[:, class_numbers(np.asarray(estimator.classes_), classes)] = estimator.predict_proba(X)
+    return shares, np.arange(len(shares))
+
+
+@dataclass(frozen=True, eq=False)
+class OwnMember:
+    estimator: Any
+    algorithm: str
+    classes: Array
+    by_class: Votes | None  # under SAMME, the vote that each predicted class casts
+    first_output: int = 0
+
+    def votes(self, X: Table) -> Votes:
+        summary, leaves = _summarise(self.estimator, self.algorithm, self.classes, X.X)
+        if self.by_class:
+            values, outputs = self.by_class.take(leaves)
+        else:
+            values, outputs = SammeR.votes(summary) if summary.ndim == 2 else (summary[:, None], 0 * leaves)
+        return Votes(values, outputs + self.first_output)
+
+    def shifted(self, outputs: int) -> Self:
+        return replace(self, first_output=self.first_output + outputs)
+
+
+class _Fitter:
+    """Fits clones of the estimator. It is also the hypothesis for the latest."""
+
+    def __init__(self, template: Any, head: Head, data: Data) -> None:
+        self._template, self._head, self._X = template, head, data.X
+        self._y = data.y if head.task == "regression" else head.classes.take(data.y)
+        self._total = effective_weights(data.weights).sum()
+        self._seed_names = sorted(name for name in template.get_params() if name.split("__")[-1] == "random_state")
+        self.n_seeds = len(self._seed_names)
+
+    def fit(self, weights: Array, targets: Array | None, sample: Sample | None, seeds: Sequence[int]) -> Self:
+        self._estimator = clone(self._template).set_params(**dict(zip(self._seed_names, seeds, strict=True)))
+        X, y, options = self._X, self._y, {}
+        if sample is not None:
+            rows = sample.rows if sample.drawn is None else self._with_every_class(sample.drawn)
+            X, y, weights = X[rows], y[rows], weights[rows]
+        if sample is None or sample.drawn is None:
+            # Regularisation is relative to the total weight, so that stays what the user gave.
+            options["sample_weight"] = weights * (self._total * len(y) / len(self._y) / weights.sum())
+        with config_context(skip_parameter_validation=hasattr(self, "summary")):  # checked in round one
+            self._estimator.fit(X.X, y, **options)
+            self.summary, self._leaves = _summarise(
+                self._estimator, self._head.algorithm, self._head.classes, self._X.X
+            )
+        return self
+
+    def _with_every_class(self, drawn: Array) -> Array:
+        """Most classifiers refuse a single class, which a draw by very uneven weights may give."""
+        if self._head.task == "regression" or (self._y[drawn] != self._y[drawn[0]]).any():
+            return drawn
+        return np.append(drawn, np.flatnonzero(self._y != self._y[drawn[0]])[:1])
+
+    def leaves(self) -> Array:
+        return self._leaves
+
+    def member(self, votes: Votes) -> OwnMember:
+        algorithm = self._head.algorithm
+        return OwnMember(self._estimator, algorithm, self._head.classes, votes if algorithm == "SAMME" else None)
+
+
+class OwnLearner:
+    def __init__(self, estimator: Any, settings: Settings) -> None:
+        name, algorithm = f"estimator={type(estimator).__name__}", f"algorithm={settings.algorithm!r}"
+        if not (hasattr(estimator, "fit") and hasattr(estimator, "predict")) or isinstance(estimator, type):
+            raise ValueError(f"estimator must be an object with fit and predict methods, not {estimator!r}")
+        if hasattr(estimator, "__sklearn_tags__") and (
+            is_classifier if settings.task == "regression" else is_regressor
+        )(estimator):
+            raise conflict(name, settings.task, "the learner must solve the same kind of task")
+        if settings.algorithm not in ("SAMME", "SAMME.R", "R2"):
+            raise conflict(name, algorithm, "it sets the votes of the built-in tree's leaves")
+        if settings.algorithm == "SAMME.R" and not hasattr(estimator, "predict_proba"):
+            raise conflict(name, algorithm, "it needs a learner with predict_proba")
+        for setting in ("max_bins", "categorical_features"):
+            if getattr(settings, setting) is not None:
+                raise conflict(name, setting, "only the built-in tree uses it")
+        self.takes_weights = has_fit_parameter(estimator, "sample_weight")
+        if not self.takes_weights and not settings.resample:
+            raise conflict(name, "resample=False", f"{type(estimator).__name__} doesn't support sample_weight")
+        self._template = clone(estimator)
+        if getattr(estimator, "class_weight", None) is not None:
+            self._template.class_weight = None  # it goes into the starting weights, once
+
+    @staticmethod
+    def read(X: Any) -> tuple[Schema, Table]:
+        table = Table(X)
+        if not table.shape or not table.shape[0]:
+            raise ValueError("X is empty")
+        names = read_columns(X).names if hasattr(X, "columns") else None
+        return Schema(table.shape[1] if len(table.shape) > 1 else 1, names), table
+
+    def learner(self, settings: Settings, head: Head, data: Data, labels: Array | None) -> _Fitter:
+        if head.task == "multilabel":
+            raise conflict("estimator", "many labels (a 2-D y)", "use multi_class='ovr' to boost it for each label")
+        return _Fitter(self._template, head, data)

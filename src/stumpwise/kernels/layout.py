@@ -1,0 +1,191 @@
+"""The records and bundles of arrays that kernels work on."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Record: TypeAlias = Any  # one element of a structured array, which kernels read and write by attribute
+
+# What a row adds to a histogram cell.
+CLASSES = 0  # its weight, in its class's channel
+PAIRS = 1  # one weight for each label, in that label's negative or positive channel
+TARGETS = 2  # w and w*y; in wide cells also w*|y|, which bounds the gain inside a bin, and a count
+
+GINI, ENTROPY, ERROR, NORMALISER, SQUARED = range(5)
+
+# Shares of a node's weight below this are rounding noise, and gains closer than this are tied.
+TINY = 1e-12
+
+# Flags of a step in the split search.
+CONTINUES = 1  # add the step's cell to the running sums, rather than start them from it
+RAGGED = 2  # the cell holds several distinct values, so a better split may lie inside it
+
+LAST_OF_VALUE = 1 << 31  # on a row in a sorted list: the next row has a greater value
+ROW = LAST_OF_VALUE - 1
+
+
+def _record(**fields: str) -> np.dtype[np.void]:
+    return np.dtype(list(fields.items()), align=True)
+
+
+NODE = _record(
+    column="i4",  # -1 in a leaf
+    left="i4",  # counted from the tree's root; the right child follows it
+    threshold="f8",  # values up to this go left
+    category_set="i4",  # -1 unless the split is on a set of categories
+    missing_left="?",
+    output="i4",  # the first score that a leaf adds to
+    rows="f8",  # training rows that reached the node
+    weight="f8",  # their boosting weight
+    gain="f8",  # weight times the fall in impurity
+)
+
+# What a node needs only while its tree grows.
+WORK = _record(
+    start="i8",  # its rows are order[start:stop]
+    stop="i8",
+    listed="?",  # false where they are not written out: a root with every row, or a stump's larger side
+    derived="?",  # its histogram is its parent's less its sibling's
+    label="i4",  # what Rows.label holds for its rows
+    depth="i4",
+    slot="i4",  # its histogram
+    cut="i4",  # the last bin with rows that go left
+    inside="?",  # the threshold lies inside that bin
+    reference="f8",  # the weight that its histogram's rounding errors are proportional to
+    mean="f8",  # of regression targets, as are the next two
+    variance="f8",
+    reach="f8",  # the greatest distance from the mean
+)
+
+COLUMN = _record(
+    first="i8",  # its first bin among all columns' bins
+    bins="i8",  # not counting the bin of missing values, which comes last
+    missing="i8",  # rows with a missing value
+    categorical="?",
+    common="i8",  # the bin that is found by subtraction when rows are kept as lists
+    step="i8",  # its first step in the split search
+)
+
+BIN = _record(low="f8", high="f8", edge="f8", rows="i4", column="i4")
+
+SPEC = _record(
+    form="i8",
+    criterion="i8",
+    channels="i8",  # of a cell, not counting its row count
+    width="i8",  # of a cell; where min_leaf > 1 its last entry counts rows
+    min_leaf="i8",
+    min_split="i8",
+    max_depth="i8",
+    max_leaves="i8",  # 0 for no limit
+    exact="?",
+    subtract="?",  # a histogram may be found as its parent's less its sibling's
+    hold_rows="i8",  # a node with fewer rows is not worth keeping a histogram for
+    n_nodes="i8",
+    n_batch="i8",
+    n_jobs="i8",
+    n_pending="i8",
+    n_chosen="i8",
+    n_free="i8",
+)
+
+# A histogram to make from the picked rows start:stop.
+JOB = _record(node="i8", start="i8", stop="i8", sibling="i8", parent_slot="i8", carried="?")
+
+
+class Raw(NamedTuple):
+    """The user's matrix, uncopied. One of the first two is empty, so that both precisions share compiled code."""
+
+    singles: Array
+    doubles: Array
+    row_step: int
+    column_step: int
+    indptr: Array  # empty unless the matrix is CSR
+    indices: Array
+
+
+class Bins(NamedTuple):
+    """The matrix by column."""
+
+    columns: Array  # COLUMN, with one more to close the last
+    bins: Array  # BIN
+    steps: Array  # the cells that the split search adds up, in order
+    flags: Array
+    codes: Array  # (columns, rows padded to 64); empty for sparse input, which lists every bin but zero's
+    members: Array  # bins' rows, sorted by value when first needed
+    member_start: Array  # for each bin its place in members, or -1; then the first free place
+    n_rows: int
+
+
+class Panels(NamedTuple):
+    """The matrix by row, in groups of columns whose histograms fit the fastest cache."""
+
+    first: Array  # each panel's first column
+    codes: Array  # (panels, rows, columns); empty when rows are kept as lists
+    indptr: Array  # (panels, rows + 1)
+    cells: Array  # each row's bins, other than the common ones
+
+
+class Rows(NamedTuple):
+    """The rows' weights and their places in the tree."""
+
+    weights: Array  # (rows, 1 or channels); the true weight is this times its channel's scale
+    scale: Array
+    channel: Array
+    targets: Array
+    copies: Array  # times each row was drawn; empty means once
+    order: Array
+    label: Array
+
+
+class Picked(NamedTuple):
+    """Rows on their way into a histogram, packed together so that each panel reads them in sequence."""
+
+    rows: Array
+    values: Array
+    channel: Array
+    copies: Array
+
+
+class Growing(NamedTuple):
+    """The tree so far."""
+
+    spec: Array  # one SPEC
+    nodes: Array
+    work: Array
+    sums: Array  # (nodes, width)
+    sets: Array  # (nodes, bytes): a bit for each category that goes left
+
+
+class Queues(NamedTuple):
+    """Which nodes are at which stage."""
+
+    batch: Array  # being searched
+    jobs: Array
+    pending: Array  # with a split found but not made
+    chosen: Array  # being split
+    free: Array  # histogram slots
+
+
+class Search(NamedTuple):
+    """The split search's results for each node of a batch."""
+
+    cells: Array  # (slots, bins * width): the histograms
+    batch: Array
+    allowed: Array  # (batch, columns); empty when every column is
+    gains: Array  # (batch, steps)
+    bounds: Array  # the most that a split inside the step's bin could gain; once opened, what it does gain
+    places: Array  # where in the bin, or in which order of categories, that split lies
+    peaks: Array  # (2, lanes, batch): the best gain at an edge, and inside a bin
+
+
+class Scratch(NamedTuple):
+    """One thread's working space."""
+
+    reals: Array
+    keys: Array
+    items: Array
+    cells: Array
+    flags: Array
+    spill: int  # its own stretch of Bins.members

@@ -1,0 +1,249 @@
+"""Prediction. Rows go through in tiles, turned column by column so that one test runs on many rows at once."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stumpwise.kernels.jit import inline, inner, kernel
+from stumpwise.kernels.layout import Array, Raw
+from stumpwise.kernels.values import in_set, value_at
+
+TILE = 256
+_SWEEP_NODES = 80  # up to here, testing every node on every row beats following each row's path
+_SCAN_THRESHOLDS = 40  # up to here, counting beats binary search
+
+
+def node_test(precision: np.dtype) -> np.dtype:
+    """A node as prediction needs it. A leaf is its own left child, with a test that nothing fails."""
+    fields = [("threshold", precision), ("place", "u4"), ("left", "u4"), ("category_set", "i4"), ("missing_right", "?")]
+    return np.dtype(fields, align=True)
+
+
+class Used(NamedTuple):
+    """The columns that a model reads."""
+
+    columns: Array
+    place: Array  # of each column among them, or -1
+
+
+@inner
+def _load(raw: Raw, used: Used, start: int, count: int, tile: Array) -> None:
+    if not len(raw.indptr):
+        for k in range(len(used.columns)):
+            out, j = tile[k], used.columns[k]
+            for i in range(count):
+                out[i] = value_at(raw, start + i, j)
+        return
+    for k in range(len(used.columns)):
+        for i in range(count):
+            tile[k, i] = 0.0
+    for i in range(count):
+        for at in range(raw.indptr[start + i], raw.indptr[start + i + 1]):
+            if used.place[raw.indices[at]] >= 0:
+                tile[used.place[raw.indices[at]], i] = raw.singles[at] if len(raw.singles) else raw.doubles[at]
+
+
+@inline
+def _goes_right(value: float, threshold: float, category_set: int, missing_right: bool, sets: Array) -> bool:
+    if category_set >= 0:
+        return not in_set(sets[category_set], np.int64(value)) if 0 <= value < 8 * sets.shape[1] else missing_right
+    return (value > threshold) | ((value != value) & missing_right)
+
+
+@inline
+def _sweep(tests: Array, sets: Array, tile: Array, at: Array) -> None:
+    for index in range(len(tests)):
+        test, here = tests[index], np.uint32(index)
+        values, threshold, left, right = tile[test.place], test.threshold, test.left, np.uint32(test.left + 1)
+        if left == here:
+            continue
+        if test.category_set >= 0:
+            for i in range(len(at)):
+                child = right if _goes_right(values[i], 0.0, test.category_set, test.missing_right, sets) else left
+                at[i] = child if at[i] == here else at[i]
+        elif test.missing_right:
+            for i in range(len(at)):
+                child = left if values[i] <= threshold else right
+                at[i] = child if at[i] == here else at[i]
+        else:
+            for i in range(len(at)):
+                child = right if values[i] > threshold else left
+                at[i] = child if at[i] == here else at[i]
+
+
+@inner
+def _find_leaves(tests: Array, sets: Array, tile: Array, at: Array) -> None:
+    for i in range(len(at)):
+        at[i] = 0
+    if len(tests) <= _SWEEP_NODES and len(at) >= 16:
+        _sweep(tests, sets, tile, at)
+        return
+    for first in range(0, len(at), 16):  # sixteen paths at a time hide each other's waits for memory
+        moved = True
+        while moved:
+            moved = False
+            for i in range(np.uint64(first), np.uint64(min(first + 16, len(at)))):
+                test = tests[at[i]]
+                right = _goes_right(tile[test.place, i], test.threshold, test.category_set, test.missing_right, sets)
+                moved |= test.left != at[i]
+                at[i] = test.left + right
+
+
+@kernel
+def add_trees(
+    raw: Raw, used: Used, tests: Array, sets: Array, starts: Array, values: Array, outputs: Array, tile: Array,
+    at: Array, start: int, stop: int, apart: bool, scores: Array,
+) -> None:  # fmt: skip
+    """Add each tree's leaf values to scores[row - start]; or, with `apart`, write them to scores[tree]."""
+    width, single = values.shape[1], scores.shape[1] == 1 and not apart
+    for first in range(start, stop, TILE):
+        count = min(TILE, stop - first)
+        _load(raw, used, first, count, tile)
+        for t in range(len(starts) - 1):
+            _find_leaves(tests[starts[t] : starts[t + 1]], sets, tile, at[:count])
+            own, output = values.reshape(-1)[starts[t] * width :], outputs[starts[t] :]
+            if apart or single:
+                out = scores[t, first - start :] if apart else scores.reshape(-1)[first - start :]
+                for i in range(count):
+                    out[i] += own[at[i]]
+            elif width == 1:
+                for i in range(count):
+                    scores[np.uint64(first - start + i), output[at[i]]] += own[at[i]]
+            else:
+                for i in range(count):
+                    out, leaf = scores[first - start + i], own[at[i] * width :]
+                    for c in range(width):
+                        out[c] += leaf[c]
+
+
+@inline
+def _count_below(thresholds: Array, values: Array, at: Array) -> None:
+    length = len(thresholds)
+    for i in range(len(at)):
+        at[i] = 0
+    if length <= _SCAN_THRESHOLDS:
+        for k in range(length):
+            threshold = thresholds[k]
+            for i in range(len(at)):
+                at[i] = np.uint32(at[i] + np.uint32(values[i] > threshold))
+        return
+    length += 1
+    while length > 1:
+        half = length >> 1
+        middle = thresholds[half - 1 :]
+        for i in range(len(at)):
+            at[i] += half * (middle[at[i]] < values[i])
+        length -= half
+
+
+@kernel
+def add_steps(
+    raw: Raw, used: Used, thresholds: Array, starts: Array, categorical: Array, table: Array, tile: Array, at: Array,
+    start: int, stop: int, scores: Array,
+) -> None:  # fmt: skip
+    """Add one step function for each column. Its rows of `table` are its steps, then the value for missing."""
+    width = table.shape[1]
+    for first in range(start, stop, TILE):
+        count = min(TILE, stop - first)
+        _load(raw, used, first, count, tile)
+        out = scores.reshape(-1)[(first - start) * width :]
+        for k in range(len(used.columns)):
+            values, missing, own = (
+                tile[k],
+                np.uint32(starts[k + 1] - starts[k] - 1),
+                table.reshape(-1)[starts[k] * width :],
+            )
+            if categorical[k]:
+                for i in range(count):
+                    at[i] = np.uint32(values[i]) if (values[i] >= 0) & (values[i] < missing) else missing
+            else:
+                _count_below(thresholds[starts[k] : starts[k + 1] - 2], values, at[:count])
+                for i in range(count):
+                    at[i] = at[i] if values[i] == values[i] else missing
+            if width == 1:
+                for i in range(count):
+                    out[i] += own[at[i]]
+                continue
+            for i in range(count):
+                target, step = out[i * width :], own[at[i] * width :]
+                for c in range(width):
+                    target[c] += step[c]
+
+
+@kernel
+def descend(raw: Raw, nodes: Array, sets: Array, rows: Array, out: Array) -> None:
+    """Write the node that each of `rows` ends in, for one tree."""
+    for first in range(0, len(rows), 16):
+        part, at, moved = rows[first : first + 16], out[first : first + 16], nodes[0].column >= 0
+        for i in range(len(part)):
+            at[i] = 0
+        while moved:
+            moved = False
+            for i in range(len(part)):
+                node = nodes[at[i]]
+                value = value_at(raw, part[i], max(node.column, 0))
+                right = _goes_right(value, node.threshold, node.category_set, not node.missing_left, sets)
+                child = node.left + right
+                at[i] = child if node.column >= 0 else at[i]
+                moved |= nodes[at[i]].column >= 0
+
+
+@kernel
+def weighted_median(values: Array, weights: Array, space: Array, out: Array) -> None:
+    """The lower weighted median of each column of `values`, by halving its range of values for a tile at a time."""
+    low, high, pivot, below, under, over = space[0], space[1], space[2], space[3], space[4], space[5]
+    half = 0.0
+    for t in range(len(weights)):
+        half += weights[t] / 2
+    for first in range(0, len(out), TILE):
+        count = min(TILE, len(out) - first)
+        for i in range(count):
+            low[i] = high[i] = values[0, first + i]
+        for t in range(1, len(weights)):
+            own = values[t, first:]
+            for i in range(count):
+                low[i], high[i] = min(low[i], own[i]), max(high[i], own[i])
+        unsettled = count
+        while unsettled:
+            for i in range(count):
+                middle = low[i] / 2 + high[i] / 2
+                pivot[i] = middle if (middle >= low[i]) & (middle < high[i]) else low[i]
+                below[i], under[i], over[i] = 0.0, low[i], high[i]
+            for t in range(len(weights)):
+                own, weight = values[t, first:], weights[t]
+                for i in range(count):
+                    value = own[i]
+                    passed = value <= pivot[i]
+                    below[i] += weight if passed else 0.0
+                    under[i] = value if passed & (value > under[i]) else under[i]
+                    over[i] = value if (not passed) & (value < over[i]) else over[i]
+            unsettled = 0
+            for i in range(count):
+                low[i], high[i] = (low[i], under[i]) if below[i] >= half else (over[i], high[i])
+                unsettled += low[i] < high[i]
+        for i in range(count):
+            out[first + i] = low[i]
+
+
+@kernel
+def fold_stumps(
+    roots: Array, sets: Array, left: Array, right: Array, stumps: Array, starts: Array, thresholds: Array, table: Array
+) -> None:
+    """Add stumps, sorted by column and threshold, into step functions. Equal thresholds leave steps of no width."""
+    for k in range(len(starts) - 1):
+        first, count, missing = stumps[k], stumps[k + 1] - stumps[k], starts[k + 1] - 1
+        for row in range(starts[k], starts[k + 1]):
+            thresholds[row] = roots[first + row - starts[k]].threshold if row - starts[k] < count else np.inf
+        for c in range(table.shape[1]):
+            passed = ahead = 0.0
+            for s in range(count):
+                root, back = roots[first + s], count - 1 - s
+                table[missing, c] += left[first + s, c] if root.missing_left else right[first + s, c]
+                if root.category_set >= 0:
+                    for code in range(missing - starts[k]):
+                        goes_left = in_set(sets[root.category_set], code)
+                        table[starts[k] + code, c] += left[first + s, c] if goes_left else right[first + s, c]
+                    continue
+                passed, ahead = passed + right[first + s, c], ahead + left[first + back, c]
+                table[starts[k] + s + 1, c] += passed
+                table[starts[k] + back, c] += ahead

@@ -1,0 +1,97 @@
+"""What happens to the rows between two trees."""
+
+import numpy as np
+
+from stumpwise.kernels.jit import inline, kernel
+from stumpwise.kernels.layout import Array, Growing, Picked, Rows
+
+FLOOR = 1e-280  # no weight falls to zero or into the slow subnormal floats
+_RANGE = 1e20  # of a channel's scale
+_NOISE = 500.0  # roundings of the total weight that carried sums may have gathered
+
+
+@inline
+def _usual_factor(tree: Growing, leaves: Array, factors: Array, c: int) -> float:
+    """The factor that most rows of channel c share (Boyer and Moore's vote), or that of rows which are not listed."""
+    usual, lead = factors[0, c], 0.0
+    for k in range(len(leaves)):
+        node = tree.nodes[leaves[k]]
+        if not tree.work[leaves[k]].listed:
+            return factors[k, c]
+        rows = node.rows * tree.sums[leaves[k], c] / node.weight
+        lead += rows if factors[k, c] == usual else -rows
+        if lead < 0:
+            usual, lead = factors[k, c], -lead
+    return usual
+
+
+@inline
+def _scale_leaf(rows: Rows, picked: Picked, own: Array, ratios: Array, count: int) -> int:
+    """Scale a leaf's rows, and pick those that change along with the change."""
+    if len(rows.channel):
+        at = np.uint64(count)
+        for k in range(len(own)):
+            row = own[k]
+            c, weight = rows.channel[row], rows.weights[row, 0]
+            rows.weights[row, 0] = max(weight * ratios[c], FLOOR)
+            picked.rows[at], picked.channel[at], picked.values[at, 0] = row, c, weight * rows.scale[c] * (ratios[c] - 1)
+            at += np.uint64(ratios[c] != 1)
+        return np.int64(at)  # type: ignore[return-value]
+    for k in range(len(own)):
+        weights, change = rows.weights[own[k]], picked.values[count + k]
+        picked.rows[count + k] = own[k]
+        for c in range(len(ratios)):
+            change[c] = weights[c] * rows.scale[c] * (ratios[c] - 1)
+            weights[c] = max(weights[c] * ratios[c], FLOOR) if weights[c] else 0.0
+    return count + len(own)
+
+
+@kernel
+def carry(rows: Rows, picked: Picked, tree: Growing, leaves: Array, factors: Array, state: Array, usual: Array) -> int:
+    """Multiply weights by factors[leaf, channel] and normalise them, touching as few rows as possible.
+
+    Each channel's usual factor goes into its scale, and into `usual` for the histogram. Returns the number of rows
+    picked to correct that histogram; or -1, changing no weight, when it is time to sum the rows afresh.
+    """
+    spec, totals, noise, ratios = tree.spec[0], state[0], state[1], state[2]
+    z = worst = 0.0
+    for c in range(spec.channels):
+        usual[c], totals[c] = _usual_factor(tree, leaves, factors, c), 0.0
+        for k in range(len(leaves)):
+            totals[c] += tree.sums[leaves[k], c] * factors[k, c]
+        z += totals[c]
+    for c in range(spec.channels):
+        usual[c] /= z
+        noise[c] = (noise[c] + tree.sums[0, c]) * usual[c]
+        worst += noise[c] if 1 / _RANGE < rows.scale[c] * usual[c] < _RANGE else np.inf
+    if not worst < _NOISE:
+        return -1
+    for c in range(spec.channels):
+        rows.scale[c] *= usual[c]
+    count = 0
+    for k in range(len(leaves)):
+        work, differs = tree.work[leaves[k]], False
+        for c in range(spec.channels):
+            ratios[c] = factors[k, c] / z / usual[c]
+            differs |= ratios[c] != 1 and tree.sums[leaves[k], c] != 0
+        if differs:
+            count = _scale_leaf(rows, picked, rows.order[work.start : work.stop], ratios, count)
+    for c in range(spec.channels):
+        tree.sums[0, c] = totals[c] / z
+    tree.nodes[0].weight = 1.0
+    for k in range(spec.width, len(usual)):
+        usual[k] = usual[k - spec.width]
+    return count
+
+
+@kernel
+def write_leaves(order: Array, work: Array, leaves: Array, out: Array) -> None:
+    """Number each of the tree's rows by its leaf."""
+    for k in range(len(leaves)):
+        if not work[leaves[k]].listed:
+            for row in range(len(out)):
+                out[row] = k
+    for k in range(len(leaves)):
+        own = order[work[leaves[k]].start : work[leaves[k]].stop]
+        for i in range(len(own) if work[leaves[k]].listed else 0):
+            out[own[i]] = k

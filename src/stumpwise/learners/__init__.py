@@ -1,0 +1,1 @@
+"""How one round's hypothesis is found."""

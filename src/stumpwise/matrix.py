@@ -1,0 +1,53 @@
+"""The matrices that kernels read: float32 or float64, either contiguous or canonical CSR."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from stumpwise.kernels.layout import Array, Raw
+
+Matrix: TypeAlias = Any  # SciPy is imported only by those who bring a sparse matrix
+
+
+def frozen(array: Array) -> Array:
+    """A read-only view. Kernels get every input this way, since Numba compiles anew for each writability."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+_NO_SINGLES, _NO_DOUBLES, _NO_INDPTR, _NO_INDICES = (frozen(np.empty(0, kind)) for kind in ("f4", "f8", "i8", "i4"))
+
+
+def is_sparse(X: Any) -> bool:
+    return hasattr(X, "tocsr")
+
+
+def precision_for(dtype: np.dtype) -> type:
+    """The narrowest float that holds a dtype's values."""
+    return np.float32 if dtype.itemsize <= (4 if dtype.kind == "f" else 2) else np.float64
+
+
+def as_matrix(X: Any) -> Matrix:
+    """Numbers in a form that kernels read, copied only if they are not in one."""
+    if is_sparse(X):
+        X = X.tocsr().astype(precision_for(X.dtype), copy=False)
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+        return X
+    X = X.astype(precision_for(X.dtype), copy=False)
+    return X if X.flags.forc and X.flags.aligned else X.copy()
+
+
+def raw_view(X: Matrix) -> Raw:
+    indptr, indices, row_step, column_step = _NO_INDPTR, _NO_INDICES, 0, 0
+    if is_sparse(X):
+        values = np.ascontiguousarray(X.data)
+        indptr, indices = frozen(np.ascontiguousarray(X.indptr, "i8")), frozen(np.ascontiguousarray(X.indices, "i4"))
+    else:
+        values = X.ravel("K")
+        row_step, column_step = (X.shape[1], 1) if X.flags.c_contiguous else (1, X.shape[0])
+    if values.dtype == np.float32:
+        return Raw(frozen(values), _NO_DOUBLES, row_step, column_step, indptr, indices)
+    return Raw(_NO_SINGLES, frozen(values), row_step, column_step, indptr, indices)

@@ -1,0 +1,195 @@
+"""A model arranged for fast prediction."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from stumpwise.kernels import predict
+from stumpwise.kernels.layout import Array, Raw
+from stumpwise.matrix import Matrix, raw_view
+from stumpwise.model import Forest, Head, Member, Model
+from stumpwise.threads import Team, thread_count
+
+_LANE_WORK = 1 << 19  # rows times learners that make a thread worth starting
+_CALL_WORK = 1 << 25  # and that one kernel call gets, so that Ctrl-C is prompt
+_CHUNK_CELLS = 1 << 18  # of per-tree values or per-pair scores held at once
+_FOLD_CELLS = 1 << 24
+
+
+def _used(columns: Array, n_features: int) -> predict.Used:
+    used, place = np.unique(columns[columns >= 0]).astype(np.int64), np.full(n_features, -1, np.int32)
+    place[used] = np.arange(len(used))
+    return predict.Used(used, place)
+
+
+def round_down(thresholds: Array, precision: np.dtype) -> Array:
+    """Thresholds in the data's own precision that pass exactly the same values."""
+    with np.errstate(over="ignore"):
+        rounded = thresholds.astype(precision)
+    return np.where(rounded > thresholds, np.nextafter(rounded, -np.inf), rounded)
+
+
+class StepFunctions:
+    """Stumps added up into one step function for each column.
+
+    Column k of `used` owns table[starts[k]:starts[k + 1]]: a row for each step or category, then one for missing.
+    A step holds for values up to its entry in `thresholds`.
+    """
+
+    def __init__(self, forest: Forest, head: Head, n_features: int) -> None:
+        first = forest.starts[:-1]
+        columns = forest.nodes["column"][first]
+        self.used = _used(columns, n_features)
+        self.base = head.base + self._leaf_values(forest, first[columns < 0], len(head.base)).sum(axis=0)
+        first = first[columns >= 0]
+        first = first[np.lexsort((forest.nodes["threshold"][first], forest.nodes["column"][first]))]
+        roots = forest.nodes.take(first)
+        left, right = (self._leaf_values(forest, first + side, len(head.base)) for side in (1, 2))
+        place, on_set = self.used.place[roots["column"]], roots["category_set"] >= 0
+        self.categorical = np.zeros(len(self.used.columns), bool)
+        self.categorical[place[on_set]] = True
+        stumps = np.append(0, np.cumsum(np.bincount(place, minlength=len(self.categorical))))
+        sizes = np.where(self.categorical, 8 * forest.sets.shape[1] + 1, np.diff(stumps) + 2)
+        self.starts = np.append(0, np.cumsum(sizes))
+        self.thresholds, self.table = np.empty(self.starts[-1]), np.zeros((self.starts[-1], len(head.base)))
+        predict.fold_stumps(roots, forest.sets, left, right, stumps, self.starts, self.thresholds, self.table)
+        self._rounded = {np.dtype(kind): round_down(self.thresholds, np.dtype(kind)) for kind in ("f4", "f8")}
+
+    @staticmethod
+    def _leaf_values(forest: Forest, leaves: Array, n_scores: int) -> Array:
+        if forest.values.shape[1] == n_scores:
+            return forest.values[leaves]
+        values = np.zeros((len(leaves), n_scores))
+        values[np.arange(len(leaves)), forest.nodes["output"][leaves]] = forest.values[leaves, 0]
+        return values
+
+    def add(self, raw: Raw, tile: Array, at: Array, start: int, stop: int, scores: Array) -> None:
+        thresholds = self._rounded[tile.dtype]
+        predict.add_steps(
+            raw, self.used, thresholds, self.starts, self.categorical, self.table, tile, at, start, stop, scores
+        )
+
+
+class _Trees:
+    """Trees as compact tests."""
+
+    def __init__(self, forest: Forest, head: Head, n_features: int) -> None:
+        self.used, self.base, self._forest = _used(forest.nodes["column"], n_features), head.base, forest
+        self._outputs = forest.nodes["output"].astype(np.uint32)
+        self._tests: dict[np.dtype, Array] = {}
+
+    def _make_tests(self, precision: np.dtype) -> Array:
+        nodes, starts = self._forest.nodes, self._forest.starts
+        tests, leaf = np.empty(len(nodes), predict.node_test(precision)), nodes["column"] < 0
+        tests["threshold"] = np.where(leaf, np.inf, round_down(nodes["threshold"], precision))
+        tests["place"] = np.where(leaf, 0, self.used.place[nodes["column"]])
+        tests["left"] = np.where(leaf, np.arange(len(nodes)) - np.repeat(starts[:-1], np.diff(starts)), nodes["left"])
+        tests["category_set"], tests["missing_right"] = nodes["category_set"], ~(leaf | nodes["missing_left"])
+        self._tests[precision] = tests
+        return tests
+
+    def add(self, raw: Raw, tile: Array, at: Array, start: int, stop: int, scores: Array, apart: bool = False) -> None:
+        forest = self._forest
+        tests = self._tests[tile.dtype] if tile.dtype in self._tests else self._make_tests(tile.dtype)
+        predict.add_trees(
+            raw, self.used, tests, forest.sets, forest.starts, forest.values, self._outputs, tile, at, start, stop,
+            apart, scores,
+        )  # fmt: skip
+
+
+def weighted_median(values: Array, weights: Array) -> Array:
+    """The lower weighted median of each column."""
+    out = np.empty(values.shape[1])
+    predict.weighted_median(values, np.array(weights), np.empty((6, predict.TILE)), out)
+    return out
+
+
+class Tally:
+    """An ensemble's tallies on fixed rows, as members are added one at a time."""
+
+    def __init__(self, head: Head, X: Any) -> None:
+        self._head, self._X, self._weights = head, X, list[float]()
+        self._scores = np.tile(head.base, (X.shape[0], 1))
+        self._values = np.empty((0, X.shape[0]))
+
+    def add(self, members: Iterable[Member], weights: Iterable[float]) -> None:
+        for member, weight in zip(members, weights, strict=True):
+            votes = member.votes(self._X)
+            if self._head.combine != "median":
+                votes.add_to(self._scores)
+                continue
+            if len(self._weights) == len(self._values):
+                self._values = np.concatenate([self._values, np.empty((len(self._values) + 8, len(self._scores)))])
+            self._values[len(self._weights)] = votes.values[:, 0]
+            self._weights.append(weight)
+
+    def current(self) -> Array:
+        """The tallies so far. Later members may change the array."""
+        if self._head.combine == "median":
+            return weighted_median(self._values, np.array(self._weights))[:, None]
+        return self._head.tally(self._scores)
+
+
+class Predictor:
+    """Tallies for encoded rows. Safe to call from several threads."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._plan: StepFunctions | _Trees | None = None
+        if isinstance(forest := model.members, Forest):
+            folds = model.head.combine == "sum" and np.diff(forest.starts).max() <= 3
+            cells = (len(forest) + 8 * forest.sets.shape[1] * len(model.schema.categories)) * len(model.head.base)
+            arrange = StepFunctions if folds and cells < _FOLD_CELLS else _Trees
+            self._plan = arrange(forest, model.head, model.schema.n_features)
+
+    def staged(self, X: Any) -> Iterator[Array]:
+        """The tallies after each round."""
+        tally, model = Tally(self.model.head, X), self.model
+        for numbers in model.by_round():
+            tally.add([model.members[k] for k in numbers], model.weights[numbers])
+            yield tally.current().copy()
+
+    def tallies(self, X: Matrix, n_jobs: int | None = None) -> Array:
+        model, n_rows = self.model, X.shape[0]
+        if self._plan is None:
+            tally = Tally(model.head, X)
+            tally.add(model.members, model.weights)
+            return tally.current()
+        out = np.empty((n_rows, len(model.head.classes) if model.head.combine == "vote" else len(model.head.base)))
+        raw, lanes = raw_view(X), thread_count(n_jobs, n_rows * len(model.weights) // _LANE_WORK)
+        fills = [self._filler(self._plan, raw, X.dtype, out) for _ in range(lanes)]
+        held = {"median": len(model.weights), "vote": len(model.head.base)}.get(model.head.combine, 0)
+        step = max(predict.TILE, _CHUNK_CELLS // held if held else _CALL_WORK // len(model.weights))
+        if lanes == 1:
+            for start in range(0, n_rows, step):
+                fills[0](start, min(n_rows, start + step))
+            return out
+        with Team(lanes) as team:
+            for start in range(0, n_rows, step * lanes):
+
+                def task(lane: int, start: int = start) -> None:
+                    low, high = team.share(min(step * lanes, n_rows - start), lane)
+                    fills[lane](start + low, start + high)
+
+                team.run(task)
+        return out
+
+    def _filler(self, plan: Any, raw: Raw, precision: np.dtype, out: Array) -> Callable[[int, int], None]:
+        """A function, for one thread, that fills out[start:stop]."""
+        head, weights = self.model.head, self.model.weights
+        tile, at = np.empty((len(plan.used.columns) + 1, predict.TILE), precision), np.empty(predict.TILE, np.uint32)
+
+        def fill(start: int, stop: int) -> None:
+            if head.combine == "median":
+                values = np.zeros((len(weights), stop - start))
+                plan.add(raw, tile, at, start, stop, values, apart=True)
+                out[start:stop, 0] = weighted_median(values, weights)
+                return
+            scores = out[start:stop] if head.combine == "sum" else np.empty((stop - start, len(head.base)))
+            scores[:] = plan.base
+            plan.add(raw, tile, at, start, stop, scores)
+            if head.combine == "vote":
+                out[start:stop] = head.tally(scores)
+
+        return fill

@@ -1,0 +1,194 @@
+"""One run of the boosting loop: its parts put together from the settings."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from stumpwise.algorithms import rules
+from stumpwise.algorithms.base import Algorithm, Round
+from stumpwise.algorithms.exponential import Carried, Exponential, RowWeights
+from stumpwise.algorithms.r2 import R2, R2Weights
+from stumpwise.algorithms.residual import Logit, Squared
+from stumpwise.algorithms.sampling import Sampler
+from stumpwise.backends.binned import Binned
+from stumpwise.boosting import Watcher, boost
+from stumpwise.calibration import effective_weights
+from stumpwise.kernels.layout import Array
+from stumpwise.learners.base import Learner
+from stumpwise.learners.tree import TreeLearner
+from stumpwise.model import Head
+from stumpwise.settings import RESIDUAL, Settings
+from stumpwise.stopping import Data, EarlyStopping, Judge, TargetError, training_errors
+from stumpwise.targets import balancing
+from stumpwise.threads import Team
+
+_ATTEMPTS = 20
+_STABLE_RATE = 2.0  # beyond it a step overshoots by more than it corrects
+
+
+class Source(Protocol):
+    """Makes learners for one set of rows."""
+
+    takes_weights: bool
+
+    def learner(self, settings: Settings, head: Head, data: Data, labels: Array | None) -> Learner: ...
+
+
+class Trees:
+    """The built-in trees, on a matrix that is binned once for any number of runs."""
+
+    takes_weights = True
+
+    def __init__(self, binned: Binned, team: Team) -> None:
+        self._binned, self._team = binned, team
+
+    def learner(self, settings: Settings, head: Head, data: Data, labels: Array | None) -> Learner:
+        count = len(head.classes) if labels is None or labels.ndim == 1 else labels.shape[1]
+        centre = (
+            float(np.quantile(data.y[:: -(-len(data.y) // 999)], 0.5, method="lower")) if head.algorithm == "R2" else 0
+        )
+        return TreeLearner(self._binned, labels, count, settings.tree_shape(*data.X.shape), self._team, centre)
+
+
+def make_head(settings: Settings, classes: Array, data: Data) -> Head:
+    """The head of a model that is yet to be trained."""
+    task = "multilabel" if data.y.ndim == 2 else settings.task
+    count, algorithm, multi_class = len(classes), settings.algorithm, settings.multi_class
+    if task == "classification" and count <= 2:
+        algorithm, multi_class = algorithm if count == 2 else "SAMME", "native"
+    base = np.zeros(Head.count_scores(task, multi_class, count))
+    if algorithm == "squared" and multi_class == "native":
+        base = np.average(_signed(data.y, task, len(base)), axis=1, weights=data.weights)
+    return Head(task, algorithm, multi_class, classes, base)
+
+
+def _signed(y: Array, task: str, n_scores: int) -> Array:
+    """A row of targets for each score: the values themselves, or -1 and +1."""
+    if task == "regression":
+        return y[None]
+    return np.where(y.T if y.ndim == 2 else y[None] if n_scores == 1 else y == np.arange(n_scores)[:, None], 1.0, -1.0)
+
+
+def make_rule(head: Head, rate: float, weights: Array, y: Array) -> tuple[rules.Rule, Array]:
+    """The voting rule for a head of exponential loss, and the labels in the form that it weighs them."""
+    count = max(2, len(head.classes))
+    if head.algorithm in ("real", "gentle") and y.ndim == 1 and count > 2:
+        y = y[:, None] == np.arange(count)
+    if head.algorithm == "real":
+        return rules.Real(rate, effective_weights(weights).sum() * y.size / len(y)), y
+    if head.algorithm == "gentle":
+        return rules.Gentle(rate), y
+    if head.algorithm == "SAMME.R":
+        return rules.SammeR(count, rate), y
+    return rules.DiscreteLabels(rate) if y.ndim == 2 else rules.Samme(count, rate), y
+
+
+def starting_weights(settings: Settings, data: Data) -> Array:
+    weights = data.weights
+    if settings.sampling == "balanced":
+        weights = weights * balancing(data.y, weights)[data.y]
+    return np.maximum(weights / weights.max(), 1e-150) if weights.min() < 1 or weights.max() > 1 else weights
+
+
+def _sampler(
+    settings: Settings, random: np.random.RandomState, learner: Learner, source: Source, y: Array, n_rows: int
+) -> Sampler:
+    by_default = settings.algorithm == "R2" or not source.takes_weights
+    resample = by_default if settings.resample == "auto" else bool(settings.resample)
+    if resample and settings.algorithm == "R2":
+        return Sampler(random, learner.n_seeds, 1.0, True, max(1, round(n_rows * settings.subsample)))
+    chance: float | Array = settings.subsample
+    if settings.sampling == "balanced":
+        sizes = np.bincount(y)
+        chance = chance * sizes[sizes > 0].min() / sizes[y]
+    return Sampler(random, learner.n_seeds, chance, resample)
+
+
+def _algorithm(
+    settings: Settings, head: Head, data: Data, source: Source, random: np.random.RandomState, n_rows: int
+) -> tuple[Algorithm, Sampler]:
+    rate, start = float(settings.learning_rate), starting_weights(settings, data)
+    if head.algorithm == "R2" or head.algorithm in RESIDUAL:
+        learner = source.learner(settings, head, data, None)
+        sampler = _sampler(settings, random, learner, source, data.y, n_rows)
+        if head.algorithm == "R2":
+            return R2(learner, data.y, R2Weights(data.y, start, settings.loss), sampler, rate), sampler
+        assert isinstance(learner, TreeLearner)
+        targets = _signed(data.y, head.task, len(head.base))
+        return (Logit if head.algorithm == "logit" else Squared)(head, learner, targets, start, sampler, rate), sampler
+    rule, labels = make_rule(head, rate, data.weights, data.y)
+    learner = source.learner(settings, head, data, labels)
+    sampler = _sampler(settings, random, learner, source, data.y, n_rows)
+    carries = isinstance(learner, TreeLearner) and not (sampler.samples or settings.max_weight or rule.floor)
+    weights = RowWeights(rule, labels, start, settings.max_weight)
+    return (Carried if carries else Exponential)(rule, learner, weights, sampler, len(head.base)), sampler
+
+
+class Run:
+    """Rounds on one problem. It can be advanced again and again."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        head: Head,
+        data: Data,
+        source: Source,
+        random: np.random.RandomState,
+        validation: Data | None = None,
+        earlier: Sequence[Round] = (),
+        n_rows: int = 0,
+    ) -> None:
+        """`n_rows` counts the rows given, those of zero weight too: AdaBoost.R2 draws that many."""
+        self._settings, self.head, self._data, self._earlier = settings, head, data, len(earlier)
+        self._algorithm, sampler = _algorithm(settings, head, data, source, random, n_rows or len(data.y))
+        drawn = sampler.samples or settings.max_features is not None
+        self._attempts = _ATTEMPTS if drawn and head.algorithm != "R2" else 1
+        self.rounds, self.stop_reason = list(earlier), ""
+        self._watchers: list[Watcher] = []
+        self.stopper: EarlyStopping | None = None
+        if earlier and not self._algorithm.resume(earlier, data.X):
+            self.stop_reason = "perfect_fit" if earlier[-1].error == 0 else "no_better_than_chance"
+        if settings.target_error is not None:
+            judge = Judge(head, data, earlier)
+            self._watchers.append(TargetError(judge, settings.target_error))
+            if earlier and judge.error() <= settings.target_error:
+                self.stop_reason = "target_error"
+        if validation is not None:
+            self.stopper = EarlyStopping(Judge(head, validation, earlier), settings.n_iter_no_change, len(earlier))
+            self._watchers.append(self.stopper)
+
+    def advance(self, limit: int, watcher: Callable[[Round], str | None] | None = None) -> None:
+        """Boost until there are `limit` rounds, unless the run has ended for another reason."""
+        if self.stop_reason in ("", "n_estimators") and len(self.rounds) < limit:
+            if self.stop_reason:
+                self._algorithm.reweight()
+            watchers = [*self._watchers, watcher] if watcher else self._watchers
+            self.stop_reason = boost(self._algorithm, self.rounds, limit, self._attempts, watchers)
+
+    def finish(self) -> None:
+        """Keep the best rounds."""
+        self.stop_reason = self.stop_reason or "n_estimators"
+        if not self.rounds:
+            raise ValueError(
+                "The first learner is no better or worse than random, so there is nothing to boost: no split of any "
+                "column changes the balance of classes. Check for constant columns, or try a greater max_depth"
+            )
+        if self.stop_reason == "diverged" or self._settings.learning_rate > _STABLE_RATE:
+            self._undo_divergence()
+        if self.stopper:
+            del self.rounds[self.stopper.best_count :]
+
+    def _undo_divergence(self) -> None:
+        errors = training_errors(Judge(self.head, self._data), self.rounds)
+        if self.stop_reason != "diverged" and errors[-1] <= errors[0] and errors[-1] <= 2 * errors.min():
+            return
+        first, ran = max(0, self._earlier - 1), len(self.rounds)
+        del self.rounds[first + 1 + int(errors[first:].argmin()) :]
+        self.stop_reason = "diverged"
+        warnings.warn(
+            f"Sample weights have reached infinite values, or were diverging, by round {ran}. The first "
+            f"{len(self.rounds)} round(s), which had the lowest training error, are kept. Lower learning_rate.",
+            stacklevel=2,
+        )

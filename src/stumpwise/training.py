@@ -1,0 +1,244 @@
+"""From a user's table and settings to a finished model."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from stumpwise.algorithms.base import Round
+from stumpwise.algorithms.sampling import SEED_LIMIT, hold_out
+from stumpwise.backends.binned import bin_matrix
+from stumpwise.calibration import fit_temperature
+from stumpwise.features import Schema, extend_schema, learn_schema
+from stumpwise.kernels.layout import Array
+from stumpwise.matrix import Matrix, is_sparse
+from stumpwise.model import Forest, Head, Model, Tree
+from stumpwise.predictor import Predictor
+from stumpwise.runs import Run, Source, Trees, make_head
+from stumpwise.settings import Settings, conflict
+from stumpwise.stopping import Data
+from stumpwise.targets import class_factors, class_numbers, find_classes, read_targets, read_weights
+from stumpwise.threads import Team, thread_count
+
+Progress = Callable[[int, int], None]  # rounds done, and the most that there will be
+_LANE_CELLS = 25_000  # the least that keeps a thread busy for longer than it takes to hand it work
+
+
+class OwnLearner(Source, Protocol):
+    """A learner of the user's own, which reads their table as it is."""
+
+    def read(self, X: Any) -> tuple[Schema, Any]: ...
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Checked and encoded rows."""
+
+    schema: Schema
+    classes: Array
+    data: Data  # without the rows of zero weight
+    kept: Array | None = None  # which rows those are, if not all
+    validation: Data | None = None
+
+
+def prepare(
+    settings: Settings,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    validation: tuple[Any, Any, Any] | None = None,
+    previous: Model | None = None,
+    text: Collection[str] = (),
+    own: OwnLearner | None = None,
+) -> Problem:
+    """`validation` is X, y and weights. `previous` is a model to continue. `text` names columns of free text."""
+    if own:
+        schema, X = own.read(X)
+    elif previous:
+        schema, X = extend_schema(previous.schema, X)
+    else:
+        schema, X = learn_schema(X, settings.categorical_features, text)
+    data, kept = _weigh(settings, X, y, sample_weight)
+    if data.y.ndim == 2:
+        settings.check_many_labels()
+    classes = np.empty(0) if settings.task == "regression" else np.arange(data.y.shape[-1])
+    if settings.task == "classification" and data.y.ndim == 1:
+        classes = previous.head.classes if previous else find_classes(data.y)
+        data = data._replace(y=class_numbers(data.y, classes))
+    if validation is None:
+        return Problem(schema, classes, data, kept)
+    held, _ = _weigh(settings, own.read(validation[0])[1] if own else schema.encode(validation[0]), *validation[1:])
+    if held.y.shape[1:] != data.y.shape[1:]:
+        raise ValueError(f"y_val has shape {held.y.shape}, which does not match y's {data.y.shape}")
+    if settings.task == "classification" and data.y.ndim == 1:
+        held = held._replace(y=class_numbers(held.y, classes, "y_val"))
+    return Problem(schema, classes, data, kept, held)
+
+
+def _weigh(settings: Settings, X: Any, y: Any, sample_weight: Any) -> tuple[Data, Array | None]:
+    y, weights = read_targets(y, X.shape[0], settings.task), read_weights(sample_weight, X.shape[0])
+    if settings.class_weight is not None and y.ndim == 1:
+        weights *= class_factors(settings.class_weight, y, weights)
+    if weights.all():
+        return Data(X, y, weights), None
+    return Data(X, y, weights).take(np.flatnonzero(weights)), weights > 0
+
+
+def team_for(X: Matrix, n_jobs: int | None, channels: int = 1) -> Team:
+    cells = X.nnz if is_sparse(X) else X.size
+    return Team(thread_count(n_jobs, min(X.shape[1], cells * channels // _LANE_CELLS)))
+
+
+def trees_for(X: Matrix, schema: Schema, settings: Settings, team: Team) -> Trees:
+    categorical = np.zeros(schema.n_features, bool)
+    categorical[list(schema.categories)] = True
+    return Trees(bin_matrix(X, categorical, settings.max_bins and int(settings.max_bins), team), team)
+
+
+def strata(data: Data) -> Array:
+    """Groups that a held-out part should share with the rest in proportion."""
+    return data.y if data.y.dtype == np.uint16 else np.zeros(len(data.y), np.uint16)
+
+
+def train(
+    settings: Settings,
+    problem: Problem,
+    *,
+    previous: Model | None = None,
+    own: OwnLearner | None = None,
+    progress: Progress | None = None,
+    temperature: float | None = None,
+) -> Model:
+    """Boost, then calibrate unless a `temperature` is given."""
+    random, data, validation = settings.random(), problem.data, problem.validation
+    if settings.early_stopping and validation is None:
+        held = hold_out(strata(data), settings.validation_fraction, random.randint(SEED_LIMIT))
+        if not held.any():
+            raise ValueError(f"validation_fraction={settings.validation_fraction} of {len(held)} rows holds out none")
+        data, validation = data.take(np.flatnonzero(~held)), data.take(np.flatnonzero(held))
+    head = make_head(settings, problem.classes, data)
+    if previous:
+        head = _continued(previous, head, settings)
+    n_rows = len(data.y) + (0 if problem.kept is None else np.count_nonzero(~problem.kept))
+    with Team(1) if own else team_for(data.X, settings.n_jobs, max(1, len(head.base) // 4)) as team:
+        trainer = _Trainer(settings, problem.schema, head, own, team, random, progress, previous)
+        model = (
+            trainer.native(data, validation, n_rows)
+            if head.multi_class == "native"
+            else trainer.reduced(data, validation)
+        )
+    del trainer  # the bins are done with, and calibration needs room of its own
+    if head.task == "regression" or len(head.classes) == 1:
+        return model
+    if temperature is None:
+        X, y, weights = validation or data
+        temperature = fit_temperature(Predictor(model).tallies(X, settings.n_jobs), y, weights)[0]
+    return replace(model, head=replace(model.head, temperature=temperature))
+
+
+def _continued(previous: Model, head: Head, settings: Settings) -> Head:
+    old = previous.head
+    for name in ("task", "algorithm", "multi_class"):
+        if getattr(old, name) != getattr(head, name):
+            raise conflict("warm_start", f"{name}={getattr(head, name)!r}", f"the model has {getattr(old, name)!r}")
+    if len(old.base) != len(head.base):
+        raise conflict("warm_start", f"{len(head.base)} labels", f"the model has {len(old.base)}")
+    if settings.n_estimators < previous.n_rounds:
+        reason = f"it counts all rounds, and the model already has {previous.n_rounds}"
+        raise conflict("warm_start", f"n_estimators={settings.n_estimators}", reason)
+    return old
+
+
+def rounds_of(model: Model) -> list[Round]:
+    """A model's rounds, where each is one step of one run."""
+    return [
+        Round([model.members[k] for k in own], model.weights[own[0]], model.errors[own[0]]) for own in model.by_round()
+    ]
+
+
+def assemble(schema: Schema, head: Head, runs: Sequence[Sequence[Round]], stop_reason: str) -> Model:
+    """A model from runs whose members already add to the right scores, round by round."""
+    numbered = sorted(((number, step) for run in runs for number, step in enumerate(run)), key=lambda pair: pair[0])
+    members: list[Any] = [member for _, step in numbered for member in step.members]
+    rounds, weights, errors = np.array(
+        [(number, step.weight, step.error) for number, step in numbered for _ in step.members]
+    ).T.copy()
+    ensemble = Forest.join(members) if isinstance(members[0], Tree) else tuple(members)
+    return Model(schema, head, ensemble, rounds.astype(np.int64), weights, errors, stop_reason)
+
+
+@dataclass
+class _Trainer:
+    settings: Settings
+    schema: Schema
+    head: Head
+    own: OwnLearner | None
+    team: Team
+    random: np.random.RandomState
+    progress: Progress | None
+    previous: Model | None
+
+    def _source(self, data: Data) -> Source:
+        return self.own or trees_for(data.X, self.schema, self.settings, self.team)
+
+    def _complete(self, run: Run, part: int = 0, parts: int = 1) -> None:
+        limit, progress = self.settings.n_estimators, self.progress
+        run.advance(limit, progress and (lambda _: progress(part * limit + len(run.rounds), parts * limit)))
+
+    def native(self, data: Data, validation: Data | None, n_rows: int) -> Model:
+        earlier = rounds_of(self.previous) if self.previous else []
+        run = Run(self.settings, self.head, data, self._source(data), self.random, validation, earlier, n_rows)
+        self._complete(run)
+        run.finish()
+        model = assemble(self.schema, self.head, [run.rounds], run.stop_reason)
+        return replace(model, validation_loss=np.array(run.stopper.losses)) if run.stopper else model
+
+    def _two_class_views(self, data: Data) -> Iterator[Data]:
+        if self.head.multi_class == "ovr":
+            for k in range(len(self.head.classes)):
+                yield data._replace(y=(data.y[:, k] if data.y.ndim == 2 else data.y == k).astype(np.uint16))
+            return
+        rows = [np.flatnonzero(data.y == k) for k in range(len(self.head.classes))]
+        for first, second in self.head.pairs():
+            part = data.take(np.sort(np.concatenate([rows[first], rows[second]])))
+            yield part._replace(y=(part.y == second).astype(np.uint16))
+
+    def _earlier_by_score(self) -> list[list[Round]]:
+        earlier: list[list[Round]] = [[] for _ in self.head.base]
+        if model := self.previous:
+            for member, weight, error in zip(model.members, model.weights, model.errors, strict=True):
+                earlier[member.first_output].append(Round([member.shifted(-member.first_output)], weight, error))
+        return earlier
+
+    def reduced(self, data: Data, validation: Data | None) -> Model:
+        """One two-class run for each score, each with its own stopping."""
+        shared = self._source(data) if self.head.multi_class == "ovr" else None
+        held = self._two_class_views(validation) if validation else None
+        base, runs, reasons = self.head.base.copy(), self._earlier_by_score(), set()
+        seeds = self.random.randint(SEED_LIMIT, size=len(base))  # so that one run's length does not change the next
+        for k, part in enumerate(self._two_class_views(data)):
+            judged = next(held) if held else None
+            if not len(part.y):
+                continue
+            head = make_head(replace(self.settings, multi_class="native"), np.arange(2), part)
+            head = replace(head, base=base[k : k + 1]) if self.previous else head
+            judged = judged if judged and len(judged.y) else None
+            run = Run(
+                self.settings,
+                head,
+                part,
+                shared or self._source(part),
+                np.random.RandomState(seeds[k]),
+                judged,
+                runs[k],
+            )
+            self._complete(run, k, len(base))
+            if run.rounds or (k + 1 == len(base) and not any(runs)):  # classes that cannot be told apart cast no vote
+                run.finish()
+            base[k], runs[k] = head.base[0], run.rounds
+            reasons.add(run.stop_reason)
+        runs = [[step._replace(members=[step.members[0].shifted(k)]) for step in run] for k, run in enumerate(runs)]
+        order = ("diverged", "n_estimators", "early_stopping", "target_error", "perfect_fit", "no_better_than_chance")
+        return assemble(self.schema, replace(self.head, base=base), runs, min(reasons, key=order.index))
