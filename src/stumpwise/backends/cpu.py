@@ -74,7 +74,7 @@ class CpuRows:
 
     def restrict_columns(self, allowed: Array) -> None:
         """From now on search only the columns that `allowed` marks for each node of the batch."""
-        self._search = self._search._replace(allowed=allowed)
+        self._search.allowed = allowed
 
     def set_rows(self, tree: Growing, weights: Array, targets: Array | None, sample: Sample | None) -> None:
         """Take new weights, which may be changed in place later, and sum the root."""
@@ -84,14 +84,13 @@ class CpuRows:
         count = n if sample is None else len(sample.rows)
         order[:count] = np.arange(n, dtype=np.uint32) if sample is None else sample.rows
         if not len(label) and (self._labelled or (self._binned.widest and sample is not None)):
-            label = np.zeros(n, np.int32)
+            self._rows.label = np.zeros(n, np.int32)
         self._sample, self._rows.scale[:], self._carry_state[:] = sample, 1.0, 0.0
-        self._rows = self._rows._replace(
-            weights=weights.reshape(n, -1),
-            targets=_NONE if targets is None else targets,
-            copies=_NONE if sample is None or sample.copies is None else sample.copies,
-            label=label,
-        )
+        self._rows.weights = weights.reshape(n, -1)
+        if targets is not None:
+            self._rows.targets = targets
+        if sample is not None or len(self._rows.copies):
+            self._rows.copies = _NONE if sample is None or sample.copies is None else sample.copies
         root = tree.work[0]
         root["start"], root["stop"], root["listed"] = 0, count, sample is not None
         partition.pick_node(self._rows, self._picked, tree, 0)

@@ -2,14 +2,20 @@
 
 import contextlib
 import functools
+import gc
 import hashlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from numba import config, njit
+from numba import config, njit, types
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler, Flags, compile_extra
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
 
 # Kernels never allocate, so reference counting is off: it costs compile time, and threads fight over its counters.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -39,19 +45,98 @@ class _Cache(FunctionCache):
         return compiled
 
 
+class _Whole(JITCodeLibrary):
+    """A kernel's code, optimised once. Numba's two earlier rounds are there to prune reference counts."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _Part(_Whole):
+    """Code that only kernels call. Numba would optimise it, and make machine code, again at every level of calls."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+_resolve = types.BaseFunction.get_call_type
+_resolved: dict[Any, Any] = {}
+
+
+def _resolve_once(function: Any, context: Any, arguments: Any, keywords: Any) -> Any:
+    key = (function, tuple(arguments), tuple(dict(keywords).items()))
+    if key not in _resolved:
+        _resolved[key] = _resolve(function, context, arguments, keywords)
+    return _resolved[key]
+
+
+@contextlib.contextmanager
+def _hurried() -> Iterator[None]:
+    """Spare a third of the compiler's time. Its lock is held, so nobody else's code is compiled meanwhile.
+
+    It would try every overload of an operator at each use, and collect garbage among millions of live objects.
+    """
+    collecting, types.BaseFunction.get_call_type = gc.isenabled(), _resolve_once
+    gc.disable()
+    try:
+        yield
+    finally:
+        types.BaseFunction.get_call_type = _resolve
+        if collecting:
+            gc.enable()
+
+
+class _Compiler(Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _Whole(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        with _hurried():
+            return super().compile_extra(function)
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a loop that Python calls. It runs without the GIL."""
-    compiled = njit(nogil=True, **_OPTIONS)(function)
+    compiled = njit(nogil=True, pipeline_class=_Compiler, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # no folder is writable: compile in every process
         compiled._cache = _Cache(function)
     return compiled
 
 
-def inner(function: Callable[..., Any]) -> Any:
-    """Compile a function that only kernels call."""
-    return njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+def inner(function: Callable[..., Any], forceinline: bool = False) -> Any:
+    """Let kernels call a function."""
+
+    @functools.cache
+    def compiled(arguments: tuple[Any, ...]) -> Any:
+        flags, target = Flags(), cpu_target.target_context
+        options = {"nopython": True, "no_cpython_wrapper": True, "forceinline": forceinline, **_OPTIONS}
+        cpu_target.options.parse_as_flags(flags, options)
+        flags.no_compile = flags.no_rewrites = True
+        library = _Part(target.codegen(), function.__qualname__)
+        return compile_extra(cpu_target.typing_context, target, function, arguments, None, flags, {}, library)
+
+    class Typing(AbstractTemplate):
+        key = staticmethod(function)
+
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            return compiled(tuple(map(types.unliteral, arguments))).signature
+
+    def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        result = compiled(signature.args)
+        context.add_linking_libs([result.library])
+        return context.call_internal(builder, result.fndesc, signature, arguments)
+
+    infer_global(function, types.Function(Typing))
+    lower_builtin(function, types.VarArg(types.Any))(call)
+    return function
 
 
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a short function into the kernels that call it."""
-    return njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    return inner(function, forceinline=True)

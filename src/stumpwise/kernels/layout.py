@@ -1,9 +1,12 @@
 """The records and bundles of arrays that kernels work on."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+from stumpwise.kernels.bundle import Bundle
 
 Array: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any  # one element of a structured array, which kernels read and write by attribute
@@ -105,7 +108,8 @@ class Raw(NamedTuple):
     indices: Array
 
 
-class Bins(NamedTuple):
+@dataclass
+class Bins(Bundle):
     """The matrix by column."""
 
     columns: Array  # COLUMN, with one more to close the last
@@ -118,7 +122,8 @@ class Bins(NamedTuple):
     n_rows: int
 
 
-class Panels(NamedTuple):
+@dataclass
+class Panels(Bundle):
     """The matrix by row, in groups of columns whose histograms fit the fastest cache."""
 
     first: Array  # each panel's first column
@@ -127,7 +132,8 @@ class Panels(NamedTuple):
     cells: Array  # each row's bins, other than the common ones
 
 
-class Rows(NamedTuple):
+@dataclass
+class Rows(Bundle):
     """The rows' weights and their places in the tree."""
 
     weights: Array  # (rows, 1 or channels); the true weight is this times its channel's scale
@@ -139,7 +145,8 @@ class Rows(NamedTuple):
     label: Array
 
 
-class Picked(NamedTuple):
+@dataclass
+class Picked(Bundle):
     """Rows on their way into a histogram, packed together so that each panel reads them in sequence."""
 
     rows: Array
@@ -148,7 +155,8 @@ class Picked(NamedTuple):
     copies: Array
 
 
-class Growing(NamedTuple):
+@dataclass
+class Growing(Bundle):
     """The tree so far."""
 
     spec: Array  # one SPEC
@@ -158,7 +166,8 @@ class Growing(NamedTuple):
     sets: Array  # (nodes, bytes): a bit for each category that goes left
 
 
-class Queues(NamedTuple):
+@dataclass
+class Queues(Bundle):
     """Which nodes are at which stage."""
 
     batch: Array  # being searched
@@ -168,7 +177,8 @@ class Queues(NamedTuple):
     free: Array  # histogram slots
 
 
-class Search(NamedTuple):
+@dataclass
+class Search(Bundle):
     """The split search's results for each node of a batch."""
 
     cells: Array  # (slots, bins * width): the histograms
@@ -180,7 +190,8 @@ class Search(NamedTuple):
     peaks: Array  # (2, lanes, batch): the best gain at an edge, and inside a bin
 
 
-class Scratch(NamedTuple):
+@dataclass
+class Scratch(Bundle):
     """One thread's working space."""
 
     reals: Array

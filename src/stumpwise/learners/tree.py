@@ -120,9 +120,10 @@ class TreeLearner:
         return self
 
     def _make_room(self) -> None:
-        spec, *arrays = self._tree
         if self._spec["n_nodes"] + 2 * len(self._queues.chosen) > len(self._tree.nodes):
-            self._tree = Growing(spec, *(np.append(a, np.zeros_like(a), axis=0).astype(a.dtype) for a in arrays))
+            for name in ("nodes", "work", "sums", "sets"):
+                old = getattr(self._tree, name)
+                setattr(self._tree, name, np.concatenate([old, np.zeros_like(old)], dtype=old.dtype))
 
     def _summarise(self) -> None:
         tree, count = self._tree, self._spec["n_nodes"]
