@@ -9,7 +9,7 @@ import numpy as np
 
 from stumpwise.features import Schema
 from stumpwise.kernels import predict
-from stumpwise.kernels.layout import NODE, Array
+from stumpwise.kernels.layout import NODE, Array, Raw
 from stumpwise.matrix import Matrix, frozen, raw_view
 
 ALGORITHMS = {
@@ -33,7 +33,7 @@ class Votes(NamedTuple):
     outputs: Array
 
     def take(self, index: Array) -> "Votes":
-        return Votes(self.values[index], self.outputs[index])
+        return Votes(self.values.take(index, axis=0), self.outputs.take(index))
 
     def add_to(self, scores: Array) -> None:
         if self.values.shape[1] == scores.shape[1]:
@@ -51,6 +51,10 @@ class Member(Protocol):
         """The same learner, adding to later scores."""
 
 
+def find_leaves(raw: Raw, nodes: Array, sets: Array, rows: Array, out: Array) -> None:
+    predict.descend(raw, frozen(nodes), frozen(sets), rows, out, np.empty(len(rows) + 2 * len(nodes), np.uint32))
+
+
 class Tree(NamedTuple):
     nodes: Array  # NODE; children come after their parent
     sets: Array  # for each split on categories, a bit for each category that goes left
@@ -58,16 +62,18 @@ class Tree(NamedTuple):
     leaves: Array  # which nodes are leaves
     leaf_votes: Votes
 
+    def find_leaves(self, X: Matrix) -> Array:
+        """For each row, the place among `leaves` of the one that it ends in."""
+        out = np.empty(X.shape[0], np.int32)
+        find_leaves(raw_view(X), self.nodes, self.sets, np.arange(len(out), dtype=np.uint32), out)
+        return out
+
     def apply(self, X: Matrix) -> Array:
         """The node that each row ends in."""
-        ends = np.empty(X.shape[0], np.uint32)
-        predict.descend(raw_view(X), frozen(self.nodes), frozen(self.sets), np.arange(len(ends)), ends)
-        return ends
+        return self.leaves[self.find_leaves(X)]
 
     def votes(self, X: Matrix) -> Votes:
-        position = np.empty(len(self.nodes), np.intp)
-        position[self.leaves] = np.arange(len(self.leaves))
-        return self.leaf_votes.take(position[self.apply(X)])
+        return self.leaf_votes.take(self.find_leaves(X))
 
     @property
     def first_output(self) -> int:
@@ -89,7 +95,7 @@ class Forest(Sequence[Tree]):
 
     @classmethod
     def join(cls, trees: Sequence[Tree]) -> Self:
-        nodes = np.frombuffer(bytearray().join([tree.nodes.data for tree in trees]), NODE)
+        nodes = np.frombuffer(bytearray().join([tree.nodes.tobytes() for tree in trees]), NODE)
         sizes = np.array([len(tree.nodes) for tree in trees])
         starts, leaves = np.append(0, np.cumsum(sizes)), nodes["column"] < 0
         values = np.zeros((len(nodes), trees[0].leaf_votes.values.shape[1]))

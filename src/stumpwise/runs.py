@@ -68,7 +68,8 @@ def _signed(y: Array, task: str, n_scores: int) -> Array:
     """A row of targets for each score: the values themselves, or -1 and +1."""
     if task == "regression":
         return y[None]
-    return np.where(y.T if y.ndim == 2 else y[None] if n_scores == 1 else y == np.arange(n_scores)[:, None], 1.0, -1.0)
+    present = y.T if y.ndim == 2 else y[None] if n_scores == 1 else y == np.arange(n_scores)[:, None]
+    return np.where(np.ascontiguousarray(present), 1.0, -1.0)
 
 
 def make_rule(head: Head, rate: float, weights: Array, y: Array) -> tuple[rules.Rule, Array]:

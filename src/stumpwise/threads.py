@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from stumpwise.kernels.waiting import FINISHED, POSTED, wait_for
+from stumpwise.kernels import crew
 
 Task = Callable[[int], object]
 
@@ -33,6 +33,10 @@ def thread_count(n_jobs: int | None, most: int) -> int:
     return max(1, min(n_jobs, most))
 
 
+def _watch(lane: int) -> None:
+    """The task that only wakes a thread."""
+
+
 class Team:
     """Threads that run one task side by side, each as a numbered lane.
 
@@ -41,7 +45,8 @@ class Team:
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self._counters = np.zeros(2 * FINISHED, np.int64)
+        self.board = np.zeros(crew.LANES + size * crew.LINE, np.int64)
+        self.board[crew.LANES :: crew.LINE] = self.board[crew.RESTING] = 1
         self._posted = 0
         self._inboxes: list[SimpleQueue[Task | None]] = []
         self._results: SimpleQueue[BaseException | None] = SimpleQueue()
@@ -55,20 +60,22 @@ class Team:
         for thread in self._threads:
             thread.join()
 
-    def run(self, task: Task, worthwhile: bool = True) -> None:
-        """Call task(lane) for every lane: in this thread alone, unless threads are worthwhile."""
-        if self.size == 1 or not worthwhile:
-            for lane in range(self.size):
-                task(lane)
+    def run(self, task: Task) -> None:
+        """Call task(lane) for every lane."""
+        if self.size == 1:
+            task(0)
             return
-        if not self._threads:
-            self._start()
         self._post(task)
         task(0)
-        wait_for(self._counters, FINISHED, self._posted * (self.size - 1))
+        crew.await_tasks(self.board, self._posted * (self.size - 1))
         for error in [self._results.get() for _ in self._threads]:
             if error is not None:
                 raise error
+
+    def wake(self) -> None:
+        """Have the threads watch the board, for compiled stages are about to be put on it."""
+        if self.size > 1 and self.board[crew.RESTING]:
+            self._post(_watch)
 
     def share(self, count: int, lane: int) -> tuple[int, int]:
         """A lane's part of range(count)."""
@@ -81,18 +88,21 @@ class Team:
             self._threads[-1].start()
 
     def _post(self, task: Task | None) -> None:
+        if task and not self._threads:
+            self._start()
         for inbox in self._inboxes:
             inbox.put(task)
         self._posted += 1
-        self._counters[POSTED] = self._posted
+        self.board[crew.POSTED], self.board[crew.RESTING] = self._posted, 0
 
     def _serve(self, lane: int) -> None:
         served = 0
         while (task := self._inboxes[lane - 1].get()) is not None:
             try:
-                task(lane)
-                self._results.put(None)
+                if task is not _watch:
+                    task(lane)
+                    self._results.put(None)
             except BaseException as error:
                 self._results.put(error)
             served += 1
-            wait_for(self._counters, POSTED, served + 1)
+            crew.serve(self.board, lane, served)

@@ -9,8 +9,8 @@ import numpy as np
 from stumpwise.algorithms.base import Round
 from stumpwise.algorithms.rules import Rule
 from stumpwise.algorithms.sampling import Sampler
+from stumpwise.kernels import weights as kernels
 from stumpwise.kernels.layout import Array
-from stumpwise.kernels.reweight import FLOOR
 from stumpwise.learners.base import Hypothesis, Learner
 from stumpwise.learners.tree import TreeLearner
 
@@ -22,30 +22,30 @@ class RowWeights:
 
     def __init__(self, rule: Rule, labels: Array, start: Array, max_weight: float | None) -> None:
         """`labels` holds class numbers, or a 0/1 matrix with a column for each label."""
-        self._rule, self._cap = rule, max_weight and math.log(max_weight)
-        self.channels = labels if labels.ndim == 1 else labels + 2 * np.arange(labels.shape[1])
-        self._start = start if labels.ndim == 1 else start[:, None]
-        self._logs = np.zeros(labels.shape)
+        self._rule, self._cap, self._shape = rule, math.log(max_weight or math.inf), labels.shape
+        channels = labels[:, None] if labels.ndim == 1 else labels + 2 * np.arange(labels.shape[1])
+        self._channels = channels.astype(np.uint32, "C")
+        self._start, self._logs = start if labels.ndim == 1 else start.repeat(labels.shape[1]), np.zeros(labels.size)
 
     def current(self) -> Array:
-        logs = self._logs if self._cap is None else np.minimum(self._logs, self._cap)
-        weights = np.maximum(logs - logs.max(), math.log(FLOOR))
-        np.exp(weights, out=weights)
-        weights *= self._start
-        return np.maximum(weights, FLOOR, out=weights)
-
-    def _cells(self, leaves: Array, n_channels: int) -> Array:
-        return (leaves * np.intp(n_channels) + self.channels.T).T
+        weights = np.empty(self._shape)
+        kernels.exponentiate(self._logs, self._start, self._cap, min(self._cap, self._logs.max()), weights.reshape(-1))
+        return weights
 
     def sums(self, leaves: Array, weights: Array, shape: tuple[int, ...]) -> Array:
         """The weight in each leaf and channel."""
-        return np.bincount(self._cells(leaves, shape[1]).ravel(), weights.ravel(), math.prod(shape)).reshape(shape)
+        parts = np.zeros((4, *shape))
+        kernels.sum_by_leaf(weights.reshape(-1), leaves.astype(np.int32, copy=False), self._channels, parts)
+        return parts.sum(axis=0)
 
     def add(self, exponents: Array, leaves: Array) -> None:
-        self._logs += exponents.take(self._cells(leaves, exponents.shape[1]))
+        kernels.add_by_leaf(exponents, leaves.astype(np.int32, copy=False), self._channels, self._logs)
         if self._rule.floor:
-            least = self._logs.max() + math.log(self._rule.floor * self.current().sum()) - np.log(self._start)
-            np.maximum(self._logs, least, out=self._logs)
+            most = self._logs.max()
+            # The total is at most this, so rows that are clear of it need no closer look.
+            if math.exp(self._logs.min() - most) * self._start.min() < self._rule.floor * self._start.sum():
+                least = most + math.log(self._rule.floor * self.current().sum()) - np.log(self._start)
+                np.maximum(self._logs, least, out=self._logs)
 
     def add_scores(self, scores: Array) -> None:
         self.add(self._rule.exponents(scores), np.arange(len(scores)))

@@ -7,12 +7,10 @@ import numpy as np
 
 from stumpwise.algorithms.base import Round
 from stumpwise.algorithms.sampling import Sampler
+from stumpwise.kernels import weights as kernels
 from stumpwise.kernels.layout import Array
 from stumpwise.learners.tree import TreeLearner
 from stumpwise.model import Head, Member, Votes
-
-_MOST_RESPONSE = 4.0  # Friedman, Hastie and Tibshirani's guards against rows whose probability is near 0 or 1
-_LEAST_VARIANCE = 2 * float(np.finfo(float).eps)
 
 
 class Squared:
@@ -49,7 +47,7 @@ class Squared:
 
     def reweight(self) -> None:
         for scores, (values, leaves) in zip(self._scores, self._changes, strict=True):
-            scores += values.take(leaves)
+            kernels.add_values(values, leaves, scores)
 
     def resume(self, rounds: Iterable[Round], X: Any) -> bool:
         for members, *_ in rounds:
@@ -71,18 +69,13 @@ class Logit(Squared):
         super().__init__(head, learner, targets, weights, sampler, rate)
         self._joint = head.task == "classification" and len(targets) > 1
         self._step = rate * (1 - 1 / len(targets) if self._joint else 0.5)
-
-    def _means(self) -> Array:
-        """2p - 1, the expected label, for each score and row."""
-        if not self._joint:
-            return np.tanh(self._scores)
-        shares = np.exp(self._scores - self._scores.max(axis=0))
-        shares *= 2 / shares.sum(axis=0)
-        return np.subtract(shares, 1, out=shares)
+        self._variances, self._responses = np.empty((2, len(weights)))
+        self._most, self._total = np.empty((2, len(weights) * self._joint))
 
     def _problems(self) -> Iterator[tuple[Array, Array]]:
-        for labels, means in zip(self._targets, self._means(), strict=True):
-            variance = np.maximum((1 - means * means) / 4, _LEAST_VARIANCE)
-            # (y - p) / (p (1 - p)) is 1/p or -1/(1 - p), which does not cancel when p nears 0 or 1.
-            response = 2 * labels / np.maximum(1 + labels * means, 2 / _MOST_RESPONSE)
-            yield variance * self._weights, response
+        if self._joint:
+            kernels.log_partition(self._scores, self._most, self._total)
+        for labels, scores in zip(self._targets, self._scores, strict=True):
+            problem = self._variances, self._responses
+            kernels.logit_problem(scores, self._most, self._total, labels, self._weights, *problem)
+            yield problem

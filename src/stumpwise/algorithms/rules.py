@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from stumpwise.kernels.layout import TINY, Array
+from stumpwise.kernels.reweight import majority
 from stumpwise.model import Votes
 
 EPSILON = float(np.finfo(float).eps)
@@ -52,15 +53,12 @@ class Samme:
 
     def __init__(self, n_classes: int, rate: float) -> None:
         self._k, self._rate = n_classes, rate
-        self._classes = np.arange(n_classes)
-        self._prefer_first = 1 - TINY * self._classes / n_classes  # settles ties that rounding would
 
     def vote(self, seen: Array, sums: Array, earlier: float) -> Ballot:
-        k, labels = self._k, (seen * self._prefer_first).argmax(axis=1)
-        wrong = labels[:, None] != self._classes
-        error = float(np.add.reduce(sums, None, where=wrong) / np.add.reduce(sums, None))
+        k, labels, exponents = self._k, np.empty(len(seen), np.intp), np.empty(seen.shape)
+        error = majority(seen, sums, labels, exponents)
         alpha = _alpha(self._rate, error, k, earlier)
-        exponents = np.where(wrong, alpha / k, alpha / k - alpha)
+        exponents *= alpha
         if k == 2:
             votes = Votes(exponents[:, :1], np.zeros(len(labels), np.intp))
         else:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stumpwise.kernels import binning
+from stumpwise.kernels.histogram import PANEL_COLUMNS
 from stumpwise.kernels.layout import BIN, COLUMN, RAGGED, Array, Bins, Panels, Raw
 from stumpwise.kernels.values import SORT_SPACE
 from stumpwise.matrix import Matrix, is_sparse, raw_view
@@ -14,7 +15,6 @@ _BYTE_BINS = 255  # one more code stands for missing
 _ROWS_PER_BIN = 4  # exact search gains nothing from finer bins
 _SAMPLE_PER_BIN = 100  # rows that place each edge when splits need not be exact
 _SORT_CELLS = 1 << 21  # sorted at once by one thread
-_PANEL_COLUMNS = 13
 _LIST_DENSITY = 0.3  # with fewer cells than this outside their column's common bin, rows are kept as lists
 _KEPT_SHARE = 0.6  # of a large matrix's cells, the most that are kept in sorted lists
 
@@ -109,13 +109,18 @@ def _code_type(columns: Array) -> type:
 
 def _encode(raw: Raw, shape: tuple[int, ...], columns: Array, bins: Array, team: Team) -> Array:
     codes = np.empty((shape[1], -(-shape[0] // 64) * 64), _code_type(columns))
-    edges, spaces = bins["edge"].copy(), np.zeros((team.size, 3, max(binning.TILE, shape[1])), np.int64)
+    guided = shape[1] if shape[0] > 2 * binning.GUIDE else 0
+    grids, guides = np.empty(guided, binning.GRID), np.empty((guided, binning.GUIDE), codes.dtype)
+    coder = binning.Coder(columns, bins["edge"].copy(), grids, guides)
+    spaces = np.zeros((team.size, 3, max(binning.TILE, shape[1])), np.int64)
+    binning.encode(raw, coder, codes, 0, 0, spaces[0])
     step = team.size * max(binning.TILE, _SORT_CELLS * 4 // shape[1])  # short calls keep Ctrl-C prompt
     for start in range(0, shape[0], step):
 
         def encode(lane: int, start: int = start) -> None:
             low, high = team.share(min(step, shape[0] - start), lane)
-            binning.encode(raw, columns, edges, codes, start + low, start + high, spaces[lane])
+            if high > low:
+                binning.encode(raw, coder, codes, start + low, start + high, spaces[lane])
 
         team.run(encode)
     columns["missing"][:-1] = spaces[:, 2, : shape[1]].sum(axis=0)
@@ -148,7 +153,7 @@ def _bin_sparse(X: Matrix, raw: Raw, categorical: Array, max_bins: int | None, t
 
 def _dense_panels(table: Bins, team: Team) -> Panels:
     n_columns = len(table.codes)
-    count = team.size * -(-n_columns // (team.size * _PANEL_COLUMNS))
+    count = team.size * -(-n_columns // (team.size * PANEL_COLUMNS))
     first = np.arange(count + 1) * n_columns // count
     codes = np.empty((count, table.n_rows, -(-n_columns // count)), table.codes.dtype)
     panels = Panels(first, codes, np.empty((0, 0), np.int64), np.empty(0, np.uint32))

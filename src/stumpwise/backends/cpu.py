@@ -1,19 +1,34 @@
 """Rows in this process's memory, worked on by its threads."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stumpwise.backends.binned import Binned
-from stumpwise.kernels import categories, histogram, partition, predict, reweight, search
+from stumpwise.kernels import categories, grower, histogram, partition, reweight, search
 from stumpwise.kernels.gains import REALS
-from stumpwise.kernels.layout import CLASSES, CONTINUES, PAIRS, Array, Growing, Picked, Queues, Rows, Scratch, Search
+from stumpwise.kernels.jit import stage_address
+from stumpwise.kernels.layout import (
+    CLASSES,
+    CONTINUES,
+    PAIRS,
+    RAGGED,
+    Array,
+    Growing,
+    Lane,
+    Picked,
+    Queues,
+    Rows,
+    Scratch,
+    Search,
+    Values,
+)
 from stumpwise.kernels.values import SORT_SPACE
-from stumpwise.matrix import frozen
+from stumpwise.model import find_leaves
 from stumpwise.threads import Team
 
 _NONE = np.empty(0)
-_THREAD_ROWS = 3000  # fewer rows than this are split faster than threads can be told to
+_THREAD_ROWS = 30_000  # fewer rows than this are routed faster than threads can be told to
 
 
 class Sample(NamedTuple):
@@ -24,155 +39,151 @@ class Sample(NamedTuple):
     drawn: Array | None = None  # and the rows in the order drawn
 
 
+def _search_space(binned: Binned, tree: Growing, queues: Queues, n_lanes: int) -> Search:
+    table, batch, width = binned.table, queues.batch, tree.sums.shape[1]
+    shape, slots = (len(batch), len(table.steps)), np.empty((len(queues.free) + 1, (len(table.bins) + 1) * width))
+    slots[:, -width:] = 0  # the empty cell that runs of steps start from
+    allowed = np.zeros((len(batch) if tree.spec[0]["n_columns"] else 0, len(table.columns) - 1), bool)
+    bounds, peaks = np.empty(shape if binned.widest else (len(batch), 0)), np.empty((2, n_lanes, len(batch)))
+    return Search(slots, batch, allowed, np.empty(shape), bounds, np.empty(shape), peaks)
+
+
+def _scratch(binned: Binned, width: int, row_values: int, lane: int) -> Scratch:
+    table, widest, n_bins = binned.table, binned.widest, binned.table.columns["bins"]
+    most_categories = int(n_bins[table.columns["categorical"]].max(initial=0))
+    length = max(SORT_SPACE, widest + 2, search.BLOCK + 2 * n_bins.max() + 2, categories.ORDERS * (most_categories + 1))
+    items = np.empty((7, length), np.uint32)
+    items[4] = np.arange(length)
+    gridded = len(binned.panels.codes) and table.codes.itemsize == 1 and (row_values, width) in ((1, 2), (2, 2), (4, 4))
+    return Scratch(
+        reals=np.empty((REALS + 2, length)),
+        keys=np.empty((2, length), np.uint64),
+        items=items,
+        cells=np.empty((widest + 2) * width),
+        flags=np.full(2 * length, CONTINUES | RAGGED, np.uint8),
+        spill=lane * widest,
+        grid=np.zeros(histogram.PANEL_COLUMNS * histogram.GRID_CELLS * width if gridded else 0),
+        sides=np.empty(n_bins.max() + 128, np.uint8),
+        codes=np.empty(0 if len(table.codes) else table.n_rows + 64, table.codes.dtype),
+    )
+
+
 class CpuRows:
-    """Weighted rows: sums a set of them, finds its best split, routes it, and scales weights."""
+    """Weighted rows: grows a tree on them, says which leaf each is in, and scales their weights."""
 
     def __init__(self, binned: Binned, labels: Array, tree: Growing, queues: Queues, team: Team) -> None:
         """`labels` holds class numbers, a 0/1 matrix of labels, or nothing for regression."""
-        self._binned, self._table, self._team, self._queues, self._labels = binned, binned.table, team, queues, labels
-        spec, n = tree.spec[0], binned.table.n_rows
-        self._form, self._channels, self._width = int(spec["form"]), int(spec["channels"]), int(spec["width"])
-        channel = labels if self._form == CLASSES else np.empty(0, np.uint16)
-        values = {CLASSES: 1, PAIRS: self._channels}.get(self._form, self._width)
+        self._binned, self._tree, self._team, self._labels = binned, tree, team, labels
+        spec, self._n = tree.spec[0], binned.table.n_rows
+        self._form, self._channels, width = int(spec["form"]), int(spec["channels"]), int(spec["width"])
+        n, channel = self._n, labels if self._form == CLASSES else np.empty(0, np.uint16)
+        values = np.empty((n, {CLASSES: 1, PAIRS: self._channels}.get(self._form, width)))
         self._rows = Rows(
             np.empty((0, 0)), np.ones(self._channels), channel, _NONE, _NONE, np.empty(n, np.uint32), np.empty(0, "i4")
         )
         self._picked = Picked(
-            np.empty(n, np.uint32), np.empty((n, values)), np.empty_like(channel), np.ones(n * (spec["min_leaf"] > 1))
+            np.empty(n, np.uint32), values, np.empty_like(channel), np.ones(n * (spec["min_leaf"] > 1))
         )
         self._labelled = binned.widest > 0 and spec["max_depth"] > 1
         self._sample: Sample | None = None
-        self._carry_state = np.zeros((3, self._channels))
-        self._usual = np.ones(self._width * -(-256 // self._width))
-        self._make_search_space()
+        self._carry_state, self._usual = np.zeros((3, self._channels)), np.ones(width * -(-256 // width))
+        self.lanes = self._make_lanes(queues)
+        self._plan = self._make_plan()
 
-    def _make_search_space(self) -> None:
-        table, batch, lanes, widest = self._table, self._queues.batch, self._team.size, self._binned.widest
-        columns, shape = table.columns, (len(batch), len(table.steps))
-        slots = np.empty((len(self._queues.free) + 1, (len(table.bins) + 1) * self._width))
-        slots[:, -self._width :] = 0  # the empty cell that runs of steps start from
-        bounds = np.empty(shape if widest else (len(batch), 0))
-        peaks, allowed = np.empty((2, lanes, len(batch))), np.empty((0, 0), bool)
-        self._search = Search(slots, batch, allowed, np.empty(shape), bounds, np.empty(shape), peaks)
-        self._origins = columns["first"] * self._width
-        most_bins, categorical = int(columns["bins"].max()), np.flatnonzero(columns["categorical"])
-        length = max(SORT_SPACE, widest + 2, search.BLOCK + 2 * most_bins + 2)
-        length = max(length, categories.ORDERS * (int(columns["bins"][categorical].max(initial=0)) + 1))
-        self._spaces, self._lanes, self._categorical = [], [], []
-        for lane in range(lanes):
-            items, cells = np.empty((7, length), np.uint32), np.empty((widest + 2) * self._width)
-            items[4] = np.arange(length)
-            reals, keys = np.empty((REALS + 1, length)), np.empty((2, length), np.uint64)
-            self._spaces.append(Scratch(reals, keys, items, cells, np.full(2 * length, CONTINUES, "u1"), lane * widest))
-            panels = self._team.share(len(self._binned.panels.first) - 1, lane)
-            first, last = self._binned.panels.first[list(panels)].tolist()
-            self._lanes.append((*panels, first, last))
-            self._categorical.append(categorical[(categorical >= first) & (categorical < last)])
-        self._any_categorical = len(categorical) > 0
-        self._sides = list(np.empty((lanes, most_bins + 128), np.uint8))
-        self._spare_codes = list(np.empty((lanes, 0 if len(table.codes) else table.n_rows + 64), table.codes.dtype))
+    def _make_lanes(self, queues: Queues) -> list[Lane]:
+        binned, tree, count, lanes = self._binned, self._tree, self._team.size, []
+        found, width = _search_space(binned, tree, queues, count), tree.sums.shape[1]
+        shared = (binned.table, Values(*binned.raw), binned.panels, self._rows, self._picked, tree, queues, found)
+        origins, categorical = (
+            binned.table.columns["first"] * width,
+            np.flatnonzero(binned.table.columns["categorical"]),
+        )
+        for lane in range(count):
+            panels = self._team.share(len(binned.panels.first) - 1, lane)
+            first, last = binned.panels.first[list(panels)].tolist()
+            space, own = _scratch(binned, width, self._picked.values.shape[1], lane), categorical[categorical >= first]
+            lanes.append(Lane(*shared, space, origins, self._usual, own[own < last], lane, count, *panels, first, last))
+        return lanes
 
-    def restrict_columns(self, allowed: Array) -> None:
-        """From now on search only the columns that `allowed` marks for each node of the batch."""
-        self._search.allowed = allowed
+    def _make_plan(self) -> grower.Plan:
+        def program(*stages: tuple[Any, int], wanted: object = True) -> Array:
+            kind = self.lanes[0]._numba_type_
+            return np.array([(stage_address(s, kind), a) for s, a in stages if wanted], np.int64).reshape(-1, 2)
 
-    def set_rows(self, tree: Growing, weights: Array, targets: Array | None, sample: Sample | None) -> None:
+        fill = histogram.fill if self._tree.spec[0]["subtract"] else histogram.fill_allowed
+        categorical = any(len(lane.categorical) for lane in self.lanes)
+        sets = [(categories.find_sets, categories.SCAN)] if categorical else []
+        return grower.Plan(
+            self.lanes[0],
+            np.array([lane.address for lane in self.lanes]),
+            self._team.board,
+            at_edges=program((fill, 0), (search.scan, search.AT_EDGES), *sets),
+            inside=program((search.scan, search.INSIDE), wanted=self._binned.widest),
+            sets=program((categories.find_sets, categories.WRITE), wanted=categorical),
+            split=program((partition.route, partition.SPLIT)),
+            row_cells=int(self._binned.cells_per_row + 1) * self._picked.values.shape[1],
+        )
+
+    def set_rows(self, weights: Array, targets: Array | None, sample: Sample | None) -> None:
         """Take new weights, which may be changed in place later, and sum the root."""
-        n, order, label = self._table.n_rows, self._rows.order, self._rows.label
+        rows, n = self._rows, self._n
         if self._form == PAIRS:
             weights = np.stack([weights * ~self._labels, weights * self._labels], axis=2)
-        count = n if sample is None else len(sample.rows)
-        order[:count] = np.arange(n, dtype=np.uint32) if sample is None else sample.rows
-        if not len(label) and (self._labelled or (self._binned.widest and sample is not None)):
-            self._rows.label = np.zeros(n, np.int32)
-        self._sample, self._rows.scale[:], self._carry_state[:] = sample, 1.0, 0.0
-        self._rows.weights = weights.reshape(n, -1)
-        if targets is not None:
-            self._rows.targets = targets
-        if sample is not None or len(self._rows.copies):
-            self._rows.copies = _NONE if sample is None or sample.copies is None else sample.copies
-        root = tree.work[0]
-        root["start"], root["stop"], root["listed"] = 0, count, sample is not None
-        partition.pick_node(self._rows, self._picked, tree, 0)
+        if sample is not None:
+            rows.order[: len(sample.rows)] = sample.rows
+        if not len(rows.label) and (self._labelled or (self._binned.widest and sample is not None)):
+            rows.label = np.empty(n, np.int32)
+        self._sample, rows.scale[:], self._carry_state[:] = sample, 1.0, 0.0
+        rows.weights = np.ascontiguousarray(weights).reshape(n, -1)
+        rows.targets = _NONE if targets is None else targets
+        rows.copies = _NONE if sample is None or sample.copies is None else sample.copies
+        root = self._tree.work[0]
+        root["start"], root["stop"], root["listed"] = 0, n if sample is None else len(sample.rows), sample is not None
+        partition.route(self.lanes[0], partition.ROOT)
 
-    def start_tree(self) -> None:
-        label = self._rows.label
-        if len(label):
+    def grow(self, fresh: bool, changed: int, seed: int) -> int:
+        """Start a tree or go on with it. Return its number of nodes, or 0 if it needs another call."""
+        self._team.wake()
+        if fresh and len(label := self._rows.label):
             label.fill(0 if self._sample is None else -1)
             if self._sample is not None:
                 label[self._sample.rows] = 0
+        return grower.grow(self._plan, fresh, changed, seed)
 
-    def search(self, tree: Growing, by_column: bool) -> None:
-        """Make the planned histograms and find the best split of each node in the batch."""
-        table, found, panels, picked = self._table, self._search, self._binned.panels, self._picked
-
-        def at_edges(lane: int) -> None:
-            first_panel, last_panel, first, last = self._lanes[lane]
-            if by_column:
-                histogram.fill_allowed(table.columns, table.codes, picked, tree, found, first, last)
-            else:
-                histogram.fill(
-                    table.columns, self._origins, panels, picked, tree, self._queues.jobs, found.cells, self._usual,
-                    first_panel, last_panel,
-                )  # fmt: skip
-            search.scan_edges(table, tree, found, self._spaces[lane].reals, lane, first, last)
-            if self._any_categorical:
-                categories.scan_categories(table, self._categorical[lane], tree, found, self._spaces[lane], lane)
-
-        self._team.run(at_edges)
-        if self._binned.widest:
-            raw, rows = self._binned.raw, self._rows
-            self._team.run(lambda lane: search.open_bins(table, raw, rows, tree, found, self._spaces[lane], lane))
-        search.choose(table, tree, found)
-        if self._any_categorical:
-            categories.write_sets(table, tree, found, self._spaces[0])
-
-    def split(self, tree: Growing, count: int) -> None:
-        """Route the rows of the `count` chosen nodes to their children, and sum the children."""
-        lanes = self._team.size if count > 1 and self._table.n_rows > _THREAD_ROWS else 1
-
-        def task(lane: int) -> None:
-            partition.split_nodes(
-                self._table, self._binned.raw, self._rows, self._picked, tree, self._queues.chosen, self._sides[lane],
-                self._spare_codes[lane], lane, lanes,
-            )  # fmt: skip
-
-        if lanes == 1:
-            task(0)
-        else:
-            self._team.run(task)
-
-    def scale(self, tree: Growing, leaves: Array, factors: Array, carry: bool) -> int:
+    def scale(self, leaves: Array, factors: Array, carry: bool) -> int:
         """Multiply weights by factors[leaf, channel]. Return how many rows changed, or -1 if the root was resummed."""
-        rows = self._rows
+        rows, tree = self._rows, self._tree
         if (
             carry
             and (n := reweight.carry(rows, self._picked, tree, leaves, factors, self._carry_state, self._usual)) >= 0
         ):
             return n
         factors = factors / (tree.sums[leaves, : self._channels] * factors).sum()
-        leaf = self.leaves(tree, leaves)
+        leaf = self.leaves(leaves)
         if self._form == CLASSES:
-            weights = rows.weights[:, 0] * rows.scale[rows.channel]
-            weights *= factors[leaf, rows.channel]
+            weights = rows.weights[:, 0]
+            weights *= (factors * rows.scale)[leaf, rows.channel]
         else:
             weights = (rows.weights * rows.scale * factors[leaf]).reshape(len(leaf), -1, 2).sum(axis=2)
-        self.set_rows(tree, np.maximum(weights, reweight.FLOOR, out=weights), None, None)
+        self.set_rows(np.maximum(weights, reweight.FLOOR, out=weights), None, None)
         return -1
 
-    def leaves(self, tree: Growing, leaves: Array) -> Array:
+    def leaves(self, leaves: Array) -> Array:
         """For every row, the position in `leaves` of the node that it ends in."""
-        out = np.full(self._table.n_rows, -1, np.int32)
+        tree, out = self._tree, np.empty(self._n, np.int32)
+        if self._sample is not None:
+            out.fill(-1)
         reweight.write_leaves(self._rows.order, tree.work, leaves, out)
         if self._sample is not None:
-            unseen = np.flatnonzero(out < 0)
-            ends, position = np.empty(len(unseen), np.uint32), np.empty(leaves[-1] + 1, np.int32)
+            unseen, nodes = (out < 0).nonzero()[0].astype(np.uint32), tree.nodes[: 2 * len(leaves) - 1]
 
             def task(lane: int) -> None:
-                part = slice(*self._team.share(len(unseen), lane))
-                predict.descend(self._binned.raw, frozen(tree.nodes), frozen(tree.sets), unseen[part], ends[part])
+                find_leaves(
+                    self._binned.raw, nodes, tree.sets, unseen[slice(*self._team.share(len(unseen), lane))], out
+                )
 
-            self._team.run(task, len(unseen) > _THREAD_ROWS)
-            position[leaves] = np.arange(len(leaves))
-            out[unseen] = position[ends]
+            if len(unseen) > _THREAD_ROWS:
+                self._team.run(task)
+            else:
+                find_leaves(self._binned.raw, nodes, tree.sets, unseen, out)
         return out

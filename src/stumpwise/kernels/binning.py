@@ -1,14 +1,28 @@
 """Cutting columns into bins, and writing the matrix as bin codes."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
+from stumpwise.kernels.bundle import Bundle
 from stumpwise.kernels.jit import inline, inner, kernel
 from stumpwise.kernels.layout import CONTINUES, LAST_OF_VALUE, RAGGED, ROW, Array, Bins, Panels, Raw, Record
 from stumpwise.kernels.values import midpoint, sort_items, sort_key, value_at
 
-TILE = 128  # rows handled together, so that a row-major matrix is read from the cache
+TILE = 256  # rows handled together, so that a row-major matrix is read from the cache
+GUIDE = 1024
+GRID = np.dtype([("low", "f8"), ("scale", "f8"), ("span", "i8")])  # span: the most bins that one cell touches
+
+
+@dataclass
+class Coder(Bundle):
+    """What turns values into bin codes. Few rows are not worth guides, which are then empty."""
+
+    columns: Array
+    edges: Array
+    grids: Array
+    guides: Array
 
 
 @kernel
@@ -112,16 +126,59 @@ def cut_sparse(
         columns[j].common = zero
 
 
+@inline
+def _grid_cell(value: float, low: float, scale: float) -> int:
+    """Never falls as the value rises. NaN is in cell 0."""
+    place = (value - low) * scale
+    place = place if place > 0 else 0.0
+    return np.int32(place if place < GUIDE - 1 else GUIDE - 1)  # type: ignore[return-value]
+
+
+@inline
+def _write_guide(edges: Array, guide: Array, grid: Record) -> None:
+    """Lay an even grid over a column, and note for each cell where the search for a value's bin need start."""
+    trim = (len(edges) - 1) // 50
+    grid.low, grid.span, below = edges[trim], 1, 0
+    grid.scale = (GUIDE - 1) / max(edges[max(len(edges) - 2 - trim, 0)] - grid.low, 1e-300)
+    for cell in range(GUIDE):
+        guide[cell] = below
+        while below < len(edges) - 1 and _grid_cell(edges[below], grid.low, grid.scale) <= cell:
+            below += 1
+        grid.span = max(grid.span, below + 1 - guide[cell])
+    for cell in range(GUIDE):
+        guide[cell] = min(guide[cell], len(edges) - grid.span)
+
+
 @kernel
-def encode(raw: Raw, columns: Array, edges: Array, codes: Array, start: int, stop: int, space: Array) -> None:
-    """Write the bin codes of rows start:stop, and count each column's missing values into space[2]."""
-    values, places, missing = space[0].view(np.float64), space[1], space[2]
+def encode(raw: Raw, coder: Coder, codes: Array, start: int, stop: int, space: Array) -> None:
+    """Write the bin codes of rows start:stop, and count each column's missing values into space[2].
+
+    With no rows, write the guides instead.
+    """
+    values, places, missing, columns, guided = (
+        space[0].view(np.float64),
+        space[1],
+        space[2],
+        coder.columns,
+        len(coder.grids),
+    )
+    for j in range(guided if start == stop == 0 else 0):
+        _write_guide(coder.edges[columns[j].first :][: max(1, columns[j].bins)], coder.guides[j], coder.grids[j])
     for first_row in range(start, stop, TILE):
         count = min(TILE, stop - first_row)
         for j in range(len(columns) - 1):
-            own, length, out = edges[columns[j].first :], columns[j].bins, codes[j, first_row:]
+            own, length, out = coder.edges[columns[j].first :], columns[j].bins, codes[j, first_row:]
             for i in range(count):
                 values[i], places[i] = value_at(raw, first_row + i, j), 0
+            if guided:
+                guide, low, scale, length = (
+                    coder.guides[j],
+                    coder.grids[j].low,
+                    coder.grids[j].scale,
+                    coder.grids[j].span,
+                )
+                for i in range(count):
+                    places[i] = guide[np.uint32(_grid_cell(values[i], low, scale))]
             while length > 1:  # one level of every row's binary search at a time, so that the searches overlap
                 half = length >> 1
                 middle = own[half - 1 :]

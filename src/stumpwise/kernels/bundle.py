@@ -20,44 +20,61 @@ from numba.np.arrayobj import populate_array
 _WORDS = 4  # for each field: an address and up to three lengths, or one integer
 _I64 = ir.IntType(64)
 
-Layout = tuple[tuple[str, np.dtype | None, int], ...]  # each field's name, dtype (None for an integer) and dimensions
+Layout = tuple[tuple[str, Any], ...]  # each field's name and Numba type
 
 
 class Bundle:
-    """The base of dataclasses whose fields are integers and C-contiguous arrays.
+    """The base of dataclasses whose fields are integers, C-contiguous arrays and other bundles.
 
-    A field may be given a new array of the same dtype and dimensions, but not while a kernel is using the bundle.
+    A field may be given a new value of the same type, but not while a kernel is using the bundle.
     """
 
+    address: int
+    _numba_type_: Any
+
     def __post_init__(self) -> None:
-        values = dict(vars(self))
-        layout = tuple((name, getattr(value, "dtype", None), np.ndim(value)) for name, value in values.items())
-        table = np.zeros((len(layout), _WORDS), np.int64)
-        vars(self).update(_table=table, _address=table.ctypes.data, _numba_type_=_type_of(layout))
-        for name, value in values.items():
-            setattr(self, name, value)
+        values = vars(self)
+        kind = _bundle_type(tuple((name, _field_type(value)) for name, value in values.items()))
+        table = np.array([_words(value) for value in values.values()], np.int64)
+        values.update(_table=table, address=table.ctypes.data, _numba_type_=kind)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if kind := vars(self).get("_numba_type_"):
-            place, dtype, ndim = kind.fields[name]
-            if dtype is not None and (value.dtype != dtype or value.ndim != ndim or not value.flags.c_contiguous):
-                raise TypeError(f"{name} must be a contiguous {ndim}-dimensional array of {dtype}")
-            words = (value,) if dtype is None else (value.ctypes.data, *value.shape)
-            vars(self)["_table"][place, : ndim + 1] = words
+            if value is vars(self)[name]:
+                return
+            place, expected = kind.fields[name]
+            if _field_type(value) is not expected:
+                raise TypeError(f"{name} must be of type {expected}")
+            vars(self)["_table"][place] = _words(value)
         vars(self)[name] = value
+
+
+@functools.cache
+def _array_type(dtype: np.dtype, ndim: int) -> Any:
+    return types.Array(from_dtype(dtype), ndim, "C")
+
+
+def _field_type(value: Any) -> Any:
+    if not isinstance(value, np.ndarray):
+        return value._numba_type_ if isinstance(value, Bundle) else types.int64
+    if not value.flags.c_contiguous:
+        raise TypeError("a bundle's arrays must be contiguous")
+    return _array_type(value.dtype, value.ndim)
+
+
+def _words(value: Any) -> tuple[int, ...]:
+    if isinstance(value, np.ndarray):
+        return (value.ctypes.data, *value.shape, 0, 0)[:_WORDS]
+    return (value.address if isinstance(value, Bundle) else value, 0, 0, 0)
 
 
 class _BundleType(types.Type):
     def __init__(self, layout: Layout) -> None:
-        self.fields = {name: (place, dtype, ndim) for place, (name, dtype, ndim) in enumerate(layout)}
+        self.fields = {name: (place, kind) for place, (name, kind) in enumerate(layout)}
         super().__init__(f"Bundle{hashlib.sha256(repr(layout).encode()).hexdigest()[:12]}")
 
-    def field_type(self, name: str) -> Any:
-        _, dtype, ndim = self.fields[name]
-        return types.int64 if dtype is None else types.Array(from_dtype(dtype), ndim, "C")
 
-
-_type_of = functools.cache(_BundleType)
+_bundle_type = functools.cache(_BundleType)
 
 
 @register_model(_BundleType)
@@ -68,7 +85,7 @@ class _Pointer(models.PrimitiveModel):
 
 @unbox(_BundleType)
 def _unbox(kind: _BundleType, bundle: Any, c: Any) -> NativeValue:
-    address = c.pyapi.object_getattr_string(bundle, "_address")
+    address = c.pyapi.object_getattr_string(bundle, "address")
     pointer = c.builder.bitcast(c.pyapi.long_as_voidptr(address), _I64.as_pointer())
     c.pyapi.decref(address)
     return NativeValue(pointer)
@@ -79,23 +96,28 @@ class _Fields(AttributeTemplate):
     key = _BundleType
 
     def generic_resolve(self, kind: _BundleType, name: str) -> Any:
-        return kind.field_type(name)
+        return kind.fields[name][1]
 
 
 @lower_getattr_generic(_BundleType)
 def _read_field(context: Any, builder: Any, kind: _BundleType, table: Any, name: str) -> Any:
-    place, dtype, ndim = kind.fields[name]
+    place, field = kind.fields[name]
 
     def word(offset: int, of_type: Any = _I64) -> Any:
-        loaded = builder.load(builder.bitcast(cgutils.gep(builder, table, place * _WORDS + offset), of_type.as_pointer()))
+        loaded = builder.load(
+            builder.bitcast(cgutils.gep(builder, table, place * _WORDS + offset), of_type.as_pointer())
+        )
         loaded.set_metadata("invariant.load", builder.module.add_metadata([]))  # so that loops need not read it again
         return loaded
 
-    if dtype is None:
-        return word(0)
-    array = context.make_array(kind.field_type(name))(context, builder)
-    shape, strides = [word(1 + axis) for axis in range(ndim)], [_I64(dtype.itemsize)]
+    if not isinstance(field, types.Array):
+        return word(0, context.get_value_type(field))
+    array, size = (
+        context.make_array(field)(context, builder),
+        context.get_abi_sizeof(context.get_data_type(field.dtype)),
+    )
+    shape, strides = [word(1 + axis) for axis in range(field.ndim)], [_I64(size)]
     for length in shape[:0:-1]:
         strides.insert(0, builder.mul(strides[0], length))
-    populate_array(array, word(0, array.data.type), shape, strides, dtype.itemsize, None)
+    populate_array(array, word(0, array.data.type), shape, strides, size, None)
     return array._getvalue()

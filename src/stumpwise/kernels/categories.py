@@ -8,10 +8,23 @@ import numpy as np
 
 from stumpwise.kernels.gains import REALS, evaluate
 from stumpwise.kernels.jit import inline, inner, kernel
-from stumpwise.kernels.layout import CONTINUES, PAIRS, TARGETS, TINY, Array, Bins, Growing, Record, Scratch, Search
+from stumpwise.kernels.layout import (
+    CONTINUES,
+    PAIRS,
+    TARGETS,
+    TINY,
+    Array,
+    Bins,
+    Growing,
+    Lane,
+    Record,
+    Scratch,
+    Search,
+)
 from stumpwise.kernels.values import sort_items, sort_key
 
 ORDERS = 8
+SCAN, WRITE = 0, 1
 
 
 @inline
@@ -55,8 +68,8 @@ def _leading_channels(total: Array, node: Record, spec: Record, out: Array) -> i
     return 1 if count == 2 and spec.form != PAIRS else min(count, ORDERS)
 
 
-@kernel
-def scan_categories(table: Bins, which: Array, tree: Growing, search: Search, space: Scratch, lane: int) -> None:
+@inline
+def _scan(table: Bins, which: Array, tree: Growing, search: Search, space: Scratch, lane: int) -> None:
     """Find the best set in each of the columns `which`. Its place is its order's channel and its size."""
     spec, steps, flags, channels = tree.spec[0], space.items[5], space.flags[len(space.flags) // 2 :], space.items[6]
     for b in range(spec.n_batch):
@@ -91,8 +104,8 @@ def scan_categories(table: Bins, which: Array, tree: Growing, search: Search, sp
             search.peaks[0, lane, b] = max(search.peaks[0, lane, b], best)
 
 
-@kernel
-def write_sets(table: Bins, tree: Growing, search: Search, space: Scratch) -> None:
+@inline
+def _write_sets(table: Bins, tree: Growing, search: Search, space: Scratch) -> None:
     """Write the set of each node whose best split is on categories. Categories it never saw go where missing does."""
     spec = tree.spec[0]
     for b in range(spec.n_batch):
@@ -116,3 +129,11 @@ def write_sets(table: Bins, tree: Growing, search: Search, space: Scratch) -> No
             if k != missing_at and (k < size) != node.missing_left:
                 code = np.int64(table.bins[space.items[0, k]].low)
                 bits[code >> 3] ^= 1 << (code & 7)
+
+
+@kernel
+def find_sets(lane: Lane, task: int) -> None:
+    if task == SCAN:
+        _scan(lane.table, lane.categorical, lane.tree, lane.search, lane.space, lane.number)
+    else:
+        _write_sets(lane.table, lane.tree, lane.search, lane.space)

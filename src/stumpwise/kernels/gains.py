@@ -22,6 +22,7 @@ from stumpwise.kernels.layout import (
     Array,
     Record,
 )
+from stumpwise.kernels.machine import multiply_add
 
 REALS = 8  # rows of Scratch.reals that this file uses
 
@@ -33,7 +34,8 @@ def _running_sums(
     sum_a = sum_b = 0.0
     for t in range(len(steps)):
         at, keep = np.uint64(steps[t] * width), np.float64(flags[t] & CONTINUES)
-        sum_a, sum_b = sum_a * keep + cells[at + np.uint64(a)], sum_b * keep + cells[at + np.uint64(b)]
+        sum_a = multiply_add(sum_a, keep, cells[at + np.uint64(a)])
+        sum_b = multiply_add(sum_b, keep, cells[at + np.uint64(b)])
         out_a[t], out_b[t] = sum_a * unit, sum_b * unit
 
 
@@ -45,7 +47,7 @@ def _running_weight(cells: Array, spec: Record, steps: Array, flags: Array, unit
         for pair in range(spec.channels >> 1):
             even, odd = even + cell[2 * pair], odd + cell[2 * pair + 1]
         last = cell[spec.channels - 1] if spec.channels & 1 else 0.0
-        running = running * (flags[t] & CONTINUES) + (even + odd + last)
+        running = multiply_add(running, flags[t] & CONTINUES, even + odd + last)
         out[t] = running * unit
 
 
@@ -121,6 +123,7 @@ def _class_gains(
     n, weight, rest, most_left, most_right = len(gains), reals[0], reals[3], reals[4], reals[5]
     _running_weight(cells, spec, steps, flags, unit, weight)
     most, ready = 0.0, -1
+    squares = spec.criterion == GINI and not len(bounds)  # then the terms share a denominator
     for k in range(spec.channels):
         if total[k] == 0:
             continue
@@ -136,9 +139,15 @@ def _class_gains(
                 most_right[t] = max(most_right[t] if most else 0.0, share - own[t])
             most = max(most, share)
             continue
+        if squares:
+            for t in range(n):
+                gains[t] += (own[t] - share * weight[t]) ** 2
+            continue
         for t in range(n):
             rest[t] = weight[t] - own[t]
         _add_term(own, rest, share, 1 - share, spec.criterion, 1.0, reals, gains, bounds)
+    for t in range(n if squares else 0):
+        gains[t] /= max(weight[t] * (1 - weight[t]), TINY)
     if spec.criterion == ERROR:
         for t in range(n):
             gains[t] = most_left[t] + most_right[t] - most

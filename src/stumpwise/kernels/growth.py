@@ -3,7 +3,7 @@
 import numpy as np
 
 from stumpwise.kernels.draws import uniform
-from stumpwise.kernels.jit import inline, inner, kernel
+from stumpwise.kernels.jit import inline, inner
 from stumpwise.kernels.layout import PAIRS, TARGETS, TINY, Array, Growing, Queues, Record
 
 
@@ -49,8 +49,8 @@ def _claim(spec: Record, free: Array, work: Record) -> None:
     work.slot = free[spec.n_free]
 
 
-@kernel
-def plant(tree: Growing, queues: Queues, changed: int) -> int:
+@inner
+def plant(tree: Growing, queues: Queues, changed: int) -> None:
     """Start a tree from its summed root. Its histogram is carried over if `changed` counts the rows that changed."""
     spec, root, work = tree.spec[0], tree.nodes[0], tree.work[0]
     _make_leaf(root)
@@ -60,7 +60,6 @@ def plant(tree: Growing, queues: Queues, changed: int) -> int:
         queues.free[k] = len(queues.free) - k
     _add_job(spec, queues.jobs, 0, 0, changed if changed >= 0 else work.stop).carried = changed >= 0
     queues.batch[0], spec.n_batch = 0, _can_split(spec, root, work, tree.sums[0])
-    return spec.n_batch
 
 
 @inline
@@ -74,7 +73,7 @@ def _best_pending(tree: Growing, pending: Array) -> int:
     return best
 
 
-@kernel
+@inner
 def select_splits(tree: Growing, queues: Queues) -> int:
     """Queue the batch's splits, take the next ones to make, and number their children. Return how many."""
     spec, most = tree.spec[0], len(queues.chosen)
@@ -129,7 +128,7 @@ def _queue_children(spec: Record, tree: Growing, queues: Queues, index: int) -> 
         spec.n_batch += wanted
 
 
-@kernel
+@inner
 def queue_children(tree: Growing, queues: Queues) -> int:
     """Make a batch of the new children that can be split, and plan their histograms. Return its size."""
     spec = tree.spec[0]
@@ -159,12 +158,21 @@ def queue_children(tree: Growing, queues: Queues) -> int:
     return spec.n_batch
 
 
-@kernel
-def allow_columns(tree: Growing, batch: Array, usable: Array, wanted: int, seed: int, allowed: Array) -> None:
-    """Draw `wanted` of the usable columns for each node of the batch (Knuth's selection sampling)."""
-    for b in range(tree.spec[0].n_batch):
-        left, work = wanted, tree.work[batch[b]]
+@inner
+def allow_columns(tree: Growing, queues: Queues, seed: int, allowed: Array) -> None:
+    """Draw some of the usable columns for each node of the batch (Knuth's selection sampling), if that is asked for."""
+    spec, usable = tree.spec[0], queues.usable
+    for b in range(spec.n_batch if spec.n_columns else 0):
+        left, work = spec.n_columns, tree.work[queues.batch[b]]
         stream = np.int64(work.start * 1_000_003 + work.stop)  # names the node however the tree is numbered
         for k in range(len(usable)):
             allowed[b, usable[k]] = uniform(seed, stream, k) * (len(usable) - k) < left
             left -= allowed[b, usable[k]]
+
+
+@inner
+def list_leaves(tree: Growing) -> None:
+    count = 0
+    for index in range(tree.spec[0].n_nodes):
+        tree.leaves[count] = index
+        count += tree.nodes[index].column < 0

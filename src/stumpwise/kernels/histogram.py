@@ -3,10 +3,13 @@
 import numpy as np
 
 from stumpwise.kernels.jit import inline, inner, kernel
-from stumpwise.kernels.layout import TARGETS, Array, Growing, Panels, Picked, Record, Search
+from stumpwise.kernels.layout import TARGETS, Array, Lane, Record
 from stumpwise.kernels.machine import add_four, add_two, prefetch
 
-_AHEAD = 16  # rows; enough to hide a trip to memory
+PANEL_COLUMNS = 8  # two-class histograms of this many fill the fastest cache
+GRID_CELLS = 260  # for each column: every byte, and a little more so that columns do not share cache sets
+_GRID_ROWS = 600
+_AHEAD = 24  # rows; enough to hide a trip to memory
 
 
 @inline
@@ -26,19 +29,23 @@ def _add_values(cells: Array, at: int, values: Array, start: int, count: int) ->
 
 @inner
 def _add_rows(
-    cells: Array, width: int, origins: Array, panels: Panels, p: int, rows: Array, values: Array, count: int,
-    channel: Array,
-) -> None:  # fmt: skip
+    cells: Array, width: int, lane: Lane, p: int, rows: Array, values: Array, count: int, channel: Array
+) -> None:
     """Add `count` values of each row to its cell in every column of panel p, starting at its channel if it has one."""
-    n, shifted = len(rows), len(channel) > 0
+    n, shifted, panels = len(rows), len(channel) > 0, lane.panels
     if len(panels.indptr):
         indptr = panels.indptr[p]
         for k in range(n):
             shift, own = channel[k] if shifted else 0, panels.cells[indptr[rows[k]] : indptr[rows[k] + 1]]
+            if count == 1:
+                value = values[k]
+                for e in range(len(own)):
+                    cells[np.uint64(own[e] * width + shift)] += value
+                continue
             for e in range(len(own)):
-                _add_values(cells, own[e] * width + shift, values, k * count, count)
+                _add_values(cells, own[e] * width, values, k * count, count)
         return
-    codes = panels.codes[p]
+    codes, origins = panels.codes[p], lane.origins[panels.first[p] : panels.first[p + 1]]
     for k in range(n):
         prefetch(codes, rows[min(k + _AHEAD, n - 1)] * codes.shape[1])
         own = codes[rows[k]]
@@ -52,13 +59,49 @@ def _add_rows(
 
 
 @inline
+def _add_to_grid(
+    grid: Array, width: int, codes: Array, n_columns: int, rows: Array, values: Array, count: int, channel: Array
+) -> None:
+    for k in range(len(rows)):
+        prefetch(codes, rows[min(k + _AHEAD, len(rows) - 1)] * codes.shape[1])
+        own, shift, value = codes[rows[k]], channel[k] if count == 1 else 0, values[k * count]
+        for j in range(PANEL_COLUMNS):
+            if j == n_columns:
+                break
+            at = np.uint64((j * GRID_CELLS + own[j]) * width + shift)
+            if count == 1:
+                grid[at] += value
+            else:
+                _add_values(grid, at, values, k * count, count)
+
+
+@inner
+def _add_many_rows(
+    cells: Array, width: int, lane: Lane, p: int, rows: Array, values: Array, count: int, channel: Array
+) -> None:
+    """The same in half the time, through a grid whose shape the compiler knows. Cells are two or four wide."""
+    first, grid, codes = lane.panels.first[p], lane.space.grid, lane.panels.codes[p]
+    n_columns = lane.panels.first[p + 1] - first
+    if count == 1:
+        _add_to_grid(grid, 2, codes, n_columns, rows, values, 1, channel)
+    elif count == 2:
+        _add_to_grid(grid, 2, codes, n_columns, rows, values, 2, channel)
+    else:
+        _add_to_grid(grid, 4, codes, n_columns, rows, values, 4, channel)
+    for j in range(n_columns):
+        out, part = cells[lane.origins[first + j] : lane.origins[first + j + 1]], grid[j * GRID_CELLS * width :]
+        for k in range(len(out)):
+            out[k], part[k] = out[k] + part[k], 0.0
+
+
+@inline
 def _start(cells: Array, job: Record, factors: Array) -> None:
     """Clear the cells, or scale them by channel when the histogram is carried over from the last round."""
     if not job.carried:
         for k in range(len(cells)):
             cells[k] = 0.0
         return
-    for start in range(0, len(cells), len(factors)):  # the factors are repeated, to make long vector loops
+    for start in range(0, len(cells), len(factors)):
         part = cells[start : start + len(factors)]
         for k in range(len(part)):
             part[k] *= factors[k]
@@ -77,24 +120,25 @@ def _fill_common(cells: Array, width: int, columns: Array, total: Array) -> None
 
 
 @kernel
-def fill(
-    columns: Array, origins: Array, panels: Panels, picked: Picked, tree: Growing, jobs: Array, slots: Array,
-    factors: Array, first_panel: int, last_panel: int,
-) -> None:  # fmt: skip
-    """Do every job for some panels. One thread adds all of a cell's rows, so threads never change a sum."""
+def fill(lane: Lane, _: int) -> None:
+    """Do every job for the lane's panels. One thread adds all of a cell's rows, so threads never change a sum."""
+    columns, panels, picked, tree, slots = lane.table.columns, lane.panels, lane.picked, lane.tree, lane.search.cells
     spec, count = tree.spec[0], picked.values.shape[1]
     width, values = spec.width, picked.values.reshape(-1)
     for index in range(spec.n_jobs):
-        job = jobs[index]
+        job = lane.queues.jobs[index]
         cells, rows = slots[tree.work[job.node].slot], picked.rows[job.start : job.stop]
-        for p in range(first_panel, last_panel):
+        own, channel = values[job.start * count :], picked.channel[job.start : job.stop]
+        for p in range(lane.first_panel, lane.last_panel):
             first, last = panels.first[p], panels.first[p + 1]
-            low, high = columns[first].first * width, columns[last].first * width
-            _start(cells[low:high], job, factors)
-            own, channel = origins[first:last], picked.channel[job.start : job.stop]
-            _add_rows(cells, width, own, panels, p, rows, values[job.start * count :], count, channel)
+            low, high = lane.origins[first], lane.origins[last]
+            _start(cells[low:high], job, lane.factors)
+            if len(lane.space.grid) and len(rows) >= _GRID_ROWS:
+                _add_many_rows(cells, width, lane, p, rows, own, count, channel)
+            else:
+                _add_rows(cells, width, lane, p, rows, own, count, channel)
             if spec.min_leaf > 1 and spec.form != TARGETS and not job.carried:
-                _add_rows(cells[width - 1 :], width, own, panels, p, rows, picked.copies[job.start :], 1, channel[:0])
+                _add_rows(cells[width - 1 :], width, lane, p, rows, picked.copies[job.start :], 1, channel[:0])
             if len(panels.indptr):
                 _fill_common(cells, width, columns[first : last + 1], tree.sums[job.node])
             if job.sibling >= 0:
@@ -105,17 +149,16 @@ def fill(
 
 
 @kernel
-def fill_allowed(
-    columns: Array, codes: Array, picked: Picked, tree: Growing, search: Search, first: int, last: int
-) -> None:
-    """Make each node's histograms for its allowed columns alone, among columns first:last."""
+def fill_allowed(lane: Lane, _: int) -> None:
+    """Make each node's histograms for its allowed columns alone."""
+    columns, codes, picked, tree, search = lane.table.columns, lane.table.codes, lane.picked, lane.tree, lane.search
     spec, count = tree.spec[0], picked.values.shape[1]
     width, values, shifted = spec.width, picked.values.reshape(-1), len(picked.channel) > 0
     for b in range(spec.n_batch):
         work = tree.work[search.batch[b]]
         rows, channel = picked.rows[work.start : work.stop], picked.channel[work.start :]
         own, copies = values[work.start * count :], picked.copies[work.start :]
-        for j in range(first, last):
+        for j in range(lane.first, lane.last):
             if not search.allowed[b, j]:
                 continue
             cells, code = search.cells[work.slot, columns[j].first * width : columns[j + 1].first * width], codes[j]

@@ -39,10 +39,12 @@ class _Cache(FunctionCache):
         return super()._index_key(sig, codegen), _source_digest(), config.BOUNDSCHECK
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        compiled = super().load_overload(sig, target_context)
-        if compiled is None:
-            _announce()
-        return compiled
+        # Numba first imports its whole compiler, for 0.3 s. Finished kernels need none of it.
+        with self._guard_against_spurious_io_errors():
+            if (compiled := self._load_overload(sig, target_context)) is not None:
+                return compiled
+        _announce()
+        return None
 
 
 class _Whole(JITCodeLibrary):
@@ -140,3 +142,10 @@ def inner(function: Callable[..., Any], forceinline: bool = False) -> Any:
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a short function into the kernels that call it."""
     return inner(function, forceinline=True)
+
+
+@functools.cache
+def stage_address(stage: Any, bundle_type: Any) -> int:
+    """Where a kernel that takes a bundle and an integer starts. Called by address, it is compiled only if needed."""
+    result = stage.get_compile_result(types.none(bundle_type, types.int64))
+    return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)

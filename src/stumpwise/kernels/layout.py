@@ -1,6 +1,6 @@
 """The records and bundles of arrays that kernels work on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -85,6 +85,7 @@ SPEC = _record(
     exact="?",
     subtract="?",  # a histogram may be found as its parent's less its sibling's
     hold_rows="i8",  # a node with fewer rows is not worth keeping a histogram for
+    n_columns="i8",  # to draw for each node; 0 for all
     n_nodes="i8",
     n_batch="i8",
     n_jobs="i8",
@@ -106,6 +107,9 @@ class Raw(NamedTuple):
     column_step: int
     indptr: Array  # empty unless the matrix is CSR
     indices: Array
+
+
+Values = make_dataclass("Values", Raw._fields, bases=(Bundle,))  # the same, for as long as a fit lasts
 
 
 @dataclass
@@ -164,6 +168,7 @@ class Growing(Bundle):
     work: Array
     sums: Array  # (nodes, width)
     sets: Array  # (nodes, bytes): a bit for each category that goes left
+    leaves: Array  # of the finished tree
 
 
 @dataclass
@@ -175,6 +180,7 @@ class Queues(Bundle):
     pending: Array  # with a split found but not made
     chosen: Array  # being split
     free: Array  # histogram slots
+    usable: Array  # the columns to draw from
 
 
 @dataclass
@@ -200,3 +206,30 @@ class Scratch(Bundle):
     cells: Array
     flags: Array
     spill: int  # its own stretch of Bins.members
+    grid: Array  # a panel's histogram, with the same room for every column
+    sides: Array
+    codes: Array  # of one sparse column
+
+
+@dataclass
+class Lane(Bundle):
+    """All that one thread's share of a stage needs."""
+
+    table: Bins
+    raw: Any
+    panels: Panels
+    rows: Rows
+    picked: Picked
+    tree: Growing
+    queues: Queues
+    search: Search
+    space: Scratch
+    origins: Array  # where each column starts in a histogram
+    factors: Array  # by which a carried histogram is scaled, repeated to make long vector loops
+    categorical: Array  # among its columns
+    number: int
+    count: int
+    first_panel: int
+    last_panel: int
+    first: int  # column
+    last: int

@@ -94,3 +94,26 @@ def atomic_load(typing: Any, array: Any, index: Any) -> Any:
         return builder.load_atomic(_address(context, builder, signature, arguments, 0), "acquire", 8)
 
     return types.int64(array, index), generate
+
+
+@intrinsic
+def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, in one instruction where the processor has it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        declared = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 3)
+        return builder.call(cgutils.get_or_insert_function(builder.module, declared, "llvm.fmuladd.f64"), arguments)
+
+    return types.float64(types.float64, types.float64, types.float64), generate
+
+
+@intrinsic
+def call_stage(typing: Any, address: Any, bundle: Any, argument: Any) -> Any:
+    """Call the kernel at an address with a bundle's address and an integer. Return whether it raised."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kinds = (types.int64, types.int64)
+        function = builder.inttoptr(arguments[0], context.call_conv.get_function_type(types.none, kinds).as_pointer())
+        return context.call_conv.call_function(builder, function, types.none, kinds, arguments[1:])[0].is_error
+
+    return types.boolean(types.int64, types.int64, types.int64), generate

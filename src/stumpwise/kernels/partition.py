@@ -3,9 +3,10 @@
 import numpy as np
 
 from stumpwise.kernels.jit import inline, inner, kernel
-from stumpwise.kernels.layout import ROW, TARGETS, Array, Bins, Growing, Picked, Raw, Record, Rows
+from stumpwise.kernels.layout import ROW, TARGETS, Array, Bins, Growing, Lane, Picked, Raw, Record, Rows
 from stumpwise.kernels.values import in_set, midpoint, select_rows, value_at
 
+ROOT, SPLIT = 0, 1
 _COMPARE = 2  # a bin's side, where the threshold lies inside it
 _CANCELLED = 1e-3  # a sum found by subtraction is not trusted below this share of what it was taken from
 _STALE = 1e-3  # nor is a histogram below this share of its reference weight
@@ -13,24 +14,22 @@ _STALE = 1e-3  # nor is a histogram below this share of its reference weight
 
 @inline
 def _pick_targets(rows: Rows, picked: Picked, node: Record, work: Record, sums: Array) -> None:
-    own, values = rows.order[work.start : work.stop], picked.values[work.start :]
+    own, values, targets = rows.order[work.start : work.stop], picked.values[work.start :], rows.targets
     origin = low = high = rows.targets[own[0]]  # sums about one of the targets keep a small variance accurate
-    weight = first = second = count = 0.0
+    weight = first = second = size = count = 0.0
     for k in range(len(own)):
-        w, y = rows.weights[own[k], 0], rows.targets[own[k]]
+        w, y = rows.weights[own[k], 0], targets[own[k]]
         copies = rows.copies[own[k]] if len(rows.copies) else 1.0
         values[k, 0], values[k, 1] = w, w * y
         if len(sums) > 2:
-            values[k, 2], values[k, 3] = w * abs(y), copies
-        weight, count, low, high = weight + w, count + copies, min(low, y), max(high, y)
+            values[k, 2], values[k, 3], size = w * abs(y), copies, size + w * abs(y)
+        weight, count, low, high = weight + w, count + copies, y if y < low else low, y if y > high else high
         first, second = first + w * (y - origin), second + w * (y - origin) ** 2
     work.mean, work.variance = origin + first / weight, max(second / weight - (first / weight) ** 2, 0.0)
     work.reach, node.weight, node.rows = max(high - work.mean, work.mean - low), weight, count
     sums[0], sums[1] = weight, weight * work.mean
     if len(sums) > 2:
-        sums[2], sums[3] = 0.0, count
-        for k in range(len(own)):
-            sums[2] += values[k, 2]
+        sums[2], sums[3] = size, count
 
 
 @inline
@@ -80,11 +79,6 @@ def _pick(rows: Rows, picked: Picked, spec: Record, node: Record, work: Record, 
     else:
         _pick_weights(rows, picked, spec, node, work, sums)
     work.reference = node.weight
-
-
-@kernel
-def pick_node(rows: Rows, picked: Picked, tree: Growing, index: int) -> None:
-    _pick(rows, picked, tree.spec[0], tree.nodes[index], tree.work[index], tree.sums[index])
 
 
 @inline
@@ -227,14 +221,17 @@ def _sum_children(rows: Rows, picked: Picked, tree: Growing, index: int, small: 
 
 
 @kernel
-def split_nodes(
-    table: Bins, raw: Raw, rows: Rows, picked: Picked, tree: Growing, chosen: Array, sides: Array, spare_codes: Array,
-    lane: int, lanes: int,
-) -> None:  # fmt: skip
-    """Split this lane's share of the chosen nodes."""
-    spec = tree.spec[0]
-    for turn in range(lane, spec.n_chosen, lanes):
-        index = chosen[turn]
+def route(lane: Lane, task: int) -> None:
+    """Sum the root, or split this lane's share of the chosen nodes."""
+    table, raw, rows, picked, tree = lane.table, lane.raw, lane.rows, lane.picked, lane.tree
+    spec, sides, spare_codes = tree.spec[0], lane.space.sides, lane.space.codes
+    if task == ROOT:
+        for row in range(0 if tree.work[0].listed else len(rows.order)):
+            rows.order[row] = row
+        _pick(rows, picked, spec, tree.nodes[0], tree.work[0], tree.sums[0])
+        return
+    for turn in range(lane.number, spec.n_chosen, lane.count):
+        index = lane.queues.chosen[turn]
         node, work = tree.nodes[index], tree.work[index]
         column, own, everyone = table.columns[node.column], rows.order[work.start : work.stop], not work.listed
         codes = table.codes[node.column] if len(table.codes) else spare_codes

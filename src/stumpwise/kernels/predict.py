@@ -54,21 +54,23 @@ def _goes_right(value: float, threshold: float, category_set: int, missing_right
 def _sweep(tests: Array, sets: Array, tile: Array, at: Array) -> None:
     for index in range(len(tests)):
         test, here = tests[index], np.uint32(index)
-        values, threshold, left, right = tile[test.place], test.threshold, test.left, np.uint32(test.left + 1)
-        if left == here:
+        values, threshold, none = tile[test.place], test.threshold, np.uint32(0)
+        left, right = np.uint32(test.left - here), np.uint32(test.left + 1 - here)
+        if left == 0:
             continue
+        # Rows move by addition, since a conditional store compiles to an instruction that some processors do slowly.
         if test.category_set >= 0:
             for i in range(len(at)):
-                child = right if _goes_right(values[i], 0.0, test.category_set, test.missing_right, sets) else left
-                at[i] = child if at[i] == here else at[i]
+                step = right if _goes_right(values[i], 0.0, test.category_set, test.missing_right, sets) else left
+                at[i] += step if at[i] == here else none
         elif test.missing_right:
             for i in range(len(at)):
-                child = left if values[i] <= threshold else right
-                at[i] = child if at[i] == here else at[i]
+                step = left if values[i] <= threshold else right
+                at[i] += step if at[i] == here else none
         else:
             for i in range(len(at)):
-                child = right if values[i] > threshold else left
-                at[i] = child if at[i] == here else at[i]
+                step = right if values[i] > threshold else left
+                at[i] += step if at[i] == here else none
 
 
 @inner
@@ -171,21 +173,35 @@ def add_steps(
 
 
 @kernel
-def descend(raw: Raw, nodes: Array, sets: Array, rows: Array, out: Array) -> None:
-    """Write the node that each of `rows` ends in, for one tree."""
-    for first in range(0, len(rows), 16):
-        part, at, moved = rows[first : first + 16], out[first : first + 16], nodes[0].column >= 0
-        for i in range(len(part)):
-            at[i] = 0
-        while moved:
-            moved = False
-            for i in range(len(part)):
-                node = nodes[at[i]]
-                value = value_at(raw, part[i], max(node.column, 0))
-                right = _goes_right(value, node.threshold, node.category_set, not node.missing_left, sets)
-                child = node.left + right
-                at[i] = child if node.column >= 0 else at[i]
-                moved |= nodes[at[i]].column >= 0
+def descend(raw: Raw, nodes: Array, sets: Array, rows: Array, out: Array, space: Array) -> None:
+    """Write out[row], for each of `rows`, as the place among one tree's leaves of the one that it ends in.
+
+    It reorders `rows`. `space` has room for them and two numbers for each node.
+    """
+    ranges, spare, leaf = space[len(rows) :], space[: len(rows)], 0
+    ranges[0], ranges[1] = 0, len(rows)
+    for index in range(len(nodes)):
+        node, own = nodes[index], rows[ranges[2 * index] : ranges[2 * index + 1]]
+        if node.column < 0:
+            for k in range(len(own)):
+                out[own[k]] = leaf
+            leaf += 1
+            continue
+        j, threshold, category_set, missing_right = (
+            node.column,
+            node.threshold,
+            node.category_set,
+            not node.missing_left,
+        )
+        n_left = np.uint64(0)
+        for k in range(len(own)):
+            row = own[n_left] = spare[np.uint64(k) - n_left] = own[k]
+            n_left += np.uint64(not _goes_right(value_at(raw, row, j), threshold, category_set, missing_right, sets))
+        rest, at = own[n_left:], 2 * node.left
+        for k in range(len(rest)):
+            rest[k] = spare[k]
+        ranges[at], ranges[at + 3] = ranges[2 * index], ranges[2 * index + 1]
+        ranges[at + 1] = ranges[at + 2] = ranges[at] + n_left
 
 
 @kernel

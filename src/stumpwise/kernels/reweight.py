@@ -3,7 +3,7 @@
 import numpy as np
 
 from stumpwise.kernels.jit import inline, kernel
-from stumpwise.kernels.layout import Array, Growing, Picked, Rows
+from stumpwise.kernels.layout import TINY, Array, Growing, Picked, Rows
 
 FLOOR = 1e-280  # no weight falls to zero or into the slow subnormal floats
 _RANGE = 1e20  # of a channel's scale
@@ -95,3 +95,22 @@ def write_leaves(order: Array, work: Array, leaves: Array, out: Array) -> None:
         own = order[work[leaves[k]].start : work[leaves[k]].stop]
         for i in range(len(own) if work[leaves[k]].listed else 0):
             out[own[i]] = k
+
+
+@kernel
+def majority(seen: Array, sums: Array, labels: Array, exponents: Array) -> float:
+    """Label each leaf by its heaviest class in `seen`, and return the other classes' share of `sums`.
+
+    The exponents are for a vote of 1: that much higher for the wrong classes, and zero on average.
+    """
+    mistaken = right = 0.0
+    for leaf in range(len(seen)):
+        best = 0
+        for c in range(seen.shape[1]):
+            if seen[leaf, c] > seen[leaf, best] * (1 + TINY):  # rounding settles no tie
+                best = c
+        for c in range(seen.shape[1]):
+            exponents[leaf, c] = 1 / seen.shape[1] - (c == best)
+            mistaken += sums[leaf, c] * (c != best)
+        labels[leaf], right = best, right + sums[leaf, best]
+    return mistaken / (mistaken + right)

@@ -5,6 +5,7 @@ import numpy as np
 from stumpwise.kernels.gains import REALS, evaluate
 from stumpwise.kernels.jit import inline, inner, kernel
 from stumpwise.kernels.layout import (
+    CLASSES,
     CONTINUES,
     LAST_OF_VALUE,
     ROW,
@@ -13,6 +14,7 @@ from stumpwise.kernels.layout import (
     Array,
     Bins,
     Growing,
+    Lane,
     Raw,
     Record,
     Rows,
@@ -20,15 +22,26 @@ from stumpwise.kernels.layout import (
     Search,
 )
 from stumpwise.kernels.machine import atomic_add, atomic_load, atomic_swap, prefetch
-from stumpwise.kernels.values import midpoint, select_rows, sort_items, sort_key, value_at
+from stumpwise.kernels.values import midpoint, prefetch_value, select_rows, sort_items, sort_key, value_at
 
+AT_EDGES, INSIDE = 0, 1
+_AHEAD = 24  # rows; enough to hide a trip to memory
+_CHUNK = 16  # rows summed together in a first, coarse look inside a bin
 BLOCK = 512  # steps evaluated together, so that the work space stays in the fastest cache
 _TURN = 32  # threads take turns of this many steps: promising bins sit side by side
 
 
-@kernel
-def scan_edges(table: Bins, tree: Growing, search: Search, reals: Array, lane: int, first: int, last: int) -> None:
-    """Evaluate the splits between bins in columns first:last, for each node of the batch."""
+@inline
+def _scan_edges(lane: Lane) -> None:
+    """Evaluate the splits between bins in the lane's columns, for each node of the batch."""
+    table, tree, search, reals, first, last = (
+        lane.table,
+        lane.tree,
+        lane.search,
+        lane.space.reals,
+        lane.first,
+        lane.last,
+    )
     spec, columns, masked = tree.spec[0], table.columns, len(search.allowed) > 0
     for b in range(spec.n_batch):
         index, best, j = search.batch[b], -1.0, first
@@ -49,7 +62,7 @@ def scan_edges(table: Bins, tree: Growing, search: Search, reals: Array, lane: i
                     gains[t] = -1.0
                 for t in range(len(bounds)):
                     bounds[t] = -1.0
-        search.peaks[0, lane, b], search.peaks[1, lane, b] = best, -1.0
+        search.peaks[0, lane.number, b], search.peaks[1, lane.number, b] = best, -1.0
 
 
 @inline
@@ -79,6 +92,7 @@ def _sorted_members(table: Bins, raw: Raw, own: Array, cell: int, space: Scratch
         count = select_rows(codes, table.n_rows, code, code, code, found)
     keys = space.keys[0]
     for k in range(count):
+        prefetch_value(raw, found[min(k + _AHEAD, count - 1)], j)
         keys[k] = sort_key(value_at(raw, found[k], j))
     sort_items(space.keys, space.items, count)
     start = len(table.members) if few else atomic_add(table.member_start, len(table.bins), count)
@@ -93,35 +107,44 @@ def _sorted_members(table: Bins, raw: Raw, own: Array, cell: int, space: Scratch
 
 
 @inline
-def _add_row(cells: Array, at: int, rows: Rows, spec: Record, row: int) -> None:
-    if spec.form == TARGETS:
-        cells[at] += rows.weights[row, 0]
-        cells[at + 1] += rows.weights[row, 0] * rows.targets[row]
-    elif len(rows.channel):
-        cells[np.uint64(at + rows.channel[row])] += rows.weights[row, 0] * rows.scale[rows.channel[row]]
-    else:
-        for c in range(spec.channels):
-            cells[at + c] += rows.weights[row, c] * rows.scale[c]
-    if spec.min_leaf > 1:
-        cells[at + spec.width - 1] += rows.copies[row] if len(rows.copies) else 1.0
+def _keep_labelled(members: Array, labels: Array, label: int, out: Array) -> int:
+    """Copy to out[1:] the members that carry the label. Return where they end."""
+    stop, flag = np.uint64(1), np.uint32(LAST_OF_VALUE)
+    for k in range(len(members)):
+        prefetch(labels, members[min(k + _AHEAD, len(members) - 1)] & ROW)
+        out[stop] = members[k]
+        stop += np.uint64(labels[members[k] & ROW] == label)
+        out[stop - np.uint64(1)] |= members[k] & flag
+    return np.int64(stop)  # type: ignore[return-value]
 
 
-@inline
-def _spread_out(members: Array, rows: Rows, spec: Record, label: int, cells: Array, examples: Array) -> int:
-    """After cell 0, make one cell for each distinct value among the members that carry the label (-1: all do)."""
-    count, started, width, n = 1, False, spec.width, len(members)
+@inner
+def _spread_out(members: Array, rows: Rows, spec: Record, coarse: bool, cells: Array, examples: Array) -> int:
+    """After cell 0, make a cell for each distinct value among the members, or for each chunk. Return how many."""
+    count, closed, width, n, form, channels = 0, True, spec.width, len(members), spec.form, spec.channels
+    weights, stride, counted = rows.weights.reshape(-1), rows.weights.shape[1], spec.min_leaf > 1
     for k in range(n):
-        row = members[k] & ROW
-        if label < 0:
-            prefetch(rows.weights, (members[min(k + 24, n - 1)] & ROW) * rows.weights.shape[1])
-        if label < 0 or rows.label[row] == label:
-            if not started:
-                for c in range(width):
-                    cells[np.uint64(count * width + c)] = 0.0
-                examples[count], started = row, True
-            _add_row(cells, count * width, rows, spec, row)
-        closed = started & (members[k] >= LAST_OF_VALUE)
-        count, started = count + closed, started & (not closed)
+        row, later = members[k] & ROW, members[min(k + _AHEAD, n - 1)] & ROW
+        prefetch(weights, later * stride)
+        if closed:
+            count += 1
+            examples[count] = row
+            for c in range(width):
+                cells[np.uint64(count * width + c)] = 0.0
+        cell, weight = cells[np.uint64(count * width) :], weights[np.uint64(row * stride)]
+        if form == CLASSES:
+            prefetch(rows.channel, later)
+            cell[rows.channel[row]] += weight * rows.scale[rows.channel[row]]
+        elif form == TARGETS:
+            prefetch(rows.targets, later)
+            target = rows.targets[row]
+            cell[0], cell[1], cell[2] = cell[0] + weight, cell[1] + weight * target, cell[2] + weight * abs(target)
+        else:
+            for c in range(channels):
+                cell[c] += rows.weights[row, c] * rows.scale[c]
+        if counted:
+            cell[width - 1] += rows.copies[row] if len(rows.copies) else 1.0
+        closed = (k + 1) % _CHUNK == 0 if coarse else members[k] >= LAST_OF_VALUE
     return count
 
 
@@ -135,38 +158,63 @@ def _sum_before(table: Bins, cells: Array, width: int, step: int, out: Array) ->
             out[c] += cells[np.uint64(table.steps[step] * width + c)]
 
 
-@kernel
-def open_bins(table: Bins, raw: Raw, rows: Rows, tree: Growing, search: Search, space: Scratch, lane: int) -> None:
+@inline
+def _best_inside(lane: Lane, b: int, step: int, members: Array, floor: float) -> float:
+    """The best gain inside a bin, whose place is noted; or -1 if none comes up to `floor`.
+
+    The bounds of chunks of its rows are far tighter than its own, and settle most bins without a look at each value.
+    """
+    table, tree, space, index = lane.table, lane.tree, lane.space, lane.search.batch[b]
+    spec, node, work, examples = tree.spec[0], tree.nodes[index], tree.work[index], space.items[1]
+    _sum_before(table, lane.search.cells[work.slot], spec.width, step, space.cells)
+    coarse = len(members) > 3 * _CHUNK
+    while True:
+        count = _spread_out(members, lane.rows, spec, coarse, space.cells, examples) + coarse
+        gains, bounds = space.reals[REALS, :count], space.reals[REALS + 1, : count * coarse]
+        steps, flags = space.items[4, :count], space.flags[:count]
+        if count > 1:
+            evaluate(space.cells, steps, flags, tree.sums[index], node, work, spec, space.reals, gains, bounds)
+        peak = -1.0
+        for k in range(1, count):  # the first cell ends at the bin's edge
+            peak = max(peak, max(gains[k], bounds[k]) if coarse else gains[k])
+        if peak < max(floor - 2 * TINY, 0.0):
+            return -1.0
+        if not coarse:
+            break
+        coarse = False
+    k, j = 1, table.bins[table.steps[step]].column
+    while gains[k] < peak - TINY:
+        k += 1
+    lane.search.places[b, step] = midpoint(value_at(lane.raw, examples[k], j), value_at(lane.raw, examples[k + 1], j))
+    return peak
+
+
+@inline
+def _open_bins(lane: Lane) -> None:
     """Replace each bound by the true best gain inside its bin, or by -1 if the bound shows that it cannot win."""
-    spec, lanes, examples = tree.spec[0], search.peaks.shape[1], space.items[1]
-    for b in range(spec.n_batch):
-        index, bounds, floor, best = search.batch[b], search.bounds[b], _peak(search.peaks[0], b), -1.0
-        node, work = tree.nodes[index], tree.work[index]
-        everyone = not work.listed
-        own = rows.order[work.start : work.start if everyone else work.stop]
-        for turn in range((lane + b) % lanes * _TURN, len(bounds), lanes * _TURN):
+    table, search, kept = lane.table, lane.search, lane.space.items[2]
+    for b in range(lane.tree.spec[0].n_batch):
+        work, bounds, floor, best = lane.tree.work[search.batch[b]], search.bounds[b], _peak(search.peaks[0], b), -1.0
+        own = lane.rows.order[work.start : work.stop if work.listed else work.start]
+        for turn in range((lane.number + b) % lane.count * _TURN, len(bounds), lane.count * _TURN):
             for t in range(turn, min(turn + _TURN, len(bounds))):
                 if bounds[np.uint64(t)] < max(floor, 0.0) - 2 * TINY:
                     continue
-                start, stop = _sorted_members(table, raw, own, table.steps[t], space)
+                start, stop = _sorted_members(table, lane.raw, own, table.steps[t], lane.space)
                 members = table.members[start:stop]
-                count = _spread_out(members, rows, spec, -1 if everyone else work.label, space.cells, examples) - 1
-                bounds[t] = -1.0
-                if count < 2:
-                    continue
-                _sum_before(table, search.cells[work.slot], spec.width, t, space.cells)
-                gains, steps, flags = space.reals[REALS, :count], space.items[4, :count], space.flags[:count]
-                evaluate(space.cells, steps, flags, tree.sums[index], node, work, spec, space.reals, gains, gains[:0])
-                peak, k = -1.0, 1  # the first and the last cell end at bin edges
-                for later in range(1, count):
-                    peak = max(peak, gains[later])
-                if peak >= max(floor - 2 * TINY, 0.0):
-                    while gains[k] < peak - TINY:
-                        k += 1
-                    j = table.bins[table.steps[t]].column
-                    search.places[b, t] = midpoint(value_at(raw, examples[k], j), value_at(raw, examples[k + 1], j))
-                    bounds[t], best, floor = peak, max(best, peak), max(floor, peak)
-        search.peaks[1, lane, b] = best
+                if work.listed:
+                    members = kept[1 : _keep_labelled(members, lane.rows.label, work.label, kept)]
+                bounds[t] = _best_inside(lane, b, t, members, floor)
+                best, floor = max(best, bounds[t]), max(floor, bounds[t])
+        search.peaks[1, lane.number, b] = best
+
+
+@kernel
+def scan(lane: Lane, where: int) -> None:
+    if where == AT_EDGES:
+        _scan_edges(lane)
+    else:
+        _open_bins(lane)
 
 
 @inner
@@ -181,7 +229,7 @@ def _column_of(columns: Array, step: int) -> int:
     return low
 
 
-@kernel
+@inner
 def choose(table: Bins, tree: Growing, search: Search) -> None:
     """Give each node the first split that is tied with its best: the lowest column, then the lowest threshold."""
     spec = tree.spec[0]

@@ -5,7 +5,7 @@ from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from stumpwise.kernels.jit import inline, inner
 from stumpwise.kernels.layout import Array, Raw
-from stumpwise.kernels.machine import mask_between
+from stumpwise.kernels.machine import mask_between, prefetch
 
 _SHORT = 24  # insertion sort wins below this
 _DIGIT_BITS = 11
@@ -27,6 +27,15 @@ def value_at(raw: Raw, row: int, column: int) -> float:
         if at == stop or raw.indices[at] != column:
             return 0.0
     return np.float64(raw.singles[at]) if len(raw.singles) else raw.doubles[at]
+
+
+@inline
+def prefetch_value(raw: Raw, row: int, column: int) -> None:
+    at = row * raw.row_step + column * raw.column_step
+    if len(raw.singles):
+        prefetch(raw.singles, at)
+    else:
+        prefetch(raw.doubles, at)
 
 
 @inline

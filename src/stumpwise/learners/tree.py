@@ -7,7 +7,7 @@ import numpy as np
 
 from stumpwise.backends.binned import Binned
 from stumpwise.backends.cpu import CpuRows, Sample
-from stumpwise.kernels import growth, layout
+from stumpwise.kernels import layout
 from stumpwise.kernels.layout import CLASSES, JOB, NODE, PAIRS, SPEC, TARGETS, WORK, Array, Growing, Queues
 from stumpwise.model import Tree, Votes
 from stumpwise.threads import Team
@@ -23,7 +23,6 @@ CRITERIA = {
 }
 _BATCH_BYTES = 1 << 21  # of histograms searched together: about what the cores' own caches hold
 _HELD_BYTES = 1 << 26  # of histograms kept for nodes that wait to be split
-_NODE_BYTES = np.dtype((np.void, NODE.itemsize))  # copied much faster than the same nodes field by field
 
 
 @dataclass(frozen=True)
@@ -47,18 +46,14 @@ class TreeLearner:
         """Targets are summed about `centre`, so that a large offset costs no precision."""
         self._form = TARGETS if labels is None else PAIRS if labels.ndim == 2 else CLASSES
         self._channels = {TARGETS: 2, PAIRS: 2 * n_classes, CLASSES: max(2, n_classes)}[self._form]
-        self._centre, self._changed, self._seed = centre, -1, 0
+        self._centre, self._changed = centre, -1
         self._choose_columns(binned, shape)
         self.n_seeds = int(self._form == TARGETS or self._wanted > 0)
         self._tree, self._queues = self._allocate(binned, shape)
         self._rows = CpuRows(binned, np.empty(0) if labels is None else labels, self._tree, self._queues, team)
-        self._spec = self._tree.spec[0]
-        if self._wanted:
-            self._allowed = np.zeros((len(self._queues.batch), len(binned.table.columns) - 1), bool)
-            self._rows.restrict_columns(self._allowed)
 
     def _choose_columns(self, binned: Binned, shape: TreeShape) -> None:
-        self._wanted, self._by_column = 0, False
+        self._wanted, self._by_column, self._usable = 0, False, np.empty(0, np.int64)
         if shape.max_features:
             self._usable = np.flatnonzero(np.diff(binned.table.columns["first"]) > 1)
             self._wanted = shape.max_features if shape.max_features < len(self._usable) else 0
@@ -73,7 +68,7 @@ class TreeLearner:
         spec["form"], spec["criterion"], spec["exact"] = self._form, CRITERIA[shape.criterion], binned.exact
         spec["channels"], spec["width"], spec["subtract"] = self._channels, width, not self._by_column
         spec["min_leaf"], spec["min_split"] = shape.min_leaf, max(shape.min_split, 2 * shape.min_leaf)
-        spec["max_depth"], spec["max_leaves"] = shape.max_depth, shape.max_leaves or 0
+        spec["max_depth"], spec["max_leaves"], spec["n_columns"] = shape.max_depth, shape.max_leaves or 0, self._wanted
         size = 8 * width * (len(table.bins) + 1)
         spec["hold_rows"] = min(size / 16 / max(binned.cells_per_row, 1e-9), table.n_rows)
         leaves = min(2 ** min(shape.max_depth, 31), shape.max_leaves or UNLIMITED, table.n_rows + 1)
@@ -84,51 +79,41 @@ class TreeLearner:
         most_code = table.bins["low"][table.columns["categorical"][table.bins["column"]]]
         set_bytes = int(np.fmax.reduce(most_code, initial=-1)) // 8 + 1
         n = min(2 * leaves + 2 * chosen, 1024)
-        tree = Growing(spec, np.zeros(n, NODE), np.zeros(n, WORK), np.zeros((n, width)), np.zeros((n, set_bytes), "u1"))
-        self._small = 2 * leaves + 2 * chosen <= n
-        return tree, Queues(batch, np.zeros(2 * chosen, JOB), pending, choice, free)
+        nodes, work, sets = np.zeros(n, NODE), np.zeros(n, WORK), np.zeros((n, set_bytes), np.uint8)
+        tree = Growing(spec, nodes, work, np.zeros((n, width)), sets, np.zeros(n, np.int64))
+        return tree, Queues(batch, np.zeros(2 * chosen, JOB), pending, choice, free, self._usable)
 
     def fit(self, weights: Array, targets: Array | None, sample: Sample | None, seeds: Sequence[int]) -> "TreeLearner":
         self.set_weights(weights, targets - self._centre if self._centre and targets is not None else targets, sample)
         return self.grow(seeds)
 
     def set_weights(self, weights: Array, targets: Array | None = None, sample: Sample | None = None) -> None:
-        self._rows.set_rows(self._tree, weights, targets, sample)
+        self._rows.set_rows(weights, targets, sample)
         self._changed = -1
 
     def scale_weights(self, factors: Array) -> None:
         """Multiply each row's weight by factors[its leaf, its channel], ready for the next `grow`."""
-        self._changed = self._rows.scale(self._tree, self._leaves, factors, self._searched and not self._by_column)
+        searched = len(self._leaves) > 1  # or there may be no histogram to carry
+        self._changed = self._rows.scale(self._leaves, factors, searched and not self._by_column)
 
     def grow(self, seeds: Sequence[int]) -> "TreeLearner":
-        rows, queues = self._rows, self._queues
-        rows.start_tree()
-        waiting = self._searched = growth.plant(self._tree, queues, self._changed)
-        while True:
-            if waiting:
-                if self._wanted:
-                    seed = seeds[0]
-                    growth.allow_columns(self._tree, queues.batch, self._usable, self._wanted, seed, self._allowed)
-                rows.search(self._tree, self._by_column)
-            if not self._small:
-                self._make_room()
-            if not (count := growth.select_splits(self._tree, queues)):
-                break
-            rows.split(self._tree, count)
-            waiting = growth.queue_children(self._tree, queues)
-        self._summarise()
+        fresh, seed = True, seeds[0] if seeds else 0
+        while not (count := self._rows.grow(fresh, self._changed, seed)):
+            fresh = False
+            self._make_room()
+        self._summarise(count)
         return self
 
     def _make_room(self) -> None:
-        if self._spec["n_nodes"] + 2 * len(self._queues.chosen) > len(self._tree.nodes):
-            for name in ("nodes", "work", "sums", "sets"):
+        if self._tree.spec[0]["n_nodes"] + 2 * len(self._queues.chosen) > len(self._tree.nodes):
+            for name in ("nodes", "work", "sums", "sets", "leaves"):
                 old = getattr(self._tree, name)
                 setattr(self._tree, name, np.concatenate([old, np.zeros_like(old)], dtype=old.dtype))
 
-    def _summarise(self) -> None:
-        tree, count = self._tree, self._spec["n_nodes"]
-        self._nodes = tree.nodes.view(_NODE_BYTES)[:count].copy().view(NODE)
-        self._leaves = (self._nodes["column"] < 0).nonzero()[0]
+    def _summarise(self, count: int) -> None:
+        tree = self._tree
+        self._nodes = np.frombuffer(tree.nodes[:count].tobytes(), NODE)  # much faster than a copy field by field
+        self._leaves = tree.leaves[: (count + 1) // 2].copy()
         if self._form == TARGETS:
             self._stats = tree.work["variance"][:count, None].copy()
             self.summary = tree.work["mean"][self._leaves] + self._centre
@@ -143,7 +128,7 @@ class TreeLearner:
         return max(0.0, 1 - self._nodes["gain"].sum() / whole) if whole else 0.0
 
     def leaves(self) -> Array:
-        return self._rows.leaves(self._tree, self._leaves)
+        return self._rows.leaves(self._leaves)
 
     def member(self, votes: Votes) -> Tree:
         return Tree(self._nodes, self._tree.sets[: len(self._nodes)].copy(), self._stats, self._leaves, votes)

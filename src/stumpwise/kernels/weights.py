@@ -1,0 +1,91 @@
+"""Passes over every row, for the algorithms that cannot carry their histograms from round to round."""
+
+import numpy as np
+
+from stumpwise.kernels.jit import inline, kernel
+from stumpwise.kernels.layout import Array
+from stumpwise.kernels.machine import multiply_add
+from stumpwise.kernels.reweight import FLOOR
+
+_ROUNDER = 1.5 * 2.0**52  # adding it leaves a whole number in the low bits
+_LN2_HIGH, _LN2_LOW = 0.693147180369123816490, 1.90821492927058770002e-10
+_MOST_RESPONSE = 4.0  # Friedman, Hastie and Tibshirani's guards against rows whose probability is near 0 or 1
+_LEAST_VARIANCE = 2 * float(np.finfo(float).eps)
+
+
+@inline
+def exp(x: float) -> float:
+    """e ** x to rounding, for x within 700 of zero. Unlike the library's, it is compiled to vector instructions."""
+    x = x if x > -700.0 else -700.0
+    x = x if x < 700.0 else 700.0
+    shifted = multiply_add(x, 1.4426950408889634, _ROUNDER)
+    twos = shifted - _ROUNDER
+    rest, series, factor = multiply_add(twos, -_LN2_LOW, x - twos * _LN2_HIGH), 0.0, 1 / 6227020800
+    for power in range(13, -1, -1):
+        series, factor = multiply_add(series, rest, factor), factor * power
+    return series * np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)  # type: ignore[return-value]
+
+
+@kernel
+def exponentiate(logs: Array, start: Array, cap: float, most: float, out: Array) -> None:
+    """start * exp(logs), with logs capped, and then lowered by `most` so that nothing overflows."""
+    for k in range(len(out)):
+        weight = start[k] * exp((logs[k] if logs[k] < cap else cap) - most)
+        out[k] = weight if weight > FLOOR else FLOOR
+
+
+@kernel
+def sum_by_leaf(weights: Array, leaves: Array, channels: Array, out: Array) -> None:
+    """Add to out[lane, leaf, channel]. Rows take turns among four lanes, so that one need not wait for the last."""
+    for row in range(len(leaves)):
+        for k in range(channels.shape[1]):
+            out[row & 3, np.uint64(leaves[row]), channels[row, k]] += weights[row * channels.shape[1] + k]
+
+
+@kernel
+def add_by_leaf(values: Array, leaves: Array, channels: Array, out: Array) -> None:
+    for row in range(len(leaves)):
+        for k in range(channels.shape[1]):
+            out[row * channels.shape[1] + k] += values[np.uint64(leaves[row]), channels[row, k]]
+
+
+@kernel
+def add_values(values: Array, leaves: Array, out: Array) -> None:
+    for row in range(len(leaves)):
+        out[row] += values[np.uint64(leaves[row])]
+
+
+@kernel
+def log_partition(scores: Array, most: Array, total: Array) -> None:
+    """For each row of scores[class, row], the greatest score and the sum of exp(score - greatest)."""
+    for row in range(len(most)):
+        most[row], total[row] = scores[0, row], 0.0
+    for k in range(1, len(scores)):
+        for row in range(len(most)):
+            most[row] = scores[k, row] if scores[k, row] > most[row] else most[row]
+    for k in range(len(scores)):
+        for row in range(len(most)):
+            total[row] += exp(scores[k, row] - most[row])
+
+
+@inline
+def _newton(p: float, q: float, label: float, start: float, row: int, weights: Array, responses: Array) -> None:
+    weights[row] = start * (p * q if p * q > _LEAST_VARIANCE else _LEAST_VARIANCE)
+    right = p if label > 0 else q  # (y - p) / (p q) is 1/p or -1/q, which does not cancel when p nears 0 or 1
+    responses[row] = label / (right if right > 1 / _MOST_RESPONSE else 1 / _MOST_RESPONSE)
+
+
+@kernel
+def logit_problem(
+    scores: Array, most: Array, total: Array, labels: Array, start: Array, weights: Array, responses: Array
+) -> None:
+    """LogitBoost's weights and working responses for one score, against its own negative if `total` is empty."""
+    if len(total):
+        for row in range(len(scores)):
+            p = exp(scores[row] - most[row]) / total[row]
+            _newton(p, 1 - p, labels[row], start[row], row, weights, responses)
+        return
+    for row in range(len(scores)):
+        odds = exp(2 * scores[row])
+        q = 1 / (1 + odds)
+        _newton(odds * q, q, labels[row], start[row], row, weights, responses)
