@@ -52,7 +52,7 @@ class Member(Protocol):
 
 
 def find_leaves(raw: Raw, nodes: Array, sets: Array, rows: Array, out: Array) -> None:
-    predict.descend(raw, frozen(nodes), frozen(sets), rows, out, np.empty(len(rows) + 2 * len(nodes), np.uint32))
+    predict.descend(raw, frozen(nodes), frozen(sets), rows, out, np.empty(len(rows) + 3 * len(nodes), np.uint32))
 
 
 class Tree(NamedTuple):

@@ -165,7 +165,7 @@ class Settings:
         if isinstance(self.random_state, np.random.RandomState):
             return self.random_state
         if self.random_state is None:
-            return np.random.mtrand._rand  # type: ignore[attr-defined]  # what np.random.seed seeds
+            return np.random.mtrand._rand  # what np.random.seed seeds
         if not _whole(0, 2**32 - 1)[0](self.random_state):
             raise ValueError(f"random_state must be None, a RandomState or a whole number, not {self.random_state!r}")
         return np.random.RandomState(self.random_state)

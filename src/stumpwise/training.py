@@ -121,7 +121,7 @@ def train(
     head = make_head(settings, problem.classes, data)
     if previous:
         head = _continued(previous, head, settings)
-    n_rows = len(data.y) + (0 if problem.kept is None else np.count_nonzero(~problem.kept))
+    n_rows = len(data.y) + (0 if problem.kept is None else int((~problem.kept).sum()))
     with Team(1) if own else team_for(data.X, settings.n_jobs, max(1, len(head.base) // 4)) as team:
         trainer = _Trainer(settings, problem.schema, head, own, team, random, progress, previous)
         model = (

@@ -68,7 +68,10 @@ class Exponential:
         self._sums = self._weights.sums(self._leaves, weights, self._hypothesis.summary.shape)
 
     def weigh(self) -> Round:
-        ballot = self._ballot = self._rule.vote(self._hypothesis.summary, self._sums, self._earlier)
+        ballot = self._rule.vote(self._hypothesis.summary, self._sums, self._earlier)
+        if not ballot.useful and self._sampler.thins and isinstance(self._learner, TreeLearner):
+            ballot = self._rule.vote(self._sums, self._sums, self._earlier)  # the sample misled: let all rows vote
+        self._ballot = ballot
         if not ballot.useful:
             return Round((), 0.0, ballot.error, "no_better_than_chance")
         stop = "perfect_fit" if ballot.decisive else "diverged" if ballot.spread > _OVERFLOW else None

@@ -38,8 +38,8 @@ class Sampler:
     legacy_draws: int = 0  # AdaBoost.R2 draws this many rows from `random` itself, exactly as scikit-learn does
 
     def __post_init__(self) -> None:
-        self._thins = isinstance(self.chance, np.ndarray) or self.chance < 1
-        self.samples = self._thins or self.resample
+        self.thins = isinstance(self.chance, np.ndarray) or self.chance < 1
+        self.samples = self.thins or self.resample
         self._seed = self.random.randint(SEED_LIMIT) if self.samples and not self.legacy_draws else 0
         self._seeds: list[int] = []
 
@@ -61,13 +61,13 @@ class Sampler:
         n, stream = len(weights), 2 * (number + (attempt << 32))
         if self.legacy_draws:
             return self._resample(weights, self.random.random_sample(self.legacy_draws))
-        kept = uniforms(self._seed, stream, n) < self.chance if self._thins else np.ones(n, bool)
+        kept = uniforms(self._seed, stream, n) < self.chance if self.thins else np.ones(n, bool)
         if not kept.any():
             return weights, None
         if isinstance(self.chance, np.ndarray):
             weights = (weights.T / self.chance).T  # each class keeps its share of the weight
         if self.resample:
-            return self._resample((weights.T * kept).T, uniforms(self._seed, stream + 1, np.count_nonzero(kept)))
+            return self._resample((weights.T * kept).T, uniforms(self._seed, stream + 1, int(kept.sum())))
         return weights, Sample(kept.nonzero()[0])
 
     @staticmethod

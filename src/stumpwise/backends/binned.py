@@ -108,7 +108,7 @@ def _code_type(columns: Array) -> type:
 
 
 def _encode(raw: Raw, shape: tuple[int, ...], columns: Array, bins: Array, team: Team) -> Array:
-    codes = np.empty((shape[1], -(-shape[0] // 64) * 64), _code_type(columns))
+    codes: Array = np.empty((shape[1], -(-shape[0] // 64) * 64), _code_type(columns))
     guided = shape[1] if shape[0] > 2 * binning.GUIDE else 0
     grids, guides = np.empty(guided, binning.GRID), np.empty((guided, binning.GUIDE), codes.dtype)
     coder = binning.Coder(columns, bins["edge"].copy(), grids, guides)

@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from stumpwise.estimators.explaining import Explaining
 from stumpwise.estimators.members import Members
 from stumpwise.estimators.own_learner import OwnLearner, tree_settings
 from stumpwise.formats.model_file import VERSION, save_model
@@ -37,7 +38,7 @@ def _reporter() -> Progress:
     return report
 
 
-class Fitted(MetaEstimatorMixin, BaseEstimator):
+class Fitted(Explaining, MetaEstimatorMixin, BaseEstimator):
     """An estimator around a model, however that was trained. All that it learns is set at once, or not at all."""
 
     _task: ClassVar[str]
@@ -46,7 +47,7 @@ class Fitted(MetaEstimatorMixin, BaseEstimator):
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments untouched, as scikit-learn requires."""
-        vars(self).update({name: value for name, value in arguments.items() if value is not self})
+        self.__dict__.update({name: value for name, value in arguments.items() if value is not self})
 
     @property
     def model_(self) -> Model:
@@ -198,9 +199,9 @@ class Fitted(MetaEstimatorMixin, BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_pickled" in state:
             stamp, model = state.pop("_pickled")
-            if stamp != self._pickle_stamp(model):
+            if stamp != (here := self._pickle_stamp(model)):
                 raise ValueError(
-                    f"this pickle was made with {stamp}, and might predict differently with {self._pickle_stamp(model)}. "
+                    f"this pickle was made with {stamp}, and might predict differently with {here}. "
                     "Load it with the old version; models on the built-in trees move between versions with `save`"
                 )
             state["_predictor"] = Predictor(model)

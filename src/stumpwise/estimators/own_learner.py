@@ -1,4 +1,4 @@
-"""Boosting a learner of the user's own through its `fit`, and recognising the trees that our engine can grow instead."""
+"""Boosting a learner of the user's own through its `fit`, and recognising trees that our engine can grow instead."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

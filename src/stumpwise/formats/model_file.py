@@ -101,7 +101,7 @@ def from_document(document: Any) -> Model:
 
 def _array(values: Any, kind: str, name: str, infinite: bool = False) -> Array:
     """A flat list of whole numbers ("i"), numbers ("f") or truth values ("b")."""
-    allowed = {"i": {int}, "f": {int, float}, "b": {bool}}[kind]
+    allowed: Any = {"i": {int}, "f": {int, float}, "b": {bool}}[kind]
     require(isinstance(values, list) and set(map(type, values)) <= allowed, f"{name} holds values of the wrong type")
     array = np.array(values, {"i": np.int64, "f": np.float64, "b": bool}[kind])
     require(bool((~np.isnan(array) if infinite else np.isfinite(array)).all()), f"{name} holds NaN or infinity")

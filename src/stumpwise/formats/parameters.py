@@ -13,7 +13,7 @@ def _plain(value: Any) -> Any:
 
 
 def plain_parameters(parameters: dict[str, Any]) -> dict[str, Any]:
-    """Class weights become pairs, since JSON's keys are only text. What has no plain form, a RandomState say, is None."""
+    """Class weights become pairs, since JSON's keys are only text. What has no plain form becomes None."""
     return {
         name: plain_parameters(value)
         if name == "estimator" and value

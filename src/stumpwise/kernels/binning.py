@@ -137,9 +137,9 @@ def _grid_cell(value: float, low: float, scale: float) -> int:
 @inline
 def _write_guide(edges: Array, guide: Array, grid: Record) -> None:
     """Lay an even grid over a column, and note for each cell where the search for a value's bin need start."""
-    trim = (len(edges) - 1) // 50
-    grid.low, grid.span, below = edges[trim], 1, 0
-    grid.scale = (GUIDE - 1) / max(edges[max(len(edges) - 2 - trim, 0)] - grid.low, 1e-300)
+    trim = (len(edges) - 1) // 50  # a long tail is left to the end cells
+    width = max(edges[max(len(edges) - 2 - trim, 0)] - edges[trim], 1e-300)
+    grid.low, grid.scale, grid.span, below = edges[trim] - width / 4, GUIDE / (1.5 * width), 1, 0
     for cell in range(GUIDE):
         guide[cell] = below
         while below < len(edges) - 1 and _grid_cell(edges[below], grid.low, grid.scale) <= cell:

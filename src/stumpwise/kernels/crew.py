@@ -57,7 +57,7 @@ def run_stages(board: Array, lanes: Array, program: Array, together: bool) -> No
 
 @kernel
 def serve(board: Array, lane: int, served: int) -> float:
-    """Report a Python task done, then run stages until the next is posted or there has been nothing to do for a while."""
+    """Report a Python task done, then run stages until the next is posted or patience runs out."""
     idle, turn, waited = 2.0, -1, 0
     atomic_add(board, FINISHED, 1)
     while waited < _PATIENCE and atomic_load(board, POSTED) <= served:

@@ -222,4 +222,4 @@ def evaluate(
     bits, best = gains.view(np.int64), np.float64(-1.0).view(np.int64)
     for t in range(n):
         best = max(best, bits[t])
-    return np.int64(best).view(np.float64)  # type: ignore[return-value]
+    return np.int64(best).view(np.float64)

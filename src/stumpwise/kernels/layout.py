@@ -57,9 +57,10 @@ WORK = _record(
     cut="i4",  # the last bin with rows that go left
     inside="?",  # the threshold lies inside that bin
     reference="f8",  # the weight that its histogram's rounding errors are proportional to
-    mean="f8",  # of regression targets, as are the next two
+    mean="f8",  # of regression targets, as are the rest
     variance="f8",
-    reach="f8",  # the greatest distance from the mean
+    spread="f8",  # the sum of squares that the variance's rounding errors are proportional to
+    reach="f8",  # at least the greatest distance from the mean
 )
 
 COLUMN = _record(

@@ -27,7 +27,7 @@ def _pick_targets(rows: Rows, picked: Picked, node: Record, work: Record, sums: 
         first, second = first + w * (y - origin), second + w * (y - origin) ** 2
     work.mean, work.variance = origin + first / weight, max(second / weight - (first / weight) ** 2, 0.0)
     work.reach, node.weight, node.rows = max(high - work.mean, work.mean - low), weight, count
-    sums[0], sums[1] = weight, weight * work.mean
+    sums[0], sums[1], work.spread = weight, weight * work.mean, second
     if len(sums) > 2:
         sums[2], sums[3] = size, count
 
@@ -97,7 +97,7 @@ def _write_codes(table: Bins, j: int, own: Array, spare: Array) -> None:
 def _halfway(table: Bins, raw: Raw, codes: Array, own: Array, j: int, cut: int) -> float:
     """The point between the node's own nearest values on the two sides of a bin edge."""
     bins = table.bins[table.columns[j].first :]
-    low_code, high_code, low, high = 0, table.columns[j].bins - 1, -np.inf, np.inf
+    low_code, high_code, low, high = np.int64(0), table.columns[j].bins - 1, -np.inf, np.inf
     if cut == high_code:
         return np.inf
     for k in range(len(own)):
@@ -163,13 +163,21 @@ def _list_lighter_side(table: Bins, codes: Array, sides: Array, j: int, out: Arr
 def _subtract(spec: Record, tree: Growing, parent: int, small: int, large: int) -> bool:
     """Find the larger child's sums by subtraction. Return whether they can be trusted."""
     whole, part, rest, node = tree.sums[parent], tree.sums[small], tree.sums[large], tree.nodes[large]
-    node.weight, node.rows, trusted = 0.0, tree.nodes[parent].rows - tree.nodes[small].rows, spec.form != TARGETS
+    node.weight, node.rows, trusted = 0.0, tree.nodes[parent].rows - tree.nodes[small].rows, True
     for c in range(spec.width):
         rest[c] = whole[c] - part[c]
-        if c < spec.channels:
+        if c < (1 if spec.form == TARGETS else spec.channels):
             node.weight += rest[c]
             trusted &= rest[c] >= _CANCELLED * whole[c]
-    return trusted
+    if spec.form != TARGETS:
+        return trusted
+    both, other, own = tree.work[parent], tree.work[small], tree.work[large]
+    apart = other.mean - both.mean
+    shift = -apart * part[0] / rest[0]
+    own.mean, own.reach = both.mean + shift, both.reach + abs(shift)
+    own.variance = (whole[0] * both.variance - part[0] * (other.variance + apart * apart)) / rest[0] - shift * shift
+    own.spread = both.spread
+    return trusted and rest[0] * own.variance >= _CANCELLED * both.spread
 
 
 @inline
@@ -240,7 +248,7 @@ def route(lane: Lane, task: int) -> None:
         if spec.exact and not (everyone or work.inside or column.categorical):
             node.threshold = _halfway(table, raw, codes, own, node.column, work.cut)
         _write_sides(table, node, work, tree.sets[index], sides)
-        partial = everyone and spec.max_depth == 1 and spec.form != TARGETS
+        partial = everyone and spec.max_depth == 1
         while True:
             small = _share_rows(table, raw, codes, sides, rows, picked, tree, index, partial)
             if small < 0 or _sum_children(rows, picked, tree, index, small):

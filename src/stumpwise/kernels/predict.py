@@ -9,7 +9,9 @@ from stumpwise.kernels.layout import Array, Raw
 from stumpwise.kernels.values import in_set, value_at
 
 TILE = 256
-_SWEEP_NODES = 80  # up to here, testing every node on every row beats following each row's path
+_SWEEP_BYTES = (
+    800  # nodes times the size of a value; up to here, testing every node on every row beats following each row's path
+)
 _SCAN_THRESHOLDS = 40  # up to here, counting beats binary search
 
 
@@ -77,7 +79,7 @@ def _sweep(tests: Array, sets: Array, tile: Array, at: Array) -> None:
 def _find_leaves(tests: Array, sets: Array, tile: Array, at: Array) -> None:
     for i in range(len(at)):
         at[i] = 0
-    if len(tests) <= _SWEEP_NODES and len(at) >= 16:
+    if len(tests) * tile.itemsize <= _SWEEP_BYTES and len(at) >= 16:
         _sweep(tests, sets, tile, at)
         return
     for first in range(0, len(at), 16):  # sixteen paths at a time hide each other's waits for memory
@@ -176,32 +178,39 @@ def add_steps(
 def descend(raw: Raw, nodes: Array, sets: Array, rows: Array, out: Array, space: Array) -> None:
     """Write out[row], for each of `rows`, as the place among one tree's leaves of the one that it ends in.
 
-    It reorders `rows`. `space` has room for them and two numbers for each node.
+    It reorders `rows`. `space` has room for them and three numbers for each node.
     """
-    ranges, spare, leaf = space[len(rows) :], space[: len(rows)], 0
-    ranges[0], ranges[1] = 0, len(rows)
+    spare, starts = space[: len(rows)], space[len(rows) :]
+    stops, places, count = starts[len(nodes) :], starts[2 * len(nodes) :], 0
     for index in range(len(nodes)):
-        node, own = nodes[index], rows[ranges[2 * index] : ranges[2 * index + 1]]
-        if node.column < 0:
-            for k in range(len(own)):
-                out[own[k]] = leaf
-            leaf += 1
-            continue
-        j, threshold, category_set, missing_right = (
+        starts[index], stops[index], places[index] = 0, 0, count
+        count += nodes[index].column < 0
+    stops[0] = len(rows)
+    for index in range(len(nodes)):
+        node, own, n_left = nodes[index], rows[starts[index] : stops[index]], np.uint64(0)
+        j, left, threshold, members, missing = (
             node.column,
+            node.left,
             node.threshold,
             node.category_set,
-            not node.missing_left,
+            node.missing_left,
         )
-        n_left = np.uint64(0)
-        for k in range(len(own)):
-            row = own[n_left] = spare[np.uint64(k) - n_left] = own[k]
-            n_left += np.uint64(not _goes_right(value_at(raw, row, j), threshold, category_set, missing_right, sets))
-        rest, at = own[n_left:], 2 * node.left
-        for k in range(len(rest)):
-            rest[k] = spare[k]
-        ranges[at], ranges[at + 3] = ranges[2 * index], ranges[2 * index + 1]
-        ranges[at + 1] = ranges[at + 2] = ranges[at] + n_left
+        if j < 0:
+            for k in range(len(own)):
+                out[own[k]] = places[index]
+        elif nodes[left].column < 0 and nodes[left + 1].column < 0:
+            first = places[left]
+            for k in range(len(own)):
+                out[own[k]] = first + _goes_right(value_at(raw, own[k], j), threshold, members, not missing, sets)
+        else:
+            for k in range(len(own)):
+                row = own[n_left] = spare[np.uint64(k) - n_left] = own[k]
+                n_left += np.uint64(not _goes_right(value_at(raw, row, j), threshold, members, not missing, sets))
+            rest = own[n_left:]
+            for k in range(len(rest)):
+                rest[k] = spare[k]
+            starts[left], stops[left + 1] = starts[index], stops[index]
+            stops[left] = starts[left + 1] = starts[index] + n_left
 
 
 @kernel

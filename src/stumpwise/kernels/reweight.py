@@ -4,6 +4,7 @@ import numpy as np
 
 from stumpwise.kernels.jit import inline, kernel
 from stumpwise.kernels.layout import TINY, Array, Growing, Picked, Rows
+from stumpwise.kernels.machine import prefetch
 
 FLOOR = 1e-280  # no weight falls to zero or into the slow subnormal floats
 _RANGE = 1e20  # of a channel's scale
@@ -32,6 +33,7 @@ def _scale_leaf(rows: Rows, picked: Picked, own: Array, ratios: Array, count: in
         at = np.uint64(count)
         for k in range(len(own)):
             row = own[k]
+            prefetch(rows.weights, own[min(k + 32, len(own) - 1)])
             c, weight = rows.channel[row], rows.weights[row, 0]
             rows.weights[row, 0] = max(weight * ratios[c], FLOOR)
             picked.rows[at], picked.channel[at], picked.values[at, 0] = row, c, weight * rows.scale[c] * (ratios[c] - 1)

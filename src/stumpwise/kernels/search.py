@@ -77,7 +77,8 @@ def _peak(peaks: Array, b: int) -> float:
 def _sorted_members(table: Bins, raw: Raw, own: Array, cell: int, space: Scratch) -> tuple[int, int]:
     """Where in `table.members` a bin's rows are, in order of value.
 
-    They are all its rows, kept for next time, or the node's `own` rows if that is cheaper. Two threads may sort one bin at once; both lists are the same, and either is kept.
+    They are all its rows, kept for next time, or the node's `own` rows if that is cheaper.
+    Two threads may sort one bin at once; both lists are the same, and either is kept.
     """
     start, size, j = atomic_load(table.member_start, cell), np.int64(table.bins[cell].rows), table.bins[cell].column
     few = len(table.codes) > 0 and 0 < len(own) < size * (1 if start >= 0 else 8) and len(own) < table.n_rows // 16

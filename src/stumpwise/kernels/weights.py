@@ -23,7 +23,7 @@ def exp(x: float) -> float:
     rest, series, factor = multiply_add(twos, -_LN2_LOW, x - twos * _LN2_HIGH), 0.0, 1 / 6227020800
     for power in range(13, -1, -1):
         series, factor = multiply_add(series, rest, factor), factor * power
-    return series * np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)  # type: ignore[return-value]
+    return series * np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
 
 
 @kernel

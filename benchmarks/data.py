@@ -1,0 +1,68 @@
+"""Real tables, read in place, and made-up ones."""
+
+import functools
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.datasets import make_classification, make_friedman1
+from sklearn.model_selection import train_test_split
+
+from benchmarks.harness import Absent
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+USUAL_TRAINING_ROWS = {
+    "letter": 16000,
+    "satimage": 4435,
+    "pendigits": 7494,
+    "adult": 32561,
+    "golub_leukemia": 38,
+    "emotions": 391,
+    "yeast": 1500,
+}
+
+
+def data_path(name):
+    if not (DATA / name).exists():
+        raise Absent(f"needs {name} under ../shared/data")
+    return DATA / name
+
+
+def table(name):
+    """A data frame with strings as categories, and its target or its matrix of labels."""
+    frame = pd.read_csv(next(data_path("tables").glob(f"{name}.csv*")), keep_default_na=False, na_values=[""])
+    targets = [column for column in frame if column == "target" or column.startswith("label_")]
+    X = frame.drop(columns=targets)
+    X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
+    return X, frame[targets].to_numpy().squeeze()
+
+
+def numbered(labels):
+    return np.unique(labels, return_inverse=True)[1]
+
+
+def one_hot(X):
+    return pd.get_dummies(X).to_numpy(np.float32)
+
+
+def split(X, y, name="", seed=0):
+    """X, X_test, y, y_test: the table's usual split if it has one, or else 70/30."""
+    if name in USUAL_TRAINING_ROWS:
+        return train_test_split(X, y, train_size=USUAL_TRAINING_ROWS[name], shuffle=False)
+    classes = y.ndim == 1 and y.dtype.kind != "f"
+    return train_test_split(X, y, test_size=0.3, random_state=seed, stratify=y if classes else None)
+
+
+@functools.lru_cache(maxsize=1)
+def synthetic(n_rows, n_columns=50, n_classes=2, seed=1):
+    """scikit-learn's make_classification as float32, with 20,000 more rows to test on."""
+    options = {"n_informative": n_columns * 2 // 5, "n_redundant": n_columns // 5, "flip_y": 0.05}
+    X, y = make_classification(n_rows + 20_000, n_columns, n_classes=n_classes, random_state=seed, **options)
+    X = X.astype(np.float32, order="C")
+    return X[:n_rows], X[n_rows:], y[:n_rows], y[n_rows:]
+
+
+def friedman(n_rows, n_columns=50, seed=1):
+    X, y = make_friedman1(n_rows + 20_000, n_columns, noise=1.0, random_state=seed)
+    X = X.astype(np.float32)
+    return X[:n_rows], X[n_rows:], y[:n_rows], y[n_rows:]
