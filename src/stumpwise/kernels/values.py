@@ -96,11 +96,11 @@ def sort_items(keys: Array, items: Array, count: int) -> None:
         for k in range(start, stop):
             key[k], item[k] = dealt_key[k], dealt_item[k]
     for k in range(1, count):
-        moving_key, moving_item, at = key[k], item[k], k
-        while at and key[at - 1] > moving_key:
-            key[at], item[at] = key[at - 1], item[at - 1]
-            at -= 1
-        key[at], item[at] = moving_key, moving_item
+        moving_key, moving_item, gap = key[k], item[k], k
+        while gap and key[gap - 1] > moving_key:
+            key[gap], item[gap] = key[gap - 1], item[gap - 1]
+            gap -= 1
+        key[gap], item[gap] = moving_key, moving_item
 
 
 @inner
