@@ -1,16 +1,15 @@
 """Reads a file by a model's schema, in batches of bounded size."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from stumpwise.tables.cells import ROW
 from stumpwise.tables.convert import Converter
 from stumpwise.tables.libsvm import LABEL, SparseFile
-from stumpwise.tables.matching import match_columns
+from stumpwise.tables.matching import match_columns, with_other_targets
 from stumpwise.tables.names import fold
 from stumpwise.tables.opening import open_table
 from stumpwise.tables.options import Hints, ReadOptions
@@ -19,8 +18,7 @@ from stumpwise.tables.schema import Schema
 from stumpwise.tables.targets import convert_targets, labelled_rows
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(NamedTuple):
     features: Any  # a polars frame with exactly the schema's features, or a SciPy CSR matrix for LIBSVM
     targets: pl.DataFrame | None
     rows: pl.Series  # each row's number in the file
@@ -30,18 +28,22 @@ def read_batches(
     source: str | Path,
     schema: Schema,
     *,
-    with_targets: bool = False,
+    n_targets: int = 0,
+    target: Sequence[str] = (),
     drop_unlabelled: bool = False,
     options: ReadOptions | None = None,
 ) -> Iterator[Batch]:
-    """One row for each row of the file, in order. A file with only a header gives no batches."""
-    if with_targets and not schema.targets:
-        raise ValueError("the model does not record its target column; give --target")
-    options = options or ReadOptions()
+    """One row for each row of the file, in order. A file with only a header gives no batches.
+
+    `n_targets` target columns are read too: those in `target`, or else the schema's, or else the last.
+    """
+    options, with_targets = options or ReadOptions(), n_targets > 0
     with open_table(source, options, _hints(schema, with_targets)) as table:
         if isinstance(table, SparseFile):
             batches = _sparse_batches(table, schema, with_targets, drop_unlabelled)
         else:
+            if target or (with_targets and not schema.targets):
+                schema = with_other_targets(table, schema, target, n_targets)
             batches = _dense_batches(table, schema, with_targets, drop_unlabelled, options)
         yield from (batch for batch in batches if len(batch.rows))
 
@@ -113,4 +115,4 @@ def _sparse_batches(file: SparseFile, schema: Schema, with_targets: bool, drop: 
         labelled = labelled_rows(labels, [LABEL], False, drop)
         labels = labels.filter(labelled)
         targets = convert_targets(labels, [LABEL], schema.task, False, Converter(".", None))
-        yield Batch(matrix[labelled.to_numpy()], targets.rename({LABEL: schema.targets[0]}), labels[ROW])
+        yield Batch(matrix[labelled.to_numpy()], targets, labels[ROW])

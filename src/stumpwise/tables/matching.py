@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
-from stumpwise.tables.names import fold, listing
+from stumpwise.tables.names import find_columns, fold, listing
 from stumpwise.tables.raw import RawTable
 from stumpwise.tables.roles import real_names
 from stumpwise.tables.schema import Schema
@@ -21,6 +22,28 @@ def match_columns(table: RawTable, schema: Schema, wanted: Sequence[str]) -> dic
             plural = "s" * (len(missing) > 1)
             raise ValueError(f"missing column{plural} {listing(missing)}; the file has {listing(table.names)}{fix}")
     return _by_position(table, schema, wanted)
+
+
+def with_other_targets(table: RawTable, schema: Schema, target: Sequence[str], count: int) -> Schema:
+    """The schema with the targets that a user chose in this file, or else its last `count` spare columns."""
+    names = real_names(table)
+    by_name = table.header and schema.named
+    features = set(_by_name(names, schema.feature_names).values()) if by_name else set()
+    chosen = find_columns(target, names, "--target") or [name for name in names if name not in features][-count:]
+    if not chosen or (not target and len(names) <= len(schema.feature_names)):
+        raise ValueError("there is no column of right answers besides the model's own columns")
+    if count and len(chosen) != count:
+        raise ValueError(f"--target: the model has {count} target(s), but {len(chosen)} were found")
+    if taken := features.intersection(chosen):
+        raise ValueError(f"--target: column {min(taken)!r} is one that the model learns from")
+    if by_name:
+        return replace(schema, targets=tuple(chosen))
+    order = [name for name in schema.file_columns if name not in schema.targets]
+    order = order if len(order) + len(chosen) == len(names) else schema.feature_names
+    renamed = {name: name if name not in order else f"{name} (target)" for name in chosen}
+    for place in sorted(map(names.index, chosen)):
+        order.insert(place, renamed[names[place]])
+    return replace(schema, targets=tuple(renamed.values()), file_columns=tuple(order))
 
 
 def _by_name(names: list[str], wanted: Sequence[str]) -> dict[str, str]:

@@ -22,11 +22,16 @@ _CLOCK_TIME = re.compile(r"\S+\s+\d\d?:[0-5]\d")
 
 @contextmanager
 def open_table(source: str | Path, options: ReadOptions, hints: Hints) -> Iterator[RawTable | SparseFile]:
-    """Every problem with the file, while it is open, comes out as a one-line ValueError that names it."""
+    with blaming(source), ExitStack() as stack:
+        yield _open(plain_file(source, stack), options, hints, stack)
+
+
+@contextmanager
+def blaming(source: str | Path) -> Iterator[None]:
+    """Every problem inside the block comes out as a one-line ValueError that names the file."""
     name = "standard input" if str(source) == "-" else str(source)
     try:
-        with ExitStack() as stack:
-            yield _open(plain_file(source, stack), options, hints, stack)
+        yield
     except UnicodeError as error:
         encoding = getattr(error, "encoding", "readable").replace("charmap", "readable")
         raise ValueError(f"{name}: is not {encoding} text throughout; give its --encoding, such as cp1252") from error

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from stumpwise.tables.cells import ROW
-from stumpwise.tables.names import find_column, made_up_name
+from stumpwise.tables.names import find_columns, made_up_name
 from stumpwise.tables.raw import RawTable, blank_rows
 
 Wanted = str | int
@@ -46,10 +46,7 @@ def real_names(table: RawTable) -> list[str]:
 
 def assign_roles(table: RawTable, wanted: dict[str, list[Wanted]]) -> Roles:
     names = real_names(table)
-    chosen = {
-        option: list(dict.fromkeys(find_column(one, names, f"--{option}") for one in choice))
-        for option, choice in wanted.items()
-    }
+    chosen = {option: find_columns(choice, names, f"--{option}") for option, choice in wanted.items()}
     if not chosen["target"]:
         chosen["target"] = [name for name in names if name not in chosen["ignore"] + chosen["weight"]][-1:]
     if not chosen["target"]:

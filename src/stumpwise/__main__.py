@@ -1,0 +1,3 @@
+from stumpwise.cli import main
+
+main(prog_name="stumpwise")

@@ -1,0 +1,30 @@
+"""The `stumpwise` command: one module for each subcommand.
+
+Those modules import NumPy, polars and the engine only inside their commands, so that `--help` is instant.
+"""
+
+import click
+
+from stumpwise.cli import predict
+from stumpwise.cli.errors import Program
+
+_EXAMPLES = """\b
+Examples:
+  stumpwise fit train.csv --target species --model model.json
+  stumpwise evaluate model.json test.csv
+  stumpwise predict model.json new.csv --output predictions.csv
+
+\b
+Exit codes:
+  0 done, 1 a problem with a file or a setting, 2 a wrong command line,
+  130 interrupted, 141 the reader of the output went away
+"""
+
+
+@click.group(cls=Program, epilog=_EXAMPLES, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="stumpwise", message="%(package)s %(version)s")
+def main() -> None:
+    """AdaBoost from a data file to a tested model that you can read."""
+
+
+main.add_command(predict.predict)

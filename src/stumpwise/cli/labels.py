@@ -1,0 +1,67 @@
+"""Labels as a file spells them, and as a model holds them."""
+
+import re
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from stumpwise.kernels.layout import Array
+from stumpwise.model import Head
+from stumpwise.tables.cells import as_text, cell_error
+from stumpwise.tables.names import listing
+
+_YES, _NO = ["1", "1.0", "+1", "true", "t", "yes", "y"], ["0", "0.0", "-1", "false", "f", "no", "n"]
+
+
+def _value(label: str) -> Any:
+    """What two spellings of one label share: 1, +1 and 1.0 are one number. With leading zeros it is a code."""
+    if re.fullmatch(r"[-+]?(?!0\d|\d{16})(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", label):
+        return float(label)
+    return label.lower() if label.lower() in ("true", "false") else label
+
+
+def spellings(classes: Array) -> list[str]:
+    return [label.decode("latin-1") if isinstance(label, bytes) else str(label) for label in classes.tolist()]
+
+
+def classes_of(labels: pl.Series) -> tuple[Array, list[str]]:
+    """The distinct labels in order, as integers if they all are (so that +1 follows -1); and their spellings."""
+    names = sorted(labels.unique())
+    values = {name: value for name in names if isinstance(value := _value(name), float) and value.is_integer()}
+    if len(set(values.values())) < len(names) or max(map(abs, values.values())) > 2**53:
+        return np.array(names, object), names
+    return np.array(sorted(values.values()), np.int64), sorted(names, key=float)
+
+
+def class_places(labels: pl.Series, classes: Array) -> pl.Series:
+    """Each label's place among the classes, or null."""
+    names = spellings(classes)
+    exact, alike = ({key(name): k for k, name in enumerate(names)} for key in (str, _value))
+    places = {label: exact.get(label, alike.get(_value(label))) for label in labels.unique()}
+    return labels.replace_strict(places, return_dtype=pl.UInt16)
+
+
+def indicators(targets: pl.DataFrame, rows: pl.Series) -> Array:
+    """Which of many labels each row has."""
+    present = []
+    for column in targets.iter_columns():
+        text = as_text(column).str.to_lowercase()
+        if (wrong := ~text.is_in(_YES + _NO)).any():
+            raise cell_error(column, wrong, rows, "is not 0 or 1, as it must be where there are several targets")
+        present.append(text.is_in(_YES).to_numpy())
+    return np.column_stack(present)
+
+
+def right_answers(head: Head, targets: pl.DataFrame, rows: pl.Series) -> Array:
+    """Class numbers, a boolean matrix of labels, or values. A label that the model never saw is an error."""
+    if head.task == "multilabel":
+        return indicators(targets, rows)
+    column = targets.to_series()
+    if head.task == "regression":
+        return column.to_numpy()
+    places = class_places(column, head.classes)
+    if places.has_nulls():
+        known = listing(spellings(head.classes))
+        raise cell_error(column, places.is_null(), rows, f"is a label that the model never saw; it knows {known}")
+    return places.to_numpy()

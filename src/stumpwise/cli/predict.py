@@ -1,0 +1,46 @@
+"""stumpwise predict"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from stumpwise.cli.options import model_argument, reading_options, target_option
+from stumpwise.cli.outputs import check_outputs, output_stream
+
+if TYPE_CHECKING:
+    from stumpwise.tables import ReadOptions
+
+_EXAMPLES = """\b
+Examples:
+  stumpwise predict model.json new.csv
+  stumpwise predict model.json new.xlsx --proba --output predictions.csv
+  gunzip -c new.csv.gz | stumpwise predict model.json -
+"""
+
+
+@click.command(epilog=_EXAMPLES)
+@model_argument
+@click.argument("data")
+@click.option("-o", "--output", metavar="FILE", help="Write the CSV here instead of to standard output.")
+@click.option("--proba", is_flag=True, help="Add each class's probability.")
+@target_option
+@reading_options
+def predict(
+    model_path: str, data: str, output: str | None, proba: bool, target: Sequence[str], reading: "ReadOptions"
+) -> None:
+    """Write a prediction for each row of DATA, in order, as CSV.
+
+    Columns are matched to the model's by name, and others are ignored. DATA may be - for standard input.
+    """
+    from stumpwise.cli.answers import Answers
+    from stumpwise.cli.inputs import load_model, read_rows
+    from stumpwise.tables import write_csv
+
+    check_outputs([output], [model_path, data])
+    model = load_model(model_path)
+    answers = Answers(model, proba)
+    with output_stream(output) as stream:
+        write_csv(
+            (answers.frame(rows.X) for rows in read_rows(model, data, reading, target=target)), stream, answers.names
+        )
