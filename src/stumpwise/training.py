@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -22,6 +23,7 @@ from stumpwise.targets import class_factors, class_numbers, find_classes, read_t
 from stumpwise.threads import Team, thread_count
 
 Progress = Callable[[int, int], None]  # rounds done, and the most that there will be
+Checkpoint = Callable[[Callable[[], Model]], None]  # after each round, gets a way to make a model to resume from
 _LANE_CELLS = 25_000  # the least that keeps a thread busy for longer than it takes to hand it work
 
 
@@ -110,6 +112,7 @@ def train(
     own: OwnLearner | None = None,
     progress: Progress | None = None,
     temperature: float | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> Model:
     """Boost, then calibrate unless a `temperature` is given."""
     random, data, validation = settings.random(), problem.data, problem.validation
@@ -123,7 +126,7 @@ def train(
         head = _continued(previous, head, settings)
     n_rows = len(data.y) + (0 if problem.kept is None else int((~problem.kept).sum()))
     with Team(1) if own else team_for(data.X, settings.n_jobs, max(1, len(head.base) // 4)) as team:
-        trainer = _Trainer(settings, problem.schema, head, own, team, random, progress, previous)
+        trainer = _Trainer(settings, problem.schema, head, own, team, random, progress, previous, checkpoint)
         model = (
             trainer.native(data, validation, n_rows)
             if head.multi_class == "native"
@@ -179,18 +182,26 @@ class _Trainer:
     random: np.random.RandomState
     progress: Progress | None
     previous: Model | None
+    checkpoint: Checkpoint | None
 
     def _source(self, data: Data) -> Source:
         return self.own or trees_for(data.X, self.schema, self.settings, self.team)
 
-    def _complete(self, run: Run, part: int = 0, parts: int = 1) -> None:
-        limit, progress = self.settings.n_estimators, self.progress
-        run.advance(limit, progress and (lambda _: progress(part * limit + len(run.rounds), parts * limit)))
+    def _complete(self, run: Run, so_far: Callable[[list[Round]], Model], part: int = 0, parts: int = 1) -> None:
+        limit = self.settings.n_estimators
+
+        def watch(_: Round) -> None:
+            if self.progress:
+                self.progress(part * limit + len(run.rounds), parts * limit)
+            if self.checkpoint:  # early stopping must resume from its best round, or it would forget that round
+                self.checkpoint(lambda: so_far(run.rounds[: run.stopper.best_count if run.stopper else None]))
+
+        run.advance(limit, watch)
 
     def native(self, data: Data, validation: Data | None, n_rows: int) -> Model:
         earlier = rounds_of(self.previous) if self.previous else []
         run = Run(self.settings, self.head, data, self._source(data), self.random, validation, earlier, n_rows)
-        self._complete(run)
+        self._complete(run, lambda rounds: assemble(self.schema, self.head, [rounds], "n_estimators"))
         run.finish()
         model = assemble(self.schema, self.head, [run.rounds], run.stop_reason)
         return replace(model, validation_loss=np.array(run.stopper.losses)) if run.stopper else model
@@ -223,7 +234,8 @@ class _Trainer:
             if not len(part.y):
                 continue
             head = make_head(replace(self.settings, multi_class="native"), np.arange(2), part)
-            head = replace(head, base=base[k : k + 1]) if self.previous else head
+            head = replace(head, base=base[k : k + 1]) if runs[k] else head
+            base[k] = head.base[0]
             judged = judged if judged and len(judged.y) else None
             run = Run(
                 self.settings,
@@ -234,11 +246,17 @@ class _Trainer:
                 judged,
                 runs[k],
             )
-            self._complete(run, k, len(base))
+            self._complete(run, partial(self._joined_so_far, base, runs, k), k, len(base))
             if run.rounds or (k + 1 == len(base) and not any(runs)):  # classes that cannot be told apart cast no vote
                 run.finish()
-            base[k], runs[k] = head.base[0], run.rounds
+            runs[k] = run.rounds
             reasons.add(run.stop_reason)
-        runs = [[step._replace(members=[step.members[0].shifted(k)]) for step in run] for k, run in enumerate(runs)]
         order = ("diverged", "n_estimators", "early_stopping", "target_error", "perfect_fit", "no_better_than_chance")
-        return assemble(self.schema, replace(self.head, base=base), runs, min(reasons, key=order.index))
+        return self._joined(base, runs, min(reasons, key=order.index))
+
+    def _joined(self, base: Array, runs: list[list[Round]], stop_reason: str) -> Model:
+        runs = [[step._replace(members=[step.members[0].shifted(k)]) for step in run] for k, run in enumerate(runs)]
+        return assemble(self.schema, replace(self.head, base=base), runs, stop_reason)
+
+    def _joined_so_far(self, base: Array, runs: list[list[Round]], k: int, rounds: list[Round]) -> Model:
+        return self._joined(base.copy(), [*runs[:k], rounds, *runs[k + 1 :]], "n_estimators")
