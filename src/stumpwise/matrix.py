@@ -46,8 +46,8 @@ def raw_view(X: Matrix) -> Raw:
         values = np.ascontiguousarray(X.data)
         indptr, indices = frozen(np.ascontiguousarray(X.indptr, "i8")), frozen(np.ascontiguousarray(X.indices, "i4"))
     else:
-        values = X.ravel("K")
-        row_step, column_step = (X.shape[1], 1) if X.flags.c_contiguous else (1, X.shape[0])
+        values = X.ravel("A")
+        row_step, column_step = (1, X.shape[0]) if X.flags.fnc else (X.shape[1], 1)
     if values.dtype == np.float32:
         return Raw(frozen(values), _NO_DOUBLES, row_step, column_step, indptr, indices)
     return Raw(_NO_SINGLES, frozen(values), row_step, column_step, indptr, indices)

@@ -11,7 +11,14 @@ import numpy as np
 from stumpwise.learners.tree import UNLIMITED, TreeShape
 from stumpwise.model import ALGORITHMS
 
-TREE_PARAMETERS = ("max_depth", "max_leaf_nodes", "min_samples_leaf", "max_features", "criterion")
+TREE_PARAMETERS = (
+    "max_depth",
+    "max_leaf_nodes",
+    "min_samples_leaf",
+    "min_weight_fraction_leaf",
+    "max_features",
+    "criterion",
+)
 RESIDUAL = ("logit", "squared")
 MOST_BINS = 65_535
 
@@ -56,6 +63,7 @@ _CHECKS: dict[str, tuple[Check, ...]] = {
     "max_depth": (_whole(1), _NONE),
     "max_leaf_nodes": (_whole(2), _NONE),
     "min_samples_leaf": (_whole(1), _number(lambda x: 0 < x < 1, "a fraction of the rows"), _NONE),
+    "min_weight_fraction_leaf": (_number(lambda x: 0 <= x <= 0.5, "a fraction from 0 to 0.5"), _NONE),
     "max_features": (_whole(1), _SHARE, _among("sqrt", "log2", None)),
     "max_bins": (_whole(2, MOST_BINS), _NONE),
     "class_weight": ((lambda value: isinstance(value, dict), "a dict"), _among("balanced", None)),
@@ -90,6 +98,7 @@ class Settings:
     max_depth: int | None = None
     max_leaf_nodes: int | None = None
     min_samples_leaf: float | None = None
+    min_weight_fraction_leaf: float | None = None
     max_features: float | str | None = None
     criterion: str | None = None
     max_bins: int | None = None
@@ -157,6 +166,7 @@ class Settings:
             max_depth=1 if self.max_leaf_nodes == 2 else min(int(self.max_depth or default_depth), UNLIMITED),
             max_leaves=self.max_leaf_nodes and min(int(self.max_leaf_nodes), UNLIMITED),
             min_leaf=min(math.ceil(leaf * n_rows if leaf < 1 else leaf), UNLIMITED),
+            min_share=self.min_weight_fraction_leaf or 0.0,
             min_split=self.min_samples_split,
             max_features=None if features is None else int(features),
         )

@@ -59,7 +59,7 @@ class AdaBoostClassifier(Classifier, Booster):
     algorithm : {"SAMME", "SAMME.R", "real", "gentle", "logit", "squared"}
     multi_class : {"native", "ovr", "ovo"}
         Boost all classes together, each against the rest, or each pair.
-    max_depth, max_leaf_nodes, min_samples_leaf, max_features : optional
+    max_depth, max_leaf_nodes, min_samples_leaf, min_weight_fraction_leaf, max_features : optional
         The built-in tree's, as in scikit-learn's trees. With neither of the first two it is a stump.
     criterion : {"gini", "entropy", "error"}, optional
         What a split minimises; by default the algorithm's own. "error" gives the textbook stump.
@@ -101,6 +101,7 @@ class AdaBoostClassifier(Classifier, Booster):
         max_depth: int | None = None,
         max_leaf_nodes: int | None = None,
         min_samples_leaf: float | None = None,
+        min_weight_fraction_leaf: float | None = None,
         max_features: float | str | None = None,
         criterion: str | None = None,
         max_bins: int | None = None,

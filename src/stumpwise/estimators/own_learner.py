@@ -25,7 +25,14 @@ from stumpwise.settings import Settings, conflict
 from stumpwise.stopping import Data
 from stumpwise.targets import class_numbers
 
-_HONOURED = ("criterion", "max_depth", "max_leaf_nodes", "min_samples_leaf", "min_samples_split")
+_HONOURED = (
+    "criterion",
+    "max_depth",
+    "max_leaf_nodes",
+    "min_samples_leaf",
+    "min_samples_split",
+    "min_weight_fraction_leaf",
+)
 _CRITERIA = ("gini", "entropy", "log_loss", "squared_error")
 
 

@@ -37,6 +37,7 @@ class AdaBoostRegressor(RegressorMixin, Booster):
         max_depth: int | None = None,
         max_leaf_nodes: int | None = None,
         min_samples_leaf: float | None = None,
+        min_weight_fraction_leaf: float | None = None,
         max_features: float | str | None = None,
         criterion: str | None = None,
         max_bins: int | None = None,

@@ -204,13 +204,14 @@ def evaluate(
     else:
         _class_gains(cells, steps, flags, total, unit, spec, reals, gains, bounds)
 
+    least = max(TINY, spec.min_weight * unit)
     for t in range(n):
-        gains[t] = max(gains[t], 0.0) if (weight[t] > TINY) & (weight[t] < 1 - TINY) else -1.0
+        gains[t] = max(gains[t], 0.0) if (weight[t] > least) & (weight[t] < 1 - least) else -1.0
     if len(bounds):
         bounds[0] = -1.0
     for t in range(len(bounds) - 1):
         ragged = ((flags[t + 1] & RAGGED) != 0) & (weight[t + 1] - weight[t] > TINY / 16)
-        bounds[t + 1] = bounds[t + 1] if ragged else -1.0
+        bounds[t + 1] = bounds[t + 1] if ragged & (weight[t + 1] > least) & (weight[t] < 1 - least) else -1.0
     if spec.min_leaf > 1:
         rows, low, high = reals[1], spec.min_leaf, node.rows - spec.min_leaf
         _running_sums(cells, spec.width, steps, flags, spec.width - 1, spec.width - 1, 1.0, rows, rows)

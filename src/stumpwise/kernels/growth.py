@@ -17,6 +17,8 @@ def _make_leaf(node: Record) -> None:
 def _can_split(spec: Record, node: Record, work: Record, sums: Array) -> bool:
     if work.depth >= spec.max_depth or node.rows < spec.min_split or work.stop - work.start < 2:
         return False
+    if node.weight < 2 * spec.min_weight:
+        return False
     if spec.form == TARGETS:
         return work.variance > max((1e-15 * work.mean) ** 2, 1e-280)
     majority = 0.0
@@ -55,6 +57,7 @@ def plant(tree: Growing, queues: Queues, changed: int) -> None:
     spec, root, work = tree.spec[0], tree.nodes[0], tree.work[0]
     _make_leaf(root)
     work.depth, work.slot, work.label, work.reference = 0, 0, 0, root.weight
+    spec.min_weight = spec.min_share * root.weight * (1 - TINY)
     spec.n_nodes, spec.n_jobs, spec.n_pending, spec.n_free = 1, 0, 0, len(queues.free)
     for k in range(len(queues.free)):
         queues.free[k] = len(queues.free) - k

@@ -32,6 +32,7 @@ class TreeShape:
     max_leaves: int | None = None
     min_leaf: int = 1
     min_split: int = 2
+    min_share: float = 0.0
     max_features: int | None = None
 
 
@@ -69,6 +70,7 @@ class TreeLearner:
         spec["channels"], spec["width"], spec["subtract"] = self._channels, width, not self._by_column
         spec["min_leaf"], spec["min_split"] = shape.min_leaf, max(shape.min_split, 2 * shape.min_leaf)
         spec["max_depth"], spec["max_leaves"], spec["n_columns"] = shape.max_depth, shape.max_leaves or 0, self._wanted
+        spec["min_share"] = shape.min_share
         size = 8 * width * (len(table.bins) + 1)
         spec["hold_rows"] = min(size / 16 / max(binned.cells_per_row, 1e-9), table.n_rows)
         leaves = min(2 ** min(shape.max_depth, 31), shape.max_leaves or UNLIMITED, table.n_rows + 1)
