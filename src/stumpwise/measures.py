@@ -55,13 +55,14 @@ def _one_class(label: str, positive: Array, chosen: Array, scores: Array) -> dic
     }
 
 
-def _summary(correct: Array, classes: list[dict[str, Any]]) -> dict[str, Any]:
-    right = int(correct.sum())
-    return {
-        "rows": len(correct),
-        "right": right,
-        "wrong": len(correct) - right,
-        "accuracy": right / len(correct),
+def counts(y: Array, predicted: Array) -> dict[str, Any]:
+    """With many labels, a row is right only if all its labels are."""
+    right = int((y == predicted).reshape(len(y), -1).all(axis=1).sum())
+    return {"rows": len(y), "right": right, "wrong": len(y) - right, "accuracy": right / len(y)}
+
+
+def _summary(y: Array, predicted: Array, classes: list[dict[str, Any]]) -> dict[str, Any]:
+    return counts(y, predicted) | {
         "macro_f1": _mean([entry["f1"] for entry in classes]),
         "auc": _mean([entry["auc"] for entry in classes]),
         "classes": classes,
@@ -74,7 +75,7 @@ def classification(y: Array, predicted: Array, log_probabilities: Array, labels:
     if len(labels) == 2:  # the log odds keep apart rows whose probabilities both round to 1
         scores = scores - scores[:, ::-1]
     classes = [_one_class(label, y == k, predicted == k, scores[:, k]) for k, label in enumerate(labels)]
-    return _summary(y == predicted, classes) | {
+    return _summary(y, predicted, classes) | {
         "balanced_accuracy": _mean([entry["recall"] for entry in classes]),
         "log_loss": float(0 - log_probabilities[np.arange(len(y)), y].mean()),
         "confusion": confusion(y, predicted, len(labels)).tolist(),
@@ -82,10 +83,10 @@ def classification(y: Array, predicted: Array, log_probabilities: Array, labels:
 
 
 def many_labels(y: Array, predicted: Array, log_odds: Array, labels: Sequence[str]) -> dict[str, Any]:
-    """The arrays have a column for each label. A row is right only if all its labels are."""
+    """The arrays have a column for each label."""
     y, predicted = y.astype(bool), predicted.astype(bool)
     classes = [_one_class(label, y[:, k], predicted[:, k], log_odds[:, k]) for k, label in enumerate(labels)]
-    return _summary((y == predicted).all(axis=1), classes) | {
+    return _summary(y, predicted, classes) | {
         "hamming_loss": float((y != predicted).mean()),
         "micro_f1": _ratio(2 * (y & predicted).sum(), y.sum() + predicted.sum()),
         "log_loss": float(np.logaddexp(0, np.where(y, -log_odds, log_odds)).mean()),

@@ -5,7 +5,7 @@ Those modules import NumPy, polars and the engine only inside their commands, so
 
 import click
 
-from stumpwise.cli import predict
+from stumpwise.cli import evaluate, fit, predict
 from stumpwise.cli.errors import Program
 
 _EXAMPLES = """\b
@@ -27,4 +27,6 @@ def main() -> None:
     """AdaBoost from a data file to a tested model that you can read."""
 
 
+main.add_command(fit.fit)
 main.add_command(predict.predict)
+main.add_command(evaluate.evaluate)

@@ -1,17 +1,19 @@
 """Reading a data file the way a model needs it. Commands import this only once they run."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
-import polars as pl
 
 from stumpwise import tables
-from stumpwise.cli.labels import right_answers, spellings
+from stumpwise.cli.errors import note
 from stumpwise.formats.model_file import load_model
 from stumpwise.kernels.layout import Array
 from stumpwise.matrix import Matrix, is_sparse
 from stumpwise.model import Model
+from stumpwise.tables.labels import class_places, right_answers, spellings
+from stumpwise.tables.names import listing
 from stumpwise.tables.opening import blaming
 from stumpwise.tables.schema import Kind
 
@@ -31,9 +33,8 @@ def table_schema(model: Model) -> tables.Schema:
     schema = model.schema
 
     def kind(j: int) -> Kind:
-        if j in schema.categories:
-            return "number" if all(type(value) in (int, float) for value in schema.categories[j]) else "category"
-        return "text" if j in schema.words else "datetime" if schema.kind(j) == "datetime" else "number"
+        coded = j in schema.categories and all(type(value) in (int, float) for value in schema.categories[j])
+        return "number" if coded else cast(Kind, schema.kind(j))  # so that 7.0 finds the category 7
 
     return tables.Schema(
         {schema.name(j): kind(j) for j in range(schema.n_columns)},
@@ -45,21 +46,19 @@ def table_schema(model: Model) -> tables.Schema:
 def answer_names(model: Model) -> list[str]:
     """The classes as text, or the names of many labels."""
     if model.head.task != "multilabel":
-        return list(model.notes.get("labels") or spellings(model.head.classes))
+        return [model.notes.get("labels", {}).get(label, label) for label in spellings(model.head.classes)]
     return list(table_schema(model).targets) or [f"label_{k + 1}" for k in range(len(model.head.classes))]
 
 
-def read_batches(
-    model: Model, path: str, reading: tables.ReadOptions | None, labelled: bool, target: Sequence[str]
-) -> Iterator[tables.Batch]:
-    count = len(model.head.classes) if model.head.task == "multilabel" else 1
-    durations = [model.schema.name(j) for j, kind in model.schema.times.items() if kind == "duration"]
-    schema = table_schema(model)
-    for batch in tables.read_batches(path, schema, n_targets=count * labelled, target=target, options=reading):
-        if durations:  # files hold them as seconds
-            spans = (pl.col(durations) * 1e6).cast(pl.Int64).cast(pl.Duration("us"))
-            batch = batch._replace(features=batch.features.with_columns(spans))
-        yield batch
+def _known_only(batch: tables.Batch, model: Model, unknown: Counter[str]) -> tables.Batch:
+    """The rows whose labels are among the model's classes. The other labels are counted in `unknown`."""
+    if batch.targets is None or model.head.task != "classification":
+        return batch
+    labels = batch.targets.to_series()
+    known = class_places(labels, model.head.classes).is_not_null()
+    unknown.update(labels.filter(~known))
+    features = batch.features[known.to_numpy()] if is_sparse(batch.features) else batch.features.filter(known)
+    return tables.Batch(features, batch.targets.filter(known), batch.rows.filter(known))
 
 
 def read_rows(
@@ -69,27 +68,39 @@ def read_rows(
     *,
     labelled: bool = False,
     target: Sequence[str] = (),
+    rows: slice | None = None,
+    drop_unlabelled: bool = False,
+    drop_unknown: bool | None = None,
 ) -> Iterator[Rows]:
-    """A file's rows in order, in batches of bounded size. `target` is the value of --target."""
-    for batch in read_batches(model, path, reading, labelled, target):
-        with blaming(path):
-            y = np.empty(0) if batch.targets is None else right_answers(model.head, batch.targets, batch.rows)
-            rows = Rows(model.schema.encode(batch.features), y, batch.rows.to_numpy())
-        yield rows
+    """A file's rows in order, in batches of bounded size. The keywords are the options of the same names.
+
+    `drop_unknown` is None for a command that has no such option to suggest.
+    """
+    count = labelled * (len(model.head.classes) if model.head.task == "multilabel" else 1)
+    advice, unknown, unlabelled = "" if drop_unknown is None else "; --drop-unknown skips such rows", Counter[str](), 0
+    for batch in tables.read_batches(
+        path, table_schema(model), reading, n_targets=count, target=target, rows=rows, drop_unlabelled=drop_unlabelled
+    ):
+        unlabelled += batch.unlabelled
+        features, targets, numbers, _ = _known_only(batch, model, unknown) if drop_unknown else batch
+        if len(numbers):
+            with blaming(path):
+                y = np.empty(0) if targets is None else right_answers(model.head, targets, numbers, advice)
+                X = model.schema.encode(features)
+            yield Rows(X, y, numbers.to_numpy())
+    if unlabelled:
+        note(f"Warning: {path}: dropped {unlabelled:,} row(s) without a label")
+    if unknown:
+        note(
+            f"Warning: {path}: dropped {unknown.total():,} row(s) of labels that the model lacks: {listing([*unknown])}"
+        )
 
 
-def read_all(
-    model: Model,
-    path: str,
-    reading: tables.ReadOptions | None = None,
-    *,
-    labelled: bool = False,
-    target: Sequence[str] = (),
-) -> Rows:
-    """The whole of a file, which must have a row."""
-    parts = list(read_rows(model, path, reading, labelled=labelled, target=target))
+def read_all(model: Model, path: str, reading: tables.ReadOptions | None = None, **choices: Any) -> Rows:
+    """All that `read_rows` gives, which must be at least one row."""
+    parts = list(read_rows(model, path, reading, **choices))
     if not parts:
-        raise ValueError(f"{path}: the file has a header but no rows")
+        raise ValueError(f"{path}: there are no rows to use")
     matrices, answers, numbers = zip(*parts, strict=True)
     if is_sparse(matrices[0]):
         from scipy.sparse import vstack

@@ -1,6 +1,7 @@
 """Arguments and options that several commands take."""
 
 import functools
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -39,7 +40,27 @@ def reading_options(command: Command) -> Command:
         stated["separator"] = _SEPARATORS.get(stated["separator"], stated["separator"])
         return command(reading=ReadOptions(**stated), **given)
 
-    decorated: Command = gathered
-    for flag, details in reversed(_READING.items()):
-        decorated = click.option(flag, default=None, **details)(decorated)
-    return decorated
+    return options(*(click.option(flag, default=None, **details) for flag, details in _READING.items()))(gathered)
+
+
+def row_range(text: str) -> slice:
+    """A:B as people count rows: from 1, with both ends included, and either left open."""
+    if not (ends := re.fullmatch(r"\s*(\d*)\s*:\s*(\d*)\s*", text)):
+        raise ValueError(f"{text!r} is not a range such as 1:100, :100 or 101:")
+    first, last = max(1, int(ends[1] or 1)), int(ends[2]) if ends[2] else None
+    if last is not None and last < first:
+        raise ValueError(f"{text!r} ends before it starts")
+    return slice(first - 1, last)
+
+
+def options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Several options as one."""
+    return lambda command: functools.reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
+
+
+row_options = options(
+    click.option("--rows", type=row_range, metavar="A:B", help="Use only these rows of DATA, from 1, both included."),
+    click.option("--drop-unlabelled", is_flag=True, help="Skip rows whose target is empty."),
+    click.option("--drop-unknown", is_flag=True, help="Skip test rows whose label the model never saw."),
+)
+report_option = click.option("--report", metavar="FILE", help="Also write the full result: text, or a page if .html.")

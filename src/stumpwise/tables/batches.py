@@ -8,9 +8,8 @@ import polars as pl
 
 from stumpwise.tables.cells import ROW
 from stumpwise.tables.convert import Converter
-from stumpwise.tables.libsvm import LABEL, SparseFile
+from stumpwise.tables.libsvm import LABEL, SparseFile, sparse_shape
 from stumpwise.tables.matching import match_columns, with_other_targets
-from stumpwise.tables.names import fold
 from stumpwise.tables.opening import open_table
 from stumpwise.tables.options import Hints, ReadOptions
 from stumpwise.tables.raw import RawTable, blank_rows
@@ -22,53 +21,53 @@ class Batch(NamedTuple):
     features: Any  # a polars frame with exactly the schema's features, or a SciPy CSR matrix for LIBSVM
     targets: pl.DataFrame | None
     rows: pl.Series  # each row's number in the file
+    unlabelled: int = 0  # how many rows were dropped for lack of a label
 
 
 def read_batches(
     source: str | Path,
     schema: Schema,
+    options: ReadOptions | None = None,
     *,
     n_targets: int = 0,
     target: Sequence[str] = (),
+    rows: slice | None = None,
     drop_unlabelled: bool = False,
-    options: ReadOptions | None = None,
 ) -> Iterator[Batch]:
-    """One row for each row of the file, in order. A file with only a header gives no batches.
+    """One row for each row of the file, or of those in `rows`, in order.
 
     `n_targets` target columns are read too: those in `target`, or else the schema's, or else the last.
     """
     options, with_targets = options or ReadOptions(), n_targets > 0
-    with open_table(source, options, _hints(schema, with_targets)) as table:
+    with open_table(source, options, Hints.of(schema, with_targets)) as table:
         if isinstance(table, SparseFile):
-            batches = _sparse_batches(table, schema, with_targets, drop_unlabelled)
-        else:
-            if target or (with_targets and not schema.targets):
-                schema = with_other_targets(table, schema, target, n_targets)
-            batches = _dense_batches(table, schema, with_targets, drop_unlabelled, options)
-        yield from (batch for batch in batches if len(batch.rows))
+            yield from _sparse_batches(table, schema, with_targets, _Window(rows), drop_unlabelled)
+            return
+        if target or (with_targets and not schema.targets):
+            schema = with_other_targets(table, schema, target, n_targets)
+        yield from _dense_batches(table, schema, with_targets, _Window(rows), drop_unlabelled, options)
 
 
-def _hints(schema: Schema, with_targets: bool) -> Hints:
-    kinds = list(schema.features.values())
-    return Hints(
-        names=frozenset(map(fold, [*schema.features, *schema.targets])),
-        header=schema.named or "number" in kinds,
-        one_text_column=kinds in (["text"], ["category"]) and not with_targets and schema.separator != " ",
-        libsvm=schema.first_index is not None,
-    )
+class _Window:
+    """A slice of all the rows, applied to frames as they come."""
+
+    def __init__(self, rows: slice | None) -> None:
+        self._wanted, self._passed = range(2**62)[rows or slice(None)], 0
+
+    def __call__(self, frame: pl.DataFrame) -> pl.DataFrame:
+        start, stop = (max(0, end - self._passed) for end in (self._wanted.start, self._wanted.stop))
+        self._passed += frame.height
+        return frame[start:stop]
 
 
 def _dense_batches(
-    table: RawTable, schema: Schema, with_targets: bool, drop: bool, options: ReadOptions
+    table: RawTable, schema: Schema, with_targets: bool, window: _Window, drop: bool, options: ReadOptions
 ) -> Iterator[Batch]:
-    kinds = schema.features or dict.fromkeys(schema.feature_names, "number")
-    targets = schema.targets if with_targets else ()
+    kinds, targets = schema.kinds, schema.targets if with_targets else ()
     source_of = match_columns(table, schema, [*kinds, *targets])
-    # A file that shows no decimal mark of its own is taken to follow the training file, if it is of the same sort.
-    decimal = table.decimal or (schema.decimal if table.separator == schema.separator else None)
-    converter = Converter(decimal, table.separator, options.date_order, schema.date_order)
+    converter = Converter.following(schema, table, options)
     numbers = {source_of[name] for name, kind in kinds.items() if kind == "number" and converter.points_are_safe}
-    for raw in _without_padding(table.frames(numbers), table.format, keep_inner=not with_targets):
+    for raw in map(window, _without_padding(table.frames(numbers), table.format, keep_inner=not with_targets)):
         columns = raw.to_dict()
         frame = pl.DataFrame({name: columns[own] for name, own in source_of.items()} | {ROW: columns[ROW]})
         labels = None
@@ -77,7 +76,7 @@ def _dense_batches(
             labels = convert_targets(frame, targets, schema.task, schema.literal_labels, converter)
         columns = frame.to_dict()
         features = [converter.feature(columns[name], kind, columns[ROW]) for name, kind in kinds.items()]
-        yield Batch(pl.DataFrame(features), labels, columns[ROW])
+        yield Batch(pl.DataFrame(features), labels, columns[ROW], raw.height - frame.height)
 
 
 def _without_padding(frames: Iterable[pl.DataFrame], format: str, keep_inner: bool) -> Iterator[pl.DataFrame]:
@@ -101,18 +100,14 @@ def _without_padding(frames: Iterable[pl.DataFrame], format: str, keep_inner: bo
             held = [frame.slice(end)] if end < frame.height else []
 
 
-def _sparse_batches(file: SparseFile, schema: Schema, with_targets: bool, drop: bool) -> Iterator[Batch]:
-    if schema.first_index is None and (schema.named or set(schema.features.values()) != {"number"}):
-        raise ValueError("is a LIBSVM file, but the model reads named columns")
-    first = 1 if schema.first_index is None else schema.first_index
+def _sparse_batches(
+    file: SparseFile, schema: Schema, with_targets: bool, window: _Window, drop: bool
+) -> Iterator[Batch]:
     for block in file.blocks():
-        if schema.first_index is None and (block.entries["index"] == 0).any():
-            raise ValueError("has indices from 0, but the model numbers its columns from 1")
-        matrix, labels = block.matrix(first, schema.sparse_width or len(schema.features)), block.labels
-        if not with_targets:
-            yield Batch(matrix, None, labels[ROW])
-            continue
-        labelled = labelled_rows(labels, [LABEL], False, drop)
-        labels = labels.filter(labelled)
-        targets = convert_targets(labels, [LABEL], schema.task, False, Converter(".", None))
-        yield Batch(matrix[labelled.to_numpy()], targets, labels[ROW])
+        labels = raw = window(block.labels)
+        targets = None
+        if with_targets:
+            labels = raw.filter(labelled_rows(raw, [LABEL], False, drop))
+            targets = convert_targets(labels, [LABEL], schema.task, False, Converter(".", None))
+        matrix = block.matrix(*sparse_shape(block, schema), labels[ROW])
+        yield Batch(matrix, targets, labels[ROW], raw.height - labels.height)

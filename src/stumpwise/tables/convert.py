@@ -1,13 +1,16 @@
 """Raw columns to typed ones. Training and prediction both go through here, so they cannot disagree."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import polars as pl
 
 from stumpwise.tables.cells import BLANK, MISSING, as_text
 from stumpwise.tables.dates import as_dates, proven_order
 from stumpwise.tables.numbers import as_numbers
-from stumpwise.tables.schema import Kind, Task
+from stumpwise.tables.options import ReadOptions
+from stumpwise.tables.raw import RawTable
+from stumpwise.tables.schema import Kind, Schema, Task
 
 
 @dataclass
@@ -19,6 +22,12 @@ class Converter:
     date_order: str | None = None
     usual_date_order: str | None = None  # the training file's, for a file that shows none
     fix: str = "correct the cell or empty it"
+
+    @classmethod
+    def following(cls, schema: Schema, table: RawTable, options: ReadOptions) -> Self:
+        """A file that shows no conventions of its own is taken to follow the training file, if it is of its sort."""
+        decimal = table.decimal or (schema.decimal if table.separator == schema.separator else None)
+        return cls(decimal, table.separator, options.date_order, schema.date_order)
 
     @property
     def points_are_safe(self) -> bool:
@@ -32,6 +41,8 @@ class Converter:
     def feature(self, column: pl.Series, kind: Kind, rows: pl.Series) -> pl.Series:
         if kind == "number":
             return as_numbers(column, rows, self.decimal, self.points_are_safe, self.fix)
+        if kind == "duration":  # text holds it as seconds
+            return (self.feature(column, "number", rows) * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))
         if kind == "datetime":
             self.learn_date_order(column)
             return as_dates(column, rows, self.date_order or self.usual_date_order, self.fix)

@@ -23,8 +23,10 @@ def kind_of(column: pl.Series, converter: Converter) -> Kind:
     """A column with a stray word or two still counts as numbers, so that converting it names the cell."""
     if column.null_count() == len(column):
         return "empty"
-    if column.dtype.is_numeric() or column.dtype == pl.Duration:
+    if column.dtype.is_numeric():
         return "number"
+    if column.dtype == pl.Duration:
+        return "duration"
     if column.dtype in (pl.Date, pl.Datetime):
         return "datetime"
     text = as_text(column).drop_nulls()
@@ -65,7 +67,7 @@ def _is_prose(text: pl.Series) -> bool:
     return words >= 8 or (words >= 2.5 and small_words >= words / 2) or unspaced >= 7
 
 
-def is_identifier(column: pl.Series, kind: Kind, unnamed_first: bool) -> bool:
+def is_identifier(column: pl.Series, kind: Kind | None, unnamed_first: bool) -> bool:
     """`unnamed_first` marks a first column under an empty header cell, where pandas and R put row numbers."""
     named = unnamed_first or _ID_NAME.fullmatch(column.name) is not None
     if not (kind == "category" or (kind == "number" and named)):

@@ -9,6 +9,7 @@ import polars as pl
 
 from stumpwise.tables.cells import ROW, cell_error
 from stumpwise.tables.raw import numbered
+from stumpwise.tables.schema import Schema
 
 BLOCK_BYTES = 4 << 20
 LABEL = "label"
@@ -19,13 +20,29 @@ class SparseRows:
     labels: pl.DataFrame  # LABEL, as written, and ROW
     entries: pl.DataFrame  # ROW, index and value
 
-    def matrix(self, first_index: int, width: int) -> Any:
-        """A CSR matrix. Indices outside the width are columns that the model does not have."""
+    def matrix(self, first_index: int, width: int, rows: pl.Series) -> Any:
+        """A CSR matrix of the numbered rows. Indices outside the width are columns that the model does not have."""
         from scipy.sparse import csr_matrix
 
-        kept = self.entries.filter(pl.col("index").is_between(first_index, first_index + width - 1))
-        places = self.labels[ROW].search_sorted(kept[ROW]).to_numpy(), (kept["index"] - first_index).to_numpy()
-        return csr_matrix((kept["value"].to_numpy(), places), shape=(self.labels.height, width))
+        inside = pl.col("index").is_between(first_index, first_index + width - 1)
+        kept = self.entries.filter(inside, pl.col(ROW).is_in(rows.implode()))
+        places = rows.search_sorted(kept[ROW]).to_numpy(), (kept["index"] - first_index).to_numpy()
+        return csr_matrix((kept["value"].to_numpy(), places), shape=(len(rows), width))
+
+
+def sparse_shape(rows: SparseRows, schema: Schema | None) -> tuple[int, int]:
+    """The index of the first feature, and the number of features: a model's, or else as these rows show them."""
+    indices = rows.entries["index"].to_numpy()
+    first = int(indices.min(initial=1))
+    if schema is None:
+        return first, int(indices.max(initial=1)) - first + 1
+    if schema.first_index is not None:
+        return schema.first_index, schema.sparse_width
+    if schema.named or set(schema.features.values()) != {"number"}:
+        raise ValueError("is a LIBSVM file, but the model reads named columns")
+    if first == 0:
+        raise ValueError("has indices from 0, but the model numbers its columns from 1")
+    return 1, len(schema.features)
 
 
 @dataclass(frozen=True)

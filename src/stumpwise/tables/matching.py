@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from stumpwise.tables.names import find_columns, fold, listing
-from stumpwise.tables.raw import RawTable
-from stumpwise.tables.roles import real_names
+from stumpwise.tables.raw import RawTable, real_names
 from stumpwise.tables.schema import Schema
 
 
@@ -29,7 +28,9 @@ def with_other_targets(table: RawTable, schema: Schema, target: Sequence[str], c
     names = real_names(table)
     by_name = table.header and schema.named
     features = set(_by_name(names, schema.feature_names).values()) if by_name else set()
-    chosen = find_columns(target, names, "--target") or [name for name in names if name not in features][-count:]
+    chosen = (
+        find_columns(target, names, "--target") or [name for name in names if name not in features][-(count or 1) :]
+    )
     if not chosen or (not target and len(names) <= len(schema.feature_names)):
         raise ValueError("there is no column of right answers besides the model's own columns")
     if count and len(chosen) != count:

@@ -30,10 +30,10 @@ def listing(names: Sequence[str], most: int = 8) -> str:
     return ", ".join(map(repr, names[:most])) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
-def find_columns(wanted: Sequence[str | int], names: Sequence[str], option: str) -> list[str]:
+def find_columns(wanted: Sequence[str], names: Sequence[str], option: str) -> list[str]:
     """Each item is a column, or else several: a list with commas, a range such as 3-7, or a pattern such as tag_*."""
     found = []
-    for item in map(str, wanted):
+    for item in wanted:
         for part in [item] if fold(item) in map(fold, names) else map(str.strip, item.split(",")):
             span = re.fullmatch(r"(\d+)-(\d+)", part)
             if part not in names and span and int(span[1]) <= int(span[2]):

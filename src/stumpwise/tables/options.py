@@ -1,7 +1,10 @@
 """What a user can state about a file, and what a caller already knows about it."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
+
+from stumpwise.tables.names import fold
+from stumpwise.tables.schema import Schema
 
 
 @dataclass(frozen=True)
@@ -18,10 +21,6 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.separator is not None and (len(self.separator.encode()) != 1 or self.separator in '"\r\n'):
             raise ValueError(f"--separator must be one ASCII character, not {self.separator!r}")
-        if self.decimal not in (None, ".", ","):
-            raise ValueError(f"--decimal must be '.' or ',', not {self.decimal!r}")
-        if self.date_order not in (None, "dmy", "mdy"):
-            raise ValueError(f"--date-order must be dmy or mdy, not {self.date_order!r}")
 
 
 @dataclass(frozen=True)
@@ -32,3 +31,13 @@ class Hints:
     header: bool = True  # the answer when the cells give none
     one_text_column: bool = False  # then spaces are part of the values
     libsvm: bool = False  # then a line may be a bare label, or have none
+
+    @classmethod
+    def of(cls, schema: Schema, with_targets: bool = True) -> Self:
+        kinds = list(schema.features.values())
+        return cls(
+            names=frozenset(map(fold, [*schema.features, *schema.targets])),
+            header=schema.named or "number" in kinds,
+            one_text_column=kinds in (["text"], ["category"]) and not with_targets and schema.separator != " ",
+            libsvm=schema.first_index is not None,
+        )

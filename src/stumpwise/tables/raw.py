@@ -7,6 +7,7 @@ from itertools import islice
 import polars as pl
 
 from stumpwise.tables.cells import ROW
+from stumpwise.tables.names import made_up_name
 
 BATCH_CELLS = 1_000_000
 
@@ -55,3 +56,15 @@ def blank_rows(frame: pl.DataFrame) -> pl.Series:
         if not blank.any():
             break
     return blank
+
+
+def real_names(table: RawTable) -> list[str]:
+    """The names, less any last columns that exist only because the lines end with a separator."""
+    names = list(table.names)
+    while len(names) > 1 and names[-1] == made_up_name(len(names) - 1):
+        if any(row[len(names) - 1] for row in table.sample):
+            break
+        if not all(blank_rows(frame.select(names[-1], ROW)).all() for frame in table.frames(())):
+            break
+        names.pop()
+    return names

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-Kind = Literal["number", "category", "datetime", "text", "identifier", "empty"]
+Kind = Literal["number", "category", "datetime", "duration", "text", "identifier", "empty"]
 Task = Literal["classification", "regression"]
 
 
@@ -12,7 +12,7 @@ class Column:
     """One column of a training file, as it was read."""
 
     name: str
-    kind: Kind
+    kind: Kind | None  # None if it was not looked at
     role: Literal["feature", "target", "weight", "ignored", "left out"]
     missing: int = 0
 
@@ -38,6 +38,10 @@ class Schema:
         if self.first_index is None:
             return list(self.features)
         return [f"feature_{self.first_index + j}" for j in range(self.sparse_width)]
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        return self.features or dict.fromkeys(self.feature_names, "number")
 
     def to_dict(self) -> dict[str, Any]:
         # Pairs keep the order of the columns even if a JSON writer sorts keys.

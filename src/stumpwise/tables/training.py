@@ -9,16 +9,17 @@ from typing import Any
 import polars as pl
 
 from stumpwise.tables.cells import NO_VALUE, ROW, as_text, cell_error
+from stumpwise.tables.choices import COLUMN_OPTIONS, Choices
 from stumpwise.tables.convert import Converter
 from stumpwise.tables.kinds import is_identifier, kind_of
-from stumpwise.tables.libsvm import LABEL, SparseFile, SparseRows
+from stumpwise.tables.libsvm import LABEL, SparseFile, SparseRows, sparse_shape
+from stumpwise.tables.matching import match_columns, with_other_targets
 from stumpwise.tables.names import fold, made_up_name
 from stumpwise.tables.opening import open_table
 from stumpwise.tables.options import Hints, ReadOptions
-from stumpwise.tables.raw import RawTable, blank_rows
-from stumpwise.tables.roles import Choice, Roles, Wanted, assign_roles, listed
-from stumpwise.tables.schema import Column, Kind, Schema, Task
-from stumpwise.tables.targets import labelled_rows, read_targets
+from stumpwise.tables.raw import RawTable, blank_rows, real_names
+from stumpwise.tables.schema import Column, Kind, Schema
+from stumpwise.tables.targets import choose_rows, read_targets
 
 _PLAIN_NUMBER = re.compile(r"[-+]?(?!0\d+$)(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|summe|gesamt|合计|总计", re.IGNORECASE)
@@ -30,75 +31,88 @@ class TrainingTable:
     features: Any  # a polars frame, or a SciPy CSR matrix for LIBSVM
     targets: pl.DataFrame  # strings for classification, floats for regression
     weights: pl.Series | None
+    rows: pl.Series  # each row's number in the file
     schema: Schema
     columns: list[Column]  # every column of the file; for LIBSVM, only the label
     how: list[str]  # how the file was read, in phrases such as "semicolon-separated"
 
 
 def read_training(
-    source: str | Path,
-    target: Choice = (),
-    *,
-    task: Task | None = None,
-    ignore: Choice = (),
-    keep: Choice = (),
-    categories: Choice = (),
-    text: Choice = (),
-    weight: Wanted | None = None,
-    drop_unlabelled: bool = False,
-    options: ReadOptions | None = None,
+    source: str | Path, choices: Choices | None = None, options: ReadOptions | None = None, like: Schema | None = None
 ) -> TrainingTable:
-    """Reads a path, or "-" for standard input. Columns are chosen by name or by 1-based position."""
-    if task not in (None, "classification", "regression"):
-        raise ValueError(f"--task must be classification or regression, not {task!r}")
-    options = options or ReadOptions()
-    choices = {"target": target, "ignore": ignore, "keep": keep, "categories": categories, "text": text}
-    wanted = {option: listed(choice) for option, choice in choices.items()} | {"weight": listed(weight)}
-    hints = Hints(frozenset(fold(name) for name in wanted["target"] if isinstance(name, str)))
-    with open_table(source, options, hints) as table:
+    """Reads a path, or "-" for standard input. `like` is the schema of a model that is to be trained further."""
+    choices, options = choices or Choices(), options or ReadOptions()
+    with open_table(source, options, Hints.of(like) if like else Hints(frozenset(map(fold, choices.target)))) as table:
         if isinstance(table, SparseFile):
-            return _read_sparse(table, wanted, task, drop_unlabelled)
-        return _read_dense(table, assign_roles(table, wanted), task, drop_unlabelled, options)
+            return _read_sparse(table, choices, like)
+        if like:
+            return _read_like(table, choices, options, like)
+        names = real_names(table)
+        choices = choices.resolved(names)
+        stated: dict[str, Kind] = dict.fromkeys([*table.categories, *choices.categories], "category")
+        stated |= dict.fromkeys(choices.text, "text")
+        return _read_dense(table, names, choices, stated, Converter(table.decimal, table.separator, options.date_order))
 
 
-def _read_dense(table: RawTable, roles: Roles, task: Task | None, drop: bool, options: ReadOptions) -> TrainingTable:
-    converter = Converter(table.decimal, table.separator, options.date_order)
+def _read_like(table: RawTable, choices: Choices, options: ReadOptions, like: Schema) -> TrainingTable:
+    if choices.target or not like.targets:
+        like = with_other_targets(table, like, choices.target, len(like.targets))
+    own, names = match_columns(table, like, [*like.feature_names, *like.targets]), real_names(table)
+    targets = [own[name] for name in like.targets]
+    choices = replace(choices, target=targets, task=like.task, categories=targets * like.literal_labels).resolved(names)
+    choices = replace(choices, ignore=sorted(set(names) - {*own.values(), *choices.weight}))
+    kinds = {own[name]: kind for name, kind in like.kinds.items()}
+    read = _read_dense(table, names, choices, kinds, Converter.following(like, table, options))
+    features = pl.DataFrame({name: read.features[own[name]] for name in like.kinds})
+    return replace(read, features=features, schema=like)
+
+
+def _read_dense(
+    table: RawTable, names: list[str], choices: Choices, stated: dict[str, Kind], converter: Converter
+) -> TrainingTable:
+    """`stated` has the kinds that are not to be worked out."""
     converter.fix = "correct the cell, or read the column with --categories"
-    frame = _load(table, roles, converter)
-    _refuse_total_row(frame)
-    literal = any(name in roles.categories for name in roles.targets)
-    labelled = labelled_rows(frame, roles.targets, literal, drop)
-    frame = frame if labelled.all() else frame.filter(labelled)
-    if task is None and (literal or table.categories.intersection(roles.targets)):
-        task = "classification"
-    targets, task = read_targets(frame, roles.targets, task, literal, converter)
-    features, described = _read_features(frame, table, roles, converter)
-    weights = _read_weights(frame, roles.weight, converter) if roles.weight else None
+    frame = _load(table, {*choices.target, *(name for name in stated if stated[name] != "number")}, converter)
+    literal = any(name in choices.categories for name in choices.target)
+    if choices.task is None and (literal or table.categories.intersection(choices.target)):
+        choices = replace(choices, task="classification")
+    if choices.rows is None:
+        _refuse_total_row(frame)
+    frame, which_rows = choose_rows(frame, choices, literal)
+    targets, task = read_targets(frame, choices, literal, converter)
+    values, described = _read_features(frame, choices.features(names), stated, converter)
+    candidates = [name for name in values if name not in choices.keep and name not in stated]
+    unnamed = made_up_name(0) if table.header else None
+    identifiers = {name for name in candidates if is_identifier(values[name], described[name].kind, name == unnamed)}
+    for name in identifiers if len(identifiers) < len(values) else ():
+        described[name] = replace(described[name], kind="identifier", role="left out")
+        del values[name]
+    weights = _read_weights(frame, choices.weight[0], converter) if choices.weight else None
     target_kind: Kind = "number" if task == "regression" else "category"
-    described |= {name: Column(name, target_kind, "target") for name in roles.targets}
-    described |= {name: Column(name, "number", "weight") for name in [roles.weight] if name}
+    described |= {name: Column(name, target_kind, "target") for name in choices.target}
+    described |= {name: Column(name, "number", "weight") for name in choices.weight}
+    described |= {name: Column(name, None, "ignored") for name in choices.ignore}
     schema = Schema(
-        features={name: described[name].kind for name in features.columns},
-        targets=tuple(roles.targets),
+        features={name: described[name].kind or "number" for name in values},
+        targets=tuple(choices.target),
         task=task,
         named=table.header,
-        file_columns=tuple(roles.names),
+        file_columns=tuple(names),
         literal_labels=literal,
         separator=table.separator,
-        decimal=table.decimal,
+        decimal=converter.decimal,
         date_order=converter.date_order,
     )
-    how = _how(table, converter.date_order) + _dropped(labelled)
-    return TrainingTable(features, targets, weights, schema, [described[name] for name in roles.names], how)
+    columns, how = [described[name] for name in names], _how(table, converter.date_order) + which_rows
+    return TrainingTable(pl.DataFrame(list(values.values())), targets, weights, frame[ROW], schema, columns, how)
 
 
-def _load(table: RawTable, roles: Roles, converter: Converter) -> pl.DataFrame:
+def _load(table: RawTable, spelled: set[str], converter: Converter) -> pl.DataFrame:
     """All the rows. Columns that start as plain numbers are parsed as floats straight away, which is much faster."""
     numbers: set[str] = set()
     if converter.points_are_safe and table.sample:
         starts = zip(table.names, zip(*table.sample, strict=True), strict=True)
-        numbers = {name for name, cells in starts if _are_plain_numbers(cells)}
-        numbers -= {*roles.targets, *roles.categories, *roles.text}
+        numbers = {name for name, cells in starts if _are_plain_numbers(cells)} - spelled
     frames = list(table.frames(numbers))
     if not frames:
         raise ValueError("the file has a header but no rows; if that line is data, use --no-header")
@@ -119,62 +133,51 @@ def _are_plain_numbers(cells: Sequence[str]) -> bool:
 def _refuse_total_row(frame: pl.DataFrame) -> None:
     first = frame.to_series(0)
     if first.dtype == pl.String and _TOTAL.fullmatch((first[-1] or "").strip()) and (first == first[-1]).sum() == 1:
-        raise cell_error(first.tail(1), pl.Series([True]), frame[ROW].tail(1), "starts a row of totals; remove it")
+        problem = f"starts a row of totals; remove it, or give --rows 1:{frame.height - 1}"
+        raise cell_error(first.tail(1), pl.Series([True]), frame[ROW].tail(1), problem)
 
 
 def _read_features(
-    frame: pl.DataFrame, table: RawTable, roles: Roles, converter: Converter
-) -> tuple[pl.DataFrame, dict[str, Column]]:
+    frame: pl.DataFrame, names: list[str], stated: dict[str, Kind], converter: Converter
+) -> tuple[dict[str, pl.Series], dict[str, Column]]:
+    """The columns that hold anything, and a description of all."""
     raw, rows = frame.to_dict(), frame[ROW]
-    stated: dict[str, Kind] = dict.fromkeys([*table.categories, *roles.categories], "category")
-    stated |= dict.fromkeys(roles.text, "text")
-    kinds = {name: stated.get(name) or kind_of(raw[name], converter) for name in roles.features}
+    kinds = {name: stated.get(name) or kind_of(raw[name], converter) for name in names}
     for name in (name for name, kind in kinds.items() if kind == "datetime"):
         converter.learn_date_order(raw[name])
-    values = {name: converter.feature(raw[name], kind, rows) for name, kind in kinds.items()}
-    described = {name: Column(name, kind, "feature", values[name].null_count()) for name, kind in kinds.items()}
-    useful = [name for name in kinds if kinds[name] != "empty"]
-    if not useful:
+    values = {name: converter.feature(raw[name], kind, rows) for name, kind in kinds.items() if kind != "empty"}
+    if not values:
         raise ValueError("there is no column to learn from besides the target; check --separator and --ignore")
-    unnamed = made_up_name(0) if table.header else None
-    candidates = (name for name in useful if name not in roles.keep and name not in stated)
-    identifiers = {name for name in candidates if is_identifier(values[name], kinds[name], name == unnamed)}
-    if len(identifiers) == len(useful):
-        identifiers = set()
-    for name, column in described.items():
-        if name in identifiers or column.kind == "empty":
-            described[name] = replace(column, kind="identifier" if name in identifiers else "empty", role="left out")
-    for name in roles.ignore:
-        opaque = raw[name].dtype.is_nested() or raw[name].dtype == pl.Binary
-        described[name] = Column(name, "category" if opaque else kind_of(raw[name], converter), "ignored")
-    return pl.DataFrame([values[name] for name in useful if name not in identifiers]), described
+    described = {name: Column(name, "empty", "left out", frame.height) for name in names}
+    return values, described | {
+        name: Column(name, kinds[name], "feature", values[name].null_count()) for name in values
+    }
 
 
 def _read_weights(frame: pl.DataFrame, name: str, converter: Converter) -> pl.Series:
     weights = replace(converter, fix="a weight must be one").feature(frame[name], "number", frame[ROW])
     if (wrong := (weights < 0).fill_null(True)).any():
         raise cell_error(frame[name], wrong, frame[ROW], "is not a weight, which must be zero or more")
+    if not weights.sum():
+        raise ValueError(f"every weight in column {name!r} is zero")
     return weights
 
 
-def _read_sparse(file: SparseFile, wanted: dict[str, list[Wanted]], task: Task | None, drop: bool) -> TrainingTable:
-    for option, choice in wanted.items():
-        if choice and not (option == "target" and choice in ([LABEL], [1], ["1"])):
+def _read_sparse(file: SparseFile, choices: Choices, like: Schema | None) -> TrainingTable:
+    for option in COLUMN_OPTIONS:
+        if (choice := list(getattr(choices, option))) and not (option == "target" and choice in ([LABEL], ["1"])):
             raise ValueError(f"--{option} does not apply to a LIBSVM file, whose target is the label on each line")
-    blocks = list(file.blocks())
+    choices, blocks = replace(choices, target=[LABEL], task=like.task if like else choices.task), list(file.blocks())
     rows = SparseRows(pl.concat(block.labels for block in blocks), pl.concat(block.entries for block in blocks))
-    labelled = labelled_rows(rows.labels, [LABEL], False, drop)
-    if (several := as_text(rows.labels[LABEL]).str.contains(",")).any():
-        raise cell_error(rows.labels[LABEL], several, rows.labels[ROW], "is several labels; use a CSV column for each")
-    targets, task = read_targets(rows.labels.filter(labelled), [LABEL], task, False, Converter(".", None))
-    indices = rows.entries["index"].to_numpy()
-    first = min(1, int(indices.min()))
-    width = int(indices.max()) - first + 1
-    matrix = rows.matrix(first, width)
-    schema = Schema({}, (LABEL,), task, named=False, first_index=first, sparse_width=width)
+    labels, which_rows = choose_rows(rows.labels, choices, False)
+    if (several := as_text(labels[LABEL]).str.contains(",")).any():
+        raise cell_error(labels[LABEL], several, labels[ROW], "is several labels; use a CSV column for each")
+    targets, task = read_targets(labels, choices, False, Converter(".", None))
+    first, width = sparse_shape(rows, like)
+    schema = like or Schema({}, (LABEL,), task, named=False, first_index=first, sparse_width=width)
     label = Column(LABEL, "number" if task == "regression" else "category", "target")
-    how = ["LIBSVM", file.encoding, f"indices from {first}", *_dropped(labelled)]
-    return TrainingTable(matrix if labelled.all() else matrix[labelled.to_numpy()], targets, None, schema, [label], how)
+    how = ["LIBSVM", file.encoding, f"indices from {first}", *which_rows]
+    return TrainingTable(rows.matrix(first, width, labels[ROW]), targets, None, labels[ROW], schema, [label], how)
 
 
 def _how(table: RawTable, date_order: str | None) -> list[str]:
@@ -189,8 +192,3 @@ def _how(table: RawTable, date_order: str | None) -> list[str]:
         date_order and ("dates day first" if date_order == "dmy" else "dates month first"),
     ]
     return [str(phrase) for phrase in phrases if phrase]
-
-
-def _dropped(labelled: pl.Series) -> list[str]:
-    count = (~labelled).sum()
-    return [f"{count:,} unlabelled row{'s' * (count != 1)} dropped"] if count else []

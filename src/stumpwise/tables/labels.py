@@ -14,7 +14,7 @@ from stumpwise.tables.names import listing
 _YES, _NO = ["1", "1.0", "+1", "true", "t", "yes", "y"], ["0", "0.0", "-1", "false", "f", "no", "n"]
 
 
-def _value(label: str) -> Any:
+def label_key(label: str) -> Any:
     """What two spellings of one label share: 1, +1 and 1.0 are one number. With leading zeros it is a code."""
     if re.fullmatch(r"[-+]?(?!0\d|\d{16})(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", label):
         return float(label)
@@ -28,7 +28,7 @@ def spellings(classes: Array) -> list[str]:
 def classes_of(labels: pl.Series) -> tuple[Array, list[str]]:
     """The distinct labels in order, as integers if they all are (so that +1 follows -1); and their spellings."""
     names = sorted(labels.unique())
-    values = {name: value for name in names if isinstance(value := _value(name), float) and value.is_integer()}
+    values = {name: value for name in names if isinstance(value := label_key(name), float) and value.is_integer()}
     if len(set(values.values())) < len(names) or max(map(abs, values.values())) > 2**53:
         return np.array(names, object), names
     return np.array(sorted(values.values()), np.int64), sorted(names, key=float)
@@ -37,8 +37,8 @@ def classes_of(labels: pl.Series) -> tuple[Array, list[str]]:
 def class_places(labels: pl.Series, classes: Array) -> pl.Series:
     """Each label's place among the classes, or null."""
     names = spellings(classes)
-    exact, alike = ({key(name): k for k, name in enumerate(names)} for key in (str, _value))
-    places = {label: exact.get(label, alike.get(_value(label))) for label in labels.unique()}
+    exact, alike = ({key(name): k for k, name in enumerate(names)} for key in (str, label_key))
+    places = {label: exact.get(label, alike.get(label_key(label))) for label in labels.unique()}
     return labels.replace_strict(places, return_dtype=pl.UInt16)
 
 
@@ -53,7 +53,7 @@ def indicators(targets: pl.DataFrame, rows: pl.Series) -> Array:
     return np.column_stack(present)
 
 
-def right_answers(head: Head, targets: pl.DataFrame, rows: pl.Series) -> Array:
+def right_answers(head: Head, targets: pl.DataFrame, rows: pl.Series, advice: str = "") -> Array:
     """Class numbers, a boolean matrix of labels, or values. A label that the model never saw is an error."""
     if head.task == "multilabel":
         return indicators(targets, rows)
@@ -62,6 +62,6 @@ def right_answers(head: Head, targets: pl.DataFrame, rows: pl.Series) -> Array:
         return column.to_numpy()
     places = class_places(column, head.classes)
     if places.has_nulls():
-        known = listing(spellings(head.classes))
-        raise cell_error(column, places.is_null(), rows, f"is a label that the model never saw; it knows {known}")
+        problem = f"is a label that the model never saw; it knows {listing(spellings(head.classes))}"
+        raise cell_error(column, places.is_null(), rows, problem + advice)
     return places.to_numpy()

@@ -1,0 +1,76 @@
+"""--checkpoint: a file from which a killed fit goes on."""
+
+import json
+import time
+import zlib
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stumpwise.cli.errors import note
+from stumpwise.formats.model_file import from_document, load_model, save_model, to_document
+from stumpwise.matrix import is_sparse
+from stumpwise.model import Model
+from stumpwise.settings import Settings
+from stumpwise.training import Problem
+
+LEAST_INTERVAL = 1.0  # seconds
+SAVING_SHARE = 0.05  # the most of the time that saving may take
+
+
+def fingerprint(settings: Settings, problem: Problem, previous: Model | None, test_size: float) -> int:
+    """A checksum of everything that decides the model."""
+    X, y, weights = problem.data
+    stated = [asdict(replace(settings, n_jobs=None)), problem.schema.names, problem.classes.tolist(), test_size]
+    checksum = zlib.crc32(json.dumps([*stated, previous and previous.weights.tolist()], default=str).encode())
+    for array in (y, weights, *((X.data, X.indices, X.indptr) if is_sparse(X) else (X,))):
+        checksum = zlib.crc32(np.ravel(array, "K").data, checksum)
+    return checksum
+
+
+class Checkpoints:
+    """The file is the model so far, as an ordinary model file. Its notes also hold any model finished before it."""
+
+    def __init__(self, path: str, run: int, describe: Callable[[Model], Model]) -> None:
+        self._path, self._run, self._describe, self._due = Path(path), run, describe, time.monotonic() + LEAST_INTERVAL
+        self._finished: list[Any] = []
+        self._unfinished: Model | None = None
+        self._stage = 0
+        if self._path.exists():
+            self._read()
+
+    def _read(self) -> None:
+        try:
+            model = load_model(self._path)
+            run, self._finished = (model.notes["checkpoint"][key] for key in ("run", "finished"))
+        except (ValueError, KeyError, TypeError):
+            raise ValueError(
+                f"--checkpoint: {self._path} exists and is not a checkpoint; choose another name"
+            ) from None
+        if run != self._run:
+            raise ValueError(
+                f"--checkpoint: {self._path} is from a fit with other data or settings; delete it to start anew"
+            )
+        self._unfinished = model
+
+    def _save(self, so_far: Callable[[], Model]) -> None:
+        if (started := time.monotonic()) >= self._due:
+            model = self._describe(so_far())
+            state = {"run": self._run, "finished": self._finished}
+            save_model(replace(model, notes=model.notes | {"checkpoint": state}), self._path)
+            self._due = time.monotonic() + max(LEAST_INTERVAL, (time.monotonic() - started) / SAVING_SHARE)
+
+    def next_model(self, train: Callable[..., Model]) -> Model:
+        """The run's next model, trained only as far as the file has not got. `train` is as `training.train`."""
+        self._stage += 1
+        if self._stage <= len(self._finished):
+            return from_document(self._finished[self._stage - 1])
+        if self._unfinished:
+            note(f"Resuming from {self._path}, which has {len(self._unfinished.weights):,} learners")
+        model = train(checkpoint=self._save, **({"previous": self._unfinished} if self._unfinished else {}))
+        self._unfinished = None
+        self._finished.append(to_document(model))
+        return model

@@ -1,0 +1,52 @@
+"""stumpwise evaluate"""
+
+from typing import Any
+
+import click
+
+from stumpwise.cli.options import (
+    json_option,
+    model_argument,
+    reading_options,
+    report_option,
+    row_options,
+    target_option,
+)
+from stumpwise.cli.outputs import check_outputs, print_json, write_text
+
+_EXAMPLES = """\b
+Examples:
+  stumpwise evaluate model.json test.csv
+  stumpwise evaluate model.json letters.csv --rows 16001: --json
+  stumpwise evaluate model.json test.csv --report report.html
+"""
+
+
+@click.command(epilog=_EXAMPLES)
+@model_argument
+@click.argument("data")
+@target_option
+@report_option
+@json_option
+@row_options
+@reading_options
+def evaluate(model_path: str, data: str, report: str | None, as_json: bool, **choices: Any) -> None:
+    """Measure a model on rows whose answers are known.
+
+    For classes: the confusion matrix, precision, recall, F1, AUC and log loss. For regression: R², RMSE and
+    absolute errors. A label that the model never saw is an error, not a wrong answer.
+    """
+    from stumpwise.cli.inputs import load_model, read_rows
+    from stumpwise.cli.scoring import score, score_text
+
+    check_outputs([report], [model_path, data])
+    model = load_model(model_path)
+    if (result := score(model, read_rows(model, data, labelled=True, **choices))) is None:
+        raise ValueError(f"{data}: there are no rows to use")
+    text = score_text(result, f"of {data}")
+    if report:
+        write_text(report, text + "\n")
+    if as_json:
+        print_json(result | {"task": model.head.task})
+    else:
+        click.echo(text)

@@ -1,0 +1,98 @@
+"""stumpwise fit"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from stumpwise.cli import parameters
+from stumpwise.cli.config import config_option
+from stumpwise.cli.errors import note
+from stumpwise.cli.options import json_option, reading_options, report_option, row_options
+from stumpwise.cli.outputs import check_outputs, print_json, write_text
+
+_EXAMPLES = """\b
+Examples:
+  stumpwise fit train.csv --target species --model model.json
+  stumpwise fit train.txt --test test.txt --n-estimators 40 --criterion error --report result.txt
+  stumpwise fit iris.csv --classes versicolor,virginica --no-search
+  stumpwise fit songs.parquet --target 'mood_*' --json
+  stumpwise fit hard-cases.csv --continue model.json --model better.json
+"""
+
+
+def _columns(*flags: str, help: str) -> Any:
+    return click.option(*flags, multiple=True, metavar="COLUMNS", help=help)
+
+
+@click.command(epilog=_EXAMPLES)
+@click.argument("data")
+@_columns("--target", help="What to predict; by default the last column. Several 0/1 columns are many labels.")
+@click.option("--model", "output", metavar="FILE", help="Save the model here.")
+@click.option("--test", metavar="FILE", help="Score on this file instead of on held-out rows.")
+@click.option(
+    "--test-size",
+    type=click.FloatRange(0, 1, max_open=True),
+    metavar="X",
+    help="The share to hold out; by default 0.2.",
+)
+@click.option("--seed", "--random-state", type=click.IntRange(0, 2**32 - 1), metavar="N", help="By default 0.")
+@report_option
+@json_option
+@config_option
+@click.option("--task", type=click.Choice(["classification", "regression"]), help="By default, as the target suggests.")
+@_columns("--ignore", help="Columns not to learn from.")
+@_columns("--keep", help="Columns to learn from though they look like identifiers.")
+@_columns("--categories", "--categorical-features", help="Columns to read as categories.")
+@_columns("--text", help="Columns to read as free text.")
+@click.option("--weight", multiple=True, metavar="COLUMN", help="The column of row weights.")
+@click.option("--classes", multiple=True, metavar="A,B", help="Use only the rows of these classes.")
+@row_options
+@reading_options
+@click.option("--search/--no-search", default=None, help="Whether to choose the settings that are not given.")
+@click.option("--time-limit", type=click.FloatRange(0, min_open=True), metavar="SECONDS", help="Bound the search.")
+@click.option("--continue", "--warm-start", "previous", metavar="MODEL", help="Add rounds to this model.")
+@click.option("--checkpoint", metavar="FILE", help="Keep progress here; the same command resumes from it.")
+@click.option("--verbose/--quiet", default=None, help="Show progress from the start, or never.")
+@parameters.parameter_options
+def fit(output: str | None, report: str | None, as_json: bool, config: str | None, **given: Any) -> None:
+    """Train a model on DATA, test it, and show its rules.
+
+    By default the settings are chosen by a search, and the model is scored on a held-out 20% of the rows and then
+    refitted on all of them. There is no search with --algorithm, --n-estimators, --criterion, --target-error,
+    --continue or --checkpoint.
+
+    DATA is CSV, TSV, spaced text, Parquet, xlsx, ARFF or LIBSVM; - is standard input. COLUMNS are names, positions
+    from 1, ranges such as 3-7 or patterns such as 'tag_*', with commas between them.
+    """
+    from stumpwise.cli.fitting import fit_model
+    from stumpwise.cli.preparing import prepare_request
+    from stumpwise.cli.request import Request
+    from stumpwise.cli.summary import Summary, reading_text
+    from stumpwise.formats.model_file import save_model
+    from stumpwise.tables import Choices
+
+    stated = {name: value for name in parameters.NAMES if (value := given.pop(name)) is not None}
+    choices = Choices(**{name: given.pop(name) for name in Choices.__dataclass_fields__})
+    request = Request(choices=choices, parameters=stated, **given)
+    if "-" in (output, report, request.checkpoint):
+        raise ValueError("--model, --report and --checkpoint take a file's name; standard output has the result")
+    check_outputs([output, report, request.checkpoint], [request.data, request.test, request.previous, config])
+    prepared = prepare_request(request)
+    reading = reading_text(request.data, prepared)
+    if not (as_json and request.verbose is False):
+        click.echo(reading + "\n", err=as_json)
+    outcome = fit_model(request, prepared)
+    if output:
+        save_model(outcome.model, output)
+    summary = Summary(prepared, outcome)
+    if report:
+        write_text(report, f"{reading}\n\n{summary.text(whole=True)}\n")
+    if request.checkpoint and output:
+        Path(request.checkpoint).unlink(missing_ok=True)
+    if as_json:
+        print_json(summary.data() | {"model": output})
+    else:
+        click.echo(summary.text())
+    if request.verbose is not False:
+        note(f"Saved the model as {output}" if output else "The model was not saved; give --model FILE to keep it.")

@@ -1,0 +1,127 @@
+"""From a training table and the user's options to settings and a problem for the engine."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from stumpwise import tables
+from stumpwise.cli.inputs import load_model, table_schema
+from stumpwise.cli.request import Request
+from stumpwise.formats.parameters import plain_parameters, restored_parameters
+from stumpwise.kernels.layout import Array
+from stumpwise.model import ALGORITHMS, Model
+from stumpwise.runs import make_head
+from stumpwise.settings import Settings
+from stumpwise.tables.labels import class_places, classes_of, indicators, right_answers, spellings
+from stumpwise.tables.names import listing
+from stumpwise.tables.opening import blaming
+from stumpwise.training import Problem, prepare
+
+MORE_ROUNDS = 50  # what --continue adds unless told otherwise
+_MOST_NAMED_INDICES = 100_000  # of a LIBSVM file; beyond it, names would outweigh the model
+_NOT_TAKEN = {
+    "classification": ("loss",),
+    "regression": ("multi_class", "class_weight", "sampling", "max_weight", "target_error"),
+}
+
+
+@dataclass(frozen=True)
+class Prepared:
+    table: tables.TrainingTable  # without its features, which are now in `problem`
+    settings: Settings
+    problem: Problem
+    previous: Model | None
+    notes: dict[str, Any]
+
+    def described(self, model: Model, **chosen: Any) -> Model:
+        """The model with what `stumpwise.load` and the other commands need to know of it."""
+        parameters = {"estimator": None} | asdict(self.settings) | chosen
+        for name in ("task", "min_samples_split", *_NOT_TAKEN[self.settings.task]):
+            del parameters[name]
+        return replace(model, parameters=plain_parameters(parameters), notes=self.notes)
+
+    @property
+    def untrained(self) -> Model:
+        """Enough of the model to read a test file by, so that a fault in that file is met before training."""
+        head, nothing = make_head(self.settings, self.problem.classes, self.problem.data), np.empty(0)
+        return Model(self.problem.schema, head, (), nothing, nothing, nothing, "", notes=self.notes)
+
+
+def prepare_request(request: Request) -> Prepared:
+    previous, choices = load_model(request.previous) if request.previous else None, request.choices
+    if choices.task is None and ("loss" in request.parameters or request.parameters.get("algorithm") == "R2"):
+        choices = replace(choices, task="regression")
+    table = tables.read_training(request.data, choices, request.reading, table_schema(previous) if previous else None)
+    notes = (previous.notes if previous else {}) | {"table": table.schema.to_dict()}
+    notes.pop("checkpoint", None)
+    with blaming(request.data):
+        y, classes, labels = _answers(table, previous)
+    settings = _settings(request, table.schema.task, classes, previous)
+    problem = _problem(settings, table, y, classes, previous)
+    notes |= {"labels": labels} if labels else {}
+    return Prepared(replace(table, features=None), settings, problem, previous, notes)
+
+
+def _answers(table: tables.TrainingTable, previous: Model | None) -> tuple[Array, Array | None, dict[str, str]]:
+    """y; and where that holds class numbers, the classes, and how the file spells any that it spells otherwise."""
+    column = table.targets.to_series()
+    if previous:
+        y = right_answers(previous.head, table.targets, table.rows)
+        return y, previous.head.classes if previous.head.task == "classification" else None, {}
+    if table.schema.task == "regression":
+        return column.to_numpy(), None, {}
+    if table.targets.width > 1:
+        return indicators(table.targets, table.rows), None, {}
+    classes, labels = classes_of(column)
+    if len(classes) == 1:
+        raise ValueError(f"every row of the target {column.name!r} is {labels[0]!r}, so there is nothing to learn")
+    respelled = {own: label for own, label in zip(spellings(classes), labels, strict=True) if own != label}
+    return class_places(column, classes).to_numpy(), classes, respelled
+
+
+def _inherited(previous: Model, path: str) -> dict[str, Any]:
+    parameters = restored_parameters(previous.parameters)
+    if parameters.pop("estimator", None) is not None:  # only scikit-learn can say what its tree's parameters mean
+        from stumpwise.estimators import load
+
+        estimator = load(path)
+        parameters = asdict(estimator._settings(estimator.get_params(deep=False))[0])
+    known = {name: value for name, value in parameters.items() if name in Settings.__dataclass_fields__}
+    return known | {"n_estimators": previous.n_rounds + MORE_ROUNDS, "n_jobs": None, "warm_start": False}
+
+
+def _settings(request: Request, task: str, classes: Array | None, previous: Model | None) -> Settings:
+    inherited = _inherited(previous, str(request.previous)) if previous else {}
+    parameters: dict[str, Any] = {"algorithm": ALGORITHMS[task][0]} | inherited | request.parameters | {"task": task}
+    parameters["random_state"] = request.seed if request.seed is not None else inherited.get("random_state") or 0
+    if isinstance(weights := request.parameters.get("class_weight"), dict) and classes is not None:
+        places = class_places(pl.Series(list(weights)), classes)
+        if places.has_nulls():
+            unknown = list(weights)[places.is_null().arg_true()[0]]
+            raise ValueError(
+                f"--class-weight: there is no class {unknown!r}; the classes are {listing(classes.tolist())}"
+            )
+        parameters["class_weight"] = dict(zip(classes[places.to_numpy()].tolist(), weights.values(), strict=True))
+    settings = Settings(**parameters)
+    if previous and settings.n_estimators <= previous.n_rounds:
+        raise ValueError(f"--n-estimators counts all rounds, and the model already has {previous.n_rounds:,}")
+    return settings
+
+
+def _problem(
+    settings: Settings, table: tables.TrainingTable, y: Array, classes: Array | None, previous: Model | None
+) -> Problem:
+    """The engine is given class numbers, which it reads far faster than text, and is told the classes afterwards."""
+    if classes is not None:
+        if isinstance(weights := settings.class_weight, dict):
+            settings = replace(settings, class_weight=dict(enumerate(weights.get(c, 1.0) for c in classes.tolist())))
+        previous = previous and replace(previous, head=replace(previous.head, classes=np.arange(len(classes))))
+    text = [name for name, kind in table.schema.features.items() if kind == "text"]
+    problem = prepare(settings, table.features, y, table.weights, previous=previous, text=text)
+    if classes is not None:
+        problem = replace(problem, classes=classes[problem.classes])
+    if not previous and 0 < table.schema.sparse_width <= _MOST_NAMED_INDICES:
+        problem = replace(problem, schema=replace(problem.schema, names=tuple(table.schema.feature_names)))
+    return problem
