@@ -12,6 +12,8 @@ from stumpwise.tables.options import ReadOptions
 from stumpwise.tables.raw import RawTable
 from stumpwise.tables.schema import Kind, Schema, Task
 
+_TRUTH = {"true": True, "false": False, "1": True, "0": False}
+
 
 @dataclass
 class Converter:
@@ -41,6 +43,8 @@ class Converter:
     def feature(self, column: pl.Series, kind: Kind, rows: pl.Series) -> pl.Series:
         if kind == "number":
             return as_numbers(column, rows, self.decimal, self.points_are_safe, self.fix)
+        if kind == "boolean":  # any other value is a category unseen in training, which counts as missing
+            return as_text(column).str.to_lowercase().replace_strict(_TRUTH, default=None, return_dtype=pl.Boolean)
         if kind == "duration":  # text holds it as seconds
             return (self.feature(column, "number", rows) * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))
         if kind == "datetime":

@@ -12,6 +12,7 @@ from stumpwise.tables.schema import Kind, Task
 
 MOST_NUMBERED_CLASSES = 30
 FEWEST_IDENTIFIERS = 10  # in fewer rows, ordinary categories are often all different
+_FEWEST_TO_ALLOW_REPEATS = 100
 
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid)|id[\W_].*|(row|record|case|serial)[\W_]?(id|no|num|number)?|index|idx|no\.?|nr\.?|#)"
@@ -39,6 +40,8 @@ def kind_of(column: pl.Series, converter: Converter) -> Kind:
         numbers, _ = parse_numbers(values, converter.decimal, converter.points_are_safe)
         if _mostly(values, numbers.is_not_null()):
             return "category" if values.str.contains(r"^0\d+$").any() else "number"
+    if text.unique().str.to_lowercase().is_in(["true", "false"]).all():
+        return "boolean"
     return "text" if _is_prose(text) else "category"
 
 
@@ -73,7 +76,9 @@ def is_identifier(column: pl.Series, kind: Kind | None, unnamed_first: bool) -> 
     if not (kind == "category" or (kind == "number" and named)):
         return False
     values = column.drop_nulls()
-    if len(values) < (2 if named else FEWEST_IDENTIFIERS) or values.n_unique() < len(values):
+    # Ticket numbers and the like repeat now and then. Trees would learn such a column by heart.
+    fewest_distinct = len(values) if len(values) < _FEWEST_TO_ALLOW_REPEATS else 2 * len(values) / 3
+    if len(values) < (2 if named else FEWEST_IDENTIFIERS) or values.n_unique() < fewest_distinct:
         return False
     return kind == "category" or bool((values == values.floor()).all())
 

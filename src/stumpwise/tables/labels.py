@@ -26,8 +26,10 @@ def spellings(classes: Array) -> list[str]:
 
 
 def classes_of(labels: pl.Series) -> tuple[Array, list[str]]:
-    """The distinct labels in order, as integers if they all are (so that +1 follows -1); and their spellings."""
+    """The distinct labels in order, as integers or truth values if they all are; and their spellings."""
     names = sorted(labels.unique())
+    if list(map(label_key, names)) == ["false", "true"]:
+        return np.array([False, True]), names
     values = {name: value for name in names if isinstance(value := label_key(name), float) and value.is_integer()}
     if len(set(values.values())) < len(names) or max(map(abs, values.values())) > 2**53:
         return np.array(names, object), names

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-Kind = Literal["number", "category", "datetime", "duration", "text", "identifier", "empty"]
+Kind = Literal["number", "category", "boolean", "datetime", "duration", "text", "identifier", "empty"]
 Task = Literal["classification", "regression"]
 
 
