@@ -1,6 +1,10 @@
 """How a command ends when it cannot finish: one line on standard error, and an exit code."""
 
+import atexit
+import gc
+import io
 import os
+import signal
 import sys
 import warnings
 from typing import Any
@@ -26,7 +30,16 @@ def _one_line(error: BaseException | str) -> str:
 class Program(click.Group):
     """Commands report bad input by raising ValueError or OSError, and a missing extra by raising ImportError."""
 
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        """Run as a process of its own."""
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts of files are removed
+        gc.set_threshold(200_000)  # collecting among the libraries' many objects would take a fifth of start-up
+        atexit.register(gc.freeze)
+        return self.main(*arguments, **keywords)
+
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that lacks a character must not cost the result
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             with warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_, **__: note(f"Warning: {_one_line(message)}")

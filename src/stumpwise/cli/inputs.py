@@ -61,6 +61,16 @@ def _known_only(batch: tables.Batch, model: Model, unknown: Counter[str]) -> tab
     return tables.Batch(features, batch.targets.filter(known), batch.rows.filter(known))
 
 
+def _new_categories(model: Model, features: Any) -> dict[str, Any]:
+    """For each column that has categories unseen in training, one of them."""
+    found = {}
+    for j, codes in model.schema.codes.items() if not is_sparse(features) else ():
+        values = features.to_series(j).drop_nulls().unique(maintain_order=True)
+        if new := [value for value in values if value not in codes]:
+            found[model.schema.name(j)] = new[0]
+    return found
+
+
 def read_rows(
     model: Model,
     path: str,
@@ -78,6 +88,7 @@ def read_rows(
     """
     count = labelled * (len(model.head.classes) if model.head.task == "multilabel" else 1)
     advice, unknown, unlabelled = "" if drop_unknown is None else "; --drop-unknown skips such rows", Counter[str](), 0
+    new: dict[str, Any] = {}
     for batch in tables.read_batches(
         path, table_schema(model), reading, n_targets=count, target=target, rows=rows, drop_unlabelled=drop_unlabelled
     ):
@@ -87,7 +98,11 @@ def read_rows(
             with blaming(path):
                 y = np.empty(0) if targets is None else right_answers(model.head, targets, numbers, advice)
                 X = model.schema.encode(features)
+            new = _new_categories(model, features) | new
             yield Rows(X, y, numbers.to_numpy())
+    if new:
+        examples = ", ".join(f"{value!r} in {name!r}" for name, value in list(new.items())[:3])
+        note(f"Warning: {path}: categories that the model never saw count as missing, such as {examples}")
     if unlabelled:
         note(f"Warning: {path}: dropped {unlabelled:,} row(s) without a label")
     if unknown:

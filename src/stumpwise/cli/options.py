@@ -16,6 +16,7 @@ _READING: dict[str, dict[str, Any]] = {
     "--header/--no-header": {"help": "Whether the table starts with a row of names."},
     "--decimal": {"type": click.Choice([".", ","]), "help": "The decimal mark."},
     "--date-order": {"type": click.Choice(["dmy", "mdy"]), "help": "How to read 01/02/2024."},
+    "--missing": {"multiple": True, "metavar": "TEXT", "help": "Another spelling of a missing value, such as -999."},
     "--sheet": {"metavar": "NAME", "help": "The sheet of a workbook; by default the first."},
 }
 

@@ -45,6 +45,7 @@ _OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
     "--max-depth": (_WHOLE, "The depth of each tree; 1 is a stump."),
     "--max-leaf-nodes": (_WHOLE, "The most leaves in a tree."),
     "--min-samples-leaf": ({"type": count_or_share, "metavar": "N"}, "The fewest rows in a leaf, or a fraction."),
+    "--min-weight-fraction-leaf": (_REAL, "The least share of the weight in a leaf."),
     "--max-features": (
         {"type": feature_count, "metavar": "N"},
         "Columns tried per split: N, a fraction, sqrt or log2.",

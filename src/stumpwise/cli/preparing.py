@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from stumpwise import tables
+from stumpwise.cli.errors import note
 from stumpwise.cli.inputs import load_model, table_schema
 from stumpwise.cli.request import Request
 from stumpwise.formats.parameters import plain_parameters, restored_parameters
@@ -15,7 +16,7 @@ from stumpwise.model import ALGORITHMS, Model
 from stumpwise.runs import make_head
 from stumpwise.settings import Settings
 from stumpwise.tables.labels import class_places, classes_of, indicators, right_answers, spellings
-from stumpwise.tables.names import listing
+from stumpwise.tables.names import fold, listing
 from stumpwise.tables.opening import blaming
 from stumpwise.training import Problem, prepare
 
@@ -60,8 +61,20 @@ def prepare_request(request: Request) -> Prepared:
         y, classes, labels = _answers(table, previous)
     settings = _settings(request, table.schema.task, classes, previous)
     problem = _problem(settings, table, y, classes, previous)
+    _warn_of_near_twins(problem, table.targets.columns[0])
     notes |= {"labels": labels} if labels else {}
     return Prepared(replace(table, features=None), settings, problem, previous, notes)
+
+
+def _warn_of_near_twins(problem: Problem, target: str) -> None:
+    """Yes and yes are usually a slip. Single letters, such as a and A, are usually codes."""
+    columns = {problem.schema.name(j): values for j, values in problem.schema.categories.items()}
+    for name, values in (columns | {target: problem.classes.tolist()}).items():
+        seen: dict[str, str] = {}
+        for value in (value for value in values if isinstance(value, str) and len(value) > 1):
+            if (twin := seen.setdefault(fold(value).rstrip("."), value)) != value:
+                note(f"Warning: column {name!r} has both {twin!r} and {value!r}, which count as different")
+                break
 
 
 def _answers(table: tables.TrainingTable, previous: Model | None) -> tuple[Array, Array | None, dict[str, str]]:

@@ -17,7 +17,14 @@ from stumpwise.model import STOP_REASONS
 
 _LISTED = 8  # columns or classes in one line
 _RULE_LINES, _STRONGEST = 24, 10  # that the terminal gets
-_KINDS = {"number": "numbers", "category": "categories", "boolean": "true/false", "datetime": "dates", "duration": "durations", "text": "text"}
+_KINDS = {
+    "number": "numbers",
+    "category": "categories",
+    "boolean": "true/false",
+    "datetime": "dates",
+    "duration": "durations",
+    "text": "text",
+}
 
 
 def _target(prepared: Prepared) -> str:

@@ -23,7 +23,7 @@ class Converter:
     separator: str | None
     date_order: str | None = None
     usual_date_order: str | None = None  # the training file's, for a file that shows none
-    fix: str = "correct the cell or empty it"
+    fix: str = "correct the cell, or give its text to --missing"
 
     @classmethod
     def following(cls, schema: Schema, table: RawTable, options: ReadOptions) -> Self:

@@ -6,7 +6,6 @@ the csv module, which is slower but tells exactly what each row holds.
 
 import csv
 import io
-import re
 from collections.abc import Collection, Generator, Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -110,8 +109,8 @@ class _Reader:
         return row
 
     def _is_filler(self, cells: list[str]) -> bool:
-        """A blank line, or the mark that ends a Markdown code block or a DOS file."""
-        if len(cells) == 1 and re.fullmatch(r"```|\x1a", cells[0]):
+        """A blank line, or the mark that ends a DOS file."""
+        if len(cells) == 1 and cells[0] == "\x1a":
             return True
         return len(cells) != self.width and not "".join(cells).strip()
 

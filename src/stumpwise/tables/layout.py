@@ -10,7 +10,7 @@ from stumpwise.tables.numbers import decimal_mark
 from stumpwise.tables.options import Hints, ReadOptions
 
 Rows = list[list[str]]
-SAMPLE_CELLS = 20_000
+SAMPLE_CELLS = 5_000
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Layout:
 
 
 def find_layout(rows: Rows, options: ReadOptions, hints: Hints) -> Layout:
-    rows = [[cell.strip() for cell in row] for row in rows]
+    spelled, rows = rows, [["?" if cell in hints.missing else cell for cell in map(str.strip, row)] for row in rows]
     if not any(map(any, rows)):
         raise ValueError("the file is empty")
     top = _top_of_table(rows, hints)
@@ -33,7 +33,7 @@ def find_layout(rows: Rows, options: ReadOptions, hints: Hints) -> Layout:
     header = _is_header(first, body, hints) if options.header is None else options.header
     sample = body if header else [first, *body]
     return Layout(
-        names=header_names(first) if header else [made_up_name(j) for j in range(width)],
+        names=header_names(spelled[top]) if header else [made_up_name(j) for j in range(width)],
         header=header,
         skipped=sum(map(any, rows[:top])),
         start=top + header,

@@ -1,5 +1,7 @@
 """Numbers as people write them: decimal commas, thousands marks, currencies and percentages."""
 
+import math
+
 import polars as pl
 
 from stumpwise.tables.cells import NO_VALUE, as_text, cell_error
@@ -57,7 +59,7 @@ def parse_numbers(text: pl.Series, decimal: str | None, points_are_safe: bool) -
 def as_numbers(column: pl.Series, rows: pl.Series, decimal: str | None, points_are_safe: bool, fix: str) -> pl.Series:
     """The column as Float64 with null for missing. A cell that is no finite number is an error."""
     if column.dtype.is_numeric() or column.dtype == pl.Boolean:
-        values = column.cast(pl.Float64)
+        values = column if column.dtype == pl.Float64 else column.cast(pl.Float64)
     elif column.dtype == pl.Duration:
         values = column.dt.total_microseconds() / 1e6
     else:
@@ -68,7 +70,7 @@ def as_numbers(column: pl.Series, rows: pl.Series, decimal: str | None, points_a
         if doubtful is not None and doubtful.any():
             problem = "may have a decimal mark or a thousands mark; give --decimal . or --decimal ,"
             raise cell_error(text, doubtful, rows, problem)
-    if values.is_finite().all():
+    if math.isfinite(values.sum()):  # many times faster than asking of each value
         return values
     if values.is_infinite().any():
         raise cell_error(column, values.is_infinite(), rows, "is infinite; correct the cell or empty it")

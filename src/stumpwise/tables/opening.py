@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -23,7 +24,9 @@ _CLOCK_TIME = re.compile(r"\S+\s+\d\d?:[0-5]\d")
 @contextmanager
 def open_table(source: str | Path, options: ReadOptions, hints: Hints) -> Iterator[RawTable | SparseFile]:
     with blaming(source), ExitStack() as stack:
-        yield _open(plain_file(source, stack), options, hints, stack)
+        missing = tuple(dict.fromkeys([*hints.missing, *options.missing]))
+        table = _open(plain_file(source, stack), options, replace(hints, missing=missing), stack)
+        yield table.emptying(missing) if missing and isinstance(table, RawTable) else table
 
 
 @contextmanager

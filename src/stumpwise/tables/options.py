@@ -17,6 +17,7 @@ class ReadOptions:
     decimal: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy"] | None = None
     sheet: str | None = None
+    missing: tuple[str, ...] = ()  # besides the usual spellings
 
     def __post_init__(self) -> None:
         if self.separator is not None and (len(self.separator.encode()) != 1 or self.separator in '"\r\n'):
@@ -31,6 +32,7 @@ class Hints:
     header: bool = True  # the answer when the cells give none
     one_text_column: bool = False  # then spaces are part of the values
     libsvm: bool = False  # then a line may be a bare label, or have none
+    missing: tuple[str, ...] = ()  # what the training file was said to hold for a missing value
 
     @classmethod
     def of(cls, schema: Schema, with_targets: bool = True) -> Self:
@@ -40,4 +42,5 @@ class Hints:
             header=schema.named or "number" in kinds,
             one_text_column=kinds in (["text"], ["category"]) and not with_targets and schema.separator != " ",
             libsvm=schema.first_index is not None,
+            missing=schema.missing,
         )

@@ -1,10 +1,11 @@
 """A table as it lies in a file, before its columns have kinds."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import polars as pl
+import polars.selectors as cs
 
 from stumpwise.tables.cells import ROW
 from stumpwise.tables.names import made_up_name
@@ -33,6 +34,18 @@ class RawTable:
     skipped: int = 0  # title lines above the table
     sample: list[list[str]] = field(default_factory=list)  # the first rows of a text file or sheet
     categories: frozenset[str] = frozenset()  # columns that the file itself declares as categories
+    missing: tuple[str, ...] = ()  # unusual spellings of a missing value, which `frames` has already emptied
+
+    def emptying(self, missing: tuple[str, ...]) -> "RawTable":
+        numbers = pl.Series(missing).cast(pl.Float64, strict=False).drop_nulls().to_list()
+        text, number = cs.string() | cs.categorical() | cs.enum(), cs.numeric() - cs.by_name(ROW)
+        emptied = [
+            pl.when(~text.cast(pl.String).str.strip_chars().is_in(missing)).then(text),
+            pl.when(~number.cast(pl.Float64).is_in(numbers)).then(number),
+        ]
+        return replace(
+            self, missing=missing, frames=lambda n: (frame.with_columns(emptied) for frame in self.frames(n))
+        )
 
 
 def frames_of(records: Iterable[Record], names: Sequence[str]) -> Iterator[pl.DataFrame]:

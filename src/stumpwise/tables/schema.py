@@ -1,10 +1,11 @@
 """The facts about a training file that a model needs in order to read other files the same way."""
 
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 Kind = Literal["number", "category", "boolean", "datetime", "duration", "text", "identifier", "empty"]
 Task = Literal["classification", "regression"]
+_KINDS = {kind: kind for kind in get_args(Kind)}
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Schema:
     separator: str | None = None
     decimal: str | None = None
     date_order: str | None = None
+    missing: tuple[str, ...] = ()
     first_index: int | None = None  # LIBSVM only: the index of the first feature
     sparse_width: int = 0  # LIBSVM only: stands in for `features`, which could hold millions of names
 
@@ -45,17 +47,13 @@ class Schema:
 
     def to_dict(self) -> dict[str, Any]:
         # Pairs keep the order of the columns even if a JSON writer sorts keys.
-        return asdict(self) | {
-            "features": [list(pair) for pair in self.features.items()],
-            "targets": list(self.targets),
-            "file_columns": list(self.file_columns),
-        }
+        return asdict(self) | {"features": list(self.features.items())}
 
     @classmethod
     def from_dict(cls, facts: dict[str, Any]) -> "Schema":
         try:
-            tuples = {key: tuple(facts.get(key, ())) for key in ("targets", "file_columns")}
-            fields: dict[str, Any] = facts | tuples | {"features": dict(facts["features"])}
-            return cls(**fields)
-        except (KeyError, TypeError, ValueError) as error:
+            tuples = {key: tuple(map(str, facts.get(key, ()))) for key in ("targets", "file_columns", "missing")}
+            features = {str(name): _KINDS[kind] for name, kind in facts["features"]}
+            return cls(**facts | tuples | {"features": features})
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ValueError(f"the model's description of its columns is damaged: {error}") from None

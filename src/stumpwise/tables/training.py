@@ -71,7 +71,7 @@ def _read_dense(
     table: RawTable, names: list[str], choices: Choices, stated: dict[str, Kind], converter: Converter
 ) -> TrainingTable:
     """`stated` has the kinds that are not to be worked out."""
-    converter.fix = "correct the cell, or read the column with --categories"
+    converter.fix = "correct the cell, give its text to --missing, or give the column to --categories"
     frame = _load(table, {*choices.target, *(name for name in stated if stated[name] != "number")}, converter)
     literal = any(name in choices.categories for name in choices.target)
     if choices.task is None and (literal or table.categories.intersection(choices.target)):
@@ -102,6 +102,7 @@ def _read_dense(
         separator=table.separator,
         decimal=converter.decimal,
         date_order=converter.date_order,
+        missing=table.missing,
     )
     columns, how = [described[name] for name in names], _how(table, converter.date_order) + which_rows
     return TrainingTable(pl.DataFrame(list(values.values())), targets, weights, frame[ROW], schema, columns, how)
