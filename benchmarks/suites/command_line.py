@@ -50,7 +50,7 @@ def stumpwise(*arguments, **options):
 
 
 def start_up():
-    """Small commands, whole process, with the compile cache warm. Targets: --help under 0.3 s, predict under the import."""
+    """Small commands, whole process, compile cache warm. Targets: --help under 0.3 s, predict under the import."""
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder, "model.json")
         fitting = stumpwise("fit", IRIS, "--no-search", "--model", model)

@@ -55,6 +55,7 @@ def _columns(*flags: str, help: str) -> Any:
 @click.option("--checkpoint", metavar="FILE", help="Keep progress here; the same command resumes from it.")
 @click.option("--verbose/--quiet", default=None, help="Show progress from the start, or never.")
 @parameters.parameter_options
+@parameters.in_option_words()
 def fit(output: str | None, report: str | None, as_json: bool, config: str | None, **given: Any) -> None:
     """Train a model on DATA, test it, and show its rules.
 

@@ -1,5 +1,8 @@
 """The estimators' parameters as options of the same names. Each is None unless the user sets it."""
 
+import contextlib
+import re
+from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -75,6 +78,20 @@ parameter_options = options(
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+@contextlib.contextmanager
+def in_option_words() -> Iterator[None]:
+    """Refusals of settings come out naming options: `--max-depth 2` for `max_depth=2`."""
+    names = "|".join(NAMES)
+    try:
+        yield
+    except ValueError as error:
+        if not re.match(rf"({names}|warm_start)[ =]", str(error)):
+            raise
+        message = re.sub(rf"\b({names})='?([\w.-]+)'?", r"\1 \2", str(error))
+        message = re.sub(rf"(^|(?<=with )|(?<=; ))({names})\b", lambda found: flag(found[0]), message)
+        raise ValueError(message.replace("warm_start", "--continue").replace(" or None", "")) from None
 
 
 def as_options(parameters: dict[str, Any]) -> str:

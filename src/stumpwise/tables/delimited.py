@@ -98,7 +98,7 @@ class _Reader:
             rows = self.dialect.split(map(bytes.decode, chain(rest, file)))
             while rest.tell() < len(block):
                 try:
-                    cells = next(rows)
+                    cells = next(rows) or [""]  # in a table of one column, a blank line is an empty cell
                 except csv.Error as error:
                     raise ValueError(f"row {row} has a broken quotation or line end ({error})") from None
                 if not self._is_filler(cells):

@@ -67,7 +67,8 @@ def _by_position(table: RawTable, schema: Schema, wanted: Sequence[str]) -> dict
     forms = [form for form in forms if set(wanted) <= set(form)]
     # An empty last column may be a column of gaps, or only a separator at the end of each line.
     names = table.names if len(table.names) in map(len, forms) else real_names(table)
-    if len(names) == len(whole) and whole[-1] not in schema.targets and len(real_names(table)) in map(len, forms[1:]):
+    unclear = [len(form) for form in forms if len(form) < len(names) == len(whole) and whole[-1] not in schema.targets]
+    if unclear and len(real_names(table)) in unclear:
         raise ValueError("the last column is empty, so it is unclear whether the file has the target; add a header")
     for form in forms:
         if len(form) == len(names):

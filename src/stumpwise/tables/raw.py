@@ -64,7 +64,7 @@ def numbered(frame: pl.DataFrame, first: int) -> pl.DataFrame:
 def blank_rows(frame: pl.DataFrame) -> pl.Series:
     """Which rows have nothing in any cell."""
     blank = pl.repeat(True, frame.height, eager=True)
-    for column in frame.drop(ROW).iter_columns():
+    for column in (column for column in frame.iter_columns() if column.name != ROW):  # `drop` would copy the frame
         blank &= column.str.strip_chars().fill_null("") == "" if column.dtype == pl.String else column.is_null()
         if not blank.any():
             break

@@ -54,6 +54,7 @@ class Schema:
         try:
             tuples = {key: tuple(map(str, facts.get(key, ()))) for key in ("targets", "file_columns", "missing")}
             features = {str(name): _KINDS[kind] for name, kind in facts["features"]}
-            return cls(**facts | tuples | {"features": features})
+            fields: dict[str, Any] = facts | tuples | {"features": features}
+            return cls(**fields)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ValueError(f"the model's description of its columns is damaged: {error}") from None

@@ -38,7 +38,7 @@ def _read_sheet(path: Path, wanted: str | None) -> tuple[str, int, list[list[str
         raise ValueError(f"--sheet: there is no sheet {wanted!r}; the sheets are {listing(book.sheet_names)}")
     visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
     for name in [wanted] if wanted else visible:
-        sheet = book.get_sheet_by_name(name)
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
         if sheet.start is not None:
             return name, sheet.start[0] + 1, [[spell(cell) for cell in row] for row in sheet.to_python()]
     raise ValueError("the sheet is empty")
