@@ -4,9 +4,15 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from stumpwise.estimators import AdaBoostClassifier, AdaBoostRegressor, load
+    from stumpwise.estimators import (
+        AdaBoostClassifier,
+        AdaBoostClassifierCV,
+        AdaBoostRegressor,
+        AdaBoostRegressorCV,
+        load,
+    )
 
-__all__ = ["AdaBoostClassifier", "AdaBoostRegressor", "load"]
+__all__ = ["AdaBoostClassifier", "AdaBoostClassifierCV", "AdaBoostRegressor", "AdaBoostRegressorCV", "load"]
 
 
 def __getattr__(name: str) -> Any:

@@ -3,5 +3,6 @@
 from stumpwise.estimators.classifier import AdaBoostClassifier
 from stumpwise.estimators.loading import load
 from stumpwise.estimators.regressor import AdaBoostRegressor
+from stumpwise.estimators.tuned import AdaBoostClassifierCV, AdaBoostRegressorCV
 
-__all__ = ["AdaBoostClassifier", "AdaBoostRegressor", "load"]
+__all__ = ["AdaBoostClassifier", "AdaBoostClassifierCV", "AdaBoostRegressor", "AdaBoostRegressorCV", "load"]

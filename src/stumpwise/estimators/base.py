@@ -26,14 +26,14 @@ from stumpwise.settings import TREE_PARAMETERS, Settings, conflict
 from stumpwise.training import Progress, prepare, train
 
 
-def _reporter() -> Progress:
+def reporter(unit: str) -> Progress:
     started = last = time.monotonic()
 
     def report(done: int, total: int) -> None:
         nonlocal last
         if done == total or time.monotonic() - last >= 1:
             last = time.monotonic()
-            print(f"round {done} of {total}, {last - started:.1f} s", file=sys.stderr)
+            print(f"{unit} {done} of {total}, {last - started:.1f} s", file=sys.stderr)
 
     return report
 
@@ -264,7 +264,9 @@ class Booster(Fitted):
             self._encode(X)
         validation = None if X_val is None else (X_val, y_val, sample_weight_val)
         problem = prepare(settings, X, y, sample_weight, validation=validation, previous=previous, own=own)
-        model = train(settings, problem, previous=previous, own=own, progress=_reporter() if settings.verbose else None)
+        model = train(
+            settings, problem, previous=previous, own=own, progress=reporter("round") if settings.verbose else None
+        )
         if self.estimator is not None:
             parameters["estimator"] = None if own else self.estimator.get_params()
         return self._adopt(

@@ -1,0 +1,181 @@
+"""AdaBoostClassifierCV and AdaBoostRegressorCV."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import GroupKFold, check_cv
+from sklearn.utils import _safe_indexing, indexable
+
+from stumpwise.estimators.base import Fitted, reporter
+from stumpwise.estimators.classifier import AdaBoostClassifier, Classifier
+from stumpwise.estimators.regressor import AdaBoostRegressor
+from stumpwise.formats.parameters import plain_parameters
+from stumpwise.kernels.layout import Array
+from stumpwise.model import Model
+from stumpwise.settings import Settings
+from stumpwise.training import Problem, prepare
+from stumpwise.tuning import SearchResult, search
+from stumpwise.tuning.trials import Scorer, Split
+
+
+def _results(result: SearchResult) -> dict[str, Any]:
+    """A row for each candidate and number of rounds that was scored, under GridSearchCV's names."""
+    rows = [(trial, point) for trial in result.trials for point in trial.points]
+    params = [trial.candidate | {"n_estimators": point.rounds} for trial, point in rows]
+    scores, by_fold = np.array([point.score for _, point in rows]), np.array([point.by_fold for _, point in rows])
+    names = dict.fromkeys(name for row in params for name in row)
+    return {
+        "params": params,
+        **{f"param_{name}": np.array([row.get(name) for row in params], object) for name in names},
+        **{f"split{k}_test_score": column for k, column in enumerate(by_fold.T)},
+        "mean_test_score": scores,
+        "std_test_score": by_fold.std(axis=1),
+        "rank_test_score": 1 + (scores > scores[:, None]).sum(axis=1),
+        "mean_fit_time": np.array([point.seconds for _, point in rows]) / by_fold.shape[1],
+        "outcome": np.array([trial.outcome for trial, _ in rows]),
+    }
+
+
+class Tuned(Fitted):
+    """Searches for the parameters that are None."""
+
+    _plain: Any
+    cv: Any
+    scoring: Any
+    time_limit: float | None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Search, then train on every row. `groups` goes to the splitter `cv`."""
+        own = ("cv", "scoring", "time_limit")
+        given = {name: value for name, value in self.get_params().items() if value is not None and name not in own}
+        settings = Settings(task=self._task, **{"algorithm": self._plain().algorithm} | given)
+        problem = prepare(settings, X, y, sample_weight)
+        kept = np.ones(len(problem.data.y), bool) if problem.kept is None else problem.kept
+        result = search(
+            settings,
+            problem,
+            given,
+            time_limit=self.time_limit,
+            progress=reporter("step") if settings.verbose else None,
+            splits=self._splits(X, y, groups, kept),
+            scorer=None if self.scoring is None else self._scorer(X, y, sample_weight is not None, problem, kept),
+        )
+        parameters = self._plain(**given | result.best_params).get_params(deep=False)
+        self._adopt(replace(result.model, parameters=plain_parameters(parameters)))
+        self.best_params_, self.best_score_, self.cv_results_ = result.best_params, result.point.score, _results(result)
+        points = [point for trial in result.trials for point in trial.points]
+        self.best_index_ = points.index(result.point)
+        return self
+
+    def _splits(self, X: Any, y: Any, groups: Any, kept: Array) -> list[Split] | None:
+        """The user's folds, numbered among the rows that have weight."""
+        if self.cv is None and groups is None:
+            return None
+        if groups is not None and (self.cv is None or isinstance(self.cv, int)):
+            splitter = GroupKFold(self.cv or min(5, len(np.unique(groups))))  # ordinary folds would leak groups
+        else:
+            splitter = check_cv(self.cv, y, classifier=self._task == "classification")
+        place = np.cumsum(kept) - 1
+        splits = [[np.arange(len(kept))[rows] for rows in split] for split in splitter.split(X, y, groups)]
+        splits = [[place[rows[kept[rows]]] for rows in split] for split in splits]
+        if not (usable := [(train, test) for train, test in splits if len(train) and len(test)]):
+            raise ValueError("cv gave no split with rows on both sides")
+        return usable
+
+    def _scorer(self, X: Any, y: Any, weighted: bool, problem: Problem, kept: Array) -> Scorer:
+        if not (isinstance(self.scoring, str) or callable(self.scoring)):
+            raise ValueError(f"scoring must be one scorer's name or a callable, not {self.scoring!r}")
+        scorer, original = check_scoring(self._plain(), self.scoring), np.flatnonzero(kept)
+        X, y = indexable(X, y)
+
+        def score(model: Model, rows: Array) -> float:
+            options = {"sample_weight": problem.data.weights[rows]} if weighted else {}
+            held = (_safe_indexing(part, original[rows]) for part in (X, y))
+            return float(scorer(self._plain(n_jobs=self.n_jobs)._adopt(model), *held, **options))
+
+        return score
+
+
+class AdaBoostClassifierCV(Classifier, Tuned):
+    """A classifier that chooses its algorithm, trees, rate and rounds by cross-validation.
+
+    Its probabilities are calibrated on the out-of-fold votes.
+
+    Parameters
+    ----------
+    cv : int, splitter or iterable of splits, optional
+        By default five stratified folds; three on larger tables, and one held-out part on the largest.
+    scoring : str or callable, optional
+        A scikit-learn scorer. By default, log loss.
+    time_limit : float, optional
+        Seconds. The search ends early enough for the final fit to end at about this time.
+
+    The others are `AdaBoostClassifier`'s. Those that are set are not searched.
+
+    Attributes
+    ----------
+    best_params_, best_score_, best_index_, cv_results_
+        As in `GridSearchCV`.
+    """
+
+    _plain = AdaBoostClassifier
+
+    def __init__(
+        self,
+        *,
+        cv: Any = None,
+        scoring: Any = None,
+        time_limit: float | None = None,
+        n_estimators: int | None = None,
+        learning_rate: float | None = None,
+        algorithm: str | None = None,
+        max_depth: int | None = None,
+        max_leaf_nodes: int | None = None,
+        min_samples_leaf: float | None = None,
+        max_features: float | str | None = None,
+        max_bins: int | None = None,
+        subsample: float | None = None,
+        categorical_features: Any = None,
+        class_weight: Any = None,
+        sampling: str | None = None,
+        max_weight: float | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self._keep(locals())
+
+
+class AdaBoostRegressorCV(RegressorMixin, Tuned):
+    """A regressor that chooses its algorithm, trees, rate and rounds by cross-validation.
+
+    The parameters and attributes are `AdaBoostClassifierCV`'s. By default it scores by mean squared error.
+    """
+
+    _task = "regression"
+    _plain = AdaBoostRegressor
+
+    def __init__(
+        self,
+        *,
+        cv: Any = None,
+        scoring: Any = None,
+        time_limit: float | None = None,
+        n_estimators: int | None = None,
+        learning_rate: float | None = None,
+        algorithm: str | None = None,
+        max_depth: int | None = None,
+        max_leaf_nodes: int | None = None,
+        min_samples_leaf: float | None = None,
+        max_features: float | str | None = None,
+        max_bins: int | None = None,
+        subsample: float | None = None,
+        categorical_features: Any = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self._keep(locals())

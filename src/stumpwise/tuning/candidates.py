@@ -1,0 +1,69 @@
+"""The settings worth trying, which depend on a table's size alone."""
+
+import math
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import Any
+
+from stumpwise.matrix import is_sparse
+from stumpwise.settings import Settings
+from stumpwise.training import Problem
+
+Candidate = dict[str, Any]
+
+_SIZE = ("max_depth", "max_leaf_nodes")
+_QUICK_RATE, _FINE_STEP = 0.2, 3
+
+
+def _families(problem: Problem, regression: bool) -> Iterator[Candidate]:
+    """The likeliest to win comes first, so that it sets a bar by which the rest can be dropped early."""
+    X, many = problem.data.X, len(problem.classes) > 2
+    n_rows, n_columns = X.shape
+    # Drawing columns is the strongest guard against overfitting, and makes wide tables affordable.
+    few = n_columns / 4 if is_sparse(X) else min(n_columns / 4, 2 * math.sqrt(n_columns))
+    few, most = max(min(2, n_columns), round(few)), max(1, round(min(0.8 * n_columns, 4 * few)))
+    leaf = max(1, min(n_rows // 30, 5))
+    newton = {"algorithm": "squared" if regression else "logit", "min_samples_leaf": leaf}
+    weighted = newton if regression else {"algorithm": "gentle", "min_samples_leaf": leaf}
+    drawn = newton | {"max_depth": 6, "max_features": few, "subsample": 0.6 if n_rows < 10_000 else 1.0}
+    deep = weighted | {"max_depth": 10, "max_features": few}
+    if len(problem.classes) <= 30:  # it grows a tree for each class
+        yield drawn
+    yield deep
+    yield (weighted if many else newton) | {"max_depth": 3, "max_features": most}
+    if n_rows >= 5000 and len(problem.classes) <= 30:
+        yield newton | {"max_depth": 9, "max_features": most, "min_samples_leaf": 20}
+    yield weighted | {"max_depth": 1, "max_features": most, "learning_rate": 2 * _QUICK_RATE}
+    if regression:
+        yield {"algorithm": "R2", "max_depth": 12, "max_features": most, "min_samples_leaf": 2, "learning_rate": 1.0}
+    elif many and problem.data.y.ndim == 1:
+        yield {"algorithm": "SAMME", "max_depth": 16, "max_features": few, "min_samples_leaf": 2, "learning_rate": 1.0}
+
+
+def candidates(settings: Settings, problem: Problem, fixed: Collection[str]) -> list[Candidate]:
+    """Each without the parameters that the user set, and only those that can go with them."""
+    fixed = {*fixed, *(_SIZE if any(name in fixed for name in _SIZE) else ())}
+    shared = {"learning_rate": _QUICK_RATE, "max_bins": min(255, max(32, len(problem.data.y) // 8))}
+    found: list[Candidate] = []
+    refusals = []
+    for family in _families(problem, settings.task == "regression"):
+        if "algorithm" in fixed and settings.algorithm in ("SAMME", "R2"):
+            family = family | {"learning_rate": 1.0}  # their votes are already shrunk
+        candidate: Candidate = {name: value for name, value in (shared | family).items() if name not in fixed}
+        try:
+            replace(settings, **candidate)
+        except ValueError as refusal:
+            refusals.append(refusal)
+            continue
+        if candidate not in found:
+            found.append(candidate)
+    if not found:
+        raise refusals[0]
+    return found
+
+
+def slower(winner: Candidate) -> Candidate | None:
+    """The same at a lower rate, which takes more rounds and is usually a little better."""
+    if "learning_rate" not in winner or winner.get("algorithm") in ("SAMME", "R2"):
+        return None
+    return winner | {"learning_rate": round(winner["learning_rate"] / _FINE_STEP, 2)}

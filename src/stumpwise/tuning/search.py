@@ -1,0 +1,157 @@
+"""Trying candidates in turn, dropping the hopeless, and training the best on every row."""
+
+import math
+import time
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from stumpwise.algorithms.sampling import SEED_LIMIT
+from stumpwise.model import Model
+from stumpwise.settings import Settings, conflict
+from stumpwise.training import Problem, Progress, team_for, train, trees_for
+from stumpwise.tuning.candidates import Candidate, candidates, slower
+from stumpwise.tuning.trials import Fold, Point, Race, Scorer, Split, Trial, default_splits
+
+MOST_ROUNDS = 2000
+_GROWTH = 1.4  # of the rounds between scorings; the curve is flat near its best
+_LEAST_ROUNDS = 40  # before a candidate may be called finished
+_PROGRESS = 0.003  # the least relative gain in two scorings that is worth going on for
+_HOPE = 2.0  # a candidate is dropped if this many times its latest gain would not bring it level
+_TIED = 0.002
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    model: Model
+    best_params: dict[str, Any]
+    settings: Settings  # with those parameters
+    trials: list[Trial]
+    best: Trial
+    point: Point
+
+
+def _ladder(limit: int) -> Iterator[int]:
+    rounds = 1
+    while rounds < limit:
+        yield rounds
+        rounds = max(3 * rounds, 4) if rounds < 10 else round(_GROWTH * rounds)
+    yield limit
+
+
+def _verdict(points: Sequence[Point], bar: float) -> str | None:
+    """Why a trial should end here, if it should. `bar` is the best score of the others."""
+    if len(points) < 5:
+        return None
+    # A scorer such as accuracy moves in jumps, so the loss says whether there is progress.
+    earlier, lately = min(point.loss for point in points[:-2]), min(point.loss for point in points[-2:])
+    best, gain = max(point.score for point in points), max(points[-1].score - points[-3].score, 0.0)
+    if best + _HOPE * gain < bar - 2 * _TIED * abs(bar):
+        return "dropped"
+    return "finished" if points[-1].rounds >= _LEAST_ROUNDS and lately >= earlier * (1 - _PROGRESS) else None
+
+
+class _Search:
+    def __init__(
+        self,
+        settings: Settings,
+        problem: Problem,
+        folds: Sequence[Fold],
+        seed: int,
+        scorer: Scorer | None,
+        rounds: int,
+        deadline: float,
+    ) -> None:
+        """`rounds` is the number that the user set, or 0."""
+        self._settings, self._problem, self._folds, self._seed, self._scorer = settings, problem, folds, seed, scorer
+        self._rounds, self._deadline, self.trials = rounds, deadline, list[Trial]()
+        self._refit_share = len(problem.data.y) / sum(len(fold.train.y) for fold in folds)
+
+    def choice(self) -> tuple[Trial, Point] | None:
+        """The simplest of those that tie for the best score: the shallowest trees, then the fewest."""
+        found = [(trial, point) for trial in self.trials for point in trial.points[-1 if self._rounds else 0 :]]
+        if not found:
+            return None
+        best = max(point.score for _, point in found)
+        tied = [(trial, point) for trial, point in found if point.score >= best - _TIED * abs(best)]
+        return min(tied, key=lambda pair: (pair[0].candidate.get("max_depth", 0), pair[1].rounds, -pair[1].score))
+
+    def _has_time(self, needed: float) -> bool:
+        """Whether that many seconds leave enough to train the best so far on every row."""
+        chosen = self.choice()
+        return not chosen or time.monotonic() + needed + chosen[1].seconds * self._refit_share < self._deadline
+
+    def attempt(self, candidate: Candidate, may_drop: bool = True) -> None:
+        if not self._has_time(0):
+            return
+        chosen, trial = self.choice(), Trial(candidate)
+        bar = chosen[1].score if chosen and may_drop else -math.inf
+        race = Race(replace(self._settings, **candidate), self._problem, self._folds, self._seed, self._scorer)
+        self.trials.append(trial)
+        for rounds in _ladder(self._rounds or MOST_ROUNDS):
+            last = trial.points[-1] if trial.points else None
+            if last and not self._has_time(last.seconds * (rounds / last.rounds - 1) * (1 + self._refit_share)):
+                trial.outcome = "out of time"
+                return
+            if (point := race.advance(rounds)) is None:
+                return
+            trial.points.append(point)
+            verdict = _verdict(trial.points, bar)
+            if verdict == "dropped" or (verdict and not self._rounds):
+                trial.outcome = verdict
+                return
+
+
+def search(
+    settings: Settings,
+    problem: Problem,
+    fixed: Collection[str],
+    *,
+    time_limit: float | None = None,
+    progress: Progress | None = None,
+    splits: Sequence[Split] | None = None,
+    scorer: Scorer | None = None,
+) -> SearchResult:
+    """`fixed` names the settings that are not to be searched. `progress` counts candidates."""
+    if settings.multi_class != "native":
+        raise conflict(f"multi_class={settings.multi_class!r}", "a search", "it boosts all classes together")
+    if time_limit is not None and not time_limit > 0:
+        raise ValueError(f"time_limit must be a number of seconds above 0, not {time_limit!r}")
+    deadline, data, seed = (
+        time.monotonic() + (time_limit or math.inf),
+        problem.data,
+        settings.random().randint(SEED_LIMIT),
+    )
+    tried, rounds = candidates(settings, problem, fixed), settings.n_estimators if "n_estimators" in fixed else 0
+    report = progress or (lambda done, total: None)
+    with team_for(data.X, settings.n_jobs, 4) as team:
+        binning, folds = replace(settings, **tried[0]), []
+        for rows, held in splits or default_splits(data, len(problem.classes), seed):
+            part = data.take(rows)
+            folds.append(Fold(part, trees_for(part.X, problem.schema, binning, team), held, data.take(held)))
+        state = _Search(settings, problem, folds, seed, scorer, rounds, deadline)
+        for number, candidate in enumerate(tried):
+            report(number, len(tried) + 2)
+            state.attempt(candidate)
+        report(len(tried), len(tried) + 2)
+        if (
+            (chosen := state.choice())
+            and chosen[1].rounds <= MOST_ROUNDS / 4
+            and (finer := slower(chosen[0].candidate))
+        ):
+            state.attempt(finer, may_drop=False)
+        chosen, trials = state.choice(), state.trials
+    del state, folds  # the refit needs their memory
+    if chosen is None:
+        raise ValueError("no learner did better than chance on these folds, so there is nothing to choose from")
+    report(len(tried) + 1, len(tried) + 2)
+    best_params: dict[str, Any] = chosen[0].candidate | ({} if rounds else {"n_estimators": chosen[1].rounds})
+    settings = replace(settings, **best_params)
+    return SearchResult(
+        train(settings, problem, temperature=chosen[1].temperature), best_params, settings, trials, *chosen
+    )
+
+
+def refit(result: SearchResult, problem: Problem, progress: Progress | None = None) -> Model:
+    """The chosen settings on other rows, usually more, calibrated as the search found."""
+    return train(result.settings, problem, progress=progress, temperature=result.point.temperature)

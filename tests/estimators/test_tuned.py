@@ -1,0 +1,93 @@
+"""The estimators that choose their own settings."""
+
+import pickle
+
+import made_up
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
+from sklearn.base import clone
+from sklearn.datasets import make_friedman1
+from sklearn.metrics import log_loss
+from sklearn.model_selection import KFold, cross_val_score
+
+from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressor, AdaBoostRegressorCV, load
+
+
+def test_it_finds_an_interaction_that_stumps_cannot(tmp_path):
+    X = np.random.default_rng(0).normal(size=(1200, 4))
+    y = np.where(X[:, 0] * X[:, 1] > 0, "same", "differ")
+    model = AdaBoostClassifierCV(random_state=0).fit(X[:600], y[:600])
+    assert model.best_params_["max_depth"] > 1 and model.score(X[600:], y[600:]) > 0.93
+    assert model.cv_results_["params"][model.best_index_] == model.best_params_
+    assert "dropped" in model.cv_results_["outcome"]
+    model.save(tmp_path / "model.json")
+    loaded = load(tmp_path / "model.json")
+    assert loaded.get_params().items() >= model.best_params_.items()
+    for copy in (loaded, pickle.loads(pickle.dumps(model)), clone(model).fit(X[:600], y[:600])):
+        assert_array_equal(copy.predict_proba(X), model.predict_proba(X))
+
+
+def test_the_regressor_beats_the_default():
+    X, y = make_friedman1(1500, noise=1, random_state=0)
+    tuned, plain = (kind(random_state=0).fit(X[:500], y[:500]) for kind in (AdaBoostRegressorCV, AdaBoostRegressor))
+    assert tuned.score(X[500:], y[500:]) > plain.score(X[500:], y[500:]) + 0.05
+    assert set(tuned.cv_results_["param_algorithm"]) == {"squared", "R2"}
+
+
+def test_probabilities_are_calibrated_out_of_fold():
+    (X, y, _), (X_test, y_test, _) = made_up.rows(0), made_up.rows(1, 2000)
+    memorising = {"algorithm": "SAMME", "max_depth": 5, "n_estimators": 100, "learning_rate": 1.0, "random_state": 0}
+    models = [kind(**memorising).fit(X, y) for kind in (AdaBoostClassifierCV, AdaBoostClassifier)]
+    tuned, plain = (log_loss(y_test, model.predict_proba(X_test)) for model in models)
+    assert tuned < 0.55 and tuned < plain - 0.2
+    assert not models[0].best_params_.keys() & memorising.keys() and len(models[0]) == 100
+
+
+@pytest.mark.parametrize("scoring", ["accuracy", "roc_auc"])
+def test_scores_are_those_of_ordinary_cross_validation(scoring):
+    X, y, _ = made_up.rows(0)
+    X, folds = pd.DataFrame(X).add_prefix("c").astype({"c5": "category"}), KFold(3)
+    fixed = {"algorithm": "gentle", "max_features": 1.0, "subsample": 1.0}
+    model = AdaBoostClassifierCV(cv=folds, scoring=scoring, **fixed).fit(X, y)
+    expected = cross_val_score(AdaBoostClassifier(**fixed, **model.best_params_), X, y, cv=folds, scoring=scoring)
+    assert_allclose([model.cv_results_[f"split{k}_test_score"][model.best_index_] for k in range(3)], expected)
+
+
+def test_groups_stay_in_one_fold():
+    random = np.random.default_rng(0)
+    groups = np.arange(400) // 10
+    X, y = random.normal(size=(40, 3))[groups], random.integers(0, 2, 40)[groups]
+    model = AdaBoostClassifierCV(n_estimators=20, random_state=0)
+    assert model.fit(X, y).best_score_ > -0.2 and model.fit(X, y, groups=groups).best_score_ < -0.55
+
+
+def test_rows_of_no_weight_are_left_out_of_given_folds():
+    X, y, _ = made_up.rows(0)
+    kept, model = np.arange(300) % 3 > 0, AdaBoostClassifierCV(cv=KFold(2), n_estimators=10, random_state=0)
+    assert model.fit(X, np.where(kept, y, 1 - y), kept).best_score_ == model.fit(X[kept], y[kept]).best_score_
+
+
+def test_a_time_limit_ends_the_search_with_a_model():
+    X, y, _ = made_up.rows(0)
+    model = AdaBoostClassifierCV(time_limit=1e-9).fit(X, y)
+    assert model.cv_results_["outcome"].tolist() == ["out of time"] and len(model) == 1
+
+
+@pytest.mark.parametrize("y", [[0], [0, 0], [0, 1], [0, 1, 2], [0, 0, 0, 0, 1, 1, 1, 1, 2]], ids=str)
+def test_tiny_tables_and_a_class_of_one_row(y):
+    X = np.arange(len(y))[:, None]
+    classifier = AdaBoostClassifierCV(random_state=0).fit(X, y)
+    assert classifier.classes_.tolist() == sorted(set(y))
+    assert_allclose(classifier.predict_proba(X).sum(axis=1), 1)
+    assert classifier.score(X, y) >= 0.85
+    assert np.isfinite(AdaBoostRegressorCV().fit(X, y).predict(X)).all()
+
+
+@pytest.mark.parametrize("classes", [3, "labels"])
+def test_sparse_input(classes):
+    X, y, w = made_up.rows(0, classes=classes)
+    model = AdaBoostClassifierCV(n_estimators=15, random_state=0).fit(csr_array(X), y, w)
+    assert (model.predict(X) == y).mean() > 0.65
