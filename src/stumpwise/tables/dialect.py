@@ -71,6 +71,8 @@ def _find_separator(lines: list[str], hints: Hints) -> str:
         return SPACES if _agreement(spaced) >= 0.5 else best
     # Decimal commas between spaces, or columns lined up with any number of tabs.
     only_numbers = 2 * sum(all(map(is_number, row)) for row in spaced) > len(spaced)
+    if best == "," and _agreement(spaced) > score and all(is_number(c) for row in spaced for c in row if "," in c):
+        return SPACES
     better = _agreement(spaced) > score or (best == "," and _agreement(spaced) == score)
     return SPACES if only_numbers and better and best in ",\t" and not _has_empty_cells(lines, best) else best
 
