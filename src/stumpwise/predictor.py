@@ -17,7 +17,7 @@ _CHUNK_CELLS = 1 << 18  # of per-tree values or per-pair scores held at once
 _FOLD_CELLS = 1 << 24
 
 
-def _used(columns: Array, n_features: int) -> predict.Used:
+def used_columns(columns: Array, n_features: int) -> predict.Used:
     used, place = np.unique(columns[columns >= 0]).astype(np.int64), np.full(n_features, -1, np.int32)
     place[used] = np.arange(len(used))
     return predict.Used(used, place)
@@ -40,7 +40,7 @@ class StepFunctions:
     def __init__(self, forest: Forest, head: Head, n_features: int) -> None:
         first = forest.starts[:-1]
         columns = forest.nodes["column"][first]
-        self.used = _used(columns, n_features)
+        self.used = used_columns(columns, n_features)
         self.base = head.base + self._leaf_values(forest, first[columns < 0], len(head.base)).sum(axis=0)
         first = first[columns >= 0]
         first = first[np.lexsort((forest.nodes["threshold"][first], forest.nodes["column"][first]))]
@@ -75,7 +75,7 @@ class _Trees:
     """Trees as compact tests."""
 
     def __init__(self, forest: Forest, head: Head, n_features: int) -> None:
-        self.used, self.base, self._forest = _used(forest.nodes["column"], n_features), head.base, forest
+        self.used, self.base, self._forest = used_columns(forest.nodes["column"], n_features), head.base, forest
         self._outputs = forest.nodes["output"].astype(np.uint32)
         self._tests: dict[np.dtype, Array] = {}
 

@@ -60,11 +60,11 @@ def make_head(settings: Settings, classes: Array, data: Data) -> Head:
         algorithm, multi_class = algorithm if count == 2 else "SAMME", "native"
     base = np.zeros(Head.count_scores(task, multi_class, count))
     if algorithm == "squared" and multi_class == "native":
-        base = np.average(_signed(data.y, task, len(base)), axis=1, weights=data.weights)
+        base = np.average(signed_targets(data.y, task, len(base)), axis=1, weights=data.weights)
     return Head(task, algorithm, multi_class, classes, base)
 
 
-def _signed(y: Array, task: str, n_scores: int) -> Array:
+def signed_targets(y: Array, task: str, n_scores: int) -> Array:
     """A row of targets for each score: the values themselves, or -1 and +1."""
     if task == "regression":
         return y[None]
@@ -117,7 +117,7 @@ def _algorithm(
         if head.algorithm == "R2":
             return R2(learner, data.y, R2Weights(data.y, start, settings.loss), sampler, rate), sampler
         assert isinstance(learner, TreeLearner)
-        targets = _signed(data.y, head.task, len(head.base))
+        targets = signed_targets(data.y, head.task, len(head.base))
         return (Logit if head.algorithm == "logit" else Squared)(head, learner, targets, start, sampler, rate), sampler
     rule, labels = make_rule(head, rate, data.weights, data.y)
     learner = source.learner(settings, head, data, labels)

@@ -62,7 +62,7 @@ def prepare(
         schema, X = extend_schema(previous.schema, X)
     else:
         schema, X = learn_schema(X, settings.categorical_features, text)
-    data, kept = _weigh(settings, X, y, sample_weight)
+    data, kept = weigh(settings, X, y, sample_weight)
     if data.y.ndim == 2:
         settings.check_many_labels()
     classes = np.empty(0) if settings.task == "regression" else np.arange(data.y.shape[-1])
@@ -71,7 +71,7 @@ def prepare(
         data = data._replace(y=class_numbers(data.y, classes))
     if validation is None:
         return Problem(schema, classes, data, kept)
-    held, _ = _weigh(settings, own.read(validation[0])[1] if own else schema.encode(validation[0]), *validation[1:])
+    held, _ = weigh(settings, own.read(validation[0])[1] if own else schema.encode(validation[0]), *validation[1:])
     if held.y.shape[1:] != data.y.shape[1:]:
         raise ValueError(f"y_val has shape {held.y.shape}, which does not match y's {data.y.shape}")
     if settings.task == "classification" and data.y.ndim == 1:
@@ -79,7 +79,7 @@ def prepare(
     return Problem(schema, classes, data, kept, held)
 
 
-def _weigh(settings: Settings, X: Any, y: Any, sample_weight: Any) -> tuple[Data, Array | None]:
+def weigh(settings: Settings, X: Any, y: Any, sample_weight: Any) -> tuple[Data, Array | None]:
     y, weights = read_targets(y, X.shape[0], settings.task), read_weights(sample_weight, X.shape[0])
     if settings.class_weight is not None and y.ndim == 1:
         weights *= class_factors(settings.class_weight, y, weights)
@@ -172,6 +172,18 @@ def assemble(schema: Schema, head: Head, runs: Sequence[Sequence[Round]], stop_r
     return Model(schema, head, ensemble, rounds.astype(np.int64), weights, errors, stop_reason)
 
 
+def two_class_views(head: Head, data: Data) -> Iterator[Data]:
+    """The two-class problem of each score, under one-vs-rest or one-vs-one."""
+    if head.multi_class == "ovr":
+        for k in range(len(head.classes)):
+            yield data._replace(y=(data.y[:, k] if data.y.ndim == 2 else data.y == k).astype(np.uint16))
+        return
+    rows = [np.flatnonzero(data.y == k) for k in range(len(head.classes))]
+    for first, second in head.pairs():
+        part = data.take(np.sort(np.concatenate([rows[first], rows[second]])))
+        yield part._replace(y=(part.y == second).astype(np.uint16))
+
+
 @dataclass
 class _Trainer:
     settings: Settings
@@ -206,16 +218,6 @@ class _Trainer:
         model = assemble(self.schema, self.head, [run.rounds], run.stop_reason)
         return replace(model, validation_loss=np.array(run.stopper.losses)) if run.stopper else model
 
-    def _two_class_views(self, data: Data) -> Iterator[Data]:
-        if self.head.multi_class == "ovr":
-            for k in range(len(self.head.classes)):
-                yield data._replace(y=(data.y[:, k] if data.y.ndim == 2 else data.y == k).astype(np.uint16))
-            return
-        rows = [np.flatnonzero(data.y == k) for k in range(len(self.head.classes))]
-        for first, second in self.head.pairs():
-            part = data.take(np.sort(np.concatenate([rows[first], rows[second]])))
-            yield part._replace(y=(part.y == second).astype(np.uint16))
-
     def _earlier_by_score(self) -> list[list[Round]]:
         earlier: list[list[Round]] = [[] for _ in self.head.base]
         if model := self.previous:
@@ -226,10 +228,10 @@ class _Trainer:
     def reduced(self, data: Data, validation: Data | None) -> Model:
         """One two-class run for each score, each with its own stopping."""
         shared = self._source(data) if self.head.multi_class == "ovr" else None
-        held = self._two_class_views(validation) if validation else None
+        held = two_class_views(self.head, validation) if validation else None
         base, runs, reasons = self.head.base.copy(), self._earlier_by_score(), set()
         seeds = self.random.randint(SEED_LIMIT, size=len(base))  # so that one run's length does not change the next
-        for k, part in enumerate(self._two_class_views(data)):
+        for k, part in enumerate(two_class_views(self.head, data)):
             judged = next(held) if held else None
             if not len(part.y):
                 continue

@@ -29,8 +29,12 @@ class RowWeights:
 
     def current(self) -> Array:
         weights = np.empty(self._shape)
-        kernels.exponentiate(self._logs, self._start, self._cap, min(self._cap, self._logs.max()), weights.reshape(-1))
+        kernels.exponentiate(self._logs, self._start, self._cap, self.log_unit(), weights.reshape(-1))
         return weights
+
+    def log_unit(self) -> float:
+        """The logarithm of what `current` divides the weights by, to keep them in range."""
+        return min(self._cap, self._logs.max())
 
     def sums(self, leaves: Array, weights: Array, shape: tuple[int, ...]) -> Array:
         """The weight in each leaf and channel."""

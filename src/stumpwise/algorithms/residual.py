@@ -24,7 +24,7 @@ class Squared:
         self._targets, self._weights, self._step = targets, weights, rate
         self._scores = np.repeat(head.base[:, None], len(weights), axis=1)
 
-    def _problems(self) -> Iterator[tuple[Array, Array]]:
+    def problems(self) -> Iterator[tuple[Array, Array]]:
         """For each score, the weights and targets of its next tree."""
         for targets, scores in zip(self._targets, self._scores, strict=True):
             yield self._weights, targets - scores
@@ -32,7 +32,7 @@ class Squared:
     def find(self, number: int, attempt: int) -> None:
         seed, self._members, self._changes = self._sampler.seeds(attempt)[0], list[Member](), []
         self._left = 0.0
-        for k, (weights, targets) in enumerate(self._problems()):
+        for k, (weights, targets) in enumerate(self.problems()):
             fitted, sample = self._sampler.draw(weights, number, attempt)
             hypothesis = self._learner.fit(fitted, targets, sample, [seed + k])
             values = self._step * hypothesis.summary
@@ -72,7 +72,7 @@ class Logit(Squared):
         self._variances, self._responses = np.empty((2, len(weights)))
         self._most, self._total = np.empty((2, len(weights) * self._joint))
 
-    def _problems(self) -> Iterator[tuple[Array, Array]]:
+    def problems(self) -> Iterator[tuple[Array, Array]]:
         if self._joint:
             kernels.log_partition(self._scores, self._most, self._total)
         for labels, scores in zip(self._targets, self._scores, strict=True):
