@@ -12,7 +12,6 @@ from stumpwise.kernels.layout import Array
 from stumpwise.model import Forest, Model, Tree
 
 _BRIEF = 5  # categories or classes named in one test or vote, where there is little room
-_WIDEST_CARD = 10  # scores that fit side by side
 
 
 class Rule(NamedTuple):
@@ -45,7 +44,7 @@ class Rules(Sequence[Rule]):
         return wording.aligned(rows, ">><")
 
     def __repr__(self) -> str:
-        card = [str(self.scorecard)] if self.scorecard and len(self.scorecard.scores) <= _WIDEST_CARD else []
+        card = [str(self.scorecard)] if self.scorecard and self.scorecard.fits_a_page else []
         return "\n\n".join([self.heading, self.table(), *card])
 
 
@@ -70,10 +69,10 @@ def strengths(model: Model) -> Array:
 
 
 class Describer:
-    """Puts one model's members into words. With `brief`, long lists of categories and classes are cut."""
+    """Puts one model's members into words. Lists of categories and classes are cut after `most_names`."""
 
-    def __init__(self, model: Model, brief: bool = False) -> None:
-        self._model, self._head, self._most = model, model.head, _BRIEF if brief else None
+    def __init__(self, model: Model, most_names: int | None = _BRIEF) -> None:
+        self._model, self._head, self._most = model, model.head, most_names
         self._classes, self._scores = wording.class_names(model), wording.score_names(model)
         self._pairs = list(model.head.pairs()) if model.head.combine == "vote" else []
         if isinstance(model.members, Forest):
@@ -172,14 +171,14 @@ def _heading(model: Model, shown: int) -> str:
     return f"{which}. {how}{' A missing value fails every test.' * isinstance(model.members, Forest)}"
 
 
-def rules(model: Model, strongest: int | None = None) -> Rules:
+def rules(model: Model, strongest: int | None = None, most_names: int | None = None) -> Rules:
     """All the learners in order, or only so many of the strongest, the strongest first."""
     numbers: Sequence[int] = range(len(model.weights))
     if strongest is not None:
         if strongest < 1:
             raise ValueError(f"strongest must be at least 1, not {strongest}")
         numbers = np.argsort(-strengths(model), kind="stable")[:strongest].tolist()
-    alpha, describer = alphas(model), Describer(model, brief=strongest is not None)
+    alpha, describer = alphas(model), Describer(model, most_names or (strongest and _BRIEF))
     learners = [
         Rule(int(model.rounds[k]) + 1, None if alpha is None else float(alpha[k]), describer.text(k)) for k in numbers
     ]

@@ -36,11 +36,14 @@ class Scorecard:
     conversion: str  # how a score becomes an answer and a probability
     temperature: float
 
+    @property
+    def fits_a_page(self) -> bool:
+        return len(self.scores) <= 10
+
     def spelled(self, points: Array) -> list[str]:
         """Points to a number of decimals that suits the whole card."""
         widest = float(np.ptp(self.columns[0].points, axis=0).max()) if self.columns else 1.0
-        decimals = int(np.clip(4 - np.floor(np.log10(max(widest, 1e-300))), 0, 99))
-        return [f"{value:+z.{decimals}f}" if decimals < 12 else f"{value:+z.4e}" for value in points]
+        return wording.points(points, widest)
 
     def _rows(self) -> Iterator[list[str]]:
         yield ["column", "value", *(["points"] if len(self.scores) == 1 else self.scores)]

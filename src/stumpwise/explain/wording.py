@@ -27,6 +27,10 @@ def listing(names: Sequence[str], most: int | None = None) -> str:
     return ", ".join(shown) + (f" and {len(names) - len(shown):,} more" if len(shown) < len(names) else "")
 
 
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
@@ -49,6 +53,12 @@ def number(value: float, digits: int = _DIGITS) -> str:
     if len(text.partition("e")[0].replace(".", "").strip("-0")) <= 10:
         return text
     return f"{value:.{min(17, max(digits, math.floor(math.log10(abs(value) or 1)) + 2))}g}"
+
+
+def points(values: Iterable[float], largest: float) -> list[str]:
+    """Signed numbers for adding up, with the decimals that give `largest` five digits."""
+    decimals = max(0, 4 - math.floor(math.log10(largest or 1)))
+    return [format(value, f"+z.{decimals}f" if decimals < 12 else "+z.6e") for value in values]
 
 
 def amount(value: float, kind: str, digits: int = _DIGITS) -> str:
@@ -95,10 +105,11 @@ def cell(schema: Schema, j: int, value: float) -> str:
 
 
 def class_names(model: Model) -> list[str]:
-    """The classes, or the names of many labels."""
+    """The classes, or the names of many labels, as the training file spelled them if there was one."""
     if model.head.task != "multilabel":
-        return [plain(label) for label in model.head.classes.tolist()]
-    names = model.notes.get("table", {}).get("targets", ())  # a model trained from a file knows them
+        respelled = model.notes.get("labels", {})
+        return [plain(respelled.get(str(label), label)) for label in model.head.classes.tolist()]
+    names = model.notes.get("table", {}).get("targets", ())
     return [plain(names[k]) if k < len(names) else f"label {k}" for k in range(len(model.head.classes))]
 
 

@@ -29,7 +29,7 @@ class Used(NamedTuple):
 
 
 @inner
-def _load(raw: Raw, used: Used, start: int, count: int, tile: Array) -> None:
+def load_tile(raw: Raw, used: Used, start: int, count: int, tile: Array) -> None:
     if not len(raw.indptr):
         for k in range(len(used.columns)):
             out, j = tile[k], used.columns[k]
@@ -46,7 +46,7 @@ def _load(raw: Raw, used: Used, start: int, count: int, tile: Array) -> None:
 
 
 @inline
-def _goes_right(value: float, threshold: float, category_set: int, missing_right: bool, sets: Array) -> bool:
+def goes_right(value: float, threshold: float, category_set: int, missing_right: bool, sets: Array) -> bool:
     if category_set >= 0:
         return not in_set(sets[category_set], np.int64(value)) if 0 <= value < 8 * sets.shape[1] else missing_right
     return (value > threshold) | ((value != value) & missing_right)
@@ -63,7 +63,7 @@ def _sweep(tests: Array, sets: Array, tile: Array, at: Array) -> None:
         # Rows move by addition, since a conditional store compiles to an instruction that some processors do slowly.
         if test.category_set >= 0:
             for i in range(len(at)):
-                step = right if _goes_right(values[i], 0.0, test.category_set, test.missing_right, sets) else left
+                step = right if goes_right(values[i], 0.0, test.category_set, test.missing_right, sets) else left
                 at[i] += step if at[i] == here else none
         elif test.missing_right:
             for i in range(len(at)):
@@ -88,7 +88,7 @@ def _find_leaves(tests: Array, sets: Array, tile: Array, at: Array) -> None:
             moved = False
             for i in range(np.uint64(first), np.uint64(min(first + 16, len(at)))):
                 test = tests[at[i]]
-                right = _goes_right(tile[test.place, i], test.threshold, test.category_set, test.missing_right, sets)
+                right = goes_right(tile[test.place, i], test.threshold, test.category_set, test.missing_right, sets)
                 moved |= test.left != at[i]
                 at[i] = test.left + right
 
@@ -102,7 +102,7 @@ def add_trees(
     width, single = values.shape[1], scores.shape[1] == 1 and not apart
     for first in range(start, stop, TILE):
         count = min(TILE, stop - first)
-        _load(raw, used, first, count, tile)
+        load_tile(raw, used, first, count, tile)
         for t in range(len(starts) - 1):
             _find_leaves(tests[starts[t] : starts[t + 1]], sets, tile, at[:count])
             own, output = values.reshape(-1)[starts[t] * width :], outputs[starts[t] :]
@@ -149,7 +149,7 @@ def add_steps(
     width = table.shape[1]
     for first in range(start, stop, TILE):
         count = min(TILE, stop - first)
-        _load(raw, used, first, count, tile)
+        load_tile(raw, used, first, count, tile)
         out = scores.reshape(-1)[(first - start) * width :]
         for k in range(len(used.columns)):
             values, missing, own = (
@@ -201,11 +201,11 @@ def descend(raw: Raw, nodes: Array, sets: Array, rows: Array, out: Array, space:
         elif nodes[left].column < 0 and nodes[left + 1].column < 0:
             first = places[left]
             for k in range(len(own)):
-                out[own[k]] = first + _goes_right(value_at(raw, own[k], j), threshold, members, not missing, sets)
+                out[own[k]] = first + goes_right(value_at(raw, own[k], j), threshold, members, not missing, sets)
         else:
             for k in range(len(own)):
                 row = own[n_left] = spare[np.uint64(k) - n_left] = own[k]
-                n_left += np.uint64(not _goes_right(value_at(raw, row, j), threshold, members, not missing, sets))
+                n_left += np.uint64(not goes_right(value_at(raw, row, j), threshold, members, not missing, sets))
             rest = own[n_left:]
             for k in range(len(rest)):
                 rest[k] = spare[k]
