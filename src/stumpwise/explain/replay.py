@@ -1,0 +1,162 @@
+"""A model's rounds run again on some rows, through the weights and rules that trained it."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stumpwise.algorithms.base import Round
+from stumpwise.algorithms.exponential import RowWeights
+from stumpwise.algorithms.r2 import R2Weights
+from stumpwise.algorithms.residual import Logit, Squared
+from stumpwise.algorithms.sampling import Sampler
+from stumpwise.explain.structure import as_scores
+from stumpwise.formats.parameters import restored_parameters
+from stumpwise.kernels.layout import Array
+from stumpwise.model import Head, Model, Tree
+from stumpwise.runs import make_rule, signed_targets, starting_weights
+from stumpwise.settings import RESIDUAL, Settings
+from stumpwise.stopping import Data, Judge
+from stumpwise.training import rounds_of
+
+_MEDIAN_CELLS = 1 << 22  # of rounds times rows, held at once for AdaBoost.R2's median
+
+
+def settings_of(model: Model) -> Settings:
+    """The settings that decide a model's row weights."""
+    given = restored_parameters(model.parameters)
+    given["class_weight"] = given.get("class_weight") or (given.get("estimator") or {}).get("class_weight")
+    given |= {"task": "regression" if model.head.task == "regression" else "classification"}
+    given.setdefault("algorithm", model.head.algorithm)
+    return Settings(**{field.name: given[field.name] for field in fields(Settings) if field.name in given})
+
+
+@dataclass(frozen=True)
+class Rounds:
+    """One run of the boosting loop: a whole model, or one of the two-class problems that it was reduced to."""
+
+    head: Head
+    rounds: Sequence[Round]
+    numbers: Sequence[int]  # each round's first member in the model
+
+
+def runs_of(model: Model) -> list[Rounds]:
+    head = model.head
+    if head.multi_class == "native":
+        return [Rounds(head, rounds_of(model), [members[0] for members in model.by_round()])]
+    rounds, numbers = [list[Round]() for _ in head.base], [list[int]() for _ in head.base]
+    for number, member in enumerate(model.members):
+        k = member.first_output
+        rounds[k].append(Round([member.shifted(-k)], model.weights[number], model.errors[number]))
+        numbers[k].append(number)
+    two = replace(head, task="classification", multi_class="native", classes=np.arange(2))
+    return [Rounds(replace(two, base=head.base[k : k + 1]), rounds[k], numbers[k]) for k in range(len(rounds))]
+
+
+class Measured(NamedTuple):
+    error: float
+    z: float
+
+
+class _Exponential:
+    def __init__(self, settings: Settings, head: Head, data: Data) -> None:
+        self._rule, labels = make_rule(head, settings.learning_rate, data.weights, data.y)
+        self._weights = RowWeights(self._rule, labels, starting_weights(settings, data), settings.max_weight)
+        self._X, self._n_scores = data.X, len(head.base)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        self._current = self._weights.current()
+        self._log_total = math.log(self._current.sum()) + self._weights.log_unit()
+
+    def weights(self) -> Array:
+        return self._current / self._current.sum()
+
+    def step(self, step: Round) -> Measured:
+        [member], before = step.members, self._log_total
+        if isinstance(member, Tree):
+            votes, leaves = member.leaf_votes, member.find_leaves(self._X)
+        else:
+            votes, leaves = member.votes(self._X), np.arange(len(self._current))
+        scores = as_scores(votes, self._n_scores)
+        exponents = self._rule.exponents(scores)
+        sums = self._weights.sums(leaves, self._current, exponents.shape)
+        if sums.shape == scores.shape:  # a channel for each class
+            wrong = scores.argmax(axis=1)[:, None] != np.arange(self._n_scores)
+        else:  # two for each label: absent, present
+            wrong = np.stack([scores > 0, scores <= 0], axis=2).reshape(sums.shape)
+        self._weights.add(exponents, leaves)
+        self._refresh()
+        return Measured(sums[wrong].sum() / sums.sum(), math.exp(min(self._log_total - before, 700)))
+
+
+class _R2:
+    def __init__(self, settings: Settings, head: Head, data: Data) -> None:
+        self._weights, self._X = R2Weights(data.y, starting_weights(settings, data), settings.loss), data.X
+
+    def weights(self) -> Array:
+        return self._weights.shares.copy()
+
+    def step(self, step: Round) -> Measured:
+        error = self._weights.judge(step.members[0].votes(self._X).values[:, 0])
+        return Measured(error, self._weights.shift(step.weight))
+
+
+class _Residual:
+    """Its error is the share of the targets' variance that the round's leaves do not account for."""
+
+    def __init__(self, settings: Settings, head: Head, data: Data) -> None:
+        kind, targets = (
+            Logit if head.algorithm == "logit" else Squared,
+            signed_targets(data.y, head.task, len(head.base)),
+        )
+        no_learner: Any = None
+        idle, start = Sampler(np.random.RandomState(0), 0), starting_weights(settings, data)
+        self._algorithm, self._X = kind(head, no_learner, targets, start, idle, settings.learning_rate), data.X
+
+    def weights(self) -> Array:
+        weights = np.stack([weights.copy() for weights, _ in self._algorithm.problems()], axis=1)
+        return (weights[:, 0] if weights.shape[1] == 1 else weights) / weights.sum()
+
+    def _unexplained(self, tree: Any, weights: Array, targets: Array) -> float:
+        leaves, centred = tree.find_leaves(self._X), targets - np.average(targets, weights=weights)
+        sums, totals = np.bincount(leaves, weights * centred), np.bincount(leaves, weights)
+        whole = (weights * centred * centred).sum()
+        return max(0.0, 1 - (sums[totals > 0] ** 2 / totals[totals > 0]).sum() / whole) if whole else 0.0
+
+    def step(self, step: Round) -> Measured:
+        problems = zip(step.members, self._algorithm.problems(), strict=True)
+        error = np.mean([self._unexplained(tree, *problem) for tree, problem in problems])
+        self._algorithm.resume([step], self._X)
+        return Measured(float(error), math.nan)
+
+
+def replayer(settings: Settings, head: Head, data: Data) -> _Exponential | _R2 | _Residual:
+    """Holds the rows' starting weights, and moves them a round at a time."""
+    kind = _R2 if head.algorithm == "R2" else _Residual if head.algorithm in RESIDUAL else _Exponential
+    return kind(settings, head, data)
+
+
+def _parts(head: Head, n_rounds: int, data: Data) -> Iterator[Data]:
+    size = max(1, _MEDIAN_CELLS // n_rounds)
+    if head.combine != "median" or len(data.y) <= size:
+        yield data
+        return
+    for start in range(0, len(data.y), size):
+        yield data.take(np.arange(start, min(start + size, len(data.y))))
+
+
+def staged_errors(head: Head, rounds: Sequence[Round], data: Data) -> tuple[Array, Array]:
+    """After each round, the weighted error (for regression, the mean squared error) and the count of rows wrong."""
+    errors, wrong = np.zeros(len(rounds)), np.zeros(len(rounds), np.int64)
+    for part in _parts(head, len(rounds), data):
+        judge, share = Judge(head, part), part.weights.sum() / data.weights.sum()
+        for number, step in enumerate(rounds):
+            judge.add(step)
+            errors[number] += share * judge.error()
+            if head.task != "regression":
+                misses = head.choices(judge.tally.current()) != part.y
+                wrong[number] += np.count_nonzero(misses.any(axis=1) if misses.ndim == 2 else misses)
+    return errors, wrong
