@@ -1,0 +1,120 @@
+import re
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from explained_models import KINDS, booster, kind_name, mixed, ten_points
+from sklearn.naive_bayes import GaussianNB
+
+MARKUP = '</script><img src=x id="ours">{{7*7}}'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    sync_api = pytest.importorskip("playwright.sync_api")
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs chromium on PATH")
+    with sync_api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture
+def opened(browser, tmp_path):
+    """Opens a model's report offline, and fails if the page asks for anything or meets an error."""
+    page, faults = browser.new_context(offline=True).new_page(), []
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("console", lambda message: faults.append(message.text))
+    page.on("request", lambda request: request.url.endswith("report.html") or faults.append(request.url))
+
+    def open_report(model, *rows, **options):
+        model.report(tmp_path / "report.html", *rows, **options)
+        page.goto((tmp_path / "report.html").as_uri())
+        return page
+
+    yield open_report
+    page.context.close()
+    assert not faults
+
+
+def test_the_slider_steps_through_the_textbooks_rounds(opened):
+    page = opened(booster("two", criterion="error", target_error=0).fit(*ten_points()), *ten_points())
+
+    def shown():
+        radii = page.eval_on_selector_all("#stage circle", "all => all.map(circle => +circle.getAttribute('r'))")
+        return page.locator("#numbers dd").all_inner_texts()[1:4], np.array(radii[::2]), np.flatnonzero(radii[1::2])
+
+    cells, sizes, ringed = shown()
+    assert cells == ["1 if x ≤ 2.5", "0.300000", "0.423649"] and ringed.tolist() == [6, 7, 8] and sizes.argmax() == 6
+    regions = page.inner_html("#regions")
+    page.locator("#round").press("ArrowRight")
+    cells, sizes, ringed = shown()
+    assert cells[0] == "1 if x ≤ 8.5" and ringed.tolist() == [3, 4, 5] and sizes.argmax() == 3
+    assert page.inner_html("#regions") != regions
+    page.click("#play")
+    page.locator("#numbers dd", has_text="-1 if x ≤ 5.5").wait_for()
+    assert not len(shown()[2])
+
+
+def test_chinese_renders_and_markup_stays_text(opened):
+    X, y = mixed("two")
+    X = X.rename(columns={"a": MARKUP, "b": "含糖率"}).replace({"red": MARKUP + "红"})
+    y = np.where(y == "yes", MARKUP + "是", "否")
+    page = opened(booster("two", n_estimators=20).fit(X, y), X, y, title=MARKUP)
+    assert page.locator("img, #ours").count() == 0 and page.locator("script").count() == 1
+    assert page.title() == page.inner_text("h1") == MARKUP
+    for part in "#rules", "#scorecard":
+        assert MARKUP + "红" in page.inner_text(part) and "含糖率" in page.inner_text(part)
+    assert MARKUP in page.inner_text("#numbers") and "含糖率" in page.text_content("#stage")
+
+
+def test_it_fits_a_phone(opened):
+    page = opened(booster("many").fit(*mixed("many")), *mixed("many"))
+    page.set_viewport_size({"width": 375, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+
+
+def written(model, folder, *rows, **options):
+    model.report(folder / "report.html", *rows, **options)
+    page = (folder / "report.html").read_text()
+    assert not re.search(r"\b(nan|NaN|Infinity|None)\b", page)
+    return page
+
+
+@pytest.mark.parametrize(("task", "options"), KINDS[::2] + KINDS[-2:], ids=kind_name)
+def test_every_kind_of_model_gets_its_scores(task, options, tmp_path):
+    (X, y), (X_test, y_test) = mixed(task), mixed(task, 100, seed=1)
+    model = booster(task, **options).fit(X, y)
+    page = written(model, tmp_path, X, y, X_test=X_test, y_test=y_test)
+    assert f"<b>{model.score(X_test, y_test):{'.3f' if task == 'amount' else '.2%'}}</b>" in page
+    assert all(part in page for part in ("Error by round", "Importance", "Round by round", "Hardest rows"))
+
+
+@pytest.mark.parametrize(
+    ("X", "y"),
+    [
+        (np.ones((4, 1)), [0, 0, 0, 1]),
+        (np.eye(3), [7, 7, 7]),
+        (np.array([[1.0], [np.nan], [np.nan], [2]]), [0, 1, 1, 0]),
+        (np.array([[-np.inf], [0], [1], [np.inf]]), [0, 1, 1, 0]),
+        (np.array([[1e300], [-1e300], [0]]), [0, 1, 0]),
+        (pd.DataFrame({"day": pd.date_range("2024-01-01", periods=6), "kind": list("aabbcc")}), [0, 0, 1, 1, 0, 1]),
+        (np.eye(3), [2.5, 2.5, 2.5]),
+    ],
+)
+def test_odd_tables_get_a_report(X, y, tmp_path):
+    model = booster("amount" if y[0] == 2.5 else "two").fit(X, y)
+    assert "Rules" in written(model, tmp_path, X, y)
+
+
+def test_a_learner_of_ones_own_gets_what_applies(tmp_path):
+    X, y = mixed("two")
+    X = X[["a", "noise"]]
+    page = written(booster("two", estimator=GaussianNB()).fit(X, y), tmp_path, X, y)
+    assert "GaussianNB()" in page and "colours behind them" in page and "Importance" not in page
+
+
+def test_many_rows_and_deep_trees_keep_it_small(tmp_path):
+    X, y = mixed("many", 30_000)
+    page = written(booster("many", max_depth=14, n_estimators=20).fit(X, y), tmp_path, X, y)
+    assert len(page) < 500_000 and "strongest" in page and "drawn at random" in page and "On 30,000 training" in page
