@@ -5,7 +5,7 @@ Those modules import NumPy, polars and the engine only inside their commands, so
 
 import click
 
-from stumpwise.cli import evaluate, fit, predict
+from stumpwise.cli import evaluate, explain, fit, predict, trace
 from stumpwise.cli.errors import Program
 
 _EXAMPLES = """\b
@@ -30,3 +30,5 @@ def main() -> None:
 main.add_command(fit.fit)
 main.add_command(predict.predict)
 main.add_command(evaluate.evaluate)
+main.add_command(explain.explain)
+main.add_command(trace.trace)

@@ -12,7 +12,7 @@ from stumpwise.cli.options import (
     row_options,
     target_option,
 )
-from stumpwise.cli.outputs import check_outputs, print_json, write_text
+from stumpwise.cli.outputs import check_outputs, is_page, print_json, write_text
 
 _EXAMPLES = """\b
 Examples:
@@ -36,15 +36,20 @@ def evaluate(model_path: str, data: str, report: str | None, as_json: bool, **ch
     For classes: the confusion matrix, precision, recall, F1, AUC and log loss. For regression: R², RMSE and
     absolute errors. A label that the model never saw is an error, not a wrong answer.
     """
-    from stumpwise.cli.inputs import load_model, read_rows
+    from stumpwise.cli.inputs import load_model, read_all, read_rows
     from stumpwise.cli.scoring import score, score_text
 
     check_outputs([report], [model_path, data])
     model = load_model(model_path)
-    if (result := score(model, read_rows(model, data, labelled=True, **choices))) is None:
+    kept = [read_all(model, data, labelled=True, **choices)] if report and is_page(report) else []
+    if (result := score(model, kept or read_rows(model, data, labelled=True, **choices))) is None:
         raise ValueError(f"{data}: there are no rows to use")
     text = score_text(result, f"of {data}")
-    if report:
+    if report and kept:
+        from stumpwise.cli.explaining import file_sample, write_page
+
+        write_page(report, model, model_path, file_sample(model, data, kept[0]))
+    elif report:
         write_text(report, text + "\n")
     if as_json:
         print_json(result | {"task": model.head.task})

@@ -9,7 +9,7 @@ from stumpwise.cli import parameters
 from stumpwise.cli.config import config_option
 from stumpwise.cli.errors import note
 from stumpwise.cli.options import json_option, reading_options, report_option, row_options
-from stumpwise.cli.outputs import check_outputs, print_json, write_text
+from stumpwise.cli.outputs import check_outputs, is_page, print_json, write_text
 
 _EXAMPLES = """\b
 Examples:
@@ -87,7 +87,11 @@ def fit(output: str | None, report: str | None, as_json: bool, config: str | Non
     if output:
         save_model(outcome.model, output)
     summary = Summary(prepared, outcome)
-    if report:
+    if report and is_page(report):
+        from stumpwise.cli.explaining import write_fit_page
+
+        write_fit_page(report, request.data, prepared, outcome)
+    elif report:
         write_text(report, f"{reading}\n\n{summary.text(whole=True)}\n")
     if request.checkpoint and output:
         Path(request.checkpoint).unlink(missing_ok=True)

@@ -48,6 +48,10 @@ def output_stream(place: Place) -> Iterator[BinaryIO]:
             yield stream
 
 
+def is_page(place: str) -> bool:
+    return place.lower().endswith((".html", ".htm"))
+
+
 def write_text(place: Place, text: str) -> None:
     with output_stream(place) as stream:
         stream.write(text.encode())

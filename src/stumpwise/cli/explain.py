@@ -1,0 +1,70 @@
+"""stumpwise explain"""
+
+from typing import Any
+
+import click
+
+from stumpwise.cli.options import (
+    json_option,
+    model_argument,
+    reading_options,
+    report_option,
+    row_options,
+    target_option,
+)
+from stumpwise.cli.outputs import check_outputs, is_page, print_json, write_text
+
+_EXAMPLES = """\b
+Examples:
+  stumpwise explain model.json
+  stumpwise explain model.json train.csv --report report.html
+  stumpwise explain model.json new.csv --row 17
+  stumpwise explain model.json new.csv --contributions shap.csv
+"""
+
+
+@click.command(epilog=_EXAMPLES)
+@model_argument
+@click.argument("data", required=False)
+@click.option("--row", type=click.IntRange(1), metavar="N", help="Tell why this row of DATA, from 1, got its answer.")
+@click.option("--line", type=click.IntRange(1), metavar="N", help="The same, by the line that the hardest rows show.")
+@click.option("--contributions", metavar="FILE", help="Write every row's SHAP values as CSV; - is standard output.")
+@click.option("--top", type=click.IntRange(1), default=10, metavar="N", help="How long lists are; by default 10.")
+@click.option("--all", "whole", is_flag=True, help="List every column and every learner.")
+@target_option
+@report_option
+@json_option
+@row_options
+@reading_options
+def explain(
+    model_path: str, data: str | None, row: int | None, line: int | None, contributions: str | None, top: int,
+    whole: bool, report: str | None, as_json: bool, **choices: Any,
+) -> None:  # fmt: skip
+    """Show what a model has learned, or why a row got its answer.
+
+    It prints the columns by importance, the rules, and for stumps a scorecard. Given DATA with its right answers, it
+    adds the hardest rows. For --row, --line and --contributions, DATA needs no answers.
+    """
+    from stumpwise.cli import explaining
+    from stumpwise.cli.inputs import load_model, read_all
+
+    if (row or line or contributions) and not data:
+        raise click.UsageError("--row, --line and --contributions need DATA")
+    if sum(map(bool, (row, line, contributions, report))) > 1:
+        raise click.UsageError("give only one of --row, --line, --contributions and --report")
+    if report == "-" or (contributions and as_json):
+        raise click.UsageError("--report takes a file's name, and --contributions is always CSV")
+    check_outputs([report, contributions], [model_path, data])
+    model, most = load_model(model_path), None if whole else top
+    if data and contributions:
+        return explaining.write_contributions(model, data, contributions, choices)
+    if data and (number := row or line):
+        text, facts = explaining.one_row(model, data, "row" if row else "line", number, most, choices)
+    else:
+        sample = explaining.file_sample(model, data, read_all(model, data, labelled=True, **choices)) if data else None
+        text, facts = explaining.overview(model, sample, most, top)
+        if report and is_page(report):
+            explaining.write_page(report, model, model_path, sample)
+        elif report:
+            write_text(report, explaining.overview(model, sample, None, top)[0] + "\n")
+    return print_json(facts) if as_json else click.echo(text)

@@ -1,0 +1,149 @@
+"""The explain command's results, and the HTML report of any command."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from stumpwise import tables
+from stumpwise.cli.errors import note
+from stumpwise.cli.inputs import Rows, read_rows
+from stumpwise.cli.outputs import output_stream
+from stumpwise.explain import wording
+from stumpwise.explain.contributions import contributions
+from stumpwise.explain.importance import importance
+from stumpwise.explain.margins import hardest_rows
+from stumpwise.explain.rules import rules
+from stumpwise.explain.samples import Sample, with_class_weights
+from stumpwise.explain.replay import settings_of
+from stumpwise.kernels.layout import Array
+from stumpwise.explain.scorecard import Scorecard, has_scorecard, scorecard
+from stumpwise.explain.trace import is_training
+from stumpwise.explain.why import why
+from stumpwise.model import Model
+
+if TYPE_CHECKING:
+    from stumpwise.cli.fitting import Outcome
+    from stumpwise.cli.preparing import Prepared
+
+Result = tuple[str, dict[str, Any]]  # as text, and for JSON
+
+LINE = "line"  # a row's number in its file counts the header too, as a spreadsheet's does
+_BATCH_CELLS = 1 << 22  # of contributions held at once
+
+
+def file_sample(model: Model, path: str, rows: Rows, weights: Array | None = None) -> Sample:
+    """A file's rows, weighted as they would have been if the model was trained on them."""
+    weights = np.ones(len(rows.y)) if weights is None else weights
+    if model.head.task == "classification":
+        weights = with_class_weights(weights, model.head.classes.take(rows.y), settings_of(model).class_weight)
+    return Sample("piped" if path == "-" else Path(path).name, model, *rows, weights, LINE)
+
+
+def _card_facts(card: Scorecard) -> dict[str, Any]:
+    columns = [
+        {"name": s.name, "steps": s.labels, "points": s.points.tolist(), "categories": s.categories}
+        | {"thresholds": np.nan_to_num(s.thresholds).tolist()}
+        for s in card.columns
+    ]
+    return {"scores": card.scores, "base": card.base.tolist(), "columns": columns, "temperature": card.temperature}
+
+
+def overview(model: Model, sample: Sample | None, most: int | None, n_hardest: int) -> Result:
+    ranked, learners = importance(model), rules(model, most if most and len(model.weights) > most else None)
+    card = scorecard(model) if has_scorecard(model) else None
+    parts = [ranked.text(most)] * bool(ranked.ranking) + [learners.heading, learners.table()]
+    if card and (most is None or card.fits_a_page):
+        parts.append(str(card))
+    elif card:
+        parts.append(f"The scorecard has {len(card.scores):,} scores side by side; --all prints it.")
+    facts = {
+        "importance": [entry._asdict() for entry in ranked.ranking],
+        "selected": ranked.selected,
+        "rules": [rule._asdict() for rule in learners],
+        "scorecard": card and _card_facts(card),
+    }
+    if sample:
+        assert sample.row_names is not None
+        hard = hardest_rows(model, sample.tallies, sample.y, n_hardest)
+        parts += [f"The hardest of the {len(sample.y):,} rows:", hard.text(sample.row_names, LINE)]
+        found = zip(sample.row_names[hard.rows].tolist(), hard.actual, hard.predicted, hard.values, strict=True)
+        facts["hardest"] = [dict(zip(hard.table(noun=LINE)[0], line, strict=True)) for line in found]
+    return "\n\n".join(parts), facts
+
+
+def _unlabelled_rows(model: Model, path: str, choices: dict[str, Any]) -> Iterator[Rows]:
+    if choices["drop_unlabelled"] or choices["drop_unknown"]:
+        raise ValueError("--row, --line and --contributions read no answers, so they cannot drop rows by their answers")
+    return read_rows(model, path, **choices)
+
+
+def one_row(model: Model, path: str, noun: str, number: int, most: int | None, choices: dict[str, Any]) -> Result:
+    """`number` counts the rows of data from 1, or if `noun` is LINE, the file's lines."""
+    passed, last = 0, 0
+    if choices["rows"]:
+        raise ValueError(f"--rows cannot be used with --{noun}, which picks one row of the whole file")
+    for rows in _unlabelled_rows(model, path, choices):
+        numbers = rows.numbers if noun == LINE else passed + 1 + np.arange(len(rows.numbers))
+        if len(place := np.flatnonzero(numbers == number)):
+            found = why(model, rows.X[place])
+            accounts = [a._asdict() | {"reasons": [reason._asdict() for reason in a.reasons]} for a in found.accounts]
+            return found.text(most), {noun: number} | vars(found) | {"accounts": accounts}
+        passed, last = passed + len(numbers), numbers[-1]
+    raise ValueError(f"{path}: there is no data at {noun} {number:,}; the last {noun} is {last:,}")
+
+
+def write_contributions(model: Model, path: str, output: str, choices: dict[str, Any]) -> None:
+    """On the scale of the votes, as --row and the scorecard are. Several scores take a line each."""
+    scores, schema = wording.score_names(model), model.schema
+    names = [schema.name(j) for j in range(schema.n_columns)]
+    row, score, base = (_unlike(word, names) for word in (LINE, "score", "base"))
+    size = max(1, _BATCH_CELLS // (len(scores) * (len(names) + 1)))
+
+    def batches() -> Iterator[pl.DataFrame]:
+        for rows in _unlabelled_rows(model, path, choices):
+            for start in range(0, len(rows.numbers), size):
+                numbers = rows.numbers[start : start + size]
+                values = np.atleast_3d(contributions(model, rows.X[start : start + size], "votes"))
+                keys = {row: numbers.repeat(len(scores))} | ({score: scores * len(numbers)} if scores[1:] else {})
+                table = values.transpose(0, 2, 1).reshape(-1, len(names) + 1)
+                yield pl.DataFrame(keys).hstack(pl.DataFrame(table, [*names, base], orient="row"))
+
+    with output_stream(output) as stream:
+        tables.write_csv(batches(), stream, [row, *[score] * (len(scores) > 1), *names, base])
+    if model.head.combine == "median":
+        note("AdaBoost.R2 predicts a median, which is not a sum: these add up to its trees' weighted mean.")
+
+
+def _unlike(word: str, taken: list[str]) -> str:
+    return _unlike(f"_{word}", taken) if word in taken else word
+
+
+def _title(model: Model, otherwise: str) -> str:
+    targets = [wording.plain(name) for name in model.notes.get("table", {}).get("targets", ())]
+    return f"Predicting {wording.listing(targets, 3)}" if targets else Path(otherwise).name
+
+
+def write_page(path: str, model: Model, model_path: str, sample: Sample | None) -> None:
+    """The report on a saved model. Rows that it was trained on are recognised, and shown as such."""
+    from stumpwise.explain.report import write_report
+
+    samples = (replace(sample, name="training"), None) if sample and is_training(sample) else (None, sample)
+    write_report(path, model, *samples, title=_title(model, model_path))
+
+
+def write_fit_page(path: str, source: str, prepared: "Prepared", outcome: "Outcome") -> None:
+    from stumpwise.explain.report import write_report
+
+    model, test = outcome.model, outcome.test
+    training = Sample("training", model, *outcome.training, prepared.problem.data.weights, LINE)
+    notes = [f"Trained on {wording.counted(len(training.y), 'row')} of {'standard input' if source == '-' else Path(source).name}."]
+    notes += [f"Tested on {wording.counted(len(test.rows.y), 'row')} {test.source}."] if test else []
+    notes += ["The test's figures are those of a model that had not seen these rows; it was then refitted on all."] * (
+        outcome.refitted
+    )
+    tested = test and Sample("test", test.model, *test.rows, None, LINE)
+    write_report(path, model, training, tested, title=_title(model, source), notes=[" ".join(notes)])

@@ -1,0 +1,43 @@
+"""stumpwise trace"""
+
+from typing import Any
+
+import click
+
+from stumpwise.cli.options import json_option, model_argument, reading_options, row_options, target_option
+from stumpwise.cli.outputs import check_outputs, print_json
+
+_EXAMPLES = """\b
+Examples:
+  stumpwise fit ten.csv --criterion error --target-error 0 --model ten.json
+  stumpwise trace ten.json ten.csv
+  stumpwise trace model.json train.csv --output weights.csv
+"""
+
+
+@click.command(epilog=_EXAMPLES)
+@model_argument
+@click.argument("data")
+@target_option
+@click.option("--weight", metavar="COLUMN", help="The column of row weights, if the model was fitted with one.")
+@click.option("-o", "--output", metavar="FILE", help="Write each row's weight after each round here, as CSV.")
+@json_option
+@row_options
+@reading_options
+def trace(model_path: str, data: str, weight: str | None, output: str | None, as_json: bool, **choices: Any) -> None:
+    """Replay a model's rounds on its training file.
+
+    For each round: the learner, its weighted error ε, its vote α, the normaliser Z, the training error, and the
+    bounds on that error where they are proved. For a handful of rows, their weights too.
+    """
+    from stumpwise.cli import tracing
+    from stumpwise.cli.inputs import load_model
+    from stumpwise.explain.trace import trace as replay
+
+    check_outputs([output], [model_path, data])
+    sample = tracing.read_sample(load_model(model_path), data, weight, choices)
+    found = replay(sample)
+    if output:
+        tracing.write_weights(found, sample, output)
+    if output != "-":
+        print_json(tracing.facts(found)) if as_json else click.echo(found.text(*tracing.row_names(sample)))
