@@ -1,6 +1,8 @@
 """A model arranged for fast prediction."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +30,36 @@ def round_down(thresholds: Array, precision: np.dtype) -> Array:
     with np.errstate(over="ignore"):
         rounded = thresholds.astype(precision)
     return np.where(rounded > thresholds, np.nextafter(rounded, -np.inf), rounded)
+
+
+def _on_grid(values: Array, bound: float) -> Array:
+    """Multiples of a power of two, so coarse that every sum of them up to `bound` is exact."""
+    unit = math.ldexp(1.0, max(math.frexp(bound)[1] - 52, -1074))
+    return np.rint(values / unit) * unit
+
+
+def summable(model: Model) -> Model:
+    """The model with its votes rounded, by about as much as adding them would, so that they add up exactly.
+
+    Sums are then the same in any order: folded, staged, or in an export. Otherwise rounding would settle tied votes.
+    """
+    forest, head = model.members, model.head
+    if not isinstance(forest, Forest) or (head.task == "regression" and head.combine == "sum"):
+        return model
+    if head.combine == "median":
+        return replace(model, weights=_on_grid(model.weights, model.weights.sum()))
+    largest = np.maximum.reduceat(np.abs(forest.values).ravel(), forest.starts[:-1] * forest.values.shape[1])
+    bound = largest.sum() + np.abs(head.base).sum()
+    forest = replace(forest, values=_on_grid(forest.values, bound))
+    return replace(model, members=forest, head=replace(head, base=_on_grid(head.base, bound)))
+
+
+def can_fold(model: Model) -> bool:
+    """Whether the model is a sum of stumps, and few enough for `StepFunctions`."""
+    forest = model.members
+    if not isinstance(forest, Forest) or model.head.combine == "median" or np.diff(forest.starts).max() > 3:
+        return False
+    return (len(forest) + 8 * forest.sets.shape[1] * len(model.schema.categories)) * len(model.head.base) < _FOLD_CELLS
 
 
 class StepFunctions:
@@ -136,16 +168,15 @@ class Predictor:
 
     def __init__(self, model: Model) -> None:
         self.model = model
+        self._summable = model = summable(model)
         self._plan: StepFunctions | _Trees | None = None
         if isinstance(forest := model.members, Forest):
-            folds = model.head.combine == "sum" and np.diff(forest.starts).max() <= 3
-            cells = (len(forest) + 8 * forest.sets.shape[1] * len(model.schema.categories)) * len(model.head.base)
-            arrange = StepFunctions if folds and cells < _FOLD_CELLS else _Trees
+            arrange = StepFunctions if model.head.combine == "sum" and can_fold(model) else _Trees
             self._plan = arrange(forest, model.head, model.schema.n_features)
 
     def staged(self, X: Any) -> Iterator[Array]:
         """The tallies after each round."""
-        tally, model = Tally(self.model.head, X), self.model
+        tally, model = Tally(self._summable.head, X), self._summable
         for numbers in model.by_round():
             tally.add([model.members[k] for k in numbers], model.weights[numbers])
             yield tally.current().copy()
@@ -177,7 +208,7 @@ class Predictor:
 
     def _filler(self, plan: Any, raw: Raw, precision: np.dtype, out: Array) -> Callable[[int, int], None]:
         """A function, for one thread, that fills out[start:stop]."""
-        head, weights = self.model.head, self.model.weights
+        head, weights = self._summable.head, self._summable.weights
         tile, at = np.empty((len(plan.used.columns) + 1, predict.TILE), precision), np.empty(predict.TILE, np.uint32)
 
         def fill(start: int, stop: int) -> None:
