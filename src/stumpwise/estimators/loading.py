@@ -6,7 +6,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from stumpwise.estimators.classifier import AdaBoostClassifier
 from stumpwise.estimators.regressor import AdaBoostRegressor
-from stumpwise.formats.model_file import load_model
+from stumpwise.formats.model_file import load_model, unloadable
 from stumpwise.formats.parameters import restored_parameters
 
 
@@ -23,6 +23,6 @@ def load(path: str | os.PathLike[str]) -> AdaBoostClassifier | AdaBoostRegressor
             parameters["estimator"] = tree.set_params(**{name: parameters["estimator"][name] for name in known})
         estimator = AdaBoostRegressor(**parameters) if regression else AdaBoostClassifier(**parameters)
         estimator._settings(estimator.get_params(deep=False))
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"cannot load the model {path}: its parameters are damaged ({error})") from None
+    except (TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise unloadable(path, f"its parameters are damaged ({error})") from None
     return estimator._adopt(model)

@@ -1,8 +1,12 @@
 """The model file: JSON, described in docs/model-format.md."""
 
-import base64
 import json
 import os
+import re
+import reprlib
+import textwrap
+import zlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,41 +14,71 @@ import numpy as np
 
 from stumpwise.features import Schema
 from stumpwise.files import atomic_write
-from stumpwise.formats.validation import check_model, require
-from stumpwise.kernels.layout import NODE, Array
+from stumpwise.formats.arrays import read_integers, read_numbers, write_array
+from stumpwise.formats.forest_entries import read_forest, write_forest
+from stumpwise.formats.validation import check_head, check_schema, check_trees, require
+from stumpwise.kernels.layout import Array
 from stumpwise.model import Forest, Head, Model
 
 FORMAT, VERSION = "stumpwise", 1
-_INFINITIES = {np.inf: "inf", -np.inf: "-inf"}
-_MOST_CELLS = 1 << 31  # in an array that the file describes without listing
+_LABEL_TYPES = re.compile(r"str|object|bool|u?int(8|16|32|64)|float(16|32|64)|(datetime|timedelta)64\[\w+\]")
 
 
 def save_model(model: Model, path: str | os.PathLike[str]) -> None:
-    document = to_document(model)
-    lines = [
-        f"{json.dumps(key)}:{json.dumps(value, separators=(',', ':'), allow_nan=False)}"
-        for key, value in document.items()
-    ]
+    lines = _lines(to_document(model))
+    lines += _lines({"checksum": _checksum(lines)})
     with atomic_write(path) as stream:
-        stream.write(("{\n" + ",\n".join(lines) + "\n}\n").encode())
+        for number, line in enumerate(lines):
+            stream.writelines([b",\n" if number else b"{\n", line])
+        stream.write(b"\n}\n")
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
-    data = Path(path).read_bytes()
     try:
-        return from_document(json.loads(data))
+        with Path(path).open("rb") as stream:
+            start = stream.read(1024)  # a large table given by mistake is refused unread
+            require(start.strip(), "it is empty")
+            require(start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"), "it is not a stumpwise model")
+            return from_document(json.loads(start + stream.read()))
     except KeyError as error:
-        raise ValueError(f"cannot load the model {path}: it lacks the entry {error}") from None
+        raise unloadable(path, f"it lacks the entry {error}") from None
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
-        raise ValueError(f"cannot load the model {path}: it is cut short or is not JSON ({error})") from None
-    except (ValueError, TypeError, IndexError, AttributeError, OverflowError, RecursionError) as error:
-        raise ValueError(f"cannot load the model {path}: {error}") from None
+        raise unloadable(path, f"it is cut short or is not JSON ({error})") from None
+    except ValueError as error:
+        raise unloadable(path, str(error)) from None
+    except (TypeError, AttributeError, OverflowError, RecursionError) as error:
+        raise unloadable(path, f"an entry has the wrong form ({error})") from None
+
+
+def unloadable(path: str | os.PathLike[str], reason: str) -> ValueError:
+    return ValueError(f"cannot load the model {path}: {textwrap.shorten(reason[:1000], 200)}")
+
+
+def _lines(document: dict[str, Any]) -> list[bytes]:
+    return [
+        json.dumps({key: value}, separators=(",", ":"), allow_nan=False)[1:-1].encode()
+        for key, value in document.items()
+    ]
+
+
+def _checksum(lines: Iterable[bytes]) -> str:
+    checksum = 0
+    for line in lines:
+        checksum = zlib.crc32(line, checksum)
+    return f"{checksum:08x}"
 
 
 def to_document(model: Model) -> dict[str, Any]:
     if not isinstance(model.members, Forest):
         raise ValueError("a model that boosts a learner of your own cannot be saved as JSON; use pickle instead")
-    head, history = model.head, {name: getattr(model, name).tolist() for name in ("rounds", "weights", "errors")}
+    head, classes = model.head, _write_classes(model.head.classes)
+    try:  # better refused now, while the model is still in memory, than when the file is opened
+        check_schema(model.schema)
+        check_head(head)
+        check_trees(model)
+    except ValueError as error:
+        raise ValueError(f"cannot save the model: {error}") from None
+    history = {name: write_array(getattr(model, name)) for name in ("rounds", "weights", "errors")}
     return {
         "format": FORMAT,
         "version": VERSION,
@@ -52,16 +86,16 @@ def to_document(model: Model) -> dict[str, Any]:
         "algorithm": head.algorithm,
         "multi_class": head.multi_class,
         "combine": head.combine,
-        "classes": _write_classes(head.classes),
-        "base": head.base.tolist(),
+        "classes": classes,
+        "base": write_array(head.base),
         "temperature": head.temperature,
         "columns": _write_schema(model.schema),
         "parameters": model.parameters,
         "notes": model.notes,
         "stop_reason": model.stop_reason,
-        "validation_loss": model.validation_loss.tolist(),
-        "trees": {"sizes": np.diff(model.members.starts).tolist(), **history},
-        **_write_forest(model.members),
+        "validation_loss": write_array(model.validation_loss),
+        "trees": {"sizes": write_array(np.diff(model.members.starts)), **history},
+        **write_forest(model.members),
     }
 
 
@@ -69,44 +103,45 @@ def from_document(document: Any) -> Model:
     require(isinstance(document, dict) and document.get("format") == FORMAT, "it is not a stumpwise model")
     version = document["version"]
     require(
-        version == VERSION, f"its format version is {version!r}, and this release reads {VERSION}; upgrade stumpwise"
+        version == VERSION,
+        f"its format version is {reprlib.repr(version)}, and this release reads {VERSION}; upgrade stumpwise",
     )
-    task, algorithm, multi_class = (document[name] for name in ("task", "algorithm", "multi_class"))
-    (temperature,) = _array([document["temperature"]], "f", "temperature")
-    head = Head(
-        task,
-        algorithm,
-        multi_class,
-        _read_classes(document["classes"]),
-        _array(document["base"], "f", "base"),
-        float(temperature),
-    )
-    require(head.combine == document["combine"], "its way of combining trees does not fit its algorithm")
-    trees = document["trees"]
+    if "checksum" in document:
+        entries = {key: value for key, value in document.items() if key != "checksum"}
+        require(
+            document["checksum"] == _checksum(_lines(entries)),
+            "it is damaged, for its checksum does not match. If it was edited on purpose, delete its checksum entry",
+        )
+    schema, head, trees = _read_schema(document["columns"]), _read_head(document), document["trees"]
+    forest = read_forest(document, schema, head)
     model = Model(
-        _read_schema(document["columns"]),
+        schema,
         head,
-        _read_forest(document),
-        _array(trees["rounds"], "i", "rounds"),
-        _array(trees["weights"], "f", "weights"),
-        _array(trees["errors"], "f", "errors"),
+        forest,
+        read_integers(trees["rounds"], "trees.rounds", len(forest)),
+        read_numbers(trees["weights"], "trees.weights", len(forest)),
+        read_numbers(trees["errors"], "trees.errors", len(forest)),
         document["stop_reason"],
         document["parameters"],
-        _array(document["validation_loss"], "f", "validation_loss"),
+        read_numbers(document["validation_loss"], "validation_loss", infinite=True),
         document["notes"],
     )
-    check_model(model)
+    check_trees(model)
     return model
 
 
-def _array(values: Any, kind: str, name: str, infinite: bool = False) -> Array:
-    """A flat list of whole numbers ("i"), numbers ("f") or truth values ("b")."""
-    allowed: Any = {"i": {int}, "f": {int, float}, "b": {bool}}[kind]
-    require(isinstance(values, list) and set(map(type, values)) <= allowed, f"{name} holds values of the wrong type")
-    array = np.array(values, {"i": np.int64, "f": np.float64, "b": bool}[kind])
-    require(bool((~np.isnan(array) if infinite else np.isfinite(array)).all()), f"{name} holds NaN or infinity")
-    require(kind != "i" or bool((np.abs(array) < 2**31).all()), f"{name} holds a number that is out of range")
-    return array
+def _read_head(document: dict[str, Any]) -> Head:
+    head = Head(
+        document["task"],
+        document["algorithm"],
+        document["multi_class"],
+        _read_classes(document["classes"]),
+        read_numbers(document["base"], "base"),
+        read_numbers([document["temperature"]], "temperature").item(),
+    )
+    check_head(head)
+    require(head.combine == document["combine"], "its way of combining trees does not fit its algorithm")
+    return head
 
 
 def _write_classes(classes: Array) -> dict[str, Any]:
@@ -123,13 +158,13 @@ def _write_classes(classes: Array) -> dict[str, Any]:
 def _read_classes(entry: dict[str, Any]) -> Array:
     name, values = entry["dtype"], entry["values"]
     require(isinstance(values, list) and set(map(type, values)) <= {str, int, float, bool}, "its labels are damaged")
+    if name in ("str", "bytes"):  # NumPy pads every label to the longest
+        require(len(values) * max(map(len, values), default=0) < 1 << 26, "its labels are too long")
     if name == "bytes":
         return np.array([value.encode("latin-1") for value in values], bytes)
-    require(
-        name in ("str", "object", "bool") or name.startswith(("int", "uint", "float", "datetime64", "timedelta64")),
-        "its labels have an unknown type",
-    )
-    classes = np.array(values, name)
+    require(_LABEL_TYPES.fullmatch(name), "its labels have an unknown type")
+    with np.errstate(over="ignore"):
+        classes = np.array(values, name)
     require(_write_classes(classes) == entry, "its labels do not have the type that it states")
     return classes
 
@@ -145,69 +180,12 @@ def _read_schema(entry: dict[str, Any]) -> Schema:
         require(isinstance(values, list | tuple), "its columns are damaged")
         return tuple(values)
 
-    return Schema(
+    schema = Schema(
         entry["count"],
         None if entry["names"] is None else listed(entry["names"]),
         {int(j): listed(values) for j, values in entry["categories"].items()},
         {int(j): kind for j, kind in entry["times"].items()},
         {int(j): listed(values) for j, values in entry["words"].items()},
     )
-
-
-def _write_forest(forest: Forest) -> dict[str, Any]:
-    nodes = {name: forest.nodes[name].tolist() for name in NODE.names or ()}
-    nodes["threshold"] = [_INFINITIES.get(value, value) for value in nodes["threshold"]]
-    places = np.flatnonzero(forest.stats)
-    return {
-        "nodes": nodes,
-        "leaves": {
-            "width": forest.values.shape[1],
-            "values": forest.values[forest.nodes["column"] < 0].ravel().tolist(),
-        },
-        "category_sets": {
-            "bytes": forest.sets.shape[1],
-            "bits": [base64.b64encode(bits).decode() for bits in forest.sets],
-        },
-        "statistics": {
-            "width": forest.stats.shape[1],
-            "gaps": np.diff(places, prepend=0).tolist(),
-            "values": forest.stats.ravel()[places].tolist(),
-        },
-    }
-
-
-def _read_forest(document: dict[str, Any]) -> Forest:
-    entry, sizes = dict(document["nodes"]), _array(document["trees"]["sizes"], "i", "sizes")
-    entry["threshold"] = [float(value) if value in ("inf", "-inf") else value for value in entry["threshold"]]
-    nodes = np.zeros(len(entry["threshold"]), NODE)
-    for name in NODE.names or ():
-        values = _array(entry[name], NODE[name].kind, name, infinite=name == "threshold")
-        require(len(values) == len(nodes), f"{name} does not have a value for each node")
-        nodes[name] = values
-    leaves, listed = nodes["column"] < 0, _array(document["leaves"]["values"], "f", "leaf values")
-    width = document["leaves"]["width"]
-    require(
-        len(listed) == leaves.sum() * width > 0 and len(nodes) < 2 * leaves.sum(),
-        "its leaves and values differ in number",
-    )
-    values = np.zeros((len(nodes), width))
-    values[leaves] = listed.reshape(-1, width)
-    bits, size = (
-        [base64.b64decode(text, validate=True) for text in document["category_sets"]["bits"]],
-        document["category_sets"]["bytes"],
-    )
-    require(0 <= size <= 8192 and all(len(row) == size for row in bits), "its category sets differ in length")
-    sets = np.frombuffer(bytearray().join(bits), np.uint8).reshape(len(bits), size)
-    return Forest(
-        nodes, sets, _read_statistics(document["statistics"], len(nodes)), values, np.append(0, sizes.cumsum())
-    )
-
-
-def _read_statistics(entry: dict[str, Any], n_nodes: int) -> Array:
-    width, gaps, values = entry["width"], _array(entry["gaps"], "i", "gaps"), _array(entry["values"], "f", "statistics")
-    require(0 <= width * n_nodes <= _MOST_CELLS, "its statistics are too large")
-    require(len(gaps) == len(values) and gaps.min(initial=0) >= 0, "its statistics are damaged")
-    require(values.min(initial=0) >= 0 and (width == 1 or values.max(initial=0) < 2), "its statistics are out of range")
-    stats = np.zeros((n_nodes, width), np.float32 if width > 1 else np.float64)
-    stats.ravel()[gaps.cumsum()] = values
-    return stats
+    check_schema(schema)
+    return schema
