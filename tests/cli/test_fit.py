@@ -74,6 +74,38 @@ def test_which_rows_are_used(result_of, options, tested, trained):
     assert (result["accuracy"] is None) == (tested is None)
 
 
+@pytest.mark.parametrize(("target", "measure"), [("species", "accuracy"), ("petal_width", "r2")])
+def test_the_search_sees_no_test_row_and_its_choice_is_saved(result_of, monkeypatch, target, measure):
+    seen, search = [], fitting.search
+
+    def watched(settings, problem, *given, **named):
+        seen.append(len(problem.data.y))
+        return search(settings, problem, *given, **named)
+
+    monkeypatch.setattr(fitting, "search", watched)
+    result = result_of(f"fit iris.csv --target {target} --max-depth 2 --model m.json")
+    assert (seen, result["rows"], result["training"]["rows"]) == ([120], 30, 150)
+    assert result[measure] > 0.85
+    assert (result["chosen"] | {"max_depth": 2}).items() <= stumpwise.load("m.json").get_params().items()
+
+
+@pytest.mark.parametrize(
+    ("options", "searched"),
+    [
+        ("--time-limit 0.01", True),
+        ("--n-estimators 5 --search", True),
+        ("--no-search", False),
+        ("--algorithm real", False),
+        ("--criterion error", False),
+        ("--target-error 0", False),
+        ("--multi-class ovr", False),
+        ("--checkpoint part.json", False),
+    ],
+)
+def test_when_there_is_a_search(cli, options, searched):
+    assert ("Chose by search: --" in cli(f"fit iris.csv {options}").stdout) == searched
+
+
 def test_weights_and_class_weights(cli):
     X = pd.read_csv("iris.csv")
     y, weights = X.pop("species").map({"setosa": 5, "versicolor": -1, "virginica": 10}), np.arange(150) % 4

@@ -20,7 +20,7 @@ def command(line, *python_options):
     ("line", "unwanted"),
     [
         ("fit --help", {"sklearn", "numpy", "polars"}),
-        ("fit iris.csv --no-search", {"sklearn", "pandas"}),
+        ("fit iris.csv", {"sklearn", "pandas"}),
         ("predict m.json iris.csv", {"sklearn", "pandas"}),
         ("evaluate m.json iris.csv", {"sklearn", "pandas"}),
     ],

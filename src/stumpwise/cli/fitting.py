@@ -1,7 +1,6 @@
 """The course of a fit: hold rows out, choose settings, train, score, and train again on all the rows."""
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,9 +14,11 @@ from stumpwise.cli.inputs import Rows, read_all
 from stumpwise.cli.preparing import Prepared
 from stumpwise.cli.progress import showing_progress
 from stumpwise.cli.request import Request
+from stumpwise.formats.parameters import plain_parameters
 from stumpwise.kernels.layout import Array
 from stumpwise.model import Model
 from stumpwise.training import Problem, strata, train
+from stumpwise.tuning import SearchResult, refit, search
 
 TEST_SIZE = 0.2
 FEWEST_ROWS_TO_HOLD_OUT = 50
@@ -56,32 +57,23 @@ class _Trainer:
 
     def __init__(self, request: Request, prepared: Prepared, test_size: float) -> None:
         self._request, self._prepared, self._checkpoints = request, prepared, None
-        self.result: Any = None  # of the search
+        self.result: SearchResult | None = None
         if request.checkpoint:
             run = fingerprint(prepared.settings, prepared.problem, prepared.previous, test_size)
             self._checkpoints = Checkpoints(request.checkpoint, run, prepared.described)
 
     def __call__(self, problem: Problem, title: str) -> Model:
         request, prepared = self._request, self._prepared
-        if not request.no_search_because:
-            return self._searched(problem)
-        with showing_progress(title, request.verbose) as progress:
-            run: Callable[..., Model] = partial(
-                train, prepared.settings, problem, previous=prepared.previous, progress=progress
-            )
+        searching = not (request.no_search_because or self.result)
+        with showing_progress("Trying settings" if searching else title, request.verbose) as progress:
+            if searching:
+                fixed, limit = request.parameters.keys(), request.time_limit
+                self.result = search(prepared.settings, problem, fixed, time_limit=limit, progress=progress)
+            if self.result:
+                model = self.result.model if searching else refit(self.result, problem, progress)
+                return prepared.described(model, **self.result.best_params)
+            run = partial(train, prepared.settings, problem, previous=prepared.previous, progress=progress)
             return prepared.described(self._checkpoints.next_model(run) if self._checkpoints else run())
-
-    def _searched(self, problem: Problem) -> Model:
-        from stumpwise import tuning
-
-        request, prepared = self._request, self._prepared
-        if self.result is not None:
-            return prepared.described(tuning.refit(self.result, problem), **self.result.best_params)
-        with showing_progress("Choosing settings", request.verbose) as progress:
-            self.result = tuning.search(
-                prepared.settings, problem, request.parameters.keys(), time_limit=request.time_limit, progress=progress
-            )
-        return prepared.described(self.result.model, **self.result.best_params)
 
 
 def _held_out(problem: Problem, size: float, seed: int) -> Array:
@@ -112,5 +104,5 @@ def fit_model(request: Request, prepared: Prepared) -> Outcome:
     model = trainer(problem, "Training on all rows")
     if given:
         test = Test(model, given, f"of {request.test}")
-    chosen = None if trainer.result is None else trainer.result.best_params
+    chosen = None if trainer.result is None else plain_parameters(trainer.result.best_params)
     return Outcome(model, everything, test, chosen, time.perf_counter() - started)

@@ -47,4 +47,5 @@ class Request:
         """The option that rules out a search for settings, if one does."""
         given = {"no_search": self.search is False, "continue": self.previous, "checkpoint": self.checkpoint}
         given |= {name: name in self.parameters and not self.search for name in PARTICULAR}
+        given["multi_class"] = self.parameters.get("multi_class", "native") != "native"  # the search cannot do these
         return next((flag(name) for name, rules_out in given.items() if rules_out), None)

@@ -73,7 +73,11 @@ class Summary:
             f" ({model.n_rounds - previous.n_rounds:,} new)" if previous else ""
         )
         lines = [f"Chose by search: {as_options(outcome.chosen)}"] if outcome.chosen is not None else []
+        included = ["the search"] * (outcome.chosen is not None) + [
+            "a first fit without the test rows"
+        ] * outcome.refitted
         ending = "" if model.stop_reason == "n_estimators" else f"; stopped because {STOP_REASONS[model.stop_reason]}"
+        ending = (f", including {' and '.join(included)}" if included else "") + ending
         return "\n".join([*lines, f"Trained {rounds} of {model.head.algorithm} in {outcome.seconds:.2f} s{ending}"])
 
     def _strongest(self) -> str:
