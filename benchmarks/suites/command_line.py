@@ -12,6 +12,7 @@ from benchmarks import data
 from benchmarks.harness import THREADS, best_time, ratio, seconds
 
 ROWS, ROUNDS = 1_000_000, 200
+ONCE = 1e-9  # a budget of seconds that allows one run
 IRIS = Path(__file__).resolve().parents[2] / "examples" / "iris.csv"
 
 LIGHTGBM_FIT = f"""
@@ -53,13 +54,14 @@ def start_up():
     """Small commands, whole process, compile cache warm. Targets: --help under 0.3 s, predict under the import."""
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder, "model.json")
-        fitting = stumpwise("fit", IRIS, "--no-search", "--model", model)
+        stumpwise("fit", IRIS, "--no-search", "--model", model, budget=ONCE)  # which may compile
         for work, (taken, peak) in {
             "python -c 'import sklearn'": process("-c", "import sklearn"),
             "stumpwise --help": stumpwise("--help"),
             "stumpwise predict, 150 rows": stumpwise("predict", model, IRIS),
             "stumpwise evaluate, 150 rows": stumpwise("evaluate", model, IRIS),
-            "stumpwise fit --no-search, 150 rows": fitting,
+            "stumpwise fit --no-search, 150 rows": stumpwise("fit", IRIS, "--no-search"),
+            "stumpwise fit with its search, 150 rows": stumpwise("fit", IRIS),
         }.items():
             yield {"command": work, "time": seconds(taken), "peak memory": peak}
 
@@ -73,7 +75,7 @@ def large_csv():
         pl.DataFrame(X_test).with_columns(target=y_test).write_csv(test)
 
         def error(*predicting):
-            process(*predicting, budget=1e-9)
+            process(*predicting, budget=ONCE)
             return f"{(pl.read_csv(output)['prediction'].to_numpy() != y_test).mean():.4f}"
 
         def row(work, our_run, their_run):
@@ -88,6 +90,7 @@ def large_csv():
                 "its test error": error("-c", LIGHTGBM_PREDICT, theirs, test, output),
             }
 
+        stumpwise("fit", test, "--no-search", budget=ONCE)  # which may compile
         script = process("-c", LIGHTGBM_FIT, train, theirs)
         for work, options in {
             "fit, exact splits, --test-size 0": ["--test-size", "0"],

@@ -1,4 +1,5 @@
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -209,6 +210,13 @@ def test_bad_input_gets_one_line_and_harms_nothing(cli, error_of, options, messa
 )
 def test_a_wrong_command_line_exits_with_2(cli, options):
     assert options.split()[0] in cli(f"fit iris.csv {options}", code=2).stderr
+
+
+@pytest.mark.parametrize(("fault", "code", "saved"), [(KeyboardInterrupt, 130, False), (OSError("disk full"), 1, True)])
+def test_a_fault_in_the_report(cli, monkeypatch, fault, code, saved):
+    monkeypatch.setattr("stumpwise.cli.fit.write_text", Mock(side_effect=fault))
+    cli("fit iris.csv --no-search --report result.txt --model m.json", code=code)
+    assert Path("m.json").exists() == saved
 
 
 def test_progress_goes_to_standard_error(cli):

@@ -1,5 +1,7 @@
 """stumpwise fit"""
 
+import contextlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,17 @@ Examples:
   stumpwise fit songs.parquet --target 'mood_*' --json
   stumpwise fit hard-cases.csv --continue model.json --model better.json
 """
+
+
+@contextlib.contextmanager
+def _finally_unless_interrupted(save: Callable[[], None]) -> Iterator[None]:
+    """A report that fails must not cost the model, and Ctrl-C during a report must not replace the old one."""
+    try:
+        yield
+    except Exception:
+        save()
+        raise
+    save()
 
 
 def _columns(*flags: str, help: str) -> Any:
@@ -84,15 +97,14 @@ def fit(output: str | None, report: str | None, as_json: bool, config: str | Non
     if not (as_json and request.verbose is False):
         click.echo(reading + "\n", err=as_json)
     outcome = fit_model(request, prepared)
-    if output:
-        save_model(outcome.model, output)
-    summary = Summary(prepared, outcome)
-    if report and is_page(report):
-        from stumpwise.cli.explaining import write_fit_page
+    with _finally_unless_interrupted(lambda: save_model(outcome.model, output) if output else None):
+        summary = Summary(prepared, outcome)
+        if report and is_page(report):
+            from stumpwise.cli.explaining import write_fit_page
 
-        write_fit_page(report, request.data, prepared, outcome)
-    elif report:
-        write_text(report, f"{reading}\n\n{summary.text(whole=True)}\n")
+            write_fit_page(report, request.data, prepared, outcome)
+        elif report:
+            write_text(report, f"{reading}\n\n{summary.text(whole=True)}\n")
     if request.checkpoint and output:
         Path(request.checkpoint).unlink(missing_ok=True)
     if as_json:

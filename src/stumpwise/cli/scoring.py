@@ -7,6 +7,7 @@ import numpy as np
 
 from stumpwise import measures
 from stumpwise.cli.inputs import Rows, answer_names
+from stumpwise.explain.samples import scores
 from stumpwise.explain.wording import aligned, counted, plain
 from stumpwise.model import Model
 from stumpwise.predictor import Predictor
@@ -29,16 +30,12 @@ _NAMES = {
 
 def score(model: Model, batches: Iterable[Rows]) -> Score | None:
     """All the measures, or None if there are no rows."""
-    predictor, head = Predictor(model), model.head
+    predictor = Predictor(model)
     parts = [(predictor.tallies(rows.X), rows.y) for rows in batches]
     if not parts:
         return None
     tallies, y = map(np.concatenate, zip(*parts, strict=True))
-    if head.task == "regression":
-        return measures.regression(y, head.choices(tallies))
-    if head.task == "multilabel":
-        return measures.many_labels(y, head.choices(tallies), tallies * head.temperature, answer_names(model))
-    return measures.classification(y, head.choices(tallies), head.log_probabilities(tallies), answer_names(model))
+    return scores(model, tallies, y, answer_names(model))
 
 
 def brief_score(model: Model, rows: Rows) -> Score:
