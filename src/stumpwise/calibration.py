@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from stumpwise.kernels.layout import Array
+from stumpwise.pooling import ALONE, Pool
 
 _CELLS = 4096  # two-class margins are pooled into this many cells, which moves the answer by about 1e-7
 
@@ -12,17 +13,18 @@ _CELLS = 4096  # two-class margins are pooled into this many cells, which moves 
 Partition = Callable[[float], tuple[float, float, float]]
 
 
-def effective_weights(weights: Array) -> Array:
+def effective_weights(weights: Array, pool: Pool = ALONE) -> Array:
     """Weights as counts of rows: as they are, unless their mean is below 1."""
-    return weights / min(1.0, weights.mean())
+    total, count = pool.sum(np.array([float(weights.sum()), len(weights)]))
+    return weights / min(1.0, total / count)
 
 
-def _margins(margins: Array, positive: Array, weights: Array) -> tuple[Partition, float]:
+def _margins(margins: Array, positive: Array, weights: Array, pool: Pool) -> tuple[Partition, float]:
     """For two classes, or for many labels with a column each."""
     weights = weights[:, None]
     present = weights * positive
-    ones = present.sum(axis=0)
-    zeros, total = weights.sum() - ones, weights.sum() * margins.shape[1]
+    ones, whole = pool.sum(present.sum(axis=0)), pool.sum(weights.sum())
+    zeros, total = whole - ones, whole * margins.shape[1]
     weighted, of_ones = weights * margins, (present * margins).sum(axis=0)
     aimed = (of_ones * (1 - 1 / (ones + 2)) + (weighted.sum(axis=0) - of_ones) / (zeros + 2)).sum() / total
     shares, points = np.broadcast_to(weights / total, margins.shape).ravel(), margins.ravel()
@@ -41,10 +43,10 @@ def _margins(margins: Array, positive: Array, weights: Array) -> tuple[Partition
     return partition, aimed
 
 
-def _classes(tallies: Array, labels: Array, weights: Array) -> tuple[Partition, float]:
+def _classes(tallies: Array, labels: Array, weights: Array, pool: Pool) -> tuple[Partition, float]:
     votes = np.ascontiguousarray(tallies.T) - tallies.max(axis=1)
-    shares, own = weights / weights.sum(), votes[labels, np.arange(len(labels))]
-    doubt = 1 / (np.bincount(labels, weights)[labels] + 2)
+    shares, own = weights / pool.sum(weights.sum()), votes[labels, np.arange(len(labels))]
+    doubt = 1 / (pool.sum(np.bincount(labels, weights, len(votes)))[labels] + 2)
     aimed = (shares * (own * (1 - doubt) + (votes.sum(axis=0) - own) * doubt / (len(votes) - 1))).sum()
 
     def partition(t: float) -> tuple[float, float, float]:
@@ -62,21 +64,22 @@ def _classes(tallies: Array, labels: Array, weights: Array) -> tuple[Partition, 
     return partition, aimed
 
 
-def fit_temperature(tallies: Array, labels: Array, weights: Array, guess: float = 0.0) -> tuple[float, float]:
+def fit_temperature(
+    tallies: Array, labels: Array, weights: Array, guess: float = 0.0, pool: Pool = ALONE
+) -> tuple[float, float]:
     """The t > 0 for which softmax(t * tallies) has the least log loss against Platt's smoothed targets, and that loss.
 
     The loss is convex in t: Newton's method, kept inside a bracket.
     """
-    weights, size = effective_weights(weights), max(np.abs(tallies).max(), 1e-300)
+    weights, size = effective_weights(weights, pool), pool.max(np.abs(tallies).max(initial=1e-300))
     if labels.ndim == 2 or tallies.shape[1] == 1:
-        partition, aimed = _margins(tallies, labels.reshape(tallies.shape), weights)
+        partition, aimed = _margins(tallies, labels.reshape(tallies.shape), weights, pool)
     else:
-        partition, aimed = _classes(tallies, labels, weights)
+        partition, aimed = _classes(tallies, labels, weights, pool)
     least = 1e-6 / size  # still enough for the probabilities to rank classes as the tallies do
     t, low, high = max(guess or 4 / size, least), 0.0, np.inf
     for _ in range(100):
-        value, slope, curvature = partition(t)
-        loss, slope = value - t * aimed, slope - aimed
+        loss, slope, curvature = pool.sum(np.array(partition(t)) - (t * aimed, aimed, 0.0))
         low, high = (t, high) if slope < 0 else (low, t)
         step = t - slope / curvature if curvature > 1e-300 else t
         if not low <= step <= min(high, 4 * t):

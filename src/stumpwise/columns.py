@@ -30,6 +30,8 @@ class Columns(Protocol):
 
 
 def read_columns(X: Any) -> Columns:
+    if hasattr(X, "__dask_graph__"):
+        raise ValueError("X is a Dask collection, which only fit and the predictions take; compute a part of it")
     if not isinstance(X, np.ndarray) and hasattr(X, "columns"):
         return _PandasColumns(X) if hasattr(X, "iloc") else _FrameColumns(X)
     return _ArrayColumns(X)

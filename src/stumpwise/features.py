@@ -38,6 +38,13 @@ class Schema:
     def n_features(self) -> int:
         return self.n_columns + len(self.word_features)
 
+    @property
+    def categorical(self) -> Array:
+        """A mask of the features."""
+        mask = np.zeros(self.n_features, bool)
+        mask[list(self.categories)] = True
+        return mask
+
     def name(self, j: int) -> str:
         return self.names[j] if self.names else f"x{j}"
 
@@ -146,6 +153,18 @@ def extend_schema(schema: Schema, X: Any) -> tuple[Schema, Matrix]:
             _categories(categories[j], schema, j)
         schema = replace(schema, categories=categories)
     return schema, schema.encode(X)
+
+
+def merge_schemas(schemas: Sequence[Schema]) -> Schema:
+    """The schema of a table, from those of its parts."""
+    first, categories = schemas[0], {}
+    if any((schema.n_columns, schema.names) != (first.n_columns, first.names) for schema in schemas):
+        raise ValueError("the partitions do not all have the same columns")
+    for j in sorted({j for schema in schemas for j in schema.categories}):
+        categories[j] = _categories(
+            list({value for schema in schemas for value in schema.categories.get(j, ())}), first, j
+        )
+    return replace(first, categories=categories, times={j: kind for s in schemas for j, kind in s.times.items()})
 
 
 def _chosen(categorical: Any, schema: Schema) -> set[int]:

@@ -1,10 +1,12 @@
 """The matrices that kernels read: float32 or float64, either contiguous or canonical CSR."""
 
+from abc import ABC, abstractmethod
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from stumpwise.kernels.layout import Array, Raw
+from stumpwise.pooling import Pool
 
 Matrix: TypeAlias = Any  # SciPy is imported only by those who bring a sparse matrix
 
@@ -17,6 +19,25 @@ def frozen(array: Array) -> Array:
 
 
 _NO_SINGLES, _NO_DOUBLES, _NO_INDPTR, _NO_INDICES = (frozen(np.empty(0, kind)) for kind in ("f4", "f8", "i8", "i4"))
+
+
+class Coded(ABC):
+    """Rows that are kept only as bin codes: a shard of a table, or a table on a device."""
+
+    shape: tuple[int, int]  # of its own rows
+    pool: Pool
+
+    @abstractmethod
+    def find_leaves(self, nodes: Array, sets: Array) -> Array:
+        """For each of its own rows, the place among a tree's leaves of the one that it ends in."""
+
+    @abstractmethod
+    def tallies(self, predictor: Any, n_jobs: int | None) -> Array:
+        """What a `Predictor` says of its own rows."""
+
+    @abstractmethod
+    def trees(self, team: Any) -> tuple[Any, Any]:
+        """The `Binned` that describes the whole table, and the maker of `TreeRows` for it."""
 
 
 def is_sparse(X: Any) -> bool:

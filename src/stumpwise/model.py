@@ -10,7 +10,7 @@ import numpy as np
 from stumpwise.features import Schema
 from stumpwise.kernels import predict
 from stumpwise.kernels.layout import NODE, Array, Raw
-from stumpwise.matrix import Matrix, frozen, raw_view
+from stumpwise.matrix import Coded, Matrix, frozen, raw_view
 
 ALGORITHMS = {
     "classification": ("SAMME", "SAMME.R", "real", "gentle", "logit", "squared"),
@@ -64,6 +64,8 @@ class Tree(NamedTuple):
 
     def find_leaves(self, X: Matrix) -> Array:
         """For each row, the place among `leaves` of the one that it ends in."""
+        if isinstance(X, Coded):
+            return X.find_leaves(self.nodes, self.sets)
         out = np.empty(X.shape[0], np.int32)
         find_leaves(raw_view(X), self.nodes, self.sets, np.arange(len(out), dtype=np.uint32), out)
         return out

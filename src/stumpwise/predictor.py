@@ -9,7 +9,7 @@ import numpy as np
 
 from stumpwise.kernels import predict
 from stumpwise.kernels.layout import Array, Raw
-from stumpwise.matrix import Matrix, raw_view
+from stumpwise.matrix import Coded, Matrix, raw_view
 from stumpwise.model import Forest, Head, Member, Model
 from stumpwise.threads import Team, thread_count
 
@@ -182,6 +182,8 @@ class Predictor:
             yield tally.current().copy()
 
     def tallies(self, X: Matrix, n_jobs: int | None = None) -> Array:
+        if isinstance(X, Coded):
+            return X.tallies(self, n_jobs)
         model, n_rows = self.model, X.shape[0]
         if self._plan is None:
             tally = Tally(model.head, X)

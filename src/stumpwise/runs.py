@@ -13,12 +13,14 @@ from stumpwise.algorithms.r2 import R2, R2Weights
 from stumpwise.algorithms.residual import Logit, Squared
 from stumpwise.algorithms.sampling import Sampler
 from stumpwise.backends.binned import Binned
+from stumpwise.backends.cpu import CpuRows, TreeRows
 from stumpwise.boosting import Watcher, boost
 from stumpwise.calibration import effective_weights
 from stumpwise.kernels.layout import Array
 from stumpwise.learners.base import Learner
 from stumpwise.learners.tree import TreeLearner
 from stumpwise.model import Head
+from stumpwise.pooling import ALONE, Pool
 from stumpwise.settings import RESIDUAL, Settings
 from stumpwise.stopping import Data, EarlyStopping, Judge, TargetError, training_errors
 from stumpwise.targets import balancing
@@ -41,15 +43,15 @@ class Trees:
 
     takes_weights = True
 
-    def __init__(self, binned: Binned, team: Team) -> None:
-        self._binned, self._team = binned, team
+    def __init__(self, binned: Binned, team: Team, rows: Callable[..., TreeRows] = CpuRows) -> None:
+        self._binned, self._team, self._rows = binned, team, rows
 
     def learner(self, settings: Settings, head: Head, data: Data, labels: Array | None) -> Learner:
         count = len(head.classes) if labels is None or labels.ndim == 1 else labels.shape[1]
-        centre = (
-            float(np.quantile(data.y[:: -(-len(data.y) // 999)], 0.5, method="lower")) if head.algorithm == "R2" else 0
-        )
-        return TreeLearner(self._binned, labels, count, settings.tree_shape(*data.X.shape), self._team, centre)
+        shape, centre = settings.tree_shape(self._binned.table.n_rows, data.X.shape[1]), 0.0
+        if head.algorithm == "R2":
+            centre = data.pool.max(float(np.quantile(data.y[:: -(-len(data.y) // 999)], 0.5, method="lower")))
+        return TreeLearner(self._binned, labels, count, shape, self._team, centre, self._rows)
 
 
 def make_head(settings: Settings, classes: Array, data: Data) -> Head:
@@ -60,7 +62,8 @@ def make_head(settings: Settings, classes: Array, data: Data) -> Head:
         algorithm, multi_class = algorithm if count == 2 else "SAMME", "native"
     base = np.zeros(Head.count_scores(task, multi_class, count))
     if algorithm == "squared" and multi_class == "native":
-        base = np.average(signed_targets(data.y, task, len(base)), axis=1, weights=data.weights)
+        sums = (signed_targets(data.y, task, len(base)) * data.weights).sum(axis=1)
+        base = data.pool.sum(sums) / data.pool.sum(data.weights.sum())
     return Head(task, algorithm, multi_class, classes, base)
 
 
@@ -72,13 +75,13 @@ def signed_targets(y: Array, task: str, n_scores: int) -> Array:
     return np.where(np.ascontiguousarray(present), 1.0, -1.0)
 
 
-def make_rule(head: Head, rate: float, weights: Array, y: Array) -> tuple[rules.Rule, Array]:
+def make_rule(head: Head, rate: float, weights: Array, y: Array, pool: Pool = ALONE) -> tuple[rules.Rule, Array]:
     """The voting rule for a head of exponential loss, and the labels in the form that it weighs them."""
     count = max(2, len(head.classes))
     if head.algorithm in ("real", "gentle") and y.ndim == 1 and count > 2:
         y = y[:, None] == np.arange(count)
     if head.algorithm == "real":
-        return rules.Real(rate, effective_weights(weights).sum() * y.size / len(y)), y
+        return rules.Real(rate, pool.sum(effective_weights(weights, pool).sum()) * y.size / len(y)), y
     if head.algorithm == "gentle":
         return rules.Gentle(rate), y
     if head.algorithm == "SAMME.R":
@@ -90,7 +93,8 @@ def starting_weights(settings: Settings, data: Data) -> Array:
     weights = data.weights
     if settings.sampling == "balanced":
         weights = weights * balancing(data.y, weights)[data.y]
-    return np.maximum(weights / weights.max(), 1e-150) if weights.min() < 1 or weights.max() > 1 else weights
+    most = data.pool.max(weights.max())
+    return weights if weights.min() == most == 1 else np.maximum(weights / most, 1e-150)
 
 
 def _sampler(
@@ -115,15 +119,15 @@ def _algorithm(
         learner = source.learner(settings, head, data, None)
         sampler = _sampler(settings, random, learner, source, data.y, n_rows)
         if head.algorithm == "R2":
-            return R2(learner, data.y, R2Weights(data.y, start, settings.loss), sampler, rate), sampler
+            return R2(learner, data.y, R2Weights(data.y, start, settings.loss, data.pool), sampler, rate), sampler
         assert isinstance(learner, TreeLearner)
         targets = signed_targets(data.y, head.task, len(head.base))
         return (Logit if head.algorithm == "logit" else Squared)(head, learner, targets, start, sampler, rate), sampler
-    rule, labels = make_rule(head, rate, data.weights, data.y)
+    rule, labels = make_rule(head, rate, data.weights, data.y, data.pool)
     learner = source.learner(settings, head, data, labels)
     sampler = _sampler(settings, random, learner, source, data.y, n_rows)
     carries = isinstance(learner, TreeLearner) and not (sampler.samples or settings.max_weight or rule.floor)
-    weights = RowWeights(rule, labels, start, settings.max_weight)
+    weights = RowWeights(rule, labels, start, settings.max_weight, data.pool)
     return (Carried if carries else Exponential)(rule, learner, weights, sampler, len(head.base)), sampler
 
 

@@ -154,6 +154,17 @@ class Settings:
             advice = "; multi_class='ovr' boosts each label by itself" if native and setting != "class_weight" else ""
             raise conflict(setting, "many labels (a 2-D y)", f"it needs one class for each row{advice}")
 
+    def check_coded(self, place: str) -> None:
+        """For rows that are kept only as bin codes, in `place`."""
+        refused = {
+            "subsample": self.subsample < 1,
+            "sampling": self.sampling is not None,
+            "resample=True": self.resample != "auto" and self.resample,
+            "multi_class='ovo'": self.multi_class == "ovo",
+        }
+        for setting in (setting for setting, wrong in refused.items() if wrong):
+            raise conflict(setting, place, "there, every tree sees every row")
+
     def tree_shape(self, n_rows: int, n_features: int) -> TreeShape:
         default_depth = UNLIMITED if self.max_leaf_nodes else 3 if self.task == "regression" else 1
         leaf, features = self.min_samples_leaf or 1, self.max_features

@@ -1,5 +1,6 @@
 """Reasons to stop early, and which round to keep."""
 
+import math
 from collections.abc import Iterable, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
@@ -9,7 +10,9 @@ import numpy as np
 from stumpwise.algorithms.base import Round
 from stumpwise.calibration import fit_temperature
 from stumpwise.kernels.layout import TINY, Array
+from stumpwise.matrix import Coded
 from stumpwise.model import Head
+from stumpwise.pooling import ALONE, Pool
 from stumpwise.predictor import Tally
 
 
@@ -17,6 +20,10 @@ class Data(NamedTuple):
     X: Any
     y: Array  # class numbers, a boolean matrix of labels, or floats
     weights: Array  # all above zero
+
+    @property
+    def pool(self) -> Pool:
+        return self.X.pool if isinstance(self.X, Coded) else ALONE
 
     def take(self, rows: Array) -> "Data":
         return Data(self.X[rows], self.y[rows], self.weights[rows])
@@ -37,14 +44,15 @@ class Judge:
         """The weighted share of wrong labels, or the mean squared error."""
         choices, (_, y, weights) = self._head.choices(self.tally.current()), self._data
         losses = np.square(choices - y) if self._head.task == "regression" else choices != y
-        return float((losses.T * weights).sum() / weights.sum() * len(y) / y.size)
+        lost, total = self._data.pool.sum(np.array([float((losses.T * weights).sum()), float(weights.sum())]))
+        return float(lost / total / math.prod(y.shape[1:]))
 
     def loss(self) -> float:
         """For classes, the log loss at the best temperature: unlike the error, it moves with every round."""
         if self._head.task == "regression" or len(self._head.classes) == 1:
             return self.error()
         _, y, weights = self._data
-        self._temperature, loss = fit_temperature(self.tally.current(), y, weights, self._temperature)
+        self._temperature, loss = fit_temperature(self.tally.current(), y, weights, self._temperature, self._data.pool)
         return loss
 
 

@@ -13,7 +13,7 @@ from stumpwise.backends.binned import bin_matrix
 from stumpwise.calibration import fit_temperature
 from stumpwise.features import Schema, extend_schema, learn_schema
 from stumpwise.kernels.layout import Array
-from stumpwise.matrix import Matrix, is_sparse
+from stumpwise.matrix import Coded, Matrix, is_sparse
 from stumpwise.model import Forest, Head, Model, Tree
 from stumpwise.predictor import Predictor
 from stumpwise.runs import Run, Source, Trees, make_head
@@ -89,14 +89,15 @@ def weigh(settings: Settings, X: Any, y: Any, sample_weight: Any) -> tuple[Data,
 
 
 def team_for(X: Matrix, n_jobs: int | None, channels: int = 1) -> Team:
-    cells = X.nnz if is_sparse(X) else X.size
+    cells = X.nnz if is_sparse(X) else X.shape[0] * X.shape[1]
     return Team(thread_count(n_jobs, min(X.shape[1], cells * channels // _LANE_CELLS)))
 
 
 def trees_for(X: Matrix, schema: Schema, settings: Settings, team: Team) -> Trees:
-    categorical = np.zeros(schema.n_features, bool)
-    categorical[list(schema.categories)] = True
-    return Trees(bin_matrix(X, categorical, settings.max_bins and int(settings.max_bins), team), team)
+    if isinstance(X, Coded):
+        binned, rows = X.trees(team)
+        return Trees(binned, team, rows)
+    return Trees(bin_matrix(X, schema.categorical, settings.max_bins and int(settings.max_bins), team), team)
 
 
 def strata(data: Data) -> Array:
@@ -137,7 +138,7 @@ def train(
         return model
     if temperature is None:
         X, y, weights = validation or data
-        temperature = fit_temperature(Predictor(model).tallies(X, settings.n_jobs), y, weights)[0]
+        temperature = fit_temperature(Predictor(model).tallies(X, settings.n_jobs), y, weights, pool=data.pool)[0]
     return replace(model, head=replace(model.head, temperature=temperature))
 
 

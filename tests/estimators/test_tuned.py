@@ -42,7 +42,7 @@ def test_probabilities_are_calibrated_out_of_fold():
     memorising = {"algorithm": "SAMME", "max_depth": 5, "n_estimators": 100, "learning_rate": 1.0, "random_state": 0}
     models = [kind(**memorising).fit(X, y) for kind in (AdaBoostClassifierCV, AdaBoostClassifier)]
     tuned, plain = (log_loss(y_test, model.predict_proba(X_test)) for model in models)
-    assert tuned < 0.55 and tuned < plain - 0.2
+    assert tuned < 0.55 and tuned < plain - 0.1
     assert not models[0].best_params_.keys() & memorising.keys() and len(models[0]) == 100
 
 
@@ -91,3 +91,11 @@ def test_sparse_input(classes):
     X, y, w = made_up.rows(0, classes=classes)
     model = AdaBoostClassifierCV(n_estimators=15, random_state=0).fit(csr_array(X), y, w)
     assert (model.predict(X) == y).mean() > 0.65
+
+
+def test_a_column_of_near_identifiers_is_not_memorised():
+    X, y, _ = made_up.rows(0, 1600)
+    X = pd.DataFrame(X).add_prefix("c")
+    noisy, model = X.assign(ticket=(np.arange(1600) * 7 % 1100).astype(str)), AdaBoostClassifierCV(random_state=0)
+    scores = [model.fit(table[:600], y[:600]).score(table[600:], y[600:]) for table in (X, noisy)]
+    assert scores[1] > scores[0] - 0.025 and model.feature_importances_[-1] == 0

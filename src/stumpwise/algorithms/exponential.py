@@ -13,6 +13,7 @@ from stumpwise.kernels import weights as kernels
 from stumpwise.kernels.layout import Array
 from stumpwise.learners.base import Hypothesis, Learner
 from stumpwise.learners.tree import TreeLearner
+from stumpwise.pooling import ALONE, Pool
 
 _OVERFLOW = 700.0  # about the greatest x with a finite exp(x)
 
@@ -20,12 +21,15 @@ _OVERFLOW = 700.0  # about the greatest x with a finite exp(x)
 class RowWeights:
     """Each row's weight, kept as a logarithm so that no number of rounds can overflow it."""
 
-    def __init__(self, rule: Rule, labels: Array, start: Array, max_weight: float | None) -> None:
+    def __init__(self, rule: Rule, labels: Array, start: Array, max_weight: float | None, pool: Pool = ALONE) -> None:
         """`labels` holds class numbers, or a 0/1 matrix with a column for each label."""
         self._rule, self._cap, self._shape = rule, math.log(max_weight or math.inf), labels.shape
+        self._pool = pool
         channels = labels[:, None] if labels.ndim == 1 else labels + 2 * np.arange(labels.shape[1])
         self._channels = channels.astype(np.uint32, "C")
         self._start, self._logs = start if labels.ndim == 1 else start.repeat(labels.shape[1]), np.zeros(labels.size)
+        if rule.floor:
+            self._least_start, self._total_start = math.log(start.min()), pool.sum(start.sum())
 
     def current(self) -> Array:
         weights = np.empty(self._shape)
@@ -34,28 +38,28 @@ class RowWeights:
 
     def log_unit(self) -> float:
         """The logarithm of what `current` divides the weights by, to keep them in range."""
-        return min(self._cap, self._logs.max())
+        return min(self._cap, self._pool.max(self._logs.max()))
 
     def sums(self, leaves: Array, weights: Array, shape: tuple[int, ...]) -> Array:
         """The weight in each leaf and channel."""
         parts = np.zeros((4, *shape))
         kernels.sum_by_leaf(weights.reshape(-1), leaves.astype(np.int32, copy=False), self._channels, parts)
-        return parts.sum(axis=0)
+        return self._pool.sum(parts.sum(axis=0))
 
     def add(self, exponents: Array, leaves: Array) -> None:
         kernels.add_by_leaf(exponents, leaves.astype(np.int32, copy=False), self._channels, self._logs)
         if self._rule.floor:
-            most = self._logs.max()
-            # The total is at most this, so rows that are clear of it need no closer look.
-            if math.exp(self._logs.min() - most) * self._start.min() < self._rule.floor * self._start.sum():
-                least = most + math.log(self._rule.floor * self.current().sum()) - np.log(self._start)
-                np.maximum(self._logs, least, out=self._logs)
+            most, lightest = self._pool.max(np.array([self._logs.max(), -self._logs.min() - self._least_start]))
+            # No row weighs more than exp(most), so rows that are clear of this need no closer look.
+            if math.exp(-lightest - most) < self._rule.floor * self._total_start:
+                total = self._pool.sum(self.current().sum())
+                np.maximum(self._logs, most + math.log(self._rule.floor * total) - np.log(self._start), out=self._logs)
 
     def add_scores(self, scores: Array) -> None:
         self.add(self._rule.exponents(scores), np.arange(len(scores)))
 
     def all_right(self) -> bool:
-        return bool((self._logs < 0).all())
+        return bool(self._pool.max(self._logs.max()) < 0)
 
 
 class Exponential:

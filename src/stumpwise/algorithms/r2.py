@@ -12,6 +12,7 @@ from stumpwise.algorithms.sampling import Sampler
 from stumpwise.kernels.layout import Array
 from stumpwise.learners.base import Learner
 from stumpwise.model import Votes
+from stumpwise.pooling import ALONE, Pool
 
 LOSSES: dict[str, Callable[[Array], Array]] = {
     "linear": lambda share: share,
@@ -23,24 +24,24 @@ LOSSES: dict[str, Callable[[Array], Array]] = {
 class R2Weights:
     """Each row's share of the weight. Like scikit-learn's it has a floor, without which the draws would differ."""
 
-    def __init__(self, targets: Array, start: Array, loss: str) -> None:
-        self._targets, self._loss = targets, LOSSES[loss]
-        self.shares = np.maximum(start / start.sum(), EPSILON)
+    def __init__(self, targets: Array, start: Array, loss: str, pool: Pool = ALONE) -> None:
+        self._targets, self._loss, self._pool = targets, LOSSES[loss], pool
+        self.shares = np.maximum(start / pool.sum(start.sum()), EPSILON)
 
     def judge(self, predictions: Array) -> float:
         """The mean loss, with the worst row's error as the unit."""
         errors = np.abs(predictions - self._targets)
-        errors /= errors.max() or 1.0
-        self._losses = self._loss(errors)
-        return float((self.shares * self._losses).sum())
+        worst = float(self._pool.max(errors.max()))
+        errors /= worst or 1.0
+        self._losses, self._most = self._loss(errors), float(self._loss(np.array(worst and 1.0)))
+        return float(self._pool.sum((self.shares * self._losses).sum()))
 
     def shift(self, alpha: float) -> float:
         """Multiply each weight by beta ** (1 - loss), for the predictions last judged. Return the normaliser."""
-        most = self._losses.max()
-        self.shares *= np.exp(alpha * (self._losses - most))
-        total = self.shares.sum()
+        self.shares *= np.exp(alpha * (self._losses - self._most))
+        total = self._pool.sum(self.shares.sum())
         self.shares = np.maximum(self.shares / total, EPSILON)
-        return float(total * math.exp(alpha * (most - 1)))
+        return float(total * math.exp(alpha * (self._most - 1)))
 
 
 class R2:

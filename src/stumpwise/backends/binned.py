@@ -50,7 +50,7 @@ def bin_matrix(X: Matrix, categorical: Array, max_bins: int | None, team: Team) 
     uncommon = X.shape[1] - bins["rows"][columns["first"][:-1] + columns["common"][:-1]].sum() / X.shape[0]
     if is_sparse(X) or uncommon < _LIST_DENSITY * X.shape[1]:
         return Binned(raw, table, _list_panels(table, team), exact, widest, uncommon)
-    return Binned(raw, table, _dense_panels(table, team), exact, widest, X.shape[1])
+    return Binned(raw, table, dense_panels(table, team), exact, widest, X.shape[1])
 
 
 def _make_room(limits: Array, categorical: Array) -> tuple[Array, Array]:
@@ -100,14 +100,14 @@ def _bin_dense(X: Array, raw: Raw, categorical: Array, max_bins: int | None, tea
         bins["rows"] = bins["rows"] * (n_rows / len(sample))
     if categorical.any():
         team.run(lambda lane: cut(np.flatnonzero(categorical), every_row, lane))
-    return columns, bins, _encode(raw, X.shape, columns, bins, team), np.empty(0, np.uint32)
+    return columns, bins, encode(raw, X.shape, columns, bins, team), np.empty(0, np.uint32)
 
 
 def _code_type(columns: Array) -> type:
     return np.uint8 if columns["bins"].max() <= _BYTE_BINS else np.uint16
 
 
-def _encode(raw: Raw, shape: tuple[int, ...], columns: Array, bins: Array, team: Team) -> Array:
+def encode(raw: Raw, shape: tuple[int, ...], columns: Array, bins: Array, team: Team) -> Array:
     codes: Array = np.empty((shape[1], -(-shape[0] // 64) * 64), _code_type(columns))
     guided = shape[1] if shape[0] > 2 * binning.GUIDE else 0
     grids, guides = np.empty(guided, binning.GRID), np.empty((guided, binning.GUIDE), codes.dtype)
@@ -117,12 +117,12 @@ def _encode(raw: Raw, shape: tuple[int, ...], columns: Array, bins: Array, team:
     step = team.size * max(binning.TILE, _SORT_CELLS * 4 // shape[1])  # short calls keep Ctrl-C prompt
     for start in range(0, shape[0], step):
 
-        def encode(lane: int, start: int = start) -> None:
+        def task(lane: int, start: int = start) -> None:
             low, high = team.share(min(step, shape[0] - start), lane)
             if high > low:
                 binning.encode(raw, coder, codes, start + low, start + high, spaces[lane])
 
-        team.run(encode)
+        team.run(task)
     columns["missing"][:-1] = spaces[:, 2, : shape[1]].sum(axis=0)
     return codes
 
@@ -151,7 +151,7 @@ def _bin_sparse(X: Matrix, raw: Raw, categorical: Array, max_bins: int | None, t
     return columns, bins, np.empty((0, 0), _code_type(columns)), members
 
 
-def _dense_panels(table: Bins, team: Team) -> Panels:
+def dense_panels(table: Bins, team: Team) -> Panels:
     n_columns = len(table.codes)
     count = team.size * -(-n_columns // (team.size * PANEL_COLUMNS))
     first = np.arange(count + 1) * n_columns // count

@@ -16,13 +16,13 @@ from stumpwise.explain import wording
 from stumpwise.explain.contributions import contributions
 from stumpwise.explain.importance import importance
 from stumpwise.explain.margins import hardest_rows
+from stumpwise.explain.replay import settings_of
 from stumpwise.explain.rules import rules
 from stumpwise.explain.samples import Sample, with_class_weights
-from stumpwise.explain.replay import settings_of
-from stumpwise.kernels.layout import Array
 from stumpwise.explain.scorecard import Scorecard, has_scorecard, scorecard
 from stumpwise.explain.trace import is_training
 from stumpwise.explain.why import why
+from stumpwise.kernels.layout import Array
 from stumpwise.model import Model
 
 if TYPE_CHECKING:
@@ -140,7 +140,9 @@ def write_fit_page(path: str, source: str, prepared: "Prepared", outcome: "Outco
 
     model, test = outcome.model, outcome.test
     training = Sample("training", model, *outcome.training, prepared.problem.data.weights, LINE)
-    notes = [f"Trained on {wording.counted(len(training.y), 'row')} of {'standard input' if source == '-' else Path(source).name}."]
+    notes = [
+        f"Trained on {wording.counted(len(training.y), 'row')} of {'standard input' if source == '-' else Path(source).name}."
+    ]
     notes += [f"Tested on {wording.counted(len(test.rows.y), 'row')} {test.source}."] if test else []
     notes += ["The test's figures are those of a model that had not seen these rows; it was then refitted on all."] * (
         outcome.refitted

@@ -4,7 +4,7 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -14,6 +14,9 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from stumpwise.cluster import is_lazy
+from stumpwise.cluster.driver import partitions, train_on_cluster
+from stumpwise.cluster.lazy import answer_lazily
 from stumpwise.estimators.explaining import Explaining
 from stumpwise.estimators.members import Members
 from stumpwise.estimators.own_learner import OwnLearner, tree_settings
@@ -82,7 +85,7 @@ class Fitted(Explaining, MetaEstimatorMixin, BaseEstimator):
             return table
         if model.schema.names and not hasattr(X, "columns"):
             message = f"X does not have valid feature names, but {type(self).__name__} was fitted with feature names"
-            warnings.warn(message, stacklevel=4)
+            warnings.warn(message, stacklevel=5)
         return model.schema.encode(X)
 
     def _tallies(self, X: Any) -> Array:
@@ -93,9 +96,16 @@ class Fitted(Explaining, MetaEstimatorMixin, BaseEstimator):
         X = self._encode(X)
         return self._predictor.staged(X)
 
+    def _answer(self, X: Any, finish: Callable[[Array], Array]) -> Array:
+        if not is_lazy(X):
+            return finish(self._tallies(X))
+        if not isinstance(self.model_.members, Forest):
+            raise conflict("a Dask collection", "a learner of your own", "map its `predict` over the partitions")
+        return answer_lazily(self.model_, finish, X)
+
     def predict(self, X: Any) -> Array:
-        """The label, the 0/1 labels or the value of each row."""
-        return self.model_.head.answers(self._tallies(X))
+        """The label, the 0/1 labels or the value of each row. For a Dask collection, a lazy array of them."""
+        return self._answer(X, self.model_.head.answers)
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """`predict` after each round."""
@@ -247,7 +257,7 @@ class Booster(Fitted):
         y_val: Any = None,
         sample_weight_val: Any = None,
     ) -> Self:
-        """Train on X: an array, a list of rows, a pandas, polars or Arrow table, or a SciPy sparse matrix.
+        """Train on X: an array, a list of rows, a pandas, polars or Arrow table, a sparse matrix or a Dask collection.
 
         Given `X_val` and `y_val`, training stops early on those rows and keeps the best round.
         """
@@ -263,10 +273,15 @@ class Booster(Fitted):
         if previous and own:
             self._encode(X)
         validation = None if X_val is None else (X_val, y_val, sample_weight_val)
-        problem = prepare(settings, X, y, sample_weight, validation=validation, previous=previous, own=own)
-        model = train(
-            settings, problem, previous=previous, own=own, progress=reporter("round") if settings.verbose else None
-        )
+        progress = reporter("round") if settings.verbose else None
+        if not is_lazy(X):
+            problem = prepare(settings, X, y, sample_weight, validation=validation, previous=previous, own=own)
+            model = train(settings, problem, previous=previous, own=own, progress=progress)
+        elif own:
+            raise conflict("estimator", "a Dask collection", "a learner of your own needs all the rows in one place")
+        else:
+            parts, held = partitions(X, y, sample_weight), partitions(*validation) if validation else ()
+            model = train_on_cluster(settings, parts, validation=held, previous=previous, progress=progress)
         if self.estimator is not None:
             parameters["estimator"] = None if own else self.estimator.get_params()
         return self._adopt(

@@ -1,6 +1,7 @@
 """AdaBoostClassifier."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,15 +18,15 @@ class Classifier(ClassifierMixin, Fitted):
 
     def decision_function(self, X: Any) -> Array:
         """Each class's score; for two classes one score, which is positive for the second."""
-        return self.model_.head.decision(self._tallies(X), self.model_.weights.sum())
+        return self._answer(X, partial(self.model_.head.decision, total=self.model_.weights.sum()))
 
     def predict_proba(self, X: Any) -> Array:
         """Calibrated probabilities of the classes, or of each label's being present."""
-        return self.model_.head.probabilities(self._tallies(X))
+        return self._answer(X, self.model_.head.probabilities)
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`, finite however small that is."""
-        return self.model_.head.log_probabilities(self._tallies(X))
+        return self._answer(X, self.model_.head.log_probabilities)
 
     def staged_decision_function(self, X: Any) -> Iterator[Array]:
         """`decision_function` after each round."""

@@ -9,13 +9,14 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.utils import _safe_indexing, indexable
 
+from stumpwise.cluster import is_lazy
 from stumpwise.estimators.base import Fitted, reporter
 from stumpwise.estimators.classifier import AdaBoostClassifier, Classifier
 from stumpwise.estimators.regressor import AdaBoostRegressor
 from stumpwise.formats.parameters import plain_parameters
 from stumpwise.kernels.layout import Array
 from stumpwise.model import Model
-from stumpwise.settings import Settings
+from stumpwise.settings import Settings, conflict
 from stumpwise.training import Problem, prepare
 from stumpwise.tuning import SearchResult, search
 from stumpwise.tuning.trials import Scorer, Split
@@ -49,6 +50,10 @@ class Tuned(Fitted):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Search, then train on every row. `groups` goes to the splitter `cv`."""
+        if is_lazy(X):
+            raise conflict(
+                "a search", "a Dask collection", "search on a sample, and give best_params_ to the plain estimator"
+            )
         own = ("cv", "scoring", "time_limit")
         given = {name: value for name, value in self.get_params().items() if value is not None and name not in own}
         settings = Settings(task=self._task, **{"algorithm": self._plain().algorithm} | given)

@@ -1,7 +1,5 @@
 """The order in which nodes are searched and split, and which of them keep a histogram. Nothing here sees a row."""
 
-import numpy as np
-
 from stumpwise.kernels.draws import uniform
 from stumpwise.kernels.jit import inline, inner
 from stumpwise.kernels.layout import PAIRS, TARGETS, TINY, Array, Growing, Queues, Record
@@ -56,7 +54,7 @@ def plant(tree: Growing, queues: Queues, changed: int) -> None:
     """Start a tree from its summed root. Its histogram is carried over if `changed` counts the rows that changed."""
     spec, root, work = tree.spec[0], tree.nodes[0], tree.work[0]
     _make_leaf(root)
-    work.depth, work.slot, work.label, work.reference = 0, 0, 0, root.weight
+    work.depth, work.slot, work.label, work.path, work.reference = 0, 0, 0, 1, root.weight
     spec.min_weight = spec.min_share * root.weight * (1 - TINY)
     spec.n_nodes, spec.n_jobs, spec.n_pending, spec.n_free = 1, 0, 0, len(queues.free)
     for k in range(len(queues.free)):
@@ -105,6 +103,7 @@ def select_splits(tree: Growing, queues: Queues) -> int:
             _make_leaf(tree.nodes[child])
             work = tree.work[child]
             work.depth, work.slot, work.derived = tree.work[index].depth + 1, -1, False
+            work.path = 3 * tree.work[index].path + child - spec.n_nodes
         spec.n_nodes += 2
     return spec.n_chosen
 
@@ -167,9 +166,8 @@ def allow_columns(tree: Growing, queues: Queues, seed: int, allowed: Array) -> N
     spec, usable = tree.spec[0], queues.usable
     for b in range(spec.n_batch if spec.n_columns else 0):
         left, work = spec.n_columns, tree.work[queues.batch[b]]
-        stream = np.int64(work.start * 1_000_003 + work.stop)  # names the node however the tree is numbered
         for k in range(len(usable)):
-            allowed[b, usable[k]] = uniform(seed, stream, k) * (len(usable) - k) < left
+            allowed[b, usable[k]] = uniform(seed, work.path, k) * (len(usable) - k) < left
             left -= allowed[b, usable[k]]
 
 

@@ -53,6 +53,8 @@ WORK = _record(
     derived="?",  # its histogram is its parent's less its sibling's
     label="i4",  # what Rows.label holds for its rows
     depth="i4",
+    path="i8",  # names the node however the tree is numbered
+    light="i4",  # in a shard of the rows: 1 if the left child is to count as the smaller, 0 if the right
     slot="i4",  # its histogram
     cut="i4",  # the last bin with rows that go left
     inside="?",  # the threshold lies inside that bin
@@ -86,6 +88,7 @@ SPEC = _record(
     max_depth="i8",
     max_leaves="i8",  # 0 for no limit
     exact="?",
+    shard="?",  # these are only some of the rows, so a node may have none
     subtract="?",  # a histogram may be found as its parent's less its sibling's
     hold_rows="i8",  # a node with fewer rows is not worth keeping a histogram for
     n_columns="i8",  # to draw for each node; 0 for all
@@ -172,6 +175,11 @@ class Growing(Bundle):
     sums: Array  # (nodes, width)
     sets: Array  # (nodes, bytes): a bit for each category that goes left
     leaves: Array  # of the finished tree
+
+    def enlarge(self) -> None:
+        for name in ("nodes", "work", "sums", "sets", "leaves"):
+            old = getattr(self, name)
+            setattr(self, name, np.concatenate([old, np.zeros_like(old)], dtype=old.dtype))
 
 
 @dataclass

@@ -6,16 +6,18 @@ from stumpwise.kernels.jit import inline, inner, kernel
 from stumpwise.kernels.layout import ROW, TARGETS, Array, Bins, Growing, Lane, Picked, Raw, Record, Rows
 from stumpwise.kernels.values import in_set, midpoint, select_rows, value_at
 
-ROOT, SPLIT = 0, 1
+SPLIT = -1  # as a task; any other is the number of a node to sum
 _COMPARE = 2  # a bin's side, where the threshold lies inside it
 _CANCELLED = 1e-3  # a sum found by subtraction is not trusted below this share of what it was taken from
-_STALE = 1e-3  # nor is a histogram below this share of its reference weight
+STALE = 1e-3  # nor is a histogram below this share of its reference weight
 
 
 @inline
 def _pick_targets(rows: Rows, picked: Picked, node: Record, work: Record, sums: Array) -> None:
     own, values, targets = rows.order[work.start : work.stop], picked.values[work.start :], rows.targets
-    origin = low = high = rows.targets[own[0]]  # sums about one of the targets keep a small variance accurate
+    origin = low = high = (
+        targets[own[0]] if len(own) else 0.0
+    )  # sums about one of the targets keep a small variance accurate
     weight = first = second = size = count = 0.0
     for k in range(len(own)):
         w, y = rows.weights[own[k], 0], targets[own[k]]
@@ -25,7 +27,8 @@ def _pick_targets(rows: Rows, picked: Picked, node: Record, work: Record, sums: 
             values[k, 2], values[k, 3], size = w * abs(y), copies, size + w * abs(y)
         weight, count, low, high = weight + w, count + copies, y if y < low else low, y if y > high else high
         first, second = first + w * (y - origin), second + w * (y - origin) ** 2
-    work.mean, work.variance = origin + first / weight, max(second / weight - (first / weight) ** 2, 0.0)
+    shift = first / weight if len(own) else 0.0
+    work.mean, work.variance = origin + shift, max(second / weight - shift * shift, 0.0) if len(own) else 0.0
     work.reach, node.weight, node.rows = max(high - work.mean, work.mean - low), weight, count
     sums[0], sums[1], work.spread = weight, weight * work.mean, second
     if len(sums) > 2:
@@ -145,13 +148,13 @@ def _divide(raw: Raw, codes: Array, sides: Array, node: Record, own: Array, spar
 
 
 @inline
-def _list_lighter_side(table: Bins, codes: Array, sides: Array, j: int, out: Array) -> tuple[int, int]:
+def _list_lighter_side(table: Bins, codes: Array, sides: Array, j: int, given: int, out: Array) -> tuple[int, int]:
     """List rows that include the whole of the side with fewer rows. Return that side and the list's length."""
     column, balance = table.columns[j], 0
     for code in range(column.bins + (column.missing > 0)):
         if sides[code] != _COMPARE:
             balance += table.bins[column.first + code].rows * (2 * np.int64(sides[code]) - 1)
-    side, low, high = 1 if balance < 0 else 0, column.bins, -1
+    side, low, high = given if given >= 0 else 1 if balance < 0 else 0, column.bins, -1
     for code in range(column.bins):
         if sides[code] != 1 - side:
             low, high = min(low, code), code
@@ -196,19 +199,20 @@ def _share_rows(
     """Give the children their rows, or with `partial` only the smaller one. Return it, or -1 if it has none."""
     node, work = tree.nodes[index], tree.work[index]
     left, right, own = tree.work[node.left], tree.work[node.left + 1], rows.order[work.start : work.stop]
-    side, count = 0, len(own)
+    shard = tree.spec[0].shard
+    side, count = work.light if shard else -1, len(own)
     if partial:
-        side, count = _list_lighter_side(table, codes, sides, node.column, own)
+        side, count = _list_lighter_side(table, codes, sides, node.column, side, own)
     elif not work.listed:
         for k in range(count):
             own[k] = k
     n_left = _divide(raw, codes, sides, node, own[:count], picked.rows[work.start :])
     left.start, left.stop = work.start, work.start + n_left
     right.start, right.stop = left.stop, work.start + count
-    left_is_small = side == 1 if partial else 2 * n_left <= count
+    left_is_small = side == 1 if side >= 0 else 2 * n_left <= count
     left.listed, right.listed = left_is_small or not partial, not (left_is_small and partial)
     size = n_left if left_is_small else count - n_left
-    return node.left + (not left_is_small) if 0 < size < len(own) else -1
+    return node.left + (not left_is_small) if shard or 0 < size < len(own) else -1
 
 
 @inline
@@ -219,24 +223,24 @@ def _sum_children(rows: Rows, picked: Picked, tree: Growing, index: int, small: 
     _pick(rows, picked, spec, tree.nodes[small], tree.work[small], tree.sums[small])
     trusted = _subtract(spec, tree, index, small, large)
     derivable = work.slot >= 0 and spec.subtract
-    if not trusted or (own.depth < spec.max_depth and not (derivable and node.weight >= _STALE * work.reference)):
+    if not trusted or (own.depth < spec.max_depth and not (derivable and node.weight >= STALE * work.reference)):
         if not own.listed:
             return False
         _pick(rows, picked, spec, node, own, tree.sums[large])
-    own.derived = derivable and node.weight >= _STALE * work.reference
+    own.derived = derivable and node.weight >= STALE * work.reference
     own.reference, own.label = work.reference if own.derived else node.weight, work.label
     return True
 
 
 @kernel
 def route(lane: Lane, task: int) -> None:
-    """Sum the root, or split this lane's share of the chosen nodes."""
+    """Sum a node, or split this lane's share of the chosen nodes."""
     table, raw, rows, picked, tree = lane.table, lane.raw, lane.rows, lane.picked, lane.tree
     spec, sides, spare_codes = tree.spec[0], lane.space.sides, lane.space.codes
-    if task == ROOT:
-        for row in range(0 if tree.work[0].listed else len(rows.order)):
+    if task != SPLIT:
+        for row in range(0 if tree.work[task].listed else len(rows.order)):
             rows.order[row] = row
-        _pick(rows, picked, spec, tree.nodes[0], tree.work[0], tree.sums[0])
+        _pick(rows, picked, spec, tree.nodes[task], tree.work[task], tree.sums[task])
         return
     for turn in range(lane.number, spec.n_chosen, lane.count):
         index = lane.queues.chosen[turn]

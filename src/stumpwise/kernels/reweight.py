@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from stumpwise.kernels.jit import inline, kernel
-from stumpwise.kernels.layout import TINY, Array, Growing, Picked, Rows
+from stumpwise.kernels.jit import inline, inner, kernel
+from stumpwise.kernels.layout import TINY, Array, Growing, Lane, Picked, Rows
 from stumpwise.kernels.machine import prefetch
 
 FLOOR = 1e-280  # no weight falls to zero or into the slow subnormal floats
@@ -48,41 +48,53 @@ def _scale_leaf(rows: Rows, picked: Picked, own: Array, ratios: Array, count: in
     return count + len(own)
 
 
+@inner
+def plan_carry(tree: Growing, leaves: Array, factors: Array, scale: Array, noise: Array, usual: Array) -> float:
+    """Write each channel's usual factor, repeated to fill `usual`, once the weights are normalised.
+
+    Returns the normaliser; or 0 when it is time to sum the rows afresh.
+    """
+    spec, z, worst = tree.spec[0], 0.0, 0.0
+    for c in range(spec.channels):
+        for k in range(len(leaves)):
+            z += tree.sums[leaves[k], c] * factors[k, c]
+    for c in range(spec.channels):
+        usual[c] = _usual_factor(tree, leaves, factors, c) / z
+        noise[c] = (noise[c] + tree.sums[0, c]) * usual[c]
+        worst += noise[c] if 1 / _RANGE < scale[c] * usual[c] < _RANGE else np.inf
+    for k in range(spec.width, len(usual)):
+        usual[k] = usual[k - spec.width]
+    return z if worst < _NOISE else 0.0
+
+
 @kernel
-def carry(rows: Rows, picked: Picked, tree: Growing, leaves: Array, factors: Array, state: Array, usual: Array) -> int:
+def carry(lane: Lane, leaves: Array, factors: Array, state: Array, z: float) -> int:
     """Multiply weights by factors[leaf, channel] and normalise them, touching as few rows as possible.
 
-    Each channel's usual factor goes into its scale, and into `usual` for the histogram. Returns the number of rows
-    picked to correct that histogram; or -1, changing no weight, when it is time to sum the rows afresh.
+    Each channel's usual factor goes into its scale, and into `lane.factors` for the histogram; they are planned here
+    unless a normaliser `z` is given. Returns the number of rows picked to correct that histogram; or -1, changing no
+    weight, when it is time to sum the rows afresh.
     """
-    spec, totals, noise, ratios = tree.spec[0], state[0], state[1], state[2]
-    z = worst = 0.0
-    for c in range(spec.channels):
-        usual[c], totals[c] = _usual_factor(tree, leaves, factors, c), 0.0
-        for k in range(len(leaves)):
-            totals[c] += tree.sums[leaves[k], c] * factors[k, c]
-        z += totals[c]
-    for c in range(spec.channels):
-        usual[c] /= z
-        noise[c] = (noise[c] + tree.sums[0, c]) * usual[c]
-        worst += noise[c] if 1 / _RANGE < rows.scale[c] * usual[c] < _RANGE else np.inf
-    if not worst < _NOISE:
+    rows, tree, usual, ratios, count = lane.rows, lane.tree, lane.factors, state[1], 0
+    if z == 0:
+        z = plan_carry(tree, leaves, factors, rows.scale, state[0], usual)
+    if z == 0:
         return -1
-    for c in range(spec.channels):
+    for c in range(len(ratios)):
         rows.scale[c] *= usual[c]
-    count = 0
     for k in range(len(leaves)):
         work, differs = tree.work[leaves[k]], False
-        for c in range(spec.channels):
+        for c in range(len(ratios)):
             ratios[c] = factors[k, c] / z / usual[c]
             differs |= ratios[c] != 1 and tree.sums[leaves[k], c] != 0
         if differs:
-            count = _scale_leaf(rows, picked, rows.order[work.start : work.stop], ratios, count)
-    for c in range(spec.channels):
-        tree.sums[0, c] = totals[c] / z
+            count = _scale_leaf(rows, lane.picked, rows.order[work.start : work.stop], ratios, count)
+    for c in range(len(ratios)):
+        total = 0.0
+        for k in range(len(leaves)):
+            total += tree.sums[leaves[k], c] * factors[k, c]
+        tree.sums[0, c] = total / z
     tree.nodes[0].weight = 1.0
-    for k in range(spec.width, len(usual)):
-        usual[k] = usual[k - spec.width]
     return count
 
 

@@ -1,12 +1,12 @@
 """The built-in learner: stumps and trees."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from stumpwise.backends.binned import Binned
-from stumpwise.backends.cpu import CpuRows, Sample
+from stumpwise.backends.cpu import CpuRows, Sample, TreeRows
 from stumpwise.kernels import layout
 from stumpwise.kernels.layout import CLASSES, JOB, NODE, PAIRS, SPEC, TARGETS, WORK, Array, Growing, Queues
 from stumpwise.model import Tree, Votes
@@ -42,7 +42,14 @@ class TreeLearner:
     summary: Array
 
     def __init__(
-        self, binned: Binned, labels: Array | None, n_classes: int, shape: TreeShape, team: Team, centre: float = 0.0
+        self,
+        binned: Binned,
+        labels: Array | None,
+        n_classes: int,
+        shape: TreeShape,
+        team: Team,
+        centre: float = 0.0,
+        rows: Callable[..., TreeRows] = CpuRows,
     ) -> None:
         """Targets are summed about `centre`, so that a large offset costs no precision."""
         self._form = TARGETS if labels is None else PAIRS if labels.ndim == 2 else CLASSES
@@ -51,7 +58,7 @@ class TreeLearner:
         self._choose_columns(binned, shape)
         self.n_seeds = int(self._form == TARGETS or self._wanted > 0)
         self._tree, self._queues = self._allocate(binned, shape)
-        self._rows = CpuRows(binned, np.empty(0) if labels is None else labels, self._tree, self._queues, team)
+        self._rows = rows(binned, np.empty(0) if labels is None else labels, self._tree, self._queues, team)
 
     def _choose_columns(self, binned: Binned, shape: TreeShape) -> None:
         self._wanted, self._by_column, self._usable = 0, False, np.empty(0, np.int64)
@@ -108,9 +115,7 @@ class TreeLearner:
 
     def _make_room(self) -> None:
         if self._tree.spec[0]["n_nodes"] + 2 * len(self._queues.chosen) > len(self._tree.nodes):
-            for name in ("nodes", "work", "sums", "sets", "leaves"):
-                old = getattr(self._tree, name)
-                setattr(self._tree, name, np.concatenate([old, np.zeros_like(old)], dtype=old.dtype))
+            self._tree.enlarge()
 
     def _summarise(self, count: int) -> None:
         tree = self._tree

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from stumpwise.matrix import is_sparse
 from stumpwise.settings import Settings
 from stumpwise.training import Problem
@@ -13,6 +15,7 @@ Candidate = dict[str, Any]
 
 _SIZE = ("max_depth", "max_leaf_nodes")
 _QUICK_RATE, _FINE_STEP = 0.2, 3
+_MANY_CATEGORIES, _RARE_ROWS = 30, 10
 
 
 def _families(problem: Problem, regression: bool) -> Iterator[Candidate]:
@@ -25,7 +28,7 @@ def _families(problem: Problem, regression: bool) -> Iterator[Candidate]:
     leaf = max(1, min(n_rows // 30, 5))
     newton = {"algorithm": "squared" if regression else "logit", "min_samples_leaf": leaf}
     weighted = newton if regression else {"algorithm": "gentle", "min_samples_leaf": leaf}
-    drawn = newton | {"max_depth": 6, "max_features": few, "subsample": 0.6 if n_rows < 10_000 else 1.0}
+    drawn = newton | {"max_depth": 6, "max_features": few, "subsample": 0.6 if 100 <= n_rows < 10_000 else 1.0}
     deep = weighted | {"max_depth": 10, "max_features": few}
     if len(problem.classes) <= 30:  # it grows a tree for each class
         yield drawn
@@ -67,3 +70,16 @@ def slower(winner: Candidate) -> Candidate | None:
     if "learning_rate" not in winner or winner.get("algorithm") in ("SAMME", "R2"):
         return None
     return winner | {"learning_rate": round(winner["learning_rate"] / _FINE_STEP, 2)}
+
+
+def without_rare_categories(problem: Problem) -> Problem:
+    """In a column of many categories, the rare ones count as missing: a set of them can spell out any labels."""
+    X = problem.data.X
+    many = [j for j, values in problem.schema.categories.items() if len(values) > _MANY_CATEGORIES]
+    if not many or is_sparse(X):
+        return problem
+    X = X.copy("K")
+    for j in many:
+        _, places, counts = np.unique(X[:, j], return_inverse=True, return_counts=True)
+        X[counts[places] < _RARE_ROWS, j] = np.nan
+    return replace(problem, data=problem.data._replace(X=X))

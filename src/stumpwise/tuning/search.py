@@ -10,7 +10,7 @@ from stumpwise.algorithms.sampling import SEED_LIMIT
 from stumpwise.model import Model
 from stumpwise.settings import Settings, conflict
 from stumpwise.training import Problem, Progress, team_for, train, trees_for
-from stumpwise.tuning.candidates import Candidate, candidates, slower
+from stumpwise.tuning.candidates import Candidate, candidates, slower, without_rare_categories
 from stumpwise.tuning.trials import Fold, Point, Race, Scorer, Split, Trial, default_splits
 
 MOST_ROUNDS = 2000
@@ -117,6 +117,7 @@ def search(
         raise conflict(f"multi_class={settings.multi_class!r}", "a search", "it boosts all classes together")
     if time_limit is not None and not time_limit > 0:
         raise ValueError(f"time_limit must be a number of seconds above 0, not {time_limit!r}")
+    problem = without_rare_categories(problem)
     deadline, data, seed = (
         time.monotonic() + (time_limit or math.inf),
         problem.data,
@@ -154,4 +155,6 @@ def search(
 
 def refit(result: SearchResult, problem: Problem, progress: Progress | None = None) -> Model:
     """The chosen settings on other rows, usually more, calibrated as the search found."""
-    return train(result.settings, problem, progress=progress, temperature=result.point.temperature)
+    return train(
+        result.settings, without_rare_categories(problem), progress=progress, temperature=result.point.temperature
+    )
