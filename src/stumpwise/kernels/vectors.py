@@ -1,0 +1,102 @@
+"""Eight floats side by side, as portable LLVM instructions. None checks bounds."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, models, register_model
+
+WIDTH = 8
+_FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(ir.IntType(32), WIDTH)
+
+
+class _VectorType(types.Type):
+    pass
+
+
+@register_model(_VectorType)
+class _Register(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _VectorType) -> None:
+        super().__init__(manager, kind, _FLOATS)
+
+
+_VECTOR = _VectorType("EightFloats")
+
+
+def _instructions(signature: Any, build: Callable[..., Any]) -> Any:
+    """An intrinsic that calls build(builder, *arguments), where each array is given as its address."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        given = [
+            context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
+            for kind, value in zip(signature.args, arguments, strict=True)
+        ]
+        result = build(builder, *given)
+        return None if signature.return_type == types.void else result
+
+    return signature, generate
+
+
+def _pointer(builder: Any, data: Any, at: Any, vector: Any = _FLOATS) -> Any:
+    return builder.bitcast(builder.gep(data, [at]), vector.as_pointer())
+
+
+@intrinsic
+def load(typing: Any, array: Any, at: Any) -> Any:
+    return _instructions(_VECTOR(array, types.int64), lambda b, data, at: b.load(_pointer(b, data, at), align=4))
+
+
+@intrinsic
+def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
+    signature = types.void(array, types.int64, _VECTOR)
+    return _instructions(signature, lambda b, data, at, vector: b.store(vector, _pointer(b, data, at), align=4))
+
+
+@intrinsic
+def spread(typing: Any, value: Any) -> Any:
+    def build(builder: Any, value: Any) -> Any:
+        first = builder.insert_element(ir.Constant(_FLOATS, None), value, ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, ir.Constant(_INTEGERS, None))
+
+    return _instructions(_VECTOR(types.float32), build)
+
+
+@intrinsic
+def plus(typing: Any, a: Any, b: Any) -> Any:
+    return _instructions(_VECTOR(_VECTOR, _VECTOR), ir.IRBuilder.fadd)
+
+
+@intrinsic
+def times(typing: Any, a: Any, b: Any) -> Any:
+    return _instructions(_VECTOR(_VECTOR, _VECTOR), ir.IRBuilder.fmul)
+
+
+@intrinsic
+def where_less(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    def build(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
+
+    return _instructions(_VECTOR(*[_VECTOR] * 4), build)
+
+
+@intrinsic
+def mask_less(typing: Any, a: Any, b: Any) -> Any:
+    """Bit k says whether a[k] < b[k]."""
+
+    def build(builder: Any, a: Any, b: Any) -> Any:
+        return builder.zext(builder.bitcast(builder.fcmp_ordered("<", a, b), ir.IntType(WIDTH)), ir.IntType(64))
+
+    return _instructions(types.int64(_VECTOR, _VECTOR), build)
+
+
+@intrinsic
+def box_sums(typing: Any, sums: Any, at: Any, corners: Any) -> Any:
+    """The first less the second less the third plus the fourth of sums[at + corner], whose int32 may wrap."""
+
+    def build(builder: Any, data: Any, at: Any, corners: Any) -> Any:
+        origins = (builder.gep(data, [builder.extract_value(corners, k)]) for k in range(4))
+        a, b, c, d = (builder.load(_pointer(builder, origin, at, _INTEGERS), align=4) for origin in origins)
+        return builder.sitofp(builder.sub(builder.add(a, d), builder.add(b, c)), _FLOATS)
+
+    return _instructions(_VECTOR(sums, types.int64, types.UniTuple(types.int64, 4)), build)

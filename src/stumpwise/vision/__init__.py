@@ -1,0 +1,49 @@
+"""Viola and Jones's detector: Haar features, cascades, and OpenCV's files of them."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+try:
+    import defusedxml  # noqa: F401
+    import PIL  # noqa: F401
+except ImportError as error:
+    raise ImportError(f'{error.name} is missing. Cascades need the vision extra: pip install ".[vision]"') from error
+
+from stumpwise.vision.cascade import Cascade
+from stumpwise.vision.detection import Box, detect
+from stumpwise.vision.images import read_image
+from stumpwise.vision.opencv import load_cascade, save_cascade
+
+if TYPE_CHECKING:
+    from stumpwise.vision.examples import jitter, mine_negatives
+    from stumpwise.vision.stages import train_classifier
+    from stumpwise.vision.training import train_cascade
+    from stumpwise.vision.transformer import HaarFeatures
+
+__all__ = [
+    "Box",
+    "Cascade",
+    "HaarFeatures",
+    "detect",
+    "jitter",
+    "load_cascade",
+    "mine_negatives",
+    "read_image",
+    "save_cascade",
+    "train_cascade",
+    "train_classifier",
+]
+# Detection needs neither the boosting engine nor scikit-learn.
+_LATER = {
+    "HaarFeatures": "transformer",
+    "jitter": "examples",
+    "mine_negatives": "examples",
+    "train_cascade": "training",
+    "train_classifier": "stages",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LATER:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_LATER[name]}"), name)

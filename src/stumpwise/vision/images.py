@@ -1,0 +1,117 @@
+"""Pictures from files and arrays, as upright grey bytes."""
+
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from stumpwise.kernels.layout import Array
+from stumpwise.matrix import frozen
+from stumpwise.vision.features import Window
+
+MOST_PIXELS, MOST_SIDE = 175_000_000, 65_535  # just below where Pillow itself refuses
+# Not all that Pillow opens: some of its readers start other programs.
+FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "AVIF", "BMP", "GIF", "PPM")
+_LIMIT = f"the limit is {MOST_PIXELS // 10**6} megapixels, and {MOST_SIDE:,} pixels a side"
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height > MOST_PIXELS or max(width, height) > MOST_SIDE:
+        raise ValueError(f"it is {width:,} x {height:,} pixels; {_LIMIT}")
+
+
+def to_bytes(pictures: Array) -> Array:
+    """Levels from 0 to 255. A picture that has any others is stretched to that range, which no feature notices."""
+    if pictures.dtype == np.uint8 or not pictures.size:
+        return pictures.astype(np.uint8, copy=False)
+    if pictures.dtype.kind not in "biuf":
+        raise ValueError(f"pixels must be numbers, not {pictures.dtype}")
+    if pictures.dtype == bool:
+        return pictures * np.uint8(255)
+    axes = tuple(range(1, pictures.ndim))
+    low, high = (end(pictures, axes, keepdims=True).astype(np.float64) for end in (np.min, np.max))
+    if not np.isfinite(high - low).all():
+        raise ValueError("some pixels are NaN or infinity")
+    kept = (low >= 0) & (high <= 255) & (pictures == pictures.round()).all(axes, keepdims=True)
+    levels = pictures - np.where(kept, 0, low)
+    levels /= np.where(kept | (high == low), 1, (high - low) / 255)
+    return np.rint(levels, out=levels).astype(np.uint8)
+
+
+def flatten(image: Image.Image) -> Image.Image:
+    """The picture as it is shown: upright, on white, in mode L or RGB."""
+    if image.getexif():
+        image = ImageOps.exif_transpose(image)
+    if image.mode in ("I", "F") or image.mode.startswith("I;"):  # Pillow's own conversion clips these
+        return Image.fromarray(to_bytes(np.asarray(image)[None])[0])
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode in ("L", "RGB") else image.convert("RGB")
+
+
+def open_image(path: str | os.PathLike[str]) -> Image.Image:
+    """The flattened picture in a file. Its size is checked before it is decoded."""
+    with Path(path).open("rb") as stream, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="PIL")  # about large pictures and odd metadata
+        try:
+            image = Image.open(stream, formats=FORMATS)
+            _check_size(*image.size)
+            image.load()
+            return flatten(image)
+        except UnidentifiedImageError:
+            reason = f"it is damaged, or not a picture in one of the formats {', '.join(FORMATS)}"
+        except Image.DecompressionBombError:
+            reason = f"it has too many pixels; {_LIMIT}"
+        except Exception as error:  # Pillow's decoders raise many kinds
+            reason = str(error) or type(error).__name__
+    raise ValueError(f"cannot read {path}: {reason}")
+
+
+def read_image(source: Any) -> Array:
+    """Grey bytes from a path, a Pillow image, or an array that is grey, RGB or RGBA."""
+    if isinstance(source, str | os.PathLike):
+        source = open_image(source)
+    elif isinstance(source, Image.Image):
+        _check_size(*source.size)
+        source = flatten(source)
+    else:
+        source = _from_array(np.asarray(source))
+    return frozen(np.ascontiguousarray(source.convert("L") if isinstance(source, Image.Image) else source))
+
+
+def _from_array(array: Array) -> Any:
+    if array.ndim < 2 or array.shape[2:] not in ((), (1,), (3,), (4,)) or not array.size:
+        raise ValueError(f"a picture's shape must be (height, width) or (height, width, 3 or 4), not {array.shape}")
+    _check_size(array.shape[1], array.shape[0])
+    array = to_bytes(array[None])[0]
+    return flatten(Image.fromarray(array)) if array.shape[2:] > (1,) else array.reshape(array.shape[:2])
+
+
+def as_patches(patches: Any, window: Window | None = None) -> Array:
+    array = np.asarray(patches)
+    if array.ndim != 3:
+        raise ValueError(f"patches must be grey and of shape (count, height, width), not {array.shape}")
+    own = Window(array.shape[2], array.shape[1]).checked()
+    if window and own != window:
+        raise ValueError(f"the patches are {own} pixels, but the window is {window}")
+    return to_bytes(array)
+
+
+def list_images(folder: str | os.PathLike[str]) -> list[Path]:
+    """The pictures in a folder and the folders within it, known by their suffixes. Hidden ones are left out."""
+    suffixes = {suffix for suffix, name in Image.registered_extensions().items() if name in FORMATS}
+    if not Path(folder).is_dir():
+        raise ValueError(f"{folder} is not a folder")
+    paths = [
+        path
+        for path in sorted(Path(folder).rglob("*"))
+        if path.suffix.lower() in suffixes
+        and path.is_file()
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    ]
+    if not paths:
+        raise ValueError(f"{folder} holds no pictures in the formats {', '.join(FORMATS)}")
+    return paths

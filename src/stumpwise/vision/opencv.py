@@ -1,0 +1,218 @@
+"""OpenCV's cascade XML. Kernels check no index, so everything that is read is checked here."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from xml.etree.ElementTree import Element, ElementTree, ParseError, SubElement, indent
+
+import numpy as np
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import fromstring
+
+from stumpwise.files import atomic_write
+from stumpwise.kernels.haar import SPLIT
+from stumpwise.vision.cascade import Cascade, Stage
+from stumpwise.vision.features import FEATURE, Window
+
+MOST_BYTES = 32_000_000  # twelve times OpenCV's largest
+MOST_SPLITS = 1024  # in one tree
+_LARGEST = 1e30  # sums of such numbers are still finite in 32 bits
+
+Feature = tuple[list[list[float]], list[float]]
+Tree = list[tuple[Feature, tuple[float, ...]]]  # for each split, its feature and the fields of SPLIT
+
+
+def load_cascade(path: str | os.PathLike[str]) -> Cascade:
+    """Read a cascade of upright Haar features, in OpenCV's present layout or that of its first version."""
+    with Path(path).open("rb") as stream:
+        text = stream.read(MOST_BYTES + 1)
+    try:
+        return parse_cascade(text)
+    except ValueError as error:
+        raise ValueError(f"cannot load the cascade {path}: {error}") from None
+
+
+def parse_cascade(text: bytes) -> Cascade:
+    if len(text) > MOST_BYTES:
+        raise ValueError(f"it is larger than the limit of {MOST_BYTES // 10**6} MB")
+    try:
+        storage = fromstring(text, forbid_dtd=True)
+    except DefusedXmlException:
+        raise ValueError("it declares a document type or entities, which are refused as unsafe") from None
+    except (ParseError, LookupError, ValueError) as error:  # the last two are for its encoding
+        raise ValueError(f"it is not XML ({error})") from None
+    if storage.tag != "opencv_storage" or not len(storage):
+        raise ValueError("it is XML, but not a cascade of OpenCV's")
+    root = storage[0]
+    return _read_old(root) if root.find("size") is not None else _read_new(root)
+
+
+def _child(parent: Element, tag: str) -> Element:
+    child = parent.find(tag)
+    if child is None or not (len(child) or (child.text or "").strip()):
+        raise ValueError(f"a <{tag}> is missing or empty")
+    return child
+
+
+def _items(parent: Element, tag: str) -> Element:
+    if not len(child := _child(parent, tag)):
+        raise ValueError(f"a <{tag}> lists nothing")
+    return child
+
+
+def _numbers(element: Element, count: int | None = None) -> list[float]:
+    try:
+        numbers = list(map(float, (element.text or "").split()))
+    except ValueError:
+        raise ValueError(f"a <{element.tag[:40]}> holds something other than numbers") from None
+    if count is not None and len(numbers) != count:
+        raise ValueError(f"a <{element.tag[:40]}> holds {len(numbers)} numbers where {count} belong")
+    if not all(abs(number) <= _LARGEST for number in numbers):
+        raise ValueError(f"a <{element.tag[:40]}> holds NaN or a number beyond {_LARGEST:g}")
+    return numbers
+
+
+def _number(parent: Element, tag: str) -> float:
+    return _numbers(_child(parent, tag), 1)[0]
+
+
+def _whole(number: float, low: int, high: int, what: str) -> int:
+    if not (number.is_integer() and low <= number <= high):
+        raise ValueError(f"{what} is {number:g}, but must be a whole number from {low} to {high}")
+    return int(number)
+
+
+def _window(width: float, height: float) -> Window:
+    return Window(*(_whole(side, 0, 2**31, "a side of the window") for side in (width, height))).checked()
+
+
+def _feature(element: Element, window: Window) -> Feature:
+    if element.find("tilted") is not None and _number(element, "tilted"):
+        raise ValueError("it has tilted Haar features, and only upright ones are supported")
+    rectangles = [_numbers(item, 5) for item in _items(element, "rects")]
+    if len(rectangles) > 3:
+        raise ValueError(f"a feature has {len(rectangles)} rectangles, and the most is 3")
+    for left, top, width, height, _ in rectangles:
+        _whole(width, 0, window.width - _whole(left, 0, window.width, "a rectangle's left"), "a rectangle's width")
+        _whole(height, 0, window.height - _whole(top, 0, window.height, "a rectangle's top"), "a rectangle's height")
+    rectangles += [[0] * 5] * (3 - len(rectangles))
+    return [numbers[:4] for numbers in rectangles], [numbers[4] for numbers in rectangles]
+
+
+def _split(place: int, size: int, threshold: float, *sides: tuple[float | None, float]) -> tuple[float, ...]:
+    """Each side is a child's place, or None and a vote."""
+    if size > MOST_SPLITS:
+        raise ValueError(f"a tree has {size:,} splits, and the limit is {MOST_SPLITS:,}")
+    children = [0 if child is None else _whole(child, place + 1, size - 1, "a split's child") for child, _ in sides]
+    return place, threshold, *children, *(vote for _, vote in sides)
+
+
+def _stage(trees: list[Tree], threshold: float) -> Stage:
+    features, splits = zip(*(split for tree in trees for split in tree), strict=True)
+    return Stage(np.array(list(features), FEATURE), np.array(list(splits), SPLIT), threshold)
+
+
+def _read_new(root: Element) -> Cascade:
+    for tag, supported in (("stageType", "BOOST"), ("featureType", "HAAR")):
+        if (kind := (_child(root, tag).text or "").strip().strip('"')) != supported:
+            raise ValueError(f"its {tag} is {kind[:40]!r}, and only {supported} is supported")
+    window = _window(_number(root, "width"), _number(root, "height"))
+    features = [_feature(item, window) for item in _items(root, "features")]
+    stages = (
+        _stage([_new_tree(item, features) for item in _items(stage, "weakClassifiers")], _number(stage, "stageThreshold"))
+        for stage in _items(root, "stages")
+    )
+    return Cascade(window, tuple(stages))
+
+
+def _new_tree(element: Element, features: list[Feature]) -> Tree:
+    numbers = _numbers(_child(element, "internalNodes"))
+    size, over = divmod(len(numbers), 4)
+    if over or not size:
+        raise ValueError(f"an <internalNodes> holds {len(numbers)} numbers, but each split takes 4")
+    votes, tree = _numbers(_child(element, "leafValues"), size + 1), []
+    for place in range(size):
+        *children, feature, threshold = numbers[4 * place : 4 * place + 4]
+        sides = ((child, 0.0) if child > 0 else (None, votes[_whole(-child, 0, size, "a leaf")]) for child in children)
+        own = features[_whole(feature, 0, len(features) - 1, "a split's feature")]
+        tree.append((own, _split(place, size, threshold, *sides)))
+    return tree
+
+
+def _read_old(root: Element) -> Cascade:
+    window, stages = _window(*_numbers(_child(root, "size"), 2)), []
+    for number, stage in enumerate(_items(root, "stages")):
+        if _number(stage, "parent") != number - 1 or _number(stage, "next") != -1:
+            raise ValueError("its stages branch like a tree, and only a chain of stages is supported")
+        trees = [_old_tree(item, window) for item in _items(stage, "trees")]
+        stages.append(_stage(trees, _number(stage, "stage_threshold")))
+    return Cascade(window, tuple(stages))
+
+
+def _old_tree(element: Element, window: Window) -> Tree:
+    def side(node: Element, name: str) -> tuple[float | None, float]:
+        is_leaf = node.find(f"{name}_node") is None
+        return (None, _number(node, f"{name}_val")) if is_leaf else (_number(node, f"{name}_node"), 0.0)
+
+    if not len(element):
+        raise ValueError("a tree has no splits")
+    return [
+        (
+            _feature(_child(node, "feature"), window),
+            _split(place, len(element), _number(node, "threshold"), side(node, "left"), side(node, "right")),
+        )
+        for place, node in enumerate(element)
+    ]
+
+
+def _add(parent: Element, tag: str, *values: object) -> Element:
+    element = SubElement(parent, tag)
+    element.text = " ".join(f"{value:.8e}" if isinstance(value, float) else str(value) for value in values)
+    return element
+
+
+def _trees(stage: Stage, first_feature: int) -> Iterator[tuple[list[float], list[float]]]:
+    """Each tree's internal nodes and leaf values. A leaf is written as minus its number."""
+    nodes: list[float] = []
+    votes: list[float] = []
+    for number, (place, threshold, left, right, *own_votes) in enumerate(stage.splits.tolist()):
+        if number and not place:
+            yield nodes, votes
+            nodes, votes = [], []
+        for child, vote in zip((left, right), own_votes, strict=True):
+            nodes.append(child or -len(votes))
+            votes += [] if child else [vote]
+        nodes += [first_feature + number, threshold]
+    yield nodes, votes
+
+
+def save_cascade(cascade: Cascade, path: str | os.PathLike[str]) -> None:
+    """Write a file that cv2.CascadeClassifier loads."""
+    if not cascade.stages:
+        raise ValueError("a cascade with no stages cannot be saved")
+    storage = Element("opencv_storage")
+    root = SubElement(storage, "cascade", type_id="opencv-cascade-classifier")
+    for tag, value in {"stageType": "BOOST", "featureType": "HAAR", **cascade.window._asdict()}.items():
+        _add(root, tag, value)
+    _add(_add(root, "stageParams"), "maxWeakCount", max(len(stage.splits) for stage in cascade.stages))
+    _add(_add(root, "featureParams"), "maxCatCount", 0)
+    _add(root, "stageNum", len(cascade.stages))
+    stages, features = _add(root, "stages"), _add(root, "features")
+    for stage in cascade.stages:
+        trees, item = list(_trees(stage, len(features))), _add(stages, "_")
+        _add(item, "maxWeakCount", len(trees))
+        _add(item, "stageThreshold", float(np.float32(stage.threshold)))
+        listed = _add(item, "weakClassifiers")
+        for nodes, votes in trees:
+            tree = _add(listed, "_")
+            _add(tree, "internalNodes", *nodes)
+            _add(tree, "leafValues", *votes)
+        for feature in stage.features:
+            rectangles = _add(_add(features, "_"), "rects")
+            for k in range(3 if feature["weights"][2] else 2):
+                _add(rectangles, "_", *feature["rectangles"][k].tolist(), float(feature["weights"][k]))
+    indent(storage)
+    with atomic_write(path) as stream:
+        stream.write(b'<?xml version="1.0"?>\n')
+        ElementTree(storage).write(stream)
+        stream.write(b"\n")
