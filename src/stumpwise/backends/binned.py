@@ -34,9 +34,7 @@ def bin_matrix(X: Matrix, categorical: Array, max_bins: int | None, team: Team) 
     cut = _bin_sparse if is_sparse(X) else _bin_dense
     columns, bins, codes, members = cut(X, raw, categorical, max_bins, team)
     columns, bins = _compact(columns, bins)
-    steps, flags = np.empty(2 * (len(bins) + len(columns)), np.uint32), np.empty(2 * (len(bins) + len(columns)), "u1")
-    n_steps = binning.write_steps(columns, bins, exact, steps, flags)
-    steps, flags = steps[:n_steps].copy(), flags[:n_steps].copy()
+    steps, flags = _search_steps(columns, bins, exact)
     widest = int(bins["rows"][steps[flags & RAGGED > 0]].max(initial=0))
     member_start = np.full(len(bins) + 1, -1)
     if is_sparse(X):
@@ -51,6 +49,27 @@ def bin_matrix(X: Matrix, categorical: Array, max_bins: int | None, team: Team) 
     if is_sparse(X) or uncommon < _LIST_DENSITY * X.shape[1]:
         return Binned(raw, table, _list_panels(table, team), exact, widest, uncommon)
     return Binned(raw, table, dense_panels(table, team), exact, widest, X.shape[1])
+
+
+def from_codes(codes: Array, edges: Array, counts: Array, n_rows: int, team: Team) -> Binned:
+    """For a matrix that is too large to hold. Splits fall at bin edges, and every tree must see every row.
+
+    `codes` is (columns, rows padded to 64). `edges` and rough `counts` are (columns, bins). Nothing is missing.
+    """
+    columns, bins = np.zeros(len(edges) + 1, COLUMN), np.empty(edges.size, BIN)
+    columns["first"], columns["bins"][:-1] = np.arange(len(columns)) * edges.shape[1], edges.shape[1]
+    own = bins.reshape(edges.shape)
+    own["low"] = own["high"] = own["edge"] = edges
+    own["rows"], own["column"] = counts, np.arange(len(edges))[:, None]
+    unlisted = np.empty(0, np.uint32), np.empty(0, np.int64)
+    table = Bins(columns, bins, *_search_steps(columns, bins, False), codes, *unlisted, n_rows)
+    return Binned(raw_view(np.empty((0, 0))), table, dense_panels(table, team), False, 0, len(edges))
+
+
+def _search_steps(columns: Array, bins: Array, exact: bool) -> tuple[Array, Array]:
+    steps, flags = np.empty(2 * (len(bins) + len(columns)), np.uint32), np.empty(2 * (len(bins) + len(columns)), "u1")
+    n_steps = binning.write_steps(columns, bins, exact, steps, flags)
+    return steps[:n_steps].copy(), flags[:n_steps].copy()
 
 
 def _make_room(limits: Array, categorical: Array) -> tuple[Array, Array]:
