@@ -46,7 +46,7 @@ def integrate(pixels: Array, odd: int, sums: Array, squares: Array) -> None:
         total = squared = below[0] = below_squared[0] = 0
         for x in range(len(row)):
             at = np.uint64(((x + 1) >> 1) + (0 if x & 1 else odd) if odd else x + 1)
-            value = np.int64(row[x])
+            value = row[x]
             total, squared = total + value, squared + value * value
             below[at], below_squared[at] = above[at] + total, above_squared[at] + squared
 

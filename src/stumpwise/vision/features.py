@@ -1,6 +1,7 @@
 """Haar features: weighted sums of rectangles, over the standard deviation of the window that holds them."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +9,13 @@ import numpy as np
 from stumpwise.kernels import haar
 from stumpwise.kernels.layout import Array
 from stumpwise.kernels.vectors import WIDTH
+from stumpwise.threads import Team
 
 # A rectangle is left, top, width and height. A feature with two has a third of no size and no weight.
 FEATURE = np.dtype([("rectangles", "i4", (3, 4)), ("weights", "f4", 3)])
 LEAST_SIDE, MOST_SIDE = 3, 256  # a window's sum of squared pixels must fit in 32 bits
 LEAST_CONTRAST = 10  # OpenCV looks only at windows whose pixels have a greater standard deviation
+_BLOCK_CELLS = 1 << 24  # computed in one call; Ctrl-C waits for it
 
 # Viola and Jones's five shapes, measured in cells. The first rectangle is the whole, and the weights cancel it out.
 _NONE = (0, 0, 0, 0)
@@ -26,12 +29,22 @@ SHAPES = {
 _SHAPES = np.array(list(SHAPES.values()), FEATURE)
 
 
+def check_counts(**counts: object) -> None:
+    for name, count in counts.items():
+        if not isinstance(count, int | np.integer) or count < 1:
+            raise ValueError(f"{name} must be a whole number from 1 up, not {count!r}")
+
+
 class Window(NamedTuple):
     width: int
     height: int
 
     def __str__(self) -> str:
         return f"{self.width} x {self.height}"
+
+    @classmethod
+    def of(cls, patches: Array) -> "Window":
+        return cls(patches.shape[-1], patches.shape[-2]).checked()
 
     def checked(self) -> "Window":
         if not LEAST_SIDE <= min(self) <= max(self) <= MOST_SIDE:
@@ -62,7 +75,9 @@ class Catalogue:
         top, left = np.divmod(numbers - self._starts[size], self._places[size, 0])
         features = _SHAPES[self._shape[size]]
         features["rectangles"] *= np.tile(self._cell[size], 2)[:, None]
-        features["rectangles"][..., :2] += np.stack([left, top], axis=1)[:, None] * (features["weights"] != 0)[..., None]
+        features["rectangles"][..., :2] += (
+            np.stack([left, top], axis=1)[:, None] * (features["weights"] != 0)[..., None]
+        )
         return features
 
     def shapes(self, numbers: Array) -> Array:
@@ -89,8 +104,7 @@ class Patches:
 
     def __init__(self, patches: Array, skip_flat: bool = False) -> None:
         """`patches` is bytes, of shape (count, height, width)."""
-        self.count, height, width = patches.shape
-        self.window = Window(width, height).checked()
+        (self.count, height, width), self.window = patches.shape, Window.of(patches)
         self.padded = -(-max(self.count, 1) // (8 * WIDTH)) * 8 * WIDTH  # as the engine pads its columns
         self.offsets = np.arange((height + 1) * (width + 1)) * self.padded
         self.sheet = make_sheet(self.window, self.offsets, len(self.offsets) * self.padded, self.padded, self.padded)
@@ -113,3 +127,13 @@ class Patches:
         out = np.empty((len(features), self.count), np.float32) if out is None else out
         haar.write_values(self.sheet, *self.locate(features), out, np.empty(self.padded, np.float32))
         return out
+
+    def in_blocks(self, n_features: int, team: Team, task: Callable[[slice], object]) -> None:
+        """Have the team's threads call `task` on slices that cover the features."""
+        step = team.size * max(1, _BLOCK_CELLS // self.padded)
+        for start in range(0, n_features, step):
+
+            def share(lane: int, start: int = start) -> None:
+                task(slice(*(start + end for end in team.share(min(step, n_features - start), lane))))
+
+            team.run(share)

@@ -33,7 +33,7 @@ def to_bytes(pictures: Array) -> Array:
         return pictures * np.uint8(255)
     axes = tuple(range(1, pictures.ndim))
     low, high = (end(pictures, axes, keepdims=True).astype(np.float64) for end in (np.min, np.max))
-    if not np.isfinite(high - low).all():
+    if not (np.isfinite(low) & np.isfinite(high)).all():
         raise ValueError("some pixels are NaN or infinity")
     kept = (low >= 0) & (high <= 255) & (pictures == pictures.round()).all(axes, keepdims=True)
     levels = pictures - np.where(kept, 0, low)
@@ -52,13 +52,15 @@ def flatten(image: Image.Image) -> Image.Image:
     return image if image.mode in ("L", "RGB") else image.convert("RGB")
 
 
-def open_image(path: str | os.PathLike[str]) -> Image.Image:
-    """The flattened picture in a file. Its size is checked before it is decoded."""
+def open_image(path: str | os.PathLike[str], decode: bool = True) -> Image.Image:
+    """The flattened picture in a file. Its header is checked first, and without `decode` that is all."""
     with Path(path).open("rb") as stream, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="PIL")  # about large pictures and odd metadata
         try:
             image = Image.open(stream, formats=FORMATS)
             _check_size(*image.size)
+            if not decode:
+                return image
             image.load()
             return flatten(image)
         except UnidentifiedImageError:
@@ -94,7 +96,7 @@ def as_patches(patches: Any, window: Window | None = None) -> Array:
     array = np.asarray(patches)
     if array.ndim != 3:
         raise ValueError(f"patches must be grey and of shape (count, height, width), not {array.shape}")
-    own = Window(array.shape[2], array.shape[1]).checked()
+    own = Window.of(array)
     if window and own != window:
         raise ValueError(f"the patches are {own} pixels, but the window is {window}")
     return to_bytes(array)

@@ -119,7 +119,9 @@ def _read_new(root: Element) -> Cascade:
     window = _window(_number(root, "width"), _number(root, "height"))
     features = [_feature(item, window) for item in _items(root, "features")]
     stages = (
-        _stage([_new_tree(item, features) for item in _items(stage, "weakClassifiers")], _number(stage, "stageThreshold"))
+        _stage(
+            [_new_tree(item, features) for item in _items(stage, "weakClassifiers")], _number(stage, "stageThreshold")
+        )
         for stage in _items(root, "stages")
     )
     return Cascade(window, tuple(stages))

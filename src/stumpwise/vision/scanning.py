@@ -9,11 +9,12 @@ import numpy as np
 from stumpwise.kernels import haar, pictures
 from stumpwise.kernels.layout import Array
 from stumpwise.kernels.vectors import WIDTH
-from stumpwise.threads import Team
+from stumpwise.threads import Team, thread_count
 from stumpwise.vision.cascade import Cascade, Workspace
 from stumpwise.vision.features import LEAST_CONTRAST, Window, make_sheet
 
 _STRIP_ROWS = 192  # even, so that every strip starts on a row of windows
+_LANE_PIXELS = 10_000  # the least that is worth starting a thread for
 Kept = TypeVar("Kept")
 
 
@@ -93,6 +94,10 @@ class Hits(NamedTuple):
         """Their tops and lefts, in the level's pixels."""
         rows, columns = np.divmod(self.positions[which], self.row_step)
         return self.strip.top + rows * self.strip.level.step, columns * self.strip.level.step
+
+
+def team_for(image: Array, n_jobs: int | None) -> Team:
+    return Team(thread_count(n_jobs, image.size // _LANE_PIXELS))
 
 
 def scan(

@@ -1,0 +1,103 @@
+"""Boosting one stage: Gentle AdaBoost on stumps, through the same loop and engine as for tables."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from stumpwise.algorithms.base import Round
+from stumpwise.backends.binned import Binned, from_codes
+from stumpwise.kernels import haar
+from stumpwise.kernels.layout import Array
+from stumpwise.model import Tree
+from stumpwise.runs import Run, Trees, make_head
+from stumpwise.settings import Settings
+from stumpwise.stopping import Data
+from stumpwise.threads import Team, thread_count
+from stumpwise.vision.cascade import Cascade, Stage
+from stumpwise.vision.features import Catalogue, Patches, Window, check_counts
+from stumpwise.vision.images import as_patches
+
+_BINS = 32  # later stumps make up for coarse thresholds, and each bin costs as much memory as 30 patches
+_BIN_BYTES = 64
+_MEMORY = 3_600_000_000  # bytes: all the features of a 24 x 24 window on 10,000 patches just fit
+_LANE_FEATURES = 200
+
+# Sees each stump, as a stage of its own, and says whether there are enough.
+Judge = Callable[[Stage], bool]
+
+
+def features_that_fit(patches: Patches) -> int:
+    return _MEMORY // (2 * patches.padded + _BINS * _BIN_BYTES)  # the engine keeps codes by column and by row
+
+
+def _bin(patches: Patches, catalogue: Catalogue, numbers: Array, team: Team) -> Binned:
+    codes = np.empty((len(numbers), patches.padded), np.uint8)
+    edges, counts = np.empty((len(numbers), _BINS), np.float32), np.empty((len(numbers), _BINS), np.int32)
+
+    def encode(own: slice) -> None:
+        located, space = patches.locate(catalogue.features(numbers[own])), np.empty(patches.padded, np.float32)
+        haar.write_codes(patches.sheet, *located, patches.count, codes[own], edges[own], counts[own], space)
+
+    patches.in_blocks(len(numbers), team, encode)
+    return from_codes(codes, edges, counts, patches.count, team)
+
+
+def boost_stage(
+    positives: Array,
+    negatives: Array,
+    most_stumps: int,
+    max_features: int | None,
+    random: np.random.Generator,
+    n_jobs: int | None,
+    judge: Judge = lambda stump: False,
+) -> Stage | None:
+    """A stage whose threshold is 0, or None if no feature tells the two kinds of patches apart."""
+    patches = Patches(np.concatenate([positives, negatives]))
+    catalogue, stumps = Catalogue(patches.window), []
+    numbers = catalogue.draw(max_features or features_that_fit(patches), random)
+    y = np.repeat(np.array([1, 0], np.uint16), [len(positives), len(negatives)])
+    data = Data(np.broadcast_to(0, (len(y), len(numbers))), y, 1 / np.bincount(y)[y])  # of X, only the shape is read
+    settings = Settings(algorithm="gentle", max_bins=_BINS)
+
+    def watch(latest: Round) -> str | None:
+        (tree,) = latest.members
+        assert isinstance(tree, Tree)
+        if len(tree.nodes) == 1:
+            return "no_better_than_chance"
+        root, votes = tree.nodes[0], tree.leaf_votes.values[:, 0]
+        split = np.array([(0, root["threshold"], 0, 0, *votes)], haar.SPLIT)
+        stumps.append(Stage(catalogue.features(numbers[[root["column"]]]), split, 0.0))
+        return "target_error" if judge(stumps[-1]) else None
+
+    with Team(thread_count(n_jobs, len(numbers) // _LANE_FEATURES)) as team:
+        trees = Trees(_bin(patches, catalogue, numbers, team), team)
+        run = Run(settings, make_head(settings, np.arange(2), data), data, trees, np.random.RandomState(0))
+        run.advance(most_stumps, watch)
+    if not stumps:
+        return None
+    return Stage(np.concatenate([stump.features for stump in stumps]), np.concatenate([s.splits for s in stumps]), 0.0)
+
+
+def train_classifier(
+    positives: Any,
+    negatives: Any,
+    n_stumps: int = 200,
+    *,
+    max_features: int | None = None,
+    random_state: int | None = 0,
+    n_jobs: int | None = None,
+) -> Cascade:
+    """One boosted classifier of patches, as a cascade of one stage. The two kinds start with equal weight."""
+    check_counts(n_stumps=n_stumps, max_features=1 if max_features is None else max_features)
+    positives = as_patches(positives)
+    window = Window.of(positives)
+    negatives = as_patches(negatives, window)
+    if not (len(positives) and len(negatives)):
+        raise ValueError(
+            f"training needs both kinds, but has {len(positives)} positives and {len(negatives)} negatives"
+        )
+    stage = boost_stage(positives, negatives, n_stumps, max_features, np.random.default_rng(random_state), n_jobs)
+    if stage is None:
+        raise ValueError("no Haar feature tells the positives from the negatives")
+    return Cascade(window, (stage,))

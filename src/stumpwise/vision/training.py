@@ -1,0 +1,184 @@
+"""Training a cascade: each stage learns to reject the backgrounds that the earlier ones accept."""
+
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stumpwise.kernels.layout import Array
+from stumpwise.vision.cascade import Cascade, Stage
+from stumpwise.vision.examples import jitter, list_pictures, mine, read_patches
+from stumpwise.vision.features import LEAST_CONTRAST, Patches, Window, check_counts
+from stumpwise.vision.stages import boost_stage
+
+MOST_AREA = 64 * 64
+MOST_PATCHES = 200_000
+_FEWEST_SHARE = 0.02  # of the negatives wanted; a stage trained on fewer would only learn them by heart
+_DRAWS = 4  # of as many copies of the given negatives as a stage takes in all: few get past the earlier stages
+_GAP = 1e-4  # scores closer than this may change places when OpenCV sums them in its own order
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The settings of `train_cascade`. Making one checks it."""
+
+    n_stages: int = 15
+    detection_rate: float = 0.995  # the least share of positives that each stage keeps
+    false_alarm_rate: float = 0.5  # the greatest share of negatives that it lets through
+    max_stumps: int = 400  # in one stage
+    n_positives: int = 5000  # for each stage
+    n_negatives: int = 5000
+    max_features: int | None = 20_000  # drawn afresh for each stage; None for all, or as many as fit in 4 GB
+    jitter: float = 1.0
+    mirror: bool = True
+    random_state: int | None = 0
+    n_jobs: int | None = None
+
+    def __post_init__(self) -> None:
+        check_counts(**{name: getattr(self, name) for name in ("n_stages", "max_stumps", "n_positives", "n_negatives")})
+        check_counts(max_features=1 if self.max_features is None else self.max_features)
+        if not 0 < self.false_alarm_rate < self.detection_rate <= 1:
+            raise ValueError(
+                f"false_alarm_rate={self.false_alarm_rate} must be above 0 and below "
+                f"detection_rate={self.detection_rate}, which must be at most 1"
+            )
+        if self.random_state is not None and not (isinstance(self.random_state, Integral) and self.random_state >= 0):
+            raise ValueError(f"random_state must be None or a whole number from 0 up, not {self.random_state!r}")
+        if self.n_positives + self.n_negatives > MOST_PATCHES:
+            raise ValueError(f"n_positives and n_negatives together may be at most {MOST_PATCHES:,}")
+
+
+class Progress(NamedTuple):
+    """Where training stands, after a stump."""
+
+    stage: int  # counted from 1
+    stumps: int
+    detection_rate: float  # of this stage alone, on copies of the positives that it was not fitted to
+    false_alarm_rate: float  # of this stage alone, on its negatives
+    n_negatives: int
+    acceptance: float  # the share of background windows that the earlier stages accept
+    cascade: Cascade | None = None  # once the stage is finished: all the stages so far
+
+
+class _Threshold:
+    """Follows a growing stage, with the highest threshold that keeps enough positives."""
+
+    def __init__(self, positives: Array, negatives: Array, detection_rate: float) -> None:
+        self._patches, self._count = Patches(np.concatenate([positives, negatives])), len(positives)
+        self._scores = np.zeros(self._patches.count)
+        self._lost = len(positives) - math.ceil(detection_rate * len(positives) - 1e-9)
+
+    def add(self, stump: Stage) -> tuple[float, float]:
+        """Return the detection rate and the false-alarm rate."""
+        split, (values,) = stump.splits[0], self._patches.values(stump.features)
+        self._scores += np.where(values < split["threshold"], split["left_vote"], split["right_vote"])
+        lowest = np.partition(self._scores[: self._count], self._lost)[self._lost]
+        self.value = (lowest + self._scores.max(where=self._scores < lowest - _GAP, initial=lowest - 1)) / 2
+        passed = self._scores >= self.value
+        return float(passed[: self._count].mean()), float(passed[self._count :].mean())
+
+
+class _Spent(Exception):
+    """No further stage can be trained, for the reason given."""
+
+
+@dataclass
+class _Trainer:
+    recipe: Recipe
+    positives: Array
+    negatives: Array
+    backgrounds: Any
+    progress: Callable[[Progress], object]
+
+    def _vary(self, patches: Array, count: int, cascade: Cascade, random: np.random.Generator) -> Array:
+        """Those of `count` varied copies that the cascade accepts."""
+        copies = jitter(patches, count, strength=self.recipe.jitter, mirror=self.recipe.mirror, random_state=random)
+        return copies[cascade.predict(copies)]
+
+    def _negatives(self, cascade: Cascade, random: np.random.Generator) -> tuple[Array, float]:
+        wanted, given = self.recipe.n_negatives, self.negatives
+        if len(given):
+            given = np.concatenate([self._vary(given, wanted, cascade, random) for _ in range(_DRAWS)])[: wanted // 2]
+        mined, acceptance = mine(
+            cascade, self.backgrounds, wanted - len(given), self.recipe.mirror, random, self.recipe.n_jobs
+        )
+        if len(mined) < _FEWEST_SHARE * wanted:
+            raise _Spent(
+                f"the backgrounds gave only {len(mined)} of the {wanted:,} negatives wanted. It takes "
+                f"more pictures, larger than the {cascade.window} window and not flat, to go further"
+            )
+        return np.concatenate([given, mined]), acceptance
+
+    def add_stage(self, cascade: Cascade) -> Cascade:
+        recipe, number = self.recipe, len(cascade.stages) + 1
+        # A stage depends on its seed and the earlier stages alone, so a resumed run ends as an unbroken one would.
+        random = np.random.default_rng(None if recipe.random_state is None else [recipe.random_state, number])
+        fitted, held = (self._vary(self.positives, recipe.n_positives, cascade, random) for _ in range(2))
+        if not (len(fitted) and len(held)):
+            raise _Spent("no positive passes the stages so far")
+        negatives, acceptance = self._negatives(cascade, random)
+        threshold, steps = _Threshold(held, negatives, recipe.detection_rate), list[Progress]()
+
+        def judge(stump: Stage) -> bool:
+            steps.append(Progress(number, len(steps) + 1, *threshold.add(stump), len(negatives), acceptance))
+            self.progress(steps[-1])
+            return steps[-1].false_alarm_rate <= recipe.false_alarm_rate
+
+        stage = boost_stage(fitted, negatives, recipe.max_stumps, recipe.max_features, random, recipe.n_jobs, judge)
+        if stage is None or steps[-1].false_alarm_rate >= steps[-1].detection_rate:
+            advice = "Check that the backgrounds hold no objects, or raise max_stumps"
+            raise _Spent(f"stage {number} cannot tell the positives from the negatives. {advice}")
+        if (rate := steps[-1].false_alarm_rate) > recipe.false_alarm_rate:
+            message = f"Stage {number} lets {rate:.1%} of its negatives through, above false_alarm_rate"
+            warnings.warn(f"{message}, after {len(steps)} stumps (max_stumps={recipe.max_stumps})", stacklevel=3)
+        cascade = Cascade(cascade.window, (*cascade.stages, stage._replace(threshold=float(threshold.value))))
+        self.progress(steps[-1]._replace(cascade=cascade))
+        return cascade
+
+
+def train_cascade(
+    positives: Any,
+    backgrounds: Any,
+    *,
+    negatives: Any = None,
+    window: tuple[int, int] | None = None,
+    start: Cascade | None = None,
+    progress: Callable[[Progress], object] = lambda progress: None,
+    **settings: Any,
+) -> Cascade:
+    """Train on cropped pictures of the object and on pictures without it, each a folder or a sequence of pictures.
+
+    `negatives` are cropped pictures of things that only look like the object.
+    `window` is a width and a height. `start` is a cascade to add stages to. `settings` are the fields of `Recipe`.
+    """
+    recipe, backgrounds = Recipe(**settings), list_pictures(backgrounds, "backgrounds")
+    if start and window and tuple(window) != start.window:
+        raise ValueError(f"the window is to be {Window(*window)}, but the cascade to go on with has {start.window}")
+    if (window := start.window if start else window) and math.prod(window) > MOST_AREA:
+        raise ValueError(f"a {Window(*window)} window is too large to train: the limit is {MOST_AREA:,} pixels in all")
+    patches = read_patches(positives, "positives", window)
+    cascade = start or Cascade(Window.of(patches))
+    given = patches[:0] if negatives is None else read_patches(negatives, "negatives", cascade.window)
+    trainer = _Trainer(recipe, _without_flat(patches), given, backgrounds, progress)
+    try:
+        while len(cascade.stages) < recipe.n_stages:
+            cascade = trainer.add_stage(cascade)
+    except _Spent as reason:
+        if not cascade.stages:
+            raise ValueError(f"cannot train a cascade: {reason}") from None
+        warnings.warn(f"Stopped after {len(cascade.stages)} of {recipe.n_stages} stages: {reason}", stacklevel=2)
+    return cascade
+
+
+def _without_flat(patches: Array) -> Array:
+    kept = patches[Cascade(Window.of(patches)).predict(patches)]
+    rule = f"too flat to be detected: the standard deviation of their pixels must be above {LEAST_CONTRAST}"
+    if not len(kept):
+        raise ValueError(f"all the positives are {rule}")
+    if len(kept) < len(patches):
+        warnings.warn(f"{len(patches) - len(kept)} of {len(patches)} positives are left out as {rule}", stacklevel=3)
+    return kept
