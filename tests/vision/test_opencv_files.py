@@ -120,7 +120,7 @@ def damaged(text, chance):
 
 
 def assert_within_bounds(cascade):
-    """Vector loads escape Numba's bounds check, so what they rely on is checked here."""
+    """What the kernels rely on. They check it themselves only under NUMBA_BOUNDSCHECK=1."""
     for stage in cascade.stages:
         boxes, splits = stage.features["rectangles"], stage.splits
         assert (boxes >= 0).all() and (boxes[..., :2] + boxes[..., 2:] <= cascade.window).all()

@@ -134,24 +134,24 @@ def write_codes(
 @inline
 def _vote(sheet: Sheet, rules: Rules, j: int, groups: Array, votes: Array, three: bool, tree: bool) -> None:
     """Add a root's vote to votes[0], or write a lower split's to votes[its place]."""
-    feature, split, room, flat = _feature(rules.corners, rules.weights, j), rules.splits[j], votes.shape[1], votes[0]
+    feature, split, room = _feature(rules.corners, rules.weights, j), rules.splits[j], votes.shape[1]
     threshold, left, right = spread(split.threshold), spread(split.left_vote), spread(split.right_vote)
     for k in range(len(groups)):
         if tree and split.left:
-            left = load(flat, split.left * room + k * WIDTH)
+            left = load(votes, split.left * room + k * WIDTH)
         if tree and split.right:
-            right = load(flat, split.right * room + k * WIDTH)
+            right = load(votes, split.right * room + k * WIDTH)
         vote = where_less(_values(sheet, groups[k], feature, three), threshold, left, right)
         if tree and split.place:
-            store(flat, split.place * room + k * WIDTH, vote)
+            store(votes, split.place * room + k * WIDTH, vote)
         else:
-            store(flat, k * WIDTH, plus(load(flat, k * WIDTH), vote))
+            store(votes, k * WIDTH, plus(load(votes, k * WIDTH), vote))
 
 
 @inner
 def _sum_stage(sheet: Sheet, rules: Rules, stage: int, groups: Array, votes: Array) -> None:
     for k in range(len(groups)):
-        store(votes[0], k * WIDTH, spread(0.0))
+        store(votes, k * WIDTH, spread(0.0))
     for j in range(rules.starts[stage + 1] - 1, rules.starts[stage] - 1, -1):  # children before their parents
         split = rules.splits[j]
         if split.place or split.left or split.right:
@@ -191,14 +191,14 @@ def scan(
             _sum_stage(sheet, rules, stage, groups[:alive], votes)
             kept = 0
             for k in range(alive):
-                sums = load(votes[0], k * WIDTH)
+                sums = load(votes, k * WIDTH)
                 rejected = masks[k] & mask_less(sums, spread(rules.thresholds[stage]))
                 if skips and not stage:
                     skipping = _skip(rejected, skipping >> WIDTH if groups[k] % sheet.row_step else 0)
                     rejected |= skipping
                 mask = masks[k] & ~rejected
                 groups[kept], masks[kept] = groups[k], mask
-                store(votes[0], kept * WIDTH, sums)
+                store(votes, kept * WIDTH, sums)
                 kept += mask != 0
             alive = kept
             if not alive:

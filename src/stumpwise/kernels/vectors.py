@@ -1,10 +1,12 @@
-"""Eight floats side by side, as portable LLVM instructions. None checks bounds."""
+"""Eight floats side by side, as portable LLVM instructions."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 WIDTH = 8
@@ -25,11 +27,11 @@ _VECTOR = _VectorType("EightFloats")
 
 
 def _instructions(signature: Any, build: Callable[..., Any]) -> Any:
-    """An intrinsic that calls build(builder, *arguments), where each array is given as its address."""
+    """An intrinsic that calls build(builder, *arguments), where each array is given as `_pointer` into it."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         given = [
-            context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
+            functools.partial(_pointer, context, builder, kind, value) if isinstance(kind, types.Array) else value
             for kind, value in zip(signature.args, arguments, strict=True)
         ]
         result = build(builder, *given)
@@ -38,19 +40,26 @@ def _instructions(signature: Any, build: Callable[..., Any]) -> Any:
     return signature, generate
 
 
-def _pointer(builder: Any, data: Any, at: Any, vector: Any = _FLOATS) -> Any:
-    return builder.bitcast(builder.gep(data, [at]), vector.as_pointer())
+def _pointer(context: Any, builder: Any, kind: Any, value: Any, *offsets: Any) -> Any:
+    """To the vector that starts at the offsets' sum in the flattened array. NUMBA_BOUNDSCHECK=1 has it checked."""
+    array = context.make_array(kind)(context, builder, value)
+    if context.enable_boundscheck:
+        first = functools.reduce(builder.add, offsets)
+        for end in (first, builder.add(first, first.type(WIDTH - 1))):
+            cgutils.do_boundscheck(context, builder, end, array.nitems)
+    address = functools.reduce(lambda at, offset: builder.gep(at, [offset]), offsets, array.data)
+    return builder.bitcast(address, ir.VectorType(context.get_data_type(kind.dtype), WIDTH).as_pointer())
 
 
 @intrinsic
 def load(typing: Any, array: Any, at: Any) -> Any:
-    return _instructions(_VECTOR(array, types.int64), lambda b, data, at: b.load(_pointer(b, data, at), align=4))
+    return _instructions(_VECTOR(array, types.int64), lambda builder, into, at: builder.load(into(at), align=4))
 
 
 @intrinsic
 def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
     signature = types.void(array, types.int64, _VECTOR)
-    return _instructions(signature, lambda b, data, at, vector: b.store(vector, _pointer(b, data, at), align=4))
+    return _instructions(signature, lambda builder, into, at, vector: builder.store(vector, into(at), align=4))
 
 
 @intrinsic
@@ -94,9 +103,8 @@ def mask_less(typing: Any, a: Any, b: Any) -> Any:
 def box_sums(typing: Any, sums: Any, at: Any, corners: Any) -> Any:
     """The first less the second less the third plus the fourth of sums[at + corner], whose int32 may wrap."""
 
-    def build(builder: Any, data: Any, at: Any, corners: Any) -> Any:
-        origins = (builder.gep(data, [builder.extract_value(corners, k)]) for k in range(4))
-        a, b, c, d = (builder.load(_pointer(builder, origin, at, _INTEGERS), align=4) for origin in origins)
+    def build(builder: Any, into: Any, at: Any, corners: Any) -> Any:
+        a, b, c, d = (builder.load(into(builder.extract_value(corners, k), at), align=4) for k in range(4))
         return builder.sitofp(builder.sub(builder.add(a, d), builder.add(b, c)), _FLOATS)
 
     return _instructions(_VECTOR(sums, types.int64, types.UniTuple(types.int64, 4)), build)
