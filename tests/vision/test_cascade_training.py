@@ -43,7 +43,7 @@ def test_stumps_are_those_of_plain_gentle_adaboost():
 
 
 def test_all_features_of_the_usual_window_fit_the_memory_limit():
-    assert stages.features_that_fit(Patches(np.zeros((10_000, 3, 3), np.uint8))) >= 162_336
+    assert 162_336 <= stages.features_that_fit(Patches(np.zeros((10_000, 24, 24), np.uint8))) < 170_000
 
 
 def test_stages_meet_their_rates_and_report_them(train):

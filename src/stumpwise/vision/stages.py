@@ -20,7 +20,7 @@ from stumpwise.vision.images import as_patches
 
 _BINS = 32  # later stumps make up for coarse thresholds, and each bin costs as much memory as 30 patches
 _BIN_BYTES = 64
-_MEMORY = 3_600_000_000  # bytes: all the features of a 24 x 24 window on 10,000 patches just fit
+_MEMORY = 3_700_000_000  # bytes: all the features of a 24 x 24 window on 10,000 patches just fit
 _LANE_FEATURES = 200
 
 # Sees each stump, as a stage of its own, and says whether there are enough.
@@ -28,7 +28,10 @@ Judge = Callable[[Stage], bool]
 
 
 def features_that_fit(patches: Patches) -> int:
-    return _MEMORY // (2 * patches.padded + _BINS * _BIN_BYTES)  # the engine keeps codes by column and by row
+    integrals = 4 * patches.sheet.sums.nbytes  # of sums and squares, here and for setting a stage's threshold
+    return max(_MEMORY - integrals, _MEMORY // 10) // (
+        2 * patches.padded + _BINS * _BIN_BYTES
+    )  # the engine keeps codes by column and by row
 
 
 def _bin(patches: Patches, catalogue: Catalogue, numbers: Array, team: Team) -> Binned:
