@@ -27,14 +27,14 @@ def photos():
     return {path.name: vision.read_image(path) for path in sorted(data_path("faces/photos").glob("*.jpg"))}
 
 
-def matches(found, wanted):
-    """How many wanted boxes have a found one of their own that overlaps them by half of their union."""
+def matches(found, wanted, overlap=0.5):
+    """How many wanted boxes have a found one of their own that overlaps them by this share of their union."""
     free = [np.array(box[:4]) for box in found]
     for box in map(np.array, wanted):
         for k, other in enumerate(free):
             sides = np.minimum(box[:2] + box[2:], other[:2] + other[2:]) - np.maximum(box[:2], other[:2])
             shared = sides.clip(0).prod()
-            if shared >= 0.5 * (box[2:].prod() + other[2:].prod() - shared):
+            if shared >= overlap * (box[2:].prod() + other[2:].prod() - shared):
                 del free[k]
                 break
     return len(found) - len(free)
@@ -79,18 +79,20 @@ def classifier():
 
 
 def on_photos(model):
-    marked, hits, alarms = pd.read_csv(data_path("faces/photos/boxes.csv")), 0, 0
-    for name, photo in photos().items():
-        found = vision.detect(model, photo)
-        own = matches(found, marked.loc[marked["file"] == name, ["left", "top", "width", "height"]].to_numpy())
-        hits, alarms = hits + own, alarms + len(found) - own
-    return {f"of {len(marked)} marked faces": hits, "false alarms in the photos": alarms}
+    marked, columns = pd.read_csv(data_path("faces/photos/boxes.csv"), index_col="file").drop(columns="split"), {}
+    found = {name: vision.detect(model, photo) for name, photo in photos().items()}
+    for overlap in (0.5, 0.25):
+        hits = sum(matches(boxes, marked.loc[[name]].to_numpy(), overlap) for name, boxes in found.items())
+        alarms = sum(map(len, found.values())) - hits
+        columns[f"hits of {len(marked)} marked faces, false alarms (IoU {overlap})"] = f"{hits}, {alarms}"
+    return columns
 
 
 def cascade():
     """A cascade with the default settings and the CBCL non-faces as negatives. Targets: F1 0.62, in 5 minutes.
 
-    Precision, recall and F1 are on the CBCL test patches. A marked face is found by a box with IoU 0.5.
+    Precision, recall and F1 are on the CBCL test patches.
+    CBCL's faces are cropped more tightly than the photos' are marked, so a well-placed box often has an IoU below 0.5.
     """
     (X, y), (X_test, y_test) = cbcl("train"), cbcl("test")
     started = time.perf_counter()
