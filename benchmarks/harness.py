@@ -32,7 +32,7 @@ def python(code, **options):
 
 
 def seconds(value):
-    return f"{value * 1e6:.3g} µs" if value < 1e-3 else f"{value * 1e3:.3g} ms" if value < 1 else f"{value:,.4g} s"
+    return f"{value * 1e6:.3g} µs" if value < 1e-3 else f"{value * 1e3:.3g} ms" if value < 1 else f"{value:.3g} s" if value < 100 else f"{value:,.0f} s"
 
 
 def ratio(theirs, ours):

@@ -1,7 +1,7 @@
 """stumpwise fit"""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,18 +20,58 @@ Examples:
   stumpwise fit iris.csv --classes versicolor,virginica --no-search
   stumpwise fit songs.parquet --target 'mood_*' --json
   stumpwise fit hard-cases.csv --continue model.json --model better.json
+  stumpwise fit 'parts/*.parquet' --workers 4 --n-estimators 200 --model model.json
 """
 
 
 @contextlib.contextmanager
-def _finally_unless_interrupted(save: Callable[[], None]) -> Iterator[None]:
+def _saving_afterwards(model: Any, path: str | None) -> Iterator[None]:
     """A report that fails must not cost the model, and Ctrl-C during a report must not replace the old one."""
+    from stumpwise.formats.model_file import save_model
+
+    save = (lambda: save_model(model, path)) if path else (lambda: None)
     try:
         yield
     except Exception:
         save()
         raise
     save()
+
+
+def _here(request: Any, output: str | None, report: str | None, as_json: bool) -> Any:
+    from stumpwise.cli.fitting import fit_model
+    from stumpwise.cli.preparing import prepare_request
+    from stumpwise.cli.summary import Summary, reading_text
+
+    prepared = prepare_request(request)
+    reading = reading_text(request.data, prepared)
+    if not (as_json and request.verbose is False):
+        click.echo(reading + "\n", err=as_json)
+    outcome = fit_model(request, prepared)
+    with _saving_afterwards(outcome.model, output):
+        summary = Summary(prepared, outcome)
+        if report and is_page(report):
+            from stumpwise.cli.explaining import write_fit_page
+
+            write_fit_page(report, request.data, prepared, outcome)
+        elif report:
+            write_text(report, f"{reading}\n\n{summary.text(whole=True)}\n")
+    return summary
+
+
+def _on_cluster(request: Any, output: str | None, report: str | None, as_json: bool) -> Any:
+    from stumpwise.cli.clustered import fit_on_cluster, matching_files
+
+    if report and is_page(report):
+        raise ValueError("a cluster's --report is text; `stumpwise evaluate --report` makes the page from one file")
+    files = matching_files(request.data)
+    check_outputs([output, report, request.checkpoint], files)
+    summary = fit_on_cluster(request, files)
+    with _saving_afterwards(summary.model, output):
+        summary.score(request)
+        if report:
+            write_text(report, f"{summary.text(whole=True)}\n")
+    return summary
 
 
 def _columns(*flags: str, help: str) -> Any:
@@ -66,6 +106,8 @@ def _columns(*flags: str, help: str) -> Any:
 @click.option("--time-limit", type=click.FloatRange(0, min_open=True), metavar="SECONDS", help="Bound the search.")
 @click.option("--continue", "--warm-start", "previous", metavar="MODEL", help="Add rounds to this model.")
 @click.option("--checkpoint", metavar="FILE", help="Keep progress here; the same command resumes from it.")
+@click.option("--scheduler", metavar="ADDRESS", help="Train on this Dask cluster; DATA is a pattern of files.")
+@click.option("--workers", type=click.IntRange(1), metavar="N", help="The same, on a cluster started on this machine.")
 @click.option("--verbose/--quiet", default=None, help="Show progress from the start, or never.")
 @parameters.parameter_options
 @parameters.in_option_words()
@@ -74,16 +116,12 @@ def fit(output: str | None, report: str | None, as_json: bool, config: str | Non
 
     By default the settings are chosen by a search, and the model is scored on a held-out 20% of the rows and then
     refitted on all of them. There is no search with --algorithm, --n-estimators, --criterion, --target-error,
-    --continue or --checkpoint.
+    --continue, --checkpoint or a cluster.
 
     DATA is CSV, TSV, spaced text, Parquet, xlsx, ARFF or LIBSVM; - is standard input. COLUMNS are names, positions
     from 1, ranges such as 3-7 or patterns such as 'tag_*', with commas between them.
     """
-    from stumpwise.cli.fitting import fit_model
-    from stumpwise.cli.preparing import prepare_request
     from stumpwise.cli.request import Request
-    from stumpwise.cli.summary import Summary, reading_text
-    from stumpwise.formats.model_file import save_model
     from stumpwise.tables import Choices
 
     stated = {name: value for name in parameters.NAMES if (value := given.pop(name)) is not None}
@@ -92,19 +130,8 @@ def fit(output: str | None, report: str | None, as_json: bool, config: str | Non
     if "-" in (output, report, request.checkpoint):
         raise ValueError("--model, --report and --checkpoint take a file's name; standard output has the result")
     check_outputs([output, report, request.checkpoint], [request.data, request.test, request.previous, config])
-    prepared = prepare_request(request)
-    reading = reading_text(request.data, prepared)
-    if not (as_json and request.verbose is False):
-        click.echo(reading + "\n", err=as_json)
-    outcome = fit_model(request, prepared)
-    with _finally_unless_interrupted(lambda: save_model(outcome.model, output) if output else None):
-        summary = Summary(prepared, outcome)
-        if report and is_page(report):
-            from stumpwise.cli.explaining import write_fit_page
-
-            write_fit_page(report, request.data, prepared, outcome)
-        elif report:
-            write_text(report, f"{reading}\n\n{summary.text(whole=True)}\n")
+    run = _on_cluster if request.scheduler or request.workers else _here
+    summary = run(request, output, report, as_json)
     if request.checkpoint and output:
         Path(request.checkpoint).unlink(missing_ok=True)
     if as_json:

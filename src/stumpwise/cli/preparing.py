@@ -28,6 +28,14 @@ _NOT_TAKEN = {
 }
 
 
+def described(settings: Settings, notes: dict[str, Any], model: Model, **chosen: Any) -> Model:
+    """The model with what `stumpwise.load` and the other commands need to know of it."""
+    parameters = {"estimator": None} | asdict(settings) | chosen
+    for name in ("task", "min_samples_split", *_NOT_TAKEN[settings.task]):
+        del parameters[name]
+    return replace(model, parameters=plain_parameters(parameters), notes=notes)
+
+
 @dataclass(frozen=True)
 class Prepared:
     table: tables.TrainingTable  # without its features, which are now in `problem`
@@ -37,11 +45,7 @@ class Prepared:
     notes: dict[str, Any]
 
     def described(self, model: Model, **chosen: Any) -> Model:
-        """The model with what `stumpwise.load` and the other commands need to know of it."""
-        parameters = {"estimator": None} | asdict(self.settings) | chosen
-        for name in ("task", "min_samples_split", *_NOT_TAKEN[self.settings.task]):
-            del parameters[name]
-        return replace(model, parameters=plain_parameters(parameters), notes=self.notes)
+        return described(self.settings, self.notes, model, **chosen)
 
     @property
     def untrained(self) -> Model:
@@ -59,7 +63,7 @@ def prepare_request(request: Request) -> Prepared:
     notes.pop("checkpoint", None)
     with blaming(request.data):
         y, classes, labels = _answers(table, previous)
-    settings = _settings(request, table.schema.task, classes, previous)
+    settings = settings_for(request, table.schema.task, classes, previous)
     problem = _problem(settings, table, y, classes, previous)
     _warn_of_near_twins(problem, table.targets.columns[0])
     notes |= {"labels": labels} if labels else {}
@@ -105,7 +109,7 @@ def _inherited(previous: Model, path: str) -> dict[str, Any]:
     return known | {"n_estimators": previous.n_rounds + MORE_ROUNDS, "n_jobs": None, "warm_start": False}
 
 
-def _settings(request: Request, task: str, classes: Array | None, previous: Model | None) -> Settings:
+def settings_for(request: Request, task: str, classes: Array | None, previous: Model | None) -> Settings:
     inherited = _inherited(previous, str(request.previous)) if previous else {}
     parameters: dict[str, Any] = {"algorithm": ALGORITHMS[task][0]} | inherited | request.parameters | {"task": task}
     parameters["random_state"] = request.seed if request.seed is not None else inherited.get("random_state") or 0

@@ -24,11 +24,17 @@ class Request:
     search: bool | None
     time_limit: float | None
     verbose: bool | None
+    scheduler: str | None
+    workers: int | None
 
     def __post_init__(self) -> None:
         going_on = "--continue" if self.previous else "--checkpoint"
         settled = [name for name in ("ignore", "keep", "categories", "text", "task") if getattr(self.choices, name)]
+        cluster = "--scheduler" if self.scheduler else "--workers" if self.workers else None
         refusals = {
+            "--scheduler cannot be used with --workers: give one of them": self.scheduler and self.workers,
+            f"--test-size cannot be used with {cluster}: give --test FILE": cluster and self.test_size,
+            f"--rows and --search cannot be used with {cluster}": cluster and (self.choices.rows or self.search),
             "--test cannot be used with --test-size: give one of them": self.test and self.test_size,
             "DATA and --test cannot both be standard input": self.data == self.test == "-",
             f"--search cannot be used with {going_on}": self.search and (self.previous or self.checkpoint),
@@ -45,7 +51,8 @@ class Request:
     @property
     def no_search_because(self) -> str | None:
         """The option that rules out a search for settings, if one does."""
-        given = {"no_search": self.search is False, "continue": self.previous, "checkpoint": self.checkpoint}
+        given: dict[str, Any] = {"no_search": self.search is False, "continue": self.previous, "checkpoint": self.checkpoint}
+        given |= {"scheduler": self.scheduler, "workers": self.workers}
         given |= {name: name in self.parameters and not self.search for name in PARTICULAR}
         given["multi_class"] = self.parameters.get("multi_class", "native") != "native"  # the search cannot do these
         return next((flag(name) for name, rules_out in given.items() if rules_out), None)

@@ -13,7 +13,7 @@ from stumpwise.cli.preparing import Prepared
 from stumpwise.cli.scoring import Score, brief_score, headline, score, score_text
 from stumpwise.explain.rules import rules
 from stumpwise.explain.wording import aligned, counted, listing, number, plain
-from stumpwise.model import STOP_REASONS
+from stumpwise.model import STOP_REASONS, Model
 
 _LISTED = 8  # columns or classes in one line
 _RULE_LINES, _STRONGEST = 24, 10  # that the terminal gets
@@ -61,6 +61,13 @@ def reading_text(source: str, prepared: Prepared) -> str:
     )
 
 
+def strongest(model: Model) -> str:
+    found = rules(model, None if len(model.weights) <= _STRONGEST else _STRONGEST)
+    lines = found.table().split("\n")
+    cut = [f"... and {len(lines) - _RULE_LINES:,} more lines; --report FILE has them all"] * (len(lines) > _RULE_LINES)
+    return "\n".join([found.heading, *lines[:_RULE_LINES], *cut])
+
+
 class Summary:
     def __init__(self, prepared: Prepared, outcome: Outcome) -> None:
         self._prepared, self._outcome = prepared, outcome
@@ -80,19 +87,10 @@ class Summary:
         ending = (f", including {' and '.join(included)}" if included else "") + ending
         return "\n".join([*lines, f"Trained {rounds} of {model.head.algorithm} in {outcome.seconds:.2f} s{ending}"])
 
-    def _strongest(self) -> str:
-        model = self._outcome.model
-        found = rules(model, None if len(model.weights) <= _STRONGEST else _STRONGEST)
-        lines = found.table().split("\n")
-        cut = [f"... and {len(lines) - _RULE_LINES:,} more lines; --report FILE has them all"] * (
-            len(lines) > _RULE_LINES
-        )
-        return "\n".join([found.heading, *lines[:_RULE_LINES], *cut])
-
     def text(self, whole: bool = False) -> str:
         """With `whole`, every learner; otherwise the strongest."""
         outcome, n_rows = self._outcome, self._training["rows"]
-        parts = [self._trained(), str(rules(outcome.model)) if whole else self._strongest()]
+        parts = [self._trained(), str(rules(outcome.model)) if whole else strongest(outcome.model)]
         parts += [score_text(self._test, outcome.test.source)] if self._test and outcome.test else []
         training = f"On its {counted(n_rows, 'training row')}: {headline(self._training)}"
         if outcome.refitted:

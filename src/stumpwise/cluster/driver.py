@@ -32,6 +32,13 @@ class Traffic:
     bytes: int = 0
 
 
+def await_workers(client: Any) -> None:
+    try:
+        client.wait_for_workers(1, timeout=WORKER_WAIT)
+    except TimeoutError:
+        raise ConnectionError(f"the Dask cluster has had no workers for {WORKER_WAIT:g} seconds") from None
+
+
 def partitions(X: Any, y: Any, sample_weight: Any = None) -> list[Any]:
     """A delayed `Part` for each partition of X."""
     import dask
@@ -93,12 +100,6 @@ class _Fit:
         self._progress, self._checkpoint, self._traffic = progress, checkpoint, traffic
         self._done = 0
 
-    def _await_workers(self) -> None:
-        try:
-            self._client.wait_for_workers(1, timeout=WORKER_WAIT)
-        except TimeoutError:
-            raise ConnectionError(f"the Dask cluster has had no workers for {WORKER_WAIT:g} seconds") from None
-
     def _finish(self, futures: list[Any]) -> None:
         """Wait for tasks, but not for ever on a cluster with nobody to run them."""
         from distributed import wait
@@ -107,7 +108,7 @@ class _Fit:
             try:
                 wait(futures, timeout=1)
             except TimeoutError:
-                self._await_workers()
+                await_workers(self._client)
         for future in futures:
             if future.status == "error":
                 future.result()
@@ -219,7 +220,7 @@ class _Fit:
                 return self._relay(self._recruit(terms))
             except _Lost:
                 failures = 1 if self._done > before else failures + 1
-            self._await_workers()
+            await_workers(self._client)
         raise ConnectionError(f"Dask workers were lost {failures} times in a row; they may be short of memory")
 
 
