@@ -4,7 +4,7 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -20,6 +20,7 @@ from stumpwise.cluster.lazy import answer_lazily
 from stumpwise.estimators.explaining import Explaining
 from stumpwise.estimators.members import Members
 from stumpwise.estimators.own_learner import OwnLearner, tree_settings
+from stumpwise.formats.export import export_model
 from stumpwise.formats.model_file import VERSION, save_model
 from stumpwise.formats.parameters import plain_parameters
 from stumpwise.kernels.layout import Array
@@ -122,6 +123,13 @@ class Fitted(Explaining, MetaEstimatorMixin, BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, which `stumpwise.load` and the command line read."""
         save_model(self.model_, path)
+
+    def export(self, path: str | os.PathLike[str], *, table: str | None = None, keep: str | Sequence[str] = ()) -> None:
+        """Write the model as ONNX, C or SQL, by the suffix of `path`: ".onnx", ".c" or ".sql".
+
+        A SQL query reads `table`, by default "data", and returns its columns `keep` beside the predictions.
+        """
+        export_model(self.model_, path, table=table, keep=keep)
 
     @property
     def estimator_(self) -> Any:
