@@ -5,7 +5,7 @@ Those modules import NumPy, polars and the engine only inside their commands, so
 
 import click
 
-from stumpwise.cli import cascade, evaluate, explain, fit, predict, trace
+from stumpwise.cli import cascade, evaluate, explain, export, fit, predict, trace
 from stumpwise.cli.errors import Program
 
 _EXAMPLES = """\b
@@ -32,4 +32,5 @@ main.add_command(predict.predict)
 main.add_command(evaluate.evaluate)
 main.add_command(explain.explain)
 main.add_command(trace.trace)
+main.add_command(export.export)
 main.add_command(cascade.cascade)

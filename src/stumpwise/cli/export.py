@@ -1,0 +1,32 @@
+"""stumpwise export"""
+
+from collections.abc import Sequence
+
+import click
+
+from stumpwise.cli.options import model_argument
+from stumpwise.cli.outputs import check_outputs
+
+_EXAMPLES = """\b
+Examples:
+  stumpwise export model.json model.onnx
+  stumpwise export model.json churn.c
+  stumpwise export model.json churn.sql --table customers --keep id
+"""
+
+
+@click.command(epilog=_EXAMPLES)
+@model_argument
+@click.argument("output")
+@click.option("--table", metavar="NAME", help="The table that a SQL query reads; by default, data.")
+@click.option("--keep", multiple=True, metavar="COLUMN", help="A column for a SQL query to return too. Repeatable.")
+def export(model_path: str, output: str, table: str | None, keep: Sequence[str]) -> None:
+    """Write MODEL as ONNX, C or SQL, to run without stumpwise.
+
+    OUTPUT's suffix chooses: .onnx, .c (one C99 file) or .sql (a query for SQLite and DuckDB).
+    """
+    from stumpwise.formats.export import export_model
+    from stumpwise.formats.model_file import load_model
+
+    check_outputs([output], [model_path])
+    export_model(load_model(model_path), output, table=table, keep=keep)
