@@ -1,0 +1,137 @@
+"""A fitted scikit-learn AdaBoost as one of ours."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_regressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
+from sklearn.utils.validation import check_is_fitted
+
+from stumpwise.algorithms.rules import SammeR
+from stumpwise.calibration import fit_temperature
+from stumpwise.estimators.classifier import AdaBoostClassifier
+from stumpwise.estimators.regressor import AdaBoostRegressor
+from stumpwise.features import Schema
+from stumpwise.formats.parameters import plain_parameters
+from stumpwise.kernels.layout import NODE, Array
+from stumpwise.model import Forest, Head, Model, Tree, Votes
+from stumpwise.predictor import Predictor, round_down
+from stumpwise.settings import Settings
+from stumpwise.training import prepare
+
+_TREES = (DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor)
+_LEAST = 1e-100  # stands in for a weight of zero, which our models do not have
+
+
+def from_sklearn(
+    fitted: Any, X: Any = None, y: Any = None, sample_weight: Any = None
+) -> AdaBoostClassifier | AdaBoostRegressor:
+    """Convert a fitted scikit-learn `AdaBoostClassifier` or `AdaBoostRegressor` of trees, without retraining.
+
+    Labels, values and `decision_function` stay the same. So do probabilities, unless rows `X` and their labels `y`
+    are given to calibrate them on. A model pickled by scikit-learn 1.5 with SAMME.R predicts as it did there.
+    """
+    _check(fitted, X, y)
+    model = _model(fitted)
+    if X is not None and len(model.head.classes) > 1:
+        rows, labels, weights = prepare(Settings(), X, y, sample_weight, previous=model).data
+        temperature = fit_temperature(Predictor(model).tallies(rows), labels, weights)[0]
+        model = replace(model, head=replace(model.head, temperature=temperature))
+    names = ("n_estimators", "learning_rate", "random_state", "loss")
+    given = {name: getattr(fitted, name) for name in names if hasattr(fitted, name)}
+    tree = None if fitted.estimator is None else _unfitted(fitted.estimator)
+    kind = AdaBoostRegressor if model.head.task == "regression" else AdaBoostClassifier
+    ours = kind(tree, algorithm=model.head.algorithm, **given)
+    parameters = ours.get_params(deep=False) | {"estimator": tree and tree.get_params()}
+    return ours._adopt(replace(model, parameters=plain_parameters(parameters)))
+
+
+def _check(fitted: Any, X: Any, y: Any) -> None:
+    from sklearn import ensemble  # slow to import, and whoever has such a model has done so
+
+    if not isinstance(fitted, ensemble.AdaBoostClassifier | ensemble.AdaBoostRegressor):
+        raise TypeError(
+            f"from_sklearn takes scikit-learn's AdaBoostClassifier or AdaBoostRegressor, not {type(fitted).__name__}. "
+            "From a pipeline or a search, pass the fitted AdaBoost inside it"
+        )
+    check_is_fitted(fitted)
+    if not fitted.estimators_ or not np.isfinite(fitted.estimator_weights_).all():
+        raise ValueError("this model's fit failed: it has no learners, or their weights are not finite")
+    if type(learner := fitted.estimators_[0]) not in _TREES:
+        raise ValueError(
+            f"only boosted decision trees can be converted, and this model boosts {type(learner).__name__}"
+        )
+    if (X is None) != (y is None):
+        raise ValueError("X and y must be given together")
+    if X is not None and is_regressor(fitted):
+        raise ValueError("X and y are for calibrating probabilities, which a regressor does not have")
+
+
+def _unfitted(tree: Any) -> Any:
+    """A copy, from the parameters that it has: an old pickle lacks those added since."""
+    known = type(tree)().get_params()
+    return type(tree)(**{name: value for name, value in vars(tree).items() if name in known})
+
+
+def _model(fitted: Any) -> Model:
+    count = len(fitted.estimators_)
+    weights, errors = np.maximum(fitted.estimator_weights_[:count], _LEAST), fitted.estimator_errors_[:count].copy()
+    if fitted.estimator_weights_.sum() == 0:  # a regressor whose first tree was rejected still predicts with it
+        weights[:] = 1.0
+    head, names = _head(fitted, weights.sum()), getattr(fitted, "feature_names_in_", None)
+    trees = [_tree(member.tree_, weight, head) for member, weight in zip(fitted.estimators_, weights, strict=True)]
+    reason = "perfect_fit" if errors[-1] == 0 else "n_estimators" if count == fitted.n_estimators else None
+    schema = Schema(int(fitted.n_features_in_), None if names is None else tuple(map(str, names)))
+    return Model(schema, head, Forest.join(trees), np.arange(count), weights, errors, reason or "no_better_than_chance")
+
+
+def _head(fitted: Any, total: float) -> Head:
+    """Its temperature gives scikit-learn's probabilities: softmax(decision / (classes - 1))."""
+    if is_regressor(fitted):
+        return Head("regression", "R2", "native", np.empty(0), np.zeros(1))
+    count = len(fitted.classes_)
+    if count > 1 and vars(fitted).get("algorithm") == "SAMME.R":
+        algorithm, scale = "SAMME.R", 2 if count == 2 else 1 / (count - 1)
+    else:
+        algorithm, scale = "SAMME", 4 if count <= 2 else count / (count - 1) ** 2
+    base = np.zeros(Head.count_scores("classification", "native", count))
+    return Head("classification", algorithm, "native", fitted.classes_.copy(), base, float(scale / total))
+
+
+def _thresholds(theirs: Array) -> Array:
+    """The greatest doubles that still pass once rounded to float32, as scikit-learn rounds every value."""
+    below = round_down(theirs, np.dtype(np.float32))
+    with np.errstate(over="ignore"):
+        halfway = (below.astype(np.float64) + np.nextafter(below, np.float32(np.inf))) / 2
+        return np.where(halfway.astype(np.float32) <= below, halfway, np.nextafter(halfway, -np.inf))
+
+
+def _tree(theirs: Any, weight: float, head: Head) -> Tree:
+    splits = np.flatnonzero(theirs.children_left >= 0)
+    left, right = theirs.children_left[splits], theirs.children_right[splits]
+    nodes, mass = np.zeros(theirs.node_count, NODE), theirs.weighted_n_node_samples
+    nodes["column"], nodes["category_set"], nodes["rows"] = -1, -1, theirs.n_node_samples
+    nodes["weight"], impurity = np.maximum(mass, _LEAST * mass[0]), np.fmax(theirs.impurity, 0)
+    nodes["column"][splits], nodes["left"][splits] = theirs.feature[splits], 1 + 2 * np.arange(len(splits))
+    nodes["threshold"][splits] = _thresholds(theirs.threshold[splits])
+    nodes["missing_left"][splits] = theirs.missing_go_to_left[splits]
+    loss = mass * impurity
+    nodes["gain"][splits] = np.maximum(loss[splits] - loss[left] - loss[right], 0)
+    order = np.append(0, np.column_stack([left, right]))  # children side by side, and still after their parent
+    nodes, values = nodes[order], theirs.value[order, 0]
+    leaves, no_sets = np.flatnonzero(nodes["column"] < 0), np.empty((0, 0), np.uint8)
+    if head.task == "regression":
+        return Tree(nodes, no_sets, impurity[order, None], leaves, Votes(values[leaves], np.zeros(len(leaves), int)))
+    stats = np.zeros((len(nodes), max(2, len(head.classes))))
+    stats[:, : values.shape[1]] = np.nan_to_num(values).clip(0, 1) * nodes["weight"][:, None]
+    return Tree(nodes, no_sets, stats, leaves, _votes(values[leaves], weight, head))
+
+
+def _votes(shares: Array, weight: float, head: Head) -> Votes:
+    if head.algorithm == "SAMME.R":
+        return SammeR.votes(shares)
+    labels = shares.argmax(axis=1)
+    if len(head.base) == 1:
+        return Votes(np.where(labels, weight / 2, -weight / 2)[:, None], np.zeros_like(labels))
+    return Votes(np.full((len(labels), 1), weight), labels)
