@@ -9,10 +9,18 @@ if TYPE_CHECKING:
         AdaBoostClassifierCV,
         AdaBoostRegressor,
         AdaBoostRegressorCV,
+        from_sklearn,
         load,
     )
 
-__all__ = ["AdaBoostClassifier", "AdaBoostClassifierCV", "AdaBoostRegressor", "AdaBoostRegressorCV", "load"]
+__all__ = [
+    "AdaBoostClassifier",
+    "AdaBoostClassifierCV",
+    "AdaBoostRegressor",
+    "AdaBoostRegressorCV",
+    "from_sklearn",
+    "load",
+]
 
 
 def __getattr__(name: str) -> Any:
