@@ -132,3 +132,12 @@ def test_a_report_needs_neither_scikit_learn_nor_matplotlib():
         "sys.exit('sklearn' in sys.modules or 'matplotlib' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
+
+
+def test_a_texts_words_are_explained_one_by_one(folder):
+    texts = ["free cash", "free prize", "see you", "see me", "cash you", "me prize"]
+    pd.DataFrame({"message": texts, "y": [1, 1, 0, 0, 1, 0]}).to_csv("data.csv", index=False)
+    run("fit data.csv --text message --n-estimators 5 --model model.json --report fit.html")
+    reasons = json.loads(run("explain model.json data.csv --row 1 --json"))["accounts"][0]["reasons"]
+    assert {reason["name"]: reason["value"] for reason in reasons}['message has "cash"'] == "yes"
+    assert (folder / "fit.html").read_text().count("<h3>Words in message</h3>") == 1

@@ -109,3 +109,16 @@ def test_without_matplotlib_the_extra_is_named(fitted, monkeypatch):
     monkeypatch.delattr(stumpwise.explain, "plots", raising=False)
     with pytest.raises(ImportError, match=r"\[plot\]"):
         fitted[0].plot_importance()
+
+
+def test_chinese_names_get_a_font_on_given_axes_too(recwarn):
+    from matplotlib import font_manager
+
+    if "Noto Sans CJK JP" not in font_manager.get_font_names():
+        pytest.skip("needs the Noto Sans CJK fonts")
+    X, y = mixed("two")
+    X, y = pd.DataFrame({"密度": X.a}), np.where(y == "yes", "是", "否")
+    model, (figure, axes) = booster("two").fit(X, y), pyplot.subplots(3)
+    model.plot_rounds(X, y, ax=axes[0]), model.plot_importance(ax=axes[1]), model.plot_steps(ax=axes[2])
+    figure.savefig(io.BytesIO(), dpi=20)
+    assert not [warning for warning in recwarn if "Glyph" in str(warning.message)]

@@ -208,3 +208,22 @@ def test_it_does_not_hold_rounds_times_rows(task, monkeypatch):
     assert len(found) == 150 and total > 0 and peak < 150 * 5000 * 8 / 3
     last = np.square(model.predict(X) - y) if task == "amount" else model.predict(X) != y
     assert found.train_error[-1] == pytest.approx(last.mean())
+
+
+def test_errors_that_were_recorded_on_samples_are_not_claimed_to_match():
+    X, y = mixed("two")
+    assert booster("two", algorithm="logit", subsample=0.5).fit(X, y).trace(X, y).as_trained is None
+
+
+@pytest.mark.filterwarnings("ignore:Sample weights have reached")
+@pytest.mark.parametrize("seed", range(30))
+def test_the_replay_holds_under_random_settings(seed):
+    random = np.random.default_rng(seed)
+    task, options = KINDS[random.integers(len(KINDS))]
+    choices = {"max_depth": [1, 12], "learning_rate": [0.1, 1.0, 5.0], "subsample": [1.0, 0.5]}
+    options = options | {name: values[random.integers(len(values))] for name, values in choices.items()}
+    (X, y), weights = mixed(task, 90, seed), random.choice([0, 1e-6, 1, 1000], 90)
+    model = booster(task, n_estimators=20, early_stopping=seed % 3 == 0, **options).fit(X, y, weights)
+    for found in each(model.trace(X, y, weights)):
+        assert found.as_trained is not False
+        assert found.bound is None or (found.train_error <= found.bound * (1 + 1e-9)).all()

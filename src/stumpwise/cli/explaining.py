@@ -19,11 +19,12 @@ from stumpwise.explain.margins import hardest_rows
 from stumpwise.explain.replay import settings_of
 from stumpwise.explain.rules import rules
 from stumpwise.explain.samples import Sample, with_class_weights
-from stumpwise.explain.scorecard import Scorecard, has_scorecard, scorecard
+from stumpwise.explain.scorecard import Scorecard, scorecard
 from stumpwise.explain.trace import is_training
 from stumpwise.explain.why import why
 from stumpwise.kernels.layout import Array
 from stumpwise.model import Model
+from stumpwise.predictor import can_fold
 
 if TYPE_CHECKING:
     from stumpwise.cli.fitting import Outcome
@@ -54,7 +55,7 @@ def _card_facts(card: Scorecard) -> dict[str, Any]:
 
 def overview(model: Model, sample: Sample | None, most: int | None, n_hardest: int) -> Result:
     ranked, learners = importance(model), rules(model, most if most and len(model.weights) > most else None)
-    card = scorecard(model) if has_scorecard(model) else None
+    card = scorecard(model) if can_fold(model) else None
     parts = [ranked.text(most)] * bool(ranked.ranking) + [learners.heading, learners.table()]
     if card and (most is None or card.fits_a_page):
         parts.append(str(card))
@@ -140,12 +141,13 @@ def write_fit_page(path: str, source: str, prepared: "Prepared", outcome: "Outco
 
     model, test = outcome.model, outcome.test
     training = Sample("training", model, *outcome.training, prepared.problem.data.weights, LINE)
-    notes = [
-        f"Trained on {wording.counted(len(training.y), 'row')} of {'standard input' if source == '-' else Path(source).name}."
-    ]
-    notes += [f"Tested on {wording.counted(len(test.rows.y), 'row')} {test.source}."] if test else []
-    notes += ["The test's figures are those of a model that had not seen these rows; it was then refitted on all."] * (
-        outcome.refitted
-    )
+    name = "standard input" if source == "-" else Path(source).name
+    notes = [f"Trained on {wording.counted(len(training.y), 'row')} of {name}."]
+    if test:
+        notes.append(f"Tested on {wording.counted(len(test.rows.y), 'row')} {test.source}.")
+    if outcome.refitted:
+        notes.append(
+            "The test's figures are those of a model that had not seen these rows. It was then refitted on all."
+        )
     tested = test and Sample("test", test.model, *test.rows, None, LINE)
     write_report(path, model, training, tested, title=_title(model, source), notes=[" ".join(notes)])

@@ -13,6 +13,7 @@ from stumpwise.explain.replay import staged_errors
 from stumpwise.explain.samples import Sample
 from stumpwise.explain.scorecard import Steps
 from stumpwise.explain.trace import Trace, trace
+from stumpwise.features import Schema
 from stumpwise.kernels.layout import Array
 from stumpwise.model import Model
 from stumpwise.stopping import Data
@@ -23,6 +24,7 @@ COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7
 GUIDE = "#777777"
 _POINTS = 400  # on a curve
 _BARS = 15
+_SERIES = 6  # that can be told apart in one picture
 
 
 class Series(NamedTuple):
@@ -111,7 +113,7 @@ def _questions(sample: Sample) -> Iterator[tuple[str, Array, Array]]:
 def _curves(sample: Sample) -> list[tuple[str, Array, Array]]:
     """Those with rows on both sides, pooled if there are too many to tell apart."""
     curves = [curve for curve in _questions(sample) if curve[1].any() and not curve[1].all()]
-    if len(curves) <= 6:
+    if len(curves) <= _SERIES:
         return curves
     _, positive, logs = zip(*curves, strict=True)
     return [(f"all {len(curves)} pooled", np.concatenate(positive), np.concatenate(logs))]
@@ -150,9 +152,9 @@ def importance_bars(model: Model, most: int = _BARS) -> Bars:
     return Bars("Importance", "share of the loss removed", [entry.name for entry in shown], shares, [], True)
 
 
-def steps_chart(steps: Steps, scores: Sequence[str]) -> Chart | Bars:
-    """One column of a scorecard, for as many scores as there are colours: those that it moves most."""
-    shown = np.sort(np.argsort(-np.ptp(steps.points, axis=0), kind="stable")[: len(COLOURS)])
+def _steps_chart(steps: Steps, scores: Sequence[str]) -> Chart | Bars:
+    """One column of a scorecard, for the few scores that it moves most."""
+    shown = np.sort(np.argsort(-np.ptp(steps.points, axis=0), kind="stable")[:_SERIES])
     names, points = [scores[k] for k in shown] if len(scores) > 1 else [], steps.points[:, shown]
     label = "points" if names or scores[0] == "prediction" else f"points for {scores[0]}"
     edges = steps.thresholds
@@ -163,6 +165,20 @@ def steps_chart(steps: Steps, scores: Sequence[str]) -> Chart | Bars:
     x = np.concatenate([edges[:1] - reach, edges.repeat(2), edges[-1:] + reach])
     series = [Series(names[k] if names else "", x, points[:-1, k].repeat(2)) for k in range(len(shown))]
     return Chart(steps.name, "", label, series, steps.kind)
+
+
+def steps_charts(schema: Schema, columns: Sequence[Steps], scores: Sequence[str]) -> Iterator[Chart | Bars]:
+    """A picture for each column. A text's words share one, with the points that each adds when it is there."""
+    sources, by_column = wording.source_columns(schema), dict[int, list[Steps]]()
+    for steps in columns:
+        by_column.setdefault(int(sources[steps.feature]), []).append(steps)
+    for j, parts in by_column.items():
+        steps = parts[0]
+        if steps.kind == "word":
+            words = [schema.word_features[part.feature - schema.n_columns][1] for part in parts]
+            points = np.array([part.points[0] for part in parts])
+            steps = steps._replace(name=f"Words in {wording.feature_name(schema, j)}", labels=words, points=points)
+        yield _steps_chart(steps, scores)
 
 
 def ticks(low: float, high: float, kind: str) -> list[tuple[float, str]]:

@@ -1,7 +1,6 @@
 """Drawing with matplotlib. Each function draws on the axes that it is given, or on new ones, and returns the figure."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
@@ -15,7 +14,6 @@ from stumpwise.explain.trace import trace
 from stumpwise.model import Model
 
 try:
-    import matplotlib
     from matplotlib import colors, font_manager, pyplot, ticker
 except ImportError:
     raise ImportError('plots need matplotlib: install the extra with pip install ".[plot]"') from None
@@ -29,20 +27,15 @@ _STYLES = {
 }
 _MARKERS = "osD^v"
 _CHINESE_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "Microsoft YaHei", "PingFang SC", "WenQuanYi Zen Hei")
-_LONGEST_LABEL = 36
+_LONGEST_LABEL = 26
 
 
-def _with_users_text(draw: Callable[..., Any]) -> Callable[..., Any]:
+def _as_written(ax: Any) -> None:
     """Names are not mathematics, whatever dollar signs they hold, and may need a font beyond the default."""
-
-    @functools.wraps(draw)
-    def styled(*arguments: Any, **options: Any) -> Any:
-        installed = [name for name in _CHINESE_FONTS if name in font_manager.get_font_names()]
-        families = [*matplotlib.rcParams["font.family"], *installed[:1]]
-        with matplotlib.rc_context({"text.parse_math": False, "font.family": families}):
-            return draw(*arguments, **options)
-
-    return styled
+    installed = [name for name in _CHINESE_FONTS if name in font_manager.get_font_names()][:1]
+    legend = ax.get_legend()
+    for text in ax.title, ax.xaxis.label, ax.yaxis.label, *ax.get_yticklabels(), *(legend.texts if legend else ()):
+        text.set(parse_math=False, fontfamily=[*text.get_fontfamily(), *installed])
 
 
 def _axes(ax: Any, count: int, width: float, height: float) -> list[Any]:
@@ -54,6 +47,10 @@ def _axes(ax: Any, count: int, width: float, height: float) -> list[Any]:
     down = -(-count // across)
     figure = pyplot.figure(figsize=(width * across, height * down), layout="constrained")
     return [figure.add_subplot(down, across, k + 1) for k in range(count)]
+
+
+def _percent(share: float, _: Any) -> str:
+    return f"{100 * share:zg}%"
 
 
 def _time_ticks(axis: Any, kind: str) -> None:
@@ -78,7 +75,8 @@ def _draw_lines(chart: Chart, ax: Any) -> None:
     if chart.x_kind == "count":
         ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
     if chart.shares:
-        ax.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+        ax.yaxis.set_major_formatter(_percent)
+        ax.set_ylim(bottom=-0.02 * ax.get_ylim()[1])
     _legend(ax, lines, [series.name for series in chart.series])
 
 
@@ -92,33 +90,34 @@ def _draw_bars(bars: Bars, ax: Any) -> None:
     ax.yaxis.set_inverted(True)
     ax.axvline(0, color=charts.GUIDE, linewidth=0.8)
     if bars.shares:
-        ax.xaxis.set_major_formatter(ticker.PercentFormatter(1))
+        ax.xaxis.set_major_formatter(_percent)
     _legend(ax, groups, bars.names)
 
 
-@_with_users_text
 def draw(pictures: Sequence[Chart | Bars], ax: Any = None) -> Any:
-    size = (6.0, 4.0) if len(pictures) == 1 else (4.4, 3.0)
+    size = (6.0, 4.0) if len(pictures) == 1 else (5.0, 3.0)
     for picture, axes in zip(pictures, _axes(ax, len(pictures), *size), strict=True):
         _draw_lines(picture, axes) if isinstance(picture, Chart) else _draw_bars(picture, axes)
         axes.set(title=picture.title, xlabel=picture.x_label)
         axes.spines[["top", "right"]].set_visible(False)
+        _as_written(axes)
     return axes.figure
 
 
 def plot_steps(model: Model, columns: Any = None, ax: Any = None) -> Any:
     """The step functions of these columns, by name or position; by default of those with the widest range of points."""
     card, sources = scorecard(model), wording.source_columns(model.schema)
-    chosen = card.columns[: 6 if ax is None else np.size(ax)] if columns is None else []
+    chosen = card.columns if columns is None else []
     for column in () if columns is None else [columns] if np.isscalar(columns) else columns:
         own = [s for s in card.columns if column in (sources[s.feature], model.schema.name(sources[s.feature]))]
         if not own:
             used = wording.listing([steps.name for steps in card.columns], 8)
             raise ValueError(f"the model gives no points for a column {column!r}; it uses {used or 'none'}")
-        chosen += own[:6]
+        chosen += own
     if not chosen:
         raise ValueError("there are no step functions to draw: no column was named, or the model uses none")
-    return draw([charts.steps_chart(steps, card.scores) for steps in chosen], ax)
+    most = None if columns is not None else 6 if ax is None else np.size(ax)
+    return draw(list(islice(charts.steps_charts(model.schema, chosen, card.scores), most)), ax)
 
 
 def _draw_frame(sample: Sample, where: scene.Plane, frame: scene.Frame, ax: Any) -> None:
@@ -137,10 +136,11 @@ def _draw_frame(sample: Sample, where: scene.Plane, frame: scene.Frame, ax: Any)
             color=palette[k],
             marker=marker,
             edgecolors="white",
-            linewidths=0.4,
+            lw=0.4,
+            alpha=0.85,
         )
-    rings = (1.25 * np.sqrt(sizes[frame.wrong]) + 5) ** 2
-    ax.scatter(x.values[frame.wrong], y.values[frame.wrong], rings, facecolors="none", edgecolors="black")
+    rings = (1.3 * np.sqrt(sizes[frame.wrong]) + 3) ** 2
+    ax.scatter(x.values[frame.wrong], y.values[frame.wrong], rings, facecolors="none", edgecolors="black", lw=0.8)
     ax.set(xlabel=x.name, ylabel=y.name, xlim=x.edges[[0, -1]], ylim=y.edges[[0, -1]])
     _time_ticks(ax.xaxis, x.kind)
     _time_ticks(ax.yaxis, y.kind)
@@ -148,7 +148,6 @@ def _draw_frame(sample: Sample, where: scene.Plane, frame: scene.Frame, ax: Any)
         ax.set_yticks([])
 
 
-@_with_users_text
 def plot_rounds(sample: Sample, rounds: Any = None, ax: Any = None) -> Any:
     """The decision regions after these rounds, with rows sized by their weight and mistakes ringed."""
     model, last = sample.model, sample.model.n_rounds
@@ -175,4 +174,6 @@ def plot_rounds(sample: Sample, rounds: Any = None, ax: Any = None) -> Any:
         for k in range(len(names))
     ]
     _legend(axes, keys, names, loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0.1)
+    for axes in panels:
+        _as_written(axes)
     return axes.figure

@@ -13,10 +13,11 @@ from stumpwise.explain.importance import importance
 from stumpwise.explain.margins import hardest_rows
 from stumpwise.explain.rules import rules
 from stumpwise.explain.samples import Sample, scores
-from stumpwise.explain.scorecard import has_scorecard, scorecard
+from stumpwise.explain.scorecard import scorecard
 from stumpwise.explain.trace import Trace, trace
 from stumpwise.files import atomic_write
 from stumpwise.model import STOP_REASONS, Forest, Model
+from stumpwise.predictor import can_fold
 
 _CURVE_ROWS, _MEDIAN_WORK = (
     20_000,
@@ -100,12 +101,14 @@ def _rules(model: Model) -> dict[str, Any]:
 
 
 def _card(model: Model) -> dict[str, Any] | None:
-    if not has_scorecard(model):
+    if not can_fold(model):
         return None
     card = scorecard(model)
     cells = np.cumsum([steps.points.size for steps in card.columns])
     shown = card.columns[: np.searchsorted(cells, _CARD_CELLS)] if len(card.scores) <= _WIDEST_TABLE else []
-    pictures = [svg.laid_out(charts.steps_chart(steps, card.scores)) for steps in card.columns[:_STEP_CHARTS]]
+    pictures = list(
+        map(svg.laid_out, islice(charts.steps_charts(model.schema, card.columns, card.scores), _STEP_CHARTS))
+    )
     return {"card": card, "columns": shown, "pictures": pictures}
 
 

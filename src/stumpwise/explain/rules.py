@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stumpwise.explain import wording
-from stumpwise.explain.scorecard import Scorecard, has_scorecard, scorecard
+from stumpwise.explain.scorecard import Scorecard, scorecard
 from stumpwise.kernels.layout import Array
 from stumpwise.model import Forest, Model, Tree
+from stumpwise.predictor import can_fold
 
 _BRIEF = 5  # categories or classes named in one test or vote, where there is little room
 
@@ -182,5 +183,5 @@ def rules(model: Model, strongest: int | None = None, most_names: int | None = N
     learners = [
         Rule(int(model.rounds[k]) + 1, None if alpha is None else float(alpha[k]), describer.text(k)) for k in numbers
     ]
-    card = scorecard(model) if strongest is None and has_scorecard(model) else None
+    card = scorecard(model) if strongest is None and can_fold(model) else None
     return Rules(learners, _heading(model, len(learners)), card)

@@ -10,8 +10,8 @@ import numpy as np
 from stumpwise.explain import wording
 from stumpwise.features import Schema
 from stumpwise.kernels.layout import Array
-from stumpwise.model import Forest, Model
-from stumpwise.predictor import StepFunctions
+from stumpwise.model import Model
+from stumpwise.predictor import StepFunctions, can_fold
 
 
 class Steps(NamedTuple):
@@ -59,11 +59,6 @@ class Scorecard:
         return f"Scorecard: add the points of one line from each column.\n\n{table}\n\n{self.conversion}"
 
 
-def has_scorecard(model: Model) -> bool:
-    forest = model.members
-    return isinstance(forest, Forest) and model.head.combine != "median" and np.diff(forest.starts).max() <= 3
-
-
 def scorecard(model: Model) -> Scorecard:
     """The model as a table of points, which add up to the textbook's score: the sum of alpha times h."""
     forest = wording.forest_of(model, "a scorecard")
@@ -72,8 +67,10 @@ def scorecard(model: Model) -> Scorecard:
             "AdaBoost.R2 predicts a median of its trees, not a sum, so it has no scorecard. "
             "Read its rules, or fit with algorithm='squared' and max_depth=1"
         )
-    if not has_scorecard(model):
-        raise ValueError("only stumps fold into a scorecard. Read this model's rules, or fit with max_depth=1")
+    if not can_fold(model):
+        raise ValueError(
+            "only stumps fold into a scorecard, of up to 16 million cells. Read this model's rules instead"
+        )
     schema, folded = model.schema, StepFunctions(forest, model.head, model.schema.n_features)
     base, columns = folded.base.copy(), []
     noise = 1e-12 * np.abs(forest.values).max()  # votes that cancel, but for rounding

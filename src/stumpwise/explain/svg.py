@@ -64,7 +64,7 @@ def _bars(bars: Bars) -> dict[str, Any]:
         for label, values in zip(bars.labels, bars.values, strict=True)
     ]
     keys = [{"name": name, "style": "line", "colour": c} for name, c in zip(bars.names, COLOURS, strict=False)]
-    return {"title": bars.title, "x_label": bars.x_label, "rows": rows, "lines": keys}
+    return {"title": bars.title, "x_label": bars.x_label, "rows": rows, "zero": scale(0), "lines": keys}
 
 
 def laid_out(picture: Chart | Bars) -> dict[str, Any]:

@@ -71,7 +71,7 @@ class Trace:
     wrong: Array | None  # the count of rows that the ensemble gets wrong
     weights: Weights
     rows: Array  # the positions of the rows that took part
-    as_trained: bool  # whether these rows and weights gave the errors that training recorded
+    as_trained: bool | None  # whether these rows and weights gave the errors that training recorded; None if unknown
     notes: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
@@ -99,7 +99,7 @@ class Trace:
     def table(self) -> list[list[str]]:
         """Headings, then a line of text for each round."""
         columns = [
-            [_HEADINGS.get(name, name), *(format(value, _FORMATS.get(name, "")) for value in values)]
+            [_HEADINGS.get(name, name), *(_spelled(name, value) for value in values)]
             for name, values in self.columns().items()
         ]
         return list(map(list, zip(*columns, strict=True)))
@@ -120,6 +120,10 @@ class Trace:
 _HEADINGS = {"error": "ε", "alpha": "α", "z": "Z", "wrong": "rows wrong", "train_error": "error"}
 _HEADINGS |= {"edge_bound": "exp bound"}
 _FORMATS = dict.fromkeys(("error", "alpha", "z"), ".6f") | dict.fromkeys(("train_error", "bound", "edge_bound"), "#.4g")
+
+
+def _spelled(name: str, value: Any) -> str:
+    return format(value, _FORMATS[name]).removesuffix(".") if name in _FORMATS else str(value)
 
 
 class Traces(dict[str, Trace]):
@@ -174,11 +178,11 @@ def _checkable(settings: Settings, head: Head) -> bool:
     return not (head.algorithm in RESIDUAL and samples)
 
 
-def _measure(settings: Settings, run: Rounds, data: Data) -> tuple[Array, Array, bool]:
+def _measure(settings: Settings, run: Rounds, data: Data) -> tuple[Array, Array, bool | None]:
     replay = replayer(settings, run.head, data)
     error, z = np.array([replay.step(step) for step in run.rounds]).T
     recorded = [step.error for step in run.rounds]
-    return error, z, not _checkable(settings, run.head) or bool(np.allclose(error, recorded, 1e-5, 1e-9))
+    return error, z, bool(np.allclose(error, recorded, 1e-5, 1e-9)) if _checkable(settings, run.head) else None
 
 
 def _complete_features(model: Model, X: Any) -> Array:
@@ -200,7 +204,7 @@ def _trace_run(model: Model, settings: Settings, run: Rounds, data: Data, rows: 
         for number, step in zip(run.numbers, run.rounds, strict=True)
     ]
     notes = [" ".join([*_meanings(run), on_bounds])]
-    if not as_trained:
+    if as_trained is False:
         notes.append(
             "These are not exactly the rows and weights that the model was trained on: "
             "the learners and their votes are the model's, and the rest is measured on these rows."
@@ -226,7 +230,9 @@ def _problems(model: Model, data: Data) -> Iterator[tuple[str, Rounds, Data, Arr
 
 def _starts_as_trained(model: Model, data: Data, settings: Settings) -> bool:
     first = islice(_problems(model, data), 1)
-    return any(_measure(settings, replace(run, rounds=run.rounds[:5]), view)[2] for _, run, view, _ in first)
+    return any(
+        _measure(settings, replace(run, rounds=run.rounds[:5]), view)[2] is not False for _, run, view, _ in first
+    )
 
 
 def _training_rows(model: Model, data: Data, settings: Settings) -> Array | None:

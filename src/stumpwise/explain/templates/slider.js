@@ -1,5 +1,4 @@
 const slider = document.getElementById("round"), play = document.getElementById("play");
-const heaviest = Math.max(...rounds.map(round => Math.max(...round.weights)));
 let timer = null;
 
 function drawRegions(cells) {
@@ -12,7 +11,7 @@ function drawRegions(cells) {
 }
 
 function drawRows(weights, wrong) {
-  const usual = Math.min(9, 50 / Math.sqrt(weights.length));
+  const usual = Math.min(9, 50 / Math.sqrt(weights.length)), heaviest = Math.max(3, ...weights);
   for (const group of document.querySelectorAll("#stage [data-row]")) {
     const row = Number(group.dataset.row), radius = Math.min(26, Math.max(1.6, usual * Math.sqrt(weights[row])));
     group.firstChild.setAttribute("r", radius);
