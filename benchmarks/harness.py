@@ -32,7 +32,15 @@ def python(code, **options):
 
 
 def seconds(value):
-    return f"{value * 1e6:.3g} µs" if value < 1e-3 else f"{value * 1e3:.3g} ms" if value < 1 else f"{value:.3g} s" if value < 100 else f"{value:,.0f} s"
+    return (
+        f"{value * 1e6:.3g} µs"
+        if value < 1e-3
+        else f"{value * 1e3:.3g} ms"
+        if value < 1
+        else f"{value:.3g} s"
+        if value < 100
+        else f"{value:,.0f} s"
+    )
 
 
 def ratio(theirs, ours):
@@ -57,3 +65,32 @@ def show(table):
             print(f"| {' | '.join(map(str, row.values()))} |", flush=True)
     except Absent as reason:
         print(f"Skipped: {reason}")
+
+
+def warm_time(call, budget=2.0):
+    """As `best_time`, after a call that may compile."""
+    call()
+    return best_time(call, budget)
+
+
+def error(model, X, y):
+    return f"{(model.predict(X) != y).mean():.1%}"
+
+
+def peak_growth(setup, work):
+    """The bytes by which `work` raises a new process's resident memory, over `size`, which `setup` defines."""
+    if sys.platform != "linux":
+        raise Absent("reads the peak of memory from /proc")
+    return float(
+        python(f"""
+import ctypes, pathlib, re
+def memory(name):
+    return 1024 * int(re.search(name + r":\\s+(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
+{setup}
+ctypes.CDLL(None).malloc_trim(0)
+pathlib.Path("/proc/self/clear_refs").write_text("5")
+before = memory("VmRSS")
+{work}
+print((memory("VmHWM") - before) / size)
+""")
+    )

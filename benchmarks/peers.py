@@ -2,9 +2,14 @@
 
 import catboost
 import lightgbm
+import numpy as np
 import xgboost
+from scipy.sparse import issparse
+from sklearn import ensemble
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from benchmarks.harness import THREADS
+from benchmarks.data import one_hot
+from benchmarks.harness import THREADS, best_time
 
 GBDT = ("LightGBM", "XGBoost", "CatBoost")
 
@@ -44,3 +49,32 @@ def gbdt(name, regression=False, rounds=None, depth=None, threads=THREADS):
     return CatBoost(
         catboost.CatBoostRegressor if regression else catboost.CatBoostClassifier, thread_count=threads, **shape
     )
+
+
+def adaboost(regression=False, rounds=50, depth=1, **more):
+    """scikit-learn's."""
+    if regression:
+        return ensemble.AdaBoostRegressor(DecisionTreeRegressor(max_depth=depth), n_estimators=rounds, **more)
+    return ensemble.AdaBoostClassifier(DecisionTreeClassifier(max_depth=depth), n_estimators=rounds, **more)
+
+
+def for_sklearn(X):
+    """Its AdaBoost takes neither categories nor missing values."""
+    return X if issparse(X) else np.nan_to_num(one_hot(X) if hasattr(X, "columns") else X, nan=-1)
+
+
+def adaboost_time(X, y, rounds, depth, regression=False, budget=6.0):
+    """Seconds for scikit-learn's fit, and the model if it ran every round. Past the budget, fewer are scaled up."""
+    X = for_sklearn(X)
+    first, _ = best_time(lambda: adaboost(regression, 1, depth).fit(X, y), most=1)
+    count = max(1, min(rounds, int(budget / first)))
+    if count == 1:
+        return first * rounds, None
+    taken, model = best_time(lambda: adaboost(regression, count, depth, random_state=0).fit(X, y))
+    return taken / len(model) * rounds, model if count == rounds else None
+
+
+def gbdt_times(X, y, rounds, depth, regression=False, names=GBDT):
+    """Each library's seconds and model, fastest first."""
+    found = {name: best_time(lambda: gbdt(name, regression, rounds, depth).fit(X, y)) for name in names}
+    return dict(sorted(found.items(), key=lambda item: item[1][0]))

@@ -144,13 +144,13 @@ def by_label(kind, X, y, start, rounds, rate=1.0, max_weight=None, **shape):
 
 
 def logit(X, y, start, rounds, rate=1.0, **shape):
-    """Friedman, Hastie and Tibshirani 2000, algorithms 3 and 6."""
+    """Friedman, Hastie and Tibshirani 2000, algorithms 3 and 6. The weight is p(1 - p) unless z was cut."""
     truth = signs(y) > 0
     scores, k, joint = np.zeros(truth.shape), truth.shape[1], y.ndim == 1 and y.max() > 1
     for _ in range(rounds):
         p = softmax(scores, axis=1) if joint else 1 / (1 + np.exp(-2 * scores))
         z = np.clip(np.where(truth, 1 / p, -1 / (1 - p)), -4, 4)
-        w = np.maximum(p * (1 - p), 2 * EPSILON) * start[:, None]
+        w = np.maximum((truth - p) / z, 2 * EPSILON) * start[:, None]
         f = np.column_stack([leaf_means(X, w[:, c], z[:, c], **shape) for c in range(k)])
         scores += rate * ((k - 1) / k * (f - f.mean(1, keepdims=True)) if joint else f / 2)
     return scores

@@ -20,7 +20,7 @@ def test_it_finds_an_interaction_that_stumps_cannot(tmp_path):
     X = np.random.default_rng(0).normal(size=(1200, 4))
     y = np.where(X[:, 0] * X[:, 1] > 0, "same", "differ")
     model = AdaBoostClassifierCV(random_state=0).fit(X[:600], y[:600])
-    assert model.best_params_["max_depth"] > 1 and model.score(X[600:], y[600:]) > 0.93
+    assert model.best_params_.get("max_depth") != 1 and model.score(X[600:], y[600:]) > 0.93
     assert model.cv_results_["params"][model.best_index_] == model.best_params_
     assert "dropped" in model.cv_results_["outcome"]
     model.save(tmp_path / "model.json")

@@ -51,7 +51,11 @@ class Request:
     @property
     def no_search_because(self) -> str | None:
         """The option that rules out a search for settings, if one does."""
-        given: dict[str, Any] = {"no_search": self.search is False, "continue": self.previous, "checkpoint": self.checkpoint}
+        given: dict[str, Any] = {
+            "no_search": self.search is False,
+            "continue": self.previous,
+            "checkpoint": self.checkpoint,
+        }
         given |= {"scheduler": self.scheduler, "workers": self.workers}
         given |= {name: name in self.parameters and not self.search for name in PARTICULAR}
         given["multi_class"] = self.parameters.get("multi_class", "native") != "native"  # the search cannot do these

@@ -110,7 +110,7 @@ def class_names(model: Model) -> list[str]:
         respelled = model.notes.get("labels", {})
         return [plain(respelled.get(str(label), label)) for label in model.head.classes.tolist()]
     names = model.notes.get("table", {}).get("targets", ())
-    return [plain(names[k]) if k < len(names) else f"y{k}" for k in range(len(model.head.classes))]
+    return [plain(names[k]) if k < len(names) else f"label_{k + 1}" for k in range(len(model.head.classes))]
 
 
 def score_names(model: Model) -> list[str]:

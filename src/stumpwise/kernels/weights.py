@@ -70,9 +70,14 @@ def log_partition(scores: Array, most: Array, total: Array) -> None:
 
 @inline
 def _newton(p: float, q: float, label: float, start: float, row: int, weights: Array, responses: Array) -> None:
-    weights[row] = start * (p * q if p * q > _LEAST_VARIANCE else _LEAST_VARIANCE)
-    right = p if label > 0 else q  # (y - p) / (p q) is 1/p or -1/q, which does not cancel when p nears 0 or 1
-    responses[row] = label / (right if right > 1 / _MOST_RESPONSE else 1 / _MOST_RESPONSE)
+    """The response (y - p) / (p q) is 1/p or -1/q. Where it is cut, the weight rises to keep their product y - p.
+
+    Cutting it alone, as the paper does, would understate a rare class's pull and so its probability.
+    """
+    right, wrong = (p, q) if label > 0 else (q, p)
+    right = right if right > 1 / _MOST_RESPONSE else 1 / _MOST_RESPONSE
+    weights[row] = start * (right * wrong if right * wrong > _LEAST_VARIANCE else _LEAST_VARIANCE)
+    responses[row] = label / right
 
 
 @kernel

@@ -14,39 +14,46 @@ from stumpwise.training import Problem
 Candidate = dict[str, Any]
 
 _SIZE = ("max_depth", "max_leaf_nodes")
-_QUICK_RATE, _FINE_STEP = 0.2, 3
+_QUICK_RATE, FINE_STEP = 0.2, 4
+_MANY_CLASSES = 12
 _MANY_CATEGORIES, _RARE_ROWS = 30, 10
 
 
 def _families(problem: Problem, regression: bool) -> Iterator[Candidate]:
     """The likeliest to win comes first, so that it sets a bar by which the rest can be dropped early."""
-    X, many = problem.data.X, len(problem.classes) > 2
+    X, n_classes = problem.data.X, len(problem.classes)
     n_rows, n_columns = X.shape
     # Drawing columns is the strongest guard against overfitting, and makes wide tables affordable.
     few = n_columns / 4 if is_sparse(X) else min(n_columns / 4, 2 * math.sqrt(n_columns))
-    few, most = max(min(2, n_columns), round(few)), max(1, round(min(0.8 * n_columns, 4 * few)))
-    leaf = max(1, min(n_rows // 30, 5))
+    few, most = max(min(2, n_columns), round(few)), math.ceil(min(0.6 * n_columns, 4 * few))
+    leaf, thin = max(1, min(n_rows // 30, 5)), 100 <= n_rows < 10_000
     newton = {"algorithm": "squared" if regression else "logit", "min_samples_leaf": leaf}
     weighted = newton if regression else {"algorithm": "gentle", "min_samples_leaf": leaf}
-    drawn = newton | {"max_depth": 6, "max_features": few, "subsample": 0.6 if 100 <= n_rows < 10_000 else 1.0}
-    deep = weighted | {"max_depth": 10, "max_features": few}
-    if len(problem.classes) <= 30:  # it grows a tree for each class
-        yield drawn
-    yield deep
-    yield (weighted if many else newton) | {"max_depth": 3, "max_features": most}
-    if n_rows >= 5000 and len(problem.classes) <= 30:
-        yield newton | {"max_depth": 9, "max_features": most, "min_samples_leaf": 20}
+    affordable = n_classes <= _MANY_CLASSES  # LogitBoost grows a tree for each class
+    if affordable:
+        yield newton | {"max_depth": 6, "max_features": few, "subsample": 0.6 if thin else 1.0}
+    if not regression:
+        yield weighted | {"max_depth": 10, "max_features": few}
+    if affordable and n_rows >= 500:
+        yield newton | {"max_leaf_nodes": 24 if n_rows < 10_000 else 48, "max_features": most, "min_samples_leaf": 10}
+    yield (weighted if n_classes > 2 else newton | {"subsample": 0.8 if thin else 1.0}) | {
+        "max_depth": 4,
+        "max_features": most,
+    }
+    if affordable and n_rows >= 100_000:
+        yield newton | {"max_leaf_nodes": 400, "max_features": most, "min_samples_leaf": 20}
     yield weighted | {"max_depth": 1, "max_features": most, "learning_rate": 2 * _QUICK_RATE}
     if regression:
         yield {"algorithm": "R2", "max_depth": 12, "max_features": most, "min_samples_leaf": 2, "learning_rate": 1.0}
-    elif many and problem.data.y.ndim == 1:
+    elif n_classes > 2 and problem.data.y.ndim == 1:
         yield {"algorithm": "SAMME", "max_depth": 16, "max_features": few, "min_samples_leaf": 2, "learning_rate": 1.0}
 
 
 def candidates(settings: Settings, problem: Problem, fixed: Collection[str]) -> list[Candidate]:
     """Each without the parameters that the user set, and only those that can go with them."""
     fixed = {*fixed, *(_SIZE if any(name in fixed for name in _SIZE) else ())}
-    shared = {"learning_rate": _QUICK_RATE, "max_bins": min(255, max(32, len(problem.data.y) // 8))}
+    n_rows, n_columns = problem.data.X.shape
+    shared = {"learning_rate": _QUICK_RATE, "max_bins": 255 if n_rows > 5 * n_columns else 32}
     found: list[Candidate] = []
     refusals = []
     for family in _families(problem, settings.task == "regression"):
@@ -69,7 +76,7 @@ def slower(winner: Candidate) -> Candidate | None:
     """The same at a lower rate, which takes more rounds and is usually a little better."""
     if "learning_rate" not in winner or winner.get("algorithm") in ("SAMME", "R2"):
         return None
-    return winner | {"learning_rate": round(winner["learning_rate"] / _FINE_STEP, 2)}
+    return winner | {"learning_rate": round(winner["learning_rate"] / FINE_STEP, 2)}
 
 
 def without_rare_categories(problem: Problem) -> Problem:
@@ -83,3 +90,7 @@ def without_rare_categories(problem: Problem) -> Problem:
         _, places, counts = np.unique(X[:, j], return_inverse=True, return_counts=True)
         X[counts[places] < _RARE_ROWS, j] = np.nan
     return replace(problem, data=problem.data._replace(X=X))
+
+
+def leaf_count(candidate: Candidate) -> int:
+    return candidate.get("max_leaf_nodes") or 2 ** candidate.get("max_depth", 0)

@@ -10,15 +10,19 @@ from stumpwise.algorithms.sampling import SEED_LIMIT
 from stumpwise.model import Model
 from stumpwise.settings import Settings, conflict
 from stumpwise.training import Problem, Progress, team_for, train, trees_for
-from stumpwise.tuning.candidates import Candidate, candidates, slower, without_rare_categories
+from stumpwise.tuning.candidates import FINE_STEP, Candidate, candidates, leaf_count, slower, without_rare_categories
 from stumpwise.tuning.trials import Fold, Point, Race, Scorer, Split, Trial, default_splits
 
 MOST_ROUNDS = 2000
 _GROWTH = 1.4  # of the rounds between scorings; the curve is flat near its best
-_LEAST_ROUNDS = 40  # before a candidate may be called finished
-_PROGRESS = 0.003  # the least relative gain in two scorings that is worth going on for
+_FEWEST_ROUNDS = 12  # a smaller model that wins has mostly been lucky
+_LEAST_TRIED = 40  # rounds, before a candidate may be called finished
+_PROGRESS = 0.002  # the least relative gain that is worth going on for
+_STEADY_ROWS = 2000  # with this many scored, one step without progress is no accident
 _HOPE = 2.0  # a candidate is dropped if this many times its latest gain would not bring it level
 _TIED = 0.002
+_MOST_TO_REFINE = 1000  # trees in a winner that is tried again at a lower rate
+_CLEARLY = 0.5  # a relative loss of this over the root of the rows scored is more than chance
 
 
 @dataclass(frozen=True)
@@ -39,16 +43,16 @@ def _ladder(limit: int) -> Iterator[int]:
     yield limit
 
 
-def _verdict(points: Sequence[Point], bar: float) -> str | None:
+def _verdict(points: Sequence[Point], bar: float, patience: int) -> str | None:
     """Why a trial should end here, if it should. `bar` is the best score of the others."""
     if len(points) < 5:
         return None
     # A scorer such as accuracy moves in jumps, so the loss says whether there is progress.
-    earlier, lately = min(point.loss for point in points[:-2]), min(point.loss for point in points[-2:])
+    earlier, lately = min(point.loss for point in points[:-patience]), min(point.loss for point in points[-patience:])
     best, gain = max(point.score for point in points), max(points[-1].score - points[-3].score, 0.0)
     if best + _HOPE * gain < bar - 2 * _TIED * abs(bar):
         return "dropped"
-    return "finished" if points[-1].rounds >= _LEAST_ROUNDS and lately >= earlier * (1 - _PROGRESS) else None
+    return "finished" if points[-1].rounds >= _LEAST_TRIED and lately >= earlier * (1 - _PROGRESS) else None
 
 
 class _Search:
@@ -66,26 +70,46 @@ class _Search:
         self._settings, self._problem, self._folds, self._seed, self._scorer = settings, problem, folds, seed, scorer
         self._rounds, self._deadline, self.trials = rounds, deadline, list[Trial]()
         self._refit_share = len(problem.data.y) / sum(len(fold.train.y) for fold in folds)
+        self._scored = sum(len(fold.rows) for fold in folds)
 
-    def choice(self) -> tuple[Trial, Point] | None:
-        """The simplest of those that tie for the best score: the shallowest trees, then the fewest."""
-        found = [(trial, point) for trial in self.trials for point in trial.points[-1 if self._rounds else 0 :]]
+    def choice(self, among: Sequence[Trial] = ()) -> tuple[Trial, Point] | None:
+        """The simplest of those that tie for the best score: the smallest trees, then the fewest."""
+        found = [
+            (trial, point)
+            for trial in among or self.trials
+            for point in trial.points
+            if point is trial.points[-1] or (point.rounds >= _FEWEST_ROUNDS and not self._rounds)
+        ]
         if not found:
             return None
         best = max(point.score for _, point in found)
         tied = [(trial, point) for trial, point in found if point.score >= best - _TIED * abs(best)]
-        return min(tied, key=lambda pair: (pair[0].candidate.get("max_depth", 0), pair[1].rounds, -pair[1].score))
+        return min(tied, key=lambda pair: (leaf_count(pair[0].candidate), pair[1].rounds, -pair[1].score))
+
+    def refined(self) -> tuple[Trial, Point] | None:
+        """The choice, or the same at a lower rate. That is steadier, so it stands unless it does clearly worse."""
+        chosen, count = self.choice(), len(self.trials)
+        if not chosen or not (finer := slower(chosen[0].candidate)):
+            return chosen
+        rounds, score = chosen[1].rounds, chosen[1].score
+        if rounds * max(1, len(self._problem.classes) - 1) <= _MOST_TO_REFINE:
+            self.attempt(finer, least=min(FINE_STEP * rounds // 2, MOST_ROUNDS))
+        if len(self.trials) == count or not (other := self.choice(self.trials[count:])):
+            return chosen
+        doubt = 0.0 if self._rounds else _CLEARLY / math.sqrt(self._scored) * abs(score)
+        return other if other[1].score > score - doubt else chosen
 
     def _has_time(self, needed: float) -> bool:
         """Whether that many seconds leave enough to train the best so far on every row."""
         chosen = self.choice()
         return not chosen or time.monotonic() + needed + chosen[1].seconds * self._refit_share < self._deadline
 
-    def attempt(self, candidate: Candidate, may_drop: bool = True) -> None:
+    def attempt(self, candidate: Candidate, least: int = 0) -> None:
+        """Given a `least` number of rounds, it is neither dropped nor ended before them."""
         if not self._has_time(0):
             return
         chosen, trial = self.choice(), Trial(candidate)
-        bar = chosen[1].score if chosen and may_drop else -math.inf
+        bar = chosen[1].score if chosen and not least else -math.inf
         race = Race(replace(self._settings, **candidate), self._problem, self._folds, self._seed, self._scorer)
         self.trials.append(trial)
         for rounds in _ladder(self._rounds or MOST_ROUNDS):
@@ -96,8 +120,8 @@ class _Search:
             if (point := race.advance(rounds)) is None:
                 return
             trial.points.append(point)
-            verdict = _verdict(trial.points, bar)
-            if verdict == "dropped" or (verdict and not self._rounds):
+            verdict = _verdict(trial.points, bar, 1 if self._scored >= _STEADY_ROWS else 2)
+            if verdict == "dropped" or (verdict and not self._rounds and rounds >= least):
                 trial.outcome = verdict
                 return
 
@@ -135,13 +159,7 @@ def search(
             report(number, len(tried) + 2)
             state.attempt(candidate)
         report(len(tried), len(tried) + 2)
-        if (
-            (chosen := state.choice())
-            and chosen[1].rounds <= MOST_ROUNDS / 4
-            and (finer := slower(chosen[0].candidate))
-        ):
-            state.attempt(finer, may_drop=False)
-        chosen, trials = state.choice(), state.trials
+        chosen, trials = state.refined(), state.trials
     del state, folds  # the refit needs their memory
     if chosen is None:
         raise ValueError("no learner did better than chance on these folds, so there is nothing to choose from")

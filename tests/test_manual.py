@@ -1,0 +1,52 @@
+"""The manual's code and the examples run, and its links lead somewhere."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+NEED_A_GPU = {"gpu.md"}
+
+EXAMPLES = {
+    "iris_and_wine": r"petal .* then",
+    "gene_selection": r"(?s)(?=.*gene_17\b)(?=.*gene_1200\b)(?=.*gene_4242\b)",
+    "spam_text": r"'spam' 'ham'",
+    "rare_events": r"recall [89]\d%.*sampling",
+    "noisy_labels": r"cleaned: 9\d",
+    "many_labels": r"^1?\d\.\d% of the labels",
+    "ranking": r"(horror.*\n.*){5}",
+    "correcting_a_model": r"(?s)Before: 0%.*After: 100%.*100%",
+}
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if BLOCK.search(page.read_text("utf-8")) and page.name not in NEED_A_GPU],
+    ids=lambda page: page.name,
+)
+def test_a_pages_code_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "Agg")
+    names = {"__name__": "page"}
+    for block in BLOCK.findall(page.read_text("utf-8")):
+        exec(compile(block, page.name, "exec"), names)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / (path or page.name)
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_an_example_shows_what_it_says(name, capsys):
+    runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
+    assert re.search(EXAMPLES[name], capsys.readouterr().out)
