@@ -17,7 +17,7 @@ EXAMPLES = {
     "spam_text": r"'spam' 'ham'",
     "rare_events": r"recall [89]\d%.*sampling",
     "noisy_labels": r"cleaned: 9\d",
-    "many_labels": r"^1?\d\.\d% of the labels",
+    "many_labels": r"^2[0-4]\.\d% of the labels",
     "ranking": r"(horror.*\n.*){5}",
     "correcting_a_model": r"(?s)Before: 0%.*After: 100%.*100%",
 }

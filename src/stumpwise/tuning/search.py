@@ -21,7 +21,7 @@ _PROGRESS = 0.002  # the least relative gain that is worth going on for
 _STEADY_ROWS = 2000  # with this many scored, one step without progress is no accident
 _HOPE = 2.0  # a candidate is dropped if this many times its latest gain would not bring it level
 _TIED = 0.002
-_MOST_TO_REFINE = 1000  # trees in a winner that is tried again at a lower rate
+_MOST_TO_REFINE = 1000  # rounds times classes, in a winner that is tried again at a lower rate
 _CLEARLY = 0.5  # a relative loss of this over the root of the rows scored is more than chance
 
 
@@ -43,16 +43,17 @@ def _ladder(limit: int) -> Iterator[int]:
     yield limit
 
 
-def _verdict(points: Sequence[Point], bar: float, patience: int) -> str | None:
-    """Why a trial should end here, if it should. `bar` is the best score of the others."""
+def _verdict(points: Sequence[Point], bar: float, scored: int) -> str | None:
+    """Why a trial should end here, if it should. `bar` is the best score of the others, and `scored` counts the rows."""
     if len(points) < 5:
         return None
+    patience, progress = 1 if scored >= _STEADY_ROWS else 2, max(_PROGRESS, _CLEARLY / 3 / math.sqrt(scored))
     # A scorer such as accuracy moves in jumps, so the loss says whether there is progress.
     earlier, lately = min(point.loss for point in points[:-patience]), min(point.loss for point in points[-patience:])
     best, gain = max(point.score for point in points), max(points[-1].score - points[-3].score, 0.0)
     if best + _HOPE * gain < bar - 2 * _TIED * abs(bar):
         return "dropped"
-    return "finished" if points[-1].rounds >= _LEAST_TRIED and lately >= earlier * (1 - _PROGRESS) else None
+    return "finished" if points[-1].rounds >= _LEAST_TRIED and lately >= earlier * (1 - progress) else None
 
 
 class _Search:
@@ -92,7 +93,7 @@ class _Search:
         if not chosen or not (finer := slower(chosen[0].candidate)):
             return chosen
         rounds, score = chosen[1].rounds, chosen[1].score
-        if rounds * max(1, len(self._problem.classes) - 1) <= _MOST_TO_REFINE:
+        if rounds * max(2, len(self._problem.classes)) <= _MOST_TO_REFINE:
             self.attempt(finer, least=min(FINE_STEP * rounds // 2, MOST_ROUNDS))
         if len(self.trials) == count or not (other := self.choice(self.trials[count:])):
             return chosen
@@ -120,7 +121,7 @@ class _Search:
             if (point := race.advance(rounds)) is None:
                 return
             trial.points.append(point)
-            verdict = _verdict(trial.points, bar, 1 if self._scored >= _STEADY_ROWS else 2)
+            verdict = _verdict(trial.points, bar, self._scored)
             if verdict == "dropped" or (verdict and not self._rounds and rounds >= least):
                 trial.outcome = verdict
                 return
