@@ -70,10 +70,10 @@ class Schema:
             if X.ndim == 2 and X.shape[1] == self.n_columns and len(X):
                 return as_matrix(X)
         if is_sparse(X):
-            self.positions(_checked_shape(X), None)
+            self.positions(checked_shape(X), None)
             return _recode_sparse(X, self)
         columns = read_columns(X)
-        return _encode(columns, self, self.positions(_checked_shape(columns), columns.names), {})
+        return _encode(columns, self, self.positions(checked_shape(columns), columns.names), {})
 
     def positions(self, shape: tuple[int, ...], names: tuple[str, ...] | None) -> Sequence[int]:
         if names is not None and self.names is not None and names != self.names:
@@ -104,7 +104,7 @@ def _refuse_repeats(names: tuple[str, ...] | None) -> None:
         raise ValueError(f"X has several columns named {_some([name for name, n in Counter(names).items() if n > 1])}")
 
 
-def _checked_shape(X: Any) -> tuple[int, ...]:
+def checked_shape(X: Any) -> tuple[int, ...]:
     if len(X.shape) != 2:
         raise ValueError(f"X must have two dimensions, rows and columns, but has {len(X.shape)}. Reshape your data")
     for count, what in zip(X.shape, ("sample", "feature"), strict=True):
@@ -116,13 +116,13 @@ def _checked_shape(X: Any) -> tuple[int, ...]:
 def learn_schema(X: Any, categorical: Any = None, text: Collection[str] = ()) -> tuple[Schema, Matrix]:
     """Decide what each column is, and encode the table. `categorical` adds to the columns that cannot be numbers."""
     if is_sparse(X):
-        schema, X = Schema(_checked_shape(X)[1]), as_matrix(X)
+        schema, X = Schema(checked_shape(X)[1]), as_matrix(X)
         for j in _chosen(categorical, schema):
             schema.categories[j] = _categories(np.unique(X[:, [j]].toarray()).tolist(), schema, j)
         return schema, _recode_sparse(X, schema)
     columns = read_columns(X)
     _refuse_repeats(columns.names)
-    schema, distinct = Schema(_checked_shape(columns)[1], columns.names), {}
+    schema, distinct = Schema(checked_shape(columns)[1], columns.names), {}
     chosen, plain = _chosen(categorical, schema), columns.matrix()
     if plain is not None and not chosen:
         return schema, as_matrix(plain)
@@ -143,7 +143,7 @@ def extend_schema(schema: Schema, X: Any) -> tuple[Schema, Matrix]:
     """Encode more training rows. New categories get new codes, and the old ones keep theirs."""
     if schema.categories and not is_sparse(X):
         columns = read_columns(X)
-        positions, categories = schema.positions(_checked_shape(columns), columns.names), {}
+        positions, categories = schema.positions(checked_shape(columns), columns.names), {}
         for j, known in schema.categories.items():
             seen = columns.distinct(positions[j])[0]
             _lookup(seen, schema, j)

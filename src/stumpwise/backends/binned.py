@@ -33,8 +33,7 @@ def bin_matrix(X: Matrix, categorical: Array, max_bins: int | None, team: Team) 
     raw, exact = raw_view(X), max_bins is None
     cut = _bin_sparse if is_sparse(X) else _bin_dense
     columns, bins, codes, members = cut(X, raw, categorical, max_bins, team)
-    columns, bins = _compact(columns, bins)
-    steps, flags = _search_steps(columns, bins, exact)
+    columns, bins, steps, flags = lay_out(columns, bins, exact)
     widest = int(bins["rows"][steps[flags & RAGGED > 0]].max(initial=0))
     member_start = np.full(len(bins) + 1, -1)
     if is_sparse(X):
@@ -66,6 +65,12 @@ def from_codes(codes: Array, edges: Array, counts: Array, n_rows: int, team: Tea
     return Binned(raw_view(np.empty((0, 0))), table, dense_panels(table, team), False, 0, len(edges))
 
 
+def lay_out(columns: Array, bins: Array, exact: bool) -> tuple[Array, ...]:
+    """The columns, bins, steps and flags of `Bins`, once the cut columns' missing values are counted."""
+    columns, bins = _compact(columns, bins)
+    return columns, bins, *_search_steps(columns, bins, exact)
+
+
 def _search_steps(columns: Array, bins: Array, exact: bool) -> tuple[Array, Array]:
     steps, flags = np.empty(2 * (len(bins) + len(columns)), np.uint32), np.empty(2 * (len(bins) + len(columns)), "u1")
     n_steps = binning.write_steps(columns, bins, exact, steps, flags)
@@ -92,17 +97,22 @@ def _compact(columns: Array, bins: Array) -> tuple[Array, Array]:
     return columns, bins
 
 
-def _bin_dense(X: Array, raw: Raw, categorical: Array, max_bins: int | None, team: Team) -> tuple[Array, ...]:
-    n_rows, n_columns = X.shape
+def edge_sample(n_rows: int, max_bins: int | None) -> Array:
+    """The rows that place the bins' edges."""
+    if max_bins and n_rows > (size := _SAMPLE_PER_BIN * max(max_bins, _BYTE_BINS)):
+        # One row at random from each stretch: evenly spaced rows could fall in step with periodic data.
+        return ((np.arange(size) + np.random.default_rng(0).random(size)) * (n_rows / size)).astype(np.uint32)
+    return np.arange(n_rows, dtype=np.uint32)
+
+
+def cut_dense(X: Array, categorical: Array, max_bins: int | None, team: Team) -> tuple[Array, Array]:
+    raw, (n_rows, n_columns) = raw_view(X), X.shape
     limit = min(max_bins, n_rows) if max_bins else min(_BYTE_BINS, max(2, n_rows // _ROWS_PER_BIN))
     limits = np.full(n_columns, limit)
     for j in np.flatnonzero(categorical):
         limits[j] = np.fmax.reduce(X[:, j], initial=0) + 1
     columns, bins = _make_room(limits, categorical)
-    every_row = sample = np.arange(n_rows, dtype=np.uint32)
-    if max_bins and n_rows > (size := _SAMPLE_PER_BIN * max(limit, _BYTE_BINS)):
-        # One row at random from each stretch: evenly spaced rows could fall in step with periodic data.
-        sample = ((np.arange(size) + np.random.default_rng(0).random(size)) * (n_rows / size)).astype(np.uint32)
+    every_row, sample = edge_sample(n_rows, None), edge_sample(n_rows, max_bins)
 
     def cut(which: Array, rows: Array, lane: int) -> None:
         which = which[slice(*team.share(len(which), lane))]
@@ -119,6 +129,11 @@ def _bin_dense(X: Array, raw: Raw, categorical: Array, max_bins: int | None, tea
         bins["rows"] = bins["rows"] * (n_rows / len(sample))
     if categorical.any():
         team.run(lambda lane: cut(np.flatnonzero(categorical), every_row, lane))
+    return columns, bins
+
+
+def _bin_dense(X: Array, raw: Raw, categorical: Array, max_bins: int | None, team: Team) -> tuple[Array, ...]:
+    columns, bins = cut_dense(X, categorical, max_bins, team)
     return columns, bins, encode(raw, X.shape, columns, bins, team), np.empty(0, np.uint32)
 
 

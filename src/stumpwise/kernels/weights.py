@@ -69,7 +69,7 @@ def log_partition(scores: Array, most: Array, total: Array) -> None:
 
 
 @inline
-def _newton(p: float, q: float, label: float, start: float, row: int, weights: Array, responses: Array) -> None:
+def newton(p: float, q: float, label: float, start: float, row: int, weights: Array, responses: Array) -> None:
     """The response (y - p) / (p q) is 1/p or -1/q. Where it is cut, the weight rises to keep their product y - p.
 
     Cutting it alone, as the paper does, would understate a rare class's pull and so its probability.
@@ -88,9 +88,9 @@ def logit_problem(
     if len(total):
         for row in range(len(scores)):
             p = exp(scores[row] - most[row]) / total[row]
-            _newton(p, 1 - p, labels[row], start[row], row, weights, responses)
+            newton(p, 1 - p, labels[row], start[row], row, weights, responses)
         return
     for row in range(len(scores)):
         odds = exp(2 * scores[row])
         q = 1 / (1 + odds)
-        _newton(odds * q, q, labels[row], start[row], row, weights, responses)
+        newton(odds * q, q, labels[row], start[row], row, weights, responses)
