@@ -21,14 +21,14 @@ def effective_weights(weights: Array, pool: Pool = ALONE) -> Array:
 
 def _margins(margins: Array, positive: Array, weights: Array, pool: Pool) -> tuple[Partition, float]:
     """For two classes, or for many labels with a column each."""
-    weights = weights[:, None]
+    positive, weights = np.asarray(positive, like=margins), np.asarray(weights, like=margins)[:, None]
     present = weights * positive
     ones, whole = pool.sum(present.sum(axis=0)), pool.sum(weights.sum())
     zeros, total = whole - ones, whole * margins.shape[1]
     weighted, of_ones = weights * margins, (present * margins).sum(axis=0)
     aimed = (of_ones * (1 - 1 / (ones + 2)) + (weighted.sum(axis=0) - of_ones) / (zeros + 2)).sum() / total
     shares, points = np.broadcast_to(weights / total, margins.shape).ravel(), margins.ravel()
-    if len(points) > _CELLS:
+    if len(points) > _CELLS and isinstance(points, np.ndarray):  # a GPU's bincount adds in no fixed order
         low = points.min()
         cell = ((points - low) * (_CELLS / max(points.max() - low, 1e-300))).astype(np.intp)
         shares, sums = np.bincount(cell, shares), np.bincount(cell, weighted.ravel())
@@ -40,13 +40,14 @@ def _margins(margins: Array, positive: Array, weights: Array, pool: Pool) -> tup
         moment = shares * points * p
         return (shares * log_sum).sum(), moment.sum(), (moment * points * (1 - p)).sum()
 
-    return partition, aimed
+    return partition, float(aimed)
 
 
 def _classes(tallies: Array, labels: Array, weights: Array, pool: Pool) -> tuple[Partition, float]:
-    votes = np.ascontiguousarray(tallies.T) - tallies.max(axis=1)
-    shares, own = weights / pool.sum(weights.sum()), votes[labels, np.arange(len(labels))]
+    votes, shares = tallies.T.copy() - tallies.max(axis=1), weights / pool.sum(weights.sum())
     doubt = 1 / (pool.sum(np.bincount(labels, weights, len(votes)))[labels] + 2)
+    shares, doubt, labels = (np.asarray(array, like=votes) for array in (shares, doubt, labels))
+    own = votes[labels, np.arange(len(labels), like=votes)]
     aimed = (shares * (own * (1 - doubt) + (votes.sum(axis=0) - own) * doubt / (len(votes) - 1))).sum()
 
     def partition(t: float) -> tuple[float, float, float]:
@@ -61,7 +62,7 @@ def _classes(tallies: Array, labels: Array, weights: Array, pool: Pool) -> tuple
             (shares * (terms.sum(axis=0) / total - mean**2)).sum(),
         )
 
-    return partition, aimed
+    return partition, float(aimed)
 
 
 def fit_temperature(
@@ -69,9 +70,10 @@ def fit_temperature(
 ) -> tuple[float, float]:
     """The t > 0 for which softmax(t * tallies) has the least log loss against Platt's smoothed targets, and that loss.
 
-    The loss is convex in t: Newton's method, kept inside a bracket.
+    The loss is convex in t: Newton's method, kept inside a bracket. The tallies may be on a GPU.
     """
-    weights, size = effective_weights(weights, pool), pool.max(np.abs(tallies).max(initial=1e-300))
+    largest = float(np.abs(tallies).max()) if tallies.size else 0.0
+    weights, size = effective_weights(weights, pool), pool.max(max(largest, 1e-300))
     if labels.ndim == 2 or tallies.shape[1] == 1:
         partition, aimed = _margins(tallies, labels.reshape(tallies.shape), weights, pool)
     else:
@@ -79,7 +81,7 @@ def fit_temperature(
     least = 1e-6 / size  # still enough for the probabilities to rank classes as the tallies do
     t, low, high = max(guess or 4 / size, least), 0.0, np.inf
     for _ in range(100):
-        loss, slope, curvature = pool.sum(np.array(partition(t)) - (t * aimed, aimed, 0.0))
+        loss, slope, curvature = pool.sum(np.array([*map(float, partition(t))]) - (t * aimed, aimed, 0.0))
         low, high = (t, high) if slope < 0 else (low, t)
         step = t - slope / curvature if curvature > 1e-300 else t
         if not low <= step <= min(high, 4 * t):

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from stumpwise.kernels import weights
 from stumpwise.kernels.layout import Array, Raw
 from stumpwise.pooling import Pool
 
@@ -26,6 +27,11 @@ class Coded(ABC):
 
     shape: tuple[int, int]  # of its own rows
     pool: Pool
+    passes: Any = weights  # over the arrays that `beside` gives
+
+    def beside(self, array: Array) -> Array:
+        """An array with an entry for each row, put where the rows are."""
+        return array
 
     @abstractmethod
     def find_leaves(self, nodes: Array, sets: Array) -> Array:
@@ -42,6 +48,11 @@ class Coded(ABC):
 
 def is_sparse(X: Any) -> bool:
     return hasattr(X, "tocsr")
+
+
+def on_device(X: Any) -> bool:
+    """Whether it is an array in a GPU's memory, as CuPy's, PyTorch's and JAX's can be."""
+    return hasattr(X, "__cuda_array_interface__") and hasattr(X, "__dlpack__")
 
 
 def precision_for(dtype: np.dtype) -> type:

@@ -19,6 +19,7 @@ from stumpwise.calibration import effective_weights
 from stumpwise.kernels.layout import Array
 from stumpwise.learners.base import Learner
 from stumpwise.learners.tree import TreeLearner
+from stumpwise.matrix import Coded
 from stumpwise.model import Head
 from stumpwise.pooling import ALONE, Pool
 from stumpwise.settings import RESIDUAL, Settings
@@ -118,11 +119,14 @@ def _algorithm(
     if head.algorithm == "R2" or head.algorithm in RESIDUAL:
         learner = source.learner(settings, head, data, None)
         sampler = _sampler(settings, random, learner, source, data.y, n_rows)
+        beside, passes = (data.X.beside, data.X.passes) if isinstance(data.X, Coded) else (np.asarray, Coded.passes)
         if head.algorithm == "R2":
-            return R2(learner, data.y, R2Weights(data.y, start, settings.loss, data.pool), sampler, rate), sampler
+            y = beside(data.y)
+            return R2(learner, y, R2Weights(y, beside(start), settings.loss, data.pool), sampler, rate), sampler
         assert isinstance(learner, TreeLearner)
-        targets = signed_targets(data.y, head.task, len(head.base))
-        return (Logit if head.algorithm == "logit" else Squared)(head, learner, targets, start, sampler, rate), sampler
+        kind = Logit if head.algorithm == "logit" else Squared
+        targets = beside(signed_targets(data.y, head.task, len(head.base)))
+        return kind(head, learner, targets, beside(start), sampler, rate, passes), sampler
     rule, labels = make_rule(head, rate, data.weights, data.y, data.pool)
     learner = source.learner(settings, head, data, labels)
     sampler = _sampler(settings, random, learner, source, data.y, n_rows)

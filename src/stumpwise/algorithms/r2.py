@@ -62,7 +62,7 @@ class R2:
 
     def weigh(self) -> Round:
         values = self._hypothesis.summary
-        error = self._weights.judge(values.take(self._hypothesis.leaves()))
+        error = self._weights.judge(np.asarray(values, like=self._targets).take(self._hypothesis.leaves()))
         members = (self._hypothesis.member(Votes(values[:, None], np.zeros(len(values), np.intp))),)
         if error <= 0:
             return Round(members, 1 + self._earlier, 0.0, "perfect_fit")

@@ -17,12 +17,13 @@ class Squared:
     """L2Boost (Buehlmann and Yu 2003), with a tree for each score. Classes are targets of -1 and +1."""
 
     def __init__(
-        self, head: Head, learner: TreeLearner, targets: Array, weights: Array, sampler: Sampler, rate: float
-    ) -> None:
-        """`targets` has a row for each score."""
+        self, head: Head, learner: TreeLearner, targets: Array, weights: Array, sampler: Sampler, rate: float,
+        passes: Any = kernels,
+    ) -> None:  # fmt: skip
+        """`targets` has a row for each score. It and `weights` may be on a GPU, whose `passes` are then given."""
         self._head, self._learner, self._sampler, self._rate = head, learner, sampler, rate
-        self._targets, self._weights, self._step = targets, weights, rate
-        self._scores = np.repeat(head.base[:, None], len(weights), axis=1)
+        self._targets, self._weights, self._step, self._passes = targets, weights, rate, passes
+        self._scores = np.asarray(head.base[:, None], like=weights).repeat(len(weights), axis=1)
 
     def problems(self) -> Iterator[tuple[Array, Array]]:
         """For each score, the weights and targets of its next tree."""
@@ -47,7 +48,7 @@ class Squared:
 
     def reweight(self) -> None:
         for scores, (values, leaves) in zip(self._scores, self._changes, strict=True):
-            kernels.add_values(values, leaves, scores)
+            self._passes.add_values(values, leaves, scores)
 
     def resume(self, rounds: Iterable[Round], X: Any) -> bool:
         for members, *_ in rounds:
@@ -63,19 +64,18 @@ class Logit(Squared):
     The paper also centres each round's trees across classes. That changes no probability, so the head does it once.
     """
 
-    def __init__(
-        self, head: Head, learner: TreeLearner, targets: Array, weights: Array, sampler: Sampler, rate: float
-    ) -> None:
-        super().__init__(head, learner, targets, weights, sampler, rate)
-        self._joint = head.task == "classification" and len(targets) > 1
-        self._step = rate * (1 - 1 / len(targets) if self._joint else 0.5)
-        self._variances, self._responses = np.empty((2, len(weights)))
-        self._most, self._total = np.empty((2, len(weights) * self._joint))
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        n_scores, n_rows = self._targets.shape
+        self._joint = self._head.task == "classification" and n_scores > 1
+        self._step = self._rate * (1 - 1 / n_scores if self._joint else 0.5)
+        self._variances, self._responses = np.empty((2, n_rows), like=self._weights)
+        self._most, self._total = np.empty((2, n_rows * self._joint), like=self._weights)
 
     def problems(self) -> Iterator[tuple[Array, Array]]:
         if self._joint:
-            kernels.log_partition(self._scores, self._most, self._total)
+            self._passes.log_partition(self._scores, self._most, self._total)
         for labels, scores in zip(self._targets, self._scores, strict=True):
             problem = self._variances, self._responses
-            kernels.logit_problem(scores, self._most, self._total, labels, self._weights, *problem)
+            self._passes.logit_problem(scores, self._most, self._total, labels, self._weights, *problem)
             yield problem
