@@ -77,6 +77,7 @@ _CHECKS: dict[str, tuple[Check, ...]] = {
     "target_error": (_number(lambda x: 0 <= x < 1, "a number from 0 to below 1"), _NONE),
     "warm_start": (_among(True, False),),
     "n_jobs": (_whole(1), (lambda value: isinstance(value, Integral) and int(value) < 0, "a negative one"), _NONE),
+    "device": (_among("cpu", "cuda"),),
     "verbose": (_whole(0), _among(True, False)),
 }
 
@@ -115,6 +116,7 @@ class Settings:
     warm_start: bool = False
     random_state: Any = None
     n_jobs: int | None = None
+    device: str = "cpu"
     verbose: int = 0
     min_samples_split: int = 2  # only a scikit-learn tree given as the learner sets this
 
@@ -140,6 +142,19 @@ class Settings:
                 raise conflict(name, "regression", "it is about classes")
         if self.multi_class != "native" and self.task == "regression":
             raise conflict("multi_class", "regression", "it is about classes")
+        if self.device == "cuda":
+            self._check_gpu()
+
+    def _check_gpu(self) -> None:
+        self.check_coded("device='cuda'")
+        refused = {
+            "algorithm='SAMME.R'": self.algorithm == "SAMME.R",
+            "max_weight": self.max_weight is not None,
+            "target_error": self.target_error is not None,
+            "warm_start": self.warm_start,
+        }
+        for setting in (setting for setting, wrong in refused.items() if wrong):
+            raise conflict(setting, "device='cuda'", "only the CPU does that")
 
     def check_many_labels(self) -> None:
         native = self.multi_class == "native"

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from types import ModuleType
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,7 +14,7 @@ from stumpwise.backends.binned import bin_matrix
 from stumpwise.calibration import fit_temperature
 from stumpwise.features import Schema, extend_schema, learn_schema
 from stumpwise.kernels.layout import Array
-from stumpwise.matrix import Coded, Matrix, is_sparse
+from stumpwise.matrix import Coded, Matrix, is_sparse, on_device
 from stumpwise.model import Forest, Head, Model, Tree
 from stumpwise.predictor import Predictor
 from stumpwise.runs import Run, Source, Trees, make_head
@@ -56,7 +57,18 @@ def prepare(
     own: OwnLearner | None = None,
 ) -> Problem:
     """`validation` is X, y and weights. `previous` is a model to continue. `text` names columns of free text."""
-    if own:
+    if settings.device == "cuda":
+        gpu = _gpu(own, previous)
+        y, sample_weight = gpu.to_host(y), gpu.to_host(sample_weight)
+        validation = validation and tuple(map(gpu.to_host, validation))
+    if on_device(X):
+        if settings.device != "cuda":
+            raise conflict("device='cpu'", "an X that is on a GPU", "set device='cuda', or copy X to the host")
+        if settings.categorical_features is not None:
+            raise conflict("categorical_features", "an X that is on a GPU", "give X as a NumPy array or a data frame")
+        X = gpu.read_matrix(X)
+        schema = Schema(X.shape[1])
+    elif own:
         schema, X = own.read(X)
     elif previous:
         schema, X = extend_schema(previous.schema, X)
@@ -77,6 +89,28 @@ def prepare(
     if settings.task == "classification" and data.y.ndim == 1:
         held = held._replace(y=class_numbers(held.y, classes, "y_val"))
     return Problem(schema, classes, data, kept, held)
+
+
+def _gpu(own: OwnLearner | None = None, previous: Model | None = None) -> ModuleType:
+    """The CUDA back end, if it can do this fit."""
+    if own:
+        raise conflict("estimator", "device='cuda'", "only the built-in trees are trained there")
+    if previous:
+        raise conflict("warm_start", "device='cuda'", "only the CPU does that")
+    from stumpwise import cuda
+
+    cuda.check_gpu()
+    return cuda
+
+
+def _onto_gpu(settings: Settings, schema: Schema, data: Data, validation: Data | None) -> tuple[Data, Data | None]:
+    """The training rows go to the GPU. Held-out rows are scored on the host."""
+    if is_sparse(data.X):
+        raise conflict("device='cuda'", "a sparse matrix or a text column", "it takes dense tables")
+    gpu = _gpu()
+    with team_for(data.X, settings.n_jobs) as team:
+        rows = gpu.DeviceRows(data.X, schema.categorical, int(settings.max_bins or 255), team)
+    return data._replace(X=rows), validation and validation._replace(X=gpu.to_host(validation.X))
 
 
 def weigh(settings: Settings, X: Any, y: Any, sample_weight: Any) -> tuple[Data, Array | None]:
@@ -122,6 +156,9 @@ def train(
         if not held.any():
             raise ValueError(f"validation_fraction={settings.validation_fraction} of {len(held)} rows holds out none")
         data, validation = data.take(np.flatnonzero(~held)), data.take(np.flatnonzero(held))
+    if settings.device == "cuda":
+        settings = replace(settings, resample=False)
+        data, validation = _onto_gpu(settings, problem.schema, data, validation)
     head = make_head(settings, problem.classes, data)
     if previous:
         head = _continued(previous, head, settings)

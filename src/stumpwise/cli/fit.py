@@ -116,7 +116,7 @@ def fit(output: str | None, report: str | None, as_json: bool, config: str | Non
 
     By default the settings are chosen by a search, and the model is scored on a held-out 20% of the rows and then
     refitted on all of them. There is no search with --algorithm, --n-estimators, --criterion, --target-error,
-    --continue, --checkpoint or a cluster.
+    --continue, --checkpoint, --device cuda or a cluster.
 
     DATA is CSV, TSV, spaced text, Parquet, xlsx, ARFF or LIBSVM; - is standard input. COLUMNS are names, positions
     from 1, ranges such as 3-7 or patterns such as 'tag_*', with commas between them.

@@ -68,6 +68,7 @@ _OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
     "--n-iter-no-change": (_WHOLE, "The rounds to wait for a lower loss."),
     "--target-error": (_REAL, "Stop once the training error is at most this."),
     "--n-jobs": (_WHOLE, "Threads for training; by default, all cores."),
+    "--device": (_one_of("cpu", "cuda"), "Where to train: cpu, or cuda for an NVIDIA GPU."),
 }
 NAMES = tuple(flags.partition("/")[0][2:].replace("-", "_") for flags in _OPTIONS)
 

@@ -106,7 +106,12 @@ def _inherited(previous: Model, path: str) -> dict[str, Any]:
         estimator = load(path)
         parameters = asdict(estimator._settings(estimator.get_params(deep=False))[0])
     known = {name: value for name, value in parameters.items() if name in Settings.__dataclass_fields__}
-    return known | {"n_estimators": previous.n_rounds + MORE_ROUNDS, "n_jobs": None, "warm_start": False}
+    return known | {
+        "n_estimators": previous.n_rounds + MORE_ROUNDS,
+        "n_jobs": None,
+        "device": "cpu",
+        "warm_start": False,
+    }
 
 
 def settings_for(request: Request, task: str, classes: Array | None, previous: Model | None) -> Settings:

@@ -38,6 +38,9 @@ class Request:
             "--test cannot be used with --test-size: give one of them": self.test and self.test_size,
             "DATA and --test cannot both be standard input": self.data == self.test == "-",
             f"--search cannot be used with {going_on}": self.search and (self.previous or self.checkpoint),
+            "--device cuda cannot be used with --search, --continue or --checkpoint: only the CPU does those": (
+                self.parameters.get("device") == "cuda" and (self.search or self.previous or self.checkpoint)
+            ),
             f"--time-limit bounds the search, and there is none with {self.no_search_because}": (
                 self.time_limit and self.no_search_because
             ),
@@ -59,4 +62,5 @@ class Request:
         given |= {"scheduler": self.scheduler, "workers": self.workers}
         given |= {name: name in self.parameters and not self.search for name in PARTICULAR}
         given["multi_class"] = self.parameters.get("multi_class", "native") != "native"  # the search cannot do these
+        given["device"] = self.parameters.get("device") == "cuda"
         return next((flag(name) for name, rules_out in given.items() if rules_out), None)

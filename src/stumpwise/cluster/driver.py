@@ -12,7 +12,7 @@ from stumpwise.algorithms.sampling import SEED_LIMIT
 from stumpwise.cluster.member import Member, Message
 from stumpwise.cluster.survey import Part, Terms, agree, encode_part, merge, survey
 from stumpwise.model import Forest, Model
-from stumpwise.settings import Settings
+from stumpwise.settings import Settings, conflict
 from stumpwise.training import Checkpoint, Progress
 
 WORKER_WAIT = 60.0  # seconds for any worker to come back
@@ -77,6 +77,8 @@ def train_on_cluster(
     from distributed import default_client
 
     settings.check_coded("a Dask collection")
+    if settings.device != "cpu":
+        raise conflict(f"device={settings.device!r}", "a Dask collection", "workers train on their CPUs")
     try:
         client = default_client()
     except ValueError:

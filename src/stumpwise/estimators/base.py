@@ -24,6 +24,7 @@ from stumpwise.formats.export import export_model
 from stumpwise.formats.model_file import VERSION, save_model
 from stumpwise.formats.parameters import plain_parameters
 from stumpwise.kernels.layout import Array
+from stumpwise.matrix import on_device
 from stumpwise.model import Forest, Model
 from stumpwise.predictor import Predictor
 from stumpwise.settings import TREE_PARAMETERS, Settings, conflict
@@ -77,6 +78,11 @@ class Fitted(Explaining, MetaEstimatorMixin, BaseEstimator):
 
     def _encode(self, X: Any) -> Any:
         model = self.model_
+        if on_device(X):
+            raise ValueError(
+                "X is on a GPU, where only predict, predict_proba, predict_log_proba and decision_function work, for "
+                "built-in trees on columns of numbers. Copy it to the host"
+            )
         if not isinstance(model.members, Forest):
             schema, table = OwnLearner.read(X)
             if len(table.shape) > 1:
@@ -90,6 +96,17 @@ class Fitted(Explaining, MetaEstimatorMixin, BaseEstimator):
         return model.schema.encode(X)
 
     def _tallies(self, X: Any) -> Array:
+        model, schema = self.model_, self.model_.schema
+        if (
+            on_device(X)
+            and isinstance(model.members, Forest)
+            and not (schema.categories or schema.times or schema.words)
+        ):
+            from stumpwise import cuda
+
+            X = cuda.read_matrix(X)
+            schema.positions(X.shape, None)
+            return cuda.tallies(model, X)
         X = self._encode(X)
         return self._predictor.tallies(X, self.n_jobs)
 

@@ -87,6 +87,8 @@ class AdaBoostClassifier(Classifier, Booster):
     random_state : int or RandomState, optional
     n_jobs : int, optional
         Threads; by default, the cores that this process may use. The model does not depend on it.
+    device : {"cpu", "cuda"}
+        Where to train. "cuda" needs the extra of that name, and there `max_bins=None` means 255.
     verbose : int
         Report progress on standard error.
     """
@@ -119,6 +121,7 @@ class AdaBoostClassifier(Classifier, Booster):
         warm_start: bool = False,
         random_state: Any = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
         verbose: int = 0,
     ) -> None:
         self._keep(locals())

@@ -50,6 +50,7 @@ class AdaBoostRegressor(RegressorMixin, Booster):
         warm_start: bool = False,
         random_state: Any = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
         verbose: int = 0,
     ) -> None:
         self._keep(locals())
