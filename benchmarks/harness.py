@@ -74,7 +74,7 @@ def warm_time(call, budget=2.0):
 
 
 def error(model, X, y):
-    return f"{(model.predict(X) != y).mean():.1%}"
+    return f"{(model.predict(X) != y).mean():.2%}"
 
 
 def peak_growth(setup, work):

@@ -1,5 +1,7 @@
 """The variants: published errors, many classes and labels, noise, imbalance and speed."""
 
+from itertools import product
+
 import numpy as np
 from imblearn.ensemble import RUSBoostClassifier
 from sklearn.metrics import average_precision_score, balanced_accuracy_score, hamming_loss, log_loss
@@ -72,21 +74,25 @@ def many_labels():
 
 def noise():
     """Test accuracy of 500 rounds of depth 3, with 20% of the training labels flipped. Means of five splits."""
-    for name in ("spambase", "mammography", "german_credit", "sonar"):
+    names = ("spambase", "higgs_7500", "adult", "german_credit", "oil_spill", "sonar")
+    for algorithm, name in product(("SAMME", "gentle"), names):
         scores = []
         for seed in range(5):
             X, X_test, y, y_test = split(name, seed)
             flipped = y ^ (np.random.default_rng(seed).random(len(y)) < 0.2)
             runs = ((y, None), (flipped, None), (flipped, 1))
             models = (
-                AdaBoostClassifier(n_estimators=500, max_depth=3, max_weight=cap).fit(X, labels) for labels, cap in runs
+                AdaBoostClassifier(n_estimators=500, max_depth=3, max_weight=cap, algorithm=algorithm).fit(X, labels)
+                for labels, cap in runs
             )
             scores.append([model.score(X_test, y_test) for model in models])
         clean, noisy, capped = np.mean(scores, axis=0)
-        figures = {"clean": clean, "noisy": noisy, "noisy, max_weight=1": capped}
         yield {
+            "algorithm": algorithm,
             "table": name,
-            **{key: f"{value:.3f}" for key, value in figures.items()},
+            "clean": f"{clean:.3f}",
+            "noisy": f"{noisy:.3f}",
+            "noisy, max_weight=1": f"{capped:.3f}",
             "won back": f"{(capped - noisy) / (clean - noisy):.0%}",
         }
 

@@ -26,7 +26,7 @@ class RowWeights:
         self._rule, self._cap, self._shape = rule, math.log(max_weight or math.inf), labels.shape
         self._pool = pool
         channels = labels[:, None] if labels.ndim == 1 else labels + 2 * np.arange(labels.shape[1])
-        self._channels = channels.astype(np.uint32, "C")
+        self._channels = np.ascontiguousarray(channels, np.uint16 if labels.ndim == 1 else np.uint32)
         self._start, self._logs = start if labels.ndim == 1 else start.repeat(labels.shape[1]), np.zeros(labels.size)
         if rule.floor:
             self._least_start, self._total_start = math.log(start.min()), pool.sum(start.sum())
