@@ -37,8 +37,10 @@ def training():
     """Fitting 10,000,000 × 64 float32 in 255 bins. Targets: 500 stumps in 0.5 s and 3x XGBoost's speed; trees at
     XGBoost's; both at 5x the CPU's."""
     X, y = _table()
-    from xgboost import XGBClassifier
+    from xgboost import XGBClassifier, build_info
 
+    if not build_info()["USE_CUDA"]:
+        raise Absent("this XGBoost was built without CUDA")
     host = X.get(), y.get()
     for name, (rounds, depth) in CASES.items():
         shape = {"n_estimators": rounds, "max_depth": depth}
