@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from numba import config, njit, types
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserProvidedCacheLocator
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, Flags, compile_extra
 from numba.core.registry import cpu_target
@@ -32,8 +32,25 @@ def _announce() -> None:
     print("stumpwise: compiling for this machine, which takes a few seconds and is done once", file=sys.stderr)
 
 
+class _GivenFolder(UserProvidedCacheLocator):
+    """NUMBA_CACHE_DIR, even if it is read-only, as in a container. Numba would pass over a warm cache there."""
+
+    def ensure_cache_path(self) -> None:
+        Path(self.get_cache_path()).mkdir(parents=True, exist_ok=True)
+
+
+class _Folders(CompileResultCacheImpl):
+    _locator_classes = [_GivenFolder, *CompileResultCacheImpl._locator_classes]
+
+
 class _Cache(FunctionCache):
     """Numba's disk cache, keyed on every kernel file: by itself it misses a change to a helper in another file."""
+
+    _impl_class = _Folders
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(OSError):  # a read-only or full disk costs only the next process's time
+            super().save_overload(sig, data)
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         return super()._index_key(sig, codegen), _source_digest(), config.BOUNDSCHECK
