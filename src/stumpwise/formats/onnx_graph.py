@@ -1,6 +1,7 @@
 """A model as an ONNX graph around one TreeEnsemble operator, in double precision throughout."""
 
 import json
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -41,16 +42,13 @@ class _Graph:
         self._constants.append(numpy_helper.from_array(np.asarray(operand), name))
         return name
 
-    def several(self, count: int, operator: str, *operands: Any, **attributes: Any) -> list[str]:
-        """An operator's results. An operand that is not a name becomes a constant."""
-        names = [self._name(f"{operator}{len(self._nodes)}_{k}") for k in range(count)]
+    def __call__(self, operator: str, *operands: Any, **attributes: Any) -> str:
+        """The name of an operator's result. An operand that is not a name becomes a constant."""
+        name = self._name(f"{operator}{len(self._nodes)}")
         for key, value in attributes.items():
             attributes[key] = numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
-        self._nodes.append(helper.make_node(operator, list(map(self._operand, operands)), names, **attributes))
-        return names
-
-    def __call__(self, operator: str, *operands: Any, **attributes: Any) -> str:
-        return self.several(1, operator, *operands, **attributes)[0]
+        self._nodes.append(helper.make_node(operator, list(map(self._operand, operands)), [name], **attributes))
+        return name
 
     def output(self, wish: str, dtype: Any, *width: int) -> None:
         """Return the latest operator's result, which no other may read."""
@@ -69,11 +67,11 @@ class _Graph:
 def to_onnx(model: Portable) -> bytes:
     graph, matrix, features = _read_inputs(model)
     head, trees = model.head, _ensemble(model, features)
-    scores = graph("TreeEnsemble", matrix, domain=_ML, **trees)
     if head.combine == "median":
-        scores = _median(graph, scores, model.weights)
-    elif head.base.any():
-        scores = graph("Add", scores, head.base)
+        scores = _median(graph, model, matrix, trees)
+    else:
+        scores = graph("TreeEnsemble", matrix, domain=_ML, **trees)
+        scores = graph("Add", scores, head.base) if head.base.any() else scores
     if head.task == "regression":
         graph("Squeeze", scores, _SECOND_AXIS)
         graph.output("prediction", float)
@@ -173,11 +171,23 @@ def _ensemble(model: Portable, features: Array) -> dict[str, Any]:
     }
 
 
-def _median(graph: _Graph, values: str, weights: Array) -> str:
-    ordered, order = graph.several(2, "TopK", values, [len(weights)], axis=1, largest=0)
-    running = graph("CumSum", graph("Gather", weights, order), 1)
-    reached = graph("Cast", graph("GreaterOrEqual", running, weights.sum() / 2), to=TensorProto.UINT8)
-    return graph("GatherElements", ordered, graph("ArgMax", reached, axis=1), axis=1)
+def _median(graph: _Graph, model: Portable, matrix: str, trees: dict[str, Any]) -> str:
+    """Sorting is slow. So leaves hold their values' ranks, and two histograms find the median rank's two digits."""
+    values, ranks = np.unique(trees["leaf_weights"], return_inverse=True)
+    radix = 2 ** math.ceil(math.log2(len(values)) / 2)
+    said = graph("TreeEnsemble", matrix, domain=_ML, **trees | {"leaf_weights": ranks.astype(float)})
+    weights = graph("Expand", model.weights, graph("Shape", said))
+    empty = graph("Expand", 0.0, graph("Concat", graph("Shape", said, end=1), [radix + 1], axis=0))
+
+    def median_of(digits: str) -> str:
+        cells = graph("Cast", digits, to=TensorProto.INT64)
+        running = graph("CumSum", graph("ScatterElements", empty, cells, weights, axis=1, reduction="add"), 1)
+        short = graph("Cast", graph("Less", running, model.weights.sum() / 2), to=TensorProto.DOUBLE)
+        return graph("ReduceSum", short, _SECOND_AXIS)
+
+    high = graph("Mul", median_of(graph("Mul", said, 1 / radix)), float(radix))
+    low = median_of(graph("Clip", graph("Sub", said, high), 0.0, float(radix)))
+    return graph("Gather", values, graph("Cast", graph("Add", high, low), to=TensorProto.INT64))
 
 
 def _tally(graph: _Graph, scores: str, head: Head) -> str:
