@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from stumpwise.formats.portable import Portable
 
-_DEEPEST = 5  # CASE within CASE; SQLite's parser before 3.46 has room for about fifteen
+_DEEPEST = 5  # CASE within CASE; SQLite's parser can have as few as 100 places on its stack
 _TERMS = 40  # of a sum before it is bracketed; an expression may be 1,000 deep
 
 
@@ -44,8 +44,10 @@ def _tests(model: Portable, index: int) -> tuple[str, str]:
     node = model.forest.nodes[index]
     x = f"x{node['column']}"
     if node["category_set"] >= 0:
-        codes = ", ".join(map(str, model.members(node) or [-1]))
-        usual, other = f"{x} NOT IN ({codes})", f"{x} IN ({codes})"
+        # A mark for each category. With IN, DuckDB would plan a join for every split.
+        members = set(model.members(node))
+        marks = "".join("01"[code in members] for code in range(max(members, default=0) + 1))
+        usual, other = (f"SUBSTR('{marks}', {x} + 1, 1) {sign} '1'" for sign in ("<>", "="))
     elif node["threshold"] == math.inf and not node["missing_left"]:
         return f"{x} IS NOT NULL", f"{x} IS NULL"
     else:
