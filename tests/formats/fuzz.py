@@ -12,16 +12,17 @@ import tracemalloc
 import warnings
 from pathlib import Path
 
-from formats.kinds import answers
 from formats.saved_models import SAVED, saved_rows
 
 from stumpwise import load
+from stumpwise.predictor import Predictor
 
 ODD = [None, True, "", "inf", "-inf", "\n", "a" * 999, [], {}, [[]], [0], {"0": []}, 0.5, -0.0, 1e-320, 1e149, 1e308]
 ODD += [float("nan"), float("inf"), -2, -1, 0, 1, 2, 3, 4, 7, 8, 255, 8192, 65_536, 2**31 - 1, 2**31, 2**63, 10**400]
 ODD += ["R2", "SAMME", "logit", "ovo", "ovr", "native", "multilabel", "regression", "median", "vote", "str", "bytes"]
 ODD += ["object", "uint8", "int32", "float16", "float64", "datetime64[s]", "duration"]
 MOST_BYTES = 1 << 27
+ROWS, ENCODED = saved_rows(), {}
 
 
 def damage_bytes(data, draw):
@@ -66,37 +67,50 @@ def damaged(data, draw):
     return json.dumps(document).encode()
 
 
-def attempt(path, rows):
+def encoded(schema):
+    """Encoding takes longer than all the rest, and most damage leaves the columns alone."""
+    if (key := repr(schema)) in ENCODED:
+        return ENCODED[key]
+    X = schema.encode(ROWS)
+    return ENCODED.setdefault(key, X) if len(ENCODED) < 10 else X
+
+
+def attempt(path):
     try:
         model = load(path)
     except ValueError as error:
         assert str(error).startswith("cannot load the model") and "\n" not in str(error) and len(str(error)) < 400
         return "refused"
+    schema, head = model.model_.schema, model.model_.head
     try:
-        model.model_.schema.encode(rows)
+        X = encoded(schema)
     except ValueError:
         return "loaded, but for other columns"
-    assert len(answers(model, rows)["predict"]) == len(rows)
-    collections.deque(model.staged_predict(rows), 0)
+    predictor = Predictor(model.model_)
+    for tallies in (predictor.tallies(X), predictor.tallies(X[:1].astype("f4")), *predictor.staged(X)):
+        assert len(head.answers(tallies)) == len(tallies)
+    if head.task != "regression":
+        head.decision(tallies, model.model_.weights.sum())
+        assert (head.probabilities(tallies) <= 1).all()
     return "loaded and predicted"
 
 
 def main(count, seed=0):
-    originals, rows = [path.read_bytes() for path in sorted(SAVED.glob("*.model.json"))], saved_rows()
+    originals = [path.read_bytes() for path in sorted(SAVED.glob("*.model.json"))]
     outcomes = collections.Counter()
     warnings.simplefilter("error", RuntimeWarning)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.json")
         for data in originals:  # compiling is neither timed nor measured
             path.write_bytes(data)
-            assert attempt(path, rows) == "loaded and predicted"
+            assert attempt(path) == "loaded and predicted"
         tracemalloc.start()
         for number in range(seed, seed + count):
             draw = random.Random(number)
             path.write_bytes(damaged(draw.choice(originals), draw))
             faulthandler.dump_traceback_later(60, exit=True)
             try:
-                outcomes[attempt(path, rows)] += 1
+                outcomes[attempt(path)] += 1
                 assert tracemalloc.get_traced_memory()[1] < MOST_BYTES
             except BaseException as error:
                 error.add_note(f"with seed {number}")
