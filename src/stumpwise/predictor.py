@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from stumpwise.threads import Team, thread_count
 
 _LANE_WORK = 1 << 19  # rows times learners that make a thread worth starting
 _CALL_WORK = 1 << 25  # and that one kernel call gets, so that Ctrl-C is prompt
+_WALK_STUMPS = 1500  # for one row, more than these are quicker folded
 _CHUNK_CELLS = 1 << 18  # of per-tree values or per-pair scores held at once
 _FOLD_CELLS = 1 << 24
 
@@ -189,6 +191,8 @@ class Predictor:
             tally = Tally(model.head, X)
             tally.add(model.members, model.weights)
             return tally.current()
+        if n_rows == 1 and self._walk and type(X) is np.ndarray:
+            return self._one_row(self._walk, X)
         out = np.empty((n_rows, len(model.head.classes) if model.head.combine == "vote" else len(model.head.base)))
         raw, lanes = raw_view(X), thread_count(n_jobs, n_rows * len(model.weights) // _LANE_WORK)
         fills = [self._filler(self._plan, raw, X.dtype, out) for _ in range(lanes)]
@@ -207,6 +211,24 @@ class Predictor:
 
                 team.run(task)
         return out
+
+    @cached_property
+    def _walk(self) -> predict.Walk | None:
+        forest, head = self._summable.members, self._summable.head
+        # Regression's sums are not exact, so they must be added in the order that they are for many rows.
+        folded = isinstance(self._plan, StepFunctions) and (len(forest) > _WALK_STUMPS or head.task == "regression")
+        if folded or not isinstance(forest, Forest):
+            return None
+        return predict.Walk(
+            forest.nodes, forest.sets, forest.starts, forest.values, head.base, head.combine == "median"
+        )
+
+    def _one_row(self, walk: predict.Walk, X: Array) -> Array:
+        scores = np.empty(len(walk.starts) - 1 if walk.apart else len(walk.base))
+        predict.add_row(walk, X[0].astype(np.float64), scores)
+        if walk.apart:
+            return weighted_median(scores[:, None], self._summable.weights)[None]
+        return self.model.head.tally(scores[None])
 
     def _filler(self, plan: Any, raw: Raw, precision: np.dtype, out: Array) -> Callable[[int, int], None]:
         """A function, for one thread, that fills out[start:stop]."""

@@ -16,6 +16,7 @@ from numba.core.imputils import lower_getattr_generic
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import NativeValue, models, register_model, unbox
 from numba.np.arrayobj import populate_array
+from numba.np.numpy_support import as_dtype
 
 _WORDS = 4  # for each field: an address and up to three lengths, or one integer
 _I64 = ir.IntType(64)
@@ -37,6 +38,10 @@ class Bundle:
         kind = _bundle_type(tuple((name, _field_type(value)) for name, value in values.items()))
         table = np.array([_words(value) for value in values.values()], np.int64)
         values.update(_table=table, address=table.ctypes.data, _numba_type_=kind)
+
+    def __reduce__(self) -> Any:
+        """A copy has its arrays at other addresses."""
+        return type(self), tuple(getattr(self, name) for name in self._numba_type_.fields)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if kind := vars(self).get("_numba_type_"):
@@ -114,7 +119,7 @@ def _read_field(context: Any, builder: Any, kind: _BundleType, table: Any, name:
         return word(0, context.get_value_type(field))
     array, size = (
         context.make_array(field)(context, builder),
-        context.get_abi_sizeof(context.get_data_type(field.dtype)),
+        as_dtype(field.dtype).itemsize,
     )
     shape, strides = [word(1 + axis) for axis in range(field.ndim)], [_I64(size)]
     for length in shape[:0:-1]:

@@ -10,12 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from numba import config, njit, types
+from numba.core import sigutils
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserProvidedCacheLocator
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, Flags, compile_extra
 from numba.core.registry import cpu_target
+from numba.core.typed_passes import NativeLowering
 from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.core.untyped_passes import InlineClosureLikes
 from numba.extending import lower_builtin
+
+from stumpwise.kernels.indexing import PlainIndexing
 
 # Kernels never allocate, so reference counting is off: it costs compile time, and threads fight over its counters.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -58,9 +63,10 @@ class _Cache(FunctionCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # Numba first imports its whole compiler, for 0.3 s. Finished kernels need none of it.
         with self._guard_against_spurious_io_errors():
-            if (compiled := self._load_overload(sig, target_context)) is not None:
+            compiled = self._load_overload(sig, target_context)
+            # Two processes that compile at once may each write the file that the index names for the other.
+            if compiled is not None and compiled.signature.args == sigutils.normalize_signature(sig)[0]:
                 return compiled
-        _announce()
         return None
 
 
@@ -112,10 +118,23 @@ def _hurried() -> Iterator[None]:
             gc.enable()
 
 
-class _Compiler(Compiler):
+class _PartCompiler(Compiler):
+    def define_pipelines(self) -> list[Any]:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes[:] = [
+            (PlainIndexing if step is NativeLowering else step, title)
+            for step, title in pipeline.passes
+            if step is not InlineClosureLikes  # kernels have no closures, and the search for them is slow
+        ]
+        pipeline.finalize()
+        return [pipeline]
+
+
+class _Compiler(_PartCompiler):
     def compile_extra(self, function: Any) -> Any:
         self.state.library = _Whole(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
+        _announce()
         with _hurried():
             return super().compile_extra(function)
 
@@ -138,7 +157,12 @@ def inner(function: Callable[..., Any], forceinline: bool = False) -> Any:
         cpu_target.options.parse_as_flags(flags, options)
         flags.no_compile = flags.no_rewrites = True
         library = _Part(target.codegen(), function.__qualname__)
-        return compile_extra(cpu_target.typing_context, target, function, arguments, None, flags, {}, library)
+        result = compile_extra(
+            cpu_target.typing_context, target, function, arguments, None, flags, {}, library, _PartCompiler
+        )
+        if not forceinline:  # copies at every call would take long to compile, and gain nothing
+            library.get_function(result.fndesc.llvm_func_name).add_function_attribute("noinline")
+        return result
 
     class Typing(AbstractTemplate):
         key = staticmethod(function)

@@ -1,9 +1,11 @@
 """Prediction. Rows go through in tiles, turned column by column so that one test runs on many rows at once."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from stumpwise.kernels.bundle import Bundle
 from stumpwise.kernels.jit import inline, inner, kernel
 from stumpwise.kernels.layout import Array, Raw
 from stumpwise.kernels.values import in_set, value_at
@@ -118,6 +120,33 @@ def add_trees(
                     out, leaf = scores[first - start + i], own[at[i] * width :]
                     for c in range(width):
                         out[c] += leaf[c]
+
+
+@dataclass
+class Walk(Bundle):
+    """A forest, for one row at a time."""
+
+    nodes: Array
+    sets: Array
+    starts: Array
+    values: Array
+    base: Array
+    apart: int  # each tree has a score of its own
+
+
+@kernel
+def add_row(walk: Walk, row: Array, scores: Array) -> None:
+    """One row's scores. Arranging a tile, and passing its arrays, would take longer than this does."""
+    for c in range(len(scores)):
+        scores[c] = 0.0 if walk.apart else walk.base[c]
+    for t in range(len(walk.starts) - 1):
+        index = first = walk.starts[t]
+        while walk.nodes[index].column >= 0:
+            node = walk.nodes[index]
+            right = goes_right(row[node.column], node.threshold, node.category_set, not node.missing_left, walk.sets)
+            index = first + node.left + right
+        for c in range(walk.values.shape[1]):
+            scores[t if walk.apart else walk.nodes[index].output + c] += walk.values[index, c]
 
 
 @inline

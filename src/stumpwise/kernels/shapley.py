@@ -70,7 +70,7 @@ def _step(nodes: Array, sets: Array, used: Used, walk: Walk, depth: int, right: 
 @inner
 def _credit(walk: Walk, depth: int, values: Array, targets: Array, rules: Array, count: int) -> None:
     """Share a leaf's values among its path's columns. `targets` is each used column's first row of `walk.totals`."""
-    path, distinct, total = walk.path, 0, walk.products[-1]
+    path, distinct, total = walk.path, 0, walk.products[len(walk.products) - 1]
     for k in range(1, depth + 1):
         distinct += path[k].last
     n_points = (distinct + 1) >> 1

@@ -44,7 +44,7 @@ def _ladder(limit: int) -> Iterator[int]:
 
 
 def _verdict(points: Sequence[Point], bar: float, scored: int) -> str | None:
-    """Why a trial should end here, if it should. `bar` is the best score of the others, and `scored` counts the rows."""
+    """Why a trial should end here, if it should. `bar` is the others' best score, and `scored` counts the rows."""
     if len(points) < 5:
         return None
     patience, progress = 1 if scored >= _STEADY_ROWS else 2, max(_PROGRESS, _CLEARLY / 3 / math.sqrt(scored))

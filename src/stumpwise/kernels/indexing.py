@@ -1,0 +1,106 @@
+"""Indexing contiguous arrays as C does: negative indices do not count from the end.
+
+Numba's own indexing writes several times the instructions, and kernels are mostly indexing, so they would compile
+more slowly. It also leaves a test for a negative index in their inner loops.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.compiler_machinery import register_pass
+from numba.core.lowering import Lower
+from numba.core.typed_passes import NativeLowering
+from numba.np.arrayobj import load_item, store_item
+
+_I64 = ir.IntType(64)
+
+
+def _parts(array: Any, index: Any) -> tuple[Any, ...] | None:
+    """The index's types, if they are integers and then perhaps a slice with no step, into a contiguous array."""
+    parts = tuple(index) if isinstance(index, types.BaseTuple) else (index,)
+    if not (isinstance(array, types.Array) and array.layout == "C" and parts):
+        return None
+    sliced = isinstance(parts[-1], types.SliceType) and not parts[-1].has_step
+    return parts if all(isinstance(part, types.Integer) for part in parts[: len(parts) - sliced]) else None
+
+
+class _Lower(Lower):
+    def delvar(self, name: str) -> None:
+        """There are no references to count."""
+        if name not in self._blk_local_varmap:
+            self._singly_assigned_vars.discard(name)
+
+    def alloca_lltype(self, name: str, kind: Any, datamodel: Any = None) -> Any:
+        """Without measuring each variable for a debugger."""
+        return cgutils.alloca_once(self.builder, kind, name=name, zfill=False)
+
+    def _field(self, kind: Any, array: Any, name: str, *within: int) -> Any:
+        return self.builder.extract_value(
+            array, [self.context.data_model_manager[kind].get_field_position(name), *within]
+        )
+
+    def _clamp(self, value: Any, low: Any, high: Any) -> Any:
+        value = self.builder.select(self.builder.icmp_signed("<", value, low), low, value)
+        return self.builder.select(self.builder.icmp_signed(">", value, high), high, value)
+
+    def _locate(self, variable: Any, index: Any, parts: tuple[Any, ...]) -> tuple[Any, list[Any]]:
+        """The address of what is indexed, and its shape."""
+        builder, kind, array = self.builder, self.typeof(variable.name), self.loadvar(variable.name)
+        given, offset, shape = self.loadvar(index.name), None, []
+        values = (
+            cgutils.unpack_tuple(builder, given) if isinstance(self.typeof(index.name), types.BaseTuple) else [given]
+        )
+        for axis in range(kind.ndim):
+            length = self._field(kind, array, "shape", axis)
+            offset = offset and builder.mul(offset, length)
+            if axis >= len(parts):
+                shape.append(length)
+                continue
+            if isinstance(parts[axis], types.Integer):
+                place = self.context.cast(builder, values[axis], parts[axis], types.int64)
+                if self.context.enable_boundscheck:
+                    cgutils.do_boundscheck(self.context, builder, place, length, axis)
+            else:
+                place = self._clamp(builder.extract_value(values[axis], 0), _I64(0), length)
+                shape.append(builder.sub(self._clamp(builder.extract_value(values[axis], 1), place, length), place))
+            offset = builder.add(offset, place) if offset else place
+        return builder.gep(self._field(kind, array, "data"), [offset], inbounds=True), shape
+
+    def _view(self, whole: Any, array: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
+        builder, count = self.builder, shape[0]
+        for length in shape[1:]:
+            count = builder.mul(count, length)
+        strides = [self._field(whole, array, "strides", axis) for axis in range(whole.ndim - kind.ndim, whole.ndim)]
+        fields = {"nitems": count, "itemsize": self._field(whole, array, "itemsize"), "data": data}
+        fields |= {"shape": cgutils.pack_array(builder, shape), "strides": cgutils.pack_array(builder, strides)}
+        view, model = ir.Constant(self.context.get_value_type(kind), None), self.context.data_model_manager[kind]
+        for name, value in fields.items():
+            view = builder.insert_value(view, value, model.get_field_position(name))
+        return view
+
+    def lower_getitem(self, wanted: Any, expression: Any, variable: Any, index: Any, signature: Any) -> Any:
+        whole, kind = self.typeof(variable.name), signature.return_type
+        if not (parts := _parts(whole, self.typeof(index.name))):
+            return super().lower_getitem(wanted, expression, variable, index, signature)
+        data, shape = self._locate(variable, index, parts)
+        if shape:
+            return self.context.cast(
+                self.builder, self._view(whole, self.loadvar(variable.name), kind, data, shape), kind, wanted
+            )
+        return self.context.cast(self.builder, load_item(self.context, self.builder, whole, data), kind, wanted)
+
+    def lower_setitem(self, variable: Any, index: Any, value: Any, signature: Any) -> Any:
+        whole = self.typeof(variable.name)
+        parts = _parts(whole, self.typeof(index.name))
+        if not parts or len(parts) < whole.ndim or isinstance(parts[-1], types.SliceType):
+            return super().lower_setitem(variable, index, value, signature)
+        item = self.context.cast(self.builder, self.loadvar(value.name), self.typeof(value.name), whole.dtype)
+        return store_item(self.context, self.builder, whole, item, self._locate(variable, index, parts)[0])
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class PlainIndexing(NativeLowering):
+    _name = "stumpwise_lowering"
+    lowering_class = _Lower
