@@ -13,6 +13,7 @@ if TYPE_CHECKING:
         load,
     )
 
+__version__ = "0.1.0"
 __all__ = [
     "AdaBoostClassifier",
     "AdaBoostClassifierCV",

@@ -166,7 +166,7 @@ def test_a_rejected_first_learner_has_finite_importances():
 
 def test_a_pickle_of_another_version_is_refused(monkeypatch):
     pickled = pickle.dumps(AdaBoostClassifier().fit(*load_breast_cancer(return_X_y=True)))
-    monkeypatch.setattr(base, "VERSION", base.VERSION + 1)
+    monkeypatch.setattr(base, "__version__", "99.0")
     with pytest.raises(ValueError, match="might predict differently"):
         pickle.loads(pickled)
 

@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from stumpwise import __version__
 from stumpwise.cluster import is_lazy
 from stumpwise.cluster.driver import partitions, train_on_cluster
 from stumpwise.cluster.lazy import answer_lazily
@@ -21,7 +22,7 @@ from stumpwise.estimators.explaining import Explaining
 from stumpwise.estimators.members import Members
 from stumpwise.estimators.own_learner import OwnLearner, tree_settings
 from stumpwise.formats.export import export_model
-from stumpwise.formats.model_file import VERSION, save_model
+from stumpwise.formats.model_file import save_model
 from stumpwise.formats.parameters import plain_parameters
 from stumpwise.kernels.layout import Array
 from stumpwise.matrix import on_device
@@ -244,7 +245,7 @@ class Fitted(Explaining, MetaEstimatorMixin, BaseEstimator):
 
     @staticmethod
     def _pickle_stamp(model: Model) -> str:
-        ours = f"stumpwise model format {VERSION}"
+        ours = f"stumpwise {__version__}"
         return ours if isinstance(model.members, Forest) else f"{ours} and scikit-learn {sklearn.__version__}"
 
 

@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from stumpwise.kernels.elementary import log
 from stumpwise.kernels.jit import inline, inner
 from stumpwise.kernels.layout import (
     CLASSES,
@@ -55,7 +56,7 @@ def _running_weight(cells: Array, spec: Record, steps: Array, flags: Array, unit
 def _surprise(seen: float, expected: float) -> float:
     """One class's term of the entropy gain, in the centred form that is convex and never negative."""
     seen, expected = max(seen, 0.0), max(expected, 1e-300)
-    return (seen * math.log(max(seen / expected, 1e-300)) - seen + expected) / math.log(2.0)
+    return (seen * log(max(seen / expected, 1e-300)) - seen + expected) * (1 / math.log(2.0))
 
 
 @inline

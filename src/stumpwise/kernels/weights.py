@@ -2,28 +2,13 @@
 
 import numpy as np
 
+from stumpwise.kernels.elementary import exp
 from stumpwise.kernels.jit import inline, kernel
 from stumpwise.kernels.layout import Array
-from stumpwise.kernels.machine import multiply_add
 from stumpwise.kernels.reweight import FLOOR
 
-_ROUNDER = 1.5 * 2.0**52  # adding it leaves a whole number in the low bits
-_LN2_HIGH, _LN2_LOW = 0.693147180369123816490, 1.90821492927058770002e-10
 _MOST_RESPONSE = 4.0  # Friedman, Hastie and Tibshirani's guards against rows whose probability is near 0 or 1
 _LEAST_VARIANCE = 2 * float(np.finfo(float).eps)
-
-
-@inline
-def exp(x: float) -> float:
-    """e ** x to rounding, for x within 700 of zero. Unlike the library's, it is compiled to vector instructions."""
-    x = x if x > -700.0 else -700.0
-    x = x if x < 700.0 else 700.0
-    shifted = multiply_add(x, 1.4426950408889634, _ROUNDER)
-    twos = shifted - _ROUNDER
-    rest, series, factor = multiply_add(twos, -_LN2_LOW, x - twos * _LN2_HIGH), 0.0, 1 / 6227020800
-    for power in range(13, -1, -1):
-        series, factor = multiply_add(series, rest, factor), factor * power
-    return series * np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
 
 
 @kernel
