@@ -61,7 +61,7 @@ def growth():
 
     def taken(rounds=50, **shape):
         X, y = rows(**base | shape)
-        return best_time(lambda: AdaBoostClassifier(n_estimators=rounds, max_depth=3).fit(X, y), 1)[0]
+        return warm_time(lambda: AdaBoostClassifier(n_estimators=rounds, max_depth=3).fit(X, y), 1)[0]
 
     for name, size in (base | {"rounds": 50, "n_classes": 5, "categories": 50}).items():
         yield {"size": f"{name} from {size:,}", "time": f"{taken(**{name: 10 * size}) / taken(**{name: size}):.1f}x"}

@@ -1,5 +1,6 @@
 """What must hold for every combination of algorithm, input and option."""
 
+import functools
 import pickle
 
 import made_up
@@ -135,3 +136,10 @@ def test_thresholds_part_neighbouring_and_extreme_values(seed):
     y = random.integers(0, 2, len(values))[places]
     for table in (x[:, None], csr_array(x[:, None])):
         assert AdaBoostClassifier(max_depth=5000, n_estimators=1).fit(table, y).score(table, y) == 1
+
+
+def test_a_tall_table_has_the_same_splits_with_its_finer_bins():
+    X, y, w = made_up.rows(0, 330_000)
+    wider = np.column_stack([X, np.zeros((len(X), 4))])
+    make = functools.partial(AdaBoostClassifier, n_estimators=4, max_depth=3)
+    assert_same(make().fit(X, y, w), make().fit(wider, y, w), X, wider)

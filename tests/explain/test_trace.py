@@ -102,7 +102,9 @@ def test_logitboost_weighs_rows_by_their_doubt():
     X, y = mixed("two")
     model = booster("two", algorithm="logit").fit(X, y)
     p = 1 / (1 + np.exp(-2 * scores_of(model, X)[:, 0]))
-    np.testing.assert_allclose(model.trace(X, y).weights[-1], p * (1 - p) / (p * (1 - p)).sum(), rtol=1e-6)
+    right = np.where(y == model.classes_[1], p, 1 - p)
+    doubt = np.maximum(right, 1 / 4) * (1 - right)  # p(1 - p), raised where the response is cut at 4
+    np.testing.assert_allclose(model.trace(X, y).weights[-1], doubt / doubt.sum(), rtol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from stumpwise.threads import Team
 
 _BYTE_BINS = 255  # one more code stands for missing
 _ROWS_PER_BIN = 4  # exact search gains nothing from finer bins
+_TALL, _TALL_BINS = 40_000, 1023  # with that many rows a column, opening coarse bins costs more than summing fine ones
 _SAMPLE_PER_BIN = 100  # rows that place each edge when splits need not be exact
 _SORT_CELLS = 1 << 21  # sorted at once by one thread
 _LIST_DENSITY = 0.3  # with fewer cells than this outside their column's common bin, rows are kept as lists
@@ -108,6 +109,8 @@ def edge_sample(n_rows: int, max_bins: int | None) -> Array:
 def cut_dense(X: Array, categorical: Array, max_bins: int | None, team: Team) -> tuple[Array, Array]:
     raw, (n_rows, n_columns) = raw_view(X), X.shape
     limit = min(max_bins, n_rows) if max_bins else min(_BYTE_BINS, max(2, n_rows // _ROWS_PER_BIN))
+    if not max_bins and n_rows > _TALL * max(n_columns, 8):
+        limit = _TALL_BINS
     limits = np.full(n_columns, limit)
     for j in np.flatnonzero(categorical):
         limits[j] = np.fmax.reduce(X[:, j], initial=0) + 1

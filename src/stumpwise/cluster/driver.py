@@ -1,5 +1,6 @@
 """The driver's part in a fit: having rows encoded, adding up the workers' totals, and starting again if one dies."""
 
+import contextlib
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -217,11 +218,16 @@ class _Fit:
     def run(self, terms: Terms) -> Model:
         failures = 0
         while failures <= _RESTARTS:
-            before = self._done
+            before, actors = self._done, []
             try:
-                return self._relay(self._recruit(terms))
+                actors = self._recruit(terms)
+                return self._relay(actors)
             except _Lost:
                 failures = 1 if self._done > before else failures + 1
+            finally:
+                for actor in actors:  # a traceback would keep them, and their rows, alive
+                    with contextlib.suppress(ValueError, RuntimeError):  # it is gone already
+                        actor.dismiss()
             await_workers(self._client)
         raise ConnectionError(f"Dask workers were lost {failures} times in a row; they may be short of memory")
 

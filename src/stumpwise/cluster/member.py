@@ -96,5 +96,7 @@ class Member:
             self._link.inbox.put(total)
         return self._link.outbox.get()
 
-    def __del__(self) -> None:
-        self._link.inbox.put(None)  # Dask drops the actor when the driver does, or dies
+    def dismiss(self) -> None:
+        self._link.inbox.put(None)
+
+    __del__ = dismiss  # Dask drops the actor if the driver dies

@@ -14,6 +14,7 @@ TILE = 256
 _SWEEP_BYTES = (
     800  # nodes times the size of a value; up to here, testing every node on every row beats following each row's path
 )
+_SET_BYTES = 100  # a test on a set of categories costs as much, since it takes one row at a time
 _SCAN_THRESHOLDS = 40  # up to here, counting beats binary search
 
 
@@ -81,7 +82,10 @@ def _sweep(tests: Array, sets: Array, tile: Array, at: Array) -> None:
 def _find_leaves(tests: Array, sets: Array, tile: Array, at: Array) -> None:
     for i in range(len(at)):
         at[i] = 0
-    if len(tests) * tile.itemsize <= _SWEEP_BYTES and len(at) >= 16:
+    cost = len(tests) * tile.itemsize
+    for index in range(len(tests) if sets.shape[1] and cost <= _SWEEP_BYTES else 0):
+        cost += _SET_BYTES * (tests[index].category_set >= 0)
+    if cost <= _SWEEP_BYTES and len(at) >= 16:
         _sweep(tests, sets, tile, at)
         return
     for first in range(0, len(at), 16):  # sixteen paths at a time hide each other's waits for memory
