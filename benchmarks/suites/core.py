@@ -15,20 +15,20 @@ ROUNDS = 200
 def fits(work, split, depth, bins=(None,)):
     X, X_test, y, y_test = split
     slow, slow_model = peers.adaboost_time(X, y, ROUNDS, depth)
+    slow *= len(slow_model) / ROUNDS if slow_model else 1
     boosters = peers.gbdt_times(X, y, ROUNDS, depth)
     name, (fast, fast_model) = next(iter(boosters.items()))
     for max_bins in bins:
         ours = AdaBoostClassifier(n_estimators=ROUNDS, max_depth=depth, max_bins=max_bins)
         taken, _ = warm_time(lambda: ours.fit(X, y), budget=4)
-        scale = ROUNDS / len(ours)
         slow_error = error(slow_model, peers.for_sklearn(X_test), y_test) if slow_model else "scaled"
         yield {
             "work": f"{work}, {f'{max_bins} bins' if max_bins else 'exact'}",
-            "stumpwise (test error)": f"{seconds(taken * scale)} ({error(ours, X_test, y_test)})",
+            "stumpwise (test error)": f"{seconds(taken)} ({error(ours, X_test, y_test)})",
             "scikit-learn": f"{seconds(slow)} ({slow_error})",
             "fastest GBDT": f"{name} {seconds(fast)} ({error(fast_model, X_test, y_test)})",
-            "against scikit-learn": ratio(slow, taken * scale),
-            "against GBDT": ratio(fast, taken * scale),
+            "against scikit-learn": ratio(slow, taken),
+            "against GBDT": ratio(fast, taken),
         }
 
 
@@ -40,11 +40,14 @@ def synthetic_fits():
 
 
 def real_fits():
-    """200 rounds on the training part of real tables."""
+    """200 rounds on the training part of real tables. The error on golub_leukemia's 72 rows is the training error."""
     names = ("sonar", "spambase", "adult", "adult one-hot", "give_me_some_credit", "golub_leukemia")
     for work, depth in (dict.fromkeys(names, 1) | {"satimage": 4, "letter": 12}).items():
         X, y = data.table(name := work.split()[0])
         split = data.split(X if work == "adult" else data.one_hot(X), data.numbered(y), name)
+        if name == "golub_leukemia":  # one stump fits its 38 training rows, and ends both AdaBoosts
+            yield from fits(f"stumps, {work}, 38 rows", split, depth)
+            work, split = f"{work}, all 72 rows", [part for part in (data.one_hot(X), data.numbered(y)) for _ in "ab"]
         if depth == 1:
             yield from fits(f"stumps, {work}", split, depth)
             continue

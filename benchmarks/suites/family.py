@@ -55,17 +55,17 @@ def algorithms():
 
 
 def many_labels():
-    """Hamming loss of AdaBoost.MH, beside one scikit-learn AdaBoost for each label. Both have 200 rounds of stumps."""
+    """Hamming loss of AdaBoost.MH stumps, beside one scikit-learn AdaBoost of 200 stumps for each label."""
     for name in ("emotions", "yeast"):
         X, X_test, y, y_test = split(name)
         slow, theirs = best_time(lambda: MultiOutputClassifier(peers.adaboost(rounds=200)).fit(X, y))
-        for algorithm in ("SAMME", "real"):
-            ours = AdaBoostClassifier(n_estimators=200, algorithm=algorithm)
+        for algorithm, rounds, rate in (("SAMME", 200, 1), ("real", 200, 1), ("gentle", 600, 0.1)):
+            ours = AdaBoostClassifier(n_estimators=rounds, algorithm=algorithm, learning_rate=rate)
             taken, _ = warm_time(lambda: ours.fit(X, y))
             losses = [f"{hamming_loss(y_test, model.predict(X_test)):.4f}" for model in (ours, theirs)]
             yield {
                 "table": name,
-                "algorithm": algorithm,
+                "settings": f"{algorithm}, {rounds} rounds at rate {rate}",
                 "stumpwise": losses[0],
                 "scikit-learn": losses[1],
                 "speed": ratio(slow, taken),

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy import sparse
 
 from benchmarks import peers
-from benchmarks.harness import best_time, ratio, seconds, warm_time
+from benchmarks.harness import ratio, seconds, warm_time
 from stumpwise import AdaBoostClassifier
 
 

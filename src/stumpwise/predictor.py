@@ -139,30 +139,40 @@ def weighted_median(values: Array, weights: Array) -> Array:
     return out
 
 
+class _RunningMedian:
+    """Each row's values so far, kept in order, and its place among them."""
+
+    def __init__(self, n_rows: int) -> None:
+        self.medians, self._count, self._total = np.zeros(n_rows), 0, 0.0
+        self._sorted, self._state = np.empty((n_rows, 0, 2)), np.zeros((n_rows, 2))
+
+    def add(self, values: Array, weight: float) -> None:
+        if self._count == self._sorted.shape[1]:
+            self._sorted, old = np.empty((len(values), self._count * 3 // 2 + 8, 2)), self._sorted
+            self._sorted[:, : self._count] = old
+        self._total += weight
+        predict.insert_values(values, weight, self._count, self._total, self._sorted, self._state, self.medians)
+        self._count += 1
+
+
 class Tally:
     """An ensemble's tallies on fixed rows, as members are added one at a time."""
 
     def __init__(self, head: Head, X: Any) -> None:
-        self._head, self._X, self._weights = head, X, list[float]()
-        self._scores = np.tile(head.base, (X.shape[0], 1))
-        self._values = np.empty((0, X.shape[0]))
+        self._head, self._X, self._scores = head, X, np.tile(head.base, (X.shape[0], 1))
+        self._median = _RunningMedian(X.shape[0]) if head.combine == "median" else None
 
     def add(self, members: Iterable[Member], weights: Iterable[float]) -> None:
         for member, weight in zip(members, weights, strict=True):
             votes = member.votes(self._X)
-            if self._head.combine != "median":
+            if self._median:
+                self._median.add(np.array(votes.values[:, 0]), float(weight))
+            else:
                 votes.add_to(self._scores)
-                continue
-            if len(self._weights) == len(self._values):
-                self._values = np.concatenate([self._values, np.empty((len(self._values) + 8, len(self._scores)))])
-            self._values[len(self._weights)] = votes.values[:, 0]
-            self._weights.append(weight)
 
     def current(self) -> Array:
         """The tallies so far. Later members may change the array."""
-        if self._head.combine == "median":
-            return weighted_median(self._values, np.array(self._weights))[:, None]
-        return self._head.tally(self._scores)
+        return self._median.medians[:, None] if self._median else self._head.tally(self._scores)
 
 
 class Predictor:
@@ -187,6 +197,9 @@ class Predictor:
         if isinstance(X, Coded):
             return X.tallies(self, n_jobs)
         model, n_rows = self.model, X.shape[0]
+        if self._plan is None and model.head.combine == "median":
+            values = np.array([member.votes(X).values[:, 0] for member in model.members])
+            return weighted_median(values, self._summable.weights)[:, None]
         if self._plan is None:
             tally = Tally(model.head, X)
             tally.add(model.members, model.weights)

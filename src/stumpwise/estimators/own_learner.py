@@ -60,6 +60,9 @@ class Table:
         elif not hasattr(X, "shape"):
             X = np.asarray(X)
         self.X, self.shape = X, X.shape
+        self.predicted: dict[
+            OwnMember, Array
+        ] = {}  # class numbers from training, so that calibration need not ask again
 
     def __getitem__(self, rows: Array) -> "Table":
         return Table(_safe_indexing(self.X, rows))
@@ -89,6 +92,8 @@ class OwnMember:
     first_output: int = 0
 
     def votes(self, X: Table) -> Votes:
+        if self.by_class and self in X.predicted:
+            return self.by_class.take(X.predicted[self])
         summary, leaves = _summarise(self.estimator, self.algorithm, self.classes, X.X)
         if self.by_class:
             values, outputs = self.by_class.take(leaves)
@@ -137,7 +142,10 @@ class _Fitter:
 
     def member(self, votes: Votes) -> OwnMember:
         algorithm = self._head.algorithm
-        return OwnMember(self._estimator, algorithm, self._head.classes, votes if algorithm == "SAMME" else None)
+        member = OwnMember(self._estimator, algorithm, self._head.classes, votes if algorithm == "SAMME" else None)
+        if member.by_class:
+            self._X.predicted[member] = self._leaves
+        return member
 
 
 class OwnLearner:

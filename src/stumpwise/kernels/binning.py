@@ -155,40 +155,34 @@ def encode(raw: Raw, coder: Coder, codes: Array, start: int, stop: int, space: A
 
     With no rows, write the guides instead.
     """
-    values, places, missing, columns, guided = (
-        space[0].view(np.float64),
-        space[1],
-        space[2],
-        coder.columns,
-        len(coder.grids),
-    )
-    for j in range(guided if start == stop == 0 else 0):
+    values, places, missing, columns = space[0].view(np.float64), space[1], space[2], coder.columns
+    for j in range(len(coder.grids) if start == stop == 0 else 0):
         _write_guide(coder.edges[columns[j].first :][: max(1, columns[j].bins)], coder.guides[j], coder.grids[j])
     for first_row in range(start, stop, TILE):
         count = min(TILE, stop - first_row)
         for j in range(len(columns) - 1):
             own, length, out = coder.edges[columns[j].first :], columns[j].bins, codes[j, first_row:]
-            for i in range(count):
-                values[i], places[i] = value_at(raw, first_row + i, j), 0
-            if guided:
-                guide, low, scale, length = (
-                    coder.guides[j],
-                    coder.grids[j].low,
-                    coder.grids[j].scale,
-                    coder.grids[j].span,
-                )
+            if len(coder.grids):
+                guide, grid = coder.guides[j], coder.grids[j]
+                low, scale, length = grid.low, grid.scale, grid.span
                 for i in range(count):
-                    places[i] = guide[np.uint32(_grid_cell(values[i], low, scale))]
-            while length > 1:  # one level of every row's binary search at a time, so that the searches overlap
+                    values[i] = value_at(raw, first_row + i, j)
+                    places[i] = _grid_cell(values[i], low, scale)
+                for i in range(count):
+                    places[i] = guide[places[i]]
+            else:
+                for i in range(count):
+                    values[i], places[i] = value_at(raw, first_row + i, j), 0
+            while length > 2:  # one level of every row's binary search at a time, so that the searches overlap
                 half = length >> 1
                 middle = own[half - 1 :]
                 for i in range(count):
-                    places[i] += half * (middle[np.uint64(places[i])] < values[i])
+                    places[i] += half * (middle[places[i]] < values[i])
                 length -= half
             absent, missing_code = 0, columns[j].bins
             for i in range(count):
                 absent += values[i] != values[i]
-                out[i] = places[i] if values[i] == values[i] else missing_code
+                out[i] = places[i] + (own[places[i]] < values[i]) if values[i] == values[i] else missing_code
             missing[j] += absent
 
 

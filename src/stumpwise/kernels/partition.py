@@ -206,7 +206,10 @@ def _share_rows(
     elif not work.listed:
         for k in range(count):
             own[k] = k
-    n_left = _divide(raw, codes, sides, node, own[:count], picked.rows[work.start :])
+    if partial and not (work.inside or table.columns[node.column].categorical):
+        n_left = count * side  # the list is that side exactly
+    else:
+        n_left = _divide(raw, codes, sides, node, own[:count], picked.rows[work.start :])
     left.start, left.stop = work.start, work.start + n_left
     right.start, right.stop = left.stop, work.start + count
     left_is_small = side == 1 if side >= 0 else 2 * n_left <= count

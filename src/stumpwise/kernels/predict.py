@@ -284,6 +284,31 @@ def weighted_median(values: Array, weights: Array, space: Array, out: Array) -> 
 
 
 @kernel
+def insert_values(
+    values: Array, weight: float, count: int, total: float, ordered: Array, state: Array, medians: Array
+) -> None:
+    """Add a value to each row's `count` ordered pairs of value and weight, and move its lower weighted median.
+
+    A row's state is its median's place, and the weight before that place.
+    """
+    for row in range(len(values)):
+        own, value, gap, place, before = ordered[row], values[row], count, np.int64(state[row, 0]), state[row, 1]
+        while gap and own[gap - 1, 0] > value:
+            own[gap, 0], own[gap, 1] = own[gap - 1, 0], own[gap - 1, 1]
+            gap -= 1
+        own[gap, 0], own[gap, 1] = value, weight
+        if gap <= place and count:
+            place, before = place + 1, before + weight
+        while place and before >= total / 2:
+            place -= 1
+            before -= own[place, 1]
+        while place < count and before + own[place, 1] < total / 2:
+            before += own[place, 1]
+            place += 1
+        state[row, 0], state[row, 1], medians[row] = place, before, own[place, 0]
+
+
+@kernel
 def fold_stumps(
     roots: Array, sets: Array, left: Array, right: Array, stumps: Array, starts: Array, thresholds: Array, table: Array
 ) -> None:
