@@ -18,7 +18,9 @@ THEIRS = importlib.import_module("sklearn.ensemble.tests.test_weight_boosting")
 NEEDS_WEIGHING = "test_adaboostclassifier_without_sample_weight"
 
 # Their tests are collected here, with their parameters, and find our classes under the names that they use.
-globals().update({f"test_their{name[4:]}": test for name, test in vars(THEIRS).items() if name.startswith("test_")})
+# Version 1.6 also tests a warning about `algorithm`, which is no longer deprecated here.
+NAMES = [name for name in vars(THEIRS) if name.startswith("test_") and name != "test_deprecated_algorithm"]
+globals().update({f"test_their{name[4:]}": getattr(THEIRS, name) for name in NAMES})
 
 
 @pytest.fixture(autouse=True)
