@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 ROW = re.compile(r"^\| ((?:stumps|depth).*?, exact) \|.*\| ([\d,.]+)x \| (?:([\d,.]+)x)? ?\|$", re.MULTILINE)
-PANELS = {"Times as fast as scikit-learn's AdaBoost": 1, "and as the fastest of LightGBM, XGBoost, CatBoost": 2}
+PANELS = {"Against scikit-learn's AdaBoost": 1, "Against the fastest gradient booster": 2}
 
 rows = ROW.findall((DOCS / "benchmarks.md").read_text("utf-8"))[::-1]
 figure = Figure(figsize=(10, 3.8), layout="constrained")
@@ -17,5 +17,5 @@ for axes, (title, place) in zip(figure.subplots(1, 2, sharey=True), PANELS.items
     axes.bar_label(bars, [f"{row[place]}×" if row[place] else "not run" for row in rows], padding=3)
     axes.set(title=title, xticks=[], xmargin=0.15)
     axes.spines[["top", "right", "bottom"]].set_visible(False)
-figure.supxlabel("200 rounds with exact splits, on two cores. The other three libraries bin their columns.", fontsize=9)
+figure.supxlabel("Speed of 200 rounds with exact splits, on two cores. LightGBM, XGBoost and CatBoost bin their columns.", fontsize=9)
 figure.savefig(DOCS / "images" / "speed.png", dpi=110)
