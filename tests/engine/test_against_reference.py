@@ -99,8 +99,16 @@ def test_ten_thousand_rounds_stay_finite_and_right():
     # Boosting is chaotic, so rounding parts two right runs in the end. Our own rounds can be replayed for ever.
     assert_allclose(model.estimator_weights_[:300], alphas[:300], rtol=1e-7)
     assert (model.predict(X) == (scores[:, 0] > 0)).all()
-    margins = np.zeros(len(y))
-    for tree, error in zip(model.model_.members, model.estimator_errors_, strict=True):
-        weights, votes = reference.weigh(w, -margins), tree.votes(X).values[:, 0] * (2 * y - 1)
-        assert weights[votes < 0].sum() == pytest.approx(error, abs=1e-9)
-        margins += votes
+    assert_allclose(model.estimator_errors_, reference.errors(model, X, y, w), atol=1e-9, rtol=0)
+
+
+@pytest.mark.parametrize("max_bins", [None, 255])
+@pytest.mark.parametrize("depth", [1, 3, 5])
+@pytest.mark.parametrize("algorithm, classes", [("SAMME", 2), ("SAMME", 4), ("real", 2), ("gentle", 2)])
+def test_strong_learners_do_not_magnify_rounding(algorithm, classes, depth, max_bins):
+    """A small error means large factors on the weights, and so on any rounding in the sums that are carried."""
+    for seed in range(5):
+        X, y, w = made_up.rows(seed, n=150, classes=classes)
+        model = AdaBoostClassifier(n_estimators=100, algorithm=algorithm, max_depth=depth, max_bins=max_bins)
+        model.fit(X, y, w)
+        assert_allclose(model.estimator_errors_[: len(model)], reference.errors(model, X, y, w), rtol=1e-7, atol=1e-11)

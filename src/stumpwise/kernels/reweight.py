@@ -27,6 +27,17 @@ def _usual_factor(tree: Growing, leaves: Array, factors: Array, c: int) -> float
 
 
 @inline
+def _greatest_factor(tree: Growing, leaves: Array, factors: Array, c: int) -> float:
+    """The most that can multiply the rounding error in the root's sum, which subtraction hands down to one leaf."""
+    greatest = 0.0
+    for k in range(len(leaves)):
+        if not tree.work[leaves[k]].listed:
+            return factors[k, c]
+        greatest = max(greatest, factors[k, c] if tree.sums[leaves[k], c] else 0.0)
+    return greatest
+
+
+@inline
 def _scale_leaf(rows: Rows, picked: Picked, own: Array, ratios: Array, count: int) -> int:
     """Scale a leaf's rows, and pick those that change along with the change."""
     if len(rows.channel):
@@ -60,7 +71,7 @@ def plan_carry(tree: Growing, leaves: Array, factors: Array, scale: Array, noise
             z += tree.sums[leaves[k], c] * factors[k, c]
     for c in range(spec.channels):
         usual[c] = _usual_factor(tree, leaves, factors, c) / z
-        noise[c] = (noise[c] + tree.sums[0, c]) * usual[c]
+        noise[c] = (noise[c] + tree.sums[0, c]) * max(usual[c], _greatest_factor(tree, leaves, factors, c) / z)
         worst += noise[c] if 1 / _RANGE < scale[c] * usual[c] < _RANGE else np.inf
     for k in range(spec.width, len(usual)):
         usual[k] = usual[k - spec.width]
