@@ -46,13 +46,11 @@ class R2Weights:
 
 class R2:
     def __init__(self, learner: Learner, targets: Array, weights: R2Weights, sampler: Sampler, rate: float) -> None:
-        self._learner, self._targets, self._weights, self._sampler, self._rate = (
-            learner,
-            targets,
-            weights,
-            sampler,
-            rate,
-        )
+        self._learner = learner
+        self._targets = targets
+        self._weights = weights
+        self._sampler = sampler
+        self._rate = rate
         self._earlier = 0.0
 
     def find(self, number: int, attempt: int) -> None:

@@ -12,7 +12,8 @@ from stumpwise.matrix import Matrix, is_sparse, raw_view
 from stumpwise.threads import Team
 
 _BYTE_BINS = 255  # one more code stands for missing
-_ROWS_PER_BIN = 4  # exact search gains nothing from finer bins
+_BINS_PER_ROOT = 1.5  # times the root of the rows: exact search then spends alike on bins' edges and on their insides
+_STORED_PER_BIN = 16  # values of a sparse column
 _TALL, _TALL_BINS = 40_000, 1023  # with that many rows a column, opening coarse bins costs more than summing fine ones
 _SAMPLE_PER_BIN = 100  # rows that place each edge when splits need not be exact
 _SORT_CELLS = 1 << 21  # sorted at once by one thread
@@ -108,7 +109,7 @@ def edge_sample(n_rows: int, max_bins: int | None) -> Array:
 
 def cut_dense(X: Array, categorical: Array, max_bins: int | None, team: Team) -> tuple[Array, Array]:
     raw, (n_rows, n_columns) = raw_view(X), X.shape
-    limit = min(max_bins, n_rows) if max_bins else min(_BYTE_BINS, max(2, n_rows // _ROWS_PER_BIN))
+    limit = min(max_bins, n_rows) if max_bins else min(_BYTE_BINS, max(2, int(_BINS_PER_ROOT * n_rows**0.5)))
     if not max_bins and n_rows > _TALL * max(n_columns, 8):
         limit = _TALL_BINS
     limits = np.full(n_columns, limit)
@@ -170,7 +171,7 @@ def _bin_sparse(X: Matrix, raw: Raw, categorical: Array, max_bins: int | None, t
     indptr, values = by_column.indptr.astype(np.int64), by_column.data
     members = by_column.indices.astype(np.int32, copy=False).view(np.uint32)
     stored = np.diff(indptr)
-    limits = np.minimum(stored + 1, max_bins) if max_bins else np.minimum(2 + stored // (4 * _ROWS_PER_BIN), _BYTE_BINS)
+    limits = np.minimum(stored + 1, max_bins) if max_bins else np.minimum(2 + stored // _STORED_PER_BIN, _BYTE_BINS)
     limits = np.where(categorical, stored + 2, limits)
     columns, bins = _make_room(limits, categorical)
     ends = np.searchsorted(indptr, np.arange(team.size + 1) * (indptr[-1] / team.size))

@@ -82,9 +82,8 @@ class PooledRows:
         self._cells, self._usual, self._width = self._lanes[0].search.cells, self._lanes[0].factors, tree.sums.shape[1]
         self._channels, self._categorical = int(self._spec["channels"]), binned.table.columns["categorical"].any()
         self._scale, self._noise = np.ones((2, self._channels))
-        self._plans: dict[
-            int, tuple[Array, bool]
-        ] = {}  # for each node that waits: its sides, and if any row is missing
+        # For each node that waits: its sides, and whether the side for missing values is settled.
+        self._plans: dict[int, tuple[Array, bool]] = {}
 
     def set_rows(self, weights: Array, targets: Array | None, sample: Sample | None) -> None:
         assert sample is None

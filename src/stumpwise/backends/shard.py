@@ -67,10 +67,8 @@ class CodedRows(Coded):
         return out
 
     def tallies(self, predictor: Any, n_jobs: int | None) -> Array:
-        columns, out = (
-            predictor.model.members.nodes["column"],
-            np.empty((self.shape[0], len(predictor.model.head.base))),
-        )
+        columns = predictor.model.members.nodes["column"]
+        out = np.empty((self.shape[0], len(predictor.model.head.base)))
         for part, block in self._blocks(np.unique(columns[columns >= 0]), self.shape[1]):
             out[part] = predictor.tallies(block, n_jobs)
         return out

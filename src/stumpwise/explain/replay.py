@@ -108,10 +108,8 @@ class _Residual:
     """Its error is the share of the targets' variance that the round's leaves do not account for."""
 
     def __init__(self, settings: Settings, head: Head, data: Data) -> None:
-        kind, targets = (
-            Logit if head.algorithm == "logit" else Squared,
-            signed_targets(data.y, head.task, len(head.base)),
-        )
+        kind = Logit if head.algorithm == "logit" else Squared
+        targets = signed_targets(data.y, head.task, len(head.base))
         no_learner: Any = None
         idle, start = Sampler(np.random.RandomState(0), 0), starting_weights(settings, data)
         self._algorithm, self._X = kind(head, no_learner, targets, start, idle, settings.learning_rate), data.X

@@ -19,10 +19,8 @@ from stumpwise.files import atomic_write
 from stumpwise.model import STOP_REASONS, Forest, Model
 from stumpwise.predictor import can_fold
 
-_CURVE_ROWS, _MEDIAN_WORK = (
-    20_000,
-    1 << 26,
-)  # of rows replayed for the error curve; for R2, of rows times rounds squared
+_CURVE_ROWS = 20_000  # replayed for the error curve
+_MEDIAN_WORK = 1 << 26  # for R2, of those rows times rounds squared
 _CHART_CELLS = 200_000  # of rows times scores in the other curves
 _DOTS, _HARDEST, _SHOWN_COLUMNS, _STEP_CHARTS, _WIDEST_TABLE = 1500, 20, 5, 6, 30
 _SLIDER_ROWS, _SLIDER_ROUNDS, _SLIDER_CELLS = 1000, 200, 80

@@ -117,10 +117,8 @@ def _read_field(context: Any, builder: Any, kind: _BundleType, table: Any, name:
 
     if not isinstance(field, types.Array):
         return word(0, context.get_value_type(field))
-    array, size = (
-        context.make_array(field)(context, builder),
-        as_dtype(field.dtype).itemsize,
-    )
+    array = context.make_array(field)(context, builder)
+    size = as_dtype(field.dtype).itemsize
     shape, strides = [word(1 + axis) for axis in range(field.ndim)], [_I64(size)]
     for length in shape[:0:-1]:
         strides.insert(0, builder.mul(strides[0], length))

@@ -79,13 +79,11 @@ def _scan(table: Bins, which: Array, tree: Growing, search: Search, space: Scrat
         for j in which:
             if len(search.allowed) and not search.allowed[b, j]:
                 continue
-            first, stop, step, n, count = (
-                table.columns[j].first,
-                table.columns[j + 1].first,
-                table.columns[j].step,
-                0,
-                0,
-            )
+            first = table.columns[j].first
+            stop = table.columns[j + 1].first
+            step = table.columns[j].step
+            n = 0
+            count = 0
             for order in range(n_orders):
                 count = _order(cells, first, stop, channels[order], node, spec, space)
                 for k in range(count - 1):

@@ -15,9 +15,8 @@ STALE = 1e-3  # nor is a histogram below this share of its reference weight
 @inline
 def _pick_targets(rows: Rows, picked: Picked, node: Record, work: Record, sums: Array) -> None:
     own, values, targets = rows.order[work.start : work.stop], picked.values[work.start :], rows.targets
-    origin = low = high = (
-        targets[own[0]] if len(own) else 0.0
-    )  # sums about one of the targets keep a small variance accurate
+    # Sums about one of the targets keep a small variance accurate.
+    origin = low = high = targets[own[0]] if len(own) else 0.0
     weight = first = second = size = count = 0.0
     for k in range(len(own)):
         w, y = rows.weights[own[k], 0], targets[own[k]]

@@ -11,10 +11,10 @@ from stumpwise.kernels.layout import Array, Raw
 from stumpwise.kernels.values import in_set, value_at
 
 TILE = 256
-_SWEEP_BYTES = (
-    800  # nodes times the size of a value; up to here, testing every node on every row beats following each row's path
-)
-_SET_BYTES = 100  # a test on a set of categories costs as much, since it takes one row at a time
+# Nodes times the size of a value. Up to here, testing every node on every row beats following each row's path.
+_SWEEP_BYTES = 800
+_WORD_BYTES = 8  # a set of categories that fits a machine word is tested on many rows at once
+_SET_BYTES = 100  # what a test on a larger set costs, since it takes one row at a time
 _SCAN_THRESHOLDS = 40  # up to here, counting beats binary search
 
 
@@ -64,7 +64,17 @@ def _sweep(tests: Array, sets: Array, tile: Array, at: Array) -> None:
         if left == 0:
             continue
         # Rows move by addition, since a conditional store compiles to an instruction that some processors do slowly.
-        if test.category_set >= 0:
+        if test.category_set >= 0 and sets.shape[1] <= _WORD_BYTES:
+            word, known = np.uint64(0), 8 * sets.shape[1]
+            for k in range(sets.shape[1]):
+                word |= np.uint64(sets[test.category_set, k]) << np.uint64(8 * k)
+            unknown, limit = right if test.missing_right else left, tile.dtype.type(known)
+            for i in range(len(at)):
+                seen = (values[i] >= 0) & (values[i] < limit)
+                code = np.uint64(np.int32(values[i] if seen else limit) & 63)
+                step = (left if (word >> code) & np.uint64(1) else right) if seen else unknown
+                at[i] += step if at[i] == here else none
+        elif test.category_set >= 0:
             for i in range(len(at)):
                 step = right if goes_right(values[i], 0.0, test.category_set, test.missing_right, sets) else left
                 at[i] += step if at[i] == here else none
@@ -83,7 +93,7 @@ def _find_leaves(tests: Array, sets: Array, tile: Array, at: Array) -> None:
     for i in range(len(at)):
         at[i] = 0
     cost = len(tests) * tile.itemsize
-    for index in range(len(tests) if sets.shape[1] and cost <= _SWEEP_BYTES else 0):
+    for index in range(len(tests) if sets.shape[1] > _WORD_BYTES and cost <= _SWEEP_BYTES else 0):
         cost += _SET_BYTES * (tests[index].category_set >= 0)
     if cost <= _SWEEP_BYTES and len(at) >= 16:
         _sweep(tests, sets, tile, at)
@@ -185,11 +195,8 @@ def add_steps(
         load_tile(raw, used, first, count, tile)
         out = scores.reshape(-1)[(first - start) * width :]
         for k in range(len(used.columns)):
-            values, missing, own = (
-                tile[k],
-                np.uint32(starts[k + 1] - starts[k] - 1),
-                table.reshape(-1)[starts[k] * width :],
-            )
+            values, own = tile[k], table.reshape(-1)[starts[k] * width :]
+            missing = np.uint32(starts[k + 1] - starts[k] - 1)
             if categorical[k]:
                 for i in range(count):
                     at[i] = np.uint32(values[i]) if (values[i] >= 0) & (values[i] < missing) else missing
@@ -221,13 +228,8 @@ def descend(raw: Raw, nodes: Array, sets: Array, rows: Array, out: Array, space:
     stops[0] = len(rows)
     for index in range(len(nodes)):
         node, own, n_left = nodes[index], rows[starts[index] : stops[index]], np.uint64(0)
-        j, left, threshold, members, missing = (
-            node.column,
-            node.left,
-            node.threshold,
-            node.category_set,
-            node.missing_left,
-        )
+        j, left, threshold = node.column, node.left, node.threshold
+        members, missing = node.category_set, node.missing_left
         if j < 0:
             for k in range(len(own)):
                 out[own[k]] = places[index]

@@ -34,14 +34,8 @@ _TURN = 32  # threads take turns of this many steps: promising bins sit side by 
 @inline
 def _scan_edges(lane: Lane) -> None:
     """Evaluate the splits between bins in the lane's columns, for each node of the batch."""
-    table, tree, search, reals, first, last = (
-        lane.table,
-        lane.tree,
-        lane.search,
-        lane.space.reals,
-        lane.first,
-        lane.last,
-    )
+    table, tree, search, reals = lane.table, lane.tree, lane.search, lane.space.reals
+    first, last = lane.first, lane.last
     spec, columns, masked = tree.spec[0], table.columns, len(search.allowed) > 0
     for b in range(spec.n_batch):
         index, best, j = search.batch[b], -1.0, first
@@ -235,12 +229,8 @@ def choose(table: Bins, tree: Growing, search: Search) -> None:
     """Give each node the first split that is tied with its best: the lowest column, then the lowest threshold."""
     spec = tree.spec[0]
     for b in range(spec.n_batch):
-        node, work, gains, bounds = (
-            tree.nodes[search.batch[b]],
-            tree.work[search.batch[b]],
-            search.gains[b],
-            search.bounds[b],
-        )
+        node, work = tree.nodes[search.batch[b]], tree.work[search.batch[b]]
+        gains, bounds = search.gains[b], search.bounds[b]
         inside = _peak(search.peaks[1], b)
         best = max(_peak(search.peaks[0], b), inside)
         if best < 0:

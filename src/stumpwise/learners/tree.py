@@ -81,9 +81,8 @@ class TreeLearner:
         size = 8 * width * (len(table.bins) + 1)
         spec["hold_rows"] = min(size / 16 / max(binned.cells_per_row, 1e-9), table.n_rows)
         leaves = min(2 ** min(shape.max_depth, 31), shape.max_leaves or UNLIMITED, table.n_rows + 1)
-        together = max(
-            2, min(4, _HELD_BYTES // (4 * size)), _BATCH_BYTES // (2 * size)
-        )  # enough to share among threads
+        # Enough nodes to share among threads.
+        together = max(2, min(4, _HELD_BYTES // (4 * size)), _BATCH_BYTES // (2 * size))
         chosen = 1 if shape.max_leaves else max(1, min(leaves // 2, 64, together))
         slots = 2 * chosen + min(leaves, 64, max(2, _HELD_BYTES // size)) if shape.max_depth > 1 else 0
         lengths = (2 * chosen + 1, leaves, chosen, slots)

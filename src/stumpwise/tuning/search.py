@@ -143,11 +143,9 @@ def search(
     if time_limit is not None and not time_limit > 0:
         raise ValueError(f"time_limit must be a number of seconds above 0, not {time_limit!r}")
     problem = without_rare_categories(problem)
-    deadline, data, seed = (
-        time.monotonic() + (time_limit or math.inf),
-        problem.data,
-        settings.random().randint(SEED_LIMIT),
-    )
+    deadline = time.monotonic() + (time_limit or math.inf)
+    data = problem.data
+    seed = settings.random().randint(SEED_LIMIT)
     tried, rounds = candidates(settings, problem, fixed), settings.n_estimators if "n_estimators" in fixed else 0
     report = progress or (lambda done, total: None)
     with team_for(data.X, settings.n_jobs, 4) as team:

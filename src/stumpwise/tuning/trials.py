@@ -105,10 +105,8 @@ class Race:
         by_fold = np.split(
             np.stack([losses, self._weights]), np.cumsum([len(f.rows) for f in self._folds[:-1]], dtype=int), 1
         )
-        scores, loss = (
-            [-float(part.sum() / weights.sum()) for part, weights in by_fold],
-            losses.sum() / self._weights.sum(),
-        )
+        scores = [-float(part.sum() / weights.sum()) for part, weights in by_fold]
+        loss = losses.sum() / self._weights.sum()
         score = -loss
         if self._scorer:
             models = [self._model(run) for run in self._runs]
