@@ -17,5 +17,7 @@ for axes, (title, place) in zip(figure.subplots(1, 2, sharey=True), PANELS.items
     axes.bar_label(bars, [f"{row[place]}×" if row[place] else "not run" for row in rows], padding=3)
     axes.set(title=title, xticks=[], xmargin=0.15)
     axes.spines[["top", "right", "bottom"]].set_visible(False)
-figure.supxlabel("Speed of 200 rounds with exact splits, on two cores. LightGBM, XGBoost and CatBoost bin their columns.", fontsize=9)
+figure.supxlabel(
+    "Speed of 200 rounds with exact splits, on two cores. LightGBM, XGBoost and CatBoost bin their columns.", fontsize=9
+)
 figure.savefig(DOCS / "images" / "speed.png", dpi=110)

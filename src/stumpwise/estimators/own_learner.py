@@ -60,9 +60,8 @@ class Table:
         elif not hasattr(X, "shape"):
             X = np.asarray(X)
         self.X, self.shape = X, X.shape
-        self.predicted: dict[
-            OwnMember, Array
-        ] = {}  # class numbers from training, so that calibration need not ask again
+        # Class numbers from training, so that calibration need not ask again.
+        self.predicted: dict[OwnMember, Array] = {}
 
     def __getitem__(self, rows: Array) -> "Table":
         return Table(_safe_indexing(self.X, rows))

@@ -13,7 +13,8 @@ from stumpwise.kernels.machine import atomic_add, atomic_load, atomic_swap, call
 # Places on the board. Those that different threads write are a cache line apart.
 POSTED = 0  # Python tasks
 TURN = 1  # stages
-PROGRAM = 2  # how many stages are to be run in a row, then each one's address and argument
+GROWING = 2  # while a tree grows, more stages will come, and a thread that fell asleep could not be woken for them
+PROGRAM = 3  # how many stages are to be run in a row, then each one's address and argument
 FINISHED, DONE, FAILED, RESTING = 16, 32, 33, 48
 LANES, LINE = 64, 16  # then for each lane: whether it is claimed, and the address of its bundle
 
@@ -61,7 +62,7 @@ def serve(board: Array, lane: int, served: int) -> float:
     idle, turn, waited = 2.0, -1, 0
     atomic_add(board, FINISHED, 1)
     while waited < _PATIENCE and atomic_load(board, POSTED) <= served:
-        idle, waited = _pause(idle), waited + 1
+        idle, waited = _pause(idle), waited + 1 - atomic_load(board, GROWING)
         if atomic_load(board, TURN) != turn:
             turn, waited = atomic_load(board, TURN), 0
             _claim_and_run(board, lane)

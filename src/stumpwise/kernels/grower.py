@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from stumpwise.kernels import growth
 from stumpwise.kernels.bundle import Bundle
-from stumpwise.kernels.crew import FAILED, run_stages
+from stumpwise.kernels.crew import FAILED, GROWING, run_stages
 from stumpwise.kernels.jit import kernel
 from stumpwise.kernels.layout import Array, Lane
+from stumpwise.kernels.partition import rows_to_split
 from stumpwise.kernels.search import choose
 
 _THREAD_ROWS = 500  # fewer rows than this are split faster than they move between cores
@@ -32,6 +33,7 @@ def grow(plan: Plan, fresh: bool, changed: int, seed: int) -> int:
     """Start a tree or go on with it. Return its number of nodes, or 0 if it needs another call, perhaps more room."""
     lane, board, lanes = plan.lane, plan.board, plan.lanes
     tree, queues, spec, spent = lane.tree, lane.queues, lane.tree.spec[0], 0
+    board[GROWING], count = 1, 0
     if fresh:
         growth.plant(tree, queues, changed)
     while spent < _CALL_WORK and spec.n_nodes + 2 * len(queues.chosen) <= len(tree.nodes):
@@ -45,10 +47,10 @@ def grow(plan: Plan, fresh: bool, changed: int, seed: int) -> int:
             raise IndexError("a stage of tree growth failed")
         if not growth.select_splits(tree, queues):
             growth.list_leaves(tree)
-            return spec.n_nodes
-        rows = 0
-        for k in range(spec.n_chosen):
-            rows += tree.work[queues.chosen[k]].stop - tree.work[queues.chosen[k]].start
+            count = spec.n_nodes
+            break
+        rows = rows_to_split(tree, queues)
         run_stages(board, lanes, plan.split, spec.n_chosen > 1 and rows > _THREAD_ROWS)
         spent += rows * plan.row_cells // 2 + growth.queue_children(tree, queues) * lane.search.cells.shape[1]
-    return 0
+    board[GROWING] = 0
+    return count

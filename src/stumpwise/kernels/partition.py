@@ -3,7 +3,7 @@
 import numpy as np
 
 from stumpwise.kernels.jit import inline, inner, kernel
-from stumpwise.kernels.layout import ROW, TARGETS, Array, Bins, Growing, Lane, Picked, Raw, Record, Rows
+from stumpwise.kernels.layout import ROW, TARGETS, Array, Bins, Growing, Lane, Picked, Queues, Raw, Record, Rows
 from stumpwise.kernels.values import in_set, midpoint, select_rows, value_at
 
 SPLIT = -1  # as a task; any other is the number of a node to sum
@@ -234,6 +234,14 @@ def _sum_children(rows: Rows, picked: Picked, tree: Growing, index: int, small: 
     return True
 
 
+@inner
+def rows_to_split(tree: Growing, queues: Queues) -> int:
+    rows = 0
+    for k in range(tree.spec[0].n_chosen):
+        rows += tree.work[queues.chosen[k]].stop - tree.work[queues.chosen[k]].start
+    return rows
+
+
 @kernel
 def route(lane: Lane, task: int) -> None:
     """Sum a node, or split this lane's share of the chosen nodes."""
@@ -244,9 +252,13 @@ def route(lane: Lane, task: int) -> None:
             rows.order[row] = row
         _pick(rows, picked, spec, tree.nodes[task], tree.work[task], tree.sums[task])
         return
-    for turn in range(lane.number, spec.n_chosen, lane.count):
+    total, passed = rows_to_split(tree, lane.queues), 0
+    for turn in range(spec.n_chosen):
         index = lane.queues.chosen[turn]
         node, work = tree.nodes[index], tree.work[index]
+        before, passed = passed, passed + work.stop - work.start
+        if (before + passed) * lane.count // (2 * total + 1) != lane.number:  # lanes get like numbers of rows
+            continue
         column, own, everyone = table.columns[node.column], rows.order[work.start : work.stop], not work.listed
         codes = table.codes[node.column] if len(table.codes) else spare_codes
         if not len(table.codes):

@@ -29,9 +29,8 @@ Judge = Callable[[Stage], bool]
 
 def features_that_fit(patches: Patches) -> int:
     integrals = 4 * patches.sheet.sums.nbytes  # of sums and squares, here and for setting a stage's threshold
-    return max(_MEMORY - integrals, _MEMORY // 10) // (
-        2 * patches.padded + _BINS * _BIN_BYTES
-    )  # the engine keeps codes by column and by row
+    each = 2 * patches.padded + _BINS * _BIN_BYTES  # the engine keeps codes by column and by row
+    return max(_MEMORY - integrals, _MEMORY // 10) // each
 
 
 def _bin(patches: Patches, catalogue: Catalogue, numbers: Array, team: Team) -> Binned:
