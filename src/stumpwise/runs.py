@@ -22,12 +22,13 @@ from stumpwise.learners.tree import TreeLearner
 from stumpwise.matrix import Coded
 from stumpwise.model import Head
 from stumpwise.pooling import ALONE, Pool
-from stumpwise.settings import RESIDUAL, Settings
+from stumpwise.settings import RESIDUAL, Settings, conflict
 from stumpwise.stopping import Data, EarlyStopping, Judge, TargetError, training_errors
 from stumpwise.targets import balancing
 from stumpwise.threads import Team
 
 _ATTEMPTS = 20
+_MOST_PAIRED = 2000  # classes, which make two million pairs
 _STABLE_RATE = 2.0  # beyond it a step overshoots by more than it corrects
 
 
@@ -61,6 +62,10 @@ def make_head(settings: Settings, classes: Array, data: Data) -> Head:
     count, algorithm, multi_class = len(classes), settings.algorithm, settings.multi_class
     if task == "classification" and count <= 2:
         algorithm, multi_class = algorithm if count == 2 else "SAMME", "native"
+    if multi_class == "ovo" and count > _MOST_PAIRED:
+        raise conflict(
+            "multi_class='ovo'", f"{count:,} classes", f"each pair is boosted, so the limit is {_MOST_PAIRED:,}"
+        )
     base = np.zeros(Head.count_scores(task, multi_class, count))
     if algorithm == "squared" and multi_class == "native":
         sums = (signed_targets(data.y, task, len(base)) * data.weights).sum(axis=1)

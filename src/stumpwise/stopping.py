@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stumpwise.algorithms.base import Round
-from stumpwise.calibration import fit_temperature
+from stumpwise.calibration import effective_weights, fit_temperature
 from stumpwise.kernels.layout import TINY, Array
 from stumpwise.matrix import Coded
 from stumpwise.model import Head
@@ -27,6 +27,14 @@ class Data(NamedTuple):
 
     def take(self, rows: Array) -> "Data":
         return Data(self.X[rows], self.y[rows], self.weights[rows])
+
+    def thinned(self, count: int) -> "Data":
+        """At most `count` rows that stand for them all: one drawn from each equal stretch of the total weight."""
+        if len(self.y) <= count or isinstance(self.X, Coded):
+            return self
+        ends = np.cumsum(effective_weights(self.weights))
+        points = (np.arange(count) + np.random.default_rng(0).random(count)) * (ends[-1] / count)
+        return self.take(np.searchsorted(ends[:-1], points))._replace(weights=np.full(count, ends[-1] / count))
 
 
 class Judge:

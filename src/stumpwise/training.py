@@ -26,6 +26,8 @@ from stumpwise.threads import Team, thread_count
 Progress = Callable[[int, int], None]  # rounds done, and the most that there will be
 Checkpoint = Callable[[Callable[[], Model]], None]  # after each round, gets a way to make a model to resume from
 _LANE_CELLS = 25_000  # the least that keeps a thread busy for longer than it takes to hand it work
+_CALIBRATION_CELLS = 1 << 22  # rows times scores; more would cost memory and time, and hardly move one number
+_CALIBRATION_ROWS = 500  # however many scores there are
 
 
 class OwnLearner(Source, Protocol):
@@ -174,9 +176,14 @@ def train(
     if head.task == "regression" or len(head.classes) == 1:
         return model
     if temperature is None:
-        X, y, weights = validation or data
-        temperature = fit_temperature(Predictor(model).tallies(X, settings.n_jobs), y, weights, pool=data.pool)[0]
+        temperature = calibrate(model, validation or data, settings.n_jobs)
     return replace(model, head=replace(model.head, temperature=temperature))
+
+
+def calibrate(model: Model, data: Data, n_jobs: int | None = None) -> float:
+    """The model's temperature on these rows."""
+    X, y, weights = data.thinned(max(_CALIBRATION_ROWS, _CALIBRATION_CELLS // len(model.head.base)))
+    return fit_temperature(Predictor(model).tallies(X, n_jobs), y, weights, pool=data.pool)[0]
 
 
 def _continued(previous: Model, head: Head, settings: Settings) -> Head:

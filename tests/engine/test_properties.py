@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
-from stumpwise import AdaBoostClassifier, AdaBoostRegressor, load
+from stumpwise import AdaBoostClassifier, AdaBoostRegressor, load, training
 from stumpwise.kernels import weights as kernels
 
 
@@ -143,3 +143,13 @@ def test_a_tall_table_has_the_same_splits_with_its_finer_bins():
     wider = np.column_stack([X, np.zeros((len(X), 4))])
     make = functools.partial(AdaBoostClassifier, n_estimators=4, max_depth=3)
     assert_same(make().fit(X, y, w), make().fit(wider, y, w), X, wider)
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_a_sample_of_the_rows_gives_nearly_the_same_probabilities(classes, monkeypatch):
+    X, y, w = made_up.rows(0, 40_000, classes)
+    X, y, w = (part[np.argsort(y)] for part in (X, y, w**4 / 100))
+    whole = AdaBoostClassifier().fit(X, y, w).model_.head.temperature
+    monkeypatch.setattr(training, "_CALIBRATION_CELLS", 20_000)
+    sampled = AdaBoostClassifier().fit(X, y, w).model_.head.temperature
+    assert sampled != whole and sampled == pytest.approx(whole, rel=0.05)

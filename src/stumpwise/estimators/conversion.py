@@ -9,16 +9,15 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTre
 from sklearn.utils.validation import check_is_fitted
 
 from stumpwise.algorithms.rules import SammeR
-from stumpwise.calibration import fit_temperature
 from stumpwise.estimators.classifier import AdaBoostClassifier
 from stumpwise.estimators.regressor import AdaBoostRegressor
 from stumpwise.features import Schema
 from stumpwise.formats.parameters import plain_parameters
 from stumpwise.kernels.layout import NODE, Array
 from stumpwise.model import Forest, Head, Model, Tree, Votes
-from stumpwise.predictor import Predictor, round_down
+from stumpwise.predictor import round_down
 from stumpwise.settings import Settings
-from stumpwise.training import prepare
+from stumpwise.training import calibrate, prepare
 
 _TREES = (DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor)
 _LEAST = 1e-100  # stands in for a weight of zero, which our models do not have
@@ -35,8 +34,7 @@ def from_sklearn(
     _check(fitted, X, y)
     model = _model(fitted)
     if X is not None and len(model.head.classes) > 1:
-        rows, labels, weights = prepare(Settings(), X, y, sample_weight, previous=model).data
-        temperature = fit_temperature(Predictor(model).tallies(rows), labels, weights)[0]
+        temperature = calibrate(model, prepare(Settings(), X, y, sample_weight, previous=model).data)
         model = replace(model, head=replace(model.head, temperature=temperature))
     names = ("n_estimators", "learning_rate", "random_state", "loss")
     given = {name: getattr(fitted, name) for name in names if hasattr(fitted, name)}
