@@ -28,6 +28,12 @@ class Schema:
     categories: dict[int, tuple[Category, ...]] = field(default_factory=dict)
     times: dict[int, str] = field(default_factory=dict)  # "datetime" or "duration"
     words: dict[int, tuple[str, ...]] = field(default_factory=dict)
+    markers: tuple[float, ...] = ()  # such as -999: in a column of numbers, they stand for missing
+
+    @property
+    def plain(self) -> bool:
+        """Whether a matrix of numbers needs no encoding."""
+        return not (self.categories or self.times or self.words or self.markers)
 
     @cached_property
     def word_features(self) -> list[tuple[int, str]]:
@@ -66,9 +72,9 @@ class Schema:
 
     def encode(self, X: Any) -> Matrix:
         """The matrix for new rows. Named columns are matched by name, others by position."""
-        if not (self.categories or self.times or self.words) and type(X) is np.ndarray and X.dtype.kind == "f":  # noqa: SIM102
-            if X.ndim == 2 and X.shape[1] == self.n_columns and len(X):
-                return as_matrix(X)
+        ready = self.plain and type(X) is np.ndarray and X.dtype.kind == "f"
+        if ready and X.ndim == 2 and X.shape[1] == self.n_columns and len(X):
+            return as_matrix(X)
         if is_sparse(X):
             self.positions(checked_shape(X), None)
             return _recode_sparse(X, self)
@@ -223,11 +229,15 @@ def _numbers(columns: Columns, position: int, schema: Schema, j: int) -> Array:
         and (values == values).any()
     ):
         raise ValueError(f"column {schema.name(j)!r} held a {schema.kind(j)} in training, but now holds a {kind}")
-    return values
+    return (
+        np.where(np.isin(values, schema.markers), np.nan, values)
+        if schema.markers and j not in schema.times
+        else values
+    )
 
 
 def _encode(columns: Columns, schema: Schema, positions: Sequence[int], distinct: dict[int, Any]) -> Matrix:
-    if not (schema.categories or schema.times or schema.words) and (plain := columns.matrix()) is not None:
+    if schema.plain and (plain := columns.matrix()) is not None:
         return as_matrix(plain if isinstance(positions, range) else plain[:, positions])
     matrix, parts = np.zeros(columns.shape, order="F"), []
     for j, position in enumerate(positions):
@@ -249,8 +259,8 @@ def _encode(columns: Columns, schema: Schema, positions: Sequence[int], distinct
 def _recode_sparse(X: Matrix, schema: Schema) -> Matrix:
     if X.dtype.kind == "c":
         raise ValueError("Complex data not supported")
-    if schema.times or schema.words:
-        raise ValueError("this model reads times or text, which a sparse matrix cannot hold")
+    if schema.times or schema.words or schema.markers:
+        raise ValueError("this model reads times, text or numbers that stand for missing, so X cannot be sparse")
     X = as_matrix(X)
     if not schema.categories:
         return X

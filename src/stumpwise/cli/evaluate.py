@@ -39,6 +39,8 @@ def evaluate(model_path: str, data: str, report: str | None, as_json: bool, **ch
     from stumpwise.cli.inputs import load_model, read_all, read_rows
     from stumpwise.cli.scoring import score, score_text
 
+    if report == "-":
+        raise ValueError("--report takes a file's name; standard output has the result")
     check_outputs([report], [model_path, data])
     model = load_model(model_path)
     kept = [read_all(model, data, labelled=True, **choices)] if report and is_page(report) else []

@@ -102,7 +102,8 @@ def read_rows(
             yield Rows(X, y, numbers.to_numpy())
     if new:
         examples = ", ".join(f"{value!r} in {name!r}" for name, value in list(new.items())[:3])
-        note(f"Warning: {path}: categories that the model never saw count as missing, such as {examples}")
+        hint = "" if table_schema(model).named else "; if the file has a header, give --header"
+        note(f"Warning: {path}: categories that the model never saw count as missing, such as {examples}{hint}")
     if unlabelled:
         note(f"Warning: {path}: dropped {unlabelled:,} row(s) without a label")
     if unknown:

@@ -11,6 +11,7 @@ from stumpwise.cli.outputs import check_outputs, output_stream
 if TYPE_CHECKING:
     from stumpwise.tables import ReadOptions
 
+_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".json", ".gz", ".bz2", ".xz", ".zst", ".zip")
 _EXAMPLES = """\b
 Examples:
   stumpwise predict model.json new.csv
@@ -37,6 +38,8 @@ def predict(
     from stumpwise.cli.inputs import load_model, read_rows
     from stumpwise.tables import write_csv
 
+    if output and output.lower().endswith(_OTHER_FORMATS):
+        raise ValueError(f"will not write {output}: predictions are plain CSV, so end its name in .csv")
     check_outputs([output], [model_path, data])
     model = load_model(model_path)
     answers = Answers(model, proba)

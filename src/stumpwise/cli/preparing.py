@@ -15,6 +15,7 @@ from stumpwise.kernels.layout import Array
 from stumpwise.model import ALGORITHMS, Model
 from stumpwise.runs import make_head
 from stumpwise.settings import Settings
+from stumpwise.tables.cells import numbers_among
 from stumpwise.tables.labels import class_places, classes_of, indicators, right_answers, spellings
 from stumpwise.tables.names import fold, listing
 from stumpwise.tables.opening import blaming
@@ -33,7 +34,8 @@ def described(settings: Settings, notes: dict[str, Any], model: Model, **chosen:
     parameters = {"estimator": None} | asdict(settings) | chosen
     for name in ("task", "min_samples_split", *_NOT_TAKEN[settings.task]):
         del parameters[name]
-    return replace(model, parameters=plain_parameters(parameters), notes=notes)
+    schema = replace(model.schema, markers=numbers_among(notes["table"]["missing"]))
+    return replace(model, schema=schema, parameters=plain_parameters(parameters), notes=notes)
 
 
 @dataclass(frozen=True)

@@ -98,11 +98,7 @@ class Fitted(Explaining, MetaEstimatorMixin, BaseEstimator):
 
     def _tallies(self, X: Any) -> Array:
         model, schema = self.model_, self.model_.schema
-        if (
-            on_device(X)
-            and isinstance(model.members, Forest)
-            and not (schema.categories or schema.times or schema.words)
-        ):
+        if on_device(X) and isinstance(model.members, Forest) and schema.plain:
             from stumpwise import cuda
 
             X = cuda.read_matrix(X)

@@ -170,7 +170,8 @@ def _read_classes(entry: dict[str, Any]) -> Array:
 
 
 def _write_schema(schema: Schema) -> dict[str, Any]:
-    return {"count": schema.n_columns, "names": schema.names} | {
+    markers = {"markers": schema.markers} if schema.markers else {}
+    return {"count": schema.n_columns, "names": schema.names, **markers} | {
         name: {str(j): entry for j, entry in getattr(schema, name).items()} for name in ("categories", "times", "words")
     }
 
@@ -186,6 +187,7 @@ def _read_schema(entry: dict[str, Any]) -> Schema:
         {int(j): listed(values) for j, values in entry["categories"].items()},
         {int(j): kind for j, kind in entry["times"].items()},
         {int(j): listed(values) for j, values in entry["words"].items()},
+        tuple(read_numbers(list(listed(entry.get("markers", ()))), "markers").tolist()),
     )
     check_schema(schema)
     return schema

@@ -84,7 +84,8 @@ def _read_inputs(model: Portable) -> tuple[_Graph, str, Array]:
     """The graph so far, the matrix that the trees read, and each node's column in it."""
     schema, column = model.schema, model.forest.nodes["column"]
     if not (schema.categories or schema.times or schema.words):
-        return _Graph({"X": (TensorProto.DOUBLE, ["rows", schema.n_columns])}), "X", np.maximum(column, 0)
+        graph = _Graph({"X": (TensorProto.DOUBLE, ["rows", schema.n_columns])})
+        return graph, _unmarked(graph, "X", schema.markers), np.maximum(column, 0)
     inputs = {j: Input.of(schema, j) for j in range(schema.n_columns) if j not in schema.words}
     forms = {
         one.name: (TensorProto.STRING if one.kind == "text" else TensorProto.DOUBLE, ["rows"])
@@ -113,10 +114,16 @@ def _second_in_a_row(model: Portable) -> Array:
     return second
 
 
+def _unmarked(graph: _Graph, numbers: str, markers: Sequence[float]) -> str:
+    for marker in markers:
+        numbers = graph("Where", graph("Equal", numbers, marker), np.nan, numbers)
+    return numbers
+
+
 def _encode(graph: _Graph, column: Input) -> str:
     """Codes count from 1 here, since onnxruntime tests sets of 1 to 30 as a bit mask."""
     if column.kind == "number":
-        return column.name
+        return _unmarked(graph, column.name, column.markers)
     codes: dict[Any, Any] = column.codes or {np.inf: -1}  # the operator needs a key
     return graph(
         "LabelEncoder",

@@ -22,13 +22,16 @@ class Input:
     name: str
     kind: Literal["number", "numbered", "truth", "text"]
     codes: dict[str | float, int]  # of its categories
+    markers: tuple[float, ...] = ()  # numbers that stand for missing
 
     @classmethod
     def of(cls, schema: Schema, j: int) -> Self:
         name, values = schema.name(j), schema.categories.get(j)
         if values is None:
             # Every target has its own types for time. The new name keeps a raw date from being misread as a number.
-            return cls(f"{name}_seconds" if j in schema.times else name, "number", {})
+            return (
+                cls(f"{name}_seconds", "number", {}) if j in schema.times else cls(name, "number", {}, schema.markers)
+            )
         if all(not isinstance(value, str) and abs(value) <= _EXACT for value in values):
             kind: Literal["numbered", "truth"] = "truth" if bool in map(type, values) else "numbered"
             return cls(name, kind, {float(value): code for code, value in enumerate(values)})

@@ -87,6 +87,8 @@ def _read(column: Input) -> str:
     text = f"CAST({raw} AS TEXT)"
     # DuckDB has NaN besides NULL, and SQLite imports an empty cell as text, which it would cast to zero.
     value = f"CASE WHEN LOWER({text}) NOT IN ('', 'nan', '-nan') THEN CAST({raw} AS DOUBLE) END"
+    for marker in column.markers:
+        value = f"NULLIF({value}, {number(marker)})"
     if column.kind == "number":
         return value
     if column.kind == "truth":

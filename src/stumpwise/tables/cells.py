@@ -1,6 +1,7 @@
 """What a single cell can say, and how to point a user at one."""
 
 import re
+from collections.abc import Sequence
 
 import polars as pl
 
@@ -12,6 +13,7 @@ MISSING = [*BLANK, "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "nu
 # In a column of words these can be real values; among numbers or dates they cannot.
 NO_VALUE = [*MISSING, "na", "NAN", "None", "NaT"]
 
+_YES, _NO = ["1", "1.0", "+1", "true", "t", "yes", "y"], ["0", "0.0", "-1", "false", "f", "no", "n"]
 _NUMBER = re.compile(r"[-+−(]?[$€£¥]?(\d[\d.,\xa0\u202f]*(?<!,)|[.,]\d+)([eE][-+]?\d+)?\s?[%)€]?")
 _DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?")
 
@@ -22,6 +24,11 @@ def is_number(cell: str) -> bool:
 
 def is_number_or_date(cell: str) -> bool:
     return is_number(cell) or _DATE.fullmatch(cell) is not None
+
+
+def numbers_among(spellings: Sequence[str]) -> tuple[float, ...]:
+    numbers = pl.Series(spellings, dtype=pl.String).cast(pl.Float64, strict=False)
+    return tuple(numbers.filter(numbers.is_finite()).unique().sort())
 
 
 def spell(value: object) -> str:
@@ -43,6 +50,13 @@ def as_text(column: pl.Series, missing: list[str] = MISSING) -> pl.Series:
     if text.str.contains(r"[^ -~]").any():
         text = text.str.normalize("NFC").str.replace_many(["\xa0", "\r\n", "\0"], [" ", "\n", ""])
     return without(text, missing)
+
+
+def as_truth(column: pl.Series, rows: pl.Series, problem: str) -> pl.Series:
+    text = as_text(column).str.to_lowercase()
+    if (wrong := ~text.is_in(_YES + _NO)).any():
+        raise cell_error(column, wrong, rows, problem)
+    return text.is_in(_YES)
 
 
 def without(text: pl.Series, spellings: list[str]) -> pl.Series:

@@ -1,18 +1,16 @@
 """Raw columns to typed ones. Training and prediction both go through here, so they cannot disagree."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import polars as pl
 
-from stumpwise.tables.cells import BLANK, MISSING, as_text
+from stumpwise.tables.cells import BLANK, MISSING, as_text, as_truth
 from stumpwise.tables.dates import as_dates, proven_order
-from stumpwise.tables.numbers import as_numbers
+from stumpwise.tables.numbers import Notation, as_numbers
 from stumpwise.tables.options import ReadOptions
 from stumpwise.tables.raw import RawTable
 from stumpwise.tables.schema import Kind, Schema, Task
-
-_TRUTH = {"true": True, "false": False, "1": True, "0": False}
 
 
 @dataclass
@@ -23,18 +21,28 @@ class Converter:
     separator: str | None
     date_order: str | None = None
     usual_date_order: str | None = None  # the training file's, for a file that shows none
+    decimal_stated: bool = False
     fix: str = "correct the cell, or give its text to --missing"
+
+    @classmethod
+    def of(cls, table: RawTable, options: ReadOptions) -> Self:
+        decimal = options.decimal or table.decimal
+        return cls(decimal, table.separator, options.date_order, decimal_stated=bool(options.decimal))
 
     @classmethod
     def following(cls, schema: Schema, table: RawTable, options: ReadOptions) -> Self:
         """A file that shows no conventions of its own is taken to follow the training file, if it is of its sort."""
-        decimal = table.decimal or (schema.decimal if table.separator == schema.separator else None)
-        return cls(decimal, table.separator, options.date_order, schema.date_order)
+        own, usual = cls.of(table, options), schema.decimal if table.separator == schema.separator else None
+        return replace(own, decimal=own.decimal or usual, usual_date_order=schema.date_order)
 
     @property
     def points_are_safe(self) -> bool:
         """Whether 1.234 is surely a little over one. Semicolons come from places where it may be a thousand."""
         return self.decimal == "." or (self.decimal is None and self.separator != ";")
+
+    @property
+    def notation(self) -> Notation:
+        return Notation(self.decimal, self.decimal_stated, self.points_are_safe)
 
     def learn_date_order(self, column: pl.Series) -> None:
         if self.date_order is None and column.dtype == pl.String:
@@ -42,9 +50,9 @@ class Converter:
 
     def feature(self, column: pl.Series, kind: Kind, rows: pl.Series) -> pl.Series:
         if kind == "number":
-            return as_numbers(column, rows, self.decimal, self.points_are_safe, self.fix)
-        if kind == "boolean":  # any other value is a category unseen in training, which counts as missing
-            return as_text(column).str.to_lowercase().replace_strict(_TRUTH, default=None, return_dtype=pl.Boolean)
+            return as_numbers(column, rows, self.notation, self.fix)
+        if kind == "boolean":
+            return as_truth(column, rows, f"is not true or false; {self.fix}")
         if kind == "duration":  # text holds it as seconds
             return (self.feature(column, "number", rows) * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))
         if kind == "datetime":
@@ -55,5 +63,5 @@ class Converter:
     def target(self, column: pl.Series, task: Task, rows: pl.Series, literal: bool) -> pl.Series:
         if task == "regression":
             fix = "correct the cell, or give --task classification"
-            return as_numbers(column, rows, self.decimal, self.points_are_safe, fix)
+            return as_numbers(column, rows, self.notation, fix)
         return as_text(column, BLANK if literal else MISSING)

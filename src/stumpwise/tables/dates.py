@@ -10,12 +10,14 @@ _YEAR_FIRST = r"^(\d{4})[-/.年](\d{1,2})[-/.月](\d{1,2})日?" + _TIME
 _YEAR_LAST = r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4})" + _TIME
 _SHORT_YEAR = r"^(\d{1,2})/(\d{1,2})/(\d\d)" + _TIME
 _DAY_NAME = rf"^(\d{{1,2}})[- ]({_MONTH})[a-z]*\.?[- ](\d{{4}})" + _TIME
+_SHORT_DAY_NAME = rf"^(\d{{1,2}})-({_MONTH})-(\d\d)" + _TIME  # Excel's
+_SHORT_DOTTED = r"^(0[1-9]|[12]\d|3[01])\.(0[1-9]|1[0-2])\.(\d\d)" + _TIME  # strict, or version numbers would pass
 _NAME_DAY = rf"^({_MONTH})[a-z]*\.? (\d{{1,2}}),? (\d{{4}})" + _TIME
 _CLOCKS = ["%H:%M:%S%.f", "%H:%M", "%H:%M:%S%.f%#z", "%H:%M%#z", "%H:%M:%S%.f %#z", "%I:%M:%S %p", "%I:%M %p"]
 
 
 def looks_like_date(text: pl.Series) -> pl.Series:
-    return text.str.contains("|".join([_YEAR_FIRST, _YEAR_LAST, _SHORT_YEAR, _DAY_NAME, _NAME_DAY]))
+    return text.str.contains("|".join(_forms("dmy")))
 
 
 def proven_order(text: pl.Series) -> str | None:
@@ -28,17 +30,23 @@ def proven_order(text: pl.Series) -> str | None:
     return "dmy" if day_first > month_first else "mdy"
 
 
-def _parse(text: pl.Series, order: str) -> pl.Series:
+def _forms(order: str) -> dict[str, str]:
     first_two = "%d %m" if order == "dmy" else "%m %d"
-    forms = {
+    return {
         _YEAR_FIRST: "%Y %m %d",
         _YEAR_LAST: f"{first_two} %Y",
         _SHORT_YEAR: f"{first_two} %y",
         _DAY_NAME: "%d %b %Y",
+        _SHORT_DAY_NAME: "%d %b %y",
+        _SHORT_DOTTED: "%d %m %y",
         _NAME_DAY: "%b %d %Y",
     }
+
+
+def _parse(text: pl.Series, order: str) -> pl.Series:
+    text = text.str.replace(r" (UTC|GMT)$", "")
     times = pl.Series(text.name, dtype=pl.Datetime("us")).extend_constant(None, len(text))
-    for pattern, day in forms.items():
+    for pattern, day in _forms(order).items():
         fits = text.str.contains(pattern).fill_null(False)
         if not fits.any():
             continue

@@ -17,7 +17,7 @@ from stumpwise.tables.cells import NO_VALUE
 from stumpwise.tables.dialect import SPACES, Dialect, find_dialect
 from stumpwise.tables.layout import Layout, find_layout
 from stumpwise.tables.options import Hints, ReadOptions
-from stumpwise.tables.raw import RawTable, Record, frames_of, numbered
+from stumpwise.tables.raw import RawTable, Record, blank_rows, frames_of, numbered
 
 BLOCK_BYTES = 16 << 20
 
@@ -63,7 +63,8 @@ class _Reader:
         if self.dialect.separator == SPACES:
             block = _replace(_replace(block, r"[ \t]{2,}|\t", " "), r"(?mR)^ | $", "")
         frame = self._read(block, numbers)
-        if frame is None and numbers:
+        # As floats, a last row of NA could not be told from the empty rows below a table.
+        if numbers and (frame is None or (self.gap and blank_rows(frame.tail(1)).any())):
             frame = self._read(block, ())
         if frame is None or not frame.to_series(self.width - 1).has_nulls():
             return frame

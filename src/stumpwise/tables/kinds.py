@@ -37,7 +37,7 @@ def kind_of(column: pl.Series, converter: Converter) -> Kind:
     if values.str.contains(r"\d").sum() > 0:
         if _mostly(values, looks_like_date(values)):
             return "datetime"
-        numbers, _ = parse_numbers(values, converter.decimal, converter.points_are_safe)
+        numbers, _ = parse_numbers(values, converter.notation)
         if _mostly(values, numbers.is_not_null()):
             return "category" if values.str.contains(r"^0\d+$").any() else "number"
     if text.unique().str.to_lowercase().is_in(["true", "false"]).all():

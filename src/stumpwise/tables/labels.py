@@ -8,10 +8,8 @@ import polars as pl
 
 from stumpwise.kernels.layout import Array
 from stumpwise.model import Head
-from stumpwise.tables.cells import as_text, cell_error
+from stumpwise.tables.cells import as_truth, cell_error
 from stumpwise.tables.names import listing
-
-_YES, _NO = ["1", "1.0", "+1", "true", "t", "yes", "y"], ["0", "0.0", "-1", "false", "f", "no", "n"]
 
 
 def label_key(label: str) -> Any:
@@ -46,13 +44,8 @@ def class_places(labels: pl.Series, classes: Array) -> pl.Series:
 
 def indicators(targets: pl.DataFrame, rows: pl.Series) -> Array:
     """Which of many labels each row has."""
-    present = []
-    for column in targets.iter_columns():
-        text = as_text(column).str.to_lowercase()
-        if (wrong := ~text.is_in(_YES + _NO)).any():
-            raise cell_error(column, wrong, rows, "is not 0 or 1, as it must be where there are several targets")
-        present.append(text.is_in(_YES).to_numpy())
-    return np.column_stack(present)
+    problem = "is not 0 or 1, as it must be where there are several targets"
+    return np.column_stack([as_truth(column, rows, problem).to_numpy() for column in targets.iter_columns()])
 
 
 def right_answers(head: Head, targets: pl.DataFrame, rows: pl.Series, advice: str = "") -> Array:

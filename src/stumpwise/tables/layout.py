@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import dropwhile, pairwise, takewhile
 
 from stumpwise.tables.cells import NO_VALUE, is_number, is_number_or_date
 from stumpwise.tables.names import fold, header_names, made_up_name
@@ -32,6 +32,9 @@ def find_layout(rows: Rows, options: ReadOptions, hints: Hints) -> Layout:
     body = [(row + [""] * width)[:width] for row in rows[top + 1 :] if any(row)][: max(10, SAMPLE_CELLS // width)]
     header = _is_header(first, body, hints) if options.header is None else options.header
     sample = body if header else [first, *body]
+    if not header:
+        above = _data_above(rows[:top], sample, hints)
+        top, sample = top - len(above), [*filter(any, above), *sample]
     return Layout(
         names=header_names(spelled[top]) if header else [made_up_name(j) for j in range(width)],
         header=header,
@@ -73,6 +76,18 @@ def _is_title(row: list[str], width: int, used: int, set_apart: bool, hints: Hin
     if len(row) < width and len(row) <= 3 and " " in lead and not any(map(is_number, row[1:-1])):
         return set_apart or 2 * len(row) <= width  # a title with a comma in it
     return _filled(row) == 2 and used > 2 and (set_apart or 2 * len(row) < width)  # "Exported on", a date
+
+
+def _data_above(rows: Rows, sample: Rows, hints: Hints) -> Rows:
+    """With no header, the last of the rows that were taken for titles may be data with few of its cells filled."""
+    columns = list(zip(*sample, strict=True))
+    above = list(takewhile(lambda row: len(row) == len(columns), reversed(rows)))[::-1]
+    for row, below in pairwise([*above, sample[0]]):
+        new = [(cell, column) for cell, column in zip(row, columns, strict=True) if cell and cell not in column]
+        words = [column for cell, column in new if not is_number_or_date(cell)]
+        if any(map(_holds_numbers, words)) or (words and not (hints.every_row and (any(below) or _filled(row) > 1))):
+            return []
+    return above if hints.every_row else list(dropwhile(lambda row: not any(row), above))
 
 
 def _is_header(first: list[str], body: Rows, hints: Hints) -> bool:

@@ -1,6 +1,7 @@
 """Numbers as people write them: decimal commas, thousands marks, currencies and percentages."""
 
 import math
+from typing import NamedTuple
 
 import polars as pl
 
@@ -11,6 +12,14 @@ _GROUPED = {
     ",": r"^[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?$",
 }
 _SPACED = r"^[-+]?[1-9]\d{0,2}([ '’]\d{3})+([.,]\d*)?$"
+
+
+class Notation(NamedTuple):
+    """What is known of a file's numbers."""
+
+    decimal: str | None
+    stated: bool  # by the user, so that no cell can overrule it
+    points_are_safe: bool
 
 
 def _bare(text: pl.Series) -> pl.Series:
@@ -39,24 +48,26 @@ def decimal_mark(cells: list[str]) -> str | None:
     return _better_mark(_with_mark(bare, "."), _with_mark(bare, ","))
 
 
-def parse_numbers(text: pl.Series, decimal: str | None, points_are_safe: bool) -> tuple[pl.Series, pl.Series | None]:
+def parse_numbers(text: pl.Series, notation: Notation) -> tuple[pl.Series, pl.Series | None]:
     """Floats, null where a cell is no number; and which cells could be read in two ways, if any.
 
-    The column's own evidence about the decimal mark comes before `decimal`, the rest of the file's.
+    The column's own evidence about the decimal mark comes before the rest of the file's, unless most of its cells would
+    then change their value on the word of a few.
     """
     plain = text.cast(pl.Float64, strict=False)
-    if points_are_safe and plain.null_count() == text.null_count():
+    if notation.points_are_safe and plain.null_count() == text.null_count():
         return plain, None
     bare = _bare(text)
     point, comma = _with_mark(bare, "."), _with_mark(bare, ",")
-    mark = _better_mark(point, comma) or decimal
+    mark = notation.decimal if notation.stated else _better_mark(point, comma) or notation.decimal
     values = comma if mark == "," else point
     percent = text.str.ends_with("%").fill_null(False)
-    doubtful = None if mark else (point != comma).fill_null(False)
-    return (values / 100).zip_with(percent, values), doubtful
+    doubtful = (point != comma).fill_null(False)
+    overruled = notation.decimal not in (None, mark) and 2 * doubtful.sum() > text.count()
+    return (values / 100).zip_with(percent, values), doubtful if overruled or not mark else None
 
 
-def as_numbers(column: pl.Series, rows: pl.Series, decimal: str | None, points_are_safe: bool, fix: str) -> pl.Series:
+def as_numbers(column: pl.Series, rows: pl.Series, notation: Notation, fix: str) -> pl.Series:
     """The column as Float64 with null for missing. A cell that is no finite number is an error."""
     if column.dtype.is_numeric() or column.dtype == pl.Boolean:
         values = column if column.dtype == pl.Float64 else column.cast(pl.Float64)
@@ -64,7 +75,7 @@ def as_numbers(column: pl.Series, rows: pl.Series, decimal: str | None, points_a
         values = column.dt.total_microseconds() / 1e6
     else:
         text = as_text(column, NO_VALUE)
-        values, doubtful = parse_numbers(text, decimal, points_are_safe)
+        values, doubtful = parse_numbers(text, notation)
         if values.null_count() > text.null_count():
             raise cell_error(text, values.is_null() & text.is_not_null(), rows, f"is not a number; {fix}")
         if doubtful is not None and doubtful.any():

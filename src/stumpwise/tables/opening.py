@@ -26,6 +26,9 @@ def open_table(source: str | Path, options: ReadOptions, hints: Hints) -> Iterat
     with blaming(source), ExitStack() as stack:
         missing = tuple(dict.fromkeys([*hints.missing, *options.missing]))
         table = _open(plain_file(source, stack), options, replace(hints, missing=missing), stack)
+        for name in table.names if isinstance(table, RawTable) else ():
+            if name.startswith("^") and name.endswith("$"):  # polars would take it for a pattern
+                raise ValueError(f"a column's name may not be between ^ and $; rename {name!r}")
         yield table.emptying(missing) if missing and isinstance(table, RawTable) else table
 
 

@@ -31,6 +31,7 @@ class Hints:
     names: frozenset[str] = frozenset()  # folded names that a header would hold
     header: bool = True  # the answer when the cells give none
     one_text_column: bool = False  # then spaces are part of the values
+    every_row: bool = False  # each needs an answer, so one that is passed over would shift the rest
     libsvm: bool = False  # then a line may be a bare label, or have none
     missing: tuple[str, ...] = ()  # what the training file was said to hold for a missing value
 
@@ -40,7 +41,10 @@ class Hints:
         return cls(
             names=frozenset(map(fold, [*schema.features, *schema.targets])),
             header=schema.named or "number" in kinds,
-            one_text_column=kinds in (["text"], ["category"]) and not with_targets and schema.separator != " ",
+            one_text_column=kinds in (["text"], ["category"], ["datetime"])
+            and not with_targets
+            and schema.separator != " ",
+            every_row=not with_targets,
             libsvm=schema.first_index is not None,
             missing=schema.missing,
         )

@@ -1,5 +1,6 @@
 """A table as it lies in a file, before its columns have kinds."""
 
+import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -7,7 +8,7 @@ from itertools import islice
 import polars as pl
 import polars.selectors as cs
 
-from stumpwise.tables.cells import ROW
+from stumpwise.tables.cells import ROW, numbers_among
 from stumpwise.tables.names import made_up_name
 
 BATCH_CELLS = 1_000_000
@@ -37,11 +38,14 @@ class RawTable:
     missing: tuple[str, ...] = ()  # unusual spellings of a missing value, which `frames` has already emptied
 
     def emptying(self, missing: tuple[str, ...]) -> "RawTable":
-        numbers = pl.Series(missing).cast(pl.Float64, strict=False).drop_nulls().to_list()
-        text, number = cs.string() | cs.categorical() | cs.enum(), cs.numeric() - cs.by_name(ROW)
+        numbers = list(numbers_among(missing))
+        text, coded, whole = cs.string(), cs.categorical() | cs.enum(), cs.numeric() - cs.float() - cs.by_name(ROW)
+        # Text files and sheets hold only strings and floats. Those stay filled, or their rows would pass for padding.
         emptied = [
-            pl.when(~text.cast(pl.String).str.strip_chars().is_in(missing)).then(text),
-            pl.when(~number.cast(pl.Float64).is_in(numbers)).then(number),
+            pl.when(text.str.strip_chars().is_in(missing).not_().fill_null(True)).then(text).otherwise(pl.lit("?")),
+            cs.float().replace(numbers, math.nan),
+            pl.when(~coded.cast(pl.String).str.strip_chars().is_in(missing)).then(coded),
+            pl.when(~whole.cast(pl.Float64).is_in(numbers)).then(whole),
         ]
         return replace(
             self, missing=missing, frames=lambda n: (frame.with_columns(emptied) for frame in self.frames(n))

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from stumpwise.tables.cells import NO_VALUE, ROW, as_text, cell_error
+from stumpwise.tables.cells import NO_VALUE, ROW, as_text, cell_error, numbers_among
 from stumpwise.tables.choices import COLUMN_OPTIONS, Choices
 from stumpwise.tables.convert import Converter
 from stumpwise.tables.kinds import is_identifier, kind_of
@@ -51,7 +51,7 @@ def read_training(
         choices = choices.resolved(names)
         stated: dict[str, Kind] = dict.fromkeys([*table.categories, *choices.categories], "category")
         stated |= dict.fromkeys(choices.text, "text")
-        return _read_dense(table, names, choices, stated, Converter(table.decimal, table.separator, options.date_order))
+        return _read_dense(table, names, choices, stated, Converter.of(table, options))
 
 
 def _read_like(table: RawTable, choices: Choices, options: ReadOptions, like: Schema) -> TrainingTable:
@@ -81,6 +81,8 @@ def _read_dense(
     frame, which_rows = choose_rows(frame, choices, literal)
     targets, task = read_targets(frame, choices, literal, converter)
     values, described = _read_features(frame, choices.features(names), stated, converter)
+    if markers := numbers_among(table.missing):  # also where they are spelled otherwise, as the model will take them
+        values |= {name: column.replace(markers, None) for name, column in values.items() if column.dtype.is_float()}
     candidates = [name for name in values if name not in choices.keep and name not in stated]
     unnamed = made_up_name(0) if table.header else None
     identifiers = {name for name in candidates if is_identifier(values[name], described[name].kind, name == unnamed)}

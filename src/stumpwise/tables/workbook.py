@@ -13,7 +13,7 @@ from stumpwise.tables.raw import RawTable, frames_of
 
 def open_workbook(path: Path, options: ReadOptions, hints: Hints) -> RawTable:
     try:
-        sheet, first_row, rows = _read_sheet(path, options.sheet)
+        sheet, first_row, rows = _read_sheet(path, options.sheet, options.decimal or ".")
     except CalamineError as error:
         raise ValueError(f"cannot be read as a workbook: {error}") from error
     layout = find_layout(rows[:1000], options, hints)
@@ -23,14 +23,19 @@ def open_workbook(path: Path, options: ReadOptions, hints: Hints) -> RawTable:
         layout.names,
         lambda numbers: frames_of(records, layout.names),
         header=layout.header,
-        decimal=".",
+        decimal=options.decimal or ".",
         sheet=sheet,
         skipped=layout.skipped,
         sample=layout.sample,
     )
 
 
-def _read_sheet(path: Path, wanted: str | None) -> tuple[str, int, list[list[str]]]:
+def _spell(cell: object, decimal: str) -> str:
+    """Cells that are numbers get the decimal mark of those that hold numbers as text."""
+    return spell(cell).replace(".", decimal) if isinstance(cell, float) else spell(cell)
+
+
+def _read_sheet(path: Path, wanted: str | None, decimal: str) -> tuple[str, int, list[list[str]]]:
     """The name, first row number and cells of the wanted sheet, or of the first visible one with anything in it."""
     with path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
@@ -40,5 +45,5 @@ def _read_sheet(path: Path, wanted: str | None) -> tuple[str, int, list[list[str
     for name in [wanted] if wanted else visible:
         sheet = book.get_sheet_by_name(name, load_merged_cells=False)
         if sheet.start is not None:
-            return name, sheet.start[0] + 1, [[spell(cell) for cell in row] for row in sheet.to_python()]
+            return name, sheet.start[0] + 1, [[_spell(cell, decimal) for cell in row] for row in sheet.to_python()]
     raise ValueError("the sheet is empty")
