@@ -10,6 +10,7 @@ import numpy as np
 from stumpwise.kernels.layout import Array
 
 Category = str | int | float | bool
+_TIME_TYPES = {"datetime": "datetime64[us]", "duration": "timedelta64[us]"}
 
 
 class Columns(Protocol):
@@ -50,12 +51,14 @@ def _seconds(times: Array) -> Array:
 def _kind_of_objects(values: list[Any]) -> str:
     if all(isinstance(value, numbers.Real | Decimal) and not isinstance(value, bool) for value in values):
         return "number"
+    if all(isinstance(value, datetime.timedelta) for value in values):
+        return "duration"
     return "datetime" if all(isinstance(value, datetime.date) for value in values) else "category"
 
 
 def _numbers_of_objects(values: list[Any], places: Array) -> Array:
-    if values and _kind_of_objects(values) == "datetime":
-        return np.append(_seconds(np.array(values, "datetime64[us]")), np.nan)[places]
+    if values and (unit := _TIME_TYPES.get(_kind_of_objects(values))):
+        return np.append(_seconds(np.array(values, unit)), np.nan)[places]
     return np.array([*map(float, values), np.nan])[places]
 
 
@@ -119,7 +122,7 @@ class _PandasColumns:
     def __init__(self, frame: Any) -> None:
         self._frame, self._dtypes, self.shape = frame, frame.dtypes.tolist(), frame.shape
         names = tuple(frame.columns.tolist())
-        self.names = names if all(isinstance(name, str) for name in names) else None
+        self.names = tuple(map(str, names)) if any(isinstance(name, str) for name in names) else None
 
     def matrix(self) -> Any:
         plain = all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in set(self._dtypes))
@@ -139,7 +142,8 @@ class _PandasColumns:
         column, kind = self._frame.iloc[:, j], self._dtypes[j].kind
         if kind in "fiub":
             return column.to_numpy(np.float64, na_value=np.nan)
-        if kind in "Mm":
+        zoneless = column.dtype.name.startswith(("date32", "date64"))  # Arrow's, which raise if asked for a zone
+        if kind in "Mm" and not zoneless:
             if getattr(column.dt, "tz", None) is not None:
                 column = column.dt.tz_convert(None)
             return _seconds(column.astype("datetime64[us]" if kind == "M" else "timedelta64[us]").to_numpy())

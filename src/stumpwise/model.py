@@ -50,6 +50,9 @@ class Member(Protocol):
     def shifted(self, outputs: int) -> Self:
         """The same learner, adding to later scores."""
 
+    def scaled(self, factor: float) -> Self:
+        """The same learner, with its votes multiplied."""
+
 
 def find_leaves(raw: Raw, nodes: Array, sets: Array, rows: Array, out: Array) -> None:
     predict.descend(raw, frozen(nodes), frozen(sets), rows, out, np.empty(len(rows) + 3 * len(nodes), np.uint32))
@@ -83,6 +86,9 @@ class Tree(NamedTuple):
 
     def shifted(self, outputs: int) -> Self:
         return self._replace(leaf_votes=Votes(self.leaf_votes.values, self.leaf_votes.outputs + outputs))
+
+    def scaled(self, factor: float) -> Self:
+        return self._replace(leaf_votes=Votes(self.leaf_votes.values * factor, self.leaf_votes.outputs))
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,7 +29,7 @@ from stumpwise.threads import Team
 
 _ATTEMPTS = 20
 _MOST_PAIRED = 2000  # classes, which make two million pairs
-_STABLE_RATE = 2.0  # beyond it a step overshoots by more than it corrects
+_UNSTABLE_RATE = 2.0  # from here on, a step overshoots by as much as it corrects
 
 
 class Source(Protocol):
@@ -189,7 +189,7 @@ class Run:
                 "The first learner is no better or worse than random, so there is nothing to boost: no split of any "
                 "column changes the balance of classes. Check for constant columns, or try a greater max_depth"
             )
-        if self.stop_reason == "diverged" or self._settings.learning_rate > _STABLE_RATE:
+        if self.stop_reason == "diverged" or self._settings.learning_rate >= _UNSTABLE_RATE:
             self._undo_divergence()
         if self.stopper:
             del self.rounds[self.stopper.best_count :]

@@ -59,8 +59,10 @@ def _numbers(y: Array) -> Array:
         numbers = y.astype(np.float64)
     except (ValueError, TypeError) as error:
         raise ValueError(f"regression needs numbers in y: {error}") from None
-    if np.abs(numbers).max() > LARGEST_TARGET:
+    if (largest := np.abs(numbers).max()) > LARGEST_TARGET:
         raise ValueError(f"y contains infinity or a value beyond the limit of {LARGEST_TARGET:g}")
+    if 0 < largest < 1 / LARGEST_TARGET:
+        raise ValueError(f"every value of y is nearer zero than the limit of {1 / LARGEST_TARGET:g}; rescale it")
     return numbers
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Integral
 from types import ModuleType
 from typing import Any, Protocol
 
@@ -85,6 +86,8 @@ def prepare(
         data = data._replace(y=class_numbers(data.y, classes))
     if validation is None:
         return Problem(schema, classes, data, kept)
+    if isinstance(factors := settings.class_weight, dict):  # y_val may lack a class that it names
+        settings = replace(settings, class_weight=dict.fromkeys(classes.tolist(), 1.0) | factors)
     held, _ = weigh(settings, own.read(validation[0])[1] if own else schema.encode(validation[0]), *validation[1:])
     if held.y.shape[1:] != data.y.shape[1:]:
         raise ValueError(f"y_val has shape {held.y.shape}, which does not match y's {data.y.shape}")
@@ -154,7 +157,9 @@ def train(
     """Boost, then calibrate unless a `temperature` is given."""
     random, data, validation = settings.random(), problem.data, problem.validation
     if settings.early_stopping and validation is None:
-        held = hold_out(strata(data), settings.validation_fraction, random.randint(SEED_LIMIT))
+        # Going on from a model must hold out the same rows again, and only a whole number would draw them again.
+        seed = random.randint(SEED_LIMIT) * isinstance(settings.random_state, Integral)
+        held = hold_out(strata(data), settings.validation_fraction, seed)
         if not held.any():
             raise ValueError(f"validation_fraction={settings.validation_fraction} of {len(held)} rows holds out none")
         data, validation = data.take(np.flatnonzero(~held)), data.take(np.flatnonzero(held))
@@ -229,6 +234,15 @@ def two_class_views(head: Head, data: Data) -> Iterator[Data]:
         yield part._replace(y=(part.y == second).astype(np.uint16))
 
 
+def _let_perfect_runs_decide(runs: list[list[Round]]) -> None:
+    """A learner that tells its class from the rest without a mistake outvotes the other classes' runs too."""
+    perfect = [run for run in runs if run and run[-1].error == 0]
+    rival = max((sum(step.weight for step in run) for run in runs if run and run[-1].error), default=0.0)
+    for run in perfect:
+        last, weight = run[-1], 1 + sum(step.weight for step in run[:-1]) + rival
+        run[-1] = last._replace(members=[last.members[0].scaled(weight / last.weight)], weight=weight)
+
+
 @dataclass
 class _Trainer:
     settings: Settings
@@ -299,6 +313,8 @@ class _Trainer:
             runs[k] = run.rounds
             reasons.add(run.stop_reason)
         order = ("diverged", "n_estimators", "early_stopping", "target_error", "perfect_fit", "no_better_than_chance")
+        if self.head.multi_class == "ovr" and self.head.task == "classification" and self.head.algorithm == "SAMME":
+            _let_perfect_runs_decide(runs)
         return self._joined(base, runs, min(reasons, key=order.index))
 
     def _joined(self, base: Array, runs: list[list[Round]], stop_reason: str) -> Model:

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.datasets import make_blobs, make_classification
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
@@ -106,3 +107,39 @@ def test_a_hundred_rounds_twice_are_two_hundred():
     once = AdaBoostClassifier(n_estimators=200).fit(X, y, w)
     assert_array_equal(twice.model_.members.nodes["threshold"], once.model_.members.nodes["threshold"])
     assert_allclose(twice.estimator_weights_, once.estimator_weights_, atol=1e-9, rtol=0)
+
+
+def test_small_samples_at_a_full_rate_never_raise_the_loss():
+    X, y, _ = made_up.rows(0, classes="values")
+    model = AdaBoostRegressor(algorithm="squared", subsample=0.2, n_estimators=300, random_state=0).fit(X, y)
+    scores = list(model.staged_score(X, y))
+    assert np.diff(scores).min() > -1e-12 and scores[-1] > 0.7
+
+
+@pytest.mark.parametrize("drawing", [{"resample": True}, {"subsample": 0.2}, {"sampling": "balanced"}], ids=str)
+@pytest.mark.parametrize("algorithm", ["SAMME.R", "real", "gentle", "logit", "squared"])
+def test_drawn_rows_do_not_make_a_run_diverge(algorithm, drawing):
+    X, y = make_classification(600, 10, weights=[0.9], flip_y=0.02, random_state=0)
+    model = AdaBoostClassifier(algorithm=algorithm, max_depth=3, n_estimators=300, random_state=0, **drawing).fit(X, y)
+    assert balanced_accuracy_score(y, model.predict(X)) > 0.9
+
+
+def test_a_class_that_one_split_tells_apart_is_not_outvoted():
+    X = np.random.RandomState(0).randn(4000, 5)
+    y = np.where(X[:, 0] > 0.8, 0, 1 + (X[:, 1] + X[:, 2] > 0))
+    model = AdaBoostClassifier(multi_class="ovr", n_estimators=300).fit(X[:1000], y[:1000])
+    assert (model.predict(X[X[:, 0] > 0.85]) == 0).all()
+
+
+def test_going_on_holds_out_the_same_rows():
+    X, y, _ = made_up.rows(0)
+    model = AdaBoostClassifier(early_stopping=True, warm_start=True, n_estimators=5, n_iter_no_change=100)
+    whole = clone(model).set_params(n_estimators=30).fit(X, y)
+    model.fit(X, y).set_params(n_estimators=30).fit(X, y)
+    assert_allclose(model.validation_loss_[-20:], whole.validation_loss_[-20:], rtol=1e-6)
+
+
+def test_validation_rows_may_lack_a_weighted_class():
+    X, y, _ = made_up.rows(0)
+    model = AdaBoostClassifier(class_weight={0: 3}).fit(X, y, X_val=X[y == 1], y_val=y[y == 1])
+    assert len(model.validation_loss_) >= len(model)

@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 
-from stumpwise import AdaBoostClassifier
+from stumpwise import AdaBoostClassifier, AdaBoostRegressor
 
 RANDOM = np.random.default_rng(0)
 WHOLE = RANDOM.integers(0, 100, (200, 4))
@@ -200,3 +200,25 @@ def test_settings_that_clash_are_both_named(parameters):
     with pytest.raises(ValueError) as error:
         AdaBoostClassifier(**parameters).fit(WHOLE, LABELS)
     assert all(name in str(error.value) for name in parameters)
+
+
+@pytest.mark.parametrize(
+    "kind, column",
+    [
+        ("datetime", pd.Series([datetime.date(2020, 1, k) for k in (1, 2, 3, 4)], dtype=pd.ArrowDtype(pa.date32()))),
+        ("duration", pd.Series([datetime.timedelta(k) for k in (1, 2, 3, 4)], dtype=object)),
+    ],
+)
+def test_times_in_other_types(kind, column):
+    model = AdaBoostClassifier().fit(X := pd.DataFrame({"t": column}), [0, 0, 1, 1])
+    assert model.model_.schema.times == {0: kind} and model.predict(X).tolist() == [0, 0, 1, 1]
+
+
+def test_names_of_mixed_types_are_still_matched():
+    X = pd.DataFrame({0: [1.0, 2, 3, 4], "b": [4.0, 3, 2, 1]})
+    assert AdaBoostClassifier().fit(X, [0, 0, 1, 1]).predict(X[["b", 0]]).tolist() == [0, 0, 1, 1]
+
+
+def test_targets_too_small_to_square_are_refused():
+    with pytest.raises(ValueError, match="nearer zero than the limit"):
+        AdaBoostRegressor().fit([[0], [1]], [1e-150, 2e-150])

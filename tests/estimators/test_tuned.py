@@ -99,3 +99,22 @@ def test_a_column_of_near_identifiers_is_not_memorised():
     noisy, model = X.assign(ticket=(np.arange(1600) * 7 % 1100).astype(str)), AdaBoostClassifierCV(random_state=0)
     scores = [model.fit(table[:600], y[:600]).score(table[600:], y[600:]) for table in (X, noisy)]
     assert scores[1] > scores[0] - 0.025 and model.feature_importances_[-1] == 0
+
+
+def test_a_time_limit_does_not_cut_short_the_rounds_that_were_set():
+    X, y, _ = made_up.rows(0)
+    model = AdaBoostClassifierCV(n_estimators=200, time_limit=1e-9, random_state=0).fit(X, y)
+    assert model.cv_results_["param_n_estimators"][model.best_index_] == len(model) == 200
+
+
+@pytest.mark.parametrize("scoring", ["accuracy", lambda model, X, y: model.score(X, y)])
+def test_weights_of_one_change_no_score(scoring):
+    X, y, _ = made_up.rows(0, classes=5)
+    model = AdaBoostClassifierCV(scoring=scoring, class_weight="balanced", max_depth=1, random_state=0)
+    assert clone(model).fit(X, y > 0).best_score_ == pytest.approx(model.fit(X, y > 0, np.ones(300)).best_score_)
+
+
+def test_any_whole_number_of_folds_keeps_groups_whole():
+    X, y, _ = made_up.rows(0)
+    models = [AdaBoostClassifierCV(cv=cv, max_depth=1, random_state=0) for cv in (3, np.int64(3))]
+    assert len({model.fit(X, y, groups=np.arange(300) // 7).best_score_ for model in models}) == 1

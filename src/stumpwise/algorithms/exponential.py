@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stumpwise.algorithms.base import Round
-from stumpwise.algorithms.rules import Rule
+from stumpwise.algorithms.rules import Ballot, Rule
 from stumpwise.algorithms.sampling import Sampler
 from stumpwise.kernels import weights as kernels
 from stumpwise.kernels.layout import Array
@@ -77,14 +77,20 @@ class Exponential:
 
     def weigh(self) -> Round:
         ballot = self._rule.vote(self._hypothesis.summary, self._sums, self._earlier)
-        if not ballot.useful and self._sampler.thins and isinstance(self._learner, TreeLearner):
-            ballot = self._rule.vote(self._sums, self._sums, self._earlier)  # the sample misled: let all rows vote
+        if self._sampler.samples and isinstance(self._learner, TreeLearner) and self._misled(ballot):
+            ballot = self._rule.vote(self._sums, self._sums, self._earlier)  # let all rows vote
         self._ballot = ballot
         if not ballot.useful:
             return Round((), 0.0, ballot.error, "no_better_than_chance")
         stop = "perfect_fit" if ballot.decisive else "diverged" if ballot.spread > _OVERFLOW else None
         self._earlier += ballot.weight
         return Round((self._hypothesis.member(ballot.votes),), ballot.weight, ballot.error, stop)
+
+    def _misled(self, ballot: Ballot) -> bool:
+        """Whether votes from a sample do no good on all the rows, or raise their loss."""
+        if not ballot.useful:
+            return self._sampler.thins
+        return bool((self._sums * np.expm1(np.minimum(ballot.exponents, _OVERFLOW))).sum() > 0)
 
     def reweight(self) -> None:
         self._weights.add(self._ballot.exponents, self._leaves)

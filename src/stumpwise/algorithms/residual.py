@@ -36,10 +36,19 @@ class Squared:
         for k, (weights, targets) in enumerate(self.problems()):
             fitted, sample = self._sampler.draw(weights, number, attempt)
             hypothesis = self._learner.fit(fitted, targets, sample, [seed + k])
-            values = self._step * hypothesis.summary
+            values, leaves = self._step * hypothesis.summary, hypothesis.leaves()
+            if sample is not None:
+                values = self._harmless(values, leaves, weights, targets)
             self._members.append(hypothesis.member(Votes(values[:, None], np.full(len(values), k))))
-            self._changes.append((values, hypothesis.leaves()))
+            self._changes.append((values, leaves))
             self._left += hypothesis.unexplained() / len(self._scores)
+
+    def _harmless(self, values: Array, leaves: Array, weights: Array, targets: Array) -> Array:
+        """Leaf values from a sample; or from all rows if those would raise their loss, as can happen every round."""
+        parts = np.zeros((4, len(values), 2))
+        kernels.sum_targets(weights, targets, leaves, parts)
+        weight, total = parts.sum(axis=0).T
+        return self._step * total / weight if (values * (weight * values - 2 * total)).sum() > 0 else values
 
     def weigh(self) -> Round:
         if max(np.abs(values).max() for values, _ in self._changes) > 1e120:

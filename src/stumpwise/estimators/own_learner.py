@@ -103,6 +103,10 @@ class OwnMember:
     def shifted(self, outputs: int) -> Self:
         return replace(self, first_output=self.first_output + outputs)
 
+    def scaled(self, factor: float) -> Self:
+        assert self.by_class
+        return replace(self, by_class=Votes(self.by_class.values * factor, self.by_class.outputs))
+
 
 class _Fitter:
     """Fits clones of the estimator. It is also the hypothesis for the latest."""

@@ -1,6 +1,8 @@
 """AdaBoostClassifierCV and AdaBoostRegressorCV."""
 
+import inspect
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +19,8 @@ from stumpwise.formats.parameters import plain_parameters
 from stumpwise.kernels.layout import Array
 from stumpwise.model import Model
 from stumpwise.settings import Settings, conflict
-from stumpwise.training import Problem, prepare
+from stumpwise.targets import read_weights
+from stumpwise.training import prepare
 from stumpwise.tuning import SearchResult, search
 from stumpwise.tuning.trials import Scorer, Split
 
@@ -66,7 +69,7 @@ class Tuned(Fitted):
             time_limit=self.time_limit,
             progress=reporter("step") if settings.verbose else None,
             splits=self._splits(X, y, groups, kept),
-            scorer=None if self.scoring is None else self._scorer(X, y, sample_weight is not None, problem, kept),
+            scorer=None if self.scoring is None else self._scorer(X, y, sample_weight, kept),
         )
         parameters = self._plain(**given | result.best_params).get_params(deep=False)
         self._adopt(replace(result.model, parameters=plain_parameters(parameters)))
@@ -79,7 +82,7 @@ class Tuned(Fitted):
         """The user's folds, numbered among the rows that have weight."""
         if self.cv is None and groups is None:
             return None
-        if groups is not None and (self.cv is None or isinstance(self.cv, int)):
+        if groups is not None and (self.cv is None or isinstance(self.cv, Integral)):
             splitter = GroupKFold(self.cv or min(5, len(np.unique(groups))))  # ordinary folds would leak groups
         else:
             splitter = check_cv(self.cv, y, classifier=self._task == "classification")
@@ -90,16 +93,22 @@ class Tuned(Fitted):
             raise ValueError("cv gave no split with rows on both sides")
         return usable
 
-    def _scorer(self, X: Any, y: Any, weighted: bool, problem: Problem, kept: Array) -> Scorer:
+    def _scorer(self, X: Any, y: Any, sample_weight: Any, kept: Array) -> Scorer:
         if not (isinstance(self.scoring, str) or callable(self.scoring)):
             raise ValueError(f"scoring must be one scorer's name or a callable, not {self.scoring!r}")
         scorer, original = check_scoring(self._plain(), self.scoring), np.flatnonzero(kept)
         X, y = indexable(X, y)
+        weighted = sample_weight is not None and "sample_weight" in inspect.signature(scorer).parameters
+        weights = read_weights(sample_weight, len(kept))[kept]  # without class_weight, which is about training
 
         def score(model: Model, rows: Array) -> float:
-            options = {"sample_weight": problem.data.weights[rows]} if weighted else {}
+            options = {"sample_weight": weights[rows]} if weighted else {}
             held = (_safe_indexing(part, original[rows]) for part in (X, y))
-            return float(scorer(self._plain(n_jobs=self.n_jobs)._adopt(model), *held, **options))
+            try:
+                return float(scorer(self._plain(n_jobs=self.n_jobs)._adopt(model), *held, **options))
+            except ValueError as error:
+                error.add_note("A fold may lack a class. The default scoring allows for that.")
+                raise
 
         return score
 

@@ -28,6 +28,14 @@ def sum_by_leaf(weights: Array, leaves: Array, channels: Array, out: Array) -> N
 
 
 @kernel
+def sum_targets(weights: Array, targets: Array, leaves: Array, out: Array) -> None:
+    """Add w and w*y to out[lane, leaf], in the same way."""
+    for row in range(len(leaves)):
+        out[row & 3, np.uint64(leaves[row]), 0] += weights[row]
+        out[row & 3, np.uint64(leaves[row]), 1] += weights[row] * targets[row]
+
+
+@kernel
 def add_by_leaf(values: Array, leaves: Array, channels: Array, out: Array) -> None:
     for row in range(len(leaves)):
         for k in range(channels.shape[1]):

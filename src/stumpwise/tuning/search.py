@@ -73,13 +73,15 @@ class _Search:
         self._refit_share = len(problem.data.y) / sum(len(fold.train.y) for fold in folds)
         self._scored = sum(len(fold.rows) for fold in folds)
 
+    def _eligible(self, trial: Trial, point: Point) -> bool:
+        last = point is trial.points[-1]
+        # The temperature and score of fewer rounds say nothing of the number that the user set.
+        return last and trial.outcome == "finished" if self._rounds else last or point.rounds >= _FEWEST_ROUNDS
+
     def choice(self, among: Sequence[Trial] = ()) -> tuple[Trial, Point] | None:
         """The simplest of those that tie for the best score: the smallest trees, then the fewest."""
         found = [
-            (trial, point)
-            for trial in among or self.trials
-            for point in trial.points
-            if point is trial.points[-1] or (point.rounds >= _FEWEST_ROUNDS and not self._rounds)
+            (trial, point) for trial in among or self.trials for point in trial.points if self._eligible(trial, point)
         ]
         if not found:
             return None
@@ -119,12 +121,13 @@ class _Search:
                 trial.outcome = "out of time"
                 return
             if (point := race.advance(rounds)) is None:
-                return
+                break
             trial.points.append(point)
             verdict = _verdict(trial.points, bar, self._scored)
             if verdict == "dropped" or (verdict and not self._rounds and rounds >= least):
                 trial.outcome = verdict
                 return
+        trial.outcome = "finished"
 
 
 def search(

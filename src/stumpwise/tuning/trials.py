@@ -59,7 +59,7 @@ class Point(NamedTuple):
 class Trial:
     candidate: Candidate
     points: list[Point] = field(default_factory=list)
-    outcome: str = "finished"
+    outcome: str = "running"
 
 
 class Race:
