@@ -4,7 +4,9 @@ import contextlib
 import functools
 import gc
 import hashlib
+import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -139,9 +141,26 @@ class _Compiler(_PartCompiler):
             return super().compile_extra(function)
 
 
+@contextlib.contextmanager
+def _signals_deferred() -> Iterator[None]:
+    """Ctrl-C waits for one kernel to compile or load. Raised inside LLVM's callbacks, it is lost or crashes Python."""
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    handlers, caught = {number: handler for number in numbers if callable(handler := signal.getsignal(number))}, []
+    for number in handlers:
+        signal.signal(number, lambda number, _: caught.append(number))
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if caught:
+            signal.raise_signal(caught[0])
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a loop that Python calls. It runs without the GIL."""
     compiled = njit(nogil=True, pipeline_class=_Compiler, **_OPTIONS)(function)
+    compiled.compile = _signals_deferred()(compiled.compile)
     with contextlib.suppress(RuntimeError):  # no folder is writable: compile in every process
         compiled._cache = _Cache(function)
     return compiled
