@@ -18,6 +18,7 @@ _LANE_WORK = 1 << 19  # rows times learners that make a thread worth starting
 _CALL_WORK = 1 << 25  # and that one kernel call gets, so that Ctrl-C is prompt
 _WALK_STUMPS = 1500  # for one row, more than these are quicker folded
 _CHUNK_CELLS = 1 << 18  # of per-tree values or per-pair scores held at once
+_TILE_CELLS = 1 << 16
 _FOLD_CELLS = 1 << 24
 
 
@@ -71,6 +72,8 @@ class StepFunctions:
     A step holds for values up to its entry in `thresholds`.
     """
 
+    tile_rows = predict.TILE
+
     def __init__(self, forest: Forest, head: Head, n_features: int) -> None:
         first = forest.starts[:-1]
         columns = forest.nodes["column"][first]
@@ -101,7 +104,7 @@ class StepFunctions:
     def add(self, raw: Raw, tile: Array, at: Array, start: int, stop: int, scores: Array) -> None:
         thresholds = self._rounded[tile.dtype]
         predict.add_steps(
-            raw, self.used, thresholds, self.starts, self.categorical, self.table, tile, at, start, stop, scores
+            raw, self.used, thresholds, self.starts, self.categorical, self.table, tile, at[0], start, stop, scores
         )
 
 
@@ -112,6 +115,9 @@ class _Trees:
         self.used, self.base, self._forest = used_columns(forest.nodes["column"], n_features), head.base, forest
         self._outputs = forest.nodes["output"].astype(np.uint32)
         self._tests: dict[np.dtype, Array] = {}
+        # A large tree is fetched from memory for each tile, which should then have rows enough to repay that.
+        room = _TILE_CELLS // (len(self.used.columns) + 1)
+        self.tile_rows = max(predict.TILE, min(2 * len(forest.nodes) // len(forest), room))
 
     def _make_tests(self, precision: np.dtype) -> Array:
         nodes, starts = self._forest.nodes, self._forest.starts
@@ -246,7 +252,8 @@ class Predictor:
     def _filler(self, plan: Any, raw: Raw, precision: np.dtype, out: Array) -> Callable[[int, int], None]:
         """A function, for one thread, that fills out[start:stop]."""
         head, weights = self._summable.head, self._summable.weights
-        tile, at = np.empty((len(plan.used.columns) + 1, predict.TILE), precision), np.empty(predict.TILE, np.uint32)
+        length = min(plan.tile_rows, len(out))
+        tile, at = np.empty((len(plan.used.columns) + 1, length), precision), np.empty((2, length), np.uint32)
 
         def fill(start: int, stop: int) -> None:
             if head.combine == "median":

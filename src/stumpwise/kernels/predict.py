@@ -89,7 +89,21 @@ def _sweep(tests: Array, sets: Array, tile: Array, at: Array) -> None:
 
 
 @inner
-def _find_leaves(tests: Array, sets: Array, tile: Array, at: Array) -> None:
+def _step(tests: Array, sets: Array, tile: Array, at: Array, moving: Array) -> int:
+    """Take rows one level down, so that they hide each other's waits for memory. Keep those that moved."""
+    count, with_sets = np.uint64(0), sets.shape[1] > 0
+    for k in range(len(moving)):
+        i = moving[k]
+        here = at[i]
+        test = tests[here]
+        value, left, members = tile[test.place, i], test.left, test.category_set if with_sets else -1
+        at[i], moving[count] = left + goes_right(value, test.threshold, members, test.missing_right, sets), i
+        count += np.uint64(left != here)
+    return np.int64(count)  # type: ignore[return-value]
+
+
+@inner
+def _find_leaves(tests: Array, sets: Array, tile: Array, at: Array, moving: Array) -> None:
     for i in range(len(at)):
         at[i] = 0
     cost = len(tests) * tile.itemsize
@@ -98,32 +112,29 @@ def _find_leaves(tests: Array, sets: Array, tile: Array, at: Array) -> None:
     if cost <= _SWEEP_BYTES and len(at) >= 16:
         _sweep(tests, sets, tile, at)
         return
-    for first in range(0, len(at), 16):  # sixteen paths at a time hide each other's waits for memory
-        moved = True
-        while moved:
-            moved = False
-            for i in range(np.uint64(first), np.uint64(min(first + 16, len(at)))):
-                test = tests[at[i]]
-                right = goes_right(tile[test.place, i], test.threshold, test.category_set, test.missing_right, sets)
-                moved |= test.left != at[i]
-                at[i] = test.left + right
+    count = len(at)
+    for i in range(count):
+        moving[i] = i
+    while count:
+        count = _step(tests, sets, tile, at, moving[:count])
 
 
 @kernel
 def add_trees(
     raw: Raw, used: Used, tests: Array, sets: Array, starts: Array, values: Array, outputs: Array, tile: Array,
-    at: Array, start: int, stop: int, apart: bool, scores: Array,
+    space: Array, start: int, stop: int, apart: bool, scores: Array,
 ) -> None:  # fmt: skip
     """Add each tree's leaf values to scores[row - start]; or, with `apart`, write them to scores[tree]."""
     width, single = values.shape[1], scores.shape[1] == 1 and not apart
-    for first in range(start, stop, TILE):
-        count = min(TILE, stop - first)
+    all_values, all_scores, at, moving = values.reshape(-1), scores.reshape(-1), space[0], space[1]
+    for first in range(start, stop, len(at)):
+        count = min(len(at), stop - first)
         load_tile(raw, used, first, count, tile)
         for t in range(len(starts) - 1):
-            _find_leaves(tests[starts[t] : starts[t + 1]], sets, tile, at[:count])
-            own, output = values.reshape(-1)[starts[t] * width :], outputs[starts[t] :]
+            _find_leaves(tests[starts[t] : starts[t + 1]], sets, tile, at[:count], moving)
+            own, output = all_values[starts[t] * width :], outputs[starts[t] :]
             if apart or single:
-                out = scores[t, first - start :] if apart else scores.reshape(-1)[first - start :]
+                out = scores[t, first - start :] if apart else all_scores[first - start :]
                 for i in range(count):
                     out[i] += own[at[i]]
             elif width == 1:
