@@ -121,8 +121,8 @@ def _tree(theirs: Any, weight: float, head: Head) -> Tree:
     leaves, no_sets = np.flatnonzero(nodes["column"] < 0), np.empty((0, 0), np.uint8)
     if head.task == "regression":
         return Tree(nodes, no_sets, impurity[order, None], leaves, Votes(values[leaves], np.zeros(len(leaves), int)))
-    stats = np.zeros((len(nodes), max(2, len(head.classes))))
-    stats[:, : values.shape[1]] = np.nan_to_num(values).clip(0, 1) * nodes["weight"][:, None]
+    stats = np.zeros((len(nodes), max(2, len(head.classes))), np.float32)
+    stats[:, : values.shape[1]] = np.nan_to_num(values).clip(0, 1) * (nodes["weight"] / nodes["weight"][0])[:, None]
     return Tree(nodes, no_sets, stats, leaves, _votes(values[leaves], weight, head))
 
 

@@ -41,14 +41,24 @@ def _running_sums(
 
 
 @inline
-def _running_weight(cells: Array, spec: Record, steps: Array, flags: Array, unit: float, out: Array) -> None:
-    running = 0.0
+def _running_weight(
+    cells: Array, spec: Record, steps: Array, flags: Array, total: Array, unit: float, out: Array, present: Array
+) -> None:
+    count, running = 0, 0.0
+    for c in range(spec.channels if spec.channels < len(present) else 0):
+        present[count] = c
+        count += total[c] != 0
+    few = 0 < 2 * count < spec.channels  # as deep in a tree on many classes
     for t in range(len(steps)):
         cell, even, odd = cells[steps[t] * spec.width :], 0.0, 0.0
-        for pair in range(spec.channels >> 1):
-            even, odd = even + cell[2 * pair], odd + cell[2 * pair + 1]
-        last = cell[spec.channels - 1] if spec.channels & 1 else 0.0
-        running = multiply_add(running, flags[t] & CONTINUES, even + odd + last)
+        if few:
+            for k in range(count):
+                even += cell[present[k]]
+        else:
+            for pair in range(spec.channels >> 1):
+                even, odd = even + cell[2 * pair], odd + cell[2 * pair + 1]
+            even += cell[spec.channels - 1] if spec.channels & 1 else 0.0
+        running = multiply_add(running, flags[t] & CONTINUES, even + odd)
         out[t] = running * unit
 
 
@@ -122,7 +132,7 @@ def _class_gains(
 ) -> None:  # fmt: skip
     """Any number of classes: one term for each class against the rest."""
     n, weight, rest, most_left, most_right = len(gains), reals[0], reals[3], reals[4], reals[5]
-    _running_weight(cells, spec, steps, flags, unit, weight)
+    _running_weight(cells, spec, steps, flags, total, unit, weight, rest.view(np.int64))
     most, ready = 0.0, -1
     squares = spec.criterion == GINI and not len(bounds)  # then the terms share a denominator
     for k in range(spec.channels):

@@ -19,6 +19,8 @@ def _usual_factor(tree: Growing, leaves: Array, factors: Array, c: int) -> float
         node = tree.nodes[leaves[k]]
         if not tree.work[leaves[k]].listed:
             return factors[k, c]
+        if tree.sums[leaves[k], c] == 0:  # as are most, with many classes
+            continue
         rows = node.rows * tree.sums[leaves[k], c] / node.weight
         lead += rows if factors[k, c] == usual else -rows
         if lead < 0:

@@ -128,7 +128,9 @@ class TreeLearner:
             self.summary = tree.work["mean"][self._leaves] + self._centre
         else:
             sums = tree.sums[:count, : self._channels]
-            self._stats = sums.copy() if self._form == CLASSES else np.empty((count, 0))
+            self._stats = np.empty((count, 0))
+            if self._form == CLASSES:
+                self._stats = (sums / self._nodes["weight"][0]).astype(np.float32)
             self.summary = sums.take(self._leaves, axis=0)
 
     def unexplained(self) -> float:
