@@ -61,7 +61,7 @@ def find_leaves(raw: Raw, nodes: Array, sets: Array, rows: Array, out: Array) ->
 class Tree(NamedTuple):
     nodes: Array  # NODE; children come after their parent
     sets: Array  # for each split on categories, a bit for each category that goes left
-    stats: Array  # for each node, its classes' shares of the root's weight as float32, or its targets' variance, or nothing
+    stats: Array  # for each node: its classes' shares of the root's weight, its targets' variance, or nothing
     leaves: Array  # which nodes are leaves
     leaf_votes: Votes
 
