@@ -1,5 +1,7 @@
 """The other libraries, behind one call."""
 
+import time
+
 import catboost
 import lightgbm
 import numpy as np
@@ -17,8 +19,14 @@ GBDT = ("LightGBM", "XGBoost", "CatBoost")
 class CatBoost:
     """Takes the same data frames as the others: CatBoost wants its categories named, and none missing."""
 
-    def __init__(self, kind, **parameters):
-        self.model = kind(verbose=0, allow_writing_files=False, **parameters)
+    def __init__(self, kind, patience=None, **parameters):
+        """A fit is stopped after `patience` seconds."""
+        self.model, self.patience = kind(verbose=0, allow_writing_files=False, **parameters), patience
+
+    def after_iteration(self, _):
+        if time.perf_counter() > self._deadline:
+            self.stopped = True
+        return not self.stopped
 
     @staticmethod
     def _filled(X):
@@ -27,7 +35,8 @@ class CatBoost:
 
     def fit(self, X, y):
         X, names = self._filled(X)
-        self.model.fit(X, y, cat_features=names or None)
+        self.stopped, self._deadline = False, time.perf_counter() + (self.patience or 0)
+        self.model.fit(X, y, cat_features=names or None, callbacks=[self] if self.patience else None)
         return self
 
     def predict(self, X):

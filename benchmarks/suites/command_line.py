@@ -51,7 +51,7 @@ def stumpwise(*arguments, **options):
 
 
 def start_up():
-    """Small commands, whole process, compile cache warm. Targets: --help under 0.3 s, predict under the import."""
+    """Small commands, whole process, compile cache warm."""
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder, "model.json")
         stumpwise("fit", IRIS, "--no-search", "--model", model, budget=ONCE)  # which may compile
@@ -67,7 +67,7 @@ def start_up():
 
 
 def large_csv():
-    """200 stumps on a 1,000,000 x 50 CSV, whole process, beside a pandas and LightGBM script. Target: 2x."""
+    """200 stumps on a 1,000,000 x 50 CSV, whole process, beside a pandas and LightGBM script."""
     X, X_test, y, y_test = data.synthetic(ROWS)
     with tempfile.TemporaryDirectory() as folder:
         train, test, ours, theirs, output = (Path(folder, name) for name in ("train", "test", "ours", "theirs", "out"))

@@ -1,11 +1,16 @@
 """Shapes of data and interfaces that nothing was tuned on, and how time grows with each size."""
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
+import polars as pl
 from scipy import sparse
 
 from benchmarks import peers
-from benchmarks.harness import ratio, seconds, warm_time
+from benchmarks.harness import THREADS, ratio, seconds, warm_time
+from benchmarks.suites.command_line import ONCE, process, stumpwise
 from stumpwise import AdaBoostClassifier
 
 
@@ -28,10 +33,39 @@ SHAPES = {
     "tall, 2,000,000 × 4": (2_000_000, 4),
     "wide, 300 × 5,000": (300, 5000),
     "50 classes, 20,000 × 20": (20_000, 20, 50),
-    "data frame of categories, 100,000 × 20": (100_000, 20, 2, 40),
+    "40 categories, 100,000 × 20": (100_000, 20, 2, 40),
     "80% missing, 100,000 × 30": (100_000, 30, 2, 0, 0.8),
     "sparse, 50,000 × 5,000 at 1%": (50_000, 5000, 2, 0, 0, 0.01),
 }
+
+
+READ = """
+import pickle, sys, lightgbm, pandas
+X = pandas.read_csv(sys.argv[1])
+y = X.pop("target")
+X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
+"""
+SCRIPT_FIT = f"""{READ}
+model = lightgbm.LGBMClassifier(n_estimators=100, max_depth=3, num_leaves=8, n_jobs={THREADS}, verbose=-1)
+pickle.dump(model.fit(X, y), open(sys.argv[2], "wb"))
+"""
+SCRIPT_PREDICT = f"""{READ}
+pandas.Series(pickle.load(open(sys.argv[2], "rb")).predict(X)).to_csv(sys.argv[3], index=False)
+"""
+
+
+def _compared(X, y, depth):
+    ours = AdaBoostClassifier(n_estimators=100, max_depth=depth)
+    fitting = warm_time(lambda: ours.fit(X, y), 1)[0] * 100 / len(ours)
+    boosters = peers.gbdt_times(X, y, 100, depth, names=peers.GBDT[:2])
+    models = [ours, *(model for _, model in boosters.values())]
+    predicting, *theirs = (warm_time(lambda: model.predict_proba(X), 0.3)[0] for model in models)
+    return {
+        "fit": seconds(fitting),
+        "fit against peer": ratio(next(iter(boosters.values()))[0], fitting),
+        "predict_proba": seconds(predicting),
+        "against peer": ratio(min(theirs), predicting * 100 / len(ours)),
+    }
 
 
 def beside_peers():
@@ -39,19 +73,40 @@ def beside_peers():
     for name, shape in SHAPES.items():
         X, y = rows(*shape)
         for depth in (1, 5):
-            ours = AdaBoostClassifier(n_estimators=100, max_depth=depth)
-            fitting = warm_time(lambda: ours.fit(X, y), 1)[0] * 100 / len(ours)
-            boosters = peers.gbdt_times(X, y, 100, depth, names=peers.GBDT[:2])
-            fast = next(iter(boosters.values()))[0]
-            models = [ours, *(model for _, model in boosters.values())]
-            predicting, *theirs = (warm_time(lambda: model.predict_proba(X), 0.3)[0] for model in models)
+            yield {"data": name, "depth": depth} | _compared(X, y, depth)
+
+
+def _frames():
+    for name, shape in SHAPES.items():
+        X, y = rows(*shape)
+        if not sparse.issparse(X):
+            yield name, X if hasattr(X, "columns") else pd.DataFrame(X).add_prefix("x"), y
+
+
+def data_frames():
+    """The same with depth 3, from pandas data frames."""
+    for name, X, y in _frames():
+        yield {"data": name} | _compared(X, y, 3)
+
+
+def csv_files():
+    """The same from CSV files, as whole processes, beside a pandas and LightGBM script."""
+    with tempfile.TemporaryDirectory() as folder:
+        table, ours, theirs, output = (Path(folder, name) for name in ("table", "ours", "theirs", "output"))
+        for name, X, y in _frames():
+            words = {column: "v" + X[column].astype(str) for column in X.select_dtypes("category")}
+            pl.from_pandas(X.assign(**words, target=y)).write_csv(table)
+            options = "--n-estimators 100 --max-depth 3 --test-size 0 --task classification --model"
+            stumpwise("fit", table, *options.split(), ours, budget=ONCE)  # which may compile
+            fitting = stumpwise("fit", table, *options.split(), ours, budget=3)[0]
+            script = process("-c", SCRIPT_FIT, table, theirs, budget=3)[0]
+            predicting = stumpwise("predict", ours, table, "--output", output, budget=3)[0]
             yield {
                 "data": name,
-                "depth": depth,
                 "fit": seconds(fitting),
-                "fit against peer": ratio(fast, fitting),
-                "predict_proba": seconds(predicting),
-                "against peer": ratio(min(theirs), predicting * 100 / len(ours)),
+                "fit against script": ratio(script, fitting),
+                "predict": seconds(predicting),
+                "against script": ratio(process("-c", SCRIPT_PREDICT, table, theirs, output, budget=3)[0], predicting),
             }
 
 
@@ -67,4 +122,4 @@ def growth():
         yield {"size": f"{name} from {size:,}", "time": f"{taken(**{name: 10 * size}) / taken(**{name: size}):.1f}x"}
 
 
-TABLES = [beside_peers, growth]
+TABLES = [beside_peers, data_frames, csv_files, growth]

@@ -13,6 +13,7 @@ from stumpwise import AdaBoostClassifierCV, AdaBoostRegressorCV
 
 REGRESSION = ("california_housing", "concrete")
 LIBRARIES = ("stumpwise", *peers.GBDT, "scikit-learn")
+PATIENCE = 120  # seconds; CatBoost would take over ten minutes on some tables
 measured = []  # table, library, measure, value
 
 
@@ -60,7 +61,11 @@ def every_table():
         for library in LIBRARIES:
             train, test = map(peers.for_sklearn, (X, X_test)) if library == "scikit-learn" else (X, X_test)
             model, started = default(library, name in REGRESSION, y.ndim == 2), time.perf_counter()
-            model.fit(train, y)
+            if library == "CatBoost":
+                model.patience = PATIENCE
+            if getattr(model.fit(train, y), "stopped", False):
+                row[library] = f"stopped after {PATIENCE} s"
+                continue
             found = {"seconds": time.perf_counter() - started} | measures(model, test, y_test)
             measured.extend((name, library, *item) for item in found.items())
             figures = f"{found['RMSE']:,.5g}" if "RMSE" in found else f"{found['error']:.1%}, {found['log loss']:.3f}"
@@ -69,12 +74,18 @@ def every_table():
 
 
 def summary():
-    """Ours over theirs, as geometric means in which a win counts for at most 2x; and total seconds."""
+    """Ours over theirs, as geometric means in which a win counts for at most 2x; and total seconds.
+
+    A table on which a library was stopped is left out of its row.
+    """
     results = pd.DataFrame(measured, columns=["table", "library", "measure", "value"])
     results = results.pivot_table("value", ["measure", "table"], "library")
     for library in LIBRARIES[1:]:
         ratios = ((results["stumpwise"] + 1e-12) / (results[library] + 1e-12)).clip(lower=0.5)
-        means, times = np.exp(np.log(ratios).groupby("measure").mean()), results.loc["seconds"].sum()
+        means, times = (
+            np.exp(np.log(ratios).groupby("measure").mean()),
+            results.loc["seconds"].dropna(subset=library).sum(),
+        )
         yield {
             "against": library,
             **{measure: f"{means[measure]:.3f}" for measure in ("error", "log loss", "RMSE")},
