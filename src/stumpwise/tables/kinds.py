@@ -30,30 +30,32 @@ def kind_of(column: pl.Series, converter: Converter) -> Kind:
         return "duration"
     if column.dtype in (pl.Date, pl.Datetime):
         return "datetime"
-    text = as_text(column).drop_nulls()
-    values = without(text, NO_VALUE).drop_nulls()
-    if text.is_empty():
+    distinct = as_text(column.unique()).drop_nulls().unique()  # far fewer to look at, in most columns of text
+    values = without(distinct, NO_VALUE).drop_nulls()
+    if distinct.is_empty():
         return "empty"
-    if values.str.contains(r"\d").sum() > 0:
-        if _mostly(values, looks_like_date(values)):
+    if values.str.contains(r"\d").any():
+        if _mostly(column, values, looks_like_date(values)):
             return "datetime"
-        numbers, _ = parse_numbers(values, converter.notation)
-        if _mostly(values, numbers.is_not_null()):
+        if _mostly(column, values, parse_numbers(values, converter.notation)[0].is_not_null()):
             return "category" if values.str.contains(r"^0\d+$").any() else "number"
-    if text.unique().str.to_lowercase().is_in(["true", "false"]).all():
+    if distinct.str.to_lowercase().is_in(["true", "false"]).all():
         return "boolean"
-    return "text" if _is_prose(text) else "category"
+    if not distinct.str.contains(r"[^!-~]").any():  # no cell holds two words
+        return "category"
+    return "text" if _is_prose(as_text(column).drop_nulls()) else "category"
 
 
-def _mostly(values: pl.Series, fits: pl.Series) -> bool:
-    """Whether the cells that do not fit are accidents. In 1, 2, 3+ or in ticket numbers they are not."""
-    strays = values.filter(~fits)
-    if strays.is_empty():
-        return True
+def _mostly(column: pl.Series, distinct: pl.Series, fits: pl.Series) -> bool:
+    """Whether the cells whose values do not fit are accidents. In 1, 2, 3+ or in ticket numbers they are not."""
+    if fits.all() or not fits.any():
+        return bool(fits.all())
+    values = as_text(column, NO_VALUE).drop_nulls()
+    strays = values.filter(values.is_in(distinct.filter(~fits).implode()))
     if len(strays) <= max(1, len(values) // 50):
         return 2 * len(strays) < len(values)
     few_words = strays.n_unique() <= 3 or len(strays) <= len(values) // 10
-    return few_words and values.filter(fits).n_unique() > 10
+    return few_words and fits.sum() > 10
 
 
 def _is_prose(text: pl.Series) -> bool:
