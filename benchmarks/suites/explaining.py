@@ -31,7 +31,7 @@ def _explainers(X, y, depth, rounds):
 
 
 def contributions(n_rows=100_000, n_explained=20_000, rounds=200):
-    """Exact SHAP values of 20,000 rows of 50 columns, for 200 trees. The targets are 5x LightGBM, and 2x at depth 4."""
+    """Exact SHAP values of 20,000 rows of 50 columns, for 200 trees."""
     X, X_test, y, _ = synthetic(n_rows)
     rows = X_test[:n_explained]
     for depth in 1, 4, 8:

@@ -55,7 +55,7 @@ def peer_time(patches, labels):
 
 
 def classifier():
-    """One classifier of 200 stumps, from all 63,960 features. Targets: AUC 0.95 on the CBCL test patches, and 30x.
+    """One classifier of 200 stumps, from all 63,960 features.
 
     Our time includes jitter, mining and features. scikit-image's features and scikit-learn's AdaBoost are timed on
     a part (20 patches; 3 rounds on 1,000 features) and scaled to the same patches.
@@ -89,7 +89,7 @@ def on_photos(model):
 
 
 def cascade():
-    """A cascade with the default settings and the CBCL non-faces as negatives. Targets: F1 0.62, in 5 minutes.
+    """A cascade with the default settings and the CBCL non-faces as negatives.
 
     Precision, recall and F1 are on the CBCL test patches.
     CBCL's faces are cropped more tightly than the photos' are marked, so a well-placed box often has an IoU below 0.5.
@@ -109,7 +109,7 @@ def cascade():
 
 
 def detection():
-    """OpenCV's stock cascades on the nine photos, decoded beforehand. Targets: 95% of its boxes, at its speed."""
+    """OpenCV's stock cascades on the nine photos, decoded beforehand."""
     import cv2
 
     pictures = list(photos().values())
@@ -151,7 +151,7 @@ print(time.perf_counter() - started, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/
 
 
 def memory():
-    """Twenty stumps from all 162,336 features of a 24 x 24 window, on 10,000 patches. Target: 4 GB."""
+    """Twenty stumps from all 162,336 features of a 24 x 24 window, on 10,000 patches."""
     took, kibibytes = map(float, python(MEMORY.format(path=str(data_path("faces/cbcl_train.npz")))).split())
     yield {"time": seconds(took), "peak memory of the process": f"{kibibytes * 1024 / 1e9:.2f} GB"}
 

@@ -37,7 +37,8 @@ class Squared:
             fitted, sample = self._sampler.draw(weights, number, attempt)
             hypothesis = self._learner.fit(fitted, targets, sample, [seed + k])
             values, leaves = self._step * hypothesis.summary, hypothesis.leaves()
-            if sample is not None:
+            # A drawn row speaks for the rows that were not. At a rate above their share, its noise can feed on itself.
+            if sample is not None and self._rate * len(weights) > len(sample.rows):
                 values = self._harmless(values, leaves, weights, targets)
             self._members.append(hypothesis.member(Votes(values[:, None], np.full(len(values), k))))
             self._changes.append((values, leaves))

@@ -55,7 +55,9 @@ def survey(part: Part, settings: Settings, number: int) -> Survey | None:
     if not len(kept):
         return None
     schema, X = learn_schema(part.X, settings.categorical_features)
-    missing, classes, totals = np.isnan(X.min(axis=0)), np.empty(0), np.empty(0)
+    # The least of all is found many times faster than each column's.
+    missing = np.isnan(X.min(axis=0)) if np.isnan(X.min()) else np.zeros(X.shape[1], bool)
+    classes, totals = np.empty(0), np.empty(0)
     drawn = kept if len(kept) <= SKETCH else np.sort(np.random.default_rng(number).choice(kept, SKETCH, replace=False))
     if settings.task == "classification" and y.ndim == 1:
         classes = find_classes(y)
