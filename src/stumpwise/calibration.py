@@ -8,6 +8,7 @@ from stumpwise.kernels.layout import Array
 from stumpwise.pooling import ALONE, Pool
 
 _CELLS = 4096  # two-class margins are pooled into this many cells, which moves the answer by about 1e-7
+_LEAST_TALLY = 1e-50  # so that votes of nearly nothing get a temperature that a model file can hold
 
 # At a temperature: the mean log-partition function and its first two derivatives.
 Partition = Callable[[float], tuple[float, float, float]]
@@ -73,7 +74,7 @@ def fit_temperature(
     The loss is convex in t: Newton's method, kept inside a bracket. The tallies may be on a GPU.
     """
     largest = float(np.abs(tallies).max()) if tallies.size else 0.0
-    weights, size = effective_weights(weights, pool), pool.max(max(largest, 1e-300))
+    weights, size = effective_weights(weights, pool), pool.max(max(largest, _LEAST_TALLY))
     if labels.ndim == 2 or tallies.shape[1] == 1:
         partition, aimed = _margins(tallies, labels.reshape(tallies.shape), weights, pool)
     else:

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor, load, training
+from stumpwise.calibration import fit_temperature
 from stumpwise.kernels import weights as kernels
 
 
@@ -153,3 +154,8 @@ def test_a_sample_of_the_rows_gives_nearly_the_same_probabilities(classes, monke
     monkeypatch.setattr(training, "_CALIBRATION_CELLS", 20_000)
     sampled = AdaBoostClassifier().fit(X, y, w).model_.head.temperature
     assert sampled != whole and sampled == pytest.approx(whole, rel=0.05)
+
+
+@pytest.mark.parametrize("size", [0.0, 1e-200])
+def test_votes_of_nearly_nothing_get_a_temperature_that_can_be_saved(size):
+    assert 0 < fit_temperature(np.array([[-size], [size]]), np.array([0, 1]), np.ones(2))[0] < 1e150
