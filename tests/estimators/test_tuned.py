@@ -118,3 +118,14 @@ def test_any_whole_number_of_folds_keeps_groups_whole():
     X, y, _ = made_up.rows(0)
     models = [AdaBoostClassifierCV(cv=cv, max_depth=1, random_state=0) for cv in (3, np.int64(3))]
     assert len({model.fit(X, y, groups=np.arange(300) // 7).best_score_ for model in models}) == 1
+
+
+def test_a_scorer_that_takes_any_keyword_gets_the_weights():
+    (X, y, w), given = made_up.rows(0), []
+
+    def scoring(model, X, y, **options):
+        given.append(options["sample_weight"])
+        return model.score(X, y, **options)
+
+    AdaBoostClassifierCV(scoring=scoring, cv=KFold(3), max_depth=1, random_state=0).fit(X, y, w)
+    assert_array_equal(given[0], w[:100])

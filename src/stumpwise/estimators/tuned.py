@@ -98,7 +98,10 @@ class Tuned(Fitted):
             raise ValueError(f"scoring must be one scorer's name or a callable, not {self.scoring!r}")
         scorer, original = check_scoring(self._plain(), self.scoring), np.flatnonzero(kept)
         X, y = indexable(X, y)
-        weighted = sample_weight is not None and "sample_weight" in inspect.signature(scorer).parameters
+        weighted = sample_weight is not None and any(
+            taken.name == "sample_weight" or taken.kind is taken.VAR_KEYWORD
+            for taken in inspect.signature(scorer).parameters.values()
+        )
         weights = read_weights(sample_weight, len(kept))[kept]  # without class_weight, which is about training
 
         def score(model: Model, rows: Array) -> float:
