@@ -9,7 +9,7 @@ import polars as pl
 from scipy import sparse
 
 from benchmarks import peers
-from benchmarks.harness import THREADS, ratio, seconds, warm_time
+from benchmarks.harness import THREADS, peak_growth, ratio, seconds, warm_time
 from benchmarks.suites.command_line import ONCE, process, stumpwise
 from stumpwise import AdaBoostClassifier
 
@@ -111,15 +111,23 @@ def csv_files():
 
 
 def growth():
-    """How many times longer a fit of depth 3 takes at ten times one size, from 20,000 × 20 and 50 rounds."""
+    """A fit of depth 3 at ten times one size, from 20,000 × 20 and 50 rounds: its time, and its memory beyond X."""
     base = {"n_rows": 20_000, "n_columns": 20}
 
-    def taken(rounds=50, **shape):
+    def cost(rounds=50, **shape):
         X, y = rows(**base | shape)
-        return warm_time(lambda: AdaBoostClassifier(n_estimators=rounds, max_depth=3).fit(X, y), 1)[0]
+        taken = warm_time(lambda: AdaBoostClassifier(n_estimators=rounds, max_depth=3).fit(X, y), 1)[0]
+        setup = f"""
+from benchmarks.suites.shapes import AdaBoostClassifier, rows
+(X, y), size = rows(**{base | shape}), 1
+AdaBoostClassifier(n_estimators=2, max_depth=3).fit(X, y)
+"""
+        work = f"AdaBoostClassifier(n_estimators={rounds}, max_depth=3).fit(X, y)"
+        return np.array([taken, peak_growth(setup, work)])
 
     for name, size in (base | {"rounds": 50, "n_classes": 5, "categories": 50}).items():
-        yield {"size": f"{name} from {size:,}", "time": f"{taken(**{name: 10 * size}) / taken(**{name: size}):.1f}x"}
+        time, memory = cost(**{name: 10 * size}) / cost(**{name: size})
+        yield {"size": f"{name} from {size:,}", "time": f"{time:.1f}x", "memory": f"{memory:.1f}x"}
 
 
 TABLES = [beside_peers, data_frames, csv_files, growth]
