@@ -19,9 +19,10 @@ GBDT = ("LightGBM", "XGBoost", "CatBoost")
 class CatBoost:
     """Takes the same data frames as the others: CatBoost wants its categories named, and none missing."""
 
-    def __init__(self, kind, patience=None, **parameters):
-        """A fit is stopped after `patience` seconds."""
-        self.model, self.patience = kind(verbose=0, allow_writing_files=False, **parameters), patience
+    patience = None  # seconds after which a fit is stopped
+
+    def __init__(self, kind, **parameters):
+        self.model = kind(verbose=0, allow_writing_files=False, **parameters)
 
     def after_iteration(self, _):
         if time.perf_counter() > self._deadline:

@@ -82,10 +82,8 @@ def summary():
     results = results.pivot_table("value", ["measure", "table"], "library")
     for library in LIBRARIES[1:]:
         ratios = ((results["stumpwise"] + 1e-12) / (results[library] + 1e-12)).clip(lower=0.5)
-        means, times = (
-            np.exp(np.log(ratios).groupby("measure").mean()),
-            results.loc["seconds"].dropna(subset=library).sum(),
-        )
+        means = np.exp(np.log(ratios).groupby("measure").mean())
+        times = results.loc["seconds"].dropna(subset=library).sum()
         yield {
             "against": library,
             **{measure: f"{means[measure]:.3f}" for measure in ("error", "log loss", "RMSE")},

@@ -229,11 +229,9 @@ def _numbers(columns: Columns, position: int, schema: Schema, j: int) -> Array:
         and (values == values).any()
     ):
         raise ValueError(f"column {schema.name(j)!r} held a {schema.kind(j)} in training, but now holds a {kind}")
-    return (
-        np.where(np.isin(values, schema.markers), np.nan, values)
-        if schema.markers and j not in schema.times
-        else values
-    )
+    if schema.markers and j not in schema.times:
+        return np.where(np.isin(values, schema.markers), np.nan, values)
+    return values
 
 
 def _encode(columns: Columns, schema: Schema, positions: Sequence[int], distinct: dict[int, Any]) -> Matrix:
