@@ -50,7 +50,7 @@ def booster(task, **options):
 
 def scores_of(model, X):
     """The plain sum of the learners' votes."""
-    plain, scores = model.model_, np.tile(model.model_.head.base, (len(X), 1))
-    for member in plain.members:
+    plain, scores = model.model_, np.tile(model.model_.link.base, (len(X), 1))
+    for member in plain.learners:
         member.votes(plain.schema.encode(X)).add_to(scores)
     return scores

@@ -27,4 +27,4 @@ def rows(seed, n=300, classes=2, missing=True):
 
 def scores(model, X):
     """The sums of votes that all of a model's answers come from."""
-    return model._tallies(X)
+    return model._raw_scores(X)

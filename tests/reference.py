@@ -188,8 +188,8 @@ def r2(X, y, start, rounds, rate=1.0, loss="linear", **shape):
 def errors(model, X, y, start):
     """The weighted error of each of a model's trees, with weights worked out afresh from the trees before it."""
     logs, found = np.zeros(len(y)), []
-    for member in model.model_.members:
-        votes = np.zeros((len(y), len(model.model_.head.base)))
+    for member in model.model_.learners:
+        votes = np.zeros((len(y), len(model.model_.link.base)))
         member.votes(X).add_to(votes)
         votes = np.hstack([-votes, votes]) if votes.shape[1] == 1 else votes
         found.append(weigh(start, logs)[votes.argmax(1) != y].sum())

@@ -4,9 +4,9 @@ import numpy as np
 from PIL import Image, ImageDraw
 from scipy.ndimage import gaussian_filter
 
-from stumpwise.kernels.haar import SPLIT
 from stumpwise.vision.cascade import Cascade, Stage
 from stumpwise.vision.features import Catalogue, Window
+from stumpwise.vision.haar_kernels import SPLIT
 
 
 def feature_value(patch, feature):

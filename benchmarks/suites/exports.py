@@ -74,7 +74,7 @@ def model_file():
     light = lightgbm.LGBMClassifier(**shape, verbose=-1).fit(X, y).booster_
     extreme = xgboost.XGBClassifier(**shape).fit(X, y).get_booster()
     files = {
-        "stumpwise, JSON": (len(ours.model_.members.nodes), ours.save, stumpwise.load),
+        "stumpwise, JSON": (len(ours.model_.learners.nodes), ours.save, stumpwise.load),
         "scikit-learn, pickle": (
             sum(member.tree_.node_count for member in theirs),
             lambda path: path.write_bytes(pickle.dumps(theirs)),

@@ -17,7 +17,7 @@ def _table():
     try:
         import cupy
 
-        from stumpwise.cuda import check_gpu
+        from stumpwise.backends.cuda import check_gpu
 
         check_gpu()
     except (ImportError, ValueError) as reason:
@@ -61,7 +61,7 @@ def bandwidth():
     X, y = _table()
     from numba import cuda
 
-    from stumpwise.cuda import kernels, shard
+    from stumpwise.backends.cuda import kernels, shard
 
     times, launch = [], shard.launch
 

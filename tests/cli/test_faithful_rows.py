@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from formats.runtimes import RUNTIMES, assert_agrees
+from export.runtimes import RUNTIMES, assert_agrees
 
 import stumpwise
 

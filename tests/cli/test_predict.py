@@ -9,7 +9,7 @@ import pytest
 from sklearn import metrics
 
 import stumpwise
-from stumpwise.tables import delimited
+from stumpwise.io import delimited
 
 
 @pytest.fixture

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from sklearn.datasets import make_classification
 
-from stumpwise.formats.model_file import from_document, to_document
-from stumpwise.predictor import Predictor
-from stumpwise.settings import Settings
-from stumpwise.training import prepare, train
+from stumpwise.boosting.settings import Settings
+from stumpwise.boosting.training import prepare, train
+from stumpwise.export.model_file import from_document, to_document
+from stumpwise.tree.predictor import Predictor
 
 
 @pytest.mark.parametrize(
@@ -28,5 +28,5 @@ def test_training_resumes_from_any_checkpoint(parameters):
     whole = train(settings, problem, checkpoint=lambda so_far: saved.append(to_document(so_far())))
     for document in saved[2::5]:
         resumed = train(settings, problem, previous=from_document(document))
-        np.testing.assert_allclose(Predictor(resumed).tallies(X), Predictor(whole).tallies(X), atol=1e-8)
+        np.testing.assert_allclose(Predictor(resumed).raw_scores(X), Predictor(whole).raw_scores(X), atol=1e-8)
     assert len(saved) > 5

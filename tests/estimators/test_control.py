@@ -105,7 +105,7 @@ def test_a_hundred_rounds_twice_are_two_hundred():
     X, y, w = made_up.rows(0, 2000, classes=3)
     twice = AdaBoostClassifier(n_estimators=100, warm_start=True).fit(X, y, w).set_params(n_estimators=200).fit(X, y, w)
     once = AdaBoostClassifier(n_estimators=200).fit(X, y, w)
-    assert_array_equal(twice.model_.members.nodes["threshold"], once.model_.members.nodes["threshold"])
+    assert_array_equal(twice.model_.learners.nodes["threshold"], once.model_.learners.nodes["threshold"])
     assert_allclose(twice.estimator_weights_, once.estimator_weights_, atol=1e-9, rtol=0)
 
 

@@ -2,16 +2,8 @@ import numpy as np
 import pytest
 from slow_vision import clouds, smiley
 
-from stumpwise.threads import Team
-from stumpwise.vision import (
-    Cascade,
-    jitter,
-    load_cascade,
-    mine_negatives,
-    save_cascade,
-    stages,
-    train_classifier,
-)
+from stumpwise.runtime.thread_pool import ThreadPool
+from stumpwise.vision import Cascade, jitter, load_cascade, mine_negatives, save_cascade, stages, train_classifier
 from stumpwise.vision.examples import read_patches
 from stumpwise.vision.features import Catalogue, Patches, Window
 
@@ -28,7 +20,7 @@ def test_stumps_are_those_of_plain_gentle_adaboost():
     patches, catalogue = Patches(np.concatenate([positives, negatives])), Catalogue(Window(6, 5))
     numbers = np.arange(len(catalogue))
     values = patches.values(catalogue.features(numbers))
-    edges = stages._bin(patches, catalogue, numbers, Team(1)).table.bins["edge"].reshape(len(numbers), -1)
+    edges = stages._bin(patches, catalogue, numbers, ThreadPool(1)).table.bins["edge"].reshape(len(numbers), -1)
     left = values[:, None] < edges[:, :-1, None]
     y, weights = np.repeat([1, -1], [70, 110]), np.repeat([1 / 70, 1 / 110], [70, 110])
     (stage,) = train_classifier(positives, negatives, 12).stages

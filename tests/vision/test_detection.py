@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from slow_vision import accepts, clouds, finds_the_scene, random_cascade, scene, stage_sum
 
-from stumpwise.threads import Team
+from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.vision import Cascade, detect, detection, load_cascade, read_image, save_cascade
 from stumpwise.vision.features import Window
 from stumpwise.vision.scanning import Level, cut_strips, pyramid, scan
@@ -36,8 +36,8 @@ def test_the_scan_visits_every_window(shape):
     def keep(hits):
         return [(hits.strip.level, y, x) for y, x in zip(*hits.corners(), strict=True)]
 
-    with Team(2) as team:
-        assert sum(scan(cascade, image, cut_strips(levels, cascade.window), team, False, keep), []) == expected
+    with ThreadPool(2) as threads:
+        assert sum(scan(cascade, image, cut_strips(levels, cascade.window), threads, False, keep), []) == expected
 
 
 @pytest.mark.parametrize("size", [(120, 160), (109, 145), (60, 80), (7, 9)])

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from stumpwise.model import Member
+from stumpwise.core.model import WeakLearner
 
 
 class Round(NamedTuple):
-    members: Sequence[Member]  # none if the round's hypothesis is rejected
+    learners: Sequence[WeakLearner]  # none if the round's hypothesis is rejected
     weight: float
     error: float
     stop: str | None = None  # why no round can follow

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from stumpwise.algorithms import weight_kernels as kernels
 from stumpwise.algorithms.base import Round
-from stumpwise.algorithms.rules import Ballot, Rule
-from stumpwise.algorithms.sampling import Sampler
-from stumpwise.kernels import weights as kernels
-from stumpwise.kernels.layout import Array
-from stumpwise.learners.base import Hypothesis, Learner
-from stumpwise.learners.tree import TreeLearner
-from stumpwise.pooling import ALONE, Pool
+from stumpwise.algorithms.rules import RoundResult, Rule
+from stumpwise.core.allreduce import LOCAL, AllReduce
+from stumpwise.core.learner import Hypothesis, Learner
+from stumpwise.core.sampling import Sampler
+from stumpwise.runtime.types import Array
+from stumpwise.tree.learner import TreeLearner
 
 _OVERFLOW = 700.0  # about the greatest x with a finite exp(x)
 
@@ -21,15 +21,17 @@ _OVERFLOW = 700.0  # about the greatest x with a finite exp(x)
 class RowWeights:
     """Each row's weight, kept as a logarithm so that no number of rounds can overflow it."""
 
-    def __init__(self, rule: Rule, labels: Array, start: Array, max_weight: float | None, pool: Pool = ALONE) -> None:
+    def __init__(
+        self, rule: Rule, labels: Array, start: Array, max_weight: float | None, allreduce: AllReduce = LOCAL
+    ) -> None:
         """`labels` holds class numbers, or a 0/1 matrix with a column for each label."""
         self._rule, self._cap, self._shape = rule, math.log(max_weight or math.inf), labels.shape
-        self._pool = pool
+        self._allreduce = allreduce
         channels = labels[:, None] if labels.ndim == 1 else labels + 2 * np.arange(labels.shape[1])
         self._channels = np.ascontiguousarray(channels, np.uint16 if labels.ndim == 1 else np.uint32)
         self._start, self._logs = start if labels.ndim == 1 else start.repeat(labels.shape[1]), np.zeros(labels.size)
         if rule.floor:
-            self._least_start, self._total_start = math.log(start.min()), pool.sum(start.sum())
+            self._least_start, self._total_start = math.log(start.min()), allreduce.sum(start.sum())
 
     def current(self) -> Array:
         weights = np.empty(self._shape)
@@ -38,28 +40,28 @@ class RowWeights:
 
     def log_unit(self) -> float:
         """The logarithm of what `current` divides the weights by, to keep them in range."""
-        return min(self._cap, self._pool.max(self._logs.max()))
+        return min(self._cap, self._allreduce.max(self._logs.max()))
 
     def sums(self, leaves: Array, weights: Array, shape: tuple[int, ...]) -> Array:
         """The weight in each leaf and channel."""
         parts = np.zeros((4, *shape))
         kernels.sum_by_leaf(weights.reshape(-1), leaves.astype(np.int32, copy=False), self._channels, parts)
-        return self._pool.sum(parts.sum(axis=0))
+        return self._allreduce.sum(parts.sum(axis=0))
 
     def add(self, exponents: Array, leaves: Array) -> None:
         kernels.add_by_leaf(exponents, leaves.astype(np.int32, copy=False), self._channels, self._logs)
         if self._rule.floor:
-            most, lightest = self._pool.max(np.array([self._logs.max(), -self._logs.min() - self._least_start]))
+            most, lightest = self._allreduce.max(np.array([self._logs.max(), -self._logs.min() - self._least_start]))
             # No row weighs more than exp(most), so rows that are clear of this need no closer look.
             if math.exp(-lightest - most) < self._rule.floor * self._total_start:
-                total = self._pool.sum(self.current().sum())
+                total = self._allreduce.sum(self.current().sum())
                 np.maximum(self._logs, most + math.log(self._rule.floor * total) - np.log(self._start), out=self._logs)
 
     def add_scores(self, scores: Array) -> None:
         self.add(self._rule.exponents(scores), np.arange(len(scores)))
 
     def all_right(self) -> bool:
-        return bool(self._pool.max(self._logs.max()) < 0)
+        return bool(self._allreduce.max(self._logs.max()) < 0)
 
 
 class Exponential:
@@ -76,30 +78,30 @@ class Exponential:
         self._sums = self._weights.sums(self._leaves, weights, self._hypothesis.summary.shape)
 
     def weigh(self) -> Round:
-        ballot = self._rule.vote(self._hypothesis.summary, self._sums, self._earlier)
-        if self._sampler.samples and isinstance(self._learner, TreeLearner) and self._misled(ballot):
-            ballot = self._rule.vote(self._sums, self._sums, self._earlier)  # let all rows vote
-        self._ballot = ballot
-        if not ballot.useful:
-            return Round((), 0.0, ballot.error, "no_better_than_chance")
-        stop = "perfect_fit" if ballot.decisive else "diverged" if ballot.spread > _OVERFLOW else None
-        self._earlier += ballot.weight
-        return Round((self._hypothesis.member(ballot.votes),), ballot.weight, ballot.error, stop)
+        result = self._rule.vote(self._hypothesis.summary, self._sums, self._earlier)
+        if self._sampler.samples and isinstance(self._learner, TreeLearner) and self._misled(result):
+            result = self._rule.vote(self._sums, self._sums, self._earlier)  # let all rows vote
+        self._result = result
+        if not result.useful:
+            return Round((), 0.0, result.error, "no_better_than_chance")
+        stop = "perfect_fit" if result.decisive else "diverged" if result.spread > _OVERFLOW else None
+        self._earlier += result.weight
+        return Round((self._hypothesis.weak_learner(result.votes),), result.weight, result.error, stop)
 
-    def _misled(self, ballot: Ballot) -> bool:
+    def _misled(self, result: RoundResult) -> bool:
         """Whether votes from a sample do no good on all the rows, or raise their loss."""
-        if not ballot.useful:
+        if not result.useful:
             return self._sampler.thins
-        return bool((self._sums * np.expm1(np.minimum(ballot.exponents, _OVERFLOW))).sum() > 0)
+        return bool((self._sums * np.expm1(np.minimum(result.exponents, _OVERFLOW))).sum() > 0)
 
     def reweight(self) -> None:
-        self._weights.add(self._ballot.exponents, self._leaves)
+        self._weights.add(self._result.exponents, self._leaves)
 
     def resume(self, rounds: Iterable[Round], X: Any) -> bool:
         error = 1.0
-        for members, weight, error, _ in rounds:  # noqa: B007 (the last error is used)
+        for learners, weight, error, _ in rounds:  # noqa: B007 (the last error is used)
             scores = np.zeros((X.shape[0], self._n_scores))
-            members[0].votes(X).add_to(scores)
+            learners[0].votes(X).add_to(scores)
             self._weights.add_scores(scores)
             self._sampler.skip_round()
             self._earlier += weight
@@ -131,4 +133,4 @@ class Carried(Exponential):
             del self._weights
 
     def reweight(self) -> None:
-        self._learner.scale_weights(np.exp(self._ballot.exponents))
+        self._learner.scale_weights(np.exp(self._result.exponents))

@@ -8,11 +8,11 @@ import numpy as np
 
 from stumpwise.algorithms.base import Round
 from stumpwise.algorithms.rules import EPSILON
-from stumpwise.algorithms.sampling import Sampler
-from stumpwise.kernels.layout import Array
-from stumpwise.learners.base import Learner
-from stumpwise.model import Votes
-from stumpwise.pooling import ALONE, Pool
+from stumpwise.core.allreduce import LOCAL, AllReduce
+from stumpwise.core.learner import Learner
+from stumpwise.core.model import Votes
+from stumpwise.core.sampling import Sampler
+from stumpwise.runtime.types import Array
 
 LOSSES: dict[str, Callable[[Array], Array]] = {
     "linear": lambda share: share,
@@ -24,22 +24,22 @@ LOSSES: dict[str, Callable[[Array], Array]] = {
 class R2Weights:
     """Each row's share of the weight. Like scikit-learn's it has a floor, without which the draws would differ."""
 
-    def __init__(self, targets: Array, start: Array, loss: str, pool: Pool = ALONE) -> None:
-        self._targets, self._loss, self._pool = targets, LOSSES[loss], pool
-        self.shares = np.maximum(start / pool.sum(start.sum()), EPSILON)
+    def __init__(self, targets: Array, start: Array, loss: str, allreduce: AllReduce = LOCAL) -> None:
+        self._targets, self._loss, self._allreduce = targets, LOSSES[loss], allreduce
+        self.shares = np.maximum(start / allreduce.sum(start.sum()), EPSILON)
 
     def judge(self, predictions: Array) -> float:
         """The mean loss, with the worst row's error as the unit."""
         errors = np.abs(predictions - self._targets)
-        worst = float(self._pool.max(errors.max()))
+        worst = float(self._allreduce.max(errors.max()))
         errors /= worst or 1.0
         self._losses, self._most = self._loss(errors), float(self._loss(np.array(worst and 1.0)))
-        return float(self._pool.sum((self.shares * self._losses).sum()))
+        return float(self._allreduce.sum((self.shares * self._losses).sum()))
 
     def shift(self, alpha: float) -> float:
         """Multiply each weight by beta ** (1 - loss), for the predictions last judged. Return the normaliser."""
         self.shares *= np.exp(alpha * (self._losses - self._most))
-        total = self._pool.sum(self.shares.sum())
+        total = self._allreduce.sum(self.shares.sum())
         self.shares = np.maximum(self.shares / total, EPSILON)
         return float(total * math.exp(alpha * (self._most - 1)))
 
@@ -61,22 +61,22 @@ class R2:
     def weigh(self) -> Round:
         values = self._hypothesis.summary
         error = self._weights.judge(np.asarray(values, like=self._targets).take(self._hypothesis.leaves()))
-        members = (self._hypothesis.member(Votes(values[:, None], np.zeros(len(values), np.intp))),)
+        learners = (self._hypothesis.weak_learner(Votes(values[:, None], np.zeros(len(values), np.intp))),)
         if error <= 0:
-            return Round(members, 1 + self._earlier, 0.0, "perfect_fit")
+            return Round(learners, 1 + self._earlier, 0.0, "perfect_fit")
         if error >= 0.5:  # a first learner is kept even so, since it is all there is to predict with
-            return Round(() if self._earlier else members, 1.0, error, "no_better_than_chance")
+            return Round(() if self._earlier else learners, 1.0, error, "no_better_than_chance")
         self._alpha = self._rate * math.log((1 - error) / error)
         self._earlier += self._alpha
-        return Round(members, self._alpha, error, "diverged" if self._alpha > 700 else None)
+        return Round(learners, self._alpha, error, "diverged" if self._alpha > 700 else None)
 
     def reweight(self) -> None:
         self._weights.shift(self._alpha)
 
     def resume(self, rounds: Iterable[Round], X: Any) -> bool:
         finished = False
-        for members, weight, error, _ in rounds:
-            now = self._weights.judge(members[0].votes(X).values[:, 0])
+        for learners, weight, error, _ in rounds:
+            now = self._weights.judge(learners[0].votes(X).values[:, 0])
             finished = now <= 0 or min(now, error) >= 0.5
             self._weights.shift(weight)
             self._sampler.skip_round()

@@ -5,25 +5,25 @@ from typing import Any
 
 import numpy as np
 
+from stumpwise.algorithms import weight_kernels as kernels
 from stumpwise.algorithms.base import Round
-from stumpwise.algorithms.sampling import Sampler
-from stumpwise.kernels import weights as kernels
-from stumpwise.kernels.layout import Array
-from stumpwise.learners.tree import TreeLearner
-from stumpwise.model import Head, Member, Votes
+from stumpwise.core.model import Link, Votes, WeakLearner
+from stumpwise.core.sampling import Sampler
+from stumpwise.runtime.types import Array
+from stumpwise.tree.learner import TreeLearner
 
 
 class Squared:
     """L2Boost (Buehlmann and Yu 2003), with a tree for each score. Classes are targets of -1 and +1."""
 
     def __init__(
-        self, head: Head, learner: TreeLearner, targets: Array, weights: Array, sampler: Sampler, rate: float,
+        self, link: Link, learner: TreeLearner, targets: Array, weights: Array, sampler: Sampler, rate: float,
         passes: Any = kernels,
     ) -> None:  # fmt: skip
         """`targets` has a row for each score. It and `weights` may be on a GPU, whose `passes` are then given."""
-        self._head, self._learner, self._sampler, self._rate = head, learner, sampler, rate
+        self._link, self._learner, self._sampler, self._rate = link, learner, sampler, rate
         self._targets, self._weights, self._step, self._passes = targets, weights, rate, passes
-        self._scores = np.asarray(head.base[:, None], like=weights).repeat(len(weights), axis=1)
+        self._scores = np.asarray(link.base[:, None], like=weights).repeat(len(weights), axis=1)
 
     def problems(self) -> Iterator[tuple[Array, Array]]:
         """For each score, the weights and targets of its next tree."""
@@ -31,7 +31,7 @@ class Squared:
             yield self._weights, targets - scores
 
     def find(self, number: int, attempt: int) -> None:
-        seed, self._members, self._changes = self._sampler.seeds(attempt)[0], list[Member](), []
+        seed, self._learners, self._changes = self._sampler.seeds(attempt)[0], list[WeakLearner](), []
         self._left = 0.0
         for k, (weights, targets) in enumerate(self.problems()):
             fitted, sample = self._sampler.draw(weights, number, attempt)
@@ -40,7 +40,7 @@ class Squared:
             # A drawn row speaks for the rows that were not. At a rate above their share, its noise can feed on itself.
             if sample is not None and self._rate * len(weights) > len(sample.rows):
                 values = self._harmless(values, leaves, weights, targets)
-            self._members.append(hypothesis.member(Votes(values[:, None], np.full(len(values), k))))
+            self._learners.append(hypothesis.weak_learner(Votes(values[:, None], np.full(len(values), k))))
             self._changes.append((values, leaves))
             self._left += hypothesis.unexplained() / len(self._scores)
 
@@ -53,31 +53,31 @@ class Squared:
 
     def weigh(self) -> Round:
         if max(np.abs(values).max() for values, _ in self._changes) > 1e120:
-            return Round(self._members, self._rate, self._left, "diverged")
-        return Round(self._members, self._rate, self._left)
+            return Round(self._learners, self._rate, self._left, "diverged")
+        return Round(self._learners, self._rate, self._left)
 
     def reweight(self) -> None:
         for scores, (values, leaves) in zip(self._scores, self._changes, strict=True):
             self._passes.add_values(values, leaves, scores)
 
     def resume(self, rounds: Iterable[Round], X: Any) -> bool:
-        for members, *_ in rounds:
+        for learners, *_ in rounds:
             self._sampler.skip_round()
-            for scores, member in zip(self._scores, members, strict=True):
-                scores += member.votes(X).values[:, 0]
+            for scores, learner in zip(self._scores, learners, strict=True):
+                scores += learner.votes(X).values[:, 0]
         return True
 
 
 class Logit(Squared):
     """LogitBoost (Friedman, Hastie and Tibshirani 2000, algorithms 3 and 6): Newton steps on the log likelihood.
 
-    The paper also centres each round's trees across classes. That changes no probability, so the head does it once.
+    The paper also centres each round's trees across classes. That changes no probability, so the link does it once.
     """
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         n_scores, n_rows = self._targets.shape
-        self._joint = self._head.task == "classification" and n_scores > 1
+        self._joint = self._link.task == "classification" and n_scores > 1
         self._step = self._rate * (1 - 1 / n_scores if self._joint else 0.5)
         self._variances, self._responses = np.empty((2, n_rows), like=self._weights)
         self._most, self._total = np.empty((2, n_rows * self._joint), like=self._weights)

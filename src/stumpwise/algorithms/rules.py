@@ -9,15 +9,16 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from stumpwise.kernels.layout import TINY, Array
-from stumpwise.kernels.reweight import majority
-from stumpwise.model import Votes
+from stumpwise.core.model import Votes
+from stumpwise.runtime.types import Array
+from stumpwise.tree.layout import TINY
+from stumpwise.tree.reweight import majority
 
 EPSILON = float(np.finfo(float).eps)
 _SIGNS = np.array([1.0, -1.0])
 
 
-class Ballot(NamedTuple):
+class RoundResult(NamedTuple):
     votes: Votes
     exponents: Array  # (leaves, channels): the log of the factor on a row's weight
     weight: float
@@ -30,7 +31,7 @@ class Ballot(NamedTuple):
 class Rule(Protocol):
     floor: float  # the least share of the total weight that a row may have
 
-    def vote(self, seen: Array, sums: Array, earlier: float) -> Ballot:
+    def vote(self, seen: Array, sums: Array, earlier: float) -> RoundResult:
         """`earlier` is the sum of the earlier learners' weights."""
 
     def exponents(self, scores: Array) -> Array:
@@ -54,7 +55,7 @@ class Samme:
     def __init__(self, n_classes: int, rate: float) -> None:
         self._k, self._rate = n_classes, rate
 
-    def vote(self, seen: Array, sums: Array, earlier: float) -> Ballot:
+    def vote(self, seen: Array, sums: Array, earlier: float) -> RoundResult:
         k, labels, exponents = self._k, np.empty(len(seen), np.intp), np.empty(seen.shape)
         error = majority(seen, sums, labels, exponents)
         alpha = _alpha(self._rate, error, k, earlier)
@@ -63,7 +64,7 @@ class Samme:
             votes = Votes(exponents[:, :1], np.zeros(len(labels), np.intp))
         else:
             votes = Votes(np.full((len(labels), 1), alpha), labels)
-        return Ballot(votes, exponents, alpha, error, error < 1 - 1 / k - TINY, error == 0, alpha)
+        return RoundResult(votes, exponents, alpha, error, error < 1 - 1 / k - TINY, error == 0, alpha)
 
     def exponents(self, scores: Array) -> Array:
         return _by_label(scores) if self._k == 2 else scores.mean(axis=1, keepdims=True) - scores
@@ -83,11 +84,11 @@ class SammeR:
         values = (shares.shape[1] - 1) * (logs - logs.mean(axis=1, keepdims=True))
         return Votes(values[:, 1:] if shares.shape[1] == 2 else values, np.zeros(len(shares), np.intp))
 
-    def vote(self, seen: Array, sums: Array, earlier: float) -> Ballot:
+    def vote(self, seen: Array, sums: Array, earlier: float) -> RoundResult:
         votes = self.votes(seen)
         error = float(sums.sum(where=seen.argmax(axis=1)[:, None] != np.arange(self._k)) / sums.sum())
         exponents = self.exponents(votes.values)
-        return Ballot(votes, exponents, 1.0, error, True, error == 0, np.ptp(exponents))
+        return RoundResult(votes, exponents, 1.0, error, True, error == 0, np.ptp(exponents))
 
     def exponents(self, scores: Array) -> Array:
         return self._rate * (_by_label(scores) if self._k == 2 else -scores / (self._k - 1))
@@ -108,17 +109,19 @@ class _ByLabel:
     def _error(present: Array, sums: Array) -> float:
         return float(np.where(present, sums[:, 0::2], sums[:, 1::2]).sum() / sums.sum())
 
-    def _ballot(self, values: Array, weight: float, error: float, decisive: bool = False) -> Ballot:
+    def _result(self, values: Array, weight: float, error: float, decisive: bool = False) -> RoundResult:
         votes = Votes(values, np.zeros(len(values), np.intp))
-        return Ballot(votes, _by_label(values), weight, error, error < 0.5 - TINY, decisive, 2 * np.abs(values).max())
+        return RoundResult(
+            votes, _by_label(values), weight, error, error < 0.5 - TINY, decisive, 2 * np.abs(values).max()
+        )
 
 
 class DiscreteLabels(_ByLabel):
-    def vote(self, seen: Array, sums: Array, earlier: float) -> Ballot:
+    def vote(self, seen: Array, sums: Array, earlier: float) -> RoundResult:
         present = seen[:, 1::2] > seen[:, 0::2] * (1 + TINY)
         error = self._error(present, sums)
         alpha = _alpha(self._rate, error, 2, earlier)
-        return self._ballot(np.where(present, alpha / 2, -alpha / 2), alpha, error, error == 0)
+        return self._result(np.where(present, alpha / 2, -alpha / 2), alpha, error, error == 0)
 
 
 class Real(_ByLabel):
@@ -128,16 +131,16 @@ class Real(_ByLabel):
         super().__init__(rate)
         self._smoothing = 1 / n_pairs
 
-    def vote(self, seen: Array, sums: Array, earlier: float) -> Ballot:
+    def vote(self, seen: Array, sums: Array, earlier: float) -> RoundResult:
         smoothed = seen + self._smoothing * seen.sum()
         values = self._rate / 2 * np.log(smoothed[:, 1::2] / smoothed[:, 0::2])
-        return self._ballot(values, self._rate, self._error(values > 0, sums))
+        return self._result(values, self._rate, self._error(values > 0, sums))
 
 
 class Gentle(_ByLabel):
     """The weighted mean of the labels, -1 and +1, in each leaf (Friedman, Hastie and Tibshirani 2000)."""
 
-    def vote(self, seen: Array, sums: Array, earlier: float) -> Ballot:
+    def vote(self, seen: Array, sums: Array, earlier: float) -> RoundResult:
         absent, present = seen[:, 0::2], seen[:, 1::2]
         values = self._rate * (present - absent) / (present + absent)
-        return self._ballot(values, self._rate, self._error(values > 0, sums))
+        return self._result(values, self._rate, self._error(values > 0, sums))

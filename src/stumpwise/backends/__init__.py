@@ -1,1 +1,1 @@
-"""Where the rows live, and the few operations that tree growth needs on them."""
+"""Training on rows that are elsewhere: on a Dask cluster or a GPU."""

@@ -178,7 +178,7 @@ def _print(found: "list[tuple[str, list[Box]]]", as_json: bool) -> None:
         return
     import polars as pl
 
-    from stumpwise.tables.writing import write_csv
+    from stumpwise.io.writing import write_csv
     from stumpwise.vision import Box
 
     rows = [(name, *box) for name, boxes in found for box in boxes]

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from stumpwise.boosting.settings import Settings
+from stumpwise.boosting.training import Problem
 from stumpwise.cli.errors import note
-from stumpwise.formats.model_file import from_document, load_model, save_model, to_document
-from stumpwise.matrix import is_sparse
-from stumpwise.model import Model
-from stumpwise.settings import Settings
-from stumpwise.training import Problem
+from stumpwise.core.matrix import is_sparse
+from stumpwise.core.model import Model
+from stumpwise.export.model_file import from_document, load_model, save_model, to_document
 
 LEAST_INTERVAL = 1.0  # seconds
 SAVING_SHARE = 0.05  # the most of the time that saving may take

@@ -14,7 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from stumpwise import tables
+from stumpwise import io
+from stumpwise.backends.dask.driver import await_workers, train_on_cluster
+from stumpwise.backends.dask.sketch import Part
 from stumpwise.cli.checkpoints import Checkpoints
 from stumpwise.cli.inputs import load_model, read_rows, table_schema
 from stumpwise.cli.preparing import described, settings_for
@@ -22,14 +24,12 @@ from stumpwise.cli.progress import showing_progress
 from stumpwise.cli.request import Request
 from stumpwise.cli.scoring import Score, score, score_text
 from stumpwise.cli.summary import strongest
-from stumpwise.cluster.driver import await_workers, train_on_cluster
-from stumpwise.cluster.survey import Part
-from stumpwise.explain.rules import rules
-from stumpwise.explain.wording import counted, listing, plain
-from stumpwise.kernels.layout import Array
-from stumpwise.model import STOP_REASONS, Model
-from stumpwise.tables.labels import class_places, classes_of, indicators
-from stumpwise.threads import thread_count
+from stumpwise.core.model import STOP_REASONS, Model
+from stumpwise.inspection.formatting import counted, listing, plain
+from stumpwise.inspection.rules import rules
+from stumpwise.io.labels import class_places, classes_of, indicators
+from stumpwise.runtime.thread_pool import thread_count
+from stumpwise.runtime.types import Array
 
 
 def matching_files(pattern: str) -> list[str]:
@@ -60,15 +60,15 @@ def _connected(request: Request) -> Iterator[Any]:
         yield stack.enter_context(Client(place, direct_to_workers=not request.scheduler))
 
 
-def _describe(path: str, request: Request) -> tuple[tables.Schema, list[tables.Column], Array | None]:
-    table = tables.read_training(path, request.choices, request.reading)
+def _describe(path: str, request: Request) -> tuple[io.FileSchema, list[io.Column], Array | None]:
+    table = io.read_training(path, request.choices, request.reading)
     one_class_each = table.schema.task == "classification" and table.targets.width == 1
     return table.schema, table.columns, classes_of(table.targets.to_series())[0] if one_class_each else None
 
 
-def _read_part(path: str, request: Request, schema: tables.Schema, spelled: bool) -> Part:
+def _read_part(path: str, request: Request, schema: io.FileSchema, spelled: bool) -> Part:
     choices = replace(request.choices, target=(), ignore=(), keep=(), categories=(), text=())
-    table = tables.read_training(path, choices, request.reading, schema)
+    table = io.read_training(path, choices, request.reading, schema)
     column = table.targets.to_series()
     if schema.task == "regression" or table.targets.width > 1:
         y = column.to_numpy() if schema.task == "regression" else indicators(table.targets, table.rows)
@@ -104,7 +104,7 @@ class ClusterFit:
 
     def text(self, whole: bool = False) -> str:
         model = self.model
-        trained = f"Trained {counted(model.n_rounds, 'round')} of {model.head.algorithm} in {self.seconds:.2f} s"
+        trained = f"Trained {counted(model.n_rounds, 'round')} of {model.link.algorithm} in {self.seconds:.2f} s"
         trained += "" if model.stop_reason == "n_estimators" else f"; stopped because {STOP_REASONS[model.stop_reason]}"
         tested = score_text(self.test, f"of {self.source}") if self.test else "It was not tested; give --test FILE."
         return "\n\n".join([self.reading, trained, str(rules(model)) if whole else strongest(model), tested])
@@ -112,17 +112,17 @@ class ClusterFit:
     def data(self) -> dict[str, Any]:
         model = self.model
         facts = {"rounds": model.n_rounds, "stop_reason": model.stop_reason, "parameters": model.parameters}
-        untested = {"r2" if model.head.task == "regression" else "accuracy": None}
-        return (self.test or untested) | {"task": model.head.task, "seconds": self.seconds, **facts}
+        untested = {"r2" if model.link.task == "regression" else "accuracy": None}
+        return (self.test or untested) | {"task": model.link.task, "seconds": self.seconds, **facts}
 
 
-def _reading_text(files: list[str], schema: tables.Schema, columns: list[tables.Column], model: Model) -> str:
-    forest = model.members
+def _reading_text(files: list[str], schema: io.FileSchema, columns: list[io.Column], model: Model) -> str:
+    forest = model.learners
     lines = [
         f"Read {counted(len(files), 'file')} by the columns of the first, and trained on "
         f"{counted(int(forest[0].nodes['rows'][0]), 'row')}",
         f"  features  {listing([f'{plain(name)} ({kind})' for name, kind in schema.features.items()], 8)}",
-        f"  target    {listing(list(map(plain, schema.targets)), 8)}: {model.head.task}",
+        f"  target    {listing(list(map(plain, schema.targets)), 8)}: {model.link.task}",
     ]
     left_out = [f"{plain(column.name)} ({column.kind})" for column in columns if column.role == "left out"]
     return "\n".join(lines + [f"  left out  {listing(left_out, 8)}"] * bool(left_out))

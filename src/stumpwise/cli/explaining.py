@@ -8,23 +8,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from stumpwise import tables
+from stumpwise import io
 from stumpwise.cli.errors import note
-from stumpwise.cli.inputs import Rows, read_rows
+from stumpwise.cli.inputs import FileRows, read_rows
 from stumpwise.cli.outputs import output_stream
-from stumpwise.explain import wording
-from stumpwise.explain.contributions import contributions
-from stumpwise.explain.importance import importance
-from stumpwise.explain.margins import hardest_rows
-from stumpwise.explain.replay import settings_of
-from stumpwise.explain.rules import rules
-from stumpwise.explain.samples import Sample, with_class_weights
-from stumpwise.explain.scorecard import Scorecard, scorecard
-from stumpwise.explain.trace import is_training
-from stumpwise.explain.why import why
-from stumpwise.kernels.layout import Array
-from stumpwise.model import Model
-from stumpwise.predictor import can_fold
+from stumpwise.core.model import Model
+from stumpwise.inspection import formatting
+from stumpwise.inspection.contributions import contributions
+from stumpwise.inspection.importance import importance
+from stumpwise.inspection.margins import hardest_rows
+from stumpwise.inspection.replay import settings_of
+from stumpwise.inspection.rules import rules
+from stumpwise.inspection.samples import LabelledRows, with_class_weights
+from stumpwise.inspection.scorecard import Scorecard, scorecard
+from stumpwise.inspection.trace import is_training
+from stumpwise.inspection.why import why
+from stumpwise.runtime.types import Array
+from stumpwise.tree.predictor import can_fold
 
 if TYPE_CHECKING:
     from stumpwise.cli.fitting import Outcome
@@ -36,12 +36,12 @@ LINE = "line"  # a row's number in its file counts the header too, as a spreadsh
 _BATCH_CELLS = 1 << 22  # of contributions held at once
 
 
-def file_sample(model: Model, path: str, rows: Rows, weights: Array | None = None) -> Sample:
+def file_sample(model: Model, path: str, rows: FileRows, weights: Array | None = None) -> LabelledRows:
     """A file's rows, weighted as they would have been if the model was trained on them."""
     weights = np.ones(len(rows.y)) if weights is None else weights
-    if model.head.task == "classification":
-        weights = with_class_weights(weights, model.head.classes.take(rows.y), settings_of(model).class_weight)
-    return Sample("piped" if path == "-" else Path(path).name, model, *rows, weights, LINE)
+    if model.link.task == "classification":
+        weights = with_class_weights(weights, model.link.classes.take(rows.y), settings_of(model).class_weight)
+    return LabelledRows("piped" if path == "-" else Path(path).name, model, *rows, weights, LINE)
 
 
 def _card_facts(card: Scorecard) -> dict[str, Any]:
@@ -53,7 +53,7 @@ def _card_facts(card: Scorecard) -> dict[str, Any]:
     return {"scores": card.scores, "base": card.base.tolist(), "columns": columns, "temperature": card.temperature}
 
 
-def overview(model: Model, sample: Sample | None, most: int | None, n_hardest: int) -> Result:
+def overview(model: Model, sample: LabelledRows | None, most: int | None, n_hardest: int) -> Result:
     ranked, learners = importance(model), rules(model, most if most and len(model.weights) > most else None)
     card = scorecard(model) if can_fold(model) else None
     parts = [ranked.text(most)] * bool(ranked.ranking) + [learners.heading, learners.table()]
@@ -69,14 +69,14 @@ def overview(model: Model, sample: Sample | None, most: int | None, n_hardest: i
     }
     if sample:
         assert sample.row_names is not None
-        hard = hardest_rows(model, sample.tallies, sample.y, n_hardest)
+        hard = hardest_rows(model, sample.raw_scores, sample.y, n_hardest)
         parts += [f"The hardest of the {len(sample.y):,} rows:", hard.text(sample.row_names, LINE)]
         found = zip(sample.row_names[hard.rows].tolist(), hard.actual, hard.predicted, hard.values, strict=True)
         facts["hardest"] = [dict(zip(hard.table(noun=LINE)[0], line, strict=True)) for line in found]
     return "\n\n".join(parts), facts
 
 
-def _unlabelled_rows(model: Model, path: str, choices: dict[str, Any]) -> Iterator[Rows]:
+def _unlabelled_rows(model: Model, path: str, choices: dict[str, Any]) -> Iterator[FileRows]:
     if choices["drop_unlabelled"] or choices["drop_unknown"]:
         raise ValueError("--row, --line and --contributions read no answers, so they cannot drop rows by their answers")
     return read_rows(model, path, **choices)
@@ -99,7 +99,7 @@ def one_row(model: Model, path: str, noun: str, number: int, most: int | None, c
 
 def write_contributions(model: Model, path: str, output: str, choices: dict[str, Any]) -> None:
     """On the scale of the votes, as --row and the scorecard are. Several scores take a line each."""
-    scores, schema = wording.score_names(model), model.schema
+    scores, schema = formatting.score_names(model), model.schema
     names = [schema.name(j) for j in range(schema.n_columns)]
     row, score, base = (_unlike(word, names) for word in (LINE, "score", "base"))
     size = max(1, _BATCH_CELLS // (len(scores) * (len(names) + 1)))
@@ -114,8 +114,8 @@ def write_contributions(model: Model, path: str, output: str, choices: dict[str,
                 yield pl.DataFrame(keys).hstack(pl.DataFrame(table, [*names, base], orient="row"))
 
     with output_stream(output) as stream:
-        tables.write_csv(batches(), stream, [row, *[score] * (len(scores) > 1), *names, base])
-    if model.head.combine == "median":
+        io.write_csv(batches(), stream, [row, *[score] * (len(scores) > 1), *names, base])
+    if model.link.combine == "median":
         note("AdaBoost.R2 predicts a median, which is not a sum: these add up to its trees' weighted mean.")
 
 
@@ -124,30 +124,30 @@ def _unlike(word: str, taken: list[str]) -> str:
 
 
 def _title(model: Model, otherwise: str) -> str:
-    targets = [wording.plain(name) for name in model.notes.get("table", {}).get("targets", ())]
-    return f"Predicting {wording.listing(targets, 3)}" if targets else Path(otherwise).name
+    targets = [formatting.plain(name) for name in model.notes.get("table", {}).get("targets", ())]
+    return f"Predicting {formatting.listing(targets, 3)}" if targets else Path(otherwise).name
 
 
-def write_page(path: str, model: Model, model_path: str, sample: Sample | None) -> None:
+def write_page(path: str, model: Model, model_path: str, sample: LabelledRows | None) -> None:
     """The report on a saved model. Rows that it was trained on are recognised, and shown as such."""
-    from stumpwise.explain.report import write_report
+    from stumpwise.inspection.report import write_report
 
     samples = (replace(sample, name="training"), None) if sample and is_training(sample) else (None, sample)
     write_report(path, model, *samples, title=_title(model, model_path))
 
 
 def write_fit_page(path: str, source: str, prepared: "Prepared", outcome: "Outcome") -> None:
-    from stumpwise.explain.report import write_report
+    from stumpwise.inspection.report import write_report
 
     model, test = outcome.model, outcome.test
-    training = Sample("training", model, *outcome.training, prepared.problem.data.weights, LINE)
+    training = LabelledRows("training", model, *outcome.training, prepared.problem.data.weights, LINE)
     name = "standard input" if source == "-" else Path(source).name
-    notes = [f"Trained on {wording.counted(len(training.y), 'row')} of {name}."]
+    notes = [f"Trained on {formatting.counted(len(training.y), 'row')} of {name}."]
     if test:
-        notes.append(f"Tested on {wording.counted(len(test.rows.y), 'row')} {test.source}.")
+        notes.append(f"Tested on {formatting.counted(len(test.rows.y), 'row')} {test.source}.")
     if outcome.refitted:
         notes.append(
             "The test's figures are those of a model that had not seen these rows. It was then refitted on all."
         )
-    tested = test and Sample("test", test.model, *test.rows, None, LINE)
+    tested = test and LabelledRows("test", test.model, *test.rows, None, LINE)
     write_report(path, model, training, tested, title=_title(model, source), notes=[" ".join(notes)])

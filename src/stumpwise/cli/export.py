@@ -25,8 +25,8 @@ def export(model_path: str, output: str, table: str | None, keep: Sequence[str])
 
     OUTPUT's suffix chooses: .onnx, .c (one C99 file) or .sql (a query for SQLite and DuckDB).
     """
-    from stumpwise.formats.export import export_model
-    from stumpwise.formats.model_file import load_model
+    from stumpwise.export.dispatch import export_model
+    from stumpwise.export.model_file import load_model
 
     check_outputs([output], [model_path])
     export_model(load_model(model_path), output, table=table, keep=keep)

@@ -27,7 +27,7 @@ Examples:
 @contextlib.contextmanager
 def _saving_afterwards(model: Any, path: str | None) -> Iterator[None]:
     """A report that fails must not cost the model, and Ctrl-C during a report must not replace the old one."""
-    from stumpwise.formats.model_file import save_model
+    from stumpwise.export.model_file import save_model
 
     save = (lambda: save_model(model, path)) if path else (lambda: None)
     try:
@@ -122,7 +122,7 @@ def fit(output: str | None, report: str | None, as_json: bool, config: str | Non
     from 1, ranges such as 3-7 or patterns such as 'tag_*', with commas between them.
     """
     from stumpwise.cli.request import Request
-    from stumpwise.tables import Choices
+    from stumpwise.io import Choices
 
     stated = {name: value for name in parameters.NAMES if (value := given.pop(name)) is not None}
     choices = Choices(**{name: given.pop(name) for name in Choices.__dataclass_fields__})

@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stumpwise.algorithms.sampling import hold_out
+from stumpwise.boosting.training import Problem, strata, train
+from stumpwise.boosting.tuning import SearchResult, refit, search
 from stumpwise.cli.checkpoints import Checkpoints, fingerprint
 from stumpwise.cli.errors import note
-from stumpwise.cli.inputs import Rows, read_all
+from stumpwise.cli.inputs import FileRows, read_all
 from stumpwise.cli.preparing import Prepared
 from stumpwise.cli.progress import showing_progress
 from stumpwise.cli.request import Request
-from stumpwise.formats.parameters import plain_parameters
-from stumpwise.kernels.layout import Array
-from stumpwise.model import Model
-from stumpwise.training import Problem, strata, train
-from stumpwise.tuning import SearchResult, refit, search
+from stumpwise.core.model import Model
+from stumpwise.core.parameters import plain_parameters
+from stumpwise.core.sampling import hold_out
+from stumpwise.runtime.types import Array
 
 TEST_SIZE = 0.2
 FEWEST_ROWS_TO_HOLD_OUT = 50
@@ -26,14 +26,14 @@ FEWEST_ROWS_TO_HOLD_OUT = 50
 
 class Test(NamedTuple):
     model: Model  # which has not seen the rows
-    rows: Rows
+    rows: FileRows
     source: str  # where they came from, in words
 
 
 @dataclass(frozen=True)
 class Outcome:
     model: Model
-    training: Rows
+    training: FileRows
     test: Test | None
     chosen: dict[str, Any] | None  # by the search, if there was one
     seconds: float
@@ -52,7 +52,7 @@ def _test_size(request: Request, n_rows: int) -> float:
     return request.test_size
 
 
-class _Trainer:
+class _Fits:
     """Makes the run's one or two models. Only the first chooses settings."""
 
     def __init__(self, request: Request, prepared: Prepared, test_size: float) -> None:
@@ -85,7 +85,7 @@ def _held_out(problem: Problem, size: float, seed: int) -> Array:
 
 def fit_model(request: Request, prepared: Prepared) -> Outcome:
     problem, seed, numbers = prepared.problem, prepared.settings.random_state, prepared.table.rows.to_numpy()
-    everything = Rows(*problem.data[:2], numbers if problem.kept is None else numbers[problem.kept])
+    everything = FileRows(*problem.data[:2], numbers if problem.kept is None else numbers[problem.kept])
     size, test, given = _test_size(request, len(everything.y)), None, None
     if request.test:
         given = read_all(
@@ -96,11 +96,11 @@ def fit_model(request: Request, prepared: Prepared) -> Outcome:
             drop_unlabelled=request.choices.drop_unlabelled,
             drop_unknown=request.drop_unknown or bool(request.choices.classes),
         )
-    trainer, started = _Trainer(request, prepared, size), time.perf_counter()
+    trainer, started = _Fits(request, prepared, size), time.perf_counter()
     if size:
         held = _held_out(problem, size, seed)
         first = trainer(replace(problem, data=problem.data.take(np.flatnonzero(~held)), kept=None), "Training")
-        test = Test(first, Rows(*(part[held] for part in everything)), f"held out ({size * 100:g}%, seed {seed})")
+        test = Test(first, FileRows(*(part[held] for part in everything)), f"held out ({size * 100:g}%, seed {seed})")
     model = trainer(problem, "Training on all rows")
     if given:
         test = Test(model, given, f"of {request.test}")

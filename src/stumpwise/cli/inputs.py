@@ -6,59 +6,59 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from stumpwise import tables
+from stumpwise import io
 from stumpwise.cli.errors import note
-from stumpwise.formats.model_file import load_model
-from stumpwise.kernels.layout import Array
-from stumpwise.matrix import Matrix, is_sparse
-from stumpwise.model import Model
-from stumpwise.tables.labels import class_places, right_answers, spellings
-from stumpwise.tables.names import listing
-from stumpwise.tables.opening import blaming
-from stumpwise.tables.schema import Kind
+from stumpwise.core.matrix import Matrix, is_sparse
+from stumpwise.core.model import Model
+from stumpwise.export.model_file import load_model
+from stumpwise.io.labels import class_places, right_answers, spellings
+from stumpwise.io.names import listing
+from stumpwise.io.opening import blaming
+from stumpwise.io.schema import Kind
+from stumpwise.runtime.types import Array
 
-__all__ = ["Rows", "answer_names", "load_model", "read_all", "read_rows", "table_schema"]
+__all__ = ["FileRows", "answer_names", "load_model", "read_all", "read_rows", "table_schema"]
 
 
-class Rows(NamedTuple):
+class FileRows(NamedTuple):
     X: Matrix  # encoded by the model's schema
     y: Array  # class numbers, a boolean matrix of labels, or floats; empty unless `labelled`
     numbers: Array  # each row's number in its file, as error messages count
 
 
-def table_schema(model: Model) -> tables.Schema:
+def table_schema(model: Model) -> io.FileSchema:
     """How to read a file for this model: as `fit` recorded, or else as far as the model's own columns tell."""
     if "table" in model.notes:
-        return tables.Schema.from_dict(model.notes["table"])
+        return io.FileSchema.from_dict(model.notes["table"])
     schema = model.schema
 
     def kind(j: int) -> Kind:
         coded = j in schema.categories and all(type(value) in (int, float) for value in schema.categories[j])
         return "number" if coded else cast(Kind, schema.kind(j))  # so that 7.0 finds the category 7
 
-    return tables.Schema(
+    return io.FileSchema(
         {schema.name(j): kind(j) for j in range(schema.n_columns)},
-        task="regression" if model.head.task == "regression" else "classification",
+        task="regression" if model.link.task == "regression" else "classification",
         named=schema.names is not None,
     )
 
 
 def answer_names(model: Model) -> list[str]:
     """The classes as text, or the names of many labels."""
-    if model.head.task != "multilabel":
-        return [model.notes.get("labels", {}).get(label, label) for label in spellings(model.head.classes)]
-    return list(table_schema(model).targets) or [f"label_{k + 1}" for k in range(len(model.head.classes))]
+    if model.link.task != "multilabel":
+        return [model.notes.get("labels", {}).get(label, label) for label in spellings(model.link.classes)]
+    return list(table_schema(model).targets) or [f"label_{k + 1}" for k in range(len(model.link.classes))]
 
 
-def _known_only(batch: tables.Batch, model: Model, unknown: Counter[str]) -> tables.Batch:
+def _known_only(batch: io.Batch, model: Model, unknown: Counter[str]) -> io.Batch:
     """The rows whose labels are among the model's classes. The other labels are counted in `unknown`."""
-    if batch.targets is None or model.head.task != "classification":
+    if batch.targets is None or model.link.task != "classification":
         return batch
     labels = batch.targets.to_series()
-    known = class_places(labels, model.head.classes).is_not_null()
+    known = class_places(labels, model.link.classes).is_not_null()
     unknown.update(labels.filter(~known))
     features = batch.features[known.to_numpy()] if is_sparse(batch.features) else batch.features.filter(known)
-    return tables.Batch(features, batch.targets.filter(known), batch.rows.filter(known))
+    return io.Batch(features, batch.targets.filter(known), batch.rows.filter(known))
 
 
 def _new_categories(model: Model, features: Any) -> dict[str, Any]:
@@ -74,32 +74,32 @@ def _new_categories(model: Model, features: Any) -> dict[str, Any]:
 def read_rows(
     model: Model,
     path: str,
-    reading: tables.ReadOptions | None = None,
+    reading: io.ReadOptions | None = None,
     *,
     labelled: bool = False,
     target: Sequence[str] = (),
     rows: slice | None = None,
     drop_unlabelled: bool = False,
     drop_unknown: bool | None = None,
-) -> Iterator[Rows]:
+) -> Iterator[FileRows]:
     """A file's rows in order, in batches of bounded size. The keywords are the options of the same names.
 
     `drop_unknown` is None for a command that has no such option to suggest.
     """
-    count = labelled * (len(model.head.classes) if model.head.task == "multilabel" else 1)
+    count = labelled * (len(model.link.classes) if model.link.task == "multilabel" else 1)
     advice, unknown, unlabelled = "" if drop_unknown is None else "; --drop-unknown skips such rows", Counter[str](), 0
     new: dict[str, Any] = {}
-    for batch in tables.read_batches(
+    for batch in io.read_batches(
         path, table_schema(model), reading, n_targets=count, target=target, rows=rows, drop_unlabelled=drop_unlabelled
     ):
         unlabelled += batch.unlabelled
         features, targets, numbers, _ = _known_only(batch, model, unknown) if drop_unknown else batch
         if len(numbers):
             with blaming(path):
-                y = np.empty(0) if targets is None else right_answers(model.head, targets, numbers, advice)
+                y = np.empty(0) if targets is None else right_answers(model.link, targets, numbers, advice)
                 X = model.schema.encode(features)
             new = _new_categories(model, features) | new
-            yield Rows(X, y, numbers.to_numpy())
+            yield FileRows(X, y, numbers.to_numpy())
     if new:
         examples = ", ".join(f"{value!r} in {name!r}" for name, value in list(new.items())[:3])
         hint = "" if table_schema(model).named else "; if the file has a header, give --header"
@@ -112,7 +112,7 @@ def read_rows(
         )
 
 
-def read_all(model: Model, path: str, reading: tables.ReadOptions | None = None, **choices: Any) -> Rows:
+def read_all(model: Model, path: str, reading: io.ReadOptions | None = None, **choices: Any) -> FileRows:
     """All that `read_rows` gives, which must be at least one row."""
     parts = list(read_rows(model, path, reading, **choices))
     if not parts:
@@ -121,5 +121,5 @@ def read_all(model: Model, path: str, reading: tables.ReadOptions | None = None,
     if is_sparse(matrices[0]):
         from scipy.sparse import vstack
 
-        return Rows(vstack(matrices, format="csr"), np.concatenate(answers), np.concatenate(numbers))
-    return Rows(*map(np.concatenate, (matrices, answers, numbers)))
+        return FileRows(vstack(matrices, format="csr"), np.concatenate(answers), np.concatenate(numbers))
+    return FileRows(*map(np.concatenate, (matrices, answers, numbers)))

@@ -35,7 +35,7 @@ def reading_options(command: Command) -> Command:
 
     @functools.wraps(command)
     def gathered(**given: Any) -> Any:
-        from stumpwise.tables import ReadOptions
+        from stumpwise.io import ReadOptions
 
         stated = {name: given.pop(name) for name in ReadOptions.__dataclass_fields__}
         stated["separator"] = _SEPARATORS.get(stated["separator"], stated["separator"])

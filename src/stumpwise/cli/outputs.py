@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 import click
 
-from stumpwise.files import atomic_write
+from stumpwise.core.files import atomic_write
 
 Place = str | os.PathLike[str] | None  # None is an option that was not given, and "-" a standard stream
 

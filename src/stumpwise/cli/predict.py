@@ -9,7 +9,7 @@ from stumpwise.cli.options import model_argument, reading_options, target_option
 from stumpwise.cli.outputs import check_outputs, output_stream
 
 if TYPE_CHECKING:
-    from stumpwise.tables import ReadOptions
+    from stumpwise.io import ReadOptions
 
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".json", ".gz", ".bz2", ".xz", ".zst", ".zip")
 _EXAMPLES = """\b
@@ -36,7 +36,7 @@ def predict(
     """
     from stumpwise.cli.answers import Answers
     from stumpwise.cli.inputs import load_model, read_rows
-    from stumpwise.tables import write_csv
+    from stumpwise.io import write_csv
 
     if output and output.lower().endswith(_OTHER_FORMATS):
         raise ValueError(f"will not write {output}: predictions are plain CSV, so end its name in .csv")

@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from stumpwise import tables
+from stumpwise import io
+from stumpwise.boosting.runs import make_link
+from stumpwise.boosting.settings import Settings
+from stumpwise.boosting.training import Problem, prepare
 from stumpwise.cli.errors import note
 from stumpwise.cli.inputs import load_model, table_schema
 from stumpwise.cli.request import Request
-from stumpwise.formats.parameters import plain_parameters, restored_parameters
-from stumpwise.kernels.layout import Array
-from stumpwise.model import ALGORITHMS, Model
-from stumpwise.runs import make_head
-from stumpwise.settings import Settings
-from stumpwise.tables.cells import numbers_among
-from stumpwise.tables.labels import class_places, classes_of, indicators, right_answers, spellings
-from stumpwise.tables.names import fold, listing
-from stumpwise.tables.opening import blaming
-from stumpwise.training import Problem, prepare
+from stumpwise.core.model import ALGORITHMS, Model
+from stumpwise.core.parameters import plain_parameters, restored_parameters
+from stumpwise.io.cells import numbers_among
+from stumpwise.io.labels import class_places, classes_of, indicators, right_answers, spellings
+from stumpwise.io.names import fold, listing
+from stumpwise.io.opening import blaming
+from stumpwise.runtime.types import Array
 
 MORE_ROUNDS = 50  # what --continue adds unless told otherwise
 _MOST_NAMED_INDICES = 100_000  # of a LIBSVM file; beyond it, names would outweigh the model
@@ -40,7 +40,7 @@ def described(settings: Settings, notes: dict[str, Any], model: Model, **chosen:
 
 @dataclass(frozen=True)
 class Prepared:
-    table: tables.TrainingTable  # without its features, which are now in `problem`
+    table: io.TrainingTable  # without its features, which are now in `problem`
     settings: Settings
     problem: Problem
     previous: Model | None
@@ -52,15 +52,15 @@ class Prepared:
     @property
     def untrained(self) -> Model:
         """Enough of the model to read a test file by, so that a fault in that file is met before training."""
-        head, nothing = make_head(self.settings, self.problem.classes, self.problem.data), np.empty(0)
-        return Model(self.problem.schema, head, (), nothing, nothing, nothing, "", notes=self.notes)
+        link, nothing = make_link(self.settings, self.problem.classes, self.problem.data), np.empty(0)
+        return Model(self.problem.schema, link, (), nothing, nothing, nothing, "", notes=self.notes)
 
 
 def prepare_request(request: Request) -> Prepared:
     previous, choices = load_model(request.previous) if request.previous else None, request.choices
     if choices.task is None and ("loss" in request.parameters or request.parameters.get("algorithm") == "R2"):
         choices = replace(choices, task="regression")
-    table = tables.read_training(request.data, choices, request.reading, table_schema(previous) if previous else None)
+    table = io.read_training(request.data, choices, request.reading, table_schema(previous) if previous else None)
     notes = (previous.notes if previous else {}) | {"table": table.schema.to_dict()}
     notes.pop("checkpoint", None)
     with blaming(request.data):
@@ -83,12 +83,12 @@ def _warn_of_near_twins(problem: Problem, target: str) -> None:
                 break
 
 
-def _answers(table: tables.TrainingTable, previous: Model | None) -> tuple[Array, Array | None, dict[str, str]]:
+def _answers(table: io.TrainingTable, previous: Model | None) -> tuple[Array, Array | None, dict[str, str]]:
     """y; and where that holds class numbers, the classes, and how the file spells any that it spells otherwise."""
     column = table.targets.to_series()
     if previous:
-        y = right_answers(previous.head, table.targets, table.rows)
-        return y, previous.head.classes if previous.head.task == "classification" else None, {}
+        y = right_answers(previous.link, table.targets, table.rows)
+        return y, previous.link.classes if previous.link.task == "classification" else None, {}
     if table.schema.task == "regression":
         return column.to_numpy(), None, {}
     if table.targets.width > 1:
@@ -135,13 +135,13 @@ def settings_for(request: Request, task: str, classes: Array | None, previous: M
 
 
 def _problem(
-    settings: Settings, table: tables.TrainingTable, y: Array, classes: Array | None, previous: Model | None
+    settings: Settings, table: io.TrainingTable, y: Array, classes: Array | None, previous: Model | None
 ) -> Problem:
     """The engine is given class numbers, which it reads far faster than text, and is told the classes afterwards."""
     if classes is not None:
         if isinstance(weights := settings.class_weight, dict):
             settings = replace(settings, class_weight=dict(enumerate(weights.get(c, 1.0) for c in classes.tolist())))
-        previous = previous and replace(previous, head=replace(previous.head, classes=np.arange(len(classes))))
+        previous = previous and replace(previous, link=replace(previous.link, classes=np.arange(len(classes))))
     text = [name for name, kind in table.schema.features.items() if kind == "text"]
     problem = prepare(settings, table.features, y, table.weights, previous=previous, text=text)
     if classes is not None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from stumpwise.cli.parameters import PARTICULAR, flag
-from stumpwise.tables import Choices, ReadOptions
+from stumpwise.io import Choices, ReadOptions
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from stumpwise import measures
-from stumpwise.cli.inputs import Rows, answer_names
-from stumpwise.explain.samples import scores
-from stumpwise.explain.wording import aligned, counted, plain
-from stumpwise.model import Model
-from stumpwise.predictor import Predictor
+from stumpwise.cli.inputs import FileRows, answer_names
+from stumpwise.core import metrics
+from stumpwise.core.model import Model
+from stumpwise.inspection.formatting import aligned, counted, plain
+from stumpwise.inspection.samples import scores
+from stumpwise.tree.predictor import Predictor
 
 Score = dict[str, Any]
 
@@ -28,20 +28,20 @@ _NAMES = {
 }
 
 
-def score(model: Model, batches: Iterable[Rows]) -> Score | None:
+def score(model: Model, batches: Iterable[FileRows]) -> Score | None:
     """All the measures, or None if there are no rows."""
     predictor = Predictor(model)
-    parts = [(predictor.tallies(rows.X), rows.y) for rows in batches]
+    parts = [(predictor.raw_scores(rows.X), rows.y) for rows in batches]
     if not parts:
         return None
-    tallies, y = map(np.concatenate, zip(*parts, strict=True))
-    return scores(model, tallies, y, answer_names(model))
+    raw_scores, y = map(np.concatenate, zip(*parts, strict=True))
+    return scores(model, raw_scores, y, answer_names(model))
 
 
-def brief_score(model: Model, rows: Rows) -> Score:
+def brief_score(model: Model, rows: FileRows) -> Score:
     """Only what `headline` shows, which needs no sorting."""
-    choices = model.head.choices(Predictor(model).tallies(rows.X))
-    return (measures.regression if model.head.task == "regression" else measures.counts)(rows.y, choices)
+    choices = model.link.choices(Predictor(model).raw_scores(rows.X))
+    return (metrics.regression if model.link.task == "regression" else metrics.counts)(rows.y, choices)
 
 
 def _figure(value: float | None, form: str = ".4f") -> str:

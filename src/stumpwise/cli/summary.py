@@ -11,9 +11,9 @@ from stumpwise.cli.inputs import answer_names
 from stumpwise.cli.parameters import as_options
 from stumpwise.cli.preparing import Prepared
 from stumpwise.cli.scoring import Score, brief_score, headline, score, score_text
-from stumpwise.explain.rules import rules
-from stumpwise.explain.wording import aligned, counted, listing, number, plain
-from stumpwise.model import STOP_REASONS, Model
+from stumpwise.core.model import STOP_REASONS, Model
+from stumpwise.inspection.formatting import aligned, counted, listing, number, plain
+from stumpwise.inspection.rules import rules
 
 _LISTED = 8  # columns or classes in one line
 _RULE_LINES, _STRONGEST = 24, 10  # that the terminal gets
@@ -29,9 +29,9 @@ _KINDS = {
 
 def _target(prepared: Prepared) -> str:
     y, model, names = prepared.problem.data.y, prepared.untrained, prepared.table.targets.columns
-    if model.head.task == "regression":
+    if model.link.task == "regression":
         return f"{plain(names[0])}: regression, from {number(y.min())} to {number(y.max())}"
-    counts = y.sum(axis=0) if y.ndim == 2 else np.bincount(y, minlength=len(model.head.classes))
+    counts = y.sum(axis=0) if y.ndim == 2 else np.bincount(y, minlength=len(model.link.classes))
     sizes = listing([f"{plain(name)} ({n:,})" for name, n in zip(answer_names(model), counts, strict=True)], _LISTED)
     return f"{len(counts)} labels: {sizes}" if y.ndim == 2 else f"{plain(names[0])}: classification into {sizes}"
 
@@ -85,7 +85,7 @@ class Summary:
         ] * outcome.refitted
         ending = "" if model.stop_reason == "n_estimators" else f"; stopped because {STOP_REASONS[model.stop_reason]}"
         ending = (f", including {' and '.join(included)}" if included else "") + ending
-        return "\n".join([*lines, f"Trained {rounds} of {model.head.algorithm} in {outcome.seconds:.2f} s{ending}"])
+        return "\n".join([*lines, f"Trained {rounds} of {model.link.algorithm} in {outcome.seconds:.2f} s{ending}"])
 
     def text(self, whole: bool = False) -> str:
         """With `whole`, every learner; otherwise the strongest."""
@@ -105,8 +105,8 @@ class Summary:
     def data(self) -> dict[str, Any]:
         """For JSON. The test's measures are at the top level."""
         outcome, model, table = self._outcome, self._outcome.model, self._prepared.table
-        return (self._test or {"r2" if model.head.task == "regression" else "accuracy": None}) | {
-            "task": model.head.task,
+        return (self._test or {"r2" if model.link.task == "regression" else "accuracy": None}) | {
+            "task": model.link.task,
             "test": outcome.test and outcome.test.source,
             "refitted": outcome.refitted,
             "training": self._training,

@@ -32,7 +32,7 @@ def trace(model_path: str, data: str, weight: str | None, output: str | None, as
     """
     from stumpwise.cli import tracing
     from stumpwise.cli.inputs import load_model
-    from stumpwise.explain.trace import trace as replay
+    from stumpwise.inspection.trace import trace as replay
 
     check_outputs([output], [model_path, data])
     sample = tracing.read_sample(load_model(model_path), data, weight, choices)

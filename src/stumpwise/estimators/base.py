@@ -15,21 +15,22 @@ from sklearn.exceptions import NotFittedError
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from stumpwise import __version__
-from stumpwise.cluster import is_lazy
-from stumpwise.cluster.driver import partitions, train_on_cluster
-from stumpwise.cluster.lazy import answer_lazily
+from stumpwise.backends.dask import is_lazy
+from stumpwise.backends.dask.driver import partitions, train_on_cluster
+from stumpwise.backends.dask.lazy import answer_lazily
+from stumpwise.boosting.settings import TREE_PARAMETERS, Settings, conflict
+from stumpwise.boosting.training import Progress, prepare, train
+from stumpwise.core.matrix import on_device
+from stumpwise.core.model import Model
+from stumpwise.core.parameters import plain_parameters
 from stumpwise.estimators.explaining import Explaining
-from stumpwise.estimators.members import Members
 from stumpwise.estimators.own_learner import OwnLearner, tree_settings
-from stumpwise.formats.export import export_model
-from stumpwise.formats.model_file import save_model
-from stumpwise.formats.parameters import plain_parameters
-from stumpwise.kernels.layout import Array
-from stumpwise.matrix import on_device
-from stumpwise.model import Forest, Model
-from stumpwise.predictor import Predictor
-from stumpwise.settings import TREE_PARAMETERS, Settings, conflict
-from stumpwise.training import Progress, prepare, train
+from stumpwise.estimators.sklearn_trees import FittedLearners
+from stumpwise.export.dispatch import export_model
+from stumpwise.export.model_file import save_model
+from stumpwise.runtime.types import Array
+from stumpwise.tree.forest import Forest
+from stumpwise.tree.predictor import Predictor
 
 
 def reporter(unit: str) -> Progress:
@@ -71,7 +72,7 @@ class Fitted(Explaining, MetaEstimatorMixin, BaseEstimator):
         if model.schema.names:
             learned["feature_names_in_"] = np.array(model.schema.names, object)
         if self._task == "classification":
-            learned |= {"classes_": model.head.classes, "n_classes_": len(model.head.classes)}
+            learned |= {"classes_": model.link.classes, "n_classes_": len(model.link.classes)}
         for stale in ("feature_names_in_", "_members"):
             self.__dict__.pop(stale, None)
         self.__dict__.update(learned)
@@ -84,7 +85,7 @@ class Fitted(Explaining, MetaEstimatorMixin, BaseEstimator):
                 "X is on a GPU, where only predict, predict_proba, predict_log_proba and decision_function work, for "
                 "built-in trees on columns of numbers. Copy it to the host"
             )
-        if not isinstance(model.members, Forest):
+        if not isinstance(model.learners, Forest):
             schema, table = OwnLearner.read(X)
             if len(table.shape) > 1:
                 positions = model.schema.positions(table.shape, schema.names)
@@ -96,35 +97,35 @@ class Fitted(Explaining, MetaEstimatorMixin, BaseEstimator):
             warnings.warn(message, stacklevel=5)
         return model.schema.encode(X)
 
-    def _tallies(self, X: Any) -> Array:
+    def _raw_scores(self, X: Any) -> Array:
         model, schema = self.model_, self.model_.schema
-        if on_device(X) and isinstance(model.members, Forest) and schema.plain:
-            from stumpwise import cuda
+        if on_device(X) and isinstance(model.learners, Forest) and schema.plain:
+            from stumpwise.backends import cuda
 
             X = cuda.read_matrix(X)
             schema.positions(X.shape, None)
-            return cuda.tallies(model, X)
+            return cuda.raw_scores(model, X)
         X = self._encode(X)
-        return self._predictor.tallies(X, self.n_jobs)
+        return self._predictor.raw_scores(X, self.n_jobs)
 
-    def _staged_tallies(self, X: Any) -> Iterator[Array]:
+    def _staged_raw_scores(self, X: Any) -> Iterator[Array]:
         X = self._encode(X)
         return self._predictor.staged(X)
 
     def _answer(self, X: Any, finish: Callable[[Array], Array]) -> Array:
         if not is_lazy(X):
-            return finish(self._tallies(X))
-        if not isinstance(self.model_.members, Forest):
+            return finish(self._raw_scores(X))
+        if not isinstance(self.model_.learners, Forest):
             raise conflict("a Dask collection", "a learner of your own", "map its `predict` over the partitions")
         return answer_lazily(self.model_, finish, X)
 
     def predict(self, X: Any) -> Array:
         """The label, the 0/1 labels or the value of each row. For a Dask collection, a lazy array of them."""
-        return self._answer(X, self.model_.head.answers)
+        return self._answer(X, self.model_.link.answers)
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """`predict` after each round."""
-        yield from map(self.model_.head.answers, self._staged_tallies(X))
+        yield from map(self.model_.link.answers, self._staged_raw_scores(X))
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """`score` after each round."""
@@ -160,11 +161,11 @@ class Fitted(Explaining, MetaEstimatorMixin, BaseEstimator):
         return (DecisionTreeRegressor if regression else DecisionTreeClassifier)(**shape)
 
     @property
-    def estimators_(self) -> Members:
+    def estimators_(self) -> FittedLearners:
         """Each round's learner."""
         if "_members" not in self.__dict__:
-            self._members = Members(self.model_, self.estimator_)
-        return self._members
+            self._learners = FittedLearners(self.model_, self.estimator_)
+        return self._learners
 
     def _by_round(self, values: Array, padding: float) -> Array:
         model = self.model_
@@ -192,11 +193,11 @@ class Fitted(Explaining, MetaEstimatorMixin, BaseEstimator):
         """scikit-learn's: the weighted mean of each learner's own importances."""
         model = self.model_
         shares = model.weights / model.weights.sum()
-        if not isinstance(model.members, Forest):
-            if not hasattr(model.members[0].estimator, "feature_importances_"):
+        if not isinstance(model.learners, Forest):
+            if not hasattr(model.learners[0].estimator, "feature_importances_"):
                 raise AttributeError("Unable to compute feature importances: the learner has no feature_importances_")
-            return shares @ np.array([member.estimator.feature_importances_ for member in model.members])
-        nodes, starts = model.members.nodes, model.members.starts
+            return shares @ np.array([learner.estimator.feature_importances_ for learner in model.learners])
+        nodes, starts = model.learners.nodes, model.learners.starts
         totals = np.add.reduceat(nodes["gain"], starts[:-1])
         gains = nodes["gain"] * np.repeat(shares / np.where(totals > 0, totals, 1), np.diff(starts))
         source = np.array([*range(model.schema.n_columns), *(j for j, _ in model.schema.word_features)])
@@ -242,7 +243,7 @@ class Fitted(Explaining, MetaEstimatorMixin, BaseEstimator):
     @staticmethod
     def _pickle_stamp(model: Model) -> str:
         ours = f"stumpwise {__version__}"
-        return ours if isinstance(model.members, Forest) else f"{ours} and scikit-learn {sklearn.__version__}"
+        return ours if isinstance(model.learners, Forest) else f"{ours} and scikit-learn {sklearn.__version__}"
 
 
 class Booster(Fitted):
@@ -288,7 +289,7 @@ class Booster(Fitted):
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together")
         previous = self.model_ if settings.warm_start and self.__sklearn_is_fitted__() else None
-        if previous and isinstance(previous.members, Forest) == bool(own):
+        if previous and isinstance(previous.learners, Forest) == bool(own):
             raise conflict(
                 "warm_start", "a different kind of estimator", "built-in trees and other learners do not mix"
             )

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from stumpwise.estimators.base import Booster, Fitted
-from stumpwise.kernels.layout import Array
+from stumpwise.runtime.types import Array
 
 
 class Classifier(ClassifierMixin, Fitted):
@@ -18,25 +18,25 @@ class Classifier(ClassifierMixin, Fitted):
 
     def decision_function(self, X: Any) -> Array:
         """Each class's score; for two classes one score, which is positive for the second."""
-        return self._answer(X, partial(self.model_.head.decision, total=self.model_.weights.sum()))
+        return self._answer(X, partial(self.model_.link.decision, total=self.model_.weights.sum()))
 
     def predict_proba(self, X: Any) -> Array:
         """Calibrated probabilities of the classes, or of each label's being present."""
-        return self._answer(X, self.model_.head.probabilities)
+        return self._answer(X, self.model_.link.probabilities)
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`, finite however small that is."""
-        return self._answer(X, self.model_.head.log_probabilities)
+        return self._answer(X, self.model_.link.log_probabilities)
 
     def staged_decision_function(self, X: Any) -> Iterator[Array]:
         """`decision_function` after each round."""
         model = self.model_
         totals = np.bincount(model.rounds, model.weights).cumsum()
-        yield from map(model.head.decision, self._staged_tallies(X), totals)
+        yield from map(model.link.decision, self._staged_raw_scores(X), totals)
 
     def staged_predict_proba(self, X: Any) -> Iterator[Array]:
         """`predict_proba` after each round, at the finished model's temperature."""
-        yield from map(self.model_.head.probabilities, self._staged_tallies(X))
+        yield from map(self.model_.link.probabilities, self._staged_raw_scores(X))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

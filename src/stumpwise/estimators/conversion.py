@@ -9,15 +9,17 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTre
 from sklearn.utils.validation import check_is_fitted
 
 from stumpwise.algorithms.rules import SammeR
+from stumpwise.boosting.settings import Settings
+from stumpwise.boosting.training import calibrate, prepare
+from stumpwise.core.model import Link, Model, Votes
+from stumpwise.core.parameters import plain_parameters
+from stumpwise.core.schema import Schema
 from stumpwise.estimators.classifier import AdaBoostClassifier
 from stumpwise.estimators.regressor import AdaBoostRegressor
-from stumpwise.features import Schema
-from stumpwise.formats.parameters import plain_parameters
-from stumpwise.kernels.layout import NODE, Array
-from stumpwise.model import Forest, Head, Model, Tree, Votes
-from stumpwise.predictor import round_down
-from stumpwise.settings import Settings
-from stumpwise.training import calibrate, prepare
+from stumpwise.runtime.types import Array
+from stumpwise.tree.forest import Forest, Tree
+from stumpwise.tree.layout import NODE
+from stumpwise.tree.predictor import round_down
 
 _TREES = (DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor)
 _LEAST = 1e-100  # stands in for a weight of zero, which our models do not have
@@ -33,14 +35,14 @@ def from_sklearn(
     """
     _check(fitted, X, y)
     model = _model(fitted)
-    if X is not None and len(model.head.classes) > 1:
+    if X is not None and len(model.link.classes) > 1:
         temperature = calibrate(model, prepare(Settings(), X, y, sample_weight, previous=model).data)
-        model = replace(model, head=replace(model.head, temperature=temperature))
+        model = replace(model, link=replace(model.link, temperature=temperature))
     names = ("n_estimators", "learning_rate", "random_state", "loss")
     given = {name: getattr(fitted, name) for name in names if hasattr(fitted, name)}
     tree = None if fitted.estimator is None else _unfitted(fitted.estimator)
-    kind = AdaBoostRegressor if model.head.task == "regression" else AdaBoostClassifier
-    ours = kind(tree, algorithm=model.head.algorithm, **given)
+    kind = AdaBoostRegressor if model.link.task == "regression" else AdaBoostClassifier
+    ours = kind(tree, algorithm=model.link.algorithm, **given)
     parameters = ours.get_params(deep=False) | {"estimator": tree and tree.get_params()}
     return ours._adopt(replace(model, parameters=plain_parameters(parameters)))
 
@@ -77,24 +79,24 @@ def _model(fitted: Any) -> Model:
     weights, errors = np.maximum(fitted.estimator_weights_[:count], _LEAST), fitted.estimator_errors_[:count].copy()
     if fitted.estimator_weights_.sum() == 0:  # a regressor whose first tree was rejected still predicts with it
         weights[:] = 1.0
-    head, names = _head(fitted, weights.sum()), getattr(fitted, "feature_names_in_", None)
-    trees = [_tree(member.tree_, weight, head) for member, weight in zip(fitted.estimators_, weights, strict=True)]
+    link, names = _link(fitted, weights.sum()), getattr(fitted, "feature_names_in_", None)
+    trees = [_tree(learner.tree_, weight, link) for learner, weight in zip(fitted.estimators_, weights, strict=True)]
     reason = "perfect_fit" if errors[-1] == 0 else "n_estimators" if count == fitted.n_estimators else None
     schema = Schema(int(fitted.n_features_in_), None if names is None else tuple(map(str, names)))
-    return Model(schema, head, Forest.join(trees), np.arange(count), weights, errors, reason or "no_better_than_chance")
+    return Model(schema, link, Forest.join(trees), np.arange(count), weights, errors, reason or "no_better_than_chance")
 
 
-def _head(fitted: Any, total: float) -> Head:
+def _link(fitted: Any, total: float) -> Link:
     """Its temperature gives scikit-learn's probabilities: softmax(decision / (classes - 1))."""
     if is_regressor(fitted):
-        return Head("regression", "R2", "native", np.empty(0), np.zeros(1))
+        return Link("regression", "R2", "native", np.empty(0), np.zeros(1))
     count = len(fitted.classes_)
     if count > 1 and vars(fitted).get("algorithm") == "SAMME.R":
         algorithm, scale = "SAMME.R", 2 if count == 2 else 1 / (count - 1)
     else:
         algorithm, scale = "SAMME", 4 if count <= 2 else count / (count - 1) ** 2
-    base = np.zeros(Head.count_scores("classification", "native", count))
-    return Head("classification", algorithm, "native", fitted.classes_.copy(), base, float(scale / total))
+    base = np.zeros(Link.count_scores("classification", "native", count))
+    return Link("classification", algorithm, "native", fitted.classes_.copy(), base, float(scale / total))
 
 
 def _thresholds(theirs: Array) -> Array:
@@ -105,7 +107,7 @@ def _thresholds(theirs: Array) -> Array:
         return np.where(halfway.astype(np.float32) <= below, halfway, np.nextafter(halfway, -np.inf))
 
 
-def _tree(theirs: Any, weight: float, head: Head) -> Tree:
+def _tree(theirs: Any, weight: float, link: Link) -> Tree:
     splits = np.flatnonzero(theirs.children_left >= 0)
     left, right = theirs.children_left[splits], theirs.children_right[splits]
     nodes, mass = np.zeros(theirs.node_count, NODE), theirs.weighted_n_node_samples
@@ -119,17 +121,17 @@ def _tree(theirs: Any, weight: float, head: Head) -> Tree:
     order = np.append(0, np.column_stack([left, right]))  # children side by side, and still after their parent
     nodes, values = nodes[order], theirs.value[order, 0]
     leaves, no_sets = np.flatnonzero(nodes["column"] < 0), np.empty((0, 0), np.uint8)
-    if head.task == "regression":
+    if link.task == "regression":
         return Tree(nodes, no_sets, impurity[order, None], leaves, Votes(values[leaves], np.zeros(len(leaves), int)))
-    stats = np.zeros((len(nodes), max(2, len(head.classes))), np.float32)
+    stats = np.zeros((len(nodes), max(2, len(link.classes))), np.float32)
     stats[:, : values.shape[1]] = np.nan_to_num(values).clip(0, 1) * (nodes["weight"] / nodes["weight"][0])[:, None]
-    return Tree(nodes, no_sets, stats, leaves, _votes(values[leaves], weight, head))
+    return Tree(nodes, no_sets, stats, leaves, _votes(values[leaves], weight, link))
 
 
-def _votes(shares: Array, weight: float, head: Head) -> Votes:
-    if head.algorithm == "SAMME.R":
+def _votes(shares: Array, weight: float, link: Link) -> Votes:
+    if link.algorithm == "SAMME.R":
         return SammeR.votes(shares)
     labels = shares.argmax(axis=1)
-    if len(head.base) == 1:
+    if len(link.base) == 1:
         return Votes(np.where(labels, weight / 2, -weight / 2)[:, None], np.zeros_like(labels))
     return Votes(np.full((len(labels), 1), weight), labels)

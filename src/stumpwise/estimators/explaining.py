@@ -6,23 +6,24 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from stumpwise.explain import charts
-from stumpwise.explain.contributions import contributions
-from stumpwise.explain.importance import Importance, importance
-from stumpwise.explain.margins import HardRows, hardest_rows, margins
-from stumpwise.explain.replay import settings_of
-from stumpwise.explain.rules import Rules, rules
-from stumpwise.explain.samples import Sample, with_class_weights
-from stumpwise.explain.scorecard import Scorecard, scorecard
-from stumpwise.explain.trace import Trace, Traces, trace
-from stumpwise.explain.why import Why, why
-from stumpwise.kernels.layout import Array
-from stumpwise.model import Forest, Model
-from stumpwise.targets import class_numbers, read_targets, read_weights
+from stumpwise.core.model import Model
+from stumpwise.core.targets import class_numbers, read_targets, read_weights
+from stumpwise.inspection import charts
+from stumpwise.inspection.contributions import contributions
+from stumpwise.inspection.importance import Importance, importance
+from stumpwise.inspection.margins import HardRows, hardest_rows, margins
+from stumpwise.inspection.replay import settings_of
+from stumpwise.inspection.rules import Rules, rules
+from stumpwise.inspection.samples import LabelledRows, with_class_weights
+from stumpwise.inspection.scorecard import Scorecard, scorecard
+from stumpwise.inspection.trace import Trace, Traces, trace
+from stumpwise.inspection.why import Why, why
+from stumpwise.runtime.types import Array
+from stumpwise.tree.forest import Forest
 
 
 def _plots() -> ModuleType:
-    from stumpwise.explain import plots  # matplotlib is an extra
+    from stumpwise.inspection import plots
 
     return plots
 
@@ -39,36 +40,38 @@ class Explaining:
         def _encode(self, X: Any) -> Any: ...
 
     def _targets(self, y: Any, n_rows: int) -> Array:
-        head = self.model_.head
-        y = read_targets(y, n_rows, "regression" if head.task == "regression" else "classification")
-        if y.shape[1:] != (wanted := (len(head.classes),) if head.task == "multilabel" else ()):
+        link = self.model_.link
+        y = read_targets(y, n_rows, "regression" if link.task == "regression" else "classification")
+        if y.shape[1:] != (wanted := (len(link.classes),) if link.task == "multilabel" else ()):
             raise ValueError(f"y has shape {y.shape}, but this model needs {(n_rows, *wanted)}")
         return y
 
-    def _sample(self, X: Any, y: Any, name: str = "") -> Sample:
-        head, X = self.model_.head, self._encode(X)
+    def _sample(self, X: Any, y: Any, name: str = "") -> LabelledRows:
+        link, X = self.model_.link, self._encode(X)
         y = self._targets(y, X.shape[0])
-        return Sample(name, self.model_, X, class_numbers(y, head.classes) if head.task == "classification" else y)
+        return LabelledRows(
+            name, self.model_, X, class_numbers(y, link.classes) if link.task == "classification" else y
+        )
 
-    def _as_fitted(self, X: Any, y: Any, sample_weight: Any) -> Sample:
+    def _as_fitted(self, X: Any, y: Any, sample_weight: Any) -> LabelledRows:
         """The rows with the weights that `fit` gives them."""
         model, X = self.model_, self._encode(X)
         y, class_weight = self._targets(y, X.shape[0]), settings_of(model).class_weight
-        if class_weight is None and not isinstance(model.members, Forest):
+        if class_weight is None and not isinstance(model.learners, Forest):
             class_weight = getattr(getattr(self, "estimator", None), "class_weight", None)
         weights = with_class_weights(read_weights(sample_weight, len(y)), y, class_weight)
-        if model.head.task == "classification":  # the model may not know the class of a row that weighs nothing
+        if model.link.task == "classification":  # the model may not know the class of a row that weighs nothing
             labels, y = y, np.zeros(len(y), np.uint16)
-            y[weights > 0] = class_numbers(labels[weights > 0], model.head.classes)
-        return Sample("training", model, X, y, None, weights)
+            y[weights > 0] = class_numbers(labels[weights > 0], model.link.classes)
+        return LabelledRows("training", model, X, y, None, weights)
 
-    def _training(self, X: Any, y: Any, sample_weight: Any) -> Sample:
+    def _training(self, X: Any, y: Any, sample_weight: Any) -> LabelledRows:
         """The same, without the rows that weigh nothing."""
         sample = self._as_fitted(X, y, sample_weight)
         assert sample.weights is not None
         return sample if sample.weights.all() else sample.take(np.flatnonzero(sample.weights))
 
-    def _test_sample(self, X_test: Any, y_test: Any) -> list[Sample]:
+    def _test_sample(self, X_test: Any, y_test: Any) -> list[LabelledRows]:
         if (X_test is None) != (y_test is None):
             raise ValueError("X_test and y_test must be given together")
         return [] if X_test is None else [self._sample(X_test, y_test, name="test")]
@@ -110,12 +113,12 @@ class Explaining:
     def margins(self, X: Any, y: Any) -> Array:
         """The right answer's lead in the vote, from -1 to 1. Below 0, the model is wrong."""
         sample = self._sample(X, y)
-        return margins(self.model_, sample.tallies, sample.y)
+        return margins(self.model_, sample.raw_scores, sample.y)
 
     def hardest_rows(self, X: Any, y: Any, count: int = 10) -> HardRows:
         """The rows of lowest margin, or greatest error: where to look for wrong labels."""
         sample = self._sample(X, y)
-        return hardest_rows(self.model_, sample.tallies, sample.y, count)
+        return hardest_rows(self.model_, sample.raw_scores, sample.y, count)
 
     def report(
         self,
@@ -129,7 +132,7 @@ class Explaining:
         title: str = "AdaBoost model",
     ) -> None:
         """Write one HTML file with scores, plots, rules and hardest rows. X and y are what `fit` was given."""
-        from stumpwise.explain.report import write_report
+        from stumpwise.inspection.report import write_report
 
         training = None if X is None and y is None else self._training(X, y, sample_weight)
         write_report(path, self.model_, training, *self._test_sample(X_test, y_test), title=title)

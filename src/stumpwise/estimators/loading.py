@@ -4,16 +4,16 @@ import os
 
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from stumpwise.core.parameters import restored_parameters
 from stumpwise.estimators.classifier import AdaBoostClassifier
 from stumpwise.estimators.regressor import AdaBoostRegressor
-from stumpwise.formats.model_file import load_model, unloadable
-from stumpwise.formats.parameters import restored_parameters
+from stumpwise.export.model_file import load_model, unloadable
 
 
 def load(path: str | os.PathLike[str]) -> AdaBoostClassifier | AdaBoostRegressor:
     """The fitted estimator that `save` or `stumpwise fit` wrote. The file is checked, and nothing in it is run."""
     model = load_model(path)
-    regression = model.head.task == "regression"
+    regression = model.link.task == "regression"
     try:
         parameters = restored_parameters(model.parameters)
         if parameters.get("estimator") is not None:

@@ -13,17 +13,16 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
 from stumpwise.algorithms.rules import SammeR
-from stumpwise.backends.cpu import Sample
-from stumpwise.calibration import effective_weights
-from stumpwise.columns import read_columns
-from stumpwise.features import Schema
-from stumpwise.kernels.layout import Array
-from stumpwise.learners.tree import UNLIMITED
-from stumpwise.matrix import is_sparse
-from stumpwise.model import Head, Votes
-from stumpwise.settings import Settings, conflict
-from stumpwise.stopping import Data
-from stumpwise.targets import class_numbers
+from stumpwise.boosting.settings import Settings, conflict
+from stumpwise.core.columns import read_columns
+from stumpwise.core.dataset import Dataset
+from stumpwise.core.matrix import is_sparse
+from stumpwise.core.model import Link, Votes
+from stumpwise.core.sampling import Sample
+from stumpwise.core.schema import Schema
+from stumpwise.core.targets import class_numbers, effective_weights
+from stumpwise.runtime.types import Array
+from stumpwise.tree.learner import UNLIMITED
 
 _HONOURED = (
     "criterion",
@@ -61,7 +60,7 @@ class Table:
             X = np.asarray(X)
         self.X, self.shape = X, X.shape
         # Class numbers from training, so that calibration need not ask again.
-        self.predicted: dict[OwnMember, Array] = {}
+        self.predicted: dict[OwnWeakLearner, Array] = {}
 
     def __getitem__(self, rows: Array) -> "Table":
         return Table(_safe_indexing(self.X, rows))
@@ -83,7 +82,7 @@ def _summarise(estimator: Any, algorithm: str, classes: Array, X: Any) -> tuple[
 
 
 @dataclass(frozen=True, eq=False)
-class OwnMember:
+class OwnWeakLearner:
     estimator: Any
     algorithm: str
     classes: Array
@@ -111,9 +110,9 @@ class OwnMember:
 class _Fitter:
     """Fits clones of the estimator. It is also the hypothesis for the latest."""
 
-    def __init__(self, template: Any, head: Head, data: Data) -> None:
-        self._template, self._head, self._X = template, head, data.X
-        self._y = data.y if head.task == "regression" else head.classes.take(data.y)
+    def __init__(self, template: Any, link: Link, data: Dataset) -> None:
+        self._template, self._link, self._X = template, link, data.X
+        self._y = data.y if link.task == "regression" else link.classes.take(data.y)
         self._total = effective_weights(data.weights).sum()
         self._seed_names = sorted(name for name in template.get_params() if name.split("__")[-1] == "random_state")
         self.n_seeds = len(self._seed_names)
@@ -130,25 +129,27 @@ class _Fitter:
         with config_context(skip_parameter_validation=hasattr(self, "summary")):  # checked in round one
             self._estimator.fit(X.X, y, **options)
             self.summary, self._leaves = _summarise(
-                self._estimator, self._head.algorithm, self._head.classes, self._X.X
+                self._estimator, self._link.algorithm, self._link.classes, self._X.X
             )
         return self
 
     def _with_every_class(self, drawn: Array) -> Array:
         """Most classifiers refuse a single class, which a draw by very uneven weights may give."""
-        if self._head.task == "regression" or (self._y[drawn] != self._y[drawn[0]]).any():
+        if self._link.task == "regression" or (self._y[drawn] != self._y[drawn[0]]).any():
             return drawn
         return np.append(drawn, np.flatnonzero(self._y != self._y[drawn[0]])[:1])
 
     def leaves(self) -> Array:
         return self._leaves
 
-    def member(self, votes: Votes) -> OwnMember:
-        algorithm = self._head.algorithm
-        member = OwnMember(self._estimator, algorithm, self._head.classes, votes if algorithm == "SAMME" else None)
-        if member.by_class:
-            self._X.predicted[member] = self._leaves
-        return member
+    def weak_learner(self, votes: Votes) -> OwnWeakLearner:
+        algorithm = self._link.algorithm
+        learner = OwnWeakLearner(
+            self._estimator, algorithm, self._link.classes, votes if algorithm == "SAMME" else None
+        )
+        if learner.by_class:
+            self._X.predicted[learner] = self._leaves
+        return learner
 
 
 class OwnLearner:
@@ -182,7 +183,7 @@ class OwnLearner:
         names = read_columns(X).names if hasattr(X, "columns") else None
         return Schema(table.shape[1] if len(table.shape) > 1 else 1, names), table
 
-    def learner(self, settings: Settings, head: Head, data: Data, labels: Array | None) -> _Fitter:
-        if head.task == "multilabel":
+    def learner(self, settings: Settings, link: Link, data: Dataset, labels: Array | None) -> _Fitter:
+        if link.task == "multilabel":
             raise conflict("estimator", "many labels (a 2-D y)", "use multi_class='ovr' to boost it for each label")
-        return _Fitter(self._template, head, data)
+        return _Fitter(self._template, link, data)

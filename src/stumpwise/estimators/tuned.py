@@ -11,18 +11,18 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.utils import _safe_indexing, indexable
 
-from stumpwise.cluster import is_lazy
+from stumpwise.backends.dask import is_lazy
+from stumpwise.boosting.settings import Settings, conflict
+from stumpwise.boosting.training import prepare
+from stumpwise.boosting.tuning import SearchResult, search
+from stumpwise.boosting.tuning.trials import Scorer, Split
+from stumpwise.core.model import Model
+from stumpwise.core.parameters import plain_parameters
+from stumpwise.core.targets import read_weights
 from stumpwise.estimators.base import Fitted, reporter
 from stumpwise.estimators.classifier import AdaBoostClassifier, Classifier
 from stumpwise.estimators.regressor import AdaBoostRegressor
-from stumpwise.formats.parameters import plain_parameters
-from stumpwise.kernels.layout import Array
-from stumpwise.model import Model
-from stumpwise.settings import Settings, conflict
-from stumpwise.targets import read_weights
-from stumpwise.training import prepare
-from stumpwise.tuning import SearchResult, search
-from stumpwise.tuning.trials import Scorer, Split
+from stumpwise.runtime.types import Array
 
 
 def _results(result: SearchResult) -> dict[str, Any]:

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stumpwise.kernels import haar
-from stumpwise.kernels.layout import Array
-from stumpwise.kernels.vectors import WIDTH
+from stumpwise.runtime.types import Array
+from stumpwise.runtime.vectors import WIDTH
+from stumpwise.vision import haar_kernels
 from stumpwise.vision.features import FEATURE, Patches, Window, corner_points
 from stumpwise.vision.images import as_patches
 
@@ -27,13 +27,17 @@ class Workspace:
     """What one thread needs to run a cascade on up to `most` windows at once."""
 
     def __init__(self, cascade: "Cascade", most: int) -> None:
-        self._groups = np.empty((2, haar.TILE), np.int64)
-        self._votes = np.zeros((cascade.largest_tree, haar.TILE * WIDTH), np.float32)
+        self._groups = np.empty((2, haar_kernels.TILE), np.int64)
+        self._votes = np.zeros((cascade.largest_tree, haar_kernels.TILE * WIDTH), np.float32)
         self._found, self._totals = np.empty(most, np.int64), np.empty(most, np.float32)
 
-    def scan(self, sheet: haar.Sheet, rules: haar.Rules, n_rows: int, length: int, skips: bool) -> tuple[Array, Array]:
+    def scan(
+        self, sheet: haar_kernels.Sheet, rules: haar_kernels.Stages, n_rows: int, length: int, skips: bool
+    ) -> tuple[Array, Array]:
         """The windows that pass, and their last stage's sums. Both are good until the next call."""
-        count = haar.scan(sheet, rules, n_rows, length, skips, self._groups, self._votes, self._found, self._totals)
+        count = haar_kernels.scan(
+            sheet, rules, n_rows, length, skips, self._groups, self._votes, self._found, self._totals
+        )
         return self._found[:count], self._totals[:count]
 
 
@@ -61,15 +65,15 @@ class Cascade:
         return (
             corner_points(features["rectangles"], self.window).reshape(-1, 12).astype(np.intp),
             features["weights"].copy(),
-            np.concatenate([np.empty(0, haar.SPLIT), *(stage.splits for stage in self.stages)]),
+            np.concatenate([np.empty(0, haar_kernels.SPLIT), *(stage.splits for stage in self.stages)]),
             np.cumsum([0, *(len(stage.splits) for stage in self.stages)]),
             np.array([stage.threshold for stage in self.stages], np.float32) - _LENIENCE,
         )
 
-    def rules(self, offsets: Array) -> haar.Rules:
+    def rules(self, offsets: Array) -> haar_kernels.Stages:
         """The cascade for a sheet whose windows have their corner points at these offsets."""
         points, *rest = self._joined
-        return haar.Rules(offsets.take(points), *rest)
+        return haar_kernels.Stages(offsets.take(points), *rest)
 
     def _scan(self, patches: Patches) -> tuple[Array, Array]:
         space = Workspace(self, patches.count)

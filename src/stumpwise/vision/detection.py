@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stumpwise.kernels import pictures
-from stumpwise.kernels.layout import Array
+from stumpwise.runtime.types import Array
+from stumpwise.vision import picture_kernels
 from stumpwise.vision.cascade import Cascade
 from stumpwise.vision.images import read_image
-from stumpwise.vision.scanning import Hits, Level, cut_strips, pyramid, scan, team_for
+from stumpwise.vision.scanning import Hits, Level, cut_strips, pyramid, scan, threads_for
 
 LEAST_SCALE_FACTOR, MOST_SCALE_FACTOR = 1.001, 100
 MOST_HITS = 500_000  # windows in one picture; a face gives some tens
@@ -69,9 +69,9 @@ class Detector:
             return np.rint(boxes * hits.strip.level.scale).astype(np.int64)
 
         strips = cut_strips(self._levels(*grey.shape), window)
-        with team_for(grey, self.n_jobs) as team:
+        with threads_for(grey, self.n_jobs) as threads:
             boxes = np.concatenate(
-                [np.empty((0, 4), np.int64), *scan(self.cascade, grey, strips, team, True, to_boxes)]
+                [np.empty((0, 4), np.int64), *scan(self.cascade, grey, strips, threads, True, to_boxes)]
             )
         boxes, sizes = (
             merge(boxes, self.min_neighbors) if self.min_neighbors else (boxes, np.ones(len(boxes), np.int64))
@@ -101,11 +101,11 @@ def detect(
 def merge(boxes: Array, min_neighbors: int) -> tuple[Array, Array]:
     """The mean and size of each group of like boxes, by OpenCV's rules."""
     boxes, groups = boxes[np.argsort(boxes[:, 0], kind="stable")], np.empty(len(boxes), np.int64)
-    pictures.link_boxes(boxes, groups)
+    picture_kernels.link_boxes(boxes, groups)
     sums, sizes = np.zeros_like(boxes), np.bincount(groups, minlength=len(boxes))
     np.add.at(sums, groups, boxes)
     sums, sizes = sums[sizes > min_neighbors], sizes[sizes > min_neighbors]
     means = np.rint(sums.astype(np.float32) * (1 / sizes.astype(np.float32))[:, None]).astype(np.int64)
     nested = np.zeros(len(means), bool)
-    pictures.mark_nested(means, sizes, nested)
+    picture_kernels.mark_nested(means, sizes, nested)
     return means[~nested], sizes[~nested]

@@ -8,11 +8,11 @@ import numpy as np
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
-from stumpwise.kernels.layout import Array
+from stumpwise.runtime.types import Array
 from stumpwise.vision.cascade import Cascade
 from stumpwise.vision.features import Window, check_counts
 from stumpwise.vision.images import as_patches, list_images, open_image, read_image
-from stumpwise.vision.scanning import Hits, cut_strips, pyramid, scan, team_for
+from stumpwise.vision.scanning import Hits, cut_strips, pyramid, scan, threads_for
 
 Seed = int | np.random.Generator | None
 
@@ -108,8 +108,8 @@ def _sample_hits(
         chosen = np.random.default_rng([seed, hits.strip.number]).choice(count, min(most, count), replace=False)
         return count, hits.strip.level, *hits.corners(chosen)
 
-    with team_for(image, n_jobs) as team:
-        found = scan(cascade, image, strips, team, False, keep)
+    with threads_for(image, n_jobs) as threads:
+        found = scan(cascade, image, strips, threads, False, keep)
     counts = np.array([count for count, *_ in found], np.int64)
     shares = random.multivariate_hypergeometric(counts, min(most, counts.sum()))
     patches = [

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.kernels import haar
-from stumpwise.kernels.layout import Array
-from stumpwise.kernels.vectors import WIDTH
-from stumpwise.threads import Team
+from stumpwise.runtime.thread_pool import ThreadPool
+from stumpwise.runtime.types import Array
+from stumpwise.runtime.vectors import WIDTH
+from stumpwise.vision import haar_kernels
 
 # A rectangle is left, top, width and height. A feature with two has a third of no size and no weight.
 FEATURE = np.dtype([("rectangles", "i4", (3, 4)), ("weights", "f4", 3)])
@@ -91,12 +91,12 @@ def corner_points(rectangles: Array, window: Window) -> Array:
     return np.stack([first, first + width, first + down, first + down + width], axis=-1)
 
 
-def make_sheet(window: Window, offsets: Array, length: int, row_step: int, n_norms: int) -> haar.Sheet:
+def make_sheet(window: Window, offsets: Array, length: int, row_step: int, n_norms: int) -> haar_kernels.Sheet:
     """An empty sheet whose windows have their corner points at these offsets."""
     inside = np.array([1, 1, window.width - 2, window.height - 2])  # OpenCV leaves the border out of the variance
     sums, squares = np.zeros((2, length), np.int32)
     norms, corners = np.zeros(n_norms, np.float32), offsets[corner_points(inside, window)]
-    return haar.Sheet(sums, squares, norms, corners, int(inside[2] * inside[3]), row_step)
+    return haar_kernels.Sheet(sums, squares, norms, corners, int(inside[2] * inside[3]), row_step)
 
 
 class Patches:
@@ -115,7 +115,7 @@ class Patches:
             for lines in (integral, integral.swapaxes(0, 1)):
                 for before, line in zip(lines, lines[1:], strict=False):  # many times faster than cumsum
                     line += before
-        haar.normalise(self.sheet, 1, self.count, 1 / LEAST_CONTRAST if skip_flat else math.inf)
+        haar_kernels.normalise(self.sheet, 1, self.count, 1 / LEAST_CONTRAST if skip_flat else math.inf)
 
     def locate(self, features: Array) -> tuple[Array, Array]:
         """Features as kernels take them: their corners' offsets and their weights."""
@@ -125,15 +125,15 @@ class Patches:
     def values(self, features: Array, out: Array | None = None) -> Array:
         """A row for each feature and a column for each patch."""
         out = np.empty((len(features), self.count), np.float32) if out is None else out
-        haar.write_values(self.sheet, *self.locate(features), out, np.empty(self.padded, np.float32))
+        haar_kernels.write_values(self.sheet, *self.locate(features), out, np.empty(self.padded, np.float32))
         return out
 
-    def in_blocks(self, n_features: int, team: Team, task: Callable[[slice], object]) -> None:
-        """Have the team's threads call `task` on slices that cover the features."""
-        step = team.size * max(1, _BLOCK_CELLS // self.padded)
+    def in_blocks(self, n_features: int, threads: ThreadPool, task: Callable[[slice], object]) -> None:
+        """Have the thread pool's threads call `task` on slices that cover the features."""
+        step = threads.size * max(1, _BLOCK_CELLS // self.padded)
         for start in range(0, n_features, step):
 
-            def share(lane: int, start: int = start) -> None:
-                task(slice(*(start + end for end in team.share(min(step, n_features - start), lane))))
+            def share(worker: int, start: int = start) -> None:
+                task(slice(*(start + end for end in threads.share(min(step, n_features - start), worker))))
 
-            team.run(share)
+            threads.run(share)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from stumpwise.kernels.layout import Array
-from stumpwise.matrix import frozen
+from stumpwise.core.matrix import frozen
+from stumpwise.runtime.types import Array
 from stumpwise.vision.features import Window
 
 MOST_PIXELS, MOST_SIDE = 175_000_000, 65_535  # just below where Pillow itself refuses

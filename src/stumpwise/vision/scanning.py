@@ -6,10 +6,10 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from stumpwise.kernels import haar, pictures
-from stumpwise.kernels.layout import Array
-from stumpwise.kernels.vectors import WIDTH
-from stumpwise.threads import Team, thread_count
+from stumpwise.runtime.thread_pool import ThreadPool, thread_count
+from stumpwise.runtime.types import Array
+from stumpwise.runtime.vectors import WIDTH
+from stumpwise.vision import haar_kernels, picture_kernels
 from stumpwise.vision.cascade import Cascade, Workspace
 from stumpwise.vision.features import LEAST_CONTRAST, Window, make_sheet
 
@@ -28,7 +28,7 @@ class Level(NamedTuple):
 
     def cut(self, image: Array, top: int, left: int, out: Array) -> Array:
         space = np.empty((3, image.shape[1] + 1), np.uint32)
-        pictures.shrink(image, self.height, self.width, top, left, out, space)
+        picture_kernels.shrink(image, self.height, self.width, top, left, out, space)
         return out
 
 
@@ -70,17 +70,17 @@ class _Layout:
         self.offsets = y * self.stride + x // step + x % step * plane
         self.rules = cascade.rules(self.offsets)
 
-    def new_sheet(self) -> haar.Sheet:
+    def new_sheet(self) -> haar_kernels.Sheet:
         length = self.n_rows * self.step * self.stride
         whole = length + (self.window.height + 1) * self.stride
         return make_sheet(self.window, self.offsets, whole, self.step * self.stride, length)
 
-    def fill(self, sheet: haar.Sheet, image: Array, strip: Strip) -> None:
+    def fill(self, sheet: haar_kernels.Sheet, image: Array, strip: Strip) -> None:
         shape = (strip.n_rows - 1) * self.step + self.window.height, strip.level.width
         pixels = strip.level.cut(image, strip.top, 0, np.empty(shape, np.uint8))
         sums, squares = sheet.sums.reshape(-1, self.stride), sheet.squares.reshape(-1, self.stride)
-        pictures.integrate(pixels, self.odd, sums, squares)
-        haar.normalise(sheet, strip.n_rows, strip.length, 1 / LEAST_CONTRAST)
+        picture_kernels.integrate(pixels, self.odd, sums, squares)
+        haar_kernels.normalise(sheet, strip.n_rows, strip.length, 1 / LEAST_CONTRAST)
 
 
 class Hits(NamedTuple):
@@ -96,19 +96,24 @@ class Hits(NamedTuple):
         return self.strip.top + rows * self.strip.level.step, columns * self.strip.level.step
 
 
-def team_for(image: Array, n_jobs: int | None) -> Team:
-    return Team(thread_count(n_jobs, image.size // _LANE_PIXELS))
+def threads_for(image: Array, n_jobs: int | None) -> ThreadPool:
+    return ThreadPool(thread_count(n_jobs, image.size // _LANE_PIXELS))
 
 
 def scan(
-    cascade: Cascade, image: Array, strips: Sequence[Strip], team: Team, skips: bool, keep: Callable[[Hits], Kept]
+    cascade: Cascade,
+    image: Array,
+    strips: Sequence[Strip],
+    threads: ThreadPool,
+    skips: bool,
+    keep: Callable[[Hits], Kept],
 ) -> list[Kept]:
-    """What `keep` makes of each strip that has hits, in order. It is called on the team's threads."""
+    """What `keep` makes of each strip that has hits, in order. It is called on the thread pool's threads."""
     steps = {strip.level.step for strip in strips}
     layouts = {step: _Layout(cascade, [strip for strip in strips if strip.level.step == step], step) for step in steps}
-    pending, kept = deque([*strips, *[None] * team.size]), {}
+    pending, kept = deque([*strips, *[None] * threads.size]), {}
 
-    def work(lane: int) -> None:
+    def work(worker: int) -> None:
         space = Workspace(cascade, max((strip.n_rows * strip.length for strip in strips), default=0))
         sheets = {step: layout.new_sheet() for step, layout in layouts.items()}
         try:
@@ -119,8 +124,8 @@ def scan(
                 if len(positions):
                     kept[strip.number] = keep(Hits(strip, positions, sheet.row_step))
         except BaseException:
-            pending.extendleft([None] * team.size)  # the other threads stop too
+            pending.extendleft([None] * threads.size)  # the other threads stop too
             raise
 
-    team.run(work)
+    threads.run(work)
     return [kept[number] for number in sorted(kept)]

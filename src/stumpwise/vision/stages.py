@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from stumpwise.algorithms.base import Round
-from stumpwise.backends.binned import Binned, from_codes
-from stumpwise.kernels import haar
-from stumpwise.kernels.layout import Array
-from stumpwise.model import Tree
-from stumpwise.runs import Run, Trees, make_head
-from stumpwise.settings import Settings
-from stumpwise.stopping import Data
-from stumpwise.threads import Team, thread_count
+from stumpwise.boosting.runs import Run, Trees, make_link
+from stumpwise.boosting.settings import Settings
+from stumpwise.core.dataset import Dataset
+from stumpwise.runtime.thread_pool import ThreadPool, thread_count
+from stumpwise.runtime.types import Array
+from stumpwise.tree.binning import Binned, from_codes
+from stumpwise.tree.forest import Tree
+from stumpwise.vision import haar_kernels
 from stumpwise.vision.cascade import Cascade, Stage
 from stumpwise.vision.features import Catalogue, Patches, Window, check_counts
 from stumpwise.vision.images import as_patches
@@ -24,7 +24,7 @@ _MEMORY = 3_700_000_000  # bytes: all the features of a 24 x 24 window on 10,000
 _LANE_FEATURES = 200
 
 # Sees each stump, as a stage of its own, and says whether there are enough.
-Judge = Callable[[Stage], bool]
+Evaluator = Callable[[Stage], bool]
 
 
 def features_that_fit(patches: Patches) -> int:
@@ -33,16 +33,16 @@ def features_that_fit(patches: Patches) -> int:
     return max(_MEMORY - integrals, _MEMORY // 10) // each
 
 
-def _bin(patches: Patches, catalogue: Catalogue, numbers: Array, team: Team) -> Binned:
+def _bin(patches: Patches, catalogue: Catalogue, numbers: Array, threads: ThreadPool) -> Binned:
     codes = np.empty((len(numbers), patches.padded), np.uint8)
     edges, counts = np.empty((len(numbers), _BINS), np.float32), np.empty((len(numbers), _BINS), np.int32)
 
     def encode(own: slice) -> None:
         located, space = patches.locate(catalogue.features(numbers[own])), np.empty(patches.padded, np.float32)
-        haar.write_codes(patches.sheet, *located, patches.count, codes[own], edges[own], counts[own], space)
+        haar_kernels.write_codes(patches.sheet, *located, patches.count, codes[own], edges[own], counts[own], space)
 
-    patches.in_blocks(len(numbers), team, encode)
-    return from_codes(codes, edges, counts, patches.count, team)
+    patches.in_blocks(len(numbers), threads, encode)
+    return from_codes(codes, edges, counts, patches.count, threads)
 
 
 def boost_stage(
@@ -52,29 +52,29 @@ def boost_stage(
     max_features: int | None,
     random: np.random.Generator,
     n_jobs: int | None,
-    judge: Judge = lambda stump: False,
+    judge: Evaluator = lambda stump: False,
 ) -> Stage | None:
     """A stage whose threshold is 0, or None if no feature tells the two kinds of patches apart."""
     patches = Patches(np.concatenate([positives, negatives]))
     catalogue, stumps = Catalogue(patches.window), []
     numbers = catalogue.draw(max_features or features_that_fit(patches), random)
     y = np.repeat(np.array([1, 0], np.uint16), [len(positives), len(negatives)])
-    data = Data(np.broadcast_to(0, (len(y), len(numbers))), y, 1 / np.bincount(y)[y])  # of X, only the shape is read
+    data = Dataset(np.broadcast_to(0, (len(y), len(numbers))), y, 1 / np.bincount(y)[y])  # of X, only the shape is read
     settings = Settings(algorithm="gentle", max_bins=_BINS)
 
     def watch(latest: Round) -> str | None:
-        (tree,) = latest.members
+        (tree,) = latest.learners
         assert isinstance(tree, Tree)
         if len(tree.nodes) == 1:
             return "no_better_than_chance"
         root, votes = tree.nodes[0], tree.leaf_votes.values[:, 0]
-        split = np.array([(0, root["threshold"], 0, 0, *votes)], haar.SPLIT)
+        split = np.array([(0, root["threshold"], 0, 0, *votes)], haar_kernels.SPLIT)
         stumps.append(Stage(catalogue.features(numbers[[root["column"]]]), split, 0.0))
         return "target_error" if judge(stumps[-1]) else None
 
-    with Team(thread_count(n_jobs, len(numbers) // _LANE_FEATURES)) as team:
-        trees = Trees(_bin(patches, catalogue, numbers, team), team)
-        run = Run(settings, make_head(settings, np.arange(2), data), data, trees, np.random.RandomState(0))
+    with ThreadPool(thread_count(n_jobs, len(numbers) // _LANE_FEATURES)) as threads:
+        trees = Trees(_bin(patches, catalogue, numbers, threads), threads)
+        run = Run(settings, make_link(settings, np.arange(2), data), data, trees, np.random.RandomState(0))
         run.advance(most_stumps, watch)
     if not stumps:
         return None

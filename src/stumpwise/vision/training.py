@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stumpwise.kernels.layout import Array
+from stumpwise.runtime.types import Array
 from stumpwise.vision.cascade import Cascade, Stage
 from stumpwise.vision.examples import jitter, list_pictures, mine, read_patches
 from stumpwise.vision.features import LEAST_CONTRAST, Patches, Window, check_counts

@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from stumpwise.kernels.layout import Array
-from stumpwise.threads import Team, thread_count
+from stumpwise.runtime.thread_pool import ThreadPool, thread_count
+from stumpwise.runtime.types import Array
 from stumpwise.vision.features import Catalogue, Patches, Window, check_counts
 from stumpwise.vision.images import as_patches
 
-_LANE_CELLS = 1 << 18
+_THREAD_CELLS = 1 << 18
 
 
 class HaarFeatures(TransformerMixin, BaseEstimator):
@@ -71,8 +71,8 @@ class HaarFeatures(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         patches = Patches(self._patches(X, self.window_, reset=False))
         out = np.empty((len(self.features_), patches.count), np.float32)
-        with Team(thread_count(self.n_jobs, out.size // _LANE_CELLS)) as team:
-            patches.in_blocks(len(out), team, lambda own: patches.values(self.features_[own], out[own]))
+        with ThreadPool(thread_count(self.n_jobs, out.size // _THREAD_CELLS)) as threads:
+            patches.in_blocks(len(out), threads, lambda own: patches.values(self.features_[own], out[own]))
         return out.T
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:

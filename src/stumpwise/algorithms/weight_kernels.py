@@ -1,0 +1,89 @@
+"""Passes over every row, for the algorithms that cannot carry their histograms from round to round."""
+
+import numpy as np
+
+from stumpwise.runtime.elementary import exp
+from stumpwise.runtime.jit import inline, kernel
+from stumpwise.runtime.types import Array
+from stumpwise.tree.reweight import FLOOR
+
+_MOST_RESPONSE = 4.0  # Friedman, Hastie and Tibshirani's guards against rows whose probability is near 0 or 1
+_LEAST_VARIANCE = 2 * float(np.finfo(float).eps)
+
+
+@kernel
+def exponentiate(logs: Array, start: Array, cap: float, most: float, out: Array) -> None:
+    """start * exp(logs), with logs capped, and then lowered by `most` so that nothing overflows."""
+    for k in range(len(out)):
+        weight = start[k] * exp((logs[k] if logs[k] < cap else cap) - most)
+        out[k] = weight if weight > FLOOR else FLOOR
+
+
+@kernel
+def sum_by_leaf(weights: Array, leaves: Array, channels: Array, out: Array) -> None:
+    """Add to out[lane, leaf, channel]. Rows take turns among four lanes, so that one need not wait for the last."""
+    for row in range(len(leaves)):
+        for k in range(channels.shape[1]):
+            out[row & 3, np.uint64(leaves[row]), channels[row, k]] += weights[row * channels.shape[1] + k]
+
+
+@kernel
+def sum_targets(weights: Array, targets: Array, leaves: Array, out: Array) -> None:
+    """Add w and w*y to out[lane, leaf], in the same way."""
+    for row in range(len(leaves)):
+        out[row & 3, np.uint64(leaves[row]), 0] += weights[row]
+        out[row & 3, np.uint64(leaves[row]), 1] += weights[row] * targets[row]
+
+
+@kernel
+def add_by_leaf(values: Array, leaves: Array, channels: Array, out: Array) -> None:
+    for row in range(len(leaves)):
+        for k in range(channels.shape[1]):
+            out[row * channels.shape[1] + k] += values[np.uint64(leaves[row]), channels[row, k]]
+
+
+@kernel
+def add_values(values: Array, leaves: Array, out: Array) -> None:
+    for row in range(len(leaves)):
+        out[row] += values[np.uint64(leaves[row])]
+
+
+@kernel
+def log_partition(scores: Array, most: Array, total: Array) -> None:
+    """For each row of scores[class, row], the greatest score and the sum of exp(score - greatest)."""
+    for row in range(len(most)):
+        most[row], total[row] = scores[0, row], 0.0
+    for k in range(1, len(scores)):
+        for row in range(len(most)):
+            most[row] = scores[k, row] if scores[k, row] > most[row] else most[row]
+    for k in range(len(scores)):
+        for row in range(len(most)):
+            total[row] += exp(scores[k, row] - most[row])
+
+
+@inline
+def newton(p: float, q: float, label: float, start: float, row: int, weights: Array, responses: Array) -> None:
+    """The response (y - p) / (p q) is 1/p or -1/q. Where it is cut, the weight rises to keep their product y - p.
+
+    Cutting it alone, as the paper does, would understate a rare class's pull and so its probability.
+    """
+    right, wrong = (p, q) if label > 0 else (q, p)
+    right = right if right > 1 / _MOST_RESPONSE else 1 / _MOST_RESPONSE
+    weights[row] = start * (right * wrong if right * wrong > _LEAST_VARIANCE else _LEAST_VARIANCE)
+    responses[row] = label / right
+
+
+@kernel
+def logit_problem(
+    scores: Array, most: Array, total: Array, labels: Array, start: Array, weights: Array, responses: Array
+) -> None:
+    """LogitBoost's weights and working responses for one score, against its own negative if `total` is empty."""
+    if len(total):
+        for row in range(len(scores)):
+            p = exp(scores[row] - most[row]) / total[row]
+            newton(p, 1 - p, labels[row], start[row], row, weights, responses)
+        return
+    for row in range(len(scores)):
+        odds = exp(2 * scores[row])
+        q = 1 / (1 + odds)
+        newton(odds * q, q, labels[row], start[row], row, weights, responses)

@@ -1,0 +1,240 @@
+"""The driver's part in a fit: having rows encoded, adding up the workers' totals, and starting again if one dies."""
+
+import contextlib
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from stumpwise.backends.dask.actor import Actor, Message
+from stumpwise.backends.dask.sketch import Part, Terms, agree, encode_part, merge, sketch_partition
+from stumpwise.boosting.settings import Settings, conflict
+from stumpwise.boosting.training import Checkpoint, Progress
+from stumpwise.core.model import Model
+from stumpwise.core.sampling import SEED_LIMIT
+from stumpwise.tree.forest import Forest
+
+WORKER_WAIT = 60.0  # seconds for any worker to come back
+_RESTARTS = 5  # in a row, with no round gained
+_MERGED = 8  # sketches at once
+
+
+class _Lost(Exception):
+    """A worker left, and its shard with it."""
+
+
+@dataclass
+class Traffic:
+    """Between the driver and one worker."""
+
+    trips: int = 0
+    bytes: int = 0
+
+
+def await_workers(client: Any) -> None:
+    try:
+        client.wait_for_workers(1, timeout=WORKER_WAIT)
+    except TimeoutError:
+        raise ConnectionError(f"the Dask cluster has had no workers for {WORKER_WAIT:g} seconds") from None
+
+
+def partitions(X: Any, y: Any, sample_weight: Any = None) -> list[Any]:
+    """A delayed `Part` for each partition of X."""
+    import dask
+
+    if hasattr(X, "chunks") and X.ndim != 2:
+        raise ValueError(f"X must have two dimensions, rows and columns, but has {X.ndim}")
+
+    def blocks(collection: Any, name: str) -> list[Any]:
+        if not dask.is_dask_collection(collection):
+            raise ValueError(f"X is a Dask collection, so {name} must be one too, with the same partitions")
+        if not hasattr(collection, "chunks"):
+            return collection.to_delayed()
+        chunks = {1: -1} if collection.ndim == 2 else {}
+        if hasattr(X, "chunks") and collection.shape[0] == X.shape[0]:
+            chunks[0] = X.chunks[0]  # type: ignore[assignment]
+        return collection.rechunk(chunks).to_delayed().ravel().tolist()
+
+    columns = [blocks(X, "X"), blocks(y, "y")]
+    columns.append([None] * len(columns[0]) if sample_weight is None else blocks(sample_weight, "sample_weight"))
+    if len(set(map(len, columns))) > 1:
+        raise ValueError(f"X has {len(columns[0])} partitions, and y and sample_weight must have the same ones")
+    return [dask.delayed(Part)(*pieces) for pieces in zip(*columns, strict=True)]
+
+
+def train_on_cluster(
+    settings: Settings,
+    parts: Sequence[Any],
+    *,
+    validation: Sequence[Any] = (),
+    previous: Model | None = None,
+    progress: Progress | None = None,
+    checkpoint: Checkpoint | None = None,
+    traffic: Traffic | None = None,
+) -> Model:
+    """Train on delayed `Part`s, on the current Dask client's cluster."""
+    from distributed import default_client
+
+    settings.check_quantised("a Dask collection")
+    if settings.device != "cpu":
+        raise conflict(f"device={settings.device!r}", "a Dask collection", "workers train on their CPUs")
+    try:
+        client = default_client()
+    except ValueError:
+        raise ValueError("X is a Dask collection, but there is no cluster: start a distributed.Client first") from None
+    random = settings.random()
+    settings = replace(
+        settings,
+        random_state=random.randint(SEED_LIMIT) if settings.random_state is None else settings.random_state,
+        resample=False,
+    )
+    fit = _Fit(client, parts, validation, previous, progress, checkpoint, traffic or Traffic())
+    return fit.run(fit.agree(settings))
+
+
+class _Fit:
+    def __init__(
+        self, client: Any, parts: Sequence[Any], validation: Sequence[Any], previous: Model | None,
+        progress: Progress | None, checkpoint: Checkpoint | None, traffic: Traffic,
+    ) -> None:  # fmt: skip
+        self._client, self._parts, self._validation, self._previous = client, parts, validation, previous
+        self._progress, self._checkpoint, self._traffic = progress, checkpoint, traffic
+        self._done = 0
+
+    def _finish(self, futures: list[Any]) -> None:
+        """Wait for tasks, but not for ever on a cluster with nobody to run them."""
+        from distributed import wait
+
+        while not all(future.done() for future in futures):
+            try:
+                wait(futures, timeout=1)
+            except TimeoutError:
+                await_workers(self._client)
+        for future in futures:
+            if future.status == "error":
+                future.result()
+
+    def _gather(self, tasks: list[Any]) -> list[Any]:
+        futures = self._client.compute(tasks)
+        self._finish(futures)
+        return self._client.gather(futures)
+
+    def agree(self, settings: Settings) -> Terms:
+        from dask import delayed
+
+        found = [
+            delayed(sketch_partition)(part, delayed(settings, traverse=False), k) for k, part in enumerate(self._parts)
+        ]
+        while len(found) > 1:
+            found = [delayed(merge)(*found[k : k + _MERGED]) for k in range(0, len(found), _MERGED)]
+        earlier = (self._previous.schema, self._previous.link.classes) if self._previous else None
+        terms = agree(self._gather(found)[0], settings, earlier, settings.random().randint(SEED_LIMIT))
+        if self._previous and isinstance(forest := self._previous.learners, Forest):
+            numeric = forest.nodes[(forest.nodes["column"] >= 0) & (forest.nodes["category_set"] < 0)]
+            if not set(numeric[["column", "threshold"]].tolist()) <= set(terms.agreed[1][["column", "edge"]].tolist()):
+                raise ValueError("on a cluster, a model can be continued only on the partitions that it began on")
+        return terms
+
+    def _recruit(self, terms: Terms) -> list[Any]:
+        """An actor on each worker that has rows."""
+        from dask import delayed
+
+        held = terms.settings.validation_fraction if terms.settings.early_stopping and not self._validation else 0.0
+        shared, homes = delayed(terms, traverse=False), defaultdict(list)
+        shares = [held] * len(self._parts) + [1.0] * len(self._validation)
+        tasks = zip([*self._parts, *self._validation], shares, strict=True)
+        encoded = self._client.compute(
+            [delayed(encode_part)(part, shared, k, share) for k, (part, share) in enumerate(tasks)]
+        )
+        self._finish(encoded)
+        places = self._client.who_has(encoded)
+        if not all(places.get(future.key) for future in encoded):
+            raise _Lost
+        sizes = self._gather([delayed(_training_rows)(future) for future in encoded])
+        for future, size in zip(encoded, sizes, strict=True):
+            if size > 0:
+                homes[min(places[future.key])].append(future)
+        if not homes:
+            raise ValueError("no rows are left to train on")
+        for future, size in zip(encoded, sizes, strict=True):
+            if size == 0:  # all held out: it joins a worker that has rows to train on
+                homes[min(set(places[future.key]) & set(homes) or homes)].append(future)
+        actors = [
+            self._client.submit(
+                Actor,
+                homes[home],
+                terms,
+                self._previous,
+                k == 0,
+                actor=True,
+                workers=[home],
+                allow_other_workers=True,
+                pure=False,
+            )
+            for k, home in enumerate(homes)
+        ]
+        self._finish(actors)
+        return self._client.gather(actors)
+
+    def _reply(self, actor: Any, pending: Any) -> Message:
+        while True:
+            try:
+                return pending.result(timeout=2)
+            except TimeoutError:
+                if actor._address not in self._client.nthreads():
+                    raise _Lost from None
+            except (OSError, RuntimeError, ValueError, KeyError) as error:  # errors in training come back as messages
+                raise _Lost from error
+
+    def _relay(self, actors: list[Any]) -> Model:
+        total = None
+        while True:
+            try:
+                pending = [actor.step(total) for actor in actors]
+            except (ValueError, RuntimeError) as error:  # Dask already knows that the actor is gone
+                raise _Lost from error
+            messages = [self._reply(*pair) for pair in zip(actors, pending, strict=True)]
+            for message in messages:
+                if message.kind == "failed":
+                    raise message.value
+            self._note(messages[0])
+            if messages[0].kind == "done":
+                return messages[0].value
+            combine: Callable[[Any, Any], Any] = np.add if messages[0].kind == "sum" else np.maximum
+            total = functools.reduce(combine, (message.value for message in messages))
+            self._traffic.trips += 1
+            self._traffic.bytes += 2 * np.asarray(total).nbytes
+
+    def _note(self, message: Message) -> None:
+        if snapshot := message.snapshot:
+            self._previous = snapshot
+            if self._checkpoint:
+                self._checkpoint(lambda: snapshot)
+        if message.progress:
+            self._done = max(self._done, message.progress[0])
+            if self._progress:
+                self._progress(*message.progress)
+
+    def run(self, terms: Terms) -> Model:
+        failures = 0
+        while failures <= _RESTARTS:
+            before, actors = self._done, []
+            try:
+                actors = self._recruit(terms)
+                return self._relay(actors)
+            except _Lost:
+                failures = 1 if self._done > before else failures + 1
+            finally:
+                for actor in actors:  # a traceback would keep them, and their rows, alive
+                    with contextlib.suppress(ValueError, RuntimeError):  # it is gone already
+                        actor.dismiss()
+            await_workers(self._client)
+        raise ConnectionError(f"Dask workers were lost {failures} times in a row; they may be short of memory")
+
+
+def _training_rows(encoded: Any) -> int:
+    """-1 for a partition with no rows at all."""
+    return len(encoded[0].y) if encoded and len(encoded[0].y) + len(encoded[1].y) else -1

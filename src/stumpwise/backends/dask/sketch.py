@@ -1,0 +1,141 @@
+"""Agreeing on columns, categories, classes and bin edges, from summaries of a fixed size."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stumpwise.backends.cpu_shard import agree_bins, encode_rows
+from stumpwise.boosting.settings import Settings
+from stumpwise.core.matrix import is_sparse
+from stumpwise.core.sampling import uniforms
+from stumpwise.core.schema import Schema, learn_schema, merge_schemas
+from stumpwise.core.targets import class_factors, class_numbers, find_classes, read_targets, read_weights
+from stumpwise.runtime.types import Array
+
+SKETCH = 25_500  # values of each column: as many as place the bin edges on one machine
+
+
+class Part(NamedTuple):
+    """One partition, as the user's collections hold it."""
+
+    X: Any
+    y: Any
+    weights: Any
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """What is known of some partitions. Each column of the sketch is sorted by itself, so it holds no row."""
+
+    schema: Schema
+    rows: int
+    sketch: Array
+    missing: Array  # whether each column has missing values
+    labels: tuple[int, ...]  # the shape of one row of y
+    classes: Array
+    totals: Array  # of each class's weight
+
+
+def _weighed(part: Part, task: str) -> tuple[Array, Array, Array]:
+    """A partition's rows that have weight, with their targets and weights."""
+    if is_sparse(part.X):
+        raise ValueError("Dask partitions must be dense; a sparse matrix that fits one machine trains there as it is")
+    n_rows = part.X.shape[0]
+    y, weightless = read_targets(part.y, n_rows, task), part.weights is not None and not np.any(part.weights)
+    weights = np.zeros(n_rows) if weightless else read_weights(part.weights, n_rows)
+    kept = np.flatnonzero(weights)
+    return kept, y[kept], weights[kept]
+
+
+def sketch_partition(part: Part, settings: Settings, number: int) -> Sketch | None:
+    if not part.X.shape[0]:
+        return None
+    kept, y, weights = _weighed(part, settings.task)
+    if not len(kept):
+        return None
+    schema, X = learn_schema(part.X, settings.categorical_features)
+    # The least of all is found many times faster than each column's.
+    missing = np.isnan(X.min(axis=0)) if np.isnan(X.min()) else np.zeros(X.shape[1], bool)
+    classes, totals = np.empty(0), np.empty(0)
+    drawn = kept if len(kept) <= SKETCH else np.sort(np.random.default_rng(number).choice(kept, SKETCH, replace=False))
+    if settings.task == "classification" and y.ndim == 1:
+        classes = find_classes(y)
+        totals = np.bincount(class_numbers(y, classes), weights).astype(float)
+    return Sketch(schema, len(kept), np.sort(X[drawn], axis=0), missing, y.shape[1:], classes, totals)
+
+
+def _thinned(sketch: Array, count: int) -> Array:
+    return sketch[((np.arange(count) + 0.5) * (len(sketch) / max(count, 1))).astype(int)]
+
+
+def merge(*parts: Sketch | None) -> Sketch | None:
+    if not (found := [part for part in parts if part]):
+        return None
+    rows, first = sum(part.rows for part in found), found[0]
+    sketch = np.concatenate([_thinned(part.sketch, part.rows * min(SKETCH, rows) // rows) for part in found])
+    classes, totals = np.concatenate([p.classes for p in found]), np.concatenate([p.totals for p in found])
+    if len(classes):
+        labels, classes = classes, find_classes(classes)
+        totals = np.bincount(class_numbers(labels, classes), totals)
+    schema, missing = merge_schemas([p.schema for p in found]), np.any([part.missing for part in found], axis=0)
+    return Sketch(schema, rows, np.sort(sketch, axis=0), missing, first.labels, classes, totals)
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What every worker encodes its rows by."""
+
+    settings: Settings
+    schema: Schema
+    classes: Array
+    factors: Array | None  # on each class's weight
+    agreed: tuple[Array, ...]
+    seed: int  # of the held-out rows
+
+
+def agree(found: Sketch | None, settings: Settings, earlier: tuple[Schema, Array] | None, seed: int) -> Terms:
+    """`earlier` is the schema and classes of a model to continue."""
+    if found is None:
+        raise ValueError("X is empty, or every sample_weight is zero")
+    schema, classes = earlier or (found.schema, np.arange(found.labels[0]) if found.labels else found.classes)
+    if found.labels:
+        settings.check_many_labels()
+    longest = max([len(found.sketch), *(len(values) + 1 for values in schema.categories.values())])
+    sketch = _thinned(found.sketch, longest).astype(np.float64)
+    for j, values in schema.categories.items():
+        sketch[:, j] = np.arange(longest) % len(values) if values else np.nan
+    # A column needs a bin for missing values even if the sketch met none. Unseen categories go there too.
+    sketch[-1, found.missing | schema.categorical] = np.nan
+    factors = None
+    if settings.class_weight is not None:
+        factors = np.zeros(len(classes))
+        factors[class_numbers(found.classes, classes)] = class_factors(
+            settings.class_weight, found.classes, found.totals
+        )
+    agreed = agree_bins(sketch, schema.categorical, int(settings.max_bins or 255))
+    return Terms(replace(settings, class_weight=None), schema, classes, factors, agreed, seed)
+
+
+class Encoded(NamedTuple):
+    codes: Array  # by column
+    y: Array
+    weights: Array
+
+    def take(self, rows: Array) -> "Encoded":
+        return Encoded(self.codes[:, rows], self.y[rows], self.weights[rows])
+
+
+def encode_part(part: Part, terms: Terms, number: int, held_share: float) -> tuple[Encoded, Encoded] | None:
+    """A partition's rows to train on, and those held out. The raw partition can then be released."""
+    if not part.X.shape[0]:
+        return None
+    kept, y, weights = _weighed(part, terms.settings.task)
+    if terms.settings.task == "classification" and y.ndim == 1:
+        y = class_numbers(y, terms.classes)
+        weights = weights if terms.factors is None else weights * terms.factors[y]
+    codes = encode_rows(terms.schema.encode(part.X), terms.agreed)
+    rows = Encoded(codes if len(kept) == codes.shape[1] else codes[:, kept], y, weights)
+    held, counts = uniforms(terms.seed, number, len(y)) < held_share, weights > 0
+    training = counts & ~held
+    return rows if training.all() else rows.take(training), rows.take(counts & held)

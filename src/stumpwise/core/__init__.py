@@ -1,0 +1,1 @@
+"""Rows, columns, parameters and models as plain data."""

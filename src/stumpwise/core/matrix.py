@@ -1,0 +1,95 @@
+"""The matrices that kernels read: float32 or float64, either contiguous or canonical CSR."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from stumpwise.core.allreduce import AllReduce
+from stumpwise.runtime.types import Array
+
+Matrix: TypeAlias = Any  # SciPy is imported only by those who bring a sparse matrix
+
+
+class Raw(NamedTuple):
+    """The user's matrix, uncopied. One of the first two is empty, so that both precisions share compiled code."""
+
+    singles: Array
+    doubles: Array
+    row_step: int
+    column_step: int
+    indptr: Array  # empty unless the matrix is CSR
+    indices: Array
+
+
+def frozen(array: Array) -> Array:
+    """A read-only view. Kernels get every input this way, since Numba compiles anew for each writability."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+_NO_SINGLES, _NO_DOUBLES, _NO_INDPTR, _NO_INDICES = (frozen(np.empty(0, kind)) for kind in ("f4", "f8", "i8", "i4"))
+
+
+class QuantisedMatrix(ABC):
+    """Rows that are kept only as bin codes: a shard of a table, or a table on a device."""
+
+    shape: tuple[int, int]  # of its own rows
+    allreduce: AllReduce
+    passes: Any = None  # stands in for `weight_kernels`, if `beside` moves arrays off the host
+
+    def beside(self, array: Array) -> Array:
+        """An array with an entry for each row, put where the rows are."""
+        return array
+
+    @abstractmethod
+    def find_leaves(self, nodes: Array, sets: Array) -> Array:
+        """For each of its own rows, the place among a tree's leaves of the one that it ends in."""
+
+    @abstractmethod
+    def raw_scores(self, predictor: Any, n_jobs: int | None) -> Array:
+        """What a `Predictor` says of its own rows."""
+
+    @abstractmethod
+    def trees(self, threads: Any) -> tuple[Any, Any]:
+        """The `Binned` that describes the whole table, and the maker of `TreeRows` for it."""
+
+
+def is_sparse(X: Any) -> bool:
+    return hasattr(X, "tocsr")
+
+
+def on_device(X: Any) -> bool:
+    """Whether it is an array in a GPU's memory, as CuPy's, PyTorch's and JAX's can be."""
+    return hasattr(X, "__cuda_array_interface__") and hasattr(X, "__dlpack__")
+
+
+def precision_for(dtype: np.dtype) -> type:
+    """The narrowest float that holds a dtype's values."""
+    return np.float32 if dtype.itemsize <= (4 if dtype.kind == "f" else 2) else np.float64
+
+
+def as_matrix(X: Any) -> Matrix:
+    """Numbers in a form that kernels read, copied only if they are not in one."""
+    if is_sparse(X):
+        X = X.tocsr().astype(precision_for(X.dtype), copy=False)
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+        return X
+    X = X.astype(precision_for(X.dtype), copy=False)
+    return X if X.flags.forc and X.flags.aligned else X.copy()
+
+
+def raw_view(X: Matrix) -> Raw:
+    indptr, indices, row_step, column_step = _NO_INDPTR, _NO_INDICES, 0, 0
+    if is_sparse(X):
+        values = np.ascontiguousarray(X.data)
+        indptr, indices = frozen(np.ascontiguousarray(X.indptr, "i8")), frozen(np.ascontiguousarray(X.indices, "i4"))
+    else:
+        values = X.ravel("A")
+        row_step, column_step = (1, X.shape[0]) if X.flags.fnc else (X.shape[1], 1)
+    if values.dtype == np.float32:
+        return Raw(frozen(values), _NO_DOUBLES, row_step, column_step, indptr, indices)
+    return Raw(_NO_SINGLES, frozen(values), row_step, column_step, indptr, indices)

@@ -1,0 +1,106 @@
+"""How good predictions are, by scikit-learn's definitions. Every row counts the same.
+
+`classification`, `many_labels` and `regression` give plain data for JSON; a measure that is undefined is None.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from stumpwise.runtime.types import Array
+
+
+def confusion(y: Array, predicted: Array, n_classes: int) -> Array:
+    """Counts of rows, by true class down and predicted class across."""
+    pairs = y.astype(np.int64) * n_classes + predicted
+    return np.bincount(pairs, minlength=n_classes**2).reshape(n_classes, n_classes)
+
+
+def roc_points(positive: Array, scores: Array) -> tuple[Array, Array]:
+    """False and true positive rates at each distinct score, from (0, 0) to (1, 1). Both kinds of row must occur."""
+    order = np.argsort(-scores)
+    ranked = scores[order]
+    ends = np.flatnonzero(np.append(ranked[1:] != ranked[:-1], True))
+    true = np.cumsum(positive[order])[ends]
+    false = ends + 1 - true
+    return np.append(0, false / false[-1]), np.append(0, true / true[-1])
+
+
+def auc(positive: Array, scores: Array) -> float | None:
+    if positive.all() or not positive.any():
+        return None
+    false, true = roc_points(positive, scores)
+    return float(np.trapezoid(true, false))
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None
+
+
+def _mean(values: Sequence[float | None]) -> float | None:
+    defined = [value for value in values if value is not None]
+    return _ratio(sum(defined), len(defined))
+
+
+def _one_class(label: str, positive: Array, chosen: Array, scores: Array) -> dict[str, Any]:
+    hits, support, claimed = (int(np.count_nonzero(rows)) for rows in (positive & chosen, positive, chosen))
+    return {
+        "label": label,
+        "precision": _ratio(hits, claimed),
+        "recall": _ratio(hits, support),
+        "f1": _ratio(2 * hits, support + claimed),
+        "support": support,
+        "auc": auc(positive, scores),
+    }
+
+
+def counts(y: Array, predicted: Array) -> dict[str, Any]:
+    """With many labels, a row is right only if all its labels are."""
+    right = int((y == predicted).reshape(len(y), -1).all(axis=1).sum())
+    return {"rows": len(y), "right": right, "wrong": len(y) - right, "accuracy": right / len(y)}
+
+
+def _summary(y: Array, predicted: Array, classes: list[dict[str, Any]]) -> dict[str, Any]:
+    return counts(y, predicted) | {
+        "macro_f1": _mean([entry["f1"] for entry in classes]),
+        "auc": _mean([entry["auc"] for entry in classes]),
+        "classes": classes,
+    }
+
+
+def classification(y: Array, predicted: Array, log_probabilities: Array, labels: Sequence[str]) -> dict[str, Any]:
+    """`y` and `predicted` are class numbers. `auc` is the mean of each class's against the rest."""
+    scores = log_probabilities
+    if len(labels) == 2:  # the log odds keep apart rows whose probabilities both round to 1
+        scores = scores - scores[:, ::-1]
+    classes = [_one_class(label, y == k, predicted == k, scores[:, k]) for k, label in enumerate(labels)]
+    return _summary(y, predicted, classes) | {
+        "balanced_accuracy": _mean([entry["recall"] for entry in classes]),
+        "log_loss": float(0 - log_probabilities[np.arange(len(y)), y].mean()),
+        "confusion": confusion(y, predicted, len(labels)).tolist(),
+    }
+
+
+def many_labels(y: Array, predicted: Array, log_odds: Array, labels: Sequence[str]) -> dict[str, Any]:
+    """The arrays have a column for each label."""
+    y, predicted = y.astype(bool), predicted.astype(bool)
+    classes = [_one_class(label, y[:, k], predicted[:, k], log_odds[:, k]) for k, label in enumerate(labels)]
+    return _summary(y, predicted, classes) | {
+        "hamming_loss": float((y != predicted).mean()),
+        "micro_f1": _ratio(2 * (y & predicted).sum(), y.sum() + predicted.sum()),
+        "log_loss": float(np.logaddexp(0, np.where(y, -log_odds, log_odds)).mean()),
+    }
+
+
+def regression(y: Array, predicted: Array) -> dict[str, Any]:
+    errors = np.abs(predicted - y)
+    squared = float(np.square(errors).mean())
+    return {
+        "rows": len(y),
+        "r2": 1 - squared / float(y.var()) if y.min() < y.max() else None,
+        "rmse": squared**0.5,
+        "mae": float(errors.mean()),
+        "median_error": float(np.median(errors)),
+        "max_error": float(errors.max()),
+    }

@@ -1,0 +1,88 @@
+"""Which rows and seeds each round gets."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stumpwise.core import sampling_kernels
+from stumpwise.runtime.types import Array
+
+SEED_LIMIT = 2**31 - 1
+
+
+class Sample(NamedTuple):
+    """The rows that one learner sees."""
+
+    rows: Array  # distinct and ascending
+    copies: Array | None = None  # when drawn with replacement: how often each row of the matrix was
+    drawn: Array | None = None  # and the rows in the order drawn
+
+
+def uniforms(seed: int, stream: int, count: int) -> Array:
+    out = np.empty(count)
+    sampling_kernels.fill_uniform(seed, stream, out)
+    return out
+
+
+def hold_out(strata: Array, fraction: float, seed: int) -> Array:
+    """A mask of about `fraction` of the rows of each stratum, which leaves every stratum a row."""
+    order = np.argsort(strata + uniforms(seed, -1, len(strata)) / 2)
+    sizes = np.bincount(strata)
+    ends = np.cumsum(sizes)
+    # Rounding the running total, not each stratum, keeps the whole close to the fraction.
+    wanted = np.minimum(np.diff(np.rint(ends * fraction), prepend=0), sizes - 1)
+    mask = np.empty(len(strata), bool)
+    mask[order] = np.arange(len(strata)) < np.repeat(ends - sizes + wanted, sizes)
+    return mask
+
+
+@dataclass
+class Sampler:
+    random: np.random.RandomState
+    n_seeds: int
+    chance: float | Array = 1.0  # of a row's being kept
+    resample: bool = False
+    legacy_draws: int = 0  # AdaBoost.R2 draws this many rows from `random` itself, exactly as scikit-learn does
+
+    def __post_init__(self) -> None:
+        self.thins = isinstance(self.chance, np.ndarray) or self.chance < 1
+        self.samples = self.thins or self.resample
+        self._seed = self.random.randint(SEED_LIMIT) if self.samples and not self.legacy_draws else 0
+        self._seeds: list[int] = []
+
+    def seeds(self, attempt: int = 0) -> list[int]:
+        """The learner's seeds for the next round, or for another attempt at this one."""
+        if attempt:
+            return [(seed + attempt) % SEED_LIMIT for seed in self._seeds]
+        self._seeds = [int(self.random.randint(SEED_LIMIT)) for _ in range(self.n_seeds)]
+        return self._seeds
+
+    def skip_round(self) -> None:
+        self.seeds()
+        self.random.random_sample(self.legacy_draws)
+
+    def draw(self, weights: Array, number: int, attempt: int = 0) -> tuple[Array, Sample | None]:
+        """The weights and rows to fit on. Weights are one for each row, or for each row and label."""
+        if not self.samples:
+            return weights, None
+        n, stream = len(weights), 2 * (number + (attempt << 32))
+        if self.legacy_draws:
+            return self._resample(weights, self.random.random_sample(self.legacy_draws))
+        kept = uniforms(self._seed, stream, n) < self.chance if self.thins else np.ones(n, bool)
+        if not kept.any():
+            return weights, None
+        if isinstance(self.chance, np.ndarray):
+            weights = (weights.T / self.chance).T  # each class keeps its share of the weight
+        if self.resample:
+            return self._resample((weights.T * kept).T, uniforms(self._seed, stream + 1, int(kept.sum())))
+        return weights, Sample(kept.nonzero()[0])
+
+    @staticmethod
+    def _resample(weights: Array, chances: Array) -> tuple[Array, Sample]:
+        n, totals = len(weights), weights if weights.ndim == 1 else weights.sum(axis=1)
+        drawn = np.empty(len(chances), np.intp)
+        sampling_kernels.draw_rows(totals, chances, np.empty(n), np.empty(n + 2, np.uint32), drawn)
+        copies = np.bincount(drawn, minlength=n).astype(np.float64)
+        fitted = copies if weights.ndim == 1 else weights * (copies / np.maximum(totals, 1e-300))[:, None]
+        return fitted, Sample((copies > 0).nonzero()[0], copies, drawn)

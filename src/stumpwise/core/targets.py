@@ -1,0 +1,146 @@
+"""Checking and encoding what is to be predicted, and how much each row counts."""
+
+import warnings
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from stumpwise.core.allreduce import LOCAL, AllReduce
+from stumpwise.core.columns import is_missing
+from stumpwise.core.matrix import is_sparse
+from stumpwise.runtime.types import Array
+
+MOST_CLASSES = 65_535
+LARGEST_TARGET = 1e100  # squares of sums must stay finite
+
+
+def read_targets(y: Any, n_rows: int, task: str) -> Array:
+    """Floats, labels, or a boolean matrix with a column for each label."""
+    if y is None:
+        raise ValueError("fit requires y to be passed, but the target y is None")
+    array = y.toarray() if is_sparse(y) else np.asarray(y)
+    if array.dtype.kind == "U" and isinstance(y, list | tuple) and any(value != value for value in y):
+        array = np.asarray(y, object)  # or NaN would become a class named "nan"
+    if array.ndim == 2 and array.shape[1] == 1:
+        from sklearn.exceptions import DataConversionWarning
+
+        message = "A column-vector y was passed when a 1d array was expected. It was flattened."
+        warnings.warn(message, DataConversionWarning, stacklevel=4)
+        array = array[:, 0]
+    if array.ndim != 1 and (array.ndim != 2 or task == "regression" or not array.shape[1]):
+        raise ValueError(f"y should be a 1d array, but has shape {array.shape}")
+    if len(array) != n_rows:
+        raise ValueError(f"X and y have inconsistent numbers of samples: {n_rows} rows and {len(array)} targets")
+    if array.dtype.kind == "c":
+        raise ValueError("Complex data not supported")
+    _refuse_missing(array)
+    if task == "regression":
+        return _numbers(array)
+    if array.ndim == 2:
+        if not ((array == 0) | (array == 1)).all():
+            raise ValueError("Unknown label type: a 2-D y must hold only 0 and 1, with a column for each label")
+        return np.ascontiguousarray(array, bool)
+    return array
+
+
+def _refuse_missing(y: Array) -> None:
+    if y.dtype == object:
+        if not any(map(is_missing, set(y.ravel().tolist()))):
+            return
+        missing = np.array([is_missing(value) for value in y.ravel().tolist()]).reshape(y.shape)
+    elif y.dtype.kind not in "fMm" or not (missing := np.isnan(y)).any():
+        return
+    rows = np.flatnonzero(missing.reshape(len(y), -1).any(axis=1))
+    raise ValueError(f"y is missing (NaN or None) in {len(rows)} of {len(y)} rows, first at position {rows[0]}")
+
+
+def _numbers(y: Array) -> Array:
+    try:
+        numbers = y.astype(np.float64)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"regression needs numbers in y: {error}") from None
+    if (largest := np.abs(numbers).max()) > LARGEST_TARGET:
+        raise ValueError(f"y contains infinity or a value beyond the limit of {LARGEST_TARGET:g}")
+    if 0 < largest < 1 / LARGEST_TARGET:
+        raise ValueError(f"every value of y is nearer zero than the limit of {1 / LARGEST_TARGET:g}; rescale it")
+    return numbers
+
+
+def find_classes(y: Array) -> Array:
+    """The distinct labels, sorted, in y's own type."""
+    if y.dtype == object:
+        try:
+            ordered = sorted(set(y.tolist()))
+        except TypeError:
+            raise ValueError("y mixes labels that cannot be ordered, such as text and numbers") from None
+        classes = np.fromiter(ordered, object, len(ordered))
+    elif y.dtype.kind in "iu" and y.min() >= 0 and y.max() <= MOST_CLASSES:
+        classes = np.flatnonzero(np.bincount(y.astype(np.intp, copy=False))).astype(y.dtype)
+    else:
+        classes = np.unique(y)
+    if any(isinstance(label, float) and not label.is_integer() for label in classes[:MOST_CLASSES].tolist()):
+        raise ValueError("Unknown label type: y is continuous (it has fractions or infinity). Use the regressor for it")
+    if len(classes) > MOST_CLASSES:
+        raise ValueError(f"y has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. Is this regression?")
+    return classes
+
+
+def class_numbers(y: Array, classes: Array, name: str = "y") -> Array:
+    """Each label's place in `classes`."""
+    if y.dtype == object or classes.dtype == object or (y.dtype.kind in "US") != (classes.dtype.kind in "US"):
+        place = {label: number for number, label in enumerate(classes.tolist())}
+        numbers = np.array([place.get(label, 0) for label in y.tolist()], np.uint16)
+    elif len(classes) == 2:
+        numbers = (y == classes[1]).astype(np.uint16)
+    else:
+        numbers = np.searchsorted(classes[:-1], y).astype(np.uint16)
+    if (unknown := classes.take(numbers) != y).any():
+        raise ValueError(f"{name} has the label {y[unknown][:1].tolist()[0]!r}, which is not among the model's classes")
+    return numbers
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> Array:
+    if sample_weight is None or isinstance(sample_weight, Real):
+        weights = np.full(n_rows, 1.0 if sample_weight is None else float(sample_weight))
+    else:
+        weights = np.array(sample_weight, np.float64)
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}: one weight for each row")
+    if not np.isfinite(weights.sum()):
+        raise ValueError("sample_weight contains NaN or infinity")
+    if weights.min() < 0:
+        raise ValueError(
+            f"Negative values in data passed to `sample_weight`, first at position {(weights < 0).argmax()}"
+        )
+    if not weights.any():
+        raise ValueError("every sample_weight is zero: at least one weight must be a non-zero number")
+    return weights
+
+
+def balancing(labels: Array, weights: Array) -> Array:
+    """For each class, the factor that gives all classes the same total weight."""
+    totals = np.bincount(labels, weights)
+    return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
+
+
+def class_factors(class_weight: Any, y: Array, weights: Array) -> Array:
+    """Each row's factor under `class_weight`."""
+    classes = find_classes(y)
+    labels = class_numbers(y, classes)
+    if not isinstance(class_weight, dict):
+        return balancing(labels, weights)[labels]
+    names = classes.tolist()
+    # As in scikit-learn, a fold may lack a class; but a name that matches nothing while a class goes unnamed is a slip.
+    if (unknown := [key for key in class_weight if key not in names]) and any(n not in class_weight for n in names):
+        raise ValueError(f"class_weight names {unknown[0]!r}, which is not among the classes {names[:10]}")
+    factors = np.array([class_weight.get(name, 1.0) for name in names], np.float64)
+    if not (np.isfinite(factors).all() and factors.min() >= 0 and (factors[labels] * weights).any()):
+        raise ValueError("class_weight must hold finite numbers that are not negative, and leave some row a weight")
+    return factors[labels]
+
+
+def effective_weights(weights: Array, allreduce: AllReduce = LOCAL) -> Array:
+    """Weights as counts of rows: as they are, unless their mean is below 1."""
+    total, count = allreduce.sum(np.array([float(weights.sum()), len(weights)]))
+    return weights / min(1.0, total / count)

@@ -1,0 +1,146 @@
+"""`estimators_`: the ensemble's trees as scikit-learn trees, each built when it is first asked for."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_matrix
+from scipy.special import entr
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.tree._tree import NODE_DTYPE
+from sklearn.tree._tree import Tree as SklearnTree
+
+from stumpwise.core.model import Model
+from stumpwise.core.schema import Schema
+from stumpwise.runtime.types import Array
+from stumpwise.tree.forest import Forest, Tree
+
+
+class _OnOurEngine:
+    """Predicts as the ensemble does: in full precision, and knowing categories, which `tree_` cannot express."""
+
+    _tree: Tree
+    _schema: Schema
+    tree_: Any
+
+    def apply(self, X: Any, check_input: bool = True) -> Array:
+        return self._tree.apply(self._schema.encode(X)).astype(np.intp)
+
+    def decision_path(self, X: Any, check_input: bool = True) -> Any:
+        paths = [[0] for _ in self._tree.nodes]
+        for index, node in enumerate(self._tree.nodes):
+            for child in (node["left"], node["left"] + 1) if node["column"] >= 0 else ():
+                paths[child] = [*paths[index], child]
+        indptr, indices = np.cumsum([0, *map(len, paths)]), np.concatenate(paths)
+        return csr_matrix((np.ones(len(indices), np.intp), indices, indptr), (len(paths), len(paths)))[self.apply(X)]
+
+    def fit(self, *arguments: Any, **options: Any) -> Any:
+        raise TypeError("a member of estimators_ cannot be refitted; fit sklearn.base.clone(member) instead")
+
+
+class ClassifierTree(_OnOurEngine, DecisionTreeClassifier):
+    _labels: Array
+
+    def predict(self, X: Any, check_input: bool = True) -> Array:
+        return self.classes_.take(self._labels[self.apply(X)])
+
+    def predict_proba(self, X: Any, check_input: bool = True) -> Array:
+        return self.tree_.value[self.apply(X), 0]
+
+    def __sklearn_clone__(self) -> Any:
+        return DecisionTreeClassifier(**self.get_params())
+
+
+class RegressorTree(_OnOurEngine, DecisionTreeRegressor):
+    def predict(self, X: Any, check_input: bool = True) -> Array:
+        values = self.tree_.value[self.apply(X), :, 0]
+        return values[:, 0] if self.n_outputs_ == 1 else values
+
+    def __sklearn_clone__(self) -> Any:
+        return DecisionTreeRegressor(**self.get_params())
+
+
+def _node_values(tree: Tree) -> Array:
+    """Leaves' votes, and above them their weighted means."""
+    values, weight = np.zeros((len(tree.nodes), tree.leaf_votes.values.shape[1])), tree.nodes["weight"]
+    values[tree.leaves] = tree.leaf_votes.values
+    for index in np.flatnonzero(tree.nodes["column"] >= 0)[::-1]:
+        children = slice(tree.nodes["left"][index], tree.nodes["left"][index] + 2)
+        values[index] = np.average(values[children], axis=0, weights=weight[children])
+    return values
+
+
+def _sklearn_tree(tree: Tree, n_features: int, values: Array, impurity: Array) -> Any:
+    ours, nodes = tree.nodes, np.zeros(len(tree.nodes), NODE_DTYPE)
+    split, depth = ours["column"] >= 0, np.zeros(len(ours), int)
+    nodes["left_child"], nodes["right_child"] = np.where(split, ours["left"], -1), np.where(split, ours["left"] + 1, -1)
+    nodes["feature"] = np.where(split, ours["column"], -2)
+    nodes["threshold"] = np.where(split, np.where(ours["category_set"] >= 0, np.nan, ours["threshold"]), -2)
+    nodes["impurity"], nodes["missing_go_to_left"] = impurity, ours["missing_left"]
+    nodes["n_node_samples"], nodes["weighted_n_node_samples"] = ours["rows"], ours["weight"]
+    for index in np.flatnonzero(split):
+        depth[ours["left"][index] : ours["left"][index] + 2] = depth[index] + 1
+    built = SklearnTree(n_features, np.full(values.shape[1], values.shape[2], np.intp), values.shape[1])
+    built.__setstate__({"max_depth": depth.max(), "node_count": len(nodes), "nodes": nodes, "values": values.copy()})
+    return built
+
+
+def _classifier(tree: Tree, model: Model, parameters: dict[str, Any]) -> ClassifierTree:
+    learner = ClassifierTree(**parameters)
+    learner.classes_ = model.link.classes if model.link.multi_class == "native" else np.arange(2)
+    shares = tree.stats[:, : len(learner.classes_)].astype(np.float64)
+    shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
+    values, outputs = tree.leaf_votes
+    learner._labels, learner.n_classes_ = np.zeros(len(shares), np.intp), len(learner.classes_)
+    learner._labels[tree.leaves] = (
+        values[:, 0] > 0 if learner.n_classes_ <= 2 else outputs if values.shape[1] == 1 else values.argmax(axis=1)
+    )
+    criterion = model.parameters.get("criterion") or learner.criterion
+    if criterion in ("entropy", "log_loss"):
+        impurity = entr(shares).sum(axis=1) / np.log(2)
+    else:
+        impurity = 1 - (shares.max(axis=1) if criterion == "error" else np.square(shares).sum(axis=1))
+    learner.tree_ = _sklearn_tree(tree, model.schema.n_features, shares[:, None, :], impurity)
+    return learner
+
+
+def _learner_at(model: Model, number: int, parameters: dict[str, Any]) -> Any:
+    if not isinstance(model.learners, Forest):
+        return model.learners[number].estimator
+    tree, parameters = model.learners[number], parameters | {"random_state": number}
+    learner: ClassifierTree | RegressorTree
+    if tree.stats.shape[1] > 1:
+        learner = _classifier(tree, model, parameters)
+    else:
+        learner = RegressorTree(
+            **{name: value for name, value in parameters.items() if name not in ("criterion", "class_weight")}
+        )
+        learner.tree_ = _sklearn_tree(
+            tree, model.schema.n_features, _node_values(tree)[:, :, None], tree.stats.sum(axis=1)
+        )
+    learner._tree, learner._schema, learner.n_outputs_ = tree, model.schema, learner.tree_.n_outputs
+    learner.n_features_in_ = learner.max_features_ = model.schema.n_features
+    return learner
+
+
+class FittedLearners(Sequence[Any]):
+    """An item for each round: its learner, or a list of them where a round has one for each class or pair."""
+
+    def __init__(self, model: Model, template: Any) -> None:
+        self._model, self._rounds, self._built = model, list(model.by_round()), dict[int, Any]()
+        self._parameters = template.get_params(deep=False)
+
+    def __len__(self) -> int:
+        return len(self._rounds)
+
+    def __getitem__(self, index: Any) -> Any:
+        index = range(len(self))[index]
+        if isinstance(index, range):
+            return [self[number] for number in index]
+        if index not in self._built:
+            learners = [_learner_at(self._model, number, self._parameters) for number in self._rounds[index]]
+            self._built[index] = learners if len(self._model.rounds) > len(self) else learners[0]
+        return self._built[index]
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} fitted learners>"

@@ -1,0 +1,62 @@
+"""Arrays inside the model file: a JSON list when short enough to read, and packed bytes when long."""
+
+import base64
+from typing import Any
+
+import numpy as np
+
+from stumpwise.export.validation import require
+from stumpwise.runtime.types import Array
+
+LONGEST_LIST = 1000
+_TYPES = ("uint8", "int16", "int32", "float32", "float64")  # narrowest first; all are exact as float64
+_INFINITIES = {np.inf: "inf", -np.inf: "-inf"}
+
+
+def write_array(array: Array) -> Any:
+    values = np.ravel(array.view(np.uint8) if array.dtype == bool else array)
+    if len(values) <= LONGEST_LIST:
+        return [_INFINITIES.get(value, value) for value in values.tolist()]
+    name = next(name for name in _TYPES if _holds(name, values[:64]) and _holds(name, values))
+    return {"type": name, "base64": base64.b64encode(values.astype(_little(name)).tobytes()).decode()}
+
+
+def _little(name: str) -> np.dtype:
+    return np.dtype(name).newbyteorder("<")
+
+
+def _holds(name: str, values: Array) -> bool:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return name == "float64" or values.astype(name).astype(values.dtype).tobytes() == values.tobytes()
+
+
+def read_numbers(entry: Any, name: str, count: int | None = None, infinite: bool = False) -> Array:
+    """Float64 values, `count` of them if that is given."""
+    if isinstance(entry, dict):
+        require(entry["type"] in _TYPES, f"{name} is packed in an unknown type")
+        with np.errstate(invalid="ignore"):  # damaged bytes can be a signalling NaN
+            values = np.frombuffer(read_bytes(entry["base64"], name), _little(entry["type"])).astype(np.float64)
+    else:
+        require(isinstance(entry, list), f"{name} is not a list")
+        listed = [float(value) if value in _INFINITIES.values() else value for value in entry]
+        require(set(map(type, listed)) <= {int, float}, f"{name} holds something that is not a number")
+        values = np.array(listed, np.float64)
+    require(count in (None, len(values)), f"{name} has {len(values)} values instead of {count}")
+    require((~np.isnan(values) if infinite else np.isfinite(values)).all(), f"{name} holds NaN or infinity")
+    return values
+
+
+def read_integers(entry: Any, name: str, count: int | None = None, low: int = 0, high: int = 2**31 - 1) -> Array:
+    values = read_numbers(entry, name, count)
+    require(
+        ((values >= low) & (values <= high) & (values == np.floor(values))).all(),
+        f"{name} holds a number that is not a whole one from {low} to {high}",
+    )
+    return values.astype(np.int64)
+
+
+def read_bytes(text: Any, name: str) -> bytes:
+    try:
+        return base64.b64decode(text, validate=True)
+    except (ValueError, TypeError):
+        raise ValueError(f"{name} is not valid base64") from None

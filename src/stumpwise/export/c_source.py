@@ -1,0 +1,69 @@
+"""A model as one C99 file: tables, and the few functions in model.c.jinja that walk them."""
+
+import math
+import re
+from collections.abc import Iterable
+from importlib.resources import files
+from itertools import islice
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from stumpwise.export.portable import Input, Portable, without_nul
+
+# Octal escapes leave no way to end a string, open a comment, or spell a trigraph.
+_BYTES = [chr(byte) if re.fullmatch(rb"[\w .,:;<>=+()&-]", bytes([byte])) else f"\\{byte:03o}" for byte in range(256)]
+
+
+def to_c(model: Portable, name: str) -> str:
+    """Every public name starts with `name`, so that a program can link several models."""
+    prefix = re.sub(r"\W", "_", name, flags=re.ASCII)
+    environment = jinja2.Environment(trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined)
+    environment.filters |= {"literal": _literal, "listed": _listed}
+    schema, forest, leaves = model.schema, model.forest, model.forest.nodes["column"] < 0
+    return environment.from_string(files(__package__).joinpath("model.c.jinja").read_text() + "\n").render(
+        prefix=prefix if prefix[:1].isalpha() else f"model_{prefix}",
+        model=model,
+        link=model.link,
+        forest=forest,
+        names=[Input.of(schema, j).name for j in range(schema.n_columns)] if schema.names else [],
+        labels=list(map(str, model.labels)),
+        categories={j: _sorted_codes(column) for j, column in model.inputs.items() if column.codes},
+        nodes=_nodes(model),
+        values=forest.values[leaves].ravel().tolist(),
+        sets=forest.sets.ravel().tolist() if forest.nodes["category_set"].max() >= 0 else [],
+    )
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, str):
+        return '"' + "".join(_BYTES[byte] for byte in without_nul(value).encode()) + '"'
+    if isinstance(value, tuple):
+        return "{" + ", ".join(map(_literal, value)) + "}"
+    if not isinstance(value, float):
+        return str(int(value))
+    # Only hexadecimal constants are certain to be read exactly.
+    return re.sub(r"\.?0*p", "p", value.hex()) if math.isfinite(value) else "INFINITY" if value > 0 else "-INFINITY"
+
+
+def _listed(values: Iterable[Any], per_line: int) -> str:
+    literals = map(_literal, values)
+    return "{\n" + "".join(f"    {line},\n" for line in iter(lambda: ", ".join(islice(literals, per_line)), "")) + "}"
+
+
+def _sorted_codes(column: Input) -> list[tuple[Any, int]]:
+    """In the order of strcmp, since UTF-8 sorts as code points do."""
+    return sorted(column.codes.items())
+
+
+def _nodes(model: Portable) -> Iterable[tuple[Any, ...]]:
+    nodes, leaf = model.forest.nodes, model.forest.nodes["column"] < 0
+    fields = (
+        nodes["threshold"],
+        np.where(leaf, -1, np.searchsorted(list(model.inputs), nodes["column"])),
+        np.where(leaf, leaf.cumsum() - 1, model.children()),
+        np.where(leaf, nodes["output"], nodes["category_set"]),
+        nodes["missing_left"],
+    )
+    return zip(*(field.tolist() for field in fields), strict=True)

@@ -1,0 +1,194 @@
+"""The model file: JSON, described in docs/model-format.md."""
+
+import json
+import os
+import re
+import reprlib
+import textwrap
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stumpwise.core.files import atomic_write
+from stumpwise.core.model import Link, Model
+from stumpwise.core.schema import Schema
+from stumpwise.export.arrays import read_integers, read_numbers, write_array
+from stumpwise.export.forest_entries import read_forest, write_forest
+from stumpwise.export.validation import check_link, check_schema, check_trees, require
+from stumpwise.runtime.types import Array
+from stumpwise.tree.forest import Forest
+
+FORMAT, VERSION = "stumpwise", 1
+_LABEL_TYPES = re.compile(r"str|object|bool|u?int(8|16|32|64)|float(16|32|64)|(datetime|timedelta)64\[\w+\]")
+
+
+def save_model(model: Model, path: str | os.PathLike[str]) -> None:
+    lines = _lines(to_document(model))
+    lines += _lines({"checksum": _checksum(lines)})
+    with atomic_write(path) as stream:
+        for number, line in enumerate(lines):
+            stream.writelines([b",\n" if number else b"{\n", line])
+        stream.write(b"\n}\n")
+
+
+def load_model(path: str | os.PathLike[str]) -> Model:
+    try:
+        with Path(path).open("rb") as stream:
+            start = stream.read(1024)  # a large table given by mistake is refused unread
+            require(start.strip(), "it is empty")
+            require(start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"), "it is not a stumpwise model")
+            return from_document(json.loads(start + stream.read()))
+    except KeyError as error:
+        raise unloadable(path, f"it lacks the entry {error}") from None
+    except (json.JSONDecodeError, UnicodeDecodeError) as error:
+        raise unloadable(path, f"it is cut short or is not JSON ({error})") from None
+    except ValueError as error:
+        raise unloadable(path, str(error)) from None
+    except (TypeError, AttributeError, OverflowError, RecursionError) as error:
+        raise unloadable(path, f"an entry has the wrong form ({error})") from None
+
+
+def unloadable(path: str | os.PathLike[str], reason: str) -> ValueError:
+    return ValueError(f"cannot load the model {path}: {textwrap.shorten(reason[:1000], 200)}")
+
+
+def _lines(document: dict[str, Any]) -> list[bytes]:
+    return [
+        json.dumps({key: value}, separators=(",", ":"), allow_nan=False)[1:-1].encode()
+        for key, value in document.items()
+    ]
+
+
+def _checksum(lines: Iterable[bytes]) -> str:
+    checksum = 0
+    for line in lines:
+        checksum = zlib.crc32(line, checksum)
+    return f"{checksum:08x}"
+
+
+def to_document(model: Model) -> dict[str, Any]:
+    if not isinstance(model.learners, Forest):
+        raise ValueError("a model that boosts a learner of your own cannot be saved as JSON; use pickle instead")
+    link, classes = model.link, _write_classes(model.link.classes)
+    try:  # better refused now, while the model is still in memory, than when the file is opened
+        check_schema(model.schema)
+        check_link(link)
+        check_trees(model)
+    except ValueError as error:
+        raise ValueError(f"cannot save the model: {error}") from None
+    history = {name: write_array(getattr(model, name)) for name in ("rounds", "weights", "errors")}
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "task": link.task,
+        "algorithm": link.algorithm,
+        "multi_class": link.multi_class,
+        "combine": link.combine,
+        "classes": classes,
+        "base": write_array(link.base),
+        "temperature": link.temperature,
+        "columns": _write_schema(model.schema),
+        "parameters": model.parameters,
+        "notes": model.notes,
+        "stop_reason": model.stop_reason,
+        "validation_loss": write_array(model.validation_loss),
+        "trees": {"sizes": write_array(np.diff(model.learners.starts)), **history},
+        **write_forest(model.learners),
+    }
+
+
+def from_document(document: Any) -> Model:
+    require(isinstance(document, dict) and document.get("format") == FORMAT, "it is not a stumpwise model")
+    version = document["version"]
+    require(
+        version == VERSION,
+        f"its format version is {reprlib.repr(version)}, and this release reads {VERSION}; upgrade stumpwise",
+    )
+    if "checksum" in document:
+        entries = {key: value for key, value in document.items() if key != "checksum"}
+        require(
+            document["checksum"] == _checksum(_lines(entries)),
+            "it is damaged, for its checksum does not match. If it was edited on purpose, delete its checksum entry",
+        )
+    schema, link, trees = _read_schema(document["columns"]), _read_link(document), document["trees"]
+    forest = read_forest(document, schema, link)
+    model = Model(
+        schema,
+        link,
+        forest,
+        read_integers(trees["rounds"], "trees.rounds", len(forest)),
+        read_numbers(trees["weights"], "trees.weights", len(forest)),
+        read_numbers(trees["errors"], "trees.errors", len(forest)),
+        document["stop_reason"],
+        document["parameters"],
+        read_numbers(document["validation_loss"], "validation_loss", infinite=True),
+        document["notes"],
+    )
+    check_trees(model)
+    return model
+
+
+def _read_link(document: dict[str, Any]) -> Link:
+    link = Link(
+        document["task"],
+        document["algorithm"],
+        document["multi_class"],
+        _read_classes(document["classes"]),
+        read_numbers(document["base"], "base"),
+        read_numbers([document["temperature"]], "temperature").item(),
+    )
+    check_link(link)
+    require(link.combine == document["combine"], "its way of combining trees does not fit its algorithm")
+    return link
+
+
+def _write_classes(classes: Array) -> dict[str, Any]:
+    values = (classes.astype(np.int64) if classes.dtype.kind in "Mm" else classes).tolist()
+    if classes.dtype.kind == "S":
+        values = [value.decode("latin-1") for value in values]
+    values = [value.item() if isinstance(value, np.generic) else value for value in values]
+    if odd := [value for value in values if type(value) not in (str, int, float, bool)]:
+        raise ValueError(f"labels of type {type(odd[0]).__name__} cannot be saved as JSON; use pickle instead")
+    dtype = {"U": "str", "S": "bytes", "T": "object"}.get(classes.dtype.kind, classes.dtype.name)
+    return {"dtype": dtype, "values": values}
+
+
+def _read_classes(entry: dict[str, Any]) -> Array:
+    name, values = entry["dtype"], entry["values"]
+    require(isinstance(values, list) and set(map(type, values)) <= {str, int, float, bool}, "its labels are damaged")
+    if name in ("str", "bytes"):  # NumPy pads every label to the longest
+        require(len(values) * max(map(len, values), default=0) < 1 << 26, "its labels are too long")
+    if name == "bytes":
+        return np.array([value.encode("latin-1") for value in values], bytes)
+    require(_LABEL_TYPES.fullmatch(name), "its labels have an unknown type")
+    with np.errstate(over="ignore"):
+        classes = np.array(values, name)
+    require(_write_classes(classes) == entry, "its labels do not have the type that it states")
+    return classes
+
+
+def _write_schema(schema: Schema) -> dict[str, Any]:
+    markers = {"markers": schema.markers} if schema.markers else {}
+    return {"count": schema.n_columns, "names": schema.names, **markers} | {
+        name: {str(j): entry for j, entry in getattr(schema, name).items()} for name in ("categories", "times", "words")
+    }
+
+
+def _read_schema(entry: dict[str, Any]) -> Schema:
+    def listed(values: Any) -> tuple[Any, ...]:
+        require(isinstance(values, list | tuple), "its columns are damaged")
+        return tuple(values)
+
+    schema = Schema(
+        entry["count"],
+        None if entry["names"] is None else listed(entry["names"]),
+        {int(j): listed(values) for j, values in entry["categories"].items()},
+        {int(j): kind for j, kind in entry["times"].items()},
+        {int(j): listed(values) for j, values in entry["words"].items()},
+        tuple(read_numbers(list(listed(entry.get("markers", ()))), "markers").tolist()),
+    )
+    check_schema(schema)
+    return schema

@@ -1,0 +1,231 @@
+"""A model as an ONNX graph around one TreeEnsemble operator, in double precision throughout."""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from stumpwise.core.model import Link
+from stumpwise.export.portable import Input, Portable
+from stumpwise.runtime.types import Array
+
+try:
+    from onnx import TensorProto, helper, numpy_helper
+except ImportError as error:
+    raise ImportError('exporting to ONNX needs the extra "onnx": pip install ".[onnx]" in a clone') from error
+
+_ML, _OPSETS, _IR_VERSION = "ai.onnx.ml", {"": 21, "ai.onnx.ml": 5}, 10
+_AT_MOST, _MEMBER = 0, 6  # TreeEnsemble's modes of a split
+_MOST_NODES = 40_000_000  # a file holds 2 GB, and a node takes about 20 bytes
+_SECOND_AXIS = np.array([1])
+
+
+class _Graph:
+    """Operators, added in order. The user names the inputs, so every other name steps aside for theirs."""
+
+    def __init__(self, inputs: dict[str, Any]) -> None:
+        self._inputs = [helper.make_tensor_value_info(name, *form) for name, form in inputs.items()]
+        self._taken, self._nodes, self._constants, self._outputs = set(inputs), list[Any](), list[Any](), list[Any]()
+
+    def _name(self, wish: str) -> str:
+        while wish in self._taken:
+            wish += "_"
+        self._taken.add(wish)
+        return wish
+
+    def _operand(self, operand: Any) -> str:
+        if isinstance(operand, str):
+            return operand
+        name = self._name(f"constant{len(self._constants)}")
+        self._constants.append(numpy_helper.from_array(np.asarray(operand), name))
+        return name
+
+    def __call__(self, operator: str, *operands: Any, **attributes: Any) -> str:
+        """The name of an operator's result. An operand that is not a name becomes a constant."""
+        name = self._name(f"{operator}{len(self._nodes)}")
+        for key, value in attributes.items():
+            attributes[key] = numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
+        self._nodes.append(helper.make_node(operator, list(map(self._operand, operands)), [name], **attributes))
+        return name
+
+    def output(self, wish: str, dtype: Any, *width: int) -> None:
+        """Return the latest operator's result, which no other may read."""
+        name = self._nodes[-1].output[0] = self._name(wish)
+        kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        self._outputs.append(helper.make_tensor_value_info(name, kind, ["rows", *width]))
+
+    def serialise(self, metadata: dict[str, str]) -> bytes:
+        graph = helper.make_graph(self._nodes, "stumpwise", self._inputs, self._outputs, self._constants)
+        opsets = [helper.make_opsetid(*entry) for entry in _OPSETS.items()]
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="stumpwise")
+        helper.set_model_props(model, metadata)
+        return model.SerializeToString()
+
+
+def to_onnx(model: Portable) -> bytes:
+    graph, matrix, features = _read_inputs(model)
+    link, trees = model.link, _ensemble(model, features)
+    if link.combine == "median":
+        scores = _median(graph, model, matrix, trees)
+    else:
+        scores = graph("TreeEnsemble", matrix, domain=_ML, **trees)
+        scores = graph("Add", scores, link.base) if link.base.any() else scores
+    if link.task == "regression":
+        graph("Squeeze", scores, _SECOND_AXIS)
+        graph.output("prediction", float)
+    else:
+        _classify(graph, _tally(graph, scores, link) if link.combine == "vote" else scores, link, model.labels)
+    return graph.serialise({"columns": json.dumps(model.schema.names), "classes": json.dumps(model.labels)})
+
+
+def _read_inputs(model: Portable) -> tuple[_Graph, str, Array]:
+    """The graph so far, the matrix that the trees read, and each node's column in it."""
+    schema, column = model.schema, model.forest.nodes["column"]
+    if not (schema.categories or schema.times or schema.words):
+        graph = _Graph({"X": (TensorProto.DOUBLE, ["rows", schema.n_columns])})
+        return graph, _unmarked(graph, "X", schema.markers), np.maximum(column, 0)
+    inputs = {j: Input.of(schema, j) for j in range(schema.n_columns) if j not in schema.words}
+    forms = {
+        one.name: (TensorProto.STRING if one.kind == "text" else TensorProto.DOUBLE, ["rows"])
+        for one in inputs.values()
+    }
+    if "" in forms or not 0 < len(forms) == len(inputs):
+        raise ValueError("it needs columns with names that are distinct and not empty, and one that is not free text")
+    graph, used = _Graph(forms), list(model.inputs) or [min(inputs)]
+    parts = [graph("Unsqueeze", _encode(graph, inputs[j]), _SECOND_AXIS) for j in used]
+    features = np.searchsorted(used, column)
+    # onnxruntime merges a split on a set with such a child on the same feature if their subtrees look alike, without
+    # comparing which scores the leaves add to. So such a child reads a second copy of the column.
+    second = _second_in_a_row(model)
+    copied = np.unique(features[second])
+    features[second] = len(used) + np.searchsorted(copied, features[second])
+    return graph, graph("Concat", *parts, *(parts[k] for k in copied), axis=1), features
+
+
+def _second_in_a_row(model: Portable) -> Array:
+    nodes, second = model.forest.nodes, np.zeros(len(model.forest.nodes), bool)
+    splits = np.flatnonzero(nodes["category_set"] >= 0)
+    others = model.children()[splits] + ~nodes["missing_left"][splits]
+    alike = nodes["column"][splits] == nodes["column"][others]
+    for parent, child in zip(splits[alike], others[alike], strict=True):
+        second[child] = not second[parent]
+    return second
+
+
+def _unmarked(graph: _Graph, numbers: str, markers: Sequence[float]) -> str:
+    for marker in markers:
+        numbers = graph("Where", graph("Equal", numbers, marker), np.nan, numbers)
+    return numbers
+
+
+def _encode(graph: _Graph, column: Input) -> str:
+    """Codes count from 1 here, since onnxruntime tests sets of 1 to 30 as a bit mask."""
+    if column.kind == "number":
+        return _unmarked(graph, column.name, column.markers)
+    codes: dict[Any, Any] = column.codes or {np.inf: -1}  # the operator needs a key
+    return graph(
+        "LabelEncoder",
+        column.name,
+        domain=_ML,
+        keys_tensor=np.array(list(codes), object if column.kind == "text" else float),
+        values_tensor=np.array(list(codes.values())) + 1.0,
+        default_tensor=np.array([np.nan]),
+    )
+
+
+def _ensemble(model: Portable, features: Array) -> dict[str, Any]:
+    """TreeEnsemble's attributes. Its leaves hold one value, so a tree is repeated for each value of ours."""
+    forest, nodes, width = model.forest, model.forest.nodes, model.forest.values.shape[1]
+    if len(nodes) * width > _MOST_NODES:
+        raise ValueError(f"it would take {len(nodes) * width:,} nodes, and the limit is {_MOST_NODES:,}")
+    is_leaf, sizes = nodes["column"] < 0, np.diff(forest.starts)
+    is_split, median = ~is_leaf, model.link.combine == "median"
+    is_split[forest.starts[:-1]] = True  # a tree of one leaf becomes a split between that leaf and a copy
+    splits, leaves = np.flatnonzero(is_split), np.append(np.flatnonzero(is_leaf), forest.starts[:-1][sizes == 1])
+    own, alone, copies = nodes[splits], is_leaf[splits], np.arange(width)[:, None]
+    on_set = own["category_set"] >= 0
+    swapped = on_set & own["missing_left"]  # a set lists the categories that do not go with missing values
+    left, number = model.children()[splits], np.where(is_leaf, is_leaf.cumsum(), is_split.cumsum()) - 1
+
+    def repeated(values: Array, step: Any = 0) -> Array:
+        return (values + copies * step).ravel()
+
+    attributes: dict[str, Any] = {}
+    for branch, side in (("true", swapped), ("false", ~swapped)):
+        child = np.where(alone, splits, left + side)
+        numbers = number[child]
+        if branch == "false":
+            numbers[alone] = is_leaf.sum() + np.arange(alone.sum())
+        steps = np.where(is_leaf[child], len(leaves), len(splits))
+        attributes[f"nodes_{branch}nodeids"] = repeated(numbers, steps).tolist()
+        attributes[f"nodes_{branch}leafs"] = repeated(is_leaf[child]).tolist()
+    if on_set.any():
+        # A set may not be empty, and no category has code 0.
+        members = [code + 1 for node in own[on_set] for code in (*(model.members(node) or [-1]), np.nan)]
+        attributes["membership_values"] = np.tile(members, width)
+    targets = np.repeat(np.arange(len(forest)), sizes) if median else nodes["output"]
+    return attributes | {
+        "n_targets": len(forest) if median else len(model.link.base),
+        "tree_roots": repeated(np.searchsorted(splits, forest.starts[:-1]), len(splits)).tolist(),
+        "nodes_featureids": repeated(features[splits]).tolist(),
+        "nodes_modes": repeated(np.where(on_set, _MEMBER, _AT_MOST)).astype(np.uint8),
+        "nodes_splits": repeated(own["threshold"] + np.isin(own["column"], list(model.schema.categories))),
+        "nodes_missing_value_tracks_true": repeated(own["missing_left"] & ~on_set).tolist(),
+        "leaf_targetids": repeated(targets[leaves], 1).tolist(),
+        "leaf_weights": forest.values[leaves].T.ravel(),
+    }
+
+
+def _median(graph: _Graph, model: Portable, matrix: str, trees: dict[str, Any]) -> str:
+    """Sorting is slow. So leaves hold their values' ranks, and two histograms find the median rank's two digits."""
+    values, ranks = np.unique(trees["leaf_weights"], return_inverse=True)
+    radix = 2 ** math.ceil(math.log2(len(values)) / 2)
+    said = graph("TreeEnsemble", matrix, domain=_ML, **trees | {"leaf_weights": ranks.astype(float)})
+    weights = graph("Expand", model.weights, graph("Shape", said))
+    empty = graph("Expand", 0.0, graph("Concat", graph("Shape", said, end=1), [radix + 1], axis=0))
+
+    def median_of(digits: str) -> str:
+        cells = graph("Cast", digits, to=TensorProto.INT64)
+        running = graph("CumSum", graph("ScatterElements", empty, cells, weights, axis=1, reduction="add"), 1)
+        short = graph("Cast", graph("Less", running, model.weights.sum() / 2), to=TensorProto.DOUBLE)
+        return graph("ReduceSum", short, _SECOND_AXIS)
+
+    high = graph("Mul", median_of(graph("Mul", said, 1 / radix)), float(radix))
+    low = median_of(graph("Clip", graph("Sub", said, high), 0.0, float(radix)))
+    return graph("Gather", values, graph("Cast", graph("Add", high, low), to=TensorProto.INT64))
+
+
+def _tally(graph: _Graph, scores: str, link: Link) -> str:
+    count = len(link.classes)
+    if count**3 // 2 > _MOST_NODES:
+        raise ValueError(f"one-vs-one on {count} classes would make too large a file")
+    first, second = np.array(list(link.pairs())).T
+    signs = np.eye(count)[second] - np.eye(count)[first]
+    won = graph("Cast", graph("Greater", scores, 0.0), to=TensorProto.DOUBLE)
+    wins = graph("Add", graph("MatMul", won, signs), np.arange(count - 1.0, -1, -1))
+    margins = graph("MatMul", scores, signs)
+    return graph("Add", wins, graph("Div", margins, graph("Mul", graph("Add", graph("Abs", margins), 1.0), 3.0)))
+
+
+def _classify(graph: _Graph, raw_scores: str, link: Link, labels: Sequence[Any]) -> None:
+    count, many_labels, factors = len(labels), link.task == "multilabel", np.array([link.temperature])
+    by_sign = many_labels or count == 2
+    if by_sign:
+        choices = graph("Cast", graph("Greater", raw_scores, 0.0), to=TensorProto.INT64)
+    if many_labels:
+        graph.output("label", np.int64, count)
+    else:
+        choices = (
+            graph("Squeeze", choices, _SECOND_AXIS) if by_sign else graph("ArgMax", raw_scores, axis=1, keepdims=0)
+        )
+        names = np.array(labels, object if isinstance(labels[0], str) else None)
+        graph("Gather", names, choices)
+        graph.output("label", names.dtype)
+    if by_sign and not many_labels:
+        logits = graph("Concat", graph("Mul", raw_scores, -factors), graph("Mul", raw_scores, factors), axis=1)
+    else:
+        logits = graph("Mul", raw_scores, factors)
+    graph("Sigmoid" if by_sign else "Softmax", logits)
+    graph.output("probabilities", float, count)

@@ -1,0 +1,96 @@
+"""A model reduced to what every export needs: inputs, labels, and trees whose votes add up the same in any order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+
+from stumpwise.core.model import Link, Model
+from stumpwise.core.schema import Schema
+from stumpwise.export.folding import folded
+from stumpwise.runtime.types import Array
+from stumpwise.tree.forest import Forest
+from stumpwise.tree.predictor import can_fold, summable
+
+_EXACT = 2**53  # a double holds every whole number up to it
+
+
+@dataclass(frozen=True)
+class Input:
+    """A column as an export takes it: a number, or a category that is given as a number, a truth value or text."""
+
+    name: str
+    kind: Literal["number", "numbered", "truth", "text"]
+    codes: dict[str | float, int]  # of its categories
+    markers: tuple[float, ...] = ()  # numbers that stand for missing
+
+    @classmethod
+    def of(cls, schema: Schema, j: int) -> Self:
+        name, values = schema.name(j), schema.categories.get(j)
+        if values is None:
+            # Every target has its own types for time. The new name keeps a raw date from being misread as a number.
+            return (
+                cls(f"{name}_seconds", "number", {}) if j in schema.times else cls(name, "number", {}, schema.markers)
+            )
+        if all(not isinstance(value, str) and abs(value) <= _EXACT for value in values):
+            kind: Literal["numbered", "truth"] = "truth" if bool in map(type, values) else "numbered"
+            return cls(name, kind, {float(value): code for code, value in enumerate(values)})
+        codes: dict[str | float, int] = {key: code for key, code in schema.codes[j].items() if isinstance(key, str)}
+        if len(set(codes.values())) < len(values):
+            raise ValueError(f"column {name!r} has a number and a text that are spelled alike as different categories")
+        return cls(name, "text", codes)
+
+
+@dataclass(frozen=True)
+class Portable:
+    """Splits on a column of categories are either on sets, or on thresholds between their codes."""
+
+    schema: Schema
+    link: Link
+    forest: Forest
+    weights: Array  # of the trees, if they are combined by their median
+    inputs: dict[int, Input]  # the columns that the trees read
+    labels: Sequence[str] | Sequence[int] | Sequence[float] | Sequence[bool]
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        model, schema = summable(model), model.schema
+        forest, link = model.learners, model.link
+        if not isinstance(forest, Forest):
+            raise ValueError("it boosts a learner of your own, and only the built-in trees can be exported")
+        if (last := forest.nodes["column"].max()) >= schema.n_columns:
+            name = schema.name(schema.word_features[last - schema.n_columns][0])
+            raise ValueError(f"it reads the words of column {name!r}, which no export can split as Python does")
+        if can_fold(model):
+            forest, link = folded(forest, link, schema.n_features)
+        inputs = {j: Input.of(schema, j) for j in np.unique(forest.nodes["column"]).tolist() if j >= 0}
+        for j, column in inputs.items():
+            if j in schema.times and column.name in (schema.names or ()):
+                raise ValueError(f"column {schema.name(j)!r} would be read as {column.name!r}, which is another's name")
+        return cls(schema, link, forest, model.weights, inputs, _labels(model))
+
+    def members(self, node: Array) -> list[int]:
+        """The codes that a split on a set sends the other way from missing values."""
+        goes_left = np.unpackbits(self.forest.sets[node["category_set"]], bitorder="little")
+        count = len(self.schema.categories[int(node["column"])])
+        return np.flatnonzero(goes_left[:count] != node["missing_left"]).tolist()
+
+    def children(self) -> Array:
+        """Each split's left child, counted from the first tree's root."""
+        return self.forest.nodes["left"] + np.repeat(self.forest.starts[:-1], np.diff(self.forest.starts))
+
+
+def _labels(model: Model) -> Sequence[str] | Sequence[int] | Sequence[float] | Sequence[bool]:
+    classes = model.link.classes
+    values = [value.item() if isinstance(value, np.generic) else value for value in classes.tolist()]
+    types = set(map(type, values))
+    if classes.dtype.kind not in "Mm" and types in ({int}, {float}, {bool}) and max(map(abs, values)) < 2**63:
+        return values
+    return [value.decode("latin-1") if isinstance(value, bytes) else str(value) for value in classes]
+
+
+def without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError(f"{text!r} holds a NUL character, where the target would take it to end")
+    return text

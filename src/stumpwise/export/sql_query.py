@@ -1,0 +1,170 @@
+"""A model as one SELECT statement that SQLite and DuckDB both run."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from stumpwise.core.model import Link
+from stumpwise.export.portable import Input, Portable, without_nul
+from stumpwise.export.sql_trees import number, total, tree_terms
+
+_MOST_COLUMNS = 2000  # SQLite's limit
+_GROUP = 8  # values whose greatest one CASE finds; the two databases have no function for it in common
+
+
+def _quoted(name: str) -> str:
+    if not name:
+        raise ValueError("a table or a column has an empty name")
+    return '"' + without_nul(name).replace('"', '""') + '"'
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, str):
+        return "'" + without_nul(value).replace("'", "''") + "'"
+    return number(value) if isinstance(value, float) else str(value).upper()
+
+
+class _Query:
+    """Steps that each read the one before, passing on the row's place and the user's own columns."""
+
+    def __init__(self, table: str, keep: Sequence[str], inputs: dict[str, str]) -> None:
+        self._keep, self._steps = keep, list[str]()
+        # Qualified, since SQLite takes a lone quoted name that matches no column for a string.
+        carried = {"place": "ROW_NUMBER() OVER ()"} | {f"kept{k}": f"t.{_quoted(name)}" for k, name in enumerate(keep)}
+        self.carried = ", ".join(carried)
+        self._add([f"{value} AS {name}" for name, value in (carried | inputs).items()], f"{table} AS t")
+
+    @property
+    def last(self) -> str:
+        return f"stumpwise_step{len(self._steps)}"
+
+    def _add(self, columns: Sequence[str], source: str) -> None:
+        self._steps.append(self._select(columns, source))
+
+    def _select(self, columns: Sequence[str], source: str) -> str:
+        if len(columns) + len(self._keep) > _MOST_COLUMNS:
+            raise ValueError(f"the query would need {len(columns):,} columns, and the limit is {_MOST_COLUMNS:,}")
+        return "SELECT\n  " + ",\n  ".join(columns) + f"\nFROM {source}"
+
+    def step(self, columns: dict[str, str], rest: str = "") -> None:
+        named = [name if name == value else f"{value} AS {name}" for name, value in columns.items()]
+        self._add([self.carried, *named], self.last + rest)
+
+    def finish(self, answers: dict[str, str]) -> str:
+        kept = [(name, f"kept{k}") for k, name in enumerate(self._keep)]
+        columns = [f"{value} AS {_quoted(name)}" for name, value in (*kept, *answers.items())]
+        # Unless told to keep each step, SQLite would work its expressions out again wherever they are used.
+        steps = [f"stumpwise_step{k} AS MATERIALIZED (\n{step}\n)" for k, step in enumerate(self._steps, 1)]
+        return "WITH " + ",\n".join(steps) + f"\n{self._select(columns, self.last)}\nORDER BY {self.last}.place\n"
+
+
+def to_sql(model: Portable, table: str, keep: Sequence[str]) -> str:
+    """`table` may be qualified with dots."""
+    _refuse_lookalikes(model)
+    inputs = {f"x{j}": _read(column) for j, column in model.inputs.items()}
+    query, link = _Query(".".join(map(_quoted, table.split("."))), keep, inputs), model.link
+    if link.combine == "median":
+        _median(query, model)
+    else:
+        _scores(query, model)
+    if link.combine == "vote":
+        _tally(query, link)
+    answers = {"prediction": "s0"} if link.task == "regression" else _classify(query, link, model.labels)
+    return f"-- A {link.algorithm} model, exported by stumpwise for SQLite and DuckDB.\n{query.finish(answers)}"
+
+
+def _refuse_lookalikes(model: Portable) -> None:
+    seen: dict[bytes, str] = {}
+    used = {column.name.encode().lower() for column in model.inputs.values()}
+    for name in (*(model.schema.names or ()), *(column.name for column in model.inputs.values())):
+        if (key := name.encode().lower()) in used and seen.setdefault(key, name) != name:
+            raise ValueError(f"SQL ignores case, so it cannot tell the columns {seen[key]!r} and {name!r} apart")
+
+
+def _read(column: Input) -> str:
+    """The column as a double or as a category's code, with NULL for missing."""
+    raw = f"t.{_quoted(column.name)}"
+    text = f"CAST({raw} AS TEXT)"
+    # DuckDB has NaN besides NULL, and SQLite imports an empty cell as text, which it would cast to zero.
+    value = f"CASE WHEN LOWER({text}) NOT IN ('', 'nan', '-nan') THEN CAST({raw} AS DOUBLE) END"
+    for marker in column.markers:
+        value = f"NULLIF({value}, {number(marker)})"
+    if column.kind == "number":
+        return value
+    if column.kind == "truth":
+        value = f"CASE LOWER({text}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE {value} END"
+    cases = " ".join(f"WHEN {_literal(key)} THEN {code}" for key, code in column.codes.items())
+    return f"CASE {text if column.kind == 'text' else value} {cases} END"
+
+
+def _scores(query: _Query, model: Portable) -> None:
+    terms = [[number(base)] for base in model.link.base]
+    for tree in tree_terms(model):
+        for score, term in tree.items():
+            terms[score].append(term)
+    query.step({f"s{score}": total(own) for score, own in enumerate(terms)})
+
+
+def _median(query: _Query, model: Portable) -> None:
+    """A row for each row and tree; then the least value whose running weight reaches half."""
+    terms, size = [tree[0] for tree in tree_terms(model)], math.isqrt(len(model.weights)) + 1
+    cases = [f"\n    WHEN tree = {k} THEN {term}" for k, term in enumerate(terms)]
+    groups = [
+        f"WHEN tree < {at + size} THEN CASE{''.join(cases[at : at + size])} END" for at in range(0, len(cases), size)
+    ]
+    rows = ", ".join(f"({k}, {number(weight)})" for k, weight in enumerate(model.weights))
+    trees = f"(WITH trees(tree, weight) AS (VALUES {rows}) SELECT * FROM trees) AS trees"
+    query.step({"weight": "weight", "said": f"CASE {' '.join(groups)} END"}, f" CROSS JOIN {trees}")
+    query.step({"said": "said", "running": "SUM(weight) OVER (PARTITION BY place ORDER BY said)"})
+    query.step({"s0": "MIN(said)"}, f" WHERE running >= {number(model.weights.sum() / 2)} GROUP BY {query.carried}")
+
+
+def _tally(query: _Query, link: Link) -> None:
+    count = len(link.classes)
+    wins, margins = [list[str]() for _ in range(count)], [list[str]() for _ in range(count)]
+    for score, pair in enumerate(link.pairs()):
+        for k, test, sign in zip(pair, ("<=", ">"), ("-", ""), strict=True):
+            wins[k].append(f"CASE WHEN s{score} {test} 0 THEN 1 ELSE 0 END")
+            margins[k].append(f"{sign}s{score}")
+    query.step({f"{name}{k}": total(terms[k]) for name, terms in (("w", wins), ("m", margins)) for k in range(count)})
+    query.step({f"s{k}": f"w{k} + m{k} / (3 * (ABS(m{k}) + 1))" for k in range(count)})
+
+
+def _unchanged(names: Iterable[str]) -> dict[str, str]:
+    return {name: name for name in names}
+
+
+def _greatest(names: Sequence[str]) -> str:
+    cases = [
+        f"WHEN {' AND '.join(f'{name} >= {other}' for other in names[k + 1 :])} THEN {name}"
+        for k, name in enumerate(names[:-1])
+    ]
+    return f"CASE {' '.join(cases)} ELSE {names[-1]} END" if cases else names[0]
+
+
+def _classify(query: _Query, link: Link, labels: Sequence[Any]) -> dict[str, str]:
+    def logistic(score: str, sign: int = 1) -> str:
+        return f"1 / (1 + EXP({number(-sign * link.temperature)} * {score}))"
+
+    scores = [f"s{k}" for k in range(len(labels))]
+    if link.task == "multilabel":
+        answers = {f"label_{k}": f"CASE WHEN {score} > 0 THEN 1 ELSE 0 END" for k, score in enumerate(scores, 1)}
+        return answers | {f"probability_label_{k}": logistic(score) for k, score in enumerate(scores, 1)}
+    if len(labels) == 2:
+        choice = f"CASE WHEN s0 > 0 THEN {_literal(labels[1])} ELSE {_literal(labels[0])} END"
+        shares = [logistic("s0", -1), logistic("s0")]
+    else:
+        leaders, level = scores, 0
+        while len(leaders) > 1:
+            level += 1
+            best = {f"top{level}_{at}": _greatest(leaders[at : at + _GROUP]) for at in range(0, len(leaders), _GROUP)}
+            query.step(_unchanged(scores) | best)
+            leaders = list(best)
+        cases = " ".join(f"WHEN {score} THEN {_literal(label)}" for score, label in zip(scores, labels, strict=True))
+        odds = {
+            f"e{k}": f"EXP({number(link.temperature)} * ({score} - {leaders[0]}))" for k, score in enumerate(scores)
+        }
+        query.step({"choice": f"CASE {leaders[0]} {cases} END"} | odds)
+        query.step(_unchanged(["choice", *odds]) | {"total": total(list(odds))})
+        choice, shares = "choice", [f"{name} / total" for name in odds]
+    return {"prediction": choice} | {f"probability_{label}": share for label, share in zip(labels, shares, strict=True)}

@@ -1,0 +1,86 @@
+"""Checks on a model in a file. Kernels index without checking, so nothing reaches them that has not passed these."""
+
+import numpy as np
+
+from stumpwise.core.model import ALGORITHMS, STOP_REASONS, Link, Model
+from stumpwise.core.schema import MOST_CATEGORIES, Schema
+from stumpwise.tree.forest import Forest
+
+MOST_COLUMNS = 1 << 26
+_LARGEST = 1e150  # of any weight or value, so that no sum or product of two overflows
+
+
+def require(condition: object, problem: str) -> None:
+    if not condition:
+        raise ValueError(problem)
+
+
+def _distinct(values: tuple[object, ...], *types: type) -> bool:
+    return set(map(type, values)) <= set(types) and len(set(values)) == len(values)
+
+
+def check_schema(schema: Schema) -> None:
+    require(
+        type(schema.n_columns) is int and 0 < schema.n_columns <= MOST_COLUMNS,
+        f"its number of columns is not between 1 and {MOST_COLUMNS:,}",
+    )
+    names = schema.names
+    require(names is None or (len(names) == schema.n_columns and _distinct(names, str)), "its column names are damaged")
+    special = [*schema.categories, *schema.times, *schema.words]
+    require(
+        _distinct(tuple(special), int) and all(0 <= j < schema.n_columns for j in special),
+        "its kinds of columns are damaged",
+    )
+    require(set(schema.times.values()) <= {"datetime", "duration"}, "it has an unknown kind of time")
+    for values in schema.categories.values():
+        require(
+            len(values) <= MOST_CATEGORIES and _distinct(values, str, int, float, bool), "its categories are damaged"
+        )
+    require(all(_distinct(words, str) for words in schema.words.values()), "its words are damaged")
+
+
+def check_link(link: Link) -> None:
+    regression, count = link.task == "regression", len(link.classes)
+    require(link.task in ("classification", "multilabel", "regression"), f"its task {link.task!r} is unknown")
+    require(
+        link.algorithm in ALGORITHMS["regression" if regression else "classification"],
+        f"its algorithm {link.algorithm!r} is unknown",
+    )
+    reducible = {"multilabel": ("ovr",), "classification": ("ovr", "ovo") if count > 2 else ()}.get(link.task, ())
+    require(link.multi_class in ("native", *reducible), "its multi_class does not fit its task")
+    require(
+        (count == 0) == regression and bool((link.classes[:-1] < link.classes[1:]).all()), "its classes are damaged"
+    )
+    require(
+        len(link.base) == Link.count_scores(link.task, link.multi_class, count), "its scores do not fit its classes"
+    )
+    require(0 < link.temperature < _LARGEST, "its temperature is out of range")
+    require(np.abs(link.base).max() < _LARGEST, "its base is out of range")
+
+
+def check_trees(model: Model) -> None:
+    """What the lengths and ranges of single arrays, which are checked as they are read, do not settle."""
+    forest = model.learners
+    assert isinstance(forest, Forest)
+    _check_links(forest)
+    nodes = forest.nodes
+    for values in (nodes["rows"], nodes["weight"], model.weights):
+        require(values.min() > 0 and values.max() < _LARGEST, "a weight or a count of rows is out of range")
+    require(nodes["gain"].min() >= 0, "a split's gain is negative")
+    require(-_LARGEST < forest.values.min() <= forest.values.max() < _LARGEST, "a leaf's value is out of range")
+    if model.link.task == "classification" and len(model.link.classes) == 1:
+        require(max(forest.values.max(), model.link.base.max()) <= 0, "it votes for a class that it does not have")
+    require(model.rounds[0] == 0 and np.isin(np.diff(model.rounds), (0, 1)).all(), "its rounds are out of order")
+    require(model.stop_reason in STOP_REASONS, "its reason for stopping is unknown")
+    require(isinstance(model.parameters, dict) and isinstance(model.notes, dict), "its parameters are damaged")
+
+
+def _check_links(forest: Forest) -> None:
+    """Every node but a root is the child of exactly one earlier node of its own tree."""
+    nodes = forest.nodes
+    splits = np.flatnonzero(nodes["column"] >= 0)
+    tree = np.searchsorted(forest.starts, splits, "right") - 1
+    left = forest.starts[tree] + nodes["left"][splits]
+    require(((left > splits) & (left + 1 < forest.starts[tree + 1])).all(), "a node's children lie outside its tree")
+    parents = np.bincount(np.concatenate([left, left + 1, forest.starts[:-1]]), minlength=len(nodes))
+    require((parents == 1).all(), "its nodes do not form trees")

@@ -1,0 +1,194 @@
+"""What each plot shows, as plain data. Matplotlib draws it in `plots`, and the report draws it as SVG."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stumpwise.boosting.training import rounds_of
+from stumpwise.core import metrics
+from stumpwise.core.dataset import Dataset
+from stumpwise.core.model import Model
+from stumpwise.core.schema import Schema
+from stumpwise.inspection import formatting
+from stumpwise.inspection.importance import importance
+from stumpwise.inspection.margins import margins
+from stumpwise.inspection.replay import staged_errors
+from stumpwise.inspection.samples import LabelledRows
+from stumpwise.inspection.scorecard import Steps
+from stumpwise.inspection.trace import Trace, trace
+from stumpwise.runtime.types import Array
+
+# Okabe and Ito's colours, which stay apart for colour-blind readers, and two more.
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a5195", "#8c6d31", "#b5ad1f", "#333333")
+GUIDE = "#777777"
+_POINTS = 400  # on a curve
+_BARS = 15
+_SERIES = 6  # that can be told apart in one picture
+
+
+class Series(NamedTuple):
+    name: str  # empty if it needs no legend
+    x: Array
+    y: Array
+    style: str = "line"  # or "dots", "marked" (both), or for a guide "dashed" or "dotted"
+
+
+class Chart(NamedTuple):
+    title: str
+    x_label: str
+    y_label: str
+    series: list[Series]
+    x_kind: str = "number"  # or "count", "datetime" or "duration"
+    shares: bool = False  # y is a share, from 0 up
+
+    def colours(self) -> list[str]:
+        """For each series. Guides come last, and are grey."""
+        return [
+            GUIDE if series.style in ("dashed", "dotted") else COLOURS[k % len(COLOURS)]
+            for k, series in enumerate(self.series)
+        ]
+
+
+class Bars(NamedTuple):
+    title: str
+    x_label: str
+    labels: list[str]
+    values: Array  # (labels, series)
+    names: list[str]  # of the series, if there are several
+    shares: bool = False
+
+
+def _diagonal(name: str, low: float = 0.0, high: float = 1.0) -> Series:
+    return Series(name, np.array([low, high]), np.array([low, high]), "dashed")
+
+
+def errors_chart(training: LabelledRows | None, *others: LabelledRows) -> Chart:
+    """The error after each round, and the bounds on the training error where they hold."""
+    model, series, guides = (training or others[0]).model, [], []
+    link = model.link
+    if training and link.multi_class != "native":
+        others = (training, *others)
+        training = None
+    if training:
+        replayed = trace(training)
+        assert isinstance(replayed, Trace)
+        series.append((training.name, replayed.train_error))
+        for name, bound, style in ("bound", replayed.bound, "dashed"), ("exp bound", replayed.edge_bound, "dotted"):
+            if bound is not None and len(shown := np.flatnonzero(bound <= 1)):
+                guides.append(Series(name, shown + 1, bound[shown], style))
+    for sample in others:
+        data = Dataset(sample.X, sample.y, np.ones(len(sample.y)))
+        series.append((sample.name, staged_errors(sample.model.link, rounds_of(sample.model), data)[0]))
+    regression = link.task == "regression"
+    lines = [
+        Series(name, np.arange(1, len(y) + 1), np.sqrt(y) if regression else y, "marked" if len(y) <= 20 else "line")
+        for name, y in series
+    ]
+    measure = "root mean squared error" if regression else "labels wrong" if link.task == "multilabel" else "error"
+    return Chart("Error by round", "round", measure, lines + guides, "count", not regression)
+
+
+def margins_chart(*samples: LabelledRows) -> Chart:
+    series = []
+    for sample in samples:
+        ordered = np.sort(margins(sample.model, sample.raw_scores, sample.y), axis=None)
+        at = np.unique(np.linspace(0, len(ordered), _POINTS).round().astype(int))
+        shares = at / len(ordered)
+        series.append(Series(sample.name, ordered[at[1:] - 1].repeat(2), shares.repeat(2)[1:-1]))
+    zero = Series("", np.zeros(2), np.array([0.0, 1.0]), "dashed")
+    return Chart("Margins", "margin (wrong below 0)", "rows at or below it", [*series, zero], shares=True)
+
+
+def _questions(sample: LabelledRows) -> Iterator[tuple[str, Array, Array]]:
+    """Each class or label that is worth a curve: its name, which rows have it, and their log probabilities."""
+    link, names, y = sample.model.link, formatting.class_names(sample.model), sample.y
+    if link.task == "regression":
+        raise ValueError("ROC and calibration are about classes. For regression, plot predictions against targets")
+    logs = link.log_probabilities(sample.raw_scores)
+    for k in [1] if link.task == "classification" and len(names) == 2 else range(len(names)):
+        yield names[k], y[:, k] if y.ndim == 2 else y == k, logs[:, k]
+
+
+def _curves(sample: LabelledRows) -> list[tuple[str, Array, Array]]:
+    """Those with rows on both sides, pooled if there are too many to tell apart."""
+    curves = [curve for curve in _questions(sample) if curve[1].any() and not curve[1].all()]
+    if len(curves) <= _SERIES:
+        return curves
+    _, positive, logs = zip(*curves, strict=True)
+    return [(f"all {len(curves)} pooled", np.concatenate(positive), np.concatenate(logs))]
+
+
+def roc_chart(sample: LabelledRows) -> Chart:
+    series = []
+    for name, positive, logs in _curves(sample):
+        false, true = metrics.roc_points(positive, logs)
+        along = np.searchsorted(false + true, np.linspace(0, 2, _POINTS))
+        at = np.unique(np.append(np.maximum(along - 1, 0), along))
+        series.append(Series(f"{name} (AUC {np.trapezoid(true, false):.3f})", false[at], true[at]))
+    return Chart("ROC", "false positive rate", "true positive rate", [*series, _diagonal("chance")], shares=True)
+
+
+def calibration_chart(sample: LabelledRows) -> Chart:
+    series = []
+    for name, positive, logs in _curves(sample):
+        chances, n_bins = np.exp(logs), 10 if len(logs) >= 500 else 5
+        bins = np.minimum(chances * n_bins, n_bins - 1).astype(int)
+        counts = np.bincount(bins)
+        full = counts >= min(5, counts.max())  # fewer rows say nothing about a share
+        said, seen = (np.bincount(bins, part)[full] / counts[full] for part in (chances, positive))
+        series.append(Series(name, said, seen, "marked"))
+    return Chart("Calibration", "predicted probability", "observed share", [*series, _diagonal("ideal")], shares=True)
+
+
+def predictions_chart(sample: LabelledRows) -> Chart:
+    dots = Series(sample.name, sample.y, sample.raw_scores[:, 0], "dots")
+    return Chart("Predictions", "actual", "predicted", [dots, _diagonal("ideal", sample.y.min(), sample.y.max())])
+
+
+def importance_bars(model: Model, most: int = _BARS) -> Bars:
+    shown = importance(model).ranking[:most]
+    shares = np.array([entry.share for entry in shown]).reshape(-1, 1)
+    return Bars("Importance", "share of the loss removed", [entry.name for entry in shown], shares, [], True)
+
+
+def _steps_chart(steps: Steps, scores: Sequence[str]) -> Chart | Bars:
+    """One column of a scorecard, for the few scores that it moves most."""
+    shown = np.sort(np.argsort(-np.ptp(steps.points, axis=0), kind="stable")[:_SERIES])
+    names, points = [scores[k] for k in shown] if len(scores) > 1 else [], steps.points[:, shown]
+    label = "points" if names or scores[0] == "prediction" else f"points for {scores[0]}"
+    edges = steps.thresholds
+    if not len(edges) or not np.isfinite(edges).all():
+        rows = np.sort(np.argsort(-np.abs(points).max(axis=1), kind="stable")[:_BARS])
+        return Bars(steps.name, label, [steps.labels[k] for k in rows], points[rows], names)
+    reach = (edges[-1] - edges[0]) / 6 or (86400.0 if steps.kind == "datetime" else abs(edges[0]) / 2 or 1.0)
+    x = np.concatenate([edges[:1] - reach, edges.repeat(2), edges[-1:] + reach])
+    series = [Series(names[k] if names else "", x, points[:-1, k].repeat(2)) for k in range(len(shown))]
+    return Chart(steps.name, "", label, series, steps.kind)
+
+
+def steps_charts(schema: Schema, columns: Sequence[Steps], scores: Sequence[str]) -> Iterator[Chart | Bars]:
+    """A picture for each column. A text's words share one, with the points that each adds when it is there."""
+    sources, by_column = formatting.source_columns(schema), dict[int, list[Steps]]()
+    for steps in columns:
+        by_column.setdefault(int(sources[steps.feature]), []).append(steps)
+    for j, parts in by_column.items():
+        steps = parts[0]
+        if steps.kind == "word":
+            words = [schema.word_features[part.feature - schema.n_columns][1] for part in parts]
+            points = np.array([part.points[0] for part in parts])
+            steps = steps._replace(name=f"Words in {formatting.feature_name(schema, j)}", labels=words, points=points)
+        yield _steps_chart(steps, scores)
+
+
+def ticks(low: float, high: float, kind: str) -> list[tuple[float, str]]:
+    """About five round places between two values, and their labels. `kind` is a chart's `x_kind`, or "share"."""
+    unit = max(size for size in (1, 60, 3600, 86400) if size == 1 or 3 * size <= high - low)
+    unit = unit if kind in ("datetime", "duration") else 1
+    rough = (high - low) / unit / (3 if kind in ("datetime", "duration") else 7)
+    power = 10 ** np.floor(np.log10(rough))
+    step = unit * max(power * min(n for n in (1, 2, 5, 10, 20) if n * power >= rough), kind == "count")
+    places = (np.arange(np.ceil(low / step), np.floor(high / step) + 1) * step + 0.0).tolist()
+    if kind == "share":
+        return [(place, f"{100 * place:.10g}%") for place in places]
+    return [(place, formatting.amount(place, kind)) for place in places]

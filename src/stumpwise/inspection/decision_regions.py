@@ -1,0 +1,105 @@
+"""Boosting as a picture: rows on a plane, their weights, and the regions that the ensemble gives to each class."""
+
+from collections.abc import Iterator
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stumpwise.core.columns import read_columns
+from stumpwise.core.matrix import is_sparse
+from stumpwise.inspection import formatting
+from stumpwise.inspection.importance import importance
+from stumpwise.inspection.samples import LabelledRows
+from stumpwise.inspection.trace import Trace, Traces
+from stumpwise.runtime.types import Array
+from stumpwise.tree.forest import Forest
+from stumpwise.tree.predictor import Predictor
+
+
+class Axis(NamedTuple):
+    name: str
+    kind: str
+    values: Array  # each row's
+    edges: Array  # of the regions' cells, from one end of the picture to the other
+
+
+class Plane(NamedTuple):
+    x: Axis
+    y: Axis  # without a name if there is only one column
+    grid: Any  # a row for each cell, along x first; None unless these columns are all that the model reads
+
+
+class Frame(NamedTuple):
+    """After one round."""
+
+    weights: Array  # as multiples of the mean
+    wrong: Array
+    regions: Array | None  # each cell's class, (y, x)
+
+
+def _ordered_columns(sample: LabelledRows) -> tuple[dict[int, Array], bool]:
+    """Up to two columns of numbers, the most important first, and whether there are no others."""
+    model, schema = sample.model, sample.model.schema
+    if isinstance(model.learners, Forest):
+        ordered = np.argsort(-importance(model).shares, kind="stable").tolist()
+        chosen = [j for j in ordered if schema.kind(j) not in ("category", "text")][:20]
+        matrix = sample.X[:, chosen].toarray() if is_sparse(sample.X) else sample.X[:, chosen]
+        found = dict(zip(chosen, matrix.T.astype(np.float64), strict=True))
+        spread_out = sorted(found, key=lambda j: len(np.unique(found[j])) < 5)  # or the rows would hide each other
+        found = {j: found[j] for j in spread_out[:2]}
+    elif len(sample.X.shape) == 2 and schema.n_columns <= 2 and not is_sparse(sample.X.X):
+        columns = read_columns(sample.X.X)
+        found = {j: columns.numbers(j) for j in range(schema.n_columns) if columns.kind(j) == "number"}
+    else:
+        found = {}
+    found = {j: found[j] for j in sorted(found) if np.isfinite(found[j]).any()}
+    return found, len(found) == schema.n_columns
+
+
+def _axis(sample: LabelledRows, j: int, values: Array, cells: int) -> Axis:
+    low, high = (end(values[np.isfinite(values)]) for end in (np.min, np.max))
+    room, schema = (high - low) / 14 or abs(low) / 2 or 1.0, sample.model.schema
+    edges = np.linspace(low - room, high + room, cells + 1)
+    if isinstance(forest := sample.model.learners, Forest):
+        # Trees change their answer only at their thresholds, so cells between those are exact.
+        cuts = np.unique(forest.nodes["threshold"][forest.nodes["column"] == j])
+        cuts = cuts[(cuts > edges[0]) & (cuts < edges[-1])]
+        edges = np.concatenate([edges[:1], cuts, edges[-1:]]) if len(cuts) < cells else edges
+    return Axis(formatting.feature_name(schema, j), schema.kind(j), values, edges)
+
+
+def _like_the_table(sample: LabelledRows, grid: Array) -> Any:
+    """A learner of the user's own gets the kind of table that it was fitted on."""
+    if isinstance(sample.model.learners, Forest):
+        return grid
+    if names := sample.model.schema.names:
+        import narwhals
+
+        grid = narwhals.from_numpy(grid, names, backend=narwhals.get_native_namespace(sample.X.X)).to_native()
+    return type(sample.X)(grid)
+
+
+def plane(sample: LabelledRows, cells: int) -> Plane | None:
+    """None if there is no class for each row, or no column of numbers."""
+    if sample.model.link.task != "classification":
+        return None
+    columns, whole = _ordered_columns(sample)
+    if not (axes := [_axis(sample, j, values, cells) for j, values in columns.items()]):
+        return None
+    middles = np.meshgrid(*((axis.edges[1:] + axis.edges[:-1]) / 2 for axis in axes))
+    grid = _like_the_table(sample, np.column_stack([part.ravel() for part in middles])) if whole else None
+    flat = Axis("", "number", np.zeros(len(sample.y)), np.array([-1.0, 1.0]))
+    return Plane(axes[0], axes[1] if len(axes) > 1 else flat, grid)
+
+
+def frames(sample: LabelledRows, replayed: Trace | Traces, where: Plane | None) -> Iterator[Frame]:
+    """A frame for each round. Two-class problems that were boosted apart share no weights, so theirs are all 1."""
+    link, predictor, n_rows = sample.model.link, Predictor(sample.model), len(sample.y)
+    weights = iter(replayed.weights) if isinstance(replayed, Trace) else repeat(np.full(n_rows, 1 / n_rows))
+    next(weights)
+    cells = predictor.staged(where.grid) if where and where.grid is not None else None
+    for raw_scores, shares in zip(predictor.staged(sample.X), weights, strict=False):
+        wrong = (link.choices(raw_scores) != sample.y).reshape(n_rows, -1).any(axis=1) & (link.task != "regression")
+        regions = link.choices(next(cells)).reshape(len(where.y.edges) - 1, -1) if where and cells else None
+        yield Frame(n_rows * shares.reshape(n_rows, -1).sum(axis=1), wrong, regions)

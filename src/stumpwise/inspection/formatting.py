@@ -1,0 +1,169 @@
+"""A model's columns, values, classes and tests, as people read them."""
+
+import datetime
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from rich.cells import cell_len
+
+from stumpwise.core.model import Model
+from stumpwise.core.schema import Schema
+from stumpwise.runtime.types import Array, Record
+from stumpwise.tree.forest import Forest
+
+_DIGITS = 7  # all that a float32 has, so its rounding noise stays out of sight
+_LAST_SECOND = 2e11  # of the dates and durations that can be spelled
+
+
+def plain(value: Any) -> str:
+    """A user's name or label, quoted where it would be invisible or would control a terminal."""
+    text = str(value)
+    return text if text.isprintable() and text.strip() else repr(text)
+
+
+def listing(names: Sequence[str], most: int | None = None) -> str:
+    shown = names if most is None or len(names) <= most + 1 else names[:most]
+    return ", ".join(shown) + (f" and {len(names) - len(shown):,} more" if len(shown) < len(names) else "")
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def aligned(rows: Iterable[Sequence[str]], align: str) -> str:
+    """A table of text. `align` has < or > for each column, and its last serves for the rest."""
+    rows = list(rows)
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+
+    def padded(cell: str, k: int) -> str:
+        gap = " " * (widths[k] - cell_len(cell))
+        return cell + gap if align[min(k, len(align) - 1)] == "<" else gap + cell
+
+    return "\n".join("  ".join(map(padded, row, range(len(row)))).rstrip() for row in rows)
+
+
+def number(value: float, digits: int = _DIGITS) -> str:
+    """A short number in full, and a long one to `digits` digits, but never without its units and halves."""
+    text = f"{value:.15g}"
+    if len(text.partition("e")[0].replace(".", "").strip("-0")) <= 10:
+        return text
+    return f"{value:.{min(17, max(digits, math.floor(math.log10(abs(value) or 1)) + 2))}g}"
+
+
+def points(values: Iterable[float], largest: float) -> list[str]:
+    """Signed numbers for adding up, with the decimals that give `largest` five digits."""
+    decimals = max(0, 4 - math.floor(math.log10(largest or 1)))
+    return [format(value, f"+z.{decimals}f" if decimals < 12 else "+z.6e") for value in values]
+
+
+def amount(value: float, kind: str, digits: int = _DIGITS) -> str:
+    """A number, or the date or duration that it stands for."""
+    if kind == "datetime" and abs(value) < _LAST_SECOND:
+        return str(np.datetime_as_string(np.datetime64(round(value * 1e6), "us"), "auto")).replace("T", " ")
+    if kind == "duration" and abs(value) < _LAST_SECOND:
+        return "-" * (value < 0) + str(datetime.timedelta(seconds=abs(value)))
+    return number(value, digits)
+
+
+def sides(thresholds: Sequence[float], kind: str) -> list[tuple[str, str]]:
+    """The two sides of each of a column's thresholds, with as many digits as it takes to tell them apart."""
+    tidy = [float(f"{value:.15g}") for value in thresholds]
+    for digits in range(_DIGITS, 16):
+        if len(set(texts := [amount(value, kind, digits) for value in tidy])) == len(set(tidy)):
+            break
+    # Halfway between 0.29 and 0.33 is a hair under 0.31, so 0.31 itself is on the upper side.
+    return [
+        (f"< {text}", f"≥ {text}") if value < short and text == f"{short:.15g}" else (f"≤ {text}", f"> {text}")
+        for value, short, text in zip(thresholds, tidy, texts, strict=True)
+    ]
+
+
+def source_columns(schema: Schema) -> Array:
+    """For each feature, the column that it is or whose word it is."""
+    return np.array([*range(schema.n_columns), *(j for j, _ in schema.word_features)])
+
+
+def feature_name(schema: Schema, j: int) -> str:
+    if j < schema.n_columns:
+        return plain(schema.name(j))
+    column, word = schema.word_features[j - schema.n_columns]
+    return f'{plain(schema.name(column))} has "{word}"'
+
+
+def cell(schema: Schema, j: int, value: float) -> str:
+    """An encoded value as it was in the table."""
+    if j >= schema.n_columns:
+        return "yes" if value else "no"
+    if value != value:
+        return "missing or new" if j in schema.categories else "missing"
+    return plain(schema.categories[j][int(value)]) if j in schema.categories else amount(value, schema.kind(j))
+
+
+def class_names(model: Model) -> list[str]:
+    """The classes, or the names of many labels, as the training file spelled them if there was one."""
+    if model.link.task != "multilabel":
+        respelled = model.notes.get("labels", {})
+        return [plain(respelled.get(str(label), label)) for label in model.link.classes.tolist()]
+    names = model.notes.get("table", {}).get("targets", ())
+    return [plain(names[k]) if k < len(names) else f"label_{k + 1}" for k in range(len(model.link.classes))]
+
+
+def score_names(model: Model) -> list[str]:
+    """What each of the model's scores speaks for when it is high."""
+    link, names = model.link, class_names(model)
+    if link.task == "regression":
+        return ["prediction"]
+    if link.combine == "vote":
+        return [f"{names[second]} against {names[first]}" for first, second in link.pairs()]
+    return names[-1:] if len(link.base) == 1 else names
+
+
+def forest_of(model: Model, wanted: str) -> Forest:
+    """The model's trees, or a refusal that says what to use instead."""
+    if not isinstance(model.learners, Forest):
+        raise ValueError(
+            f"only the built-in trees have {wanted}, and this model's learner is "
+            f"{type(model.learners[0].estimator).__name__}. Its trace, margins and hardest rows are available, and "
+            "so is sklearn.inspection.permutation_importance"
+        )
+    return model.learners
+
+
+class Tests:
+    """A forest's splits in words."""
+
+    def __init__(self, schema: Schema, forest: Forest, most_categories: int | None = None) -> None:
+        self._schema, self._forest, self._most = schema, forest, most_categories
+        self._spelled: dict[int, dict[float, tuple[str, str]]] = {}
+
+    def _sides(self, j: int, value: float) -> tuple[str, str]:
+        if j not in self._spelled:
+            nodes = self._forest.nodes
+            values = np.unique(nodes["threshold"][nodes["column"] == j]).tolist()
+            self._spelled[j] = dict(zip(values, sides(values, self._schema.kind(j)), strict=True))
+        return self._spelled[j][value]
+
+    def test(self, node: Record, ascending: bool = False) -> tuple[str, bool]:
+        """A test that a missing value fails, and whether rows that pass it go left.
+
+        With `ascending`, for a column that has no gaps, a threshold is always put as the textbook's `≤`.
+        """
+        j, schema = int(node["column"]), self._schema
+        name, left = feature_name(schema, j), not node["missing_left"]
+        if j >= schema.n_columns:
+            return name, False
+        if node["category_set"] >= 0:
+            goes_left = np.unpackbits(self._forest.sets[node["category_set"]], bitorder="little")
+            passing = [plain(v) for v, bit in zip(schema.categories[j], goes_left, strict=False) if bit == left]
+            members = passing[0] if len(passing) == 1 else f"one of {{{listing(passing, self._most)}}}"
+            return f"{name} is {members}", left
+        if node["threshold"] == np.inf and left:
+            return f"{name} is not missing", True
+        left = left or ascending
+        return f"{name} {self._sides(j, float(node['threshold']))[not left]}", left

@@ -1,0 +1,207 @@
+"""One HTML file that shows a model and how it does. It loads nothing, so it works offline and can be mailed."""
+
+import os
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from stumpwise.core.files import atomic_write
+from stumpwise.core.model import STOP_REASONS, Model
+from stumpwise.inspection import charts, decision_regions, formatting, svg
+from stumpwise.inspection.importance import importance
+from stumpwise.inspection.margins import hardest_rows
+from stumpwise.inspection.rules import rules
+from stumpwise.inspection.samples import LabelledRows, scores
+from stumpwise.inspection.scorecard import scorecard
+from stumpwise.inspection.trace import Trace, trace
+from stumpwise.tree.forest import Forest
+from stumpwise.tree.predictor import can_fold
+
+_CURVE_ROWS = 20_000  # replayed for the error curve
+_MEDIAN_WORK = 1 << 26  # for R2, of those rows times rounds squared
+_CHART_CELLS = 200_000  # of rows times scores in the other curves
+_DOTS, _HARDEST, _SHOWN_COLUMNS, _STEP_CHARTS, _WIDEST_TABLE = 1500, 20, 5, 6, 30
+_SLIDER_ROWS, _SLIDER_ROUNDS, _SLIDER_CELLS = 1000, 200, 80
+_RULE_NODES, _RULE_LINES, _RULE_NAMES, _LONGEST_LINE, _CARD_CELLS = 4000, 1500, 12, 600, 20_000
+
+
+def _facts(model: Model) -> dict[str, str]:
+    link, names = model.link, formatting.class_names(model)
+    if isinstance(forest := model.learners, Forest):
+        leaves = int(np.diff(forest.starts).max() + 1) // 2
+        learner = "stumps" if leaves <= 2 else f"trees of up to {leaves:,} leaves"
+    else:
+        learner = f"× {type(forest[0].estimator).__name__}"
+    kinds = {"classification": "Classes", "multilabel": "Labels"}
+    method = {"ovr": ", one against the rest", "ovo": ", one against one"}.get(link.multi_class, "")
+    return {
+        kinds.get(link.task, "Task"): formatting.listing(names, 6) or "regression",
+        "Method": f"{link.algorithm}{method}, {len(model.weights):,} {learner}",
+        "Rounds": f"{model.n_rounds:,}: {STOP_REASONS[model.stop_reason]}",
+        "Columns": f"{model.schema.n_columns:,}",
+    }
+
+
+def _errors_chart(model: Model, training: LabelledRows | None, test: LabelledRows | None) -> tuple[charts.Chart, str]:
+    most = max(500, _CURVE_ROWS // max(1, len(model.link.base) // 4))
+    if model.link.combine == "median":
+        most = max(200, min(most, _MEDIAN_WORK // model.n_rounds**2))
+    chart = charts.errors_chart(training and training.thinned(most), *([test.thinned(most)] if test else []))
+    bounded = any(series.name == "bound" for series in chart.series)
+    caption = "Each round adds a learner." + " The training error provably stays under the grey bound." * bounded
+    thinned = any(sample and len(sample.y) > most for sample in (training, test))
+    return chart, caption + f" Measured on {most:,} rows drawn at random." * thinned
+
+
+def _figures(
+    model: Model, training: LabelledRows | None, test: LabelledRows | None
+) -> Iterator[tuple[charts.Chart, str]]:
+    """Each chart of how the model does, and its caption."""
+    yield _errors_chart(model, training, test)
+    most = _DOTS if model.link.task == "regression" else max(1000, _CHART_CELLS // len(model.link.base))
+    whole = [sample for sample in (training, test) if sample]
+    samples = [sample.thinned(most) for sample in whole]
+    judged = samples[-1]
+    which = f"On the {judged.name} rows" + f" ({most:,} of them, drawn at random)" * (judged is not whole[-1])
+    if model.link.task == "regression":
+        yield charts.predictions_chart(judged), f"{which}. Good predictions lie near the grey line."
+        return
+    yield charts.margins_chart(*samples), "How far the right answer leads the vote. Further right is more certain."
+    if len((roc := charts.roc_chart(judged)).series) > 1:
+        yield roc, f"{which}: what is caught, against false alarms, as the threshold moves."
+        yield (
+            charts.calibration_chart(judged),
+            f"{which}: on the grey line, what is called 80% likely happens 80% of the time.",
+        )
+
+
+def _hardest(sample: LabelledRows, features: Sequence[int]) -> list[list[str]]:
+    """The hardest rows, with their values in the most important columns."""
+    found, schema = hardest_rows(sample.model, sample.raw_scores, sample.y, _HARDEST), sample.model.schema
+    cells = [[formatting.cell(schema, j, float(sample.X[row, j])) for j in features] for row in found.rows]
+    heading = [formatting.feature_name(schema, j) for j in features]
+    return [
+        first + more
+        for first, more in zip(found.table(sample.row_names, sample.row_noun), [heading, *cells], strict=True)
+    ]
+
+
+def _rules(model: Model) -> dict[str, Any]:
+    count = len(model.weights)
+    nodes = len(model.learners.nodes) if isinstance(model.learners, Forest) else count
+    found = rules(model, None if nodes <= _RULE_NODES else max(1, min(100, _RULE_NODES * count // nodes)), _RULE_NAMES)
+    room, learners = max(3, _RULE_LINES // len(found)) if nodes > _RULE_NODES else _RULE_NODES, []
+    for rule in found:
+        lines = [formatting.shortened(line, _LONGEST_LINE) for line in rule.text.split("\n")]
+        cut = [f"… and {formatting.counted(len(lines) - room, 'more line')}"] * (len(lines) > room)
+        learners.append(rule._replace(text="\n".join(lines[:room] + cut)))
+    return {"heading": found.heading, "learners": learners}
+
+
+def _card(model: Model) -> dict[str, Any] | None:
+    if not can_fold(model):
+        return None
+    card = scorecard(model)
+    cells = np.cumsum([steps.points.size for steps in card.columns])
+    shown = card.columns[: np.searchsorted(cells, _CARD_CELLS)] if len(card.scores) <= _WIDEST_TABLE else []
+    pictures = list(
+        map(svg.laid_out, islice(charts.steps_charts(model.schema, card.columns, card.scores), _STEP_CHARTS))
+    )
+    return {"card": card, "columns": shown, "pictures": pictures}
+
+
+def _stage(sample: LabelledRows, where: decision_regions.Plane) -> dict[str, Any]:
+    """Where the slider's picture puts each row and cell."""
+    x, y = where.x, where.y
+    size = (640, 400 if y.name else 150)
+    frame = svg.axes((x.edges[0], x.edges[-1]), (y.edges[0], y.edges[-1]), x.kind, y.name and y.kind, size)
+    placed = np.flatnonzero(np.isfinite(x.values) & np.isfinite(y.values))
+    return {
+        "frame": frame,
+        "x_label": x.name,
+        "y_label": y.name,
+        "edges": [frame["x"](x.edges).tolist(), frame["y"](y.edges).tolist()],
+        "dots": list(
+            zip(placed, frame["x"](x.values[placed]), frame["y"](y.values[placed]), sample.y[placed], strict=True)
+        ),
+        "has_regions": where.grid is not None,
+    }
+
+
+def _slider(sample: LabelledRows | None) -> dict[str, Any] | None:
+    if sample is None or len(sample.y) > _SLIDER_ROWS:
+        return None
+    replayed, where = trace(sample), decision_regions.plane(sample, _SLIDER_CELLS)
+    table = replayed.table() if isinstance(replayed, Trace) else None
+    rounds = [
+        {
+            "weights": [float(f"{weight:.2g}") for weight in frame.weights.tolist()],
+            "wrong": np.flatnonzero(frame.wrong).tolist(),
+            "regions": None
+            if frame.regions is None
+            else "".join(map(str, frame.regions.ravel() % len(charts.COLOURS))),
+            "cells": table[number] if table else [str(number), f"{frame.wrong.sum():,}"],
+        }
+        for number, frame in enumerate(islice(decision_regions.frames(sample, replayed, where), _SLIDER_ROUNDS), 1)
+    ]
+    return {
+        "rounds": rounds,
+        "headings": table[0] if table else ["round", "rows wrong"],
+        "notes": replayed.notes if isinstance(replayed, Trace) else [],
+        "weighted": table is not None,
+        "stage": where and _stage(sample, where),
+    }
+
+
+def report(
+    model: Model,
+    training: LabelledRows | None = None,
+    test: LabelledRows | None = None,
+    *,
+    title: str = "AdaBoost model",
+    notes: Sequence[str] = (),
+) -> str:
+    """The page. Without rows it shows the model alone; `notes` are sentences for its link."""
+    samples = [sample for sample in (test, training) if sample]
+    ranking = importance(model).ranking if isinstance(model.learners, Forest) else []
+    features = [entry.feature for entry in ranking[:_SHOWN_COLUMNS]]
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("stumpwise.inspection"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    figures = _figures(model, training, test) if samples else ()
+    return environment.get_template("report.html").render(
+        title=title,
+        notes=notes,
+        facts=_facts(model),
+        task=model.link.task,
+        classes=formatting.class_names(model),
+        colours=charts.COLOURS,
+        widest=_WIDEST_TABLE,
+        scores={sample.name: scores(sample.model, sample.raw_scores, sample.y) for sample in samples},
+        untested=test is None,
+        figures=[svg.laid_out(chart) | {"caption": caption} for chart, caption in figures],
+        importance=svg.laid_out(charts.importance_bars(model)) if ranking else None,
+        by_word=bool(model.schema.words),
+        n_used=len(ranking),
+        slider=_slider(training),
+        n_rounds=model.n_rounds,
+        scorecard=_card(model),
+        rules=_rules(model),
+        hardest={sample.name: _hardest(sample, features) for sample in samples},
+        shortened=formatting.shortened,
+    )
+
+
+def write_report(path: str | os.PathLike[str], model: Model, *samples: LabelledRows | None, **details: Any) -> None:
+    """Write `report(model, training, test, title=..., notes=...)`."""
+    page = report(model, *samples, **details)
+    with atomic_write(path) as stream:
+        stream.write(page.encode(errors="replace"))

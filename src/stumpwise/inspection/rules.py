@@ -1,0 +1,188 @@
+"""The learners in words."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stumpwise.core.model import Model
+from stumpwise.inspection import formatting
+from stumpwise.inspection.scorecard import Scorecard, scorecard
+from stumpwise.runtime.types import Array
+from stumpwise.tree.forest import Forest, Tree
+from stumpwise.tree.predictor import can_fold
+
+_BRIEF = 5  # categories or classes named in one test or vote, where there is little room
+
+
+class Rule(NamedTuple):
+    round: int  # from 1
+    alpha: float | None  # the textbook's; None where each leaf has a vote of its own
+    text: str  # one line for a stump, and more for a tree
+
+
+@dataclass(frozen=True, repr=False)
+class Rules(Sequence[Rule]):
+    """A model's learners. It prints as they read, followed by the scorecard if there is one."""
+
+    learners: list[Rule]
+    heading: str  # how to read them
+    scorecard: Scorecard | None = None
+
+    def __len__(self) -> int:
+        return len(self.learners)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.learners[index]
+
+    def table(self) -> str:
+        rows = [["round", "alpha", "rule"]]
+        for rule in self.learners:
+            first, *rest = rule.text.split("\n")
+            rows += [[str(rule.round), f"{rule.alpha or 0:.4f}", first], *(["", "", line] for line in rest)]
+        if self.learners[0].alpha is None:
+            return formatting.aligned((row[::2] for row in rows), "><")
+        return formatting.aligned(rows, ">><")
+
+    def __repr__(self) -> str:
+        card = [str(self.scorecard)] if self.scorecard and self.scorecard.fits_a_page else []
+        return "\n\n".join([self.heading, self.table(), *card])
+
+
+def alphas(model: Model) -> Array | None:
+    """Each learner's weight on the textbook's scale, unless the algorithm has no such weight."""
+    link = model.link
+    if link.algorithm == "R2" or (link.algorithm == "SAMME" and _among_classes(model)):
+        return model.weights
+    return model.weights / 2 if link.algorithm == "SAMME" else None
+
+
+def _among_classes(model: Model) -> bool:
+    """Whether one learner chooses among more than two classes."""
+    return model.link.task == "classification" and model.link.multi_class == "native" and len(model.link.base) > 1
+
+
+def strengths(model: Model) -> Array:
+    """How far each learner moves the scores: its alpha, or its root mean square vote."""
+    if (alpha := alphas(model)) is not None or not isinstance(forest := model.learners, Forest):
+        return model.weights if alpha is None else alpha
+    return np.sqrt(np.add.reduceat(forest.nodes["weight"] * np.square(forest.values).mean(axis=1), forest.starts[:-1]))
+
+
+class Describer:
+    """Puts one model's learners into words. Lists of categories and classes are cut after `most_names`."""
+
+    def __init__(self, model: Model, most_names: int | None = _BRIEF) -> None:
+        self._model, self._link, self._most = model, model.link, most_names
+        self._classes, self._scores = formatting.class_names(model), formatting.score_names(model)
+        self._pairs = list(model.link.pairs()) if model.link.combine == "vote" else []
+        if isinstance(model.learners, Forest):
+            self._tests = formatting.Tests(model.schema, model.learners, self._most)
+
+    def _sides(self, output: int) -> Sequence[str]:
+        """What a score's negative and positive votes are for."""
+        if self._pairs:
+            return [self._classes[k] for k in self._pairs[output]]
+        if self._link.task == "classification" and len(self._scores) == 1:
+            return self._classes[0], self._classes[-1]
+        return f"not {self._scores[output]}", self._scores[output]
+
+    def _vote(self, values: Array, output: int) -> str:
+        link = self._link
+        if link.task == "regression":
+            return formatting.number(values[0]) if link.combine == "median" else f"{values[0]:+z.5g}"
+        if len(values) > 1 and link.algorithm == "SAMME":
+            return f"{{{formatting.listing([self._scores[k] for k in np.flatnonzero(values > 0)], self._most)}}}"
+        if len(values) > 1:
+            votes = [f"{self._scores[k]} {values[k]:+z.3f}" for k in np.argsort(-values, kind="stable")]
+            return f"{{{formatting.listing(votes, self._most)}}}"
+        side = self._sides(output)[int(values[0] > 0)]
+        return side if link.algorithm == "SAMME" else f"{values[0]:+z.4f} ({side})"
+
+    def _leaves(self, tree: Tree) -> dict[int, str]:
+        """The vote of each node below which all leaves read alike."""
+        votes = dict(zip(tree.leaves.tolist(), map(self._vote, *tree.leaf_votes), strict=True))
+        lefts = tree.nodes["left"].tolist()
+        for index in np.flatnonzero(tree.nodes["column"] >= 0)[::-1].tolist():
+            if lefts[index] in votes and votes[lefts[index]] == votes.get(lefts[index] + 1):
+                votes[index] = votes[lefts[index]]
+        return votes
+
+    def _branches(self, tree: Tree, index: int, ascending: bool = False) -> tuple[str, int, int]:
+        """A node's test, and the nodes of the rows that pass and fail it."""
+        test, passes_left = self._tests.test(tree.nodes[index], ascending)
+        left = int(tree.nodes["left"][index])
+        return test, left + (not passes_left), left + passes_left
+
+    def _lines(self, tree: Tree) -> Iterator[str]:
+        votes, pending = self._leaves(tree), [(0, "", "")]  # a stack, since trees can be deeper than Python's own
+        while pending:
+            index, indent, opening = pending.pop()
+            if index in votes:
+                yield f"{indent}{opening or 'always '}{votes[index]}"
+                continue
+            test, passed, failed = self._branches(tree, index)
+            line = f"{indent}{opening}if {test}"
+            if passed in votes and failed in votes:
+                yield f"{line} then {votes[passed]}, else {votes[failed]}"
+                continue
+            yield f"{line} then {votes[passed]}" if passed in votes else f"{line}:"
+            pending.append((failed, indent, "else "))
+            if passed not in votes:
+                pending.append((passed, indent + "    ", ""))
+
+    def _own(self, learner: Any) -> str:
+        subject = f" for {self._scores[learner.first_output]}" if self._link.multi_class != "native" else ""
+        return " ".join(repr(learner.estimator).split()) + subject
+
+    def text(self, number: int) -> str:
+        learner = self._model.learners[number]
+        if not isinstance(learner, Tree):
+            return self._own(learner)
+        subject = f"{self._scores[learner.first_output]}: " if self._pairs else ""
+        return subject + "\n".join(self._lines(learner)).replace("\n", "\n" + " " * len(subject))
+
+    def line(self, number: int, complete: Array) -> str:
+        """A learner in one line, as textbooks put it. `complete` says which features have no missing values."""
+        tree = self._model.learners[number]
+        if not isinstance(tree, Tree):
+            return self._own(tree)
+        subject, votes = f"{self._scores[tree.first_output]}: " if self._pairs else "", self._leaves(tree)
+        if 0 in votes:
+            return f"{subject}always {votes[0]}"
+        test, passed, failed = self._branches(tree, 0, complete[tree.nodes["column"][0]])
+        if passed not in votes or failed not in votes:
+            return f"{subject}{len(tree.leaves)} leaves, from {test}"
+        implied = self._link.algorithm == "SAMME" and tree.leaf_votes.values.shape[1] == 1
+        otherwise = "" if implied and not _among_classes(self._model) else f", else {votes[failed]}"
+        return f"{subject}{votes[passed]} if {test}{otherwise}"
+
+
+def _heading(model: Model, shown: int) -> str:
+    link, total = model.link, len(model.weights)
+    which = formatting.counted(total, "learner") if shown == total else f"The {shown} strongest of {total:,} learners"
+    if link.algorithm == "R2":
+        how = "The prediction is their median, weighted by alpha = ln(1/beta)."
+    elif link.algorithm != "SAMME":
+        how = f"Their votes add up{f', starting from {link.base[0]:.7g}' if link.task == 'regression' else ''}."
+    elif _among_classes(model):
+        how = "Each adds alpha (SAMME's, as in estimator_weights_) to the class that it names."
+    else:
+        how = "Each votes with the textbook's alpha, which is half of estimator_weights_."
+    return f"{which}. {how}{' A missing value fails every test.' * isinstance(model.learners, Forest)}"
+
+
+def rules(model: Model, strongest: int | None = None, most_names: int | None = None) -> Rules:
+    """All the learners in order, or only so many of the strongest, the strongest first."""
+    numbers: Sequence[int] = range(len(model.weights))
+    if strongest is not None:
+        if strongest < 1:
+            raise ValueError(f"strongest must be at least 1, not {strongest}")
+        numbers = np.argsort(-strengths(model), kind="stable")[:strongest].tolist()
+    alpha, describer = alphas(model), Describer(model, most_names or (strongest and _BRIEF))
+    learners = [
+        Rule(int(model.rounds[k]) + 1, None if alpha is None else float(alpha[k]), describer.text(k)) for k in numbers
+    ]
+    card = scorecard(model) if strongest is None and can_fold(model) else None
+    return Rules(learners, _heading(model, len(learners)), card)

@@ -1,0 +1,270 @@
+"""Every round's error, vote, normaliser, bounds and row weights, replayed from a finished model."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from stumpwise.boosting.runs import starting_weights
+from stumpwise.boosting.settings import RESIDUAL, Settings
+from stumpwise.boosting.training import strata, two_class_views
+from stumpwise.core.dataset import Dataset
+from stumpwise.core.matrix import is_sparse
+from stumpwise.core.model import Link, Model
+from stumpwise.core.sampling import SEED_LIMIT, hold_out
+from stumpwise.inspection import formatting
+from stumpwise.inspection.replay import Rounds, replayer, runs_of, settings_of, staged_errors
+from stumpwise.inspection.rules import Describer, alphas
+from stumpwise.inspection.samples import LabelledRows
+from stumpwise.runtime.types import Array
+from stumpwise.tree.forest import Forest
+
+_PRINTED_ROWS = 200  # the most whose weights are looked at for printing
+_PRINTED_GROUPS = 8  # of rows that always weigh alike
+
+
+class Weights(Sequence[Array]):
+    """The rows' shares of the weight: item 0 at the start, and item t after round t. They are replayed when asked for.
+
+    Where a row has a weight for each class or label, an item has a column for each. Iterating takes one pass.
+    """
+
+    def __init__(self, settings: Settings, run: Rounds, data: Dataset, rows: Array, n_rows: int) -> None:
+        self._settings, self._run, self._data, self._rows, self._n_rows = settings, run, data, rows, n_rows
+
+    def __len__(self) -> int:
+        return len(self._run.rounds) + 1
+
+    def __iter__(self) -> Iterator[Array]:
+        replay = replayer(self._settings, self._run.link, self._data)
+        for step in [None, *self._run.rounds]:
+            if step:
+                replay.step(step)
+            own = replay.weights()
+            everyone = np.zeros((self._n_rows, *own.shape[1:]))
+            everyone[self._rows] = own
+            yield everyone
+
+    def __getitem__(self, index: Any) -> Any:
+        wanted = range(len(self))[index]
+        if isinstance(wanted, int):
+            return next(islice(self, wanted, None))
+        found = [weights for number, weights in enumerate(self) if number in wanted]
+        return np.array(found[:: 1 if wanted.step > 0 else -1])
+
+    def __repr__(self) -> str:
+        return f"<the weights of {self._n_rows:,} rows, at the start and after each of {len(self) - 1:,} rounds>"
+
+
+@dataclass(frozen=True, repr=False)
+class Trace:
+    """Each array has an entry for each round. One that means nothing for the algorithm, or is not proved, is None."""
+
+    learners: list[str]
+    error: Array  # the learner's, under the weights that it was given
+    alpha: Array | None  # the textbook's
+    z: Array | None  # the factor by which the weights' total changed, before they were scaled back to 1
+    bound: Array | None  # on train_error: the product of z so far
+    edge_bound: Array | None  # on that: exp(-2 * sum((1/2 - error)**2))
+    train_error: Array  # the ensemble's, by starting weight; for regression the mean squared error
+    wrong: Array | None  # the count of rows that the ensemble gets wrong
+    weights: Weights
+    rows: Array  # the positions of the rows that took part
+    as_trained: bool | None  # whether these rows and weights gave the errors that training recorded; None if unknown
+    notes: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.error)
+
+    def columns(self) -> dict[str, Any]:
+        """The rounds as a table, ready for a data frame."""
+        names = ("error", "alpha", "z", "wrong", "train_error", "bound", "edge_bound")
+        found = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+        return {"round": np.arange(1, len(self) + 1), "learner": self.learners, **found}
+
+    def _weight_columns(self, names: Any, noun: str) -> dict[str, Array]:
+        """For a handful of rows, the weights of each stretch of rows that always weigh alike."""
+        if len(self.rows) > _PRINTED_ROWS or self.z is None or self.weights[0].ndim > 1:
+            return {}
+        weights = np.array([weights[self.rows] for weights in self.weights])[1:]
+        firsts = np.flatnonzero(np.append(True, ~np.isclose(weights[:, 1:], weights[:, :-1], atol=0).all(axis=0)))
+        spelled = [str(row if names is None else names[row]) for row in self.rows]
+        return {
+            f"{noun} {spelled[first]}" + f"–{spelled[end - 1]}" * (end > first + 1): weights[:, first]
+            for first, end in zip(firsts.tolist(), [*firsts[1:].tolist(), len(spelled)], strict=True)
+            if len(firsts) <= _PRINTED_GROUPS
+        }
+
+    def table(self) -> list[list[str]]:
+        """Headings, then a line of text for each round."""
+        columns = [
+            [_HEADINGS.get(name, name), *(_spelled(name, value) for value in values)]
+            for name, values in self.columns().items()
+        ]
+        return list(map(list, zip(*columns, strict=True)))
+
+    def text(self, row_names: Any = None, noun: str = "row") -> str:
+        """What printing shows. Rows go by their positions unless `row_names` are given."""
+        weights, table = self._weight_columns(row_names, noun), self.table()
+        for name, values in weights.items():
+            for line, cell in zip(table, [name, *(f"{weight:.4f}" for weight in values)], strict=True):
+                line.append(cell)
+        notes = self.notes + ["The last columns give each row's weight after the round."] * bool(weights)
+        return "\n".join([formatting.aligned(table, "><>"), "", *notes])
+
+    def __repr__(self) -> str:
+        return self.text()
+
+
+_HEADINGS = {"error": "ε", "alpha": "α", "z": "Z", "wrong": "rows wrong", "train_error": "error"}
+_HEADINGS |= {"edge_bound": "exp bound"}
+_FORMATS = dict.fromkeys(("error", "alpha", "z"), ".6f") | dict.fromkeys(("train_error", "bound", "edge_bound"), "#.4g")
+
+
+def _spelled(name: str, value: Any) -> str:
+    return format(value, _FORMATS[name]).removesuffix(".") if name in _FORMATS else str(value)
+
+
+class Traces(dict[str, Trace]):
+    """A trace for each two-class problem of a one-vs-rest or one-vs-one model, by its name."""
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(
+            f"this model boosts {len(self)} two-class problems apart, and each has its own trace: "
+            f"use trace[{next(iter(self), '')!r}].{name}"
+        )
+
+    def text(self, row_names: Any = None, noun: str = "row") -> str:
+        return "\n\n".join(f"{name}\n\n{trace.text(row_names, noun)}" for name, trace in self.items())
+
+    def __repr__(self) -> str:
+        return self.text()
+
+
+def _bounds(run: Rounds, settings: Settings, error: Array, z: Array) -> tuple[Array | None, Array | None, str]:
+    """The two bounds on the training error, where they are proved, and what to say of them."""
+    link, count = run.link, len(run.link.classes)
+    many = link.task == "classification" and count > 2
+    if link.algorithm in (*RESIDUAL, "R2") or settings.max_weight or (many and link.algorithm.startswith("SAMME")):
+        why = "capped weights" if settings.max_weight else link.algorithm + f" with {count} classes" * many
+        return None, None, f"No bound on the error is shown for {why}."
+    with np.errstate(over="ignore"):
+        product = np.cumprod(z)
+    if many:
+        return count / 2 * product, None, f"error ≤ bound = {count}/2 × ∏Z."
+    edges = np.square(0.5 - error)
+    if link.algorithm == "SAMME" and settings.learning_rate == 1 and (z <= np.exp(-2 * edges) * (1 + 1e-9)).all():
+        return product, np.exp(-2 * edges.cumsum()), "error ≤ bound = ∏Z ≤ exp bound = exp(−2 Σ(½ − ε)²)."
+    return product, None, "error ≤ bound = ∏Z."
+
+
+def _meanings(run: Rounds) -> Iterator[str]:
+    link = run.link
+    if link.algorithm == "SAMME":
+        many = link.task == "classification" and len(link.classes) > 2
+        yield "α is SAMME's, as in estimator_weights_." if many else "α is the textbook's, half of estimator_weights_."
+    if link.algorithm == "R2":
+        yield "ε is the learner's mean loss, and α is ln(1/β)."
+    if link.algorithm in RESIDUAL:
+        yield "ε is the share of its targets' variance that the learner leaves."
+    if link.task != "classification":
+        yield f"error is the {'mean squared error' if link.task == 'regression' else 'share of labels that are wrong'}."
+
+
+def _checkable(settings: Settings, link: Link) -> bool:
+    """Whether training recorded errors on all its rows. Trees fitted to residuals record them on their samples."""
+    samples = settings.subsample < 1 or settings.sampling or settings.resample is True
+    return not (link.algorithm in RESIDUAL and samples)
+
+
+def _measure(settings: Settings, run: Rounds, data: Dataset) -> tuple[Array, Array, bool | None]:
+    replay = replayer(settings, run.link, data)
+    error, z = np.array([replay.step(step) for step in run.rounds]).T
+    recorded = [step.error for step in run.rounds]
+    return error, z, bool(np.allclose(error, recorded, 1e-5, 1e-9)) if _checkable(settings, run.link) else None
+
+
+def _complete_features(model: Model, X: Any) -> Array:
+    complete = np.ones(model.schema.n_features, bool)
+    if is_sparse(X):
+        complete[X.indices[np.isnan(X.data)]] = False
+    elif isinstance(model.learners, Forest):
+        complete = ~np.isnan(X.min(axis=0))
+    return complete
+
+
+def _trace_run(model: Model, settings: Settings, run: Rounds, data: Dataset, rows: Array, n_rows: int) -> Trace:
+    error, z, as_trained = _measure(settings, run, data)
+    bound, edge_bound, on_bounds = _bounds(run, settings, error, z)
+    train_error, wrong = staged_errors(run.link, run.rounds, data._replace(weights=starting_weights(settings, data)))
+    describer, complete, alpha = Describer(model), _complete_features(model, data.X), alphas(model)
+    learners = [
+        describer.line(number, complete)
+        if len(step.learners) == 1
+        else f"{len(step.learners)} trees, one for each score"
+        for number, step in zip(run.numbers, run.rounds, strict=True)
+    ]
+    notes = [" ".join([*_meanings(run), on_bounds])]
+    if as_trained is False:
+        notes.append(
+            "These are not exactly the rows and weights that the model was trained on: "
+            "the learners and their votes are the model's, and the rest is measured on these rows."
+        )
+    return Trace(
+        learners, error, None if alpha is None else alpha[run.numbers], None if np.isnan(z).all() else z, bound,
+        edge_bound, train_error, None if run.link.task == "regression" else wrong,
+        Weights(settings, run, data, rows, n_rows), rows, as_trained, notes,
+    )  # fmt: skip
+
+
+def _problems(model: Model, data: Dataset) -> Iterator[tuple[str, Rounds, Dataset, Array]]:
+    """Each run that has rounds and rows, with its name, its data and which rows those are."""
+    everyone = np.arange(len(data.y))
+    if model.link.multi_class == "native":
+        yield "", runs_of(model)[0], data, everyone
+        return
+    views, numbered = (two_class_views(model.link, table) for table in (data, data._replace(X=everyone)))
+    for name, run, view, places in zip(formatting.score_names(model), runs_of(model), views, numbered, strict=True):
+        if run.rounds and len(view.y):
+            yield name, run, view, places.X
+
+
+def _starts_as_trained(model: Model, data: Dataset, settings: Settings) -> bool:
+    first = islice(_problems(model, data), 1)
+    return any(
+        _measure(settings, replace(run, rounds=run.rounds[:5]), view)[2] is not False for _, run, view, _ in first
+    )
+
+
+def _training_rows(model: Model, data: Dataset, settings: Settings) -> Array | None:
+    """Which of the rows given to `fit` early stopping left for training, if that can be worked out."""
+    if not settings.early_stopping or not isinstance(settings.random_state, int | np.integer):
+        return None
+    held = hold_out(strata(data), settings.validation_fraction, settings.random().randint(SEED_LIMIT))
+    rest = np.flatnonzero(~held)
+    return rest if _starts_as_trained(model, data.take(rest), settings) else None
+
+
+def is_training(sample: LabelledRows) -> bool:
+    """Whether these rows can be shown to be the ones that the model was trained on."""
+    model, (data, _), settings = sample.model, sample.for_replay(), settings_of(sample.model)
+    return _checkable(settings, model.link) and (
+        _starts_as_trained(model, data, settings) or _training_rows(model, data, settings) is not None
+    )
+
+
+def trace(sample: LabelledRows) -> Trace | Traces:
+    """Replay a model on the rows that it was trained on, or on others."""
+    model, (data, rows), settings = sample.model, sample.for_replay(), settings_of(sample.model)
+    n_rows, traces = len(sample.y), Traces()
+    if (rest := _training_rows(model, data, settings)) is not None:
+        held, data, rows = len(rows) - len(rest), data.take(rest), rows[rest]
+    for name, run, view, places in _problems(model, data):
+        traces[name] = found = _trace_run(model, settings, run, view, rows[places], n_rows)
+        if rest is not None:
+            found.notes.append(f"Early stopping held out {formatting.counted(held, 'row')}, left out here too.")
+        elif settings.early_stopping and settings.random_state is None and not found.as_trained:
+            found.notes.append("Early stopping held out rows at random; with a random_state they can be found again.")
+    return traces[""] if model.link.multi_class == "native" else traces

@@ -1,0 +1,94 @@
+"""Why one row got its answer."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stumpwise.core.matrix import Matrix
+from stumpwise.core.model import Model
+from stumpwise.inspection import formatting
+from stumpwise.inspection.contributions import contributions
+from stumpwise.inspection.margins import spelled_answers
+from stumpwise.inspection.scorecard import conversion
+from stumpwise.runtime.types import Array
+from stumpwise.tree.predictor import Predictor
+
+
+class Reason(NamedTuple):
+    name: str
+    value: str
+    points: float
+
+
+class Account(NamedTuple):
+    """One total, and what each column adds to the average row's to make it."""
+
+    subject: str
+    average: float
+    reasons: list[Reason]  # the weightiest first
+    total: float
+
+    def text(self, most: int | None) -> str:
+        shown = self.reasons[:most]
+        if rest := self.reasons[len(shown) :]:
+            shown.append(Reason(f"{len(rest):,} more", "", sum(reason.points for reason in rest)))
+        lines = [Reason("an average row", "", self.average), *shown, Reason("total", "", self.total)]
+        spelled = formatting.points([line.points for line in lines], max(abs(line.points) for line in shown or lines))
+        rows = [[line.name, line.value, points] for line, points in zip(lines, spelled, strict=True)]
+        return formatting.aligned([["column", "value", self.subject], *rows], "<<>")
+
+
+@dataclass(frozen=True, repr=False)
+class Why:
+    answer: str
+    probability: float | None  # of that answer
+    accounts: list[Account]
+    note: str
+
+    def text(self, most: int | None = 10) -> str:
+        chance = "" if self.probability is None else f", with probability {self.probability:.3f}"
+        return "\n\n".join([f"Answer: {self.answer}{chance}", *(a.text(most) for a in self.accounts), self.note])
+
+    def __repr__(self) -> str:
+        return self.text()
+
+
+def _contests(model: Model, raw_scores: Array, shares: Array) -> tuple[dict[str, Array], str]:
+    """The totals that decided the answer, each as its columns' shares, and how to read them."""
+    link, names = model.link, formatting.class_names(model)
+    if link.combine == "median":
+        note = "AdaBoost.R2's answer is a weighted median of its trees, not a sum. This explains their weighted mean."
+        return {"adds": shares[:, 0]}, note
+    if link.task == "regression":
+        return {"adds": shares[:, 0]}, conversion(model)
+    if link.task == "multilabel" or len(names) <= 2:
+        return {f"for {name}": shares[:, k] for k, name in enumerate(formatting.score_names(model))}, conversion(model)
+    best, second = np.argsort(-raw_scores, kind="stable")[:2].tolist()
+    subject = f"for {names[best]} over {names[second]}"
+    if link.combine == "sum":
+        return {subject: shares[:, best] - shares[:, second]}, "The total is its lead over the runner-up."
+    pair = list(link.pairs()).index((min(best, second), max(best, second)))
+    note = "One-vs-one counts wins, which is not a sum. This explains the winner's contest with the runner-up."
+    return {subject: shares[:, pair] * (1 if best > second else -1)}, note
+
+
+def why(model: Model, row: Matrix) -> Why:
+    """For a matrix of one encoded row. Points are exact SHAP values on the scale of the learners' votes."""
+    schema, link = model.schema, model.link
+    shares = contributions(model, row, "votes", by_word=True).reshape(schema.n_features + 1, -1)
+    raw_scores = Predictor(model).raw_scores(row)
+    contests, note = _contests(model, raw_scores[0], shares)
+
+    def account(subject: str, points: Array) -> Account:
+        order = np.argsort(-np.abs(points[:-1]), kind="stable")
+        reasons = [
+            Reason(formatting.feature_name(schema, j), formatting.cell(schema, j, float(row[0, j])), float(points[j]))
+            for j in order[np.abs(points[order]) > 1e-12 * np.abs(points[order[0]])].tolist()
+        ]
+        return Account(subject, float(points[-1]), reasons, float(points.sum()))
+
+    sure = float(link.probabilities(raw_scores).max()) if link.task == "classification" else None
+    return Why(
+        spelled_answers(model, link.choices(raw_scores))[0], sure, list(map(account, contests, contests.values())), note
+    )

@@ -1,0 +1,67 @@
+"""Raw columns to typed ones. Training and prediction both go through here, so they cannot disagree."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import polars as pl
+
+from stumpwise.io.cells import BLANK, MISSING, as_text, as_truth
+from stumpwise.io.dates import as_dates, proven_order
+from stumpwise.io.numbers import Notation, as_numbers
+from stumpwise.io.options import ReadOptions
+from stumpwise.io.raw import RawTable
+from stumpwise.io.schema import FileSchema, Kind, Task
+
+
+@dataclass
+class Converter:
+    """Converts the columns of one file, and remembers the conventions that the file has shown so far."""
+
+    decimal: str | None
+    separator: str | None
+    date_order: str | None = None
+    usual_date_order: str | None = None  # the training file's, for a file that shows none
+    decimal_stated: bool = False
+    fix: str = "correct the cell, or give its text to --missing"
+
+    @classmethod
+    def of(cls, table: RawTable, options: ReadOptions) -> Self:
+        decimal = options.decimal or table.decimal
+        return cls(decimal, table.separator, options.date_order, decimal_stated=bool(options.decimal))
+
+    @classmethod
+    def following(cls, schema: FileSchema, table: RawTable, options: ReadOptions) -> Self:
+        """A file that shows no conventions of its own is taken to follow the training file, if it is of its sort."""
+        own, usual = cls.of(table, options), schema.decimal if table.separator == schema.separator else None
+        return replace(own, decimal=own.decimal or usual, usual_date_order=schema.date_order)
+
+    @property
+    def points_are_safe(self) -> bool:
+        """Whether 1.234 is surely a little over one. Semicolons come from places where it may be a thousand."""
+        return self.decimal == "." or (self.decimal is None and self.separator != ";")
+
+    @property
+    def notation(self) -> Notation:
+        return Notation(self.decimal, self.decimal_stated, self.points_are_safe)
+
+    def learn_date_order(self, column: pl.Series) -> None:
+        if self.date_order is None and column.dtype == pl.String:
+            self.date_order = proven_order(as_text(column))
+
+    def feature(self, column: pl.Series, kind: Kind, rows: pl.Series) -> pl.Series:
+        if kind == "number":
+            return as_numbers(column, rows, self.notation, self.fix)
+        if kind == "boolean":
+            return as_truth(column, rows, f"is not true or false; {self.fix}")
+        if kind == "duration":  # text holds it as seconds
+            return (self.feature(column, "number", rows) * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))
+        if kind == "datetime":
+            self.learn_date_order(column)
+            return as_dates(column, rows, self.date_order or self.usual_date_order, self.fix)
+        return as_text(column)
+
+    def target(self, column: pl.Series, task: Task, rows: pl.Series, literal: bool) -> pl.Series:
+        if task == "regression":
+            fix = "correct the cell, or give --task classification"
+            return as_numbers(column, rows, self.notation, fix)
+        return as_text(column, BLANK if literal else MISSING)

@@ -1,0 +1,123 @@
+"""Where the table starts among a file's first rows, and whether it starts with a header."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import dropwhile, pairwise, takewhile
+
+from stumpwise.io.cells import NO_VALUE, is_number, is_number_or_date
+from stumpwise.io.names import fold, header_names, made_up_name
+from stumpwise.io.numbers import decimal_mark
+from stumpwise.io.options import Hints, ReadOptions
+
+Rows = list[list[str]]
+SAMPLE_CELLS = 5_000
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: list[str]
+    header: bool
+    skipped: int  # title lines
+    start: int  # the place of the first row of data, counting blank rows too
+    sample: Rows
+    decimal: str | None
+
+
+def find_layout(rows: Rows, options: ReadOptions, hints: Hints) -> Layout:
+    spelled, rows = rows, [["?" if cell in hints.missing else cell for cell in map(str.strip, row)] for row in rows]
+    if not any(map(any, rows)):
+        raise ValueError("the file is empty")
+    top = _top_of_table(rows, hints)
+    first, width = rows[top], len(rows[top])
+    body = [(row + [""] * width)[:width] for row in rows[top + 1 :] if any(row)][: max(10, SAMPLE_CELLS // width)]
+    header = _is_header(first, body, hints) if options.header is None else options.header
+    sample = body if header else [first, *body]
+    if not header:
+        above = _data_above(rows[:top], sample, hints)
+        top, sample = top - len(above), [*filter(any, above), *sample]
+    return Layout(
+        names=header_names(spelled[top]) if header else [made_up_name(j) for j in range(width)],
+        header=header,
+        skipped=sum(map(any, rows[:top])),
+        start=top + header,
+        sample=sample,
+        decimal=options.decimal or decimal_mark([cell for column in _numeric_columns(sample) for cell in column]),
+    )
+
+
+def _numeric_columns(rows: Rows) -> list[tuple[str, ...]]:
+    return [column for column in zip(*rows, strict=True) if all(is_number(c) or c in NO_VALUE for c in column)]
+
+
+def _filled(row: list[str]) -> int:
+    return sum(map(bool, row))
+
+
+def _top_of_table(rows: Rows, hints: Hints) -> int:
+    """The first row that is not a title. A row that could be data is never passed over."""
+    filled = [j for j, row in enumerate(rows) if any(row)]
+    width = Counter(len(rows[j]) for j in reversed(filled)).most_common(1)[0][0]
+    used = max(_filled(row) for row in rows)
+    for j in filled[:-1]:
+        set_apart = any(not any(row) for row in rows[j + 1 : min(j + 10, filled[-1])])
+        if not _is_title(rows[j], width, used, set_apart, hints):
+            return j
+    return filled[-1]
+
+
+def _is_title(row: list[str], width: int, used: int, set_apart: bool, hints: Hints) -> bool:
+    lead = next(cell for cell in row if cell)
+    if is_number(lead) or lead in NO_VALUE or any(fold(cell) in hints.names for cell in row):
+        return False
+    if len(row) != width and lead.startswith(("#", "%", "//")):
+        return True
+    if _filled(row) == 1:
+        return len(row) < width or (bool(row[0]) and used > (1 if set_apart else 2))
+    if len(row) < width and len(row) <= 3 and " " in lead and not any(map(is_number, row[1:-1])):
+        return set_apart or 2 * len(row) <= width  # a title with a comma in it
+    return _filled(row) == 2 and used > 2 and (set_apart or 2 * len(row) < width)  # "Exported on", a date
+
+
+def _data_above(rows: Rows, sample: Rows, hints: Hints) -> Rows:
+    """With no header, the last of the rows that were taken for titles may be data with few of its cells filled."""
+    columns = list(zip(*sample, strict=True))
+    above = list(takewhile(lambda row: len(row) == len(columns), reversed(rows)))[::-1]
+    for row, below in pairwise([*above, sample[0]]):
+        new = [(cell, column) for cell, column in zip(row, columns, strict=True) if cell and cell not in column]
+        words = [column for cell, column in new if not is_number_or_date(cell)]
+        if any(map(_holds_numbers, words)) or (words and not (hints.every_row and (any(below) or _filled(row) > 1))):
+            return []
+    return above if hints.every_row else list(dropwhile(lambda row: not any(row), above))
+
+
+def _is_header(first: list[str], body: Rows, hints: Hints) -> bool:
+    columns = list(zip(*body, strict=True)) if body else [()] * len(first)
+    pairs = [(cell, column) for cell, column in zip(first, columns, strict=True) if cell not in NO_VALUE]
+    words = [(cell, column) for cell, column in pairs if not is_number_or_date(cell)]
+    numbers = [cell for cell, _ in pairs if is_number_or_date(cell)]
+    if any(fold(cell) in hints.names and cell not in column for cell, column in words):
+        return True
+    above_numbers = sum(_holds_numbers(column) for _, column in words)
+    if above_numbers > len(numbers):
+        return True
+    if any(cell in column for cell, column in words):
+        return False
+    if not numbers:
+        return hints.header and bool(words)
+    # Years, wavelengths and pandas' 0, 1, 2 are names too. They rise, and their neighbours are out of place.
+    if len(first) >= 3 and first == [str(j) for j in range(len(first))]:
+        return len(first) >= 5 or not all(cell.isdecimal() for row in body for cell in row)
+    out_of_place = above_numbers > 0 or any(len(column) >= 4 * len(set(column)) > 0 for _, column in words)
+    return out_of_place and _rise_evenly(numbers)
+
+
+def _holds_numbers(column: tuple[str, ...]) -> bool:
+    present = [cell for cell in column if cell not in NO_VALUE]
+    return 2 * sum(map(is_number_or_date, present)) > len(present)
+
+
+def _rise_evenly(cells: list[str]) -> bool:
+    if not all(cell.replace(".", "", 1).isdecimal() for cell in cells):
+        return False
+    steps = {round(float(b) - float(a), 6) for a, b in pairwise(cells)}
+    return steps == {1} or (len(cells) >= 3 and len(steps) == 1 and min(steps) > 0) or cells == ["0"]

@@ -1,0 +1,60 @@
+"""The facts about a training file that a model needs in order to read other files the same way."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, get_args
+
+Kind = Literal["number", "category", "boolean", "datetime", "duration", "text", "identifier", "empty"]
+Task = Literal["classification", "regression"]
+_KINDS = {kind: kind for kind in get_args(Kind)}
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column of a training file, as it was read."""
+
+    name: str
+    kind: Kind | None  # None if it was not looked at
+    role: Literal["feature", "target", "weight", "ignored", "left out"]
+    missing: int = 0
+
+
+@dataclass(frozen=True)
+class FileSchema:
+    """The columns that a model reads. Only `features` is needed for a model that was not trained from a file."""
+
+    features: dict[str, Kind]
+    targets: tuple[str, ...] = ()
+    task: Task = "classification"
+    named: bool = True  # False: the names are made up, so columns are matched by position
+    file_columns: tuple[str, ...] = ()  # every column of the training file, in its order
+    literal_labels: bool = False  # NA and the like are labels, not gaps
+    separator: str | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+    missing: tuple[str, ...] = ()
+    first_index: int | None = None  # LIBSVM only: the index of the first feature
+    sparse_width: int = 0  # LIBSVM only: stands in for `features`, which could hold millions of names
+
+    @property
+    def feature_names(self) -> list[str]:
+        if self.first_index is None:
+            return list(self.features)
+        return [f"feature_{self.first_index + j}" for j in range(self.sparse_width)]
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        return self.features or dict.fromkeys(self.feature_names, "number")
+
+    def to_dict(self) -> dict[str, Any]:
+        # Pairs keep the order of the columns even if a JSON writer sorts keys.
+        return asdict(self) | {"features": list(self.features.items())}
+
+    @classmethod
+    def from_dict(cls, facts: dict[str, Any]) -> "FileSchema":
+        try:
+            tuples = {key: tuple(map(str, facts.get(key, ()))) for key in ("targets", "file_columns", "missing")}
+            features = {str(name): _KINDS[kind] for name, kind in facts["features"]}
+            fields: dict[str, Any] = facts | tuples | {"features": features}
+            return cls(**fields)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"the model's description of its columns is damaged: {error}") from None

@@ -1,0 +1,106 @@
+"""The target columns of a file, and which rows they leave to learn from."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from stumpwise.io.cells import BLANK, MISSING, ROW, as_text, cell_error
+from stumpwise.io.choices import Choices
+from stumpwise.io.convert import Converter
+from stumpwise.io.kinds import task_of
+from stumpwise.io.labels import label_key
+from stumpwise.io.names import listing
+from stumpwise.io.schema import Task
+
+_FEW_CLASSES = 100  # beyond this, labels that hardly repeat are a sign of the wrong column
+
+
+def labelled_rows(frame: pl.DataFrame, names: Sequence[str], literal: bool, drop: bool) -> pl.Series:
+    """Which rows have all their labels. A `?` says that the label is unknown; any other gap may be an accident."""
+    labelled = pl.repeat(True, frame.height, eager=True)
+    for name in names:
+        text = as_text(frame[name], [])
+        missing = text.is_in(BLANK if literal else MISSING).fill_null(True)
+        if not drop and (unexplained := missing & text.ne_missing("?")).any():
+            fix = "fill it in or use --drop-unlabelled"
+            if text.filter(unexplained)[0]:
+                fix += ", or name the column in --categories if that is a class"
+            raise cell_error(frame[name], unexplained, frame[ROW], f"is a missing label; {fix}")
+        labelled &= ~missing
+    return labelled
+
+
+def choose_rows(frame: pl.DataFrame, choices: Choices, literal: bool) -> tuple[pl.DataFrame, list[str]]:
+    """The rows to learn from, and phrases that say which were left."""
+    phrases = []
+    if choices.rows is not None:
+        span = range(frame.height)[choices.rows]
+        if not span:
+            raise ValueError(f"--rows starts after the last of the file's {frame.height:,} rows")
+        phrases.append(f"rows {span.start + 1:,} to {span.stop:,} of {frame.height:,}")
+        frame = frame.slice(span.start, len(span))
+    labelled = labelled_rows(frame, choices.target, literal, choices.drop_unlabelled)
+    if count := (~labelled).sum():
+        phrases.append(f"{count:,} unlabelled row{'s' * (count != 1)} dropped")
+        frame = frame.filter(labelled)
+    if frame.is_empty():
+        raise ValueError("no row has a label")
+    if choices.classes:
+        if len(choices.target) > 1 or choices.task == "regression":
+            raise ValueError("--classes needs one target, which holds classes")
+        wanted = _among(as_text(frame[choices.target[0]], []), choices.classes)
+        phrases.append(f"{(~wanted).sum():,} rows of other classes dropped")
+        frame = frame.filter(wanted)
+    return frame, phrases
+
+
+def _among(labels: pl.Series, classes: Sequence[str]) -> pl.Series:
+    known = sorted(labels.unique())
+    wanted = [part.strip() for item in classes for part in ([item] if item in known else item.split(","))]
+    for label in wanted:
+        if label_key(label) not in map(label_key, known):
+            raise ValueError(f"--classes: no row of {labels.name!r} is {label!r}; its classes are {listing(known)}")
+    return labels.is_in([label for label in known if label_key(label) in map(label_key, wanted)])
+
+
+def read_targets(
+    frame: pl.DataFrame, choices: Choices, literal: bool, converter: Converter
+) -> tuple[pl.DataFrame, Task]:
+    first, *others = choices.target
+    if others and choices.task == "regression":
+        raise ValueError("regression takes one target; several are for many labels, each 0 or 1")
+    task = choices.task or (
+        "classification" if others or choices.classes else task_of(frame[first], frame[ROW], converter)
+    )
+    targets = convert_targets(frame, choices.target, task, literal, converter)
+    if task == "classification" and not others:
+        distinct = targets[first].unique()
+        if choices.task is None and len(distinct) > max(_FEW_CLASSES, frame.height / 2):
+            raise ValueError(
+                f"the target {first!r} has {len(distinct):,} different labels in {frame.height:,} rows; "
+                "choose another with --target, or give --task classification"
+            )
+        if not literal:
+            _refuse_two_spellings(distinct.sort())
+    return targets, task
+
+
+def convert_targets(
+    frame: pl.DataFrame, names: Sequence[str], task: Task, literal: bool, converter: Converter
+) -> pl.DataFrame:
+    targets = pl.DataFrame([converter.target(frame[name], task, frame[ROW], literal) for name in names])
+    for target in targets.iter_columns():
+        if target.has_nulls():
+            raise cell_error(frame[target.name], target.is_null(), frame[ROW], "is a missing label; fill it in")
+    return targets
+
+
+def _refuse_two_spellings(distinct: pl.Series) -> None:
+    """1, +1 and 1.0 would be three classes."""
+    seen: dict[object, str] = {}
+    for label in distinct:
+        if (other := seen.setdefault(label_key(label), label)) != label:
+            raise ValueError(
+                f"column {distinct.name!r} has both {other!r} and {label!r} as labels; "
+                "spell them alike, or name the column in --categories if they differ"
+            )

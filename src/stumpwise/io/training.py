@@ -1,0 +1,200 @@
+"""Reads a whole training file, and decides what each column is and is for."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from stumpwise.io.cells import NO_VALUE, ROW, as_text, cell_error, numbers_among
+from stumpwise.io.choices import COLUMN_OPTIONS, Choices
+from stumpwise.io.convert import Converter
+from stumpwise.io.kinds import is_identifier, kind_of
+from stumpwise.io.libsvm import LABEL, SparseFile, SparseRows, sparse_shape
+from stumpwise.io.matching import match_columns, with_other_targets
+from stumpwise.io.names import fold, made_up_name
+from stumpwise.io.opening import open_table
+from stumpwise.io.options import Hints, ReadOptions
+from stumpwise.io.raw import RawTable, blank_rows, real_names
+from stumpwise.io.schema import Column, FileSchema, Kind
+from stumpwise.io.targets import choose_rows, read_targets
+
+_PLAIN_NUMBER = re.compile(r"[-+]?(?!0\d+$)(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|summe|gesamt|合计|总计", re.IGNORECASE)
+_SEPARATOR_NAMES = {",": "comma", ";": "semicolon", "\t": "tab", " ": "space"}
+
+
+@dataclass(frozen=True)
+class TrainingTable:
+    features: Any  # a polars frame, or a SciPy CSR matrix for LIBSVM
+    targets: pl.DataFrame  # strings for classification, floats for regression
+    weights: pl.Series | None
+    rows: pl.Series  # each row's number in the file
+    schema: FileSchema
+    columns: list[Column]  # every column of the file; for LIBSVM, only the label
+    how: list[str]  # how the file was read, in phrases such as "semicolon-separated"
+
+
+def read_training(
+    source: str | Path,
+    choices: Choices | None = None,
+    options: ReadOptions | None = None,
+    like: FileSchema | None = None,
+) -> TrainingTable:
+    """Reads a path, or "-" for standard input. `like` is the schema of a model that is to be trained further."""
+    choices, options = choices or Choices(), options or ReadOptions()
+    with open_table(source, options, Hints.of(like) if like else Hints(frozenset(map(fold, choices.target)))) as table:
+        if isinstance(table, SparseFile):
+            return _read_sparse(table, choices, like)
+        if like:
+            return _read_like(table, choices, options, like)
+        names = real_names(table)
+        choices = choices.resolved(names)
+        stated: dict[str, Kind] = dict.fromkeys([*table.categories, *choices.categories], "category")
+        stated |= dict.fromkeys(choices.text, "text")
+        return _read_dense(table, names, choices, stated, Converter.of(table, options))
+
+
+def _read_like(table: RawTable, choices: Choices, options: ReadOptions, like: FileSchema) -> TrainingTable:
+    if choices.target or not like.targets:
+        like = with_other_targets(table, like, choices.target, len(like.targets))
+    own, names = match_columns(table, like, [*like.feature_names, *like.targets]), real_names(table)
+    targets = [own[name] for name in like.targets]
+    choices = replace(choices, target=targets, task=like.task, categories=targets * like.literal_labels).resolved(names)
+    choices = replace(choices, ignore=sorted(set(names) - {*own.values(), *choices.weight}))
+    kinds = {own[name]: kind for name, kind in like.kinds.items()}
+    read = _read_dense(table, names, choices, kinds, Converter.following(like, table, options))
+    features = pl.DataFrame({name: read.features[own[name]] for name in like.kinds})
+    return replace(read, features=features, schema=like)
+
+
+def _read_dense(
+    table: RawTable, names: list[str], choices: Choices, stated: dict[str, Kind], converter: Converter
+) -> TrainingTable:
+    """`stated` has the kinds that are not to be worked out."""
+    converter.fix = "correct the cell, give its text to --missing, or give the column to --categories"
+    frame = _load(table, {*choices.target, *(name for name in stated if stated[name] != "number")}, converter)
+    literal = any(name in choices.categories for name in choices.target)
+    if choices.task is None and (literal or table.categories.intersection(choices.target)):
+        choices = replace(choices, task="classification")
+    if choices.rows is None:
+        _refuse_total_row(frame)
+    frame, which_rows = choose_rows(frame, choices, literal)
+    targets, task = read_targets(frame, choices, literal, converter)
+    values, described = _read_features(frame, choices.features(names), stated, converter)
+    if markers := numbers_among(table.missing):  # also where they are spelled otherwise, as the model will take them
+        values |= {name: column.replace(markers, None) for name, column in values.items() if column.dtype.is_float()}
+    candidates = [name for name in values if name not in choices.keep and name not in stated]
+    unnamed = made_up_name(0) if table.header else None
+    identifiers = {name for name in candidates if is_identifier(values[name], described[name].kind, name == unnamed)}
+    for name in identifiers if len(identifiers) < len(values) else ():
+        described[name] = replace(described[name], kind="identifier", role="left out")
+        del values[name]
+    weights = _read_weights(frame, choices.weight[0], converter) if choices.weight else None
+    target_kind: Kind = "number" if task == "regression" else "category"
+    described |= {name: Column(name, target_kind, "target") for name in choices.target}
+    described |= {name: Column(name, "number", "weight") for name in choices.weight}
+    described |= {name: Column(name, None, "ignored") for name in choices.ignore}
+    schema = FileSchema(
+        features={name: described[name].kind or "number" for name in values},
+        targets=tuple(choices.target),
+        task=task,
+        named=table.header,
+        file_columns=tuple(names),
+        literal_labels=literal,
+        separator=table.separator,
+        decimal=converter.decimal,
+        date_order=converter.date_order,
+        missing=table.missing,
+    )
+    columns, how = [described[name] for name in names], _how(table, converter.date_order) + which_rows
+    return TrainingTable(pl.DataFrame(list(values.values())), targets, weights, frame[ROW], schema, columns, how)
+
+
+def _load(table: RawTable, spelled: set[str], converter: Converter) -> pl.DataFrame:
+    """All the rows. Columns that start as plain numbers are parsed as floats straight away, which is much faster."""
+    numbers: set[str] = set()
+    if converter.points_are_safe and table.sample:
+        starts = zip(table.names, zip(*table.sample, strict=True), strict=True)
+        numbers = {name for name, cells in starts if _are_plain_numbers(cells)} - spelled
+    frames = list(table.frames(numbers))
+    if not frames:
+        raise ValueError("the file has a header but no rows; if that line is data, use --no-header")
+    if any(frame.schema != frames[0].schema for frame in frames):
+        frames = list(table.frames(()))  # floats have lost their spelling, which a column of categories needs
+    frame = pl.concat(frames, rechunk=False)
+    blank = blank_rows(frame)
+    if blank.all():
+        raise ValueError("the file has a header but no rows")
+    return frame.filter(~blank) if blank.any() else frame
+
+
+def _are_plain_numbers(cells: Sequence[str]) -> bool:
+    present = [cell for cell in cells if cell not in NO_VALUE]
+    return bool(present) and all(map(_PLAIN_NUMBER.fullmatch, present))
+
+
+def _refuse_total_row(frame: pl.DataFrame) -> None:
+    first = frame.to_series(0)
+    if first.dtype == pl.String and _TOTAL.fullmatch((first[-1] or "").strip()) and (first == first[-1]).sum() == 1:
+        problem = f"starts a row of totals; remove it, or give --rows 1:{frame.height - 1}"
+        raise cell_error(first.tail(1), pl.Series([True]), frame[ROW].tail(1), problem)
+
+
+def _read_features(
+    frame: pl.DataFrame, names: list[str], stated: dict[str, Kind], converter: Converter
+) -> tuple[dict[str, pl.Series], dict[str, Column]]:
+    """The columns that hold anything, and a description of all."""
+    raw, rows = frame.to_dict(), frame[ROW]
+    kinds = {name: stated.get(name) or kind_of(raw[name], converter) for name in names}
+    for name in (name for name, kind in kinds.items() if kind == "datetime"):
+        converter.learn_date_order(raw[name])
+    values = {name: converter.feature(raw[name], kind, rows) for name, kind in kinds.items() if kind != "empty"}
+    if not values:
+        raise ValueError("there is no column to learn from besides the target; check --separator and --ignore")
+    described = {name: Column(name, "empty", "left out", frame.height) for name in names}
+    return values, described | {
+        name: Column(name, kinds[name], "feature", values[name].null_count()) for name in values
+    }
+
+
+def _read_weights(frame: pl.DataFrame, name: str, converter: Converter) -> pl.Series:
+    weights = replace(converter, fix="a weight must be one").feature(frame[name], "number", frame[ROW])
+    if (wrong := (weights < 0).fill_null(True)).any():
+        raise cell_error(frame[name], wrong, frame[ROW], "is not a weight, which must be zero or more")
+    if not weights.sum():
+        raise ValueError(f"every weight in column {name!r} is zero")
+    return weights
+
+
+def _read_sparse(file: SparseFile, choices: Choices, like: FileSchema | None) -> TrainingTable:
+    for option in COLUMN_OPTIONS:
+        if (choice := list(getattr(choices, option))) and not (option == "target" and choice in ([LABEL], ["1"])):
+            raise ValueError(f"--{option} does not apply to a LIBSVM file, whose target is the label on each line")
+    choices, blocks = replace(choices, target=[LABEL], task=like.task if like else choices.task), list(file.blocks())
+    rows = SparseRows(pl.concat(block.labels for block in blocks), pl.concat(block.entries for block in blocks))
+    labels, which_rows = choose_rows(rows.labels, choices, False)
+    if (several := as_text(labels[LABEL]).str.contains(",")).any():
+        raise cell_error(labels[LABEL], several, labels[ROW], "is several labels; use a CSV column for each")
+    targets, task = read_targets(labels, choices, False, Converter(".", None))
+    first, width = sparse_shape(rows, like)
+    schema = like or FileSchema({}, (LABEL,), task, named=False, first_index=first, sparse_width=width)
+    label = Column(LABEL, "number" if task == "regression" else "category", "target")
+    how = ["LIBSVM", file.encoding, f"indices from {first}", *which_rows]
+    return TrainingTable(rows.matrix(first, width, labels[ROW]), targets, None, labels[ROW], schema, [label], how)
+
+
+def _how(table: RawTable, date_order: str | None) -> list[str]:
+    separator = table.separator
+    phrases = [
+        f"{_SEPARATOR_NAMES.get(separator, repr(separator))}-separated" if separator else table.format,
+        table.sheet and f"sheet {table.sheet!r}",
+        table.encoding,
+        table.format in ("text", "workbook") and ("with a header" if table.header else "no header"),
+        table.skipped and f"{table.skipped} title line{'s' * (table.skipped != 1)} skipped",
+        table.decimal == "," and "decimal commas",
+        date_order and ("dates day first" if date_order == "dmy" else "dates month first"),
+    ]
+    return [str(phrase) for phrase in phrases if phrase]

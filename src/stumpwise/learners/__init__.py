@@ -1,1 +1,0 @@
-"""How one round's hypothesis is found."""

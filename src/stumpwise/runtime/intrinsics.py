@@ -1,0 +1,119 @@
+"""Machine operations that Numba has no name for, as portable LLVM instructions. None checks bounds."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, position: int) -> Any:
+    """Address of array[index], where the array is argument `position` and the index is the next one."""
+    array = context.make_array(signature.args[position])(context, builder, arguments[position])
+    index = context.cast(builder, arguments[position + 1], signature.args[position + 1], types.int64)
+    return builder.gep(array.data, [index])
+
+
+def _vector_add(lanes: int) -> Any:
+    @intrinsic
+    def add(typing: Any, target: Any, at: Any, source: Any, start: Any) -> Any:
+        """target[at : at + lanes] += source[start : start + lanes], in one instruction."""
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            vector = ir.VectorType(ir.DoubleType(), lanes).as_pointer()
+            to, of = (builder.bitcast(_address(context, builder, signature, arguments, at), vector) for at in (0, 2))
+            builder.store(builder.fadd(builder.load(to, align=8), builder.load(of, align=8)), to, align=8)
+
+        return types.void(target, at, source, start), generate
+
+    return add
+
+
+add_two, add_four = _vector_add(2), _vector_add(4)
+
+
+@intrinsic
+def mask_between(typing: Any, codes: Any, start: Any, low: Any, high: Any) -> Any:
+    """Bit k says whether low <= codes[start + k] <= high, for 64 codes."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(ir.IntType(codes.dtype.bitwidth), 64)
+        loaded = builder.load(
+            builder.bitcast(_address(context, builder, signature, arguments, 0), vector.as_pointer()), align=1
+        )
+
+        def spread(position: int) -> Any:
+            value = context.cast(builder, arguments[position], signature.args[position], codes.dtype)
+            first = builder.insert_element(ir.Constant(vector, None), value, _I32(0))
+            return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_I32, 64), None))
+
+        above, below = builder.icmp_unsigned(">=", loaded, spread(2)), builder.icmp_unsigned("<=", loaded, spread(3))
+        return builder.bitcast(builder.and_(above, below), _I64)
+
+    return types.int64(codes, start, low, high), generate
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start loading array[index] into the cache. Any index is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, arguments, 0), cgutils.voidptr_t)
+        declared = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, declared, "llvm.prefetch.p0")
+        builder.call(function, [address, _I32(0), _I32(3), _I32(1)])
+
+    return types.void(array, index), generate
+
+
+def _atomic(operation: str) -> Any:
+    @intrinsic
+    def change(typing: Any, array: Any, index: Any, value: Any) -> Any:
+        """Change an int64 that threads share, and return what it held."""
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            address = _address(context, builder, signature, arguments, 0)
+            return builder.atomic_rmw(operation, address, arguments[2], "acq_rel")
+
+        return types.int64(array, index, types.int64), generate
+
+    return change
+
+
+atomic_add, atomic_swap = _atomic("add"), _atomic("xchg")
+
+
+@intrinsic
+def atomic_load(typing: Any, array: Any, index: Any) -> Any:
+    """Read an int64 that threads share, and see all that its writer wrote before it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load_atomic(_address(context, builder, signature, arguments, 0), "acquire", 8)
+
+    return types.int64(array, index), generate
+
+
+@intrinsic
+def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, in one instruction where the processor has it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        declared = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 3)
+        return builder.call(cgutils.get_or_insert_function(builder.module, declared, "llvm.fmuladd.f64"), arguments)
+
+    return types.float64(types.float64, types.float64, types.float64), generate
+
+
+@intrinsic
+def call_stage(typing: Any, address: Any, struct: Any, argument: Any) -> Any:
+    """Call the kernel at an address with a bundle's address and an integer. Return whether it raised."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kinds = (types.int64, types.int64)
+        function = builder.inttoptr(arguments[0], context.call_conv.get_function_type(types.none, kinds).as_pointer())
+        return context.call_conv.call_function(builder, function, types.none, kinds, arguments[1:])[0].is_error
+
+    return types.boolean(types.int64, types.int64, types.int64), generate

@@ -1,0 +1,1 @@
+"""The built-in tree: binning, histograms, splitting, partition, growth and prediction."""

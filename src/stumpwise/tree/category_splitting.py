@@ -1,0 +1,126 @@
+"""Splits on sets of categories.
+
+Ordered by their mean target, or by their share of one of two classes, the best set is a prefix (Breiman et al.
+1984). With more classes, each of the heaviest few gives an order to try.
+"""
+
+import numpy as np
+
+from stumpwise.runtime.jit import inline, inner, kernel
+from stumpwise.runtime.types import Array, Record
+from stumpwise.tree.gains import REALS, evaluate
+from stumpwise.tree.layout import CONTINUES, PAIRS, TARGETS, TINY, Bins, Growing, Scratch, Search, Worker
+from stumpwise.tree.values import sort_items, sort_key
+
+ORDERS = 8
+SCAN, WRITE = 0, 1
+
+
+@inline
+def _weight(cell: Array, spec: Record) -> float:
+    weight = 0.0
+    for c in range(1 if spec.form == TARGETS else spec.channels):
+        weight += cell[c]
+    return weight
+
+
+@inner
+def _order(cells: Array, first: int, stop: int, channel: int, node: Record, spec: Record, space: Scratch) -> int:
+    """List the node's categories in space.items[0], by their share of a channel. Missing counts as a category."""
+    count = 0
+    for index in range(first, stop):
+        cell = cells[index * spec.width :]
+        weight = _weight(cell, spec)
+        if weight > TINY * node.weight or (spec.min_leaf > 1 and cell[spec.width - 1] > 0):
+            whole = cell[channel - 1] + cell[channel] if spec.form == PAIRS else weight
+            # Rounded, so that noise does not order categories whose shares are equal.
+            share = np.rint(cell[channel] / whole * 2.0**36) if whole > TINY * node.weight else 0.0
+            space.keys[0, count], space.items[0, count] = sort_key(share), index
+            count += 1
+    sort_items(space.keys, space.items, count)
+    return count
+
+
+@inline
+def _leading_channels(total: Array, node: Record, spec: Record, out: Array) -> int:
+    if spec.form == TARGETS or spec.channels == 2:
+        out[0] = 1
+        return 1
+    count, stride = 0, 2 if spec.form == PAIRS else 1
+    for c in range(stride - 1, spec.channels, stride):
+        if total[c] > 0:
+            at = min(count, ORDERS)
+            while at and total[out[at - 1]] < total[c] - TINY * node.weight:
+                out[at] = out[at - 1]
+                at -= 1
+            out[at], count = c, count + 1
+    return 1 if count == 2 and spec.form != PAIRS else min(count, ORDERS)
+
+
+@inline
+def _scan(table: Bins, which: Array, tree: Growing, search: Search, space: Scratch, worker: int) -> None:
+    """Find the best set in each of the columns `which`. Its place is its order's channel and its size."""
+    spec, steps, flags, channels = tree.spec[0], space.items[5], space.flags[len(space.flags) // 2 :], space.items[6]
+    for b in range(spec.n_batch):
+        index = search.batch[b]
+        node, work, total = tree.nodes[index], tree.work[index], tree.sums[index]
+        cells, n_orders = search.cells[work.slot], _leading_channels(total, node, spec, channels)
+        for j in which:
+            if len(search.allowed) and not search.allowed[b, j]:
+                continue
+            first = table.columns[j].first
+            stop = table.columns[j + 1].first
+            step = table.columns[j].step
+            n = 0
+            count = 0
+            for order in range(n_orders):
+                count = _order(cells, first, stop, channels[order], node, spec, space)
+                for k in range(count - 1):
+                    steps[n], flags[n] = space.items[0, k], CONTINUES if k else 0
+                    n += 1
+                if count <= 2:
+                    break
+            if n == 0:
+                continue
+            gains, t = space.reals[REALS, :n], 0
+            best = evaluate(cells, steps[:n], flags[:n], total, node, work, spec, space.reals, gains, gains[:0])
+            while gains[t] < best - TINY:
+                t += 1
+            search.gains[b, step] = best
+            search.places[b, step] = channels[t // (count - 1)] * (stop - first) + t % (count - 1) + 1
+            search.peaks[0, worker, b] = max(search.peaks[0, worker, b], best)
+
+
+@inline
+def _write_sets(table: Bins, tree: Growing, search: Search, space: Scratch) -> None:
+    """Write the set of each node whose best split is on categories. Categories it never saw go where missing does."""
+    spec = tree.spec[0]
+    for b in range(spec.n_batch):
+        index = search.batch[b]
+        node, bits, cells = tree.nodes[index], tree.sets[index], search.cells[tree.work[index].slot]
+        if node.column < 0 or not table.columns[node.column].categorical:
+            continue
+        column, stop = table.columns[node.column], table.columns[node.column + 1].first
+        channel, size = divmod(np.int64(search.places[b, column.step]), stop - column.first)
+        count, left, missing_at = _order(cells, column.first, stop, channel, node, spec, space), 0.0, -1
+        for k in range(count):
+            if k < size:
+                left += _weight(cells[space.items[0, k] * spec.width :], spec)
+            if space.items[0, k] == column.first + column.bins:
+                missing_at = k
+        node.missing_left = missing_at < size if missing_at >= 0 else left > (0.5 + TINY) * node.weight
+        node.category_set, node.threshold, tree.work[index].inside = index, 0.0, False
+        for k in range(len(bits)):
+            bits[k] = 255 if node.missing_left else 0
+        for k in range(count):
+            if k != missing_at and (k < size) != node.missing_left:
+                code = np.int64(table.bins[space.items[0, k]].low)
+                bits[code >> 3] ^= 1 << (code & 7)
+
+
+@kernel
+def find_sets(worker: Worker, task: int) -> None:
+    if task == SCAN:
+        _scan(worker.table, worker.categorical, worker.tree, worker.search, worker.space, worker.number)
+    else:
+        _write_sets(worker.table, worker.tree, worker.search, worker.space)

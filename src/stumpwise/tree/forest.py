@@ -1,0 +1,104 @@
+"""Finished trees, as plain arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from stumpwise.core.matrix import Matrix, QuantisedMatrix, Raw, frozen, raw_view
+from stumpwise.core.model import Votes
+from stumpwise.runtime.types import Array
+from stumpwise.tree import predictor_kernels
+from stumpwise.tree.layout import NODE
+
+
+def find_leaves(raw: Raw, nodes: Array, sets: Array, rows: Array, out: Array) -> None:
+    predictor_kernels.descend(
+        raw, frozen(nodes), frozen(sets), rows, out, np.empty(len(rows) + 3 * len(nodes), np.uint32)
+    )
+
+
+class Tree(NamedTuple):
+    nodes: Array  # NODE; children come after their parent
+    sets: Array  # for each split on categories, a bit for each category that goes left
+    stats: Array  # for each node: its classes' shares of the root's weight, its targets' variance, or nothing
+    leaves: Array  # which nodes are leaves
+    leaf_votes: Votes
+
+    def find_leaves(self, X: Matrix) -> Array:
+        """For each row, the place among `leaves` of the one that it ends in."""
+        if isinstance(X, QuantisedMatrix):
+            return X.find_leaves(self.nodes, self.sets)
+        out = np.empty(X.shape[0], np.int32)
+        find_leaves(raw_view(X), self.nodes, self.sets, np.arange(len(out), dtype=np.uint32), out)
+        return out
+
+    def apply(self, X: Matrix) -> Array:
+        """The node that each row ends in."""
+        return self.leaves[self.find_leaves(X)]
+
+    def votes(self, X: Matrix) -> Votes:
+        return self.leaf_votes.take(self.find_leaves(X))
+
+    @property
+    def first_output(self) -> int:
+        return int(self.leaf_votes.outputs[0])
+
+    def shifted(self, outputs: int) -> Self:
+        return self._replace(leaf_votes=Votes(self.leaf_votes.values, self.leaf_votes.outputs + outputs))
+
+    def scaled(self, factor: float) -> Self:
+        return self._replace(leaf_votes=Votes(self.leaf_votes.values * factor, self.leaf_votes.outputs))
+
+
+@dataclass(frozen=True, eq=False)
+class Forest(Sequence[Tree]):
+    """Trees laid end to end. Weights, gains and class weights are shares of their root's weight."""
+
+    nodes: Array
+    sets: Array
+    stats: Array
+    values: Array  # (nodes, 1 or scores); zero except in leaves
+    starts: Array  # each tree's first node, then the number of nodes
+
+    @classmethod
+    def join(cls, trees: Sequence[Tree]) -> Self:
+        nodes = np.frombuffer(bytearray().join([tree.nodes.tobytes() for tree in trees]), NODE)
+        sizes = np.array([len(tree.nodes) for tree in trees])
+        starts, leaves = np.append(0, np.cumsum(sizes)), nodes["column"] < 0
+        values = np.zeros((len(nodes), trees[0].leaf_votes.values.shape[1]))
+        values[leaves] = np.concatenate([tree.leaf_votes.values for tree in trees])
+        nodes["output"][leaves] = np.concatenate([tree.leaf_votes.outputs for tree in trees])
+        root = np.repeat(nodes["weight"][starts[:-1]], sizes)
+        nodes["weight"] /= root
+        nodes["gain"] /= root
+        stats = np.concatenate([tree.stats for tree in trees])
+        return cls(nodes, _join_sets(trees, nodes), stats, values, starts)
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, index: int) -> Tree:  # type: ignore[override]
+        index = range(len(self))[index]
+        part = slice(self.starts[index], self.starts[index + 1])
+        nodes = self.nodes[part]
+        leaves = np.flatnonzero(nodes["column"] < 0)
+        return Tree(
+            nodes, self.sets, self.stats[part], leaves, Votes(self.values[part][leaves], nodes["output"][leaves])
+        )
+
+
+def _join_sets(trees: Sequence[Tree], nodes: Array) -> Array:
+    """Gather the trees' category sets and renumber them. Categories added since a tree grew go where missing does."""
+    uses = nodes["category_set"] >= 0
+    sets = np.empty((uses.sum(), max(tree.sets.shape[1] for tree in trees)), np.uint8)
+    sets[:] = 255 * nodes["missing_left"][uses, None]
+    at = 0
+    for tree in trees if len(sets) else ():
+        own = tree.nodes["category_set"]
+        bits = tree.sets[own[own >= 0]]
+        sets[at : at + len(bits), : bits.shape[1]] = bits
+        at += len(bits)
+    nodes["category_set"][uses] = np.arange(len(sets))
+    return sets

@@ -1,0 +1,273 @@
+"""A model arranged for fast prediction."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from stumpwise.core.matrix import Matrix, QuantisedMatrix, Raw, raw_view
+from stumpwise.core.model import Link, Model, WeakLearner
+from stumpwise.runtime.thread_pool import ThreadPool, thread_count
+from stumpwise.runtime.types import Array
+from stumpwise.tree import predictor_kernels
+from stumpwise.tree.forest import Forest
+
+_THREAD_WORK = 1 << 19  # rows times learners that make a thread worth starting
+_CALL_WORK = 1 << 25  # and that one kernel call gets, so that Ctrl-C is prompt
+_WALK_STUMPS = 1500  # for one row, more than these are quicker folded
+_CHUNK_CELLS = 1 << 18  # of per-tree values or per-pair scores held at once
+_TILE_CELLS = 1 << 16
+_FOLD_CELLS = 1 << 24
+
+
+def used_columns(columns: Array, n_features: int) -> predictor_kernels.Used:
+    used, place = np.unique(columns[columns >= 0]).astype(np.int64), np.full(n_features, -1, np.int32)
+    place[used] = np.arange(len(used))
+    return predictor_kernels.Used(used, place)
+
+
+def round_down(thresholds: Array, precision: np.dtype) -> Array:
+    """Thresholds in the data's own precision that pass exactly the same values."""
+    with np.errstate(over="ignore"):
+        rounded = thresholds.astype(precision)
+    return np.where(rounded > thresholds, np.nextafter(rounded, -np.inf), rounded)
+
+
+def _on_grid(values: Array, bound: float) -> Array:
+    """Multiples of a power of two, so coarse that every sum of them up to `bound` is exact."""
+    unit = math.ldexp(1.0, max(math.frexp(bound)[1] - 52, -1074))
+    return np.rint(values / unit) * unit
+
+
+def summable(model: Model) -> Model:
+    """The model with its votes rounded, by about as much as adding them would, so that they add up exactly.
+
+    Sums are then the same in any order: folded, staged, or in an export. Otherwise rounding would settle tied votes.
+    """
+    forest, link = model.learners, model.link
+    if not isinstance(forest, Forest) or (link.task == "regression" and link.combine == "sum"):
+        return model
+    if link.combine == "median":
+        return replace(model, weights=_on_grid(model.weights, model.weights.sum()))
+    largest = np.maximum.reduceat(np.abs(forest.values).ravel(), forest.starts[:-1] * forest.values.shape[1])
+    bound = largest.sum() + np.abs(link.base).sum()
+    forest = replace(forest, values=_on_grid(forest.values, bound))
+    return replace(model, learners=forest, link=replace(link, base=_on_grid(link.base, bound)))
+
+
+def can_fold(model: Model) -> bool:
+    """Whether the model is a sum of stumps, and few enough for `StepFunctions`."""
+    forest = model.learners
+    if not isinstance(forest, Forest) or model.link.combine == "median" or np.diff(forest.starts).max() > 3:
+        return False
+    return (len(forest) + 8 * forest.sets.shape[1] * len(model.schema.categories)) * len(model.link.base) < _FOLD_CELLS
+
+
+class StepFunctions:
+    """Stumps added up into one step function for each column.
+
+    Column k of `used` owns table[starts[k]:starts[k + 1]]: a row for each step or category, then one for missing.
+    A step holds for values up to its entry in `thresholds`.
+    """
+
+    tile_rows = predictor_kernels.TILE
+
+    def __init__(self, forest: Forest, link: Link, n_features: int) -> None:
+        first = forest.starts[:-1]
+        columns = forest.nodes["column"][first]
+        self.used = used_columns(columns, n_features)
+        self.base = link.base + self._leaf_values(forest, first[columns < 0], len(link.base)).sum(axis=0)
+        first = first[columns >= 0]
+        first = first[np.lexsort((forest.nodes["threshold"][first], forest.nodes["column"][first]))]
+        roots = forest.nodes.take(first)
+        left, right = (self._leaf_values(forest, first + side, len(link.base)) for side in (1, 2))
+        place, on_set = self.used.place[roots["column"]], roots["category_set"] >= 0
+        self.categorical = np.zeros(len(self.used.columns), bool)
+        self.categorical[place[on_set]] = True
+        stumps = np.append(0, np.cumsum(np.bincount(place, minlength=len(self.categorical))))
+        sizes = np.where(self.categorical, 8 * forest.sets.shape[1] + 1, np.diff(stumps) + 2)
+        self.starts = np.append(0, np.cumsum(sizes))
+        self.thresholds, self.table = np.empty(self.starts[-1]), np.zeros((self.starts[-1], len(link.base)))
+        predictor_kernels.fold_stumps(roots, forest.sets, left, right, stumps, self.starts, self.thresholds, self.table)
+        self._rounded = {np.dtype(kind): round_down(self.thresholds, np.dtype(kind)) for kind in ("f4", "f8")}
+
+    @staticmethod
+    def _leaf_values(forest: Forest, leaves: Array, n_scores: int) -> Array:
+        if forest.values.shape[1] == n_scores:
+            return forest.values[leaves]
+        values = np.zeros((len(leaves), n_scores))
+        values[np.arange(len(leaves)), forest.nodes["output"][leaves]] = forest.values[leaves, 0]
+        return values
+
+    def add(self, raw: Raw, tile: Array, at: Array, start: int, stop: int, scores: Array) -> None:
+        thresholds = self._rounded[tile.dtype]
+        predictor_kernels.add_steps(
+            raw, self.used, thresholds, self.starts, self.categorical, self.table, tile, at[0], start, stop, scores
+        )
+
+
+class _Trees:
+    """Trees as compact tests."""
+
+    def __init__(self, forest: Forest, link: Link, n_features: int) -> None:
+        self.used, self.base, self._forest = used_columns(forest.nodes["column"], n_features), link.base, forest
+        self._outputs = forest.nodes["output"].astype(np.uint32)
+        self._tests: dict[np.dtype, Array] = {}
+        # A large tree is fetched from memory for each tile, which should then have rows enough to repay that.
+        room = _TILE_CELLS // (len(self.used.columns) + 1)
+        self.tile_rows = max(predictor_kernels.TILE, min(2 * len(forest.nodes) // len(forest), room))
+
+    def _make_tests(self, precision: np.dtype) -> Array:
+        nodes, starts = self._forest.nodes, self._forest.starts
+        tests, leaf = np.empty(len(nodes), predictor_kernels.node_test(precision)), nodes["column"] < 0
+        tests["threshold"] = np.where(leaf, np.inf, round_down(nodes["threshold"], precision))
+        tests["place"] = np.where(leaf, 0, self.used.place[nodes["column"]])
+        tests["left"] = np.where(leaf, np.arange(len(nodes)) - np.repeat(starts[:-1], np.diff(starts)), nodes["left"])
+        tests["category_set"], tests["missing_right"] = nodes["category_set"], ~(leaf | nodes["missing_left"])
+        self._tests[precision] = tests
+        return tests
+
+    def add(self, raw: Raw, tile: Array, at: Array, start: int, stop: int, scores: Array, apart: bool = False) -> None:
+        forest = self._forest
+        tests = self._tests[tile.dtype] if tile.dtype in self._tests else self._make_tests(tile.dtype)
+        predictor_kernels.add_trees(
+            raw, self.used, tests, forest.sets, forest.starts, forest.values, self._outputs, tile, at, start, stop,
+            apart, scores,
+        )  # fmt: skip
+
+
+def weighted_median(values: Array, weights: Array) -> Array:
+    """The lower weighted median of each column."""
+    out = np.empty(values.shape[1])
+    predictor_kernels.weighted_median(values, np.array(weights), np.empty((6, predictor_kernels.TILE)), out)
+    return out
+
+
+class _RunningMedian:
+    """Each row's values so far, kept in order, and its place among them."""
+
+    def __init__(self, n_rows: int) -> None:
+        self.medians, self._count, self._total = np.zeros(n_rows), 0, 0.0
+        self._sorted, self._state = np.empty((n_rows, 0, 2)), np.zeros((n_rows, 2))
+
+    def add(self, values: Array, weight: float) -> None:
+        if self._count == self._sorted.shape[1]:
+            self._sorted, old = np.empty((len(values), self._count * 3 // 2 + 8, 2)), self._sorted
+            self._sorted[:, : self._count] = old
+        self._total += weight
+        predictor_kernels.insert_values(
+            values, weight, self._count, self._total, self._sorted, self._state, self.medians
+        )
+        self._count += 1
+
+
+class RunningScores:
+    """An ensemble's raw scores on fixed rows, as learners are added one at a time."""
+
+    def __init__(self, link: Link, X: Any) -> None:
+        self._link, self._X, self._scores = link, X, np.tile(link.base, (X.shape[0], 1))
+        self._median = _RunningMedian(X.shape[0]) if link.combine == "median" else None
+
+    def add(self, learners: Iterable[WeakLearner], weights: Iterable[float]) -> None:
+        for learner, weight in zip(learners, weights, strict=True):
+            votes = learner.votes(self._X)
+            if self._median:
+                self._median.add(np.array(votes.values[:, 0]), float(weight))
+            else:
+                votes.add_to(self._scores)
+
+    def current(self) -> Array:
+        """The raw scores so far. Later learners may change the array."""
+        return self._median.medians[:, None] if self._median else self._link.by_class(self._scores)
+
+
+class Predictor:
+    """Raw scores for encoded rows. Safe to call from several threads."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._summable = model = summable(model)
+        self._plan: StepFunctions | _Trees | None = None
+        if isinstance(forest := model.learners, Forest):
+            arrange = StepFunctions if model.link.combine == "sum" and can_fold(model) else _Trees
+            self._plan = arrange(forest, model.link, model.schema.n_features)
+
+    def staged(self, X: Any) -> Iterator[Array]:
+        """The raw scores after each round."""
+        running, model = RunningScores(self._summable.link, X), self._summable
+        for numbers in model.by_round():
+            running.add([model.learners[k] for k in numbers], model.weights[numbers])
+            yield running.current().copy()
+
+    def raw_scores(self, X: Matrix, n_jobs: int | None = None) -> Array:
+        if isinstance(X, QuantisedMatrix):
+            return X.raw_scores(self, n_jobs)
+        model, n_rows = self.model, X.shape[0]
+        if self._plan is None and model.link.combine == "median":
+            values = np.array([learner.votes(X).values[:, 0] for learner in model.learners])
+            return weighted_median(values, self._summable.weights)[:, None]
+        if self._plan is None:
+            running = RunningScores(model.link, X)
+            running.add(model.learners, model.weights)
+            return running.current()
+        if n_rows == 1 and self._walk and type(X) is np.ndarray:
+            return self._one_row(self._walk, X)
+        out = np.empty((n_rows, len(model.link.classes) if model.link.combine == "vote" else len(model.link.base)))
+        raw, workers = raw_view(X), thread_count(n_jobs, n_rows * len(model.weights) // _THREAD_WORK)
+        fills = [self._filler(self._plan, raw, X.dtype, out) for _ in range(workers)]
+        held = {"median": len(model.weights), "vote": len(model.link.base)}.get(model.link.combine, 0)
+        step = max(predictor_kernels.TILE, _CHUNK_CELLS // held if held else _CALL_WORK // len(model.weights))
+        if workers == 1:
+            for start in range(0, n_rows, step):
+                fills[0](start, min(n_rows, start + step))
+            return out
+        with ThreadPool(workers) as threads:
+            for start in range(0, n_rows, step * workers):
+
+                def task(worker: int, start: int = start) -> None:
+                    low, high = threads.share(min(step * workers, n_rows - start), worker)
+                    fills[worker](start + low, start + high)
+
+                threads.run(task)
+        return out
+
+    @cached_property
+    def _walk(self) -> predictor_kernels.Walk | None:
+        forest, link = self._summable.learners, self._summable.link
+        # Regression's sums are not exact, so they must be added in the order that they are for many rows.
+        folded = isinstance(self._plan, StepFunctions) and (len(forest) > _WALK_STUMPS or link.task == "regression")
+        if folded or not isinstance(forest, Forest):
+            return None
+        return predictor_kernels.Walk(
+            forest.nodes, forest.sets, forest.starts, forest.values, link.base, link.combine == "median"
+        )
+
+    def _one_row(self, walk: predictor_kernels.Walk, X: Array) -> Array:
+        scores = np.empty(len(walk.starts) - 1 if walk.apart else len(walk.base))
+        predictor_kernels.add_row(walk, X[0].astype(np.float64), scores)
+        if walk.apart:
+            return weighted_median(scores[:, None], self._summable.weights)[None]
+        return self.model.link.by_class(scores[None])
+
+    def _filler(self, plan: Any, raw: Raw, precision: np.dtype, out: Array) -> Callable[[int, int], None]:
+        """A function, for one thread, that fills out[start:stop]."""
+        link, weights = self._summable.link, self._summable.weights
+        length = min(plan.tile_rows, len(out))
+        tile, at = np.empty((len(plan.used.columns) + 1, length), precision), np.empty((2, length), np.uint32)
+
+        def fill(start: int, stop: int) -> None:
+            if link.combine == "median":
+                values = np.zeros((len(weights), stop - start))
+                plan.add(raw, tile, at, start, stop, values, apart=True)
+                out[start:stop, 0] = weighted_median(values, weights)
+                return
+            scores = out[start:stop] if link.combine == "sum" else np.empty((stop - start, len(link.base)))
+            scores[:] = plan.base
+            plan.add(raw, tile, at, start, stop, scores)
+            if link.combine == "vote":
+                out[start:stop] = link.by_class(scores)
+
+        return fill

@@ -1,0 +1,346 @@
+"""Prediction. Rows go through in tiles, turned column by column so that one test runs on many rows at once."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stumpwise.core.matrix import Raw
+from stumpwise.runtime.jit import inline, inner, kernel
+from stumpwise.runtime.struct import Struct
+from stumpwise.runtime.types import Array
+from stumpwise.tree.values import in_set, value_at
+
+TILE = 256
+# Nodes times the size of a value. Up to here, testing every node on every row beats following each row's path.
+_SWEEP_BYTES = 800
+_WORD_BYTES = 8  # a set of categories that fits a machine word is tested on many rows at once
+_SET_BYTES = 100  # what a test on a larger set costs, since it takes one row at a time
+_SCAN_THRESHOLDS = 40  # up to here, counting beats binary search
+
+
+def node_test(precision: np.dtype) -> np.dtype:
+    """A node as prediction needs it. A leaf is its own left child, with a test that nothing fails."""
+    fields = [("threshold", precision), ("place", "u4"), ("left", "u4"), ("category_set", "i4"), ("missing_right", "?")]
+    return np.dtype(fields, align=True)
+
+
+class Used(NamedTuple):
+    """The columns that a model reads."""
+
+    columns: Array
+    place: Array  # of each column among them, or -1
+
+
+@inner
+def load_tile(raw: Raw, used: Used, start: int, count: int, tile: Array) -> None:
+    if not len(raw.indptr):
+        for k in range(len(used.columns)):
+            out, j = tile[k], used.columns[k]
+            for i in range(count):
+                out[i] = value_at(raw, start + i, j)
+        return
+    for k in range(len(used.columns)):
+        for i in range(count):
+            tile[k, i] = 0.0
+    for i in range(count):
+        for at in range(raw.indptr[start + i], raw.indptr[start + i + 1]):
+            if used.place[raw.indices[at]] >= 0:
+                tile[used.place[raw.indices[at]], i] = raw.singles[at] if len(raw.singles) else raw.doubles[at]
+
+
+@inline
+def goes_right(value: float, threshold: float, category_set: int, missing_right: bool, sets: Array) -> bool:
+    if category_set >= 0:
+        return not in_set(sets[category_set], np.int64(value)) if 0 <= value < 8 * sets.shape[1] else missing_right
+    return (value > threshold) | ((value != value) & missing_right)
+
+
+@inline
+def _sweep(tests: Array, sets: Array, tile: Array, at: Array) -> None:
+    for index in range(len(tests)):
+        test, here = tests[index], np.uint32(index)
+        values, threshold, none = tile[test.place], test.threshold, np.uint32(0)
+        left, right = np.uint32(test.left - here), np.uint32(test.left + 1 - here)
+        if left == 0:
+            continue
+        # Rows move by addition, since a conditional store compiles to an instruction that some processors do slowly.
+        if test.category_set >= 0 and sets.shape[1] <= _WORD_BYTES:
+            word, known = np.uint64(0), 8 * sets.shape[1]
+            for k in range(sets.shape[1]):
+                word |= np.uint64(sets[test.category_set, k]) << np.uint64(8 * k)
+            unknown, limit = right if test.missing_right else left, tile.dtype.type(known)
+            for i in range(len(at)):
+                seen = (values[i] >= 0) & (values[i] < limit)
+                code = np.uint64(np.int32(values[i] if seen else limit) & 63)
+                step = (left if (word >> code) & np.uint64(1) else right) if seen else unknown
+                at[i] += step if at[i] == here else none
+        elif test.category_set >= 0:
+            for i in range(len(at)):
+                step = right if goes_right(values[i], 0.0, test.category_set, test.missing_right, sets) else left
+                at[i] += step if at[i] == here else none
+        elif test.missing_right:
+            for i in range(len(at)):
+                step = left if values[i] <= threshold else right
+                at[i] += step if at[i] == here else none
+        else:
+            for i in range(len(at)):
+                step = right if values[i] > threshold else left
+                at[i] += step if at[i] == here else none
+
+
+@inner
+def _step(tests: Array, sets: Array, tile: Array, at: Array, moving: Array) -> int:
+    """Take rows one level down, so that they hide each other's waits for memory. Keep those that moved."""
+    count, with_sets = np.uint64(0), sets.shape[1] > 0
+    for k in range(len(moving)):
+        i = moving[k]
+        here = at[i]
+        test = tests[here]
+        value, left, members = tile[test.place, i], test.left, test.category_set if with_sets else -1
+        at[i], moving[count] = left + goes_right(value, test.threshold, members, test.missing_right, sets), i
+        count += np.uint64(left != here)
+    return np.int64(count)  # type: ignore[return-value]
+
+
+@inner
+def _find_leaves(tests: Array, sets: Array, tile: Array, at: Array, moving: Array) -> None:
+    for i in range(len(at)):
+        at[i] = 0
+    cost = len(tests) * tile.itemsize
+    for index in range(len(tests) if sets.shape[1] > _WORD_BYTES and cost <= _SWEEP_BYTES else 0):
+        cost += _SET_BYTES * (tests[index].category_set >= 0)
+    if cost <= _SWEEP_BYTES and len(at) >= 16:
+        _sweep(tests, sets, tile, at)
+        return
+    count = len(at)
+    for i in range(count):
+        moving[i] = i
+    while count:
+        count = _step(tests, sets, tile, at, moving[:count])
+
+
+@kernel
+def add_trees(
+    raw: Raw, used: Used, tests: Array, sets: Array, starts: Array, values: Array, outputs: Array, tile: Array,
+    space: Array, start: int, stop: int, apart: bool, scores: Array,
+) -> None:  # fmt: skip
+    """Add each tree's leaf values to scores[row - start]; or, with `apart`, write them to scores[tree]."""
+    width, single = values.shape[1], scores.shape[1] == 1 and not apart
+    all_values, all_scores, at, moving = values.reshape(-1), scores.reshape(-1), space[0], space[1]
+    for first in range(start, stop, len(at)):
+        count = min(len(at), stop - first)
+        load_tile(raw, used, first, count, tile)
+        for t in range(len(starts) - 1):
+            _find_leaves(tests[starts[t] : starts[t + 1]], sets, tile, at[:count], moving)
+            own, output = all_values[starts[t] * width :], outputs[starts[t] :]
+            if apart or single:
+                out = scores[t, first - start :] if apart else all_scores[first - start :]
+                for i in range(count):
+                    out[i] += own[at[i]]
+            elif width == 1:
+                for i in range(count):
+                    scores[np.uint64(first - start + i), output[at[i]]] += own[at[i]]
+            else:
+                for i in range(count):
+                    out, leaf = scores[first - start + i], own[at[i] * width :]
+                    for c in range(width):
+                        out[c] += leaf[c]
+
+
+@dataclass
+class Walk(Struct):
+    """A forest, for one row at a time."""
+
+    nodes: Array
+    sets: Array
+    starts: Array
+    values: Array
+    base: Array
+    apart: int  # each tree has a score of its own
+
+
+@kernel
+def add_row(walk: Walk, row: Array, scores: Array) -> None:
+    """One row's scores. Arranging a tile, and passing its arrays, would take longer than this does."""
+    for c in range(len(scores)):
+        scores[c] = 0.0 if walk.apart else walk.base[c]
+    for t in range(len(walk.starts) - 1):
+        index = first = walk.starts[t]
+        while walk.nodes[index].column >= 0:
+            node = walk.nodes[index]
+            right = goes_right(row[node.column], node.threshold, node.category_set, not node.missing_left, walk.sets)
+            index = first + node.left + right
+        for c in range(walk.values.shape[1]):
+            scores[t if walk.apart else walk.nodes[index].output + c] += walk.values[index, c]
+
+
+@inline
+def _count_below(thresholds: Array, values: Array, at: Array) -> None:
+    length = len(thresholds)
+    for i in range(len(at)):
+        at[i] = 0
+    if length <= _SCAN_THRESHOLDS:
+        for k in range(length):
+            threshold = thresholds[k]
+            for i in range(len(at)):
+                at[i] = np.uint32(at[i] + np.uint32(values[i] > threshold))
+        return
+    length += 1
+    while length > 1:
+        half = length >> 1
+        middle = thresholds[half - 1 :]
+        for i in range(len(at)):
+            at[i] += half * (middle[at[i]] < values[i])
+        length -= half
+
+
+@kernel
+def add_steps(
+    raw: Raw, used: Used, thresholds: Array, starts: Array, categorical: Array, table: Array, tile: Array, at: Array,
+    start: int, stop: int, scores: Array,
+) -> None:  # fmt: skip
+    """Add one step function for each column. Its rows of `table` are its steps, then the value for missing."""
+    width = table.shape[1]
+    for first in range(start, stop, TILE):
+        count = min(TILE, stop - first)
+        load_tile(raw, used, first, count, tile)
+        out = scores.reshape(-1)[(first - start) * width :]
+        for k in range(len(used.columns)):
+            values, own = tile[k], table.reshape(-1)[starts[k] * width :]
+            missing = np.uint32(starts[k + 1] - starts[k] - 1)
+            if categorical[k]:
+                for i in range(count):
+                    at[i] = np.uint32(values[i]) if (values[i] >= 0) & (values[i] < missing) else missing
+            else:
+                _count_below(thresholds[starts[k] : starts[k + 1] - 2], values, at[:count])
+                for i in range(count):
+                    at[i] = at[i] if values[i] == values[i] else missing
+            if width == 1:
+                for i in range(count):
+                    out[i] += own[at[i]]
+                continue
+            for i in range(count):
+                target, step = out[i * width :], own[at[i] * width :]
+                for c in range(width):
+                    target[c] += step[c]
+
+
+@kernel
+def descend(raw: Raw, nodes: Array, sets: Array, rows: Array, out: Array, space: Array) -> None:
+    """Write out[row], for each of `rows`, as the place among one tree's leaves of the one that it ends in.
+
+    It reorders `rows`. `space` has room for them and three numbers for each node.
+    """
+    spare, starts = space[: len(rows)], space[len(rows) :]
+    stops, places, count = starts[len(nodes) :], starts[2 * len(nodes) :], 0
+    for index in range(len(nodes)):
+        starts[index], stops[index], places[index] = 0, 0, count
+        count += nodes[index].column < 0
+    stops[0] = len(rows)
+    for index in range(len(nodes)):
+        node, own, n_left = nodes[index], rows[starts[index] : stops[index]], np.uint64(0)
+        j, left, threshold = node.column, node.left, node.threshold
+        members, missing = node.category_set, node.missing_left
+        if j < 0:
+            for k in range(len(own)):
+                out[own[k]] = places[index]
+        elif nodes[left].column < 0 and nodes[left + 1].column < 0:
+            first = places[left]
+            for k in range(len(own)):
+                out[own[k]] = first + goes_right(value_at(raw, own[k], j), threshold, members, not missing, sets)
+        else:
+            for k in range(len(own)):
+                row = own[n_left] = spare[np.uint64(k) - n_left] = own[k]
+                n_left += np.uint64(not goes_right(value_at(raw, row, j), threshold, members, not missing, sets))
+            rest = own[n_left:]
+            for k in range(len(rest)):
+                rest[k] = spare[k]
+            starts[left], stops[left + 1] = starts[index], stops[index]
+            stops[left] = starts[left + 1] = starts[index] + n_left
+
+
+@kernel
+def weighted_median(values: Array, weights: Array, space: Array, out: Array) -> None:
+    """The lower weighted median of each column of `values`, by halving its range of values for a tile at a time."""
+    low, high, pivot, below, under, over = space[0], space[1], space[2], space[3], space[4], space[5]
+    half = 0.0
+    for t in range(len(weights)):
+        half += weights[t] / 2
+    for first in range(0, len(out), TILE):
+        count = min(TILE, len(out) - first)
+        for i in range(count):
+            low[i] = high[i] = values[0, first + i]
+        for t in range(1, len(weights)):
+            own = values[t, first:]
+            for i in range(count):
+                low[i], high[i] = min(low[i], own[i]), max(high[i], own[i])
+        unsettled = count
+        while unsettled:
+            for i in range(count):
+                middle = low[i] / 2 + high[i] / 2
+                pivot[i] = middle if (middle >= low[i]) & (middle < high[i]) else low[i]
+                below[i], under[i], over[i] = 0.0, low[i], high[i]
+            for t in range(len(weights)):
+                own, weight = values[t, first:], weights[t]
+                for i in range(count):
+                    value = own[i]
+                    passed = value <= pivot[i]
+                    below[i] += weight if passed else 0.0
+                    under[i] = value if passed & (value > under[i]) else under[i]
+                    over[i] = value if (not passed) & (value < over[i]) else over[i]
+            unsettled = 0
+            for i in range(count):
+                low[i], high[i] = (low[i], under[i]) if below[i] >= half else (over[i], high[i])
+                unsettled += low[i] < high[i]
+        for i in range(count):
+            out[first + i] = low[i]
+
+
+@kernel
+def insert_values(
+    values: Array, weight: float, count: int, total: float, ordered: Array, state: Array, medians: Array
+) -> None:
+    """Add a value to each row's `count` ordered pairs of value and weight, and move its lower weighted median.
+
+    A row's state is its median's place, and the weight before that place.
+    """
+    for row in range(len(values)):
+        own, value, gap, place, before = ordered[row], values[row], count, np.int64(state[row, 0]), state[row, 1]
+        while gap and own[gap - 1, 0] > value:
+            own[gap, 0], own[gap, 1] = own[gap - 1, 0], own[gap - 1, 1]
+            gap -= 1
+        own[gap, 0], own[gap, 1] = value, weight
+        if gap <= place and count:
+            place, before = place + 1, before + weight
+        while place and before >= total / 2:
+            place -= 1
+            before -= own[place, 1]
+        while place < count and before + own[place, 1] < total / 2:
+            before += own[place, 1]
+            place += 1
+        state[row, 0], state[row, 1], medians[row] = place, before, own[place, 0]
+
+
+@kernel
+def fold_stumps(
+    roots: Array, sets: Array, left: Array, right: Array, stumps: Array, starts: Array, thresholds: Array, table: Array
+) -> None:
+    """Add stumps, sorted by column and threshold, into step functions. Equal thresholds leave steps of no width."""
+    for k in range(len(starts) - 1):
+        first, count, missing = stumps[k], stumps[k + 1] - stumps[k], starts[k + 1] - 1
+        for row in range(starts[k], starts[k + 1]):
+            thresholds[row] = roots[first + row - starts[k]].threshold if row - starts[k] < count else np.inf
+        for c in range(table.shape[1]):
+            passed = ahead = 0.0
+            for s in range(count):
+                root, back = roots[first + s], count - 1 - s
+                table[missing, c] += left[first + s, c] if root.missing_left else right[first + s, c]
+                if root.category_set >= 0:
+                    for code in range(missing - starts[k]):
+                        goes_left = in_set(sets[root.category_set], code)
+                        table[starts[k] + code, c] += left[first + s, c] if goes_left else right[first + s, c]
+                    continue
+                passed, ahead = passed + right[first + s, c], ahead + left[first + back, c]
+                table[starts[k] + s + 1, c] += passed
+                table[starts[k] + back, c] += ahead

@@ -1,0 +1,125 @@
+"""Rows in this process's memory, worked on by its threads."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from stumpwise.core.sampling import Sample
+from stumpwise.runtime.jit import stage_address
+from stumpwise.runtime.thread_pool import ThreadPool
+from stumpwise.runtime.types import Array
+from stumpwise.tree import category_splitting, grower, histogram, partition, reweight, splitting
+from stumpwise.tree.binning import Binned
+from stumpwise.tree.forest import find_leaves
+from stumpwise.tree.layout import CLASSES, PAIRS, Growing, Queues
+from stumpwise.tree.workers import NONE, make_workers
+
+_THREAD_ROWS = 30_000  # fewer rows than this are routed faster than threads can be told to
+
+
+class TreeRows(Protocol):
+    """Weighted rows: a tree grows on them, they say which leaf each is in, and their weights are scaled by leaf."""
+
+    def set_rows(self, weights: Array, targets: Array | None, sample: Sample | None) -> None:
+        """Take new weights, which may be changed in place later."""
+
+    def grow(self, fresh: bool, changed: int, seed: int) -> int:
+        """Start a tree or go on with it. Return its number of nodes, or 0 if it needs another call."""
+
+    def scale(self, leaves: Array, factors: Array, carry: bool) -> int:
+        """Multiply weights by factors[leaf, channel]. Return how many rows changed, or -1 if all count as new."""
+
+    def leaves(self, leaves: Array) -> Array:
+        """For every row, the position in `leaves` of the node that it ends in."""
+
+
+class CpuRows:
+    def __init__(self, binned: Binned, labels: Array, tree: Growing, queues: Queues, threads: ThreadPool) -> None:
+        """`labels` holds class numbers, a 0/1 matrix of labels, or nothing for regression."""
+        self._binned, self._tree, self._threads, self._labels = binned, tree, threads, labels
+        spec, self._n = tree.spec[0], binned.table.n_rows
+        self._form, self._channels = int(spec["form"]), int(spec["channels"])
+        self.workers = make_workers(binned, labels, self._n, tree, queues, threads)
+        self._rows, self._picked = self.workers[0].rows, self.workers[0].picked
+        self._labelled = binned.widest > 0 and spec["max_depth"] > 1
+        self._sample: Sample | None = None
+        self._carry_state = np.zeros((2, self._channels))
+        self._plan = self._make_plan()
+
+    def _make_plan(self) -> grower.Plan:
+        def program(*stages: tuple[Any, int], wanted: object = True) -> Array:
+            kind = self.workers[0]._numba_type_
+            return np.array([(stage_address(s, kind), a) for s, a in stages if wanted], np.int64).reshape(-1, 2)
+
+        fill = histogram.fill if self._tree.spec[0]["subtract"] else histogram.fill_allowed
+        categorical = any(len(worker.categorical) for worker in self.workers)
+        sets = [(category_splitting.find_sets, category_splitting.SCAN)] if categorical else []
+        return grower.Plan(
+            self.workers[0],
+            np.array([worker.address for worker in self.workers]),
+            self._threads.task_queue,
+            at_edges=program((fill, 0), (splitting.scan, splitting.AT_EDGES), *sets),
+            inside=program((splitting.scan, splitting.INSIDE), wanted=self._binned.widest),
+            sets=program((category_splitting.find_sets, category_splitting.WRITE), wanted=categorical),
+            split=program((partition.route, partition.SPLIT)),
+            row_cells=int(self._binned.cells_per_row + 1) * self._picked.values.shape[1],
+        )
+
+    def set_rows(self, weights: Array, targets: Array | None, sample: Sample | None) -> None:
+        rows, n = self._rows, self._n
+        if self._form == PAIRS:
+            weights = np.stack([weights * ~self._labels, weights * self._labels], axis=2)
+        if sample is not None:
+            rows.order[: len(sample.rows)] = sample.rows
+        if not len(rows.label) and (self._labelled or (self._binned.widest and sample is not None)):
+            rows.label = np.empty(n, np.int32)
+        self._sample, rows.scale[:], self._carry_state[:] = sample, 1.0, 0.0
+        rows.weights = np.ascontiguousarray(weights).reshape(n, -1)
+        rows.targets = NONE if targets is None else targets
+        rows.copies = NONE if sample is None or sample.copies is None else sample.copies
+        root = self._tree.work[0]
+        root["start"], root["stop"], root["listed"] = 0, n if sample is None else len(sample.rows), sample is not None
+        partition.route(self.workers[0], 0)
+
+    def grow(self, fresh: bool, changed: int, seed: int) -> int:
+        self._threads.wake()
+        if fresh and len(label := self._rows.label):
+            label.fill(0 if self._sample is None else -1)
+            if self._sample is not None:
+                label[self._sample.rows] = 0
+        return grower.grow(self._plan, fresh, changed, seed)
+
+    def scale(self, leaves: Array, factors: Array, carry: bool) -> int:
+        if carry and (count := reweight.carry(self.workers[0], leaves, factors, self._carry_state, 0.0)) >= 0:
+            return count
+        self.rescale(leaves, factors / (self._tree.sums[leaves, : self._channels] * factors).sum())
+        return -1
+
+    def rescale(self, leaves: Array, factors: Array) -> None:
+        """Multiply every row's weight, and sum the root afresh."""
+        rows, leaf = self._rows, self.leaves(leaves)
+        if self._form == CLASSES:
+            weights = rows.weights[:, 0]
+            weights *= (factors * rows.scale)[leaf, rows.channel]
+        else:
+            weights = (rows.weights * rows.scale * factors[leaf]).reshape(len(leaf), -1, 2).sum(axis=2)
+        self.set_rows(np.maximum(weights, reweight.FLOOR, out=weights), None, None)
+
+    def leaves(self, leaves: Array) -> Array:
+        tree, out = self._tree, np.empty(self._n, np.int32)
+        if self._sample is not None:
+            out.fill(-1)
+        reweight.write_leaves(self._rows.order, tree.work, leaves, out)
+        if self._sample is not None:
+            unseen, nodes = (out < 0).nonzero()[0].astype(np.uint32), tree.nodes[: 2 * len(leaves) - 1]
+
+            def task(worker: int) -> None:
+                find_leaves(
+                    self._binned.raw, nodes, tree.sets, unseen[slice(*self._threads.share(len(unseen), worker))], out
+                )
+
+            if len(unseen) > _THREAD_ROWS:
+                self._threads.run(task)
+            else:
+                find_leaves(self._binned.raw, nodes, tree.sets, unseen, out)
+        return out

@@ -1,0 +1,254 @@
+"""Finding each node's best split: at bin edges, then inside the bins that might hold a better one."""
+
+import numpy as np
+
+from stumpwise.core.matrix import Raw
+from stumpwise.runtime.intrinsics import atomic_add, atomic_load, atomic_swap, prefetch
+from stumpwise.runtime.jit import inline, inner, kernel
+from stumpwise.runtime.types import Array, Record
+from stumpwise.tree.gains import REALS, evaluate
+from stumpwise.tree.layout import (
+    CLASSES,
+    CONTINUES,
+    LAST_OF_VALUE,
+    ROW,
+    TARGETS,
+    TINY,
+    Bins,
+    Growing,
+    Rows,
+    Scratch,
+    Search,
+    Worker,
+)
+from stumpwise.tree.values import midpoint, prefetch_value, select_rows, sort_items, sort_key, value_at
+
+AT_EDGES, INSIDE = 0, 1
+_AHEAD = 24  # rows; enough to hide a trip to memory
+_CHUNK = 16  # rows summed together in a first, coarse look inside a bin
+BLOCK = 512  # steps evaluated together, so that the work space stays in the fastest cache
+_TURN = 32  # threads take turns of this many steps: promising bins sit side by side
+
+
+@inline
+def _scan_edges(worker: Worker) -> None:
+    """Evaluate the splits between bins in the worker's columns, for each node of the batch."""
+    table, tree, search, reals = worker.table, worker.tree, worker.search, worker.space.reals
+    first, last = worker.first, worker.last
+    spec, columns, masked = tree.spec[0], table.columns, len(search.allowed) > 0
+    for b in range(spec.n_batch):
+        index, best, j = search.batch[b], -1.0, first
+        node, work = tree.nodes[index], tree.work[index]
+        while j < last:
+            start, allowed = columns[j].step, not masked or search.allowed[b, j]
+            j += 1
+            while j < last and columns[j].step - start < BLOCK and (not masked or search.allowed[b, j] == allowed):
+                j += 1
+            stop = columns[j].step
+            gains, bounds = search.gains[b, start:stop], search.bounds[b, start:stop]
+            if allowed and stop > start:
+                cells, steps, flags = search.cells[work.slot], table.steps[start:stop], table.flags[start:stop]
+                peak = evaluate(cells, steps, flags, tree.sums[index], node, work, spec, reals, gains, bounds)
+                best = max(best, peak)
+            else:
+                for t in range(len(gains)):
+                    gains[t] = -1.0
+                for t in range(len(bounds)):
+                    bounds[t] = -1.0
+        search.peaks[0, worker.number, b], search.peaks[1, worker.number, b] = best, -1.0
+
+
+@inline
+def _peak(peaks: Array, b: int) -> float:
+    best = -1.0
+    for worker in range(len(peaks)):
+        best = max(best, peaks[worker, b])
+    return best
+
+
+@inline
+def _sorted_members(table: Bins, raw: Raw, own: Array, cell: int, space: Scratch) -> tuple[int, int]:
+    """Where in `table.members` a bin's rows are, in order of value.
+
+    They are all its rows, kept for next time, or the node's `own` rows if that is cheaper.
+    Two threads may sort one bin at once; both lists are the same, and either is kept.
+    """
+    start, size, j = atomic_load(table.member_start, cell), np.int64(table.bins[cell].rows), table.bins[cell].column
+    few = len(table.codes) > 0 and 0 < len(own) < size * (1 if start >= 0 else 8) and len(own) < table.n_rows // 16
+    if start >= 0 and not few:
+        return start, start + size
+    codes, code, found, count = table.codes[j], cell - table.columns[j].first, space.items[0], 0
+    if few:
+        for k in range(len(own)):
+            found[count] = own[k]
+            count += codes[own[k]] == code
+    else:
+        count = select_rows(codes, table.n_rows, code, code, code, found)
+    keys = space.keys[0]
+    for k in range(count):
+        prefetch_value(raw, found[min(k + _AHEAD, count - 1)], j)
+        keys[k] = sort_key(value_at(raw, found[k], j))
+    sort_items(space.keys, space.items, count)
+    start = len(table.members) if few else atomic_add(table.member_start, len(table.bins), count)
+    kept = start + count <= len(table.members) and not few
+    start = start if kept else space.spill
+    out = table.members[start:]
+    for k in range(count):
+        out[k] = found[k] + (LAST_OF_VALUE if k + 1 == count or keys[k] != keys[k + 1] else 0)
+    if kept:
+        atomic_swap(table.member_start, cell, start)
+    return start, start + count
+
+
+@inline
+def _keep_labelled(members: Array, labels: Array, label: int, out: Array) -> int:
+    """Copy to out[1:] the members that carry the label. Return where they end."""
+    stop, flag = np.uint64(1), np.uint32(LAST_OF_VALUE)
+    for k in range(len(members)):
+        prefetch(labels, members[min(k + _AHEAD, len(members) - 1)] & ROW)
+        out[stop] = members[k]
+        stop += np.uint64(labels[members[k] & ROW] == label)
+        out[stop - np.uint64(1)] |= members[k] & flag
+    return np.int64(stop)  # type: ignore[return-value]
+
+
+@inner
+def _spread_out(members: Array, rows: Rows, spec: Record, coarse: bool, cells: Array, examples: Array) -> int:
+    """After cell 0, make a cell for each distinct value among the members, or for each chunk. Return how many."""
+    count, closed, width, n, form, channels = 0, True, spec.width, len(members), spec.form, spec.channels
+    weights, stride, counted = rows.weights.reshape(-1), rows.weights.shape[1], spec.min_leaf > 1
+    for k in range(n):
+        row, later = members[k] & ROW, members[min(k + _AHEAD, n - 1)] & ROW
+        prefetch(weights, later * stride)
+        if closed:
+            count += 1
+            examples[count] = row
+            for c in range(width):
+                cells[np.uint64(count * width + c)] = 0.0
+        cell, weight = cells[np.uint64(count * width) :], weights[np.uint64(row * stride)]
+        if form == CLASSES:
+            prefetch(rows.channel, later)
+            cell[rows.channel[row]] += weight * rows.scale[rows.channel[row]]
+        elif form == TARGETS:
+            prefetch(rows.targets, later)
+            target = rows.targets[row]
+            cell[0], cell[1], cell[2] = cell[0] + weight, cell[1] + weight * target, cell[2] + weight * abs(target)
+        else:
+            for c in range(channels):
+                cell[c] += rows.weights[row, c] * rows.scale[c]
+        if counted:
+            cell[width - 1] += rows.copies[row] if len(rows.copies) else 1.0
+        closed = (k + 1) % _CHUNK == 0 if coarse else members[k] >= LAST_OF_VALUE
+    return count
+
+
+@inline
+def _sum_before(table: Bins, cells: Array, width: int, step: int, out: Array) -> None:
+    for c in range(width):
+        out[c] = 0.0
+    while table.flags[step] & CONTINUES:
+        step -= 1
+        for c in range(width):
+            out[c] += cells[np.uint64(table.steps[step] * width + c)]
+
+
+@inline
+def _best_inside(worker: Worker, b: int, step: int, members: Array, floor: float) -> float:
+    """The best gain inside a bin, whose place is noted; or -1 if none comes up to `floor`.
+
+    The bounds of chunks of its rows are far tighter than its own, and settle most bins without a look at each value.
+    """
+    table, tree, space, index = worker.table, worker.tree, worker.space, worker.search.batch[b]
+    spec, node, work, examples = tree.spec[0], tree.nodes[index], tree.work[index], space.items[1]
+    _sum_before(table, worker.search.cells[work.slot], spec.width, step, space.cells)
+    coarse = len(members) > 3 * _CHUNK
+    while True:
+        count = _spread_out(members, worker.rows, spec, coarse, space.cells, examples) + coarse
+        gains, bounds = space.reals[REALS, :count], space.reals[REALS + 1, : count * coarse]
+        steps, flags = space.items[4, :count], space.flags[:count]
+        if count > 1:
+            evaluate(space.cells, steps, flags, tree.sums[index], node, work, spec, space.reals, gains, bounds)
+        peak = -1.0
+        for k in range(1, count):  # the first cell ends at the bin's edge
+            peak = max(peak, max(gains[k], bounds[k]) if coarse else gains[k])
+        if peak < max(floor - 2 * TINY, 0.0):
+            return -1.0
+        if not coarse:
+            break
+        coarse = False
+    k, j = 1, table.bins[table.steps[step]].column
+    while gains[k] < peak - TINY:
+        k += 1
+    worker.search.places[b, step] = midpoint(
+        value_at(worker.raw, examples[k], j), value_at(worker.raw, examples[k + 1], j)
+    )
+    return peak
+
+
+@inline
+def _open_bins(worker: Worker) -> None:
+    """Replace each bound by the true best gain inside its bin, or by -1 if the bound shows that it cannot win."""
+    table, search, kept = worker.table, worker.search, worker.space.items[2]
+    for b in range(worker.tree.spec[0].n_batch):
+        work, bounds, floor, best = worker.tree.work[search.batch[b]], search.bounds[b], _peak(search.peaks[0], b), -1.0
+        own = worker.rows.order[work.start : work.stop if work.listed else work.start]
+        for turn in range((worker.number + b) % worker.count * _TURN, len(bounds), worker.count * _TURN):
+            for t in range(turn, min(turn + _TURN, len(bounds))):
+                if bounds[np.uint64(t)] < max(floor, 0.0) - 2 * TINY:
+                    continue
+                start, stop = _sorted_members(table, worker.raw, own, table.steps[t], worker.space)
+                members = table.members[start:stop]
+                if work.listed:
+                    members = kept[1 : _keep_labelled(members, worker.rows.label, work.label, kept)]
+                bounds[t] = _best_inside(worker, b, t, members, floor)
+                best, floor = max(best, bounds[t]), max(floor, bounds[t])
+        search.peaks[1, worker.number, b] = best
+
+
+@kernel
+def scan(worker: Worker, where: int) -> None:
+    if where == AT_EDGES:
+        _scan_edges(worker)
+    else:
+        _open_bins(worker)
+
+
+@inner
+def _column_of(columns: Array, step: int) -> int:
+    low, high = 0, len(columns) - 1
+    while high - low > 1:
+        middle = (low + high) >> 1
+        if columns[middle].step <= step:
+            low = middle
+        else:
+            high = middle
+    return low
+
+
+@inner
+def choose(table: Bins, tree: Growing, search: Search) -> None:
+    """Give each node the first split that is tied with its best: the lowest column, then the lowest threshold."""
+    spec = tree.spec[0]
+    for b in range(spec.n_batch):
+        node, work = tree.nodes[search.batch[b]], tree.work[search.batch[b]]
+        gains, bounds = search.gains[b], search.bounds[b]
+        inside = _peak(search.peaks[1], b)
+        best = max(_peak(search.peaks[0], b), inside)
+        if best < 0:
+            continue
+        tied, t = max(best - TINY, 0.0), 0
+        # A bound left unopened is below every tied gain, so only true gains pass this test.
+        while gains[np.uint64(t)] < tied and (inside < tied or bounds[np.uint64(t)] < tied):
+            t += 1
+        node.column = _column_of(table.columns, t)
+        node.gain = best * node.weight * (work.variance if spec.form == TARGETS else 1.0)
+        column, start = table.columns[node.column], t
+        if column.categorical:
+            continue
+        while table.flags[start] & CONTINUES:
+            start -= 1
+        work.cut, work.inside = table.steps[t] - column.first, inside >= tied and bounds[t] >= tied
+        node.missing_left = start > column.step
+        if work.cut == column.bins:  # the missing rows alone: the same split as all other rows against them
+            work.cut, node.missing_left = column.bins - 1, False
+        node.threshold = search.places[b, t] if work.inside else table.bins[column.first + work.cut].edge

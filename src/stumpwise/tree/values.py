@@ -1,0 +1,119 @@
+"""Reading and ordering the matrix's own values."""
+
+import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
+
+from stumpwise.core.matrix import Raw
+from stumpwise.runtime.intrinsics import mask_between, prefetch
+from stumpwise.runtime.jit import inline, inner
+from stumpwise.runtime.types import Array
+
+_SHORT = 24  # insertion sort wins below this
+_DIGIT_BITS = 11
+SORT_SPACE = (1 << _DIGIT_BITS) + 2  # the least length of the work arrays
+
+
+@inline
+def value_at(raw: Raw, row: int, column: int) -> float:
+    at = row * raw.row_step + column * raw.column_step
+    if len(raw.indptr):
+        at, stop = raw.indptr[row], raw.indptr[row + 1]
+        high = stop
+        while at < high:
+            middle = (at + high) >> 1
+            if raw.indices[middle] < column:
+                at = middle + 1
+            else:
+                high = middle
+        if at == stop or raw.indices[at] != column:
+            return 0.0
+    return np.float64(raw.singles[at]) if len(raw.singles) else raw.doubles[at]
+
+
+@inline
+def prefetch_value(raw: Raw, row: int, column: int) -> None:
+    at = row * raw.row_step + column * raw.column_step
+    if len(raw.singles):
+        prefetch(raw.singles, at)
+    else:
+        prefetch(raw.doubles, at)
+
+
+@inline
+def midpoint(low: float, high: float) -> float:
+    """A threshold that `low` passes and `high` does not, even for adjacent or infinite floats."""
+    middle = low / 2 + high / 2
+    return middle if low <= middle < high else low
+
+
+@inline
+def in_set(bits: Array, code: int) -> bool:
+    return (bits[code >> 3] >> (code & 7)) & 1 == 1
+
+
+@inline
+def sort_key(value: float) -> int:
+    """An unsigned integer that sorts as the value does, with both zeros equal and NaN last."""
+    bits = np.float64(value + 0.0).view(np.int64) if value == value else np.int64(0x7FFFFFFFFFFFFFFF)
+    return np.uint64(bits ^ ((bits >> 63) | np.int64(-0x8000000000000000)))  # type: ignore[return-value]
+
+
+@inner
+def sort_items(keys: Array, items: Array, count: int) -> None:
+    """Stable sort of items[0, :count] by keys[0]. keys[1] and items[1:4] are work space.
+
+    A bin's values are spread almost evenly, so one pass that deals them by leading bits nearly sorts them.
+    """
+    key, item, dealt_key, dealt_item, ends, stack = keys[0], items[0], keys[1], items[1], items[2], items[3]
+    stack[0], stack[1] = 0, count
+    top = 2 if count > _SHORT else 0
+    while top:
+        top -= 2
+        start, stop = np.int64(stack[top]), np.int64(stack[top + 1])
+        low = high = key[start]
+        for k in range(start, stop):
+            low, high = min(low, key[k]), max(high, key[k])
+        if low == high:
+            continue
+        bits = min(_DIGIT_BITS, 64 - leading_zeros(stop - start))
+        shift = np.uint64(max(0, 64 - np.int64(leading_zeros(high - low)) - bits))
+        digits = np.int64((high - low) >> shift) + 1
+        for digit in range(digits):
+            ends[digit] = 0
+        for k in range(start, stop):
+            ends[(key[k] - low) >> shift] += 1
+        at = start
+        for digit in range(digits):
+            size = np.int64(ends[digit])
+            if size > _SHORT:
+                stack[top], stack[top + 1] = at, at + size
+                top += 2
+            ends[digit] = at
+            at += size
+        for k in range(start, stop):
+            place = ends[(key[k] - low) >> shift]
+            ends[(key[k] - low) >> shift] = place + 1
+            dealt_key[place], dealt_item[place] = key[k], item[k]
+        for k in range(start, stop):
+            key[k], item[k] = dealt_key[k], dealt_item[k]
+    for k in range(1, count):
+        moving_key, moving_item, gap = key[k], item[k], k
+        while gap and key[gap - 1] > moving_key:
+            key[gap], item[gap] = key[gap - 1], item[gap - 1]
+            gap -= 1
+        key[gap], item[gap] = moving_key, moving_item
+
+
+@inner
+def select_rows(codes: Array, n_rows: int, low: int, high: int, also: int, out: Array) -> int:
+    """List the rows whose code is in low..high or equals `also`, testing 64 at a time."""
+    count = 0
+    for start in range(0, n_rows, 64):
+        mask = mask_between(codes, start, low, high) | mask_between(codes, start, also, also)
+        if n_rows - start < 64:
+            mask &= (1 << (n_rows - start)) - 1
+        while mask:
+            out[np.uint64(count)] = start + trailing_zeros(mask)
+            count += 1
+            mask &= mask - 1
+    return count

@@ -1,5 +1,0 @@
-"""Choosing a model's settings by cross-validation."""
-
-from stumpwise.tuning.search import SearchResult, refit, search
-
-__all__ = ["SearchResult", "refit", "search"]

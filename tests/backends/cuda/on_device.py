@@ -1,0 +1,170 @@
+"""The checks that need a device. test_cuda.py runs them in a process of their own, simulated and on hardware."""
+
+import cupy
+import made_up
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
+
+from stumpwise import AdaBoostClassifier, AdaBoostRegressor, load
+from stumpwise.backends.cuda import DeviceRows, device, kernels, shard
+from stumpwise.cli import main
+from stumpwise.runtime.thread_pool import ThreadPool
+from stumpwise.tree import binning
+
+simulated = pytest.mark.skipif(not hasattr(cupy, "traffic"), reason="only the stand-in for CuPy can tell")
+ROWS = 150 if hasattr(cupy, "traffic") else 60_000
+
+
+@pytest.fixture(autouse=True)
+def several_tiles_and_blocks(monkeypatch):
+    monkeypatch.setattr(shard, "TILE", 2 * ROWS // 3)
+    monkeypatch.setattr(device, "BLOCK_CELLS", 4 * ROWS)
+
+
+def estimator(classes, **parameters):
+    kind = AdaBoostRegressor if classes == "values" else AdaBoostClassifier
+    return kind(**{"n_estimators": 4, "random_state": 0, "max_bins": 16} | parameters)
+
+
+def assert_same(found, expected, X):
+    assert (len(found), found.stop_reason_) == (len(expected), expected.stop_reason_)
+    for ours, theirs in zip(found._staged_raw_scores(X), expected._staged_raw_scores(X), strict=True):
+        assert_allclose(ours, theirs, rtol=1e-7, atol=1e-7)
+    assert found.model_.link.temperature == pytest.approx(expected.model_.link.temperature, rel=1e-4)
+
+
+CASES = [
+    (2, {"n_estimators": 12}),
+    (2, {"max_depth": 3, "categorical_features": [5], "min_samples_leaf": 9}),
+    (2, {"algorithm": "real", "class_weight": "balanced"}),
+    (2, {"algorithm": "logit", "max_leaf_nodes": 4, "max_features": 3}),
+    (2, {"algorithm": "gentle", "early_stopping": True, "n_iter_no_change": 1, "n_estimators": 9}),
+    (3, {"max_depth": 4, "criterion": "entropy", "n_estimators": 2}),
+    (3, {"algorithm": "gentle", "max_depth": 2, "categorical_features": [5], "n_estimators": 3}),
+    (3, {"algorithm": "logit", "n_estimators": 3}),
+    (3, {"algorithm": "squared", "multi_class": "ovr", "n_estimators": 2}),
+    ("labels", {"algorithm": "real"}),
+    ("values", {"resample": False, "loss": "exponential", "max_depth": 2}),
+    ("values", {"algorithm": "squared", "min_samples_leaf": 0.05, "n_estimators": 2}),
+]
+
+
+@pytest.mark.parametrize("classes, parameters", CASES, ids=str)
+def test_each_round_is_the_binned_cpu_models(classes, parameters):
+    X, y, w = made_up.rows(0, ROWS, classes)
+    found, expected = (estimator(classes, device=place, **parameters).fit(X, y, w) for place in ("cuda", "cpu"))
+    assert_same(found, expected, X)
+
+
+def test_a_histogram_wider_than_shared_memory_and_codes_wider_than_a_byte(monkeypatch):
+    monkeypatch.setattr(shard, "TILE", 2 * ROWS)
+    X, y, w = made_up.rows(1, 2 * ROWS, 7)
+    found, expected = (estimator(7, device=d, max_bins=300, n_estimators=2).fit(X, y, w) for d in ("cuda", "cpu"))
+    assert 7 * sum(min(300, len(np.unique(column))) for column in X.T) > kernels.WINDOW
+    assert_same(found, expected, X)
+
+
+def test_the_defaults_are_255_bins_and_weighing():
+    X, y, _ = made_up.rows(2, 2 * ROWS, "values")
+    found = AdaBoostRegressor(n_estimators=2, max_depth=1, device="cuda").fit(X, y)
+    assert_same(found, AdaBoostRegressor(n_estimators=2, max_depth=1, max_bins=255, resample=False).fit(X, y), X)
+
+
+@pytest.mark.filterwarnings("ignore:Sample weights have reached")
+def test_weights_that_span_many_powers_of_ten():
+    X, y, w = made_up.rows(3, ROWS)
+    parameters = {"learning_rate": 3, "n_estimators": 8}
+    found, expected = (estimator(2, device=place, **parameters).fit(X, y, w) for place in ("cuda", "cpu"))
+    assert found.stop_reason_ == "diverged"
+    assert_same(found, expected, X)
+
+
+@pytest.mark.parametrize("scale, shift", [(1e-60, 0), (1e60, 0), (1, 1.7e9)])
+def test_targets_of_any_size(scale, shift):
+    X, y, _ = made_up.rows(4, ROWS, "values")
+    parameters = {"n_estimators": 2, "max_depth": 2, "resample": False}
+    found = estimator("values", device="cuda", **parameters).fit(X, y * scale + shift).predict(X)
+    assert_allclose((found - shift) / scale, estimator("values", **parameters).fit(X, y).predict(X), atol=1e-5)
+
+
+def test_input_on_the_device_gives_the_same_file_as_input_on_the_host(tmp_path):
+    X, y, w = made_up.rows(5, ROWS)
+    X, w[::7] = np.asfortranarray(X, np.float32), 0
+    for name, place in (("host", np.asarray), ("device", cupy.asarray)):
+        estimator(2, device="cuda", early_stopping=True).fit(*map(place, (X, y, w))).save(tmp_path / name)
+    assert (tmp_path / "host").read_bytes() == (tmp_path / "device").read_bytes()
+
+
+def test_bins_are_the_cpus_when_a_sample_places_them(monkeypatch):
+    monkeypatch.setattr(binning, "_SAMPLE_PER_BIN", 1)
+    X, _, _ = made_up.rows(6, 400, missing=False)
+    unsampled = np.setdiff1d(np.arange(400), binning.edge_sample(400, 8))
+    X[unsampled[:3], 0], X[:, 1] = (np.nan, np.inf, -np.inf), np.nan
+    expected = binning.bin_matrix(X, np.zeros(6, bool), 8, ThreadPool(1)).table
+    rows = DeviceRows(cupy.asarray(X), np.zeros(6, bool), 8, ThreadPool(1))
+    assert_array_equal(rows._codes.get(), expected.codes[:, :400].T)
+    assert_array_equal(rows.trees(ThreadPool(1))[0].table.columns, expected.columns)
+
+
+@pytest.mark.parametrize(
+    "classes, parameters", [(2, {}), (3, {"max_depth": 3}), (3, {"multi_class": "ovo"}), ("values", {})], ids=str
+)
+@pytest.mark.parametrize("kind", ["f4", "f8"])
+def test_any_model_predicts_on_the_device_exactly_as_on_the_host(classes, parameters, kind):
+    X, y, _ = made_up.rows(7, ROWS, classes)
+    model, X = estimator(classes, max_bins=None, n_estimators=7, **parameters).fit(X, y), X.astype(kind)
+    assert_array_equal(made_up.scores(model, cupy.asarray(X)), made_up.scores(model, X))
+    assert_array_equal(model.predict(cupy.asarray(X)[::-2]), model.predict(X[::-2]))
+
+
+@simulated
+@pytest.mark.parametrize("classes, algorithm", [(2, "SAMME"), (2, "logit"), ("values", "R2"), ("values", "squared")])
+def test_a_round_moves_less_than_a_byte_for_each_row(classes, algorithm, monkeypatch):
+    monkeypatch.setattr(shard, "TILE", 2000)
+    X, y, _ = made_up.rows(8, 2000, classes)
+    moved = []
+    for rounds in (1, 2):
+        cupy.traffic.bytes = 0
+        estimator(classes, device="cuda", algorithm=algorithm, n_estimators=rounds, max_depth=1).fit(X[:, :1], y)
+        moved.append(cupy.traffic.bytes)
+    assert 0 < moved[1] - moved[0] < len(X)
+
+
+@simulated
+def test_too_little_memory(monkeypatch):
+    monkeypatch.setattr(cupy.gpu, "mem_info", (1000, 10**9))
+    with pytest.raises(MemoryError, match="GB on the GPU, which has 1e-06 GB free"):
+        estimator(2, device="cuda").fit(*made_up.rows(0))
+
+
+def test_what_the_device_cannot_take():
+    X, y, _ = made_up.rows(0, missing=False)
+    there, plain = cupy.asarray(X), estimator(2).fit(X, y)
+    refusals = {
+        "device='cpu' cannot": lambda: estimator(2).fit(there, y),
+        "sparse matrix": lambda: estimator(2, device="cuda").fit(csr_array(X), y),
+        "categorical_features cannot": lambda: estimator(2, device="cuda", categorical_features=[5]).fit(there, y),
+        "two dimensions": lambda: estimator(2, device="cuda").fit(there[:, 0], y),
+        "expecting 6 features": lambda: plain.predict(there[:, :5]),
+        "X is on a GPU": lambda: list(plain.staged_predict(there)),
+        "columns of numbers": lambda: estimator(2, categorical_features=[5]).fit(X, y).predict(there),
+    }
+    for message, call in refusals.items():
+        with pytest.raises(ValueError, match=message):
+            call()
+
+
+def test_the_command_line_trains_there_without_a_search(tmp_path):
+    X, y, _ = made_up.rows(9, 40)
+    frame = pd.DataFrame({"a": X[:, 0], "town": np.where(X[:, 5] > 1, "north", "south")})
+    frame.assign(y=y).to_csv(tmp_path / "rows.csv", index=False)
+    words = ["fit", str(tmp_path / "rows.csv"), "--target", "y", "--device", "cuda", "--model", str(tmp_path / "m")]
+    result = CliRunner().invoke(main, words)
+    assert result.exit_code == 0, result.output
+    model = load(tmp_path / "m")
+    assert model.device == "cuda"
+    assert_array_equal(model.predict(frame), AdaBoostClassifier(max_bins=255).fit(frame, y).predict(frame))

@@ -1,0 +1,188 @@
+"""Training and predicting on a cluster of real worker processes."""
+
+import os
+import signal
+import threading
+
+import made_up
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.naive_bayes import GaussianNB
+
+from stumpwise import AdaBoostClassifier, AdaBoostRegressor
+from stumpwise.backends.dask import driver
+from stumpwise.boosting.settings import Settings
+
+distributed = pytest.importorskip("distributed")
+da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
+
+UNEVEN = (700, 0, 3, 1100, 197)
+
+
+def cluster(n_workers):
+    return distributed.LocalCluster(n_workers=n_workers, threads_per_worker=1, dashboard_address=None, host="127.0.0.1")
+
+
+@pytest.fixture(scope="module")
+def client():
+    X, y, _ = made_up.rows(0)
+    AdaBoostClassifier(categorical_features=[5]).fit(X, y)  # compiles here once what each worker would
+    with cluster(3) as workers, distributed.Client(workers, direct_to_workers=True) as client:
+        yield client
+
+
+def spread(client, *arrays):
+    """Dask arrays whose partitions are on different workers."""
+    homes, ends = sorted(client.nthreads()), np.cumsum(UNEVEN)[:-1]
+
+    def lazy(array):
+        parts = [
+            (client.scatter(p, workers=[homes[k % 3]], hash=False), p.shape)
+            for k, p in enumerate(np.split(array, ends))
+        ]
+        return da.concatenate([da.from_delayed(future, shape, array.dtype) for future, shape in parts])
+
+    return map(lazy, arrays)
+
+
+CASES = [
+    (2, {}),
+    (2, {"max_depth": 4, "categorical_features": [5], "min_samples_leaf": 9}),
+    (2, {"algorithm": "real", "class_weight": "balanced", "n_estimators": 150}),
+    (2, {"algorithm": "logit", "max_leaf_nodes": 7, "max_features": 3}),
+    (2, {"max_weight": 2, "max_depth": 2, "target_error": 0.22}),
+    (4, {"max_depth": 7, "criterion": "entropy", "n_estimators": 4}),
+    (4, {"algorithm": "SAMME.R", "max_depth": 2}),
+    (4, {"algorithm": "gentle", "max_depth": 2, "categorical_features": [5]}),
+    (4, {"algorithm": "logit"}),
+    (4, {"algorithm": "squared", "multi_class": "ovr"}),
+    ("labels", {"algorithm": "real"}),
+    ("values", {"resample": False, "loss": "exponential"}),
+    ("values", {"algorithm": "squared", "min_samples_leaf": 0.02}),
+]
+
+
+@pytest.mark.parametrize("classes, parameters", CASES, ids=str)
+def test_the_model_is_one_machines_binned_model(client, classes, parameters):
+    X, y, w = made_up.rows(0, sum(UNEVEN), classes)
+    order = np.lexsort((X[:, 5], y if y.ndim == 1 else y[:, 0]))  # so that partitions lack classes and categories
+    X, y, w = X[order], y[order], w[order]
+    kind = AdaBoostRegressor if classes == "values" else AdaBoostClassifier
+    parameters = {"n_estimators": 10, "random_state": 0, "max_bins": 255} | parameters
+    near, far = kind(**parameters).fit(X, y, w), kind(**parameters).fit(*spread(client, X, y, w))
+    assert (len(far), far.stop_reason_) == (len(near), near.stop_reason_)
+    assert_allclose(made_up.scores(far, X), made_up.scores(near, X), rtol=1e-7, atol=1e-7)
+    assert far.model_.link.temperature == pytest.approx(near.model_.link.temperature, rel=1e-4)
+
+
+def test_frames_agree_on_categories_and_predict_lazily(client):
+    X, y, _ = made_up.rows(1, 2000, 3)
+    frame = pd.DataFrame(X).add_prefix("c").assign(town=np.repeat(list("dcba"), 500), y=np.take(["x", "y", "z"], y))
+    frame.loc[frame.town == "b", "y"] = "w"
+    lazy = dd.from_pandas(frame, npartitions=5)
+    lazy, frame = lazy[lazy.town != "a"], frame[frame.town != "a"]  # the last partition is empty
+    far = AdaBoostClassifier(max_depth=2, n_estimators=10).fit(lazy.drop(columns="y"), lazy.y)
+    near = AdaBoostClassifier(max_depth=2, n_estimators=10, max_bins=255).fit(frame.drop(columns="y"), frame.y)
+    assert far.model_.schema.categories == {6: ("b", "c", "d")}
+    for method in ("predict_proba", "decision_function"):
+        answers = getattr(far, method)(lazy.drop(columns="y"))
+        assert isinstance(answers, da.Array)
+        assert_allclose(answers.compute(), getattr(near, method)(frame.drop(columns="y")), atol=1e-4)
+    assert_array_equal(far.predict(lazy.drop(columns="y")).compute(), near.predict(frame.drop(columns="y")))
+
+
+def test_more_rows_than_the_sketch_holds(client):
+    X, y, _ = made_up.rows(2, 90_000, missing=False)
+    X[12_345, 0] = np.nan
+    far = AdaBoostClassifier().fit(da.from_array(X, chunks=(9000, 2)), da.from_array(y, chunks=30_000))
+    assert far.score(X, y) == pytest.approx(AdaBoostClassifier().fit(X, y).score(X, y), abs=0.005)
+    assert_array_equal(far.predict(da.from_array(X, chunks=(9000, 2))).compute(), far.predict(X))
+
+
+@pytest.mark.parametrize("classes", [3, "values"])
+def test_early_stopping(client, classes):
+    (X, y, _), (X_val, y_val, _) = (made_up.rows(seed, sum(UNEVEN), classes) for seed in (0, 1))
+    kind, more = (
+        (AdaBoostRegressor, {"resample": False})
+        if classes == "values"
+        else (AdaBoostClassifier, {"algorithm": "gentle"})
+    )
+    model = kind(max_depth=4, n_estimators=500, n_iter_no_change=3, max_bins=255, **more)
+    expected = model.fit(X, y, X_val=X_val, y_val=y_val).validation_loss_
+    X, y, X_val, y_val = spread(client, X, y, X_val, y_val)
+    assert_allclose(model.fit(X, y, X_val=X_val, y_val=y_val).validation_loss_, expected, rtol=0.02)
+    model.set_params(early_stopping=True).fit(X, y)
+    assert model.stop_reason_ == "early_stopping" and len(model) == len(model.validation_loss_) - 3
+
+
+def test_a_level_takes_one_trip(client):
+    X, y, _ = spread(client, *made_up.rows(0, sum(UNEVEN)))
+    trips = []
+    for rounds in (2, 12):
+        traffic, settings = driver.Traffic(), Settings(task="regression", algorithm="squared", n_estimators=rounds)
+        driver.train_on_cluster(settings, driver.partitions(X, y), traffic=traffic)
+        trips.append(traffic.trips)
+    assert trips[1] - trips[0] == 10 * 4  # the root and three levels below it
+
+
+@pytest.mark.parametrize(
+    "parameters, cause", [({"estimator": GaussianNB()}, "all the rows in one place"), ({"subsample": 0.5}, "subsample")]
+)
+def test_what_cannot_be_done_is_refused(client, parameters, cause):
+    with pytest.raises(ValueError, match=cause):
+        AdaBoostClassifier(**parameters).fit(da.ones((4, 2)), da.arange(4))
+
+
+def test_bad_rows_on_a_worker_are_named(client):
+    with pytest.raises(ValueError, match="y is missing"):
+        AdaBoostClassifier().fit(da.ones((4, 2), chunks=2), da.from_array(np.array([0, 1, 1, np.nan])))
+    with pytest.raises(ValueError, match="worse than random"):
+        AdaBoostClassifier().fit(da.ones((4, 2), chunks=2), da.arange(4) % 2)
+
+
+def test_workers_are_left_with_no_threads_of_ours(client):
+    X, y, _ = spread(client, *made_up.rows(0, sum(UNEVEN)))
+
+    def interrupt(done, total):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        driver.train_on_cluster(Settings(), driver.partitions(X, y), progress=interrupt)
+
+    def ours():
+        found = [thread for thread in threading.enumerate() if "_work)" in thread.name]
+        return [thread.name for thread in found if thread.join(20) or thread.is_alive()]
+
+    assert not any(client.gather([client.submit(ours, workers=[home], pure=False) for home in client.nthreads()]))
+
+
+def fit_with(disaster, settings):
+    """Have something happen in round 20."""
+    X, y, _ = made_up.rows(0, 4000)
+    struck = []
+
+    def progress(done, total):
+        if done == 20 and not struck:
+            struck.append(disaster())
+
+    parts = driver.partitions(da.from_array(X, chunks=500), da.from_array(y, chunks=500))
+    return X, y, driver.train_on_cluster(settings, parts, progress=progress), struck
+
+
+def test_a_killed_worker_costs_time_but_not_the_result(client):
+    def kill():
+        busy = client.run(lambda dask_worker: os.getpid() if dask_worker.state.actors else 0)
+        os.kill(max(busy.values()), signal.SIGKILL)
+
+    X, y, model, struck = fit_with(kill, Settings(n_estimators=40, max_depth=2))
+    expected = AdaBoostClassifier(n_estimators=40, max_depth=2, max_bins=255).fit(X, y)
+    assert struck
+    assert_allclose(model.weights, expected.estimator_weights_, atol=1e-9)
+
+
+def test_a_cluster_that_loses_every_worker_ends_in_an_error(monkeypatch):
+    monkeypatch.setattr(driver, "WORKER_WAIT", 1.0)
+    with cluster(1) as workers, distributed.Client(workers), pytest.raises(ConnectionError, match="no workers"):
+        fit_with(lambda: workers.scale(0), Settings(n_estimators=100_000))

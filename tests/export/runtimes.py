@@ -1,0 +1,114 @@
+"""Running exports for real, fed as docs/deployment.md says to feed them."""
+
+import ctypes
+import shutil
+import sqlite3
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+
+C_FLAGS = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Wconversion", "-Werror"]
+
+
+def plain_columns(model, X):
+    """Each column's name, and its values as floats or truth values, or as text with None for missing."""
+    schema, columns = model.model_.schema, {}
+    for j, (_, values) in enumerate(pd.DataFrame(X).items()):
+        name, known = schema.name(j), schema.categories.get(j, ())
+        if j in schema.times:
+            since = values - pd.Timestamp(0) if values.dtype.kind == "M" else values
+            columns[f"{name}_seconds"] = since.dt.total_seconds().to_numpy()
+        elif j in schema.words or any(isinstance(value, str) or abs(value) > 2**53 for value in known):
+            columns[name] = np.array([None if pd.isna(value) else str(value) for value in values], object)
+        else:
+            columns[name] = values.to_numpy() if values.dtype == bool else values.astype(float).to_numpy()
+    return columns
+
+
+def run_onnx(model, X, folder):
+    onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+    model.export(path := folder / "model.onnx")
+    onnx.checker.check_model(path, full_check=True)
+    session, columns = onnxruntime.InferenceSession(path), plain_columns(model, X)
+    if len(session.get_inputs()[0].shape) == 2:
+        return session.run(None, {"X": np.asarray(X, float)})
+    columns = {
+        name: np.where(pd.isna(values), "", values) if values.dtype == object else values.astype(float)
+        for name, values in columns.items()
+    }
+    return session.run(None, {given.name: columns[given.name] for given in session.get_inputs()})
+
+
+def compile_c(*arguments):
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
+    result = subprocess.run(["cc", *C_FLAGS, *arguments, "-lm"], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr[:2000]
+
+
+def run_c(model, X, folder):
+    model.export(source := folder / "model.c")
+    library = folder / f"model{len(list(folder.iterdir()))}.so"  # a name that has been loaded is not read again
+    compile_c("-shared", "-fPIC", source, "-o", library)
+    loaded, link, columns = ctypes.CDLL(str(library)), model.model_.link, list(plain_columns(model, X).values())
+    loaded.model_predict.restype = ctypes.c_double if link.task == "regression" else ctypes.c_int
+    numbers = np.column_stack([np.zeros(len(X)) if values.dtype == object else values for values in columns])
+    numbers, shape = numbers.astype(float), (len(X), len(link.classes))
+    labels, probabilities, results = np.zeros(shape, np.intc), np.zeros(shape), []
+    outputs = {"regression": [], "classification": [probabilities], "multilabel": [labels, probabilities]}[link.task]
+    for i, row in enumerate(zip(*columns, strict=True)):
+        texts = (ctypes.c_char_p * len(row))(*(value.encode() if isinstance(value, str) else None for value in row))
+        results.append(loaded.model_predict(numbers[i].ctypes, texts, *(output[i].ctypes for output in outputs)))
+    if link.task != "classification":
+        return outputs or [np.array(results)]
+    names = (ctypes.c_char_p * len(link.classes)).in_dll(loaded, "model_classes")
+    return np.array([names[result].decode() for result in results]), probabilities
+
+
+def quoted(name):
+    return '"' + name.replace('"', '""') + '"'
+
+
+def sqlite_with(columns, table="data"):
+    database = sqlite3.connect(":memory:")
+    database.execute(f"CREATE TABLE {table} ({', '.join(map(quoted, columns))})")
+    rows = zip(*(np.asarray(values).tolist() for values in columns.values()), strict=True)
+    database.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns))})", rows)
+    return database
+
+
+def duckdb_with(columns, table="data"):
+    """Arrow keeps NaN apart from NULL, so DuckDB meets both."""
+    database = pytest.importorskip("duckdb").connect(config={"autoinstall_known_extensions": False})
+    database.from_arrow(pytest.importorskip("pyarrow").table(columns)).create(table)
+    return database
+
+
+def _run_sql(connect, model, X, folder):
+    model.export(path := folder / "model.sql")
+    rows = pd.DataFrame(connect(plain_columns(model, X)).execute(path.read_bytes().decode()).fetchall())
+    if (task := model.model_.link.task) == "multilabel":
+        return np.hsplit(rows.to_numpy(), 2)
+    return [rows[0].to_numpy()] if task == "regression" else [rows[0].to_numpy(), rows.iloc[:, 1:].to_numpy()]
+
+
+def run_sqlite(model, X, folder):
+    return _run_sql(sqlite_with, model, X, folder)
+
+
+def run_duckdb(model, X, folder):
+    return _run_sql(duckdb_with, model, X, folder)
+
+
+RUNTIMES = [run_onnx, run_c, run_sqlite, run_duckdb]
+
+
+def assert_agrees(run, model, X, folder):
+    found, expected = run(model, X, folder), model.predict(X)
+    if model.model_.link.task == "regression":
+        np.testing.assert_allclose(found[0], expected, rtol=1e-9, strict=True)
+        return
+    np.testing.assert_array_equal(found[0], expected.astype(str) if found[0].dtype.kind == "U" else expected)
+    np.testing.assert_allclose(found[1], model.predict_proba(X), rtol=0, atol=1e-12, strict=True)

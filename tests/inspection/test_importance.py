@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+from explained_models import KINDS, booster, kind_name, mixed, scores_of
+from sklearn.naive_bayes import GaussianNB
+
+CLASSES = [kind for kind in KINDS if kind[0] != "amount"]
+
+
+@pytest.mark.parametrize("algorithm", ["SAMME", "SAMME.R", "real", "gentle"])
+def test_a_column_gets_the_exponential_loss_that_its_stumps_removed(algorithm):
+    X, y = mixed("two")
+    model, signs = booster("two", algorithm=algorithm, n_estimators=20).fit(X, y), np.where(y == "yes", 1, -1)
+    losses, removed = np.ones(len(y)), np.zeros(4)
+    for tree in model.model_.learners:
+        edge = np.average(signs, weights=losses)
+        smoothed = np.arctanh(edge / (1 + 2 / len(y)))
+        constant = {"gentle": edge, "real": smoothed}.get(algorithm, np.arctanh(edge))
+        without = (losses * np.exp(-signs * constant)).sum()
+        losses = losses * np.exp(-signs * tree.votes(model.model_.schema.encode(X)).values[:, 0])
+        removed[tree.nodes["column"][0]] += without - losses.sum()
+    np.testing.assert_allclose(model.importance().shares, removed / removed.sum(), atol=1e-5)
+
+
+def test_under_squared_loss_it_is_the_fall_in_squared_error():
+    X, y = mixed("amount")
+    model = booster("amount", algorithm="squared", max_depth=1, learning_rate=0.5, n_estimators=20).fit(X, y)
+    errors = [y.var(), *(np.square(predicted - y).mean() for predicted in model.staged_predict(X))]
+    removed = np.bincount([tree.nodes["column"][0] for tree in model.model_.learners], -np.diff(errors), 4)
+    np.testing.assert_allclose(model.importance().shares, removed / removed.sum(), atol=1e-9)
+
+
+@pytest.mark.parametrize(("task", "algorithm"), [("two", "logit"), ("labels", "real"), ("labels", "gentle")])
+def test_the_estimates_are_near_the_loss_removed(task, algorithm):
+    X, y = mixed(task, 1000)
+    model = booster(task, algorithm=algorithm, n_estimators=30).fit(X, y)
+    signs = np.where(y == ("yes" if task == "two" else 1), 1, -1)
+    margins = [0 * signs, *(signs * scores for scores in model.staged_decision_function(X))]
+    losses = [(np.logaddexp(0, -2 * m) if algorithm == "logit" else np.exp(-m)).mean() for m in margins]
+    removed = np.bincount([tree.nodes["column"][0] for tree in model.model_.learners], -np.diff(losses), 4)
+    np.testing.assert_allclose(model.importance().shares, removed / removed.sum(), atol=0.05)
+
+
+@pytest.mark.parametrize(("task", "options"), [kind for kind in KINDS if kind[0] != "labels"], ids=kind_name)
+def test_noise_comes_last_under_every_algorithm(task, options):
+    found = booster(task, max_depth=2, **options).fit(*mixed(task, 1000)).importance()
+    assert found.shares.sum() == pytest.approx(1) and found.ranking[0].name == "a" and found.shares.argmin() == 3
+
+
+def test_nine_columns_of_noise_get_little():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(2000, 10))
+    model = booster("two", n_estimators=200).fit(X, X[:, 4] + random.normal(0, 0.7, 2000) > 0)
+    assert model.importance().shares[4] > 0.8 > model.feature_importances_[4]
+    assert model.importance().selected[0] == 4
+
+
+def test_columns_are_selected_in_order_and_only_if_they_change_a_vote():
+    X, y = mixed("two")
+    model = booster("two", n_estimators=30, class_weight={"no": 9}).fit(X, y)
+    used = [t.nodes["column"][0] for t in model.model_.learners if np.ptp(t.leaf_votes.values)]
+    assert len(used) < 30 and model.importance().selected == list(X.columns[list(dict.fromkeys(used))])
+    assert not booster("two").fit(np.ones((3, 1)), [0, 0, 1]).importance().shares.any()
+
+
+def test_margins_are_schapires():
+    X, y = mixed("two")
+    model = booster("two").fit(X, y)
+    expected = np.where(y == "yes", 1, -1) * scores_of(model, X)[:, 0] / (model.estimator_weights_.sum() / 2)
+    np.testing.assert_allclose(model.margins(X, y), expected)
+    X, y = mixed("many")
+    model = booster("many").fit(X, y)
+    votes, own = scores_of(model, X) / model.estimator_weights_.sum(), y[:, None] == model.classes_
+    np.testing.assert_allclose(model.margins(X, y), votes[own] - np.where(own, 0, votes).max(axis=1), atol=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("task", "options"),
+    [*CLASSES, ("two", {"estimator": GaussianNB()}), ("many", {"estimator": GaussianNB(), "algorithm": "SAMME.R"})],
+    ids=kind_name,
+)
+def test_a_margin_is_negative_just_where_the_model_is_wrong(task, options):
+    X, y = mixed(task)
+    X = X[["a", "noise"]]
+    model = booster(task, **options).fit(X, y)
+    margins, right = model.margins(X, y), model.predict(X) == y
+    assert (margins[right] >= 0).all() and (margins[~right] <= 0).all() and (np.abs(margins) < 1).any()
+    hard = model.hardest_rows(X, y, 5)
+    assert hard.values.tolist() == np.sort(margins.reshape(len(y), -1).min(axis=1))[:5].tolist()
+    assert all(actual != predicted for actual, predicted in zip(hard.actual, hard.predicted, strict=True))
+
+
+def test_regression_has_hardest_rows_but_no_margins():
+    X, y = mixed("amount")
+    model = booster("amount").fit(X, y)
+    assert model.hardest_rows(X, y, 999).rows.tolist() == np.argsort(-np.abs(model.predict(X) - y)).tolist()
+    with pytest.raises(ValueError, match="residuals"):
+        model.margins(X, y)
+
+
+def test_flipped_labels_in_spambase_come_to_the_top(table):
+    X, y = table("spambase.csv.gz")
+    flipped = np.random.default_rng(0).permutation(len(y)) < len(y) // 20
+    y = (y == "spam").to_numpy() ^ flipped
+    hard = booster("two", n_estimators=200).fit(X, y).hardest_rows(X, y, 100)
+    assert flipped[hard.rows].mean() > 0.8

@@ -1,0 +1,172 @@
+"""What each column is taken to be, and how a model's columns are found in another file."""
+
+import io
+from datetime import datetime
+
+import polars as pl
+import pytest
+
+from stumpwise.io import Choices, ReadOptions, delimited, read_batches, read_training, write_csv
+from stumpwise.io.labels import classes_of
+from stumpwise.io.names import find_columns
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Reads columns as a CSV file, with a last column of two classes unless `y` is among them."""
+
+    def run(columns, options=None, **choices):
+        frame = pl.DataFrame({name: list(map(str, values)) for name, values in columns.items()})
+        frame = frame if "y" in columns else frame.with_columns(y=pl.int_range(pl.len()) % 2)
+        frame.write_csv(tmp_path / "table.csv")
+        return read_training(tmp_path / "table.csv", Choices(**choices), options)
+
+    return run
+
+
+@pytest.fixture
+def reread(tmp_path):
+    def run(text, table, **options):
+        (tmp_path / "new.csv").write_text(text)
+        return pl.concat(batch.features for batch in read_batches(tmp_path / "new.csv", table.schema, **options)).rows()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["$1,200.50", "(3)", "−4", "1e3"], [1200.5, -3, -4, 1000]),
+        (["12%", "0.5%"], [0.12, 0.005]),
+        (["1 200,5", "3,25"], [1200.5, 3.25]),
+        (["1", "None", "N/A", "nan"], [1, None, None, None]),
+        (["007", "7", "10"], ["007", "7", "10"]),
+        (["TRUE", "false", "?"], [True, False, None]),
+        (["1", "2", "3+"] * 4, ["1", "2", "3+"] * 4),
+        (["None", "Some"], ["None", "Some"]),
+        (["2024-02-01", "2024-02-01T13:30:00+01:00"], [datetime(2024, 2, 1), datetime(2024, 2, 1, 12, 30)]),
+        (["01/02/2024", "13/02/2024 08:15"], [datetime(2024, 2, 1), datetime(2024, 2, 13, 8, 15)]),
+        (["01/02/2024", "01/13/2024"], [datetime(2024, 1, 2), datetime(2024, 1, 13)]),
+        (["1 Feb 2024", "March 3, 2024"], [datetime(2024, 2, 1), datetime(2024, 3, 3)]),
+    ],
+    ids=lambda cells: str(cells[0]),
+)
+def test_values(read, cells, values):
+    assert read({"x": cells}).features["x"].to_list() == values
+
+
+def test_doubtful_values_need_an_option(read):
+    with pytest.raises(ValueError, match="row 2, column 'x': '01/02/2024'.*--date-order"):
+        read({"x": ["01/02/2024", "03/04/2024"]})
+    assert read({"x": ["01/02/2024"] * 2}, ReadOptions(date_order="mdy")).features["x"][0] == datetime(2024, 1, 2)
+    with pytest.raises(ValueError, match="row 2, column 'x': '1,500'.*--decimal"):
+        read({"x": ["1,500", "2,250"]})
+    assert read({"x": ["1,500", "2,250"]}, ReadOptions(decimal=",")).features["x"].to_list() == [1.5, 2.25]
+
+
+@pytest.mark.parametrize(("size", "place"), [(5, 2), (40, 0), (9000, 8990)])
+def test_a_stray_word_is_named(read, monkeypatch, size, place):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 20_000)
+    cells = [k % 17 for k in range(size)]
+    cells[place] = "oops"
+    with pytest.raises(ValueError, match=f"row {place + 2}, column 'x': 'oops' is not a number"):
+        read({"x": cells})
+    assert read({"x": cells}, categories=["x"]).features["x"][place] == "oops"
+
+
+def test_stated_spellings_of_missing_stay_with_the_schema(read, reread):
+    table = read(
+        {"x": ["-999", 2, "unknown", 4], "c": ["a", "unknown", "b", "a"]}, ReadOptions(missing=("-999", "unknown"))
+    )
+    assert table.features.rows() == [(None, "a"), (2, None), (None, "b"), (4, "a")]
+    assert reread("x,c\n-999.0,unknown\n5,a\n", table) == [(None, None), (5, "a")]
+
+
+def test_identifiers_are_left_out(read):
+    n = range(120)
+    columns = {
+        "PassengerId": n,
+        "year": n,
+        "name": [f"Smith, Mr. No{k}" for k in n],
+        "ticket": [f"T{k % 100}" for k in n],
+        "town": [f"T{k % 40}" for k in n],
+        "remark": [f"it was the best of times {k}" for k in n],
+        "nothing": ["" for _ in n],
+    }
+    assert read(columns).schema.features == {"year": "number", "town": "category", "remark": "text"}
+    assert read(columns, keep=["PassengerId"]).features.columns[0] == "PassengerId"
+    assert read({"id": n}).features.columns == ["id"]
+
+
+@pytest.mark.parametrize(
+    ("y", "task"),
+    [
+        (["a", "b"] * 20, "classification"),
+        ([3, 4, 5, 8] * 10, "classification"),
+        ([0.5, 1.5] * 20, "classification"),
+        ([0.5, 1.5, 2.5, 3] * 10, "regression"),
+        (range(0, 400, 10), "regression"),
+    ],
+)
+def test_the_task_follows_the_target(read, y, task):
+    assert read({"x": range(40), "y": y}).schema.task == task
+
+
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [
+        (["a", "", "b"], "row 3, column 'y': an empty cell is a missing label"),
+        (["EU", "NA", "EU"], "'NA' is a missing label.*--categories"),
+        (["1", "0", "1.0"], "both '1' and '1.0'"),
+        ([f"name {k}x" for k in range(300)], "300 different labels"),
+        ([*range(50), "high"], "row 52, column 'y': 'high' is not a number"),
+    ],
+)
+def test_bad_targets(read, y, message):
+    with pytest.raises(ValueError, match=message):
+        read({"x": range(len(y)), "y": y})
+
+
+def test_choosing_rows(read):
+    columns = {"x": range(6), "y": ["a", "?", "b", "c", "a", ""]}
+    assert read(columns, drop_unlabelled=True).features["x"].to_list() == [0, 2, 3, 4]
+    assert read(columns, rows=slice(0, 5), classes=["a,c"]).rows.to_list() == [2, 5, 6]
+    assert read({"x": [1, 2], "y": ["EU", "NA"]}, categories=["y"]).targets["y"].to_list() == ["EU", "NA"]
+
+
+def test_whole_number_labels_are_ordered_as_numbers():
+    classes, spellings = classes_of(pl.Series(["+1", "-1", "10", "2"]))
+    assert (classes.tolist(), spellings) == ([-1, 1, 2, 10], ["-1", "+1", "2", "10"])
+    assert classes_of(pl.Series(["7", "007"]))[0].tolist() == ["007", "7"]
+
+
+def test_ways_to_name_columns():
+    names = ["Age", "a,b", "2", "tag_x", "tag_y"]
+    assert find_columns(["age", "a,b", "2", "tag_*"], names, "--ignore") == names
+    assert find_columns(["1, 4-5"], names, "--ignore") == ["Age", "tag_x", "tag_y"]
+    with pytest.raises(ValueError, match="--ignore: there is no column 'Agee'; did you mean 'Age'"):
+        find_columns(["Agee"], names, "--ignore")
+    with pytest.raises(ValueError, match="positions run from 1 to 5"):
+        find_columns(["0"], names, "--ignore")
+
+
+def test_new_files_are_read_by_the_schema(read, reread):
+    table = read({"size": [1, 2, 3], "code": ["007", "x", "7"]})
+    assert reread("extra,CODE,size\nq,007,1\nq,7,\n", table) == [(1, "007"), (None, "7")]
+    assert reread("1,007,0\n2,7,1\n", table) == reread("1,007\n2,7\n", table) == [(1, "007"), (2, "7")]
+    assert reread("size,code\n1,x\n,\n2,x\n,\n", table) == [(1, "x"), (None, None), (2, "x")]
+    with pytest.raises(ValueError, match="missing column 'code'"):
+        reread("size,other\n1,2\n", table)
+    with pytest.raises(ValueError, match="has 4 where 3 or 2 are expected"):
+        reread("1,2,3,4\n5,6,7,8\n", table)
+
+
+def test_a_blank_line_in_one_column_is_a_row(read, reread):
+    assert reread("x\n1\n\n3\n\n", read({"x": [1, 2]})) == [(1,), (None,), (3,)]
+
+
+def test_text_cannot_become_a_formula():
+    labels = ["=1+1", "@SUM(A1)", "-2+3", "+cmd", "a;=1", "-1", "+1", "-1.5e3", "<=50K", "-"]
+    write_csv([pl.DataFrame({"=name": labels})], stream := io.BytesIO())
+    safe = ["'=name", "'=1+1", "'@SUM(A1)", "'-2+3", "'+cmd", "a;'=1", *labels[5:]]
+    assert stream.getvalue().decode().splitlines() == safe
