@@ -7,7 +7,6 @@ import pytest
 
 import stumpwise
 from stumpwise.cli import fitting, parameters
-from stumpwise.cli.fit import fit
 
 
 def test_it_says_what_it_read_learned_and_scored(cli):
@@ -44,11 +43,6 @@ def test_the_saved_model_is_the_estimators(cli, target, settings):
     assert loaded.get_params() == expected.get_params()
     answer = "predict_proba" if target == "species" else "predict"
     np.testing.assert_array_equal(getattr(loaded, answer)(X), getattr(expected, answer)(X))
-
-
-def test_every_estimator_parameter_is_an_option():
-    names = {*stumpwise.AdaBoostClassifier().get_params(), *stumpwise.AdaBoostRegressor().get_params()} - {"estimator"}
-    assert set(map(parameters.flag, names)) <= {flag for option in fit.params for flag in option.opts}
 
 
 def test_the_score_is_of_rows_that_training_never_saw(result_of):

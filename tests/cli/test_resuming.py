@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from sklearn.datasets import make_classification
 
+from stumpwise.boosting.problem import prepare
 from stumpwise.boosting.settings import Settings
-from stumpwise.boosting.training import prepare, train
+from stumpwise.boosting.training import train
+from stumpwise.core.tasks import REGRESSION
 from stumpwise.export.model_file import from_document, to_document
 from stumpwise.tree.predictor import Predictor
 
@@ -17,14 +19,14 @@ from stumpwise.tree.predictor import Predictor
         {"algorithm": "gentle", "early_stopping": True, "n_iter_no_change": 4},
         {"algorithm": "squared", "multi_class": "ovr"},
         {"multi_class": "ovo"},
-        {"task": "regression", "algorithm": "R2", "max_depth": 2},
+        {"task": REGRESSION, "algorithm": "R2", "max_depth": 2},
     ],
     ids=str,
 )
 def test_training_resumes_from_any_checkpoint(parameters):
     X, y = make_classification(400, 6, n_informative=4, n_classes=3, flip_y=0.2, random_state=0)
     settings = Settings(n_estimators=20, random_state=0, **parameters)
-    problem, saved = prepare(settings, X, y + X[:, 0] if settings.task == "regression" else y), []
+    problem, saved = prepare(settings, X, y + X[:, 0] if not settings.task.has_classes else y), []
     whole = train(settings, problem, checkpoint=lambda so_far: saved.append(to_document(so_far())))
     for document in saved[2::5]:
         resumed = train(settings, problem, previous=from_document(document))

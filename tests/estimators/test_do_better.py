@@ -16,7 +16,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor
-from stumpwise.estimators import base
+from stumpwise.estimators import persistence
 
 
 def rare(share=0.045):
@@ -46,16 +46,20 @@ def test_the_temperature_is_the_best_for_platts_targets(k):
     assert np.argmin(losses) == 1
 
 
-def test_a_perfect_tree_decides():
-    late = 0
-    for seed in range(150):
-        X, y = make_classification(25, 4, flip_y=0.1, random_state=seed)
-        model = AdaBoostClassifier(max_depth=3).fit(X, y)
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_late_perfect_tree_gets_the_least_weight_that_leaves_no_row_wrong(classes):
+    weights = []
+    for seed in range(60):
+        X, y = make_classification(40, 6, n_informative=4, n_classes=classes, random_state=seed)
+        model = AdaBoostClassifier(max_depth=4, calibration="training").fit(X, y)
         if model.stop_reason_ == "perfect_fit" and len(model) > 1:
-            weights, late = model.estimator_weights_[: len(model)], late + 1
-            assert weights[-1] == pytest.approx(1 + weights[:-1].sum())
-            assert model.score(X, y) == model[-1].score(X, y) == 1
-    assert late > 10
+            weights.append(weight := model.estimator_weights_[len(model) - 1])
+            earlier = model.estimator_weights_[: len(model) - 1]
+            votes = sum(w * np.eye(classes)[tree.predict(X)] for tree, w in zip(model[:-1], earlier, strict=True))
+            behind = (votes.max(axis=1) - votes[np.arange(len(y)), y]).max()
+            assert weight == pytest.approx(max(1, behind), rel=1e-5)
+            assert model.score(X, y) == 1
+    assert min(weights) == 1 < max(weights)
 
 
 @pytest.mark.parametrize("offset, scale", [(1.7e9, 1), (1e12, 1), (0, 1e-9)])
@@ -166,7 +170,7 @@ def test_a_rejected_first_learner_has_finite_importances():
 
 def test_a_pickle_of_another_version_is_refused(monkeypatch):
     pickled = pickle.dumps(AdaBoostClassifier().fit(*load_breast_cancer(return_X_y=True)))
-    monkeypatch.setattr(base, "__version__", "99.0")
+    monkeypatch.setattr(persistence, "__version__", "99.0")
     with pytest.raises(ValueError, match="might predict differently"):
         pickle.loads(pickled)
 

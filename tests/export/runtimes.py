@@ -53,15 +53,17 @@ def run_c(model, X, folder):
     library = folder / f"model{len(list(folder.iterdir()))}.so"  # a name that has been loaded is not read again
     compile_c("-shared", "-fPIC", source, "-o", library)
     loaded, link, columns = ctypes.CDLL(str(library)), model.model_.link, list(plain_columns(model, X).values())
-    loaded.model_predict.restype = ctypes.c_double if link.task == "regression" else ctypes.c_int
+    loaded.model_predict.restype = ctypes.c_int if link.task.has_classes else ctypes.c_double
     numbers = np.column_stack([np.zeros(len(X)) if values.dtype == object else values for values in columns])
     numbers, shape = numbers.astype(float), (len(X), len(link.classes))
     labels, probabilities, results = np.zeros(shape, np.intc), np.zeros(shape), []
-    outputs = {"regression": [], "classification": [probabilities], "multilabel": [labels, probabilities]}[link.task]
+    outputs = {"regression": [], "classification": [probabilities], "multilabel": [labels, probabilities]}[
+        link.task.name
+    ]
     for i, row in enumerate(zip(*columns, strict=True)):
         texts = (ctypes.c_char_p * len(row))(*(value.encode() if isinstance(value, str) else None for value in row))
         results.append(loaded.model_predict(numbers[i].ctypes, texts, *(output[i].ctypes for output in outputs)))
-    if link.task != "classification":
+    if not link.task.one_class_each:
         return outputs or [np.array(results)]
     names = (ctypes.c_char_p * len(link.classes)).in_dll(loaded, "model_classes")
     return np.array([names[result].decode() for result in results]), probabilities
@@ -89,9 +91,9 @@ def duckdb_with(columns, table="data"):
 def _run_sql(connect, model, X, folder):
     model.export(path := folder / "model.sql")
     rows = pd.DataFrame(connect(plain_columns(model, X)).execute(path.read_bytes().decode()).fetchall())
-    if (task := model.model_.link.task) == "multilabel":
+    if (task := model.model_.link.task).many_labels:
         return np.hsplit(rows.to_numpy(), 2)
-    return [rows[0].to_numpy()] if task == "regression" else [rows[0].to_numpy(), rows.iloc[:, 1:].to_numpy()]
+    return [rows[0].to_numpy()] if not task.has_classes else [rows[0].to_numpy(), rows.iloc[:, 1:].to_numpy()]
 
 
 def run_sqlite(model, X, folder):
@@ -107,7 +109,7 @@ RUNTIMES = [run_onnx, run_c, run_sqlite, run_duckdb]
 
 def assert_agrees(run, model, X, folder):
     found, expected = run(model, X, folder), model.predict(X)
-    if model.model_.link.task == "regression":
+    if not model.model_.link.task.has_classes:
         np.testing.assert_allclose(found[0], expected, rtol=1e-9, strict=True)
         return
     np.testing.assert_array_equal(found[0], expected.astype(str) if found[0].dtype.kind == "U" else expected)

@@ -11,8 +11,9 @@ import pandas as pd
 from export.kinds import KINDS, answers, fitted, mixed_table, new_rows, target
 
 from stumpwise import load
+from stumpwise.boosting.problem import prepare
 from stumpwise.boosting.settings import Settings
-from stumpwise.boosting.training import prepare, train
+from stumpwise.boosting.training import train
 from stumpwise.export.model_file import save_model
 
 SAVED = Path(__file__).with_name("saved")
@@ -29,7 +30,7 @@ def models():
     yield "packed", fitted("many-SAMME", 7, 9).model_
     X, signal = mixed_table()
     settings = Settings(n_estimators=4, max_depth=2)
-    model = train(settings, prepare(settings, X, target("two", signal), text=["shop"]))
+    model = train(settings, prepare(Settings(text_features=["shop"]), X, target("two", signal)))
     yield "text", replace(model, notes={"made": "from a made-up table"})
 
 

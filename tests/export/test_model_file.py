@@ -11,8 +11,9 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor, load
+from stumpwise.boosting.problem import prepare
 from stumpwise.boosting.settings import Settings
-from stumpwise.boosting.training import prepare, train
+from stumpwise.boosting.training import train
 from stumpwise.export.arrays import LONGEST_LIST, read_numbers, write_array
 from stumpwise.export.model_file import load_model, save_model
 
@@ -98,7 +99,7 @@ def test_extreme_values(scale, path):
 
 def test_text_columns_and_notes(path):
     X = pd.DataFrame({"message": [f"{word} now {k % 5}" for k in range(20) for word in ("win", "hello")]})
-    model = train(Settings(), prepare(Settings(), X, ["spam", "ham"] * 20, text=["message"]))
+    model = train(Settings(), prepare(Settings(text_features=["message"]), X, ["spam", "ham"] * 20))
     save_model(replace(model, notes={"target": "类", "missing": ["?"]}), path)
     assert load(path).predict(X).tolist() == ["spam", "ham"] * 20
     assert load_model(path).notes == {"target": "类", "missing": ["?"]}

@@ -8,8 +8,9 @@ from explained_models import SUMS, booster, kind_name, mixed, scores_of
 from scipy.sparse import csr_array
 from sklearn.linear_model import LogisticRegression
 
+from stumpwise.boosting.problem import prepare
 from stumpwise.boosting.settings import Settings
-from stumpwise.boosting.training import prepare, train
+from stumpwise.boosting.training import train
 from stumpwise.inspection.contributions import contributions
 
 
@@ -105,7 +106,7 @@ def test_sparse_rows_single_precision_and_threads_change_nothing():
 def test_words_add_up_to_their_column():
     X = pd.DataFrame({"message": ["free cash", "free prize", "see you", "see me", "cash you", "me prize"], "n": 1.0})
     settings = Settings(n_estimators=5)
-    model = train(settings, prepare(settings, X, [1, 1, 0, 0, 1, 0], text=["message"]))
+    model = train(settings, prepare(Settings(text_features=["message"]), X, [1, 1, 0, 0, 1, 0]))
     whole, apart = (contributions(model, model.schema.encode(X), by_word=split) for split in (False, True))
     assert whole.shape == (6, 3) and whole[:, 0].any()
     np.testing.assert_allclose(whole[:, 0], apart[:, 2:-1].sum(axis=1), atol=1e-14)

@@ -4,9 +4,10 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-import stumpwise.explain
 from explained_models import booster, mixed
 from sklearn.metrics import roc_auc_score
+
+import stumpwise.inspection
 
 pyplot = pytest.importorskip("matplotlib.pyplot")
 
@@ -105,7 +106,7 @@ def test_what_cannot_be_drawn_is_refused(fitted):
 def test_without_matplotlib_the_extra_is_named(fitted, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     monkeypatch.delitem(sys.modules, "stumpwise.inspection.plots", raising=False)
-    monkeypatch.delattr(stumpwise.explain, "plots", raising=False)
+    monkeypatch.delattr(stumpwise.inspection, "plots", raising=False)
     with pytest.raises(ImportError, match=r"\[plot\]"):
         fitted[0].plot_importance()
 

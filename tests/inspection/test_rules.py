@@ -9,8 +9,9 @@ import pytest
 from explained_models import KINDS, booster, kind_name, mixed, scores_of, ten_points
 from sklearn.linear_model import LogisticRegression
 
+from stumpwise.boosting.problem import prepare
 from stumpwise.boosting.settings import Settings
-from stumpwise.boosting.training import prepare, train
+from stumpwise.boosting.training import train
 from stumpwise.inspection.formatting import sides
 from stumpwise.inspection.rules import rules
 from stumpwise.inspection.scorecard import scorecard
@@ -133,12 +134,12 @@ def test_close_thresholds_get_the_digits_that_tell_them_apart():
 
 def test_words_are_named():
     X = pd.DataFrame({"message": ["free cash", "free prize", "see you", "see me", "free me"]})
-    model = train(Settings(), prepare(Settings(), X, ["spam", "spam", "ham", "ham", "spam"], text=["message"]))
+    model = train(Settings(), prepare(Settings(text_features=["message"]), X, ["spam", "spam", "ham", "ham", "spam"]))
     assert rules(model)[0].text == 'if message has "free" then spam, else ham'
     card = scorecard(model)
     assert card.base + card.columns[0].points[:, 0] == pytest.approx([0.5, -0.5])
 
 
 def test_rules_import_neither_scikit_learn_nor_matplotlib():
-    code = "import sys, stumpwise.explain.rules; sys.exit('sklearn' in sys.modules or 'matplotlib' in sys.modules)"
+    code = "import sys, stumpwise.inspection.rules; sys.exit('sklearn' in sys.modules or 'matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from stumpwise import load
-from stumpwise.inspection import replay
+from stumpwise.inspection import staged
 
 
 def each(found):
@@ -159,10 +159,10 @@ def test_other_rows_are_noticed_and_keep_a_true_bound():
     assert found.edge_bound is None and (found.train_error <= found.bound).all()
 
 
-def test_held_out_rows_that_cannot_be_found_again_are_owned_up_to():
+def test_held_out_rows_are_found_again_without_a_seed():
     X, y = mixed("two")
     found = booster("two", early_stopping=True, random_state=None).fit(X, y).trace(X, y)
-    assert not found.as_trained and "random_state" in str(found)
+    assert found.as_trained and len(found.rows) == 216
 
 
 def test_rows_given_for_validation_hold_none_out():
@@ -199,7 +199,7 @@ def test_labels_that_do_not_fit_the_model_are_refused():
 
 @pytest.mark.parametrize("task", ["two", "amount"])
 def test_it_does_not_hold_rounds_times_rows(task, monkeypatch):
-    monkeypatch.setattr(replay, "_MEDIAN_CELLS", 50_000)
+    monkeypatch.setattr(staged, "_MEDIAN_CELLS", 50_000)
     X, y = mixed(task, 5000)
     X = X[["a", "noise"]].to_numpy()
     model = booster(task, n_estimators=150, learning_rate=0.01, max_depth=1).fit(X, y)

@@ -109,7 +109,7 @@ def test_identifiers_are_left_out(read):
     ],
 )
 def test_the_task_follows_the_target(read, y, task):
-    assert read({"x": range(40), "y": y}).schema.task == task
+    assert read({"x": range(40), "y": y}).schema.task.name == task
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,34 @@
-"""The mathematics of a round."""
+"""The algorithms, a file and a class for each. They are imported when asked for, so that `--help` stays instant."""
+
+import functools
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from stumpwise.algorithms.base import Algorithm
+    from stumpwise.core.tasks import Task
+
+# Each one's name, module and class. The first that can do a task is that task's default.
+REGISTRY = {
+    "SAMME": "samme.Samme",
+    "R2": "r2.R2",
+    "SAMME.R": "samme_r.SammeR",
+    "real": "real.Real",
+    "gentle": "gentle.Gentle",
+    "logit": "logit.Logit",
+    "squared": "squared.Squared",
+}
+
+
+@functools.cache
+def named(name: str) -> "type[Algorithm]":
+    module, _, kind = REGISTRY[name].partition(".")
+    return getattr(importlib.import_module(f"{__name__}.{module}"), kind)
+
+
+def for_task(task: "Task") -> "list[type[Algorithm]]":
+    return [kind for kind in map(named, REGISTRY) if task in kind.tasks]
+
+
+def default(task: "Task") -> "type[Algorithm]":
+    return next(kind for kind in map(named, REGISTRY) if task in kind.tasks)

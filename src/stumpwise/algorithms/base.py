@@ -1,27 +1,174 @@
-"""What the boosting loop asks of an algorithm."""
+"""What the rest of the package asks of an algorithm."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
 
-from stumpwise.core.model import WeakLearner
+import numpy as np
+
+from stumpwise.core.dataset import Dataset
+from stumpwise.core.learner import Learner
+from stumpwise.core.model import Link, Round, Votes
+from stumpwise.core.sampling import Sampler
+from stumpwise.core.targets import balancing
+from stumpwise.core.tasks import Task
+from stumpwise.runtime.types import Array
+
+if TYPE_CHECKING:
+    from stumpwise.boosting.settings import Settings
+
+EPSILON = float(np.finfo(float).eps)
+OVERFLOW = 700.0  # about the greatest x with a finite exp(x)
+_ATTEMPTS = 20
 
 
-class Round(NamedTuple):
-    learners: Sequence[WeakLearner]  # none if the round's hypothesis is rejected
-    weight: float
-    error: float
-    stop: str | None = None  # why no round can follow
+class Measured(NamedTuple):
+    error: float  # the learner's, under the weights that it was given
+    z: float  # the factor by which the weights' total changed; NaN where that means nothing
 
 
-class Algorithm(Protocol):
+class Bounds(NamedTuple):
+    """On the training error after each round, where they are proved."""
+
+    note: str
+    product: Array | None = None
+    from_edges: Array | None = None
+
+
+class RowState(Protocol):
+    """What an algorithm keeps for each row. It needs no learner, so a finished model can be replayed through it."""
+
+    def weights(self) -> Array:
+        """The rows' shares of the weight that the next learner is given."""
+
+    def replay(self, step: Round) -> Measured:
+        """Measure a finished round on the rows, and move past it."""
+
+
+class Booster(Protocol):
+    """The steps of the boosting loop, on one set of rows."""
+
+    sampler: Sampler
+
     def find(self, number: int, attempt: int) -> None:
         """Fit a hypothesis to the weighted rows."""
 
-    def weigh(self) -> Round:
+    def weigh(self, earlier: Sequence[Round]) -> Round:
         """Decide how that hypothesis votes."""
 
     def reweight(self) -> None:
         """Shift weight to the rows that it got wrong."""
 
-    def resume(self, rounds: Iterable[Round], X: Any) -> bool:
+    def resume(self, rounds: Sequence[Round]) -> bool:
         """Weigh the rows as if these earlier rounds had been run on them. Return whether more rounds could help."""
+
+
+class Source(Protocol):
+    """Makes learners for one set of rows."""
+
+    takes_weights: bool
+
+    def learner(self, algorithm: "Algorithm", data: Dataset, labels: Array | None, centre: float = 0.0) -> Learner:
+        """Of `labels`, or else of targets that lie about `centre`."""
+
+
+class Algorithm(ABC):
+    """The mathematics of one variant, and all else that is particular to it. It holds no rows."""
+
+    name: ClassVar[str]
+    summary: ClassVar[str]  # for the estimators' docstrings
+    tasks: ClassVar[tuple[Task, ...]]
+    criteria: ClassVar[tuple[str, ...]]  # the first is its own
+    parameters: ClassVar[tuple[str, ...]] = ()  # among those that only some algorithms take
+    backends: ClassVar[tuple[str, ...]] = ()  # "dask" and "cuda", if sums over the rows are all that it needs
+    learner_method: ClassVar[str | None] = None  # what it calls on a learner of the user's own, if it can boost one
+    combine: ClassVar[str] = "sum"  # or "median"
+    discrete: ClassVar[bool] = False  # a learner only names an answer, and has one weight, alpha
+    estimates: ClassVar[str] = "mean"  # of a regression target; or "median" or "quantile"
+    measures_all_rows: ClassVar[bool] = True  # a round's error is not that of the learner's sample
+
+    def __init__(self, settings: "Settings", link: Link) -> None:
+        self.settings = settings
+        self.link = link
+        self.rate = float(settings.learning_rate)
+
+    def intercept(self, data: Dataset) -> Array:
+        """The raw scores before any learner."""
+        return np.zeros(len(self.link.base))
+
+    @abstractmethod
+    def row_state(self, data: Dataset) -> RowState:
+        """As it is before the first round."""
+
+    @abstractmethod
+    def booster(self, data: Dataset, source: Source, random: np.random.RandomState, n_rows: int) -> Booster:
+        """`n_rows` counts the rows that the user gave, those of zero weight too."""
+
+    def starting_weights(self, data: Dataset) -> Array:
+        weights = data.weights
+        if self.settings.sampling == "balanced":
+            weights = weights * balancing(data.y, weights)[data.y]
+        most = data.allreduce.max(weights.max())
+        return weights if weights.min() == most == 1 else np.maximum(weights / most, 1e-150)
+
+    def sampler(self, data: Dataset, source: Source, learner: Learner, random: np.random.RandomState) -> Sampler:
+        settings = self.settings
+        resample = not source.takes_weights if settings.resample == "auto" else bool(settings.resample)
+        chance: float | Array = settings.subsample
+        if settings.sampling == "balanced":
+            sizes = np.bincount(data.y)
+            chance = chance * sizes[sizes > 0].min() / sizes[data.y]
+        return Sampler(random, learner.n_seeds, chance, resample)
+
+    def attempts(self, sampler: Sampler) -> int:
+        """A round whose rows or columns are drawn gets several, so that one bad draw does not end the run."""
+        return _ATTEMPTS if sampler.samples or self.settings.max_features is not None else 1
+
+    def losses(self, raw_scores: Array, y: Array, temperature: float = 1.0) -> Array:
+        """Each held-out row's loss, by which early stopping and the search judge."""
+        task = self.link.task
+        if task.has_classes:
+            return task.log_losses(raw_scores * temperature, y, len(self.link.classes))
+        return task.errors(task.choices(raw_scores), y)
+
+    @staticmethod
+    def decision(raw_scores: Array, total: float) -> Array:
+        """Raw scores on the scale of `decision_function`. `total` adds the learners' weights."""
+        return raw_scores
+
+    @staticmethod
+    def votes_of(outputs: Array) -> Votes:
+        """The votes that follow from the outputs of `learner_method` alone."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def loss_removed(self, rounds: Sequence[Round], gains: Array) -> Array:
+        """The training loss that each tree's splits removed. `gains[round, tree]` are their falls in impurity."""
+
+    @staticmethod
+    def alphas(link: Link, weights: Array) -> Array | None:
+        """The learners' weights on the textbook's scale, if it has such weights."""
+        return None
+
+    @staticmethod
+    def voting_note(link: Link) -> str:
+        """How to read its rules."""
+        return f"Their votes add up{'' if link.task.has_classes else f', starting from {link.base[0]:.7g}'}."
+
+    def trace_note(self) -> str:
+        """What the trace's symbols mean, where that is not the usual."""
+        return ""
+
+    def bounds(self, errors: Array, z: Array) -> Bounds:
+        return Bounds(f"No bound on the error is shown for {self.name}.")
+
+    @property
+    def reach(self) -> float:
+        """A step of `rate` times the best one removes this much of the loss that the best would, to second order."""
+        return min(self.rate, 1.0) * (2 - min(self.rate, 1.0))
+
+
+def of_loss_left(z: Array, removed: Array) -> Array:
+    """Shares of the first loss, from each round's share of the loss that it met. `z` is the share that it left."""
+    left = np.cumprod(np.concatenate([np.ones_like(z[:1]), np.clip(z[:-1], 0, 1)]), axis=0)
+    return left * np.maximum(removed, 0)

@@ -1,84 +1,141 @@
 """AdaBoost.R2 (Drucker 1997)."""
 
 import math
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from stumpwise.algorithms.base import Round
-from stumpwise.algorithms.rules import EPSILON
-from stumpwise.core.allreduce import LOCAL, AllReduce
+from stumpwise.algorithms.base import EPSILON, OVERFLOW, Algorithm, Booster, Measured, Source
+from stumpwise.core.dataset import Dataset
 from stumpwise.core.learner import Learner
-from stumpwise.core.model import Votes
+from stumpwise.core.matrix import beside
+from stumpwise.core.model import Link, Round, Votes
 from stumpwise.core.sampling import Sampler
+from stumpwise.core.tasks import REGRESSION
 from stumpwise.runtime.types import Array
 
-LOSSES: dict[str, Callable[[Array], Array]] = {
+_LOSSES: dict[str, Callable[[Array], Array]] = {
     "linear": lambda share: share,
     "square": np.square,
     "exponential": lambda share: 1 - np.exp(-share),
 }
 
 
-class R2Weights:
+class R2(Algorithm):
+    name = "R2"
+    summary = "AdaBoost.R2: the weighted median of trees that are fitted to reweighted rows. It is scikit-learn's."
+    tasks = (REGRESSION,)
+    criteria = ("squared_error",)
+    parameters = ("loss",)
+    backends = ("dask", "cuda")
+    learner_method = "predict"
+    combine = "median"
+    discrete = True
+
+    def row_state(self, data: Dataset) -> "_Shares":
+        return _Shares(data, self.starting_weights(data), self.settings.loss)
+
+    def booster(self, data: Dataset, source: Source, random: np.random.RandomState, n_rows: int) -> Booster:
+        centre = data.allreduce.max(float(np.quantile(data.y[:: -(-len(data.y) // 999)], 0.5, method="lower")))
+        learner = source.learner(self, data, None, centre)
+        if self.settings.resample:  # as "auto" is
+            sampler = Sampler(random, learner.n_seeds, 1.0, True, max(1, round(n_rows * self.settings.subsample)))
+        else:
+            sampler = self.sampler(data, source, learner, random)
+        return _R2Booster(self.row_state(data), learner, sampler, self.rate)
+
+    def attempts(self, sampler: Sampler) -> int:
+        return 1  # as in scikit-learn
+
+    @staticmethod
+    def votes_of(outputs: Array) -> Votes:
+        return Votes(outputs[:, None], np.zeros(len(outputs), np.intp))
+
+    def loss_removed(self, rounds: Sequence[Round], gains: Array) -> Array:
+        return gains * np.array([[step.weight] for step in rounds])
+
+    @staticmethod
+    def alphas(link: Link, weights: Array) -> Array:
+        return weights
+
+    @staticmethod
+    def voting_note(link: Link) -> str:
+        return "The prediction is their median, weighted by alpha = ln(1/beta)."
+
+    def trace_note(self) -> str:
+        return "ε is the learner's mean loss, and α is ln(1/β)."
+
+
+class _Shares:
     """Each row's share of the weight. Like scikit-learn's it has a floor, without which the draws would differ."""
 
-    def __init__(self, targets: Array, start: Array, loss: str, allreduce: AllReduce = LOCAL) -> None:
-        self._targets, self._loss, self._allreduce = targets, LOSSES[loss], allreduce
-        self.shares = np.maximum(start / allreduce.sum(start.sum()), EPSILON)
+    def __init__(self, data: Dataset, start: Array, loss: str) -> None:
+        self.targets, start = beside(data.X, data.y), beside(data.X, start)
+        self._data = data
+        self._allreduce = data.allreduce
+        self._loss = _LOSSES[loss]
+        self.shares = np.maximum(start / self._allreduce.sum(start.sum()), EPSILON)
 
-    def judge(self, predictions: Array) -> float:
-        """The mean loss, with the worst row's error as the unit."""
-        errors = np.abs(predictions - self._targets)
+    def mean_loss(self, predictions: Array) -> float:
+        """With the worst row's error as the unit."""
+        errors = np.abs(predictions - self.targets)
         worst = float(self._allreduce.max(errors.max()))
         errors /= worst or 1.0
         self._losses, self._most = self._loss(errors), float(self._loss(np.array(worst and 1.0)))
         return float(self._allreduce.sum((self.shares * self._losses).sum()))
 
     def shift(self, alpha: float) -> float:
-        """Multiply each weight by beta ** (1 - loss), for the predictions last judged. Return the normaliser."""
+        """Multiply each weight by beta ** (1 - loss), for the predictions last measured. Return the normaliser."""
         self.shares *= np.exp(alpha * (self._losses - self._most))
         total = self._allreduce.sum(self.shares.sum())
         self.shares = np.maximum(self.shares / total, EPSILON)
         return float(total * math.exp(alpha * (self._most - 1)))
 
+    def weights(self) -> Array:
+        return self.shares.copy()
 
-class R2:
-    def __init__(self, learner: Learner, targets: Array, weights: R2Weights, sampler: Sampler, rate: float) -> None:
+    def replay(self, step: Round) -> Measured:
+        error = self.mean_loss(step.learners[0].votes(self._data.X).values[:, 0])
+        return Measured(error, self.shift(step.weight))
+
+    def deciding_weight(self, earlier: Sequence[Round]) -> float:
+        """For a perfect learner: 1, or the least above that which makes its value every row's median."""
+        lead, level = np.zeros((2, len(self._data.y)))
+        for step in earlier:
+            sides = np.sign(step.learners[0].votes(self._data.X).values[:, 0] - self._data.y)
+            lead += step.weight * sides
+            level += step.weight * (sides == 0)
+        return max(1.0, (1 + 1e-6) * float(self._allreduce.max((np.abs(lead) - level).max())))
+
+
+class _R2Booster:
+    def __init__(self, rows: _Shares, learner: Learner, sampler: Sampler, rate: float) -> None:
+        self.sampler = sampler
+        self._rows = rows
         self._learner = learner
-        self._targets = targets
-        self._weights = weights
-        self._sampler = sampler
         self._rate = rate
-        self._earlier = 0.0
 
     def find(self, number: int, attempt: int) -> None:
-        seeds = self._sampler.seeds(attempt)
-        fitted, sample = self._sampler.draw(self._weights.shares, number, attempt)
-        self._hypothesis = self._learner.fit(fitted, self._targets, sample, seeds)
+        seeds = self.sampler.seeds(attempt)
+        fitted, sample = self.sampler.draw(self._rows.shares, number, attempt)
+        self._hypothesis = self._learner.fit(fitted, self._rows.targets, sample, seeds)
 
-    def weigh(self) -> Round:
+    def weigh(self, earlier: Sequence[Round]) -> Round:
         values = self._hypothesis.summary
-        error = self._weights.judge(np.asarray(values, like=self._targets).take(self._hypothesis.leaves()))
-        learners = (self._hypothesis.weak_learner(Votes(values[:, None], np.zeros(len(values), np.intp))),)
+        error = self._rows.mean_loss(np.asarray(values, like=self._rows.targets).take(self._hypothesis.leaves()))
+        learners = (self._hypothesis.weak_learner(R2.votes_of(values)),)
         if error <= 0:
-            return Round(learners, 1 + self._earlier, 0.0, "perfect_fit")
+            return Round(learners, self._rows.deciding_weight(earlier), 0.0, "perfect_fit")
         if error >= 0.5:  # a first learner is kept even so, since it is all there is to predict with
-            return Round(() if self._earlier else learners, 1.0, error, "no_better_than_chance")
+            return Round(() if earlier else learners, 1.0, error, "no_better_than_chance")
         self._alpha = self._rate * math.log((1 - error) / error)
-        self._earlier += self._alpha
-        return Round(learners, self._alpha, error, "diverged" if self._alpha > 700 else None)
+        return Round(learners, self._alpha, error, "diverged" if self._alpha > OVERFLOW else None)
 
     def reweight(self) -> None:
-        self._weights.shift(self._alpha)
+        self._rows.shift(self._alpha)
 
-    def resume(self, rounds: Iterable[Round], X: Any) -> bool:
-        finished = False
-        for learners, weight, error, _ in rounds:
-            now = self._weights.judge(learners[0].votes(X).values[:, 0])
-            finished = now <= 0 or min(now, error) >= 0.5
-            self._weights.shift(weight)
-            self._sampler.skip_round()
-            self._earlier += weight
-        return not finished
+    def resume(self, rounds: Sequence[Round]) -> bool:
+        for step in rounds:
+            now = self._rows.replay(step).error
+            self.sampler.skip_round()
+        return now > 0 and min(now, rounds[-1].error) < 0.5

@@ -1,91 +1,138 @@
-"""Boosting by fitting regression trees to what is left: LogitBoost and squared loss."""
+"""What the algorithms share that fit regression trees to what is left, with a tree for each score."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+import math
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.algorithms import weight_kernels as kernels
-from stumpwise.algorithms.base import Round
-from stumpwise.core.model import Link, Votes, WeakLearner
+from stumpwise.algorithms import weight_kernels
+from stumpwise.algorithms.base import Algorithm, Booster, Measured, Source
+from stumpwise.core.dataset import Dataset
+from stumpwise.core.matrix import QuantisedMatrix, beside
+from stumpwise.core.model import Round, Votes, WeakLearner
 from stumpwise.core.sampling import Sampler
 from stumpwise.runtime.types import Array
+from stumpwise.tree.forest import Tree
 from stumpwise.tree.learner import TreeLearner
 
+_DIVERGED = 1e120
 
-class Squared:
-    """L2Boost (Buehlmann and Yu 2003), with a tree for each score. Classes are targets of -1 and +1."""
 
-    def __init__(
-        self, link: Link, learner: TreeLearner, targets: Array, weights: Array, sampler: Sampler, rate: float,
-        passes: Any = kernels,
-    ) -> None:  # fmt: skip
-        """`targets` has a row for each score. It and `weights` may be on a GPU, whose `passes` are then given."""
-        self._link, self._learner, self._sampler, self._rate = link, learner, sampler, rate
-        self._targets, self._weights, self._step, self._passes = targets, weights, rate, passes
-        self._scores = np.asarray(link.base[:, None], like=weights).repeat(len(weights), axis=1)
+class Residuals:
+    """The rows' starting weights, and their targets and raw scores with a row for each score. They may be on a GPU."""
 
-    def problems(self) -> Iterator[tuple[Array, Array]]:
+    def __init__(self, algorithm: "ResidualLoss", data: Dataset) -> None:
+        link, self._algorithm, self._X = algorithm.link, algorithm, data.X
+        self.start = beside(data.X, algorithm.starting_weights(data))
+        self.targets = beside(data.X, link.task.signed_targets(data.y, len(link.base)))
+        self.scores = np.asarray(link.base[:, None], like=self.start).repeat(len(self.start), axis=1)
+        self.kernels = (isinstance(data.X, QuantisedMatrix) and data.X.passes) or weight_kernels
+
+    @cached_property
+    def space(self) -> Array:
+        """Four spare numbers for each row, kept from round to round."""
+        return np.empty((4, len(self.start)), like=self.start)
+
+    def add(self, step: Round) -> None:
+        for scores, learner in zip(self.scores, step.learners, strict=True):
+            scores += learner.votes(self._X).values[:, 0]
+
+    def weights(self) -> Array:
+        weights = np.stack([weights.copy() for weights, _ in self._algorithm.problems(self)], axis=1)
+        return (weights[:, 0] if weights.shape[1] == 1 else weights) / weights.sum()
+
+    def _unexplained(self, tree: WeakLearner, weights: Array, targets: Array) -> float:
+        assert isinstance(tree, Tree)
+        leaves, centred = tree.find_leaves(self._X), targets - np.average(targets, weights=weights)
+        sums, totals = np.bincount(leaves, weights * centred), np.bincount(leaves, weights)
+        whole = (weights * centred * centred).sum()
+        return max(0.0, 1 - (sums[totals > 0] ** 2 / totals[totals > 0]).sum() / whole) if whole else 0.0
+
+    def replay(self, step: Round) -> Measured:
+        problems = zip(step.learners, self._algorithm.problems(self), strict=True)
+        error = np.mean([self._unexplained(tree, *problem) for tree, problem in problems])
+        self.add(step)
+        return Measured(float(error), math.nan)
+
+
+class Grown(NamedTuple):
+    """A tree that has its leaves, and is yet to vote."""
+
+    weights: Array  # that it was given for all rows
+    targets: Array
+    leaves: Array  # each row's
+    means: Array  # each leaf's mean target, among the rows that it saw
+    seen: float  # their share of all rows
+
+
+class ResidualLoss(Algorithm):
+    criteria = ("squared_error",)
+    measures_all_rows = False
+
+    @abstractmethod
+    def problems(self, rows: Residuals) -> Iterator[tuple[Array, Array]]:
         """For each score, the weights and targets of its next tree."""
-        for targets, scores in zip(self._targets, self._scores, strict=True):
-            yield self._weights, targets - scores
+
+    @cached_property
+    def step(self) -> float:
+        """The factor on the leaves' mean targets."""
+        return self.rate
+
+    def leaf_values(self, rows: Residuals, tree: Grown) -> Array:
+        values = self.step * tree.means
+        if tree.seen == 1 or self.rate <= tree.seen:
+            return values
+        # A drawn row speaks for the rows that were not. At a rate above their share, its noise can feed on itself.
+        parts = np.zeros((4, len(values), 2))
+        weight_kernels.sum_targets(tree.weights, tree.targets, tree.leaves, parts)
+        weight, total = parts.sum(axis=0).T
+        raises_loss = (values * (weight * values - 2 * total)).sum() > 0
+        return self.step * total / weight if raises_loss else values
+
+    def row_state(self, data: Dataset) -> Residuals:
+        return Residuals(self, data)
+
+    def booster(self, data: Dataset, source: Source, random: np.random.RandomState, n_rows: int) -> Booster:
+        learner = source.learner(self, data, None)
+        assert isinstance(learner, TreeLearner)
+        return _ResidualBooster(self, self.row_state(data), learner, self.sampler(data, source, learner, random))
+
+    def trace_note(self) -> str:
+        return "ε is the share of its targets' variance that the learner leaves."
+
+
+class _ResidualBooster:
+    def __init__(self, algorithm: ResidualLoss, rows: Residuals, learner: TreeLearner, sampler: Sampler) -> None:
+        self.sampler = sampler
+        self._algorithm = algorithm
+        self._rows = rows
+        self._learner = learner
 
     def find(self, number: int, attempt: int) -> None:
-        seed, self._learners, self._changes = self._sampler.seeds(attempt)[0], list[WeakLearner](), []
+        seed, self._trees, self._changes = self.sampler.seeds(attempt)[0], list[WeakLearner](), []
         self._left = 0.0
-        for k, (weights, targets) in enumerate(self.problems()):
-            fitted, sample = self._sampler.draw(weights, number, attempt)
+        for k, (weights, targets) in enumerate(self._algorithm.problems(self._rows)):
+            fitted, sample = self.sampler.draw(weights, number, attempt)
             hypothesis = self._learner.fit(fitted, targets, sample, [seed + k])
-            values, leaves = self._step * hypothesis.summary, hypothesis.leaves()
-            # A drawn row speaks for the rows that were not. At a rate above their share, its noise can feed on itself.
-            if sample is not None and self._rate * len(weights) > len(sample.rows):
-                values = self._harmless(values, leaves, weights, targets)
-            self._learners.append(hypothesis.weak_learner(Votes(values[:, None], np.full(len(values), k))))
+            leaves, seen = hypothesis.leaves(), 1.0 if sample is None else len(sample.rows) / len(weights)
+            values = self._algorithm.leaf_values(self._rows, Grown(weights, targets, leaves, hypothesis.summary, seen))
+            self._trees.append(hypothesis.weak_learner(Votes(values[:, None], np.full(len(values), k))))
             self._changes.append((values, leaves))
-            self._left += hypothesis.unexplained() / len(self._scores)
+            self._left += hypothesis.unexplained() / len(self._rows.scores)
 
-    def _harmless(self, values: Array, leaves: Array, weights: Array, targets: Array) -> Array:
-        """Leaf values from a sample; or from all rows if those would raise their loss, as can happen every round."""
-        parts = np.zeros((4, len(values), 2))
-        kernels.sum_targets(weights, targets, leaves, parts)
-        weight, total = parts.sum(axis=0).T
-        return self._step * total / weight if (values * (weight * values - 2 * total)).sum() > 0 else values
-
-    def weigh(self) -> Round:
-        if max(np.abs(values).max() for values, _ in self._changes) > 1e120:
-            return Round(self._learners, self._rate, self._left, "diverged")
-        return Round(self._learners, self._rate, self._left)
+    def weigh(self, earlier: Sequence[Round]) -> Round:
+        diverged = max(np.abs(values).max() for values, _ in self._changes) > _DIVERGED
+        return Round(self._trees, self._algorithm.rate, self._left, "diverged" if diverged else None)
 
     def reweight(self) -> None:
-        for scores, (values, leaves) in zip(self._scores, self._changes, strict=True):
-            self._passes.add_values(values, leaves, scores)
+        for scores, (values, leaves) in zip(self._rows.scores, self._changes, strict=True):
+            self._rows.kernels.add_values(values, leaves, scores)
 
-    def resume(self, rounds: Iterable[Round], X: Any) -> bool:
-        for learners, *_ in rounds:
-            self._sampler.skip_round()
-            for scores, learner in zip(self._scores, learners, strict=True):
-                scores += learner.votes(X).values[:, 0]
+    def resume(self, rounds: Sequence[Round]) -> bool:
+        for step in rounds:
+            self.sampler.skip_round()
+            self._rows.add(step)
         return True
-
-
-class Logit(Squared):
-    """LogitBoost (Friedman, Hastie and Tibshirani 2000, algorithms 3 and 6): Newton steps on the log likelihood.
-
-    The paper also centres each round's trees across classes. That changes no probability, so the link does it once.
-    """
-
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        n_scores, n_rows = self._targets.shape
-        self._joint = self._link.task == "classification" and n_scores > 1
-        self._step = self._rate * (1 - 1 / n_scores if self._joint else 0.5)
-        self._variances, self._responses = np.empty((2, n_rows), like=self._weights)
-        self._most, self._total = np.empty((2, n_rows * self._joint), like=self._weights)
-
-    def problems(self) -> Iterator[tuple[Array, Array]]:
-        if self._joint:
-            self._passes.log_partition(self._scores, self._most, self._total)
-        for labels, scores in zip(self._targets, self._scores, strict=True):
-            problem = self._variances, self._responses
-            self._passes.logit_problem(scores, self._most, self._total, labels, self._weights, *problem)
-            yield problem

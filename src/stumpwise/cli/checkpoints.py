@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.settings import Settings
-from stumpwise.boosting.training import Problem
 from stumpwise.cli.errors import note
 from stumpwise.core.matrix import is_sparse
 from stumpwise.core.model import Model

@@ -62,7 +62,7 @@ def _connected(request: Request) -> Iterator[Any]:
 
 def _describe(path: str, request: Request) -> tuple[io.FileSchema, list[io.Column], Array | None]:
     table = io.read_training(path, request.choices, request.reading)
-    one_class_each = table.schema.task == "classification" and table.targets.width == 1
+    one_class_each = table.schema.task.one_class_each and table.targets.width == 1
     return table.schema, table.columns, classes_of(table.targets.to_series())[0] if one_class_each else None
 
 
@@ -70,8 +70,8 @@ def _read_part(path: str, request: Request, schema: io.FileSchema, spelled: bool
     choices = replace(request.choices, target=(), ignore=(), keep=(), categories=(), text=())
     table = io.read_training(path, choices, request.reading, schema)
     column = table.targets.to_series()
-    if schema.task == "regression" or table.targets.width > 1:
-        y = column.to_numpy() if schema.task == "regression" else indicators(table.targets, table.rows)
+    if not schema.task.has_classes or table.targets.width > 1:
+        y = column.to_numpy() if not schema.task.has_classes else indicators(table.targets, table.rows)
         return Part(table.features, y, table.weights)
     classes, labels = classes_of(column)
     if not spelled and classes.dtype.kind in "OU":
@@ -104,7 +104,7 @@ class ClusterFit:
 
     def text(self, whole: bool = False) -> str:
         model = self.model
-        trained = f"Trained {counted(model.n_rounds, 'round')} of {model.link.algorithm} in {self.seconds:.2f} s"
+        trained = f"Trained {counted(model.n_rounds, 'round')} of {model.link.algorithm.name} in {self.seconds:.2f} s"
         trained += "" if model.stop_reason == "n_estimators" else f"; stopped because {STOP_REASONS[model.stop_reason]}"
         tested = score_text(self.test, f"of {self.source}") if self.test else "It was not tested; give --test FILE."
         return "\n\n".join([self.reading, trained, str(rules(model)) if whole else strongest(model), tested])
@@ -112,8 +112,8 @@ class ClusterFit:
     def data(self) -> dict[str, Any]:
         model = self.model
         facts = {"rounds": model.n_rounds, "stop_reason": model.stop_reason, "parameters": model.parameters}
-        untested = {"r2" if model.link.task == "regression" else "accuracy": None}
-        return (self.test or untested) | {"task": model.link.task, "seconds": self.seconds, **facts}
+        untested = {"accuracy" if model.link.task.has_classes else "r2": None}
+        return (self.test or untested) | {"task": model.link.task.name, "seconds": self.seconds, **facts}
 
 
 def _reading_text(files: list[str], schema: io.FileSchema, columns: list[io.Column], model: Model) -> str:

@@ -54,6 +54,6 @@ def evaluate(model_path: str, data: str, report: str | None, as_json: bool, **ch
     elif report:
         write_text(report, text + "\n")
     if as_json:
-        print_json(result | {"task": model.link.task})
+        print_json(result | {"task": model.link.task.name})
     else:
         click.echo(text)

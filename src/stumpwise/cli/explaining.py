@@ -9,17 +9,18 @@ import numpy as np
 import polars as pl
 
 from stumpwise import io
+from stumpwise.boosting.settings import Settings
 from stumpwise.cli.errors import note
 from stumpwise.cli.inputs import FileRows, read_rows
 from stumpwise.cli.outputs import output_stream
 from stumpwise.core.model import Model
+from stumpwise.core.targets import with_class_weights
 from stumpwise.inspection import formatting
 from stumpwise.inspection.contributions import contributions
 from stumpwise.inspection.importance import importance
 from stumpwise.inspection.margins import hardest_rows
-from stumpwise.inspection.replay import settings_of
 from stumpwise.inspection.rules import rules
-from stumpwise.inspection.samples import LabelledRows, with_class_weights
+from stumpwise.inspection.samples import LabelledRows
 from stumpwise.inspection.scorecard import Scorecard, scorecard
 from stumpwise.inspection.trace import is_training
 from stumpwise.inspection.why import why
@@ -39,8 +40,8 @@ _BATCH_CELLS = 1 << 22  # of contributions held at once
 def file_sample(model: Model, path: str, rows: FileRows, weights: Array | None = None) -> LabelledRows:
     """A file's rows, weighted as they would have been if the model was trained on them."""
     weights = np.ones(len(rows.y)) if weights is None else weights
-    if model.link.task == "classification":
-        weights = with_class_weights(weights, model.link.classes.take(rows.y), settings_of(model).class_weight)
+    if model.link.task.one_class_each:
+        weights = with_class_weights(weights, model.link.classes.take(rows.y), Settings.of(model).class_weight)
     return LabelledRows("piped" if path == "-" else Path(path).name, model, *rows, weights, LINE)
 
 

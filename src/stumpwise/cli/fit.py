@@ -97,7 +97,7 @@ def _columns(*flags: str, help: str) -> Any:
 @_columns("--ignore", help="Columns not to learn from.")
 @_columns("--keep", help="Columns to learn from though they look like identifiers.")
 @_columns("--categories", "--categorical-features", help="Columns to read as categories.")
-@_columns("--text", help="Columns to read as free text.")
+@_columns("--text", "--text-features", "text", help="Columns to read as free text.")
 @click.option("--weight", multiple=True, metavar="COLUMN", help="The column of row weights.")
 @click.option("--classes", multiple=True, metavar="A,B", help="Use only the rows of these classes.")
 @row_options
@@ -122,9 +122,11 @@ def fit(output: str | None, report: str | None, as_json: bool, config: str | Non
     from 1, ranges such as 3-7 or patterns such as 'tag_*', with commas between them.
     """
     from stumpwise.cli.request import Request
+    from stumpwise.core.tasks import TASKS
     from stumpwise.io import Choices
 
     stated = {name: value for name in parameters.NAMES if (value := given.pop(name)) is not None}
+    given["task"] = TASKS.get(given["task"])
     choices = Choices(**{name: given.pop(name) for name in Choices.__dataclass_fields__})
     request = Request(choices=choices, parameters=stated, **given)
     if "-" in (output, report, request.checkpoint):

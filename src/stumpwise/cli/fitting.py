@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stumpwise.boosting.training import Problem, strata, train
+from stumpwise.backends.devices import train
+from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.tuning import SearchResult, refit, search
 from stumpwise.cli.checkpoints import Checkpoints, fingerprint
 from stumpwise.cli.errors import note
@@ -16,8 +17,9 @@ from stumpwise.cli.preparing import Prepared
 from stumpwise.cli.progress import showing_progress
 from stumpwise.cli.request import Request
 from stumpwise.core.model import Model
-from stumpwise.core.parameters import plain_parameters
 from stumpwise.core.sampling import hold_out
+from stumpwise.core.saved_parameters import plain_parameters
+from stumpwise.core.tasks import Task
 from stumpwise.runtime.types import Array
 
 TEST_SIZE = 0.2
@@ -76,8 +78,8 @@ class _Fits:
             return prepared.described(self._checkpoints.next_model(run) if self._checkpoints else run())
 
 
-def _held_out(problem: Problem, size: float, seed: int) -> Array:
-    held = hold_out(strata(problem.data), size, seed)
+def _held_out(problem: Problem, task: Task, size: float, seed: int) -> Array:
+    held = hold_out(task.strata(problem.data.y), size, seed)
     if not held.any():
         raise ValueError(f"--test-size {size:g} of these {len(held):,} rows holds out none; raise it, or give 0")
     return held
@@ -98,7 +100,7 @@ def fit_model(request: Request, prepared: Prepared) -> Outcome:
         )
     trainer, started = _Fits(request, prepared, size), time.perf_counter()
     if size:
-        held = _held_out(problem, size, seed)
+        held = _held_out(problem, prepared.untrained.link.task, size, seed)
         first = trainer(replace(problem, data=problem.data.take(np.flatnonzero(~held)), kept=None), "Training")
         test = Test(first, FileRows(*(part[held] for part in everything)), f"held out ({size * 100:g}%, seed {seed})")
     model = trainer(problem, "Training on all rows")

@@ -38,21 +38,21 @@ def table_schema(model: Model) -> io.FileSchema:
 
     return io.FileSchema(
         {schema.name(j): kind(j) for j in range(schema.n_columns)},
-        task="regression" if model.link.task == "regression" else "classification",
+        task=model.link.task.stated,
         named=schema.names is not None,
     )
 
 
 def answer_names(model: Model) -> list[str]:
     """The classes as text, or the names of many labels."""
-    if model.link.task != "multilabel":
+    if not model.link.task.many_labels:
         return [model.notes.get("labels", {}).get(label, label) for label in spellings(model.link.classes)]
     return list(table_schema(model).targets) or [f"label_{k + 1}" for k in range(len(model.link.classes))]
 
 
 def _known_only(batch: io.Batch, model: Model, unknown: Counter[str]) -> io.Batch:
     """The rows whose labels are among the model's classes. The other labels are counted in `unknown`."""
-    if batch.targets is None or model.link.task != "classification":
+    if batch.targets is None or not model.link.task.one_class_each:
         return batch
     labels = batch.targets.to_series()
     known = class_places(labels, model.link.classes).is_not_null()
@@ -86,7 +86,7 @@ def read_rows(
 
     `drop_unknown` is None for a command that has no such option to suggest.
     """
-    count = labelled * (len(model.link.classes) if model.link.task == "multilabel" else 1)
+    count = labelled * (len(model.link.classes) if model.link.task.many_labels else 1)
     advice, unknown, unlabelled = "" if drop_unknown is None else "; --drop-unknown skips such rows", Counter[str](), 0
     new: dict[str, Any] = {}
     for batch in io.read_batches(

@@ -1,20 +1,22 @@
 """From a training table and the user's options to settings and a problem for the engine."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from stumpwise import io
+from stumpwise import algorithms, io
+from stumpwise.backends.devices import prepare
+from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.runs import make_link
 from stumpwise.boosting.settings import Settings
-from stumpwise.boosting.training import Problem, prepare
 from stumpwise.cli.errors import note
 from stumpwise.cli.inputs import load_model, table_schema
 from stumpwise.cli.request import Request
-from stumpwise.core.model import ALGORITHMS, Model
-from stumpwise.core.parameters import plain_parameters, restored_parameters
+from stumpwise.core.model import Model
+from stumpwise.core.parameters import PARAMETERS
+from stumpwise.core.tasks import REGRESSION, Task
 from stumpwise.io.cells import numbers_among
 from stumpwise.io.labels import class_places, classes_of, indicators, right_answers, spellings
 from stumpwise.io.names import fold, listing
@@ -23,19 +25,12 @@ from stumpwise.runtime.types import Array
 
 MORE_ROUNDS = 50  # what --continue adds unless told otherwise
 _MOST_NAMED_INDICES = 100_000  # of a LIBSVM file; beyond it, names would outweigh the model
-_NOT_TAKEN = {
-    "classification": ("loss",),
-    "regression": ("multi_class", "class_weight", "sampling", "max_weight", "target_error"),
-}
 
 
 def described(settings: Settings, notes: dict[str, Any], model: Model, **chosen: Any) -> Model:
     """The model with what `stumpwise.load` and the other commands need to know of it."""
-    parameters = {"estimator": None} | asdict(settings) | chosen
-    for name in ("task", "min_samples_split", *_NOT_TAKEN[settings.task]):
-        del parameters[name]
     schema = replace(model.schema, markers=numbers_among(notes["table"]["missing"]))
-    return replace(model, schema=schema, parameters=plain_parameters(parameters), notes=notes)
+    return replace(model, schema=schema, parameters=replace(settings, **chosen).saved(), notes=notes)
 
 
 @dataclass(frozen=True)
@@ -56,10 +51,16 @@ class Prepared:
         return Model(self.problem.schema, link, (), nothing, nothing, nothing, "", notes=self.notes)
 
 
+def _only_for_regression(parameters: dict[str, Any]) -> bool:
+    if "algorithm" in parameters and algorithms.named(parameters["algorithm"]).tasks == (REGRESSION,):
+        return True
+    return any(PARAMETERS[name].only == REGRESSION.name for name in parameters)
+
+
 def prepare_request(request: Request) -> Prepared:
     previous, choices = load_model(request.previous) if request.previous else None, request.choices
-    if choices.task is None and ("loss" in request.parameters or request.parameters.get("algorithm") == "R2"):
-        choices = replace(choices, task="regression")
+    if choices.task is None and _only_for_regression(request.parameters):
+        choices = replace(choices, task=REGRESSION)
     table = io.read_training(request.data, choices, request.reading, table_schema(previous) if previous else None)
     notes = (previous.notes if previous else {}) | {"table": table.schema.to_dict()}
     notes.pop("checkpoint", None)
@@ -88,8 +89,8 @@ def _answers(table: io.TrainingTable, previous: Model | None) -> tuple[Array, Ar
     column = table.targets.to_series()
     if previous:
         y = right_answers(previous.link, table.targets, table.rows)
-        return y, previous.link.classes if previous.link.task == "classification" else None, {}
-    if table.schema.task == "regression":
+        return y, previous.link.classes if previous.link.task.one_class_each else None, {}
+    if not table.schema.task.has_classes:
         return column.to_numpy(), None, {}
     if table.targets.width > 1:
         return indicators(table.targets, table.rows), None, {}
@@ -100,14 +101,8 @@ def _answers(table: io.TrainingTable, previous: Model | None) -> tuple[Array, Ar
     return class_places(column, classes).to_numpy(), classes, respelled
 
 
-def _inherited(previous: Model, path: str) -> dict[str, Any]:
-    parameters = restored_parameters(previous.parameters)
-    if parameters.pop("estimator", None) is not None:  # only scikit-learn can say what its tree's parameters mean
-        from stumpwise.estimators import load
-
-        estimator = load(path)
-        parameters = asdict(estimator._settings(estimator.get_params(deep=False))[0])
-    known = {name: value for name, value in parameters.items() if name in Settings.__dataclass_fields__}
+def _inherited(previous: Model) -> dict[str, Any]:
+    known = {name: value for name, value in vars(Settings.of(previous)).items() if name != "task"}
     return known | {
         "n_estimators": previous.n_rounds + MORE_ROUNDS,
         "n_jobs": None,
@@ -116,9 +111,9 @@ def _inherited(previous: Model, path: str) -> dict[str, Any]:
     }
 
 
-def settings_for(request: Request, task: str, classes: Array | None, previous: Model | None) -> Settings:
-    inherited = _inherited(previous, str(request.previous)) if previous else {}
-    parameters: dict[str, Any] = {"algorithm": ALGORITHMS[task][0]} | inherited | request.parameters | {"task": task}
+def settings_for(request: Request, task: Task, classes: Array | None, previous: Model | None) -> Settings:
+    inherited = _inherited(previous) if previous else {}
+    parameters: dict[str, Any] = inherited | request.parameters
     parameters["random_state"] = request.seed if request.seed is not None else inherited.get("random_state") or 0
     if isinstance(weights := request.parameters.get("class_weight"), dict) and classes is not None:
         places = class_places(pl.Series(list(weights)), classes)
@@ -128,7 +123,7 @@ def settings_for(request: Request, task: str, classes: Array | None, previous: M
                 f"--class-weight: there is no class {unknown!r}; the classes are {listing(classes.tolist())}"
             )
         parameters["class_weight"] = dict(zip(classes[places.to_numpy()].tolist(), weights.values(), strict=True))
-    settings = Settings(**parameters)
+    settings = Settings.for_task(task, parameters)
     if previous and settings.n_estimators <= previous.n_rounds:
         raise ValueError(f"--n-estimators counts all rounds, and the model already has {previous.n_rounds:,}")
     return settings
@@ -143,7 +138,7 @@ def _problem(
             settings = replace(settings, class_weight=dict(enumerate(weights.get(c, 1.0) for c in classes.tolist())))
         previous = previous and replace(previous, link=replace(previous.link, classes=np.arange(len(classes))))
     text = [name for name, kind in table.schema.features.items() if kind == "text"]
-    problem = prepare(settings, table.features, y, table.weights, previous=previous, text=text)
+    problem = prepare(replace(settings, text_features=text), table.features, y, table.weights, previous=previous)
     if classes is not None:
         problem = replace(problem, classes=classes[problem.classes])
     if not previous and 0 < table.schema.sparse_width <= _MOST_NAMED_INDICES:

@@ -9,7 +9,6 @@ from stumpwise.cli.inputs import FileRows, answer_names
 from stumpwise.core import metrics
 from stumpwise.core.model import Model
 from stumpwise.inspection.formatting import aligned, counted, plain
-from stumpwise.inspection.samples import scores
 from stumpwise.tree.predictor import Predictor
 
 Score = dict[str, Any]
@@ -35,13 +34,13 @@ def score(model: Model, batches: Iterable[FileRows]) -> Score | None:
     if not parts:
         return None
     raw_scores, y = map(np.concatenate, zip(*parts, strict=True))
-    return scores(model, raw_scores, y, answer_names(model))
+    return model.link.task.measure(y, raw_scores, model.link.temperature, answer_names(model))
 
 
 def brief_score(model: Model, rows: FileRows) -> Score:
     """Only what `headline` shows, which needs no sorting."""
     choices = model.link.choices(Predictor(model).raw_scores(rows.X))
-    return (metrics.regression if model.link.task == "regression" else metrics.counts)(rows.y, choices)
+    return (metrics.counts if model.link.task.has_classes else metrics.regression)(rows.y, choices)
 
 
 def _figure(value: float | None, form: str = ".4f") -> str:

@@ -29,7 +29,7 @@ _KINDS = {
 
 def _target(prepared: Prepared) -> str:
     y, model, names = prepared.problem.data.y, prepared.untrained, prepared.table.targets.columns
-    if model.link.task == "regression":
+    if not model.link.task.has_classes:
         return f"{plain(names[0])}: regression, from {number(y.min())} to {number(y.max())}"
     counts = y.sum(axis=0) if y.ndim == 2 else np.bincount(y, minlength=len(model.link.classes))
     sizes = listing([f"{plain(name)} ({n:,})" for name, n in zip(answer_names(model), counts, strict=True)], _LISTED)
@@ -85,7 +85,9 @@ class Summary:
         ] * outcome.refitted
         ending = "" if model.stop_reason == "n_estimators" else f"; stopped because {STOP_REASONS[model.stop_reason]}"
         ending = (f", including {' and '.join(included)}" if included else "") + ending
-        return "\n".join([*lines, f"Trained {rounds} of {model.link.algorithm} in {outcome.seconds:.2f} s{ending}"])
+        return "\n".join(
+            [*lines, f"Trained {rounds} of {model.link.algorithm.name} in {outcome.seconds:.2f} s{ending}"]
+        )
 
     def text(self, whole: bool = False) -> str:
         """With `whole`, every learner; otherwise the strongest."""
@@ -105,8 +107,8 @@ class Summary:
     def data(self) -> dict[str, Any]:
         """For JSON. The test's measures are at the top level."""
         outcome, model, table = self._outcome, self._outcome.model, self._prepared.table
-        return (self._test or {"r2" if model.link.task == "regression" else "accuracy": None}) | {
-            "task": model.link.task,
+        return (self._test or {"accuracy" if model.link.task.has_classes else "r2": None}) | {
+            "task": model.link.task.name,
             "test": outcome.test and outcome.test.source,
             "refitted": outcome.refitted,
             "training": self._training,

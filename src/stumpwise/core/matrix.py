@@ -93,3 +93,8 @@ def raw_view(X: Matrix) -> Raw:
     if values.dtype == np.float32:
         return Raw(frozen(values), _NO_DOUBLES, row_step, column_step, indptr, indices)
     return Raw(_NO_SINGLES, frozen(values), row_step, column_step, indptr, indices)
+
+
+def beside(X: Matrix, array: Array) -> Array:
+    """An array with an entry for each row, put where the rows of X are."""
+    return X.beside(array) if isinstance(X, QuantisedMatrix) else array

@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
-from typing import Any, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from stumpwise.core.schema import Schema
+from stumpwise.core.tasks import Task
 from stumpwise.runtime.types import Array
 
-ALGORITHMS = {
-    "classification": ("SAMME", "SAMME.R", "real", "gentle", "logit", "squared"),
-    "regression": ("R2", "squared"),
-}
+if TYPE_CHECKING:
+    from stumpwise.algorithms.base import Algorithm
+
 STOP_REASONS = {
     "n_estimators": "all rounds were run",
     "perfect_fit": "a learner made no mistakes",
@@ -33,6 +33,12 @@ class Votes(NamedTuple):
     def take(self, index: Array) -> "Votes":
         return Votes(self.values.take(index, axis=0), self.outputs.take(index))
 
+    def as_scores(self, n_scores: int) -> Array:
+        """With a column for every score."""
+        scores = np.zeros((len(self.values), n_scores))
+        self.add_to(scores)
+        return scores
+
     def add_to(self, scores: Array) -> None:
         if self.values.shape[1] == scores.shape[1]:
             scores += self.values
@@ -43,6 +49,9 @@ class Votes(NamedTuple):
 class WeakLearner(Protocol):
     """One learner of an ensemble."""
 
+    @property
+    def first_output(self) -> int: ...
+
     def votes(self, X: Any) -> Votes: ...
 
     def shifted(self, outputs: int) -> Self:
@@ -52,30 +61,42 @@ class WeakLearner(Protocol):
         """The same learner, with its votes multiplied."""
 
 
+class Round(NamedTuple):
+    learners: Sequence[WeakLearner]  # none if the round's hypothesis is rejected
+    weight: float
+    error: float
+    stop: str | None = None  # why no round can follow
+
+
 @dataclass(frozen=True, eq=False)
 class Link:
-    """What a model's scores mean.
+    """What a model's raw scores mean. One-vs-one has a score for each pair of classes."""
 
-    Two classes share one score, the textbook's sum of alpha times h, positive for the second class. Otherwise there is
-    a score for each class, each label, or (one-vs-one) each pair of classes.
-    """
-
-    task: str  # "classification", "multilabel" or "regression"
-    algorithm: str
+    task: Task
+    algorithm: "type[Algorithm]"
     multi_class: str
     classes: Array
     base: Array  # the scores before any learner
     temperature: float = 1.0
 
-    @staticmethod
-    def count_scores(task: str, multi_class: str, n_classes: int) -> int:
-        if task != "multilabel" and n_classes <= 2:
-            return 1
-        return n_classes * (n_classes - 1) // 2 if multi_class == "ovo" else n_classes
-
     @property
     def combine(self) -> str:
-        return "median" if self.algorithm == "R2" else "vote" if self.multi_class == "ovo" else "sum"
+        """How the learners' votes become raw scores: "sum", "median" or, for one-vs-one, "vote"."""
+        return "vote" if self.multi_class == "ovo" else self.algorithm.combine
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether the temperature matters."""
+        return len(self.classes) > 1
+
+    @property
+    def among_classes(self) -> bool:
+        """Whether one learner chooses among more than two classes."""
+        return self.task.one_class_each and self.multi_class == "native" and len(self.base) > 1
+
+    def two_classes(self, score: int) -> "Link":
+        """Of the two-class problem behind a score, under one-vs-rest or one-vs-one."""
+        return Link(self.task.stated, self.algorithm, "native", np.arange(2), self.base[score : score + 1])
 
     def pairs(self) -> Iterator[tuple[int, int]]:
         return combinations(range(len(self.classes)), 2)
@@ -97,56 +118,26 @@ class Link:
 
     def choices(self, raw_scores: Array) -> Array:
         """Class numbers, a 0/1 matrix of labels, or predicted values."""
-        if self.task == "regression":
-            return raw_scores[:, 0]
-        if self.task == "multilabel":
-            return (raw_scores > 0).view(np.uint8)
-        return (raw_scores[:, 0] > 0).view(np.uint8) if raw_scores.shape[1] == 1 else raw_scores.argmax(axis=1)
+        return self.task.choices(raw_scores)
 
     def answers(self, raw_scores: Array) -> Array:
-        choices = self.choices(raw_scores)
-        if self.task == "multilabel":
-            return choices.astype(np.int64)
-        return choices if self.task == "regression" else self.classes.take(choices)
+        return self.task.answers(self.choices(raw_scores), self.classes)
 
     def decision(self, raw_scores: Array, total: float) -> Array:
         """scikit-learn's `decision_function`, an affine map of the raw scores. `total` adds the learners' weights."""
-        count = len(self.classes)
-        if self.task == "multilabel" or self.multi_class != "native":
+        if self.task.many_labels or self.multi_class != "native":
             return raw_scores
-        if count == 1:
+        if len(self.classes) == 1:
             return np.zeros((len(raw_scores), 1))
-        if self.algorithm == "SAMME":
-            return (
-                4 * raw_scores[:, 0] / total
-                if count == 2
-                else (raw_scores - (total - raw_scores) / (count - 1)) / total
-            )
-        if self.algorithm == "SAMME.R":
-            return 2 * raw_scores[:, 0] / total if count == 2 else raw_scores / total
-        if self.algorithm == "logit" and count > 2:
-            return raw_scores - raw_scores.mean(axis=1, keepdims=True)
-        return raw_scores[:, 0] if count == 2 else raw_scores
+        decision = self.algorithm.decision(raw_scores, total)
+        return decision[:, 0] if len(self.classes) == 2 else decision
 
     def log_probabilities(self, raw_scores: Array) -> Array:
         """For each class, or for each label's being present."""
-        logits = raw_scores * self.temperature
-        if self.task == "multilabel":
-            return -np.logaddexp(0, -logits)
-        if len(self.classes) == 2:
-            return -np.logaddexp(0, logits * [1, -1])
-        logits -= logits.max(axis=1, keepdims=True)
-        return logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
+        return self.task.log_probabilities(raw_scores * self.temperature, len(self.classes))
 
     def probabilities(self, raw_scores: Array) -> Array:
-        logits = raw_scores * self.temperature
-        if self.task == "multilabel" or len(self.classes) == 2:
-            logits = -logits if self.task == "multilabel" else np.concatenate([logits, -logits], axis=1)
-            odds = np.exp(np.minimum(logits, 700, out=logits), out=logits)
-            return np.reciprocal(np.add(odds, 1, out=odds), out=odds)
-        logits -= logits.max(axis=1, keepdims=True)
-        shares = np.exp(logits, out=logits)
-        return np.divide(shares, shares.sum(axis=1, keepdims=True), out=shares)
+        return self.task.probabilities(raw_scores * self.temperature, len(self.classes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,3 +161,30 @@ class Model:
         """The numbers of each round's learners."""
         ends = np.searchsorted(self.rounds, np.arange(self.n_rounds + 1)).tolist()
         return map(range, ends, ends[1:])
+
+    def all_rounds(self) -> list[Round]:
+        return [
+            Round([self.learners[k] for k in own], self.weights[own[0]], self.errors[own[0]]) for own in self.by_round()
+        ]
+
+    def runs(self) -> list["History"]:
+        """Of the boosting loop: one, or one for each two-class problem that the model was reduced to."""
+        link = self.link
+        if link.multi_class == "native":
+            return [History(link, self.all_rounds(), [own[0] for own in self.by_round()])]
+        runs = [History(link.two_classes(k), [], []) for k in range(len(link.base))]
+        for number, learner in enumerate(self.learners):
+            run = runs[learner.first_output]
+            run.rounds.append(
+                Round([learner.shifted(-learner.first_output)], self.weights[number], self.errors[number])
+            )
+            run.numbers.append(number)
+        return runs
+
+
+class History(NamedTuple):
+    """The rounds of one run."""
+
+    link: Link
+    rounds: list[Round]
+    numbers: list[int]  # each round's first learner in the model

@@ -1,7 +1,7 @@
 """A table's columns as the matrix that trees read."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -119,7 +119,7 @@ def checked_shape(X: Any) -> tuple[int, ...]:
     return X.shape
 
 
-def learn_schema(X: Any, categorical: Any = None, text: Collection[str] = ()) -> tuple[Schema, Matrix]:
+def learn_schema(X: Any, categorical: Any = None, text: Any = ()) -> tuple[Schema, Matrix]:
     """Decide what each column is, and encode the table. `categorical` adds to the columns that cannot be numbers."""
     if is_sparse(X):
         schema, X = Schema(checked_shape(X)[1]), as_matrix(X)
@@ -130,10 +130,11 @@ def learn_schema(X: Any, categorical: Any = None, text: Collection[str] = ()) ->
     _refuse_repeats(columns.names)
     schema, distinct = Schema(checked_shape(columns)[1], columns.names), {}
     chosen, plain = _chosen(categorical, schema), columns.matrix()
+    texts = set() if isinstance(text, str) and text == "auto" else _chosen(text, schema)
     if plain is not None and not chosen:
         return schema, as_matrix(plain)
     for j in range(schema.n_columns):
-        kind = "text" if schema.name(j) in text else "category" if j in chosen else columns.kind(j)
+        kind = "text" if j in texts else "category" if j in chosen else columns.kind(j)
         if kind in ("text", "category"):
             distinct[j] = columns.distinct(j)
         if kind == "text":

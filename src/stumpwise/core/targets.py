@@ -2,7 +2,7 @@
 
 import warnings
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,11 +11,14 @@ from stumpwise.core.columns import is_missing
 from stumpwise.core.matrix import is_sparse
 from stumpwise.runtime.types import Array
 
+if TYPE_CHECKING:
+    from stumpwise.core.tasks import Task
+
 MOST_CLASSES = 65_535
 LARGEST_TARGET = 1e100  # squares of sums must stay finite
 
 
-def read_targets(y: Any, n_rows: int, task: str) -> Array:
+def read_targets(y: Any, n_rows: int, task: "Task") -> Array:
     """Floats, labels, or a boolean matrix with a column for each label."""
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None")
@@ -28,14 +31,14 @@ def read_targets(y: Any, n_rows: int, task: str) -> Array:
         message = "A column-vector y was passed when a 1d array was expected. It was flattened."
         warnings.warn(message, DataConversionWarning, stacklevel=4)
         array = array[:, 0]
-    if array.ndim != 1 and (array.ndim != 2 or task == "regression" or not array.shape[1]):
+    if array.ndim != 1 and (array.ndim != 2 or not task.has_classes or not array.shape[1]):
         raise ValueError(f"y should be a 1d array, but has shape {array.shape}")
     if len(array) != n_rows:
         raise ValueError(f"X and y have inconsistent numbers of samples: {n_rows} rows and {len(array)} targets")
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported")
     _refuse_missing(array)
-    if task == "regression":
+    if not task.has_classes:
         return _numbers(array)
     if array.ndim == 2:
         if not ((array == 0) | (array == 1)).all():
@@ -144,3 +147,8 @@ def effective_weights(weights: Array, allreduce: AllReduce = LOCAL) -> Array:
     """Weights as counts of rows: as they are, unless their mean is below 1."""
     total, count = allreduce.sum(np.array([float(weights.sum()), len(weights)]))
     return weights / min(1.0, total / count)
+
+
+def with_class_weights(weights: Array, y: Array, class_weight: Any) -> Array:
+    """`y` holds the user's own labels."""
+    return weights if class_weight is None else weights * class_factors(class_weight, y, weights)

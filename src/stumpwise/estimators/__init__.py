@@ -2,9 +2,9 @@
 
 from stumpwise.estimators.classifier import AdaBoostClassifier
 from stumpwise.estimators.conversion import from_sklearn
+from stumpwise.estimators.cv import AdaBoostClassifierCV, AdaBoostRegressorCV
 from stumpwise.estimators.loading import load
 from stumpwise.estimators.regressor import AdaBoostRegressor
-from stumpwise.estimators.tuned import AdaBoostClassifierCV, AdaBoostRegressorCV
 
 __all__ = [
     "AdaBoostClassifier",

@@ -1,33 +1,28 @@
 """What the classifier and the regressor share."""
 
-import os
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import sklearn
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from stumpwise import __version__
 from stumpwise.backends.dask import is_lazy
-from stumpwise.backends.dask.driver import partitions, train_on_cluster
 from stumpwise.backends.dask.lazy import answer_lazily
-from stumpwise.boosting.settings import TREE_PARAMETERS, Settings, conflict
-from stumpwise.boosting.training import Progress, prepare, train
+from stumpwise.boosting.trainer import Progress
+from stumpwise.core.checks import conflict
 from stumpwise.core.matrix import on_device
 from stumpwise.core.model import Model
-from stumpwise.core.parameters import plain_parameters
+from stumpwise.core.parameters import TREE_PARAMETERS
+from stumpwise.core.tasks import Task
 from stumpwise.estimators.explaining import Explaining
-from stumpwise.estimators.own_learner import OwnLearner, tree_settings
+from stumpwise.estimators.own_learner import OwnLearner
+from stumpwise.estimators.persistence import Persistence
 from stumpwise.estimators.sklearn_trees import FittedLearners
-from stumpwise.export.dispatch import export_model
-from stumpwise.export.model_file import save_model
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 from stumpwise.tree.predictor import Predictor
@@ -45,10 +40,10 @@ def reporter(unit: str) -> Progress:
     return report
 
 
-class Fitted(Explaining, MetaEstimatorMixin, BaseEstimator):
+class Fitted(Explaining, Persistence, MetaEstimatorMixin, BaseEstimator):
     """An estimator around a model, however that was trained. All that it learns is set at once, or not at all."""
 
-    _task: ClassVar[str]
+    _task: ClassVar[Task]
     _predictor: Predictor
     n_jobs: int | None
 
@@ -71,7 +66,7 @@ class Fitted(Explaining, MetaEstimatorMixin, BaseEstimator):
         }
         if model.schema.names:
             learned["feature_names_in_"] = np.array(model.schema.names, object)
-        if self._task == "classification":
+        if self._task.one_class_each:
             learned |= {"classes_": model.link.classes, "n_classes_": len(model.link.classes)}
         for stale in ("feature_names_in_", "_members"):
             self.__dict__.pop(stale, None)
@@ -131,20 +126,9 @@ class Fitted(Explaining, MetaEstimatorMixin, BaseEstimator):
         """`score` after each round."""
         from sklearn.metrics import accuracy_score, r2_score
 
-        measure = r2_score if self._task == "regression" else accuracy_score
+        measure = accuracy_score if self._task.has_classes else r2_score
         for predicted in self.staged_predict(X):
             yield measure(y, predicted, sample_weight=sample_weight)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON, which `stumpwise.load` and the command line read."""
-        save_model(self.model_, path)
-
-    def export(self, path: str | os.PathLike[str], *, table: str | None = None, keep: str | Sequence[str] = ()) -> None:
-        """Write the model as ONNX, C or SQL, by the suffix of `path`: ".onnx", ".c" or ".sql".
-
-        A SQL query reads `table`, by default "data", and returns its columns `keep` beside the predictions.
-        """
-        export_model(self.model_, path, table=table, keep=keep)
 
     @property
     def estimator_(self) -> Any:
@@ -152,10 +136,10 @@ class Fitted(Explaining, MetaEstimatorMixin, BaseEstimator):
         parameters = self.model_.parameters
         if getattr(self, "estimator", None) is not None:
             return self.estimator
-        regression = self._task == "regression"
+        regression = not self._task.has_classes
         shape = {name: parameters[name] for name in TREE_PARAMETERS if parameters.get(name) is not None}
         if "max_leaf_nodes" not in shape:
-            shape.setdefault("max_depth", 3 if regression else 1)
+            shape.setdefault("max_depth", self._task.default_depth)
         if regression or shape.get("criterion") not in ("entropy", "log_loss"):
             shape.pop("criterion", None)
         return (DecisionTreeRegressor if regression else DecisionTreeClassifier)(**shape)
@@ -222,91 +206,3 @@ class Fitted(Explaining, MetaEstimatorMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in self.__dict__.items() if name != "_members"}
-        if "_predictor" in state:
-            state["_pickled"] = (self._pickle_stamp(self.model_), state.pop("_predictor").model)
-        return state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_pickled" in state:
-            stamp, model = state.pop("_pickled")
-            if stamp != (here := self._pickle_stamp(model)):
-                raise ValueError(
-                    f"this pickle was made with {stamp}, and might predict differently with {here}. "
-                    "Load it with the old version; models on the built-in trees move between versions with `save`"
-                )
-            state["_predictor"] = Predictor(model)
-        self.__dict__.update(state)
-
-    @staticmethod
-    def _pickle_stamp(model: Model) -> str:
-        ours = f"stumpwise {__version__}"
-        return ours if isinstance(model.learners, Forest) else f"{ours} and scikit-learn {sklearn.__version__}"
-
-
-class Booster(Fitted):
-    """Trains with the parameters as given."""
-
-    estimator: Any
-
-    def _settings(self, parameters: dict[str, Any]) -> tuple[Settings, OwnLearner | None]:
-        parameters = dict(parameters)
-        estimator = parameters.pop("estimator")
-        settings = Settings(task=self._task, **parameters)
-        if estimator is None:
-            return settings, None
-        for name in TREE_PARAMETERS:
-            if parameters[name] is not None:
-                raise conflict(name, "estimator", "it describes the built-in tree, so set it on the estimator instead")
-        if (class_weight := getattr(estimator, "class_weight", None)) is not None:
-            if settings.class_weight is not None:
-                raise conflict("class_weight", "an estimator that has a class_weight", "set only one")
-            settings = replace(settings, class_weight="balanced" if isinstance(class_weight, str) else class_weight)
-        if (shape := tree_settings(estimator, self._task)) is None:
-            return settings, OwnLearner(estimator, settings)
-        if shape["criterion"] == type(estimator)().criterion:
-            del shape["criterion"]  # each algorithm has its own default
-        return replace(settings, **shape), None
-
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        X_val: Any = None,
-        y_val: Any = None,
-        sample_weight_val: Any = None,
-    ) -> Self:
-        """Train on X: an array, a list of rows, a pandas, polars or Arrow table, a sparse matrix or a Dask collection.
-
-        Given `X_val` and `y_val`, training stops early on those rows and keeps the best round.
-        """
-        parameters = self.get_params(deep=False)
-        settings, own = self._settings(parameters)
-        if (X_val is None) != (y_val is None):
-            raise ValueError("X_val and y_val must be given together")
-        previous = self.model_ if settings.warm_start and self.__sklearn_is_fitted__() else None
-        if previous and isinstance(previous.learners, Forest) == bool(own):
-            raise conflict(
-                "warm_start", "a different kind of estimator", "built-in trees and other learners do not mix"
-            )
-        if previous and own:
-            self._encode(X)
-        validation = None if X_val is None else (X_val, y_val, sample_weight_val)
-        progress = reporter("round") if settings.verbose else None
-        if not is_lazy(X):
-            problem = prepare(settings, X, y, sample_weight, validation=validation, previous=previous, own=own)
-            model = train(settings, problem, previous=previous, own=own, progress=progress)
-        elif own:
-            raise conflict("estimator", "a Dask collection", "a learner of your own needs all the rows in one place")
-        else:
-            parts, held = partitions(X, y, sample_weight), partitions(*validation) if validation else ()
-            model = train_on_cluster(settings, parts, validation=held, previous=previous, progress=progress)
-        if self.estimator is not None:
-            parameters["estimator"] = None if own else self.estimator.get_params()
-        return self._adopt(
-            replace(model, parameters=plain_parameters(parameters), notes=previous.notes if previous else {})
-        )

@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from stumpwise.estimators.base import Booster, Fitted
+from stumpwise.core.tasks import CLASSIFICATION
+from stumpwise.estimators.base import Fitted
+from stumpwise.estimators.docstrings import documented
+from stumpwise.estimators.plain import Plain
 from stumpwise.runtime.types import Array
 
 
 class Classifier(ClassifierMixin, Fitted):
     """What a fitted classifier answers."""
 
-    _task = "classification"
+    _task = CLASSIFICATION
 
     def decision_function(self, X: Any) -> Array:
         """Each class's score; for two classes one score, which is positive for the second."""
@@ -44,53 +47,45 @@ class Classifier(ClassifierMixin, Fitted):
         return tags
 
 
-class AdaBoostClassifier(Classifier, Booster):
-    """AdaBoost for two classes, many classes or many labels (a 2-D `y` of zeros and ones).
+@documented
+class AdaBoostClassifier(Classifier, Plain):
+    """AdaBoost for two classes, many classes or many labels.
 
-    With the defaults it is scikit-learn's model. Columns may hold missing values, strings and dates.
+    With the defaults it is scikit-learn's model. Columns may hold missing values, categories, dates and text.
 
     Parameters
     ----------
-    estimator : classifier, optional
+    estimator : classifier, default=None
         The learner. By default the built-in tree, which also stands in for a `DecisionTreeClassifier`.
-    n_estimators : int
-        The most rounds.
-    learning_rate : float
-        The factor on each round's vote.
-    algorithm : {"SAMME", "SAMME.R", "real", "gentle", "logit", "squared"}
-    multi_class : {"native", "ovr", "ovo"}
-        Boost all classes together, each against the rest, or each pair.
-    max_depth, max_leaf_nodes, min_samples_leaf, min_weight_fraction_leaf, max_features : optional
-        The built-in tree's, as in scikit-learn's trees. With neither of the first two it is a stump.
-    criterion : {"gini", "entropy", "error"}, optional
-        What a split minimises; by default the algorithm's own. "error" gives the textbook stump.
-    max_bins : int, optional
-        Split only at this many bin edges for each column, which is faster. By default splits are exact.
-    categorical_features : names, positions or a mask, optional
-        Columns of numbers that are categories. String, category and boolean columns always are.
-    class_weight : dict or "balanced", optional
-        Factors on the classes' starting weights.
-    subsample : float
-        The share of rows that each learner sees.
-    sampling : "balanced", optional
-        RUSBoost: each learner sees about as many rows of every class as the smallest has.
-    max_weight : float, optional
-        The most that a row may weigh, as a multiple of its starting weight. It resists wrong labels.
-    resample : bool or "auto"
-        Draw rows by weight instead of weighing them. "auto" does so only for a learner that takes no weights.
-    early_stopping, validation_fraction, n_iter_no_change
-        Hold out that fraction, stop after that many rounds without a lower loss on it, and keep the best round.
-    target_error : float, optional
-        Stop once the training error is at most this.
-    warm_start : bool
-        Keep the rounds so far and add more, up to `n_estimators`, on the same rows or new ones.
-    random_state : int or RandomState, optional
-    n_jobs : int, optional
-        Threads; by default, the cores that this process may use. The model does not depend on it.
-    device : {"cpu", "cuda"}
-        Where to train. "cuda" needs the extra of that name, and there `max_bins=None` means 255.
-    verbose : int
-        Report progress on standard error.
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+    validation_loss_ : ndarray
+        Under early stopping, the held-out log loss after each round that was run.
+
+    See Also
+    --------
+    AdaBoostClassifierCV : The same, choosing its own settings.
+    AdaBoostRegressor : The same for numbers.
+
+    References
+    ----------
+    .. [1] Y. Freund and R. Schapire, "A decision-theoretic generalization of on-line learning and an application to
+           boosting", 1997.
+    .. [2] J. Zhu, H. Zou, S. Rosset and T. Hastie, "Multi-class AdaBoost", 2009.
+    .. [3] R. Schapire and Y. Singer, "Improved boosting algorithms using confidence-rated predictions", 1999.
+    .. [4] J. Friedman, T. Hastie and R. Tibshirani, "Additive logistic regression", 2000.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from stumpwise import AdaBoostClassifier
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = AdaBoostClassifier(n_estimators=100).fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
     """
 
     def __init__(
@@ -109,11 +104,13 @@ class AdaBoostClassifier(Classifier, Booster):
         criterion: str | None = None,
         max_bins: int | None = None,
         categorical_features: Any = None,
+        text_features: Any = "auto",
         class_weight: Any = None,
         subsample: float = 1.0,
         sampling: str | None = None,
         max_weight: float | None = None,
         resample: bool | str = "auto",
+        calibration: str = "auto",
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 20,

@@ -8,12 +8,15 @@ from sklearn.base import is_regressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
 from sklearn.utils.validation import check_is_fitted
 
-from stumpwise.algorithms.rules import SammeR
+from stumpwise.algorithms.r2 import R2
+from stumpwise.algorithms.samme import Samme
+from stumpwise.algorithms.samme_r import SammeR
+from stumpwise.boosting.problem import prepare
 from stumpwise.boosting.settings import Settings
-from stumpwise.boosting.training import calibrate, prepare
+from stumpwise.boosting.training import calibrate
 from stumpwise.core.model import Link, Model, Votes
-from stumpwise.core.parameters import plain_parameters
 from stumpwise.core.schema import Schema
+from stumpwise.core.tasks import CLASSIFICATION, REGRESSION
 from stumpwise.estimators.classifier import AdaBoostClassifier
 from stumpwise.estimators.regressor import AdaBoostRegressor
 from stumpwise.runtime.types import Array
@@ -41,10 +44,10 @@ def from_sklearn(
     names = ("n_estimators", "learning_rate", "random_state", "loss")
     given = {name: getattr(fitted, name) for name in names if hasattr(fitted, name)}
     tree = None if fitted.estimator is None else _unfitted(fitted.estimator)
-    kind = AdaBoostRegressor if model.link.task == "regression" else AdaBoostClassifier
-    ours = kind(tree, algorithm=model.link.algorithm, **given)
-    parameters = ours.get_params(deep=False) | {"estimator": tree and tree.get_params()}
-    return ours._adopt(replace(model, parameters=plain_parameters(parameters)))
+    kind = AdaBoostClassifier if model.link.task.has_classes else AdaBoostRegressor
+    ours = kind(tree, algorithm=model.link.algorithm.name, **given)
+    settings = Settings(task=model.link.task, algorithm=model.link.algorithm.name, **given)
+    return ours._adopt(replace(model, parameters=settings.saved(tree and tree.get_params())))
 
 
 def _check(fitted: Any, X: Any, y: Any) -> None:
@@ -89,14 +92,14 @@ def _model(fitted: Any) -> Model:
 def _link(fitted: Any, total: float) -> Link:
     """Its temperature gives scikit-learn's probabilities: softmax(decision / (classes - 1))."""
     if is_regressor(fitted):
-        return Link("regression", "R2", "native", np.empty(0), np.zeros(1))
+        return Link(REGRESSION, R2, "native", np.empty(0), np.zeros(1))
     count = len(fitted.classes_)
-    if count > 1 and vars(fitted).get("algorithm") == "SAMME.R":
-        algorithm, scale = "SAMME.R", 2 if count == 2 else 1 / (count - 1)
-    else:
-        algorithm, scale = "SAMME", 4 if count <= 2 else count / (count - 1) ** 2
-    base = np.zeros(Link.count_scores("classification", "native", count))
-    return Link("classification", algorithm, "native", fitted.classes_.copy(), base, float(scale / total))
+    link = Link(
+        CLASSIFICATION, Samme, "native", fitted.classes_.copy(), np.zeros(CLASSIFICATION.count_scores(count, "native"))
+    )
+    if count > 1 and vars(fitted).get("algorithm") == SammeR.name:
+        return replace(link, algorithm=SammeR, temperature=float((2 if count == 2 else 1 / (count - 1)) / total))
+    return replace(link, temperature=float((4 if count <= 2 else count / (count - 1) ** 2) / total))
 
 
 def _thresholds(theirs: Array) -> Array:
@@ -121,7 +124,7 @@ def _tree(theirs: Any, weight: float, link: Link) -> Tree:
     order = np.append(0, np.column_stack([left, right]))  # children side by side, and still after their parent
     nodes, values = nodes[order], theirs.value[order, 0]
     leaves, no_sets = np.flatnonzero(nodes["column"] < 0), np.empty((0, 0), np.uint8)
-    if link.task == "regression":
+    if not link.task.has_classes:
         return Tree(nodes, no_sets, impurity[order, None], leaves, Votes(values[leaves], np.zeros(len(leaves), int)))
     stats = np.zeros((len(nodes), max(2, len(link.classes))), np.float32)
     stats[:, : values.shape[1]] = np.nan_to_num(values).clip(0, 1) * (nodes["weight"] / nodes["weight"][0])[:, None]
@@ -129,8 +132,8 @@ def _tree(theirs: Any, weight: float, link: Link) -> Tree:
 
 
 def _votes(shares: Array, weight: float, link: Link) -> Votes:
-    if link.algorithm == "SAMME.R":
-        return SammeR.votes(shares)
+    if not link.algorithm.discrete:
+        return link.algorithm.votes_of(shares)
     labels = shares.argmax(axis=1)
     if len(link.base) == 1:
         return Votes(np.where(labels, weight / 2, -weight / 2)[:, None], np.zeros_like(labels))

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from stumpwise.boosting.settings import Settings
 from stumpwise.core.model import Model
-from stumpwise.core.targets import class_numbers, read_targets, read_weights
+from stumpwise.core.targets import class_numbers, read_targets, read_weights, with_class_weights
 from stumpwise.inspection import charts
 from stumpwise.inspection.contributions import contributions
 from stumpwise.inspection.importance import Importance, importance
 from stumpwise.inspection.margins import HardRows, hardest_rows, margins
-from stumpwise.inspection.replay import settings_of
 from stumpwise.inspection.rules import Rules, rules
-from stumpwise.inspection.samples import LabelledRows, with_class_weights
+from stumpwise.inspection.samples import LabelledRows
 from stumpwise.inspection.scorecard import Scorecard, scorecard
 from stumpwise.inspection.trace import Trace, Traces, trace
 from stumpwise.inspection.why import Why, why
@@ -41,26 +41,24 @@ class Explaining:
 
     def _targets(self, y: Any, n_rows: int) -> Array:
         link = self.model_.link
-        y = read_targets(y, n_rows, "regression" if link.task == "regression" else "classification")
-        if y.shape[1:] != (wanted := (len(link.classes),) if link.task == "multilabel" else ()):
+        y = read_targets(y, n_rows, link.task.stated)
+        if y.shape[1:] != (wanted := (len(link.classes),) if link.task.many_labels else ()):
             raise ValueError(f"y has shape {y.shape}, but this model needs {(n_rows, *wanted)}")
         return y
 
     def _sample(self, X: Any, y: Any, name: str = "") -> LabelledRows:
         link, X = self.model_.link, self._encode(X)
         y = self._targets(y, X.shape[0])
-        return LabelledRows(
-            name, self.model_, X, class_numbers(y, link.classes) if link.task == "classification" else y
-        )
+        return LabelledRows(name, self.model_, X, class_numbers(y, link.classes) if link.task.one_class_each else y)
 
     def _as_fitted(self, X: Any, y: Any, sample_weight: Any) -> LabelledRows:
         """The rows with the weights that `fit` gives them."""
         model, X = self.model_, self._encode(X)
-        y, class_weight = self._targets(y, X.shape[0]), settings_of(model).class_weight
+        y, class_weight = self._targets(y, X.shape[0]), Settings.of(model).class_weight
         if class_weight is None and not isinstance(model.learners, Forest):
             class_weight = getattr(getattr(self, "estimator", None), "class_weight", None)
         weights = with_class_weights(read_weights(sample_weight, len(y)), y, class_weight)
-        if model.link.task == "classification":  # the model may not know the class of a row that weighs nothing
+        if model.link.task.one_class_each:  # the model may not know the class of a row that weighs nothing
             labels, y = y, np.zeros(len(y), np.uint16)
             y[weights > 0] = class_numbers(labels[weights > 0], model.link.classes)
         return LabelledRows("training", model, X, y, None, weights)

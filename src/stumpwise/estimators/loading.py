@@ -4,7 +4,7 @@ import os
 
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from stumpwise.core.parameters import restored_parameters
+from stumpwise.core.saved_parameters import restored_parameters
 from stumpwise.estimators.classifier import AdaBoostClassifier
 from stumpwise.estimators.regressor import AdaBoostRegressor
 from stumpwise.export.model_file import load_model, unloadable
@@ -13,7 +13,7 @@ from stumpwise.export.model_file import load_model, unloadable
 def load(path: str | os.PathLike[str]) -> AdaBoostClassifier | AdaBoostRegressor:
     """The fitted estimator that `save` or `stumpwise fit` wrote. The file is checked, and nothing in it is run."""
     model = load_model(path)
-    regression = model.link.task == "regression"
+    regression = not model.link.task.has_classes
     try:
         parameters = restored_parameters(model.parameters)
         if parameters.get("estimator") is not None:
@@ -22,7 +22,7 @@ def load(path: str | os.PathLike[str]) -> AdaBoostClassifier | AdaBoostRegressor
             known = parameters["estimator"].keys() & tree.get_params().keys()
             parameters["estimator"] = tree.set_params(**{name: parameters["estimator"][name] for name in known})
         estimator = AdaBoostRegressor(**parameters) if regression else AdaBoostClassifier(**parameters)
-        estimator._settings(estimator.get_params(deep=False))
+        estimator._with_estimator(estimator._stated_settings())
     except (TypeError, ValueError, AttributeError, RecursionError) as error:
         raise unloadable(path, f"its parameters are damaged ({error})") from None
     return estimator._adopt(model)

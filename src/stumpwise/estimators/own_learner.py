@@ -12,8 +12,9 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
-from stumpwise.algorithms.rules import SammeR
-from stumpwise.boosting.settings import Settings, conflict
+from stumpwise.algorithms.base import Algorithm
+from stumpwise.boosting.settings import HONOURED, Settings
+from stumpwise.core.checks import conflict
 from stumpwise.core.columns import read_columns
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.matrix import is_sparse
@@ -21,33 +22,23 @@ from stumpwise.core.model import Link, Votes
 from stumpwise.core.sampling import Sample
 from stumpwise.core.schema import Schema
 from stumpwise.core.targets import class_numbers, effective_weights
+from stumpwise.core.tasks import Task
 from stumpwise.runtime.types import Array
-from stumpwise.tree.learner import UNLIMITED
 
-_HONOURED = (
-    "criterion",
-    "max_depth",
-    "max_leaf_nodes",
-    "min_samples_leaf",
-    "min_samples_split",
-    "min_weight_fraction_leaf",
-)
 _CRITERIA = ("gini", "entropy", "log_loss", "squared_error")
 
 
-def tree_settings(estimator: Any, task: str) -> dict[str, Any] | None:
-    """The settings under which the built-in tree is this estimator exactly, if there are any."""
-    kind = DecisionTreeRegressor if task == "regression" else DecisionTreeClassifier
+def is_built_in(estimator: Any, task: Task) -> bool:
+    """Whether the built-in tree can be this estimator exactly."""
+    kind = DecisionTreeClassifier if task.has_classes else DecisionTreeRegressor
     if type(estimator) is not kind:
-        return None
+        return False
     estimator._validate_params()
     given, default = estimator.get_params(), kind().get_params()
-    others = set(given) - {*_HONOURED, "random_state", "class_weight"}
+    others = set(given) - {*HONOURED, "random_state", "class_weight"}
     if any(not np.array_equal(given[name], default[name]) for name in others):
-        return None
-    if given["criterion"] not in _CRITERIA or not isinstance(given["min_samples_split"], Integral):
-        return None
-    return {name: given[name] for name in _HONOURED} | {"max_depth": given["max_depth"] or UNLIMITED}
+        return False
+    return given["criterion"] in _CRITERIA and isinstance(given["min_samples_split"], Integral)
 
 
 class Table:
@@ -66,15 +57,16 @@ class Table:
         return Table(_safe_indexing(self.X, rows))
 
 
-def _summarise(estimator: Any, algorithm: str, classes: Array, X: Any) -> tuple[Array, Array]:
+def _summarise(estimator: Any, link: Link, X: Any) -> tuple[Array, Array]:
     """What a fitted learner says, as leaves: a summary of each leaf, and each row's leaf."""
-    if algorithm == "R2":
+    classes = link.classes
+    if not link.task.has_classes:
         values = np.asarray(estimator.predict(X), np.float64).reshape(X.shape[0])
         if not np.isfinite(values).all():
             raise ValueError(f"the learner {type(estimator).__name__} predicted NaN or infinity")
         return values, np.arange(len(values))
     count = max(2, len(classes))
-    if algorithm == "SAMME":
+    if link.algorithm.discrete:
         return np.eye(count), class_numbers(np.asarray(estimator.predict(X)), classes, "the learner's prediction")
     shares = np.zeros((X.shape[0], count))
     shares[:, class_numbers(np.asarray(estimator.classes_), classes)] = estimator.predict_proba(X)
@@ -84,19 +76,18 @@ def _summarise(estimator: Any, algorithm: str, classes: Array, X: Any) -> tuple[
 @dataclass(frozen=True, eq=False)
 class OwnWeakLearner:
     estimator: Any
-    algorithm: str
-    classes: Array
+    link: Link
     by_class: Votes | None  # under SAMME, the vote that each predicted class casts
     first_output: int = 0
 
     def votes(self, X: Table) -> Votes:
         if self.by_class and self in X.predicted:
             return self.by_class.take(X.predicted[self])
-        summary, leaves = _summarise(self.estimator, self.algorithm, self.classes, X.X)
+        summary, leaves = _summarise(self.estimator, self.link, X.X)
         if self.by_class:
             values, outputs = self.by_class.take(leaves)
         else:
-            values, outputs = SammeR.votes(summary) if summary.ndim == 2 else (summary[:, None], 0 * leaves)
+            values, outputs = self.link.algorithm.votes_of(summary)
         return Votes(values, outputs + self.first_output)
 
     def shifted(self, outputs: int) -> Self:
@@ -112,7 +103,7 @@ class _Fitter:
 
     def __init__(self, template: Any, link: Link, data: Dataset) -> None:
         self._template, self._link, self._X = template, link, data.X
-        self._y = data.y if link.task == "regression" else link.classes.take(data.y)
+        self._y = data.y if not link.task.has_classes else link.classes.take(data.y)
         self._total = effective_weights(data.weights).sum()
         self._seed_names = sorted(name for name in template.get_params() if name.split("__")[-1] == "random_state")
         self.n_seeds = len(self._seed_names)
@@ -128,14 +119,12 @@ class _Fitter:
             options["sample_weight"] = weights * (self._total * len(y) / len(self._y) / weights.sum())
         with config_context(skip_parameter_validation=hasattr(self, "summary")):  # checked in round one
             self._estimator.fit(X.X, y, **options)
-            self.summary, self._leaves = _summarise(
-                self._estimator, self._link.algorithm, self._link.classes, self._X.X
-            )
+            self.summary, self._leaves = _summarise(self._estimator, self._link, self._X.X)
         return self
 
     def _with_every_class(self, drawn: Array) -> Array:
         """Most classifiers refuse a single class, which a draw by very uneven weights may give."""
-        if self._link.task == "regression" or (self._y[drawn] != self._y[drawn[0]]).any():
+        if not self._link.task.has_classes or (self._y[drawn] != self._y[drawn[0]]).any():
             return drawn
         return np.append(drawn, np.flatnonzero(self._y != self._y[drawn[0]])[:1])
 
@@ -143,10 +132,8 @@ class _Fitter:
         return self._leaves
 
     def weak_learner(self, votes: Votes) -> OwnWeakLearner:
-        algorithm = self._link.algorithm
-        learner = OwnWeakLearner(
-            self._estimator, algorithm, self._link.classes, votes if algorithm == "SAMME" else None
-        )
+        by_class = self._link.task.has_classes and self._link.algorithm.discrete
+        learner = OwnWeakLearner(self._estimator, self._link, votes if by_class else None)
         if learner.by_class:
             self._X.predicted[learner] = self._leaves
         return learner
@@ -157,14 +144,14 @@ class OwnLearner:
         name, algorithm = f"estimator={type(estimator).__name__}", f"algorithm={settings.algorithm!r}"
         if not (hasattr(estimator, "fit") and hasattr(estimator, "predict")) or isinstance(estimator, type):
             raise ValueError(f"estimator must be an object with fit and predict methods, not {estimator!r}")
-        if hasattr(estimator, "__sklearn_tags__") and (
-            is_classifier if settings.task == "regression" else is_regressor
-        )(estimator):
-            raise conflict(name, settings.task, "the learner must solve the same kind of task")
-        if settings.algorithm not in ("SAMME", "SAMME.R", "R2"):
+        if hasattr(estimator, "__sklearn_tags__") and (is_regressor if settings.task.has_classes else is_classifier)(
+            estimator
+        ):
+            raise conflict(name, settings.task.name, "the learner must solve the same kind of task")
+        if (method := settings.algorithm_class.learner_method) is None:
             raise conflict(name, algorithm, "it sets the votes of the built-in tree's leaves")
-        if settings.algorithm == "SAMME.R" and not hasattr(estimator, "predict_proba"):
-            raise conflict(name, algorithm, "it needs a learner with predict_proba")
+        if not hasattr(estimator, method):
+            raise conflict(name, algorithm, f"it needs a learner with {method}")
         for setting in ("max_bins", "categorical_features"):
             if getattr(settings, setting) is not None:
                 raise conflict(name, setting, "only the built-in tree uses it")
@@ -183,7 +170,8 @@ class OwnLearner:
         names = read_columns(X).names if hasattr(X, "columns") else None
         return Schema(table.shape[1] if len(table.shape) > 1 else 1, names), table
 
-    def learner(self, settings: Settings, link: Link, data: Dataset, labels: Array | None) -> _Fitter:
-        if link.task == "multilabel":
+    def learner(self, algorithm: Algorithm, data: Dataset, labels: Array | None, centre: float = 0.0) -> _Fitter:
+        link = algorithm.link
+        if link.task.many_labels:
             raise conflict("estimator", "many labels (a 2-D y)", "use multi_class='ovr' to boost it for each label")
         return _Fitter(self._template, link, data)

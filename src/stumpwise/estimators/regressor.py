@@ -4,27 +4,51 @@ from typing import Any
 
 from sklearn.base import RegressorMixin
 
-from stumpwise.estimators.base import Booster
+from stumpwise.core.tasks import REGRESSION
+from stumpwise.estimators.docstrings import documented
+from stumpwise.estimators.plain import Plain
 
 
-class AdaBoostRegressor(RegressorMixin, Booster):
-    """AdaBoost.R2, or boosting under squared loss. With the defaults it is scikit-learn's model.
+@documented
+class AdaBoostRegressor(RegressorMixin, Plain):
+    """AdaBoost.R2, and boosting under the usual losses for numbers.
+
+    With the defaults it is scikit-learn's model. Columns may hold missing values, categories, dates and text.
 
     Parameters
     ----------
-    estimator : regressor, optional
-        The learner. By default the built-in tree, of depth 3, which also stands in for a `DecisionTreeRegressor`.
-    loss : {"linear", "square", "exponential"}
-        How AdaBoost.R2 turns a row's error into its loss.
-    algorithm : {"R2", "squared"}
-        A weighted median of trees, or a sum of trees that are each fitted to the residuals.
-    resample : bool or "auto"
-        Draw rows by weight, as "auto" does for AdaBoost.R2; or, if False, weigh them, which is deterministic.
+    estimator : regressor, default=None
+        The learner. By default the built-in tree, which also stands in for a `DecisionTreeRegressor`.
+    {parameters}
 
-    The others are `AdaBoostClassifier`'s.
+    Attributes
+    ----------
+    {attributes}
+    validation_loss_ : ndarray
+        Under early stopping, the algorithm's loss on the held-out rows after each round that was run.
+
+    See Also
+    --------
+    AdaBoostRegressorCV : The same, choosing its own settings.
+    AdaBoostClassifier : The same for classes.
+
+    References
+    ----------
+    .. [1] H. Drucker, "Improving regressors using boosting techniques", 1997.
+    .. [2] P. Buehlmann and B. Yu, "Boosting with the L2 loss", 2003.
+    .. [3] J. Friedman, "Greedy function approximation: a gradient boosting machine", 2001.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from stumpwise import AdaBoostRegressor
+    >>> X, y = make_friedman1(1000, random_state=0)
+    >>> model = AdaBoostRegressor(algorithm="squared", n_estimators=200, learning_rate=0.1).fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
     """
 
-    _task = "regression"
+    _task = REGRESSION
 
     def __init__(
         self,
@@ -42,6 +66,7 @@ class AdaBoostRegressor(RegressorMixin, Booster):
         criterion: str | None = None,
         max_bins: int | None = None,
         categorical_features: Any = None,
+        text_features: Any = "auto",
         subsample: float = 1.0,
         resample: bool | str = "auto",
         early_stopping: bool = False,

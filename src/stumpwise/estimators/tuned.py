@@ -1,4 +1,4 @@
-"""AdaBoostClassifierCV and AdaBoostRegressorCV."""
+"""Training with parameters that a search chooses."""
 
 import inspect
 from dataclasses import replace
@@ -6,22 +6,19 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.utils import _safe_indexing, indexable
 
 from stumpwise.backends.dask import is_lazy
-from stumpwise.boosting.settings import Settings, conflict
-from stumpwise.boosting.training import prepare
+from stumpwise.boosting.problem import prepare
+from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.tuning import SearchResult, search
 from stumpwise.boosting.tuning.trials import Scorer, Split
+from stumpwise.core.checks import conflict
 from stumpwise.core.model import Model
-from stumpwise.core.parameters import plain_parameters
 from stumpwise.core.targets import read_weights
 from stumpwise.estimators.base import Fitted, reporter
-from stumpwise.estimators.classifier import AdaBoostClassifier, Classifier
-from stumpwise.estimators.regressor import AdaBoostRegressor
 from stumpwise.runtime.types import Array
 
 
@@ -59,7 +56,7 @@ class Tuned(Fitted):
             )
         own = ("cv", "scoring", "time_limit")
         given = {name: value for name, value in self.get_params().items() if value is not None and name not in own}
-        settings = Settings(task=self._task, **{"algorithm": self._plain().algorithm} | given)
+        settings = Settings.for_task(self._task, given)
         problem = prepare(settings, X, y, sample_weight)
         kept = np.ones(len(problem.data.y), bool) if problem.kept is None else problem.kept
         result = search(
@@ -71,8 +68,7 @@ class Tuned(Fitted):
             splits=self._splits(X, y, groups, kept),
             scorer=None if self.scoring is None else self._scorer(X, y, sample_weight, kept),
         )
-        parameters = self._plain(**given | result.best_params).get_params(deep=False)
-        self._adopt(replace(result.model, parameters=plain_parameters(parameters)))
+        self._adopt(replace(result.model, parameters=result.settings.saved()))
         self.best_params_, self.best_score_, self.cv_results_ = result.best_params, result.point.score, _results(result)
         points = [point for trial in result.trials for point in trial.points]
         self.best_index_ = points.index(result.point)
@@ -85,7 +81,7 @@ class Tuned(Fitted):
         if groups is not None and (self.cv is None or isinstance(self.cv, Integral)):
             splitter = GroupKFold(self.cv or min(5, len(np.unique(groups))))  # ordinary folds would leak groups
         else:
-            splitter = check_cv(self.cv, y, classifier=self._task == "classification")
+            splitter = check_cv(self.cv, y, classifier=self._task.one_class_each)
         place = np.cumsum(kept) - 1
         splits = [[np.arange(len(kept))[rows] for rows in split] for split in splitter.split(X, y, groups)]
         splits = [[place[rows[kept[rows]]] for rows in split] for split in splits]
@@ -114,85 +110,3 @@ class Tuned(Fitted):
                 raise
 
         return score
-
-
-class AdaBoostClassifierCV(Classifier, Tuned):
-    """A classifier that chooses its algorithm, trees, rate and rounds by cross-validation.
-
-    Its probabilities are calibrated on the out-of-fold votes.
-
-    Parameters
-    ----------
-    cv : int, splitter or iterable of splits, optional
-        By default five stratified folds; three on larger tables, and one held-out part on the largest.
-    scoring : str or callable, optional
-        A scikit-learn scorer. By default, log loss.
-    time_limit : float, optional
-        Seconds. The search ends early enough for the final fit to end at about this time.
-
-    The others are `AdaBoostClassifier`'s. Those that are set are not searched.
-
-    Attributes
-    ----------
-    best_params_, best_score_, best_index_, cv_results_
-        As in `GridSearchCV`.
-    """
-
-    _plain = AdaBoostClassifier
-
-    def __init__(
-        self,
-        *,
-        cv: Any = None,
-        scoring: Any = None,
-        time_limit: float | None = None,
-        n_estimators: int | None = None,
-        learning_rate: float | None = None,
-        algorithm: str | None = None,
-        max_depth: int | None = None,
-        max_leaf_nodes: int | None = None,
-        min_samples_leaf: float | None = None,
-        max_features: float | str | None = None,
-        max_bins: int | None = None,
-        subsample: float | None = None,
-        categorical_features: Any = None,
-        class_weight: Any = None,
-        sampling: str | None = None,
-        max_weight: float | None = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self._keep(locals())
-
-
-class AdaBoostRegressorCV(RegressorMixin, Tuned):
-    """A regressor that chooses its algorithm, trees, rate and rounds by cross-validation.
-
-    The parameters and attributes are `AdaBoostClassifierCV`'s. By default it scores by mean squared error.
-    """
-
-    _task = "regression"
-    _plain = AdaBoostRegressor
-
-    def __init__(
-        self,
-        *,
-        cv: Any = None,
-        scoring: Any = None,
-        time_limit: float | None = None,
-        n_estimators: int | None = None,
-        learning_rate: float | None = None,
-        algorithm: str | None = None,
-        max_depth: int | None = None,
-        max_leaf_nodes: int | None = None,
-        min_samples_leaf: float | None = None,
-        max_features: float | str | None = None,
-        max_bins: int | None = None,
-        subsample: float | None = None,
-        categorical_features: Any = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self._keep(locals())

@@ -12,9 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from stumpwise import algorithms
 from stumpwise.core.files import atomic_write
 from stumpwise.core.model import Link, Model
 from stumpwise.core.schema import Schema
+from stumpwise.core.tasks import TASKS
 from stumpwise.export.arrays import read_integers, read_numbers, write_array
 from stumpwise.export.forest_entries import read_forest, write_forest
 from stumpwise.export.validation import check_link, check_schema, check_trees, require
@@ -83,8 +85,8 @@ def to_document(model: Model) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "version": VERSION,
-        "task": link.task,
-        "algorithm": link.algorithm,
+        "task": link.task.name,
+        "algorithm": link.algorithm.name,
         "multi_class": link.multi_class,
         "combine": link.combine,
         "classes": classes,
@@ -132,9 +134,11 @@ def from_document(document: Any) -> Model:
 
 
 def _read_link(document: dict[str, Any]) -> Link:
+    for entry, known in (("task", TASKS), ("algorithm", algorithms.REGISTRY)):
+        require(document[entry] in known, f"its {entry} {reprlib.repr(document[entry])} is unknown")
     link = Link(
-        document["task"],
-        document["algorithm"],
+        TASKS[document["task"]],
+        algorithms.named(document["algorithm"]),
         document["multi_class"],
         _read_classes(document["classes"]),
         read_numbers(document["base"], "base"),

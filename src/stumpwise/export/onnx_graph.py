@@ -72,7 +72,7 @@ def to_onnx(model: Portable) -> bytes:
     else:
         scores = graph("TreeEnsemble", matrix, domain=_ML, **trees)
         scores = graph("Add", scores, link.base) if link.base.any() else scores
-    if link.task == "regression":
+    if not link.task.has_classes:
         graph("Squeeze", scores, _SECOND_AXIS)
         graph.output("prediction", float)
     else:
@@ -210,7 +210,7 @@ def _tally(graph: _Graph, scores: str, link: Link) -> str:
 
 
 def _classify(graph: _Graph, raw_scores: str, link: Link, labels: Sequence[Any]) -> None:
-    count, many_labels, factors = len(labels), link.task == "multilabel", np.array([link.temperature])
+    count, many_labels, factors = len(labels), link.task.many_labels, np.array([link.temperature])
     by_sign = many_labels or count == 2
     if by_sign:
         choices = graph("Cast", graph("Greater", raw_scores, 0.0), to=TensorProto.INT64)

@@ -69,8 +69,8 @@ def to_sql(model: Portable, table: str, keep: Sequence[str]) -> str:
         _scores(query, model)
     if link.combine == "vote":
         _tally(query, link)
-    answers = {"prediction": "s0"} if link.task == "regression" else _classify(query, link, model.labels)
-    return f"-- A {link.algorithm} model, exported by stumpwise for SQLite and DuckDB.\n{query.finish(answers)}"
+    answers = {"prediction": "s0"} if not link.task.has_classes else _classify(query, link, model.labels)
+    return f"-- A {link.algorithm.name} model, exported by stumpwise for SQLite and DuckDB.\n{query.finish(answers)}"
 
 
 def _refuse_lookalikes(model: Portable) -> None:
@@ -147,7 +147,7 @@ def _classify(query: _Query, link: Link, labels: Sequence[Any]) -> dict[str, str
         return f"1 / (1 + EXP({number(-sign * link.temperature)} * {score}))"
 
     scores = [f"s{k}" for k in range(len(labels))]
-    if link.task == "multilabel":
+    if link.task.many_labels:
         answers = {f"label_{k}": f"CASE WHEN {score} > 0 THEN 1 ELSE 0 END" for k, score in enumerate(scores, 1)}
         return answers | {f"probability_label_{k}": logistic(score) for k, score in enumerate(scores, 1)}
     if len(labels) == 2:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stumpwise.core.model import ALGORITHMS, STOP_REASONS, Link, Model
+from stumpwise.core.model import STOP_REASONS, Link, Model
 from stumpwise.core.schema import MOST_CATEGORIES, Schema
 from stumpwise.tree.forest import Forest
 
@@ -40,20 +40,14 @@ def check_schema(schema: Schema) -> None:
 
 
 def check_link(link: Link) -> None:
-    regression, count = link.task == "regression", len(link.classes)
-    require(link.task in ("classification", "multilabel", "regression"), f"its task {link.task!r} is unknown")
+    task, count = link.task, len(link.classes)
+    require(task.stated in link.algorithm.tasks, f"its algorithm {link.algorithm.name!r} does not fit its task")
+    require(link.multi_class in ("native", *task.reductions(count)), "its multi_class does not fit its task")
     require(
-        link.algorithm in ALGORITHMS["regression" if regression else "classification"],
-        f"its algorithm {link.algorithm!r} is unknown",
+        (count > 0) == task.has_classes and bool((link.classes[:-1] < link.classes[1:]).all()),
+        "its classes are damaged",
     )
-    reducible = {"multilabel": ("ovr",), "classification": ("ovr", "ovo") if count > 2 else ()}.get(link.task, ())
-    require(link.multi_class in ("native", *reducible), "its multi_class does not fit its task")
-    require(
-        (count == 0) == regression and bool((link.classes[:-1] < link.classes[1:]).all()), "its classes are damaged"
-    )
-    require(
-        len(link.base) == Link.count_scores(link.task, link.multi_class, count), "its scores do not fit its classes"
-    )
+    require(len(link.base) == task.count_scores(count, link.multi_class), "its scores do not fit its classes")
     require(0 < link.temperature < _LARGEST, "its temperature is out of range")
     require(np.abs(link.base).max() < _LARGEST, "its base is out of range")
 
@@ -68,7 +62,7 @@ def check_trees(model: Model) -> None:
         require(values.min() > 0 and values.max() < _LARGEST, "a weight or a count of rows is out of range")
     require(nodes["gain"].min() >= 0, "a split's gain is negative")
     require(-_LARGEST < forest.values.min() <= forest.values.max() < _LARGEST, "a leaf's value is out of range")
-    if model.link.task == "classification" and len(model.link.classes) == 1:
+    if model.link.task.one_class_each and len(model.link.classes) == 1:
         require(max(forest.values.max(), model.link.base.max()) <= 0, "it votes for a class that it does not have")
     require(model.rounds[0] == 0 and np.isin(np.diff(model.rounds), (0, 1)).all(), "its rounds are out of order")
     require(model.stop_reason in STOP_REASONS, "its reason for stopping is unknown")

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.boosting.training import rounds_of
 from stumpwise.core import metrics
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Model
@@ -13,9 +12,9 @@ from stumpwise.core.schema import Schema
 from stumpwise.inspection import formatting
 from stumpwise.inspection.importance import importance
 from stumpwise.inspection.margins import margins
-from stumpwise.inspection.replay import staged_errors
 from stumpwise.inspection.samples import LabelledRows
 from stumpwise.inspection.scorecard import Steps
+from stumpwise.inspection.staged import staged_errors
 from stumpwise.inspection.trace import Trace, trace
 from stumpwise.runtime.types import Array
 
@@ -79,13 +78,13 @@ def errors_chart(training: LabelledRows | None, *others: LabelledRows) -> Chart:
                 guides.append(Series(name, shown + 1, bound[shown], style))
     for sample in others:
         data = Dataset(sample.X, sample.y, np.ones(len(sample.y)))
-        series.append((sample.name, staged_errors(sample.model.link, rounds_of(sample.model), data)[0]))
-    regression = link.task == "regression"
+        series.append((sample.name, staged_errors(sample.model.link, sample.model.all_rounds(), data)[0]))
+    regression = not link.task.has_classes
     lines = [
         Series(name, np.arange(1, len(y) + 1), np.sqrt(y) if regression else y, "marked" if len(y) <= 20 else "line")
         for name, y in series
     ]
-    measure = "root mean squared error" if regression else "labels wrong" if link.task == "multilabel" else "error"
+    measure = "root mean squared error" if regression else "labels wrong" if link.task.many_labels else "error"
     return Chart("Error by round", "round", measure, lines + guides, "count", not regression)
 
 
@@ -103,10 +102,10 @@ def margins_chart(*samples: LabelledRows) -> Chart:
 def _questions(sample: LabelledRows) -> Iterator[tuple[str, Array, Array]]:
     """Each class or label that is worth a curve: its name, which rows have it, and their log probabilities."""
     link, names, y = sample.model.link, formatting.class_names(sample.model), sample.y
-    if link.task == "regression":
+    if not link.task.has_classes:
         raise ValueError("ROC and calibration are about classes. For regression, plot predictions against targets")
     logs = link.log_probabilities(sample.raw_scores)
-    for k in [1] if link.task == "classification" and len(names) == 2 else range(len(names)):
+    for k in [1] if link.task.one_class_each and len(names) == 2 else range(len(names)):
         yield names[k], y[:, k] if y.ndim == 2 else y == k, logs[:, k]
 
 

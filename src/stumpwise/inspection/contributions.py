@@ -87,7 +87,7 @@ def contributions(
     values, base, centred = forest.values, link.base, False
     if link.combine == "median":
         values = values * np.repeat(model.weights / total, np.diff(forest.starts))[:, None]
-    if to == "decision" and link.task != "regression":
+    if to == "decision" and link.task.has_classes:
         # The decision is an offset plus a multiple of the scores, which LogitBoost also centres across classes.
         offset, unit = link.decision(np.eye(2, len(base), -1), total).reshape(2, -1)
         across = (unit - offset)[1] if len(base) > 1 else 0.0

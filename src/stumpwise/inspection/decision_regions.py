@@ -82,7 +82,7 @@ def _like_the_table(sample: LabelledRows, grid: Array) -> Any:
 
 def plane(sample: LabelledRows, cells: int) -> Plane | None:
     """None if there is no class for each row, or no column of numbers."""
-    if sample.model.link.task != "classification":
+    if not sample.model.link.task.one_class_each:
         return None
     columns, whole = _ordered_columns(sample)
     if not (axes := [_axis(sample, j, values, cells) for j, values in columns.items()]):
@@ -100,6 +100,6 @@ def frames(sample: LabelledRows, replayed: Trace | Traces, where: Plane | None) 
     next(weights)
     cells = predictor.staged(where.grid) if where and where.grid is not None else None
     for raw_scores, shares in zip(predictor.staged(sample.X), weights, strict=False):
-        wrong = (link.choices(raw_scores) != sample.y).reshape(n_rows, -1).any(axis=1) & (link.task != "regression")
+        wrong = (link.choices(raw_scores) != sample.y).reshape(n_rows, -1).any(axis=1) & (link.task.has_classes)
         regions = link.choices(next(cells)).reshape(len(where.y.edges) - 1, -1) if where and cells else None
         yield Frame(n_rows * shares.reshape(n_rows, -1).sum(axis=1), wrong, regions)

@@ -107,7 +107,7 @@ def cell(schema: Schema, j: int, value: float) -> str:
 
 def class_names(model: Model) -> list[str]:
     """The classes, or the names of many labels, as the training file spelled them if there was one."""
-    if model.link.task != "multilabel":
+    if not model.link.task.many_labels:
         respelled = model.notes.get("labels", {})
         return [plain(respelled.get(str(label), label)) for label in model.link.classes.tolist()]
     names = model.notes.get("table", {}).get("targets", ())
@@ -117,7 +117,7 @@ def class_names(model: Model) -> list[str]:
 def score_names(model: Model) -> list[str]:
     """What each of the model's scores speaks for when it is high."""
     link, names = model.link, class_names(model)
-    if link.task == "regression":
+    if not link.task.has_classes:
         return ["prediction"]
     if link.combine == "vote":
         return [f"{names[second]} against {names[first]}" for first, second in link.pairs()]

@@ -9,12 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.boosting.runs import make_rule
+from stumpwise.boosting.settings import Settings
 from stumpwise.core.model import Model
 from stumpwise.inspection import formatting, structure
-from stumpwise.inspection.replay import Rounds, runs_of, settings_of
 from stumpwise.runtime.types import Array
-from stumpwise.tree.forest import Tree
 
 
 class Ranked(NamedTuple):
@@ -41,45 +39,15 @@ class Importance:
         return self.text()
 
 
-def _from_class_weights(run: Rounds, rate: float) -> tuple[Array, Array]:
-    """Each tree's normaliser, and how far that is below a constant's. Its nodes hold their classes' weights."""
-    n_rows = max(1, min(round(run.rounds[0].learners[0].nodes["rows"][0]), 1 << 20))  # type: ignore[attr-defined]
-    rule, _ = make_rule(run.link, rate, np.ones(n_rows), np.zeros(n_rows, np.uint16))
-    found = []
-    for step in run.rounds:
-        tree = step.learners[0]
-        assert isinstance(tree, Tree)
-        weights = tree.stats.astype(np.float64)
-        parts = (weights[tree.leaves], tree.leaf_votes), (weights[:1], rule.vote(weights[:1], weights[:1], 0.0).votes)
-        found.append(
-            [
-                (sums * np.exp(np.minimum(rule.exponents(structure.as_scores(votes, len(run.link.base))), 700))).sum()
-                for sums, votes in parts
-            ]
-        )
-    z, constant = np.array(found).T
-    return z, constant - z
-
-
 def _losses_removed(model: Model, gains: Array) -> Array:
     """For each learner, the loss that its splits removed. `gains` are the falls in impurity that they made."""
-    link, rate, removed = model.link, float(settings_of(model).learning_rate), np.zeros(len(gains))
-    if link.algorithm in ("R2", "squared"):
-        return gains * model.weights  # falls in the mean squared error
-    # A step of `rate` times the best one removes this much of what the best would, to second order.
-    reach = min(rate, 1.0) * (2 - min(rate, 1.0))
-    for run in (run for run in runs_of(model) if run.rounds):
-        numbers = np.arange(len(gains)) if link.multi_class == "native" else np.array(run.numbers)
-        if link.algorithm == "logit":  # its targets are about twice Gentle AdaBoost's, and so are its falls' roots
-            own = np.minimum(reach * gains[numbers] / 8, 0.9).reshape(len(run.rounds), -1)
-            z = 1 - own
-        elif model.learners[0].stats.shape[1]:
-            z, own = _from_class_weights(run, rate)
-        else:  # AdaBoost.MH's trees keep no weights by label. Its normaliser is at most 2 sqrt(error (1 - error)).
-            own, error = reach * gains, model.errors
-            z = 1 - np.maximum(own, reach * (1 - 2 * np.sqrt(error * (1 - error))))
-        left = np.cumprod(np.concatenate([np.ones_like(z[:1]), np.clip(z[:-1], 0, 1)]), axis=0)
-        removed[numbers] = (left * np.maximum(own, 0)).ravel()
+    settings, removed = Settings.of(model), np.zeros(len(gains))
+    for link, rounds, firsts in model.runs():
+        if rounds:
+            numbers = np.add.outer(firsts, np.arange(len(rounds[0].learners)))
+            removed[numbers] = (
+                link.algorithm(settings, link).loss_removed(rounds, gains[numbers]).reshape(numbers.shape)
+            )
     return removed
 
 

@@ -17,7 +17,7 @@ def _greatest_lead(model: Model) -> Array | float:
     link, forest = model.link, model.learners
     if link.combine == "vote":
         return len(link.classes) - 1 / 3  # all its contests, and the two thirds of a win that break ties
-    apart = link.task == "multilabel" or len(link.base) == 1
+    apart = link.task.many_labels or len(link.base) == 1
     if not isinstance(forest, Forest):
         alpha = alphas(model)  # SAMME.R's log probabilities end at machine epsilon
         most = (
@@ -34,7 +34,7 @@ def _greatest_lead(model: Model) -> Array | float:
 
 def margins(model: Model, raw_scores: Array, y: Array) -> Array:
     """The right answer's lead over the best wrong one, from -1 to 1; for many labels, a column for each."""
-    if model.link.task == "regression":
+    if not model.link.task.has_classes:
         raise ValueError("margins are about classes. For regression, look at the residuals or the hardest rows")
     if y.ndim == 2 or raw_scores.shape[1] == 1:
         leads = np.where(y.reshape(raw_scores.shape), raw_scores, -raw_scores).reshape(y.shape)
@@ -71,7 +71,7 @@ class HardRows:
 
 
 def spelled_answers(model: Model, choices: Array) -> list[str]:
-    if model.link.task == "regression":
+    if not model.link.task.has_classes:
         return [formatting.number(value) for value in choices.tolist()]
     names = formatting.class_names(model)
     if choices.ndim == 2:
@@ -83,7 +83,7 @@ def hardest_rows(model: Model, raw_scores: Array, y: Array, count: int = 10) -> 
     """The rows of lowest margin, which boosting ends up weighing most; for regression, those of greatest error."""
     if count < 1:
         raise ValueError(f"count must be at least 1, not {count}")
-    regression = model.link.task == "regression"
+    regression = not model.link.task.has_classes
     values = raw_scores[:, 0] - y if regression else margins(model, raw_scores, y).reshape(len(y), -1).min(axis=1)
     ease = -np.abs(values) if regression else values
     last = min(count, len(y)) - 1

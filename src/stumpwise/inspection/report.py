@@ -14,7 +14,7 @@ from stumpwise.inspection import charts, decision_regions, formatting, svg
 from stumpwise.inspection.importance import importance
 from stumpwise.inspection.margins import hardest_rows
 from stumpwise.inspection.rules import rules
-from stumpwise.inspection.samples import LabelledRows, scores
+from stumpwise.inspection.samples import LabelledRows
 from stumpwise.inspection.scorecard import scorecard
 from stumpwise.inspection.trace import Trace, trace
 from stumpwise.tree.forest import Forest
@@ -38,8 +38,8 @@ def _facts(model: Model) -> dict[str, str]:
     kinds = {"classification": "Classes", "multilabel": "Labels"}
     method = {"ovr": ", one against the rest", "ovo": ", one against one"}.get(link.multi_class, "")
     return {
-        kinds.get(link.task, "Task"): formatting.listing(names, 6) or "regression",
-        "Method": f"{link.algorithm}{method}, {len(model.weights):,} {learner}",
+        kinds.get(link.task.name, "Task"): formatting.listing(names, 6) or "regression",
+        "Method": f"{link.algorithm.name}{method}, {len(model.weights):,} {learner}",
         "Rounds": f"{model.n_rounds:,}: {STOP_REASONS[model.stop_reason]}",
         "Columns": f"{model.schema.n_columns:,}",
     }
@@ -61,12 +61,12 @@ def _figures(
 ) -> Iterator[tuple[charts.Chart, str]]:
     """Each chart of how the model does, and its caption."""
     yield _errors_chart(model, training, test)
-    most = _DOTS if model.link.task == "regression" else max(1000, _CHART_CELLS // len(model.link.base))
+    most = _DOTS if not model.link.task.has_classes else max(1000, _CHART_CELLS // len(model.link.base))
     whole = [sample for sample in (training, test) if sample]
     samples = [sample.thinned(most) for sample in whole]
     judged = samples[-1]
     which = f"On the {judged.name} rows" + f" ({most:,} of them, drawn at random)" * (judged is not whole[-1])
-    if model.link.task == "regression":
+    if not model.link.task.has_classes:
         yield charts.predictions_chart(judged), f"{which}. Good predictions lie near the grey line."
         return
     yield charts.margins_chart(*samples), "How far the right answer leads the vote. Further right is more certain."
@@ -185,7 +185,7 @@ def report(
         classes=formatting.class_names(model),
         colours=charts.COLOURS,
         widest=_WIDEST_TABLE,
-        scores={sample.name: scores(sample.model, sample.raw_scores, sample.y) for sample in samples},
+        scores={sample.name: sample.measure() for sample in samples},
         untested=test is None,
         figures=[svg.laid_out(chart) | {"caption": caption} for chart, caption in figures],
         importance=svg.laid_out(charts.importance_bars(model)) if ranking else None,

@@ -52,15 +52,7 @@ class Rules(Sequence[Rule]):
 
 def alphas(model: Model) -> Array | None:
     """Each learner's weight on the textbook's scale, unless the algorithm has no such weight."""
-    link = model.link
-    if link.algorithm == "R2" or (link.algorithm == "SAMME" and _among_classes(model)):
-        return model.weights
-    return model.weights / 2 if link.algorithm == "SAMME" else None
-
-
-def _among_classes(model: Model) -> bool:
-    """Whether one learner chooses among more than two classes."""
-    return model.link.task == "classification" and model.link.multi_class == "native" and len(model.link.base) > 1
+    return model.link.algorithm.alphas(model.link, model.weights)
 
 
 def strengths(model: Model) -> Array:
@@ -84,21 +76,21 @@ class Describer:
         """What a score's negative and positive votes are for."""
         if self._pairs:
             return [self._classes[k] for k in self._pairs[output]]
-        if self._link.task == "classification" and len(self._scores) == 1:
+        if self._link.task.one_class_each and len(self._scores) == 1:
             return self._classes[0], self._classes[-1]
         return f"not {self._scores[output]}", self._scores[output]
 
     def _vote(self, values: Array, output: int) -> str:
         link = self._link
-        if link.task == "regression":
+        if not link.task.has_classes:
             return formatting.number(values[0]) if link.combine == "median" else f"{values[0]:+z.5g}"
-        if len(values) > 1 and link.algorithm == "SAMME":
+        if len(values) > 1 and link.algorithm.discrete:
             return f"{{{formatting.listing([self._scores[k] for k in np.flatnonzero(values > 0)], self._most)}}}"
         if len(values) > 1:
             votes = [f"{self._scores[k]} {values[k]:+z.3f}" for k in np.argsort(-values, kind="stable")]
             return f"{{{formatting.listing(votes, self._most)}}}"
         side = self._sides(output)[int(values[0] > 0)]
-        return side if link.algorithm == "SAMME" else f"{values[0]:+z.4f} ({side})"
+        return side if link.algorithm.discrete else f"{values[0]:+z.4f} ({side})"
 
     def _leaves(self, tree: Tree) -> dict[int, str]:
         """The vote of each node below which all leaves read alike."""
@@ -154,22 +146,15 @@ class Describer:
         test, passed, failed = self._branches(tree, 0, complete[tree.nodes["column"][0]])
         if passed not in votes or failed not in votes:
             return f"{subject}{len(tree.leaves)} leaves, from {test}"
-        implied = self._link.algorithm == "SAMME" and tree.leaf_votes.values.shape[1] == 1
-        otherwise = "" if implied and not _among_classes(self._model) else f", else {votes[failed]}"
+        implied = self._link.task.has_classes and self._link.algorithm.discrete and tree.leaf_votes.values.shape[1] == 1
+        otherwise = "" if implied and not self._link.among_classes else f", else {votes[failed]}"
         return f"{subject}{votes[passed]} if {test}{otherwise}"
 
 
 def _heading(model: Model, shown: int) -> str:
     link, total = model.link, len(model.weights)
     which = formatting.counted(total, "learner") if shown == total else f"The {shown} strongest of {total:,} learners"
-    if link.algorithm == "R2":
-        how = "The prediction is their median, weighted by alpha = ln(1/beta)."
-    elif link.algorithm != "SAMME":
-        how = f"Their votes add up{f', starting from {link.base[0]:.7g}' if link.task == 'regression' else ''}."
-    elif _among_classes(model):
-        how = "Each adds alpha (SAMME's, as in estimator_weights_) to the class that it names."
-    else:
-        how = "Each votes with the textbook's alpha, which is half of estimator_weights_."
+    how = link.algorithm.voting_note(link)
     return f"{which}. {how}{' A missing value fails every test.' * isinstance(model.learners, Forest)}"
 
 

@@ -6,10 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from stumpwise.core import metrics
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Model
-from stumpwise.core.targets import class_factors
 from stumpwise.inspection import formatting
 from stumpwise.runtime.types import Array
 from stumpwise.tree.predictor import Predictor
@@ -29,6 +27,11 @@ class LabelledRows:
     def raw_scores(self) -> Array:
         return Predictor(self.model).raw_scores(self.X)
 
+    def measure(self) -> dict[str, Any]:
+        """The metrics that suit the model's task."""
+        link = self.model.link
+        return link.task.measure(self.y, self.raw_scores, link.temperature, formatting.class_names(self.model))
+
     def take(self, rows: Array) -> Self:
         names = rows if self.row_names is None else self.row_names[rows]
         weights = None if self.weights is None else self.weights[rows]
@@ -45,17 +48,3 @@ class LabelledRows:
         data = Dataset(self.X, self.y, np.ones(len(self.y)) if self.weights is None else self.weights)
         rows = np.flatnonzero(data.weights)
         return data if len(rows) == len(self.y) else data.take(rows), rows
-
-
-def with_class_weights(weights: Array, labels: Array, class_weight: Any) -> Array:
-    return weights if class_weight is None else weights * class_factors(class_weight, labels, weights)
-
-
-def scores(model: Model, raw_scores: Array, y: Array, names: list[str] | None = None) -> dict[str, Any]:
-    """The measures that suit the model's task."""
-    link, names = model.link, names or formatting.class_names(model)
-    if link.task == "regression":
-        return metrics.regression(y, link.choices(raw_scores))
-    if link.task == "multilabel":
-        return metrics.many_labels(y, link.choices(raw_scores), raw_scores * link.temperature, names)
-    return metrics.classification(y, link.choices(raw_scores), link.log_probabilities(raw_scores), names)

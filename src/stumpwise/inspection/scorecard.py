@@ -116,9 +116,9 @@ def _by_threshold(schema: Schema, j: int, table: Array, ends: Array, noise: floa
 def conversion(model: Model) -> str:
     """How the model's scores become its answers and probabilities."""
     link, names, t = model.link, formatting.class_names(model), f"{model.link.temperature:.6g}"
-    if link.task == "regression":
+    if not link.task.has_classes:
         return "The total is the prediction."
-    if link.task == "multilabel":
+    if link.task.many_labels:
         return f"A label is present if its total is above 0, with probability 1 / (1 + exp(-{t} × total))."
     if len(names) == 1:
         return f"There is one class, so the answer is always {names[0]}."

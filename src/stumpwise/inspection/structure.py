@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.core.model import Votes
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 
@@ -42,10 +41,3 @@ def deciding(forest: Forest) -> Array:
         decides[parents] = differ | decides[left] | decides[left + 1]
         values[parents], outputs[parents] = values[left], outputs[left]
     return decides
-
-
-def as_scores(votes: Votes, n_scores: int) -> Array:
-    """Votes with a column for every score."""
-    scores = np.zeros((len(votes.values), n_scores))
-    votes.add_to(scores)
-    return scores

@@ -1,23 +1,24 @@
 """Every round's error, vote, normaliser, bounds and row weights, replayed from a finished model."""
 
+import copy
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from stumpwise.boosting.runs import starting_weights
-from stumpwise.boosting.settings import RESIDUAL, Settings
-from stumpwise.boosting.training import strata, two_class_views
+from stumpwise.algorithms.base import Algorithm
+from stumpwise.boosting.settings import Settings
+from stumpwise.boosting.trainer import two_class_views
+from stumpwise.boosting.training import early_stopping_rows
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.matrix import is_sparse
-from stumpwise.core.model import Link, Model
-from stumpwise.core.sampling import SEED_LIMIT, hold_out
+from stumpwise.core.model import History, Link, Model
 from stumpwise.inspection import formatting
-from stumpwise.inspection.replay import Rounds, replayer, runs_of, settings_of, staged_errors
 from stumpwise.inspection.rules import Describer, alphas
 from stumpwise.inspection.samples import LabelledRows
+from stumpwise.inspection.staged import staged_errors
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 
@@ -31,18 +32,18 @@ class Weights(Sequence[Array]):
     Where a row has a weight for each class or label, an item has a column for each. Iterating takes one pass.
     """
 
-    def __init__(self, settings: Settings, run: Rounds, data: Dataset, rows: Array, n_rows: int) -> None:
+    def __init__(self, settings: Settings, run: History, data: Dataset, rows: Array, n_rows: int) -> None:
         self._settings, self._run, self._data, self._rows, self._n_rows = settings, run, data, rows, n_rows
 
     def __len__(self) -> int:
         return len(self._run.rounds) + 1
 
     def __iter__(self) -> Iterator[Array]:
-        replay = replayer(self._settings, self._run.link, self._data)
+        state = self._run.link.algorithm(self._settings, self._run.link).row_state(self._data)
         for step in [None, *self._run.rounds]:
             if step:
-                replay.step(step)
-            own = replay.weights()
+                state.replay(step)
+            own = state.weights()
             everyone = np.zeros((self._n_rows, *own.shape[1:]))
             everyone[self._rows] = own
             yield everyone
@@ -143,45 +144,22 @@ class Traces(dict[str, Trace]):
         return self.text()
 
 
-def _bounds(run: Rounds, settings: Settings, error: Array, z: Array) -> tuple[Array | None, Array | None, str]:
-    """The two bounds on the training error, where they are proved, and what to say of them."""
-    link, count = run.link, len(run.link.classes)
-    many = link.task == "classification" and count > 2
-    if link.algorithm in (*RESIDUAL, "R2") or settings.max_weight or (many and link.algorithm.startswith("SAMME")):
-        why = "capped weights" if settings.max_weight else link.algorithm + f" with {count} classes" * many
-        return None, None, f"No bound on the error is shown for {why}."
-    with np.errstate(over="ignore"):
-        product = np.cumprod(z)
-    if many:
-        return count / 2 * product, None, f"error ≤ bound = {count}/2 × ∏Z."
-    edges = np.square(0.5 - error)
-    if link.algorithm == "SAMME" and settings.learning_rate == 1 and (z <= np.exp(-2 * edges) * (1 + 1e-9)).all():
-        return product, np.exp(-2 * edges.cumsum()), "error ≤ bound = ∏Z ≤ exp bound = exp(−2 Σ(½ − ε)²)."
-    return product, None, "error ≤ bound = ∏Z."
-
-
-def _meanings(run: Rounds) -> Iterator[str]:
-    link = run.link
-    if link.algorithm == "SAMME":
-        many = link.task == "classification" and len(link.classes) > 2
-        yield "α is SAMME's, as in estimator_weights_." if many else "α is the textbook's, half of estimator_weights_."
-    if link.algorithm == "R2":
-        yield "ε is the learner's mean loss, and α is ln(1/β)."
-    if link.algorithm in RESIDUAL:
-        yield "ε is the share of its targets' variance that the learner leaves."
-    if link.task != "classification":
-        yield f"error is the {'mean squared error' if link.task == 'regression' else 'share of labels that are wrong'}."
+def _meanings(algorithm: Algorithm) -> str:
+    task = algorithm.link.task
+    return " ".join(
+        filter(None, [algorithm.trace_note(), "" if task.one_class_each else f"error is the {task.error_name}."])
+    )
 
 
 def _checkable(settings: Settings, link: Link) -> bool:
     """Whether training recorded errors on all its rows. Trees fitted to residuals record them on their samples."""
     samples = settings.subsample < 1 or settings.sampling or settings.resample is True
-    return not (link.algorithm in RESIDUAL and samples)
+    return link.algorithm.measures_all_rows or not samples
 
 
-def _measure(settings: Settings, run: Rounds, data: Dataset) -> tuple[Array, Array, bool | None]:
-    replay = replayer(settings, run.link, data)
-    error, z = np.array([replay.step(step) for step in run.rounds]).T
+def _measure(settings: Settings, run: History, data: Dataset) -> tuple[Array, Array, bool | None]:
+    state = run.link.algorithm(settings, run.link).row_state(data)
+    error, z = np.array([state.replay(step) for step in run.rounds]).T
     recorded = [step.error for step in run.rounds]
     return error, z, bool(np.allclose(error, recorded, 1e-5, 1e-9)) if _checkable(settings, run.link) else None
 
@@ -195,10 +173,11 @@ def _complete_features(model: Model, X: Any) -> Array:
     return complete
 
 
-def _trace_run(model: Model, settings: Settings, run: Rounds, data: Dataset, rows: Array, n_rows: int) -> Trace:
+def _trace_run(model: Model, settings: Settings, run: History, data: Dataset, rows: Array, n_rows: int) -> Trace:
     error, z, as_trained = _measure(settings, run, data)
-    bound, edge_bound, on_bounds = _bounds(run, settings, error, z)
-    train_error, wrong = staged_errors(run.link, run.rounds, data._replace(weights=starting_weights(settings, data)))
+    algorithm = run.link.algorithm(settings, run.link)
+    on_bounds, bound, edge_bound = algorithm.bounds(error, z)
+    train_error, wrong = staged_errors(run.link, run.rounds, data._replace(weights=algorithm.starting_weights(data)))
     describer, complete, alpha = Describer(model), _complete_features(model, data.X), alphas(model)
     learners = [
         describer.line(number, complete)
@@ -206,7 +185,7 @@ def _trace_run(model: Model, settings: Settings, run: Rounds, data: Dataset, row
         else f"{len(step.learners)} trees, one for each score"
         for number, step in zip(run.numbers, run.rounds, strict=True)
     ]
-    notes = [" ".join([*_meanings(run), on_bounds])]
+    notes = [f"{_meanings(algorithm)} {on_bounds}".strip()]
     if as_trained is False:
         notes.append(
             "These are not exactly the rows and weights that the model was trained on: "
@@ -214,19 +193,19 @@ def _trace_run(model: Model, settings: Settings, run: Rounds, data: Dataset, row
         )
     return Trace(
         learners, error, None if alpha is None else alpha[run.numbers], None if np.isnan(z).all() else z, bound,
-        edge_bound, train_error, None if run.link.task == "regression" else wrong,
+        edge_bound, train_error, wrong if run.link.task.has_classes else None,
         Weights(settings, run, data, rows, n_rows), rows, as_trained, notes,
     )  # fmt: skip
 
 
-def _problems(model: Model, data: Dataset) -> Iterator[tuple[str, Rounds, Dataset, Array]]:
+def _problems(model: Model, data: Dataset) -> Iterator[tuple[str, History, Dataset, Array]]:
     """Each run that has rounds and rows, with its name, its data and which rows those are."""
     everyone = np.arange(len(data.y))
     if model.link.multi_class == "native":
-        yield "", runs_of(model)[0], data, everyone
+        yield "", model.runs()[0], data, everyone
         return
     views, numbered = (two_class_views(model.link, table) for table in (data, data._replace(X=everyone)))
-    for name, run, view, places in zip(formatting.score_names(model), runs_of(model), views, numbered, strict=True):
+    for name, run, view, places in zip(formatting.score_names(model), model.runs(), views, numbered, strict=True):
         if run.rounds and len(view.y):
             yield name, run, view, places.X
 
@@ -234,22 +213,22 @@ def _problems(model: Model, data: Dataset) -> Iterator[tuple[str, Rounds, Datase
 def _starts_as_trained(model: Model, data: Dataset, settings: Settings) -> bool:
     first = islice(_problems(model, data), 1)
     return any(
-        _measure(settings, replace(run, rounds=run.rounds[:5]), view)[2] is not False for _, run, view, _ in first
+        _measure(settings, run._replace(rounds=run.rounds[:5]), view)[2] is not False for _, run, view, _ in first
     )
 
 
 def _training_rows(model: Model, data: Dataset, settings: Settings) -> Array | None:
     """Which of the rows given to `fit` early stopping left for training, if that can be worked out."""
-    if not settings.early_stopping or not isinstance(settings.random_state, int | np.integer):
+    if not settings.early_stopping:
         return None
-    held = hold_out(strata(data), settings.validation_fraction, settings.random().randint(SEED_LIMIT))
+    held = early_stopping_rows(settings, data, copy.deepcopy(settings.random()))
     rest = np.flatnonzero(~held)
     return rest if _starts_as_trained(model, data.take(rest), settings) else None
 
 
 def is_training(sample: LabelledRows) -> bool:
     """Whether these rows can be shown to be the ones that the model was trained on."""
-    model, (data, _), settings = sample.model, sample.for_replay(), settings_of(sample.model)
+    model, (data, _), settings = sample.model, sample.for_replay(), Settings.of(sample.model)
     return _checkable(settings, model.link) and (
         _starts_as_trained(model, data, settings) or _training_rows(model, data, settings) is not None
     )
@@ -257,7 +236,7 @@ def is_training(sample: LabelledRows) -> bool:
 
 def trace(sample: LabelledRows) -> Trace | Traces:
     """Replay a model on the rows that it was trained on, or on others."""
-    model, (data, rows), settings = sample.model, sample.for_replay(), settings_of(sample.model)
+    model, (data, rows), settings = sample.model, sample.for_replay(), Settings.of(sample.model)
     n_rows, traces = len(sample.y), Traces()
     if (rest := _training_rows(model, data, settings)) is not None:
         held, data, rows = len(rows) - len(rest), data.take(rest), rows[rest]
@@ -265,6 +244,4 @@ def trace(sample: LabelledRows) -> Trace | Traces:
         traces[name] = found = _trace_run(model, settings, run, view, rows[places], n_rows)
         if rest is not None:
             found.notes.append(f"Early stopping held out {formatting.counted(held, 'row')}, left out here too.")
-        elif settings.early_stopping and settings.random_state is None and not found.as_trained:
-            found.notes.append("Early stopping held out rows at random; with a random_state they can be found again.")
     return traces[""] if model.link.multi_class == "native" else traces

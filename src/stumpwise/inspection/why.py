@@ -60,9 +60,9 @@ def _contests(model: Model, raw_scores: Array, shares: Array) -> tuple[dict[str,
     if link.combine == "median":
         note = "AdaBoost.R2's answer is a weighted median of its trees, not a sum. This explains their weighted mean."
         return {"adds": shares[:, 0]}, note
-    if link.task == "regression":
+    if not link.task.has_classes:
         return {"adds": shares[:, 0]}, conversion(model)
-    if link.task == "multilabel" or len(names) <= 2:
+    if link.task.many_labels or len(names) <= 2:
         return {f"for {name}": shares[:, k] for k, name in enumerate(formatting.score_names(model))}, conversion(model)
     best, second = np.argsort(-raw_scores, kind="stable")[:2].tolist()
     subject = f"for {names[best]} over {names[second]}"
@@ -88,7 +88,7 @@ def why(model: Model, row: Matrix) -> Why:
         ]
         return Account(subject, float(points[-1]), reasons, float(points.sum()))
 
-    sure = float(link.probabilities(raw_scores).max()) if link.task == "classification" else None
+    sure = float(link.probabilities(raw_scores).max()) if link.task.one_class_each else None
     return Why(
         spelled_answers(model, link.choices(raw_scores))[0], sure, list(map(account, contests, contests.values())), note
     )

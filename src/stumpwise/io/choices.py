@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
+from stumpwise.core.tasks import Task
 from stumpwise.io.names import find_columns
-from stumpwise.io.schema import Task
 
 COLUMN_OPTIONS = ("target", "weight", "ignore", "keep", "categories", "text")
 

@@ -5,12 +5,13 @@ from typing import Self
 
 import polars as pl
 
+from stumpwise.core.tasks import Task
 from stumpwise.io.cells import BLANK, MISSING, as_text, as_truth
 from stumpwise.io.dates import as_dates, proven_order
 from stumpwise.io.numbers import Notation, as_numbers
 from stumpwise.io.options import ReadOptions
 from stumpwise.io.raw import RawTable
-from stumpwise.io.schema import FileSchema, Kind, Task
+from stumpwise.io.schema import FileSchema, Kind
 
 
 @dataclass
@@ -61,7 +62,7 @@ class Converter:
         return as_text(column)
 
     def target(self, column: pl.Series, task: Task, rows: pl.Series, literal: bool) -> pl.Series:
-        if task == "regression":
+        if not task.has_classes:
             fix = "correct the cell, or give --task classification"
             return as_numbers(column, rows, self.notation, fix)
         return as_text(column, BLANK if literal else MISSING)

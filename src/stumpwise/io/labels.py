@@ -50,10 +50,10 @@ def indicators(targets: pl.DataFrame, rows: pl.Series) -> Array:
 
 def right_answers(link: Link, targets: pl.DataFrame, rows: pl.Series, advice: str = "") -> Array:
     """Class numbers, a boolean matrix of labels, or values. A label that the model never saw is an error."""
-    if link.task == "multilabel":
+    if link.task.many_labels:
         return indicators(targets, rows)
     column = targets.to_series()
-    if link.task == "regression":
+    if not link.task.has_classes:
         return column.to_numpy()
     places = class_places(column, link.classes)
     if places.has_nulls():

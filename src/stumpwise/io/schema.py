@@ -3,8 +3,9 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, get_args
 
+from stumpwise.core.tasks import CLASSIFICATION, TASKS, Task
+
 Kind = Literal["number", "category", "boolean", "datetime", "duration", "text", "identifier", "empty"]
-Task = Literal["classification", "regression"]
 _KINDS = {kind: kind for kind in get_args(Kind)}
 
 
@@ -24,7 +25,7 @@ class FileSchema:
 
     features: dict[str, Kind]
     targets: tuple[str, ...] = ()
-    task: Task = "classification"
+    task: Task = CLASSIFICATION
     named: bool = True  # False: the names are made up, so columns are matched by position
     file_columns: tuple[str, ...] = ()  # every column of the training file, in its order
     literal_labels: bool = False  # NA and the like are labels, not gaps
@@ -47,14 +48,14 @@ class FileSchema:
 
     def to_dict(self) -> dict[str, Any]:
         # Pairs keep the order of the columns even if a JSON writer sorts keys.
-        return asdict(self) | {"features": list(self.features.items())}
+        return asdict(self) | {"features": list(self.features.items()), "task": self.task.name}
 
     @classmethod
     def from_dict(cls, facts: dict[str, Any]) -> "FileSchema":
         try:
             tuples = {key: tuple(map(str, facts.get(key, ()))) for key in ("targets", "file_columns", "missing")}
             features = {str(name): _KINDS[kind] for name, kind in facts["features"]}
-            fields: dict[str, Any] = facts | tuples | {"features": features}
+            fields: dict[str, Any] = facts | tuples | {"features": features, "task": TASKS[facts["task"]]}
             return cls(**fields)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ValueError(f"the model's description of its columns is damaged: {error}") from None

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from stumpwise.core.tasks import CLASSIFICATION, REGRESSION, Task
 from stumpwise.io.cells import BLANK, MISSING, ROW, as_text, cell_error
 from stumpwise.io.choices import Choices
 from stumpwise.io.convert import Converter
-from stumpwise.io.kinds import task_of
 from stumpwise.io.labels import label_key
 from stumpwise.io.names import listing
-from stumpwise.io.schema import Task
+from stumpwise.io.roles import task_of
 
 _FEW_CLASSES = 100  # beyond this, labels that hardly repeat are a sign of the wrong column
 
@@ -46,7 +46,7 @@ def choose_rows(frame: pl.DataFrame, choices: Choices, literal: bool) -> tuple[p
     if frame.is_empty():
         raise ValueError("no row has a label")
     if choices.classes:
-        if len(choices.target) > 1 or choices.task == "regression":
+        if len(choices.target) > 1 or choices.task is REGRESSION:
             raise ValueError("--classes needs one target, which holds classes")
         wanted = _among(as_text(frame[choices.target[0]], []), choices.classes)
         phrases.append(f"{(~wanted).sum():,} rows of other classes dropped")
@@ -67,13 +67,13 @@ def read_targets(
     frame: pl.DataFrame, choices: Choices, literal: bool, converter: Converter
 ) -> tuple[pl.DataFrame, Task]:
     first, *others = choices.target
-    if others and choices.task == "regression":
+    if others and choices.task is REGRESSION:
         raise ValueError("regression takes one target; several are for many labels, each 0 or 1")
     task = choices.task or (
-        "classification" if others or choices.classes else task_of(frame[first], frame[ROW], converter)
+        CLASSIFICATION if others or choices.classes else task_of(frame[first], frame[ROW], converter)
     )
     targets = convert_targets(frame, choices.target, task, literal, converter)
-    if task == "classification" and not others:
+    if task.one_class_each and not others:
         distinct = targets[first].unique()
         if choices.task is None and len(distinct) > max(_FEW_CLASSES, frame.height / 2):
             raise ValueError(

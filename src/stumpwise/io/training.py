@@ -8,16 +8,18 @@ from typing import Any
 
 import polars as pl
 
+from stumpwise.core.tasks import CLASSIFICATION
 from stumpwise.io.cells import NO_VALUE, ROW, as_text, cell_error, numbers_among
 from stumpwise.io.choices import COLUMN_OPTIONS, Choices
 from stumpwise.io.convert import Converter
-from stumpwise.io.kinds import is_identifier, kind_of
+from stumpwise.io.kinds import kind_of
 from stumpwise.io.libsvm import LABEL, SparseFile, SparseRows, sparse_shape
 from stumpwise.io.matching import match_columns, with_other_targets
 from stumpwise.io.names import fold, made_up_name
 from stumpwise.io.opening import open_table
 from stumpwise.io.options import Hints, ReadOptions
 from stumpwise.io.raw import RawTable, blank_rows, real_names
+from stumpwise.io.roles import is_identifier
 from stumpwise.io.schema import Column, FileSchema, Kind
 from stumpwise.io.targets import choose_rows, read_targets
 
@@ -78,7 +80,7 @@ def _read_dense(
     frame = _load(table, {*choices.target, *(name for name in stated if stated[name] != "number")}, converter)
     literal = any(name in choices.categories for name in choices.target)
     if choices.task is None and (literal or table.categories.intersection(choices.target)):
-        choices = replace(choices, task="classification")
+        choices = replace(choices, task=CLASSIFICATION)
     if choices.rows is None:
         _refuse_total_row(frame)
     frame, which_rows = choose_rows(frame, choices, literal)
@@ -93,7 +95,7 @@ def _read_dense(
         described[name] = replace(described[name], kind="identifier", role="left out")
         del values[name]
     weights = _read_weights(frame, choices.weight[0], converter) if choices.weight else None
-    target_kind: Kind = "number" if task == "regression" else "category"
+    target_kind: Kind = "category" if task.has_classes else "number"
     described |= {name: Column(name, target_kind, "target") for name in choices.target}
     described |= {name: Column(name, "number", "weight") for name in choices.weight}
     described |= {name: Column(name, None, "ignored") for name in choices.ignore}
@@ -181,7 +183,7 @@ def _read_sparse(file: SparseFile, choices: Choices, like: FileSchema | None) ->
     targets, task = read_targets(labels, choices, False, Converter(".", None))
     first, width = sparse_shape(rows, like)
     schema = like or FileSchema({}, (LABEL,), task, named=False, first_index=first, sparse_width=width)
-    label = Column(LABEL, "number" if task == "regression" else "category", "target")
+    label = Column(LABEL, "category" if task.has_classes else "number", "target")
     how = ["LIBSVM", file.encoding, f"indices from {first}", *which_rows]
     return TrainingTable(rows.matrix(first, width, labels[ROW]), targets, None, labels[ROW], schema, [label], how)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stumpwise.core.matrix import Matrix, QuantisedMatrix, Raw, raw_view
-from stumpwise.core.model import Link, Model, WeakLearner
+from stumpwise.core.model import Link, Model, Round, WeakLearner
 from stumpwise.runtime.thread_pool import ThreadPool, thread_count
 from stumpwise.runtime.types import Array
 from stumpwise.tree import predictor_kernels
@@ -48,7 +48,7 @@ def summable(model: Model) -> Model:
     Sums are then the same in any order: folded, staged, or in an export. Otherwise rounding would settle tied votes.
     """
     forest, link = model.learners, model.link
-    if not isinstance(forest, Forest) or (link.task == "regression" and link.combine == "sum"):
+    if not isinstance(forest, Forest) or (not link.task.has_classes and link.combine == "sum"):
         return model
     if link.combine == "median":
         return replace(model, weights=_on_grid(model.weights, model.weights.sum()))
@@ -167,9 +167,14 @@ class _RunningMedian:
 class RunningScores:
     """An ensemble's raw scores on fixed rows, as learners are added one at a time."""
 
-    def __init__(self, link: Link, X: Any) -> None:
+    def __init__(self, link: Link, X: Matrix, earlier: Iterable[Round] = ()) -> None:
         self._link, self._X, self._scores = link, X, np.tile(link.base, (X.shape[0], 1))
         self._median = _RunningMedian(X.shape[0]) if link.combine == "median" else None
+        for step in earlier:
+            self.add_round(step)
+
+    def add_round(self, step: Round) -> None:
+        self.add(step.learners, [step.weight] * len(step.learners))
 
     def add(self, learners: Iterable[WeakLearner], weights: Iterable[float]) -> None:
         for learner, weight in zip(learners, weights, strict=True):
@@ -238,7 +243,7 @@ class Predictor:
     def _walk(self) -> predictor_kernels.Walk | None:
         forest, link = self._summable.learners, self._summable.link
         # Regression's sums are not exact, so they must be added in the order that they are for many rows.
-        folded = isinstance(self._plan, StepFunctions) and (len(forest) > _WALK_STUMPS or link.task == "regression")
+        folded = isinstance(self._plan, StepFunctions) and (len(forest) > _WALK_STUMPS or not link.task.has_classes)
         if folded or not isinstance(forest, Forest):
             return None
         return predictor_kernels.Walk(

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from stumpwise.algorithms.base import Round
 from stumpwise.boosting.runs import Run, Trees, make_link
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.dataset import Dataset
+from stumpwise.core.model import Round
 from stumpwise.runtime.thread_pool import ThreadPool, thread_count
 from stumpwise.runtime.types import Array
 from stumpwise.tree.binning import Binned, from_codes

@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor, load
-from stumpwise.backends.cuda import DeviceRows, device, kernels, shard
+from stumpwise.backends.cuda import device, kernels, shard
+from stumpwise.backends.cuda.table import DeviceRows
 from stumpwise.cli import main
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.tree import binning

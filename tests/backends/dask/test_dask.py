@@ -14,6 +14,7 @@ from sklearn.naive_bayes import GaussianNB
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor
 from stumpwise.backends.dask import driver
 from stumpwise.boosting.settings import Settings
+from stumpwise.core.tasks import REGRESSION
 
 distributed = pytest.importorskip("distributed")
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
@@ -121,7 +122,7 @@ def test_a_level_takes_one_trip(client):
     X, y, _ = spread(client, *made_up.rows(0, sum(UNEVEN)))
     trips = []
     for rounds in (2, 12):
-        traffic, settings = driver.Traffic(), Settings(task="regression", algorithm="squared", n_estimators=rounds)
+        traffic, settings = driver.Traffic(), Settings(task=REGRESSION, algorithm="squared", n_estimators=rounds)
         driver.train_on_cluster(settings, driver.partitions(X, y), traffic=traffic)
         trips.append(traffic.trips)
     assert trips[1] - trips[0] == 10 * 4  # the root and three levels below it

@@ -5,8 +5,8 @@ try:
 except ImportError as error:
     raise ImportError('CuPy cannot be imported. A GPU needs the cuda extra: pip install ".[cuda]"') from error
 
-from stumpwise.backends.cuda.device import check_gpu, to_host
 from stumpwise.backends.cuda.forest import raw_scores
-from stumpwise.backends.cuda.table import DeviceRows, read_matrix
+from stumpwise.backends.cuda.table import read_matrix
+from stumpwise.backends.cuda.training import prepare, train
 
-__all__ = ["DeviceRows", "check_gpu", "read_matrix", "raw_scores", "to_host"]
+__all__ = ["prepare", "raw_scores", "read_matrix", "train"]

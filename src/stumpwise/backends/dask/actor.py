@@ -10,7 +10,8 @@ import numpy as np
 
 from stumpwise.backends.cpu_shard import QuantisedShard
 from stumpwise.backends.dask.sketch import Encoded, Terms
-from stumpwise.boosting.training import Problem, train
+from stumpwise.boosting.problem import Problem
+from stumpwise.boosting.training import train
 from stumpwise.core.allreduce import AllReduce
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Model

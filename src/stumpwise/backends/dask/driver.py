@@ -11,8 +11,9 @@ import numpy as np
 
 from stumpwise.backends.dask.actor import Actor, Message
 from stumpwise.backends.dask.sketch import Part, Terms, agree, encode_part, merge, sketch_partition
-from stumpwise.boosting.settings import Settings, conflict
-from stumpwise.boosting.training import Checkpoint, Progress
+from stumpwise.boosting.settings import Settings
+from stumpwise.boosting.trainer import Checkpoint, Progress
+from stumpwise.core.checks import conflict
 from stumpwise.core.model import Model
 from stumpwise.core.sampling import SEED_LIMIT
 from stumpwise.tree.forest import Forest
@@ -78,7 +79,7 @@ def train_on_cluster(
     """Train on delayed `Part`s, on the current Dask client's cluster."""
     from distributed import default_client
 
-    settings.check_quantised("a Dask collection")
+    settings.check_backend("dask", "a Dask collection")
     if settings.device != "cpu":
         raise conflict(f"device={settings.device!r}", "a Dask collection", "workers train on their CPUs")
     try:

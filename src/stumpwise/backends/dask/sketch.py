@@ -11,6 +11,7 @@ from stumpwise.core.matrix import is_sparse
 from stumpwise.core.sampling import uniforms
 from stumpwise.core.schema import Schema, learn_schema, merge_schemas
 from stumpwise.core.targets import class_factors, class_numbers, find_classes, read_targets, read_weights
+from stumpwise.core.tasks import MULTILABEL, Task
 from stumpwise.runtime.types import Array
 
 SKETCH = 25_500  # values of each column: as many as place the bin edges on one machine
@@ -37,7 +38,7 @@ class Sketch:
     totals: Array  # of each class's weight
 
 
-def _weighed(part: Part, task: str) -> tuple[Array, Array, Array]:
+def _weighed(part: Part, task: Task) -> tuple[Array, Array, Array]:
     """A partition's rows that have weight, with their targets and weights."""
     if is_sparse(part.X):
         raise ValueError("Dask partitions must be dense; a sparse matrix that fits one machine trains there as it is")
@@ -59,7 +60,7 @@ def sketch_partition(part: Part, settings: Settings, number: int) -> Sketch | No
     missing = np.isnan(X.min(axis=0)) if np.isnan(X.min()) else np.zeros(X.shape[1], bool)
     classes, totals = np.empty(0), np.empty(0)
     drawn = kept if len(kept) <= SKETCH else np.sort(np.random.default_rng(number).choice(kept, SKETCH, replace=False))
-    if settings.task == "classification" and y.ndim == 1:
+    if settings.task.one_class_each and y.ndim == 1:
         classes = find_classes(y)
         totals = np.bincount(class_numbers(y, classes), weights).astype(float)
     return Sketch(schema, len(kept), np.sort(X[drawn], axis=0), missing, y.shape[1:], classes, totals)
@@ -100,7 +101,7 @@ def agree(found: Sketch | None, settings: Settings, earlier: tuple[Schema, Array
         raise ValueError("X is empty, or every sample_weight is zero")
     schema, classes = earlier or (found.schema, np.arange(found.labels[0]) if found.labels else found.classes)
     if found.labels:
-        settings.check_many_labels()
+        settings.check_task(MULTILABEL)
     longest = max([len(found.sketch), *(len(values) + 1 for values in schema.categories.values())])
     sketch = _thinned(found.sketch, longest).astype(np.float64)
     for j, values in schema.categories.items():
@@ -131,7 +132,7 @@ def encode_part(part: Part, terms: Terms, number: int, held_share: float) -> tup
     if not part.X.shape[0]:
         return None
     kept, y, weights = _weighed(part, terms.settings.task)
-    if terms.settings.task == "classification" and y.ndim == 1:
+    if terms.settings.task.one_class_each and y.ndim == 1:
         y = class_numbers(y, terms.classes)
         weights = weights if terms.factors is None else weights * terms.factors[y]
     codes = encode_rows(terms.schema.encode(part.X), terms.agreed)

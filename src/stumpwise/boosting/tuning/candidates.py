@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from stumpwise import algorithms
+from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.settings import Settings
-from stumpwise.boosting.training import Problem
 from stumpwise.core.matrix import is_sparse
 
 Candidate = dict[str, Any]
@@ -56,8 +57,8 @@ def candidates(settings: Settings, problem: Problem, fixed: Collection[str]) -> 
     shared = {"learning_rate": _QUICK_RATE, "max_bins": 255 if n_rows > 5 * n_columns else 32}
     found: list[Candidate] = []
     refusals = []
-    for family in _families(problem, settings.task == "regression"):
-        if "algorithm" in fixed and settings.algorithm in ("SAMME", "R2"):
+    for family in _families(problem, not settings.task.has_classes):
+        if "algorithm" in fixed and settings.algorithm_class.discrete:
             family = family | {"learning_rate": 1.0}  # their votes are already shrunk
         candidate: Candidate = {name: value for name, value in (shared | family).items() if name not in fixed}
         try:
@@ -74,7 +75,7 @@ def candidates(settings: Settings, problem: Problem, fixed: Collection[str]) -> 
 
 def slower(winner: Candidate) -> Candidate | None:
     """The same at a lower rate, which takes more rounds and is usually a little better."""
-    if "learning_rate" not in winner or winner.get("algorithm") in ("SAMME", "R2"):
+    if "learning_rate" not in winner or ("algorithm" in winner and algorithms.named(winner["algorithm"]).discrete):
         return None
     return winner | {"learning_rate": round(winner["learning_rate"] / FINE_STEP, 2)}
 

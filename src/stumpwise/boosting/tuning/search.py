@@ -6,8 +6,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from stumpwise.boosting.settings import Settings, conflict
-from stumpwise.boosting.training import Problem, Progress, threads_for, train, trees_for
+from stumpwise.boosting.problem import Problem
+from stumpwise.boosting.settings import Settings
+from stumpwise.boosting.trainer import Progress, threads_for, trees_for
+from stumpwise.boosting.training import train
 from stumpwise.boosting.tuning.candidates import (
     FINE_STEP,
     Candidate,
@@ -17,6 +19,7 @@ from stumpwise.boosting.tuning.candidates import (
     without_rare_categories,
 )
 from stumpwise.boosting.tuning.trials import Fold, Point, Race, Scorer, Split, Trial, default_splits
+from stumpwise.core.checks import conflict
 from stumpwise.core.model import Model
 from stumpwise.core.sampling import SEED_LIMIT
 
@@ -160,7 +163,7 @@ def search(
     report = progress or (lambda done, total: None)
     with threads_for(data.X, settings.n_jobs, 4) as threads:
         binning, folds = replace(settings, **tried[0]), []
-        for rows, held in splits or default_splits(data, len(problem.classes), seed):
+        for rows, held in splits or default_splits(data, settings.task.refined(data.y), len(problem.classes), seed):
             part = data.take(rows)
             folds.append(Fold(part, trees_for(part.X, problem.schema, binning, threads), held, data.take(held)))
         state = _Search(settings, problem, folds, seed, scorer, rounds, deadline)

@@ -7,14 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stumpwise.boosting.evaluator import ValidationLoss
+from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.runs import Run, Trees, make_link
 from stumpwise.boosting.settings import Settings
-from stumpwise.boosting.training import Problem, assemble, strata
+from stumpwise.boosting.trainer import assemble
 from stumpwise.boosting.tuning.candidates import Candidate
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Model
 from stumpwise.core.sampling import hold_out, uniforms
-from stumpwise.core.temperature import fit_temperature
+from stumpwise.core.tasks import Task
 from stumpwise.runtime.types import Array
 from stumpwise.tree.predictor import Predictor
 
@@ -31,9 +33,9 @@ class Fold(NamedTuple):
     held: Dataset
 
 
-def default_splits(data: Dataset, n_classes: int, seed: int) -> list[Split]:
+def default_splits(data: Dataset, task: Task, n_classes: int, seed: int) -> list[Split]:
     """Stratified folds, fewer as rows and classes grow; in the end one held-out part."""
-    n_rows, groups = len(data.y), strata(data)
+    n_rows, groups = len(data.y), task.strata(data.y)
     size = n_rows * max(1.0, n_classes / 3)
     if size > 12_000 and (held := hold_out(groups, min(0.2, _MOST_HELD / n_rows), seed)).any():
         return [(np.flatnonzero(~held), np.flatnonzero(held))]
@@ -82,8 +84,9 @@ class Race:
         self._raw_scores = [
             np.tile(run.link.base, (len(fold.rows), 1)) for run, fold in zip(self._runs, folds, strict=True)
         ]
-        self._y, self._weights = (np.concatenate([fold.held[part] for fold in folds]) for part in (1, 2))
-        self._temperature, self._started = 0.0, time.monotonic()
+        y, self._weights = (np.concatenate([fold.held[part] for fold in folds]) for part in (1, 2))
+        self._loss = ValidationLoss(self._runs[0].algorithm, Dataset(None, y, self._weights))
+        self._started = time.monotonic()
 
     def _model(self, run: Run, first: int = 0) -> Model:
         return assemble(self._schema, run.link, [run.rounds[first:]], "n_estimators")
@@ -101,7 +104,7 @@ class Race:
         return self._point(max(after)) if after != before and min(after) else None
 
     def _point(self, rounds: int) -> Point:
-        losses = self._losses() * self._weights
+        losses = self._loss.by_row(np.concatenate(self._raw_scores)) * self._weights
         by_fold = np.split(
             np.stack([losses, self._weights]), np.cumsum([len(f.rows) for f in self._folds[:-1]], dtype=int), 1
         )
@@ -111,24 +114,12 @@ class Race:
         if self._scorer:
             models = [self._model(run) for run in self._runs]
             models = [
-                replace(model, link=replace(model.link, temperature=self._temperature or 1.0)) for model in models
+                replace(model, link=replace(model.link, temperature=self._loss.temperature or 1.0)) for model in models
             ]
             scores = [self._scorer(model, fold.rows) for model, fold in zip(models, self._folds, strict=True)]
             score = np.mean(scores)
             if np.isnan(score):
                 raise ValueError("scoring gave NaN on a fold, which may be too small or lack a class")
         return Point(
-            rounds, float(score), float(loss), self._temperature or 1.0, scores, time.monotonic() - self._started
+            rounds, float(score), float(loss), self._loss.temperature or 1.0, scores, time.monotonic() - self._started
         )
-
-    def _losses(self) -> Array:
-        link, raw_scores, y = self._runs[0].link, np.concatenate(self._raw_scores), self._y
-        if link.task == "regression":
-            return np.square(raw_scores[:, 0] - y)
-        if len(link.classes) == 1:
-            return np.zeros(len(y))
-        self._temperature = fit_temperature(raw_scores, y, self._weights, self._temperature)[0]
-        link = replace(link, temperature=self._temperature)
-        if y.ndim == 2:
-            return -link.log_probabilities(np.where(y, raw_scores, -raw_scores)).mean(axis=1)
-        return -link.log_probabilities(raw_scores)[np.arange(len(y)), y]

@@ -1,0 +1,44 @@
+"""LogitBoost (Friedman, Hastie and Tibshirani 2000, algorithms 3 and 6)."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from stumpwise.algorithms.base import of_loss_left
+from stumpwise.algorithms.residual import ResidualLoss, Residuals
+from stumpwise.core.model import Round
+from stumpwise.core.tasks import CLASSIFICATION, MULTILABEL
+from stumpwise.runtime.types import Array
+
+
+class Logit(ResidualLoss):
+    """The paper also centres each round's trees across classes. That changes no probability, so it is done once."""
+
+    name = "logit"
+    summary = "LogitBoost: each leaf takes a Newton step on the log likelihood."
+    tasks = (CLASSIFICATION, MULTILABEL)
+    backends = ("dask", "cuda")
+
+    @cached_property
+    def step(self) -> float:
+        return self.rate * (1 - 1 / len(self.link.base) if self.link.among_classes else 0.5)
+
+    def problems(self, rows: Residuals) -> Iterator[tuple[Array, Array]]:
+        weights, responses, most, total = rows.space
+        if self.link.among_classes:
+            rows.kernels.log_partition(rows.scores, most, total)
+        else:
+            most, total = most[:0], total[:0]
+        for labels, scores in zip(rows.targets, rows.scores, strict=True):
+            rows.kernels.logit_problem(scores, most, total, labels, rows.start, weights, responses)
+            yield weights, responses
+
+    @staticmethod
+    def decision(raw_scores: Array, total: float) -> Array:
+        return raw_scores - raw_scores.mean(axis=1, keepdims=True) if raw_scores.shape[1] > 1 else raw_scores
+
+    def loss_removed(self, rounds: Sequence[Round], gains: Array) -> Array:
+        # Its targets are about twice Gentle AdaBoost's, and so are the roots of its falls in impurity.
+        removed = np.minimum(self.reach * gains / 8, 0.9)
+        return of_loss_left(1 - removed, removed)

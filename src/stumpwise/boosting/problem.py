@@ -1,0 +1,78 @@
+"""From a user's table to checked and encoded rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from stumpwise.boosting.settings import Settings
+from stumpwise.core.checks import conflict
+from stumpwise.core.dataset import Dataset
+from stumpwise.core.matrix import Matrix, on_device
+from stumpwise.core.model import Model
+from stumpwise.core.schema import Schema, extend_schema, learn_schema
+from stumpwise.core.targets import read_targets, read_weights, with_class_weights
+from stumpwise.runtime.types import Array
+
+Reader = Callable[[Any], tuple[Schema, Matrix]]
+
+
+@dataclass(frozen=True)
+class Problem:
+    schema: Schema
+    classes: Array
+    data: Dataset  # without the rows of zero weight
+    kept: Array | None = None  # which rows those are, if not all
+    validation: Dataset | None = None
+
+    @property
+    def n_weightless(self) -> int:
+        return 0 if self.kept is None else int((~self.kept).sum())
+
+
+def prepare(
+    settings: Settings,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    validation: tuple[Any, Any, Any] | None = None,
+    previous: Model | None = None,
+    read: Reader | None = None,
+) -> Problem:
+    """`validation` is X, y and weights. `previous` is a model to continue.
+
+    `read` takes the place of encoding, for a table that must stay as it is.
+    """
+    if on_device(X) and settings.device != "cuda":
+        raise conflict("device='cpu'", "an X that is on a GPU", "set device='cuda', or copy X to the host")
+    if read:
+        schema, X = read(X)
+    elif previous:
+        schema, X = extend_schema(previous.schema, X)
+    else:
+        schema, X = learn_schema(X, settings.categorical_features, settings.text_features)
+    data, kept = _weighted_rows(settings, X, y, sample_weight)
+    task = settings.task.refined(data.y)
+    settings.check_task(task)
+    classes = previous.link.classes if previous and task.one_class_each else task.find_classes(data.y)
+    problem = Problem(schema, classes, data._replace(y=task.encode(data.y, classes)), kept)
+    if validation is None:
+        return problem
+    if isinstance(factors := settings.class_weight, dict):  # y_val may lack a class that it names
+        settings = replace(settings, class_weight=dict.fromkeys(classes.tolist(), 1.0) | factors)
+    X_val = read(validation[0])[1] if read and not on_device(X) else schema.encode(validation[0])
+    held, _ = _weighted_rows(settings, X_val, *validation[1:])
+    if held.y.shape[1:] != data.y.shape[1:]:
+        raise ValueError(f"y_val has shape {held.y.shape}, which does not match y's {data.y.shape}")
+    return replace(problem, validation=held._replace(y=task.encode(held.y, classes, "y_val")))
+
+
+def _weighted_rows(settings: Settings, X: Matrix, y: Any, sample_weight: Any) -> tuple[Dataset, Array | None]:
+    y, weights = read_targets(y, X.shape[0], settings.task), read_weights(sample_weight, X.shape[0])
+    if y.ndim == 1:
+        weights = with_class_weights(weights, y, settings.class_weight)
+    if weights.all():
+        return Dataset(X, y, weights), None
+    return Dataset(X, y, weights).take(np.flatnonzero(weights)), weights > 0

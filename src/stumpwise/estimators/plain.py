@@ -1,0 +1,75 @@
+"""Training with the parameters as given."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+from stumpwise.backends.dask import is_lazy
+from stumpwise.backends.dask.driver import partitions, train_on_cluster
+from stumpwise.backends.devices import prepare, train
+from stumpwise.boosting.settings import Settings
+from stumpwise.core.checks import conflict
+from stumpwise.core.parameters import TREE_PARAMETERS
+from stumpwise.estimators.base import Fitted, reporter
+from stumpwise.estimators.own_learner import OwnLearner, is_built_in
+from stumpwise.tree.forest import Forest
+
+
+class Plain(Fitted):
+    estimator: Any
+
+    def _stated_settings(self) -> Settings:
+        parameters = self.get_params(deep=False)
+        del parameters["estimator"]
+        return Settings(task=self._task, **parameters)
+
+    def _with_estimator(self, settings: Settings) -> tuple[Settings, OwnLearner | None]:
+        """The settings once `estimator` has had its say, and that estimator unless the built-in tree stands in."""
+        if self.estimator is None:
+            return settings, None
+        for name in TREE_PARAMETERS:
+            if getattr(settings, name) is not None:
+                raise conflict(name, "estimator", "it describes the built-in tree, so set it on the estimator instead")
+        if is_built_in(self.estimator, self._task):
+            return settings.with_tree(self.estimator.get_params()), None
+        settings = settings.with_class_weight(getattr(self.estimator, "class_weight", None))
+        return settings, OwnLearner(self.estimator, settings)
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Train on X: an array, a list of rows, a pandas, polars or Arrow table, a sparse matrix or a Dask collection.
+
+        Given `X_val` and `y_val`, training stops early on those rows and keeps the best round.
+        """
+        stated = self._stated_settings()
+        settings, own = self._with_estimator(stated)
+        if (X_val is None) != (y_val is None):
+            raise ValueError("X_val and y_val must be given together")
+        previous = self.model_ if settings.warm_start and self.__sklearn_is_fitted__() else None
+        if previous and isinstance(previous.learners, Forest) == bool(own):
+            raise conflict(
+                "warm_start", "a different kind of estimator", "built-in trees and other learners do not mix"
+            )
+        if previous and own:
+            self._encode(X)
+        validation = None if X_val is None else (X_val, y_val, sample_weight_val)
+        progress = reporter("round") if settings.verbose else None
+        if not is_lazy(X):
+            problem = prepare(
+                settings, X, y, sample_weight, validation=validation, previous=previous, read=own and own.read
+            )
+            model = train(settings, problem, previous=previous, own=own, progress=progress)
+        elif own:
+            raise conflict("estimator", "a Dask collection", "a learner of your own needs all the rows in one place")
+        else:
+            parts, held = partitions(X, y, sample_weight), partitions(*validation) if validation else ()
+            model = train_on_cluster(settings, parts, validation=held, previous=previous, progress=progress)
+        tree = None if own or self.estimator is None else self.estimator.get_params()
+        return self._adopt(replace(model, parameters=stated.saved(tree), notes=previous.notes if previous else {}))
