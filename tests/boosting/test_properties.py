@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor, load
 from stumpwise.algorithms import weight_kernels as kernels
-from stumpwise.boosting import training
+from stumpwise.boosting import calibration
 from stumpwise.core.temperature import fit_temperature
 
 
@@ -152,7 +152,7 @@ def test_a_sample_of_the_rows_gives_nearly_the_same_probabilities(classes, monke
     X, y, w = made_up.rows(0, 40_000, classes)
     X, y, w = (part[np.argsort(y)] for part in (X, y, w**4 / 100))
     whole = AdaBoostClassifier().fit(X, y, w).model_.link.temperature
-    monkeypatch.setattr(training, "_CALIBRATION_CELLS", 20_000)
+    monkeypatch.setattr(calibration, "_MOST_CELLS", 20_000)
     sampled = AdaBoostClassifier().fit(X, y, w).model_.link.temperature
     assert sampled != whole and sampled == pytest.approx(whole, rel=0.05)
 

@@ -1,6 +1,7 @@
 """One process's shard of a table, kept as bin codes alone."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,13 +9,13 @@ import numpy as np
 
 from stumpwise.backends.sharded_rows import ShardedRows
 from stumpwise.core.allreduce import AllReduce
-from stumpwise.core.matrix import QuantisedMatrix, raw_view
+from stumpwise.core.matrix import Looked, QuantisedMatrix, raw_view
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 from stumpwise.tree import histogram, partition, reweight
-from stumpwise.tree.binning import Binned, bin_matrix, dense_panels, encode
+from stumpwise.tree.binning import Binned, bin_matrix, dense_panels, encode, lay_out
 from stumpwise.tree.forest import find_leaves
-from stumpwise.tree.layout import TARGETS, Bins, Growing, Queues
+from stumpwise.tree.layout import BIN, COLUMN, TARGETS, Bins, Growing, Queues
 from stumpwise.tree.rows import CpuRows
 
 _BLOCK_CELLS = 1 << 20  # decoded at once
@@ -38,21 +39,53 @@ def stand_ins(columns: Array, bins: Array) -> list[Array]:
     ]
 
 
+def _binned_table(table: Array) -> tuple[Array, Array, Array]:
+    """The column, bins and codes of values that every shard knows."""
+    agreed = agree_bins(table[:, None], np.zeros(1, bool), 255)
+    return agreed[0][0], agreed[1][: agreed[0][0]["bins"]], encode_rows(table[:, None], agreed)[0]
+
+
+def _laid_out(parts: list[tuple[Array, Array]]) -> tuple[Array, ...]:
+    """What `agree_bins` would give for these columns, each with its bins."""
+    columns = np.array([*(column for column, _ in parts), np.zeros((), COLUMN)], COLUMN)
+    columns["first"] = np.cumsum([0, *(len(bins) + 1 for _, bins in parts)])
+    room = np.zeros(1, BIN)  # for missing values
+    return lay_out(columns, np.concatenate([part for _, bins in parts for part in (bins, room)], dtype=BIN), False)
+
+
 class QuantisedShard(QuantisedMatrix):
     def __init__(self, parts: list[Array], agreed: tuple[Array, ...], n_rows: int, allreduce: AllReduce) -> None:
         """`parts` are matrices of codes by column, and `n_rows` counts the rows of all shards."""
-        self.shape, self.allreduce, self._n_rows = (
-            (sum(part.shape[1] for part in parts), len(parts[0])),
-            allreduce,
-            n_rows,
-        )
+        self.shape = sum(part.shape[1] for part in parts), len(parts[0])
+        self.allreduce = allreduce
+        self._n_rows = n_rows
+        self._agreed = agreed
         codes = np.zeros((self.shape[1], -(-self.shape[0] // 64) * 64), parts[0].dtype)
-        np.concatenate(parts, axis=1, out=codes[:, : self.shape[0]])
+        self._codes = np.concatenate(parts, axis=1, out=codes[:, : self.shape[0]])
         columns, bins, steps, flags = agreed
-        self._table = Bins(
-            columns, bins, steps, flags, codes, np.empty(0, np.uint32), np.empty(0, np.int64), self.shape[0]
-        )
+        unlisted = np.empty(0, np.uint32), np.empty(0, np.int64)
+        self._table = Bins(columns, bins, steps, flags, codes, *unlisted, self.shape[0])
         self._values = stand_ins(columns, bins)
+
+    def __getitem__(self, rows: Array) -> "QuantisedShard":
+        """Every shard must take some at once, if only none."""
+        return QuantisedShard([self._codes[:, rows]], self._agreed, int(self.allreduce.sum(len(rows))), self.allreduce)
+
+    def column(self, j: int) -> Array:
+        return self._values[j].take(self._codes[j], mode="clip")
+
+    def with_columns(self, blanked: Sequence[int], added: Sequence[Looked]) -> "QuantisedShard":
+        columns, bins = self._agreed[:2]
+        parts = [(column, bins[column["first"] :][: column["bins"]]) for column in columns[:-1]]
+        codes = np.empty((self.shape[1] + len(added), self.shape[0]), self._codes.dtype)
+        codes[: self.shape[1]] = self._codes
+        for j in blanked:
+            parts[j], codes[j] = _binned_table(np.zeros(1))[:2], 0
+        for j, (table, places) in enumerate(added, self.shape[1]):
+            column, own, table_codes = _binned_table(table)
+            parts.append((column, own))
+            codes[j] = table_codes[places]
+        return QuantisedShard([codes], _laid_out(parts), self._n_rows, self.allreduce)
 
     def _blocks(self, used: Array, width: int) -> Any:
         """Stretches of rows, each with a matrix `width` wide that has values in the columns `used`, or in all."""

@@ -8,14 +8,17 @@ import numpy as np
 
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.checks import conflict
+from stumpwise.core.copies import row_keys
 from stumpwise.core.dataset import Dataset
-from stumpwise.core.matrix import Matrix, on_device
+from stumpwise.core.matrix import Matrix, is_sparse, on_device
 from stumpwise.core.model import Model
 from stumpwise.core.schema import Schema, extend_schema, learn_schema
 from stumpwise.core.targets import read_targets, read_weights, with_class_weights
 from stumpwise.runtime.types import Array
 
 Reader = Callable[[Any], tuple[Schema, Matrix]]
+
+FEW_CATEGORIES = 12  # sets of so few cannot spell out many labels
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,22 @@ class Problem:
     def n_weightless(self) -> int:
         return 0 if self.kept is None else int((~self.kept).sum())
 
+    def keys(self, groups: Array | None = None, first: int = 0) -> Array:
+        """Copies of a row, and the rows of a group, share one. `first` numbers the first row, in a part of a table."""
+        X, y, *_ = self.data
+        if not (isinstance(X, np.ndarray) or is_sparse(X)):  # its values are not ours to read
+            return np.arange(len(y)) if groups is None else np.unique(groups, return_inverse=True)[1]
+        many = [j for j, values in self.schema.categories.items() if len(values) > FEW_CATEGORIES]
+        return row_keys(X, y, np.array(many, np.intp), groups, first)
+
+    def keyed(self, groups: Array | None = None) -> "Problem":
+        """Ready to be split."""
+        return replace(self, data=self.data._replace(keys=self.keys(groups))) if self.data.keys is None else self
+
+    def take(self, rows: Array) -> "Problem":
+        """Some of the rows, with no validation rows."""
+        return Problem(self.schema, self.classes, self.keyed().data.take(rows))
+
 
 def prepare(
     settings: Settings,
@@ -40,8 +59,9 @@ def prepare(
     validation: tuple[Any, Any, Any] | None = None,
     previous: Model | None = None,
     read: Reader | None = None,
+    groups: Array | None = None,
 ) -> Problem:
-    """`validation` is X, y and weights. `previous` is a model to continue.
+    """`validation` is X, y and weights. `previous` is a model to continue. No split parts one of the `groups`.
 
     `read` takes the place of encoding, for a table that must stay as it is.
     """
@@ -58,6 +78,8 @@ def prepare(
     settings.check_task(task)
     classes = previous.link.classes if previous and task.one_class_each else task.find_classes(data.y)
     problem = Problem(schema, classes, data._replace(y=task.encode(data.y, classes)), kept)
+    if groups is not None:
+        problem = problem.keyed(groups if kept is None else groups[kept])
     if validation is None:
         return problem
     if isinstance(factors := settings.class_weight, dict):  # y_val may lack a class that it names

@@ -1,6 +1,5 @@
 """One run of the boosting loop: its parts put together from the settings."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -121,11 +120,6 @@ class Run:
         errors = self._training_errors()
         if self.stop_reason != "diverged" and errors[-1] <= errors[0] and errors[-1] <= 2 * errors.min():
             return
-        first, ran = max(0, self._earlier - 1), len(self.rounds)
+        first = max(0, self._earlier - 1)
         del self.rounds[first + 1 + int(errors[first:].argmin()) :]
         self.stop_reason = "diverged"
-        warnings.warn(
-            f"Sample weights have reached infinite values, or were diverging, by round {ran}. The first "
-            f"{len(self.rounds)} round(s), which had the lowest training error, are kept. Lower learning_rate.",
-            stacklevel=2,
-        )

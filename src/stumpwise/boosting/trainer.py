@@ -74,30 +74,23 @@ class Trainer:
     settings: Settings
     schema: Schema
     link: Link
-    own: Source | None
-    threads: ThreadPool
+    source: Callable[[Dataset], Source]
     random: np.random.RandomState
-    progress: Progress | None
     previous: Model | None
-    checkpoint: Checkpoint | None
-
-    def _source(self, data: Dataset) -> Source:
-        return self.own or trees_for(data.X, self.schema, self.settings, self.threads)
+    watch: Callable[[int, int, Callable[[], Model]], None] | None  # gets what `Progress` and `Checkpoint` do
 
     def _complete(self, run: Run, so_far: Callable[[list[Round]], Model], part: int = 0, parts: int = 1) -> None:
-        limit = self.settings.n_estimators
+        limit, watch = self.settings.n_estimators, self.watch
 
-        def watch(_: Round) -> None:
-            if self.progress:
-                self.progress(part * limit + len(run.rounds), parts * limit)
-            if self.checkpoint:  # early stopping must resume from its best round, or it would forget that round
-                self.checkpoint(lambda: so_far(run.rounds[: run.stopper.best_count if run.stopper else None]))
+        def to_resume_from() -> Model:
+            """Early stopping must resume from its best round, or it would forget that round."""
+            return so_far(run.rounds[: run.stopper.best_count if run.stopper else None])
 
-        run.advance(limit, watch)
+        run.advance(limit, watch and (lambda _: watch(part * limit + len(run.rounds), parts * limit, to_resume_from)))
 
     def native(self, data: Dataset, validation: Dataset | None, n_rows: int) -> Model:
         earlier = self.previous.all_rounds() if self.previous else []
-        run = Run(self.settings, self.link, data, self._source(data), self.random, validation, earlier, n_rows)
+        run = Run(self.settings, self.link, data, self.source(data), self.random, validation, earlier, n_rows)
         self._complete(run, lambda rounds: assemble(self.schema, self.link, [rounds], "n_estimators"))
         run.finish()
         model = assemble(self.schema, self.link, [run.rounds], run.stop_reason)
@@ -105,7 +98,7 @@ class Trainer:
 
     def reduced(self, data: Dataset, validation: Dataset | None) -> Model:
         """One two-class run for each score, each with its own stopping."""
-        shared = self._source(data) if self.link.multi_class == "ovr" else None
+        shared = self.source(data) if self.link.multi_class == "ovr" else None
         held = two_class_views(self.link, validation) if validation else None
         base, reasons = self.link.base.copy(), set()
         runs = [run.rounds for run in self.previous.runs()] if self.previous else [[] for _ in base]
@@ -122,7 +115,7 @@ class Trainer:
                 self.settings,
                 link,
                 part,
-                shared or self._source(part),
+                shared or self.source(part),
                 np.random.RandomState(seeds[k]),
                 judged,
                 runs[k],

@@ -1,26 +1,27 @@
 """From checked rows and settings to a finished model."""
 
+import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from numbers import Integral
+from typing import NamedTuple
 
 import numpy as np
 
 from stumpwise.algorithms.base import Source
+from stumpwise.boosting.calibration import can_memorise, held_out_temperature, temperature_on
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.runs import make_link
 from stumpwise.boosting.settings import Settings
-from stumpwise.boosting.trainer import Checkpoint, Progress, Trainer, threads_for
+from stumpwise.boosting.target_encoding import TargetEncoder
+from stumpwise.boosting.trainer import Checkpoint, Progress, Trainer, threads_for, trees_for
 from stumpwise.core.checks import conflict
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Link, Model
-from stumpwise.core.sampling import SEED_LIMIT, hold_out
-from stumpwise.core.temperature import fit_temperature
+from stumpwise.core.sampling import SEED_LIMIT
+from stumpwise.core.splits import hold_out
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
-from stumpwise.tree.predictor import Predictor
-
-_CALIBRATION_CELLS = 1 << 22  # rows times scores; more would cost memory and time, and hardly move one number
-_CALIBRATION_ROWS = 500  # however many scores there are
 
 
 class Placement:
@@ -36,11 +37,65 @@ class Placement:
 IN_PLACE = Placement()
 
 
-def early_stopping_rows(settings: Settings, data: Dataset, random: np.random.RandomState) -> Array:
+def early_stopping_rows(settings: Settings, problem: Problem, random: np.random.RandomState) -> Array:
     """A mask of those that are held out."""
     # Going on from a model must hold out the same rows again, and only a whole number would draw them again.
     seed = random.randint(SEED_LIMIT) * isinstance(settings.random_state, Integral)
-    return hold_out(settings.task.refined(data.y).strata(data.y), settings.validation_fraction, seed)
+    return hold_out(problem.keyed().data, settings.validation_fraction, seed)
+
+
+def _with_validation(settings: Settings, problem: Problem, random: np.random.RandomState) -> Problem:
+    if not settings.early_stopping or problem.validation is not None:
+        return problem
+    problem = problem.keyed()
+    held, data = early_stopping_rows(settings, problem, random), problem.data
+    if not held.any():
+        raise ValueError(f"validation_fraction={settings.validation_fraction} of {len(held)} rows holds out none")
+    return replace(problem, data=data.take(np.flatnonzero(~held)), validation=data.take(np.flatnonzero(held)))
+
+
+class _Boosted(NamedTuple):
+    """A model that is yet to be calibrated, and the rows as it reads them."""
+
+    model: Model
+    data: Dataset
+    validation: Dataset | None
+    encoder: TargetEncoder
+
+
+def _boost(
+    settings: Settings, problem: Problem, random: np.random.RandomState, own: Source | None, placement: Placement,
+    previous: Model | None = None, progress: Progress | None = None, checkpoint: Checkpoint | None = None,
+) -> _Boosted:  # fmt: skip
+    encoder = TargetEncoder(problem)
+    data = placement.training_rows(
+        settings, encoder.training_rows(problem.data, bool(previous)), encoder.schema.categorical
+    )
+    validation = problem.validation and encoder.other_rows(placement.held_rows(problem.validation))
+    link = make_link(settings, problem.classes, data)
+    if previous:
+        link, previous = _continued(previous, link, settings), encoder.to_thresholds(previous)
+
+    def source(rows: Dataset) -> Source:
+        if own:
+            return own
+        return trees_for(encoder.without_categories(rows.X) if previous else rows.X, encoder.schema, settings, threads)
+
+    def watch(done: int, total: int, so_far: Callable[[], Model]) -> None:
+        if progress:
+            progress(done, total)
+        if checkpoint:
+            checkpoint(lambda: encoder.to_sets(so_far()))
+
+    with ThreadPool(1) if own else threads_for(data.X, settings.n_jobs, max(1, len(link.base) // 4)) as threads:
+        trainer = Trainer(
+            settings, encoder.schema, link, source, random, previous, watch if progress or checkpoint else None
+        )
+        if link.multi_class == "native":
+            model = trainer.native(data, validation, len(data.y) + problem.n_weightless)
+        else:
+            model = trainer.reduced(data, validation)
+    return _Boosted(model, data, validation, encoder)
 
 
 def train(
@@ -50,42 +105,31 @@ def train(
     previous: Model | None = None,
     own: Source | None = None,
     progress: Progress | None = None,
-    temperature: float | None = None,
     checkpoint: Checkpoint | None = None,
     placement: Placement = IN_PLACE,
 ) -> Model:
-    """Boost, then calibrate unless a `temperature` is given."""
-    random, data, validation = settings.random(), problem.data, problem.validation
-    if settings.early_stopping and validation is None:
-        held = early_stopping_rows(settings, data, random)
-        if not held.any():
-            raise ValueError(f"validation_fraction={settings.validation_fraction} of {len(held)} rows holds out none")
-        data, validation = data.take(np.flatnonzero(~held)), data.take(np.flatnonzero(held))
-    data = placement.training_rows(settings, data, problem.schema.categorical)
-    validation = validation and placement.held_rows(validation)
-    link = make_link(settings, problem.classes, data)
-    if previous:
-        link = _continued(previous, link, settings)
-    n_rows = len(data.y) + problem.n_weightless
-    with ThreadPool(1) if own else threads_for(data.X, settings.n_jobs, max(1, len(link.base) // 4)) as threads:
-        trainer = Trainer(settings, problem.schema, link, own, threads, random, progress, previous, checkpoint)
-        model = (
-            trainer.native(data, validation, n_rows)
-            if link.multi_class == "native"
-            else trainer.reduced(data, validation)
+    """Boost and calibrate. `own` makes the learners, if they are not the built-in trees."""
+    random = settings.random()
+    problem = _with_validation(settings, problem, random)
+    model, data, validation, encoder = _boost(settings, problem, random, own, placement, previous, progress, checkpoint)
+    if model.stop_reason == "diverged":
+        warnings.warn(
+            f"Sample weights have reached infinite values, or were diverging. The first {model.n_rounds} round(s), "
+            "which had the lowest training error, are kept. Lower learning_rate.",
+            stacklevel=2,
         )
-    del trainer  # the bins are done with, and calibration needs room of its own
-    if not link.calibrated:
-        return model
-    if temperature is None:
-        temperature = calibrate(model, validation or data, settings.n_jobs)
-    return replace(model, link=replace(model.link, temperature=temperature))
+    if not model.link.calibrated:
+        return encoder.to_sets(model)
 
+    def side_fit(part: Problem, held: Dataset) -> tuple[Model, Dataset]:
+        side = _boost(settings, part, np.random.RandomState(0), own, placement)
+        return side.encoder.to_sets(side.model), placement.held_rows(held)
 
-def calibrate(model: Model, data: Dataset, n_jobs: int | None = None) -> float:
-    """The model's temperature on these rows."""
-    X, y, weights = data.thinned(max(_CALIBRATION_ROWS, _CALIBRATION_CELLS // len(model.link.base)))
-    return fit_temperature(Predictor(model).raw_scores(X, n_jobs), y, weights, allreduce=data.allreduce)[0]
+    temperature = None
+    if settings.calibration == "auto" and validation is None and can_memorise(model, data):
+        temperature = held_out_temperature(model, problem, side_fit, settings.n_jobs)
+    temperature = temperature or temperature_on(model, validation or data, settings.n_jobs)
+    return encoder.to_sets(replace(model, link=replace(model.link, temperature=temperature)))
 
 
 def _continued(previous: Model, link: Link, settings: Settings) -> Link:

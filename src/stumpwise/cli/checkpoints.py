@@ -23,7 +23,7 @@ SAVING_SHARE = 0.05  # the most of the time that saving may take
 
 def fingerprint(settings: Settings, problem: Problem, previous: Model | None, test_size: float) -> int:
     """A checksum of everything that decides the model."""
-    X, y, weights = problem.data
+    X, y, weights, _ = problem.data
     stated = [asdict(replace(settings, n_jobs=None)), problem.schema.names, problem.classes.tolist(), test_size]
     checksum = zlib.crc32(json.dumps([*stated, previous and previous.weights.tolist()], default=str).encode())
     for array in (y, weights, *((X.data, X.indices, X.indptr) if is_sparse(X) else (X,))):

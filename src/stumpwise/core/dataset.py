@@ -1,26 +1,27 @@
 """Rows with their answers and weights."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from stumpwise.core.allreduce import LOCAL, AllReduce
-from stumpwise.core.matrix import QuantisedMatrix
+from stumpwise.core.matrix import Matrix, QuantisedMatrix
 from stumpwise.core.targets import effective_weights
 from stumpwise.runtime.types import Array
 
 
 class Dataset(NamedTuple):
-    X: Any
+    X: Matrix
     y: Array  # class numbers, a boolean matrix of labels, or floats
     weights: Array  # all above zero
+    keys: Array | None = None  # rows that share one are never parted; None until a split needs them
 
     @property
     def allreduce(self) -> AllReduce:
         return self.X.allreduce if isinstance(self.X, QuantisedMatrix) else LOCAL
 
     def take(self, rows: Array) -> "Dataset":
-        return Dataset(self.X[rows], self.y[rows], self.weights[rows])
+        return Dataset(self.X[rows], self.y[rows], self.weights[rows], None if self.keys is None else self.keys[rows])
 
     def thinned(self, count: int) -> "Dataset":
         """At most `count` rows that stand for them all: one drawn from each equal stretch of the total weight."""

@@ -1,6 +1,7 @@
 """The matrices that kernels read: float32 or float64, either contiguous or canonical CSR."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -32,6 +33,13 @@ def frozen(array: Array) -> Array:
 _NO_SINGLES, _NO_DOUBLES, _NO_INDPTR, _NO_INDICES = (frozen(np.empty(0, kind)) for kind in ("f4", "f8", "i8", "i4"))
 
 
+class Looked(NamedTuple):
+    """A column whose values are looked up in a short table."""
+
+    table: Array
+    places: Array  # each row's
+
+
 class QuantisedMatrix(ABC):
     """Rows that are kept only as bin codes: a shard of a table, or a table on a device."""
 
@@ -42,6 +50,14 @@ class QuantisedMatrix(ABC):
     def beside(self, array: Array) -> Array:
         """An array with an entry for each row, put where the rows are."""
         return array
+
+    def column(self, j: int) -> Array:
+        """Values that every split treats as it does the rows' own."""
+        raise NotImplementedError
+
+    def with_columns(self, blanked: Sequence[int], added: Sequence[Looked]) -> "QuantisedMatrix":
+        """As `core.added_columns.with_columns`. Rows that are quantised only after that step need neither."""
+        raise NotImplementedError
 
     @abstractmethod
     def find_leaves(self, nodes: Array, sets: Array) -> Array:

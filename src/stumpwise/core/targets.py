@@ -144,9 +144,10 @@ def class_factors(class_weight: Any, y: Array, weights: Array) -> Array:
 
 
 def effective_weights(weights: Array, allreduce: AllReduce = LOCAL) -> Array:
-    """Weights as counts of rows: as they are, unless their mean is below 1."""
+    """Weights as counts of rows. They are raised until their mean is 1, or lowered until the lightest is."""
     total, count = allreduce.sum(np.array([float(weights.sum()), len(weights)]))
-    return weights / min(1.0, total / count)
+    lightest = -allreduce.max(-float(weights.min()) if len(weights) else -np.inf)
+    return weights / max(lightest, min(1.0, total / count))
 
 
 def with_class_weights(weights: Array, y: Array, class_weight: Any) -> Array:

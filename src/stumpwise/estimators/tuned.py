@@ -22,15 +22,15 @@ from stumpwise.estimators.base import Fitted, reporter
 from stumpwise.runtime.types import Array
 
 
-def _results(result: SearchResult) -> dict[str, Any]:
+def _results(result: SearchResult, stated: dict[str, Any]) -> dict[str, Any]:
     """A row for each candidate and number of rounds that was scored, under GridSearchCV's names."""
     rows = [(trial, point) for trial in result.trials for point in trial.points]
-    params = [trial.candidate | {"n_estimators": point.rounds} for trial, point in rows]
+    params = [stated | trial.candidate | {"n_estimators": point.rounds} for trial, point in rows]
     scores, by_fold = np.array([point.score for _, point in rows]), np.array([point.by_fold for _, point in rows])
     names = dict.fromkeys(name for row in params for name in row)
     return {
         "params": params,
-        **{f"param_{name}": np.array([row.get(name) for row in params], object) for name in names},
+        **{f"param_{name}": np.fromiter((row.get(name) for row in params), object) for name in names},
         **{f"split{k}_test_score": column for k, column in enumerate(by_fold.T)},
         "mean_test_score": scores,
         "std_test_score": by_fold.std(axis=1),
@@ -69,7 +69,9 @@ class Tuned(Fitted):
             scorer=None if self.scoring is None else self._scorer(X, y, sample_weight, kept),
         )
         self._adopt(replace(result.model, parameters=result.settings.saved()))
-        self.best_params_, self.best_score_, self.cv_results_ = result.best_params, result.point.score, _results(result)
+        stated = {name: value for name, value in given.items() if name not in ("random_state", "n_jobs", "verbose")}
+        self.best_params_, self.best_score_ = stated | result.best_params, result.point.score
+        self.cv_results_ = _results(result, stated)
         points = [point for trial in result.trials for point in trial.points]
         self.best_index_ = points.index(result.point)
         return self

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from stumpwise.algorithms.base import Algorithm
+from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.trainer import two_class_views
 from stumpwise.boosting.training import early_stopping_rows
@@ -221,7 +222,9 @@ def _training_rows(model: Model, data: Dataset, settings: Settings) -> Array | N
     """Which of the rows given to `fit` early stopping left for training, if that can be worked out."""
     if not settings.early_stopping:
         return None
-    held = early_stopping_rows(settings, data, copy.deepcopy(settings.random()))
+    held = early_stopping_rows(
+        settings, Problem(model.schema, model.link.classes, data), copy.deepcopy(settings.random())
+    )
     rest = np.flatnonzero(~held)
     return rest if _starts_as_trained(model, data.take(rest), settings) else None
 

@@ -76,6 +76,12 @@ class Forest(Sequence[Tree]):
         stats = np.concatenate([tree.stats for tree in trees])
         return cls(nodes, _join_sets(trees, nodes), stats, values, starts)
 
+    def widened_sets(self, splits: Array, width: int) -> Array:
+        """The sets of these nodes, `width` bytes wide. Later categories go where missing does."""
+        sets = np.repeat(splits["missing_left"][:, None] * np.uint8(255), width, axis=1)
+        sets[:, : self.sets.shape[1]] = self.sets[splits["category_set"]]
+        return sets
+
     def __len__(self) -> int:
         return len(self.starts) - 1
 

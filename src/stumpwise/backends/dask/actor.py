@@ -64,10 +64,9 @@ class _Channel(AllReduce):
 
 
 def _data(parts: Sequence[Encoded], terms: Terms, channel: _Channel) -> Dataset:
-    y, weights = np.concatenate([part.y for part in parts]), np.concatenate([part.weights for part in parts])
-    return Dataset(
-        QuantisedShard([part.codes for part in parts], terms.agreed, int(channel.sum(len(y))), channel), y, weights
-    )
+    codes, *columns = zip(*parts, strict=True)
+    y, weights, keys = map(np.concatenate, columns)
+    return Dataset(QuantisedShard(list(codes), terms.agreed, int(channel.sum(len(y))), channel), y, weights, keys)
 
 
 def _work(channel: _Channel, parts: list[Any], terms: Terms, previous: Model | None) -> None:

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stumpwise.backends.cpu_shard import agree_bins, encode_rows
+from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.settings import Settings
+from stumpwise.core.dataset import Dataset
+from stumpwise.core.hashing import scattered
 from stumpwise.core.matrix import is_sparse
-from stumpwise.core.sampling import uniforms
 from stumpwise.core.schema import Schema, learn_schema, merge_schemas
 from stumpwise.core.targets import class_factors, class_numbers, find_classes, read_targets, read_weights
 from stumpwise.core.tasks import MULTILABEL, Task
@@ -122,9 +124,10 @@ class Encoded(NamedTuple):
     codes: Array  # by column
     y: Array
     weights: Array
+    keys: Array
 
     def take(self, rows: Array) -> "Encoded":
-        return Encoded(self.codes[:, rows], self.y[rows], self.weights[rows])
+        return Encoded(self.codes[:, rows], self.y[rows], self.weights[rows], self.keys[rows])
 
 
 def encode_part(part: Part, terms: Terms, number: int, held_share: float) -> tuple[Encoded, Encoded] | None:
@@ -135,8 +138,10 @@ def encode_part(part: Part, terms: Terms, number: int, held_share: float) -> tup
     if terms.settings.task.one_class_each and y.ndim == 1:
         y = class_numbers(y, terms.classes)
         weights = weights if terms.factors is None else weights * terms.factors[y]
-    codes = encode_rows(terms.schema.encode(part.X), terms.agreed)
-    rows = Encoded(codes if len(kept) == codes.shape[1] else codes[:, kept], y, weights)
-    held, counts = uniforms(terms.seed, number, len(y)) < held_share, weights > 0
+    X = terms.schema.encode(part.X)
+    X = X if len(kept) == len(X) else X[kept]
+    keys = Problem(terms.schema, terms.classes, Dataset(X, y, weights)).keys(first=number << 32)
+    rows = Encoded(encode_rows(X, terms.agreed), y, weights, keys)
+    held, counts = scattered(keys, terms.seed) < held_share, weights > 0
     training = counts & ~held
     return rows if training.all() else rows.take(training), rows.take(counts & held)

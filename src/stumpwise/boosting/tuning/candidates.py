@@ -5,8 +5,6 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from stumpwise import algorithms
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.settings import Settings
@@ -17,7 +15,6 @@ Candidate = dict[str, Any]
 _SIZE = ("max_depth", "max_leaf_nodes")
 _QUICK_RATE, FINE_STEP = 0.2, 4
 _MANY_CLASSES = 12
-_MANY_CATEGORIES, _RARE_ROWS = 30, 10
 
 
 def _families(problem: Problem, regression: bool) -> Iterator[Candidate]:
@@ -78,19 +75,6 @@ def slower(winner: Candidate) -> Candidate | None:
     if "learning_rate" not in winner or ("algorithm" in winner and algorithms.named(winner["algorithm"]).discrete):
         return None
     return winner | {"learning_rate": round(winner["learning_rate"] / FINE_STEP, 2)}
-
-
-def without_rare_categories(problem: Problem) -> Problem:
-    """In a column of many categories, the rare ones count as missing: a set of them can spell out any labels."""
-    X = problem.data.X
-    many = [j for j, values in problem.schema.categories.items() if len(values) > _MANY_CATEGORIES]
-    if not many or is_sparse(X):
-        return problem
-    X = X.copy("K")
-    for j in many:
-        _, places, counts = np.unique(X[:, j], return_inverse=True, return_counts=True)
-        X[counts[places] < _RARE_ROWS, j] = np.nan
-    return replace(problem, data=problem.data._replace(X=X))
 
 
 def leaf_count(candidate: Candidate) -> int:

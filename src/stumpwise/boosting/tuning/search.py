@@ -8,7 +8,7 @@ from typing import Any
 
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.settings import Settings
-from stumpwise.boosting.trainer import Progress, threads_for, trees_for
+from stumpwise.boosting.trainer import Progress, threads_for
 from stumpwise.boosting.training import train
 from stumpwise.boosting.tuning.candidates import (
     FINE_STEP,
@@ -16,7 +16,6 @@ from stumpwise.boosting.tuning.candidates import (
     candidates,
     leaf_count,
     slower,
-    without_rare_categories,
 )
 from stumpwise.boosting.tuning.trials import Fold, Point, Race, Scorer, Split, Trial, default_splits
 from stumpwise.core.checks import conflict
@@ -155,17 +154,15 @@ def search(
         raise conflict(f"multi_class={settings.multi_class!r}", "a search", "it boosts all classes together")
     if time_limit is not None and not time_limit > 0:
         raise ValueError(f"time_limit must be a number of seconds above 0, not {time_limit!r}")
-    problem = without_rare_categories(problem)
+    problem = problem.keyed()
     deadline = time.monotonic() + (time_limit or math.inf)
     data = problem.data
     seed = settings.random().randint(SEED_LIMIT)
     tried, rounds = candidates(settings, problem, fixed), settings.n_estimators if "n_estimators" in fixed else 0
     report = progress or (lambda done, total: None)
     with threads_for(data.X, settings.n_jobs, 4) as threads:
-        binning, folds = replace(settings, **tried[0]), []
-        for rows, held in splits or default_splits(data, settings.task.refined(data.y), len(problem.classes), seed):
-            part = data.take(rows)
-            folds.append(Fold(part, trees_for(part.X, problem.schema, binning, threads), held, data.take(held)))
+        binning = replace(settings, **tried[0])
+        folds = [Fold.of(binning, problem, split, threads) for split in splits or default_splits(problem, seed)]
         state = _Search(settings, problem, folds, seed, scorer, rounds, deadline)
         for number, candidate in enumerate(tried):
             report(number, len(tried) + 2)
@@ -178,13 +175,9 @@ def search(
     report(len(tried) + 1, len(tried) + 2)
     best_params: dict[str, Any] = chosen[0].candidate | ({} if rounds else {"n_estimators": chosen[1].rounds})
     settings = replace(settings, **best_params)
-    return SearchResult(
-        train(settings, problem, temperature=chosen[1].temperature), best_params, settings, trials, *chosen
-    )
+    return SearchResult(train(settings, problem), best_params, settings, trials, *chosen)
 
 
 def refit(result: SearchResult, problem: Problem, progress: Progress | None = None) -> Model:
-    """The chosen settings on other rows, usually more, calibrated as the search found."""
-    return train(
-        result.settings, without_rare_categories(problem), progress=progress, temperature=result.point.temperature
-    )
+    """The chosen settings on other rows, usually more."""
+    return train(result.settings, problem, progress=progress)

@@ -11,12 +11,13 @@ from stumpwise.boosting.evaluator import ValidationLoss
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.runs import Run, Trees, make_link
 from stumpwise.boosting.settings import Settings
-from stumpwise.boosting.trainer import assemble
+from stumpwise.boosting.target_encoding import TargetEncoder
+from stumpwise.boosting.trainer import assemble, trees_for
 from stumpwise.boosting.tuning.candidates import Candidate
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Model
-from stumpwise.core.sampling import hold_out, uniforms
-from stumpwise.core.tasks import Task
+from stumpwise.core.splits import hold_out, stratified_folds
+from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 from stumpwise.tree.predictor import Predictor
 
@@ -31,19 +32,30 @@ class Fold(NamedTuple):
     trees: Trees  # binned once for all candidates
     rows: Array
     held: Dataset
+    encoder: TargetEncoder
+
+    @classmethod
+    def of(cls, settings: Settings, problem: Problem, split: Split, threads: ThreadPool) -> "Fold":
+        part = problem.take(split[0])
+        encoder = TargetEncoder(part)
+        train, held = encoder.training_rows(part.data), encoder.other_rows(problem.data.take(split[1]))
+        return cls(train, trees_for(train.X, encoder.schema, settings, threads), split[1], held, encoder)
+
+    def model(self, run: Run, first: int = 0) -> Model:
+        """Of encoded rows, from a run's rounds since `first`."""
+        return assemble(self.encoder.schema, run.link, [run.rounds[first:]], "n_estimators")
 
 
-def default_splits(data: Dataset, task: Task, n_classes: int, seed: int) -> list[Split]:
+def default_splits(problem: Problem, seed: int) -> list[Split]:
     """Stratified folds, fewer as rows and classes grow; in the end one held-out part."""
-    n_rows, groups = len(data.y), task.strata(data.y)
-    size = n_rows * max(1.0, n_classes / 3)
-    if size > 12_000 and (held := hold_out(groups, min(0.2, _MOST_HELD / n_rows), seed)).any():
+    n_rows = len(problem.data.y)
+    size = n_rows * max(1.0, len(problem.classes) / 3)
+    if size > 12_000 and (held := hold_out(problem.data, min(0.2, _MOST_HELD / n_rows), seed)).any():
         return [(np.flatnonzero(~held), np.flatnonzero(held))]
-    count, fold = min(n_rows, 5 if size <= 4000 else 3), np.empty(n_rows, np.intp)
-    fold[np.argsort(groups + uniforms(seed, -1, n_rows) / 2)] = np.arange(n_rows) % count
-    if count == 1:
-        return [(fold, fold)]
-    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(count)]
+    folds = stratified_folds(problem.data, 5 if size <= 4000 else 3, seed)
+    if not folds.any():
+        return [(np.arange(n_rows), np.arange(n_rows))]
+    return [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(folds.max() + 1)]
 
 
 class Point(NamedTuple):
@@ -52,7 +64,6 @@ class Point(NamedTuple):
     rounds: int
     score: float  # the scorer's, or else minus the loss
     loss: float  # log loss at the best temperature, or mean squared error
-    temperature: float
     by_fold: list[float]
     seconds: float
 
@@ -70,7 +81,7 @@ class Race:
     def __init__(
         self, settings: Settings, problem: Problem, folds: Sequence[Fold], seed: int, scorer: Scorer | None
     ) -> None:
-        self._schema, self._folds, self._scorer, self._n_jobs = problem.schema, folds, scorer, settings.n_jobs
+        self._folds, self._scorer, self._n_jobs = folds, scorer, settings.n_jobs
         self._runs = [
             Run(
                 settings,
@@ -88,18 +99,15 @@ class Race:
         self._loss = ValidationLoss(self._runs[0].algorithm, Dataset(None, y, self._weights))
         self._started = time.monotonic()
 
-    def _model(self, run: Run, first: int = 0) -> Model:
-        return assemble(self._schema, run.link, [run.rounds[first:]], "n_estimators")
-
     def advance(self, rounds: int) -> Point | None:
         """Boost every fold up to that many rounds, and score them. Return None if no fold could go on."""
         before = [len(run.rounds) for run in self._runs]
         for run, fold, raw_scores, first in zip(self._runs, self._folds, self._raw_scores, before, strict=True):
             run.advance(rounds)
             if len(run.rounds) > first and run.link.combine == "sum":
-                raw_scores += Predictor(self._model(run, first)).raw_scores(fold.held.X, self._n_jobs) - run.link.base
+                raw_scores += Predictor(fold.model(run, first)).raw_scores(fold.held.X, self._n_jobs) - run.link.base
             elif len(run.rounds) > first:
-                raw_scores[:] = Predictor(self._model(run)).raw_scores(fold.held.X, self._n_jobs)
+                raw_scores[:] = Predictor(fold.model(run)).raw_scores(fold.held.X, self._n_jobs)
         after = [len(run.rounds) for run in self._runs]
         return self._point(max(after)) if after != before and min(after) else None
 
@@ -112,7 +120,7 @@ class Race:
         loss = losses.sum() / self._weights.sum()
         score = -loss
         if self._scorer:
-            models = [self._model(run) for run in self._runs]
+            models = [fold.encoder.to_sets(fold.model(run)) for run, fold in zip(self._runs, self._folds, strict=True)]
             models = [
                 replace(model, link=replace(model.link, temperature=self._loss.temperature or 1.0)) for model in models
             ]
@@ -120,6 +128,4 @@ class Race:
             score = np.mean(scores)
             if np.isnan(score):
                 raise ValueError("scoring gave NaN on a fold, which may be too small or lack a class")
-        return Point(
-            rounds, float(score), float(loss), self._loss.temperature or 1.0, scores, time.monotonic() - self._started
-        )
+        return Point(rounds, float(score), float(loss), scores, time.monotonic() - self._started)

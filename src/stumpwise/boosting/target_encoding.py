@@ -1,0 +1,181 @@
+"""Columns of many categories, as their categories' mean targets.
+
+Sets of rare categories can spell out any labels. So trees grow on each category's mean target instead, shrunk by how
+much such means can be trusted, and taken from the rows of other folds so that no row sees its own answer. A threshold
+on the means of all rows is a set of categories, and that is what the finished model holds.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from stumpwise.boosting.problem import FEW_CATEGORIES, Problem
+from stumpwise.core.added_columns import category_codes, with_columns
+from stumpwise.core.dataset import Dataset
+from stumpwise.core.matrix import Looked, Matrix
+from stumpwise.core.model import Model
+from stumpwise.core.schema import Schema
+from stumpwise.core.splits import hashed_folds
+from stumpwise.runtime.types import Array
+from stumpwise.tree.forest import Forest
+
+_FOLDS = 5
+_WELL_FILLED = 30  # with this many rows times the square of the categories, sets have too little room to overfit
+_MOST_TARGETS = 16
+_SIGNIFICANT = 2.5  # standard errors by which rows of one category must be more alike than others
+_APART = 4.0  # between the ranges of two targets' means, so that a threshold tells which target it is on
+_BLOCK_CELLS = 1 << 22
+
+
+class _Means(NamedTuple):
+    """Of one target, for each category of one column. The last is for missing, and like any unknown it is NaN."""
+
+    column: int
+    of_all: Array
+    of_others: Array  # (folds, categories)
+
+    def sets(self, nodes: Array, width: int) -> Array:
+        """The bits of the categories that these nodes' thresholds send left."""
+        means = np.pad(self.of_all[:-1], (0, 8 * width + 1 - len(self.of_all)), constant_values=np.nan)
+        sets, step = np.empty((len(nodes), width), np.uint8), _BLOCK_CELLS // len(means)
+        for start in range(0, len(nodes), step):
+            part = nodes[start : start + step, None]
+            left = (means <= part["threshold"]) | (np.isnan(means) & part["missing_left"])
+            sets[start : start + step] = np.packbits(left, axis=1, bitorder="little")
+        return sets
+
+
+def _targets(y: Array, n_classes: int) -> Iterator[Array]:
+    """The values, each class or each label. Very many are mixed at random, which still tells them all apart."""
+    if y.ndim == 1 and n_classes <= 2:
+        yield y.astype(np.float64)
+        return
+    mixes = np.eye(min(n_classes, _MOST_TARGETS))
+    if n_classes > _MOST_TARGETS:
+        mixes = np.random.RandomState(0).random_sample((_MOST_TARGETS, n_classes)) / (n_classes if y.ndim == 2 else 1)
+    for mix in mixes:
+        yield y @ mix if y.ndim == 2 else mix[y]
+
+
+def _smoothing(data: Dataset, codes: Array, count: int, weights: Array, centred: Array) -> float | None:
+    """The weight of the prior in a category's mean; None if the categories differ no more than chance allows.
+
+    It is the variance within categories over that between them. The latter is the covariance of two rows of one
+    category, whose standard error, were there none, follows from flipping the rows' signs.
+    """
+    weighted = weights * centred
+    terms = (weights, weights**2, weighted, weighted**2, weighted**4, weighted * centred)
+    sums = data.allreduce.sum(np.array([np.bincount(codes, term, count + 1)[:count] for term in terms]))
+    weight, squared_weight, total, squares, fourths, spread = sums[:, sums[0] > 0]
+    alike = ((total**2 - squares) / weight).sum()
+    chance = np.sqrt(2 * (np.maximum(squares**2 - fourths, 0) / weight**2).sum())
+    if not alike > _SIGNIFICANT * chance + 1e-9 * spread.sum():
+        return None
+    between = alike / (weight - squared_weight / weight).sum()
+    return max(spread.sum() / weight.sum() / between - 1, 1e-3) * squared_weight.sum() / weight.sum()
+
+
+def _shrunk(weight: Array, total: Array, smoothing: float) -> Array:
+    means = np.where(weight > 0, total / (weight + smoothing), np.nan)
+    means[..., -1] = np.nan
+    return means
+
+
+class TargetEncoder:
+    """For one set of training rows. Where no column has many categories, it changes nothing."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._original = problem.schema
+        self._codes = dict(self._many_valued(problem.schema, problem.data))
+        self._means: list[_Means] = []
+        self.schema = problem.schema
+        if self._codes:
+            data = problem.keyed().data
+            self._folds = hashed_folds(data, _FOLDS, 0)
+            self._means = list(self._fit(data, len(problem.classes)))
+            few = {j: values for j, values in problem.schema.categories.items() if j not in self._codes}
+            self.schema = Schema(problem.schema.n_features + len(self._means), categories=few)
+
+    @staticmethod
+    def _many_valued(schema: Schema, data: Dataset) -> Iterator[tuple[int, Array]]:
+        for j, values in schema.categories.items():
+            if len(values) > FEW_CATEGORIES:
+                codes = category_codes(data.X, j, len(values))
+                sizes = data.allreduce.sum(np.bincount(codes, minlength=len(values) + 1))[:-1]
+                count = np.count_nonzero(sizes)
+                if count > FEW_CATEGORIES and sizes.sum() < _WELL_FILLED * count**2:
+                    yield j, codes
+
+    def _fit(self, data: Dataset, n_classes: int) -> Iterator[_Means]:
+        weights = data.weights / data.allreduce.max(data.weights.max())
+        for number, target in enumerate(_targets(data.y, n_classes)):
+            total, whole = data.allreduce.sum(np.array([(weights * target).sum(), weights.sum()]))
+            centred = target - total / whole
+            centred /= data.allreduce.max(np.abs(centred).max()) or 1.0
+            for j, codes in self._codes.items():
+                count = len(self._original.categories[j])
+                if (smoothing := _smoothing(data, codes, count, weights, centred)) is None:
+                    continue
+                cells, size = self._folds * (count + 1) + codes, _FOLDS * (count + 1)
+                sums = np.array([np.bincount(cells, term, size) for term in (weights, weights * centred)])
+                sums = data.allreduce.sum(sums).reshape(2, _FOLDS, -1)
+                others = np.stack([np.delete(sums, fold, axis=1).sum(axis=1) for fold in range(_FOLDS)], axis=1)
+                of_all, of_others = (_shrunk(part[0], part[1], smoothing) for part in (sums.sum(axis=1), others))
+                yield _Means(j, of_all + _APART * number, of_others + _APART * number)
+
+    def training_rows(self, data: Dataset, keep_categories: bool = False) -> Dataset:
+        """The rows that it was made for, each with the means of the other folds.
+
+        Earlier trees may need the categories kept. New trees must then grow on `without_categories`.
+        """
+        if not self._codes:
+            return data
+        added = [Looked(m.of_others.ravel(), self._folds * len(m.of_all) + self._codes[m.column]) for m in self._means]
+        return data._replace(X=with_columns(data.X, [] if keep_categories else list(self._codes), added))
+
+    def without_categories(self, X: Matrix) -> Matrix:
+        return with_columns(X, list(self._codes), []) if self._codes else X
+
+    def other_rows(self, data: Dataset) -> Dataset:
+        """As the finished model will see them."""
+        if not self._codes:
+            return data
+        added = [Looked(m.of_all, category_codes(data.X, m.column, len(m.of_all) - 1)) for m in self._means]
+        return data._replace(X=with_columns(data.X, [], added))
+
+    def _width(self, forest: Forest) -> int:
+        return max(forest.sets.shape[1], *((len(means.of_all) + 6) // 8 for means in self._means))
+
+    def to_sets(self, model: Model) -> Model:
+        """A model of encoded rows as one of the user's. Its nodes keep their thresholds, for `to_thresholds`."""
+        forest = model.learners
+        if not (self._means and isinstance(forest, Forest)):
+            return replace(model, schema=self._original)
+        nodes, width = forest.nodes.copy(), self._width(forest)
+        on_sets = np.flatnonzero((nodes["category_set"] >= 0) | (nodes["column"] >= self._original.n_features))
+        splits, sets = nodes[on_sets], np.empty((len(on_sets), width), np.uint8)
+        sets[splits["category_set"] >= 0] = forest.widened_sets(splits[splits["category_set"] >= 0], width)
+        for feature, means in enumerate(self._means, self._original.n_features):
+            own = splits["column"] == feature
+            sets[own] = means.sets(splits[own], width)
+            nodes["column"][on_sets[own]] = means.column
+        nodes["category_set"][on_sets] = np.arange(len(on_sets))
+        return replace(model, schema=self._original, learners=replace(forest, nodes=nodes, sets=sets))
+
+    def to_thresholds(self, model: Model) -> Model:
+        """The reverse, so that these rows go down its trees as they did in training.
+
+        A set that these means do not give came from other rows, and stays a set.
+        """
+        forest = model.learners
+        if not (self._means and isinstance(forest, Forest)):
+            return replace(model, schema=self.schema)
+        nodes, width = forest.nodes.copy(), self._width(forest)
+        for feature, means in enumerate(self._means, self._original.n_features):
+            near = np.abs(nodes["threshold"] - np.nanmean(means.of_all)) < _APART / 2
+            own = np.flatnonzero((nodes["column"] == means.column) & (near | (nodes["threshold"] == np.inf)))
+            own = own[(means.sets(nodes[own], width) == forest.widened_sets(nodes[own], width)).all(axis=1)]
+            nodes["column"][own], nodes["category_set"][own] = feature, -1
+        return replace(model, schema=self.schema, learners=replace(forest, nodes=nodes))

@@ -1,0 +1,68 @@
+"""Rows that are copies of one another, which no split may part: a model that has seen one knows the rest."""
+
+import numpy as np
+
+from stumpwise.core.hashing import row_hashes
+from stumpwise.core.matrix import Matrix, is_sparse
+from stumpwise.runtime.types import Array
+
+_UNLIKELY = 0.01  # twins that chance would give a row
+_AGREEING = 0.9  # copies share their answer, where rows that are alike by chance need not
+_MOST_COPIES, _MOST_SHARE = 50, 0.02  # beyond both, it is a kind of row, such as one that is all blank
+_SAMPLE_CELLS, _SAMPLE_ROWS = 1 << 19, 2000
+
+
+def row_keys(X: Matrix, y: Array, uncounted: Array, groups: Array | None = None, first: int = 0) -> Array:
+    """A key for each row. Copies share one, as do the rows of a group; rows that are alike by chance do not.
+
+    Keys follow from values, so they do not depend on the rows' order. The columns `uncounted` are no evidence of
+    copying: a zip code and its town look like a coincidence, and are none.
+    """
+    keys = row_hashes(X)
+    ordered = np.sort(keys)
+    if (ordered[1:] == ordered[:-1]).any():
+        _, firsts, places, sizes = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+        differs = (y != y[firsts][places]).reshape(len(y), -1).any(axis=1)
+        copied = (sizes > 1) & (sizes <= max(_MOST_COPIES, _MOST_SHARE * len(y)))
+        agreeing = np.bincount(places, differs)[copied] == 0
+        if not (copied.any() and agreeing.mean() >= _AGREEING and unlikely(X, firsts, firsts[copied], uncounted)):
+            copied[:] = False
+        alike = np.flatnonzero(((sizes > 1) & ~copied)[places])
+        keys[alike] += first + alike
+    return keys if groups is None else _joined(keys, groups)
+
+
+def unlikely(X: Matrix, distinct: Array, repeated: Array, uncounted: Array) -> bool:
+    """Whether chance would seldom give the rows `repeated` a twin among the `distinct`, were columns independent."""
+    width = X.nnz / X.shape[0] if is_sparse(X) else X.shape[1]
+    count = int(np.clip(_SAMPLE_CELLS / max(width, 1), 50, _SAMPLE_ROWS))
+    repeated = repeated[: count // 4]
+    sample = X[np.concatenate([repeated, np.setdiff1d(distinct[:count], repeated)])]
+    return bool(np.median(_log_chances(sample, uncounted)[: len(repeated)]) < np.log(_UNLIKELY / len(distinct)))
+
+
+def _log_chances(X: Matrix, uncounted: Array) -> Array:
+    """For each row, the sum over the columns of the log share of rows that have its value."""
+    rows, columns = X.nonzero()
+    counted = ~np.isin(columns, uncounted)
+    rows, columns, n_rows = rows[counted], columns[counted], X.shape[0]
+    if not len(rows):
+        return np.zeros(n_rows)
+    cells = row_hashes(np.column_stack([columns, np.asarray(X[rows, columns]).ravel()]).astype(np.float64))
+    _, places, sizes = np.unique(cells, return_inverse=True, return_counts=True)
+    of_zero = np.log(np.maximum(n_rows - np.bincount(columns), 1) / n_rows)
+    return of_zero.sum() + np.bincount(rows, np.log(sizes[places] / n_rows) - of_zero[columns], n_rows)
+
+
+def _joined(keys: Array, groups: Array) -> Array:
+    """One key for all the rows that are linked through keys and groups."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    own, other = (np.unique(labels, return_inverse=True)[1] for labels in (keys, groups))
+    size = 2 * len(keys)
+    links = coo_array((np.ones(len(keys), bool), (own, len(keys) + other)), (size, size))
+    parts = connected_components(links, directed=False)[1][own]
+    least = np.full(size, np.iinfo(np.int64).max)
+    np.minimum.at(least, parts, keys)
+    return least[parts]

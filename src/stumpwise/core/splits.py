@@ -1,0 +1,37 @@
+"""Choosing the rows to hold out. Rows that share a key stay together; `Problem.keyed` gives them their keys."""
+
+import numpy as np
+
+from stumpwise.core.dataset import Dataset
+from stumpwise.core.hashing import scattered
+from stumpwise.runtime.types import Array
+
+
+def _dealt(data: Dataset, seed: int) -> tuple[Array, Array]:
+    """Each row's place, once the keys are shuffled within each class; and how many keys each class has."""
+    assert data.keys is not None
+    _, firsts, places = np.unique(scattered(data.keys, seed), return_index=True, return_inverse=True)
+    strata = data.y[firsts] if data.y.dtype == np.uint16 else np.zeros(len(firsts), np.uint16)
+    ranks = np.empty(len(firsts), np.intp)
+    ranks[np.argsort(strata, kind="stable")] = np.arange(len(firsts))
+    return ranks[places], np.bincount(strata)
+
+
+def hold_out(data: Dataset, fraction: float, seed: int) -> Array:
+    """A mask of about `fraction` of each class, which leaves every class a row."""
+    places, sizes = _dealt(data, seed)
+    ends = np.cumsum(sizes)
+    # Rounding the running total, not each class, keeps the whole close to the fraction.
+    wanted = np.minimum(np.diff(np.rint(ends * fraction), prepend=0), sizes - 1)
+    return places < np.repeat(ends - sizes + wanted, sizes)[places]
+
+
+def stratified_folds(data: Dataset, count: int, seed: int) -> Array:
+    """Each row's fold. With fewer keys than `count` there are fewer folds."""
+    return _dealt(data, seed)[0] % count
+
+
+def hashed_folds(data: Dataset, count: int, seed: int) -> Array:
+    """Each row's fold, from its key alone, so that shards of a table agree without a word."""
+    assert data.keys is not None
+    return (scattered(data.keys, seed) * count).astype(np.intp)
