@@ -8,7 +8,7 @@ import numpy as np
 
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.learner import Learner
-from stumpwise.core.model import Link, Model, Round, Votes
+from stumpwise.core.model import Link, Round, Votes
 from stumpwise.core.sampling import Sampler
 from stumpwise.core.targets import balancing
 from stumpwise.core.tasks import Task
@@ -135,11 +135,6 @@ class Algorithm(ABC):
     def decision(raw_scores: Array, total: float) -> Array:
         """Raw scores on the scale of `decision_function`. `total` adds the learners' weights."""
         return raw_scores
-
-    @staticmethod
-    def vote_ratio(model: Model, side: Model) -> float:
-        """The factor that puts the raw scores of a side model, trained on fewer rows, on the scale of the model's."""
-        return float(model.weights.sum() / side.weights.sum())
 
     @staticmethod
     def votes_of(outputs: Array) -> Votes:

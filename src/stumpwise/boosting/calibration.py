@@ -1,10 +1,11 @@
 """Choosing the votes on which the probabilities' scale is fitted."""
 
-import contextlib
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
+from stumpwise.boosting.evaluator import weighted_mean
 from stumpwise.boosting.problem import Problem
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Model
@@ -18,9 +19,7 @@ _MOST_CELLS = 1 << 22  # rows times scores; more would cost memory and time, and
 _ENOUGH_ROWS = 500
 _ROWS_A_LEAF = 50  # with this many, training votes are as good as others
 _FOLDS = 4
-
-# Trains a side model on the first rows. Returns it, and the second rows where it can read them.
-SideFit = Callable[[Problem, Dataset], tuple[Model, Dataset]]
+_COMPARED_ROWS = 1000
 
 
 def _votes(model: Model, data: Dataset, n_jobs: int | None) -> tuple[Array, Array, Array]:
@@ -40,25 +39,51 @@ def can_memorise(model: Model, data: Dataset) -> bool:
     return bool(leaves * _ROWS_A_LEAF > data.allreduce.sum(len(data.y)))
 
 
-def _side_votes(model: Model, problem: Problem, fit: SideFit, n_jobs: int | None) -> Iterator[tuple[Array, ...]]:
-    data, keys, count = problem.data, problem.data.keys, 0
-    assert keys is not None
-    folds, allreduce = hashed_folds(data, _FOLDS, 1), data.allreduce
-    for held in (folds == fold for fold in range(_FOLDS)):
-        if count >= _ENOUGH_ROWS:
-            return
-        if allreduce.max(int(held.all())) or not allreduce.max(int(held.any())):
-            continue
-        with contextlib.suppress(ValueError):  # a part of a tiny table may have nothing to learn from
-            side, unseen = fit(problem.take(np.flatnonzero(~held)), data.take(np.flatnonzero(held)))
-            raw_scores, y, weights = _votes(side, unseen, n_jobs)
+def _spread(model: Model, data: Dataset, n_jobs: int | None) -> float:
+    """The mean size of its raw scores."""
+    raw_scores = Predictor(model).raw_scores(data.X, n_jobs)
+    if model.link.task.one_class_each and raw_scores.shape[1] > 1:
+        raw_scores -= raw_scores.mean(axis=1, keepdims=True)
+    return weighted_mean(np.abs(raw_scores), data)
+
+
+@dataclass(frozen=True)
+class SideModels:
+    """Models trained as the real one was, on three quarters of its rows, whose votes for the rest stand for its own."""
+
+    fit: Callable[[Problem], Model]
+    readable: Callable[[Dataset], Dataset]  # puts rows where a model can read them
+    n_jobs: int | None
+
+    def temperature(self, model: Model, problem: Problem) -> float | None:
+        """None if there could be no side model."""
+        if not (parts := list(self._held_out_votes(model, problem.keyed()))):
+            return None
+        raw_scores, y, weights = map(np.concatenate, zip(*parts, strict=True))
+        # Unseen rows need little smoothing, and Platt's share for each class would add up to much among many.
+        evidence = len(model.link.classes) if model.link.task.one_class_each else 1
+        return fit_temperature(raw_scores, y, weights, allreduce=problem.data.allreduce, evidence=evidence)[0]
+
+    def _held_out_votes(self, model: Model, problem: Problem) -> Iterator[tuple[Array, Array, Array]]:
+        data, allreduce, count = problem.data, problem.data.allreduce, 0
+        folds, keys = hashed_folds(data, _FOLDS, 1), data.keys
+        assert keys is not None
+        for held in (folds == fold for fold in range(_FOLDS)):
+            if count >= _ENOUGH_ROWS:
+                return
+            if allreduce.max(int(held.all())) or not allreduce.max(int(held.any())):
+                continue
+            part, unseen = problem.take(np.flatnonzero(~held)), data.take(np.flatnonzero(held))
+            try:
+                side = self.fit(part)
+            except ValueError:  # a part of a tiny table may have nothing to learn from
+                continue
             count += allreduce.sum(len(np.unique(keys[held])))
-            yield raw_scores * model.link.algorithm.vote_ratio(model, side), y, weights
-
-
-def held_out_temperature(model: Model, problem: Problem, fit: SideFit, n_jobs: int | None) -> float | None:
-    """Fitted on the votes of side models for rows that they have not seen; None if there could be none."""
-    if not (parts := list(_side_votes(model, problem.keyed(), fit, n_jobs))):
-        return None
-    raw_scores, y, weights = map(np.concatenate, zip(*parts, strict=True))
-    return fit_temperature(raw_scores, y, weights, allreduce=problem.data.allreduce)[0]
+            raw_scores, y, weights = _votes(side, self.readable(unseen), self.n_jobs)
+            # The two may have run for different numbers of rounds, so their votes are compared on rows that both saw.
+            seen = self.readable(part.data.thinned(_COMPARED_ROWS))
+            yield (
+                raw_scores * (_spread(model, seen, self.n_jobs) / (_spread(side, seen, self.n_jobs) or 1.0)),
+                y,
+                weights,
+            )

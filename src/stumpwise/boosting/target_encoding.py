@@ -21,10 +21,11 @@ from stumpwise.core.splits import hashed_folds
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 
-_FOLDS = 5
+_FOLDS = 10
 _WELL_FILLED = 30  # with this many rows times the square of the categories, sets have too little room to overfit
 _MOST_TARGETS = 16
 _SIGNIFICANT = 2.5  # standard errors by which rows of one category must be more alike than others
+_DECISIVE_RATIO, _DECISIVE_DOUBT = 0.5, 0.05
 _APART = 4.0  # between the ranges of two targets' means, so that a threshold tells which target it is on
 _BLOCK_CELLS = 1 << 22
 
@@ -59,22 +60,32 @@ def _targets(y: Array, n_classes: int) -> Iterator[Array]:
         yield y @ mix if y.ndim == 2 else mix[y]
 
 
-def _smoothing(data: Dataset, codes: Array, count: int, weights: Array, centred: Array) -> float | None:
-    """The weight of the prior in a category's mean; None if the categories differ no more than chance allows.
+class _Effect(NamedTuple):
+    """Of a column on one target."""
 
-    It is the variance within categories over that between them. The latter is the covariance of two rows of one
-    category, whose standard error, were there none, follows from flipping the rows' signs.
+    smoothing: float  # the weight of the prior in a category's mean
+    decisive: bool  # each row's category nearly gives its target, so sets find little noise to fit
+
+
+def _effect(data: Dataset, codes: Array, count: int, weights: Array, centred: Array) -> _Effect | None:
+    """None if the categories differ no more than chance allows.
+
+    The smoothing is the variance within categories over that between them. The latter is the covariance of two rows
+    of one category, whose standard error, were there none, follows from flipping the rows' signs.
     """
     weighted = weights * centred
     terms = (weights, weights**2, weighted, weighted**2, weighted**4, weighted * centred)
     sums = data.allreduce.sum(np.array([np.bincount(codes, term, count + 1)[:count] for term in terms]))
-    weight, squared_weight, total, squares, fourths, spread = sums[:, sums[0] > 0]
+    weight, squared_weight, total, squares, fourths, spread = sums[:, sums[1] > 0]
     alike = ((total**2 - squares) / weight).sum()
     chance = np.sqrt(2 * (np.maximum(squares**2 - fourths, 0) / weight**2).sum())
     if not alike > _SIGNIFICANT * chance + 1e-9 * spread.sum():
         return None
     between = alike / (weight - squared_weight / weight).sum()
-    return max(spread.sum() / weight.sum() / between - 1, 1e-3) * squared_weight.sum() / weight.sum()
+    ratio = max(spread.sum() / weight.sum() / between - 1, 1e-3)
+    others = weight**2 / squared_weight - 1  # rows that tell a row about its category
+    doubt = np.average(ratio / (np.maximum(others, 0) + ratio), weights=weight)
+    return _Effect(ratio * squared_weight.sum() / weight.sum(), ratio < _DECISIVE_RATIO and doubt < _DECISIVE_DOUBT)
 
 
 def _shrunk(weight: Array, total: Array, smoothing: float) -> Array:
@@ -92,9 +103,7 @@ class TargetEncoder:
         self._means: list[_Means] = []
         self.schema = problem.schema
         if self._codes:
-            data = problem.keyed().data
-            self._folds = hashed_folds(data, _FOLDS, 0)
-            self._means = list(self._fit(data, len(problem.classes)))
+            self._fit(problem.keyed().data, len(problem.classes))
             few = {j: values for j, values in problem.schema.categories.items() if j not in self._codes}
             self.schema = Schema(problem.schema.n_features + len(self._means), categories=few)
 
@@ -108,22 +117,31 @@ class TargetEncoder:
                 if count > FEW_CATEGORIES and sizes.sum() < _WELL_FILLED * count**2:
                     yield j, codes
 
-    def _fit(self, data: Dataset, n_classes: int) -> Iterator[_Means]:
-        weights = data.weights / data.allreduce.max(data.weights.max())
+    def _fit(self, data: Dataset, n_classes: int) -> None:
+        self._folds = hashed_folds(data, _FOLDS, 0)
+        weights, doubtful = data.weights / data.allreduce.max(data.weights.max()), set()
         for number, target in enumerate(_targets(data.y, n_classes)):
             total, whole = data.allreduce.sum(np.array([(weights * target).sum(), weights.sum()]))
             centred = target - total / whole
             centred /= data.allreduce.max(np.abs(centred).max()) or 1.0
             for j, codes in self._codes.items():
-                count = len(self._original.categories[j])
-                if (smoothing := _smoothing(data, codes, count, weights, centred)) is None:
-                    continue
-                cells, size = self._folds * (count + 1) + codes, _FOLDS * (count + 1)
-                sums = np.array([np.bincount(cells, term, size) for term in (weights, weights * centred)])
-                sums = data.allreduce.sum(sums).reshape(2, _FOLDS, -1)
-                others = np.stack([np.delete(sums, fold, axis=1).sum(axis=1) for fold in range(_FOLDS)], axis=1)
-                of_all, of_others = (_shrunk(part[0], part[1], smoothing) for part in (sums.sum(axis=1), others))
-                yield _Means(j, of_all + _APART * number, of_others + _APART * number)
+                effect = _effect(data, codes, len(self._original.categories[j]), weights, centred)
+                if effect:
+                    means = self._cross_fit(data, j, weights, centred, effect.smoothing)
+                    self._means.append(_Means(j, *(part + _APART * number for part in means)))
+                if not (effect and effect.decisive):
+                    doubtful.add(j)
+        self._codes = {j: codes for j, codes in self._codes.items() if j in doubtful}
+        self._means = [means for means in self._means if means.column in doubtful]
+
+    def _cross_fit(self, data: Dataset, j: int, weights: Array, centred: Array, smoothing: float) -> list[Array]:
+        """The means of all rows, and of those outside each fold."""
+        count = len(self._original.categories[j]) + 1
+        cells = self._folds * count + self._codes[j]
+        sums = np.array([np.bincount(cells, term, _FOLDS * count) for term in (weights, weights * centred)])
+        sums = data.allreduce.sum(sums).reshape(2, _FOLDS, count)
+        others = np.stack([np.delete(sums, fold, axis=1).sum(axis=1) for fold in range(_FOLDS)], axis=1)
+        return [_shrunk(part[0], part[1], smoothing) for part in (sums.sum(axis=1), others)]
 
     def training_rows(self, data: Dataset, keep_categories: bool = False) -> Dataset:
         """The rows that it was made for, each with the means of the other folds.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stumpwise.algorithms.base import Source
-from stumpwise.boosting.calibration import can_memorise, held_out_temperature, temperature_on
+from stumpwise.boosting.calibration import SideModels, can_memorise, temperature_on
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.runs import make_link
 from stumpwise.boosting.settings import Settings
@@ -118,18 +118,19 @@ def train(
             "which had the lowest training error, are kept. Lower learning_rate.",
             stacklevel=2,
         )
+    finished = encoder.to_sets(model)
     if not model.link.calibrated:
-        return encoder.to_sets(model)
+        return finished
 
-    def side_fit(part: Problem, held: Dataset) -> tuple[Model, Dataset]:
+    def side_fit(part: Problem) -> Model:
         side = _boost(settings, part, np.random.RandomState(0), own, placement)
-        return side.encoder.to_sets(side.model), placement.held_rows(held)
+        return side.encoder.to_sets(side.model)
 
     temperature = None
     if settings.calibration == "auto" and validation is None and can_memorise(model, data):
-        temperature = held_out_temperature(model, problem, side_fit, settings.n_jobs)
+        temperature = SideModels(side_fit, placement.held_rows, settings.n_jobs).temperature(finished, problem)
     temperature = temperature or temperature_on(model, validation or data, settings.n_jobs)
-    return encoder.to_sets(replace(model, link=replace(model.link, temperature=temperature)))
+    return replace(finished, link=replace(model.link, temperature=temperature))
 
 
 def _continued(previous: Model, link: Link, settings: Settings) -> Link:

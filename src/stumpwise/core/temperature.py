@@ -62,14 +62,20 @@ def _classes(raw_scores: Array, labels: Array, weights: Array, allreduce: AllRed
 
 
 def fit_temperature(
-    raw_scores: Array, labels: Array, weights: Array, guess: float = 0.0, allreduce: AllReduce = LOCAL
+    raw_scores: Array,
+    labels: Array,
+    weights: Array,
+    guess: float = 0.0,
+    allreduce: AllReduce = LOCAL,
+    evidence: float = 1.0,
 ) -> tuple[float, float]:
     """The t > 0 for which softmax(t * scores) has the least log loss against Platt's smoothed targets, and that loss.
 
+    In those targets, a row counts `evidence` times.
     The loss is convex in t: Newton's method, kept inside a bracket. The raw scores may be on a GPU.
     """
     largest = float(np.abs(raw_scores).max()) if raw_scores.size else 0.0
-    weights, size = effective_weights(weights, allreduce), allreduce.max(max(largest, _LEAST_SCORE))
+    weights, size = evidence * effective_weights(weights, allreduce), allreduce.max(max(largest, _LEAST_SCORE))
     if labels.ndim == 2 or raw_scores.shape[1] == 1:
         partition, aimed = _margins(raw_scores, labels.reshape(raw_scores.shape), weights, allreduce)
     else:
