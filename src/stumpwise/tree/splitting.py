@@ -1,8 +1,11 @@
 """Finding each node's best split: at bin edges, then inside the bins that might hold a better one."""
 
+import math
+
 import numpy as np
 
 from stumpwise.core.matrix import Raw
+from stumpwise.core.sampling_kernels import uniform
 from stumpwise.runtime.intrinsics import atomic_add, atomic_load, atomic_swap, prefetch
 from stumpwise.runtime.jit import inline, inner, kernel
 from stumpwise.runtime.types import Array, Record
@@ -26,6 +29,7 @@ from stumpwise.tree.values import midpoint, prefetch_value, select_rows, sort_it
 AT_EDGES, INSIDE = 0, 1
 _AHEAD = 24  # rows; enough to hide a trip to memory
 _CHUNK = 16  # rows summed together in a first, coarse look inside a bin
+_SHARE_STEPS = 1000.0
 BLOCK = 512  # steps evaluated together, so that the work space stays in the fastest cache
 _TURN = 32  # threads take turns of this many steps: promising bins sit side by side
 
@@ -225,9 +229,23 @@ def _column_of(columns: Array, step: int) -> int:
     return low
 
 
+@inline
+def _first_column(table: Bins, tree: Growing, node: Record, work: Record) -> int:
+    """Where the search among tied columns starts. At the root it is the lowest, as in the textbook.
+
+    Small nodes tie often. Were the lowest column always to win there, all trees would err alike. The hash is of the
+    node's share of the weight, which changes every round, rounded so that the order of sums has no say.
+    """
+    if work.depth == 0:
+        return 0
+    share = np.int64(np.rint(_SHARE_STEPS * math.log(max(node.weight / tree.nodes[0].weight, 1e-300))))
+    j = np.int64(uniform(0, work.path, share) * (len(table.columns) - 1))
+    return int(j) if table.columns[j].step < len(table.steps) else 0
+
+
 @inner
 def choose(table: Bins, tree: Growing, search: Search) -> None:
-    """Give each node the first split that is tied with its best: the lowest column, then the lowest threshold."""
+    """Give each node the first split that is tied with its best: by column, then by threshold."""
     spec = tree.spec[0]
     for b in range(spec.n_batch):
         node, work = tree.nodes[search.batch[b]], tree.work[search.batch[b]]
@@ -236,10 +254,10 @@ def choose(table: Bins, tree: Growing, search: Search) -> None:
         best = max(_peak(search.peaks[0], b), inside)
         if best < 0:
             continue
-        tied, t = max(best - TINY, 0.0), 0
+        tied, t = max(best - TINY, 0.0), table.columns[_first_column(table, tree, node, work)].step
         # A bound left unopened is below every tied gain, so only true gains pass this test.
         while gains[np.uint64(t)] < tied and (inside < tied or bounds[np.uint64(t)] < tied):
-            t += 1
+            t = t + 1 if t + 1 < len(gains) else 0
         node.column = _column_of(table.columns, t)
         node.gain = best * node.weight * (work.variance if spec.form == TARGETS else 1.0)
         column, start = table.columns[node.column], t
