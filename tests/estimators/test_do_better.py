@@ -39,7 +39,7 @@ def test_probabilities_match_a_rare_class():
 @pytest.mark.parametrize("k", [2, 4])
 def test_the_temperature_is_the_best_for_platts_targets(k):
     X, y = make_classification(500, n_informative=6, n_classes=k, flip_y=0.3, random_state=0)
-    logs = AdaBoostClassifier().fit(X, y).predict_log_proba(X)
+    logs = AdaBoostClassifier(calibration="training").fit(X, y).predict_log_proba(X)
     doubt = (1 / (np.bincount(y)[y] + 2))[:, None]
     targets = np.where(np.eye(k)[y], 1 - doubt, doubt / (k - 1))
     losses = [-(targets * (t * logs - np.logaddexp.reduce(t * logs, axis=1)[:, None])).sum() for t in (0.999, 1, 1.001)]

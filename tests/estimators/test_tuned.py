@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from sklearn.base import clone
 from sklearn.datasets import make_friedman1
-from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold, cross_val_score
 
 from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressor, AdaBoostRegressorCV, load
@@ -37,13 +36,14 @@ def test_the_regressor_beats_the_default():
     assert set(tuned.cv_results_["param_algorithm"]) == {"squared", "R2"}
 
 
-def test_probabilities_are_calibrated_out_of_fold():
-    (X, y, _), (X_test, y_test, _) = made_up.rows(0), made_up.rows(1, 2000)
-    memorising = {"algorithm": "SAMME", "max_depth": 5, "n_estimators": 100, "learning_rate": 1.0, "random_state": 0}
-    models = [kind(**memorising).fit(X, y) for kind in (AdaBoostClassifierCV, AdaBoostClassifier)]
-    tuned, plain = (log_loss(y_test, model.predict_proba(X_test)) for model in models)
-    assert tuned < 0.55 and tuned < plain - 0.1
-    assert not models[0].best_params_.keys() & memorising.keys() and len(models[0]) == 100
+@pytest.mark.parametrize("fixed", [{}, {"n_estimators": 100}, {"algorithm": "SAMME", "max_depth": 5}], ids=str)
+def test_the_best_parameters_give_the_very_model(fixed):
+    X, y, _ = made_up.rows(0)
+    X = pd.DataFrame(X).add_prefix("c").assign(shop=[f"s{k}" for k in np.arange(300) % 20 + 10 * y])
+    tuned = AdaBoostClassifierCV(random_state=0, **fixed).fit(X, y)
+    plain = AdaBoostClassifier(random_state=0, **fixed, **tuned.best_params_).fit(X, y)
+    assert_array_equal(plain.predict_proba(X), tuned.predict_proba(X))
+    assert len(tuned) == fixed.get("n_estimators", len(tuned))
 
 
 @pytest.mark.parametrize("scoring", ["accuracy", "roc_auc"])
@@ -60,8 +60,10 @@ def test_groups_stay_in_one_fold():
     random = np.random.default_rng(0)
     groups = np.arange(400) // 10
     X, y = random.normal(size=(40, 3))[groups], random.integers(0, 2, 40)[groups]
-    model = AdaBoostClassifierCV(n_estimators=20, random_state=0)
-    assert model.fit(X, y).best_score_ > -0.2 and model.fit(X, y, groups=groups).best_score_ < -0.55
+    model, near = AdaBoostClassifierCV(n_estimators=20, random_state=0), X + 1e-6 * random.normal(size=X.shape)
+    assert model.fit(near, y).best_score_ > -0.2
+    assert model.fit(near, y, groups=groups).best_score_ < -0.55
+    assert model.fit(X, y).best_score_ < -0.55  # exact copies need no groups
 
 
 def test_rows_of_no_weight_are_left_out_of_given_folds():

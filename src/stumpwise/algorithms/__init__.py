@@ -17,6 +17,7 @@ REGISTRY = {
     "gentle": "gentle.Gentle",
     "logit": "logit.Logit",
     "squared": "squared.Squared",
+    "quantile": "quantile.Quantile",
 }
 
 

@@ -19,7 +19,7 @@ _MOST_CELLS = 1 << 22  # rows times scores; more would cost memory and time, and
 _ENOUGH_ROWS = 500
 _ROWS_A_LEAF = 50  # with this many, training votes are as good as others
 _FOLDS = 4
-_COMPARED_ROWS = 1000
+_COMPARED_ROWS = 2000
 
 
 def _votes(model: Model, data: Dataset, n_jobs: int | None) -> tuple[Array, Array, Array]:

@@ -41,6 +41,9 @@ class Parameters:
         only="regression",
         of_algorithm=True,
     )
+    quantile: float = _parameter(
+        0.5, "The quantile that the algorithm of that name predicts.", FRACTION, only="regression", of_algorithm=True
+    )
     multi_class: str = _parameter(
         "native",
         "Boost all classes together, each against the rest, or each pair.",

@@ -31,7 +31,7 @@ class AdaBoostClassifierCV(Classifier, Tuned):
     Attributes
     ----------
     best_params_ : dict
-        With these and the same `random_state`, `AdaBoostClassifier` trains this model.
+        With these and the parameters that were set, `AdaBoostClassifier` trains this very model.
     best_score_ : float
         Their score out of fold.
     best_index_ : int
@@ -112,7 +112,7 @@ class AdaBoostRegressorCV(RegressorMixin, Tuned):
     Attributes
     ----------
     best_params_ : dict
-        With these and the same `random_state`, `AdaBoostRegressor` trains this model.
+        With these and the parameters that were set, `AdaBoostRegressor` trains this very model.
     best_score_ : float
         Their score out of fold.
     best_index_ : int
@@ -163,6 +163,7 @@ class AdaBoostRegressorCV(RegressorMixin, Tuned):
         categorical_features: Any = None,
         text_features: Any = None,
         loss: str | None = None,
+        quantile: float | None = None,
         random_state: Any = None,
         n_jobs: int | None = None,
         verbose: int = 0,

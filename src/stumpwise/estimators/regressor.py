@@ -58,6 +58,7 @@ class AdaBoostRegressor(RegressorMixin, Plain):
         learning_rate: float = 1.0,
         loss: str = "linear",
         algorithm: str = "R2",
+        quantile: float = 0.5,
         max_depth: int | None = None,
         max_leaf_nodes: int | None = None,
         min_samples_leaf: float | None = None,

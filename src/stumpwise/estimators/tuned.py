@@ -2,10 +2,12 @@
 
 import inspect
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from sklearn.dummy import DummyRegressor
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.utils import _safe_indexing, indexable
@@ -14,7 +16,7 @@ from stumpwise.backends.dask import is_lazy
 from stumpwise.boosting.problem import prepare
 from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.tuning import SearchResult, search
-from stumpwise.boosting.tuning.trials import Scorer, Split
+from stumpwise.boosting.tuning.trials import Scorer, Split, Unscorable
 from stumpwise.core.checks import conflict
 from stumpwise.core.model import Model
 from stumpwise.core.targets import read_weights
@@ -22,15 +24,15 @@ from stumpwise.estimators.base import Fitted, reporter
 from stumpwise.runtime.types import Array
 
 
-def _results(result: SearchResult, stated: dict[str, Any]) -> dict[str, Any]:
+def _results(result: SearchResult) -> dict[str, Any]:
     """A row for each candidate and number of rounds that was scored, under GridSearchCV's names."""
     rows = [(trial, point) for trial in result.trials for point in trial.points]
-    params = [stated | trial.candidate | {"n_estimators": point.rounds} for trial, point in rows]
+    params = [trial.candidate | {"n_estimators": point.rounds} for trial, point in rows]
     scores, by_fold = np.array([point.score for _, point in rows]), np.array([point.by_fold for _, point in rows])
     names = dict.fromkeys(name for row in params for name in row)
     return {
         "params": params,
-        **{f"param_{name}": np.fromiter((row.get(name) for row in params), object) for name in names},
+        **{f"param_{name}": np.array([row.get(name) for row in params], object) for name in names},
         **{f"split{k}_test_score": column for k, column in enumerate(by_fold.T)},
         "mean_test_score": scores,
         "std_test_score": by_fold.std(axis=1),
@@ -67,11 +69,10 @@ class Tuned(Fitted):
             progress=reporter("step") if settings.verbose else None,
             splits=self._splits(X, y, groups, kept),
             scorer=None if self.scoring is None else self._scorer(X, y, sample_weight, kept),
+            constant_scorer=None if self.scoring is None else partial(self._score_constant, X),
         )
         self._adopt(replace(result.model, parameters=result.settings.saved()))
-        stated = {name: value for name, value in given.items() if name not in ("random_state", "n_jobs", "verbose")}
-        self.best_params_, self.best_score_ = stated | result.best_params, result.point.score
-        self.cv_results_ = _results(result, stated)
+        self.best_params_, self.best_score_, self.cv_results_ = result.best_params, result.point.score, _results(result)
         points = [point for trial in result.trials for point in trial.points]
         self.best_index_ = points.index(result.point)
         return self
@@ -91,6 +92,11 @@ class Tuned(Fitted):
             raise ValueError("cv gave no split with rows on both sides")
         return usable
 
+    def _score_constant(self, X: Any, y: Array, constant: float) -> float:
+        rows = _safe_indexing(indexable(X)[0], np.zeros(len(y), int))
+        model = DummyRegressor(strategy="constant", constant=constant).fit(rows, y)
+        return float(check_scoring(model, self.scoring)(model, rows, y))
+
     def _scorer(self, X: Any, y: Any, sample_weight: Any, kept: Array) -> Scorer:
         if not (isinstance(self.scoring, str) or callable(self.scoring)):
             raise ValueError(f"scoring must be one scorer's name or a callable, not {self.scoring!r}")
@@ -108,7 +114,7 @@ class Tuned(Fitted):
             try:
                 return float(scorer(self._plain(n_jobs=self.n_jobs)._adopt(model), *held, **options))
             except ValueError as error:
-                error.add_note("A fold may lack a class. The default scoring allows for that.")
-                raise
+                advice = ". A fold may lack a class, which the default scoring allows for" * self._task.has_classes
+                raise Unscorable(f"no candidate could be scored: {str(error).rstrip('.')}{advice}") from error
 
         return score

@@ -72,6 +72,7 @@ def test_the_model_is_one_machines_binned_model(client, classes, parameters):
     X, y, w = X[order], y[order], w[order]
     kind = AdaBoostRegressor if classes == "values" else AdaBoostClassifier
     parameters = {"n_estimators": 10, "random_state": 0, "max_bins": 255} | parameters
+    parameters |= {} if classes == "values" else {"calibration": "training"}  # side models are binned anew here
     near, far = kind(**parameters).fit(X, y, w), kind(**parameters).fit(*spread(client, X, y, w))
     assert (len(far), far.stop_reason_) == (len(near), near.stop_reason_)
     assert_allclose(made_up.scores(far, X), made_up.scores(near, X), rtol=1e-7, atol=1e-7)
@@ -84,8 +85,10 @@ def test_frames_agree_on_categories_and_predict_lazily(client):
     frame.loc[frame.town == "b", "y"] = "w"
     lazy = dd.from_pandas(frame, npartitions=5)
     lazy, frame = lazy[lazy.town != "a"], frame[frame.town != "a"]  # the last partition is empty
-    far = AdaBoostClassifier(max_depth=2, n_estimators=10).fit(lazy.drop(columns="y"), lazy.y)
-    near = AdaBoostClassifier(max_depth=2, n_estimators=10, max_bins=255).fit(frame.drop(columns="y"), frame.y)
+    far = AdaBoostClassifier(max_depth=2, n_estimators=10, calibration="training").fit(lazy.drop(columns="y"), lazy.y)
+    near = AdaBoostClassifier(max_depth=2, n_estimators=10, max_bins=255, calibration="training").fit(
+        frame.drop(columns="y"), frame.y
+    )
     assert far.model_.schema.categories == {6: ("b", "c", "d")}
     for method in ("predict_proba", "decision_function"):
         answers = getattr(far, method)(lazy.drop(columns="y"))

@@ -1,8 +1,9 @@
 """The settings worth trying, which depend on a table's size alone."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from stumpwise import algorithms
@@ -17,15 +18,18 @@ _QUICK_RATE, FINE_STEP = 0.2, 4
 _MANY_CLASSES = 12
 
 
-def _families(problem: Problem, regression: bool) -> Iterator[Candidate]:
-    """The likeliest to win comes first, so that it sets a bar by which the rest can be dropped early."""
-    X, n_classes = problem.data.X, len(problem.classes)
+def _families(problem: Problem, loss: Candidate | None) -> Iterator[Candidate]:
+    """The likeliest to win comes first, so that it sets a bar by which the rest can be dropped early.
+
+    `loss` holds the settings of a regression loss.
+    """
+    X, n_classes, regression = problem.data.X, len(problem.classes), loss is not None
     n_rows, n_columns = X.shape
     # Drawing columns is the strongest guard against overfitting, and makes wide tables affordable.
     few = n_columns / 4 if is_sparse(X) else min(n_columns / 4, 2 * math.sqrt(n_columns))
     few, most = max(min(2, n_columns), round(few)), math.ceil(min(0.6 * n_columns, 4 * few))
     leaf, thin = max(1, min(n_rows // 30, 5)), 100 <= n_rows < 10_000
-    newton = {"algorithm": "squared" if regression else "logit", "min_samples_leaf": leaf}
+    newton = (loss or {"algorithm": "logit"}) | {"min_samples_leaf": leaf}
     weighted = newton if regression else {"algorithm": "gentle", "min_samples_leaf": leaf}
     affordable = n_classes <= _MANY_CLASSES  # LogitBoost grows a tree for each class
     if affordable:
@@ -47,14 +51,17 @@ def _families(problem: Problem, regression: bool) -> Iterator[Candidate]:
         yield {"algorithm": "SAMME", "max_depth": 16, "max_features": few, "min_samples_leaf": 2, "learning_rate": 1.0}
 
 
-def candidates(settings: Settings, problem: Problem, fixed: Collection[str]) -> list[Candidate]:
+def candidates(
+    settings: Settings, problem: Problem, fixed: Collection[str], losses: Sequence[Candidate | None]
+) -> list[Candidate]:
     """Each without the parameters that the user set, and only those that can go with them."""
     fixed = {*fixed, *(_SIZE if any(name in fixed for name in _SIZE) else ())}
     n_rows, n_columns = problem.data.X.shape
     shared = {"learning_rate": _QUICK_RATE, "max_bins": 255 if n_rows > 5 * n_columns else 32}
     found: list[Candidate] = []
     refusals = []
-    for family in _families(problem, not settings.task.has_classes):
+    # Each loss has its first family tried before any has its second.
+    for family in chain(*zip(*(_families(problem, loss) for loss in losses), strict=True)):
         if "algorithm" in fixed and settings.algorithm_class.discrete:
             family = family | {"learning_rate": 1.0}  # their votes are already shrunk
         candidate: Candidate = {name: value for name, value in (shared | family).items() if name not in fixed}

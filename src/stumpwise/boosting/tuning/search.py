@@ -17,7 +17,8 @@ from stumpwise.boosting.tuning.candidates import (
     leaf_count,
     slower,
 )
-from stumpwise.boosting.tuning.trials import Fold, Point, Race, Scorer, Split, Trial, default_splits
+from stumpwise.boosting.tuning.losses import ConstantScorer, suited_losses
+from stumpwise.boosting.tuning.trials import Fold, Point, Race, Scorer, Split, Trial, Unscorable, default_splits
 from stumpwise.core.checks import conflict
 from stumpwise.core.model import Model
 from stumpwise.core.sampling import SEED_LIMIT
@@ -79,6 +80,7 @@ class _Search:
         """`rounds` is the number that the user set, or 0."""
         self._settings, self._problem, self._folds, self._seed, self._scorer = settings, problem, folds, seed, scorer
         self._rounds, self._deadline, self.trials = rounds, deadline, list[Trial]()
+        self.refusal: Unscorable | None = None
         self._refit_share = len(problem.data.y) / sum(len(fold.train.y) for fold in folds)
         self._scored = sum(len(fold.rows) for fold in folds)
 
@@ -129,7 +131,12 @@ class _Search:
             if last and not self._has_time(last.seconds * (rounds / last.rounds - 1) * (1 + self._refit_share)):
                 trial.outcome = "out of time"
                 return
-            if (point := race.advance(rounds)) is None:
+            try:
+                point = race.advance(rounds)
+            except Unscorable as refusal:  # such as Poisson deviance, of a negative prediction
+                trial.outcome, self.refusal = "could not be scored", refusal
+                return
+            if point is None:
                 break
             trial.points.append(point)
             verdict = _verdict(trial.points, bar, self._scored)
@@ -137,6 +144,12 @@ class _Search:
                 trial.outcome = verdict
                 return
         trial.outcome = "finished"
+
+
+def _losses(settings: Settings, fixed: Collection[str], scorer: ConstantScorer | None) -> Sequence[Candidate | None]:
+    if settings.task.has_classes:
+        return [None]
+    return [{"algorithm": settings.algorithm}] if "algorithm" in fixed else suited_losses(scorer)
 
 
 def search(
@@ -148,8 +161,12 @@ def search(
     progress: Progress | None = None,
     splits: Sequence[Split] | None = None,
     scorer: Scorer | None = None,
+    constant_scorer: ConstantScorer | None = None,
 ) -> SearchResult:
-    """`fixed` names the settings that are not to be searched. `progress` counts candidates."""
+    """`fixed` names the settings that are not to be searched. `progress` counts candidates.
+
+    `constant_scorer` is the same scorer, in the form that shows which regression losses suit it.
+    """
     if settings.multi_class != "native":
         raise conflict(f"multi_class={settings.multi_class!r}", "a search", "it boosts all classes together")
     if time_limit is not None and not time_limit > 0:
@@ -158,7 +175,8 @@ def search(
     deadline = time.monotonic() + (time_limit or math.inf)
     data = problem.data
     seed = settings.random().randint(SEED_LIMIT)
-    tried, rounds = candidates(settings, problem, fixed), settings.n_estimators if "n_estimators" in fixed else 0
+    tried = candidates(settings, problem, fixed, _losses(settings, fixed, constant_scorer))
+    rounds = settings.n_estimators if "n_estimators" in fixed else 0
     report = progress or (lambda done, total: None)
     with threads_for(data.X, settings.n_jobs, 4) as threads:
         binning = replace(settings, **tried[0])
@@ -168,10 +186,12 @@ def search(
             report(number, len(tried) + 2)
             state.attempt(candidate)
         report(len(tried), len(tried) + 2)
-        chosen, trials = state.refined(), state.trials
+        chosen, trials, refusal = state.refined(), state.trials, state.refusal
     del state, folds  # the refit needs their memory
     if chosen is None:
-        raise ValueError("no learner did better than chance on these folds, so there is nothing to choose from")
+        raise refusal or ValueError(
+            "no learner did better than chance on these folds, so there is nothing to choose from"
+        )
     report(len(tried) + 1, len(tried) + 2)
     best_params: dict[str, Any] = chosen[0].candidate | ({} if rounds else {"n_estimators": chosen[1].rounds})
     settings = replace(settings, **best_params)

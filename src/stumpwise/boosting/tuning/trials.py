@@ -27,6 +27,10 @@ Scorer = Callable[[Model, Array], float]  # of a model on some rows; higher is b
 _MOST_HELD = 50_000
 
 
+class Unscorable(ValueError):
+    """The scorer refused a model, or gave it NaN."""
+
+
 class Fold(NamedTuple):
     train: Dataset
     trees: Trees  # binned once for all candidates
@@ -127,5 +131,5 @@ class Race:
             scores = [self._scorer(model, fold.rows) for model, fold in zip(models, self._folds, strict=True)]
             score = np.mean(scores)
             if np.isnan(score):
-                raise ValueError("scoring gave NaN on a fold, which may be too small or lack a class")
+                raise Unscorable("scoring gave NaN on a fold, which may be too small or lack a class")
         return Point(rounds, float(score), float(loss), scores, time.monotonic() - self._started)
