@@ -7,6 +7,8 @@ import pytest
 from explained_models import KINDS, booster, kind_name, mixed, ten_points
 from sklearn.naive_bayes import GaussianNB
 
+from stumpwise import AdaBoostClassifier
+
 MARKUP = '</script><img src=x id="ours">{{7*7}}'
 
 
@@ -118,3 +120,9 @@ def test_many_rows_and_deep_trees_keep_it_small(tmp_path):
     X, y = mixed("many", 30_000)
     page = written(booster("many", max_depth=14, n_estimators=20).fit(X, y), tmp_path, X, y)
     assert len(page) < 500_000 and "strongest" in page and "drawn at random" in page and "On 30,000 training" in page
+
+
+def test_rows_without_their_targets_are_refused(tmp_path):
+    X, y = [[0], [1], [2], [3]], [0, 0, 1, 1]
+    with pytest.raises(ValueError, match="X and y must be given together"):
+        AdaBoostClassifier().fit(X, y).report(tmp_path / "report.html", X)

@@ -7,22 +7,26 @@ from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.utils import Tags
 
 from stumpwise.backends.dask import is_lazy
 from stumpwise.backends.dask.lazy import answer_lazily
 from stumpwise.boosting.trainer import Progress
 from stumpwise.core.checks import conflict
-from stumpwise.core.matrix import on_device
+from stumpwise.core.matrix import Matrix, on_device
 from stumpwise.core.model import Model
 from stumpwise.core.parameters import TREE_PARAMETERS
 from stumpwise.core.tasks import Task
-from stumpwise.estimators.explaining import Explaining
 from stumpwise.estimators.own_learner import OwnLearner
 from stumpwise.estimators.persistence import Persistence
+from stumpwise.estimators.plotting import Plotting
 from stumpwise.estimators.sklearn_trees import FittedLearners
+from stumpwise.estimators.types import TableLike
+from stumpwise.inspection.formatting import source_columns
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 from stumpwise.tree.predictor import Predictor
@@ -40,7 +44,7 @@ def reporter(unit: str) -> Progress:
     return report
 
 
-class Fitted(Explaining, Persistence, MetaEstimatorMixin, BaseEstimator):
+class Fitted(Plotting, Persistence, MetaEstimatorMixin, BaseEstimator):
     """An estimator around a model, however that was trained. All that it learns is set at once, or not at all."""
 
     _task: ClassVar[Task]
@@ -68,12 +72,13 @@ class Fitted(Explaining, Persistence, MetaEstimatorMixin, BaseEstimator):
             learned["feature_names_in_"] = np.array(model.schema.names, object)
         if self._task.one_class_each:
             learned |= {"classes_": model.link.classes, "n_classes_": len(model.link.classes)}
-        for stale in ("feature_names_in_", "_members"):
+        for stale in ("feature_names_in_", "_learners"):
             self.__dict__.pop(stale, None)
         self.__dict__.update(learned)
         return self
 
-    def _encode(self, X: Any) -> Any:
+    def _encode(self, X: Any) -> Matrix:
+        """The rows as the learners read them. X is whatever the user gave, and is checked here."""
         model = self.model_
         if on_device(X):
             raise ValueError(
@@ -92,46 +97,99 @@ class Fitted(Explaining, Persistence, MetaEstimatorMixin, BaseEstimator):
             warnings.warn(message, stacklevel=5)
         return model.schema.encode(X)
 
-    def _raw_scores(self, X: Any) -> Array:
+    def _raw_scores(self, X: TableLike) -> Array:
         model, schema = self.model_, self.model_.schema
         if on_device(X) and isinstance(model.learners, Forest) and schema.plain:
             from stumpwise.backends import cuda
 
-            X = cuda.read_matrix(X)
-            schema.positions(X.shape, None)
-            return cuda.raw_scores(model, X)
-        X = self._encode(X)
-        return self._predictor.raw_scores(X, self.n_jobs)
+            matrix = cuda.read_matrix(X)
+            schema.positions(matrix.shape, None)
+            return cuda.raw_scores(model, matrix)
+        matrix = self._encode(X)
+        return self._predictor.raw_scores(matrix, self.n_jobs)
 
-    def _staged_raw_scores(self, X: Any) -> Iterator[Array]:
-        X = self._encode(X)
-        return self._predictor.staged(X)
+    def _staged_raw_scores(self, X: TableLike) -> Iterator[Array]:
+        matrix = self._encode(X)
+        return self._predictor.staged(matrix)
 
-    def _answer(self, X: Any, finish: Callable[[Array], Array]) -> Array:
+    def _answer(self, X: TableLike, finish: Callable[[Array], Array]) -> Array:
         if not is_lazy(X):
             return finish(self._raw_scores(X))
         if not isinstance(self.model_.learners, Forest):
             raise conflict("a Dask collection", "a learner of your own", "map its `predict` over the partitions")
         return answer_lazily(self.model_, finish, X)
 
-    def predict(self, X: Any) -> Array:
-        """The label, the 0/1 labels or the value of each row. For a Dask collection, a lazy array of them."""
+    def predict(self, X: TableLike) -> Array:
+        """Predict each row's class, labels or value.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            Rows with the columns that `fit` was given. For a Dask collection the result is lazy.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_labels)
+            Classes in the type that `fit` was given, 0 or 1 for each of many labels, or numbers.
+
+        Examples
+        --------
+        >>> from stumpwise import AdaBoostClassifier
+        >>> X, y = [[x] for x in range(10)], list("aaabbbaaab")
+        >>> model = AdaBoostClassifier(n_estimators=3).fit(X, y)
+        >>> model.predict([[1.5], [4.0]]).tolist()
+        ['a', 'b']
+        """
         return self._answer(X, self.model_.link.answers)
 
-    def staged_predict(self, X: Any) -> Iterator[Array]:
-        """`predict` after each round."""
+    def staged_predict(self, X: TableLike) -> Iterator[Array]:
+        """Predict after each round.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            Rows with the columns that `fit` was given.
+
+        Yields
+        ------
+        ndarray of shape (n_samples,) or (n_samples, n_labels)
+            What `predict` would give with only the rounds so far.
+        """
         yield from map(self.model_.link.answers, self._staged_raw_scores(X))
 
-    def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
-        """`score` after each round."""
+    def staged_score(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Iterator[float]:
+        """Score the predictions after each round.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            Rows with the columns that `fit` was given.
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            Their targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Their weights in the score.
+
+        Yields
+        ------
+        float
+            Accuracy, or for regression R², with only the rounds so far.
+
+        Examples
+        --------
+        >>> from stumpwise import AdaBoostClassifier
+        >>> X, y = [[x] for x in range(10)], list("aaabbbaaab")
+        >>> model = AdaBoostClassifier(n_estimators=3).fit(X, y)
+        >>> list(model.staged_score(X, y))
+        [0.7, 0.7, 1.0]
+        """
         from sklearn.metrics import accuracy_score, r2_score
 
-        measure = accuracy_score if self._task.has_classes else r2_score
+        metric = accuracy_score if self._task.has_classes else r2_score
         for predicted in self.staged_predict(X):
-            yield measure(y, predicted, sample_weight=sample_weight)
+            yield metric(y, predicted, sample_weight=sample_weight)
 
     @property
-    def estimator_(self) -> Any:
+    def estimator_(self) -> BaseEstimator:
         """The unfitted learner that each round's is like."""
         parameters = self.model_.parameters
         if getattr(self, "estimator", None) is not None:
@@ -146,8 +204,8 @@ class Fitted(Explaining, Persistence, MetaEstimatorMixin, BaseEstimator):
 
     @property
     def estimators_(self) -> FittedLearners:
-        """Each round's learner."""
-        if "_members" not in self.__dict__:
+        """Each round's learner, or a list of them where a round has one for each class."""
+        if "_learners" not in self.__dict__:
             self._learners = FittedLearners(self.model_, self.estimator_)
         return self._learners
 
@@ -169,12 +227,12 @@ class Fitted(Explaining, Persistence, MetaEstimatorMixin, BaseEstimator):
 
     @property
     def validation_loss_(self) -> Array:
-        """Under early stopping, the held-out log loss or mean squared error after each round that was run."""
+        """Under early stopping, the loss on the held-out rows after each round that was run."""
         return self.model_.validation_loss
 
     @property
     def feature_importances_(self) -> Array:
-        """scikit-learn's: the weighted mean of each learner's own importances."""
+        """The weighted mean of each learner's own importances, as in scikit-learn."""
         model = self.model_
         shares = model.weights / model.weights.sum()
         if not isinstance(model.learners, Forest):
@@ -184,8 +242,7 @@ class Fitted(Explaining, Persistence, MetaEstimatorMixin, BaseEstimator):
         nodes, starts = model.learners.nodes, model.learners.starts
         totals = np.add.reduceat(nodes["gain"], starts[:-1])
         gains = nodes["gain"] * np.repeat(shares / np.where(totals > 0, totals, 1), np.diff(starts))
-        source = np.array([*range(model.schema.n_columns), *(j for j, _ in model.schema.word_features)])
-        return np.bincount(source[nodes["column"]], gains, model.schema.n_columns)
+        return np.bincount(source_columns(model.schema)[nodes["column"]], gains, model.schema.n_columns)
 
     def __len__(self) -> int:
         return self.model_.n_rounds
@@ -193,16 +250,16 @@ class Fitted(Explaining, Persistence, MetaEstimatorMixin, BaseEstimator):
     def __bool__(self) -> bool:
         return True  # or `if estimator:` would ask an unfitted one for its length
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: int | slice) -> BaseEstimator | list[BaseEstimator]:
         return self.estimators_[index]
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[BaseEstimator | list[BaseEstimator]]:
         return iter(self.estimators_)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_predictor" in self.__dict__
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
 
 from stumpwise.core.tasks import CLASSIFICATION
 from stumpwise.estimators.base import Fitted
 from stumpwise.estimators.docstrings import documented
 from stumpwise.estimators.plain import Plain
+from stumpwise.estimators.types import TableLike
 from stumpwise.runtime.types import Array
 
 
@@ -19,29 +21,92 @@ class Classifier(ClassifierMixin, Fitted):
 
     _task = CLASSIFICATION
 
-    def decision_function(self, X: Any) -> Array:
-        """Each class's score; for two classes one score, which is positive for the second."""
+    def decision_function(self, X: TableLike) -> Array:
+        """Compute each class's score.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            Rows with the columns that `fit` was given. For a Dask collection the result is lazy.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes) or (n_samples,)
+            A column for each class or label. Two classes have one score, which is positive for `classes_[1]`.
+        """
         return self._answer(X, partial(self.model_.link.decision, total=self.model_.weights.sum()))
 
-    def predict_proba(self, X: Any) -> Array:
-        """Calibrated probabilities of the classes, or of each label's being present."""
+    def predict_proba(self, X: TableLike) -> Array:
+        """Predict calibrated probabilities.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            Rows with the columns that `fit` was given. For a Dask collection the result is lazy.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The probability of each class in `classes_`, or of each label's being present.
+
+        Examples
+        --------
+        >>> from stumpwise import AdaBoostClassifier
+        >>> X, y = [[x] for x in range(10)], list("aaabbbaaab")
+        >>> model = AdaBoostClassifier(n_estimators=3).fit(X, y)
+        >>> model.predict_proba([[1.5], [4.0]]).argmax(axis=1)
+        array([0, 1])
+        """
         return self._answer(X, self.model_.link.probabilities)
 
-    def predict_log_proba(self, X: Any) -> Array:
-        """The logarithm of `predict_proba`, finite however small that is."""
+    def predict_log_proba(self, X: TableLike) -> Array:
+        """Predict the logarithms of the probabilities.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            Rows with the columns that `fit` was given. For a Dask collection the result is lazy.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The logarithm of `predict_proba`, finite however small that is.
+        """
         return self._answer(X, self.model_.link.log_probabilities)
 
-    def staged_decision_function(self, X: Any) -> Iterator[Array]:
-        """`decision_function` after each round."""
+    def staged_decision_function(self, X: TableLike) -> Iterator[Array]:
+        """Compute each class's score after each round.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            Rows with the columns that `fit` was given.
+
+        Yields
+        ------
+        ndarray of shape (n_samples, n_classes) or (n_samples,)
+            What `decision_function` would give with only the rounds so far.
+        """
         model = self.model_
         totals = np.bincount(model.rounds, model.weights).cumsum()
         yield from map(model.link.decision, self._staged_raw_scores(X), totals)
 
-    def staged_predict_proba(self, X: Any) -> Iterator[Array]:
-        """`predict_proba` after each round, at the finished model's temperature."""
+    def staged_predict_proba(self, X: TableLike) -> Iterator[Array]:
+        """Predict probabilities after each round.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            Rows with the columns that `fit` was given.
+
+        Yields
+        ------
+        ndarray of shape (n_samples, n_classes)
+            The probabilities from the rounds so far, on the scale that was calibrated for the finished model.
+        """
         yield from map(self.model_.link.probabilities, self._staged_raw_scores(X))
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags

@@ -1,15 +1,16 @@
 """What a fitted estimator says about itself."""
 
 import os
-from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stumpwise.boosting.settings import Settings
+from stumpwise.core.matrix import Matrix
 from stumpwise.core.model import Model
 from stumpwise.core.targets import class_numbers, read_targets, read_weights, with_class_weights
-from stumpwise.inspection import charts
+from stumpwise.estimators.types import TableLike
 from stumpwise.inspection.contributions import contributions
 from stumpwise.inspection.importance import Importance, importance
 from stumpwise.inspection.margins import HardRows, hardest_rows, margins
@@ -22,12 +23,6 @@ from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 
 
-def _plots() -> ModuleType:
-    from stumpwise.inspection import plots
-
-    return plots
-
-
 class Explaining:
     """Methods that read `model_`."""
 
@@ -37,135 +32,302 @@ class Explaining:
         @property
         def model_(self) -> Model: ...
 
-        def _encode(self, X: Any) -> Any: ...
+        def _encode(self, X: TableLike) -> Matrix: ...
 
-    def _targets(self, y: Any, n_rows: int) -> Array:
+    def _targets(self, y: ArrayLike, n_rows: int) -> Array:
         link = self.model_.link
-        y = read_targets(y, n_rows, link.task.stated)
-        if y.shape[1:] != (wanted := (len(link.classes),) if link.task.many_labels else ()):
-            raise ValueError(f"y has shape {y.shape}, but this model needs {(n_rows, *wanted)}")
-        return y
+        targets = read_targets(y, n_rows, link.task.stated)
+        wanted = (n_rows, len(link.classes)) if link.task.many_labels else (n_rows,)
+        if targets.shape != wanted:
+            raise ValueError(f"y has shape {targets.shape}, but this model needs {wanted}")
+        return targets
 
-    def _sample(self, X: Any, y: Any, name: str = "") -> LabelledRows:
-        link, X = self.model_.link, self._encode(X)
-        y = self._targets(y, X.shape[0])
-        return LabelledRows(name, self.model_, X, class_numbers(y, link.classes) if link.task.one_class_each else y)
+    def _sample(self, X: TableLike, y: ArrayLike, name: str = "") -> LabelledRows:
+        link, matrix = self.model_.link, self._encode(X)
+        targets = self._targets(y, matrix.shape[0])
+        if link.task.one_class_each:
+            targets = class_numbers(targets, link.classes)
+        return LabelledRows(name, self.model_, matrix, targets)
 
-    def _as_fitted(self, X: Any, y: Any, sample_weight: Any) -> LabelledRows:
+    def _as_fitted(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None) -> LabelledRows:
         """The rows with the weights that `fit` gives them."""
-        model, X = self.model_, self._encode(X)
-        y, class_weight = self._targets(y, X.shape[0]), Settings.of(model).class_weight
+        model, matrix = self.model_, self._encode(X)
+        targets, class_weight = self._targets(y, matrix.shape[0]), Settings.of(model).class_weight
         if class_weight is None and not isinstance(model.learners, Forest):
             class_weight = getattr(getattr(self, "estimator", None), "class_weight", None)
-        weights = with_class_weights(read_weights(sample_weight, len(y)), y, class_weight)
+        weights = with_class_weights(read_weights(sample_weight, len(targets)), targets, class_weight)
         if model.link.task.one_class_each:  # the model may not know the class of a row that weighs nothing
-            labels, y = y, np.zeros(len(y), np.uint16)
-            y[weights > 0] = class_numbers(labels[weights > 0], model.link.classes)
-        return LabelledRows("training", model, X, y, None, weights)
+            labels, targets = targets, np.zeros(len(targets), np.uint16)
+            targets[weights > 0] = class_numbers(labels[weights > 0], model.link.classes)
+        return LabelledRows("training", model, matrix, targets, None, weights)
 
-    def _training(self, X: Any, y: Any, sample_weight: Any) -> LabelledRows:
+    def _training(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None) -> LabelledRows:
         """The same, without the rows that weigh nothing."""
         sample = self._as_fitted(X, y, sample_weight)
         assert sample.weights is not None
         return sample if sample.weights.all() else sample.take(np.flatnonzero(sample.weights))
 
-    def _test_sample(self, X_test: Any, y_test: Any) -> list[LabelledRows]:
-        if (X_test is None) != (y_test is None):
+    def _test_sample(self, X_test: TableLike | None, y_test: ArrayLike | None) -> list[LabelledRows]:
+        if X_test is None and y_test is None:
+            return []
+        if X_test is None or y_test is None:
             raise ValueError("X_test and y_test must be given together")
-        return [] if X_test is None else [self._sample(X_test, y_test, name="test")]
+        return [self._sample(X_test, y_test, name="test")]
 
     def rules(self, strongest: int | None = None) -> Rules:
-        """The learners in words, and for stumps the scorecard; or only so many of the strongest learners."""
+        """Put the learners into words.
+
+        Parameters
+        ----------
+        strongest : int, default=None
+            Give only this many of the strongest, the strongest first. By default all, in order.
+
+        Returns
+        -------
+        Rules
+            A sequence of rules that prints as a table. All the rules of a model of stumps come with its scorecard.
+
+        Examples
+        --------
+        >>> from stumpwise import AdaBoostClassifier
+        >>> X, y = [[x] for x in range(10)], list("aaabbbaaab")
+        >>> model = AdaBoostClassifier(n_estimators=3).fit(X, y)
+        >>> model.rules(strongest=1)[0].round
+        3
+        """
         return rules(self.model_, strongest)
 
     def scorecard(self) -> Scorecard:
-        """A model of stumps as one step function for each column, whose points add up to the textbook's score."""
+        """Fold a model of stumps into one step function for each column.
+
+        Returns
+        -------
+        Scorecard
+            A table of points, which add up to the textbook's score.
+
+        Raises
+        ------
+        ValueError
+            If the model is not a sum of the built-in stumps.
+
+        Examples
+        --------
+        >>> from stumpwise import AdaBoostClassifier
+        >>> X, y = [[x] for x in range(10)], list("aaabbbaaab")
+        >>> model = AdaBoostClassifier(n_estimators=3).fit(X, y)
+        >>> model.scorecard().columns[0].thresholds
+        array([2.5, 5.5, 8.5])
+        """
         return scorecard(self.model_)
 
-    def trace(self, X: Any, y: Any, sample_weight: Any = None) -> Trace | Traces:
-        """The rounds replayed on what `fit` was given: `error`, `alpha`, `z`, `bound`, `train_error` and `weights`.
+    def trace(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Trace | Traces:
+        """Replay the rounds, to show each one's error, vote, bounds and row weights.
 
-        Under one-vs-rest or one-vs-one, a dict with a trace for each two-class problem.
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The rows that `fit` was given.
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            Their targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weights that `fit` was given.
+
+        Returns
+        -------
+        Trace or Traces
+            Under one-vs-rest or one-vs-one, a dict with a trace for each two-class problem.
+
+        Examples
+        --------
+        >>> from stumpwise import AdaBoostClassifier
+        >>> X, y = [[x] for x in range(10)], list("aaabbbaaab")
+        >>> model = AdaBoostClassifier(n_estimators=3).fit(X, y)
+        >>> model.trace(X, y).alpha.round(2)
+        array([0.42, 0.65, 0.75])
         """
         return trace(self._as_fitted(X, y, sample_weight))
 
-    def contributions(self, X: Any, to: str = "decision") -> Array:
-        """Exact SHAP values, shaped (rows, columns + 1[, classes]), the last column being the base value.
+    def contributions(self, X: TableLike, to: str = "decision") -> Array:
+        """Compute exact SHAP values: what each column adds to each row's score.
 
-        They add up to `decision_function`, or to a regressor's prediction. With `to="votes"` they add up to the plain
-        sum of the learners' votes, which also serves for one-vs-one (by pair) and AdaBoost.R2 (the weighted mean).
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            Rows with the columns that `fit` was given.
+        to : {'decision', 'votes'}, default='decision'
+            What they add up to: `decision_function` or a regressor's prediction, or else the plain sum of the
+            learners' votes. Only 'votes' serves for one-vs-one (by pair) and AdaBoost.R2 (the trees' weighted mean).
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features + 1) or (n_samples, n_features + 1, n_classes)
+            The last column is the base value.
+
+        References
+        ----------
+        .. [1] S. Lundberg et al., "From local explanations to global understanding with explainable AI for trees",
+               2020.
+
+        Examples
+        --------
+        >>> from stumpwise import AdaBoostClassifier
+        >>> X, y = [[x] for x in range(10)], list("aaabbbaaab")
+        >>> model = AdaBoostClassifier(n_estimators=3).fit(X, y)
+        >>> import numpy as np
+        >>> np.allclose(model.contributions(X).sum(axis=1), model.decision_function(X))
+        True
         """
         return contributions(self.model_, self._encode(X), to, n_jobs=self.n_jobs)
 
-    def why(self, X: Any, row: int = 0) -> Why:
-        """Why the row at this position got its answer: what each column adds to an average row's score."""
-        X = self._encode(X)
-        if row not in range(-X.shape[0], X.shape[0]):
-            raise ValueError(f"row must be a position among the {X.shape[0]:,} rows of X, not {row!r}")
-        return why(self.model_, X[[row]])
+    def why(self, X: TableLike, row: int = 0) -> Why:
+        """Explain one row's answer.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            Rows with the columns that `fit` was given.
+        row : int, default=0
+            The position of the row in X.
+
+        Returns
+        -------
+        Why
+            The answer, and what each column adds to an average row's score. It prints as a table.
+
+        Examples
+        --------
+        >>> from stumpwise import AdaBoostClassifier
+        >>> X, y = [[x] for x in range(10)], list("aaabbbaaab")
+        >>> model = AdaBoostClassifier(n_estimators=3).fit(X, y)
+        >>> model.why(X, row=4).answer
+        'b'
+        """
+        matrix = self._encode(X)
+        n_rows = matrix.shape[0]
+        if row not in range(-n_rows, n_rows):
+            raise ValueError(f"row must be a position among the {n_rows:,} rows of X, not {row!r}")
+        return why(self.model_, matrix[[row]])
 
     def importance(self) -> Importance:
-        """The columns' `shares` of the training loss removed, their `ranking`, and those `selected`, in order."""
+        """Rank the columns by the training loss that their splits removed.
+
+        Unlike `feature_importances_`, it gives little say to late rounds, which often split on noise.
+
+        Returns
+        -------
+        Importance
+            The columns' `shares`, their `ranking`, and those `selected`, in order. It prints as a table.
+
+        Examples
+        --------
+        >>> from stumpwise import AdaBoostClassifier
+        >>> X, y = [[x] for x in range(10)], list("aaabbbaaab")
+        >>> model = AdaBoostClassifier(n_estimators=3).fit(X, y)
+        >>> model.importance().shares
+        array([1.])
+        """
         return importance(self.model_)
 
-    def margins(self, X: Any, y: Any) -> Array:
-        """The right answer's lead in the vote, from -1 to 1. Below 0, the model is wrong."""
+    def margins(self, X: TableLike, y: ArrayLike) -> Array:
+        """Compute the right answer's lead over the best wrong one, as a share of the greatest possible lead.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            Rows with the columns that `fit` was given.
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            Their targets.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_labels)
+            From -1 to 1. Below 0, the model is wrong.
+
+        References
+        ----------
+        .. [1] R. Schapire, Y. Freund, P. Bartlett and W. S. Lee, "Boosting the margin", 1998.
+
+        Examples
+        --------
+        >>> from stumpwise import AdaBoostClassifier
+        >>> X, y = [[x] for x in range(10)], list("aaabbbaaab")
+        >>> model = AdaBoostClassifier(n_estimators=3).fit(X, y)
+        >>> model.margins(X, y)[[0, 3, 6]].round(2)
+        array([0.18, 0.29, 0.54])
+        """
         sample = self._sample(X, y)
         return margins(self.model_, sample.raw_scores, sample.y)
 
-    def hardest_rows(self, X: Any, y: Any, count: int = 10) -> HardRows:
-        """The rows of lowest margin, or greatest error: where to look for wrong labels."""
+    def hardest_rows(self, X: TableLike, y: ArrayLike, count: int = 10) -> HardRows:
+        """Find the rows of lowest margin, or for regression of greatest error, where wrong labels gather.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            Rows with the columns that `fit` was given.
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            Their targets.
+        count : int, default=10
+            The most rows to give.
+
+        Returns
+        -------
+        HardRows
+            Their positions, targets and predictions, the hardest first. It prints as a table.
+
+        Examples
+        --------
+        >>> from stumpwise import AdaBoostClassifier
+        >>> X, y = [[x] for x in range(10)], list("aaabbbaaab")
+        >>> model = AdaBoostClassifier(n_estimators=3).fit(X, y)
+        >>> model.hardest_rows([[0], [1], [4]], ["a", "b", "b"], count=1).rows
+        array([1])
+        """
         sample = self._sample(X, y)
         return hardest_rows(self.model_, sample.raw_scores, sample.y, count)
 
     def report(
         self,
         path: str | os.PathLike[str],
-        X: Any = None,
-        y: Any = None,
-        sample_weight: Any = None,
+        X: TableLike | None = None,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
         *,
-        X_test: Any = None,
-        y_test: Any = None,
+        X_test: TableLike | None = None,
+        y_test: ArrayLike | None = None,
         title: str = "AdaBoost model",
     ) -> None:
-        """Write one HTML file with scores, plots, rules and hardest rows. X and y are what `fit` was given."""
+        """Write one HTML file with scores, plots, rules and the hardest rows.
+
+        The file loads nothing, so it works offline. It quotes some of the rows' values.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write.
+        X : table of shape (n_samples, n_features), default=None
+            The rows that `fit` was given. Without any rows, the report shows the model alone.
+        y : array-like of shape (n_samples,) or (n_samples, n_labels), default=None
+            Their targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weights that `fit` was given.
+        X_test : table, default=None
+            Rows that the model has not seen.
+        y_test : array-like, default=None
+            Their targets.
+        title : str, default='AdaBoost model'
+            The page's heading.
+
+        Examples
+        --------
+        >>> from stumpwise import AdaBoostClassifier
+        >>> X, y = [[x] for x in range(10)], list("aaabbbaaab")
+        >>> model = AdaBoostClassifier(n_estimators=3).fit(X, y)
+        >>> model.report("report.html", X, y, title="Ten points")
+        """
         from stumpwise.inspection.report import write_report
 
-        training = None if X is None and y is None else self._training(X, y, sample_weight)
+        if (X is None) != (y is None):
+            raise ValueError("X and y must be given together")
+        training = None if X is None or y is None else self._training(X, y, sample_weight)
         write_report(path, self.model_, training, *self._test_sample(X_test, y_test), title=title)
-
-    def plot_rounds(self, X: Any, y: Any, rounds: Any = None, *, sample_weight: Any = None, ax: Any = None) -> Any:
-        """For one or two columns: the regions after each of `rounds`, rows sized by weight, and mistakes ringed.
-
-        Like every plot, it returns the figure. `ax` has one matplotlib axes for each panel.
-        """
-        return _plots().plot_rounds(self._training(X, y, sample_weight), rounds, ax)
-
-    def plot_errors(
-        self, X: Any, y: Any, X_test: Any = None, y_test: Any = None, *, sample_weight: Any = None, ax: Any = None
-    ) -> Any:
-        """The training and test error after each round, and the bounds where they hold."""
-        samples = self._training(X, y, sample_weight), *self._test_sample(X_test, y_test)
-        return _plots().draw([charts.errors_chart(*samples)], ax)
-
-    def plot_margins(self, X: Any, y: Any, X_test: Any = None, y_test: Any = None, *, ax: Any = None) -> Any:
-        """The share of rows at or below each margin."""
-        tests = self._test_sample(X_test, y_test)
-        return _plots().draw([charts.margins_chart(self._sample(X, y, name="training" * len(tests)), *tests)], ax)
-
-    def plot_steps(self, columns: Any = None, *, ax: Any = None) -> Any:
-        """The scorecard's step functions for these columns; by default, for the six with the widest range."""
-        return _plots().plot_steps(self.model_, columns, ax)
-
-    def plot_importance(self, most: int = 15, *, ax: Any = None) -> Any:
-        """The columns that removed the most loss."""
-        return _plots().draw([charts.importance_bars(self.model_, most)], ax)
-
-    def plot_roc(self, X: Any, y: Any, *, ax: Any = None) -> Any:
-        """The ROC curve of each class or label against the rest."""
-        return _plots().draw([charts.roc_chart(self._sample(X, y))], ax)
-
-    def plot_calibration(self, X: Any, y: Any, *, ax: Any = None) -> Any:
-        """Predicted probabilities against how often they came true."""
-        return _plots().draw([charts.calibration_chart(self._sample(X, y))], ax)

@@ -84,8 +84,8 @@ def errors_chart(training: LabelledRows | None, *others: LabelledRows) -> Chart:
         Series(name, np.arange(1, len(y) + 1), np.sqrt(y) if regression else y, "marked" if len(y) <= 20 else "line")
         for name, y in series
     ]
-    measure = "root mean squared error" if regression else "labels wrong" if link.task.many_labels else "error"
-    return Chart("Error by round", "round", measure, lines + guides, "count", not regression)
+    metric = "root mean squared error" if regression else "labels wrong" if link.task.many_labels else "error"
+    return Chart("Error by round", "round", metric, lines + guides, "count", not regression)
 
 
 def margins_chart(*samples: LabelledRows) -> Chart:

@@ -27,11 +27,11 @@ _NOT_A_SUM = {
 @functools.cache
 def _quadrature(most: int) -> Array:
     """For each count up to `most`, so many Gauss-Legendre points on (0, 1) and their weights."""
-    rules = np.zeros((most + 1, 2, most))
+    quadrature = np.zeros((most + 1, 2, most))
     for count in range(1, most + 1):
         points, weights = np.polynomial.legendre.leggauss(count)
-        rules[count, :, :count] = (points + 1) / 2, weights / 2
-    return frozen(rules)
+        quadrature[count, :, :count] = (points + 1) / 2, weights / 2
+    return frozen(quadrature)
 
 
 def _shapley_values(forest: Forest, values: Array, base: Array, X: Matrix, players: Array, n_jobs: int | None) -> Array:
@@ -45,26 +45,28 @@ def _shapley_values(forest: Forest, values: Array, base: Array, X: Matrix, playe
     active, slots = np.unique(players[used.columns], return_inverse=True)
     places = (active[:, None] * n_scores + np.arange(n_scores)).ravel()
     targets = slots * n_scores + np.arange(n_scores)[:, None]
-    rules = _quadrature((min(depth, len(used.columns)) + 1) // 2)
+    quadrature = _quadrature((min(depth, len(used.columns)) + 1) // 2)
     size = min(n_rows, _TILE, max(8, _TILE_CELLS // (len(places) + len(slots) + 1)))
 
-    def new_walk() -> shapley_kernels.Walk:
+    def new_workspace() -> shapley_kernels.Walk:
         path = np.zeros(depth + 1, shapley_kernels.STEP)
         path["share"] = 1
-        tile, passed, products, totals = (np.ones((n, size)) for n in (len(slots), depth + 1, len(rules), len(places)))
+        tile, passed, products, totals = (
+            np.ones((n, size)) for n in (len(slots), depth + 1, len(quadrature), len(places))
+        )
         return shapley_kernels.Walk(tile, path, passed, products, totals)
 
     trees = [frozen(part) for part in (forest.nodes, forest.sets, forest.starts, np.ascontiguousarray(values))]
     raw, flat = raw_view(X), out.reshape(n_rows, -1)
     with ThreadPool(thread_count(n_jobs, min(n_rows, n_rows * len(forest.nodes) // _THREAD_WORK))) as threads:
-        walks = [new_walk() for _ in range(threads.size)]
+        workspaces = [new_workspace() for _ in range(threads.size)]
         step = threads.size * max(min(size, 32), _CALL_WORK // len(forest.nodes) // size * size)
         for start in range(0, n_rows, step):
 
             def task(worker: int, start: int = start) -> None:
                 low, high = (start + end for end in threads.share(min(step, n_rows - start), worker))
                 shapley_kernels.shapley_values(
-                    raw, used, *trees, targets, rules, walks[worker], places, low, high, flat
+                    raw, used, *trees, targets, quadrature, workspaces[worker], places, low, high, flat
                 )
 
             threads.run(task)

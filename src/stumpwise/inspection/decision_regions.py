@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from stumpwise.core.columns import read_columns
-from stumpwise.core.matrix import is_sparse
+from stumpwise.core.matrix import Matrix, is_sparse
 from stumpwise.inspection import formatting
 from stumpwise.inspection.importance import importance
 from stumpwise.inspection.samples import LabelledRows
@@ -27,10 +27,10 @@ class Axis(NamedTuple):
 class Plane(NamedTuple):
     x: Axis
     y: Axis  # without a name if there is only one column
-    grid: Any  # a row for each cell, along x first; None unless these columns are all that the model reads
+    grid: Matrix | None  # a row for each cell, along x first; None unless these columns are all that the model reads
 
 
-class Frame(NamedTuple):
+class Snapshot(NamedTuple):
     """After one round."""
 
     weights: Array  # as multiples of the mean
@@ -69,7 +69,7 @@ def _axis(sample: LabelledRows, j: int, values: Array, cells: int) -> Axis:
     return Axis(formatting.feature_name(schema, j), schema.kind(j), values, edges)
 
 
-def _like_the_table(sample: LabelledRows, grid: Array) -> Any:
+def _like_the_table(sample: LabelledRows, grid: Array) -> Matrix:
     """A learner of the user's own gets the kind of table that it was fitted on."""
     if isinstance(sample.model.learners, Forest):
         return grid
@@ -93,13 +93,13 @@ def plane(sample: LabelledRows, cells: int) -> Plane | None:
     return Plane(axes[0], axes[1] if len(axes) > 1 else flat, grid)
 
 
-def frames(sample: LabelledRows, replayed: Trace | Traces, where: Plane | None) -> Iterator[Frame]:
-    """A frame for each round. Two-class problems that were boosted apart share no weights, so theirs are all 1."""
+def snapshots(sample: LabelledRows, replayed: Trace | Traces, where: Plane | None) -> Iterator[Snapshot]:
+    """A snapshot for each round. Two-class problems that were boosted apart share no weights, so theirs are all 1."""
     link, predictor, n_rows = sample.model.link, Predictor(sample.model), len(sample.y)
     weights = iter(replayed.weights) if isinstance(replayed, Trace) else repeat(np.full(n_rows, 1 / n_rows))
     next(weights)
     cells = predictor.staged(where.grid) if where and where.grid is not None else None
     for raw_scores, shares in zip(predictor.staged(sample.X), weights, strict=False):
-        wrong = (link.choices(raw_scores) != sample.y).reshape(n_rows, -1).any(axis=1) & (link.task.has_classes)
+        wrong = (link.choices(raw_scores) != sample.y).reshape(n_rows, -1).any(axis=1) & link.task.has_classes
         regions = link.choices(next(cells)).reshape(len(where.y.edges) - 1, -1) if where and cells else None
-        yield Frame(n_rows * shares.reshape(n_rows, -1).sum(axis=1), wrong, regions)
+        yield Snapshot(n_rows * shares.reshape(n_rows, -1).sum(axis=1), wrong, regions)

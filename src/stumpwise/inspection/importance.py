@@ -16,23 +16,77 @@ from stumpwise.runtime.types import Array
 
 
 class Ranked(NamedTuple):
-    name: str  # of a column, or of one word in a text
+    """One line of a ranking.
+
+    Attributes
+    ----------
+    name : str
+        Of a column, or of one word in a text.
+    feature : int
+        Its position. Words are numbered after all the columns.
+    share : float
+        Of the loss removed.
+    first_round : int
+        The first round that split on it, counted from 1.
+    """
+
+    name: str
     feature: int
     share: float
-    first_round: int  # from 1
+    first_round: int
 
 
 @dataclass(frozen=True, repr=False)
 class Importance:
-    shares: Array  # of the loss removed, for each column; they add up to 1 unless no split makes a difference
-    ranking: list[Ranked]  # the columns and words that the model uses, the most important first
-    selected: list[str] | list[int]  # those columns in the order that boosting chose them; positions if they lack names
+    """Columns ranked by the training loss that their splits removed.
+
+    A round counts for what it took off the loss that was still left, beyond what a constant would have.
+
+    Attributes
+    ----------
+    shares : ndarray of shape (n_features,)
+        Each column's share of the loss removed. They add up to 1, unless no split makes a difference.
+    ranking : list of Ranked
+        The columns and words that the model uses, the most important first.
+    selected : list of str or list of int
+        Those columns in the order that boosting chose them; their positions if they have no names.
+
+    See Also
+    --------
+    stumpwise.AdaBoostClassifier.importance : Makes one.
+
+    Examples
+    --------
+    >>> from stumpwise import AdaBoostClassifier
+    >>> X, y = [[x] for x in range(10)], list("aaabbbaaab")
+    >>> model = AdaBoostClassifier(n_estimators=3).fit(X, y)
+    >>> model.importance()
+    column  loss removed  first round
+    x0            100.0%            1
+    """
+
+    shares: Array
+    ranking: list[Ranked]
+    selected: list[str] | list[int]
 
     def text(self, most: int | None = None) -> str:
+        """Lay the ranking out as it prints.
+
+        Parameters
+        ----------
+        most : int, default=None
+            The most columns to list; the rest share one line. By default, all.
+
+        Returns
+        -------
+        str
+            Aligned lines of text.
+        """
         shown = self.ranking[:most]
         rows = [[entry.name, f"{entry.share:.1%}", str(entry.first_round)] for entry in shown]
         rest = self.ranking[len(shown) :]
-        rows += [[f"{len(rest):,} more", f"{sum(entry.share for entry in rest):.1%}", ""]] * bool(rest)
+        if rest:
+            rows.append([f"{len(rest):,} more", f"{sum(entry.share for entry in rest):.1%}", ""])
         return formatting.aligned([["column", "loss removed", "first round"], *rows], "<>")
 
     def __repr__(self) -> str:

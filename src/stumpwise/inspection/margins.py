@@ -1,9 +1,9 @@
 """How firmly each row is classified, and the rows that the model fits worst."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stumpwise.core.model import Model
 from stumpwise.inspection import formatting
@@ -48,22 +48,78 @@ def margins(model: Model, raw_scores: Array, y: Array) -> Array:
 
 @dataclass(frozen=True, repr=False)
 class HardRows:
-    """The hardest first."""
+    """The rows that a model fits worst, the hardest first.
 
-    rows: Array  # positions in X
+    Boosting ends up weighing these most, and wrong labels gather among them.
+
+    Attributes
+    ----------
+    rows : ndarray of int
+        Their positions in X.
+    actual : list of str
+        Their targets, as text.
+    predicted : list of str
+        The model's answers, as text.
+    values : ndarray of float
+        Each row's margin (its lowest, for many labels), or for regression its prediction less its target.
+    measure : {'margin', 'error'}
+        Which of those `values` holds.
+
+    See Also
+    --------
+    stumpwise.AdaBoostClassifier.hardest_rows : Makes one.
+
+    Examples
+    --------
+    >>> from stumpwise import AdaBoostClassifier
+    >>> X, y = [[x] for x in range(10)], list("aaabbbaaab")
+    >>> model = AdaBoostClassifier(n_estimators=3).fit(X, y)
+    >>> model.hardest_rows([[0], [1], [4]], ["a", "b", "b"], count=1)
+    row  actual  predicted   margin
+      1  b       a          -0.1760
+    """
+
+    rows: Array
     actual: list[str]
     predicted: list[str]
-    values: Array  # each row's margin (its lowest, for many labels), or for regression its error
-    measure: str  # "margin" or "error"
+    values: Array
+    measure: str
 
-    def table(self, row_names: Any = None, noun: str = "row") -> list[list[str]]:
-        """A heading, then the rows, which go by their positions unless `row_names` are given."""
+    def table(self, row_names: ArrayLike | None = None, noun: str = "row") -> list[list[str]]:
+        """Spell the rows out as cells.
+
+        Parameters
+        ----------
+        row_names : array-like of shape (n_samples,), default=None
+            What to call each row of X; by default, its position.
+        noun : str, default='row'
+            The word for a row in the headings.
+
+        Returns
+        -------
+        list of list of str
+            The headings, then the cells of each line.
+        """
         names = self.rows if row_names is None else np.asarray(row_names)[self.rows]
         values = [format(value, "+z.4f" if self.measure == "margin" else "+z.6g") for value in self.values]
         rows = zip(map(str, names), self.actual, self.predicted, values, strict=True)
         return [[noun, "actual", "predicted", self.measure], *map(list, rows)]
 
-    def text(self, row_names: Any = None, noun: str = "row") -> str:
+    def text(self, row_names: ArrayLike | None = None, noun: str = "row") -> str:
+        """Lay the rows out as they print.
+
+        Parameters
+        ----------
+        row_names : array-like of shape (n_samples,), default=None
+            What to call each row of X; by default, its position.
+        noun : str, default='row'
+            The word for a row in the headings.
+
+        Returns
+        -------
+        str
+            Aligned lines of text.
+        """
         return formatting.aligned(self.table(row_names, noun), "><<>")
 
     def __repr__(self) -> str:

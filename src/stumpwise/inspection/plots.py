@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stumpwise.core.model import Model
 from stumpwise.inspection import charts, decision_regions, formatting
@@ -12,11 +13,17 @@ from stumpwise.inspection.charts import COLOURS, Bars, Chart
 from stumpwise.inspection.samples import LabelledRows
 from stumpwise.inspection.scorecard import scorecard
 from stumpwise.inspection.trace import trace
+from stumpwise.runtime.types import Array
 
 try:
     from matplotlib import colors, font_manager, pyplot, ticker
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
+    from matplotlib.figure import Figure
 except ImportError:
     raise ImportError('plots need matplotlib: install the extra with pip install ".[plot]"') from None
+
+Panels: TypeAlias = Axes | Sequence[Axes] | Array  # one for each panel of a plot
 
 _STYLES = {
     "line": {},
@@ -30,7 +37,7 @@ _CHINESE_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "Microsoft YaHei", "Pi
 _LONGEST_LABEL = 26
 
 
-def _as_written(ax: Any) -> None:
+def _as_written(ax: Axes) -> None:
     """Names are not mathematics, whatever dollar signs they hold, and may need a font beyond the default."""
     installed = [name for name in _CHINESE_FONTS if name in font_manager.get_font_names()][:1]
     legend = ax.get_legend()
@@ -38,9 +45,9 @@ def _as_written(ax: Any) -> None:
         text.set(parse_math=False, fontfamily=[*text.get_fontfamily(), *installed])
 
 
-def _axes(ax: Any, count: int, width: float, height: float) -> list[Any]:
+def _axes(ax: Panels | None, count: int, width: float, height: float) -> list[Axes]:
     if ax is not None:
-        if len(given := list(np.ravel(ax))) != count:
+        if len(given := list(np.ravel(np.asarray(ax)))) != count:
             raise ValueError(f"this plot has {formatting.counted(count, 'panel')}, but ax has {len(given)}")
         return given
     across = count if count <= 4 else 3
@@ -49,22 +56,22 @@ def _axes(ax: Any, count: int, width: float, height: float) -> list[Any]:
     return [figure.add_subplot(down, across, k + 1) for k in range(count)]
 
 
-def _percent(share: float, _: Any) -> str:
+def _percent(share: float, _: float) -> str:
     return f"{100 * share:zg}%"
 
 
-def _time_ticks(axis: Any, kind: str) -> None:
+def _time_ticks(axis: Axis, kind: str) -> None:
     if kind in ("datetime", "duration"):
         low, high = axis.get_view_interval()
         axis.set_ticks(*zip(*charts.ticks(low, high, kind), strict=True))
 
 
-def _legend(ax: Any, handles: Sequence[Any], names: Sequence[str], **options: Any) -> None:
+def _legend(ax: Axes, handles: Sequence[Any], names: Sequence[str], **options: Any) -> None:
     if named := [(handle, name) for handle, name in zip(handles, names, strict=False) if name]:
         ax.legend(*zip(*named, strict=True), **{"frameon": False, "fontsize": "small"} | options)
 
 
-def _draw_lines(chart: Chart, ax: Any) -> None:
+def _draw_lines(chart: Chart, ax: Axes) -> None:
     lines = [
         ax.plot(series.x, series.y, color=colour, **_STYLES[series.style])[0]  # type: ignore[arg-type]
         for series, colour in zip(chart.series, chart.colours(), strict=True)
@@ -80,7 +87,7 @@ def _draw_lines(chart: Chart, ax: Any) -> None:
     _legend(ax, lines, [series.name for series in chart.series])
 
 
-def _draw_bars(bars: Bars, ax: Any) -> None:
+def _draw_bars(bars: Bars, ax: Axes) -> None:
     places, count = np.arange(len(bars.labels)), bars.values.shape[1]
     groups = [
         ax.barh(places + (k - (count - 1) / 2) * 0.8 / count, bars.values[:, k], 0.8 / count, color=COLOURS[k])
@@ -94,21 +101,28 @@ def _draw_bars(bars: Bars, ax: Any) -> None:
     _legend(ax, groups, bars.names)
 
 
-def draw(pictures: Sequence[Chart | Bars], ax: Any = None) -> Any:
+def draw(pictures: Sequence[Chart | Bars], ax: Panels | None = None) -> Figure:
     size = (6.0, 4.0) if len(pictures) == 1 else (5.0, 3.0)
     for picture, axes in zip(pictures, _axes(ax, len(pictures), *size), strict=True):
-        _draw_lines(picture, axes) if isinstance(picture, Chart) else _draw_bars(picture, axes)
+        if isinstance(picture, Chart):
+            _draw_lines(picture, axes)
+        else:
+            _draw_bars(picture, axes)
         axes.set(title=picture.title, xlabel=picture.x_label)
         axes.spines[["top", "right"]].set_visible(False)
         _as_written(axes)
-    return axes.figure
+    return cast(Figure, axes.figure)
 
 
-def plot_steps(model: Model, columns: Any = None, ax: Any = None) -> Any:
+def plot_steps(
+    model: Model, columns: str | int | Sequence[str | int] | None = None, ax: Panels | None = None
+) -> Figure:
     """The step functions of these columns, by name or position; by default of those with the widest range of points."""
     card, sources = scorecard(model), formatting.source_columns(model.schema)
     chosen = card.columns if columns is None else []
-    for column in () if columns is None else [columns] if np.isscalar(columns) else columns:
+    if isinstance(columns, str | int | np.integer):
+        columns = [columns]
+    for column in () if columns is None else columns:
         own = [s for s in card.columns if column in (sources[s.feature], model.schema.name(sources[s.feature]))]
         if not own:
             used = formatting.listing([steps.name for steps in card.columns], 8)
@@ -116,16 +130,18 @@ def plot_steps(model: Model, columns: Any = None, ax: Any = None) -> Any:
         chosen += own
     if not chosen:
         raise ValueError("there are no step functions to draw: no column was named, or the model uses none")
-    most = None if columns is not None else 6 if ax is None else np.size(ax)
+    most = None if columns is not None else 6 if ax is None else np.asarray(ax).size
     return draw(list(islice(charts.steps_charts(model.schema, chosen, card.scores), most)), ax)
 
 
-def _draw_frame(sample: LabelledRows, where: decision_regions.Plane, frame: decision_regions.Frame, ax: Any) -> None:
+def _draw_snapshot(
+    sample: LabelledRows, where: decision_regions.Plane, snapshot: decision_regions.Snapshot, ax: Axes
+) -> None:
     x, y, count = where.x, where.y, len(sample.model.link.classes)
     palette = colors.to_rgba_array([COLOURS[k % len(COLOURS)] for k in range(count)])
-    assert frame.regions is not None
-    ax.pcolormesh(x.edges, y.edges, 0.8 + 0.2 * palette[frame.regions])
-    sizes = np.clip(min(60, 3000 / len(sample.y)) * frame.weights, 4, 600)
+    assert snapshot.regions is not None
+    ax.pcolormesh(x.edges, y.edges, 0.8 + 0.2 * palette[snapshot.regions])
+    sizes = np.clip(min(60, 3000 / len(sample.y)) * snapshot.weights, 4, 600)
     for k in range(count):
         own = sample.y == k
         marker = _MARKERS[k % len(_MARKERS)]
@@ -139,8 +155,8 @@ def _draw_frame(sample: LabelledRows, where: decision_regions.Plane, frame: deci
             lw=0.4,
             alpha=0.85,
         )
-    rings = (1.3 * np.sqrt(sizes[frame.wrong]) + 3) ** 2
-    ax.scatter(x.values[frame.wrong], y.values[frame.wrong], rings, facecolors="none", edgecolors="black", lw=0.8)
+    rings = (1.3 * np.sqrt(sizes[snapshot.wrong]) + 3) ** 2
+    ax.scatter(x.values[snapshot.wrong], y.values[snapshot.wrong], rings, facecolors="none", edgecolors="black", lw=0.8)
     ax.set(xlabel=x.name, ylabel=y.name, xlim=x.edges[[0, -1]], ylim=y.edges[[0, -1]])
     _time_ticks(ax.xaxis, x.kind)
     _time_ticks(ax.yaxis, y.kind)
@@ -148,7 +164,7 @@ def _draw_frame(sample: LabelledRows, where: decision_regions.Plane, frame: deci
         ax.set_yticks([])
 
 
-def plot_rounds(sample: LabelledRows, rounds: Any = None, ax: Any = None) -> Any:
+def plot_rounds(sample: LabelledRows, rounds: ArrayLike | None = None, ax: Panels | None = None) -> Figure:
     """The decision regions after these rounds, with rows sized by their weight and mistakes ringed."""
     model, last = sample.model, sample.model.n_rounds
     if (where := decision_regions.plane(sample, 300)) is None or where.grid is None:
@@ -156,18 +172,18 @@ def plot_rounds(sample: LabelledRows, rounds: Any = None, ax: Any = None) -> Any
             "decision regions need a classifier with one label for each row, on one or two columns of numbers"
         )
     if rounds is None:
-        count = 3 if ax is None else np.size(ax)
+        count = 3 if ax is None else np.asarray(ax).size
         rounds = np.geomspace(last, 1, count)[::-1].round().astype(int)
         rounds = np.unique(rounds) if ax is None else rounds
-    rounds = np.ravel(rounds).tolist()
-    if not rounds or any(number not in range(1, last + 1) for number in rounds):
-        raise ValueError(f"rounds must be whole numbers from 1 to {last}, the model's last, not {rounds}")
-    numbered = enumerate(islice(decision_regions.frames(sample, trace(sample), where), int(max(rounds))), 1)
-    frames = {number: frame for number, frame in numbered if number in rounds}
-    panels = _axes(ax, len(rounds), 3.6, 3.4 if where.y.name else 1.8)
-    for number, axes in zip(rounds, panels, strict=True):
-        _draw_frame(sample, where, frames[number], axes)
-        axes.set_title(f"After {formatting.counted(number, 'round')}: {frames[number].wrong.sum():,} wrong")
+    numbers = np.ravel(rounds).tolist()
+    if not numbers or any(number not in range(1, last + 1) for number in numbers):
+        raise ValueError(f"rounds must be whole numbers from 1 to {last}, the model's last, not {numbers}")
+    numbered = enumerate(islice(decision_regions.snapshots(sample, trace(sample), where), int(max(numbers))), 1)
+    snapshots = {number: snapshot for number, snapshot in numbered if number in numbers}
+    panels = _axes(ax, len(numbers), 3.6, 3.4 if where.y.name else 1.8)
+    for number, axes in zip(numbers, panels, strict=True):
+        _draw_snapshot(sample, where, snapshots[number], axes)
+        axes.set_title(f"After {formatting.counted(number, 'round')}: {snapshots[number].wrong.sum():,} wrong")
     names = formatting.class_names(model)[: len(COLOURS)]
     keys = [
         pyplot.Line2D([], [], color=COLOURS[k], marker=_MARKERS[k % len(_MARKERS)], linestyle="none")
@@ -176,4 +192,4 @@ def plot_rounds(sample: LabelledRows, rounds: Any = None, ax: Any = None) -> Any
     _legend(axes, keys, names, loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0.1)
     for axes in panels:
         _as_written(axes)
-    return axes.figure
+    return cast(Figure, axes.figure)

@@ -50,10 +50,12 @@ def _errors_chart(model: Model, training: LabelledRows | None, test: LabelledRow
     if model.link.combine == "median":
         most = max(200, min(most, _MEDIAN_WORK // model.n_rounds**2))
     chart = charts.errors_chart(training and training.thinned(most), *([test.thinned(most)] if test else []))
-    bounded = any(series.name == "bound" for series in chart.series)
-    caption = "Each round adds a learner." + " The training error provably stays under the grey bound." * bounded
-    thinned = any(sample and len(sample.y) > most for sample in (training, test))
-    return chart, caption + f" Measured on {most:,} rows drawn at random." * thinned
+    caption = "Each round adds a learner."
+    if any(series.name == "bound" for series in chart.series):
+        caption += " The training error provably stays under the grey bound."
+    if any(sample and len(sample.y) > most for sample in (training, test)):
+        caption += f" Measured on {most:,} rows drawn at random."
+    return chart, caption
 
 
 def _figures(
@@ -64,16 +66,18 @@ def _figures(
     most = _DOTS if not model.link.task.has_classes else max(1000, _CHART_CELLS // len(model.link.base))
     whole = [sample for sample in (training, test) if sample]
     samples = [sample.thinned(most) for sample in whole]
-    judged = samples[-1]
-    which = f"On the {judged.name} rows" + f" ({most:,} of them, drawn at random)" * (judged is not whole[-1])
+    scored = samples[-1]
+    which = f"On the {scored.name} rows"
+    if scored is not whole[-1]:
+        which += f" ({most:,} of them, drawn at random)"
     if not model.link.task.has_classes:
-        yield charts.predictions_chart(judged), f"{which}. Good predictions lie near the grey line."
+        yield charts.predictions_chart(scored), f"{which}. Good predictions lie near the grey line."
         return
     yield charts.margins_chart(*samples), "How far the right answer leads the vote. Further right is more certain."
-    if len((roc := charts.roc_chart(judged)).series) > 1:
+    if len((roc := charts.roc_chart(scored)).series) > 1:
         yield roc, f"{which}: what is caught, against false alarms, as the threshold moves."
         yield (
-            charts.calibration_chart(judged),
+            charts.calibration_chart(scored),
             f"{which}: on the grey line, what is called 80% likely happens 80% of the time.",
         )
 
@@ -96,8 +100,9 @@ def _rules(model: Model) -> dict[str, Any]:
     room, learners = max(3, _RULE_LINES // len(found)) if nodes > _RULE_NODES else _RULE_NODES, []
     for rule in found:
         lines = [formatting.shortened(line, _LONGEST_LINE) for line in rule.text.split("\n")]
-        cut = [f"… and {formatting.counted(len(lines) - room, 'more line')}"] * (len(lines) > room)
-        learners.append(rule._replace(text="\n".join(lines[:room] + cut)))
+        if len(lines) > room:
+            lines[room:] = [f"… and {formatting.counted(len(lines) - room, 'more line')}"]
+        learners.append(rule._replace(text="\n".join(lines)))
     return {"heading": found.heading, "learners": learners}
 
 
@@ -113,7 +118,7 @@ def _card(model: Model) -> dict[str, Any] | None:
     return {"card": card, "columns": shown, "pictures": pictures}
 
 
-def _stage(sample: LabelledRows, where: decision_regions.Plane) -> dict[str, Any]:
+def _slider_picture(sample: LabelledRows, where: decision_regions.Plane) -> dict[str, Any]:
     """Where the slider's picture puts each row and cell."""
     x, y = where.x, where.y
     size = (640, 400 if y.name else 150)
@@ -138,21 +143,23 @@ def _slider(sample: LabelledRows | None) -> dict[str, Any] | None:
     table = replayed.table() if isinstance(replayed, Trace) else None
     rounds = [
         {
-            "weights": [float(f"{weight:.2g}") for weight in frame.weights.tolist()],
-            "wrong": np.flatnonzero(frame.wrong).tolist(),
+            "weights": [float(f"{weight:.2g}") for weight in snapshot.weights.tolist()],
+            "wrong": np.flatnonzero(snapshot.wrong).tolist(),
             "regions": None
-            if frame.regions is None
-            else "".join(map(str, frame.regions.ravel() % len(charts.COLOURS))),
-            "cells": table[number] if table else [str(number), f"{frame.wrong.sum():,}"],
+            if snapshot.regions is None
+            else "".join(map(str, snapshot.regions.ravel() % len(charts.COLOURS))),
+            "cells": table[number] if table else [str(number), f"{snapshot.wrong.sum():,}"],
         }
-        for number, frame in enumerate(islice(decision_regions.frames(sample, replayed, where), _SLIDER_ROUNDS), 1)
+        for number, snapshot in enumerate(
+            islice(decision_regions.snapshots(sample, replayed, where), _SLIDER_ROUNDS), 1
+        )
     ]
     return {
         "rounds": rounds,
         "headings": table[0] if table else ["round", "rows wrong"],
         "notes": replayed.notes if isinstance(replayed, Trace) else [],
         "weighted": table is not None,
-        "stage": where and _stage(sample, where),
+        "stage": where and _slider_picture(sample, where),
     }
 
 
@@ -164,7 +171,7 @@ def report(
     title: str = "AdaBoost model",
     notes: Sequence[str] = (),
 ) -> str:
-    """The page. Without rows it shows the model alone; `notes` are sentences for its link."""
+    """The page. Without rows it shows the model alone; `notes` are sentences to show under its title."""
     samples = [sample for sample in (test, training) if sample]
     ranking = importance(model).ranking if isinstance(model.learners, Forest) else []
     features = [entry.feature for entry in ranking[:_SHOWN_COLUMNS]]

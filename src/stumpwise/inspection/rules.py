@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
@@ -17,26 +17,75 @@ _BRIEF = 5  # categories or classes named in one test or vote, where there is li
 
 
 class Rule(NamedTuple):
-    round: int  # from 1
-    alpha: float | None  # the textbook's; None where each leaf has a vote of its own
-    text: str  # one line for a stump, and more for a tree
+    """One learner in words.
+
+    Attributes
+    ----------
+    round : int
+        Counted from 1.
+    alpha : float or None
+        The textbook's weight. None where each leaf has a vote of its own.
+    text : str
+        One line for a stump, and more for a tree.
+    """
+
+    round: int
+    alpha: float | None
+    text: str
 
 
 @dataclass(frozen=True, repr=False)
 class Rules(Sequence[Rule]):
-    """A model's learners. It prints as they read, followed by the scorecard if there is one."""
+    """A model's learners in words, as a sequence of `Rule`.
+
+    It prints as a table, followed by the scorecard if there is one that fits a page.
+
+    Attributes
+    ----------
+    learners : list of Rule
+        The sequence's items.
+    heading : str
+        How to read them.
+    scorecard : Scorecard or None
+        For all the learners of a model of stumps.
+
+    See Also
+    --------
+    stumpwise.AdaBoostClassifier.rules : Makes one.
+
+    Examples
+    --------
+    >>> from stumpwise import AdaBoostClassifier
+    >>> X, y = [[x] for x in range(10)], list("aaabbbaaab")
+    >>> model = AdaBoostClassifier(n_estimators=3).fit(X, y)
+    >>> model.rules()[0].text
+    'if x0 ≤ 2.5 then a, else b'
+    """
 
     learners: list[Rule]
-    heading: str  # how to read them
+    heading: str
     scorecard: Scorecard | None = None
 
     def __len__(self) -> int:
         return len(self.learners)
 
-    def __getitem__(self, index: Any) -> Any:
+    @overload
+    def __getitem__(self, index: int) -> Rule: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[Rule]: ...
+
+    def __getitem__(self, index: int | slice) -> Rule | list[Rule]:
         return self.learners[index]
 
     def table(self) -> str:
+        """Lay the rules out, without the heading and the scorecard.
+
+        Returns
+        -------
+        str
+            Aligned lines of text.
+        """
         rows = [["round", "alpha", "rule"]]
         for rule in self.learners:
             first, *rest = rule.text.split("\n")
@@ -155,7 +204,9 @@ def _heading(model: Model, shown: int) -> str:
     link, total = model.link, len(model.weights)
     which = formatting.counted(total, "learner") if shown == total else f"The {shown} strongest of {total:,} learners"
     how = link.algorithm.voting_note(link)
-    return f"{which}. {how}{' A missing value fails every test.' * isinstance(model.learners, Forest)}"
+    if isinstance(model.learners, Forest):
+        how += " A missing value fails every test."
+    return f"{which}. {how}"
 
 
 def rules(model: Model, strongest: int | None = None, most_names: int | None = None) -> Rules:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from stumpwise.core.dataset import Dataset
+from stumpwise.core.matrix import Matrix
 from stumpwise.core.model import Model
 from stumpwise.inspection import formatting
 from stumpwise.runtime.types import Array
@@ -17,7 +18,7 @@ from stumpwise.tree.predictor import Predictor
 class LabelledRows:
     name: str  # such as "training" or "test"
     model: Model
-    X: Any  # encoded
+    X: Matrix  # encoded
     y: Array  # class numbers, a boolean matrix of labels, or floats
     row_names: Array | None = None  # by default, rows go by their positions
     weights: Array | None = None  # with any class weights in them; they matter only to a replay

@@ -15,33 +15,94 @@ from stumpwise.tree.predictor import StepFunctions, can_fold
 
 
 class Steps(NamedTuple):
-    """One column's points. A row gets exactly one step's."""
+    """One column's points. A row gets exactly one step's.
+
+    Attributes
+    ----------
+    name : str
+        Of the column, or of one word in a text.
+    feature : int
+        Its position. Words are numbered after all the columns.
+    kind : {'number', 'datetime', 'duration', 'category', 'word'}
+        What it holds.
+    labels : list of str
+        Each step in words. The last is for missing values, except in a word's.
+    points : ndarray of shape (n_steps, n_scores)
+        What each step adds to each score.
+    thresholds : ndarray
+        Exact. Step k of an ordered column holds the values up to and including `thresholds[k]`.
+    categories : list of list
+        In a column of categories, those of each step but the last.
+    """
 
     name: str
     feature: int
-    kind: str  # "number", "datetime", "duration", "category" or "word"
-    labels: list[str]  # each step in words; the last is for missing values, except in a word's
-    points: Array  # (steps, scores)
-    thresholds: Array  # exact: step k of an ordered column holds up to and including thresholds[k]
-    categories: list[list[object]]  # those of each step but the last
+    kind: str
+    labels: list[str]
+    points: Array
+    thresholds: Array
+    categories: list[list[object]]
 
 
 @dataclass(frozen=True, repr=False)
 class Scorecard:
-    """`base` plus one step's points from each of `columns` is a row's score."""
+    """A model of stumps as a table of points.
+
+    A row's score is `base` plus the points of one step from each of `columns`.
+
+    Attributes
+    ----------
+    base : ndarray of shape (n_scores,)
+        The points that every row starts with.
+    columns : list of Steps
+        The columns that matter, the widest range of points first.
+    scores : list of str
+        What each score speaks for when it is high.
+    conversion : str
+        How a score becomes an answer and a probability, in words.
+    temperature : float
+        The factor on the scores in that conversion.
+
+    See Also
+    --------
+    stumpwise.AdaBoostClassifier.scorecard : Makes one.
+
+    Examples
+    --------
+    >>> from stumpwise import AdaBoostClassifier
+    >>> X, y = [[x] for x in range(10)], list("aaabbbaaab")
+    >>> model = AdaBoostClassifier(n_estimators=3).fit(X, y)
+    >>> card = model.scorecard()
+    >>> card.columns[0].labels
+    ['≤ 2.5', '> 2.5 and ≤ 5.5', '> 5.5 and ≤ 8.5', '> 8.5', 'missing']
+    >>> (card.base + card.columns[0].points[1]).round(3)
+    array([0.526])
+    """
 
     base: Array
-    columns: list[Steps]  # the widest range of points first
-    scores: list[str]  # what each score speaks for
-    conversion: str  # how a score becomes an answer and a probability
+    columns: list[Steps]
+    scores: list[str]
+    conversion: str
     temperature: float
 
     @property
     def fits_a_page(self) -> bool:
+        """Whether it has few enough scores to print side by side."""
         return len(self.scores) <= 10
 
     def spelled(self, points: Array) -> list[str]:
-        """Points to a number of decimals that suits the whole card."""
+        """Spell points with a number of decimals that suits the whole card.
+
+        Parameters
+        ----------
+        points : ndarray of shape (n_scores,)
+            Such as `base`, or one step's.
+
+        Returns
+        -------
+        list of str
+            Each with its sign.
+        """
         widest = float(np.ptp(self.columns[0].points, axis=0).max()) if self.columns else 1.0
         return formatting.points(points, widest)
 

@@ -8,23 +8,23 @@ from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 
 
-class Level(NamedTuple):
+class SplitsAtDepth(NamedTuple):
     parents: Array  # the splits at one depth
     left: Array  # their left children, each followed by its sibling
 
 
-def levels(forest: Forest) -> list[Level]:
+def levels(forest: Forest) -> list[SplitsAtDepth]:
     """From the roots down."""
     found, here = [], forest.starts[:-1]
     roots, splits, left = here, forest.nodes["column"] >= 0, forest.nodes["left"]
     while splits[here].any():
         here, roots = here[splits[here]], roots[splits[here]]
-        found.append(Level(here, roots + left[here]))
+        found.append(SplitsAtDepth(here, roots + left[here]))
         here, roots = np.concatenate([found[-1].left, found[-1].left + 1]), np.concatenate([roots, roots])
     return found
 
 
-def row_shares(forest: Forest, by_depth: list[Level]) -> Array:
+def row_shares(forest: Forest, by_depth: list[SplitsAtDepth]) -> Array:
     """The share of its tree's training rows that reached each node."""
     shares, rows = np.ones(len(forest.nodes)), forest.nodes["rows"]
     for parents, left in by_depth:

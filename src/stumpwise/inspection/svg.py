@@ -18,7 +18,7 @@ class Scale(NamedTuple):
     start: float  # the pixel of `low`
     end: float
 
-    def __call__(self, values: Any) -> Array:
+    def __call__(self, values: Array | float) -> Array:
         return np.round(self.start + (values - self.low) / (self.high - self.low) * (self.end - self.start), 1)
 
     def ticks(self, kind: str) -> list[tuple[Array, str]]:
@@ -31,7 +31,9 @@ def _range(values: Array) -> tuple[float, float]:
     return low - room, high + room
 
 
-def axes(x: tuple[float, float], y: tuple[float, float], x_kind: str, y_kind: str, size: tuple[int, int]) -> Any:
+def axes(
+    x: tuple[float, float], y: tuple[float, float], x_kind: str, y_kind: str, size: tuple[int, int]
+) -> dict[str, Any]:
     """Scales and ticks for a picture of this size, with room for the labels."""
     vertical = Scale(*y, size[1] - 40, 8)
     y_ticks = vertical.ticks(y_kind) if y_kind else []

@@ -4,9 +4,10 @@ import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
+from typing import NoReturn
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stumpwise.algorithms.base import Algorithm
 from stumpwise.boosting.problem import Problem
@@ -14,7 +15,7 @@ from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.trainer import two_class_views
 from stumpwise.boosting.training import early_stopping_rows
 from stumpwise.core.dataset import Dataset
-from stumpwise.core.matrix import is_sparse
+from stumpwise.core.matrix import Matrix, is_sparse
 from stumpwise.core.model import History, Link, Model
 from stumpwise.inspection import formatting
 from stumpwise.inspection.rules import Describer, alphas
@@ -28,9 +29,10 @@ _PRINTED_GROUPS = 8  # of rows that always weigh alike
 
 
 class Weights(Sequence[Array]):
-    """The rows' shares of the weight: item 0 at the start, and item t after round t. They are replayed when asked for.
+    """The rows' shares of the weight: item 0 at the start, and item t after round t.
 
-    Where a row has a weight for each class or label, an item has a column for each. Iterating takes one pass.
+    Where a row has a weight for each class or label, an item has a column for each. Indexing replays the rounds up to
+    that item, so iterate to get them all in one pass.
     """
 
     def __init__(self, settings: Settings, run: History, data: Dataset, rows: Array, n_rows: int) -> None:
@@ -49,7 +51,7 @@ class Weights(Sequence[Array]):
             everyone[self._rows] = own
             yield everyone
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: int | slice) -> Array:  # type: ignore[override]  # a slice is stacked into one array
         wanted = range(len(self))[index]
         if isinstance(wanted, int):
             return next(islice(self, wanted, None))
@@ -62,58 +64,137 @@ class Weights(Sequence[Array]):
 
 @dataclass(frozen=True, repr=False)
 class Trace:
-    """Each array has an entry for each round. One that means nothing for the algorithm, or is not proved, is None."""
+    """A model's rounds, replayed.
+
+    Each array but `rows` has an entry for each round. One that means nothing for the algorithm is None, and so is a
+    bound that is not proved. It prints as a table.
+
+    Attributes
+    ----------
+    learners : list of str
+        Each learner in one line.
+    error : ndarray
+        The learner's error, under the weights that it was given.
+    alpha : ndarray or None
+        The textbook's weight.
+    z : ndarray or None
+        The factor by which the weights' total changed, before they were scaled back to 1.
+    bound : ndarray or None
+        On `train_error`, from the product of `z` so far.
+    edge_bound : ndarray or None
+        On that bound: exp(-2 * sum((1/2 - error)**2)).
+    train_error : ndarray
+        The ensemble's error, by starting weight. For regression, the mean squared error.
+    wrong : ndarray or None
+        The count of rows that the ensemble gets wrong.
+    weights : Weights
+        The rows' shares of the weight: item 0 at the start, and item t after round t.
+    rows : ndarray
+        The positions of the rows that took part.
+    as_trained : bool or None
+        Whether these rows and weights gave the errors that training recorded. None if that cannot be checked.
+    notes : list of str
+        What prints under the table.
+
+    See Also
+    --------
+    stumpwise.AdaBoostClassifier.trace : Makes one.
+
+    References
+    ----------
+    .. [1] R. Schapire and Y. Singer, "Improved boosting algorithms using confidence-rated predictions", 1999.
+
+    Examples
+    --------
+    >>> from stumpwise import AdaBoostClassifier
+    >>> X, y = [[x] for x in range(10)], list("aaabbbaaab")
+    >>> model = AdaBoostClassifier(n_estimators=3).fit(X, y)
+    >>> trace = model.trace(X, y)
+    >>> trace.error.round(3), trace.wrong
+    (array([0.3  , 0.214, 0.182]), array([3, 3, 0]))
+    >>> trace.weights[1][[0, 6]].round(3)
+    array([0.071, 0.167])
+    """
 
     learners: list[str]
-    error: Array  # the learner's, under the weights that it was given
-    alpha: Array | None  # the textbook's
-    z: Array | None  # the factor by which the weights' total changed, before they were scaled back to 1
-    bound: Array | None  # on train_error: the product of z so far
-    edge_bound: Array | None  # on that: exp(-2 * sum((1/2 - error)**2))
-    train_error: Array  # the ensemble's, by starting weight; for regression the mean squared error
-    wrong: Array | None  # the count of rows that the ensemble gets wrong
+    error: Array
+    alpha: Array | None
+    z: Array | None
+    bound: Array | None
+    edge_bound: Array | None
+    train_error: Array
+    wrong: Array | None
     weights: Weights
-    rows: Array  # the positions of the rows that took part
-    as_trained: bool | None  # whether these rows and weights gave the errors that training recorded; None if unknown
+    rows: Array
+    as_trained: bool | None
     notes: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.error)
 
-    def columns(self) -> dict[str, Any]:
-        """The rounds as a table, ready for a data frame."""
+    def columns(self) -> dict[str, Array | list[str]]:
+        """Give the rounds as a table, ready for a data frame.
+
+        Returns
+        -------
+        dict
+            'round', 'learner', and each array by round that is not None.
+        """
         names = ("error", "alpha", "z", "wrong", "train_error", "bound", "edge_bound")
         found = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
         return {"round": np.arange(1, len(self) + 1), "learner": self.learners, **found}
 
-    def _weight_columns(self, names: Any, noun: str) -> dict[str, Array]:
+    def _weight_columns(self, names: ArrayLike | None, noun: str) -> dict[str, Array]:
         """For a handful of rows, the weights of each stretch of rows that always weigh alike."""
         if len(self.rows) > _PRINTED_ROWS or self.z is None or self.weights[0].ndim > 1:
             return {}
         weights = np.array([weights[self.rows] for weights in self.weights])[1:]
         firsts = np.flatnonzero(np.append(True, ~np.isclose(weights[:, 1:], weights[:, :-1], atol=0).all(axis=0)))
-        spelled = [str(row if names is None else names[row]) for row in self.rows]
-        return {
-            f"{noun} {spelled[first]}" + f"–{spelled[end - 1]}" * (end > first + 1): weights[:, first]
-            for first, end in zip(firsts.tolist(), [*firsts[1:].tolist(), len(spelled)], strict=True)
-            if len(firsts) <= _PRINTED_GROUPS
-        }
+        if len(firsts) > _PRINTED_GROUPS:
+            return {}
+        shown = self.rows if names is None else np.asarray(names)[self.rows]
+        columns = {}
+        for first, last in zip(firsts, [*(firsts[1:] - 1), len(shown) - 1], strict=True):
+            stretch = shown[first] if first == last else f"{shown[first]}–{shown[last]}"
+            columns[f"{noun} {stretch}"] = weights[:, first]
+        return columns
 
     def table(self) -> list[list[str]]:
-        """Headings, then a line of text for each round."""
+        """Spell the rounds out as cells.
+
+        Returns
+        -------
+        list of list of str
+            The headings, then the cells of each line.
+        """
         columns = [
             [_HEADINGS.get(name, name), *(_spelled(name, value) for value in values)]
             for name, values in self.columns().items()
         ]
         return list(map(list, zip(*columns, strict=True)))
 
-    def text(self, row_names: Any = None, noun: str = "row") -> str:
-        """What printing shows. Rows go by their positions unless `row_names` are given."""
+    def text(self, row_names: ArrayLike | None = None, noun: str = "row") -> str:
+        """Lay the rounds out as they print, with the rows' weights if they are few.
+
+        Parameters
+        ----------
+        row_names : array-like of shape (n_samples,), default=None
+            What to call each row of X; by default, its position.
+        noun : str, default='row'
+            The word for a row in the headings.
+
+        Returns
+        -------
+        str
+            Aligned lines of text.
+        """
         weights, table = self._weight_columns(row_names, noun), self.table()
         for name, values in weights.items():
             for line, cell in zip(table, [name, *(f"{weight:.4f}" for weight in values)], strict=True):
                 line.append(cell)
-        notes = self.notes + ["The last columns give each row's weight after the round."] * bool(weights)
+        notes = list(self.notes)
+        if weights:
+            notes.append("The last columns give each row's weight after the round.")
         return "\n".join([formatting.aligned(table, "><>"), "", *notes])
 
     def __repr__(self) -> str:
@@ -125,20 +206,48 @@ _HEADINGS |= {"edge_bound": "exp bound"}
 _FORMATS = dict.fromkeys(("error", "alpha", "z"), ".6f") | dict.fromkeys(("train_error", "bound", "edge_bound"), "#.4g")
 
 
-def _spelled(name: str, value: Any) -> str:
+def _spelled(name: str, value: object) -> str:
     return format(value, _FORMATS[name]).removesuffix(".") if name in _FORMATS else str(value)
 
 
 class Traces(dict[str, Trace]):
-    """A trace for each two-class problem of a one-vs-rest or one-vs-one model, by its name."""
+    """A dict with a `Trace` for each two-class problem of a one-vs-rest or one-vs-one model.
 
-    def __getattr__(self, name: str) -> Any:
+    The keys are such as "setosa", or "virginica against setosa".
+
+    See Also
+    --------
+    stumpwise.AdaBoostClassifier.trace : Makes one.
+
+    Examples
+    --------
+    >>> from stumpwise import AdaBoostClassifier
+    >>> X, y = [[x] for x in range(9)], list("aaabbbccc")
+    >>> list(AdaBoostClassifier(multi_class="ovo").fit(X, y).trace(X, y))
+    ['b against a', 'c against a', 'c against b']
+    """
+
+    def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(
             f"this model boosts {len(self)} two-class problems apart, and each has its own trace: "
             f"use trace[{next(iter(self), '')!r}].{name}"
         )
 
-    def text(self, row_names: Any = None, noun: str = "row") -> str:
+    def text(self, row_names: ArrayLike | None = None, noun: str = "row") -> str:
+        """Lay each trace out under its name.
+
+        Parameters
+        ----------
+        row_names : array-like of shape (n_samples,), default=None
+            What to call each row of X; by default, its position.
+        noun : str, default='row'
+            The word for a row in the headings.
+
+        Returns
+        -------
+        str
+            Aligned lines of text.
+        """
         return "\n\n".join(f"{name}\n\n{trace.text(row_names, noun)}" for name, trace in self.items())
 
     def __repr__(self) -> str:
@@ -165,7 +274,7 @@ def _measure(settings: Settings, run: History, data: Dataset) -> tuple[Array, Ar
     return error, z, bool(np.allclose(error, recorded, 1e-5, 1e-9)) if _checkable(settings, run.link) else None
 
 
-def _complete_features(model: Model, X: Any) -> Array:
+def _complete_features(model: Model, X: Matrix) -> Array:
     complete = np.ones(model.schema.n_features, bool)
     if is_sparse(X):
         complete[X.indices[np.isnan(X.data)]] = False
@@ -193,10 +302,19 @@ def _trace_run(model: Model, settings: Settings, run: History, data: Dataset, ro
             "the learners and their votes are the model's, and the rest is measured on these rows."
         )
     return Trace(
-        learners, error, None if alpha is None else alpha[run.numbers], None if np.isnan(z).all() else z, bound,
-        edge_bound, train_error, wrong if run.link.task.has_classes else None,
-        Weights(settings, run, data, rows, n_rows), rows, as_trained, notes,
-    )  # fmt: skip
+        learners=learners,
+        error=error,
+        alpha=None if alpha is None else alpha[run.numbers],
+        z=None if np.isnan(z).all() else z,
+        bound=bound,
+        edge_bound=edge_bound,
+        train_error=train_error,
+        wrong=wrong if run.link.task.has_classes else None,
+        weights=Weights(settings, run, data, rows, n_rows),
+        rows=rows,
+        as_trained=as_trained,
+        notes=notes,
+    )
 
 
 def _problems(model: Model, data: Dataset) -> Iterator[tuple[str, History, Dataset, Array]]:

@@ -16,20 +16,56 @@ from stumpwise.tree.predictor import Predictor
 
 
 class Reason(NamedTuple):
+    """What one column adds to a total.
+
+    Attributes
+    ----------
+    name : str
+        Of the column, or of one word in a text.
+    value : str
+        The row's value there, as text.
+    points : float
+        Its SHAP value, on the scale of the learners' votes.
+    """
+
     name: str
     value: str
     points: float
 
 
 class Account(NamedTuple):
-    """One total, and what each column adds to the average row's to make it."""
+    """One total, and what each column adds to the average row's to make it.
+
+    Attributes
+    ----------
+    subject : str
+        What the total speaks for.
+    average : float
+        The total of an average training row.
+    reasons : list of Reason
+        The weightiest first. Columns that add nothing are left out.
+    total : float
+        This row's.
+    """
 
     subject: str
     average: float
-    reasons: list[Reason]  # the weightiest first
+    reasons: list[Reason]
     total: float
 
     def text(self, most: int | None) -> str:
+        """Lay the account out as a table.
+
+        Parameters
+        ----------
+        most : int or None
+            The most reasons to list; the rest share one line. None lists all.
+
+        Returns
+        -------
+        str
+            Aligned lines of text.
+        """
         shown = self.reasons[:most]
         if rest := self.reasons[len(shown) :]:
             shown.append(Reason(f"{len(rest):,} more", "", sum(reason.points for reason in rest)))
@@ -41,12 +77,54 @@ class Account(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Why:
+    """Why one row got its answer.
+
+    It prints as a table of what each column adds to an average row's score. With more than two classes, that score is
+    the answer's lead over the runner-up.
+
+    Attributes
+    ----------
+    answer : str
+        The prediction, as text.
+    probability : float or None
+        Of that answer. None for regression and for many labels.
+    accounts : list of Account
+        One, or one for each of many labels.
+    note : str
+        How to read the totals.
+
+    See Also
+    --------
+    stumpwise.AdaBoostClassifier.why : Makes one.
+
+    Examples
+    --------
+    >>> from stumpwise import AdaBoostClassifier
+    >>> X, y = [[x] for x in range(10)], list("aaabbbaaab")
+    >>> model = AdaBoostClassifier(n_estimators=3).fit(X, y)
+    >>> (account,) = model.why(X, row=4).accounts
+    >>> account.subject, account.reasons[0].name, round(account.total, 3)
+    ('for b', 'x0', 0.526)
+    """
+
     answer: str
-    probability: float | None  # of that answer
+    probability: float | None
     accounts: list[Account]
     note: str
 
     def text(self, most: int | None = 10) -> str:
+        """Lay the explanation out as it prints.
+
+        Parameters
+        ----------
+        most : int or None, default=10
+            The most reasons to list for each total; the rest share one line. None lists all.
+
+        Returns
+        -------
+        str
+            Aligned lines of text.
+        """
         chance = "" if self.probability is None else f", with probability {self.probability:.3f}"
         return "\n\n".join([f"Answer: {self.answer}{chance}", *(a.text(most) for a in self.accounts), self.note])
 

@@ -1,0 +1,13 @@
+"""The rounds' learners, as `estimators_` gives them."""
+
+import made_up
+
+from stumpwise import AdaBoostClassifier
+
+
+def test_learners_are_kept_until_the_next_fit():
+    X, y = made_up.rows(0, classes=2)
+    model = AdaBoostClassifier(n_estimators=3).fit(X, y)
+    first = model.estimators_
+    assert model.estimators_ is first
+    assert len(model.set_params(n_estimators=2).fit(X, y).estimators_) == 2
