@@ -14,7 +14,7 @@ from stumpwise.cli.outputs import check_outputs, output_stream, print_json
 
 if TYPE_CHECKING:
     from stumpwise.vision import Box
-    from stumpwise.vision.training import Progress
+    from stumpwise.vision.training import StageProgress
 
 _EXAMPLES = """\b
 Examples:
@@ -87,7 +87,7 @@ def train(
     note(f"{len(objects):,} positives and {len(others):,} backgrounds{resumed}")
     with _status() as show:
 
-        def report(progress: "Progress") -> None:
+        def report(progress: "StageProgress") -> None:
             if progress.cascade:
                 save_cascade(progress.cascade, model_path)
             show(_describe(progress, settings["n_stages"]), progress.cascade is not None)
@@ -96,7 +96,7 @@ def train(
     click.echo(f"{model_path}: {len(done.stages)} stages, {done.n_features:,} features, a {done.window} window")
 
 
-def _describe(progress: "Progress", n_stages: int) -> str:
+def _describe(progress: "StageProgress", n_stages: int) -> str:
     return (
         f"Stage {progress.stage}/{n_stages}: {progress.stumps} stumps keep {progress.detection_rate:.1%} of positives "
         f"and {progress.false_alarm_rate:.1%} of {progress.n_negatives:,} negatives, "

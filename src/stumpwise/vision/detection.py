@@ -1,14 +1,14 @@
 """Finding objects in a picture."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from stumpwise.runtime.types import Array
 from stumpwise.vision import picture_kernels
 from stumpwise.vision.cascade import Cascade
-from stumpwise.vision.images import read_image
+from stumpwise.vision.images import Picture, read_image
 from stumpwise.vision.scanning import Hits, Level, cut_strips, pyramid, scan, threads_for
 
 LEAST_SCALE_FACTOR, MOST_SCALE_FACTOR = 1.001, 100
@@ -16,11 +16,36 @@ MOST_HITS = 500_000  # windows in one picture; a face gives some tens
 
 
 class Box(NamedTuple):
+    """Where an object was found, in pixels of the upright picture.
+
+    It is the mean of the overlapping windows that the cascade accepted there.
+
+    Parameters
+    ----------
+    left, top : int
+        Its corner, counted from the picture's top left.
+    width, height : int
+        Its size.
+    windows : int
+        How many were merged into it: the more, the surer.
+
+    See Also
+    --------
+    detect : Finds them.
+
+    Examples
+    --------
+    >>> from stumpwise.vision import Box
+    >>> box = Box(left=40, top=10, width=24, height=24, windows=7)
+    >>> box.left + box.width, box.top + box.height
+    (64, 34)
+    """
+
     left: int
     top: int
     width: int
     height: int
-    windows: int  # how many were merged into it: the more, the surer
+    windows: int
 
 
 @dataclass(frozen=True)
@@ -56,7 +81,7 @@ class Detector:
             return wanted
         return [min(fitting, key=lambda level: abs(fitting[level] - least))]  # the range lies between two sizes
 
-    def detect(self, image: Any, name: str = "the picture") -> list[Box]:
+    def detect(self, image: Picture, name: str = "the picture") -> list[Box]:
         grey, window, counts = read_image(image), self.cascade.window, []
 
         def to_boxes(hits: Hits) -> Array:
@@ -82,7 +107,7 @@ class Detector:
 
 def detect(
     cascade: Cascade,
-    image: Any,
+    image: Picture,
     *,
     scale_factor: float = 1.1,
     min_neighbors: int = 3,
@@ -90,10 +115,42 @@ def detect(
     max_size: int | None = None,
     n_jobs: int | None = None,
 ) -> list[Box]:
-    """The objects in a picture, which is a path, a Pillow image or an array. The surest comes first.
+    """Find the objects in a picture.
 
-    Sizes from the window's up are tried, each `scale_factor` times the last, if their width is from `min_size` to
-    `max_size`. A box needs a window and `min_neighbors` more that agree with it; with 0, no windows are merged.
+    Shrinking, scanning and merging follow the rules of OpenCV's `detectMultiScale`.
+
+    Parameters
+    ----------
+    cascade : Cascade
+        The detector.
+    image : path, Pillow image or array-like
+        The picture. An array is grey, RGB or RGBA.
+    scale_factor : float, default=1.1
+        The ratio of each size that is tried to the last, from the window's own size up.
+    min_neighbors : int, default=3
+        The other windows that must agree with a box. Raise it for fewer false alarms; 0 lists every window.
+    min_size, max_size : int, default=None
+        The least and the greatest width of a box, in pixels.
+    n_jobs : int, default=None
+        Threads; by default, one for each core.
+
+    Returns
+    -------
+    list of Box
+        The surest first.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from stumpwise.vision import detect, train_classifier
+    >>> bars, noise = np.random.default_rng(0).integers(0, 128, (2, 200, 8, 8))
+    >>> bars[:, 3:5] += 127
+    >>> cascade = train_classifier(bars, noise, n_stumps=5)
+    >>> picture = np.full((40, 40), 64)
+    >>> picture[20:28, 10:18] = bars[0]
+    >>> box = detect(cascade, picture)[0]
+    >>> box.left <= 14 < box.left + box.width and box.top <= 24 < box.top + box.height
+    True
     """
     return Detector(cascade, scale_factor, min_neighbors, min_size, max_size, n_jobs).detect(image)
 

@@ -2,17 +2,17 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from stumpwise.runtime.types import Array
 from stumpwise.vision.cascade import Cascade
 from stumpwise.vision.features import Window, check_counts
-from stumpwise.vision.images import as_patches, list_images, open_image, read_image
-from stumpwise.vision.scanning import Hits, cut_strips, pyramid, scan, threads_for
+from stumpwise.vision.images import Picture, Pictures, as_patches, list_images, open_image, read_image
+from stumpwise.vision.scanning import Hits, Level, cut_strips, pyramid, scan, threads_for
 
 Seed = int | np.random.Generator | None
 
@@ -31,7 +31,7 @@ _PASSES = 24  # each of a background's eight orientations, on three grids
 _MOST_WINDOWS = 2e9  # looked at for one stage: about a minute of one core
 
 
-def read_patches(source: Any, what: str, window: tuple[int, int] | None) -> Array:
+def read_patches(source: Pictures, what: str, window: tuple[int, int] | None) -> Array:
     """Patches from a folder, or from a sequence of pictures, resized to the window.
 
     By default that has their median shape, shrunk to the area of 24 x 24 pixels if it is larger.
@@ -45,17 +45,45 @@ def read_patches(source: Any, what: str, window: tuple[int, int] | None) -> Arra
     return np.array([Image.fromarray(read_image(item)).resize(size, Image.Resampling.BILINEAR) for item in sources])
 
 
-def list_pictures(source: Any, what: str) -> Sequence[Any]:
-    sources = list_images(source) if isinstance(source, str | os.PathLike) else source
-    if not len(sources):
+def list_pictures(source: Pictures, what: str) -> Sequence[Picture]:
+    sources = list_images(source) if isinstance(source, str | os.PathLike) else list(source)
+    if not sources:
         raise ValueError(f"there are no {what}")
     for path in (item for item in sources if isinstance(item, str | os.PathLike)):
         open_image(path, decode=False)  # or a bad file might first be met many stages in
     return sources
 
 
-def jitter(patches: Any, count: int, *, strength: float = 1.0, mirror: bool = True, random_state: Seed = 0) -> Array:
-    """`count` copies of patches, a little turned, zoomed, shifted, sharpened, relit and noisy. Half are mirrored."""
+def jitter(
+    patches: ArrayLike, count: int, *, strength: float = 1.0, mirror: bool = True, random_state: Seed = 0
+) -> Array:
+    """Make varied copies of patches: a little turned, zoomed, shifted, sharpened, relit and noisy.
+
+    Parameters
+    ----------
+    patches : array-like of shape (n_patches, height, width)
+        Grey patches. Each is copied about equally often.
+    count : int
+        The number of copies in all.
+    strength : float, default=1.0
+        From 0 to 2. At 1, copies are turned by up to 15°, zoomed by 15% and shifted by 7.5%.
+    mirror : bool, default=True
+        Flip about half of them from left to right.
+    random_state : int, Generator or None, default=0
+        Seeds the draws.
+
+    Returns
+    -------
+    ndarray of shape (count, height, width)
+        Bytes.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from stumpwise.vision import jitter
+    >>> jitter([np.eye(12) * 255], 100).shape
+    (100, 12, 12)
+    """
     patches, random = as_patches(patches), np.random.default_rng(random_state)
     check_counts(count=count, **{"the number of patches": len(patches)})
     if not 0 <= strength <= 2:
@@ -97,13 +125,13 @@ def _move(patches: Array, angles: Array, zooms: Array, shifts: Array) -> Array:
 
 def _sample_hits(
     cascade: Cascade, image: Array, most: int, random: np.random.Generator, n_jobs: int | None
-) -> tuple[Any, ...]:
+) -> tuple[list[Array], int, int]:
     """Up to `most` accepted windows, each as likely as any other; how many were accepted; and out of how many."""
     window, seed = cascade.window, int(random.integers(2**63))
     room = min(_SCALE_FACTOR, image.shape[0] / window.height, image.shape[1] / window.width)
     strips = cut_strips(list(pyramid(image.shape, window, _SCALE_FACTOR, max(room, 1) ** random.random())), window)
 
-    def keep(hits: Hits) -> tuple[Any, ...]:
+    def keep(hits: Hits) -> tuple[int, Level, Array, Array]:
         count = len(hits.positions)
         chosen = np.random.default_rng([seed, hits.strip.number]).choice(count, min(most, count), replace=False)
         return count, hits.strip.level, *hits.corners(chosen)
@@ -122,7 +150,7 @@ def _sample_hits(
 
 def mine(
     cascade: Cascade,
-    backgrounds: Sequence[Any],
+    backgrounds: Sequence[Picture],
     count: int,
     mirror: bool,
     random: np.random.Generator,
@@ -134,7 +162,8 @@ def mine(
     order, turns = random.permutation(len(backgrounds)), random.integers(8, size=len(backgrounds))
     for visit in range(_PASSES * len(order)):
         done, which = visit // len(order), order[visit % len(order)]
-        image, turn = read_image(backgrounds[which]), (turns[which] + done) % 8 * mirror
+        image = read_image(backgrounds[which])
+        turn = (turns[which] + done) % 8 if mirror else 0
         image = read_image(np.rot90(image.T if turn >= 4 else image, turn))
         # If even shares do not suffice, the backgrounds that fool the cascade most give more.
         found, hits, windows = _sample_hits(cascade, image, min(quota << done, count - len(patches)), random, n_jobs)
@@ -147,16 +176,45 @@ def mine(
 
 def mine_negatives(
     cascade: Cascade,
-    backgrounds: Any,
+    backgrounds: Pictures,
     count: int,
     *,
     mirror: bool = True,
     random_state: Seed = 0,
     n_jobs: int | None = None,
 ) -> Array:
-    """Up to `count` patches that the cascade accepts, from a folder or a sequence of pictures with no object in them.
+    """Collect a cascade's false alarms, to train on.
 
-    With `mirror`, the pictures are also flipped and turned on their sides.
+    Parameters
+    ----------
+    cascade : Cascade
+        The detector so far.
+    backgrounds : path of a folder, or sequence of pictures
+        Pictures with no object in them.
+    count : int
+        The most patches to collect.
+    mirror : bool, default=True
+        Also search the pictures flipped and turned on their sides.
+    random_state : int, Generator or None, default=0
+        Seeds the draws.
+    n_jobs : int, default=None
+        Threads; by default, one for each core.
+
+    Returns
+    -------
+    ndarray of shape (n_found, height, width)
+        Distinct windows that the cascade accepts; fewer than `count` if the backgrounds run out.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from stumpwise.vision import mine_negatives, train_classifier
+    >>> bars, noise = np.random.default_rng(0).integers(0, 128, (2, 200, 8, 8))
+    >>> bars[:, 3:5] += 127
+    >>> cascade = train_classifier(bars, noise, n_stumps=5)
+    >>> stripes = np.vstack(bars[:10])
+    >>> mine_negatives(cascade, [np.hstack([stripes, stripes])], 5).shape
+    (5, 8, 8)
     """
     check_counts(count=count)
     return mine(

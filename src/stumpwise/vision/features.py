@@ -129,7 +129,7 @@ class Patches:
         return out
 
     def in_blocks(self, n_features: int, threads: ThreadPool, task: Callable[[slice], object]) -> None:
-        """Have the thread pool's threads call `task` on slices that cover the features."""
+        """Call `task`, on the pool's threads, for slices that cover the features."""
         step = threads.size * max(1, _BLOCK_CELLS // self.padded)
         for start in range(0, n_features, step):
 

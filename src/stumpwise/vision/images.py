@@ -2,24 +2,29 @@
 
 import os
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from stumpwise.core.matrix import frozen
 from stumpwise.runtime.types import Array
 from stumpwise.vision.features import Window
 
-MOST_PIXELS, MOST_SIDE = 175_000_000, 65_535  # just below where Pillow itself refuses
+Picture: TypeAlias = str | os.PathLike[str] | Image.Image | ArrayLike
+Pictures: TypeAlias = str | os.PathLike[str] | Sequence[Picture] | Array  # a path is that of a folder
+
+MOST_PIXELS, MOST_PICTURE_SIDE = 175_000_000, 65_535  # just below where Pillow itself refuses
 # Not all that Pillow opens: some of its readers start other programs.
 FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "AVIF", "BMP", "GIF", "PPM")
-_LIMIT = f"the limit is {MOST_PIXELS // 10**6} megapixels, and {MOST_SIDE:,} pixels a side"
+_LIMIT = f"the limit is {MOST_PIXELS // 10**6} megapixels, and {MOST_PICTURE_SIDE:,} pixels a side"
 
 
 def _check_size(width: int, height: int) -> None:
-    if width * height > MOST_PIXELS or max(width, height) > MOST_SIDE:
+    if width * height > MOST_PIXELS or max(width, height) > MOST_PICTURE_SIDE:
         raise ValueError(f"it is {width:,} x {height:,} pixels; {_LIMIT}")
 
 
@@ -72,19 +77,36 @@ def open_image(path: str | os.PathLike[str], decode: bool = True) -> Image.Image
     raise ValueError(f"cannot read {path}: {reason}")
 
 
-def read_image(source: Any) -> Array:
-    """Grey bytes from a path, a Pillow image, or an array that is grey, RGB or RGBA."""
+def read_image(source: Picture) -> Array:
+    """Read a picture as the detector sees it: upright, on white, and grey.
+
+    Parameters
+    ----------
+    source : path, Pillow image or array-like
+        An array is grey, RGB or RGBA. Levels other than whole numbers from 0 to 255 are stretched to that range.
+
+    Returns
+    -------
+    ndarray of shape (height, width)
+        Read-only bytes.
+
+    Examples
+    --------
+    >>> from stumpwise.vision import read_image
+    >>> read_image([[0.0, 0.2, 1.0]])
+    array([[  0,  51, 255]], dtype=uint8)
+    """
     if isinstance(source, str | os.PathLike):
-        source = open_image(source)
+        image: Image.Image | Array = open_image(source)
     elif isinstance(source, Image.Image):
         _check_size(*source.size)
-        source = flatten(source)
+        image = flatten(source)
     else:
-        source = _from_array(np.asarray(source))
-    return frozen(np.ascontiguousarray(source.convert("L") if isinstance(source, Image.Image) else source))
+        image = _from_array(np.asarray(source))
+    return frozen(np.ascontiguousarray(image.convert("L") if isinstance(image, Image.Image) else image))
 
 
-def _from_array(array: Array) -> Any:
+def _from_array(array: Array) -> Image.Image | Array:
     if array.ndim < 2 or array.shape[2:] not in ((), (1,), (3,), (4,)) or not array.size:
         raise ValueError(f"a picture's shape must be (height, width) or (height, width, 3 or 4), not {array.shape}")
     _check_size(array.shape[1], array.shape[0])
@@ -92,7 +114,7 @@ def _from_array(array: Array) -> Any:
     return flatten(Image.fromarray(array)) if array.shape[2:] > (1,) else array.reshape(array.shape[:2])
 
 
-def as_patches(patches: Any, window: Window | None = None) -> Array:
+def as_patches(patches: ArrayLike, window: Window | None = None) -> Array:
     array = np.asarray(patches)
     if array.ndim != 3:
         raise ValueError(f"patches must be grey and of shape (count, height, width), not {array.shape}")

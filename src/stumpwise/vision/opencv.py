@@ -18,12 +18,38 @@ MOST_BYTES = 32_000_000  # twelve times OpenCV's largest
 MOST_SPLITS = 1024  # in one tree
 _LARGEST = 1e30  # sums of such numbers are still finite in 32 bits
 
-Feature = tuple[list[list[float]], list[float]]
-Tree = list[tuple[Feature, tuple[float, ...]]]  # for each split, its feature and the fields of SPLIT
+_ParsedFeature = tuple[list[list[float]], list[float]]
+_ParsedTree = list[tuple[_ParsedFeature, tuple[float, ...]]]  # for each split, its feature and the fields of SPLIT
 
 
 def load_cascade(path: str | os.PathLike[str]) -> Cascade:
-    """Read a cascade of upright Haar features, in OpenCV's present layout or that of its first version."""
+    """Read a cascade of upright Haar features from OpenCV's XML.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A file in OpenCV's present layout, or in that of its first version.
+
+    Returns
+    -------
+    Cascade
+        Ready for `detect`, or for `train_cascade` to add stages to.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged or of another kind, such as tilted Haar features, LBP or HOG.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from stumpwise.vision import load_cascade, save_cascade, train_classifier
+    >>> bars, noise = np.random.default_rng(0).integers(0, 128, (2, 200, 8, 8))
+    >>> bars[:, 3:5] += 127
+    >>> save_cascade(train_classifier(bars, noise, n_stumps=5), "bars.xml")
+    >>> load_cascade("bars.xml").predict([bars[0], noise[0]])
+    array([ True, False])
+    """
     with Path(path).open("rb") as stream:
         text = stream.read(MOST_BYTES + 1)
     try:
@@ -86,7 +112,7 @@ def _window(width: float, height: float) -> Window:
     return Window(*(_whole(side, 0, 2**31, "a side of the window") for side in (width, height))).checked()
 
 
-def _feature(element: Element, window: Window) -> Feature:
+def _feature(element: Element, window: Window) -> _ParsedFeature:
     if element.find("tilted") is not None and _number(element, "tilted"):
         raise ValueError("it has tilted Haar features, and only upright ones are supported")
     rectangles = [_numbers(item, 5) for item in _items(element, "rects")]
@@ -107,7 +133,7 @@ def _split(place: int, size: int, threshold: float, *sides: tuple[float | None, 
     return place, threshold, *children, *(vote for _, vote in sides)
 
 
-def _stage(trees: list[Tree], threshold: float) -> Stage:
+def _stage(trees: list[_ParsedTree], threshold: float) -> Stage:
     features, splits = zip(*(split for tree in trees for split in tree), strict=True)
     return Stage(np.array(list(features), FEATURE), np.array(list(splits), SPLIT), threshold)
 
@@ -127,7 +153,7 @@ def _read_new(root: Element) -> Cascade:
     return Cascade(window, tuple(stages))
 
 
-def _new_tree(element: Element, features: list[Feature]) -> Tree:
+def _new_tree(element: Element, features: list[_ParsedFeature]) -> _ParsedTree:
     numbers = _numbers(_child(element, "internalNodes"))
     size, over = divmod(len(numbers), 4)
     if over or not size:
@@ -151,7 +177,7 @@ def _read_old(root: Element) -> Cascade:
     return Cascade(window, tuple(stages))
 
 
-def _old_tree(element: Element, window: Window) -> Tree:
+def _old_tree(element: Element, window: Window) -> _ParsedTree:
     def side(node: Element, name: str) -> tuple[float | None, float]:
         is_leaf = node.find(f"{name}_node") is None
         return (None, _number(node, f"{name}_val")) if is_leaf else (_number(node, f"{name}_node"), 0.0)
@@ -183,13 +209,30 @@ def _trees(stage: Stage, first_feature: int) -> Iterator[tuple[list[float], list
             nodes, votes = [], []
         for child, vote in zip((left, right), own_votes, strict=True):
             nodes.append(child or -len(votes))
-            votes += [] if child else [vote]
+            if not child:
+                votes.append(vote)
         nodes += [first_feature + number, threshold]
     yield nodes, votes
 
 
 def save_cascade(cascade: Cascade, path: str | os.PathLike[str]) -> None:
-    """Write a file that cv2.CascadeClassifier loads."""
+    """Write a cascade as XML that `cv2.CascadeClassifier` loads.
+
+    Parameters
+    ----------
+    cascade : Cascade
+        With at least one stage.
+    path : str or path-like
+        The file to write.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from stumpwise.vision import save_cascade, train_classifier
+    >>> bars, noise = np.random.default_rng(0).integers(0, 128, (2, 200, 8, 8))
+    >>> bars[:, 3:5] += 127
+    >>> save_cascade(train_classifier(bars, noise, n_stumps=5), "bars.xml")
+    """
     if not cascade.stages:
         raise ValueError("a cascade with no stages cannot be saved")
     storage = Element("opencv_storage")

@@ -10,11 +10,11 @@ from stumpwise.runtime.thread_pool import ThreadPool, thread_count
 from stumpwise.runtime.types import Array
 from stumpwise.runtime.vectors import WIDTH
 from stumpwise.vision import haar_kernels, picture_kernels
-from stumpwise.vision.cascade import Cascade, Workspace
+from stumpwise.vision.cascade import Cascade, Workspace, kernel_stages
 from stumpwise.vision.features import LEAST_CONTRAST, Window, make_sheet
 
 _STRIP_ROWS = 192  # even, so that every strip starts on a row of windows
-_LANE_PIXELS = 10_000  # the least that is worth starting a thread for
+_THREAD_PIXELS = 10_000  # the least that is worth starting a thread for
 Kept = TypeVar("Kept")
 
 
@@ -68,7 +68,7 @@ class _Layout:
         self.stride, self.odd = step * plane + WIDTH * (plane % 64 == 0), (step - 1) * plane  # rows share no cache set
         y, x = np.indices((self.window.height + 1, self.window.width + 1)).reshape(2, -1)
         self.offsets = y * self.stride + x // step + x % step * plane
-        self.rules = cascade.rules(self.offsets)
+        self.stages = kernel_stages(cascade, self.offsets)
 
     def new_sheet(self) -> haar_kernels.Sheet:
         length = self.n_rows * self.step * self.stride
@@ -97,7 +97,7 @@ class Hits(NamedTuple):
 
 
 def threads_for(image: Array, n_jobs: int | None) -> ThreadPool:
-    return ThreadPool(thread_count(n_jobs, image.size // _LANE_PIXELS))
+    return ThreadPool(thread_count(n_jobs, image.size // _THREAD_PIXELS))
 
 
 def scan(
@@ -108,7 +108,7 @@ def scan(
     skips: bool,
     keep: Callable[[Hits], Kept],
 ) -> list[Kept]:
-    """What `keep` makes of each strip that has hits, in order. It is called on the thread pool's threads."""
+    """What `keep` makes of each strip that has hits, in order. It is called on the pool's threads."""
     steps = {strip.level.step for strip in strips}
     layouts = {step: _Layout(cascade, [strip for strip in strips if strip.level.step == step], step) for step in steps}
     pending, kept = deque([*strips, *[None] * threads.size]), {}
@@ -120,7 +120,7 @@ def scan(
             while strip := pending.popleft():
                 layout, sheet = layouts[strip.level.step], sheets[strip.level.step]
                 layout.fill(sheet, image, strip)
-                positions, _ = space.scan(sheet, layout.rules, strip.n_rows, strip.length, skips)
+                positions, _ = space.scan(sheet, layout.stages, strip.n_rows, strip.length, skips)
                 if len(positions):
                     kept[strip.number] = keep(Hits(strip, positions, sheet.row_step))
         except BaseException:

@@ -1,9 +1,9 @@
 """Boosting one stage: Gentle AdaBoost on stumps, through the same loop and engine as for tables."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stumpwise.boosting.runs import Run, Trees, make_link
 from stumpwise.boosting.settings import Settings
@@ -21,10 +21,7 @@ from stumpwise.vision.images import as_patches
 _BINS = 32  # later stumps make up for coarse thresholds, and each bin costs as much memory as 30 patches
 _BIN_BYTES = 64
 _MEMORY = 3_700_000_000  # bytes: all the features of a 24 x 24 window on 10,000 patches just fit
-_LANE_FEATURES = 200
-
-# Sees each stump, as a stage of its own, and says whether there are enough.
-Evaluator = Callable[[Stage], bool]
+_THREAD_FEATURES = 200  # the fewest that are worth starting a thread for
 
 
 def features_that_fit(patches: Patches) -> int:
@@ -52,9 +49,12 @@ def boost_stage(
     max_features: int | None,
     random: np.random.Generator,
     n_jobs: int | None,
-    judge: Evaluator = lambda stump: False,
+    is_last: Callable[[Stage], bool] = lambda stump: False,
 ) -> Stage | None:
-    """A stage whose threshold is 0, or None if no feature tells the two kinds of patches apart."""
+    """A stage whose threshold is 0, or None if no feature tells the two kinds of patches apart.
+
+    `is_last` sees each new stump, as a stage of its own, and says whether to stop there.
+    """
     patches = Patches(np.concatenate([positives, negatives]))
     catalogue, stumps = Catalogue(patches.window), []
     numbers = catalogue.draw(max_features or features_that_fit(patches), random)
@@ -62,7 +62,7 @@ def boost_stage(
     data = Dataset(np.broadcast_to(0, (len(y), len(numbers))), y, 1 / np.bincount(y)[y])  # of X, only the shape is read
     settings = Settings(algorithm="gentle", max_bins=_BINS)
 
-    def watch(latest: Round) -> str | None:
+    def after_round(latest: Round) -> str | None:
         (tree,) = latest.learners
         assert isinstance(tree, Tree)
         if len(tree.nodes) == 1:
@@ -70,27 +70,64 @@ def boost_stage(
         root, votes = tree.nodes[0], tree.leaf_votes.values[:, 0]
         split = np.array([(0, root["threshold"], 0, 0, *votes)], haar_kernels.SPLIT)
         stumps.append(Stage(catalogue.features(numbers[[root["column"]]]), split, 0.0))
-        return "target_error" if judge(stumps[-1]) else None
+        return "target_error" if is_last(stumps[-1]) else None
 
-    with ThreadPool(thread_count(n_jobs, len(numbers) // _LANE_FEATURES)) as threads:
+    with ThreadPool(thread_count(n_jobs, len(numbers) // _THREAD_FEATURES)) as threads:
         trees = Trees(_bin(patches, catalogue, numbers, threads), threads)
         run = Run(settings, make_link(settings, np.arange(2), data), data, trees, np.random.RandomState(0))
-        run.advance(most_stumps, watch)
+        run.advance(most_stumps, after_round)
     if not stumps:
         return None
     return Stage(np.concatenate([stump.features for stump in stumps]), np.concatenate([s.splits for s in stumps]), 0.0)
 
 
 def train_classifier(
-    positives: Any,
-    negatives: Any,
+    positives: ArrayLike,
+    negatives: ArrayLike,
     n_stumps: int = 200,
     *,
     max_features: int | None = None,
     random_state: int | None = 0,
     n_jobs: int | None = None,
 ) -> Cascade:
-    """One boosted classifier of patches, as a cascade of one stage. The two kinds start with equal weight."""
+    """Train one boosted classifier of patches: Gentle AdaBoost on stumps of Haar features.
+
+    The two kinds of patches start with equal weight in all.
+
+    Parameters
+    ----------
+    positives : array-like of shape (n_positives, height, width)
+        Grey patches of the object.
+    negatives : array-like of shape (n_negatives, height, width)
+        Grey patches of anything else.
+    n_stumps : int, default=200
+        The most rounds.
+    max_features : int, default=None
+        Draw this many Haar features at random. By default all, or as many as fit in 4 GB.
+    random_state : int or None, default=0
+        Seeds that draw.
+    n_jobs : int, default=None
+        Threads; by default, one for each core.
+
+    Returns
+    -------
+    Cascade
+        Of one stage, whose threshold is 0.
+
+    References
+    ----------
+    .. [1] P. Viola and M. Jones, "Rapid object detection using a boosted cascade of simple features", 2001.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from stumpwise.vision import train_classifier
+    >>> bars, noise = np.random.default_rng(0).integers(0, 128, (2, 200, 8, 8))
+    >>> bars[:, 3:5] += 127
+    >>> cascade = train_classifier(bars[:100], noise[:100], n_stumps=5)
+    >>> print(cascade.predict(bars[100:]).mean() > 0.95, cascade.predict(noise[100:]).mean() < 0.05)
+    True True
+    """
     check_counts(n_stumps=n_stumps, max_features=1 if max_features is None else max_features)
     positives = as_patches(positives)
     window = Window.of(positives)

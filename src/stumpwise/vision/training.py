@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from stumpwise.runtime.types import Array
 from stumpwise.vision.cascade import Cascade, Stage
 from stumpwise.vision.examples import jitter, list_pictures, mine, read_patches
 from stumpwise.vision.features import LEAST_CONTRAST, Patches, Window, check_counts
+from stumpwise.vision.images import Picture, Pictures
 from stumpwise.vision.stages import boost_stage
 
 MOST_AREA = 64 * 64
@@ -24,15 +25,15 @@ _GAP = 1e-4  # scores closer than this may change places when OpenCV sums them i
 
 @dataclass(frozen=True)
 class Recipe:
-    """The settings of `train_cascade`. Making one checks it."""
+    """The settings of `train_cascade`, which says what they mean. Making one checks it."""
 
     n_stages: int = 15
-    detection_rate: float = 0.995  # the least share of positives that each stage keeps
-    false_alarm_rate: float = 0.5  # the greatest share of negatives that it lets through
-    max_stumps: int = 400  # in one stage
-    n_positives: int = 5000  # for each stage
+    detection_rate: float = 0.995
+    false_alarm_rate: float = 0.5
+    max_stumps: int = 400
+    n_positives: int = 5000
     n_negatives: int = 5000
-    max_features: int | None = 20_000  # drawn afresh for each stage; None for all, or as many as fit in 4 GB
+    max_features: int | None = 20_000
     jitter: float = 1.0
     mirror: bool = True
     random_state: int | None = 0
@@ -52,7 +53,7 @@ class Recipe:
             raise ValueError(f"n_positives and n_negatives together may be at most {MOST_PATCHES:,}")
 
 
-class Progress(NamedTuple):
+class StageProgress(NamedTuple):
     """Where training stands, after a stump."""
 
     stage: int  # counted from 1
@@ -87,12 +88,12 @@ class _Spent(Exception):
 
 
 @dataclass
-class _Trainer:
+class _CascadeTrainer:
     recipe: Recipe
     positives: Array
     negatives: Array
-    backgrounds: Any
-    progress: Callable[[Progress], object]
+    backgrounds: Sequence[Picture]
+    progress: Callable[[StageProgress], object]
 
     def _vary(self, patches: Array, count: int, cascade: Cascade, random: np.random.Generator) -> Array:
         """Those of `count` varied copies that the cascade accepts."""
@@ -121,14 +122,14 @@ class _Trainer:
         if not (len(fitted) and len(held)):
             raise _Spent("no positive passes the stages so far")
         negatives, acceptance = self._negatives(cascade, random)
-        threshold, steps = _Threshold(held, negatives, recipe.detection_rate), list[Progress]()
+        threshold, steps = _Threshold(held, negatives, recipe.detection_rate), list[StageProgress]()
 
-        def judge(stump: Stage) -> bool:
-            steps.append(Progress(number, len(steps) + 1, *threshold.add(stump), len(negatives), acceptance))
+        def is_last(stump: Stage) -> bool:
+            steps.append(StageProgress(number, len(steps) + 1, *threshold.add(stump), len(negatives), acceptance))
             self.progress(steps[-1])
             return steps[-1].false_alarm_rate <= recipe.false_alarm_rate
 
-        stage = boost_stage(fitted, negatives, recipe.max_stumps, recipe.max_features, random, recipe.n_jobs, judge)
+        stage = boost_stage(fitted, negatives, recipe.max_stumps, recipe.max_features, random, recipe.n_jobs, is_last)
         if stage is None or steps[-1].false_alarm_rate >= steps[-1].detection_rate:
             advice = "Check that the backgrounds hold no objects, or raise max_stumps"
             raise _Spent(f"stage {number} cannot tell the positives from the negatives. {advice}")
@@ -141,19 +142,66 @@ class _Trainer:
 
 
 def train_cascade(
-    positives: Any,
-    backgrounds: Any,
+    positives: Pictures,
+    backgrounds: Pictures,
     *,
-    negatives: Any = None,
+    negatives: Pictures | None = None,
     window: tuple[int, int] | None = None,
     start: Cascade | None = None,
-    progress: Callable[[Progress], object] = lambda progress: None,
+    progress: Callable[[StageProgress], object] = lambda progress: None,
     **settings: Any,
 ) -> Cascade:
-    """Train on cropped pictures of the object and on pictures without it, each a folder or a sequence of pictures.
+    """Train a detector, each of whose stages learns to reject the backgrounds that the earlier ones accept.
 
-    `negatives` are cropped pictures of things that only look like the object.
-    `window` is a width and a height. `start` is a cascade to add stages to. `settings` are the fields of `Recipe`.
+    It ends early, with a warning, if the backgrounds give too few false alarms to learn from.
+
+    Parameters
+    ----------
+    positives : path of a folder, or sequence of pictures
+        Pictures cropped to the object, all in the same way. Each is resized to the window.
+    backgrounds : path of a folder, or sequence of pictures
+        Pictures of any size with no object in them.
+    negatives : path of a folder, or sequence of pictures, default=None
+        Cropped pictures of things that only look like the object.
+    window : (width, height), default=None
+        By default the positives' median shape, shrunk to the area of 24 x 24 if it is larger.
+    start : Cascade, default=None
+        A cascade to add stages to.
+    progress : callable, optional
+        Called with a `StageProgress` after each stump, and again with its `cascade` set after each stage.
+    **settings : dict
+        Any of these, shown with their defaults.
+
+        - ``n_stages=15``: stages in all, counting those of `start`.
+        - ``detection_rate=0.995``: the least share of positives that each stage keeps.
+        - ``false_alarm_rate=0.5``: the greatest share of negatives that each stage lets through.
+        - ``max_stumps=400``: the most in one stage.
+        - ``n_positives=5000``, ``n_negatives=5000``: patches for each stage.
+        - ``max_features=20000``: Haar features, drawn afresh for each stage. None for as many as fit in 4 GB.
+        - ``jitter=1.0``: how much the copies of the positives vary, from 0 to 2.
+        - ``mirror=True``: flip positives, and flip and turn backgrounds.
+        - ``random_state=0``: seeds every draw.
+        - ``n_jobs=None``: threads; by default, one for each core. The cascade does not depend on it.
+
+    Returns
+    -------
+    Cascade
+        Ready for `detect` and `save_cascade`.
+
+    References
+    ----------
+    .. [1] P. Viola and M. Jones, "Rapid object detection using a boosted cascade of simple features", 2001.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from stumpwise.vision import train_cascade
+    >>> bars, noise = np.random.default_rng(0).integers(0, 128, (2, 200, 8, 8))
+    >>> bars[:, 3:5] += 127
+    >>> background = np.hstack(noise.reshape(20, 80, 8))
+    >>> cascade = train_cascade(bars, [background], n_stages=1, n_positives=200, n_negatives=200)
+    >>> print(len(cascade.stages), cascade.window, cascade.predict(bars).all())
+    1 8 x 8 True
     """
     recipe, backgrounds = Recipe(**settings), list_pictures(backgrounds, "backgrounds")
     if start and window and tuple(window) != start.window:
@@ -163,7 +211,7 @@ def train_cascade(
     patches = read_patches(positives, "positives", window)
     cascade = start or Cascade(Window.of(patches))
     given = patches[:0] if negatives is None else read_patches(negatives, "negatives", cascade.window)
-    trainer = _Trainer(recipe, _without_flat(patches), given, backgrounds, progress)
+    trainer = _CascadeTrainer(recipe, _without_flat(patches), given, backgrounds, progress)
     try:
         while len(cascade.stages) < recipe.n_stages:
             cascade = trainer.add_stage(cascade)
