@@ -1,6 +1,7 @@
 """Real tables, read in place, and made-up ones."""
 
 import functools
+import os
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.model_selection import train_test_split
 
 from benchmarks.harness import Absent
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+DATA = Path(os.environ.get("STUMPWISE_DATA") or Path(__file__).resolve().parents[2] / "shared" / "data").resolve()
 USUAL_TRAINING_ROWS = {
     "letter": 16000,
     "satimage": 4435,
@@ -24,13 +25,15 @@ USUAL_TRAINING_ROWS = {
 
 def data_path(name):
     if not (DATA / name).exists():
-        raise Absent(f"needs {name} under ../shared/data")
+        raise Absent(f"needs {name} in the folder that STUMPWISE_DATA names; see docs/data.md")
     return DATA / name
 
 
 def table(name):
     """A data frame with strings as categories, and its target or its matrix of labels."""
-    frame = pd.read_csv(next(data_path("tables").glob(f"{name}.csv*")), keep_default_na=False, na_values=[""])
+    packed = f"tables/{name}.csv.gz"
+    path = data_path(packed if (DATA / packed).exists() else f"tables/{name}.csv")
+    frame = pd.read_csv(path, keep_default_na=False, na_values=[""])
     targets = [column for column in frame if column == "target" or column.startswith("label_")]
     X = frame.drop(columns=targets)
     X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))

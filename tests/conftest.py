@@ -1,9 +1,11 @@
+import os
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+# Resolved now, because tests change the working folder.
+DATA = Path(os.environ.get("STUMPWISE_DATA") or Path(__file__).resolve().parents[2] / "shared" / "data").resolve()
 
 
 @pytest.fixture(scope="session")
@@ -12,7 +14,7 @@ def data_file():
 
     def find(name):
         if not (DATA / name).exists():
-            pytest.skip(f"needs the data file {name} under ../shared/data")
+            pytest.skip(f"needs {name} in the folder that STUMPWISE_DATA names; see docs/data.md")
         return DATA / name
 
     return find
@@ -20,7 +22,7 @@ def data_file():
 
 @pytest.fixture(scope="session")
 def table(data_file):
-    """A table of ../shared/data/tables as (X, y)."""
+    """One of the real tables, such as "sonar.csv", as (X, y)."""
 
     def read(name):
         frame = pd.read_csv(data_file(f"tables/{name}"), keep_default_na=False, na_values=[""])
