@@ -6,7 +6,7 @@ from stumpwise import AdaBoostClassifier
 
 
 def test_learners_are_kept_until_the_next_fit():
-    X, y = made_up.rows(0, classes=2)
+    X, y, _ = made_up.rows(0, classes=2)
     model = AdaBoostClassifier(n_estimators=3).fit(X, y)
     first = model.estimators_
     assert model.estimators_ is first

@@ -1,7 +1,7 @@
 """Every round's error, vote, normaliser, bounds and row weights, replayed from a finished model."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NoReturn
@@ -21,45 +21,12 @@ from stumpwise.inspection import formatting
 from stumpwise.inspection.rules import Describer, alphas
 from stumpwise.inspection.samples import LabelledRows
 from stumpwise.inspection.staged import staged_errors
+from stumpwise.inspection.weights import Weights
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 
 _PRINTED_ROWS = 200  # the most whose weights are looked at for printing
 _PRINTED_GROUPS = 8  # of rows that always weigh alike
-
-
-class Weights(Sequence[Array]):
-    """The rows' shares of the weight: item 0 at the start, and item t after round t.
-
-    Where a row has a weight for each class or label, an item has a column for each. Indexing replays the rounds up to
-    that item, so iterate to get them all in one pass.
-    """
-
-    def __init__(self, settings: Settings, run: History, data: Dataset, rows: Array, n_rows: int) -> None:
-        self._settings, self._run, self._data, self._rows, self._n_rows = settings, run, data, rows, n_rows
-
-    def __len__(self) -> int:
-        return len(self._run.rounds) + 1
-
-    def __iter__(self) -> Iterator[Array]:
-        state = self._run.link.algorithm(self._settings, self._run.link).row_state(self._data)
-        for step in [None, *self._run.rounds]:
-            if step:
-                state.replay(step)
-            own = state.weights()
-            everyone = np.zeros((self._n_rows, *own.shape[1:]))
-            everyone[self._rows] = own
-            yield everyone
-
-    def __getitem__(self, index: int | slice) -> Array:  # type: ignore[override]  # a slice is stacked into one array
-        wanted = range(len(self))[index]
-        if isinstance(wanted, int):
-            return next(islice(self, wanted, None))
-        found = [weights for number, weights in enumerate(self) if number in wanted]
-        return np.array(found[:: 1 if wanted.step > 0 else -1])
-
-    def __repr__(self) -> str:
-        return f"<the weights of {self._n_rows:,} rows, at the start and after each of {len(self) - 1:,} rounds>"
 
 
 @dataclass(frozen=True, repr=False)
