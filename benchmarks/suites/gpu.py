@@ -17,7 +17,7 @@ def _table():
     try:
         import cupy
 
-        from stumpwise.backends.cuda import check_gpu
+        from stumpwise.backends.cuda.device import check_gpu
 
         check_gpu()
     except (ImportError, ValueError) as reason:

@@ -14,7 +14,7 @@ import numpy as np
 from stumpwise.boosting.problem import FEW_CATEGORIES, Problem
 from stumpwise.core.added_columns import category_codes, with_columns
 from stumpwise.core.dataset import Dataset
-from stumpwise.core.matrix import Looked, Matrix
+from stumpwise.core.matrix import Looked, Matrix, QuantisedMatrix
 from stumpwise.core.model import Model
 from stumpwise.core.schema import Schema
 from stumpwise.core.splits import hashed_folds
@@ -103,7 +103,9 @@ class TargetEncoder:
         self._means: list[_Means] = []
         self.schema = problem.schema
         if self._codes:
-            self._fit(problem.keyed().data, len(problem.classes))
+            # Folds follow from the rows alone, not from any groups, so that a trace can find them again.
+            shard = isinstance(problem.data.X, QuantisedMatrix)
+            self._fit(problem.data if shard else problem.data._replace(keys=problem.keys()), len(problem.classes))
             few = {j: values for j, values in problem.schema.categories.items() if j not in self._codes}
             self.schema = Schema(problem.schema.n_features + len(self._means), categories=few)
 

@@ -89,8 +89,8 @@ def find_classes(y: Array) -> Array:
     return classes
 
 
-def class_numbers(y: Array, classes: Array, name: str = "y") -> Array:
-    """Each label's place in `classes`."""
+def _places(y: Array, classes: Array) -> tuple[Array, Array]:
+    """Each label's place in `classes`, and whether it is not there at all."""
     if y.dtype == object or classes.dtype == object or (y.dtype.kind in "US") != (classes.dtype.kind in "US"):
         place = {label: number for number, label in enumerate(classes.tolist())}
         numbers = np.array([place.get(label, 0) for label in y.tolist()], np.uint16)
@@ -98,9 +98,26 @@ def class_numbers(y: Array, classes: Array, name: str = "y") -> Array:
         numbers = (y == classes[1]).astype(np.uint16)
     else:
         numbers = np.searchsorted(classes[:-1], y).astype(np.uint16)
-    if (unknown := classes.take(numbers) != y).any():
+    return numbers, classes.take(numbers) != y
+
+
+def class_numbers(y: Array, classes: Array, name: str = "y") -> Array:
+    """Each label's place in `classes`."""
+    numbers, unknown = _places(y, classes)
+    if unknown.any():
         raise ValueError(f"{name} has the label {y[unknown][:1].tolist()[0]!r}, which is not among the model's classes")
     return numbers
+
+
+def known_class_numbers(y: Array, classes: Array) -> Array:
+    """The same, with -1 for a new class. Labels of another kind than the classes are a slip, and are refused."""
+    numbers, unknown = _places(y, classes)
+    if unknown.any():
+        new, known = y[unknown][:1].tolist()[0], classes[:1].tolist()[0]
+        if any(isinstance(new, kind) != isinstance(known, kind) for kind in (str, bytes)):
+            raise ValueError(f"y has labels such as {new!r}, but the model's classes are such as {known!r}")
+        find_classes(y[unknown])  # which refuses continuous values
+    return np.where(unknown, -1, numbers.astype(np.intp))
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> Array:

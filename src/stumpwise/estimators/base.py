@@ -14,8 +14,10 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import Tags
 
 from stumpwise.backends.dask import is_lazy
-from stumpwise.backends.dask.lazy import answer_lazily
+from stumpwise.backends.dask.lazy import answer_lazily, score_lazily
+from stumpwise.backends.dask.partitions import partitions
 from stumpwise.boosting.trainer import Progress
+from stumpwise.core import scores
 from stumpwise.core.checks import conflict
 from stumpwise.core.matrix import Matrix, on_device
 from stumpwise.core.model import Model
@@ -94,7 +96,7 @@ class Fitted(Plotting, Persistence, MetaEstimatorMixin, BaseEstimator):
             return table
         if model.schema.names and not hasattr(X, "columns"):
             message = f"X does not have valid feature names, but {type(self).__name__} was fitted with feature names"
-            warnings.warn(message, stacklevel=5)
+            warnings.warn(message, stacklevel=4)
         return model.schema.encode(X)
 
     def _raw_scores(self, X: TableLike) -> Array:
@@ -112,12 +114,19 @@ class Fitted(Plotting, Persistence, MetaEstimatorMixin, BaseEstimator):
         matrix = self._encode(X)
         return self._predictor.staged(matrix)
 
+    def _choices(self, X: TableLike) -> Array:
+        if on_device(X):
+            return self.model_.link.choices(self._raw_scores(X))
+        matrix = self._encode(X)
+        return self._predictor.choices(matrix, self.n_jobs)
+
     def _answer(self, X: TableLike, finish: Callable[[Array], Array]) -> Array:
-        if not is_lazy(X):
-            return finish(self._raw_scores(X))
+        return answer_lazily(self._of_trees(), X, finish) if is_lazy(X) else finish(self._raw_scores(X))
+
+    def _of_trees(self) -> Model:
         if not isinstance(self.model_.learners, Forest):
             raise conflict("a Dask collection", "a learner of your own", "map its `predict` over the partitions")
-        return answer_lazily(self.model_, finish, X)
+        return self.model_
 
     def predict(self, X: TableLike) -> Array:
         """Predict each row's class, labels or value.
@@ -140,7 +149,42 @@ class Fitted(Plotting, Persistence, MetaEstimatorMixin, BaseEstimator):
         >>> model.predict([[1.5], [4.0]]).tolist()
         ['a', 'b']
         """
-        return self._answer(X, self.model_.link.answers)
+        link = self.model_.link
+        if is_lazy(X):
+            return answer_lazily(self._of_trees(), X)
+        return link.task.answers(self._choices(X), link.classes)
+
+    def score(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Score the predictions.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            Rows with the columns that `fit` was given. If it is a Dask collection, so are the others.
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            Their targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Their weights in the score.
+
+        Returns
+        -------
+        float
+            Accuracy, or for regression R². With many labels, a row is right if all its labels are.
+
+        Examples
+        --------
+        >>> from stumpwise import AdaBoostClassifier
+        >>> X, y = [[x] for x in range(10)], list("aaabbbaaab")
+        >>> AdaBoostClassifier(n_estimators=1).fit(X, y).score(X, y)
+        0.7
+        """
+        if is_lazy(X):
+            return score_lazily(self._of_trees(), partitions(X, y, sample_weight))
+        return self._score(self._choices(X), y, sample_weight)
+
+    def _score(self, choices: Array, y: ArrayLike, sample_weight: ArrayLike | None) -> float:
+        link = self.model_.link
+        return scores.score(link, [scores.totals(link, choices, y, sample_weight)])
 
     def staged_predict(self, X: TableLike) -> Iterator[Array]:
         """Predict after each round.
@@ -182,11 +226,8 @@ class Fitted(Plotting, Persistence, MetaEstimatorMixin, BaseEstimator):
         >>> list(model.staged_score(X, y))
         [0.7, 0.7, 1.0]
         """
-        from sklearn.metrics import accuracy_score, r2_score
-
-        metric = accuracy_score if self._task.has_classes else r2_score
-        for predicted in self.staged_predict(X):
-            yield metric(y, predicted, sample_weight=sample_weight)
+        for raw_scores in self._staged_raw_scores(X):
+            yield self._score(self.model_.link.choices(raw_scores), y, sample_weight)
 
     @property
     def estimator_(self) -> BaseEstimator:

@@ -20,6 +20,7 @@ class Classifier(ClassifierMixin, Fitted):
     """What a fitted classifier answers."""
 
     _task = CLASSIFICATION
+    score = Fitted.score  # not the mixin's
 
     def decision_function(self, X: TableLike) -> Array:
         """Compute each class's score.

@@ -2,12 +2,9 @@
 
 from typing import Any
 
-from sklearn.base import RegressorMixin
-
-from stumpwise.core.tasks import REGRESSION
 from stumpwise.estimators.classifier import AdaBoostClassifier, Classifier
 from stumpwise.estimators.docstrings import documented
-from stumpwise.estimators.regressor import AdaBoostRegressor
+from stumpwise.estimators.regressor import AdaBoostRegressor, Regressor
 from stumpwise.estimators.tuned import Tuned
 
 
@@ -92,7 +89,7 @@ class AdaBoostClassifierCV(Classifier, Tuned):
 
 
 @documented
-class AdaBoostRegressorCV(RegressorMixin, Tuned):
+class AdaBoostRegressorCV(Regressor, Tuned):
     """A regressor that chooses its algorithm, trees, rate and rounds by cross-validation.
 
     It searches `algorithm`, `n_estimators`, `learning_rate`, the trees' size, `min_samples_leaf`, `max_features`,
@@ -139,7 +136,6 @@ class AdaBoostRegressorCV(RegressorMixin, Tuned):
     True
     """
 
-    _task = REGRESSION
     _plain = AdaBoostRegressor
 
     def __init__(

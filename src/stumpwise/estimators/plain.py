@@ -4,7 +4,8 @@ from dataclasses import replace
 from typing import Any, Self
 
 from stumpwise.backends.dask import is_lazy
-from stumpwise.backends.dask.driver import partitions, train_on_cluster
+from stumpwise.backends.dask.driver import train_on_cluster
+from stumpwise.backends.dask.partitions import partitions
 from stumpwise.backends.devices import prepare, train
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.checks import conflict

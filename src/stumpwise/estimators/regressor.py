@@ -5,12 +5,20 @@ from typing import Any
 from sklearn.base import RegressorMixin
 
 from stumpwise.core.tasks import REGRESSION
+from stumpwise.estimators.base import Fitted
 from stumpwise.estimators.docstrings import documented
 from stumpwise.estimators.plain import Plain
 
 
+class Regressor(RegressorMixin, Fitted):
+    """What a fitted regressor answers."""
+
+    _task = REGRESSION
+    score = Fitted.score  # not the mixin's
+
+
 @documented
-class AdaBoostRegressor(RegressorMixin, Plain):
+class AdaBoostRegressor(Regressor, Plain):
     """AdaBoost.R2, and boosting under the usual losses for numbers.
 
     With the defaults it is scikit-learn's model. Columns may hold missing values, categories, dates and text.
@@ -47,8 +55,6 @@ class AdaBoostRegressor(RegressorMixin, Plain):
     >>> model.score(X[1::2], y[1::2]) > 0.9
     True
     """
-
-    _task = REGRESSION
 
     def __init__(
         self,

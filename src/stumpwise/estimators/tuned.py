@@ -51,7 +51,24 @@ class Tuned(Fitted):
     time_limit: float | None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Search, then train on every row. `groups` goes to the splitter `cv`."""
+        """Search for the best settings, then train on every row.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            An array, a list of rows, a pandas, polars or Arrow table, or a sparse matrix.
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            Labels of any type, a matrix of 0 and 1 for many labels, or numbers for regression.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Numbers from 0 up. By default, rows weigh the same.
+        groups : array-like of shape (n_samples,), default=None
+            Each row's group. No fold divides one, unless `cv` is a splitter, which is then given them.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         if is_lazy(X):
             raise conflict(
                 "a search", "a Dask collection", "search on a sample, and give best_params_ to the plain estimator"

@@ -2,9 +2,9 @@
 
 import copy
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from stumpwise.algorithms.base import Algorithm
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.settings import Settings
+from stumpwise.boosting.target_encoding import TargetEncoder
 from stumpwise.boosting.trainer import two_class_views
 from stumpwise.boosting.training import early_stopping_rows
 from stumpwise.core.dataset import Dataset
@@ -242,7 +243,7 @@ def _measure(settings: Settings, run: History, data: Dataset) -> tuple[Array, Ar
 
 
 def _complete_features(model: Model, X: Matrix) -> Array:
-    complete = np.ones(model.schema.n_features, bool)
+    complete = np.ones(X.shape[1], bool)
     if is_sparse(X):
         complete[X.indices[np.isnan(X.data)]] = False
     elif isinstance(model.learners, Forest):
@@ -303,33 +304,47 @@ def _starts_as_trained(model: Model, data: Dataset, settings: Settings) -> bool:
     )
 
 
-def _training_rows(model: Model, data: Dataset, settings: Settings) -> Array | None:
-    """Which of the rows given to `fit` early stopping left for training, if that can be worked out."""
-    if not settings.early_stopping:
-        return None
-    held = early_stopping_rows(
-        settings, Problem(model.schema, model.link.classes, data), copy.deepcopy(settings.random())
-    )
-    rest = np.flatnonzero(~held)
-    return rest if _starts_as_trained(model, data.take(rest), settings) else None
+class _Replay(NamedTuple):
+    """A model and rows, in the form in which it was trained on them, if it was."""
+
+    model: Model
+    data: Dataset
+    rows: Array  # their positions among those given
+    as_trained: bool  # as far as the first rounds can tell
+    notes: list[str]
+
+
+def _replay(model: Model, data: Dataset, settings: Settings) -> _Replay:
+    problem, everyone = Problem(model.schema, model.link.classes, data), np.arange(len(data.y))
+    choices = [everyone]
+    if settings.early_stopping:
+        choices.insert(0, np.flatnonzero(~early_stopping_rows(settings, problem, copy.deepcopy(settings.random()))))
+    for rows in choices:
+        part = problem if rows is everyone else replace(problem, data=data.take(rows))
+        encoder = TargetEncoder(part)
+        encoded, encoded_data = encoder.to_thresholds(model), encoder.training_rows(part.data, keep_categories=True)
+        if _starts_as_trained(encoded, encoded_data, settings):
+            notes = []
+            if held := len(everyone) - len(rows):
+                notes.append(f"Early stopping held out {formatting.counted(held, 'row')}, left out here too.")
+            if encoder.schema.n_features > model.schema.n_features:
+                notes.append("As in training, a row of a column with many categories goes by the other rows' targets.")
+            return _Replay(encoded, encoded_data, rows, True, notes)
+    return _Replay(model, data, everyone, False, [])
 
 
 def is_training(sample: LabelledRows) -> bool:
     """Whether these rows can be shown to be the ones that the model was trained on."""
     model, (data, _), settings = sample.model, sample.for_replay(), Settings.of(sample.model)
-    return _checkable(settings, model.link) and (
-        _starts_as_trained(model, data, settings) or _training_rows(model, data, settings) is not None
-    )
+    return _checkable(settings, model.link) and _replay(model, data, settings).as_trained
 
 
 def trace(sample: LabelledRows) -> Trace | Traces:
     """Replay a model on the rows that it was trained on, or on others."""
     model, (data, rows), settings = sample.model, sample.for_replay(), Settings.of(sample.model)
-    n_rows, traces = len(sample.y), Traces()
-    if (rest := _training_rows(model, data, settings)) is not None:
-        held, data, rows = len(rows) - len(rest), data.take(rest), rows[rest]
-    for name, run, view, places in _problems(model, data):
-        traces[name] = found = _trace_run(model, settings, run, view, rows[places], n_rows)
-        if rest is not None:
-            found.notes.append(f"Early stopping held out {formatting.counted(held, 'row')}, left out here too.")
+    replay, traces = _replay(model, data, settings), Traces()
+    rows = rows[replay.rows]
+    for name, run, view, places in _problems(replay.model, replay.data):
+        traces[name] = _trace_run(model, settings, run, view, rows[places], len(sample.y))
+        traces[name].notes.extend(replay.notes)
     return traces[""] if model.link.multi_class == "native" else traces

@@ -19,6 +19,7 @@ _THREAD_WORK = 1 << 19  # rows times learners that make a thread worth starting
 _CALL_WORK = 1 << 25  # and that one kernel call gets, so that Ctrl-C is prompt
 _WALK_STUMPS = 1500  # for one row, more than these are quicker folded
 _CHUNK_CELLS = 1 << 18  # of per-tree values or per-pair scores held at once
+_SCORE_CELLS = 1 << 21
 _TILE_CELLS = 1 << 16
 _FOLD_CELLS = 1 << 24
 
@@ -238,6 +239,14 @@ class Predictor:
 
                 threads.run(task)
         return out
+
+    def choices(self, X: Matrix, n_jobs: int | None = None) -> Array:
+        """Predictions, without holding a score for every row and class."""
+        link, step = self.model.link, max(predictor_kernels.TILE, _SCORE_CELLS // len(self.model.link.base))
+        if X.shape[0] <= step or len(link.base) <= 2:
+            return link.choices(self.raw_scores(X, n_jobs))
+        parts = (self.raw_scores(X[start : start + step], n_jobs) for start in range(0, X.shape[0], step))
+        return np.concatenate([link.choices(part) for part in parts])
 
     @cached_property
     def _walk(self) -> predictor_kernels.Walk | None:

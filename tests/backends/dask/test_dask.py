@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import log_loss
 from sklearn.naive_bayes import GaussianNB
 
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor
 from stumpwise.backends.dask import driver
+from stumpwise.backends.dask.partitions import partitions
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.tasks import REGRESSION
 
@@ -97,6 +99,46 @@ def test_frames_agree_on_categories_and_predict_lazily(client):
     assert_array_equal(far.predict(lazy.drop(columns="y")).compute(), near.predict(frame.drop(columns="y")))
 
 
+def shuffled(lazy):
+    return lazy.map_partitions(pd.DataFrame.sample, frac=1, ignore_index=True)
+
+
+@pytest.mark.parametrize("step", [lambda lazy: lazy, shuffled])
+def test_columns_of_one_frame_keep_their_rows_together(client, tmp_path, step):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(1200, 3)), columns=list("abc"))
+    frame = frame.assign(y=np.where(frame.a > 0, "up", "down"), w=1 + (frame.b > 0))
+    dd.from_pandas(frame, npartitions=6).to_parquet(tmp_path)
+    lazy = step(dd.read_parquet(tmp_path))
+    model = AdaBoostClassifier(n_estimators=3).fit(lazy[["a", "b"]], lazy.y, lazy.w)
+    assert model.score(frame[["a", "b"]], frame.y) > 0.99
+    assert model.score(lazy[["a", "b"]], lazy.y, lazy.w) == model.score(frame[["a", "b"]], frame.y, frame.w)
+    model = AdaBoostRegressor(n_estimators=3).fit(frame[["a", "b"]], frame.a)
+    assert model.score(lazy[["a", "b"]], lazy.c) == pytest.approx(model.score(frame[["a", "b"]], frame.c))
+
+
+def test_arrays_that_are_shuffled_apart_are_refused(client):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 2)), columns=list("ab"))
+    lazy = shuffled(dd.from_pandas(frame.assign(y=frame.a > 0), npartitions=3))
+    with pytest.raises(ValueError, match="same order"):
+        AdaBoostClassifier().fit(lazy[["a", "b"]].values, lazy.y.values)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_many_categories_and_side_models(client, classes):
+    X, y, _ = made_up.rows(0, 2 * sum(UNEVEN), classes)
+    random = np.random.default_rng(0)
+    X = np.column_stack([X, random.integers(0, 150, len(y)) + 50 * y, random.integers(0, 900, len(y))])
+    parameters = {"max_depth": 4, "n_estimators": 15, "categorical_features": [6, 7], "max_bins": 255}
+    near = AdaBoostClassifier(**parameters).fit(X[::2], y[::2])
+    far = AdaBoostClassifier(**parameters, warm_start=True).set_params(n_estimators=8)
+    for rounds in (8, 15):
+        far.set_params(n_estimators=rounds).fit(*spread(client, X[::2], y[::2]))
+    assert far.feature_importances_[7] == 0 < far.feature_importances_[6]
+    assert far.score(X[1::2], y[1::2]) == pytest.approx(near.score(X[1::2], y[1::2]), abs=0.025)
+    losses = [log_loss(y[1::2], model.predict_proba(X[1::2])) for model in (far, near)]
+    assert losses[0] == pytest.approx(losses[1], rel=0.06)
+
+
 def test_more_rows_than_the_sketch_holds(client):
     X, y, _ = made_up.rows(2, 90_000, missing=False)
     X[12_345, 0] = np.nan
@@ -126,7 +168,7 @@ def test_a_level_takes_one_trip(client):
     trips = []
     for rounds in (2, 12):
         traffic, settings = driver.Traffic(), Settings(task=REGRESSION, algorithm="squared", n_estimators=rounds)
-        driver.train_on_cluster(settings, driver.partitions(X, y), traffic=traffic)
+        driver.train_on_cluster(settings, partitions(X, y), traffic=traffic)
         trips.append(traffic.trips)
     assert trips[1] - trips[0] == 10 * 4  # the root and three levels below it
 
@@ -153,7 +195,7 @@ def test_workers_are_left_with_no_threads_of_ours(client):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        driver.train_on_cluster(Settings(), driver.partitions(X, y), progress=interrupt)
+        driver.train_on_cluster(Settings(), partitions(X, y), progress=interrupt)
 
     def ours():
         found = [thread for thread in threading.enumerate() if "_work)" in thread.name]
@@ -171,7 +213,7 @@ def fit_with(disaster, settings):
         if done == 20 and not struck:
             struck.append(disaster())
 
-    parts = driver.partitions(da.from_array(X, chunks=500), da.from_array(y, chunks=500))
+    parts = partitions(da.from_array(X, chunks=500), da.from_array(y, chunks=500))
     return X, y, driver.train_on_cluster(settings, parts, progress=progress), struck
 
 

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from stumpwise.backends.dask.actor import Actor, Message
-from stumpwise.backends.dask.sketch import Part, Terms, agree, encode_part, merge, sketch_partition
+from stumpwise.backends.dask.partitions import check_pairing
+from stumpwise.backends.dask.sketch import Encoded, Terms, agree, encode_part, merge, sketch_partition
 from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.trainer import Checkpoint, Progress
 from stumpwise.core.checks import conflict
 from stumpwise.core.model import Model
 from stumpwise.core.sampling import SEED_LIMIT
+from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 
 WORKER_WAIT = 60.0  # seconds for any worker to come back
@@ -40,30 +42,6 @@ def await_workers(client: Any) -> None:
         client.wait_for_workers(1, timeout=WORKER_WAIT)
     except TimeoutError:
         raise ConnectionError(f"the Dask cluster has had no workers for {WORKER_WAIT:g} seconds") from None
-
-
-def partitions(X: Any, y: Any, sample_weight: Any = None) -> list[Any]:
-    """A delayed `Part` for each partition of X."""
-    import dask
-
-    if hasattr(X, "chunks") and X.ndim != 2:
-        raise ValueError(f"X must have two dimensions, rows and columns, but has {X.ndim}")
-
-    def blocks(collection: Any, name: str) -> list[Any]:
-        if not dask.is_dask_collection(collection):
-            raise ValueError(f"X is a Dask collection, so {name} must be one too, with the same partitions")
-        if not hasattr(collection, "chunks"):
-            return collection.to_delayed()
-        chunks = {1: -1} if collection.ndim == 2 else {}
-        if hasattr(X, "chunks") and collection.shape[0] == X.shape[0]:
-            chunks[0] = X.chunks[0]  # type: ignore[assignment]
-        return collection.rechunk(chunks).to_delayed().ravel().tolist()
-
-    columns = [blocks(X, "X"), blocks(y, "y")]
-    columns.append([None] * len(columns[0]) if sample_weight is None else blocks(sample_weight, "sample_weight"))
-    if len(set(map(len, columns))) > 1:
-        raise ValueError(f"X has {len(columns[0])} partitions, and y and sample_weight must have the same ones")
-    return [dask.delayed(Part)(*pieces) for pieces in zip(*columns, strict=True)]
 
 
 def train_on_cluster(
@@ -154,7 +132,8 @@ class _Fit:
         places = self._client.who_has(encoded)
         if not all(places.get(future.key) for future in encoded):
             raise _Lost
-        sizes = self._gather([delayed(_training_rows)(future) for future in encoded])
+        sizes, pairings = zip(*self._gather([delayed(_facts)(future) for future in encoded]), strict=True)
+        check_pairing(terms.pairing, np.sum(pairings[: len(self._parts)], axis=0))
         for future, size in zip(encoded, sizes, strict=True):
             if size > 0:
                 homes[min(places[future.key])].append(future)
@@ -236,6 +215,9 @@ class _Fit:
         raise ConnectionError(f"Dask workers were lost {failures} times in a row; they may be short of memory")
 
 
-def _training_rows(encoded: Any) -> int:
-    """-1 for a partition with no rows at all."""
-    return len(encoded[0].y) if encoded and len(encoded[0].y) + len(encoded[1].y) else -1
+def _facts(encoded: tuple[Encoded, Encoded, Array] | None) -> tuple[int, Array]:
+    """A partition's rows to train on, or -1 if it has no rows at all; and its pairing."""
+    if encoded is None:
+        return -1, np.zeros(2)
+    training, held, pairing = encoded
+    return len(training.y) if len(training.y) + len(held.y) else -1, pairing

@@ -1,11 +1,12 @@
 """Agreeing on columns, categories, classes and bin edges, from summaries of a fixed size."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from stumpwise.backends.cpu_shard import agree_bins, encode_rows
+from stumpwise.backends.dask.partitions import Part, pairing
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.dataset import Dataset
@@ -19,14 +20,6 @@ from stumpwise.runtime.types import Array
 SKETCH = 25_500  # values of each column: as many as place the bin edges on one machine
 
 
-class Part(NamedTuple):
-    """One partition, as the user's collections hold it."""
-
-    X: Any
-    y: Any
-    weights: Any
-
-
 @dataclass(frozen=True)
 class Sketch:
     """What is known of some partitions. Each column of the sketch is sorted by itself, so it holds no row."""
@@ -38,6 +31,7 @@ class Sketch:
     labels: tuple[int, ...]  # the shape of one row of y
     classes: Array
     totals: Array  # of each class's weight
+    pairing: Array
 
 
 def _weighed(part: Part, task: Task) -> tuple[Array, Array, Array]:
@@ -61,11 +55,12 @@ def sketch_partition(part: Part, settings: Settings, number: int) -> Sketch | No
     # The least of all is found many times faster than each column's.
     missing = np.isnan(X.min(axis=0)) if np.isnan(X.min()) else np.zeros(X.shape[1], bool)
     classes, totals = np.empty(0), np.empty(0)
+    paired = pairing(X if len(kept) == len(X) else X[kept], schema.categorical, y)
     drawn = kept if len(kept) <= SKETCH else np.sort(np.random.default_rng(number).choice(kept, SKETCH, replace=False))
     if settings.task.one_class_each and y.ndim == 1:
         classes = find_classes(y)
         totals = np.bincount(class_numbers(y, classes), weights).astype(float)
-    return Sketch(schema, len(kept), np.sort(X[drawn], axis=0), missing, y.shape[1:], classes, totals)
+    return Sketch(schema, len(kept), np.sort(X[drawn], axis=0), missing, y.shape[1:], classes, totals, paired)
 
 
 def _thinned(sketch: Array, count: int) -> Array:
@@ -82,7 +77,16 @@ def merge(*parts: Sketch | None) -> Sketch | None:
         labels, classes = classes, find_classes(classes)
         totals = np.bincount(class_numbers(labels, classes), totals)
     schema, missing = merge_schemas([p.schema for p in found]), np.any([part.missing for part in found], axis=0)
-    return Sketch(schema, rows, np.sort(sketch, axis=0), missing, first.labels, classes, totals)
+    return Sketch(
+        schema,
+        rows,
+        np.sort(sketch, axis=0),
+        missing,
+        first.labels,
+        classes,
+        totals,
+        np.sum([part.pairing for part in found], axis=0),
+    )
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,7 @@ class Terms:
     factors: Array | None  # on each class's weight
     agreed: tuple[Array, ...]
     seed: int  # of the held-out rows
+    pairing: Array  # as the sketch found it
 
 
 def agree(found: Sketch | None, settings: Settings, earlier: tuple[Schema, Array] | None, seed: int) -> Terms:
@@ -117,7 +122,7 @@ def agree(found: Sketch | None, settings: Settings, earlier: tuple[Schema, Array
             settings.class_weight, found.classes, found.totals
         )
     agreed = agree_bins(sketch, schema.categorical, int(settings.max_bins or 255))
-    return Terms(replace(settings, class_weight=None), schema, classes, factors, agreed, seed)
+    return Terms(replace(settings, class_weight=None), schema, classes, factors, agreed, seed, found.pairing)
 
 
 class Encoded(NamedTuple):
@@ -130,18 +135,21 @@ class Encoded(NamedTuple):
         return Encoded(self.codes[:, rows], self.y[rows], self.weights[rows], self.keys[rows])
 
 
-def encode_part(part: Part, terms: Terms, number: int, held_share: float) -> tuple[Encoded, Encoded] | None:
-    """A partition's rows to train on, and those held out. The raw partition can then be released."""
+def encode_part(part: Part, terms: Terms, number: int, held_share: float) -> tuple[Encoded, Encoded, Array] | None:
+    """A partition's rows to train on, those held out, and its `pairing`. The raw partition can then be released."""
     if not part.X.shape[0]:
         return None
     kept, y, weights = _weighed(part, terms.settings.task)
+    if not len(kept):
+        return None
+    X = terms.schema.encode(part.X)
+    X = X if len(kept) == len(X) else X[kept]
+    paired = pairing(X, terms.schema.categorical, y)
     if terms.settings.task.one_class_each and y.ndim == 1:
         y = class_numbers(y, terms.classes)
         weights = weights if terms.factors is None else weights * terms.factors[y]
-    X = terms.schema.encode(part.X)
-    X = X if len(kept) == len(X) else X[kept]
     keys = Problem(terms.schema, terms.classes, Dataset(X, y, weights)).keys(first=number << 32)
     rows = Encoded(encode_rows(X, terms.agreed), y, weights, keys)
     held, counts = scattered(keys, terms.seed) < held_share, weights > 0
     training = counts & ~held
-    return rows if training.all() else rows.take(training), rows.take(counts & held)
+    return rows if training.all() else rows.take(training), rows.take(counts & held), paired

@@ -1,0 +1,78 @@
+"""A table's partitions, each with its own rows' targets and weights."""
+
+import zlib
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stumpwise.core.hashing import row_hashes, scattered
+from stumpwise.core.targets import class_numbers, find_classes
+from stumpwise.runtime.types import Array
+
+_PAIRED_COLUMNS = 4
+
+
+class Part(NamedTuple):
+    """One partition, as the user's collections hold it."""
+
+    X: Any
+    y: Any
+    weights: Any
+
+
+def _checked_part(X: Any, y: Any, weights: Any) -> Part:
+    for name, other in (("y", y), ("sample_weight", weights)):
+        indexed = hasattr(X, "iloc") and hasattr(other, "iloc")
+        if indexed and not X.index.equals(other.index) and X.index.sort_values().equals(other.index.sort_values()):
+            raise ValueError(f"a partition of {name} has the rows of X in another order; take both from one data frame")
+    return Part(X, y, weights)
+
+
+def _blocks(collection: Any, name: str, X: Any) -> list[Any]:
+    """Optimised apart, X and y would each get their own copy of a shared step, and a shuffle would differ in each."""
+    import dask
+
+    if not dask.is_dask_collection(collection):
+        raise ValueError(f"X is a Dask collection, so {name} must be one too, with the same partitions")
+    if not hasattr(collection, "chunks"):
+        return collection.to_delayed(optimize_graph=False)
+    chunks: dict[int, Any] = {1: -1} if collection.ndim == 2 else {}
+    if hasattr(X, "chunks") and collection.shape[0] == X.shape[0]:
+        chunks[0] = X.chunks[0]
+    return collection.rechunk(chunks).to_delayed(optimize_graph=False).ravel().tolist()
+
+
+def partitions(X: Any, y: Any, sample_weight: Any = None) -> list[Any]:
+    """A delayed `Part` for each partition of X."""
+    import dask
+
+    if hasattr(X, "chunks") and X.ndim != 2:
+        raise ValueError(f"X must have two dimensions, rows and columns, but has {X.ndim}")
+    columns = [_blocks(X, "X", X), _blocks(y, "y", X)]
+    columns.append([None] * len(columns[0]) if sample_weight is None else _blocks(sample_weight, "sample_weight", X))
+    if len(set(map(len, columns))) > 1:
+        raise ValueError(f"X has {len(columns[0])} partitions, and y and sample_weight must have the same ones")
+    return [dask.delayed(_checked_part)(*pieces) for pieces in zip(*columns, strict=True)]
+
+
+def pairing(X: Array, categorical: Array, y: Array) -> Array:
+    """Two sums that the rows' order does not change: one of the rows alone, and one of the rows with their answers.
+
+    A fit computes each partition twice. If the second sum differs and the first does not, the answers were shuffled
+    apart from their rows, as happens to arrays that were each made from one lazy data frame.
+    """
+    rows = scattered(row_hashes(np.ascontiguousarray(X[:, np.flatnonzero(~categorical)[:_PAIRED_COLUMNS]])), 0)
+    if y.ndim == 1 and y.dtype.kind not in "fiub":
+        classes = find_classes(y)
+        y = np.array([zlib.crc32(str(label).encode()) for label in classes.tolist()])[class_numbers(y, classes)]
+    answers = scattered(row_hashes(y.reshape(len(y), -1).astype(np.float64)), 0)
+    return np.array([rows.sum(), rows @ answers])
+
+
+def check_pairing(first: Array, second: Array) -> None:
+    same_rows, same_answers = np.isclose(first, second, rtol=1e-11, atol=0)
+    if same_rows and not same_answers:
+        raise ValueError(
+            "X and y do not come out in the same order each time that they are computed, so rows would get other "
+            "rows' answers. Give both as columns of one Dask data frame, or persist it before taking arrays from it"
+        )

@@ -1,0 +1,132 @@
+"""Columns of many categories."""
+
+import made_up
+import numpy as np
+import pandas as pd
+import pytest
+from export.runtimes import RUNTIMES, assert_agrees
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
+from sklearn.model_selection import train_test_split
+
+from stumpwise import AdaBoostClassifier, AdaBoostRegressor, AdaBoostRegressorCV, algorithms, load
+from stumpwise.boosting.problem import prepare
+from stumpwise.boosting.settings import Settings
+from stumpwise.boosting.target_encoding import TargetEncoder
+from stumpwise.core.tasks import CLASSIFICATION, REGRESSION
+
+
+def shops(classes, n=600, seed=0):
+    """Column 6 has 120 categories, and says something of the answer."""
+    X, y, w = made_up.rows(seed, n, classes)
+    hint = y > np.median(y) if classes == "values" else y.reshape(n, -1)[:, 0]
+    codes = (np.random.default_rng(seed).integers(0, 70, n) + 35 * hint) % 120
+    return np.column_stack([X, np.where(np.arange(n) % 17, codes, np.nan)]), y, w
+
+
+def estimator(classes, **parameters):
+    kind = AdaBoostRegressor if classes == "values" else AdaBoostClassifier
+    return kind(**{"n_estimators": 12, "categorical_features": [5, 6], "random_state": 0} | parameters)
+
+
+@pytest.mark.parametrize("depth", [1, 5])
+@pytest.mark.parametrize(
+    ("classes", "algorithm"),
+    [(n, kind.name) for n, task in ((2, CLASSIFICATION), ("values", REGRESSION)) for kind in algorithms.for_task(task)],
+)
+def test_a_column_of_noise_costs_next_to_nothing(classes, algorithm, depth):
+    costs = {50: [], 400: [], 10**9: []}
+    model = estimator(classes, algorithm=algorithm, max_depth=depth, categorical_features=[6])
+    for seed in range(3):
+        X, y, _ = made_up.rows(seed, 2400, classes)
+        scores = {}
+        for count in (1, *costs):
+            noisy = np.column_stack([X, np.random.default_rng(seed).integers(0, count, len(y))])
+            scores[count] = model.fit(noisy[:400], y[:400]).score(noisy[400:], y[400:])
+        for count, found in costs.items():
+            found.append(scores[1] - scores[count])
+    assert max(map(np.mean, costs.values())) < (0.02 if classes == "values" else 0.01)
+
+
+def test_raw_titanic_does_as_well_as_the_cleaned_one(data_file):
+    raw = pd.read_csv(data_file("wild/titanic_train.csv"))
+    y, scores = raw.pop("Survived"), []
+    for X in (raw, raw.drop(columns=["Name", "Ticket", "Cabin"])):
+        splits = (train_test_split(X, y, test_size=0.3, random_state=seed) for seed in range(5))
+        scores.append(np.mean([AdaBoostClassifier().fit(A, a).score(B, b) for A, B, a, b in splits]))
+    assert scores[0] > scores[1] - 0.015
+
+
+@pytest.mark.parametrize("kind", [AdaBoostRegressor, AdaBoostRegressorCV])
+def test_fifty_states_are_learned_from_five_rows_each(kind):
+    random = np.random.default_rng(1)
+    effects, states, x = 2 * random.normal(size=50), random.integers(0, 50, 2250), random.normal(size=2250)
+    X, y = pd.DataFrame({"state": [f"s{k}" for k in states], "x": x}), effects[states] + x / 2
+    y += 0.3 * random.normal(size=len(y))
+    assert kind(random_state=0).fit(X[:250], y[:250]).score(X[250:], y[250:]) > 0.9
+
+
+def test_a_row_never_sees_its_own_answer():
+    X, y, w = shops("values")
+    problem = prepare(Settings.for_task(REGRESSION, {"categorical_features": [6]}), X, y, w)
+    encoder = TargetEncoder(problem)
+    found, folds = encoder.training_rows(problem.data).X[:, -1], encoder._folds
+    centred = y - np.average(y, weights=w)
+    others = (X[:, 6] == X[:, 6, None]) & (folds != folds[:, None])
+    assert_array_equal(np.isnan(found), ~others.any(axis=1))
+    known = others.any(axis=1)
+    totals, weights = others[known] @ (w * centred) / np.abs(centred).max(), others[known] @ w
+    smoothing = totals / found[known] - weights
+    assert_allclose(smoothing, smoothing[0], rtol=1e-6)
+    assert 1 < smoothing[0] < 10
+
+
+@pytest.mark.parametrize(("count", "n"), [(12, 60), (14, 6000)])
+def test_a_few_well_filled_categories_are_split_by_sets(count, n):
+    codes, x = np.arange(n) % count, np.arange(n) // count % 2
+    X, y = np.column_stack([codes, x]), (codes % 2) ^ x ^ (codes == 0) * x  # most matter only beside x
+    assert AdaBoostClassifier(max_depth=3, categorical_features=[0]).fit(X, y).score(X, y) == 1
+
+
+CASES = [
+    (2, {}),
+    (2, {"algorithm": "gentle", "max_depth": 4}),
+    (2, {"algorithm": "real", "max_depth": 2, "early_stopping": True, "n_iter_no_change": 50}),
+    (4, {"max_depth": 5}),
+    (4, {"algorithm": "logit", "max_depth": 3, "max_bins": 32}),
+    (4, {"multi_class": "ovo", "max_depth": 2}),
+    (20, {"algorithm": "real", "max_depth": 2}),
+    ("labels", {"algorithm": "real", "max_depth": 2}),
+    ("values", {}),
+    ("values", {"algorithm": "squared"}),
+]
+
+
+@pytest.mark.parametrize("layout", [np.asarray, csr_array])
+@pytest.mark.parametrize(("classes", "parameters"), CASES, ids=str)
+def test_the_trace_and_a_warm_start_agree_with_the_fit(classes, parameters, layout, tmp_path):
+    X, y, w = shops(classes)
+    whole = estimator(classes, **parameters).fit(layout(X), y, w)
+    assert whole.feature_importances_[6] > 0
+    whole.save(tmp_path / "whole.json")
+    found = load(tmp_path / "whole.json").trace(layout(X), y, w)
+    assert all(one.as_trained for one in (found.values() if isinstance(found, dict) else [found]))
+    estimator(classes, **parameters, n_estimators=5).fit(layout(X), y, w).save(tmp_path / "first.json")
+    continued = load(tmp_path / "first.json").set_params(warm_start=True, n_estimators=12).fit(layout(X), y, w)
+    assert_allclose(made_up.scores(continued, X), made_up.scores(whole, X), atol=1e-8)
+
+
+def test_going_on_with_other_rows_leaves_the_earlier_trees_as_they_were():
+    (X, y, _), (more, answers, _) = shops(2), shops(2, seed=1)
+    more[:, 6] += 20  # some are new
+    model = estimator(2, max_depth=3, warm_start=True).fit(X, y)
+    before = made_up.scores(model, more)
+    model.set_params(n_estimators=20).fit(np.vstack([X, more]), np.append(y, answers))
+    assert_allclose(list(model._staged_raw_scores(more))[11], before, atol=1e-9)
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_exports_agree(runtime, tmp_path):
+    X, y, _ = shops(2)
+    model = estimator(2, algorithm="gentle", max_depth=6).fit(X, y)
+    assert_agrees(runtime, model, np.vstack([X, shops(2, seed=1)[0] + [0, 0, 0, 0, 0, 0, 20]]), tmp_path)

@@ -1,0 +1,67 @@
+"""Which rows are copies, and which are held out."""
+
+import made_up
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy.sparse import csr_array
+
+from stumpwise.core.copies import row_keys
+from stumpwise.core.dataset import Dataset
+from stumpwise.core.hashing import row_hashes
+from stumpwise.core.splits import hashed_folds, hold_out, stratified_folds
+
+NONE = np.empty(0, int)
+
+
+def keyed(X, y, groups=None, uncounted=NONE):
+    return Dataset(X, y.astype(np.uint16), np.ones(len(y)), row_keys(X, y, uncounted, groups))
+
+
+def test_a_rows_hash_depends_on_its_values_alone():
+    X = made_up.rows(0)[0].astype(np.float32)
+    hashes = row_hashes(X)
+    assert len(set(hashes)) == len(X)
+    for same in (X.astype(float), np.asfortranarray(X), csr_array(X), np.where(X == 0, np.float32(-0.0), X)):
+        assert_array_equal(row_hashes(same), hashes)
+    assert not np.isin(row_hashes(X[:, ::-1].copy()), hashes).any()
+
+
+@pytest.mark.parametrize("layout", [np.asarray, csr_array])
+@pytest.mark.parametrize(
+    "split", [lambda d: hold_out(d, 0.3, 1), lambda d: stratified_folds(d, 5, 1), lambda d: hashed_folds(d, 4, 1)]
+)
+def test_copies_go_where_one_row_would(split, layout):
+    X, y, _ = made_up.rows(0, classes=3)
+    rows = np.random.default_rng(0).permutation(np.arange(300).repeat(1 + np.arange(300) % 6))
+    assert_array_equal(split(keyed(layout(X[rows]), y[rows])), split(keyed(X, y))[rows])
+
+
+def test_rows_that_are_alike_by_chance_are_no_copies():
+    random = np.random.default_rng(0)
+    few_values = random.integers(0, 3, (500, 4)).astype(float)
+    assert len(set(keyed(few_values, few_values[:, 0]).keys)) == 500
+    places = random.normal(size=(80, 4))[codes := random.integers(0, 80, 500)]
+    assert len(set(keyed(places, random.integers(0, 2, 500)).keys)) == 500  # their answers differ
+    assert len(set(keyed(places, codes % 2, uncounted=np.arange(4)).keys)) == 500
+    assert len(set(keyed(places, codes % 2).keys)) == len(set(codes))
+
+
+def test_a_kind_of_row_that_fills_the_table_is_no_copy():
+    X, y, _ = made_up.rows(0, 600)
+    X[:200], y[:200] = np.nan, 0
+    assert len(set(keyed(X, y).keys)) == 600
+
+
+def test_groups_and_copies_are_joined():
+    X, y, _ = made_up.rows(0, 60)
+    X[2], y[2] = X[1], y[1]
+    keys = keyed(X, y, np.arange(60) // 2).keys
+    assert len(set(keys[:4])) == 1 and len(set(keys)) == 29
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_each_class_is_held_out_in_proportion_and_keeps_a_row(seed):
+    y = np.repeat([0, 1, 2, 3], [200, 80, 19, 1])
+    held = hold_out(keyed(made_up.rows(seed)[0], y), 0.25, seed)
+    assert np.bincount(y, held).tolist() == [50, 20, 5, 0]
