@@ -6,15 +6,17 @@ from typing import Any, Self
 from stumpwise.backends.dask import is_lazy
 from stumpwise.backends.dask.driver import partitions, train_on_cluster
 from stumpwise.backends.devices import prepare, train
+from stumpwise.boosting.continuing import ROWS_NOTE, why_unprotected
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.checks import conflict
 from stumpwise.core.parameters import TREE_PARAMETERS
-from stumpwise.estimators.base import Fitted, reporter
+from stumpwise.estimators.base import reporter
+from stumpwise.estimators.mending import Mending
 from stumpwise.estimators.own_learner import OwnLearner, is_built_in
 from stumpwise.tree.forest import Forest
 
 
-class Plain(Fitted):
+class Plain(Mending):
     estimator: Any
 
     def _stated_settings(self) -> Settings:
@@ -61,10 +63,18 @@ class Plain(Fitted):
             self._encode(X)
         validation = None if X_val is None else (X_val, y_val, sample_weight_val)
         progress = reporter("round") if settings.verbose else None
+        notes = previous.notes if previous else {}
         if not is_lazy(X):
             problem = prepare(
                 settings, X, y, sample_weight, validation=validation, previous=previous, read=own and own.read
             )
+            if previous and (reason := why_unprotected(settings, problem, previous)):
+                raise ValueError(
+                    f"warm_start would damage the model on other rows: {reason}. Give the old rows together with the "
+                    "new, or to correct a few cases, call mend(X, y, X_old=..., y_old=...)"
+                )
+            if own:
+                notes = notes | {ROWS_NOTE: len(problem.data.y)}
             model = train(settings, problem, previous=previous, own=own, progress=progress)
         elif own:
             raise conflict("estimator", "a Dask collection", "a learner of your own needs all the rows in one place")
@@ -72,4 +82,4 @@ class Plain(Fitted):
             parts, held = partitions(X, y, sample_weight), partitions(*validation) if validation else ()
             model = train_on_cluster(settings, parts, validation=held, previous=previous, progress=progress)
         tree = None if own or self.estimator is None else self.estimator.get_params()
-        return self._adopt(replace(model, parameters=stated.saved(tree), notes=previous.notes if previous else {}))
+        return self._adopt(replace(model, parameters=stated.saved(tree), notes=notes))
