@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stumpwise.boosting.corrections import Draft, Test
+from stumpwise.core.hashing import row_hashes
 from stumpwise.core.matrix import Matrix, is_sparse
 from stumpwise.core.schema import Schema
 from stumpwise.runtime.types import Array
@@ -112,12 +113,9 @@ class Boxes:
 
     def about(self, cases: Array, others: Array) -> Iterator[Box]:
         """A box for each case, or for the first of several that are identical. All are given as numbers of rows."""
-        firsts: dict[bytes, int] = {}
-        for case in cases.tolist():
-            row = self._rows([case])[0]
-            present = np.flatnonzero(row)
-            firsts.setdefault(present.tobytes() + np.where(np.isnan(row), np.nan, row)[present].tobytes(), case)
-        pending = [(0, np.array(list(firsts.values())), others)] if firsts else []
+        if not len(cases):
+            return
+        pending = [(0, cases[np.sort(np.unique(row_hashes(self._X[cases]), return_index=True)[1])], others)]
         while pending:
             node, cases, others = pending.pop()
             if len(cases) == 1:

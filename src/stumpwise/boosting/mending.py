@@ -18,8 +18,8 @@ from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.training import train
 from stumpwise.core.dataset import Dataset
-from stumpwise.core.matrix import as_matrix, is_sparse
 from stumpwise.core.model import Model
+from stumpwise.core.stacking import stacked
 from stumpwise.core.tasks import CLASSIFICATION, REGRESSION, Task
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Tree
@@ -48,17 +48,6 @@ class _Segment(NamedTuple):
     vote: Array
     support: int  # its wrong cases
     cost: float  # at most, in accuracy or R², of a row that strays into it
-
-
-def joined(first: Dataset, second: Dataset) -> Dataset:
-    """The rows of both, all of weight 1."""
-    if is_sparse(first.X) or is_sparse(second.X):
-        from scipy.sparse import csr_array, vstack
-
-        X = as_matrix(vstack([csr_array(first.X), csr_array(second.X)]))
-    else:
-        X = np.concatenate([first.X, second.X])
-    return Dataset(X, np.concatenate([first.y, second.y]), np.ones(X.shape[0]))
 
 
 def _groups(keys: Array) -> Iterator[tuple[int, Array]]:
@@ -159,7 +148,8 @@ def mend(model: Model, old: Dataset, cases: Dataset, n_jobs: int | None = None) 
     for rows in (old, cases):
         if rows.y.shape[1:] != ((len(link.classes),) if link.task.many_labels else ()):
             raise ValueError(f"the answers have shape {rows.y.shape}, which does not fit the model's {link.task}")
-    data = joined(old, cases)
+    y = np.concatenate([old.y, cases.y])
+    data = Dataset(stacked([old.X, cases.X]), y, np.ones(len(y)))
     is_case = np.arange(len(data.y)) >= len(old.y)
 
     def judged(model: Model) -> tuple[Array, Array]:

@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -21,10 +20,10 @@ LEAST_INTERVAL = 1.0  # seconds
 SAVING_SHARE = 0.05  # the most of the time that saving may take
 
 
-def fingerprint(settings: Settings, problem: Problem, previous: Model | None, test_size: float) -> int:
-    """A checksum of everything that decides the model."""
+def fingerprint(settings: Settings, problem: Problem, previous: Model | None, n_first: int) -> int:
+    """A checksum of everything that decides the model. `n_first` counts the rows that are not held out."""
     X, y, weights, _ = problem.data
-    stated = [asdict(replace(settings, n_jobs=None)), problem.schema.names, problem.classes.tolist(), test_size]
+    stated = [asdict(replace(settings, n_jobs=None)), problem.schema.names, problem.classes.tolist(), n_first]
     checksum = zlib.crc32(json.dumps([*stated, previous and previous.weights.tolist()], default=str).encode())
     for array in (y, weights, *((X.data, X.indices, X.indptr) if is_sparse(X) else (X,))):
         checksum = zlib.crc32(np.ravel(array, "K").data, checksum)
@@ -36,7 +35,7 @@ class Checkpoints:
 
     def __init__(self, path: str, run: int, describe: Callable[[Model], Model]) -> None:
         self._path, self._run, self._describe, self._due = Path(path), run, describe, time.monotonic() + LEAST_INTERVAL
-        self._finished: list[Any] = []
+        self._finished: list[dict[str, object]] = []
         self._unfinished: Model | None = None
         self._stage = 0
         if self._path.exists():

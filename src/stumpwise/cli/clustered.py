@@ -1,47 +1,41 @@
 """`fit --scheduler` and `fit --workers`: each of many files is read where it is trained on."""
 
 import contextlib
-import glob
 import json
 import logging
+import operator
 import time
 import zlib
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from stumpwise import io
 from stumpwise.backends.dask.driver import await_workers, train_on_cluster
 from stumpwise.backends.dask.sketch import Part
-from stumpwise.cli.checkpoints import Checkpoints
-from stumpwise.cli.inputs import load_model, read_rows, table_schema
-from stumpwise.cli.preparing import described, settings_for
-from stumpwise.cli.progress import showing_progress
+from stumpwise.cli.fitting import Announce, Fits
+from stumpwise.cli.inputs import FileRows, load_model, table_schema
+from stumpwise.cli.outcome import Outcome
+from stumpwise.cli.preparing import Recipe, notes_for, settings_for
+from stumpwise.cli.reading import Reading
 from stumpwise.cli.request import Request
-from stumpwise.cli.scoring import Score, score, score_text
-from stumpwise.cli.summary import strongest
-from stumpwise.core.model import STOP_REASONS, Model
-from stumpwise.inspection.formatting import counted, listing, plain
-from stumpwise.inspection.rules import rules
-from stumpwise.io.labels import class_places, classes_of, indicators
+from stumpwise.cli.testing import read_test, seen_in, unseen_test
+from stumpwise.core.model import Model
+from stumpwise.inspection.formatting import counted, plain
+from stumpwise.io.labels import class_places, classes_of, indicators, right_answers
 from stumpwise.runtime.thread_pool import thread_count
 from stumpwise.runtime.types import Array
 
-
-def matching_files(pattern: str) -> list[str]:
-    """Absolute, since workers have working folders of their own."""
-    found = sorted(glob.glob(pattern))  # noqa: PTH207 (Path.glob takes no absolute pattern)
-    if not found:
-        raise ValueError(f"no file matches {pattern}")
-    return [str(Path(path).absolute()) for path in found]
+if TYPE_CHECKING:
+    from distributed import Client
 
 
 @contextlib.contextmanager
-def _connected(request: Request) -> Iterator[Any]:
+def _connected(request: Request) -> Iterator["Client"]:
     try:
         from distributed import Client, LocalCluster
     except ImportError:
@@ -60,15 +54,23 @@ def _connected(request: Request) -> Iterator[Any]:
         yield stack.enter_context(Client(place, direct_to_workers=not request.scheduler))
 
 
-def _describe(path: str, request: Request) -> tuple[io.FileSchema, list[io.Column], Array | None]:
-    table = io.read_training(path, request.choices, request.reading)
-    one_class_each = table.schema.task.one_class_each and table.targets.width == 1
-    return table.schema, table.columns, classes_of(table.targets.to_series())[0] if one_class_each else None
+def _describe(request: Request, like: io.FileSchema | None) -> tuple[io.FileSchema, Reading, Array | None]:
+    """The first file decides how all are read."""
+    table = io.read_training(request.data, request.choices, request.reading, like)
+    schema, source = table.schema, f"the first of {counted(len(request.files), 'file')}"
+    target = f"{', '.join(map(plain, schema.targets))}: {schema.task}"
+    reading = Reading(source, len(table.rows), len(schema.features), table.how, table.columns, target)
+    one_class_each = schema.task.one_class_each and table.targets.width == 1
+    return schema, reading, classes_of(table.targets.to_series())[0] if one_class_each else None
+
+
+def _read_table(path: str, request: Request, schema: io.FileSchema) -> io.TrainingTable:
+    choices = replace(request.choices, target=(), ignore=(), keep=(), categories=(), text=())
+    return io.read_training(path, choices, request.reading, schema)
 
 
 def _read_part(path: str, request: Request, schema: io.FileSchema, spelled: bool) -> Part:
-    choices = replace(request.choices, target=(), ignore=(), keep=(), categories=(), text=())
-    table = io.read_training(path, choices, request.reading, schema)
+    table = _read_table(path, request, schema)
     column = table.targets.to_series()
     if not schema.task.has_classes or table.targets.width > 1:
         y = column.to_numpy() if not schema.task.has_classes else indicators(table.targets, table.rows)
@@ -80,79 +82,53 @@ def _read_part(path: str, request: Request, schema: io.FileSchema, spelled: bool
     return Part(table.features, names[class_places(column, classes).to_numpy()], table.weights)
 
 
-def _fingerprint(files: list[str], *stated: Any) -> int:
-    marks = [(path, Path(path).stat().st_size, Path(path).stat().st_mtime_ns) for path in files]
+def _seen_in_part(path: str, request: Request, model: Model, test: FileRows) -> Array:
+    table = _read_table(path, request, table_schema(model))
+    if table.weights is not None:
+        used = table.weights > 0
+        table = replace(
+            table,
+            features=table.features.filter(used),
+            targets=table.targets.filter(used),
+            rows=table.rows.filter(used),
+        )
+    if table.rows.is_empty():
+        return np.zeros(len(test.y), bool)
+    y = right_answers(model.link, table.targets, table.rows)
+    return seen_in(model, FileRows(model.schema.encode(table.features), y, table.rows.to_numpy()), test)
+
+
+def _fingerprint(request: Request, recipe: Recipe) -> int:
+    marks = [(path, Path(path).stat().st_size, Path(path).stat().st_mtime_ns) for path in request.files]
+    stated = [asdict(recipe.settings), asdict(request.choices), request.previous]
     return zlib.crc32(json.dumps([marks, *stated], default=str).encode())
 
 
-@dataclass
-class ClusterFit:
-    model: Model
-    reading: str
-    seconds: float
-    test: Score | None = None
-    source: str | None = None
-
-    def score(self, request: Request) -> None:
-        if request.test:
-            dropping: dict[str, Any] = {
-                "drop_unlabelled": request.choices.drop_unlabelled,
-                "drop_unknown": request.drop_unknown,
-            }
-            batches = read_rows(self.model, request.test, request.reading, labelled=True, **dropping)
-            self.test, self.source = score(self.model, batches), request.test
-
-    def text(self, whole: bool = False) -> str:
-        model = self.model
-        trained = f"Trained {counted(model.n_rounds, 'round')} of {model.link.algorithm.name} in {self.seconds:.2f} s"
-        trained += "" if model.stop_reason == "n_estimators" else f"; stopped because {STOP_REASONS[model.stop_reason]}"
-        tested = score_text(self.test, f"of {self.source}") if self.test else "It was not tested; give --test FILE."
-        return "\n\n".join([self.reading, trained, str(rules(model)) if whole else strongest(model), tested])
-
-    def data(self) -> dict[str, Any]:
-        model = self.model
-        facts = {"rounds": model.n_rounds, "stop_reason": model.stop_reason, "parameters": model.parameters}
-        untested = {"accuracy" if model.link.task.has_classes else "r2": None}
-        return (self.test or untested) | {"task": model.link.task.name, "seconds": self.seconds, **facts}
-
-
-def _reading_text(files: list[str], schema: io.FileSchema, columns: list[io.Column], model: Model) -> str:
-    forest = model.learners
-    lines = [
-        f"Read {counted(len(files), 'file')} by the columns of the first, and trained on "
-        f"{counted(int(forest[0].nodes['rows'][0]), 'row')}",
-        f"  features  {listing([f'{plain(name)} ({kind})' for name, kind in schema.features.items()], 8)}",
-        f"  target    {listing(list(map(plain, schema.targets)), 8)}: {model.link.task}",
-    ]
-    left_out = [f"{plain(column.name)} ({column.kind})" for column in columns if column.role == "left out"]
-    return "\n".join(lines + [f"  left out  {listing(left_out, 8)}"] * bool(left_out))
-
-
-def fit_on_cluster(request: Request, files: list[str]) -> ClusterFit:
+def fit_on_cluster(request: Request, announce: Announce) -> Outcome:
     previous, started = load_model(request.previous) if request.previous else None, time.perf_counter()
     if request.test:
         Path(request.test).stat()  # a slip in its name must not wait for the end of training
-    with _connected(request) as client, showing_progress("Training", request.verbose) as progress:
+    with _connected(request) as client:
         from dask import delayed
 
         await_workers(client)
-        schema, columns, classes = client.submit(_describe, files[0], request).result()
-        schema = table_schema(previous) if previous else schema
+        schema, reading, classes = client.submit(_describe, request, previous and table_schema(previous)).result()
         if "text" in schema.features.values() or schema.sparse_width:
             raise ValueError("a cluster takes no free text or LIBSVM files; --ignore or --categories can name a column")
+        announce(reading)
         settings = settings_for(request, schema.task, classes, previous)
+        recipe = Recipe(replace(settings, n_jobs=None), previous, notes_for(schema, previous))
         if request.workers and settings.n_jobs is None:
             settings = replace(settings, n_jobs=max(1, thread_count(None, 1 << 16) // request.workers))
-        read = partial(
-            _read_part, request=request, schema=schema, spelled=classes is not None and classes.dtype.kind in "OU"
-        )
-        parts = [delayed(read, name="read")(path) for path in files]
-        describe = partial(described, replace(settings, n_jobs=None), {"table": schema.to_dict()})
-        run = partial(train_on_cluster, settings, parts, previous=previous, progress=progress)
-        if request.checkpoint:
-            mark = _fingerprint(
-                files, asdict(replace(settings, n_jobs=None)), asdict(request.choices), request.previous
-            )
-            run = partial(Checkpoints(request.checkpoint, mark, describe).next_model, run)
-        model = describe(run())
-    return ClusterFit(model, _reading_text(files, schema, columns, model), time.perf_counter() - started)
+        alone = replace(request, files=request.files[:1])  # or each task would carry every file's name
+        spelled = classes is not None and classes.dtype.kind in "OU"
+        read = partial(_read_part, request=alone, schema=schema, spelled=spelled)
+        parts = [delayed(read, name="read")(path) for path in request.files]
+        fits = Fits(request, recipe, partial(_fingerprint, request, recipe))
+        model = fits(partial(train_on_cluster, settings, parts), "Training")
+        seconds, test, seen = time.perf_counter() - started, None, 0
+        if given := read_test(request, model):
+            [check] = client.scatter([partial(_seen_in_part, request=alone, model=model, test=given)], hash=False)
+            known = client.gather([client.submit(operator.call, check, path) for path in request.files])
+            test, seen = unseen_test(request, model, given, known)
+    return Outcome(reading, model, previous, seconds, test, seen)

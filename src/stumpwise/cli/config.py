@@ -2,16 +2,15 @@
 
 import difflib
 from pathlib import Path
-from typing import Any
 
 import click
 
 
-def _typed(value: Any, option: click.Parameter) -> Any:
+def _typed(value: object, option: click.Parameter) -> str | list[str]:
     """A TOML value as the text that one would type, so that it meets the same checks."""
     if isinstance(value, dict):
         return ",".join(f"{key}={entry}" for key, entry in value.items())
-    if option.multiple:
+    if option.multiple or option.nargs == -1:
         return [str(item) for item in (value if isinstance(value, list) else [value])]
     if isinstance(value, list):
         raise click.BadParameter("it takes one value, not a list", param_hint=f"{option.opts[-1]} in --config")

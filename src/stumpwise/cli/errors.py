@@ -35,9 +35,10 @@ class Program(click.Group):
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts of files are removed
         gc.set_threshold(200_000)  # collecting among the libraries' many objects would take a fifth of start-up
         atexit.register(gc.freeze)
-        return self.main(*arguments, **keywords)
+        # On Windows click stands in for the shell, but expands quoted patterns too, such as `--target 'tag_*'`.
+        return self.main(*arguments, windows_expand_args=sys.argv[1:2] != ["fit"], **keywords)
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> object:
         if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that lacks a character must not cost the result
             sys.stdout.reconfigure(errors="backslashreplace")
         try:

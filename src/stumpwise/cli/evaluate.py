@@ -1,6 +1,6 @@
 """stumpwise evaluate"""
 
-from typing import Any
+from typing import TYPE_CHECKING, Unpack
 
 import click
 
@@ -13,6 +13,9 @@ from stumpwise.cli.options import (
     target_option,
 )
 from stumpwise.cli.outputs import check_outputs, is_page, print_json, write_text
+
+if TYPE_CHECKING:
+    from stumpwise.cli.inputs import RowChoices
 
 _EXAMPLES = """\b
 Examples:
@@ -30,7 +33,7 @@ Examples:
 @json_option
 @row_options
 @reading_options
-def evaluate(model_path: str, data: str, report: str | None, as_json: bool, **choices: Any) -> None:
+def evaluate(model_path: str, data: str, report: str | None, as_json: bool, **choices: Unpack["RowChoices"]) -> None:
     """Measure a model on rows whose answers are known.
 
     For classes: the confusion matrix, precision, recall, F1, AUC and log loss. For regression: R², RMSE and

@@ -1,6 +1,6 @@
 """stumpwise explain"""
 
-from typing import Any
+from typing import TYPE_CHECKING, Unpack
 
 import click
 
@@ -13,6 +13,9 @@ from stumpwise.cli.options import (
     target_option,
 )
 from stumpwise.cli.outputs import check_outputs, is_page, print_json, write_text
+
+if TYPE_CHECKING:
+    from stumpwise.cli.inputs import RowChoices
 
 _EXAMPLES = """\b
 Examples:
@@ -38,7 +41,7 @@ Examples:
 @reading_options
 def explain(
     model_path: str, data: str | None, row: int | None, line: int | None, contributions: str | None, top: int,
-    whole: bool, report: str | None, as_json: bool, **choices: Any,
+    whole: bool, report: str | None, as_json: bool, **choices: Unpack["RowChoices"],
 ) -> None:  # fmt: skip
     """Show what a model has learned, or why a row got its answer.
 

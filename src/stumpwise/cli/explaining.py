@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -11,7 +11,7 @@ import polars as pl
 from stumpwise import io
 from stumpwise.boosting.settings import Settings
 from stumpwise.cli.errors import note
-from stumpwise.cli.inputs import FileRows, read_rows
+from stumpwise.cli.inputs import FileRows, RowChoices, read_rows
 from stumpwise.cli.outputs import output_stream
 from stumpwise.core.model import Model
 from stumpwise.core.targets import with_class_weights
@@ -28,10 +28,9 @@ from stumpwise.runtime.types import Array
 from stumpwise.tree.predictor import can_fold
 
 if TYPE_CHECKING:
-    from stumpwise.cli.fitting import Outcome
-    from stumpwise.cli.preparing import Prepared
+    from stumpwise.cli.outcome import Outcome
 
-Result = tuple[str, dict[str, Any]]  # as text, and for JSON
+Result = tuple[str, dict[str, object]]  # as text, and for JSON
 
 LINE = "line"  # a row's number in its file counts the header too, as a spreadsheet's does
 _BATCH_CELLS = 1 << 22  # of contributions held at once
@@ -45,7 +44,7 @@ def file_sample(model: Model, path: str, rows: FileRows, weights: Array | None =
     return LabelledRows("piped" if path == "-" else Path(path).name, model, *rows, weights, LINE)
 
 
-def _card_facts(card: Scorecard) -> dict[str, Any]:
+def _card_facts(card: Scorecard) -> dict[str, object]:
     columns = [
         {"name": s.name, "steps": s.labels, "points": s.points.tolist(), "categories": s.categories}
         | {"thresholds": np.nan_to_num(s.thresholds).tolist()}
@@ -62,7 +61,7 @@ def overview(model: Model, sample: LabelledRows | None, most: int | None, n_hard
         parts.append(str(card))
     elif card:
         parts.append(f"The scorecard has {len(card.scores):,} scores side by side; --all prints it.")
-    facts = {
+    facts: dict[str, object] = {
         "importance": [entry._asdict() for entry in ranked.ranking],
         "selected": ranked.selected,
         "rules": [rule._asdict() for rule in learners],
@@ -77,13 +76,13 @@ def overview(model: Model, sample: LabelledRows | None, most: int | None, n_hard
     return "\n\n".join(parts), facts
 
 
-def _unlabelled_rows(model: Model, path: str, choices: dict[str, Any]) -> Iterator[FileRows]:
+def _unlabelled_rows(model: Model, path: str, choices: RowChoices) -> Iterator[FileRows]:
     if choices["drop_unlabelled"] or choices["drop_unknown"]:
         raise ValueError("--row, --line and --contributions read no answers, so they cannot drop rows by their answers")
     return read_rows(model, path, **choices)
 
 
-def one_row(model: Model, path: str, noun: str, number: int, most: int | None, choices: dict[str, Any]) -> Result:
+def one_row(model: Model, path: str, noun: str, number: int, most: int | None, choices: RowChoices) -> Result:
     """`number` counts the rows of data from 1, or if `noun` is LINE, the file's lines."""
     passed, last = 0, 0
     if choices["rows"]:
@@ -98,7 +97,7 @@ def one_row(model: Model, path: str, noun: str, number: int, most: int | None, c
     raise ValueError(f"{path}: there is no data at {noun} {number:,}; the last {noun} is {last:,}")
 
 
-def write_contributions(model: Model, path: str, output: str, choices: dict[str, Any]) -> None:
+def write_contributions(model: Model, path: str, output: str, choices: RowChoices) -> None:
     """On the scale of the votes, as --row and the scorecard are. Several scores take a line each."""
     scores, schema = formatting.score_names(model), model.schema
     names = [schema.name(j) for j in range(schema.n_columns)]
@@ -137,15 +136,18 @@ def write_page(path: str, model: Model, model_path: str, sample: LabelledRows | 
     write_report(path, model, *samples, title=_title(model, model_path))
 
 
-def write_fit_page(path: str, source: str, prepared: "Prepared", outcome: "Outcome") -> None:
+def write_fit_page(path: str, source: str, outcome: "Outcome") -> None:
     from stumpwise.inspection.report import write_report
 
     model, test = outcome.model, outcome.test
-    training = LabelledRows("training", model, *outcome.training, prepared.problem.data.weights, LINE)
+    assert outcome.training is not None
+    training = LabelledRows("training", model, *outcome.training, outcome.weights, LINE)
     name = "standard input" if source == "-" else Path(source).name
     notes = [f"Trained on {formatting.counted(len(training.y), 'row')} of {name}."]
     if test:
         notes.append(f"Tested on {formatting.counted(len(test.rows.y), 'row')} {test.source}.")
+    if outcome.seen:
+        notes.append(f"The test leaves out {formatting.counted(outcome.seen, 'training row')}.")
     if outcome.refitted:
         notes.append(
             "The test's figures are those of a model that had not seen these rows. It was then refitted on all."

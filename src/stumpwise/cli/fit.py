@@ -1,17 +1,24 @@
 """stumpwise fit"""
 
 import contextlib
-from collections.abc import Iterator
+import glob
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from stumpwise.cli import parameters
 from stumpwise.cli.config import config_option
 from stumpwise.cli.errors import note
-from stumpwise.cli.options import json_option, reading_options, report_option, row_options
+from stumpwise.cli.options import Command, json_option, reading_options, report_option, row_options
 from stumpwise.cli.outputs import check_outputs, is_page, print_json, write_text
+
+if TYPE_CHECKING:
+    from stumpwise.cli.reading import Reading
+    from stumpwise.cli.request import Request
+    from stumpwise.cli.summary import Summary
+    from stumpwise.core.model import Model
 
 _EXAMPLES = """\b
 Examples:
@@ -19,13 +26,13 @@ Examples:
   stumpwise fit train.txt --test test.txt --n-estimators 40 --criterion error --report result.txt
   stumpwise fit iris.csv --classes versicolor,virginica --no-search
   stumpwise fit songs.parquet --target 'mood_*' --json
-  stumpwise fit hard-cases.csv --continue model.json --model better.json
+  stumpwise fit train.csv --continue model.json --mend hard-cases.csv --model better.json
   stumpwise fit 'parts/*.parquet' --workers 4 --n-estimators 200 --model model.json
 """
 
 
 @contextlib.contextmanager
-def _saving_afterwards(model: Any, path: str | None) -> Iterator[None]:
+def _saving_afterwards(model: "Model", path: str | None) -> Iterator[None]:
     """A report that fails must not cost the model, and Ctrl-C during a report must not replace the old one."""
     from stumpwise.export.model_file import save_model
 
@@ -38,48 +45,49 @@ def _saving_afterwards(model: Any, path: str | None) -> Iterator[None]:
     save()
 
 
-def _here(request: Any, output: str | None, report: str | None, as_json: bool) -> Any:
-    from stumpwise.cli.fitting import fit_model
-    from stumpwise.cli.preparing import prepare_request
-    from stumpwise.cli.summary import Summary, reading_text
+def _fitted(request: "Request", output: str | None, report: str | None, as_json: bool) -> "Summary":
+    """Train, save the model, and write the report."""
+    from stumpwise.cli.fitting import fit_here
+    from stumpwise.cli.summary import Summary
 
-    prepared = prepare_request(request)
-    reading = reading_text(request.data, prepared)
-    if not (as_json and request.verbose is False):
-        click.echo(reading + "\n", err=as_json)
-    outcome = fit_model(request, prepared)
+    def announce(reading: "Reading") -> None:
+        if not (as_json and request.verbose is False):
+            click.echo(reading.text() + "\n", err=as_json)
+
+    if request.cluster:
+        from stumpwise.cli.clustered import fit_on_cluster
+
+        outcome = fit_on_cluster(request, announce)
+    else:
+        outcome = fit_here(request, announce)
     with _saving_afterwards(outcome.model, output):
-        summary = Summary(prepared, outcome)
+        summary = Summary(outcome)
         if report and is_page(report):
             from stumpwise.cli.explaining import write_fit_page
 
-            write_fit_page(report, request.data, prepared, outcome)
+            write_fit_page(report, request.data, outcome)
         elif report:
-            write_text(report, f"{reading}\n\n{summary.text(whole=True)}\n")
+            write_text(report, f"{outcome.reading.text()}\n\n{summary.text(whole=True)}\n")
     return summary
 
 
-def _on_cluster(request: Any, output: str | None, report: str | None, as_json: bool) -> Any:
-    from stumpwise.cli.clustered import fit_on_cluster, matching_files
-
-    if report and is_page(report):
-        raise ValueError("a cluster's --report is text; `stumpwise evaluate --report` makes the page from one file")
-    files = matching_files(request.data)
-    check_outputs([output, report, request.checkpoint], files)
-    summary = fit_on_cluster(request, files)
-    with _saving_afterwards(summary.model, output):
-        summary.score(request)
-        if report:
-            write_text(report, f"{summary.text(whole=True)}\n")
-    return summary
+def _matching_files(patterns: tuple[str, ...]) -> tuple[str, ...]:
+    """Absolute, since workers have working folders of their own."""
+    files = []
+    for pattern in patterns:
+        # Path.glob takes no absolute pattern.
+        if not (found := [pattern] if Path(pattern).is_file() else sorted(glob.glob(pattern))):  # noqa: PTH207
+            raise ValueError(f"no file matches {pattern}")
+        files += [str(Path(path).absolute()) for path in found]
+    return tuple(dict.fromkeys(files))
 
 
-def _columns(*flags: str, help: str) -> Any:
+def _columns(*flags: str, help: str) -> Callable[[Command], Command]:
     return click.option(*flags, multiple=True, metavar="COLUMNS", help=help)
 
 
 @click.command(epilog=_EXAMPLES)
-@click.argument("data")
+@click.argument("data", metavar="DATA", nargs=-1, required=True)
 @_columns("--target", help="What to predict; by default the last column. Several 0/1 columns are many labels.")
 @click.option("--model", "output", metavar="FILE", help="Save the model here.")
 @click.option("--test", metavar="FILE", help="Score on this file instead of on held-out rows.")
@@ -105,18 +113,21 @@ def _columns(*flags: str, help: str) -> Any:
 @click.option("--search/--no-search", default=None, help="Whether to choose the settings that are not given.")
 @click.option("--time-limit", type=click.FloatRange(0, min_open=True), metavar="SECONDS", help="Bound the search.")
 @click.option("--continue", "--warm-start", "previous", metavar="MODEL", help="Add rounds to this model.")
+@click.option("--mend", metavar="FILE", help="With --continue, correct these cases instead; DATA is the old rows.")
 @click.option("--checkpoint", metavar="FILE", help="Keep progress here; the same command resumes from it.")
 @click.option("--scheduler", metavar="ADDRESS", help="Train on this Dask cluster; DATA is a pattern of files.")
 @click.option("--workers", type=click.IntRange(1), metavar="N", help="The same, on a cluster started on this machine.")
 @click.option("--verbose/--quiet", default=None, help="Show progress from the start, or never.")
 @parameters.parameter_options
 @parameters.in_option_words()
-def fit(output: str | None, report: str | None, as_json: bool, config: str | None, **given: Any) -> None:
+def fit(
+    data: tuple[str, ...], output: str | None, report: str | None, as_json: bool, config: str | None, **given: Any
+) -> None:
     """Train a model on DATA, test it, and show its rules.
 
     By default the settings are chosen by a search, and the model is scored on a held-out 20% of the rows and then
-    refitted on all of them. There is no search with --algorithm, --n-estimators, --criterion, --target-error,
-    --continue, --checkpoint, --device cuda or a cluster.
+    refitted on all of them. There is no search with --algorithm, --criterion, --target-error, --continue,
+    --checkpoint, --device cuda or a cluster. Any other parameter that you give is fixed, and the rest are searched.
 
     DATA is CSV, TSV, spaced text, Parquet, xlsx, ARFF or LIBSVM; - is standard input. COLUMNS are names, positions
     from 1, ranges such as 3-7 or patterns such as 'tag_*', with commas between them.
@@ -128,12 +139,14 @@ def fit(output: str | None, report: str | None, as_json: bool, config: str | Non
     stated = {name: value for name in parameters.NAMES if (value := given.pop(name)) is not None}
     given["task"] = TASKS.get(given["task"])
     choices = Choices(**{name: given.pop(name) for name in Choices.__dataclass_fields__})
-    request = Request(choices=choices, parameters=stated, **given)
+    files = _matching_files(data) if given["scheduler"] or given["workers"] else data
+    request = Request(files, choices=choices, parameters=stated, **given)
     if "-" in (output, report, request.checkpoint):
         raise ValueError("--model, --report and --checkpoint take a file's name; standard output has the result")
-    check_outputs([output, report, request.checkpoint], [request.data, request.test, request.previous, config])
-    run = _on_cluster if request.scheduler or request.workers else _here
-    summary = run(request, output, report, as_json)
+    if request.cluster and report and is_page(report):
+        raise ValueError("a cluster's --report is text; `stumpwise evaluate --report` makes the page from one file")
+    check_outputs([output, report, request.checkpoint], [*files, request.test, request.previous, request.mend, config])
+    summary = _fitted(request, output, report, as_json)
     if request.checkpoint and output:
         Path(request.checkpoint).unlink(missing_ok=True)
     if as_json:

@@ -1,110 +1,116 @@
 """The course of a fit: hold rows out, choose settings, train, score, and train again on all the rows."""
 
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from stumpwise.backends.devices import train
+from stumpwise.boosting.mending import mend
 from stumpwise.boosting.problem import Problem
-from stumpwise.boosting.tuning import SearchResult, refit, search
+from stumpwise.boosting.tuning import SearchResult, search
 from stumpwise.cli.checkpoints import Checkpoints, fingerprint
 from stumpwise.cli.errors import note
-from stumpwise.cli.inputs import FileRows, read_all
-from stumpwise.cli.preparing import Prepared
+from stumpwise.cli.inputs import FileRows
+from stumpwise.cli.outcome import Choice, Correction, Outcome, Test
+from stumpwise.cli.parameters import NAMES, as_options
+from stumpwise.cli.preparing import Prepared, Recipe, prepare_request
 from stumpwise.cli.progress import showing_progress
+from stumpwise.cli.reading import Reading
 from stumpwise.cli.request import Request
+from stumpwise.cli.testing import read_test, seen_in, unseen_test
+from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Model
-from stumpwise.core.sampling import hold_out
+from stumpwise.core.parameters import PARAMETERS
 from stumpwise.core.saved_parameters import plain_parameters
-from stumpwise.core.tasks import Task
+from stumpwise.core.splits import hold_out
 from stumpwise.runtime.types import Array
 
-TEST_SIZE = 0.2
-FEWEST_ROWS_TO_HOLD_OUT = 50
+Announce = Callable[[Reading], None]  # is told how the data was read, before training starts
 
 
-class Test(NamedTuple):
-    model: Model  # which has not seen the rows
-    rows: FileRows
-    source: str  # where they came from, in words
+class Fits:
+    """Trains a command's one or two models, showing progress and keeping checkpoints."""
+
+    def __init__(self, request: Request, recipe: Recipe, mark: Callable[[], int]) -> None:
+        """`mark` gives a checksum of all that decides the models."""
+        self._request = request
+        self._recipe = recipe
+        self._checkpoints = Checkpoints(request.checkpoint, mark(), recipe.described) if request.checkpoint else None
+
+    def __call__(self, train_on_rows: Callable[..., Model], title: str) -> Model:
+        with showing_progress(title, self._request.verbose) as progress:
+            run = partial(train_on_rows, previous=self._recipe.previous, progress=progress)
+            return self._recipe.described(self._checkpoints.next_model(run) if self._checkpoints else run())
 
 
-@dataclass(frozen=True)
-class Outcome:
-    model: Model
-    training: FileRows
-    test: Test | None
-    chosen: dict[str, Any] | None  # by the search, if there was one
-    seconds: float
-
-    @property
-    def refitted(self) -> bool:
-        return self.test is not None and self.test.model is not self.model
+def _searched(request: Request, recipe: Recipe, problem: Problem) -> SearchResult:
+    with showing_progress("Trying settings", request.verbose) as progress:
+        fixed = request.parameters.keys()
+        return search(recipe.settings, problem, fixed, time_limit=request.time_limit, progress=progress)
 
 
-def _test_size(request: Request, n_rows: int) -> float:
-    if request.test_size is None:
-        # A model that is continued may have seen any of the rows.
-        return 0 if request.test or request.previous or n_rows < FEWEST_ROWS_TO_HOLD_OUT else TEST_SIZE
-    if request.test_size and request.previous:
+def _choice(result: SearchResult, seed: int | None) -> Choice:
+    settings = vars(result.settings)
+    stated = {name: settings[name] for name in NAMES if settings[name] != PARAMETERS[name].default}
+    options = as_options(result.best_params | stated | {"seed": seed, "search": False})
+    return Choice(plain_parameters(result.best_params), options)
+
+
+def _held_out(request: Request, prepared: Prepared) -> tuple[Array | None, str]:
+    """A mask of the rows to score on, if there are any, and how they were chosen."""
+    problem, seed = prepared.problem, prepared.recipe.settings.random_state
+    if not (size := request.held_share(len(problem.data.y))):
+        return None, ""
+    if request.previous:
         note("Warning: if the model that is continued has seen the held-out rows, their score is too good")
-    return request.test_size
-
-
-class _Fits:
-    """Makes the run's one or two models. Only the first chooses settings."""
-
-    def __init__(self, request: Request, prepared: Prepared, test_size: float) -> None:
-        self._request, self._prepared, self._checkpoints = request, prepared, None
-        self.result: SearchResult | None = None
-        if request.checkpoint:
-            run = fingerprint(prepared.settings, prepared.problem, prepared.previous, test_size)
-            self._checkpoints = Checkpoints(request.checkpoint, run, prepared.described)
-
-    def __call__(self, problem: Problem, title: str) -> Model:
-        request, prepared = self._request, self._prepared
-        searching = not (request.no_search_because or self.result)
-        with showing_progress("Trying settings" if searching else title, request.verbose) as progress:
-            if searching:
-                fixed, limit = request.parameters.keys(), request.time_limit
-                self.result = search(prepared.settings, problem, fixed, time_limit=limit, progress=progress)
-            if self.result:
-                model = self.result.model if searching else refit(self.result, problem, progress)
-                return prepared.described(model, **self.result.best_params)
-            run = partial(train, prepared.settings, problem, previous=prepared.previous, progress=progress)
-            return prepared.described(self._checkpoints.next_model(run) if self._checkpoints else run())
-
-
-def _held_out(problem: Problem, task: Task, size: float, seed: int) -> Array:
-    held = hold_out(task.strata(problem.data.y), size, seed)
-    if not held.any():
+    held = hold_out(problem.data, size, seed)
+    if not held.any() and request.test_size:
         raise ValueError(f"--test-size {size:g} of these {len(held):,} rows holds out none; raise it, or give 0")
-    return held
+    return held if held.any() else None, f"held out ({size * 100:g}%, seed {seed})"
 
 
-def fit_model(request: Request, prepared: Prepared) -> Outcome:
-    problem, seed, numbers = prepared.problem, prepared.settings.random_state, prepared.table.rows.to_numpy()
-    everything = FileRows(*problem.data[:2], numbers if problem.kept is None else numbers[problem.kept])
-    size, test, given = _test_size(request, len(everything.y)), None, None
-    if request.test:
-        given = read_all(
-            prepared.untrained,
-            request.test,
-            request.reading,
-            labelled=True,
-            drop_unlabelled=request.choices.drop_unlabelled,
-            drop_unknown=request.drop_unknown or bool(request.choices.classes),
-        )
-    trainer, started = _Fits(request, prepared, size), time.perf_counter()
-    if size:
-        held = _held_out(problem, prepared.untrained.link.task, size, seed)
-        first = trainer(replace(problem, data=problem.data.take(np.flatnonzero(~held)), kept=None), "Training")
-        test = Test(first, FileRows(*(part[held] for part in everything)), f"held out ({size * 100:g}%, seed {seed})")
-    model = trainer(problem, "Training on all rows")
+def _trained(request: Request, prepared: Prepared) -> tuple[Model, Test | None, Choice | None]:
+    """Only the first of its one or two models chooses settings."""
+    recipe, problem = prepared.recipe, prepared.problem
+    held, source = _held_out(request, prepared)
+    rest = problem if held is None else problem.take(np.flatnonzero(~held))
+    result = None if request.no_search_because else _searched(request, recipe, rest)
+    if result:
+        recipe = replace(recipe, settings=result.settings)
+    fits = Fits(request, recipe, partial(fingerprint, recipe.settings, problem, recipe.previous, len(rest.data.y)))
+    choice = result and _choice(result, request.seed)
+    first = recipe.described(result.model) if result else fits(partial(train, recipe.settings, rest), "Training")
+    if held is None:
+        return first, None, choice
+    model = fits(partial(train, recipe.settings, problem), "Training on all rows")
+    return model, Test(first, prepared.rows.take(held), source), choice
+
+
+def _mended(prepared: Prepared, cases: FileRows) -> tuple[Model, Correction]:
+    recipe, previous = prepared.recipe, prepared.recipe.previous
+    assert previous is not None
+    given = Dataset(cases.X, cases.y, np.ones(len(cases.y)))
+    mended = mend(previous, prepared.problem.data, given, recipe.settings.n_jobs)
+    return replace(recipe.described(mended.model), parameters=previous.parameters), Correction(mended, cases)
+
+
+def fit_here(request: Request, announce: Announce) -> Outcome:
+    prepared = prepare_request(request)
+    announce(prepared.reading)
+    given = read_test(request, prepared.untrained)
+    started, test, choice, correction, seen = time.perf_counter(), None, None, None, 0
+    if prepared.cases:
+        model, correction = _mended(prepared, prepared.cases)
+    else:
+        model, test, choice = _trained(request, prepared)
+    seconds = time.perf_counter() - started
     if given:
-        test = Test(model, given, f"of {request.test}")
-    chosen = None if trainer.result is None else plain_parameters(trainer.result.best_params)
-    return Outcome(model, everything, test, chosen, time.perf_counter() - started)
+        known = [seen_in(model, rows, given) for rows in (prepared.rows, prepared.cases) if rows]
+        test, seen = unseen_test(request, model, given, known)
+    return Outcome(
+        prepared.reading, model, prepared.recipe.previous, seconds, test, seen,
+        prepared.rows, prepared.problem.data.weights, choice, correction,
+    )  # fmt: skip

@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, TypedDict, Unpack, cast
 
 import numpy as np
+import polars as pl
 
 from stumpwise import io
 from stumpwise.cli.errors import note
 from stumpwise.core.matrix import Matrix, is_sparse
 from stumpwise.core.model import Model
+from stumpwise.core.stacking import stacked
 from stumpwise.export.model_file import load_model
 from stumpwise.io.labels import class_places, right_answers, spellings
 from stumpwise.io.names import listing
@@ -17,13 +19,26 @@ from stumpwise.io.opening import blaming
 from stumpwise.io.schema import Kind
 from stumpwise.runtime.types import Array
 
-__all__ = ["FileRows", "answer_names", "load_model", "read_all", "read_rows", "table_schema"]
+__all__ = ["FileRows", "RowChoices", "answer_names", "load_model", "read_all", "read_rows", "table_schema"]
 
 
 class FileRows(NamedTuple):
     X: Matrix  # encoded by the model's schema
     y: Array  # class numbers, a boolean matrix of labels, or floats; empty unless `labelled`
     numbers: Array  # each row's number in its file, as error messages count
+
+    def take(self, rows: Array) -> "FileRows":
+        return FileRows(self.X[rows], self.y[rows], self.numbers[rows])
+
+
+class RowChoices(TypedDict, total=False):
+    """The options that say which rows of a file to read, and how: the keywords of `read_rows`."""
+
+    reading: io.ReadOptions
+    target: Sequence[str]
+    rows: slice | None
+    drop_unlabelled: bool
+    drop_unknown: bool
 
 
 def table_schema(model: Model) -> io.FileSchema:
@@ -61,7 +76,7 @@ def _known_only(batch: io.Batch, model: Model, unknown: Counter[str]) -> io.Batc
     return io.Batch(features, batch.targets.filter(known), batch.rows.filter(known))
 
 
-def _new_categories(model: Model, features: Any) -> dict[str, Any]:
+def _new_categories(model: Model, features: pl.DataFrame | Matrix) -> dict[str, object]:
     """For each column that has categories unseen in training, one of them."""
     found = {}
     for j, codes in model.schema.codes.items() if not is_sparse(features) else ():
@@ -88,7 +103,7 @@ def read_rows(
     """
     count = labelled * (len(model.link.classes) if model.link.task.many_labels else 1)
     advice, unknown, unlabelled = "" if drop_unknown is None else "; --drop-unknown skips such rows", Counter[str](), 0
-    new: dict[str, Any] = {}
+    new: dict[str, object] = {}
     for batch in io.read_batches(
         path, table_schema(model), reading, n_targets=count, target=target, rows=rows, drop_unlabelled=drop_unlabelled
     ):
@@ -112,14 +127,10 @@ def read_rows(
         )
 
 
-def read_all(model: Model, path: str, reading: io.ReadOptions | None = None, **choices: Any) -> FileRows:
+def read_all(model: Model, path: str, *, labelled: bool = False, **choices: Unpack[RowChoices]) -> FileRows:
     """All that `read_rows` gives, which must be at least one row."""
-    parts = list(read_rows(model, path, reading, **choices))
+    parts = list(read_rows(model, path, labelled=labelled, **choices))
     if not parts:
         raise ValueError(f"{path}: there are no rows to use")
     matrices, answers, numbers = zip(*parts, strict=True)
-    if is_sparse(matrices[0]):
-        from scipy.sparse import vstack
-
-        return FileRows(vstack(matrices, format="csr"), np.concatenate(answers), np.concatenate(numbers))
-    return FileRows(*map(np.concatenate, (matrices, answers, numbers)))
+    return FileRows(stacked(matrices), np.concatenate(answers), np.concatenate(numbers))

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import click
 
@@ -57,5 +57,5 @@ def write_text(place: Place, text: str) -> None:
         stream.write(text.encode())
 
 
-def print_json(result: Any) -> None:
+def print_json(result: object) -> None:
     click.echo(json.dumps(result, indent=2, allow_nan=False))

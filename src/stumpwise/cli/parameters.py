@@ -3,8 +3,8 @@
 import contextlib
 import functools
 import re
-from collections.abc import Callable, Iterator
-from typing import Any
+import shlex
+from collections.abc import Callable, Iterator, Mapping
 
 import click
 
@@ -13,7 +13,7 @@ from stumpwise.cli.options import Command, options
 from stumpwise.core.parameters import PARAMETERS, Parameter
 
 # With one of these the user describes a particular run, so its settings are not searched for.
-PARTICULAR = ("algorithm", "n_estimators", "criterion", "target_error")
+PARTICULAR = ("algorithm", "criterion", "target_error")
 
 
 def _number_or_word(text: str) -> int | float | str:
@@ -71,11 +71,14 @@ def in_option_words() -> Iterator[None]:
         raise ValueError(message.replace("warm_start", "--continue").replace(" or None", "")) from None
 
 
-def as_options(parameters: dict[str, Any]) -> str:
+def _typed(name: str, value: object) -> str:
+    if isinstance(value, bool):
+        return flag(name if value else f"no_{name}")
+    if isinstance(value, dict):
+        value = ",".join(f"{label}={weight}" for label, weight in value.items())
+    return f"{flag(name)} {shlex.quote(str(value))}"
+
+
+def as_options(parameters: Mapping[str, object]) -> str:
     """Parameters as they would be typed."""
-    words = [
-        flag(name if value else f"no_{name}") if isinstance(value, bool) else f"{flag(name)} {value}"
-        for name, value in parameters.items()
-        if value is not None
-    ]
-    return " ".join(words)
+    return " ".join(_typed(name, value) for name, value in parameters.items() if value is not None)

@@ -8,14 +8,17 @@ import polars as pl
 
 from stumpwise import algorithms, io
 from stumpwise.backends.devices import prepare
+from stumpwise.boosting.continuing import why_unprotected
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.runs import make_link
 from stumpwise.boosting.settings import Settings
 from stumpwise.cli.errors import note
-from stumpwise.cli.inputs import load_model, table_schema
+from stumpwise.cli.inputs import FileRows, load_model, table_schema
+from stumpwise.cli.reading import Reading, target_text
 from stumpwise.cli.request import Request
 from stumpwise.core.model import Model
 from stumpwise.core.parameters import PARAMETERS
+from stumpwise.core.schema import Schema
 from stumpwise.core.tasks import REGRESSION, Task
 from stumpwise.io.cells import numbers_among
 from stumpwise.io.labels import class_places, classes_of, indicators, right_answers, spellings
@@ -27,32 +30,38 @@ MORE_ROUNDS = 50  # what --continue adds unless told otherwise
 _MOST_NAMED_INDICES = 100_000  # of a LIBSVM file; beyond it, names would outweigh the model
 
 
-def described(settings: Settings, notes: dict[str, Any], model: Model, **chosen: Any) -> Model:
-    """The model with what `stumpwise.load` and the other commands need to know of it."""
-    schema = replace(model.schema, markers=numbers_among(notes["table"]["missing"]))
-    return replace(model, schema=schema, parameters=replace(settings, **chosen).saved(), notes=notes)
+@dataclass(frozen=True)
+class Recipe:
+    """All that goes into a model besides its rows."""
+
+    settings: Settings
+    previous: Model | None
+    notes: dict[str, Any]
+
+    def described(self, model: Model) -> Model:
+        """The model with what `stumpwise.load` and the other commands need to know of it."""
+        schema = replace(model.schema, markers=numbers_among(self.notes["table"]["missing"]))
+        return replace(model, schema=schema, parameters=self.settings.saved(), notes=self.notes)
 
 
 @dataclass(frozen=True)
 class Prepared:
-    table: io.TrainingTable  # without its features, which are now in `problem`
-    settings: Settings
+    reading: Reading
+    recipe: Recipe
     problem: Problem
-    previous: Model | None
-    notes: dict[str, Any]
-
-    def described(self, model: Model, **chosen: Any) -> Model:
-        return described(self.settings, self.notes, model, **chosen)
-
-    @property
-    def untrained(self) -> Model:
-        """Enough of the model to read a test file by, so that a fault in that file is met before training."""
-        link, nothing = make_link(self.settings, self.problem.classes, self.problem.data), np.empty(0)
-        return Model(self.problem.schema, link, (), nothing, nothing, nothing, "", notes=self.notes)
+    rows: FileRows  # the problem's
+    untrained: Model  # enough to read a test file by, so that a fault in that file is met before training
+    cases: FileRows | None  # to mend
 
 
-def _only_for_regression(parameters: dict[str, Any]) -> bool:
-    if "algorithm" in parameters and algorithms.named(parameters["algorithm"]).tasks == (REGRESSION,):
+def notes_for(schema: io.FileSchema, previous: Model | None) -> dict[str, Any]:
+    notes = (previous.notes if previous else {}) | {"table": schema.to_dict()}
+    notes.pop("checkpoint", None)
+    return notes
+
+
+def _only_for_regression(parameters: dict[str, object]) -> bool:
+    if "algorithm" in parameters and algorithms.named(str(parameters["algorithm"])).tasks == (REGRESSION,):
         return True
     return any(PARAMETERS[name].only == REGRESSION.name for name in parameters)
 
@@ -62,15 +71,58 @@ def prepare_request(request: Request) -> Prepared:
     if choices.task is None and _only_for_regression(request.parameters):
         choices = replace(choices, task=REGRESSION)
     table = io.read_training(request.data, choices, request.reading, table_schema(previous) if previous else None)
-    notes = (previous.notes if previous else {}) | {"table": table.schema.to_dict()}
-    notes.pop("checkpoint", None)
     with blaming(request.data):
         y, classes, labels = _answers(table, previous)
+    notes = notes_for(table.schema, previous) | ({"labels": labels} if labels else {})
     settings = settings_for(request, table.schema.task, classes, previous)
-    problem = _problem(settings, table, y, classes, previous)
+    problem, cases = _problem(settings, table, y, classes, previous), None
+    if previous and request.mend:
+        schema, cases = _read_cases(request, request.mend, table.schema, replace(previous, schema=problem.schema))
+        problem = replace(problem, schema=schema)
+    elif previous and (reason := why_unprotected(settings, problem, previous)):
+        raise ValueError(
+            f"--continue would damage the model on other rows: {reason}. Put the old rows in DATA too, or to correct "
+            f"a few cases: fit OLD_ROWS --continue {request.previous} --mend {request.data}"
+        )
+    if request.held_share(len(problem.data.y)):
+        problem = problem.keyed()
     _warn_of_near_twins(problem, table.targets.columns[0])
-    notes |= {"labels": labels} if labels else {}
-    return Prepared(replace(table, features=None), settings, problem, previous, notes)
+    link, nothing = make_link(settings, problem.classes, problem.data), np.empty(0)
+    untrained = Model(problem.schema, link, (), nothing, nothing, nothing, "", notes=notes)
+    recipe = Recipe(settings, previous and replace(previous, schema=problem.schema), notes)
+    reading = _reading(request.data, table, problem, untrained)
+    return Prepared(reading, recipe, problem, _file_rows(table, problem), untrained, cases)
+
+
+def _file_rows(table: io.TrainingTable, problem: Problem) -> FileRows:
+    numbers = table.rows.to_numpy()
+    return FileRows(problem.data.X, problem.data.y, numbers if problem.kept is None else numbers[problem.kept])
+
+
+def _read_cases(request: Request, path: str, like: io.FileSchema, model: Model) -> tuple[Schema, FileRows]:
+    """The rows of --mend, and the model's schema with any category that they bring."""
+    choices = io.Choices(classes=request.choices.classes, drop_unlabelled=request.choices.drop_unlabelled)
+    table = io.read_training(path, choices, request.reading, like)
+    with blaming(path):
+        y, classes, _ = _answers(table, model)
+    problem = _problem(Settings.for_task(like.task, {}), table, y, classes, model)
+    return problem.schema, _file_rows(table, problem)
+
+
+def _reading(source: str, table: io.TrainingTable, problem: Problem, model: Model) -> Reading:
+    schema, keys = problem.schema, problem.data.keys
+    sizes = np.empty(0) if keys is None else np.unique(keys, return_counts=True)[1]
+    return Reading(
+        "standard input" if source == "-" else source,
+        len(table.rows),
+        schema.n_columns,
+        table.how,
+        table.columns,
+        target_text(model, table.targets.columns[0], problem.data.y),
+        {schema.name(j): len(found) for j, found in schema.words.items()},
+        table.grouped_by,
+        int(sizes[sizes > 1].sum()),
+    )
 
 
 def _warn_of_near_twins(problem: Problem, target: str) -> None:
@@ -138,7 +190,9 @@ def _problem(
             settings = replace(settings, class_weight=dict(enumerate(weights.get(c, 1.0) for c in classes.tolist())))
         previous = previous and replace(previous, link=replace(previous.link, classes=np.arange(len(classes))))
     text = [name for name, kind in table.schema.features.items() if kind == "text"]
-    problem = prepare(replace(settings, text_features=text), table.features, y, table.weights, previous=previous)
+    problem = prepare(
+        replace(settings, text_features=text), table.features, y, table.weights, previous=previous, groups=table.groups
+    )
     if classes is not None:
         problem = replace(problem, classes=classes[problem.classes])
     if not previous and 0 < table.schema.sparse_width <= _MOST_NAMED_INDICES:

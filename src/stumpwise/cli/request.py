@@ -1,25 +1,28 @@
 """What a `fit` command asks for."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from stumpwise.cli.parameters import PARTICULAR, flag
 from stumpwise.io import Choices, ReadOptions
+
+TEST_SIZE = 0.2
+FEWEST_ROWS_TO_HOLD_OUT = 50
 
 
 @dataclass(frozen=True)
 class Request:
     """The options of the same names. Making one refuses those that cannot go together."""
 
-    data: str
+    files: tuple[str, ...]  # DATA; only a cluster takes several
     reading: ReadOptions
     choices: Choices
-    parameters: dict[str, Any]  # the estimator's, as far as the user set them
+    parameters: dict[str, object]  # the estimator's, as far as the user set them
     seed: int | None
     test: str | None
     test_size: float | None
     drop_unknown: bool
     previous: str | None
+    mend: str | None
     checkpoint: str | None
     search: bool | None
     time_limit: float | None
@@ -30,13 +33,24 @@ class Request:
     def __post_init__(self) -> None:
         going_on = "--continue" if self.previous else "--checkpoint"
         settled = [name for name in ("ignore", "keep", "categories", "text", "task") if getattr(self.choices, name)]
-        cluster = "--scheduler" if self.scheduler else "--workers" if self.workers else None
+        cluster = self.cluster
+        training = [*map(flag, self.parameters.keys() - {"n_jobs"}), cluster]
+        training += [flag(name) for name in ("checkpoint", "test_size") if getattr(self, name)]
         refusals = {
+            f"DATA is {len(self.files):,} files, and only --workers or --scheduler takes more than one": (
+                len(self.files) > 1 and not cluster
+            ),
+            "--mend needs --continue MODEL, the model to correct": self.mend and not self.previous,
+            f"--mend cannot be used with {', '.join(sorted(filter(None, training)))}: it trains no rounds": (
+                self.mend and any(training)
+            ),
             "--scheduler cannot be used with --workers: give one of them": self.scheduler and self.workers,
             f"--test-size cannot be used with {cluster}: give --test FILE": cluster and self.test_size,
             f"--rows and --search cannot be used with {cluster}": cluster and (self.choices.rows or self.search),
             "--test cannot be used with --test-size: give one of them": self.test and self.test_size,
-            "DATA and --test cannot both be standard input": self.data == self.test == "-",
+            "only one of DATA, --test and --mend can be standard input": (
+                (self.data, self.test, self.mend).count("-") > 1
+            ),
             f"--search cannot be used with {going_on}": self.search and (self.previous or self.checkpoint),
             "--device cuda cannot be used with --search, --continue or --checkpoint: only the CPU does those": (
                 self.parameters.get("device") == "cuda" and (self.search or self.previous or self.checkpoint)
@@ -52,9 +66,24 @@ class Request:
             raise ValueError(message)
 
     @property
+    def data(self) -> str:
+        return self.files[0]
+
+    def held_share(self, n_rows: int) -> float:
+        if self.test_size is not None:
+            return self.test_size
+        # A model that is continued may have seen any of the rows.
+        return 0 if self.test or self.previous or n_rows < FEWEST_ROWS_TO_HOLD_OUT else TEST_SIZE
+
+    @property
+    def cluster(self) -> str | None:
+        """The option that asks for one, if one does."""
+        return "--scheduler" if self.scheduler else "--workers" if self.workers else None
+
+    @property
     def no_search_because(self) -> str | None:
         """The option that rules out a search for settings, if one does."""
-        given: dict[str, Any] = {
+        given: dict[str, object] = {
             "no_search": self.search is False,
             "continue": self.previous,
             "checkpoint": self.checkpoint,

@@ -1,126 +1,128 @@
-"""What `fit` says about its file and its model."""
+"""What `fit` says about its model."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
-from typing import Any
-
-import numpy as np
-
-from stumpwise.cli.fitting import FEWEST_ROWS_TO_HOLD_OUT, Outcome
-from stumpwise.cli.inputs import answer_names
-from stumpwise.cli.parameters import as_options
-from stumpwise.cli.preparing import Prepared
-from stumpwise.cli.scoring import Score, brief_score, headline, score, score_text
+from stumpwise.boosting.continuing import rows_trained_on
+from stumpwise.cli.outcome import Correction, Outcome
+from stumpwise.cli.request import FEWEST_ROWS_TO_HOLD_OUT
+from stumpwise.cli.scoring import brief_score, headline, score, score_text
 from stumpwise.core.model import STOP_REASONS, Model
-from stumpwise.inspection.formatting import aligned, counted, listing, number, plain
+from stumpwise.inspection.formatting import counted, listing
 from stumpwise.inspection.rules import rules
 
-_LISTED = 8  # columns or classes in one line
 _RULE_LINES, _STRONGEST = 24, 10  # that the terminal gets
-_KINDS = {
-    "number": "numbers",
-    "category": "categories",
-    "boolean": "true/false",
-    "datetime": "dates",
-    "duration": "durations",
-    "text": "text",
-}
+_LISTED = 8
 
 
-def _target(prepared: Prepared) -> str:
-    y, model, names = prepared.problem.data.y, prepared.untrained, prepared.table.targets.columns
-    if not model.link.task.has_classes:
-        return f"{plain(names[0])}: regression, from {number(y.min())} to {number(y.max())}"
-    counts = y.sum(axis=0) if y.ndim == 2 else np.bincount(y, minlength=len(model.link.classes))
-    sizes = listing([f"{plain(name)} ({n:,})" for name, n in zip(answer_names(model), counts, strict=True)], _LISTED)
-    return f"{len(counts)} labels: {sizes}" if y.ndim == 2 else f"{plain(names[0])}: classification into {sizes}"
-
-
-def reading_text(source: str, prepared: Prepared) -> str:
-    table, schema, lines = prepared.table, prepared.problem.schema, []
-
-    def add(title: str, names: Sequence[str], remark: str = "") -> None:
-        if names:
-            lines.append([f"  {title}", listing(names, _LISTED) + remark])
-
-    words = {schema.name(j): f" ({counted(len(found), 'word')})" for j, found in schema.words.items()}
-    features = [column for column in table.columns if column.role == "feature"]
-    for kind, title in _KINDS.items():
-        add(title, [plain(column.name) + words.get(column.name, "") for column in features if column.kind == kind])
-    if not features:
-        add("numbers", [counted(schema.n_columns, "sparse column")])
-    add("missing", [f"{plain(column.name)} ({column.missing:,})" for column in features if column.missing] or ["none"])
-    add("left out", [plain(c.name) for c in table.columns if c.kind == "identifier"], ": identifiers; --keep overrides")
-    add("left out", [plain(column.name) for column in table.columns if column.kind == "empty"], ": empty")
-    add("ignored", [plain(column.name) for column in table.columns if column.role == "ignored"])
-    add("weights", [plain(column.name) for column in table.columns if column.role == "weight"])
-    add("target", [_target(prepared)])
-    size = f"{counted(len(table.rows), 'row')} and {counted(schema.n_columns, 'feature')}"
-    return (
-        f"Read {'standard input' if source == '-' else source}: {size} ({', '.join(table.how)})\n{aligned(lines, '<')}"
-    )
-
-
-def strongest(model: Model) -> str:
+def _strongest(model: Model) -> str:
     found = rules(model, None if len(model.weights) <= _STRONGEST else _STRONGEST)
     lines = found.table().split("\n")
     cut = [f"... and {len(lines) - _RULE_LINES:,} more lines; --report FILE has them all"] * (len(lines) > _RULE_LINES)
     return "\n".join([found.heading, *lines[:_RULE_LINES], *cut])
 
 
+def _mended_text(correction: Correction, seconds: float) -> str:
+    mended, cases = correction
+    left = len(mended.contradicted)
+    lines = [
+        f"Mended in {seconds:.2f} s: of {counted(len(cases.y), 'case')}, the model had {mended.wrong:,} wrong, "
+        f"and now has {left:,}"
+    ]
+    if mended.segments:
+        lines.append(
+            f"  {mended.in_segments:,} lie in {counted(mended.segments, 'segment')}, where new rows are corrected too"
+        )
+    if (alone := mended.wrong - mended.in_segments - left) > 0:
+        lines.append(f"  {alone:,} were corrected one by one")
+    if left:
+        numbers = listing([str(number) for number in cases.numbers[mended.contradicted]], _LISTED)
+        lines.append(f"  row(s) {numbers} stay wrong: an identical row has another answer; correct or remove that row")
+    return "\n".join(lines)
+
+
 class Summary:
-    def __init__(self, prepared: Prepared, outcome: Outcome) -> None:
-        self._prepared, self._outcome = prepared, outcome
-        self._training = brief_score(outcome.model, outcome.training)
-        self._test: Score | None = outcome.test and score(outcome.test.model, [outcome.test.rows])
+    def __init__(self, outcome: Outcome) -> None:
+        self._outcome = outcome
+        self._training = outcome.training and brief_score(outcome.model, outcome.training)
+        self._test = outcome.test and score(outcome.test.model, [outcome.test.rows])
+        self._before = outcome.previous and outcome.test and brief_score(outcome.previous, outcome.test.rows)
 
     def _trained(self) -> str:
-        outcome, model, previous = self._outcome, self._outcome.model, self._prepared.previous
-        rounds = counted(model.n_rounds, "round") + (
-            f" ({model.n_rounds - previous.n_rounds:,} new)" if previous else ""
-        )
-        lines = [f"Chose by search: {as_options(outcome.chosen)}"] if outcome.chosen is not None else []
-        included = ["the search"] * (outcome.chosen is not None) + [
-            "a first fit without the test rows"
-        ] * outcome.refitted
-        ending = "" if model.stop_reason == "n_estimators" else f"; stopped because {STOP_REASONS[model.stop_reason]}"
-        ending = (f", including {' and '.join(included)}" if included else "") + ending
-        return "\n".join(
-            [*lines, f"Trained {rounds} of {model.link.algorithm.name} in {outcome.seconds:.2f} s{ending}"]
-        )
+        outcome, model = self._outcome, self._outcome.model
+        if outcome.correction:
+            return _mended_text(outcome.correction, outcome.seconds)
+        line = f"Trained {counted(model.n_rounds, 'round')}"
+        if outcome.previous:
+            line += f" ({model.n_rounds - outcome.previous.n_rounds:,} new)"
+        line += f" of {model.link.algorithm.name} in {outcome.seconds:.2f} s"
+        included = {"the search": outcome.choice, "a first fit without the test rows": outcome.refitted}
+        if any(included.values()):
+            line += f", including {' and '.join(filter(included.get, included))}"
+        if model.stop_reason != "n_estimators":
+            line += f"; stopped because {STOP_REASONS[model.stop_reason]}"
+        return f"Chose by search: {outcome.choice.options}\n{line}" if outcome.choice else line
+
+    def _tested(self) -> list[str]:
+        outcome, parts = self._outcome, []
+        if outcome.seen and outcome.test:
+            parts.append(f"The test file has {counted(outcome.seen, 'training row')}, which the score leaves out.")
+        elif outcome.seen:
+            parts.append(f"There is no test score: the test file has only training rows ({outcome.seen:,}).")
+        if self._test and outcome.test:
+            parts.append(score_text(self._test, outcome.test.source))
+        if self._before:
+            parts.append(f"The earlier model, on the same rows: {headline(self._before)}")
+        return parts
+
+    def _on_training_rows(self) -> str:
+        outcome = self._outcome
+        if not self._training:
+            line = f"It was trained on {counted(round(rows_trained_on(outcome.model)), 'row')}"
+            return f"{line}." if outcome.test else f"{line}, and not tested; give --test FILE."
+        n_rows = self._training["rows"]
+        line = f"On its {counted(n_rows, 'training row')}: {headline(self._training)}"
+        if outcome.refitted:
+            return f"After that test, the model was refitted on all rows; the rules above are the refit's.\n{line}"
+        if outcome.test:
+            return line
+        reason = f" (there are under {FEWEST_ROWS_TO_HOLD_OUT})" * (n_rows < FEWEST_ROWS_TO_HOLD_OUT)
+        return f"{line}\nNo rows were held out{reason}, so expect it to do worse on new ones."
 
     def text(self, whole: bool = False) -> str:
-        """With `whole`, every learner; otherwise the strongest."""
-        outcome, n_rows = self._outcome, self._training["rows"]
-        parts = [self._trained(), str(rules(outcome.model)) if whole else strongest(outcome.model)]
-        parts += [score_text(self._test, outcome.test.source)] if self._test and outcome.test else []
-        training = f"On its {counted(n_rows, 'training row')}: {headline(self._training)}"
-        if outcome.refitted:
-            training = (
-                f"After that test, the model was refitted on all rows; the rules above are the refit's.\n{training}"
-            )
-        elif not outcome.test:
-            reason = f" (there are under {FEWEST_ROWS_TO_HOLD_OUT})" * (n_rows < FEWEST_ROWS_TO_HOLD_OUT)
-            training += f"\nNo rows were held out{reason}, so expect it to do worse on new ones."
-        return "\n\n".join([*parts, training])
+        """With `whole`, every learner; otherwise the strongest of a model that was trained rather than mended."""
+        parts = [self._trained()]
+        if whole:
+            parts.append(str(rules(self._outcome.model)))
+        elif not self._outcome.correction:
+            parts.append(_strongest(self._outcome.model))
+        return "\n\n".join([*parts, *self._tested(), self._on_training_rows()])
 
-    def data(self) -> dict[str, Any]:
+    def _mended_data(self) -> dict[str, object] | None:
+        if not self._outcome.correction:
+            return None
+        mended, cases = self._outcome.correction
+        return {
+            "cases": len(cases.y),
+            "wrong": mended.wrong,
+            "segments": mended.segments,
+            "in_segments": mended.in_segments,
+            "contradicted": cases.numbers[mended.contradicted].tolist(),
+        }
+
+    def data(self) -> dict[str, object]:
         """For JSON. The test's measures are at the top level."""
-        outcome, model, table = self._outcome, self._outcome.model, self._prepared.table
+        outcome, model = self._outcome, self._outcome.model
         return (self._test or {"accuracy" if model.link.task.has_classes else "r2": None}) | {
             "task": model.link.task.name,
             "test": outcome.test and outcome.test.source,
+            "training_rows_in_test": outcome.seen,
             "refitted": outcome.refitted,
             "training": self._training,
+            "before": self._before,
+            "mended": self._mended_data(),
             "rounds": model.n_rounds,
             "stop_reason": model.stop_reason,
             "seconds": outcome.seconds,
-            "chosen": outcome.chosen,
+            "chosen": outcome.choice and outcome.choice.parameters,
+            "options": outcome.choice and outcome.choice.options,
             "parameters": model.parameters,
-            "data": {
-                "rows": len(table.rows),
-                "features": model.schema.n_columns,
-                "read_as": table.how,
-                "columns": list(map(asdict, table.columns)),
-            },
+            "data": outcome.reading.data(),
         }

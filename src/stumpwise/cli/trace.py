@@ -1,11 +1,14 @@
 """stumpwise trace"""
 
-from typing import Any
+from typing import TYPE_CHECKING, Unpack
 
 import click
 
 from stumpwise.cli.options import json_option, model_argument, reading_options, row_options, target_option
 from stumpwise.cli.outputs import check_outputs, print_json
+
+if TYPE_CHECKING:
+    from stumpwise.cli.inputs import RowChoices
 
 _EXAMPLES = """\b
 Examples:
@@ -24,7 +27,9 @@ Examples:
 @json_option
 @row_options
 @reading_options
-def trace(model_path: str, data: str, weight: str | None, output: str | None, as_json: bool, **choices: Any) -> None:
+def trace(
+    model_path: str, data: str, weight: str | None, output: str | None, as_json: bool, **choices: Unpack["RowChoices"]
+) -> None:
     """Replay a model's rounds on its training file.
 
     For each round: the learner, its weighted error ε, its vote α, the normaliser Z, the training error, and the

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from stumpwise import io
 from stumpwise.cli.explaining import LINE, file_sample
-from stumpwise.cli.inputs import read_all, table_schema
+from stumpwise.cli.inputs import RowChoices, read_all, table_schema
 from stumpwise.cli.outputs import output_stream
 from stumpwise.core.matrix import is_sparse
 from stumpwise.core.model import Model
@@ -33,13 +32,13 @@ def _weights(model: Model, path: str, column: str, numbers: Array, reading: io.R
     return read_weights(values[pl.concat(b.rows for b in batches).to_numpy().searchsorted(numbers)], len(numbers))
 
 
-def read_sample(model: Model, path: str, weight: str | None, choices: dict[str, Any]) -> LabelledRows:
+def read_sample(model: Model, path: str, weight: str | None, choices: RowChoices) -> LabelledRows:
     rows = read_all(model, path, labelled=True, **choices)
     weights = _weights(model, path, weight, rows.numbers, choices["reading"]) if weight else None
     return file_sample(model, path, rows, weights)
 
 
-def row_names(sample: LabelledRows) -> tuple[Any, str]:
+def row_names(sample: LabelledRows) -> tuple[list[str] | Array | None, str]:
     """A few rows that lie in order along one column go by their values, as in textbooks; others by their numbers."""
     schema = sample.model.schema
     if schema.n_features == 1 and schema.kind(0) == "number" and not is_sparse(sample.X) and len(sample.y) <= 1000:
@@ -49,7 +48,7 @@ def row_names(sample: LabelledRows) -> tuple[Any, str]:
     return sample.row_names, LINE
 
 
-def facts(found: Trace | Traces) -> dict[str, Any]:
+def facts(found: Trace | Traces) -> dict[str, object]:
     if isinstance(found, Traces):
         return {"problems": {name: facts(one) for name, one in found.items()}}
     rounds = pl.DataFrame(found.columns())

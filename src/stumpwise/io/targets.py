@@ -1,18 +1,31 @@
 """The target columns of a file, and which rows they leave to learn from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 
 from stumpwise.core.tasks import CLASSIFICATION, REGRESSION, Task
-from stumpwise.io.cells import BLANK, MISSING, ROW, as_text, cell_error
+from stumpwise.io.cells import BLANK, MISSING, ROW, as_text, cell_error, numbers_among
 from stumpwise.io.choices import Choices
 from stumpwise.io.convert import Converter
 from stumpwise.io.labels import label_key
 from stumpwise.io.names import listing
+from stumpwise.io.numbers import parse_numbers
 from stumpwise.io.roles import task_of
 
 _FEW_CLASSES = 100  # beyond this, labels that hardly repeat are a sign of the wrong column
+
+
+def without_markers(
+    frame: pl.DataFrame, names: Sequence[str], missing: Sequence[str], converter: Converter
+) -> pl.DataFrame:
+    """With `?` for the labels that are a number in `missing`, however they spell it."""
+    if not (markers := numbers_among(missing)):
+        return frame
+    for name in (name for name in names if frame[name].dtype == pl.String):
+        marked = parse_numbers(as_text(frame[name]), converter.notation)[0].is_in(markers).fill_null(False)
+        frame = frame.with_columns(frame[name].set(marked, "?"))
+    return frame
 
 
 def labelled_rows(frame: pl.DataFrame, names: Sequence[str], literal: bool, drop: bool) -> pl.Series:
@@ -64,13 +77,14 @@ def _among(labels: pl.Series, classes: Sequence[str]) -> pl.Series:
 
 
 def read_targets(
-    frame: pl.DataFrame, choices: Choices, literal: bool, converter: Converter
+    frame: pl.DataFrame, choices: Choices, literal: bool, converter: Converter, features: Iterable[pl.Series] = ()
 ) -> tuple[pl.DataFrame, Task]:
+    """`features` help to tell numbered classes from amounts."""
     first, *others = choices.target
     if others and choices.task is REGRESSION:
         raise ValueError("regression takes one target; several are for many labels, each 0 or 1")
     task = choices.task or (
-        CLASSIFICATION if others or choices.classes else task_of(frame[first], frame[ROW], converter)
+        CLASSIFICATION if others or choices.classes else task_of(frame[first], frame[ROW], converter, features)
     )
     targets = convert_targets(frame, choices.target, task, literal, converter)
     if task.one_class_each and not others:

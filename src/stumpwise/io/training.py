@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
+from stumpwise.core.matrix import Matrix
 from stumpwise.core.tasks import CLASSIFICATION
 from stumpwise.io.cells import NO_VALUE, ROW, as_text, cell_error, numbers_among
 from stumpwise.io.choices import COLUMN_OPTIONS, Choices
@@ -19,9 +19,10 @@ from stumpwise.io.names import fold, made_up_name
 from stumpwise.io.opening import open_table
 from stumpwise.io.options import Hints, ReadOptions
 from stumpwise.io.raw import RawTable, blank_rows, real_names
-from stumpwise.io.roles import is_identifier
+from stumpwise.io.roles import is_identifier, is_named_identifier, linked_rows
 from stumpwise.io.schema import Column, FileSchema, Kind
-from stumpwise.io.targets import choose_rows, read_targets
+from stumpwise.io.targets import choose_rows, read_targets, without_markers
+from stumpwise.runtime.types import Array
 
 _PLAIN_NUMBER = re.compile(r"[-+]?(?!0\d+$)(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|summe|gesamt|合计|总计", re.IGNORECASE)
@@ -30,13 +31,15 @@ _SEPARATOR_NAMES = {",": "comma", ";": "semicolon", "\t": "tab", " ": "space"}
 
 @dataclass(frozen=True)
 class TrainingTable:
-    features: Any  # a polars frame, or a SciPy CSR matrix for LIBSVM
+    features: pl.DataFrame | Matrix  # a polars frame, or a SciPy CSR matrix for LIBSVM
     targets: pl.DataFrame  # strings for classification, floats for regression
     weights: pl.Series | None
     rows: pl.Series  # each row's number in the file
     schema: FileSchema
     columns: list[Column]  # every column of the file; for LIBSVM, only the label
     how: list[str]  # how the file was read, in phrases such as "semicolon-separated"
+    groups: Array | None = None  # rows that share an identifier share a number
+    grouped_by: Sequence[str] = ()  # those identifiers
 
 
 def read_training(
@@ -83,17 +86,19 @@ def _read_dense(
         choices = replace(choices, task=CLASSIFICATION)
     if choices.rows is None:
         _refuse_total_row(frame)
+    frame = without_markers(frame, choices.target, table.missing, converter)
     frame, which_rows = choose_rows(frame, choices, literal)
-    targets, task = read_targets(frame, choices, literal, converter)
-    values, described = _read_features(frame, choices.features(names), stated, converter)
-    if markers := numbers_among(table.missing):  # also where they are spelled otherwise, as the model will take them
-        values |= {name: column.replace(markers, None) for name, column in values.items() if column.dtype.is_float()}
+    values, described = _read_features(frame, choices.features(names), stated, converter, table.missing)
     candidates = [name for name in values if name not in choices.keep and name not in stated]
-    unnamed = made_up_name(0) if table.header else None
-    identifiers = {name for name in candidates if is_identifier(values[name], described[name].kind, name == unnamed)}
-    for name in identifiers if len(identifiers) < len(values) else ():
-        described[name] = replace(described[name], kind="identifier", role="left out")
-        del values[name]
+    found = [
+        name for name in candidates if is_identifier(values[name], described[name].kind, name == names[0], table.header)
+    ]
+    if len(found) == len(values):  # such as x = 0, 1, 2..., which is all there is to learn from
+        found = [name for name in found if is_named_identifier(name)]
+    identifiers = [values.pop(name) for name in found] if len(found) < len(values) else []
+    described |= {c.name: replace(described[c.name], kind="identifier", role="left out") for c in identifiers}
+    identifiers += _ignored_identifiers(frame, choices.ignore, table.header, converter)
+    targets, task = read_targets(frame, choices, literal, converter, values.values())
     weights = _read_weights(frame, choices.weight[0], converter) if choices.weight else None
     target_kind: Kind = "category" if task.has_classes else "number"
     described |= {name: Column(name, target_kind, "target") for name in choices.target}
@@ -112,7 +117,28 @@ def _read_dense(
         missing=table.missing,
     )
     columns, how = [described[name] for name in names], _how(table, converter.date_order) + which_rows
-    return TrainingTable(pl.DataFrame(list(values.values())), targets, weights, frame[ROW], schema, columns, how)
+    features = pl.DataFrame(list(values.values()))
+    return TrainingTable(features, targets, weights, frame[ROW], schema, columns, how, *linked_rows(identifiers))
+
+
+def _ignored_identifiers(
+    frame: pl.DataFrame, names: Sequence[str], header: bool, converter: Converter
+) -> list[pl.Series]:
+    """Ignoring a patient's number does not make that patient's rows strangers."""
+    found = []
+    for column in (frame[name] for name in names):
+        first = column.name == made_up_name(0)
+        if column.dtype.is_numeric():
+            column = column.cast(pl.Float64).fill_nan(None)
+            identifies = is_identifier(column, "number", first, header)
+        elif column.dtype in (pl.String, pl.Categorical, pl.Enum):
+            column = as_text(column)
+            identifies = is_identifier(column, "category", first, header) and kind_of(column, converter) == "category"
+        else:
+            continue
+        if identifies or is_named_identifier(column.name):
+            found.append(column)
+    return found
 
 
 def _load(table: RawTable, spelled: set[str], converter: Converter) -> pl.DataFrame:
@@ -146,7 +172,7 @@ def _refuse_total_row(frame: pl.DataFrame) -> None:
 
 
 def _read_features(
-    frame: pl.DataFrame, names: list[str], stated: dict[str, Kind], converter: Converter
+    frame: pl.DataFrame, names: list[str], stated: dict[str, Kind], converter: Converter, missing: Sequence[str]
 ) -> tuple[dict[str, pl.Series], dict[str, Column]]:
     """The columns that hold anything, and a description of all."""
     raw, rows = frame.to_dict(), frame[ROW]
@@ -156,6 +182,8 @@ def _read_features(
     values = {name: converter.feature(raw[name], kind, rows) for name, kind in kinds.items() if kind != "empty"}
     if not values:
         raise ValueError("there is no column to learn from besides the target; check --separator and --ignore")
+    if markers := numbers_among(missing):  # also where they are spelled otherwise, as the model will take them
+        values |= {name: column.replace(markers, None) for name, column in values.items() if column.dtype.is_float()}
     described = {name: Column(name, "empty", "left out", frame.height) for name in names}
     return values, described | {
         name: Column(name, kinds[name], "feature", values[name].null_count()) for name in values

@@ -1,0 +1,46 @@
+"""What a fit came to, wherever it ran."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from stumpwise.boosting.mending import Mended
+from stumpwise.cli.inputs import FileRows
+from stumpwise.cli.reading import Reading
+from stumpwise.core.model import Model
+from stumpwise.runtime.types import Array
+
+
+class Test(NamedTuple):
+    model: Model  # which has not seen the rows
+    rows: FileRows
+    source: str  # where they came from, in words
+
+
+class Choice(NamedTuple):
+    """Of a search."""
+
+    parameters: dict[str, object]  # those that it chose, as plain data
+    options: str  # that give its model without it
+
+
+class Correction(NamedTuple):
+    mended: Mended
+    cases: FileRows
+
+
+@dataclass(frozen=True)
+class Outcome:
+    reading: Reading
+    model: Model
+    previous: Model | None  # that it was made from
+    seconds: float
+    test: Test | None
+    seen: int = 0  # rows of the test file that are training rows, and were not scored
+    training: FileRows | None = None  # a cluster keeps its rows
+    weights: Array | None = None  # of those rows
+    choice: Choice | None = None
+    correction: Correction | None = None
+
+    @property
+    def refitted(self) -> bool:
+        return self.test is not None and self.test.model is not self.model
