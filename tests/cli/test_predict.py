@@ -113,7 +113,7 @@ def test_evaluate_agrees_with_scikit_learn(cli, result_of, iris):
 
 
 def test_an_unknown_label_is_never_scored(cli, result_of, error_of, iris):
-    iris.replace("setosa", "setosa.").to_csv("dots.csv", index=False)
+    iris.assign(sepal_length=iris.sepal_length + 0.01).replace("setosa", "setosa.").to_csv("dots.csv", index=False)
     for command in ("evaluate m.json dots.csv", "fit iris.csv --test dots.csv --no-search"):
         assert "row 2, column 'species': 'setosa.' (and 49 more) is a label that the model never saw" in error_of(
             command

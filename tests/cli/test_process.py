@@ -56,3 +56,14 @@ def test_a_closed_pipe_is_quiet(cli):
     with subprocess.Popen(command("predict m.json iris.csv"), **PIPES) as process:
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == ("", 141)
+
+
+@pytest.mark.parametrize(("name", "expands"), [("fit", False), ("cascade", True)])
+def test_windows_leaves_the_patterns_of_fit_alone(monkeypatch, name, expands):
+    from stumpwise.cli import main
+
+    monkeypatch.setattr(sys, "argv", ["stumpwise", name, "tag_*"])
+    for changes_the_process in ("signal.signal", "gc.set_threshold", "atexit.register"):
+        monkeypatch.setattr(changes_the_process, lambda *_: None)
+    monkeypatch.setattr(main, "main", lambda windows_expand_args: windows_expand_args)
+    assert main() is expands

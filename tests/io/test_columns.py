@@ -1,8 +1,10 @@
 """What each column is taken to be, and how a model's columns are found in another file."""
 
 import io
+from collections import Counter
 from datetime import datetime
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -86,7 +88,8 @@ def test_identifiers_are_left_out(read):
     n = range(120)
     columns = {
         "PassengerId": n,
-        "year": n,
+        "year": [1900 + k // 2 for k in n],
+        "line": n,
         "name": [f"Smith, Mr. No{k}" for k in n],
         "ticket": [f"T{k % 100}" for k in n],
         "town": [f"T{k % 40}" for k in n],
@@ -96,6 +99,35 @@ def test_identifiers_are_left_out(read):
     assert read(columns).schema.features == {"year": "number", "town": "category", "remark": "text"}
     assert read(columns, keep=["PassengerId"]).features.columns[0] == "PassengerId"
     assert read({"id": n}).features.columns == ["id"]
+    assert read({"id": n, "x": n}).features.columns == ["x"]
+    assert read({"x": range(10), "z": range(10)}).features.columns == ["x", "z"]
+
+
+def test_identifiers_link_rows_unless_they_link_too_many(read):
+    n = range(200)
+    table = read(
+        {
+            "x": [k / 7 for k in n],
+            "ticket": [f"T{k // 2}" if k < 20 else "unknown" if k < 60 else f"T{k}" for k in n],
+            "cabin": ["C" if k in (1, 2) else f"C{k}" for k in n],
+            "shift_id": [k % 2 for k in n],
+        },
+        ignore=["shift_id"],
+    )
+    assert table.grouped_by == ["ticket", "cabin"]
+    assert sorted(Counter(table.groups).values(), reverse=True)[:10] == [4, *[2] * 8, 1]
+
+
+def test_other_columns_tell_numbered_classes_from_amounts(read):
+    random = np.random.default_rng(0)
+    y, noise = random.integers(40, size=1200), random.normal(size=1200)
+    assert read({"x": 3 * random.normal(size=40)[y] + noise, "y": y}).schema.task.name == "classification"
+    assert read({"x": np.sin(y / 6) + noise, "y": y}).schema.task.name == "regression"
+    counts = np.minimum(random.geometric(0.1, 1200) - 1, 39)
+    assert read({"x": noise, "y": counts}).schema.task.name == "regression"
+    assert read({"x": noise + 3 * (counts > 0), "y": counts}).schema.task.name == "regression"
+    with pytest.raises(ValueError, match="0 to 39, which may number classes.*--task"):
+        read({"x": noise, "y": y})
 
 
 @pytest.mark.parametrize(

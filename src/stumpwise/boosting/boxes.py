@@ -15,6 +15,8 @@ _SAMPLE = 256  # rows, by which a value is judged to be rare
 _ROWS_IN_A_BOX = 0.001  # to be expected in a table as large as this one, if its columns were independent
 _MOST_PINNED = 16  # columns, unless more are needed to shut a row out
 _COMMON = 0.9  # a value that this share of the rows has is not worth pinning
+_REACH = 0.01  # of the way to the point halfway to a column's next value
+_ROUNDING = 2.0**-21
 _COMPARED = 16  # cases and columns, in looking for a split that halves the cases
 
 
@@ -28,9 +30,13 @@ def _same(values: Array, others: Array) -> Array:
     return (values == others) | (np.isnan(values) & np.isnan(others))
 
 
-def _between(low: float, high: float) -> float:
-    middle = low / 2 + high / 2
-    return middle if low <= middle < high else low
+def _edge(value: float, neighbour: float) -> float:
+    """A threshold that parts them, close to the value but with room for its rounding to single precision."""
+    if not np.isfinite(gap := neighbour / 2 - value / 2):
+        return min(value, neighbour)
+    edge = value + np.sign(gap) * min(abs(gap), max(abs(gap) * _REACH, abs(value) * _ROUNDING))
+    low, high = sorted((value, neighbour))
+    return float(edge) if low <= edge < high else low
 
 
 class Boxes:
@@ -51,14 +57,17 @@ class Boxes:
         return self._by_column[:, [j]].toarray()[:, 0] if is_sparse(self._X) else self._X[:, j]
 
     def _ends(self, j: int, value: float) -> tuple[float | None, float]:
-        """Halfway to the column's next values below and above."""
+        """Thresholds below and above that leave out the column's other values."""
         if j not in self._distinct:
             column = self._column(j)
-            self._distinct[j] = np.unique(column[~np.isnan(column)]).astype(np.float64)
+            known = np.unique(column[~np.isnan(column)]).astype(np.float64)
+            if len(known) > 2 and np.isfinite(known).all():  # new rows may lie beyond both ends
+                known = np.concatenate([[2 * known[0] - known[1]], known, [2 * known[-1] - known[-2]]])
+            self._distinct[j] = known
         known = self._distinct[j]
         at = known.searchsorted(value)
-        low = _between(known[at - 1], value) if at else None
-        return low, _between(value, known[at + 1]) if at + 1 < len(known) else np.inf
+        low = _edge(value, float(known[at - 1])) if at else None
+        return low, _edge(value, float(known[at + 1])) if at + 1 < len(known) else np.inf
 
     def _up_to(self, j: int, value: float) -> Test:
         """Sends missing values right."""

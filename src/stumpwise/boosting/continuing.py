@@ -20,6 +20,7 @@ ROWS_NOTE = "training_rows"  # in the notes of a model whose learners do not cou
 _COMPARED_TREES = 20
 _COMPARABLE = 0.5  # of the old rows, that must have a counterpart among the new
 _INCLUDED = 0.9  # with this share matched, the old rows may be among the new
+_NOTICEABLE = 10  # rows, whose absence is no accident
 _LEAST_RIGHT = 0.7  # of the rows that the model's own probabilities expect it to get right
 _NEAR, _LEAST_NEAR = 0.25, 0.03  # bell-shaped errors have 13% within a quarter of the median error
 _FEWEST_TO_TRY = 500  # rows; on fewer, a trial cannot tell a loss of one point from chance
@@ -42,18 +43,29 @@ def rows_trained_on(model: Model) -> float:
     return float(most / model.parameters.get("subsample", 1))
 
 
-def _matched_share(model: Model, data: Dataset) -> float:
-    """The share of the old rows that have a counterpart among these: a row of their own in the same leaf."""
-    forest = model.learners
+def _overlap(model: Model, data: Dataset) -> tuple[float, float]:
+    """The share of the old rows that have a row of their own among these, in the same leaf; and the share that would
+    have, were these as many."""
+    forest, n_rows = model.learners, len(data.y)
     if not isinstance(forest, Forest):
-        return min(1.0, len(data.y) / (rows_trained_on(model) or 1))
-    shares = []
+        return min(1.0, n_rows / (rows_trained_on(model) or 1)), 1.0
+    matched = alike = 1.0
     for number in np.unique(np.linspace(0, len(forest) - 1, _COMPARED_TREES).astype(int)).tolist():
         tree = forest[number]
         old = tree.nodes["rows"][tree.leaves]
         new = np.bincount(tree.find_leaves(data.X), minlength=len(old))
-        shares.append(np.minimum(old, new).sum() / old.sum())
-    return float(min(shares))
+        matched = min(matched, np.minimum(old, new).sum() / old.sum())
+        expected = old * n_rows / old.sum()
+        alike = min(alike, 1 - np.maximum(expected - new, 0)[expected >= _NOTICEABLE].sum() / n_rows)
+    return matched, alike
+
+
+def _lacks_a_class(model: Model, data: Dataset, raw_scores: Array) -> bool:
+    """One that the model often predicts for these rows, and that new rounds would teach it to forget."""
+    if not model.link.task.one_class_each:
+        return False
+    predicted = np.bincount(model.link.choices(raw_scores), minlength=len(model.link.classes))
+    return bool((np.delete(predicted, np.unique(data.y)) >= _NOTICEABLE).any())
 
 
 def _mostly_mistakes(model: Model, data: Dataset, raw_scores: Array, matched: float) -> bool:
@@ -96,16 +108,17 @@ def why_unprotected(settings: Settings, problem: Problem, previous: Model) -> st
     raw_scores = Predictor(previous).raw_scores(data.X, settings.n_jobs)
     if previous.link.task.many_labels != (data.y.ndim == 2) or data.y.shape[1:] not in ((), raw_scores.shape[1:]):
         return None  # training refuses these in words of its own
-    matched = _matched_share(previous, data)
+    matched, alike = _overlap(previous, data)
     if _mostly_mistakes(previous, data, raw_scores, matched):
         return f"the model gets far more of these {n_rows:,} rows wrong than it usually does"
+    if _lacks_a_class(previous, data, raw_scores):
+        return f"these {n_rows:,} rows lack a class that the model often predicts"
     if matched >= _COMPARABLE:
         return None
     standing = f"these {n_rows:,} rows stand for only {matched:.0%} of those that the model was trained on"
-    if n_rows < _FEWEST_TO_TRY or not isinstance(previous.learners, Forest):
+    # A trial on rows from one corner would see nothing amiss.
+    if n_rows < _FEWEST_TO_TRY or alike < _INCLUDED**2 or not isinstance(previous.learners, Forest):
         return standing
-    if n_rows >= _COMPARABLE * rows_trained_on(previous) and matched < _COMPARABLE**2:
-        return standing  # many, but from one corner, where a trial on them would see nothing amiss
     if (lost := _lost_in_trial(settings, problem, previous, raw_scores)) > _MOST_LOST:
         measure = "accuracy" if previous.link.task.has_classes else "R²"
         return f"{standing}, and in a trial on them {measure} fell by {lost:.3f}"

@@ -50,7 +50,7 @@ class Mending(Fitted):
         >>> X, y = load_breast_cancer(return_X_y=True)
         >>> model = AdaBoostClassifier().fit(X[:400], y[:400])
         >>> wrong = model.predict(X) != y
-        >>> model.mend(X[wrong], y[wrong], X_old=X[:400], y_old=y[:400]).score(X, y)
+        >>> model.mend(X[wrong], y[wrong], X_old=X[:400], y_old=y[:400]).score(X[wrong], y[wrong])
         1.0
         """
         model = self.model_

@@ -78,14 +78,15 @@ def linked_rows(identifiers: Iterable[pl.Series]) -> tuple[Array | None, list[st
     """A number for each row, shared by rows that share an identifier; and the identifiers that link any rows."""
     groups, names = None, []
     for column in identifiers:
-        if column.drop_nulls().n_unique() == column.count():
-            continue
         largest, own = max(2, _LARGEST_GROUP * len(column)), column.rank("dense").fill_null(0).to_numpy()
-        alone = (own == 0) | (np.bincount(own)[own] > largest)
+        sizes = np.bincount(own)[own]
+        alone = (own == 0) | (sizes == 1) | (sizes > largest)
+        if alone.all():
+            continue
         own = np.where(alone, len(own) + 1 + np.arange(len(own)), own)
         linked = own if groups is None else _joined(groups, own)
         # First names and surnames together would link nearly everyone.
-        if 1 < np.bincount(linked).max() <= largest:
+        if np.bincount(linked).max() <= largest:
             groups = linked
             names.append(column.name)
     return groups, names

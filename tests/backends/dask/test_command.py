@@ -15,8 +15,8 @@ from stumpwise import AdaBoostClassifier, load
 distributed = pytest.importorskip("distributed")
 
 
-def fit(folder, *arguments):
-    command = [sys.executable, "-m", "stumpwise", "fit", "part-*.parquet", "--model", "model.json", *arguments]
+def fit(folder, *arguments, data=("part-*.parquet",)):
+    command = [sys.executable, "-m", "stumpwise", "fit", *data, "--model", "model.json", *arguments]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=600)
 
 
@@ -31,11 +31,19 @@ def frame(tmp_path):
 
 
 def test_local_workers_train_one_machines_model(frame, tmp_path):
-    done = fit(tmp_path, "--workers", "2", "--max-depth", "2", "--test", "part-1.parquet", "--json")
+    new = frame[500:1000].assign(c0=frame.c0 + 0.5, c1=frame.c1 + 0.5)
+    pd.concat([frame[::50], new]).to_parquet(tmp_path / "test.parquet", index=False)
+    done = fit(tmp_path, "--workers", "2", "--max-depth", "2", "--test", "test.parquet", "--json")
     X, expected = frame.drop(columns="y"), AdaBoostClassifier(max_depth=2, max_bins=255)
     assert done.returncode == 0, done.stderr
     assert_allclose(load(tmp_path / "model.json").decision_function(X), expected.fit(X, frame.y).decision_function(X))
-    assert json.loads(done.stdout)["accuracy"] == expected.score(X[500:1000], frame.y[500:1000])
+    assert json.loads(done.stdout)["accuracy"] == expected.score(new.drop(columns="y"), new.y)
+    assert json.loads(done.stdout)["training_rows_in_test"] == 30
+
+
+def test_a_pattern_that_a_shell_has_expanded(frame, tmp_path):
+    done = fit(tmp_path, "--workers", "1", "--n-estimators", "2", data=["part-0.parquet", "part-2.parquet"])
+    assert "trained on 1,000 rows" in done.stdout, done.stderr
 
 
 def test_a_running_cluster_and_a_bad_part(frame, tmp_path):

@@ -1,0 +1,182 @@
+"""Correcting a model, and refusing rows that would undo it."""
+
+import copy
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
+from sklearn.linear_model import LogisticRegression
+
+from stumpwise import AdaBoostClassifier, AdaBoostRegressor, load
+
+KINDS = [
+    ("two", {}),
+    ("two", {"algorithm": "gentle", "max_depth": 3}),
+    ("two", {"algorithm": "logit"}),
+    ("many", {"max_depth": 2}),
+    ("many", {"algorithm": "SAMME.R"}),
+    ("many", {"algorithm": "real"}),
+    ("many", {"algorithm": "logit", "max_depth": 2}),
+    ("many", {"multi_class": "ovr"}),
+    ("many", {"multi_class": "ovo", "algorithm": "gentle"}),
+    ("labels", {}),
+    ("labels", {"algorithm": "squared", "multi_class": "ovr"}),
+    ("values", {}),
+    ("values", {"algorithm": "squared", "learning_rate": 0.3}),
+]
+
+
+def rows(task, seed, count):
+    random = np.random.default_rng(seed)
+    X = pd.DataFrame({"a": random.normal(size=count), "b": random.normal(size=count)})
+    X["visits"] = np.where(random.random(count) < 0.1, np.nan, random.integers(5, size=count))
+    X["town"] = random.choice(list("pqrstuvw"), count)
+    signal = (X.a + X.b / 2 + (X.town == "p") + random.normal(size=count) / 2).to_numpy()
+    answers = {"two": signal > 0, "many": np.digitize(signal, [-0.7, 0, 0.7]), "values": signal}
+    return X, answers.get(task, np.column_stack([signal > 0, X.b > 0.5]).astype(int))
+
+
+def fitted(task, parameters, count=1200):
+    X, y = rows(task, 0, count)
+    kind = AdaBoostRegressor if task == "values" else AdaBoostClassifier
+    return kind(n_estimators=20, random_state=0, **parameters).fit(X, y), X, y
+
+
+def mistakes(model, X, y):
+    errors = np.abs(model.predict(X) - 1.0 * y).reshape(len(y), -1).max(axis=1)
+    return errors > (np.quantile(errors, 0.8) if isinstance(model, AdaBoostRegressor) else 0)
+
+
+def outputs(model, X):
+    return model.predict(X) if isinstance(model, AdaBoostRegressor) else model.predict_proba(X)
+
+
+@pytest.mark.parametrize(("task", "parameters"), KINDS, ids=str)
+def test_scattered_mistakes_are_mended_and_the_rest_is_kept(task, parameters, tmp_path):
+    model, X, y = fitted(task, parameters)
+    (X_new, y_new), (X_test, y_test) = rows(task, 1, 600), rows(task, 2, 3000)
+    wrong, right = mistakes(model, X_new, y_new), ~mistakes(model, X, y)
+    before, score = outputs(model, X[right]), model.score(X_test, y_test)
+    model.mend(X_new[wrong], y_new[wrong], X_old=X, y_old=y).save(tmp_path / "model.json")
+    model = load(tmp_path / "model.json")
+    assert_allclose(model.predict(X_new[wrong]), y_new[wrong])
+    assert_allclose(outputs(model, X[right]), before, atol=1e-12)
+    assert model.score(X_test, y_test) > score - 0.01
+    assert_array_equal(list(model.staged_predict(X_new))[-1], model.predict(X_new))
+
+
+@pytest.mark.parametrize(("task", "parameters"), KINDS, ids=str)
+def test_a_new_segment_is_learned_and_explained(task, parameters):
+    def segment(seed, count):
+        X, y = rows(task, seed, count)
+        answer = {"two": True, "many": 0, "labels": [1, 0], "values": 9}[task]
+        return X.assign(town="new"), y + 9 if task == "values" else np.full_like(y, answer)
+
+    model, X, y = fitted(task, parameters)
+    (X_new, y_new), before = segment(2, 500), outputs(model, X)
+    model.mend(*segment(1, 60), X_old=X, y_old=y)
+    if task == "values":
+        assert np.abs(model.predict(X_new) - y_new).mean() < 1.2
+    else:
+        assert model.score(X_new, y_new) > 0.95
+    assert_allclose(outputs(model, X), before, atol=1e-12)
+    assert "new" in str(model.rules())
+    assert model.importance().shares.sum() == pytest.approx(1)
+    assert np.isfinite(model.contributions(X_new[:5], to="votes")).all()
+    assert len(model.estimators_[-1:]) == 1 and str(model.trace(X, y))
+    rounds = len(model)
+    assert len(model.set_params(warm_start=True, n_estimators=rounds + 2).fit(X, y)) >= rounds
+
+
+def test_a_segment_with_a_rule_of_its_own():
+    model, X, y = fitted("two", {})
+    X_new = rows("two", 1, 1200)[0].assign(town="new")
+    y_new = X_new.b < 0
+    assert model.score(X_new, y_new) < 0.5
+    model.mend(X_new[:200], y_new[:200], X_old=X, y_old=y)
+    assert model.score(X_new[200:], y_new[200:]) > 0.9
+
+
+def test_mistakes_alone_do_not_invert_a_segment():
+    model, X, y = fitted("two", {})
+    X_new, y_new = rows("two", 1, 2000)
+    X_new = X_new.assign(town="new")
+    wrong, score = mistakes(model, X_new[:500], y_new[:500]), model.score(X_new[500:], y_new[500:])
+    model.mend(X_new[:500][wrong], y_new[:500][wrong], X_old=X, y_old=y)
+    assert model.score(X_new[500:], y_new[500:]) > score - 0.01
+
+
+@pytest.mark.parametrize("n_old", [5, 300])
+def test_many_cases_and_few_old_rows_do_no_harm(n_old):
+    model, X, y = fitted("two", {}, 300)
+    (X_new, y_new), (X_test, y_test) = rows("two", 1, 6000), rows("two", 2, 3000)
+    wrong, score = mistakes(model, X_new, y_new), model.score(X_test, y_test)
+    model.mend(X_new[wrong], y_new[wrong], X_old=X[:n_old], y_old=y[:n_old])
+    assert model.score(X_new[wrong], y_new[wrong]) == 1
+    assert model.score(X_test, y_test) > score - 0.01
+
+
+def test_a_case_that_contradicts_an_old_row_is_reported():
+    model, X, y = fitted("two", {})
+    right = np.flatnonzero(model.predict(X) == y)[:2]
+    cases = X.iloc[right].assign(b=X.b[right] + [0.001, 0])
+    with pytest.warns(UserWarning, match="1 case.* at position 1, because an identical row"):
+        model.mend(cases, ~y[right], X_old=X, y_old=y)
+    assert (model.predict(cases) == y[right]).tolist() == [False, True]
+
+
+def test_sparse_rows_are_mended_as_dense_ones_are():
+    random = np.random.default_rng(0)
+    X = (random.random((900, 40)) < 0.2) * 1.0
+    y = X[:, :4].sum(axis=1) + random.normal(size=900) > 1
+    dense = AdaBoostClassifier(n_estimators=10).fit(X[:600], y[:600])
+    sparse, wrong = copy.deepcopy(dense), dense.predict(X) != y
+    dense.mend(X[wrong], y[wrong], X_old=X[:600], y_old=y[:600])
+    sparse.mend(csr_array(X[wrong]), y[wrong], X_old=csr_array(X[:600]), y_old=y[:600])
+    assert dense.score(X[wrong], y[wrong]) == dense.score(X[:600], y[:600]) == 1
+    assert_allclose(sparse.predict_proba(csr_array(X)), dense.predict_proba(X))
+
+
+def test_cases_that_are_right_change_nothing():
+    model, X, y = fitted("two", {})
+    right = model.predict(X) == y
+    assert len(model.mend(X[right], y[right], X_old=X, y_old=y)) == 20
+
+
+def test_what_cannot_be_mended():
+    model, X, y = fitted("many", {})
+    with pytest.raises(ValueError, match="label 9, which is not among"):
+        model.mend(X[:1], [9], X_old=X, y_old=y)
+    own = AdaBoostClassifier(LogisticRegression(), n_estimators=2).fit(X[["a"]], y)
+    with pytest.raises(ValueError, match="built-in trees"):
+        own.mend(X[["a"]], y, X_old=X[["a"]], y_old=y)
+
+
+@pytest.mark.parametrize(("task", "parameters"), KINDS, ids=str)
+def test_warm_start_takes_only_rows_that_protect_the_model(task, parameters):
+    model, X, y = fitted(task, parameters)
+    X_new, y_new = rows(task, 1, 8000)
+    wrong, before = mistakes(model, X_new, y_new), model.model_
+    model.set_params(warm_start=True, n_estimators=23)
+    for chosen in (np.flatnonzero(wrong), np.flatnonzero(wrong)[:100], np.arange(40), np.flatnonzero(X_new.a > 1.5)):
+        with pytest.raises(ValueError, match="warm_start would damage.*old rows.*mend"):
+            model.fit(X_new.iloc[chosen], y_new[chosen])
+    assert model.model_ is before
+    both = pd.concat([X, X_new[wrong][:300]]), np.concatenate([y, y_new[wrong][:300]])
+    for allowed in ((X, y), both, (X_new[:1000], y_new[:1000])):
+        assert copy.deepcopy(model).fit(*allowed).model_.parameters["n_estimators"] == 23
+
+
+def test_warm_start_refuses_rows_of_one_class():
+    model, X, y = fitted("two", {})
+    with pytest.raises(ValueError, match="lack a class"):
+        model.set_params(warm_start=True, n_estimators=30).fit(X[y], y[y])
+
+
+def test_warm_start_with_a_learner_of_ones_own_needs_rows_too():
+    X, y = rows("two", 0, 600)
+    model = AdaBoostClassifier(LogisticRegression(), n_estimators=2, warm_start=True).fit(X[["a", "b"]], y)
+    with pytest.raises(ValueError, match="40 rows stand for only 7%"):
+        model.set_params(n_estimators=4).fit(X[["a", "b"]][:40], y[:40])

@@ -1,0 +1,80 @@
+"""Nothing that the model has seen, or could read off the file's order, counts towards its score."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+
+def noise(count, seed=0):
+    random = np.random.default_rng(seed)
+    return pd.DataFrame(random.normal(size=(count, 4))).add_prefix("x").assign(y=random.integers(2, size=count))
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_a_column_that_counts_the_rows_is_left_out(result_of, shuffled):
+    frame = noise(400).sort_values("y")
+    frame.insert(2, "sample", range(1, 401))
+    (frame.sample(300, random_state=0) if shuffled else frame).to_csv("sorted.csv", index=False)
+    result = result_of("fit sorted.csv --no-search")
+    assert result["data"]["features"] == 4 and result["accuracy"] < 0.7
+    assert result_of("fit sorted.csv --no-search --keep sample")["accuracy"] > 0.95
+
+
+def test_copies_stay_on_one_side(result_of):
+    pd.concat([noise(200)] * 6).to_csv("six.csv", index=False)
+    result = result_of("fit six.csv --no-search --max-depth 20")
+    assert (result["rows"], result["data"]["kept_together"]) == (240, 1200)
+    assert result["accuracy"] < 0.7
+
+
+@pytest.mark.parametrize(("repeats", "options"), [(6, "--ignore patient_id"), (1.4, "")])
+def test_rows_that_share_an_identifier_stay_on_one_side(cli, result_of, repeats, options):
+    patients = (np.arange(2400) / repeats).astype(int)
+    frame = noise(2400).iloc[patients].reset_index(drop=True)
+    frame.iloc[:, :4] += noise(2400, 1).iloc[:, :4] / 1000
+    frame.insert(0, "patient_id", patients)
+    frame.to_csv("visits.csv", index=False)
+    command = f"fit visits.csv --no-search --max-depth 30 {options}"
+    result = result_of(command)
+    assert result["data"]["grouped_by"] == ["patient_id"] and result["accuracy"] < 0.62
+    assert "share patient_id" in cli(command).stdout
+    frame.drop(columns="patient_id").to_csv("visits.csv", index=False)
+    assert result_of("fit visits.csv --no-search --max-depth 30")["accuracy"] > 0.68
+
+
+@pytest.mark.parametrize("n_seen", [1, 150])
+def test_training_rows_in_the_test_file_are_counted_and_not_scored(cli, result_of, n_seen):
+    noise(300).to_csv("train.csv", index=False)
+    noise(100, 1).to_csv("new.csv", index=False)
+    pd.concat([noise(300)[:n_seen], noise(100, 1)]).to_csv("test.csv", index=False)
+    command = "fit train.csv --no-search --max-depth 20 --test"
+    result = result_of(f"{command} test.csv")
+    assert (result["training_rows_in_test"], result["rows"]) == (n_seen, 100)
+    assert result["confusion"] == result_of(f"{command} new.csv")["confusion"]
+    assert f"has {n_seen} training row" in cli(f"{command} test.csv").stdout
+    assert "only training rows (300)" in cli(f"{command} train.csv").stdout
+
+
+def test_rows_that_are_alike_by_chance_are_scored(result_of):
+    for seed, name in enumerate(["train.csv", "test.csv"]):
+        frame = noise(500, seed).round()
+        frame.assign(y=frame.x0 > 0).to_csv(name, index=False)
+    result = result_of("fit train.csv --no-search --test test.csv")
+    assert (result["training_rows_in_test"], result["rows"]) == (0, 500)
+
+
+def test_a_missing_marker_is_found_in_the_target_however_it_is_spelled(result_of):
+    Path("t.csv").write_text("x,y\n" + "".join(f"{k / 3},{-999 if k % 10 == 3 else k / 2:.1f}\n" for k in range(100)))
+    result = result_of("fit t.csv --missing -999 --no-search")
+    assert result["training"]["rows"] == 90 and result["r2"] > 0.9
+
+
+def test_real_files(result_of, data_file):
+    glass = result_of(f"fit '{data_file('wild/glass.data')}' --no-search --max-depth 4")
+    assert glass["data"]["features"] == 9 and glass["accuracy"] < 0.9
+    titanic = result_of(f"fit '{data_file('wild/titanic_train.csv')}' --target Survived --no-search")
+    assert titanic["data"]["grouped_by"] == ["Ticket", "Cabin"]
+    cancer = result_of(f"fit '{data_file('wild/breast-cancer-wisconsin.data')}' --no-search")
+    assert cancer["data"]["grouped_by"] == ["column_1"]
