@@ -1,5 +1,6 @@
 """Correcting a model, and refusing rows that would undo it."""
 
+import contextlib
 import copy
 
 import numpy as np
@@ -167,6 +168,33 @@ def test_warm_start_takes_only_rows_that_protect_the_model(task, parameters):
     both = pd.concat([X, X_new[wrong][:300]]), np.concatenate([y, y_new[wrong][:300]])
     for allowed in ((X, y), both, (X_new[:1000], y_new[:1000])):
         assert copy.deepcopy(model).fit(*allowed).model_.parameters["n_estimators"] == 23
+
+
+@pytest.mark.parametrize(
+    ("parameters", "taken"),
+    [({"algorithm": "logit", "learning_rate": 0.3}, True), ({"algorithm": "real", "max_depth": 5}, False)],
+)
+def test_a_small_batch_is_taken_if_a_trial_shows_no_loss(parameters, taken):
+    model, _, _ = fitted("two", parameters, 5000)
+    model.set_params(warm_start=True, n_estimators=40)
+    with contextlib.nullcontext() if taken else pytest.raises(ValueError, match="a trial on them"):
+        model.fit(*rows("two", 1, 1500))
+    assert len(model) == (40 if taken else 20)
+
+
+@pytest.mark.parametrize(("task", "parameters"), KINDS, ids=str)
+def test_a_mended_model_exports(task, parameters, tmp_path):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    X, y = rows(task, 0, 500)
+    X = X.drop(columns="town").to_numpy(np.float32)
+    model = (AdaBoostRegressor if task == "values" else AdaBoostClassifier)(n_estimators=5, **parameters).fit(
+        X[:400], y[:400]
+    )
+    model.mend(X[400:], y[400:], X_old=X[:400], y_old=y[:400]).export(tmp_path / "model.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    [given] = session.get_inputs()
+    answers = session.run(None, {given.name: X.astype(np.float64 if "double" in given.type else np.float32)})[0]
+    assert_allclose(np.reshape(answers, y.shape), model.predict(X), rtol=1e-5)
 
 
 def test_warm_start_refuses_rows_of_one_class():

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from stumpwise.boosting.evaluator import mean_error
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.training import train
@@ -25,6 +24,7 @@ _LEAST_RIGHT = 0.7  # of the rows that the model's own probabilities expect it t
 _NEAR, _LEAST_NEAR = 0.25, 0.03  # bell-shaped errors have 13% within a quarter of the median error
 _FEWEST_TO_TRY = 500  # rows; on fewer, a trial cannot tell a loss of one point from chance
 _FOLDS = 3
+_CAUTION = 1.5  # standard errors
 _MOST_LOST = 0.01  # of accuracy or R²
 
 
@@ -86,7 +86,7 @@ def _mostly_mistakes(model: Model, data: Dataset, raw_scores: Array, matched: fl
 
 
 def _lost_in_trial(settings: Settings, problem: Problem, previous: Model, raw_scores: Array) -> float:
-    """The accuracy or R² that going on costs, by cross-validation on the new rows."""
+    """The accuracy or R² that going on may cost, by cross-validation on the new rows."""
     data, link = problem.data, previous.link
     settings = replace(settings, random_state=0)  # so as not to use up the caller's generator
     if link.task.has_classes:
@@ -98,8 +98,10 @@ def _lost_in_trial(settings: Settings, problem: Problem, previous: Model, raw_sc
         )
         held = np.flatnonzero(folds == fold)
         after[held] = Predictor(train(settings, rest, previous=previous)).raw_scores(data.X[held], settings.n_jobs)
-    lost = mean_error(link, after, data) - mean_error(link, raw_scores, data)
-    return lost if link.task.has_classes else lost / (data.y.var() or 1.0)
+    before, after = (link.task.errors(link.choices(scores), data.y) for scores in (raw_scores, after))
+    lost = (1.0 * after - before).reshape(len(data.y), -1).mean(axis=1) * data.weights / data.weights.mean()
+    most = float(lost.mean() + _CAUTION * lost.std() / np.sqrt(len(lost)))
+    return most if link.task.has_classes else most / (data.y.var() or 1.0)
 
 
 def why_unprotected(settings: Settings, problem: Problem, previous: Model) -> str | None:
@@ -121,5 +123,5 @@ def why_unprotected(settings: Settings, problem: Problem, previous: Model) -> st
         return standing
     if (lost := _lost_in_trial(settings, problem, previous, raw_scores)) > _MOST_LOST:
         measure = "accuracy" if previous.link.task.has_classes else "R²"
-        return f"{standing}, and in a trial on them {measure} fell by {lost:.3f}"
+        return f"{standing}, and a trial on them shows that {measure} may fall by {lost:.3f}"
     return None

@@ -135,7 +135,7 @@ def _described(draft: Draft, model: Model, data: Dataset, score: int) -> Tree:
     if width > 1:
         labels += data.y if link.among_classes else _signs(link, data.y)[:, score] > 0
     counts = np.zeros((draft.size, max(width, 1)))
-    counts[tree.leaves] = 1 / counts.shape[1]  # one row more in each leaf, since none may be empty
+    counts[tree.leaves] = 0.001 / counts.shape[1]  # a model file has no empty leaf
     np.add.at(counts, (tree.apply(data.X), labels), 1)
     voted = np.zeros(draft.size)
     voted[list(draft.votes)] = counts[list(draft.votes)].sum(axis=1)

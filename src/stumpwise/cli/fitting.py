@@ -81,7 +81,7 @@ def _trained(request: Request, prepared: Prepared) -> tuple[Model, Test | None, 
     if result:
         recipe = replace(recipe, settings=result.settings)
     fits = Fits(request, recipe, partial(fingerprint, recipe.settings, problem, recipe.previous, len(rest.data.y)))
-    choice = result and _choice(result, request.seed)
+    choice = _choice(result, request.seed) if result else None
     first = recipe.described(result.model) if result else fits(partial(train, recipe.settings, rest), "Training")
     if held is None:
         return first, None, choice
