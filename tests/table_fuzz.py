@@ -22,6 +22,8 @@ ORIGINALS = {
     "arff": [
         b"% note\n@relation r\n@attribute 'a b' real\n@attribute n integer\n@attribute d date\n@attribute y {p,q}\n"
         b"@data\n1.5,2,2020-01-31,p\n?,3,2020-02-01,q\n{0 2, 2 '2020-03-01', 3 q}\n",
+        b"@relation r\n@attribute s string\n@attribute d date 'dd MMM yy'\n@attribute y {'?',NA} % c\n"
+        b"@data\n'a\\'b' '01 Feb 24' NA, {2}\n7,?,'?'\n{0 x}, {0.5}\n",
     ],
 }
 ODD = [

@@ -45,7 +45,8 @@ def read_batches(
             return
         if target or (with_targets and not schema.targets):
             schema = with_other_targets(table, schema, target, n_targets)
-        yield from _dense_batches(table, schema, with_targets, _Window(rows), drop_unlabelled, options)
+        drop = drop_unlabelled or table.gaps_are_meant
+        yield from _dense_batches(table, schema, with_targets, _Window(rows), drop, options)
 
 
 class _Window:

@@ -12,7 +12,7 @@ from stumpwise.io.schema import FileSchema
 def match_columns(table: RawTable, schema: FileSchema, wanted: Sequence[str]) -> dict[str, str]:
     """For each wanted column of the model, its name in the file."""
     if table.header:
-        found = _by_name(table.names, wanted)
+        found = _by_name([*table.names, table.weight] if table.weight else table.names, wanted)
         missing = [name for name in wanted if name not in found]
         if not missing:
             return found

@@ -14,7 +14,7 @@ from stumpwise.io.names import made_up_name
 BATCH_CELLS = 1_000_000
 
 # A row's number in its file, and its cells.
-Record = tuple[int, list[str]]
+Record = tuple[int, Sequence[str | None]]
 
 
 @dataclass
@@ -35,6 +35,9 @@ class RawTable:
     skipped: int = 0  # title lines above the table
     sample: list[list[str]] = field(default_factory=list)  # the first rows of a text file or sheet
     categories: frozenset[str] = frozenset()  # columns that the file itself declares as categories
+    typed: bool = False  # the format has its own mark for a missing value, so NA among words is a word
+    gaps_are_meant: bool = False  # each is written as ?, so a missing label is no accident
+    weight: str | None = None  # a column of row weights that the frames have besides `names`
     missing: tuple[str, ...] = ()  # unusual spellings of a missing value, which `frames` has already emptied
 
     def emptying(self, missing: tuple[str, ...]) -> "RawTable":
@@ -43,7 +46,7 @@ class RawTable:
         # Text files and sheets hold only strings and floats. Those stay filled, or their rows would pass for padding.
         emptied = [
             pl.when(text.str.strip_chars().is_in(missing).not_().fill_null(True)).then(text).otherwise(pl.lit("?")),
-            cs.float().replace(numbers, math.nan),
+            (cs.float() - cs.by_name([self.weight] if self.weight else [])).replace(numbers, math.nan),
             pl.when(~coded.cast(pl.String).str.strip_chars().is_in(missing)).then(coded),
             pl.when(~whole.cast(pl.Float64).is_in(numbers)).then(whole),
         ]
