@@ -85,16 +85,8 @@ FORMS = {
     "parquet": parquet(),
     "xlsx": workbook(),
     "arff": ARFF,
+    "arff with tabs and comments": ARFF.replace(",", "\t").replace("no\n", "no % it's not\n"),
 }
-
-
-@pytest.fixture
-def save(tmp_path):
-    def write(content, name="table"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return write
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -130,6 +122,7 @@ def test_a_stated_encoding_and_sheet_are_used(save):
         ("0,1,2\n0.5,0.25,1\n0.75,0.5,0\n", ["0", "1"], 2),
         ("0,1,2\n1,0,1\n2,2,0\n", ["column_1", "column_2"], 3),
         ("x y\n1,5 a\n2,5 b\n", ["x"], 2),
+        ("1,5 2,5 0\n3,5 4,25 1\n", ["column_1", "column_2"], 2),
         ("?,2,a\n3,4,b\n5,6,a\n", ["column_1", "column_2"], 3),
     ],
 )
@@ -140,7 +133,7 @@ def test_headers_are_told_from_data(save, text, names, n_rows):
 
 def test_libsvm(save):
     table = read_training(
-        save("+1 1:0.5 3:2 # a remark\n-1\n\n-1 qid:3 2:-1e1\n+1 1:1 2:1\n"), Choices(rows=slice(0, 3))
+        save("+1 1:0.5 3:2 # a remark\n-1\n\n-1 qid:3 2:-1e1 #docid = G-0\n+1 1:1 2:1\n"), Choices(rows=slice(0, 3))
     )
     assert table.features.toarray().tolist() == [[0.5, 0, 2], [0, 0, 0], [0, -10, 0]]
     assert table.targets["label"].to_list() == ["+1", "-1", "-1"]
@@ -195,7 +188,8 @@ def test_blocks_agree_with_the_csv_module(save, monkeypatch, seed):
         (workbook()[:200], "cannot be unpacked"),
         (bytes(range(256)), "is not text"),
         ("1 1:2 2:3\n1 1:2 2:3\n0 1:1 2:x\n", "row 3.*'2:x' is not an index and a finite number"),
-        (ARFF.replace("010,no\n", "010,maybe\n"), "row 10 has a value that its attribute does not declare"),
+        ("1 cost:2 1:2\n0 cost:1 2:3\n", "row 1.*'cost:2' .*is not an index"),
+        (ARFF.replace("010,no\n", "010,maybe\n"), "row 10, column 'label': 'maybe' is not declared"),
     ],
     ids=lambda value: value[:24] if isinstance(value, str) else "bytes",
 )

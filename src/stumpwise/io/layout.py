@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from itertools import dropwhile, pairwise, takewhile
 
 from stumpwise.io.cells import NO_VALUE, is_number, is_number_or_date
+from stumpwise.io.headers import Rows, is_second_header, lacks_row_names, merged_header, without_copies
 from stumpwise.io.names import fold, header_names, made_up_name
 from stumpwise.io.numbers import decimal_mark
 from stumpwise.io.options import Hints, ReadOptions
 
-Rows = list[list[str]]
 SAMPLE_CELLS = 5_000
 
 
@@ -28,21 +28,34 @@ def find_layout(rows: Rows, options: ReadOptions, hints: Hints) -> Layout:
     if not any(map(any, rows)):
         raise ValueError("the file is empty")
     top = _top_of_table(rows, hints)
-    first, width = rows[top], len(rows[top])
-    body = [(row + [""] * width)[:width] for row in rows[top + 1 :] if any(row)][: max(10, SAMPLE_CELLS // width)]
-    header = _is_header(first, body, hints) if options.header is None else options.header
+    first, names = rows[top], spelled[top]
+    below = [row for row in rows[top + 1 :] if any(row)][: max(10, SAMPLE_CELLS // len(first))]
+    header = options.header
+    if header is not False and lacks_row_names(first, without_copies(first, below)):
+        first, names, header = ["", *first], ["", *names], True
+    width = len(first)
+    body = [_padded(row, width) for row in below]
+    if header is None:
+        header = _is_header(first, without_copies(first, body), hints)
     sample = body if header else [first, *body]
     if not header:
         above = _data_above(rows[:top], sample, hints)
         top, sample = top - len(above), [*filter(any, above), *sample]
+    elif below and below[0] is rows[top + 1] and is_second_header(body[0], body[1:]):
+        names = merged_header(names, _padded(spelled[top + 1], width), hints)
+        top, sample = top + 1, body[1:]
     return Layout(
-        names=header_names(spelled[top]) if header else [made_up_name(j) for j in range(width)],
+        names=header_names(names) if header else [made_up_name(j) for j in range(width)],
         header=header,
         skipped=sum(map(any, rows[:top])),
         start=top + header,
         sample=sample,
         decimal=options.decimal or decimal_mark([cell for column in _numeric_columns(sample) for cell in column]),
     )
+
+
+def _padded(row: list[str], width: int) -> list[str]:
+    return (row + [""] * width)[:width]
 
 
 def _numeric_columns(rows: Rows) -> list[tuple[str, ...]]:

@@ -60,7 +60,7 @@ class SparseFile:
 
 def _parse(lines: pl.DataFrame) -> SparseRows:
     line = pl.col("line")
-    lines = lines.with_columns(line.str.replace(r"#.*|\bqid:\d+", "").str.strip_chars()).filter(line != "")
+    lines = lines.with_columns(line.str.replace_all(r"#.*|\bqid:\d+", "").str.strip_chars()).filter(line != "")
     labels = lines.select(line.str.extract(r"^([^\s:]+)(\s|$)").alias(LABEL), ROW)
     pairs = lines.select(ROW, pair=line.str.replace(r"^[^\s:]+(\s|$)", "").str.extract_all(r"\S+"))
     pairs = pairs.explode("pair").drop_nulls()

@@ -10,6 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from stumpwise.io.delimited import open_delimited
+from stumpwise.io.headers import refusing_repeats
 from stumpwise.io.libsvm import SparseFile
 from stumpwise.io.options import Hints, ReadOptions
 from stumpwise.io.parquet import open_parquet
@@ -17,7 +18,7 @@ from stumpwise.io.raw import RawTable
 from stumpwise.io.source import head_of, plain_file, utf8_file
 
 SAMPLE_BYTES = 1 << 17
-_LIBSVM_LINE = re.compile(r"([-+.,\w]+\s+)?(qid:\d+\s+)?\d+:[-+.\w]+(\s+\d+:\S+)*\s*(#.*)?")
+_LIBSVM_LINE = re.compile(r"([-+.,\w]+\s+)?((qid|sid|cost):\S+\s+)*\d+:[-+.\w]+(\s+\d+:\S+)*\s*(#.*)?")
 _CLOCK_TIME = re.compile(r"\S+\s+\d\d?:[0-5]\d")
 
 
@@ -54,7 +55,7 @@ def _open(path: Path, options: ReadOptions, hints: Hints, stack: ExitStack) -> R
     if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         from stumpwise.io.workbook import open_workbook
 
-        return open_workbook(path, options, hints)
+        return refusing_repeats(open_workbook(path, options, hints))
     path, encoding = utf8_file(path, options.encoding, stack)
     lines = _first_lines(path)
     content = [line.strip() for line in lines if line.strip() and not line.lstrip().startswith(("%", "#"))]
@@ -67,7 +68,7 @@ def _open(path: Path, options: ReadOptions, hints: Hints, stack: ExitStack) -> R
 
         table = open_arff(path)
     else:
-        table = open_delimited(path, lines, options, hints)
+        table = refusing_repeats(open_delimited(path, lines, options, hints))
     table.encoding = encoding
     return table
 

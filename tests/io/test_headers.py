@@ -1,0 +1,74 @@
+"""Headers that are short, double or repeated."""
+
+import pytest
+
+from stumpwise.io import Choices, delimited, read_batches, read_training
+
+BODY = [f"{k % 7}.5,{k % 3},{'ab'[k % 2]}" for k in range(30)]
+VALUES = [(k % 7 + 0.5, k % 3) for k in range(30)]
+
+
+def lines(*rows):
+    return "\n".join(rows) + "\n"
+
+
+@pytest.mark.parametrize("separator", ", \t;")
+@pytest.mark.parametrize("name", ['"{}"', '"car {}"'])
+def test_row_names_are_left_out(save, separator, name):
+    rows = [f"{name.format(k + 1)},{row}" for k, row in enumerate(BODY)]
+    path = save(lines('"heat","wind","y"', *rows).replace(",", separator))
+    table = read_training(path)
+    assert (table.features.columns, table.features.rows()) == (["heat", "wind"], VALUES)
+    assert (table.columns[0].name, table.columns[0].kind) == ("column_1", "identifier")
+    assert next(read_batches(path, table.schema)).features.rows() == VALUES
+
+
+@pytest.mark.parametrize("rows", [BODY, ["1.5,2,a", "2.5,3,b"]])
+def test_a_short_header_without_row_names_is_refused(save, rows):
+    with pytest.raises(ValueError, match="row 2 has 3 cells, but the header has 2"):
+        read_training(save(lines("heat,wind", *rows)))
+
+
+@pytest.mark.parametrize(
+    ("upper", "lower", "target", "names"),
+    [
+        ("X1,X2,Y", "heat,wind,late", [], ["heat", "wind", "late"]),
+        ("X1,X2,Y", "heat,wind,late", ["Y"], ["X1", "X2", "Y"]),
+        ("heat,wind,late", "°C,m/s,", [], ["heat", "wind", "late"]),
+        ("width,depth,late", "cm,cm,", ["late"], ["width", "depth", "late"]),
+        ("weather,,outcome", "heat,wind,late", [], ["heat", "wind", "late"]),
+        ("heat,,wind", "mean,max,mean", [], ["heat mean", "heat max", "wind mean"]),
+    ],
+)
+def test_two_header_rows(save, upper, lower, target, names):
+    path = save(lines(upper, lower, *BODY))
+    table = read_training(path, Choices(target=target))
+    assert ([column.name for column in table.columns], table.features.rows()) == (names, VALUES)
+    batch = next(read_batches(path, table.schema))
+    assert (batch.features.rows(), batch.rows[0]) == (VALUES, 3)
+
+
+@pytest.mark.parametrize("first", ["unknown,unknown,c", "low,high,a", "<1,>9,c", "low,2,c"])
+def test_a_row_of_data_is_not_taken_for_a_second_header(save, first):
+    with pytest.raises(ValueError, match="row 2, column 'heat'.*is not a number"):
+        read_training(save(lines("heat,wind,y", first, *BODY)))
+
+
+@pytest.mark.parametrize("body", [BODY, ["red,big,a", "blue,small,b"] * 15])
+@pytest.mark.parametrize("again", ["heat,wind,y", "\ufeffheat, wind, y", '"heat","wind","y"'])
+@pytest.mark.parametrize("block", [100, 10_000])
+def test_a_repeated_header_is_named(save, monkeypatch, body, again, block):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", block)
+    schema = read_training(save(lines("heat,wind,y", *body))).schema
+    path = save(lines("heat,wind,y", *body, again, *body))
+    with pytest.raises(ValueError, match="row 32 repeats the header"):
+        read_training(path)
+    with pytest.raises(ValueError, match="row 32 repeats the header"):
+        list(read_batches(path, schema))
+
+
+def test_real_headers(data_file):
+    assert read_training(data_file("wild/occupancy_train.txt")).features.shape == (8143, 6)
+    assert read_training(data_file("wild/credit_default-head1000.csv")).features.columns[:2] == ["LIMIT_BAL", "SEX"]
+    with pytest.raises(ValueError, match="row 127 repeats the header"):
+        read_training(data_file("wild/algerian.csv"))
