@@ -97,7 +97,11 @@ def large_csv():
             "fit, --max-bins 255 --test-size 0": ["--test-size", "0", "--max-bins", "255"],
             "fit, exact, held-out score and refit (the script fits once)": [],
         }.items():
-            yield row(work, stumpwise("fit", train, "--n-estimators", str(ROUNDS), "--model", ours, *options), script)
+            yield row(
+                work,
+                stumpwise("fit", train, "--no-search", "--n-estimators", str(ROUNDS), "--model", ours, *options),
+                script,
+            )
         predicting = stumpwise("predict", ours, train, "--output", output)
         yield row("predict", predicting, process("-c", LIGHTGBM_PREDICT, theirs, train, output))
 

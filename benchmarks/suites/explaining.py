@@ -55,7 +55,7 @@ def report(n_rows=1_000_000):
         with tempfile.TemporaryDirectory() as folder:
             data, page = Path(folder, "data.csv"), Path(folder, "report.html")
             pl.DataFrame(X).with_columns(target=y).write_csv(data)
-            fit = "fit", data, "--n-estimators", 200, "--test-size", 0
+            fit = "fit", data, "--no-search", "--n-estimators", 200, "--test-size", 0
             plain, reported = _command(*fit), _command(*fit, "--report", page)
             yield {
                 "columns": n_columns,

@@ -30,7 +30,7 @@ def fitted(task, options=""):
     targets = dict(zip(("p", "q", "r"), y.T, strict=True)) if y.ndim == 2 else {"y": y}
     X.assign(**targets).to_csv("data.csv", index=False)
     X.to_csv("new.csv", index=False)
-    run(f"fit data.csv --target {','.join(targets)} --n-estimators 8 --model model.json {options}")
+    run(f"fit data.csv --target {','.join(targets)} --no-search --n-estimators 8 --model model.json {options}")
     return load("model.json"), X, y
 
 
@@ -49,7 +49,9 @@ def test_trace_reads_weights_and_writes_them():
     X, y = mixed("two")
     weights = np.arange(240) % 4
     X.assign(w=weights, y=y).to_csv("data.csv", index=False)
-    run("fit data.csv --weight w --class-weight balanced --early-stopping --n-estimators 8 --model model.json")
+    run(
+        "fit data.csv --weight w --class-weight balanced --early-stopping --no-search --n-estimators 8 --model model.json"
+    )
     assert not json.loads(run("trace model.json data.csv --json"))["as_trained"]
     found = json.loads(run("trace model.json data.csv --weight w --json --output weights.csv"))
     expected = load("model.json").trace(X, y, weights)
@@ -137,7 +139,7 @@ def test_a_report_needs_neither_scikit_learn_nor_matplotlib():
 def test_a_texts_words_are_explained_one_by_one(folder):
     texts = ["free cash", "free prize", "see you", "see me", "cash you", "me prize"]
     pd.DataFrame({"message": texts, "y": [1, 1, 0, 0, 1, 0]}).to_csv("data.csv", index=False)
-    run("fit data.csv --text message --n-estimators 5 --model model.json --report fit.html")
+    run("fit data.csv --text message --no-search --n-estimators 5 --model model.json --report fit.html")
     reasons = json.loads(run("explain model.json data.csv --row 1 --json"))["accounts"][0]["reasons"]
     assert {reason["name"]: reason["value"] for reason in reasons}['message has "cash"'] == "yes"
     assert (folder / "fit.html").read_text().count("<h3>Words in message</h3>") == 1

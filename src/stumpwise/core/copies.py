@@ -29,7 +29,7 @@ def row_keys(X: Matrix, y: Array, uncounted: Array, groups: Array | None = None,
             copied[:] = False
         alike = np.flatnonzero(((sizes > 1) & ~copied)[places])
         keys[alike] += first + alike
-    return keys if groups is None else _joined(keys, groups)
+    return keys if groups is None else joined_keys(keys, groups)
 
 
 def unlikely(X: Matrix, distinct: Array, repeated: Array, uncounted: Array) -> bool:
@@ -54,7 +54,7 @@ def _log_chances(X: Matrix, uncounted: Array) -> Array:
     return of_zero.sum() + np.bincount(rows, np.log(sizes[places] / n_rows) - of_zero[columns], n_rows)
 
 
-def _joined(keys: Array, groups: Array) -> Array:
+def joined_keys(keys: Array, groups: Array) -> Array:
     """One key for all the rows that are linked through keys and groups."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components

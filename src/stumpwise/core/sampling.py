@@ -25,18 +25,6 @@ def uniforms(seed: int, stream: int, count: int) -> Array:
     return out
 
 
-def hold_out(strata: Array, fraction: float, seed: int) -> Array:
-    """A mask of about `fraction` of the rows of each stratum, which leaves every stratum a row."""
-    order = np.argsort(strata + uniforms(seed, -1, len(strata)) / 2)
-    sizes = np.bincount(strata)
-    ends = np.cumsum(sizes)
-    # Rounding the running total, not each stratum, keeps the whole close to the fraction.
-    wanted = np.minimum(np.diff(np.rint(ends * fraction), prepend=0), sizes - 1)
-    mask = np.empty(len(strata), bool)
-    mask[order] = np.arange(len(strata)) < np.repeat(ends - sizes + wanted, sizes)
-    return mask
-
-
 @dataclass
 class Sampler:
     random: np.random.RandomState

@@ -47,9 +47,27 @@ class Plain(Mending):
         y_val: Any = None,
         sample_weight_val: Any = None,
     ) -> Self:
-        """Train on X: an array, a list of rows, a pandas, polars or Arrow table, a sparse matrix or a Dask collection.
+        """Train the model.
 
-        Given `X_val` and `y_val`, training stops early on those rows and keeps the best round.
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            An array, a list of rows, a pandas, polars or Arrow table, a sparse matrix or a Dask collection.
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            Labels of any type, a matrix of 0 and 1 for many labels, or numbers for regression.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Numbers from 0 up. By default, rows weigh the same.
+        X_val : table, default=None
+            Held-out rows. Given these, training stops early on them and keeps the best round.
+        y_val : array-like, default=None
+            Their targets.
+        sample_weight_val : array-like, default=None
+            Their weights.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         stated = self._stated_settings()
         settings, own = self._with_estimator(stated)

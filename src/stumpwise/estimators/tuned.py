@@ -20,7 +20,8 @@ from stumpwise.boosting.tuning.trials import Scorer, Split, Unscorable
 from stumpwise.core.checks import conflict
 from stumpwise.core.model import Model
 from stumpwise.core.targets import read_weights
-from stumpwise.estimators.base import Fitted, reporter
+from stumpwise.estimators.base import reporter
+from stumpwise.estimators.mending import Mending
 from stumpwise.runtime.types import Array
 
 
@@ -42,7 +43,7 @@ def _results(result: SearchResult) -> dict[str, Any]:
     }
 
 
-class Tuned(Fitted):
+class Tuned(Mending):
     """Searches for the parameters that are None."""
 
     _plain: Any

@@ -131,6 +131,8 @@ class Describer:
 
     def _vote(self, values: Array, output: int) -> str:
         link = self._link
+        if link.task.has_classes and link.algorithm.discrete and not values.any():
+            return "no vote"  # outside the box of a correction
         if not link.task.has_classes:
             return formatting.number(values[0]) if link.combine == "median" else f"{values[0]:+z.5g}"
         if len(values) > 1 and link.algorithm.discrete:

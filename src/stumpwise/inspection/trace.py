@@ -343,7 +343,7 @@ def trace(sample: LabelledRows) -> Trace | Traces:
     """Replay a model on the rows that it was trained on, or on others."""
     model, (data, rows), settings = sample.model, sample.for_replay(), Settings.of(sample.model)
     replay, traces = _replay(model, data, settings), Traces()
-    rows = rows[replay.rows]
+    rows = rows if len(replay.rows) == len(rows) else rows[replay.rows]
     for name, run, view, places in _problems(replay.model, replay.data):
         traces[name] = _trace_run(model, settings, run, view, rows[places], len(sample.y))
         traces[name].notes.extend(replay.notes)

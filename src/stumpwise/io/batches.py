@@ -14,7 +14,7 @@ from stumpwise.io.opening import open_table
 from stumpwise.io.options import Hints, ReadOptions
 from stumpwise.io.raw import RawTable, blank_rows
 from stumpwise.io.schema import FileSchema
-from stumpwise.io.targets import convert_targets, labelled_rows
+from stumpwise.io.targets import convert_targets, labelled_rows, without_markers
 
 
 class Batch(NamedTuple):
@@ -73,6 +73,7 @@ def _dense_batches(
         frame = pl.DataFrame({name: columns[own] for name, own in source_of.items()} | {ROW: columns[ROW]})
         labels = None
         if with_targets:
+            frame = without_markers(frame, targets, table.missing, converter)
             frame = frame.filter(labelled_rows(frame, targets, schema.literal_labels, drop))
             labels = convert_targets(frame, targets, schema.task, schema.literal_labels, converter)
         columns = frame.to_dict()

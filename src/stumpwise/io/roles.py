@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 import polars as pl
 
-from stumpwise.core.copies import _joined
+from stumpwise.core.copies import joined_keys
 from stumpwise.core.tasks import CLASSIFICATION, REGRESSION, Task
 from stumpwise.io.convert import Converter
 from stumpwise.io.kinds import kind_of
@@ -84,7 +84,7 @@ def linked_rows(identifiers: Iterable[pl.Series]) -> tuple[Array | None, list[st
         if alone.all():
             continue
         own = np.where(alone, len(own) + 1 + np.arange(len(own)), own)
-        linked = own if groups is None else _joined(groups, own)
+        linked = own if groups is None else joined_keys(groups, own)
         # First names and surnames together would link nearly everyone.
         if np.bincount(linked).max() <= largest:
             groups = linked

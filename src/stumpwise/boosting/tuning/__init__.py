@@ -1,5 +1,5 @@
 """Choosing a model's settings by cross-validation."""
 
-from stumpwise.boosting.tuning.search import SearchResult, refit, search
+from stumpwise.boosting.tuning.search import SearchResult, search
 
-__all__ = ["SearchResult", "refit", "search"]
+__all__ = ["SearchResult", "search"]

@@ -196,8 +196,3 @@ def search(
     best_params: dict[str, Any] = chosen[0].candidate | ({} if rounds else {"n_estimators": chosen[1].rounds})
     settings = replace(settings, **best_params)
     return SearchResult(train(settings, problem), best_params, settings, trials, *chosen)
-
-
-def refit(result: SearchResult, problem: Problem, progress: Progress | None = None) -> Model:
-    """The chosen settings on other rows, usually more."""
-    return train(result.settings, problem, progress=progress)
