@@ -7,6 +7,7 @@ from scipy.optimize import isotonic_regression
 
 from stumpwise.additive import Axis, Term, kernels, pairs
 from stumpwise.additive.design import on_axes
+from stumpwise.additive.steps import Pace
 
 ROWS, FLOOR = 300, 0.02
 SPANS = np.array([[120, ROWS], [0, 70]])
@@ -58,7 +59,7 @@ def slow_categories(bins, size, residuals, weights, rate, best):
 def swept(design, y, weights, rate, best):
     values, scores = np.zeros(design.n_cells), np.zeros(len(y))
     space = kernels.new_space(weights * y, weights, design.n_cells)
-    kernels.sweep(design, SPANS, rate, best, values, scores, space)
+    kernels.sweep(design, SPANS, Pace(rate, best, 0.0), values, scores, space)
     again = np.zeros(len(y))
     kernels.add_terms(design, values, SPANS, again)
     assert_allclose(again, scores, atol=1e-12)
@@ -121,5 +122,6 @@ def test_the_quadratic_has_the_log_losss_gradient_and_bounds_a_rows_step():
     chances = 1 / (1 + np.exp(rivals - scores))
     assert_allclose(space.targets - space.curvatures * scores, weights * (labels - chances), atol=1e-15)
     assert_allclose(space.curvatures / weights, np.maximum(chances * (1 - chances), abs(labels - chances) / 4), 1e-6)
-    kernels.log_losses(scores, labels, losses)
-    assert_allclose(losses, np.logaddexp(0, np.where(labels, -scores, scores)), atol=1e-14)
+    kernels.log_losses(scores, labels, 0.1, losses)
+    margins = np.where(labels, scores, -scores)
+    assert_allclose(losses, 0.9 * np.logaddexp(0, -margins) + 0.1 * np.logaddexp(0, margins), atol=1e-14)

@@ -1,6 +1,7 @@
 """Boosting a model for each bag of folds, side by side, until the rows that they have not seen stop gaining."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,17 +9,26 @@ from stumpwise.additive import kernels
 from stumpwise.additive.design import Design
 from stumpwise.additive.folds import Folds
 from stumpwise.additive.losses import Loss
-from stumpwise.additive.steps import TINY
+from stumpwise.additive.steps import TINY, Pace
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 
-_FIRST_RATE = 1.0  # shared among the terms
-_GROWTH = 1.3  # of the rate, from sweep to sweep: the terms go from smooth to rough
-_AMPLE_GROWTH = 2.5  # where rows are so many that the way there matters little
 _SETTLED = 0.1  # earlier terms go on, to make room for later ones, at so much of the rate that they ended with
+_MANY_TERMS = 1000  # among so many, the noise in the weak ones would add up and drown the strong
 _TOLERANCE = 1e-4  # a smaller fall in the loss is no gain
-_PATIENCE = 3
 _MOST_SWEEPS = 100
+
+
+class Schedule(NamedTuple):
+    """The rate grows from sweep to sweep, so the terms go from smooth to rough."""
+
+    first_rate: float
+    growth: float
+    patience: int  # sweeps without a gain
+
+
+_CAREFUL = Schedule(0.1, 1.3, 3)
+_HASTY = Schedule(1.0, 2.5, 2)  # where rows are so many that the way there matters little
 
 
 @dataclass
@@ -27,7 +37,7 @@ class Stage:
 
     design: Design
     values: Array  # (bags, scores, cells)
-    gains: Array  # the greatest that each bag's last sweep met
+    gains: Array  # the greatest that each bag's last sweep met; the first only measures them
     rate: float
     most_rate: float = np.inf
 
@@ -46,25 +56,27 @@ class Bags:
 
     def boost(self, design: Design) -> None:
         """Add a stage, and sweep over all stages for as long as that helps."""
-        count, rate = self.folds.count, min(_FIRST_RATE / len(design.slots), 0.1)
+        count, schedule = self.folds.count, _HASTY if self.folds.ample else _CAREFUL
+        rate = schedule.first_rate / (1 + 10 * len(design.slots) / _MANY_TERMS)
         for stage in self.stages:
             stage.most_rate = _SETTLED * stage.rate
         values = np.zeros((count, len(self.loss.start), design.n_cells))
-        self.stages.append(Stage(design, values, np.full(count, TINY), rate))
+        self.stages.append(Stage(design, values, np.full(count, np.inf), rate))
         for bag in range(count):
             self._score([bag], self._spans[bag], self._scores[bag])
         size = max(int(stage.design.slots["size"].max()) for stage in self.stages)
         spaces = [kernels.new_space(*quadratic, size) for quadratic in self._quadratics]
         lowest, waited, kept = self._measure(), 0, self._snapshot(rate)
+        self._sweep(rate, spaces)
         for _ in range(_MOST_SWEEPS):
             self._sweep(rate, spaces)
             self.history.append(loss := self._measure())
             waited = 0 if loss < lowest * (1 - _TOLERANCE) else waited + 1
             if loss < lowest or waited <= 1:  # the mean of the bags can bear one more sweep than each of them
                 lowest, kept = min(lowest, loss), self._snapshot(rate)
-            if waited == _PATIENCE:
+            if waited == schedule.patience:
                 break
-            rate *= _AMPLE_GROWTH if self.folds.ample else _GROWTH
+            rate *= schedule.growth
         self.stages = kept
 
     def _snapshot(self, rate: float) -> list[Stage]:
@@ -79,9 +91,10 @@ class Bags:
         self._threads.run(task)
 
     def _sweep_bag(self, stage: Stage, bag: int, rate: float, space: kernels.Space) -> None:
-        scores, spans, values, best = self._scores[bag], self._spans[bag], stage.values[bag], stage.gains[bag]
+        scores, spans, values = self._scores[bag], self._spans[bag], stage.values[bag]
+        pace = Pace(rate, float(stage.gains[bag]), 0.5 / (1 + _MANY_TERMS / len(stage.design.slots)))
         gains = [
-            kernels.sweep(stage.design, spans, rate, best, values[k], scores[k], space)
+            kernels.sweep(stage.design, spans, pace, values[k], scores[k], space)
             for k in self.loss.linearised(scores, spans, space)
         ]
         stage.gains[bag] = max(TINY, *gains)
@@ -99,12 +112,13 @@ class Bags:
     def _measure(self) -> float:
         """The mean loss of the rows under the bags that have not seen them."""
         folds, losses = self.folds, np.zeros(self.folds.count)
+        doubt = 0.5 / (folds.n_units + 1)  # or a few rows that can be told apart would lead on to certainty
 
         def task(worker: int) -> None:
             for fold in reversed(range(folds.count)[self._threads.size - 1 - worker :: self._threads.size]):
                 rows = slice(*folds.starts[fold : fold + 2])
                 self._score(folds.strangers(fold), folds.spans(fold, 1), self._held_out)
-                losses[fold] = (self.loss.of_rows(self._held_out[:, rows], rows) * self.loss.shares[rows]).sum()
+                losses[fold] = (self.loss.of_rows(self._held_out[:, rows], rows, doubt) * self.loss.shares[rows]).sum()
 
         self._threads.run(task)
         return float(losses.sum())

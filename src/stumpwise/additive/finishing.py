@@ -65,7 +65,7 @@ def _settle(term: Term, directions: Array, unit: float) -> Array:
 
 def _unknown(axis: Axis, rows: Array) -> Array:
     """The bins that must be neutral: those without rows, but for a stretch of a curve; and that of new categories."""
-    unknown = ~rows.reshape(axis.size, -1).any(axis=1)
+    unknown = rows.reshape(axis.size, -1).sum(axis=1) == 0
     if axis.groups is None:
         unknown[:-1] = False
     else:

@@ -1,7 +1,7 @@
 """The folds of the rows, and the bags that are made of them."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,14 +11,17 @@ from stumpwise.runtime.types import Array
 
 FOLDS = 5
 _AMPLE_ROWS = 200_000  # a bag needs no more than these, so a large table's bags take fewer folds
+_COUNTED_ROWS = 10_000  # beyond so many, the number of units hardly matters
 
 
-class Folds(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Folds:
     """There are as many bags as folds."""
 
     order: Array  # the rows, fold after fold
     starts: Array  # of each fold in that order, then the number of rows
     taken: int  # bag k takes so many folds, from fold k on, going round
+    n_units: int  # rows, where copies and the rows of a group count once
 
     @property
     def count(self) -> int:
@@ -50,4 +53,5 @@ def deal(data: Dataset, seed: int) -> Folds:
     sizes = np.bincount(folds)
     sizes = sizes[sizes > 0]
     taken = max(1, min(len(sizes) - 1, round(_AMPLE_ROWS * len(sizes) / n_rows)))
-    return Folds(np.argsort(folds.astype(np.uint8), kind="stable"), np.append(0, sizes.cumsum()), taken)
+    n_units = n_rows if n_rows > _COUNTED_ROWS else len(np.unique(np.asarray(data.keys)))
+    return Folds(np.argsort(folds.astype(np.uint8), kind="stable"), np.append(0, sizes.cumsum()), taken, n_units)

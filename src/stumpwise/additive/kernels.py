@@ -48,9 +48,10 @@ def linearise(scores: Array, rivals: Array, labels: Array, weights: Array, start
 
 
 @kernel
-def log_losses(scores: Array, labels: Array, out: Array) -> None:
+def log_losses(scores: Array, labels: Array, doubt: float, out: Array) -> None:
     for i in range(len(scores)):
-        out[i] = log(1 + exp(-scores[i] if labels[i] else scores[i]))
+        margin = scores[i] if labels[i] else -scores[i]
+        out[i] = log(1 + exp(-margin)) + doubt * margin
 
 
 @inner
@@ -68,9 +69,9 @@ def _gather(codes: Array, size: int, scores: Array, spans: Array, space: Space) 
             copies[cell, 1] += curvature
     for b in range(size):
         gradient, curvature = 0.0, 0.0
-        for cell in range(b * COPIES, (b + 1) * COPIES):
-            gradient += copies[cell, 0]
-            curvature += copies[cell, 1]
+        for copy in range(b * COPIES, (b + 1) * COPIES):
+            gradient += copies[copy, 0]
+            curvature += copies[copy, 1]
         sums[b, 0], sums[b, 1] = gradient, curvature
 
 
@@ -128,18 +129,18 @@ def _constrain(slot: Record, values: Array, space: Space) -> None:
 
 
 @inner
-def _find_step(design: Design, slot: Record, rate: float, best: float, space: Space) -> float:
+def _find_step(design: Design, slot: Record, pace: steps.Pace, space: Space) -> float:
     sums, step, spare = space.sums, space.step, space.spare
     if slot.kind == ORDERED:
-        return steps.curve_step(sums, slot.size, rate, best, step, spare)
+        return steps.curve_step(sums, slot.size, pace, step, spare)
     if slot.kind == CATEGORIES:
-        return steps.category_step(sums, slot.size, rate, best, step)
+        return steps.category_step(sums, slot.size, pace, step)
     first, second = design.bases[slot.basis], design.bases[slot.other_basis]
-    return steps.pair_step(sums, slot.size // slot.width, slot.width, first, second, rate, best, step, spare)
+    return steps.pair_step(sums, slot.size // slot.width, slot.width, first, second, pace, step, spare)
 
 
 @kernel
-def sweep(design: Design, spans: Array, rate: float, best: float, values: Array, scores: Array, space: Space) -> float:
+def sweep(design: Design, spans: Array, pace: steps.Pace, values: Array, scores: Array, space: Space) -> float:
     """Step each term in turn, on the rows in the two `spans`. Returns the greatest gain that was on offer."""
     total, greatest = 0.0, 0.0
     if len(design.members):
@@ -153,7 +154,7 @@ def sweep(design: Design, spans: Array, rate: float, best: float, values: Array,
             _gather(design.codes[slot.start : slot.stop], slot.size, scores, spans, space)
         else:
             _gather_listed(design, slot, scores, spans, total, space)
-        greatest = max(greatest, _find_step(design, slot, rate, best, space))
+        greatest = max(greatest, _find_step(design, slot, pace, space))
         if slot.direction or slot.across:
             _constrain(slot, own, space)
         level = step[slot.common] if slot.listed >= 0 else 0.0

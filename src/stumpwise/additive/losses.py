@@ -30,8 +30,8 @@ class Loss(ABC):
         """Each score's number, once `space` holds the loss as a quadratic in it. The caller may then change it."""
 
     @abstractmethod
-    def of_rows(self, scores: Array, rows: slice) -> Array:
-        """`scores` are those of the `rows`."""
+    def of_rows(self, scores: Array, rows: slice, doubt: float) -> Array:
+        """`scores` are those of the `rows`. A label is taken to be wrong with the chance `doubt`."""
 
     @abstractmethod
     def derivatives(self, scores: Array, rows: slice) -> tuple[Array, Array]:
@@ -55,7 +55,7 @@ class SquaredError(Loss):
     def linearised(self, scores: Array, spans: Array, space: kernels.Space) -> Iterator[int]:
         yield 0  # it is a quadratic already
 
-    def of_rows(self, scores: Array, rows: slice) -> Array:
+    def of_rows(self, scores: Array, rows: slice, doubt: float) -> Array:
         return np.square(scores[0] - self._y[rows])
 
     def derivatives(self, scores: Array, rows: slice) -> tuple[Array, Array]:
@@ -76,9 +76,9 @@ class Logistic(Loss):
             kernels.linearise(scores[0], self._rivals, self._second[start:stop], self.shares, start, space)
         yield 0
 
-    def of_rows(self, scores: Array, rows: slice) -> Array:
+    def of_rows(self, scores: Array, rows: slice, doubt: float) -> Array:
         losses = np.empty(scores.shape[1])
-        kernels.log_losses(scores[0], self._second[rows], losses)
+        kernels.log_losses(scores[0], self._second[rows], doubt, losses)
         return losses
 
     def derivatives(self, scores: Array, rows: slice) -> tuple[Array, Array]:
@@ -106,8 +106,9 @@ class Softmax(Loss):
             for part, top, total in zip(parts, tops, totals, strict=True):
                 total += np.exp(np.minimum(own[part] - top, 30))
 
-    def of_rows(self, scores: Array, rows: slice) -> Array:
-        return CLASSIFICATION.log_losses(scores.copy().T, self._y[rows], len(scores))
+    def of_rows(self, scores: Array, rows: slice, doubt: float) -> Array:
+        logs = CLASSIFICATION.log_probabilities(scores.copy().T, len(scores))
+        return (doubt - 1) * logs[np.arange(len(logs)), self._y[rows]] - doubt * logs.mean(axis=1)
 
     def derivatives(self, scores: Array, rows: slice) -> tuple[Array, Array]:
         chances = CLASSIFICATION.probabilities(scores.copy().T, len(scores)).T

@@ -61,7 +61,7 @@ def find_pairs(mains: Sequence[Term], bags: Bags, count: int | None, threads: Th
     pairs = np.array(list(combinations(range(len(chosen)), 2)))
     gains = _assured_gains({j: mains[j] for j in chosen}, pairs, bags, threads)
     if count is None:
-        count = min(_PER_COLUMN * len(varied), _MOST_PAIRS, np.count_nonzero(gains > 1e-12))
+        count = min(_PER_COLUMN * len(varied), _MOST_PAIRS, int((gains > 1e-12).sum()))
     return [(chosen[a], chosen[b]) for a, b in pairs[np.argsort(-gains, kind="stable")[:count]].tolist()]
 
 

@@ -1,11 +1,11 @@
 """One term's step, from the sums of the gradient and the curvature in its cells. No row is read.
 
-`sums[cell]` holds the two. A step is a Newton step under a ridge penalty. `rate` loosens the penalty, and most for
-the parts whose gain is near `best`, the greatest that the sweep before met: a soft form of boosting's greedy choice.
-Each function returns the gain that was on offer.
+`sums[cell]` holds the two. A step is a Newton step under a ridge penalty, which is looser for the parts that gain
+more: a soft form of boosting's greedy choice. Each function returns the gain that was on offer.
 """
 
 import math
+from typing import NamedTuple
 
 from stumpwise.runtime.jit import inline, inner
 from stumpwise.runtime.types import Array
@@ -13,6 +13,12 @@ from stumpwise.runtime.types import Array
 TINY = 1e-300
 _FLOOR = 0.02  # of the total curvature, added to every stump's own, so that a few rows at one end cannot lead
 _BLANK = 0.3  # how readily blanks part from the rest, against all of a curve's stumps together
+
+
+class Pace(NamedTuple):
+    rate: float  # how loose the penalty is on a part that gains `best` or more
+    best: float
+    least: float  # a part that gains no more than this share of `best` stays as it is
 
 
 @inline
@@ -25,8 +31,8 @@ def _totals(sums: Array, count: int) -> tuple[float, float]:
 
 
 @inline
-def _loosened(rate: float, gain: float, best: float) -> float:
-    return rate * math.sqrt(min(gain, best) / best)
+def _eagerness(gain: float, pace: Pace) -> float:
+    return max(min(gain, pace.best) / pace.best - pace.least, 0.0) / (1 - pace.least)
 
 
 @inner
@@ -45,22 +51,23 @@ def _solve_chain(sums: Array, mean: float, reach: Array, count: int, step: Array
 
 
 @inner
-def curve_step(sums: Array, size: int, rate: float, best: float, step: Array, spare: Array) -> float:
+def curve_step(sums: Array, size: int, pace: Pace, step: Array, spare: Array) -> float:
     """Every stump of a column at once; then the stump that parts the blanks, in the last bin, from the rest."""
     gradient, curvature = _totals(sums, size - 1)
     mean, blank, reach = gradient / curvature, sums[size - 1, 1], spare[0]
     floor, pull, left, top = _FLOOR * (curvature + blank), 0.0, 0.0, 0.0
+    rate = pace.rate / max(size - 2, 1)
     for b in range(size - 2):
         pull += sums[b, 0] - mean * sums[b, 1]
         left += sums[b, 1]
         ease = 1 / (left * (1 - left / curvature) + floor)
         gain = pull * pull * ease
-        reach[b], top = _loosened(rate / (size - 2), gain, best) * ease, max(top, gain)
+        reach[b], top = rate * math.sqrt(_eagerness(gain, pace)) * ease, max(top, gain)
     _solve_chain(sums, mean, reach, size - 1, step, spare[1])
     share, whole = blank / (blank + curvature), (gradient + sums[size - 1, 0]) / (curvature + blank)
     pull, balance = sums[size - 1, 0] - whole * blank, share * curvature
     gain = pull * pull / (balance + floor)
-    loose = _loosened(_BLANK * rate, gain, best) / (balance + floor)
+    loose = _BLANK * pace.rate * math.sqrt(_eagerness(gain, pace)) / (balance + floor)
     gap = loose * pull / (1 + loose * balance)
     for b in range(size - 1):
         step[b] += whole - gap * share
@@ -69,7 +76,7 @@ def curve_step(sums: Array, size: int, rate: float, best: float, step: Array, sp
 
 
 @inner
-def category_step(sums: Array, size: int, rate: float, best: float, step: Array) -> float:
+def category_step(sums: Array, size: int, pace: Pace, step: Array) -> float:
     """Each category's own step, shrunk towards a common level: the fewer its rows, the more."""
     gradient, curvature = _totals(sums, size)
     mean, gain, balance = gradient / curvature, 0.0, _FLOOR * curvature
@@ -77,7 +84,7 @@ def category_step(sums: Array, size: int, rate: float, best: float, step: Array)
         gain += (sums[b, 0] - mean * sums[b, 1]) ** 2
         balance += sums[b, 1] * (1 - sums[b, 1] / curvature)
     gain /= balance
-    loose, pull, hold = rate * min(gain, best) / best / balance, 0.0, TINY
+    loose, pull, hold = pace.rate * _eagerness(gain, pace) / balance, 0.0, TINY
     for b in range(size):
         step[b] = 1 / (1 + loose * sums[b, 1])
         pull += sums[b, 0] * step[b]
@@ -121,8 +128,7 @@ def pair_step(
     width: int,
     first: Array,
     second: Array,
-    rate: float,
-    best: float,
+    pace: Pace,
     step: Array,
     spare: Array,
 ) -> float:
@@ -141,7 +147,7 @@ def pair_step(
     _multiply(first[2], second[2], prior, height, 1, width)
     for b in range(size):
         gain += prior[b] * pulls[b] ** 2 / curvature
-    slope, bend = _shrink(pulls, prior, size, rate * min(gain, best) / best / curvature, curvature)
+    slope, bend = _shrink(pulls, prior, size, pace.rate * _eagerness(gain, pace) / curvature, curvature)
     _multiply(first[1], pulls, between, height, height, width)
     _multiply(between, second[0], step, height, width, width)
     shift = 0.0
