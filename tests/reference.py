@@ -195,3 +195,22 @@ def errors(model, X, y, start):
         found.append(weigh(start, logs)[votes.argmax(1) != y].sum())
         logs += votes.mean(1) - votes[np.arange(len(y)), y]
     return np.array(found)
+
+
+def lower_quantile(values, weights, level):
+    return np.quantile(values, level, weights=weights, method="inverted_cdf")
+
+
+def robust(kind, X, y, start, rounds, rate=1.0, level=0.5, **shape):
+    """Friedman 2001, algorithms 3 and 4: trees on the gradient, and leaves by a line search."""
+    scores = np.full(len(y), lower_quantile(y, start, level))
+    for _ in range(rounds):
+        left = y - scores
+        delta = lower_quantile(np.abs(left), start, 0.9)
+        gradient = np.clip(left, -delta, delta) if kind == "huber" else np.where(left, level - (left < 0), 0)
+        for rows in tree(X, np.column_stack([start, start * gradient, start * gradient**2]), squared, **shape):
+            step = lower_quantile(left[rows], start[rows], level)
+            if kind == "huber":
+                step += np.average(np.clip(left[rows] - step, -delta, delta), weights=start[rows])
+            scores[rows] += rate * step
+    return scores

@@ -309,28 +309,28 @@ class _Replay(NamedTuple):
 
     model: Model
     data: Dataset
-    rows: Array  # their positions among those given
+    rows: Array | None  # their positions among those given, unless they are all
     as_trained: bool  # as far as the first rounds can tell
     notes: list[str]
 
 
 def _replay(model: Model, data: Dataset, settings: Settings) -> _Replay:
-    problem, everyone = Problem(model.schema, model.link.classes, data), np.arange(len(data.y))
-    choices = [everyone]
+    problem = Problem(model.schema, model.link.classes, data)
+    choices: list[Array | None] = [None]
     if settings.early_stopping:
         choices.insert(0, np.flatnonzero(~early_stopping_rows(settings, problem, copy.deepcopy(settings.random()))))
     for rows in choices:
-        part = problem if rows is everyone else replace(problem, data=data.take(rows))
+        part = problem if rows is None else replace(problem, data=data.take(rows))
         encoder = TargetEncoder(part)
         encoded, encoded_data = encoder.to_thresholds(model), encoder.training_rows(part.data, keep_categories=True)
         if _starts_as_trained(encoded, encoded_data, settings):
             notes = []
-            if held := len(everyone) - len(rows):
+            if held := len(data.y) - len(part.data.y):
                 notes.append(f"Early stopping held out {formatting.counted(held, 'row')}, left out here too.")
             if encoder.schema.n_features > model.schema.n_features:
                 notes.append("As in training, a row of a column with many categories goes by the other rows' targets.")
             return _Replay(encoded, encoded_data, rows, True, notes)
-    return _Replay(model, data, everyone, False, [])
+    return _Replay(model, data, None, False, [])
 
 
 def is_training(sample: LabelledRows) -> bool:
@@ -343,7 +343,7 @@ def trace(sample: LabelledRows) -> Trace | Traces:
     """Replay a model on the rows that it was trained on, or on others."""
     model, (data, rows), settings = sample.model, sample.for_replay(), Settings.of(sample.model)
     replay, traces = _replay(model, data, settings), Traces()
-    rows = rows if len(replay.rows) == len(rows) else rows[replay.rows]
+    rows = rows if replay.rows is None else rows[replay.rows]
     for name, run, view, places in _problems(replay.model, replay.data):
         traces[name] = _trace_run(model, settings, run, view, rows[places], len(sample.y))
         traces[name].notes.extend(replay.notes)
