@@ -50,7 +50,8 @@ def test_trace_reads_weights_and_writes_them():
     weights = np.arange(240) % 4
     X.assign(w=weights, y=y).to_csv("data.csv", index=False)
     run(
-        "fit data.csv --weight w --class-weight balanced --early-stopping --no-search --n-estimators 8 --model model.json"
+        "fit data.csv --weight w --class-weight balanced --early-stopping "
+        "--no-search --n-estimators 8 --model model.json"
     )
     assert not json.loads(run("trace model.json data.csv --json"))["as_trained"]
     found = json.loads(run("trace model.json data.csv --weight w --json --output weights.csv"))

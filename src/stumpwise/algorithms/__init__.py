@@ -18,6 +18,7 @@ REGISTRY = {
     "logit": "logit.Logit",
     "squared": "squared.Squared",
     "quantile": "quantile.Quantile",
+    "absolute": "absolute.Absolute",
 }
 
 
