@@ -19,6 +19,7 @@ REGISTRY = {
     "squared": "squared.Squared",
     "quantile": "quantile.Quantile",
     "absolute": "absolute.Absolute",
+    "huber": "huber.Huber",
 }
 
 
