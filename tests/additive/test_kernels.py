@@ -106,12 +106,14 @@ def test_a_pairs_step_is_a_ridge_regression_on_products_where_its_columns_are_in
 def test_a_pairs_gain_counts_only_products_across_folds():
     random, starts = np.random.default_rng(0), np.array([0, 90, 200, ROWS])
     codes, gradients = random.integers(4, size=(2, ROWS), dtype=np.uint16), random.normal(size=ROWS)
-    curvatures, found = random.random(ROWS), np.zeros((1, 2))
+    curvatures, found = random.random(ROWS), np.zeros((1, 4, 2))
     kernels.pair_gains(codes, gradients, curvatures, starts, np.array([[0, 1]]), np.empty((3, 4, 4, 2)), found)
     cells, folds = codes[0] * 4 + codes[1], np.searchsorted(starts, np.arange(ROWS), "right")
-    counted = (cells[:, None] == cells) & (folds[:, None] != folds)
-    holds = np.bincount(cells, curvatures)[cells] + curvatures.sum() / 16
-    assert_allclose(found[0, 0], 3 / 2 * (np.outer(gradients / holds, gradients) * counted).sum())
+    for left_out, (gain, _) in enumerate(found[0], 1):
+        own, count = folds != left_out, 3 - (left_out <= 3)
+        counted = (cells[:, None] == cells) & (folds[:, None] != folds) & own & own[:, None]
+        holds = np.bincount(cells, curvatures * own)[cells] + curvatures.sum() / 16
+        assert_allclose(gain, count / (count - 1) * (np.outer(gradients / holds, gradients) * counted).sum())
 
 
 def test_the_quadratic_has_the_log_losss_gradient_and_bounds_a_rows_step():

@@ -185,22 +185,42 @@ def count_cells(design: Design, weights: Array, totals: Array) -> None:
         own[slot.common] += max(rest, 0.0)
 
 
+@inner
+def _judge_cell(sums: Array, a: int, b: int, floor: float, out: Array) -> None:
+    folds, gradient, squares, hold = len(sums), 0.0, 0.0, floor
+    for fold in range(folds):
+        gradient += sums[fold, a, b, 0]
+        squares += sums[fold, a, b, 0] ** 2
+        hold += sums[fold, a, b, 1]
+    if squares == 0:
+        return
+    for left_out in range(folds + 1):
+        count, own, curvature = folds, 0.0, 0.0
+        if left_out < folds:
+            count, own, curvature = folds - 1, sums[left_out, a, b, 0], sums[left_out, a, b, 1]
+        if count > 1:
+            square, ease = (gradient - own) ** 2, 1 / (hold - curvature)
+            noise = (count * (squares - own * own) - square) / (count - 1)
+            out[left_out, 0] += (square - noise) * ease
+            out[left_out, 1] += 2 * (noise * ease) ** 2 * count / (count + 1)
+
+
 @kernel
 def pair_gains(
     codes: Array, gradients: Array, curvatures: Array, starts: Array, pairs: Array, sums: Array, out: Array
 ) -> None:
-    """Add to out[k] what a table for pairs[k] would gain beyond noise, and the variance of that if it is all noise.
+    """Add to out[k, f] what a table for pairs[k] would gain beyond noise, and the variance of that if it is all noise.
 
-    The noise in a cell is measured by how much the folds, which begin at `starts`, disagree about its gradient.
-    `sums` is (folds, side, side, 2), where the codes are below `side`.
+    That is without the rows of fold f, or with all rows for the last f. The noise in a cell is measured by how much
+    the folds, which begin at `starts`, disagree about its gradient. `sums` is (folds, side, side, 2), where the codes
+    are below `side`.
     """
-    folds, side = sums.shape[0], sums.shape[1]
-    total = 0.0
+    side, total = sums.shape[1], steps.TINY
     for i in range(len(curvatures)):
         total += curvatures[i]
     for k in range(len(pairs)):
         first, second = codes[pairs[k, 0]], codes[pairs[k, 1]]
-        for fold in range(folds):
+        for fold in range(len(sums)):
             own = sums[fold]
             for a in range(side):
                 for b in range(side):
@@ -210,11 +230,4 @@ def pair_gains(
                 own[first[i], second[i], 1] += curvatures[i]
         for a in range(side):
             for b in range(side):
-                gradient, squares, hold = 0.0, 0.0, total / (side * side) + steps.TINY
-                for fold in range(folds):
-                    gradient += sums[fold, a, b, 0]
-                    squares += sums[fold, a, b, 0] ** 2
-                    hold += sums[fold, a, b, 1]
-                noise = (folds * squares - gradient * gradient) / max(folds - 1, 1)
-                out[k, 0] += (gradient * gradient - noise) / hold
-                out[k, 1] += 2 * (noise / hold) ** 2 * folds / (folds + 1)
+                _judge_cell(sums, a, b, total / (side * side), out[k])

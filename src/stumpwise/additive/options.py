@@ -61,6 +61,11 @@ class Options:
         check_value("max_bins", self.max_bins, whole(2, MOST_BINS))
         self.settings()
 
+    @property
+    def automatic(self) -> bool:
+        """Whether the number of pairs is left open."""
+        return isinstance(self.interactions, str)
+
     def settings(self) -> Settings:
         """For `boosting.problem.prepare`."""
         shared = ("max_bins", "categorical_features", "text_features", "random_state", "n_jobs")

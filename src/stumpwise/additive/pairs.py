@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stumpwise.additive import kernels
-from stumpwise.additive.bags import Bags
+from stumpwise.additive.bags import Bags, Stage
 from stumpwise.additive.design import PAIR, Design, make_slots
 from stumpwise.additive.tables import Axis, Term
 from stumpwise.runtime.thread_pool import ThreadPool
@@ -18,9 +18,12 @@ _SIDE = 32  # bins along each axis of a pair's table
 _SEARCH_SIDES = (3, 8, 24)  # a broad effect shows best in a few cells, and a sharp one in many
 _CANDIDATES = 64  # columns, so that the search does not grow with the square of a wide table's
 _SEARCH_CELLS = 1 << 25  # rows times pairs times scores
-_EVIDENCE = 2.0  # standard errors by which a pair's gain must exceed noise
+_EVIDENCE = 1.5  # standard errors by which a pair's gain must exceed noise
+_AMONG_MANY = 0.42  # or so many times the logarithm of the candidates, some of which are lucky
 _PER_COLUMN, _MOST_PAIRS = 3, 50  # that are taken unasked
 _FLOOR = 0.1  # added to a stump's variance, so that those at the ends do not lead
+
+Pair = tuple[int, int]
 
 
 class Coarse(NamedTuple):
@@ -51,32 +54,41 @@ def coarsen(term: Term, most: int) -> Coarse:
     return Coarse(axis, merged.astype(np.uint16), np.bincount(merged, term.weights))
 
 
-def find_pairs(mains: Sequence[Term], bags: Bags, count: int | None, threads: ThreadPool) -> list[tuple[int, int]]:
-    """As places among `mains`, the most promising first: `count` of them, or those whose gain stands out of noise."""
+def find_pairs(
+    mains: Sequence[Term], stage: Stage, bags: Bags, count: int | None, threads: ThreadPool
+) -> list[list[Pair]]:
+    """As places among `mains`, the most promising first: `count` of them, or those whose gain stands out of noise.
+
+    There is a list for each bag, chosen without the fold just before its own, and then one chosen on all rows.
+    """
     varied = [j for j, term in enumerate(mains) if np.count_nonzero(term.rows) > 1]
     room = max(_CANDIDATES, math.isqrt(2 * (count or 0)) + 2)
     chosen = sorted(sorted(varied, key=lambda j: -mains[j].variance)[:room])
     if len(chosen) < 2:
-        return []
+        return [[]]
     pairs = np.array(list(combinations(range(len(chosen)), 2)))
-    gains = _assured_gains({j: mains[j] for j in chosen}, pairs, bags, threads)
-    if count is None:
-        count = min(_PER_COLUMN * len(varied), _MOST_PAIRS, int((gains > 1e-12).sum()))
-    return [(chosen[a], chosen[b]) for a, b in pairs[np.argsort(-gains, kind="stable")[:count]].tolist()]
+    *without, whole = _assured_gains({j: mains[j] for j in chosen}, pairs, stage, bags, threads).T
+
+    def best(gains: Array) -> list[Pair]:
+        most = count or min(_PER_COLUMN * len(varied), _MOST_PAIRS, int((gains > 1e-12).sum()))
+        return [(chosen[a], chosen[b]) for a, b in pairs[np.argsort(-gains, kind="stable")[:most]].tolist()]
+
+    return [*(best(without[bag - 1]) for bag in range(len(without))), best(whole)]
 
 
-def _assured_gains(mains: dict[int, Term], pairs: Array, bags: Bags, threads: ThreadPool) -> Array:
+def _assured_gains(mains: dict[int, Term], pairs: Array, stage: Stage, bags: Bags, threads: ThreadPool) -> Array:
     """What each pair's table would take off the held-out loss, less a margin for noise."""
-    design, scores = bags.stages[0].design, bags.held_out_scores()
+    design, scores = stage.design, bags.held_out_scores([stage])
     stride = 1 + scores.size * len(pairs) // _SEARCH_CELLS
     rows, starts = slice(None, None, stride), -(-bags.folds.starts // stride)
     shares = bags.loss.shares[rows]
     derivatives = [np.ascontiguousarray(part * shares) for part in bags.loss.derivatives(scores[:, rows], rows)]
     columns = {j: design.column(j, scores.shape[1])[rows] for j in mains}
+    margin = max(_EVIDENCE, _AMONG_MANY * math.log(len(pairs)))
 
     def at(side: int) -> Array:
         codes = np.array([coarsen(term, side).merged[columns[j]] for j, term in mains.items()])
-        found = np.zeros((len(pairs), 2))
+        found = np.zeros((len(pairs), len(starts), 2))
 
         def task(worker: int) -> None:
             part, sums = slice(*threads.share(len(pairs), worker)), np.empty((len(starts) - 1, side + 1, side + 1, 2))
@@ -84,7 +96,7 @@ def _assured_gains(mains: dict[int, Term], pairs: Array, bags: Bags, threads: Th
                 kernels.pair_gains(codes, gradients, curvatures, starts, pairs[part], sums, found[part])
 
         threads.run(task)
-        return found[:, 0] - _EVIDENCE * np.sqrt(found[:, 1])
+        return found[..., 0] - margin * np.sqrt(found[..., 1])
 
     return np.max([at(side) for side in _SEARCH_SIDES], axis=0)
 
@@ -105,7 +117,7 @@ def _basis(column: Coarse) -> Array:
 
 
 def lay_out(
-    mains: Sequence[Term], design: Design, pairs: Sequence[tuple[int, int]], n_rows: int
+    mains: Sequence[Term], design: Design, pairs: Sequence[Pair], n_rows: int
 ) -> tuple[list[tuple[Axis, ...]], Design]:
     """The pairs' axes and design, from those of the columns."""
     columns = {j: coarsen(mains[j], _SIDE) for j in np.unique(pairs).tolist()}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,12 @@ import numpy as np
 from stumpwise import algorithms
 from stumpwise.additive import finishing, pairs
 from stumpwise.additive.assembly import to_model
-from stumpwise.additive.bags import Bags
+from stumpwise.additive.bags import Bags, Stage
 from stumpwise.additive.design import binned, on_axes
 from stumpwise.additive.folds import FOLDS, deal
 from stumpwise.additive.losses import loss_for
 from stumpwise.additive.options import Options
+from stumpwise.additive.pairs import Pair
 from stumpwise.additive.tables import Axis, Term
 from stumpwise.boosting.problem import Problem
 from stumpwise.core.checks import conflict
@@ -24,6 +26,7 @@ from stumpwise.runtime.thread_pool import ThreadPool, thread_count
 from stumpwise.runtime.types import Array
 
 _THREAD_CELLS = 1 << 16  # of the table, that make a thread worth starting
+_WORTHWHILE = 0.001  # of the held-out loss: pairs that take off less are not worth reading
 
 
 class Fit(NamedTuple):
@@ -58,32 +61,50 @@ def fit_terms(options: Options, problem: Problem, axes: Sequence[Axis] | None = 
             found, design = list(axes), on_axes(data.X, axes, folds.order)
         design.slots["direction"] = directions[[axis.feature for axis in found]]
         bags = Bags(loss, folds, threads)
-        bags.boost(design)
-        terms = finishing.averaged([(axis,) for axis in found], bags.stages[0], bags)
-        if chosen := _choose_pairs(options, named, terms, bags, threads):
-            terms = _with_pairs(terms, chosen, bags)
-    base = loss.offset + loss.start + finishing.settle(terms, directions, loss.noise(min(bags.history)))
+        (stage,), _, losses = bags.boost([], design)
+        terms = finishing.averaged([(axis,) for axis in found], stage, bags)
+        choices = _choose_pairs(options, named, terms, stage, bags, threads)
+        if choices[-1]:
+            terms, later = _with_pairs(terms, stage, choices, bags, options.automatic)
+            losses += later
+    base = loss.offset + loss.start + finishing.settle(terms, directions, loss.noise(min(losses)))
     if axes is None:
         terms = [finishing.simplified(term) for term in terms if _worth_keeping(term, schema, options)]
-    return Fit(replace(link, base=base), terms, np.array(bags.history) * loss.scale**2)
+    return Fit(replace(link, base=base), terms, np.array(losses) * loss.scale**2)
 
 
 def _choose_pairs(
-    options: Options, named: list[tuple[int, int]] | None, mains: list[Term], bags: Bags, threads: ThreadPool
-) -> list[tuple[int, int]]:
+    options: Options, named: list[Pair] | None, mains: list[Term], stage: Stage, bags: Bags, threads: ThreadPool
+) -> list[list[Pair]]:
+    """The last list is the model's. Any before it are the bags' own."""
     if named is not None:
         features = [term.features[0] for term in mains]
-        return [(features.index(first), features.index(second)) for first, second in named]
+        return [[(features.index(first), features.index(second)) for first, second in named]]
     if options.interactions == 0:
-        return []
-    return pairs.find_pairs(mains, bags, None if options.interactions == "auto" else options.interactions, threads)
+        return [[]]
+    choices = pairs.find_pairs(mains, stage, bags, None if options.automatic else options.interactions, threads)
+    return choices[-1:] if bags.folds.ample else choices
 
 
-def _with_pairs(mains: list[Term], chosen: list[tuple[int, int]], bags: Bags) -> list[Term]:
-    axes, design = pairs.lay_out(mains, bags.stages[0].design, chosen, len(bags.folds.order))
-    bags.boost(design)
-    first, second = bags.stages
-    return finishing.averaged([term.axes for term in mains], first, bags) + finishing.averaged(axes, second, bags)
+def _with_pairs(
+    mains: list[Term], stage: Stage, choices: list[list[Pair]], bags: Bags, optional: bool
+) -> tuple[list[Term], list[float]]:
+    """Held-out rows flatter the pairs that they helped to choose, so bags on their own choices say when to stop."""
+    *own, chosen = choices
+    run = None
+    if any(set(choice) != set(chosen) for choice in own):
+        every = list(dict.fromkeys(chain(chosen, *own)))
+        design = pairs.lay_out(mains, stage.design, every, len(bags.folds.order))[1]
+        parts = [design._replace(slots=design.slots[[every.index(pair) for pair in choice]]) for choice in own]
+        run = bags.boost([stage], design, parts)
+        del design, parts
+    axes, design = pairs.lay_out(mains, stage.design, chosen, len(bags.folds.order))
+    trial = run or bags.boost([stage], design)
+    if optional and min(trial.losses) > trial.losses[0] * (1 - _WORTHWHILE):
+        return mains, trial.losses
+    first, second = bags.repeat([stage], design, run.sweeps) if run else trial.stages
+    refitted = finishing.averaged([term.axes for term in mains], first, bags)
+    return refitted + finishing.averaged(axes, second, bags), trial.losses
 
 
 def _worth_keeping(term: Term, schema: Schema, options: Options) -> bool:
@@ -91,5 +112,5 @@ def _worth_keeping(term: Term, schema: Schema, options: Options) -> bool:
     if term.values.any():
         return True
     if len(term.axes) > 1:
-        return not isinstance(options.interactions, str)
+        return not options.automatic
     return term.features[0] < schema.n_columns and term.features[0] not in schema.words
