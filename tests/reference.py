@@ -212,5 +212,7 @@ def robust(kind, X, y, start, rounds, rate=1.0, level=0.5, **shape):
             step = lower_quantile(left[rows], start[rows], level)
             if kind == "huber":
                 step += np.average(np.clip(left[rows] - step, -delta, delta), weights=start[rows])
+            elif start[rows].sum() * min(level, 1 - level) < 4.99:
+                step = np.sign(step) * min(abs(step), 2 * np.average(np.abs(left), weights=start))
             scores[rows] += rate * step
     return scores

@@ -13,6 +13,9 @@ from stumpwise.core.tasks import REGRESSION
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Tree
 
+_FEWEST_BEYOND = 4.99  # rows; not whole, so that rounding has no say
+_ORDINARY = 2.0  # times the mean size of the residuals
+
 
 class Quantile(ResidualLoss):
     """Trees split on the residuals' signs, and each leaf steps to its residuals' quantile.
@@ -38,7 +41,14 @@ class Quantile(ResidualLoss):
         return group_quantiles(residuals, rows.start, tree.leaves, len(tree.means), self.settings.quantile, rows.space)
 
     def leaf_values(self, rows: Residuals, tree: Grown) -> Array:
-        return self.rate * self.leaf_quantiles(rows, tree, rows.targets[0] - rows.scores[0])
+        """A quantile with hardly a row beyond it may be one wrong target, so its step is kept to an ordinary size."""
+        residuals, level = rows.targets[0] - rows.scores[0], self.settings.quantile
+        steps = self.leaf_quantiles(rows, tree, residuals)
+        doubtful = np.bincount(tree.leaves, rows.counts) * min(level, 1 - level) < _FEWEST_BEYOND
+        if doubtful.any():
+            most = _ORDINARY * np.einsum("i,i", np.abs(residuals), rows.counts) / rows.counts.sum()
+            steps[doubtful] = np.clip(steps[doubtful], -most, most)
+        return self.rate * steps
 
     def losses(self, raw_scores: Array, y: Array, temperature: float = 1.0) -> Array:
         residuals = y - raw_scores[:, 0]

@@ -14,6 +14,7 @@ from stumpwise.core.dataset import Dataset
 from stumpwise.core.matrix import QuantisedMatrix, beside
 from stumpwise.core.model import Round, Votes, WeakLearner
 from stumpwise.core.sampling import Sampler
+from stumpwise.core.targets import effective_weights
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Tree
 from stumpwise.tree.learner import TreeLearner
@@ -25,7 +26,7 @@ class Residuals:
     """The rows' starting weights, and their targets and raw scores with a row for each score. They may be on a GPU."""
 
     def __init__(self, algorithm: "ResidualLoss", data: Dataset) -> None:
-        link, self._algorithm, self._X = algorithm.link, algorithm, data.X
+        link, self._algorithm, self._data = algorithm.link, algorithm, data
         self.start = beside(data.X, algorithm.starting_weights(data))
         self.targets = beside(data.X, link.task.signed_targets(data.y, len(link.base)))
         self.scores = np.asarray(link.base[:, None], like=self.start).repeat(len(self.start), axis=1)
@@ -36,9 +37,14 @@ class Residuals:
         """Four spare numbers for each row, kept from round to round."""
         return np.empty((4, len(self.start)), like=self.start)
 
+    @cached_property
+    def counts(self) -> Array:
+        """How many rows each stands for."""
+        return effective_weights(self._data.weights)
+
     def add(self, step: Round) -> None:
         for scores, learner in zip(self.scores, step.learners, strict=True):
-            scores += learner.votes(self._X).values[:, 0]
+            scores += learner.votes(self._data.X).values[:, 0]
 
     def weights(self) -> Array:
         weights = np.stack([weights.copy() for weights, _ in self._algorithm.problems(self)], axis=1)
@@ -46,7 +52,7 @@ class Residuals:
 
     def _unexplained(self, tree: WeakLearner, weights: Array, targets: Array) -> float:
         assert isinstance(tree, Tree)
-        leaves, centred = tree.find_leaves(self._X), targets - np.average(targets, weights=weights)
+        leaves, centred = tree.find_leaves(self._data.X), targets - np.average(targets, weights=weights)
         sums, totals = np.bincount(leaves, weights * centred), np.bincount(leaves, weights)
         whole = (weights * centred * centred).sum()
         return max(0.0, 1 - (sums[totals > 0] ** 2 / totals[totals > 0]).sum() / whole) if whole else 0.0
