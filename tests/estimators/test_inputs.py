@@ -94,7 +94,7 @@ def test_an_unseen_category_is_missing():
 
 def test_thousands_of_categories():
     codes = np.arange(30_000) % 3000
-    X, y = pd.DataFrame({"shop": codes.astype(str)}), RANDOM.integers(0, 2, 3000)[codes]
+    X, y = pd.DataFrame({"shop": pd.Categorical(codes)}), RANDOM.integers(0, 2, 3000)[codes]
     assert AdaBoostClassifier(n_estimators=1).fit(X, y).score(X, y) == 1
 
 
@@ -160,7 +160,12 @@ def test_the_input_is_left_as_it_was():
         ([[1], [2]], [0, 1], [1, np.nan], "NaN"),
         ([[1], [2]], [0, 1], [0, 0], "zero"),
         (pd.DataFrame([[1, 2], [3, 4]], columns=["a", "a"]), [0, 1], None, "several columns named 'a'"),
-        (pd.DataFrame({"id": np.arange(70_000).astype(str)}), np.arange(70_000) % 2, None, "limit is 65,535"),
+        (
+            pd.DataFrame({"id": np.char.add("n", np.arange(70_000).astype(str))}),
+            np.arange(70_000) % 2,
+            None,
+            "limit is 65,535",
+        ),
         (np.ones((70_000, 1)), np.arange(70_000), None, "limit is 65,535"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

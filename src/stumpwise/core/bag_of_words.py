@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from stumpwise.core.columns import is_missing
+from stumpwise.core.spelling import MISSING, spell, tidied
 from stumpwise.runtime.types import Array
 
 MOST_WORDS = 20_000
@@ -18,9 +20,15 @@ def _words(text: Any) -> set[str]:
     return set(_WORD.findall(str(text).lower()))
 
 
+def as_texts(values: Sequence[Any]) -> list[str]:
+    """Cells as a file's would be read, in which NA and the like hold no word."""
+    texts = tidied(["" if is_missing(value) else spell(value) for value in values])
+    return ["" if text in MISSING else text for text in texts]
+
+
 def vocabulary(texts: Sequence[Any]) -> tuple[str, ...]:
     """The commonest words among those found in at least two distinct texts."""
-    counts = Counter(word for text in texts for word in _words(text))
+    counts = Counter(word for text in set(texts) for word in _words(text))
     common = sorted((word for word, count in counts.items() if count > 1), key=lambda word: (-counts[word], word))
     return tuple(common[:MOST_WORDS])
 

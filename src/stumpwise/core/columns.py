@@ -2,40 +2,53 @@
 
 import datetime
 import numbers
+from collections.abc import Hashable, Iterable
 from decimal import Decimal
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
 from stumpwise.runtime.types import Array
 
-Category = str | int | float | bool
+# A "category" is declared by its type. A "string" column holds text, which may spell anything.
+ColumnType = Literal["number", "category", "string", "datetime", "duration"]
+Distinct = tuple[list[Any], Array]  # the distinct values, and each row's place among them or -1 for missing
+
 _TIME_TYPES = {"datetime": "datetime64[us]", "duration": "timedelta64[us]"}
+_DTYPE_KINDS: dict[str, ColumnType] = {"f": "number", "i": "number", "u": "number", "M": "datetime", "m": "duration"}
 
 
 class Columns(Protocol):
     shape: tuple[int, ...]
     names: tuple[str, ...] | None
+    keys: tuple[Hashable, ...] | None  # what stands in place of names if none is text, as pandas allows
 
-    def matrix(self) -> Any:
+    def matrix(self) -> Array | None:
         """The whole table if it is plain numbers and can be had at once, else None."""
 
-    def kind(self, j: int) -> str:
-        """One of "number", "category", "datetime" and "duration"."""
+    def kind(self, j: int) -> ColumnType:
+        """What the column's type says of it."""
 
     def numbers(self, j: int) -> Array:
         """Floats, with NaN for missing; times in seconds, since 1970 UTC if they are dates."""
 
-    def distinct(self, j: int) -> tuple[list[Any], Array]:
-        """The distinct values, and each row's place among them or -1 for missing."""
+    def distinct(self, j: int) -> Distinct:
+        """The values as Python objects, each once."""
+
+
+def is_frame(X: Any) -> bool:
+    """Asked of the type, since a polars LazyFrame warns if it is asked for its columns."""
+    return hasattr(type(X), "columns") or hasattr(X, "columns")
 
 
 def read_columns(X: Any) -> Columns:
     if hasattr(X, "__dask_graph__"):
         raise ValueError("X is a Dask collection, which only fit and the predictions take; compute a part of it")
-    if not isinstance(X, np.ndarray) and hasattr(X, "columns"):
-        return _PandasColumns(X) if hasattr(X, "iloc") else _FrameColumns(X)
-    return _ArrayColumns(X)
+    if isinstance(X, np.ndarray) or not is_frame(X):
+        return _ArrayColumns(X)
+    if hasattr(X, "iloc"):
+        return _PandasColumns(X)
+    return _ArrowColumns(X) if hasattr(X, "column_names") else _PolarsColumns(X)
 
 
 def is_missing(value: Any) -> bool:
@@ -48,22 +61,31 @@ def _seconds(times: Array) -> Array:
     return times / np.timedelta64(1, "s")
 
 
-def _kind_of_objects(values: list[Any]) -> str:
-    if all(isinstance(value, numbers.Real | Decimal) and not isinstance(value, bool) for value in values):
+def _frame_seconds(times: Array) -> Array:
+    """Dates to the microsecond, so that they are the same number from every library."""
+    return _seconds(times.astype("datetime64[us]", copy=False) if times.dtype.kind == "M" else times)
+
+
+def _kind_of_objects(values: Iterable[Any]) -> ColumnType:
+    types = set(map(type, values))
+    if any(issubclass(kind, str | bytes) for kind in types):
+        return "string"
+    if all(issubclass(kind, datetime.timedelta | np.timedelta64) for kind in types):
+        return "duration" if types else "number"
+    if all(issubclass(kind, numbers.Real | Decimal) and kind is not bool for kind in types):
         return "number"
-    if all(isinstance(value, datetime.timedelta) for value in values):
-        return "duration"
-    return "datetime" if all(isinstance(value, datetime.date) for value in values) else "category"
+    return "datetime" if all(issubclass(kind, datetime.date | np.datetime64) for kind in types) else "category"
 
 
 def _numbers_of_objects(values: list[Any], places: Array) -> Array:
-    if values and (unit := _TIME_TYPES.get(_kind_of_objects(values))):
+    if unit := _TIME_TYPES.get(_kind_of_objects(values)):
         return np.append(_seconds(np.array(values, unit)), np.nan)[places]
     return np.array([*map(float, values), np.nan])[places]
 
 
 class _ArrayColumns:
     names: tuple[str, ...] | None = None
+    keys: tuple[Hashable, ...] | None = None
 
     def __init__(self, X: Any) -> None:
         try:
@@ -83,22 +105,26 @@ class _ArrayColumns:
             )
         self._X, self.shape = array, array.shape
 
-    def matrix(self) -> Any:
+    def matrix(self) -> Array | None:
         return self._X if self._X.dtype.kind in "fiub" else None
 
-    def kind(self, j: int) -> str:
-        if self._X.dtype.kind in "Mm":
-            return "datetime" if self._X.dtype.kind == "M" else "duration"
-        try:
-            self.numbers(j)
-        except ValueError:
-            return "category"
-        return "number"
+    def kind(self, j: int) -> ColumnType:
+        if self._X.dtype.kind in "UST":
+            return "string"
+        if self._X.dtype != object:
+            return _DTYPE_KINDS.get(self._X.dtype.kind, "number")
+        cells = self._X[:, j].tolist()
+        kind = _kind_of_objects(cells)
+        if kind == "category":  # perhaps only because of None
+            kind = _kind_of_objects(cell for cell in cells if not is_missing(cell))
+        return "number" if kind == "category" else kind  # as in a bool array, truth values are 0 and 1
 
     def numbers(self, j: int) -> Array:
         column = self._X[:, j]
         if column.dtype.kind in "Mm":
             return _seconds(column)
+        if column.dtype == object and isinstance(column[0], np.datetime64 | np.timedelta64):
+            return _numbers_of_objects(*self.distinct(j))  # a cast would count them in their own units
         try:
             return column.astype(np.float64)
         except TypeError:
@@ -106,7 +132,7 @@ class _ArrayColumns:
                 raise
             return _numbers_of_objects(*self.distinct(j))
 
-    def distinct(self, j: int) -> tuple[list[Any], Array]:
+    def distinct(self, j: int) -> Distinct:
         column = self._X[:, j]
         if column.dtype.kind in "fiubUS":
             values, places = np.unique(column, return_inverse=True)
@@ -117,85 +143,178 @@ class _ArrayColumns:
 
 
 class _PandasColumns:
-    """Asked directly: through narwhals, each column would cost more than boosting it does."""
-
     def __init__(self, frame: Any) -> None:
         self._frame, self._dtypes, self.shape = frame, frame.dtypes.tolist(), frame.shape
-        names = tuple(frame.columns.tolist())
-        self.names = tuple(map(str, names)) if any(isinstance(name, str) for name in names) else None
+        keys = tuple(frame.columns.tolist())
+        self.names = tuple(map(str, keys)) if any(isinstance(key, str) for key in keys) else None
+        self.keys = None if self.names else keys
 
-    def matrix(self) -> Any:
+    def _in_arrow(self, j: int) -> Columns | None:
+        """A column of an `ArrowDtype` by itself. pandas lacks methods for several of Arrow's types."""
+        if not hasattr(self._dtypes[j], "pyarrow_dtype"):
+            return None
+        import pyarrow as pa
+
+        return _ArrowColumns(pa.table({str(self._frame.columns[j]): pa.array(self._frame.iloc[:, j].array)}))
+
+    def matrix(self) -> Array | None:
         plain = all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in set(self._dtypes))
         return self._frame.to_numpy() if plain else None
 
-    def kind(self, j: int) -> str:
+    def kind(self, j: int) -> ColumnType:
         dtype = self._dtypes[j]
+        if hasattr(dtype, "pyarrow_dtype"):
+            return _arrow_kind(dtype.pyarrow_dtype, str(self._frame.columns[j]))
         if dtype.kind == "c":
             raise ValueError("Complex data not supported")
-        if dtype == np.dtype(object) or "decimal" in dtype.name:
+        if dtype == np.dtype(object):
             return _kind_of_objects(self.distinct(j)[0])
-        return {"f": "number", "i": "number", "u": "number", "M": "datetime", "m": "duration"}.get(
-            dtype.kind, "category"
-        )
+        if dtype.kind in "US" or dtype.name in ("str", "string"):
+            return "string"
+        return _DTYPE_KINDS.get(dtype.kind, "category")
 
     def numbers(self, j: int) -> Array:
+        if arrow := self._in_arrow(j):
+            return arrow.numbers(0)
         column, kind = self._frame.iloc[:, j], self._dtypes[j].kind
         if kind in "fiub":
             return column.to_numpy(np.float64, na_value=np.nan)
-        zoneless = column.dtype.name.startswith(("date32", "date64"))  # Arrow's, which raise if asked for a zone
-        if kind in "Mm" and not zoneless:
+        if kind in "Mm":
             if getattr(column.dt, "tz", None) is not None:
                 column = column.dt.tz_convert(None)
             return _seconds(column.astype("datetime64[us]" if kind == "M" else "timedelta64[us]").to_numpy())
         return _numbers_of_objects(*self.distinct(j))
 
-    def distinct(self, j: int) -> tuple[list[Any], Array]:
+    def distinct(self, j: int) -> Distinct:
+        if arrow := self._in_arrow(j):
+            return arrow.distinct(0)
         places, values = self._frame.iloc[:, j].factorize()
         return values.tolist(), places
 
 
-class _FrameColumns:
-    def __init__(self, frame: Any) -> None:
-        import narwhals
+def _nested(name: str, dtype: object) -> ValueError:
+    return ValueError(f"column {name!r} holds {dtype}, not numbers, categories or times")
 
-        self._nw, self._frame = narwhals, narwhals.from_native(frame, eager_only=True)
-        self._dtypes, self.shape = self._frame.schema.dtypes(), self._frame.shape
+
+class _PolarsColumns:
+    """A polars frame, eager or lazy, or whatever else polars takes for one."""
+
+    keys: tuple[Hashable, ...] | None = None
+
+    def __init__(self, frame: Any) -> None:
+        import polars as pl
+
+        if isinstance(frame, pl.LazyFrame):
+            frame = frame.collect()
+        self._pl = pl
+        self._frame = frame if isinstance(frame, pl.DataFrame) else pl.DataFrame(frame)
+        self._dtypes = self._frame.dtypes
+        self.shape: tuple[int, ...] = self._frame.shape
         self.names: tuple[str, ...] | None = tuple(self._frame.columns)
 
-    def matrix(self) -> Any:
+    def matrix(self) -> Array | None:
         plain = self._dtypes and all(dtype.is_float() or dtype.is_integer() for dtype in self._dtypes)
         return self._frame.to_numpy() if plain else None
 
-    def kind(self, j: int) -> str:
-        dtype = self._dtypes[j]
+    def kind(self, j: int) -> ColumnType:
+        pl, dtype = self._pl, self._dtypes[j]
+        if dtype.is_numeric():
+            return "number"
         if dtype.is_nested():
-            raise ValueError(f"column {self._frame.columns[j]!r} holds {dtype}, not numbers, categories or times")
-        if dtype == self._nw.Duration:
+            raise _nested(self._frame.columns[j], dtype)
+        if dtype in (pl.String, pl.Binary):
+            return "string"
+        if dtype == pl.Duration:
             return "duration"
-        return (
-            "number"
-            if dtype.is_numeric()
-            else "datetime"
-            if dtype in (self._nw.Date, self._nw.Datetime)
-            else "category"
-        )
+        return "datetime" if dtype in (pl.Date, pl.Datetime) else "category"
 
     def numbers(self, j: int) -> Array:
-        column, kind = self._frame[:, j], self.kind(j)
-        if kind == "datetime":
-            return column.dt.timestamp("us").cast(self._nw.Float64).to_numpy() / 1e6
-        if kind == "duration":
-            return _seconds(column.to_numpy())
+        column, kind = self._frame.to_series(j), self.kind(j)
+        if kind in _TIME_TYPES:
+            return _frame_seconds(column.to_numpy())
         if kind == "number":
-            return column.cast(self._nw.Float64).to_numpy()
+            return column.cast(self._pl.Float64).to_numpy()
         return _numbers_of_objects(*self.distinct(j))
 
-    def distinct(self, j: int) -> tuple[list[Any], Array]:
-        column = self._frame[:, j]
-        if column.dtype in (self._nw.Categorical, self._nw.Enum):
-            column = column.cast(self._nw.String)
+    def distinct(self, j: int) -> Distinct:
+        column = self._frame.to_series(j)
         if column.null_count() == len(column):
             return [], np.full(len(column), -1)
-        values = column.drop_nulls().unique().to_list()
-        places = column.replace_strict(values, range(len(values)), return_dtype=self._nw.Int64)
-        return values, places.fill_null(-1).to_numpy()
+        values = column.drop_nulls().unique(maintain_order=True)
+        places = column.to_physical().replace_strict(values.to_physical(), np.arange(len(values)), default=-1)
+        return values.to_list(), places.to_numpy()
+
+
+def _arrow_kind(dtype: Any, name: str) -> ColumnType:
+    from pyarrow import types
+
+    if types.is_integer(dtype) or types.is_floating(dtype) or types.is_decimal(dtype):
+        return "number"
+    if types.is_run_end_encoded(dtype):
+        return _arrow_kind(dtype.value_type, name)
+    if types.is_nested(dtype):
+        raise _nested(name, dtype)
+    if types.is_timestamp(dtype) or types.is_date(dtype):
+        return "datetime"
+    if types.is_duration(dtype):
+        return "duration"
+    if types.is_dictionary(dtype):
+        return "category"
+    return "string" if "string" in str(dtype) or "binary" in str(dtype) else "category"  # large, fixed or a view
+
+
+class _ArrowColumns:
+    """A table or a record batch."""
+
+    keys: tuple[Hashable, ...] | None = None
+
+    def __init__(self, table: Any) -> None:
+        import pyarrow as pa
+
+        self._pa = pa
+        self._table = table if isinstance(table, pa.Table) else pa.table(table)
+        self._dtypes, self.shape = self._table.schema.types, self._table.shape
+        self.names: tuple[str, ...] | None = tuple(self._table.column_names)
+
+    def _column(self, j: int) -> Any:
+        """In a type that all of Arrow's functions take."""
+        pa, column = self._pa, self._table.column(j)
+        if pa.types.is_run_end_encoded(column.type):
+            from pyarrow import compute
+
+            column = compute.run_end_decode(column)
+        if pa.types.is_dictionary(column.type):
+            parts = [self._without_views(chunk.dictionary).take(chunk.indices) for chunk in column.chunks]
+            return pa.chunked_array(parts)
+        return self._without_views(column)
+
+    def _without_views(self, column: Any) -> Any:
+        pa = self._pa
+        if pa.types.is_string_view(column.type):
+            return column.cast(pa.large_string())
+        return column.cast(pa.large_binary()) if pa.types.is_binary_view(column.type) else column
+
+    def matrix(self) -> Array | None:
+        types = self._pa.types
+        if not self._dtypes or not all(types.is_floating(dtype) or types.is_integer(dtype) for dtype in self._dtypes):
+            return None
+        return np.stack([column.to_numpy() for column in self._table.columns]).T
+
+    def kind(self, j: int) -> ColumnType:
+        assert self.names
+        return _arrow_kind(self._dtypes[j], self.names[j])
+
+    def numbers(self, j: int) -> Array:
+        kind = self.kind(j)
+        if kind in _TIME_TYPES:
+            return _frame_seconds(self._column(j).to_numpy())
+        if kind == "number":
+            return self._column(j).cast(self._pa.float64(), safe=False).to_numpy()
+        return _numbers_of_objects(*self.distinct(j))
+
+    def distinct(self, j: int) -> Distinct:
+        column = self._column(j)
+        if column.null_count == len(column):
+            return [], np.full(len(column), -1)
+        coded = column.dictionary_encode().combine_chunks()
+        return coded.dictionary.to_pylist(), coded.indices.fill_null(-1).to_numpy()

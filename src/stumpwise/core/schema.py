@@ -1,19 +1,21 @@
 """A table's columns as the matrix that trees read."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from stumpwise.core import bag_of_words
-from stumpwise.core.columns import Category, Columns, is_missing, read_columns
+from stumpwise.core import drift
+from stumpwise.core.categories import Category, Matcher, find_categories, refuse_too_many, sorted_categories
+from stumpwise.core.columns import read_columns
+from stumpwise.core.encoding import encode_columns, recode_sparse
+from stumpwise.core.inference import infer_columns
 from stumpwise.core.matrix import Matrix, as_matrix, is_sparse
+from stumpwise.core.names import chosen_columns, only_count, places_by_name, plain_keys, refuse_repeats, some
+from stumpwise.core.spelling import spell
 from stumpwise.runtime.types import Array
-
-MOST_CATEGORIES = 65_535
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,14 @@ class Schema:
     times: dict[int, str] = field(default_factory=dict)  # "datetime" or "duration"
     words: dict[int, tuple[str, ...]] = field(default_factory=dict)
     markers: tuple[float, ...] = ()  # such as -999: in a column of numbers, they stand for missing
+    keys: tuple[int | str, ...] | None = None  # in place of `names`, for pandas' integers, tuples and the like
+    labels: tuple[str, ...] = ()  # the names of a 2-D y's columns
+    notations: dict[int, str] = field(default_factory=dict)  # how text is read: "." or ",", or "dmy" or "mdy"
+    spellings: dict[int, tuple[str, ...]] = field(default_factory=dict)  # of categories, before they were tidied
+    exact: bool = False  # categories and words are taken just as they are given, as by models of format 1
+    # The share of new rows that can be expected to be blank or unseen, if it is not 0. None if nothing is known.
+    usual_gaps: dict[int, float] | None = field(default=None, compare=False)
+    blank: frozenset[int] = field(default=frozenset(), compare=False)  # had no value; only for `merge_schemas`
 
     @property
     def plain(self) -> bool:
@@ -54,21 +64,24 @@ class Schema:
     def name(self, j: int) -> str:
         return self.names[j] if self.names else f"x{j}"
 
+    def title(self, j: int) -> str:
+        """What a message calls the column."""
+        return str(self.keys[j]) if self.keys and not only_count(self.keys) else self.name(j)
+
     def kind(self, j: int) -> str:
         return "category" if j in self.categories else "text" if j in self.words else self.times.get(j, "number")
 
     @cached_property
-    def codes(self) -> dict[int, dict[Category, int]]:
-        """Each category's code. A number or truth value is also found by its spelling, as read from a text file."""
+    def matchers(self) -> dict[int, Matcher]:
         return {
-            j: {
-                spelling: code
-                for code, value in enumerate(values)
-                for spelling in (() if isinstance(value, str) else (str(value), str(value).lower(), str(value).upper()))
-            }
-            | {value: code for code, value in enumerate(values)}
+            j: Matcher(self.title(j), values, self.spellings.get(j, ()), self.exact)
             for j, values in self.categories.items()
         }
+
+    @property
+    def codes(self) -> dict[int, dict[Category, int]]:
+        """Each category's code, by its value and by the spellings that it is known to have."""
+        return {j: matcher.codes for j, matcher in self.matchers.items()}
 
     def encode(self, X: Any) -> Matrix:
         """The matrix for new rows. Named columns are matched by name, others by position."""
@@ -77,37 +90,27 @@ class Schema:
             return as_matrix(X)
         if is_sparse(X):
             self.positions(checked_shape(X), None)
-            return _recode_sparse(X, self)
+            return recode_sparse(X, self)
         columns = read_columns(X)
-        return _encode(columns, self, self.positions(checked_shape(columns), columns.names), {})
+        positions = self.positions(checked_shape(columns), columns.names, columns.keys)
+        return encode_columns(columns, self, positions, {}, {})
 
-    def positions(self, shape: tuple[int, ...], names: tuple[str, ...] | None) -> Sequence[int]:
-        if names is not None and self.names is not None and names != self.names:
-            _refuse_repeats(names)
-            place, known = {name: j for j, name in enumerate(names)}, set(self.names)
-            problems = {
-                "lacks": [name for name in self.names if name not in place],
-                "has unexpected": [name for name in names if name not in known],
-            }
-            if found := [f"{verb} columns {_some(wrong)}" for verb, wrong in problems.items() if wrong]:
-                raise ValueError(
-                    f"The feature names should match those that were passed during fit: X {' and '.join(found)}"
-                )
-            return [place[name] for name in self.names]
+    def positions(
+        self, shape: tuple[int, ...], names: tuple[str, ...] | None, keys: tuple[Hashable, ...] | None = None
+    ) -> Sequence[int]:
+        """Where each of the model's columns is in a table. It is a range if they are all in their places."""
+        known, given = self.names or self.keys, names or keys
+        if known and given and known != given:
+            ours, theirs = list(map(str, known)), list(map(spell, given))
+            # pandas' own 0, 1, 2, … are no names, and scikit-learn takes numbers in place of text by position.
+            named = names is not None or (self.names is None and plain_keys(keys) and not only_count(keys))
+            if ours != theirs and ((named and not only_count(self.keys)) or sorted(ours) == sorted(theirs)):
+                return places_by_name(ours, theirs)
         if shape[1] != self.n_columns:
             raise ValueError(
                 f"X has {shape[1]} features, but stumpwise is expecting {self.n_columns} features as input"
             )
         return range(self.n_columns)
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names[:5])) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
-
-
-def _refuse_repeats(names: tuple[str, ...] | None) -> None:
-    if names and len(set(names)) < len(names):
-        raise ValueError(f"X has several columns named {_some([name for name, n in Counter(names).items() if n > 1])}")
 
 
 def checked_shape(X: Any) -> tuple[int, ...]:
@@ -119,157 +122,128 @@ def checked_shape(X: Any) -> tuple[int, ...]:
     return X.shape
 
 
-def learn_schema(X: Any, categorical: Any = None, text: Any = ()) -> tuple[Schema, Matrix]:
-    """Decide what each column is, and encode the table. `categorical` adds to the columns that cannot be numbers."""
-    if is_sparse(X):
-        schema, X = Schema(checked_shape(X)[1]), as_matrix(X)
-        for j in _chosen(categorical, schema):
-            schema.categories[j] = _categories(np.unique(X[:, [j]].toarray()).tolist(), schema, j)
-        return schema, _recode_sparse(X, schema)
-    columns = read_columns(X)
-    _refuse_repeats(columns.names)
-    schema, distinct = Schema(checked_shape(columns)[1], columns.names), {}
-    chosen, plain = _chosen(categorical, schema), columns.matrix()
-    texts = set() if isinstance(text, str) and text == "auto" else _chosen(text, schema)
-    if plain is not None and not chosen:
-        return schema, as_matrix(plain)
-    for j in range(schema.n_columns):
-        kind = "text" if j in texts else "category" if j in chosen else columns.kind(j)
-        if kind in ("text", "category"):
-            distinct[j] = columns.distinct(j)
-        if kind == "text":
-            schema.words[j] = bag_of_words.vocabulary(distinct[j][0])
-        elif kind == "category":
-            schema.categories[j] = _categories(distinct[j][0], schema, j)
-        elif kind != "number":
-            schema.times[j] = kind
-    return schema, _encode(columns, schema, range(schema.n_columns), distinct)
+def learn_schema(X: Any, categorical: Any = None, text: Any = None) -> tuple[Schema, Matrix]:
+    """Decide what each column is, and encode the table.
+
+    `categorical` and `text` are the parameters `categorical_features` and `text_features`.
+    """
+    find_text = isinstance(text, str) and text == "auto"
+    if isinstance(categorical, str) and categorical == "from_dtype":
+        categorical = None
+    columns = None if is_sparse(X) else read_columns(X)
+    n_columns = checked_shape(columns or X)[1]
+    names = columns.names or columns.keys if columns else None
+    chosen = chosen_columns(categorical, "categorical_features", n_columns, names)
+    texts = chosen_columns(None if find_text else text, "text_features", n_columns, names)
+    if columns is None:
+        return _learn_sparse(as_matrix(X), chosen, texts)
+    refuse_repeats(columns.names)
+    schema = Schema(n_columns, columns.names, keys=plain_keys(columns.keys))
+    if both := [schema.title(j) for j in sorted(chosen & texts)]:
+        raise ValueError(f"categorical_features and text_features both name {some(both)}")
+    if not chosen and not texts and (plain := columns.matrix()) is not None:
+        return _with_usual_gaps(schema, as_matrix(plain), {})
+    found = infer_columns(columns, schema.title, chosen, texts, find_text)
+    schema = replace(
+        schema,
+        categories=found.categories,
+        times=found.times,
+        words=found.words,
+        notations=found.notations,
+        spellings=found.spellings,
+    )
+    matrix = encode_columns(columns, schema, range(n_columns), found.distinct, found.parsed)
+    # Good and Turing: new rows hold unseen categories about as often as these hold categories that occur once.
+    places = {j: found.distinct[j][1] for j in schema.categories}
+    unseen = {j: np.count_nonzero(np.bincount(rows + 1)[1:] == 1) / len(rows) for j, rows in places.items()}
+    return _with_usual_gaps(schema, matrix, unseen)
+
+
+def _learn_sparse(X: Matrix, chosen: set[int], texts: set[int]) -> tuple[Schema, Matrix]:
+    if texts:
+        raise ValueError("text_features names columns of a sparse matrix, which holds only numbers")
+    schema = Schema(X.shape[1])
+    for j in sorted(chosen):
+        values = np.unique(X[:, [j]].toarray()).tolist()
+        schema.categories[j] = find_categories(values, schema.title(j), literal=True)[0]
+    return schema, recode_sparse(X, schema)
+
+
+def _with_usual_gaps(schema: Schema, X: Matrix, unseen: dict[int, float]) -> tuple[Schema, Matrix]:
+    shares = drift.gap_shares(schema, X)
+    empty = [] if is_sparse(X) else np.flatnonzero(shares == 1).tolist()
+    blank = frozenset(j for j in empty if np.isnan(X[:, j]).all())  # the shares come from a sample
+    shares[list(unseen)] += list(unseen.values())
+    shares = shares.clip(max=1).round(2)
+    gaps = {j: float(shares[j]) for j in np.flatnonzero(shares).tolist()}
+    return replace(schema, usual_gaps=gaps, blank=blank), X
 
 
 def extend_schema(schema: Schema, X: Any) -> tuple[Schema, Matrix]:
     """Encode more training rows. New categories get new codes, and the old ones keep theirs."""
-    if schema.categories and not is_sparse(X):
-        columns = read_columns(X)
-        positions, categories = schema.positions(checked_shape(columns), columns.names), {}
-        for j, known in schema.categories.items():
-            seen = columns.distinct(positions[j])[0]
-            _lookup(seen, schema, j)
-            categories[j] = known + tuple(
-                value for value in _categories(seen, schema, j) if value not in schema.codes[j]
-            )
-            _categories(categories[j], schema, j)
-        schema = replace(schema, categories=categories)
-    return schema, schema.encode(X)
+    if not schema.categories or is_sparse(X):
+        return schema, schema.encode(X)
+    columns = read_columns(X)
+    positions = schema.positions(checked_shape(columns), columns.names, columns.keys)
+    categories, spellings, distinct = {}, dict(schema.spellings), {}
+    for j, known in schema.categories.items():
+        values, _ = distinct[j] = columns.distinct(positions[j])
+        unseen = [value for value, code in zip(values, schema.matchers[j](values), strict=False) if code != code]
+        literal = schema.exact or columns.kind(positions[j]) != "string"
+        new, others = find_categories(unseen, schema.title(j), literal)
+        categories[j] = known + tuple(value for value in new if value not in schema.matchers[j].codes)
+        refuse_too_many(len(categories[j]), schema.title(j))
+        if others:
+            spellings[j] = spellings.get(j, ()) + others
+    schema = replace(schema, categories=categories, spellings=spellings)
+    return schema, encode_columns(columns, schema, positions, distinct, {})
 
 
 def merge_schemas(schemas: Sequence[Schema]) -> Schema:
-    """The schema of a table, from those of its parts."""
-    first, categories = schemas[0], {}
-    if any((schema.n_columns, schema.names) != (first.n_columns, first.names) for schema in schemas):
+    """The schema of a table, from those of its parts. Parts that read a column in different ways are an error."""
+    first = schemas[0]
+    if len({(schema.n_columns, schema.names, schema.keys, schema.labels) for schema in schemas}) > 1:
         raise ValueError("the partitions do not all have the same columns")
-    for j in sorted({j for schema in schemas for j in schema.categories}):
-        categories[j] = _categories(
-            list({value for schema in schemas for value in schema.categories.get(j, ())}), first, j
-        )
-    return replace(first, categories=categories, times={j: kind for s in schemas for j, kind in s.times.items()})
+    merged = replace(first, categories={}, times={}, notations={}, spellings={}, usual_gaps=_most_gaps(schemas))
+    merged = replace(merged, blank=frozenset.intersection(*(schema.blank for schema in schemas)))
+    for j in sorted({j for s in schemas for j in (*s.categories, *s.times, *s.words, *s.notations)}):
+        kind = _agreed_kind(schemas, j)
+        if kind == "category":
+            values = (value for schema in schemas for value in schema.categories.get(j, ()))
+            merged.categories[j] = sorted_categories(values, first.title(j))
+        elif kind != "number":
+            merged.times[j] = kind
+        if spellings := {text for schema in schemas for text in schema.spellings.get(j, ())}:
+            merged.spellings[j] = tuple(sorted(spellings))
+        if notations := sorted({schema.notations[j] for schema in schemas if j in schema.notations}):
+            if len(notations) > 1:
+                raise ValueError(
+                    f"column {first.title(j)!r} is written with {notations[0]!r} in one partition and "
+                    f"{notations[1]!r} in another; convert it from text first"
+                )
+            merged.notations[j] = notations[0]
+    return merged
 
 
-def _chosen(categorical: Any, schema: Schema) -> set[int]:
-    """Column numbers from names, numbers or a mask."""
-    if categorical is None or (isinstance(categorical, str) and categorical == "from_dtype"):
-        return set()
-    given = [categorical] if isinstance(categorical, str) else np.asarray(categorical, object).ravel().tolist()
-    if given and all(isinstance(item, bool | np.bool_) for item in given):
-        if len(given) != schema.n_columns:
-            raise ValueError(f"categorical_features is a mask of {len(given)} columns, but X has {schema.n_columns}")
-        return set(np.flatnonzero(given).tolist())
-    known: dict[Any, int] = {j: j for j in range(schema.n_columns)} | {n: j for j, n in enumerate(schema.names or ())}
-    if unknown := [item for item in given if item not in known]:
-        raise ValueError(f"categorical_features names {_some(unknown)}, which X has no column for")
-    return {known[item] for item in given}
-
-
-def _plain(value: Any) -> Category:
-    """A category as JSON can hold it."""
-    value = value.item() if isinstance(value, np.generic) else value
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    return value if type(value) in (str, int, bool) or (type(value) is float and np.isfinite(value)) else str(value)
-
-
-def _categories(values: Sequence[Any], schema: Schema, j: int) -> tuple[Category, ...]:
-    if len(values) > MOST_CATEGORIES:
+def _agreed_kind(schemas: Sequence[Schema], j: int) -> str:
+    """A part in which the column is blank has no say."""
+    title = schemas[0].title(j)
+    if any(j in schema.words for schema in schemas):
         raise ValueError(
-            f"column {schema.name(j)!r} has {len(values):,} categories, and the limit is {MOST_CATEGORIES:,}. "
-            "If it is an identifier, leave it out"
+            f"column {title!r} holds free text, which is not supported across partitions; leave it out, or name it "
+            "in categorical_features"
         )
-    plain = {_plain(value) for value in values if not is_missing(value)}
-    return tuple(sorted(plain, key=lambda value: (isinstance(value, str), value)))
-
-
-def _lookup(values: Sequence[Any], schema: Schema, j: int) -> Array:
-    """The code of each value, NaN if unseen, and a last NaN for missing."""
-    plain, known = [_plain(value) for value in values if not is_missing(value)], schema.categories[j]
-    if plain and known and isinstance(known[0], str) and not any(isinstance(value, str) for value in plain):
+    kinds = sorted({schema.kind(j) for schema in schemas if j not in schema.blank})
+    if len(kinds) > 1:
         raise ValueError(
-            f"column {schema.name(j)!r} held text such as {known[0]!r} in training, but now holds {plain[0]!r}. "
-            "Read it as text"
+            f"column {title!r} holds a {kinds[0]} in one partition and a {kinds[1]} in another; convert it from text "
+            "first, or name it in categorical_features"
         )
-    codes = schema.codes[j]
-    return np.array([*(np.nan if is_missing(value) else codes.get(_plain(value), np.nan) for value in values), np.nan])
+    return kinds[0] if kinds else schemas[0].kind(j)
 
 
-def _numbers(columns: Columns, position: int, schema: Schema, j: int) -> Array:
-    try:
-        values = columns.numbers(position)
-    except ValueError as error:
-        raise ValueError(f"column {schema.name(j)!r} held a {schema.kind(j)} in training: {error}") from None
-    if (
-        columns.names
-        and (kind := columns.kind(position)) not in (schema.kind(j), "category")
-        and (values == values).any()
-    ):
-        raise ValueError(f"column {schema.name(j)!r} held a {schema.kind(j)} in training, but now holds a {kind}")
-    if schema.markers and j not in schema.times:
-        return np.where(np.isin(values, schema.markers), np.nan, values)
-    return values
-
-
-def _encode(columns: Columns, schema: Schema, positions: Sequence[int], distinct: dict[int, Any]) -> Matrix:
-    if schema.plain and (plain := columns.matrix()) is not None:
-        return as_matrix(plain if isinstance(positions, range) else plain[:, positions])
-    matrix, parts = np.zeros(columns.shape, order="F"), []
-    for j, position in enumerate(positions):
-        if j not in schema.categories and j not in schema.words:
-            matrix[:, j] = _numbers(columns, position, schema, j)
-            continue
-        values, places = distinct.get(j) or columns.distinct(position)
-        if j in schema.words:
-            parts.append(bag_of_words.word_matrix(values, places, schema.words[j]))
-        else:
-            matrix[:, j] = _lookup(values, schema, j)[places]
-    if not parts:
-        return matrix
-    from scipy.sparse import csr_array, hstack
-
-    return as_matrix(hstack([csr_array(matrix), *parts], format="csr"))
-
-
-def _recode_sparse(X: Matrix, schema: Schema) -> Matrix:
-    if X.dtype.kind == "c":
-        raise ValueError("Complex data not supported")
-    if schema.times or schema.words or schema.markers:
-        raise ValueError("this model reads times, text or numbers that stand for missing, so X cannot be sparse")
-    X = as_matrix(X)
-    if not schema.categories:
-        return X
-    from scipy.sparse import csr_array
-
-    chosen = sorted(schema.categories)
-    codes = X[:, chosen].toarray()
-    for k, j in enumerate(chosen):
-        values, places = np.unique(codes[:, k], return_inverse=True)
-        codes[:, k] = _lookup(values.tolist(), schema, j)[places]
-    others, recoded = X.copy(), csr_array(codes)
-    others.data[np.isin(others.indices, chosen)] = 0
-    return as_matrix(others + csr_array((recoded.data, np.take(chosen, recoded.indices), recoded.indptr), X.shape))
+def _most_gaps(schemas: Sequence[Schema]) -> dict[int, float] | None:
+    known = [schema.usual_gaps for schema in schemas if schema.usual_gaps is not None]
+    if len(known) < len(schemas):
+        return None
+    return {j: max(gaps.get(j, 0.0) for gaps in known) for j in sorted({j for gaps in known for j in gaps})}

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from stumpwise.core.categories import MOST_CATEGORIES
 from stumpwise.core.model import Link
-from stumpwise.core.schema import MOST_CATEGORIES, Schema
+from stumpwise.core.schema import Schema
 from stumpwise.export.arrays import read_bytes, read_integers, read_numbers, write_array
 from stumpwise.export.validation import require
 from stumpwise.runtime.types import Array

@@ -7,6 +7,7 @@ import reprlib
 import textwrap
 import zlib
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from stumpwise.export.validation import check_link, check_schema, check_trees, r
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 
-FORMAT, VERSION = "stumpwise", 1
+FORMAT, VERSION = "stumpwise", 2
 _LABEL_TYPES = re.compile(r"str|object|bool|u?int(8|16|32|64)|float(16|32|64)|(datetime|timedelta)64\[\w+\]")
 
 
@@ -106,8 +107,8 @@ def from_document(document: Any) -> Model:
     require(isinstance(document, dict) and document.get("format") == FORMAT, "it is not a stumpwise model")
     version = document["version"]
     require(
-        version == VERSION,
-        f"its format version is {reprlib.repr(version)}, and this release reads {VERSION}; upgrade stumpwise",
+        type(version) is int and 1 <= version <= VERSION,
+        f"its format version is {reprlib.repr(version)}, and this release reads 1 to {VERSION}; upgrade stumpwise",
     )
     if "checksum" in document:
         entries = {key: value for key, value in document.items() if key != "checksum"}
@@ -115,7 +116,7 @@ def from_document(document: Any) -> Model:
             document["checksum"] == _checksum(_lines(entries)),
             "it is damaged, for its checksum does not match. If it was edited on purpose, delete its checksum entry",
         )
-    schema, link, trees = _read_schema(document["columns"]), _read_link(document), document["trees"]
+    schema, link, trees = _read_schema(document["columns"], version), _read_link(document), document["trees"]
     forest = read_forest(document, schema, link)
     model = Model(
         schema,
@@ -175,24 +176,51 @@ def _read_classes(entry: dict[str, Any]) -> Array:
 
 
 def _write_schema(schema: Schema) -> dict[str, Any]:
-    markers = {"markers": schema.markers} if schema.markers else {}
-    return {"count": schema.n_columns, "names": schema.names, **markers} | {
-        name: {str(j): entry for j, entry in getattr(schema, name).items()} for name in ("categories", "times", "words")
-    }
+    def by_position(name: str) -> dict[str, Any]:
+        return {str(j): entry for j, entry in getattr(schema, name).items()}
+
+    optional = {name: getattr(schema, name) for name in ("markers", "keys", "labels", "exact")}
+    optional |= {name: by_position(name) for name in ("notations", "spellings")}
+    entries = {"count": schema.n_columns, "names": schema.names}
+    entries |= {name: by_position(name) for name in ("categories", "times", "words")}
+    entries |= {name: entry for name, entry in optional.items() if entry}
+    if schema.usual_gaps is not None:
+        entries["usual_gaps"] = by_position("usual_gaps")
+    return entries
 
 
-def _read_schema(entry: dict[str, Any]) -> Schema:
-    def listed(values: Any) -> tuple[Any, ...]:
-        require(isinstance(values, list | tuple), "its columns are damaged")
-        return tuple(values)
+def _listed(values: Any) -> tuple[Any, ...]:
+    require(isinstance(values, list | tuple), "its columns are damaged")
+    return tuple(values)
 
+
+def _by_position(entry: dict[str, Any]) -> dict[int, Any]:
+    return {int(j): value for j, value in entry.items()}
+
+
+def _lists_by_position(entry: dict[str, Any]) -> dict[int, tuple[Any, ...]]:
+    return {int(j): _listed(values) for j, values in entry.items()}
+
+
+def _read_schema(entry: dict[str, Any], version: int) -> Schema:
     schema = Schema(
         entry["count"],
-        None if entry["names"] is None else listed(entry["names"]),
-        {int(j): listed(values) for j, values in entry["categories"].items()},
-        {int(j): kind for j, kind in entry["times"].items()},
-        {int(j): listed(values) for j, values in entry["words"].items()},
-        tuple(read_numbers(list(listed(entry.get("markers", ()))), "markers").tolist()),
+        None if entry["names"] is None else _listed(entry["names"]),
+        _lists_by_position(entry["categories"]),
+        _by_position(entry["times"]),
+        _lists_by_position(entry["words"]),
+        tuple(read_numbers(list(_listed(entry.get("markers", ()))), "markers").tolist()),
+        exact=True,
     )
+    if version > 1:
+        schema = replace(
+            schema,
+            keys=_listed(entry["keys"]) if "keys" in entry else None,
+            labels=_listed(entry.get("labels", ())),
+            notations=_by_position(entry.get("notations", {})),
+            spellings=_lists_by_position(entry.get("spellings", {})),
+            exact=entry.get("exact", False),
+            usual_gaps=_by_position(entry["usual_gaps"]) if "usual_gaps" in entry else None,
+        )
     check_schema(schema)
     return schema

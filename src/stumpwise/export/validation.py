@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from stumpwise.core.categories import MOST_CATEGORIES
 from stumpwise.core.model import STOP_REASONS, Link, Model
-from stumpwise.core.schema import MOST_CATEGORIES, Schema
+from stumpwise.core.schema import Schema
 from stumpwise.tree.forest import Forest
 
 MOST_COLUMNS = 1 << 26
+_NOTATIONS = {"number": (".", ","), "datetime": ("dmy", "mdy")}
 _LARGEST = 1e150  # of any weight or value, so that no sum or product of two overflows
 
 
@@ -37,6 +39,24 @@ def check_schema(schema: Schema) -> None:
             len(values) <= MOST_CATEGORIES and _distinct(values, str, int, float, bool), "its categories are damaged"
         )
     require(all(_distinct(words, str) for words in schema.words.values()), "its words are damaged")
+    _check_reading(schema)
+
+
+def _check_reading(schema: Schema) -> None:
+    """What version 2 added."""
+    columns = range(schema.n_columns)
+    if (keys := schema.keys) is not None:
+        require(
+            schema.names is None and len(keys) == len(columns) and _distinct(keys, int, str), "its keys are damaged"
+        )
+    require(_distinct(schema.labels, str), "its names of labels are damaged")
+    for j, notation in schema.notations.items():
+        require(j in columns and notation in _NOTATIONS.get(schema.kind(j), ()), "its notations are damaged")
+    for j, spellings in schema.spellings.items():
+        require(j in schema.categories and _distinct(spellings, str), "its spellings are damaged")
+    require(type(schema.exact) is bool, "its entry exact is not true or false")
+    for j, share in (schema.usual_gaps or {}).items():
+        require(j in columns and type(share) in (int, float) and 0 <= share <= 1, "its usual gaps are damaged")
 
 
 def check_link(link: Link) -> None:
@@ -64,6 +84,8 @@ def check_trees(model: Model) -> None:
     require(-_LARGEST < forest.values.min() <= forest.values.max() < _LARGEST, "a leaf's value is out of range")
     if model.link.task.one_class_each and len(model.link.classes) == 1:
         require(max(forest.values.max(), model.link.base.max()) <= 0, "it votes for a class that it does not have")
+    labels = len(model.link.classes) if model.link.task.many_labels else 0
+    require(len(model.schema.labels) in (0, labels), "its names of labels do not fit its classes")
     require(model.rounds[0] == 0 and np.isin(np.diff(model.rounds), (0, 1)).all(), "its rounds are out of order")
     require(model.stop_reason in STOP_REASONS, "its reason for stopping is unknown")
     require(isinstance(model.parameters, dict) and isinstance(model.notes, dict), "its parameters are damaged")

@@ -110,7 +110,7 @@ def class_names(model: Model) -> list[str]:
     if not model.link.task.many_labels:
         respelled = model.notes.get("labels", {})
         return [plain(respelled.get(str(label), label)) for label in model.link.classes.tolist()]
-    names = model.notes.get("table", {}).get("targets", ())
+    names = model.notes.get("table", {}).get("targets", ()) or model.schema.labels
     return [plain(names[k]) if k < len(names) else f"label_{k + 1}" for k in range(len(model.link.classes))]
 
 

@@ -5,9 +5,11 @@ from typing import Self
 
 import polars as pl
 
+from stumpwise.core.parsing.cells import is_declared
+from stumpwise.core.parsing.dates import proven_order
 from stumpwise.core.tasks import Task
 from stumpwise.io.cells import BLANK, MISSING, as_text, as_truth
-from stumpwise.io.dates import as_dates, proven_order
+from stumpwise.io.dates import as_dates
 from stumpwise.io.numbers import Notation, as_numbers
 from stumpwise.io.options import ReadOptions
 from stumpwise.io.raw import RawTable
@@ -33,7 +35,9 @@ class Converter:
     @classmethod
     def following(cls, schema: FileSchema, table: RawTable, options: ReadOptions) -> Self:
         """A file that shows no conventions of its own is taken to follow the training file, if it is of its sort."""
-        own, usual = cls.of(table, options), schema.decimal if table.separator == schema.separator else None
+        own = cls.of(table, options)
+        from_a_frame = not schema.file_columns
+        usual = schema.decimal if from_a_frame or table.separator == schema.separator else None
         return replace(own, decimal=own.decimal or usual, usual_date_order=schema.date_order)
 
     @property
@@ -46,7 +50,7 @@ class Converter:
         return Notation(self.decimal, self.decimal_stated, self.points_are_safe)
 
     def learn_date_order(self, column: pl.Series) -> None:
-        if self.date_order is None and column.dtype == pl.String:
+        if self.date_order is None and (column.dtype == pl.String or is_declared(column)):
             self.date_order = proven_order(as_text(column))
 
     def feature(self, column: pl.Series, kind: Kind, rows: pl.Series) -> pl.Series:
@@ -59,6 +63,8 @@ class Converter:
         if kind == "datetime":
             self.learn_date_order(column)
             return as_dates(column, rows, self.date_order or self.usual_date_order, self.fix)
+        if kind == "category":  # declared, so that the model's schema does not judge the column again
+            return as_text(column).cast(pl.Categorical)
         return as_text(column)
 
     def target(self, column: pl.Series, task: Task, rows: pl.Series, literal: bool) -> pl.Series:

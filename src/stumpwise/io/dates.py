@@ -1,72 +1,19 @@
-"""Dates and times in their usual spellings."""
+"""A file's column as times, or an error that names the cell."""
 
 import polars as pl
 
-from stumpwise.io.cells import NO_VALUE, as_text, cell_error
-
-_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
-_TIME = r"(?:(?:T|,? )(\d{1,2}:\d\d.*))?$"
-_YEAR_FIRST = r"^(\d{4})[-/.年](\d{1,2})[-/.月](\d{1,2})日?" + _TIME
-_YEAR_LAST = r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4})" + _TIME
-_SHORT_YEAR = r"^(\d{1,2})/(\d{1,2})/(\d\d)" + _TIME
-_DAY_NAME = rf"^(\d{{1,2}})[- ]({_MONTH})[a-z]*\.?[- ](\d{{4}})" + _TIME
-_SHORT_DAY_NAME = rf"^(\d{{1,2}})-({_MONTH})-(\d\d)" + _TIME  # Excel's
-_SHORT_DOTTED = r"^(0[1-9]|[12]\d|3[01])\.(0[1-9]|1[0-2])\.(\d\d)" + _TIME  # strict, or version numbers would pass
-_NAME_DAY = rf"^({_MONTH})[a-z]*\.? (\d{{1,2}}),? (\d{{4}})" + _TIME
-_CLOCKS = ["%H:%M:%S%.f", "%H:%M", "%H:%M:%S%.f%#z", "%H:%M%#z", "%H:%M:%S%.f %#z", "%I:%M:%S %p", "%I:%M %p"]
-
-
-def looks_like_date(text: pl.Series) -> pl.Series:
-    return text.str.contains("|".join(_forms("dmy")))
-
-
-def proven_order(text: pl.Series) -> str | None:
-    """Whether the day or the month comes first, if some date such as 31/01/2024 shows it."""
-    dates = text.filter(text.str.contains(f"{_YEAR_LAST}|{_SHORT_YEAR}"))
-    day_first = dates.str.contains(r"^(1[3-9]|[23]\d)").sum()
-    month_first = dates.str.contains(r"^\d+\D(1[3-9]|[23]\d)").sum()
-    if day_first == month_first:
-        return None
-    return "dmy" if day_first > month_first else "mdy"
-
-
-def _forms(order: str) -> dict[str, str]:
-    first_two = "%d %m" if order == "dmy" else "%m %d"
-    return {
-        _YEAR_FIRST: "%Y %m %d",
-        _YEAR_LAST: f"{first_two} %Y",
-        _SHORT_YEAR: f"{first_two} %y",
-        _DAY_NAME: "%d %b %Y",
-        _SHORT_DAY_NAME: "%d %b %y",
-        _SHORT_DOTTED: "%d %m %y",
-        _NAME_DAY: "%b %d %Y",
-    }
-
-
-def _parse(text: pl.Series, order: str) -> pl.Series:
-    text = text.str.replace(r" (UTC|GMT)$", "")
-    times = pl.Series(text.name, dtype=pl.Datetime("us")).extend_constant(None, len(text))
-    for pattern, day in _forms(order).items():
-        fits = text.str.contains(pattern).fill_null(False)
-        if not fits.any():
-            continue
-        even = text.set(~fits, None).str.replace(pattern, "${1} ${2} ${3} ${4}").str.replace(r" $", " 00:00:00")
-        for clock in _CLOCKS:
-            parsed = even.str.to_datetime(f"{day} {clock}", time_unit="us", strict=False)
-            times = times.fill_null(parsed.dt.replace_time_zone(None))
-            if times.null_count() == text.null_count():
-                return times
-    return times
+from stumpwise.core.parsing.dates import parse_dates
+from stumpwise.io.cells import as_values, cell_error
 
 
 def as_dates(column: pl.Series, rows: pl.Series, order: str | None, fix: str) -> pl.Series:
     """The column as times without a zone; those that have one are moved to UTC."""
     if column.dtype in (pl.Date, pl.Datetime):
         return column.cast(pl.Datetime("us"))
-    text = as_text(column, NO_VALUE)
-    times = _parse(text, order or "dmy")
+    text = as_values(column)
+    times, doubtful = parse_dates(text, order)
     if times.null_count() > text.null_count():
         raise cell_error(text, times.is_null() & text.is_not_null(), rows, f"is not a date; {fix}")
-    if order is None and (doubtful := times != _parse(text, "mdy")).any():
+    if doubtful is not None and doubtful.any():
         raise cell_error(text, doubtful, rows, "may have the day or the month first; give --date-order dmy or mdy")
     return times

@@ -1,0 +1,74 @@
+"""Deciding what each column of a training table is, and learning what it takes to read it."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+
+from stumpwise.core import bag_of_words
+from stumpwise.core.categories import Category, find_categories
+from stumpwise.core.columns import Columns, Distinct
+from stumpwise.runtime.types import Array
+
+_FIX = "correct or empty the cell, or name the column in categorical_features"
+
+
+@dataclass
+class Findings:
+    """By column: the first five as `Schema` has them, and then the cells that need not be read again."""
+
+    categories: dict[int, tuple[Category, ...]] = field(default_factory=dict)
+    times: dict[int, str] = field(default_factory=dict)
+    words: dict[int, tuple[str, ...]] = field(default_factory=dict)
+    notations: dict[int, str] = field(default_factory=dict)
+    spellings: dict[int, tuple[str, ...]] = field(default_factory=dict)
+    distinct: dict[int, Distinct] = field(default_factory=dict)
+    parsed: dict[int, Array] = field(default_factory=dict)
+
+
+def infer_columns(
+    columns: Columns, title: Callable[[int], str], categories: Collection[int], texts: Collection[int], find_text: bool
+) -> Findings:
+    """`categories` and `texts` are the columns that the user declared so. Strings are otherwise judged as in a file."""
+    types = {j: columns.kind(j) for j in range(columns.shape[1])}
+    kinds: dict[int, str] = {**types, **dict.fromkeys(categories, "category"), **dict.fromkeys(texts, "text")}
+    found = Findings()
+    found.distinct = {j: columns.distinct(j) for j, kind in kinds.items() if kind in ("string", "category", "text")}
+    if undecided := {j: title(j) for j, kind in kinds.items() if kind == "string"}:
+        kinds |= _read_strings(columns, undecided, found)
+    for j, kind in kinds.items():
+        if kind == "text" and (find_text or j in texts):
+            found.words[j] = bag_of_words.vocabulary(bag_of_words.as_texts(found.distinct[j][0]))
+        elif kind in ("datetime", "duration"):
+            found.times[j] = kind
+        elif kind == "boolean":
+            spelled = bag_of_words.as_texts(found.distinct[j][0])
+            found.categories[j] = tuple(sorted({text.lower() == "true" for text in spelled if text}))
+        elif kind != "number":
+            literal = types[j] != "string"
+            found.categories[j], spellings = find_categories(found.distinct[j][0], title(j), literal)
+            if spellings:
+                found.spellings[j] = spellings
+    return found
+
+
+def _read_strings(columns: Columns, titles: dict[int, str], found: Findings) -> dict[int, str]:
+    """The kinds of these columns. Those of numbers or dates are parsed into `found`.
+
+    As in a file, a column that does not show its decimal mark or its order of day and month follows the others.
+    """
+    from stumpwise.core.parsing.frames import StringColumn, table_decimal
+
+    strings = {j: StringColumn(title, found.distinct[j], _FIX) for j, title in titles.items()}
+    decimal = table_decimal(columns, strings.values())
+    kinds: dict[int, str] = {j: column.kind(decimal) for j, column in strings.items()}
+    orders = {j: strings[j].date_order() for j, kind in kinds.items() if kind == "datetime"}
+    usual_order = next(filter(None, orders.values()), None)
+    for j, kind in kinds.items():
+        notation = None
+        if kind == "number":
+            found.parsed[j], notation = strings[j].numbers(decimal, stated=False)
+        elif kind == "datetime":
+            notation = orders[j] or usual_order
+            found.parsed[j] = strings[j].seconds(notation)
+        if notation:
+            found.notations[j] = notation
+    return kinds

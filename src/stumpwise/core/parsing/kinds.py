@@ -1,0 +1,61 @@
+"""What a column of text holds."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import polars as pl
+
+from stumpwise.core.parsing.cells import without
+from stumpwise.core.parsing.dates import looks_like_date
+from stumpwise.core.parsing.numbers import Notation, parse_numbers
+from stumpwise.core.spelling import NO_VALUE
+
+TextKind = Literal["number", "category", "boolean", "datetime", "text", "empty"]
+Cells = Callable[[], pl.Series]
+
+
+def kind_of_text(distinct: pl.Series, cells: Cells, notation: Notation) -> TextKind:
+    """Judged from the distinct values, as `as_text` gives them. `cells` gives all the rows so, if they are needed.
+
+    A column with a stray word or two still counts as numbers, so that converting it names the cell.
+    """
+    distinct = distinct.drop_nulls().unique()
+    if distinct.is_empty():
+        return "empty"
+    if distinct.str.contains(r"\d").any():
+        values = without(distinct, NO_VALUE).drop_nulls()
+        if _mostly(cells, values, looks_like_date(values)):
+            return "datetime"
+        if _mostly(cells, values, parse_numbers(values, notation).values.is_not_null()):
+            return "category" if values.str.contains(r"^0\d+$").any() else "number"
+    if distinct.str.contains(r"^(?i:true|false)$").all():
+        return "boolean"
+    if not distinct.str.contains(r"[^!-~]").any():  # no cell holds two words
+        return "category"
+    return "text" if _is_prose(cells().drop_nulls(), len(distinct)) else "category"
+
+
+def _mostly(cells: Cells, distinct: pl.Series, fits: pl.Series) -> bool:
+    """Whether the cells whose values do not fit are accidents. In 1, 2, 3+ or in ticket numbers they are not."""
+    if fits.all() or not fits.any():
+        return bool(fits.all())
+    values = without(cells(), NO_VALUE).drop_nulls()
+    strays = values.filter(values.is_in(distinct.filter(~fits).implode()))
+    if len(strays) <= max(1, len(values) // 50):
+        return 2 * len(strays) < len(values)
+    few_words = strays.n_unique() <= 3 or len(strays) <= len(values) // 10
+    return few_words and fits.sum() > 10
+
+
+def _is_prose(text: pl.Series, n_distinct: int) -> bool:
+    if n_distinct < min(len(text) / 2, 200):
+        return False
+    sample = text.gather_every(len(text) // 2000 + 1)
+
+    def per_cell(pattern: str) -> float:
+        return float(sample.str.count_matches(pattern).sum()) / len(sample)
+
+    # Names and addresses are also several words long, but most of their words have a capital.
+    words, small_words = per_cell(r"\S*\p{L}\S*"), per_cell(r"(^|\s)[\p{Ll}\p{Lo}]")
+    unspaced = per_cell(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]")
+    return words >= 8 or (words >= 2.5 and small_words >= words / 2) or unspaced >= 7
