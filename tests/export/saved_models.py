@@ -1,20 +1,18 @@
-"""Models saved in format version 1, with what they predicted. Every later release must agree with them.
+"""Models saved in each version of the format, with what they predicted. Every later release must agree with them.
 
-`python -m export.saved_models`, run in tests/, adds the kinds that have no file yet. It never replaces one.
+`python -m export.saved_models`, run in tests/, adds the current version's models that have no file yet. It never
+replaces one. Version 1's are in `saved` itself.
 """
 
 import json
-from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
-from export.kinds import KINDS, answers, fitted, mixed_table, new_rows, target
+from export.kinds import answers, estimator, mixed_table, target
 
 from stumpwise import load
-from stumpwise.boosting.problem import prepare
-from stumpwise.boosting.settings import Settings
-from stumpwise.boosting.training import train
-from stumpwise.export.model_file import save_model
+from stumpwise.export.model_file import VERSION
 
 SAVED = Path(__file__).with_name("saved")
 
@@ -24,21 +22,49 @@ def saved_rows():
     return rows.assign(wait=pd.to_timedelta(rows["wait"]))
 
 
-def models():
-    yield from ((kind, fitted(kind, 2, 2).model_) for kind in KINDS)
-    yield "stumps", fitted("many-SAMME", 1, 12).model_
-    yield "packed", fitted("many-SAMME", 7, 9).model_
+def as_text(X):
+    """The same table as a German spreadsheet might hold it, with a column of remarks."""
+    return pd.DataFrame(
+        {
+            "size": X["size"].clip(-9, 9).map("{:.3f}".format).str.replace(".", ","),
+            "count": X["count"].astype(str),
+            "colour": " " + X["colour"].fillna("N/A"),
+            "flag": X["flag"].map({True: "TRUE", False: "false"}),
+            "day": X["day"].dt.strftime("%d/%m/%Y"),
+            "remark": "we went to " + X["shop"] + " for " + X["count"].astype(str) + " things",
+        }
+    )
+
+
+def with_years(X):
+    return X.set_axis(range(2020, 2020 + X.shape[1]), axis=1)
+
+
+# How each model of version 2 is given the saved rows, and the table that it was trained on.
+FORMS = {
+    "as-text": (lambda X: as_text(X).iloc[:, ::-1], as_text),
+    "keys-and-labels": (lambda X: with_years(X).iloc[:, ::-1], with_years),
+    "other-types": (
+        lambda X: X.assign(flag=np.where(X["flag"], "yes", "no"), grade=X["grade"].astype(str)),
+        pd.DataFrame,
+    ),
+}
+
+
+def trained(name):
     X, signal = mixed_table()
-    settings = Settings(n_estimators=4, max_depth=2)
-    model = train(settings, prepare(Settings(text_features=["shop"]), X, target("two", signal)))
-    yield "text", replace(model, notes={"made": "from a made-up table"})
+    X = FORMS[name][1](X)
+    if name == "keys-and-labels":
+        y = pd.DataFrame(target("labels", signal), columns=["warm", "hot", "mild"])
+        return estimator("labels-gentle", max_depth=3, n_estimators=6).fit(X, y)
+    return estimator("two-real", max_depth=3, n_estimators=12).fit(X, target("two", signal))
 
 
 if __name__ == "__main__":
-    if not (SAVED / "rows.csv").exists():
-        new_rows(20).to_csv(SAVED / "rows.csv", index=False)
-    for name, model in models():
-        if not (path := SAVED / f"{name}.model.json").exists():
-            save_model(model, path)
-            expected = {method: values.tolist() for method, values in answers(load(path), saved_rows()).items()}
-            (SAVED / f"{name}.expected.json").write_text(json.dumps(expected, separators=(",", ":")) + "\n")
+    folder = SAVED / f"version-{VERSION}"
+    folder.mkdir(exist_ok=True)
+    for name, (form, _) in FORMS.items():
+        if not (path := folder / f"{name}.model.json").exists():
+            trained(name).save(path)
+            expected = {method: values.tolist() for method, values in answers(load(path), form(saved_rows())).items()}
+            (folder / f"{name}.expected.json").write_text(json.dumps(expected, separators=(",", ":")) + "\n")

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from export.kinds import KINDS, answers, estimator, fitted, mixed_table, new_rows, target
+from export.saved_models import FORMS, SAVED, trained
 from scipy.sparse import csr_array
 from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
@@ -103,6 +104,36 @@ def test_text_columns_and_notes(path):
     save_model(replace(model, notes={"target": "类", "missing": ["?"]}), path)
     assert load(path).predict(X).tolist() == ["spam", "ham"] * 20
     assert load_model(path).notes == {"target": "类", "missing": ["?"]}
+
+
+def test_how_columns_are_read_comes_back(path):
+    for name in FORMS:
+        model = trained(name).model_
+        save_model(model, path)
+        assert load_model(path).schema == model.schema
+        assert load_model(path).schema.usual_gaps == model.schema.usual_gaps
+
+
+@pytest.mark.parametrize(
+    ("entry", "value"),
+    [
+        ("keys", [1, 2, 3, 4, 5, 6]),
+        ("labels", ["a", "b"]),
+        ("notations", {"0": "dmy"}),
+        ("notations", {"9": ","}),
+        ("spellings", {"0": [" a"]}),
+        ("spellings", {"2": [7]}),
+        ("exact", "no"),
+        ("usual_gaps", {"0": 2}),
+    ],
+)
+def test_damaged_entries_of_version_2_are_refused(entry, value, path):
+    document = json.loads((SAVED / "version-2" / "as-text.model.json").read_text())
+    del document["checksum"]
+    document["columns"][entry] = value
+    path.write_text(json.dumps(document))
+    with pytest.raises(ValueError, match=f"its .*{entry.replace('_', ' ')}"):
+        load(path)
 
 
 def test_a_loaded_model_goes_on_training_as_the_original_does(path):

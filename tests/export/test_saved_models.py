@@ -3,18 +3,36 @@ import json
 import numpy as np
 import pytest
 from export.kinds import KINDS, answers
-from export.saved_models import SAVED, saved_rows
+from export.saved_models import FORMS, SAVED, saved_rows
 
 from stumpwise import load
 
 
-@pytest.mark.parametrize("name", [*KINDS, "stumps", "packed", "text"])
-def test_files_from_earlier_releases_predict_as_they_did(name):
-    expected = json.loads((SAVED / f"{name}.expected.json").read_text())
-    found = answers(load(SAVED / f"{name}.model.json"), saved_rows())
+def assert_answers(folder, name, X):
+    expected = json.loads((folder / f"{name}.expected.json").read_text())
+    found = answers(load(folder / f"{name}.model.json"), X)
     assert found.keys() == expected.keys()
     for method, values in found.items():
         if values.dtype.kind == "f":
             np.testing.assert_allclose(values, expected[method], rtol=1e-12, atol=1e-12)
         else:
             assert values.tolist() == expected[method]
+
+
+@pytest.mark.parametrize("name", [*KINDS, "stumps", "packed", "text"])
+def test_files_from_earlier_releases_predict_as_they_did(name):
+    assert_answers(SAVED, name, saved_rows())
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_files_of_version_2_predict_as_they_did(name):
+    assert_answers(SAVED / "version-2", name, FORMS[name][0](saved_rows()))
+
+
+def test_version_1_matches_only_the_spellings_that_it_did_even_if_saved_again(tmp_path):
+    model, X = load(SAVED / "packed.model.json"), saved_rows()
+    model.save(tmp_path / "again.json")
+    unseen = model.predict_proba(X.assign(colour=None))
+    assert (unseen != model.predict_proba(X)).any()
+    for one in (model, load(tmp_path / "again.json")):
+        np.testing.assert_array_equal(one.predict_proba(X.assign(colour=" " + X["colour"])), unseen)

@@ -123,7 +123,7 @@ class _ArrayColumns:
         column = self._X[:, j]
         if column.dtype.kind in "Mm":
             return _seconds(column)
-        if column.dtype == object and isinstance(column[0], np.datetime64 | np.timedelta64):
+        if column.dtype == object and type(column[0]) in (np.datetime64, np.timedelta64):
             return _numbers_of_objects(*self.distinct(j))  # a cast would count them in their own units
         try:
             return column.astype(np.float64)

@@ -1,13 +1,18 @@
 """Deciding what each column of a training table is, and learning what it takes to read it."""
 
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+
+import numpy as np
 
 from stumpwise.core import bag_of_words
 from stumpwise.core.categories import Category, find_categories
 from stumpwise.core.columns import Columns, Distinct
+from stumpwise.core.spelling import MISSING, repeats_like_categories
 from stumpwise.runtime.types import Array
 
+_PERHAPS_A_VALUE = re.compile(r"[^ -~]|\d|true|false", re.IGNORECASE)
 _FIX = "correct or empty the cell, or name the column in categorical_features"
 
 
@@ -28,11 +33,12 @@ def infer_columns(
     columns: Columns, title: Callable[[int], str], categories: Collection[int], texts: Collection[int], find_text: bool
 ) -> Findings:
     """`categories` and `texts` are the columns that the user declared so. Strings are otherwise judged as in a file."""
-    types = {j: columns.kind(j) for j in range(columns.shape[1])}
-    kinds: dict[int, str] = {**types, **dict.fromkeys(categories, "category"), **dict.fromkeys(texts, "text")}
+    declared = dict.fromkeys(categories, "category") | dict.fromkeys(texts, "text")
+    kinds = {j: declared.get(j) or columns.kind(j) for j in range(columns.shape[1])}
     found = Findings()
     found.distinct = {j: columns.distinct(j) for j, kind in kinds.items() if kind in ("string", "category", "text")}
-    if undecided := {j: title(j) for j, kind in kinds.items() if kind == "string"}:
+    strings = [j for j, kind in kinds.items() if kind == "string"]
+    if undecided := {j: title(j) for j in strings if not _few_words(*found.distinct[j])}:
         kinds |= _read_strings(columns, undecided, found)
     for j, kind in kinds.items():
         if kind == "text" and (find_text or j in texts):
@@ -43,11 +49,22 @@ def infer_columns(
             spelled = bag_of_words.as_texts(found.distinct[j][0])
             found.categories[j] = tuple(sorted({text.lower() == "true" for text in spelled if text}))
         elif kind != "number":
-            literal = types[j] != "string"
+            literal = j not in strings
             found.categories[j], spellings = find_categories(found.distinct[j][0], title(j), literal)
             if spellings:
                 found.spellings[j] = spellings
     return found
+
+
+def _few_words(values: list[object], places: Array) -> bool:
+    """Whether `kind_of_text` could find nothing but categories. Most columns of text are so, and are spared polars."""
+    if not repeats_like_categories(len(values), len(places)):
+        return False
+    words = [value for value in values if isinstance(value, str)]
+    if len(words) < len(values) or _PERHAPS_A_VALUE.search(" ".join(words)):
+        return False
+    present = np.array([*(word.strip() not in MISSING for word in words), False])
+    return repeats_like_categories(len(words), np.count_nonzero(present[places]))
 
 
 def _read_strings(columns: Columns, titles: dict[int, str], found: Findings) -> dict[int, str]:

@@ -17,6 +17,11 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
+def repeats_like_categories(n_distinct: int, n_cells: int) -> bool:
+    """Whether the values recur too often to be free text, however long they are."""
+    return n_distinct < min(n_cells / 2, 200)
+
+
 def spell(value: object) -> str:
     """A typed cell as a text file would hold it, so that the code 7 is "7" in every format."""
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:

@@ -8,7 +8,7 @@ import polars as pl
 from stumpwise.core.parsing.cells import without
 from stumpwise.core.parsing.dates import looks_like_date
 from stumpwise.core.parsing.numbers import Notation, parse_numbers
-from stumpwise.core.spelling import NO_VALUE
+from stumpwise.core.spelling import NO_VALUE, repeats_like_categories
 
 TextKind = Literal["number", "category", "boolean", "datetime", "text", "empty"]
 Cells = Callable[[], pl.Series]
@@ -48,7 +48,7 @@ def _mostly(cells: Cells, distinct: pl.Series, fits: pl.Series) -> bool:
 
 
 def _is_prose(text: pl.Series, n_distinct: int) -> bool:
-    if n_distinct < min(len(text) / 2, 200):
+    if repeats_like_categories(n_distinct, len(text)):
         return False
     sample = text.gather_every(len(text) // 2000 + 1)
 
