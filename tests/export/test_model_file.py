@@ -212,7 +212,7 @@ def test_damaged_bytes(damage, reason, path):
         (("leaves", "output", 0), 4, "leaves.output"),
         (("leaves", "values", 0), 1e300, "out of range"),
         (("statistics", "width"), 10**9, "width"),
-        (("category_sets", "bytes"), 1, "category sets"),
+        (("category_sets", "bytes"), 99, "category sets"),
         (("trees", "sizes", 0), 2**31 - 1, "values instead of"),
         (("columns", "count"), 10**12, "number of columns"),
         (("classes", "values"), [5, 3, 20, -1], "classes are damaged"),

@@ -41,6 +41,11 @@ def is_frame(X: Any) -> bool:
     return hasattr(type(X), "columns") or hasattr(X, "columns")
 
 
+def collected(X: Any) -> Any:
+    """A polars LazyFrame's rows, for those who must index them; any other table as it is."""
+    return X.collect() if hasattr(type(X), "collect_schema") and hasattr(type(X), "collect") else X
+
+
 def read_columns(X: Any) -> Columns:
     if hasattr(X, "__dask_graph__"):
         raise ValueError("X is a Dask collection, which only fit and the predictions take; compute a part of it")
@@ -204,8 +209,7 @@ class _PolarsColumns:
     def __init__(self, frame: Any) -> None:
         import polars as pl
 
-        if isinstance(frame, pl.LazyFrame):
-            frame = frame.collect()
+        frame = collected(frame)
         self._pl = pl
         self._frame = frame if isinstance(frame, pl.DataFrame) else pl.DataFrame(frame)
         self._dtypes = self._frame.dtypes

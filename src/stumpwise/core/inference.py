@@ -64,7 +64,7 @@ def _few_words(values: list[object], places: Array) -> bool:
     if len(words) < len(values) or _PERHAPS_A_VALUE.search(" ".join(words)):
         return False
     present = np.array([*(word.strip() not in MISSING for word in words), False])
-    return repeats_like_categories(len(words), np.count_nonzero(present[places]))
+    return repeats_like_categories(len(words), int(present[places].sum()))
 
 
 def _read_strings(columns: Columns, titles: dict[int, str], found: Findings) -> dict[int, str]:

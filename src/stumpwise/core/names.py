@@ -69,7 +69,7 @@ def chosen_columns(choice: Any, parameter: str, n_columns: int, names: Sequence[
 
 def label_names(y: Any) -> tuple[str, ...]:
     """The names of many labels, if y is a frame that gives them any."""
-    if not is_frame(y) or len(y.shape) != 2 or y.shape[1] < 2:
+    if not is_frame(y) or len(getattr(y, "shape", ())) != 2 or y.shape[1] < 2:
         return ()
     columns = read_columns(y)
     if only_count(columns.keys):

@@ -153,10 +153,13 @@ def learn_schema(X: Any, categorical: Any = None, text: Any = None) -> tuple[Sch
         spellings=found.spellings,
     )
     matrix = encode_columns(columns, schema, range(n_columns), found.distinct, found.parsed)
-    # Good and Turing: new rows hold unseen categories about as often as these hold categories that occur once.
-    places = {j: found.distinct[j][1] for j in schema.categories}
-    unseen = {j: np.count_nonzero(np.bincount(rows + 1)[1:] == 1) / len(rows) for j, rows in places.items()}
+    unseen = {j: _share_alone(found.distinct[j][1]) for j in schema.categories}
     return _with_usual_gaps(schema, matrix, unseen)
+
+
+def _share_alone(places: Array) -> float:
+    """The share of rows whose category occurs once. New rows hold unseen ones about as often (Good and Turing)."""
+    return int((np.bincount(places + 1)[1:] == 1).sum()) / len(places)
 
 
 def _learn_sparse(X: Matrix, chosen: set[int], texts: set[int]) -> tuple[Schema, Matrix]:

@@ -181,7 +181,7 @@ def _write_schema(schema: Schema) -> dict[str, Any]:
 
     optional = {name: getattr(schema, name) for name in ("markers", "keys", "labels", "exact")}
     optional |= {name: by_position(name) for name in ("notations", "spellings")}
-    entries = {"count": schema.n_columns, "names": schema.names}
+    entries: dict[str, Any] = {"count": schema.n_columns, "names": schema.names}
     entries |= {name: by_position(name) for name in ("categories", "times", "words")}
     entries |= {name: entry for name, entry in optional.items() if entry}
     if schema.usual_gaps is not None:
