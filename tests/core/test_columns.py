@@ -66,3 +66,23 @@ def test_lists_in_a_column_are_refused():
     for X in (table, pl.from_arrow(table), table.to_pandas(types_mapper=pd.ArrowDtype)):
         with pytest.raises(ValueError, match="column 'x' holds .*not numbers"):
             learn_schema(X)
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind", "values"),
+    [
+        ([dt.datetime(1970, 1, 2), "NA", dt.datetime(9999, 1, 1)], "datetime", [86400, FAR]),
+        ([dt.date(1970, 1, 2), None, dt.date(9999, 1, 1)], "datetime", [86400, FAR]),
+        ([dt.timedelta(1), np.nan, dt.timedelta(0)], "duration", [86400, 0]),
+        ([dt.time(2), None, dt.time(1)], "category", [1, 0]),
+        ([1.5, "?", "2"], "number", [1.5, 2]),
+        ([Decimal("1.5"), None, 2], "number", [1.5, 2]),
+    ],
+)
+def test_objects_are_the_same_column_wherever_they_are_held(cells, kind, values):
+    array = np.array(cells, object)[:, None]
+    for X in (array, pd.DataFrame(array, dtype=object), pl.DataFrame(pl.Series("x", cells, dtype=pl.Object))):
+        schema, matrix = learn_schema(X)
+        assert schema.kind(0) == kind
+        for encoded in (matrix, schema.encode(X)):
+            assert_array_equal(encoded[:, 0], [values[0], np.nan, values[1]])

@@ -88,6 +88,12 @@ def _numbers_of_objects(values: list[Any], places: Array) -> Array:
     return np.array([*map(float, values), np.nan])[places]
 
 
+def _distinct_objects(cells: list[Any]) -> Distinct:
+    seen: dict[Any, int] = {}
+    places = np.array([-1 if is_missing(cell) else seen.setdefault(cell, len(seen)) for cell in cells])
+    return list(seen), places
+
+
 class _ArrayColumns:
     names: tuple[str, ...] | None = None
     keys: tuple[Hashable, ...] | None = None
@@ -120,9 +126,11 @@ class _ArrayColumns:
             return _DTYPE_KINDS.get(self._X.dtype.kind, "number")
         cells = self._X[:, j].tolist()
         kind = _kind_of_objects(cells)
-        if kind == "category":  # perhaps only because of None
-            kind = _kind_of_objects(cell for cell in cells if not is_missing(cell))
-        return "number" if kind == "category" else kind  # as in a bool array, truth values are 0 and 1
+        if kind != "category":
+            return kind
+        present = [cell for cell in cells if not is_missing(cell)]
+        # As in a bool array, truth values are 0 and 1. Dicts and lists are left for `numbers` to refuse.
+        return _kind_of_objects(cell for cell in present if not isinstance(cell, bool | np.bool_ | dict | list | set))
 
     def numbers(self, j: int) -> Array:
         column = self._X[:, j]
@@ -142,9 +150,7 @@ class _ArrayColumns:
         if column.dtype.kind in "fiubUS":
             values, places = np.unique(column, return_inverse=True)
             return values.tolist(), places
-        seen: dict[Any, int] = {}
-        places = np.array([-1 if is_missing(value) else seen.setdefault(value, len(seen)) for value in column.tolist()])
-        return list(seen), places
+        return _distinct_objects(column.tolist())
 
 
 class _PandasColumns:
@@ -228,15 +234,17 @@ class _PolarsColumns:
             raise _nested(self._frame.columns[j], dtype)
         if dtype in (pl.String, pl.Binary):
             return "string"
+        if dtype == pl.Object:
+            return _kind_of_objects(self.distinct(j)[0])
         if dtype == pl.Duration:
             return "duration"
         return "datetime" if dtype in (pl.Date, pl.Datetime) else "category"
 
     def numbers(self, j: int) -> Array:
         column, kind = self._frame.to_series(j), self.kind(j)
-        if kind in _TIME_TYPES:
+        if kind in _TIME_TYPES and self._dtypes[j].is_temporal():
             return _frame_seconds(column.to_numpy())
-        if kind == "number":
+        if self._dtypes[j].is_numeric():
             return column.cast(self._pl.Float64).to_numpy()
         return _numbers_of_objects(*self.distinct(j))
 
@@ -244,6 +252,8 @@ class _PolarsColumns:
         column = self._frame.to_series(j)
         if column.null_count() == len(column):
             return [], np.full(len(column), -1)
+        if self._dtypes[j] == self._pl.Object:
+            return _distinct_objects(column.to_list())
         values = column.drop_nulls().unique(maintain_order=True)
         places = column.to_physical().replace_strict(values.to_physical(), np.arange(len(values)), default=-1)
         return values.to_list(), places.to_numpy()

@@ -49,7 +49,9 @@ def _numbers(columns: Columns, position: int, schema: "Schema", j: int) -> Array
     else:
         try:
             values = columns.numbers(position)
-        except ValueError:
+        except (ValueError, TypeError) as error:
+            if isinstance(error, TypeError) and columns.kind(position) != "string":
+                raise
             values = _parsed(columns, position, schema, j)
     if columns.names:
         kind = columns.kind(position)
