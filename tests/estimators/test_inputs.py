@@ -86,6 +86,7 @@ def test_mixed_columns_in_any_frame(frame):
     assert_array_equal(fitted(X).predict(plain), model.predict(plain))
 
 
+@pytest.mark.filterwarnings("ignore:column 'town' is blank or unseen")
 def test_an_unseen_category_is_missing():
     X = pd.DataFrame(mixed())
     model = fitted(X, X.town.isna() | (X.town == "7"))

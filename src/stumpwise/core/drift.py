@@ -1,6 +1,9 @@
 """Noticing a column that tells a model nothing any more, because it has become blank or its categories are new."""
 
+import inspect
+import traceback
 import warnings
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -59,6 +62,9 @@ def describe_lost(schema: "Schema", lost: list[int]) -> str:
     return f"{subject} blank{unseen} in most rows, so the answers may be poor"
 
 
-def warn_of_lost_columns(schema: "Schema", X: Matrix, stacklevel: int) -> None:
+def warn_of_lost_columns(schema: "Schema", X: Matrix) -> None:
+    """The warning points at the caller's line, through however many of our functions it came."""
     if lost := lost_columns(schema, X):
-        warnings.warn(describe_lost(schema, lost), stacklevel=stacklevel + 1)
+        modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(inspect.currentframe())]
+        ours = list(takewhile(lambda name: name.startswith("stumpwise."), modules))
+        warnings.warn(describe_lost(schema, lost), stacklevel=len(ours) + 1)
