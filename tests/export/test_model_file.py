@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from export.kinds import KINDS, answers, estimator, fitted, mixed_table, new_rows, target
+from export.saved_models import FORMS, SAVED, trained
 from scipy.sparse import csr_array
 from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
@@ -105,6 +106,36 @@ def test_text_columns_and_notes(path):
     assert load_model(path).notes == {"target": "类", "missing": ["?"]}
 
 
+def test_how_columns_are_read_comes_back(path):
+    for name in FORMS:
+        model = trained(name).model_
+        save_model(model, path)
+        assert load_model(path).schema == model.schema
+        assert load_model(path).schema.usual_gaps == model.schema.usual_gaps
+
+
+@pytest.mark.parametrize(
+    ("entry", "value"),
+    [
+        ("keys", [1, 2, 3, 4, 5, 6]),
+        ("labels", ["a", "b"]),
+        ("notations", {"0": "dmy"}),
+        ("notations", {"9": ","}),
+        ("spellings", {"0": [" a"]}),
+        ("spellings", {"2": [7]}),
+        ("exact", "no"),
+        ("usual_gaps", {"0": 2}),
+    ],
+)
+def test_damaged_entries_of_version_2_are_refused(entry, value, path):
+    document = json.loads((SAVED / "version-2" / "as-text.model.json").read_text())
+    del document["checksum"]
+    document["columns"][entry] = value
+    path.write_text(json.dumps(document))
+    with pytest.raises(ValueError, match=f"its .*{entry.replace('_', ' ')}"):
+        load(path)
+
+
 def test_a_loaded_model_goes_on_training_as_the_original_does(path):
     X, signal = mixed_table()
     model = estimator("many-SAMME", n_estimators=5, max_depth=2, warm_start=True).fit(X, target("many", signal))
@@ -157,7 +188,7 @@ def assert_refused(path, reason):
         (lambda data: pickle.dumps({}), "not a stumpwise model"),
         (lambda data: b'{"learner": {}}', "not a stumpwise model"),
         (lambda data: b'{"a":' + b"[" * 100_000, "wrong form"),
-        (lambda data: data.replace(b'"version":1', b'"version":2'), "version is 2.*upgrade"),
+        (lambda data: data.replace(b'"version":2', b'"version":3'), "version is 3.*upgrade"),
         (lambda data: data.replace(b'"base":[0.0]', b'"base":[1.0]'), "checksum"),
     ],
 )
@@ -181,7 +212,7 @@ def test_damaged_bytes(damage, reason, path):
         (("leaves", "output", 0), 4, "leaves.output"),
         (("leaves", "values", 0), 1e300, "out of range"),
         (("statistics", "width"), 10**9, "width"),
-        (("category_sets", "bytes"), 1, "category sets"),
+        (("category_sets", "bytes"), 99, "category sets"),
         (("trees", "sizes", 0), 2**31 - 1, "values instead of"),
         (("columns", "count"), 10**12, "number of columns"),
         (("classes", "values"), [5, 3, 20, -1], "classes are damaged"),
