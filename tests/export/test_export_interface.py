@@ -3,6 +3,7 @@
 import sqlite3
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,12 @@ def on(columns, **parameters):
     return AdaBoostClassifier(**parameters).fit(pd.DataFrame(columns), Y)
 
 
+def spelled_alike():
+    """Only a model of format 1 can have such categories."""
+    model = on({"a": ["a", "b"] * 10})
+    return model._adopt(replace(model.model_, schema=replace(model.model_.schema, categories={0: (1, "1")})))
+
+
 def on_words():
     model = load(SAVED / "text.model.json")
     model.model_.learners.nodes["column"][0] = 9
@@ -39,7 +46,7 @@ def on_words():
             "learner of your own",
         ),
         (on_words, "onnx c sql", "words of column 'shop'"),
-        (lambda: on({"a": [1, "1"] * 10}), "onnx c sql", "spelled alike"),
+        (spelled_alike, "onnx c sql", "spelled alike"),
         (lambda: on({"a": ["x\0", "y"] * 10}), "c sql", "NUL"),
         (lambda: on({"a": ["\ud800", 2] * 10}), "onnx c sql", "surrogates"),
         (lambda: on({"": ["x", "y"] * 10}), "onnx sql", "empty"),

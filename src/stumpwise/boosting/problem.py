@@ -10,8 +10,10 @@ from stumpwise.boosting.settings import Settings
 from stumpwise.core.checks import conflict
 from stumpwise.core.copies import row_keys
 from stumpwise.core.dataset import Dataset
+from stumpwise.core.drift import warn_of_lost_columns
 from stumpwise.core.matrix import Matrix, is_sparse, on_device
 from stumpwise.core.model import Model
+from stumpwise.core.names import label_names, labels_in_order
 from stumpwise.core.schema import Schema, extend_schema, learn_schema
 from stumpwise.core.targets import read_targets, read_weights, with_class_weights
 from stumpwise.runtime.types import Array
@@ -73,6 +75,9 @@ def prepare(
         schema, X = extend_schema(previous.schema, X)
     else:
         schema, X = learn_schema(X, settings.categorical_features, settings.text_features)
+    labels = previous.schema.labels if previous else label_names(y)
+    if labels:
+        schema, y = replace(schema, labels=labels), labels_in_order(y, labels)
     data, kept = _weighted_rows(settings, X, y, sample_weight)
     task = settings.task.refined(data.y)
     settings.check_task(task)
@@ -85,7 +90,8 @@ def prepare(
     if isinstance(factors := settings.class_weight, dict):  # y_val may lack a class that it names
         settings = replace(settings, class_weight=dict.fromkeys(classes.tolist(), 1.0) | factors)
     X_val = read(validation[0])[1] if read and not on_device(X) else schema.encode(validation[0])
-    held, _ = _weighted_rows(settings, X_val, *validation[1:])
+    warn_of_lost_columns(schema, X_val)
+    held, _ = _weighted_rows(settings, X_val, labels_in_order(validation[1], labels, "y_val"), validation[2])
     if held.y.shape[1:] != data.y.shape[1:]:
         raise ValueError(f"y_val has shape {held.y.shape}, which does not match y's {data.y.shape}")
     return replace(problem, validation=held._replace(y=task.encode(held.y, classes, "y_val")))

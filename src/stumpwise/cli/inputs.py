@@ -9,10 +9,12 @@ import polars as pl
 
 from stumpwise import io
 from stumpwise.cli.errors import note
+from stumpwise.core.drift import describe_lost, lost_columns
 from stumpwise.core.matrix import Matrix, is_sparse
 from stumpwise.core.model import Model
 from stumpwise.core.stacking import stacked
 from stumpwise.export.model_file import load_model
+from stumpwise.io.declared import GAP_WORDS
 from stumpwise.io.labels import class_places, right_answers, spellings
 from stumpwise.io.names import listing
 from stumpwise.io.opening import blaming
@@ -51,11 +53,21 @@ def table_schema(model: Model) -> io.FileSchema:
         coded = j in schema.categories and all(type(value) in (int, float) for value in schema.categories[j])
         return "number" if coded else cast(Kind, schema.kind(j))  # so that 7.0 finds the category 7
 
+    literal = tuple(word for word in GAP_WORDS if any(word in codes for codes in schema.codes.values()))
     return io.FileSchema(
         {schema.name(j): kind(j) for j in range(schema.n_columns)},
+        targets=schema.labels,
         task=model.link.task.stated,
         named=schema.names is not None,
+        literal_values=() if schema.exact else literal,
+        decimal=_shared_notation(model, "number"),
+        date_order=_shared_notation(model, "datetime"),
     )
+
+
+def _shared_notation(model: Model, kind: str) -> str | None:
+    notations = {notation for j, notation in model.schema.notations.items() if model.schema.kind(j) == kind}
+    return notations.pop() if len(notations) == 1 else None
 
 
 def answer_names(model: Model) -> list[str]:
@@ -79,9 +91,9 @@ def _known_only(batch: io.Batch, model: Model, unknown: Counter[str]) -> io.Batc
 def _new_categories(model: Model, features: pl.DataFrame | Matrix) -> dict[str, object]:
     """For each column that has categories unseen in training, one of them."""
     found = {}
-    for j, codes in model.schema.codes.items() if not is_sparse(features) else ():
-        values = features.to_series(j).drop_nulls().unique(maintain_order=True)
-        if new := [value for value in values if value not in codes]:
+    for j, match in model.schema.matchers.items() if not is_sparse(features) else ():
+        values = features.to_series(j).drop_nulls().unique(maintain_order=True).to_list()
+        if new := [value for value, code in zip(values, match(values), strict=False) if np.isnan(code)]:
             found[model.schema.name(j)] = new[0]
     return found
 
@@ -104,6 +116,7 @@ def read_rows(
     count = labelled * (len(model.link.classes) if model.link.task.many_labels else 1)
     advice, unknown, unlabelled = "" if drop_unknown is None else "; --drop-unknown skips such rows", Counter[str](), 0
     new: dict[str, object] = {}
+    lost, n_rows = Counter[int](), 0
     for batch in io.read_batches(
         path, table_schema(model), reading, n_targets=count, target=target, rows=rows, drop_unlabelled=drop_unlabelled
     ):
@@ -114,11 +127,15 @@ def read_rows(
                 y = np.empty(0) if targets is None else right_answers(model.link, targets, numbers, advice)
                 X = model.schema.encode(features)
             new = _new_categories(model, features) | new
+            lost.update(dict.fromkeys(lost_columns(model.schema, X), len(numbers)))
+            n_rows += len(numbers)
             yield FileRows(X, y, numbers.to_numpy())
     if new:
         examples = ", ".join(f"{value!r} in {name!r}" for name, value in list(new.items())[:3])
         hint = "" if table_schema(model).named else "; if the file has a header, give --header"
         note(f"Warning: {path}: categories that the model never saw count as missing, such as {examples}{hint}")
+    if mostly_lost := [j for j in sorted(lost) if 2 * lost[j] > n_rows]:
+        note(f"Warning: {path}: {describe_lost(model.schema, mostly_lost)}")
     if unlabelled:
         note(f"Warning: {path}: dropped {unlabelled:,} row(s) without a label")
     if unknown:

@@ -40,7 +40,7 @@ class Recipe:
 
     def described(self, model: Model) -> Model:
         """The model with what `stumpwise.load` and the other commands need to know of it."""
-        schema = replace(model.schema, markers=numbers_among(self.notes["table"]["missing"]))
+        schema = _reading_like(model.schema, self.notes["table"])
         return replace(model, schema=schema, parameters=self.settings.saved(), notes=self.notes)
 
 
@@ -58,6 +58,16 @@ def notes_for(schema: io.FileSchema, previous: Model | None) -> dict[str, Any]:
     notes = (previous.notes if previous else {}) | {"table": schema.to_dict()}
     notes.pop("checkpoint", None)
     return notes
+
+
+def _reading_like(schema: Schema, file: dict[str, Any]) -> Schema:
+    """The schema with the file's conventions, so that a data frame of its cells is read as the file was."""
+    by_kind = {"number": file["decimal"], "datetime": file["date_order"]}
+    notations = {j: notation for j in range(len(file["features"])) if (notation := by_kind.get(schema.kind(j)))}
+    labels = tuple(file["targets"]) if len(file["targets"]) > 1 else ()
+    return replace(
+        schema, markers=numbers_among(file["missing"]), notations=notations | schema.notations, labels=labels
+    )
 
 
 def _only_for_regression(parameters: dict[str, object]) -> bool:

@@ -19,8 +19,11 @@ from stumpwise.backends.dask.partitions import partitions
 from stumpwise.boosting.trainer import Progress
 from stumpwise.core import scores
 from stumpwise.core.checks import conflict
+from stumpwise.core.columns import is_frame
+from stumpwise.core.drift import warn_of_lost_columns
 from stumpwise.core.matrix import Matrix, on_device
 from stumpwise.core.model import Model
+from stumpwise.core.names import labels_in_order
 from stumpwise.core.parameters import TREE_PARAMETERS
 from stumpwise.core.tasks import Task
 from stumpwise.estimators.own_learner import OwnLearner
@@ -90,14 +93,16 @@ class Fitted(Plotting, Persistence, MetaEstimatorMixin, BaseEstimator):
         if not isinstance(model.learners, Forest):
             schema, table = OwnLearner.read(X)
             if len(table.shape) > 1:
-                positions = model.schema.positions(table.shape, schema.names)
+                positions = model.schema.positions(table.shape, schema.names, schema.keys)
                 if not isinstance(positions, range):
                     raise ValueError("Feature names must be in the same order as they were in fit.")
             return table
-        if model.schema.names and not hasattr(X, "columns"):
+        if model.schema.names and not is_frame(X):
             message = f"X does not have valid feature names, but {type(self).__name__} was fitted with feature names"
             warnings.warn(message, stacklevel=4)
-        return model.schema.encode(X)
+        matrix = model.schema.encode(X)
+        warn_of_lost_columns(model.schema, matrix)
+        return matrix
 
     def _raw_scores(self, X: TableLike) -> Array:
         model, schema = self.model_, self.model_.schema
@@ -183,7 +188,7 @@ class Fitted(Plotting, Persistence, MetaEstimatorMixin, BaseEstimator):
         return self._score(self._choices(X), y, sample_weight)
 
     def _score(self, choices: Array, y: ArrayLike, sample_weight: ArrayLike | None) -> float:
-        link = self.model_.link
+        link, y = self.model_.link, labels_in_order(y, self.model_.schema.labels)
         return scores.score(link, [scores.totals(link, choices, y, sample_weight)])
 
     def staged_predict(self, X: TableLike) -> Iterator[Array]:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.matrix import Matrix
 from stumpwise.core.model import Model
+from stumpwise.core.names import labels_in_order
 from stumpwise.core.targets import class_numbers, read_targets, read_weights, with_class_weights
 from stumpwise.estimators.types import TableLike
 from stumpwise.inspection.contributions import contributions
@@ -36,7 +37,7 @@ class Explaining:
 
     def _targets(self, y: ArrayLike, n_rows: int) -> Array:
         link = self.model_.link
-        targets = read_targets(y, n_rows, link.task.stated)
+        targets = read_targets(labels_in_order(y, self.model_.schema.labels), n_rows, link.task.stated)
         wanted = (n_rows, len(link.classes)) if link.task.many_labels else (n_rows,)
         if targets.shape != wanted:
             raise ValueError(f"y has shape {targets.shape}, but this model needs {wanted}")

@@ -15,10 +15,11 @@ from sklearn.utils.validation import has_fit_parameter
 from stumpwise.algorithms.base import Algorithm
 from stumpwise.boosting.settings import HONOURED, Settings
 from stumpwise.core.checks import conflict
-from stumpwise.core.columns import read_columns
+from stumpwise.core.columns import collected, is_frame, read_columns
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.matrix import is_sparse
 from stumpwise.core.model import Link, Votes
+from stumpwise.core.names import plain_keys
 from stumpwise.core.sampling import Sample
 from stumpwise.core.schema import Schema
 from stumpwise.core.targets import class_numbers, effective_weights
@@ -164,11 +165,13 @@ class OwnLearner:
 
     @staticmethod
     def read(X: Any) -> tuple[Schema, Table]:
-        table = Table(X)
+        table = Table(collected(X))
         if not table.shape or not table.shape[0]:
             raise ValueError("X is empty")
-        names = read_columns(X).names if hasattr(X, "columns") else None
-        return Schema(table.shape[1] if len(table.shape) > 1 else 1, names), table
+        if not is_frame(table.X):
+            return Schema(table.shape[1] if len(table.shape) > 1 else 1), table
+        columns = read_columns(table.X)
+        return Schema(table.shape[1], columns.names, keys=plain_keys(columns.keys)), table
 
     def learner(self, algorithm: Algorithm, data: Dataset, labels: Array | None, centre: float = 0.0) -> _Fitter:
         link = algorithm.link

@@ -18,6 +18,7 @@ from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.tuning import SearchResult, search
 from stumpwise.boosting.tuning.trials import Scorer, Split, Unscorable
 from stumpwise.core.checks import conflict
+from stumpwise.core.columns import collected
 from stumpwise.core.model import Model
 from stumpwise.core.targets import read_weights
 from stumpwise.estimators.base import reporter
@@ -77,6 +78,7 @@ class Tuned(Mending):
         own = ("cv", "scoring", "time_limit")
         given = {name: value for name, value in self.get_params().items() if value is not None and name not in own}
         settings = Settings.for_task(self._task, given)
+        X = collected(X)
         problem = prepare(settings, X, y, sample_weight)
         kept = np.ones(len(problem.data.y), bool) if problem.kept is None else problem.kept
         result = search(

@@ -82,6 +82,8 @@ class Portable:
 
 
 def _labels(model: Model) -> Sequence[str] | Sequence[int] | Sequence[float] | Sequence[bool]:
+    if model.schema.labels:
+        return model.schema.labels
     classes = model.link.classes
     values = [value.item() if isinstance(value, np.generic) else value for value in classes.tolist()]
     types = set(map(type, values))

@@ -148,8 +148,13 @@ def _classify(query: _Query, link: Link, labels: Sequence[Any]) -> dict[str, str
 
     scores = [f"s{k}" for k in range(len(labels))]
     if link.task.many_labels:
-        answers = {f"label_{k}": f"CASE WHEN {score} > 0 THEN 1 ELSE 0 END" for k, score in enumerate(scores, 1)}
-        return answers | {f"probability_label_{k}": logistic(score) for k, score in enumerate(scores, 1)}
+        names = [label if isinstance(label, str) else f"label_{k}" for k, label in enumerate(labels, 1)]
+        named = dict(zip(names, scores, strict=True))
+        answers = {name: f"CASE WHEN {score} > 0 THEN 1 ELSE 0 END" for name, score in named.items()}
+        chances = {f"probability_{name}": logistic(score) for name, score in named.items()}
+        if clashing := answers.keys() & chances.keys():
+            raise ValueError(f"the label {min(clashing)!r} has the name of another label's probability")
+        return answers | chances
     if len(labels) == 2:
         choice = f"CASE WHEN s0 > 0 THEN {_literal(labels[1])} ELSE {_literal(labels[0])} END"
         shares = [logistic("s0", -1), logistic("s0")]

@@ -8,8 +8,9 @@ import polars as pl
 from stumpwise.core.parsing.cells import is_declared
 from stumpwise.core.parsing.dates import proven_order
 from stumpwise.core.tasks import Task
-from stumpwise.io.cells import BLANK, MISSING, as_text, as_truth
+from stumpwise.io.cells import as_text, as_truth
 from stumpwise.io.dates import as_dates
+from stumpwise.io.declared import GAP_WORDS, gaps, label_gaps
 from stumpwise.io.numbers import Notation, as_numbers
 from stumpwise.io.options import ReadOptions
 from stumpwise.io.raw import RawTable
@@ -25,17 +26,20 @@ class Converter:
     date_order: str | None = None
     usual_date_order: str | None = None  # the training file's, for a file that shows none
     decimal_stated: bool = False
+    literal: tuple[str, ...] = ()  # usual spellings of a missing value that are categories here
     fix: str = "correct the cell, or give its text to --missing"
 
     @classmethod
     def of(cls, table: RawTable, options: ReadOptions) -> Self:
         decimal = options.decimal or table.decimal
-        return cls(decimal, table.separator, options.date_order, decimal_stated=bool(options.decimal))
+        literal = GAP_WORDS if table.typed else ()
+        return cls(decimal, table.separator, options.date_order, decimal_stated=bool(options.decimal), literal=literal)
 
     @classmethod
     def following(cls, schema: FileSchema, table: RawTable, options: ReadOptions) -> Self:
         """A file that shows no conventions of its own is taken to follow the training file, if it is of its sort."""
         own = cls.of(table, options)
+        own.literal = schema.literal_values
         from_a_frame = not schema.file_columns
         usual = schema.decimal if from_a_frame or table.separator == schema.separator else None
         return replace(own, decimal=own.decimal or usual, usual_date_order=schema.date_order)
@@ -64,11 +68,11 @@ class Converter:
             self.learn_date_order(column)
             return as_dates(column, rows, self.date_order or self.usual_date_order, self.fix)
         if kind == "category":  # declared, so that the model's schema does not judge the column again
-            return as_text(column).cast(pl.Categorical)
+            return as_text(column, gaps(column, self.literal)).cast(pl.Categorical)
         return as_text(column)
 
     def target(self, column: pl.Series, task: Task, rows: pl.Series, literal: bool) -> pl.Series:
         if not task.has_classes:
             fix = "correct the cell, or give --task classification"
             return as_numbers(column, rows, self.notation, fix)
-        return as_text(column, BLANK if literal else MISSING)
+        return as_text(column, label_gaps(column, literal))

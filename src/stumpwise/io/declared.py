@@ -9,16 +9,13 @@ from dataclasses import replace
 
 import polars as pl
 
+from stumpwise.core.parsing.cells import is_declared
 from stumpwise.io.cells import BLANK, MISSING
 from stumpwise.io.choices import Choices
 from stumpwise.io.raw import RawTable
 
 GAP_WORDS = tuple(spelling for spelling in MISSING if spelling not in BLANK)
 _FEW_CODES = 30
-
-
-def is_declared(column: pl.Series) -> bool:
-    return column.dtype in (pl.Enum, pl.Categorical)
 
 
 def code_columns(first_rows: pl.DataFrame) -> list[str]:

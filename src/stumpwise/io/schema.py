@@ -29,6 +29,7 @@ class FileSchema:
     named: bool = True  # False: the names are made up, so columns are matched by position
     file_columns: tuple[str, ...] = ()  # every column of the training file, in its order
     literal_labels: bool = False  # NA and the like are labels, not gaps
+    literal_values: tuple[str, ...] = ()  # NA and the like that training declared as categories
     separator: str | None = None
     decimal: str | None = None
     date_order: str | None = None
@@ -53,7 +54,8 @@ class FileSchema:
     @classmethod
     def from_dict(cls, facts: dict[str, Any]) -> "FileSchema":
         try:
-            tuples = {key: tuple(map(str, facts.get(key, ()))) for key in ("targets", "file_columns", "missing")}
+            lists = ("targets", "file_columns", "missing", "literal_values")
+            tuples = {key: tuple(map(str, facts.get(key, ()))) for key in lists}
             features = {str(name): _KINDS[kind] for name, kind in facts["features"]}
             fields: dict[str, Any] = facts | tuples | {"features": features, "task": TASKS[facts["task"]]}
             return cls(**fields)

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 import polars as pl
 
 from stumpwise.core.tasks import CLASSIFICATION, REGRESSION, Task
-from stumpwise.io.cells import BLANK, MISSING, ROW, as_text, cell_error, numbers_among
+from stumpwise.io.cells import ROW, as_text, cell_error, numbers_among
 from stumpwise.io.choices import Choices
 from stumpwise.io.convert import Converter
+from stumpwise.io.declared import label_gaps
 from stumpwise.io.labels import label_key
 from stumpwise.io.names import listing
 from stumpwise.io.numbers import parse_numbers
@@ -33,7 +34,7 @@ def labelled_rows(frame: pl.DataFrame, names: Sequence[str], literal: bool, drop
     labelled = pl.repeat(True, frame.height, eager=True)
     for name in names:
         text = as_text(frame[name], [])
-        missing = text.is_in(BLANK if literal else MISSING).fill_null(True)
+        missing = text.is_in(label_gaps(frame[name], literal)).fill_null(True)
         if not drop and (unexplained := missing & text.ne_missing("?")).any():
             fix = "fill it in or use --drop-unlabelled"
             if text.filter(unexplained)[0]:

@@ -12,6 +12,7 @@ from stumpwise.core.tasks import CLASSIFICATION
 from stumpwise.io.cells import NO_VALUE, ROW, as_text, cell_error, numbers_among
 from stumpwise.io.choices import COLUMN_OPTIONS, Choices
 from stumpwise.io.convert import Converter
+from stumpwise.io.declared import has_literal_labels, literal_values, with_declarations
 from stumpwise.io.kinds import kind_of
 from stumpwise.io.libsvm import LABEL, SparseFile, SparseRows, sparse_shape
 from stumpwise.io.matching import match_columns, with_other_targets
@@ -79,9 +80,10 @@ def _read_dense(
     table: RawTable, names: list[str], choices: Choices, stated: dict[str, Kind], converter: Converter
 ) -> TrainingTable:
     """`stated` has the kinds that are not to be worked out."""
+    choices = with_declarations(choices, table)
     converter.fix = "correct the cell, give its text to --missing, or give the column to --categories"
     frame = _load(table, {*choices.target, *(name for name in stated if stated[name] != "number")}, converter)
-    literal = any(name in choices.categories for name in choices.target)
+    literal = any(name in choices.categories or has_literal_labels(frame[name]) for name in choices.target)
     if choices.task is None and (literal or table.categories.intersection(choices.target)):
         choices = replace(choices, task=CLASSIFICATION)
     if choices.rows is None:
@@ -111,6 +113,7 @@ def _read_dense(
         named=table.header,
         file_columns=tuple(names),
         literal_labels=literal,
+        literal_values=literal_values(values.values()),
         separator=table.separator,
         decimal=converter.decimal,
         date_order=converter.date_order,

@@ -232,3 +232,17 @@ def test_a_cluster_that_loses_every_worker_ends_in_an_error(monkeypatch):
     monkeypatch.setattr(driver, "WORKER_WAIT", 1.0)
     with cluster(1) as workers, distributed.Client(workers), pytest.raises(ConnectionError, match="no workers"):
         fit_with(lambda: workers.scale(0), Settings(n_estimators=100_000))
+
+
+def test_text_in_partitions_is_read_as_in_one_frame(client):
+    X = pd.DataFrame({"amount": [""] * 30 + [f"{k},5" for k in range(60)], "code": ["10", "20"] * 30 + ["07"] * 30})
+    y = pd.DataFrame({"high": X.index > 70, "odd": X.index % 2 == 1})
+    parts, labels = dd.from_pandas(X, 3), dd.from_pandas(y, 3)
+    with pytest.raises(ValueError, match="column 'code' holds a category in one partition and a number in another"):
+        AdaBoostClassifier().fit(parts, labels)
+    there, here = (AdaBoostClassifier(categorical_features=["code"]).fit(*data) for data in ((parts, labels), (X, y)))
+    assert there.model_.schema == here.model_.schema
+    assert there.model_.schema.labels == ("high", "odd")
+    remarks = dd.from_pandas(X.assign(code=[f"it was the best of times {k}" for k in range(90)]), 1)
+    with pytest.raises(ValueError, match="column 'code' holds free text"):
+        AdaBoostClassifier().fit(remarks, dd.from_pandas(y, 1))

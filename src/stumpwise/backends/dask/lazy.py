@@ -8,7 +8,9 @@ import numpy as np
 
 from stumpwise.backends.dask.partitions import Part
 from stumpwise.core import scores
+from stumpwise.core.drift import warn_of_lost_columns
 from stumpwise.core.model import Model
+from stumpwise.core.names import labels_in_order
 from stumpwise.runtime.types import Array
 from stumpwise.tree.predictor import Predictor
 
@@ -26,6 +28,7 @@ class _Answerer:
         if not X.shape[0]:
             return self.empty()
         link, predictor, matrix = self.model.link, Predictor(self.model), self.model.schema.encode(X)
+        warn_of_lost_columns(self.model.schema, matrix)
         if self.finish:
             return self.finish(predictor.raw_scores(matrix, n_jobs=1))
         return link.task.answers(predictor.choices(matrix, n_jobs=1), link.classes)
@@ -34,7 +37,8 @@ class _Answerer:
 def _totals(model: Model, part: Part) -> scores.Totals | None:
     if not part.X.shape[0] or (part.weights is not None and not np.any(part.weights)):
         return None
-    return scores.totals(model.link, Predictor(model).choices(model.schema.encode(part.X), 1), part.y, part.weights)
+    y = labels_in_order(part.y, model.schema.labels)
+    return scores.totals(model.link, Predictor(model).choices(model.schema.encode(part.X), 1), y, part.weights)
 
 
 def score_lazily(model: Model, parts: Sequence[Any]) -> float:

@@ -12,6 +12,7 @@ from stumpwise.boosting.settings import Settings
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.hashing import scattered
 from stumpwise.core.matrix import is_sparse
+from stumpwise.core.names import label_names, labels_in_order
 from stumpwise.core.schema import Schema, learn_schema, merge_schemas
 from stumpwise.core.targets import class_factors, class_numbers, find_classes, read_targets, read_weights
 from stumpwise.core.tasks import MULTILABEL, Task
@@ -51,7 +52,8 @@ def sketch_partition(part: Part, settings: Settings, number: int) -> Sketch | No
     kept, y, weights = _weighed(part, settings.task)
     if not len(kept):
         return None
-    schema, X = learn_schema(part.X, settings.categorical_features)
+    schema, X = learn_schema(part.X, settings.categorical_features, settings.text_features)
+    schema = merge_schemas([replace(schema, labels=label_names(part.y))])  # which refuses free text
     # The least of all is found many times faster than each column's.
     missing = np.isnan(X.min(axis=0)) if np.isnan(X.min()) else np.zeros(X.shape[1], bool)
     classes, totals = np.empty(0), np.empty(0)
@@ -139,7 +141,7 @@ def encode_part(part: Part, terms: Terms, number: int, held_share: float) -> tup
     """A partition's rows to train on, those held out, and its `pairing`. The raw partition can then be released."""
     if not part.X.shape[0]:
         return None
-    kept, y, weights = _weighed(part, terms.settings.task)
+    kept, y, weights = _weighed(part._replace(y=labels_in_order(part.y, terms.schema.labels)), terms.settings.task)
     if not len(kept):
         return None
     X = terms.schema.encode(part.X)
