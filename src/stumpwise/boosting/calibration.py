@@ -1,23 +1,23 @@
 """Choosing the votes on which the probabilities' scale is fitted."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from stumpwise.boosting.evaluator import weighted_mean
 from stumpwise.boosting.problem import Problem
 from stumpwise.core.dataset import Dataset
-from stumpwise.core.model import Model
+from stumpwise.core.model import Link, Model
 from stumpwise.core.splits import hashed_folds
-from stumpwise.core.temperature import fit_temperature
+from stumpwise.core.temperature import fit_offset, fit_temperature
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 from stumpwise.tree.predictor import Predictor
 
 _MOST_CELLS = 1 << 22  # rows times scores; more would cost memory and time, and hardly move one number
 _ENOUGH_ROWS = 500
-_ROWS_A_LEAF = 50  # with this many, training votes are as good as others
+_ROWS_A_LEAF = 30  # with this many, training votes are as good as others
 _FOLDS = 4
 _COMPARED_ROWS = 2000
 
@@ -55,14 +55,18 @@ class SideModels:
     readable: Callable[[Dataset], Dataset]  # puts rows where a model can read them
     n_jobs: int | None
 
-    def temperature(self, model: Model, problem: Problem) -> float | None:
-        """None if there could be no side model."""
+    def calibrated(self, model: Model, problem: Problem) -> Link | None:
+        """The model's link, with its temperature and offset. None if there could be no side model."""
         if not (parts := list(self._held_out_votes(model, problem.keyed()))):
             return None
         raw_scores, y, weights = map(np.concatenate, zip(*parts, strict=True))
         # Unseen rows need little smoothing, and Platt's share for each class would add up to much among many.
         evidence = len(model.link.classes) if model.link.task.one_class_each else 1
-        return fit_temperature(raw_scores, y, weights, allreduce=problem.data.allreduce, evidence=evidence)[0]
+        allreduce, offset = problem.data.allreduce, 0.0
+        temperature = fit_temperature(raw_scores, y, weights, allreduce=allreduce, evidence=evidence)[0]
+        if model.link.task.one_class_each and len(model.link.classes) == 2:
+            temperature, offset = fit_offset(raw_scores, y, weights, temperature, allreduce)
+        return replace(model.link, temperature=temperature, offset=offset)
 
     def _held_out_votes(self, model: Model, problem: Problem) -> Iterator[tuple[Array, Array, Array]]:
         data, allreduce, count = problem.data, problem.data.allreduce, 0

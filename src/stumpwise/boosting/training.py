@@ -126,11 +126,12 @@ def train(
         side = _boost(settings, part, np.random.RandomState(0), own, placement)
         return side.encoder.to_sets(side.model)
 
-    temperature = None
     if settings.calibration == "auto" and validation is None and can_memorise(model, data):
-        temperature = SideModels(side_fit, placement.held_rows, settings.n_jobs).temperature(finished, problem)
-    temperature = temperature or temperature_on(model, validation or data, settings.n_jobs)
-    return replace(finished, link=replace(model.link, temperature=temperature))
+        side_models = SideModels(side_fit, placement.held_rows, settings.n_jobs)
+        if link := side_models.calibrated(finished, problem):
+            return replace(finished, link=link)
+    temperature = temperature_on(model, validation or data, settings.n_jobs)
+    return replace(finished, link=replace(model.link, temperature=temperature, offset=0.0))
 
 
 def _continued(previous: Model, link: Link, settings: Settings) -> Link:

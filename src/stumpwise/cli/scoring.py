@@ -34,7 +34,7 @@ def score(model: Model, batches: Iterable[FileRows]) -> Score | None:
     if not parts:
         return None
     raw_scores, y = map(np.concatenate, zip(*parts, strict=True))
-    return model.link.task.measure(y, raw_scores, model.link.temperature, answer_names(model))
+    return model.link.measure(y, raw_scores, answer_names(model))
 
 
 def brief_score(model: Model, rows: FileRows) -> Score:

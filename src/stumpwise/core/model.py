@@ -9,6 +9,7 @@ import numpy as np
 
 from stumpwise.core.schema import Schema
 from stumpwise.core.tasks import Task
+from stumpwise.core.temperature import with_offset
 from stumpwise.runtime.types import Array
 
 if TYPE_CHECKING:
@@ -78,6 +79,7 @@ class Link:
     classes: Array
     base: Array  # the scores before any learner
     temperature: float = 1.0
+    offset: float = 0.0  # on the log odds of two classes
 
     @property
     def combine(self) -> str:
@@ -132,12 +134,20 @@ class Link:
         decision = self.algorithm.decision(raw_scores, total)
         return decision[:, 0] if len(self.classes) == 2 else decision
 
+    def logits(self, raw_scores: Array) -> Array:
+        scaled = raw_scores * self.temperature
+        return with_offset(scaled, self.offset) if self.offset else scaled
+
     def log_probabilities(self, raw_scores: Array) -> Array:
         """For each class, or for each label's being present."""
-        return self.task.log_probabilities(raw_scores * self.temperature, len(self.classes))
+        return self.task.log_probabilities(self.logits(raw_scores), len(self.classes))
+
+    def measure(self, y: Array, raw_scores: Array, names: Sequence[str]) -> dict[str, Any]:
+        """The metrics that suit its task."""
+        return self.task.measure(y, self.choices(raw_scores), self.logits(raw_scores), names)
 
     def probabilities(self, raw_scores: Array) -> Array:
-        return self.task.probabilities(raw_scores * self.temperature, len(self.classes))
+        return self.task.probabilities(self.logits(raw_scores), len(self.classes))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""Fitting the one number, the temperature, that turns raw scores into probabilities."""
+"""Fitting what turns raw scores into probabilities: the temperature, and where that is not enough, an offset."""
 
 from collections.abc import Callable
 
@@ -10,6 +10,12 @@ from stumpwise.runtime.types import Array
 
 _CELLS = 4096  # two-class margins are pooled into this many cells, which moves the answer by about 1e-7
 _LEAST_SCORE = 1e-50  # so that votes of nearly nothing get a temperature that a model file can hold
+
+FAINT = 1e-3  # of its scaled score: the least that a row's log odds may be, on its own side of zero
+_OFFSET_CELLS = 32  # on each side of zero
+_OFFSETS = np.linspace(0, 1, 11)  # shares of the prior's log odds
+_FACTORS = np.array([0.003, 0.03, *np.arange(0.1, 1.35, 0.1)])  # on the temperature
+_WORTH_NATS, _WORTH_SHARE = 3.0, 0.02  # that an offset must save, in all and as a share of the loss
 
 # At a temperature: the mean log-partition function and its first two derivatives.
 Partition = Callable[[float], tuple[float, float, float]]
@@ -93,3 +99,39 @@ def fit_temperature(
         if abs(t - before) <= 1e-5 * t:
             break
     return float(t), float(loss)
+
+
+def with_offset(scaled: Array, offset: float | Array) -> Array:
+    """Log odds. The offset may bring a row to even odds but not past them, so it changes no label and no ranking."""
+    return np.where(
+        scaled > 0, np.maximum(scaled + offset, FAINT * scaled), np.minimum(scaled + offset, FAINT * scaled)
+    )
+
+
+def fit_offset(
+    raw_scores: Array, positive: Array, weights: Array, temperature: float, allreduce: AllReduce = LOCAL
+) -> tuple[float, float]:
+    """A temperature and offset for two classes; or the given temperature and none, unless those do clearly better.
+
+    A temperature alone treats both classes alike. Where one is rare and the votes are poor, even the best then loses
+    to the class prior.
+    """
+    scaled, weights = raw_scores[:, 0] * temperature, effective_weights(weights, allreduce)
+    size = allreduce.max(float(np.abs(scaled).max(initial=_LEAST_SCORE)))
+    cells = np.ceil(scaled / size * _OFFSET_CELLS).astype(np.intp) + _OFFSET_CELLS
+    terms = (weights * positive, weights * (1 - positive), weights * scaled)
+    sums = allreduce.sum(np.array([np.bincount(cells, term, 2 * _OFFSET_CELLS + 1) for term in terms]))
+    ones, zeros, total = sums[:, sums[0] + sums[1] > 0]
+    n_ones, n_zeros, points = ones.sum(), zeros.sum(), total / (ones + zeros)
+    hits = ones * (1 - 1 / (2 * n_ones + 2)) + zeros / (2 * n_zeros + 2)
+
+    def loss(logits: Array) -> Array:
+        return np.logaddexp(0, logits) @ (ones + zeros) - logits @ hits
+
+    offsets = _OFFSETS * np.log((n_ones + 1) / (n_zeros + 1))
+    losses = loss(with_offset(_FACTORS[:, None, None] * points, offsets[:, None]))
+    factor, offset = np.unravel_index(losses.argmin(), losses.shape)
+    without = min(loss(points), losses[:, 0].min())
+    if without - losses.min() < max(_WORTH_NATS, _WORTH_SHARE * without):
+        return temperature, 0.0
+    return float(temperature * _FACTORS[factor]), float(offsets[offset])

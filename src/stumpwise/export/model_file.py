@@ -93,6 +93,7 @@ def to_document(model: Model) -> dict[str, Any]:
         "classes": classes,
         "base": write_array(link.base),
         "temperature": link.temperature,
+        **({"offset": link.offset} if link.offset else {}),
         "columns": _write_schema(model.schema),
         "parameters": model.parameters,
         "notes": model.notes,
@@ -144,6 +145,7 @@ def _read_link(document: dict[str, Any]) -> Link:
         _read_classes(document["classes"]),
         read_numbers(document["base"], "base"),
         read_numbers([document["temperature"]], "temperature").item(),
+        read_numbers([document.get("offset", 0.0)], "offset").item(),
     )
     check_link(link)
     require(link.combine == document["combine"], "its way of combining trees does not fit its algorithm")

@@ -30,8 +30,7 @@ class LabelledRows:
 
     def measure(self) -> dict[str, Any]:
         """The metrics that suit the model's task."""
-        link = self.model.link
-        return link.task.measure(self.y, self.raw_scores, link.temperature, formatting.class_names(self.model))
+        return self.model.link.measure(self.y, self.raw_scores, formatting.class_names(self.model))
 
     def take(self, rows: Array) -> Self:
         names = rows if self.row_names is None else self.row_names[rows]

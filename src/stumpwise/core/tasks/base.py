@@ -80,7 +80,7 @@ class Task(ABC):
         raise ValueError(f"{self} has no probabilities")
 
     @abstractmethod
-    def measure(self, y: Array, raw_scores: Array, temperature: float, names: Sequence[str]) -> dict[str, Any]:
+    def measure(self, y: Array, choices: Array, logits: Array, names: Sequence[str]) -> dict[str, Any]:
         """The metrics that suit it, as plain data."""
 
 

@@ -63,9 +63,9 @@ class Classification(Task):
     def log_losses(self, logits: Array, y: Array, n_classes: int) -> Array:
         return -self.log_probabilities(logits, n_classes)[np.arange(len(y)), y]
 
-    def measure(self, y: Array, raw_scores: Array, temperature: float, names: Sequence[str]) -> dict[str, Any]:
-        logs = self.log_probabilities(raw_scores * temperature, len(names))
-        return metrics.classification(y, self.choices(raw_scores), logs, names)
+    def measure(self, y: Array, choices: Array, logits: Array, names: Sequence[str]) -> dict[str, Any]:
+        logs = self.log_probabilities(logits, len(names))
+        return metrics.classification(y, choices, logs, names)
 
 
 CLASSIFICATION = Classification()

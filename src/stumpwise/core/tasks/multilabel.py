@@ -50,8 +50,8 @@ class Multilabel(Task):
     def log_losses(self, logits: Array, y: Array, n_classes: int) -> Array:
         return -self.log_probabilities(np.where(y, logits, -logits), n_classes).mean(axis=1)
 
-    def measure(self, y: Array, raw_scores: Array, temperature: float, names: Sequence[str]) -> dict[str, Any]:
-        return metrics.many_labels(y, self.choices(raw_scores), raw_scores * temperature, names)
+    def measure(self, y: Array, choices: Array, logits: Array, names: Sequence[str]) -> dict[str, Any]:
+        return metrics.many_labels(y, choices, logits, names)
 
 
 MULTILABEL = Multilabel()

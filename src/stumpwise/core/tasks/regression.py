@@ -31,8 +31,8 @@ class Regression(Task):
     def errors(self, choices: Array, y: Array) -> Array:
         return np.square(choices - y)
 
-    def measure(self, y: Array, raw_scores: Array, temperature: float, names: Sequence[str]) -> dict[str, Any]:
-        return metrics.regression(y, self.choices(raw_scores))
+    def measure(self, y: Array, choices: Array, logits: Array, names: Sequence[str]) -> dict[str, Any]:
+        return metrics.regression(y, choices)
 
 
 REGRESSION = Regression()
