@@ -10,6 +10,7 @@ from stumpwise.core.dataset import Dataset
 from stumpwise.runtime.types import Array
 
 FOLDS = 5
+_FOLDS_OF_MANY = 4  # which share out evenly among threads
 _AMPLE_ROWS = 200_000  # a bag needs no more than these, so a large table's bags take fewer folds
 _COUNTED_ROWS = 10_000  # beyond so many, the number of units hardly matters
 
@@ -49,7 +50,10 @@ class Folds:
 
 def deal(data: Dataset, seed: int) -> Folds:
     n_rows = len(data.y)
-    folds = (splits.hashed_folds if n_rows > _AMPLE_ROWS else splits.stratified_folds)(data, FOLDS, seed)
+    if n_rows > _AMPLE_ROWS:
+        folds = splits.hashed_folds(data, _FOLDS_OF_MANY, seed)
+    else:
+        folds = splits.stratified_folds(data, FOLDS, seed)
     sizes = np.bincount(folds)
     sizes = sizes[sizes > 0]
     taken = max(1, min(len(sizes) - 1, round(_AMPLE_ROWS * len(sizes) / n_rows)))

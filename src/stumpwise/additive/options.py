@@ -11,6 +11,7 @@ from stumpwise.additive.tables import NOTE
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.checks import Check, among, conflict, whole
 from stumpwise.core.model import Model
+from stumpwise.core.names import chosen_columns
 from stumpwise.core.parameters import MOST_BINS, check_value
 from stumpwise.core.saved_parameters import plain_parameters
 from stumpwise.core.schema import Schema
@@ -100,7 +101,7 @@ class Options:
             signs[: schema.n_columns] = given
         for j in np.flatnonzero(signs).tolist():
             if schema.kind(j) in ("category", "text"):
-                raise conflict("monotonic_cst", f"the {schema.kind(j)} column {schema.name(j)!r}", "it has no order")
+                raise conflict("monotonic_cst", f"the {schema.kind(j)} column {schema.title(j)!r}", "it has no order")
         if signs.any() and n_classes > 2:
             raise conflict("monotonic_cst", f"{n_classes} classes", "it needs one score, as two classes have")
         return signs
@@ -113,16 +114,14 @@ class Options:
         for pair in self.interactions:
             first, second = sorted(_position(column, schema, "interactions") for column in pair)
             if first == second:
-                raise ValueError(f"interactions pairs the column {schema.name(first)!r} with itself")
+                raise ValueError(f"interactions pairs the column {schema.title(first)!r} with itself")
             for j in {first, second} & schema.words.keys():
-                raise conflict("interactions", f"the text column {schema.name(j)!r}", "each word has a term of its own")
+                raise conflict("interactions", f"the text column {schema.title(j)!r}", "each word has a term of its own")
             pairs.append((first, second))
         return list(dict.fromkeys(pairs))
 
 
 def _position(column: Any, schema: Schema, parameter: str) -> int:
-    if isinstance(column, str) and column in (names := schema.names or ()):
-        return names.index(column)
-    if whole(0, schema.n_columns - 1).accepts(column):
-        return int(column)
-    raise ValueError(f"{parameter} names {column!r}, which X has no column for")
+    if isinstance(column, bool | np.bool_):
+        raise ValueError(f"{parameter} takes columns by name or position, not {column!r}")
+    return chosen_columns([column], parameter, schema.n_columns, schema.names or schema.keys).pop()
