@@ -59,7 +59,7 @@ def slow_categories(bins, size, residuals, weights, rate, best):
 def swept(design, y, weights, rate, best):
     values, scores = np.zeros(design.n_cells), np.zeros(len(y))
     space = kernels.new_space(weights * y, weights, design.n_cells)
-    kernels.sweep(design, SPANS, Pace(rate, best, 0.0), values, scores, space)
+    kernels.sweep(design, SPANS, Pace(rate, best, 0.0, FLOOR), values, scores, space)
     again = np.zeros(len(y))
     kernels.add_terms(design, values, SPANS, again)
     assert_allclose(again, scores, atol=1e-12)

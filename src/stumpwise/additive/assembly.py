@@ -88,8 +88,11 @@ def _write_tests(axes: Sequence[Axis], boxes: Array, nodes: Array) -> Array:
         if axis.groups is None:
             nodes["threshold"][own] = np.append(np.asarray(axis.edges), np.inf)[cuts - 1]
             continue
-        goes_left = np.zeros((axis.size, 8 * width), bool)
-        goes_left[:, : len(axis.groups)] = axis.groups < np.arange(axis.size)[:, None]
-        nodes["category_set"][own] = len(sets) + cuts
+        lows = boxes[("top", "start")[number]][own]
+        tests, places = np.unique(lows * axis.size + cuts, return_inverse=True)
+        lows, cuts = np.divmod(tests[:, None], axis.size)
+        goes_left = np.zeros((len(tests), 8 * width), bool)
+        goes_left[:, : len(axis.groups)] = (lows <= axis.groups) & (axis.groups < cuts)
+        nodes["category_set"][own] = len(sets) + places
         sets = np.concatenate([sets, np.packbits(goes_left, axis=1, bitorder="little")])
     return sets

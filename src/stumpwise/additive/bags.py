@@ -17,6 +17,7 @@ from stumpwise.runtime.types import Array
 
 _SETTLED = 0.1  # earlier terms go on, to make room for later ones, at so much of the rate that they ended with
 _MANY_TERMS = 1000  # among so many, the noise in the weak ones would add up and drown the strong
+_FLOOR, _FLOOR_ROWS = 0.015, 200  # `Pace.floor` is this share and so many rows
 _TOLERANCE = 1e-4  # a smaller fall in the loss is no gain
 _LEAST_LAST_RATE = 0.5  # at a lower rate, a sweep may gain nothing only because its steps are so short
 _MOST_SWEEPS = 100
@@ -107,7 +108,8 @@ class Bags:
 
     def _sweep(self, stage: Stage, bag: int, rate: float, space: kernels.Space) -> None:
         design, scores, spans, values = stage.parts[bag], self._scores[bag], self._spans[bag], stage.values[bag]
-        pace = Pace(rate, float(stage.gains[bag]), 0.5 * len(design.slots) / (len(design.slots) + _MANY_TERMS))
+        least = 0.5 * len(design.slots) / (len(design.slots) + _MANY_TERMS)
+        pace = Pace(rate, float(stage.gains[bag]), least, _FLOOR + _FLOOR_ROWS / (self.folds.n_units + _FLOOR_ROWS))
         gains = [
             kernels.sweep(design, spans, pace, values[k], scores[k], space)
             for k in self.loss.linearised(scores, spans, space)

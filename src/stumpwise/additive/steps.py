@@ -11,7 +11,6 @@ from stumpwise.runtime.jit import inline, inner
 from stumpwise.runtime.types import Array
 
 TINY = 1e-300
-_FLOOR = 0.02  # of the total curvature, added to every stump's own, so that a few rows at one end cannot lead
 _BLANK = 0.3  # how readily blanks part from the rest, against all of a curve's stumps together
 
 
@@ -19,6 +18,7 @@ class Pace(NamedTuple):
     rate: float  # how loose the penalty is on a part that gains `best` or more
     best: float
     least: float  # a part that gains no more than this share of `best` stays as it is
+    floor: float  # of the total curvature, added to every stump's own, so that a few rows at one end cannot lead
 
 
 @inline
@@ -55,7 +55,7 @@ def curve_step(sums: Array, size: int, pace: Pace, step: Array, spare: Array) ->
     """Every stump of a column at once; then the stump that parts the blanks, in the last bin, from the rest."""
     gradient, curvature = _totals(sums, size - 1)
     mean, blank, reach = gradient / curvature, sums[size - 1, 1], spare[0]
-    floor, pull, left, top = _FLOOR * (curvature + blank), 0.0, 0.0, 0.0
+    floor, pull, left, top = pace.floor * (curvature + blank), 0.0, 0.0, 0.0
     rate = pace.rate / max(size - 2, 1)
     for b in range(size - 2):
         pull += sums[b, 0] - mean * sums[b, 1]
@@ -79,7 +79,7 @@ def curve_step(sums: Array, size: int, pace: Pace, step: Array, spare: Array) ->
 def category_step(sums: Array, size: int, pace: Pace, step: Array) -> float:
     """Each category's own step, shrunk towards a common level: the fewer its rows, the more."""
     gradient, curvature = _totals(sums, size)
-    mean, gain, balance = gradient / curvature, 0.0, _FLOOR * curvature
+    mean, gain, balance = gradient / curvature, 0.0, pace.floor * curvature
     for b in range(size):
         gain += (sums[b, 0] - mean * sums[b, 1]) ** 2
         balance += sums[b, 1] * (1 - sums[b, 1] / curvature)

@@ -48,9 +48,10 @@ Attributes
 {classes}term_features_ : list of tuple
     For each term, the position of its column, or those of its two columns.
 feature_importances_ : ndarray of shape (n_features_in_,)
-    Each column's share of the loss removed, as `importance` gives it.
+    Each column's share of the variance of the terms, as `importance` gives it.
 validation_loss_ : ndarray
-    The held-out {loss} after each sweep over the terms that was run.
+    The held-out {loss} at the start and after each sweep over the columns,
+    and then likewise with the pairs.
 n_features_in_ : int
     The number of columns.
 feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -135,7 +136,7 @@ class Additive(Fitted):
 
     @property
     def feature_importances_(self) -> Array:
-        """Each column's share of the loss removed."""
+        """Each column's share of the variance of the terms."""
         return self.importance().shares
 
     trace = plot_rounds = plot_errors = property(_no_rounds)  # type: ignore[assignment]
