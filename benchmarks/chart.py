@@ -18,6 +18,7 @@ for axes, (title, place) in zip(figure.subplots(1, 2, sharey=True), PANELS.items
     axes.set(title=title, xticks=[], xmargin=0.15)
     axes.spines[["top", "right", "bottom"]].set_visible(False)
 figure.supxlabel(
-    "Speed of 200 rounds with exact splits, on two cores. LightGBM, XGBoost and CatBoost bin their columns.", fontsize=9
+    "200 rounds with exact splits, on two cores, without the side models that calibrate. The gradient boosters bin.",
+    fontsize=9,
 )
 figure.savefig(DOCS / "images" / "speed.png", dpi=110)

@@ -26,10 +26,14 @@ def published():
         cut = len(y) * 3 // 4
 
         def held_out(depth, X=X, y=y, cut=cut):
-            return AdaBoostClassifier(n_estimators=200, max_depth=depth).fit(X[:cut], y[:cut]).score(X[cut:], y[cut:])
+            return (
+                AdaBoostClassifier(n_estimators=200, max_depth=depth, calibration="training")
+                .fit(X[:cut], y[:cut])
+                .score(X[cut:], y[cut:])
+            )
 
         depth = max(range(6, 21, 2), key=held_out)
-        model = AdaBoostClassifier(n_estimators=200, max_depth=depth)
+        model = AdaBoostClassifier(n_estimators=200, max_depth=depth, calibration="training")
         taken = best_time(lambda: model.fit(X, y))[0] * 200 / len(model)
         short = error(model, X_test, y_test)
         long = error(model.set_params(n_estimators=600).fit(X, y), X_test, y_test)
@@ -60,7 +64,9 @@ def many_labels():
         X, X_test, y, y_test = split(name)
         slow, theirs = best_time(lambda: MultiOutputClassifier(peers.adaboost(rounds=200)).fit(X, y))
         for algorithm, rounds, rate in (("SAMME", 200, 1), ("real", 200, 1), ("gentle", 600, 0.1)):
-            ours = AdaBoostClassifier(n_estimators=rounds, algorithm=algorithm, learning_rate=rate)
+            ours = AdaBoostClassifier(
+                n_estimators=rounds, algorithm=algorithm, learning_rate=rate, calibration="training"
+            )
             taken, _ = warm_time(lambda: ours.fit(X, y))
             losses = [f"{hamming_loss(y_test, model.predict(X_test)):.4f}" for model in (ours, theirs)]
             yield {
@@ -82,7 +88,9 @@ def noise():
             flipped = y ^ (np.random.default_rng(seed).random(len(y)) < 0.2)
             runs = ((y, None), (flipped, None), (flipped, 1))
             models = (
-                AdaBoostClassifier(n_estimators=500, max_depth=3, max_weight=cap, algorithm=algorithm).fit(X, labels)
+                AdaBoostClassifier(
+                    n_estimators=500, max_depth=3, max_weight=cap, algorithm=algorithm, calibration="training"
+                ).fit(X, labels)
                 for labels, cap in runs
             )
             scores.append([model.score(X_test, y_test) for model in models])
@@ -103,7 +111,10 @@ def imbalance():
         found = {"stumpwise": [], "imbalanced-learn": []}
         for seed in range(10):
             X, X_test, y, y_test = split(name, seed)
-            models = (AdaBoostClassifier(sampling="balanced", random_state=seed), RUSBoostClassifier(random_state=seed))
+            models = (
+                AdaBoostClassifier(sampling="balanced", random_state=seed, calibration="training"),
+                RUSBoostClassifier(random_state=seed),
+            )
             for rows, model in zip(found.values(), models, strict=True):
                 try:
                     taken, _ = best_time(lambda: model.fit(X, y), most=5)

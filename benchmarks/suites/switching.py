@@ -36,7 +36,7 @@ def text():
     """200 stumps on sms_spam as TF-IDF."""
     X, y = data.table("sms_spam")
     X, X_test, y, y_test = data.split(TfidfVectorizer().fit_transform(X.iloc[:, 0].astype(str)), data.numbered(y))
-    taken, ours = warm_time(lambda: AdaBoostClassifier(n_estimators=200).fit(X, y))
+    taken, ours = warm_time(lambda: AdaBoostClassifier(n_estimators=200, calibration="training").fit(X, y))
     others = {"scikit-learn": peers.adaboost_time(X, y, 200, 1)} | peers.gbdt_times(X, y, 200, 1, names=["LightGBM"])
     for name, (theirs, model) in others.items():
         yield row(
