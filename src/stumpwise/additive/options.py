@@ -117,7 +117,7 @@ class Options:
                 raise ValueError(f"interactions pairs the column {schema.title(first)!r} with itself")
             for j in {first, second} & schema.words.keys():
                 raise conflict(
-                    "interactions", f"the text column {schema.title(j)!r}", "each word has a term of its own"
+                    "interactions", f"the text column {schema.title(j)!r}", "each word has its own term"
                 )
             pairs.append((first, second))
         return list(dict.fromkeys(pairs))
