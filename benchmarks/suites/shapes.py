@@ -96,7 +96,8 @@ def csv_files():
         for name, X, y in _frames():
             words = {column: "v" + X[column].astype(str) for column in X.select_dtypes("category")}
             pl.from_pandas(X.assign(**words, target=y)).write_csv(table)
-            options = "--no-search --n-estimators 100 --max-depth 3 --calibration training --test-size 0 --task classification --model"
+            options = "--no-search --n-estimators 100 --max-depth 3 --calibration training"
+            options += " --test-size 0 --task classification --model"
             stumpwise("fit", table, *options.split(), ours, budget=ONCE)  # which may compile
             fitting = stumpwise("fit", table, *options.split(), ours, budget=3)[0]
             script = process("-c", SCRIPT_FIT, table, theirs, budget=3)[0]

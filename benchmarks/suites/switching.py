@@ -58,7 +58,7 @@ def own_learners():
     """50 rounds of another learner on 20,000 × 50, beside scikit-learn's AdaBoost, per round that each ran."""
     X, _, y, _ = data.synthetic(20_000)
     for learner in (GaussianNB(), LogisticRegression(solver="newton-cholesky")):
-        models = [kind(learner) for kind in (AdaBoostClassifier, ensemble.AdaBoostClassifier)]
+        models = [AdaBoostClassifier(learner, calibration="training"), ensemble.AdaBoostClassifier(learner)]
         times = [warm_time(lambda: model.fit(X, y))[0] * 50 / len(model) for model in models]
         yield row(type(learner).__name__, *times)
 

@@ -108,3 +108,12 @@ def test_a_continued_fit_equals_one_run_even_past_a_tree_without_mistakes(algori
     model = AdaBoostClassifier(algorithm=algorithm, max_depth=9, n_estimators=4, warm_start=True).fit(X, y)
     assert len(model.set_params(n_estimators=12).fit(X, y)) == len(whole)
     assert_allclose(model.predict_proba(X), whole.predict_proba(X), atol=1e-6)
+
+
+def test_one_small_tree_can_memorise_a_rare_class():
+    (X, y), (X_test, y_test) = ((X, X[:, 0] + y / 2 > 2.3) for X, y in (rare(0, 2500), rare(1, 9000)))
+    model = AdaBoostClassifier(max_depth=100).fit(X, y)
+    assert len(model) == 1 and model[0].get_n_leaves() < 2500 / 30
+    assert log_loss(y_test, model.predict_proba(X_test)) < 0.8 * log_loss(
+        y_test, model.set_params(calibration="training").fit(X, y).predict_proba(X_test)
+    )

@@ -130,3 +130,12 @@ def test_exports_agree(runtime, tmp_path):
     X, y, _ = shops(2)
     model = estimator(2, algorithm="gentle", max_depth=6).fit(X, y)
     assert_agrees(runtime, model, np.vstack([X, shops(2, seed=1)[0] + [0, 0, 0, 0, 0, 0, 20]]), tmp_path)
+
+
+@pytest.mark.parametrize("classes", [4, "values"])
+def test_a_column_that_is_not_used_changes_no_tree(classes):
+    X, y, _ = shops(classes)
+    noisy = np.column_stack([np.arange(len(y)), X])
+    expected = made_up.scores(estimator(classes, max_depth=7).fit(X, y), X)
+    model = estimator(classes, max_depth=7, categorical_features=[0, 6, 7]).fit(noisy, y)
+    assert_allclose(made_up.scores(model, noisy), expected, atol=1e-9)

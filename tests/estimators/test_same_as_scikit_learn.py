@@ -12,7 +12,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, export_text, plot_tree
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from stumpwise import AdaBoostClassifier, AdaBoostRegressor
+from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressor, AdaBoostRegressorCV
 
 THEIRS = importlib.import_module("sklearn.ensemble.tests.test_weight_boosting")
 NEEDS_WEIGHING = "test_adaboostclassifier_without_sample_weight"
@@ -37,13 +37,20 @@ def global_random_seed():
 
 
 def drawn_rows_are_not_repeated_rows(estimator):
-    if isinstance(estimator, AdaBoostRegressor) and estimator.resample == "auto":
+    if isinstance(estimator, AdaBoostRegressor) and (estimator.algorithm, estimator.resample) == ("R2", "auto"):
         return {f"check_sample_weight_equivalence_on_{kind}_data": "it resamples" for kind in ("dense", "sparse")}
     return {}
 
 
 @parametrize_with_checks(
-    [AdaBoostClassifier(), AdaBoostRegressor(), AdaBoostRegressor(resample=False)],
+    [
+        AdaBoostClassifier(),
+        AdaBoostRegressor(),
+        AdaBoostRegressor(resample=False),
+        AdaBoostRegressor(algorithm="huber"),
+        AdaBoostClassifierCV(),
+        AdaBoostRegressorCV(),
+    ],
     expected_failed_checks=drawn_rows_are_not_repeated_rows,
 )
 def test_estimator_checks(estimator, check):

@@ -36,7 +36,12 @@ def can_memorise(model: Model, data: Dataset) -> bool:
     if not isinstance(forest := model.learners, Forest):
         return True
     leaves = (len(forest.nodes) + len(forest)) / 2 * model.n_rounds / len(forest)  # that add to one score
-    return bool(leaves * _ROWS_A_LEAF > data.allreduce.sum(len(data.y)))
+    rows = data.allreduce.sum(len(data.y))
+    if model.link.task.one_class_each and len(forest.nodes) > 3 * len(forest):
+        # A deep tree spends its leaves on the rare classes, and a few are enough to learn those by heart.
+        commonest = data.allreduce.sum(np.bincount(data.y, minlength=len(model.link.classes))).max()
+        rows = min(rows, 2 * (rows - commonest))
+    return bool(leaves * _ROWS_A_LEAF > rows)
 
 
 def _spread(model: Model, data: Dataset, n_jobs: int | None) -> float:

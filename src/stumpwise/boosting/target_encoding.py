@@ -94,6 +94,15 @@ def _shrunk(weight: Array, total: Array, smoothing: float) -> Array:
     return means
 
 
+def _fold_keys(problem: Problem) -> Array | None:
+    """Rows go by their order, and copies by their first. So another column changes no fold, and a trace, which knows
+    of no groups, finds the same ones."""
+    if isinstance(problem.data.X, QuantisedMatrix):
+        return problem.data.keys
+    _, firsts, places = np.unique(problem.keys(), return_index=True, return_inverse=True)
+    return firsts.argsort().argsort()[places]
+
+
 class TargetEncoder:
     """For one set of training rows. Where no column has many categories, it changes nothing."""
 
@@ -103,9 +112,7 @@ class TargetEncoder:
         self._means: list[_Means] = []
         self.schema = problem.schema
         if self._codes:
-            # Folds follow from the rows alone, not from any groups, so that a trace can find them again.
-            shard = isinstance(problem.data.X, QuantisedMatrix)
-            self._fit(problem.data if shard else problem.data._replace(keys=problem.keys()), len(problem.classes))
+            self._fit(problem.data._replace(keys=_fold_keys(problem)), len(problem.classes))
             few = {j: values for j, values in problem.schema.categories.items() if j not in self._codes}
             self.schema = Schema(problem.schema.n_features + len(self._means), categories=few)
 

@@ -230,22 +230,49 @@ def _column_of(columns: Array, step: int) -> int:
 
 
 @inline
-def _first_column(table: Bins, tree: Growing, node: Record, work: Record) -> int:
-    """Where the search among tied columns starts. At the root it is the lowest, as in the textbook.
+def _any_from(gains: Array, least: float) -> bool:
+    count = 0
+    for t in range(len(gains)):
+        count += gains[t] >= least
+    return count > 0
+
+
+@inner
+def _next_tied(gains: Array, bounds: Array, tied: float, t: int) -> int:
+    """The first step from t on that gains this much, or the end. `bounds` is empty unless one of them does."""
+    while t < len(gains):
+        stop = min(t + _TURN, len(gains))
+        if _any_from(gains[t:stop], tied) or (len(bounds) and _any_from(bounds[t:stop], tied)):
+            while gains[np.uint64(t)] < tied and not (len(bounds) and bounds[np.uint64(t)] >= tied):
+                t += 1
+            return t
+        t = stop
+    return t
+
+
+@inline
+def _pick_tied(columns: Array, tree: Growing, index: int, gains: Array, bounds: Array, tied: float) -> int:
+    """The lowest tied step of a column: at the root the lowest column, as in the textbook, and below it any.
 
     Small nodes tie often. Were the lowest column always to win there, all trees would err alike. The hash is of the
     node's share of the weight, which changes every round, rounded so that the order of sums has no say.
     """
-    if work.depth == 0:
-        return 0
-    share = np.int64(np.rint(_SHARE_STEPS * math.log(max(node.weight / tree.nodes[0].weight, 1e-300))))
-    j = np.int64(uniform(0, work.path, share) * (len(table.columns) - 1))
-    return int(j) if table.columns[j].step < len(table.steps) else 0
+    picked = t = _next_tied(gains, bounds, tied, 0)
+    if tree.work[index].depth == 0:
+        return picked
+    share = int(np.rint(_SHARE_STEPS * math.log(tree.nodes[0].weight / max(tree.nodes[index].weight, 1e-290))))
+    count = 0
+    while t < len(gains):
+        count += 1
+        if uniform(share, tree.work[index].path, count) * count < 1:
+            picked = t
+        t = _next_tied(gains, bounds, tied, columns[_column_of(columns, t) + 1].step)
+    return picked
 
 
 @inner
 def choose(table: Bins, tree: Growing, search: Search) -> None:
-    """Give each node the first split that is tied with its best: by column, then by threshold."""
+    """Give each node one of the splits that are tied for its best."""
     spec = tree.spec[0]
     for b in range(spec.n_batch):
         node, work = tree.nodes[search.batch[b]], tree.work[search.batch[b]]
@@ -254,10 +281,9 @@ def choose(table: Bins, tree: Growing, search: Search) -> None:
         best = max(_peak(search.peaks[0], b), inside)
         if best < 0:
             continue
-        tied, t = max(best - TINY, 0.0), table.columns[_first_column(table, tree, node, work)].step
-        # A bound left unopened is below every tied gain, so only true gains pass this test.
-        while gains[np.uint64(t)] < tied and (inside < tied or bounds[np.uint64(t)] < tied):
-            t = t + 1 if t + 1 < len(gains) else 0
+        # A bound left unopened is below every tied gain, so only true gains count as tied.
+        tied = max(best - TINY, 0.0)
+        t = _pick_tied(table.columns, tree, search.batch[b], gains, bounds[: len(bounds) * (inside >= tied)], tied)
         node.column = _column_of(table.columns, t)
         node.gain = best * node.weight * (work.variance if spec.form == TARGETS else 1.0)
         column, start = table.columns[node.column], t
