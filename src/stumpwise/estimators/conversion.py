@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_regressor
-from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
 from sklearn.utils.validation import check_is_fitted
 
 from stumpwise.algorithms.r2 import R2
@@ -19,12 +18,19 @@ from stumpwise.core.schema import Schema
 from stumpwise.core.tasks import CLASSIFICATION, REGRESSION
 from stumpwise.estimators.classifier import AdaBoostClassifier
 from stumpwise.estimators.regressor import AdaBoostRegressor
+from stumpwise.estimators.sklearn_categories import Categories
+from stumpwise.estimators.sklearn_trees import TREES, tree_settings, unfitted_tree
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest, Tree
 from stumpwise.tree.layout import NODE
 from stumpwise.tree.predictor import round_down
 
-_TREES = (DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor)
+# The settings of a tree whose whole effect is known to be in what is converted.
+_KNOWN = {
+    "categorical_features", "ccp_alpha", "class_weight", "criterion", "max_depth", "max_features", "max_leaf_nodes",
+    "min_impurity_decrease", "min_samples_leaf", "min_samples_split", "min_weight_fraction_leaf", "monotonic_cst",
+    "random_state", "splitter",
+}  # fmt: skip
 _LEAST = 1e-100  # stands in for a weight of zero, which our models do not have
 
 
@@ -33,8 +39,40 @@ def from_sklearn(
 ) -> AdaBoostClassifier | AdaBoostRegressor:
     """Convert a fitted scikit-learn `AdaBoostClassifier` or `AdaBoostRegressor` of trees, without retraining.
 
-    Labels, values and `decision_function` stay the same. So do probabilities, unless rows `X` and their labels `y`
-    are given to calibrate them on. A model pickled by scikit-learn 1.5 with SAMME.R predicts as it did there.
+    Labels, values and `decision_function` stay the same. So do probabilities, unless rows are given to calibrate them
+    on. A model pickled by scikit-learn 1.5 with SAMME.R predicts as it did there.
+
+    Parameters
+    ----------
+    fitted : sklearn.ensemble.AdaBoostClassifier or sklearn.ensemble.AdaBoostRegressor
+        A fitted ensemble of decision trees or extra trees, which may split on categories.
+    X : array-like of shape (n_samples, n_features), default=None
+        Rows to calibrate a classifier's probabilities on. Rows that it was not trained on are best.
+    y : array-like of shape (n_samples,), default=None
+        Their labels.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Their weights; by default equal.
+
+    Returns
+    -------
+    AdaBoostClassifier or AdaBoostRegressor
+        A fitted estimator, which predicts, explains, saves and exports like any other.
+
+    Raises
+    ------
+    TypeError
+        If `fitted` is not scikit-learn's AdaBoost.
+    ValueError
+        If it boosts another kind of learner, or trees with a setting that this release does not know.
+
+    Examples
+    --------
+    >>> from sklearn import datasets, ensemble
+    >>> import stumpwise
+    >>> X, y = datasets.load_wine(return_X_y=True)
+    >>> old = ensemble.AdaBoostClassifier(random_state=0).fit(X, y)
+    >>> bool((stumpwise.from_sklearn(old).predict(X) == old.predict(X)).all())
+    True
     """
     _check(fitted, X, y)
     model = _model(fitted)
@@ -43,7 +81,7 @@ def from_sklearn(
         model = replace(model, link=replace(model.link, temperature=temperature))
     names = ("n_estimators", "learning_rate", "random_state", "loss")
     given = {name: getattr(fitted, name) for name in names if hasattr(fitted, name)}
-    tree = None if fitted.estimator is None else _unfitted(fitted.estimator)
+    tree = None if fitted.estimator is None else unfitted_tree(type(fitted.estimator), tree_settings(fitted.estimator))
     kind = AdaBoostClassifier if model.link.task.has_classes else AdaBoostRegressor
     ours = kind(tree, algorithm=model.link.algorithm.name, **given)
     settings = Settings(task=model.link.task, algorithm=model.link.algorithm.name, **given)
@@ -61,20 +99,16 @@ def _check(fitted: Any, X: Any, y: Any) -> None:
     check_is_fitted(fitted)
     if not fitted.estimators_ or not np.isfinite(fitted.estimator_weights_).all():
         raise ValueError("this model's fit failed: it has no learners, or their weights are not finite")
-    if type(learner := fitted.estimators_[0]) not in _TREES:
+    if type(learner := fitted.estimators_[0]) not in TREES.values():
         raise ValueError(
             f"only boosted decision trees can be converted, and this model boosts {type(learner).__name__}"
         )
+    if unknown := sorted(tree_settings(learner).keys() - _KNOWN):
+        raise ValueError(f"this release cannot convert trees that set {', '.join(unknown)}")
     if (X is None) != (y is None):
         raise ValueError("X and y must be given together")
     if X is not None and is_regressor(fitted):
         raise ValueError("X and y are for calibrating probabilities, which a regressor does not have")
-
-
-def _unfitted(tree: Any) -> Any:
-    """A copy, from the parameters that it has: an old pickle lacks those added since."""
-    known = type(tree)().get_params()
-    return type(tree)(**{name: value for name, value in vars(tree).items() if name in known})
 
 
 def _model(fitted: Any) -> Model:
@@ -83,10 +117,12 @@ def _model(fitted: Any) -> Model:
     if fitted.estimator_weights_.sum() == 0:  # a regressor whose first tree was rejected still predicts with it
         weights[:] = 1.0
     link, names = _link(fitted, weights.sum()), getattr(fitted, "feature_names_in_", None)
-    trees = [_tree(learner.tree_, weight, link) for learner, weight in zip(fitted.estimators_, weights, strict=True)]
+    numbers = Schema(int(fitted.n_features_in_), None if names is None else tuple(map(str, names)))
+    categories = Categories(fitted.estimators_, numbers)
+    trees = [_tree(tree, weight, link, categories) for tree, weight in zip(fitted.estimators_, weights, strict=True)]
     reason = "perfect_fit" if errors[-1] == 0 else "n_estimators" if count == fitted.n_estimators else None
-    schema = Schema(int(fitted.n_features_in_), None if names is None else tuple(map(str, names)))
-    return Model(schema, link, Forest.join(trees), np.arange(count), weights, errors, reason or "no_better_than_chance")
+    forest = Forest.join(trees)
+    return Model(categories.schema, link, forest, np.arange(count), weights, errors, reason or "no_better_than_chance")
 
 
 def _link(fitted: Any, total: float) -> Link:
@@ -110,7 +146,8 @@ def _thresholds(theirs: Array) -> Array:
         return np.where(halfway.astype(np.float32) <= below, halfway, np.nextafter(halfway, -np.inf))
 
 
-def _tree(theirs: Any, weight: float, link: Link) -> Tree:
+def _tree(learner: Any, weight: float, link: Link, categories: Categories) -> Tree:
+    theirs = learner.tree_
     splits = np.flatnonzero(theirs.children_left >= 0)
     left, right = theirs.children_left[splits], theirs.children_right[splits]
     nodes, mass = np.zeros(theirs.node_count, NODE), theirs.weighted_n_node_samples
@@ -119,16 +156,18 @@ def _tree(theirs: Any, weight: float, link: Link) -> Tree:
     nodes["column"][splits], nodes["left"][splits] = theirs.feature[splits], 1 + 2 * np.arange(len(splits))
     nodes["threshold"][splits] = _thresholds(theirs.threshold[splits])
     nodes["missing_left"][splits] = theirs.missing_go_to_left[splits]
+    on_sets = splits[np.isin(theirs.feature[splits], list(categories.schema.categories))]
+    nodes["category_set"][on_sets], nodes["threshold"][on_sets] = np.arange(len(on_sets)), 0
     loss = mass * impurity
     nodes["gain"][splits] = np.maximum(loss[splits] - loss[left] - loss[right], 0)
     order = np.append(0, np.column_stack([left, right]))  # children side by side, and still after their parent
     nodes, values = nodes[order], theirs.value[order, 0]
-    leaves, no_sets = np.flatnonzero(nodes["column"] < 0), np.empty((0, 0), np.uint8)
+    leaves, sets = np.flatnonzero(nodes["column"] < 0), categories.sets(learner, on_sets)
     if not link.task.has_classes:
-        return Tree(nodes, no_sets, impurity[order, None], leaves, Votes(values[leaves], np.zeros(len(leaves), int)))
+        return Tree(nodes, sets, impurity[order, None], leaves, Votes(values[leaves], np.zeros(len(leaves), int)))
     stats = np.zeros((len(nodes), max(2, len(link.classes))), np.float32)
     stats[:, : values.shape[1]] = np.nan_to_num(values).clip(0, 1) * (nodes["weight"] / nodes["weight"][0])[:, None]
-    return Tree(nodes, no_sets, stats, leaves, _votes(values[leaves], weight, link))
+    return Tree(nodes, sets, stats, leaves, _votes(values[leaves], weight, link))
 
 
 def _votes(shares: Array, weight: float, link: Link) -> Votes:

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
+from functools import lru_cache
+from numbers import Integral, Number
 from typing import Any, Self
 
 import numpy as np
 from sklearn import config_context
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
 from stumpwise.algorithms.base import Algorithm
@@ -24,6 +24,7 @@ from stumpwise.core.sampling import Sample
 from stumpwise.core.schema import Schema
 from stumpwise.core.targets import class_numbers, effective_weights
 from stumpwise.core.tasks import Task
+from stumpwise.estimators.sklearn_trees import tree_settings
 from stumpwise.runtime.types import Array
 
 _CRITERIA = ("gini", "entropy", "log_loss", "squared_error")
@@ -34,12 +35,19 @@ def is_built_in(estimator: Any, task: Task) -> bool:
     kind = DecisionTreeClassifier if task.has_classes else DecisionTreeRegressor
     if type(estimator) is not kind:
         return False
-    estimator._validate_params()
-    given, default = estimator.get_params(), kind().get_params()
-    others = set(given) - {*HONOURED, "random_state", "class_weight"}
-    if any(not np.array_equal(given[name], default[name]) for name in others):
+    given = tree_settings(estimator)
+    if given.keys() - {*HONOURED, "random_state", "class_weight"}:
         return False
-    return given["criterion"] in _CRITERIA and isinstance(given["min_samples_split"], Integral)
+    # Class weights may name labels that the check's one row lacks, and a generator must not be drawn from.
+    plain = {name: value for name, value in given.items() if isinstance(value, str | Number | None)}
+    _check_values(kind, **{"random_state": 0} | plain)
+    return estimator.criterion in _CRITERIA and isinstance(estimator.min_samples_split, Integral)
+
+
+@lru_cache(typed=True)
+def _check_values(kind: type, /, **settings: Any) -> None:
+    """Raise what scikit-learn would, whose one public way to check parameters is to fit."""
+    kind(**settings).fit(np.zeros((1, 1), np.float32), np.ones(1, int), check_input=False)
 
 
 class Table:
@@ -55,7 +63,9 @@ class Table:
         self.predicted: dict[OwnWeakLearner, Array] = {}
 
     def __getitem__(self, rows: Array) -> "Table":
-        return Table(_safe_indexing(self.X, rows))
+        numbers = np.flatnonzero(rows) if rows.dtype == bool else rows
+        by_columns = hasattr(self.X, "iloc") or hasattr(self.X, "num_rows")  # pandas and Arrow index their columns
+        return Table(self.X.take(numbers) if by_columns else self.X[numbers])
 
 
 def _summarise(estimator: Any, link: Link, X: Any) -> tuple[Array, Array]:

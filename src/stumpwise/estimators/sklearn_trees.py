@@ -1,19 +1,45 @@
-"""`estimators_`: the ensemble's trees as scikit-learn trees, each built when it is first asked for."""
+"""scikit-learn's trees: unfitted ones from settings, and the ensemble's own as `estimators_`, built when asked for."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_matrix
 from scipy.special import entr
-from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from sklearn.tree._tree import NODE_DTYPE
-from sklearn.tree._tree import Tree as SklearnTree
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
 
 from stumpwise.core.model import Model
 from stumpwise.core.schema import Schema
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest, Tree
+
+TREES = {
+    kind.__name__: kind
+    for kind in (DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor)
+}
+
+
+def tree_settings(tree: Any) -> dict[str, Any]:
+    """Its parameters that are not at their defaults. An old pickle lacks those added since, so `get_params` fails."""
+    parameters = inspect.signature(type(tree)).parameters.values()
+    given = [(one, getattr(tree, one.name, one.default)) for one in parameters]
+    return {one.name: value for one, value in given if not np.array_equal(value, one.default)}
+
+
+def unfitted_tree(kind: type, settings: Mapping[str, Any]) -> Any:
+    """Without any settings that this version of scikit-learn does not have."""
+    known = inspect.signature(kind).parameters
+    return kind(**{name: value for name, value in settings.items() if name in known})
+
+
+def with_nodes(like: Any, nodes: Array, values: Array, depth: int) -> Any:
+    """A `tree_` for the same columns and classes as another. Its constructor is private, so this unpickles one."""
+    kind, arguments, state = like.__reduce__()
+    built = kind(*arguments)
+    built.__setstate__(state | {"max_depth": depth, "node_count": len(nodes), "nodes": nodes, "values": values})
+    return built
 
 
 class _OnOurEngine:
@@ -70,9 +96,22 @@ def _node_values(tree: Tree) -> Array:
     return values
 
 
-def _sklearn_tree(tree: Tree, n_features: int, values: Array, impurity: Array) -> Any:
-    ours, nodes = tree.nodes, np.zeros(len(tree.nodes), NODE_DTYPE)
-    split, depth = ours["column"] >= 0, np.zeros(len(ours), int)
+@lru_cache(maxsize=8)
+def _single_leaf(n_features: int, n_outputs: int, n_classes: int) -> Any:
+    """A tree that scikit-learn fitted itself, and so has whatever its version keeps in one."""
+    X = csr_matrix((2 * n_classes, n_features), dtype=np.float32)
+    if n_classes > 1:
+        return DecisionTreeClassifier(random_state=0).fit(X, np.arange(2 * n_classes) // 2)
+    return DecisionTreeRegressor(random_state=0).fit(X, np.zeros((2, n_outputs)))
+
+
+def _fill(learner: _OnOurEngine, tree: Tree, schema: Schema, values: Array, impurity: Array) -> None:
+    """Make the learner a fitted one. `values` is (nodes, outputs, classes)."""
+    like = _single_leaf(schema.n_features, *values.shape[1:])
+    vars(learner).update(vars(like) | vars(learner))
+    ours, leaf = tree.nodes, like.tree_.__getstate__()["nodes"]
+    split, depth, nodes = ours["column"] >= 0, np.zeros(len(ours), int), np.zeros(len(ours), leaf.dtype)
+    nodes[~split] = leaf
     nodes["left_child"], nodes["right_child"] = np.where(split, ours["left"], -1), np.where(split, ours["left"] + 1, -1)
     nodes["feature"] = np.where(split, ours["column"], -2)
     nodes["threshold"] = np.where(split, np.where(ours["category_set"] >= 0, np.nan, ours["threshold"]), -2)
@@ -80,9 +119,8 @@ def _sklearn_tree(tree: Tree, n_features: int, values: Array, impurity: Array) -
     nodes["n_node_samples"], nodes["weighted_n_node_samples"] = ours["rows"], ours["weight"]
     for index in np.flatnonzero(split):
         depth[ours["left"][index] : ours["left"][index] + 2] = depth[index] + 1
-    built = SklearnTree(n_features, np.full(values.shape[1], values.shape[2], np.intp), values.shape[1])
-    built.__setstate__({"max_depth": depth.max(), "node_count": len(nodes), "nodes": nodes, "values": values.copy()})
-    return built
+    learner.tree_ = with_nodes(like.tree_, nodes, values.copy(), depth.max())
+    learner._tree, learner._schema = tree, schema
 
 
 def _classifier(tree: Tree, model: Model, parameters: dict[str, Any]) -> ClassifierTree:
@@ -100,7 +138,7 @@ def _classifier(tree: Tree, model: Model, parameters: dict[str, Any]) -> Classif
         impurity = entr(shares).sum(axis=1) / np.log(2)
     else:
         impurity = 1 - (shares.max(axis=1) if criterion == "error" else np.square(shares).sum(axis=1))
-    learner.tree_ = _sklearn_tree(tree, model.schema.n_features, shares[:, None, :], impurity)
+    _fill(learner, tree, model.schema, shares[:, None, :], impurity)
     return learner
 
 
@@ -108,18 +146,10 @@ def _learner_at(model: Model, number: int, parameters: dict[str, Any]) -> Any:
     if not isinstance(model.learners, Forest):
         return model.learners[number].estimator
     tree, parameters = model.learners[number], parameters | {"random_state": number}
-    learner: ClassifierTree | RegressorTree
     if tree.stats.shape[1] > 1:
-        learner = _classifier(tree, model, parameters)
-    else:
-        learner = RegressorTree(
-            **{name: value for name, value in parameters.items() if name not in ("criterion", "class_weight")}
-        )
-        learner.tree_ = _sklearn_tree(
-            tree, model.schema.n_features, _node_values(tree)[:, :, None], tree.stats.sum(axis=1)
-        )
-    learner._tree, learner._schema, learner.n_outputs_ = tree, model.schema, learner.tree_.n_outputs
-    learner.n_features_in_ = learner.max_features_ = model.schema.n_features
+        return _classifier(tree, model, parameters)
+    learner = RegressorTree(**{name: parameters[name] for name in parameters.keys() - {"criterion", "class_weight"}})
+    _fill(learner, tree, model.schema, _node_values(tree)[:, :, None], tree.stats.sum(axis=1))
     return learner
 
 
