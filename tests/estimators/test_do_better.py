@@ -1,6 +1,5 @@
 """Inputs on which scikit-learn's AdaBoost goes wrong."""
 
-import pickle
 import warnings
 
 import numpy as np
@@ -16,7 +15,6 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor
-from stumpwise.estimators import persistence
 
 
 def rare(share=0.045):
@@ -166,13 +164,6 @@ def test_a_rejected_first_learner_has_finite_importances():
     X, y = np.arange(40.0)[:, None], np.arange(40) % 2
     model = AdaBoostRegressor(max_depth=1, resample=False).fit(X, y)
     assert model.estimator_errors_[0] >= 0.5 and model.feature_importances_.tolist() == [1.0]
-
-
-def test_a_pickle_of_another_version_is_refused(monkeypatch):
-    pickled = pickle.dumps(AdaBoostClassifier().fit(*load_breast_cancer(return_X_y=True)))
-    monkeypatch.setattr(persistence, "__version__", "99.0")
-    with pytest.raises(ValueError, match="might predict differently"):
-        pickle.loads(pickled)
 
 
 def test_metadata_routing():

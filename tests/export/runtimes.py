@@ -2,12 +2,13 @@
 
 import ctypes
 import shutil
-import sqlite3
 import subprocess
 
 import numpy as np
 import pandas as pd
 import pytest
+from export import old_onnx, servers
+from export.databases import DuckDb, MySql, PostgreSql, Sqlite
 
 C_FLAGS = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Wconversion", "-Werror"]
 
@@ -27,18 +28,28 @@ def plain_columns(model, X):
     return columns
 
 
-def run_onnx(model, X, folder):
-    onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+def _onnx_file_and_inputs(model, X, folder):
+    onnx = pytest.importorskip("onnx")
     model.export(path := folder / "model.onnx")
     onnx.checker.check_model(path, full_check=True)
-    session, columns = onnxruntime.InferenceSession(path), plain_columns(model, X)
-    if len(session.get_inputs()[0].shape) == 2:
-        return session.run(None, {"X": np.asarray(X, float)})
+    inputs = onnx.load(path).graph.input
+    if len(inputs[0].type.tensor_type.shape.dim) == 2:
+        return path, {"X": np.asarray(X, float)}
     columns = {
         name: np.where(pd.isna(values), "", values) if values.dtype == object else values.astype(float)
-        for name, values in columns.items()
+        for name, values in plain_columns(model, X).items()
     }
-    return session.run(None, {given.name: columns[given.name] for given in session.get_inputs()})
+    return path, {given.name: columns[given.name] for given in inputs}
+
+
+def run_onnx(model, X, folder):
+    path, inputs = _onnx_file_and_inputs(model, X, folder)
+    return pytest.importorskip("onnxruntime").InferenceSession(path).run(None, inputs)
+
+
+def run_oldest_onnx(model, X, folder, versions=old_onnx.OLDEST):
+    path, inputs = _onnx_file_and_inputs(model, X, folder)
+    return old_onnx.run(versions[pytest.importorskip("onnx").load(path).ir_version], path, inputs)
 
 
 def compile_c(*arguments):
@@ -69,42 +80,39 @@ def run_c(model, X, folder):
     return np.array([names[result].decode() for result in results]), probabilities
 
 
-def quoted(name):
-    return '"' + name.replace('"', '""') + '"'
-
-
-def sqlite_with(columns, table="data"):
-    database = sqlite3.connect(":memory:")
-    database.execute(f"CREATE TABLE {table} ({', '.join(map(quoted, columns))})")
-    rows = zip(*(np.asarray(values).tolist() for values in columns.values()), strict=True)
-    database.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns))})", rows)
-    return database
-
-
-def duckdb_with(columns, table="data"):
-    """Arrow keeps NaN apart from NULL, so DuckDB meets both."""
-    database = pytest.importorskip("duckdb").connect(config={"autoinstall_known_extensions": False})
-    database.from_arrow(pytest.importorskip("pyarrow").table(columns)).create(table)
-    return database
-
-
-def _run_sql(connect, model, X, folder):
-    model.export(path := folder / "model.sql")
-    rows = pd.DataFrame(connect(plain_columns(model, X)).execute(path.read_bytes().decode()).fetchall())
+def _run_sql(database, model, X, folder):
+    model.export(path := folder / "model.sql", keep="row id", dialect=database.dialect)
+    database.holding(plain_columns(model, X) | {"row id": np.arange(len(X))})
+    # PostgreSQL puts a short row in any page that has room, so its order is not that of insertion.
+    rows = pd.DataFrame([row[1:] for row in sorted(database.rows(path.read_bytes().decode()))])
     if (task := model.model_.link.task).many_labels:
         return np.hsplit(rows.to_numpy(), 2)
     return [rows[0].to_numpy()] if not task.has_classes else [rows[0].to_numpy(), rows.iloc[:, 1:].to_numpy()]
 
 
 def run_sqlite(model, X, folder):
-    return _run_sql(sqlite_with, model, X, folder)
+    return _run_sql(Sqlite(), model, X, folder)
 
 
 def run_duckdb(model, X, folder):
-    return _run_sql(duckdb_with, model, X, folder)
+    return _run_sql(DuckDb(), model, X, folder)
 
 
-RUNTIMES = [run_onnx, run_c, run_sqlite, run_duckdb]
+def run_postgresql(model, X, folder):
+    return _run_sql(PostgreSql(), model, X, folder)
+
+
+def run_mysql(model, X, folder):
+    return _run_sql(MySql(), model, X, folder)
+
+
+_OPTIONAL = {
+    run_oldest_onnx: all(old_onnx.folder(version).exists() for version in old_onnx.OLDEST.values()),
+    run_postgresql: servers.find("initdb"),
+    run_mysql: servers.find("mysqld"),
+}
+EVERY_RUNTIME = [run_onnx, run_c, run_sqlite, run_duckdb, *_OPTIONAL]  # each skips its test where it is absent
+RUNTIMES = [run for run in EVERY_RUNTIME if _OPTIONAL.get(run, True)]  # for a test that loops over them
 
 
 def assert_agrees(run, model, X, folder):

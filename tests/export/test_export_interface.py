@@ -1,6 +1,5 @@
 """Refusals, options, and what is particular to one target."""
 
-import sqlite3
 import subprocess
 import sys
 from dataclasses import replace
@@ -9,14 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
-from export.kinds import fitted, new_rows
-from export.runtimes import compile_c, duckdb_with, plain_columns, sqlite_with
+from export.kinds import fitted
+from export.runtimes import compile_c
 from export.saved_models import SAVED
 from sklearn.naive_bayes import GaussianNB
 
 from stumpwise import AdaBoostClassifier, load
 from stumpwise.cli import main
-from stumpwise.export.sql_trees import number
 
 Y = [0, 1] * 10
 
@@ -50,7 +48,7 @@ def on_words():
         (lambda: on({"a": ["x\0", "y"] * 10}), "c sql", "NUL"),
         (lambda: on({"a": ["\ud800", 2] * 10}), "onnx c sql", "surrogates"),
         (lambda: on({"": ["x", "y"] * 10}), "onnx sql", "empty"),
-        (lambda: on({"Age": 0, "age": Y}), "sql", "ignores case"),
+        (lambda: on({"Age": 0, "age": Y}), "sql", "would have one name"),
         (lambda: on({"a": pd.to_datetime(Y, unit="D"), "a_seconds": 0}), "onnx c sql", "another's name"),
         (lambda: AdaBoostClassifier(multi_class="ovo").fit(np.arange(64)[:, None], np.arange(64)), "sql", "2,000"),
     ],
@@ -70,44 +68,15 @@ def test_wrong_suffix_options_and_missing_extra(tmp_path, monkeypatch):
         model.export(tmp_path / "model.json")
     with pytest.raises(ValueError, match="describe a SQL query"):
         model.export(tmp_path / "model.c", table="rows")
+    with pytest.raises(ValueError, match="describe a SQL query"):
+        model.export(tmp_path / "model.onnx", dialect="mysql")
+    with pytest.raises(ValueError, match="sqlite, duckdb, postgresql, mysql, not 'oracle'"):
+        model.export(tmp_path / "model.sql", dialect="oracle")
     monkeypatch.setitem(sys.modules, "onnx", None)
     monkeypatch.delitem(sys.modules, "stumpwise.export.onnx_graph", raising=False)
     with pytest.raises(ImportError, match='extra "onnx"'):
         model.export(tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize("connect", [sqlite_with, duckdb_with])
-@pytest.mark.parametrize("kind", ["many-SAMME", "value-R2"])
-def test_sql_reads_a_named_table_and_keeps_columns(connect, kind, tmp_path):
-    model, X, ids = fitted(kind, 1), new_rows(), np.arange(200)[::-1] // 2
-    model.export(tmp_path / "model.sql", table="main.my rows", keep=["place", "colour"])
-    database = connect(plain_columns(model, X) | {"place": ids}, '"my rows"')
-    cursor = database.execute((tmp_path / "model.sql").read_text("utf-8"))
-    result = pd.DataFrame(cursor.fetchall(), columns=[column[0] for column in cursor.description])
-    probabilities = [f"probability_{label}" for label in getattr(model, "classes_", ())]
-    assert list(result) == ["place", "colour", "prediction", *probabilities]
-    np.testing.assert_array_equal(result["place"], ids)
-    np.testing.assert_array_equal(result["prediction"], model.predict(X))
-
-
-def test_sqlite_reads_cells_imported_as_text_and_misses_no_column_in_silence(tmp_path):
-    model, X = fitted("many-gentle", 4, 8), new_rows().replace([np.inf, -np.inf], 0)
-    model.export(tmp_path / "model.sql")
-    query, columns = (tmp_path / "model.sql").read_text("utf-8"), plain_columns(model, X)
-    cells = {name: ["" if pd.isna(value) else str(value) for value in values] for name, values in columns.items()}
-    assert [row[0] for row in sqlite_with(cells).execute(query)] == model.predict(X).tolist()
-    del cells["size"]
-    with pytest.raises(sqlite3.OperationalError, match="no such column: t.size"):
-        sqlite_with(cells).execute(query)
-
-
-@pytest.mark.parametrize("connect", [sqlite_with, duckdb_with])
-def test_sql_numbers_are_read_exactly(connect):
-    random, database = np.random.default_rng(0), connect({"a": [1]})
-    values = np.concatenate([np.frombuffer(random.bytes(8000)), random.normal(size=9000)])
-    for part in np.array_split(values[np.isfinite(values)], 10):
-        assert list(database.execute(f"SELECT {', '.join(map(number, part))}").fetchone()) == part.tolist()
 
 
 def test_two_c_models_link_into_one_program(tmp_path):
@@ -130,9 +99,9 @@ int main(void) {
 
 def test_the_command_writes_what_the_method_does_without_scikit_learn(tmp_path):
     saved, code = SAVED / "stumps.model.json", "from stumpwise.cli import main; main()"
-    arguments = ["export", saved, tmp_path / "command.sql", "--table", "rows", "--keep", "id"]
+    arguments = ["export", saved, tmp_path / "command.sql", "--table", "rows", "--keep", "id", "--dialect", "mysql"]
     subprocess.run([sys.executable, "-c", f"import sys; sys.modules['sklearn'] = None; {code}", *arguments], check=True)
-    load(saved).export(tmp_path / "method.sql", table="rows", keep="id")
+    load(saved).export(tmp_path / "method.sql", table="rows", keep="id", dialect="mysql")
     assert (tmp_path / "command.sql").read_bytes() == (tmp_path / "method.sql").read_bytes()
 
 

@@ -1,17 +1,32 @@
 """Every export, run by its real runtime, against the model's own predictions."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
+from export import old_onnx
 from export.kinds import CLASSIFIERS, KINDS, fitted, new_rows
-from export.runtimes import RUNTIMES, assert_agrees
+from export.runtimes import EVERY_RUNTIME, RUNTIMES, assert_agrees, run_oldest_onnx
+from sklearn.datasets import load_breast_cancer, load_iris
 
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor
 
-AWKWARD = ["it's", 'say "a"', "-- no", "*/ /* //", "two\nlines\r", "中文", "??/", "back\\", "%s {{ x }} $1 ?", "; DROP"]
+AWKWARD = [
+    "it's",
+    'say "a"',
+    "-- no",
+    "*/ /* //",
+    "two\nlines\r.",
+    "中文",
+    "??/",
+    "back\\",
+    "%s {{ x }} $1 ?",
+    "; DROP",
+]
 
 
-@pytest.fixture(params=RUNTIMES, ids=lambda run: run.__name__[4:])
+@pytest.fixture(params=EVERY_RUNTIME, ids=lambda run: run.__name__[4:])
 def agrees(request, tmp_path):
     return lambda model, X: assert_agrees(request.param, model, X, tmp_path)
 
@@ -64,6 +79,35 @@ def test_real_tables(name, algorithm, depth, table, all_agree):
     rounds = 3 if name == "soybean.csv" and algorithm != "SAMME" and depth > 1 else 20
     model = kind(algorithm=algorithm, max_depth=depth, n_estimators=rounds, random_state=0).fit(X[::2], y[::2])
     all_agree(model, hard_rows(model, X))
+
+
+@pytest.mark.parametrize("load", [load_iris, load_breast_cancer])
+def test_the_default_model(load, agrees):
+    """Some of its roots have a leaf on one side and a split on the other."""
+    X, y = load(return_X_y=True)
+    agrees(AdaBoostClassifier().fit(X, y), X)
+
+
+@pytest.mark.parametrize("kind", ["two-SAMME", "value-R2"])
+def test_an_onnx_runtime_that_is_too_old_refuses_the_file(kind, tmp_path):
+    with pytest.raises(RuntimeError, match="Could not find an implementation for TreeEnsemble"):
+        run_oldest_onnx(fitted(kind, 1, 8), new_rows(), tmp_path, old_onnx.TOO_OLD)
+
+
+def test_large_sets_inside_each_other_are_refused_by_runtimes_that_would_unroll_them(tmp_path):
+    random = np.random.default_rng(0)
+    codes, effects = random.integers(300, size=(3000, 2)), random.normal(size=300)
+    X = pd.DataFrame(codes, columns=["a", "b"]).map("k{}".format)
+    model = AdaBoostClassifier(algorithm="logit", max_depth=4, n_estimators=5).fit(X, effects[codes].sum(axis=1) > 0)
+    assert_agrees(run_oldest_onnx, model, X, tmp_path)
+    with pytest.raises(RuntimeError, match="Unsupported model IR version: 11"):
+        run_oldest_onnx(model, X, tmp_path, old_onnx.TOO_OLD)
+
+
+def test_scores_too_far_apart_for_an_exponential(agrees):
+    for y in (np.arange(300) // 150, np.arange(300) // 100):
+        model = AdaBoostClassifier(algorithm="gentle").fit(X := np.arange(300.0)[:, None], y)
+        agrees(model._adopt(replace(model.model_, link=replace(model.model_.link, temperature=1e6))), X)
 
 
 def noise(n_rows=300, n_columns=3):
@@ -127,11 +171,12 @@ def test_categories_of_other_types(values, agrees):
     agrees(model, X)
 
 
+@pytest.mark.parametrize("kind", [AdaBoostClassifier, AdaBoostRegressor])
 @pytest.mark.parametrize("n_categories", [6, 300])
-def test_splits_on_sets_inside_each_other(n_categories, agrees):
+def test_splits_on_sets_inside_each_other(n_categories, kind, agrees):
     codes = np.random.default_rng(0).integers(n_categories, size=(600, 1))
     X = pd.DataFrame({"kind": [f"k{code}" for code in codes[:, 0]]})
-    agrees(AdaBoostClassifier(max_depth=6).fit(X, codes[:, 0] % 5), X)
+    agrees(kind(max_depth=6, random_state=0).fit(X, codes[:, 0] % 5), X)
 
 
 @pytest.mark.parametrize("kind", [AdaBoostClassifier, AdaBoostRegressor])

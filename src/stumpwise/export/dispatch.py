@@ -7,28 +7,37 @@ from pathlib import Path
 from stumpwise.core.files import atomic_write
 from stumpwise.core.model import Model
 from stumpwise.export.portable import Portable
+from stumpwise.export.sql_dialects import DIALECTS, Dialect
 
 TARGETS = {".onnx": "ONNX", ".c": "C", ".sql": "SQL"}
 
 
 def export_model(
-    model: Model, path: str | os.PathLike[str], *, table: str | None = None, keep: str | Sequence[str] = ()
+    model: Model,
+    path: str | os.PathLike[str],
+    *,
+    table: str | None = None,
+    keep: str | Sequence[str] = (),
+    dialect: str | None = None,
 ) -> None:
     """The suffix chooses the target. A SQL query reads `table`, and returns its columns `keep` beside the answers."""
     file = Path(path)
     if (target := TARGETS.get(file.suffix.lower())) is None:
         raise ValueError(f"cannot export to {path}: its name must end in {' or '.join(TARGETS)}")
-    if target != "SQL" and (table is not None or keep):
-        raise ValueError(f"table and keep describe a SQL query, and {path} is {target}")
+    if target != "SQL" and (table is not None or keep or dialect is not None):
+        raise ValueError(f"table, keep and dialect describe a SQL query, and {path} is {target}")
+    if dialect not in (None, *DIALECTS):
+        raise ValueError(f"dialect must be one of {', '.join(DIALECTS)}, not {dialect!r}")
+    kept = [keep] if isinstance(keep, str) else keep
     try:
-        data = _render(Portable.of(model), target, file.stem, table, [keep] if isinstance(keep, str) else keep)
+        data = _render(Portable.of(model), target, file.stem, table, kept, DIALECTS[dialect or "sqlite"])
     except ValueError as error:
         raise ValueError(f"cannot export the model to {target}: {error}") from None
     with atomic_write(path) as stream:
         stream.write(data)
 
 
-def _render(model: Portable, target: str, name: str, table: str | None, keep: Sequence[str]) -> bytes:
+def _render(model: Portable, target: str, name: str, table: str | None, keep: Sequence[str], sql: Dialect) -> bytes:
     if target == "ONNX":
         from stumpwise.export.onnx_graph import to_onnx
 
@@ -39,4 +48,4 @@ def _render(model: Portable, target: str, name: str, table: str | None, keep: Se
         return to_c(model, name).encode()
     from stumpwise.export.sql_query import to_sql
 
-    return to_sql(model, "data" if table is None else table, keep).encode()
+    return to_sql(model, "data" if table is None else table, keep, sql).encode()

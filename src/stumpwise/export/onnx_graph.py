@@ -16,7 +16,8 @@ try:
 except ImportError as error:
     raise ImportError('exporting to ONNX needs the extra "onnx": pip install ".[onnx]" in a clone') from error
 
-_ML, _OPSETS, _IR_VERSION = "ai.onnx.ml", {"": 21, "ai.onnx.ml": 5}, 10
+_ML, _OPSETS = "ai.onnx.ml", {"": 21, "ai.onnx.ml": 5}
+_MOST_COPIES = 20_000  # of nodes, which onnxruntime 1.21 and 1.22 then compare in quadratic time
 _AT_MOST, _MEMBER = 0, 6  # TreeEnsemble's modes of a split
 _MOST_NODES = 40_000_000  # a file holds 2 GB, and a node takes about 20 bytes
 _SECOND_AXIS = np.array([1])
@@ -56,10 +57,10 @@ class _Graph:
         kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         self._outputs.append(helper.make_tensor_value_info(name, kind, ["rows", *width]))
 
-    def serialise(self, metadata: dict[str, str]) -> bytes:
+    def serialise(self, ir_version: int, metadata: dict[str, str]) -> bytes:
         graph = helper.make_graph(self._nodes, "stumpwise", self._inputs, self._outputs, self._constants)
         opsets = [helper.make_opsetid(*entry) for entry in _OPSETS.items()]
-        model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="stumpwise")
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=ir_version, producer_name="stumpwise")
         helper.set_model_props(model, metadata)
         return model.SerializeToString()
 
@@ -70,14 +71,35 @@ def to_onnx(model: Portable) -> bytes:
     if link.combine == "median":
         scores = _median(graph, model, matrix, trees)
     else:
-        scores = graph("TreeEnsemble", matrix, domain=_ML, **trees)
+        scores = _sum_trees(graph, matrix, trees)
         scores = graph("Add", scores, link.base) if link.base.any() else scores
     if not link.task.has_classes:
         graph("Squeeze", scores, _SECOND_AXIS)
         graph.output("prediction", float)
     else:
         _classify(graph, _tally(graph, scores, link) if link.combine == "vote" else scores, link, model.labels)
-    return graph.serialise({"columns": json.dumps(model.schema.names), "classes": json.dumps(model.labels)})
+    metadata = {"columns": json.dumps(model.schema.names), "classes": json.dumps(model.labels)}
+    return graph.serialise(_ir_version(model), metadata)
+
+
+def _ir_version(model: Portable) -> int:
+    """10, or 11 so that onnxruntime 1.21 and 1.22 refuse a model that they would run out of time or memory loading.
+
+    They copy the subtree under a split on a set for each member of the set.
+    """
+    nodes, children = model.forest.nodes, model.children()
+    if nodes["category_set"].max() < 0:
+        return 10
+    sizes, copies = np.ones(len(nodes), int), 0
+    for index in np.flatnonzero(nodes["column"] >= 0)[::-1]:
+        node, left = nodes[index], children[index]
+        members = len(model.members(node)) if node["category_set"] >= 0 else 1
+        more = max(members - 1, 0) * (1 + sizes[left + node["missing_left"]])
+        sizes[index] += sizes[left] + sizes[left + 1] + more
+        copies += more * model.forest.values.shape[1]
+        if copies > _MOST_COPIES:
+            return 11
+    return 10
 
 
 def _read_inputs(model: Portable) -> tuple[_Graph, str, Array]:
@@ -135,6 +157,18 @@ def _encode(graph: _Graph, column: Input) -> str:
     )
 
 
+def _leaf_order(model: Portable) -> Array:
+    """The leaves, ending with those that are a root's child beside a split. No split's number is as high as theirs.
+
+    onnxruntime 1.21 to 1.23 take a root for a leaf if its children have the same number, though one is a split's.
+    """
+    is_leaf, roots = model.forest.nodes["column"] < 0, model.forest.starts[:-1]
+    pairs = model.children()[roots[~is_leaf[roots]], None] + np.arange(2)
+    last = np.zeros(len(is_leaf), bool)
+    last[pairs[is_leaf[pairs].sum(axis=1) == 1]] = True
+    return np.append(np.flatnonzero(is_leaf & ~last), np.flatnonzero(is_leaf & last))
+
+
 def _ensemble(model: Portable, features: Array) -> dict[str, Any]:
     """TreeEnsemble's attributes. Its leaves hold one value, so a tree is repeated for each value of ours."""
     forest, nodes, width = model.forest, model.forest.nodes, model.forest.values.shape[1]
@@ -143,11 +177,14 @@ def _ensemble(model: Portable, features: Array) -> dict[str, Any]:
     is_leaf, sizes = nodes["column"] < 0, np.diff(forest.starts)
     is_split, median = ~is_leaf, model.link.combine == "median"
     is_split[forest.starts[:-1]] = True  # a tree of one leaf becomes a split between that leaf and a copy
-    splits, leaves = np.flatnonzero(is_split), np.append(np.flatnonzero(is_leaf), forest.starts[:-1][sizes == 1])
+    splits, leaves = np.flatnonzero(is_split), _leaf_order(model)
+    number = is_split.cumsum() - 1
+    number[leaves] = np.arange(len(leaves))
+    leaves = np.append(leaves, forest.starts[:-1][sizes == 1])
     own, alone, copies = nodes[splits], is_leaf[splits], np.arange(width)[:, None]
     on_set = own["category_set"] >= 0
     swapped = on_set & own["missing_left"]  # a set lists the categories that do not go with missing values
-    left, number = model.children()[splits], np.where(is_leaf, is_leaf.cumsum(), is_split.cumsum()) - 1
+    left = model.children()[splits]
 
     def repeated(values: Array, step: Any = 0) -> Array:
         return (values + copies * step).ravel()
@@ -178,11 +215,33 @@ def _ensemble(model: Portable, features: Array) -> dict[str, Any]:
     }
 
 
+def _sum_trees(graph: _Graph, matrix: str, trees: dict[str, Any]) -> str:
+    """onnxruntime 1.21 and 1.22 misread sets unless some split is on a threshold, so one is added that adds zero."""
+    if (trees["nodes_modes"] == _MEMBER).all():
+        leaf = len(trees["leaf_weights"])
+        stump: dict[str, list[float]] = {
+            "tree_roots": [len(trees["nodes_modes"])],
+            "nodes_modes": [_AT_MOST],
+            "nodes_truenodeids": [leaf],
+            "nodes_falsenodeids": [leaf + 1],
+            **{f"nodes_{name}": [1] for name in ("trueleafs", "falseleafs")},
+            **{f"nodes_{name}": [0] for name in ("featureids", "splits", "missing_value_tracks_true")},
+            **{f"leaf_{name}": [0, 0] for name in ("targetids", "weights")},
+        }
+        trees = trees | {name: _extended(trees[name], more) for name, more in stump.items()}
+    return graph("TreeEnsemble", matrix, domain=_ML, **trees)
+
+
+def _extended(values: list[Any] | Array, more: list[float]) -> list[Any] | Array:
+    """A list becomes an attribute of integers, and an array a tensor of its type."""
+    return values + more if isinstance(values, list) else np.append(values, np.array(more, values.dtype))
+
+
 def _median(graph: _Graph, model: Portable, matrix: str, trees: dict[str, Any]) -> str:
     """Sorting is slow. So leaves hold their values' ranks, and two histograms find the median rank's two digits."""
     values, ranks = np.unique(trees["leaf_weights"], return_inverse=True)
     radix = 2 ** math.ceil(math.log2(len(values)) / 2)
-    said = graph("TreeEnsemble", matrix, domain=_ML, **trees | {"leaf_weights": ranks.astype(float)})
+    said = _sum_trees(graph, matrix, trees | {"leaf_weights": ranks.astype(float)})
     weights = graph("Expand", model.weights, graph("Shape", said))
     empty = graph("Expand", 0.0, graph("Concat", graph("Shape", said, end=1), [radix + 1], axis=0))
 

@@ -13,7 +13,7 @@ from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 from stumpwise.tree.predictor import can_fold, summable
 
-_EXACT = 2**53  # a double holds every whole number up to it
+EXACT = 2**53  # a double holds every whole number up to it
 
 
 @dataclass(frozen=True)
@@ -33,13 +33,27 @@ class Input:
             return (
                 cls(f"{name}_seconds", "number", {}) if j in schema.times else cls(name, "number", {}, schema.markers)
             )
-        if all(not isinstance(value, str) and abs(value) <= _EXACT for value in values):
+        if all(not isinstance(value, str) and abs(value) <= EXACT for value in values):
             kind: Literal["numbered", "truth"] = "truth" if bool in map(type, values) else "numbered"
             return cls(name, kind, {float(value): code for code, value in enumerate(values)})
         codes: dict[str | float, int] = {key: code for key, code in schema.codes[j].items() if isinstance(key, str)}
         if len(set(codes.values())) < len(values):
             raise ValueError(f"column {name!r} has a number and a text that are spelled alike as different categories")
         return cls(name, "text", codes)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How the model reads a column's cells where they are text."""
+
+    missing: tuple[str, ...]  # the words given to --missing
+    decimal: str | None
+    tidied: bool  # whether spaces around a category, and the like, are ignored
+
+    @classmethod
+    def of(cls, model: Model, j: int) -> Self:
+        file = model.notes.get("table", {})  # the command line's account of the file that it trained on
+        return cls(tuple(file.get("missing", ())), file.get("decimal"), tidied=bool(file))
 
 
 @dataclass(frozen=True)
@@ -52,6 +66,7 @@ class Portable:
     weights: Array  # of the trees, if they are combined by their median
     inputs: dict[int, Input]  # the columns that the trees read
     labels: Sequence[str] | Sequence[int] | Sequence[float] | Sequence[bool]
+    readings: dict[int, Reading]  # of the inputs
 
     @classmethod
     def of(cls, model: Model) -> Self:
@@ -68,7 +83,9 @@ class Portable:
         for j, column in inputs.items():
             if j in schema.times and column.name in (schema.names or ()):
                 raise ValueError(f"column {schema.name(j)!r} would be read as {column.name!r}, which is another's name")
-        return cls(schema, link, forest, model.weights, inputs, _labels(model))
+        return cls(
+            schema, link, forest, model.weights, inputs, _labels(model), {j: Reading.of(model, j) for j in inputs}
+        )
 
     def members(self, node: Array) -> list[int]:
         """The codes that a split on a set sends the other way from missing values."""

@@ -1,36 +1,24 @@
-"""A model as one SELECT statement that SQLite and DuckDB both run."""
+"""A model as one SELECT statement."""
 
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from stumpwise.core.model import Link
-from stumpwise.export.portable import Input, Portable, without_nul
-from stumpwise.export.sql_trees import number, total, tree_terms
+from stumpwise.export.portable import Portable
+from stumpwise.export.sql_dialects import Dialect
+from stumpwise.export.sql_inputs import Cell
+from stumpwise.export.sql_trees import total, tree_terms
 
-_MOST_COLUMNS = 2000  # SQLite's limit
-_GROUP = 8  # values whose greatest one CASE finds; the two databases have no function for it in common
-
-
-def _quoted(name: str) -> str:
-    if not name:
-        raise ValueError("a table or a column has an empty name")
-    return '"' + without_nul(name).replace('"', '""') + '"'
-
-
-def _literal(value: Any) -> str:
-    if isinstance(value, str):
-        return "'" + without_nul(value).replace("'", "''") + "'"
-    return number(value) if isinstance(value, float) else str(value).upper()
+_GROUP = 8  # values whose greatest one CASE finds; the databases have no function for it in common
 
 
 class _Query:
     """Steps that each read the one before, passing on the row's place and the user's own columns."""
 
-    def __init__(self, table: str, keep: Sequence[str], inputs: dict[str, str]) -> None:
-        self._keep, self._steps = keep, list[str]()
-        # Qualified, since SQLite takes a lone quoted name that matches no column for a string.
-        carried = {"place": "ROW_NUMBER() OVER ()"} | {f"kept{k}": f"t.{_quoted(name)}" for k, name in enumerate(keep)}
+    def __init__(self, table: str, keep: Sequence[str], inputs: dict[str, str], sql: Dialect) -> None:
+        self._keep, self._steps, self._sql = keep, list[str](), sql
+        carried = {"place": "ROW_NUMBER() OVER ()"} | {f"kept{k}": f"t.{sql.name(name)}" for k, name in enumerate(keep)}
         self.carried = ", ".join(carried)
         self._add([f"{value} AS {name}" for name, value in (carried | inputs).items()], f"{table} AS t")
 
@@ -42,8 +30,8 @@ class _Query:
         self._steps.append(self._select(columns, source))
 
     def _select(self, columns: Sequence[str], source: str) -> str:
-        if len(columns) + len(self._keep) > _MOST_COLUMNS:
-            raise ValueError(f"the query would need {len(columns):,} columns, and the limit is {_MOST_COLUMNS:,}")
+        if len(columns) + len(self._keep) > (most := self._sql.most_columns):
+            raise ValueError(f"the query would need {len(columns):,} columns, and the limit is {most:,}")
         return "SELECT\n  " + ",\n  ".join(columns) + f"\nFROM {source}"
 
     def step(self, columns: dict[str, str], rest: str = "") -> None:
@@ -52,71 +40,54 @@ class _Query:
 
     def finish(self, answers: dict[str, str]) -> str:
         kept = [(name, f"kept{k}") for k, name in enumerate(self._keep)]
-        columns = [f"{value} AS {_quoted(name)}" for name, value in (*kept, *answers.items())]
-        # Unless told to keep each step, SQLite would work its expressions out again wherever they are used.
-        steps = [f"stumpwise_step{k} AS MATERIALIZED (\n{step}\n)" for k, step in enumerate(self._steps, 1)]
+        columns = [f"{value} AS {self._sql.name(name)}" for name, value in (*kept, *answers.items())]
+        steps = [self._sql.step(f"stumpwise_step{k}", step) for k, step in enumerate(self._steps, 1)]
         return "WITH " + ",\n".join(steps) + f"\n{self._select(columns, self.last)}\nORDER BY {self.last}.place\n"
 
 
-def to_sql(model: Portable, table: str, keep: Sequence[str]) -> str:
+def to_sql(model: Portable, table: str, keep: Sequence[str], sql: Dialect) -> str:
     """`table` may be qualified with dots."""
-    _refuse_lookalikes(model)
-    inputs = {f"x{j}": _read(column) for j, column in model.inputs.items()}
-    query, link = _Query(".".join(map(_quoted, table.split("."))), keep, inputs), model.link
+    _refuse_lookalikes(model, sql)
+    inputs = {f"x{j}": Cell(column, model.readings[j], sql).read() for j, column in model.inputs.items()}
+    query, link = _Query(".".join(map(sql.name, table.split("."))), keep, inputs, sql), model.link
     if link.combine == "median":
-        _median(query, model)
+        _median(query, model, sql)
     else:
-        _scores(query, model)
+        _scores(query, model, sql)
     if link.combine == "vote":
         _tally(query, link)
-    answers = {"prediction": "s0"} if not link.task.has_classes else _classify(query, link, model.labels)
-    return f"-- A {link.algorithm.name} model, exported by stumpwise for SQLite and DuckDB.\n{query.finish(answers)}"
+    answers = {"prediction": "s0"} if not link.task.has_classes else _classify(query, link, model.labels, sql)
+    return f"-- A {link.algorithm.name} model, exported by stumpwise for {sql.title}.\n{query.finish(answers)}"
 
 
-def _refuse_lookalikes(model: Portable) -> None:
+def _refuse_lookalikes(model: Portable, sql: Dialect) -> None:
     seen: dict[bytes, str] = {}
-    used = {column.name.encode().lower() for column in model.inputs.values()}
+    used = {sql.folded_name(column.name) for column in model.inputs.values()}
     for name in (*(model.schema.names or ()), *(column.name for column in model.inputs.values())):
-        if (key := name.encode().lower()) in used and seen.setdefault(key, name) != name:
-            raise ValueError(f"SQL ignores case, so it cannot tell the columns {seen[key]!r} and {name!r} apart")
+        if (key := sql.folded_name(name)) in used and seen.setdefault(key, name) != name:
+            raise ValueError(f"the columns {seen[key]!r} and {name!r} would have one name in {sql.title}")
 
 
-def _read(column: Input) -> str:
-    """The column as a double or as a category's code, with NULL for missing."""
-    raw = f"t.{_quoted(column.name)}"
-    text = f"CAST({raw} AS TEXT)"
-    # DuckDB has NaN besides NULL, and SQLite imports an empty cell as text, which it would cast to zero.
-    value = f"CASE WHEN LOWER({text}) NOT IN ('', 'nan', '-nan') THEN CAST({raw} AS DOUBLE) END"
-    for marker in column.markers:
-        value = f"NULLIF({value}, {number(marker)})"
-    if column.kind == "number":
-        return value
-    if column.kind == "truth":
-        value = f"CASE LOWER({text}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE {value} END"
-    cases = " ".join(f"WHEN {_literal(key)} THEN {code}" for key, code in column.codes.items())
-    return f"CASE {text if column.kind == 'text' else value} {cases} END"
-
-
-def _scores(query: _Query, model: Portable) -> None:
-    terms = [[number(base)] for base in model.link.base]
-    for tree in tree_terms(model):
+def _scores(query: _Query, model: Portable, sql: Dialect) -> None:
+    terms = [[sql.number(base)] for base in model.link.base]
+    for tree in tree_terms(model, sql):
         for score, term in tree.items():
             terms[score].append(term)
     query.step({f"s{score}": total(own) for score, own in enumerate(terms)})
 
 
-def _median(query: _Query, model: Portable) -> None:
+def _median(query: _Query, model: Portable, sql: Dialect) -> None:
     """A row for each row and tree; then the least value whose running weight reaches half."""
-    terms, size = [tree[0] for tree in tree_terms(model)], math.isqrt(len(model.weights)) + 1
+    terms, size = [tree[0] for tree in tree_terms(model, sql)], math.isqrt(len(model.weights)) + 1
     cases = [f"\n    WHEN tree = {k} THEN {term}" for k, term in enumerate(terms)]
     groups = [
         f"WHEN tree < {at + size} THEN CASE{''.join(cases[at : at + size])} END" for at in range(0, len(cases), size)
     ]
-    rows = ", ".join(f"({k}, {number(weight)})" for k, weight in enumerate(model.weights))
+    rows = ", ".join(f"{sql.row}({k}, {sql.number(weight)})" for k, weight in enumerate(model.weights))
     trees = f"(WITH trees(tree, weight) AS (VALUES {rows}) SELECT * FROM trees) AS trees"
     query.step({"weight": "weight", "said": f"CASE {' '.join(groups)} END"}, f" CROSS JOIN {trees}")
     query.step({"said": "said", "running": "SUM(weight) OVER (PARTITION BY place ORDER BY said)"})
-    query.step({"s0": "MIN(said)"}, f" WHERE running >= {number(model.weights.sum() / 2)} GROUP BY {query.carried}")
+    query.step({"s0": "MIN(said)"}, f" WHERE running >= {sql.number(model.weights.sum() / 2)} GROUP BY {query.carried}")
 
 
 def _tally(query: _Query, link: Link) -> None:
@@ -142,9 +113,10 @@ def _greatest(names: Sequence[str]) -> str:
     return f"CASE {' '.join(cases)} ELSE {names[-1]} END" if cases else names[0]
 
 
-def _classify(query: _Query, link: Link, labels: Sequence[Any]) -> dict[str, str]:
+def _classify(query: _Query, link: Link, labels: Sequence[Any], sql: Dialect) -> dict[str, str]:
     def logistic(score: str, sign: int = 1) -> str:
-        return f"1 / (1 + EXP({number(-sign * link.temperature)} * {score}))"
+        odds = sql.exp(f"{sql.number(-sign * link.temperature)} * {score}")
+        return f"1 / (1 + {odds})"
 
     scores = [f"s{k}" for k in range(len(labels))]
     if link.task.many_labels:
@@ -156,7 +128,7 @@ def _classify(query: _Query, link: Link, labels: Sequence[Any]) -> dict[str, str
             raise ValueError(f"the label {min(clashing)!r} has the name of another label's probability")
         return answers | chances
     if len(labels) == 2:
-        choice = f"CASE WHEN s0 > 0 THEN {_literal(labels[1])} ELSE {_literal(labels[0])} END"
+        choice = f"CASE WHEN s0 > 0 THEN {sql.literal(labels[1])} ELSE {sql.literal(labels[0])} END"
         shares = [logistic("s0", -1), logistic("s0")]
     else:
         leaders, level = scores, 0
@@ -165,10 +137,9 @@ def _classify(query: _Query, link: Link, labels: Sequence[Any]) -> dict[str, str
             best = {f"top{level}_{at}": _greatest(leaders[at : at + _GROUP]) for at in range(0, len(leaders), _GROUP)}
             query.step(_unchanged(scores) | best)
             leaders = list(best)
-        cases = " ".join(f"WHEN {score} THEN {_literal(label)}" for score, label in zip(scores, labels, strict=True))
-        odds = {
-            f"e{k}": f"EXP({number(link.temperature)} * ({score} - {leaders[0]}))" for k, score in enumerate(scores)
-        }
+        cases = " ".join(f"WHEN {score} THEN {sql.literal(label)}" for score, label in zip(scores, labels, strict=True))
+        temperature = sql.number(link.temperature)
+        odds = {f"e{k}": sql.exp(f"{temperature} * ({score} - {leaders[0]})") for k, score in enumerate(scores)}
         query.step({"choice": f"CASE {leaders[0]} {cases} END"} | odds)
         query.step(_unchanged(["choice", *odds]) | {"total": total(list(odds))})
         choice, shares = "choice", [f"{name} / total" for name in odds]

@@ -1,11 +1,11 @@
-"""Trees as SQL expressions, shaped to stay inside SQLite's and DuckDB's limits on nesting."""
+"""Trees as SQL expressions, shaped to stay inside databases' limits on nesting."""
 
 import math
 from collections.abc import Iterator, Sequence
-from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
 from stumpwise.export.portable import Portable
+from stumpwise.export.sql_dialects import Dialect
 
 _DEEPEST = 5  # CASE within CASE; SQLite's parser can have as few as 100 places on its stack
 _TERMS = 40  # of a sum before it is bracketed; an expression may be 1,000 deep
@@ -20,27 +20,13 @@ class Split(NamedTuple):
 Subtree: TypeAlias = Split | float
 
 
-def number(value: float) -> str:
-    """A double, written so that SQLite reads it exactly although its parser does not round correctly."""
-    value = float(value)
-    if math.isinf(value):
-        return "9e999" if value > 0 else "-9e999"
-    if 0 < abs(value) < 1e-80 or abs(value) > 1e80:  # where its powers of ten are least exact
-        step = 2.0**200 if abs(value) > 1 else 2.0**-200
-        return f"({number(value / step)} * {number(step)})"
-    text = repr(value)
-    if value and abs(Fraction(text) - Fraction(value)) > math.ulp(value) / 8:
-        text = f"{value:.18g}"
-    return text if "e" in text else f"{text}e0"  # without an exponent, DuckDB would read a decimal
-
-
 def total(terms: Sequence[str]) -> str:
     if len(terms) > _TERMS:
         return total([f"({total(terms[at : at + _TERMS])})" for at in range(0, len(terms), _TERMS)])
     return "\n    + ".join(terms)
 
 
-def _tests(model: Portable, index: int) -> tuple[str, str]:
+def _tests(model: Portable, index: int, sql: Dialect) -> tuple[str, str]:
     node = model.forest.nodes[index]
     x = f"x{node['column']}"
     if node["category_set"] >= 0:
@@ -51,7 +37,7 @@ def _tests(model: Portable, index: int) -> tuple[str, str]:
     elif node["threshold"] == math.inf and not node["missing_left"]:
         return f"{x} IS NOT NULL", f"{x} IS NULL"
     else:
-        threshold = number(node["threshold"])
+        threshold = sql.number(node["threshold"])
         usual, other = (f"{x} {sign} {threshold}" for sign in (("<=", ">") if node["missing_left"] else (">", "<=")))
     usual = f"({usual} OR {x} IS NULL)"
     return (usual, other) if node["missing_left"] else (other, usual)
@@ -67,7 +53,7 @@ def _join(tests: tuple[str, str], left: Subtree, right: Subtree) -> Subtree:
     return Split(tests, (left, right), _size(left) + _size(right))
 
 
-def tree_terms(model: Portable) -> Iterator[dict[int, str]]:
+def tree_terms(model: Portable, sql: Dialect) -> Iterator[dict[int, str]]:
     """For each tree, an expression for each score that it adds to."""
     forest = model.forest
     columns, outputs, children = (
@@ -79,28 +65,29 @@ def tree_terms(model: Portable) -> Iterator[dict[int, str]]:
             if columns[index] < 0:
                 parts[index] = dict(enumerate(forest.values[index].tolist(), outputs[index]))
                 continue
-            left, right, tests = parts.pop(children[index]), parts.pop(children[index] + 1), _tests(model, index)
+            left, right = parts.pop(children[index]), parts.pop(children[index] + 1)
+            tests = _tests(model, index, sql)
             parts[index] = {k: _join(tests, left.get(k, 0.0), right.get(k, 0.0)) for k in left | right}
-        yield {score: _expression(tree, 1) for score, tree in parts[start].items()}
+        yield {score: _expression(tree, 1, sql) for score, tree in parts[start].items()}
 
 
-def _expression(tree: Subtree, depth: int) -> str:
+def _expression(tree: Subtree, depth: int, sql: Dialect) -> str:
     if not isinstance(tree, Split):
-        return number(tree)
+        return sql.number(tree)
     cases = [
         f"WHEN {' AND '.join(tests)} THEN {value}" if tests else f"ELSE {value}"
-        for tests, value in _cases(tree, [], depth)
+        for tests, value in _cases(tree, [], depth, sql)
     ]
     return f"CASE {' '.join(cases)} END"
 
 
-def _cases(tree: Subtree, tests: list[str], depth: int) -> Iterator[tuple[list[str], str]]:
+def _cases(tree: Subtree, tests: list[str], depth: int, sql: Dialect) -> Iterator[tuple[list[str], str]]:
     """Only the smaller side of a split is nested, and past a depth not even that: its tests are joined instead."""
     while isinstance(tree, Split):
         side = int(_size(tree.sides[1]) < _size(tree.sides[0]))
         if depth < _DEEPEST:
-            yield [*tests, tree.tests[side]], _expression(tree.sides[side], depth + 1)
+            yield [*tests, tree.tests[side]], _expression(tree.sides[side], depth + 1, sql)
         else:
-            yield from _cases(tree.sides[side], [*tests, tree.tests[side]], depth)
+            yield from _cases(tree.sides[side], [*tests, tree.tests[side]], depth, sql)
         tree = tree.sides[1 - side]
-    yield tests, number(tree)
+    yield tests, sql.number(tree)
