@@ -13,8 +13,8 @@ from export.runtimes import plain_columns
 
 from stumpwise import AdaBoostClassifier
 from stumpwise.cli import main
+from stumpwise.core.spelling import NO_VALUE
 from stumpwise.export.sql_dialects import DIALECTS
-from stumpwise.io.cells import NO_VALUE
 
 AGES = [str(age) for age in range(20, 80, 5)]
 
@@ -142,6 +142,14 @@ def test_yes_and_no_as_truth_values(database):
     assert found == expected and len(set(found)) == 3
     with pytest.raises(database.errors, match="v must be loaded as text: true"):
         on_the_training_file(type(database)(), ["Yes", "yes", "No"], kind="BOOLEAN")
+
+
+def test_a_frames_text_is_read_as_the_model_reads_it(database):
+    X, y = pd.DataFrame({"kind": ["a", "a", "b"] * 5, "size": ["1,5", "2,25", "2,25"] * 5}), list("xyz") * 5
+    new = X.assign(kind=" " + X["kind"])
+    model = AdaBoostClassifier(max_depth=3).fit(X, y)
+    assert model.model_.schema.kind(1) == "number"
+    assert labels(model, database.holding(new.to_dict("list"))) == model.predict(new).tolist() == y
 
 
 def test_an_unseen_number_among_categories_is_missing(database):

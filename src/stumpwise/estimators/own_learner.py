@@ -24,7 +24,7 @@ from stumpwise.core.sampling import Sample
 from stumpwise.core.schema import Schema
 from stumpwise.core.targets import class_numbers, effective_weights
 from stumpwise.core.tasks import Task
-from stumpwise.estimators.sklearn_trees import tree_settings
+from stumpwise.estimators.sklearn_trees import TREES, tree_settings
 from stumpwise.runtime.types import Array
 
 _CRITERIA = ("gini", "entropy", "log_loss", "squared_error")
@@ -40,14 +40,14 @@ def is_built_in(estimator: Any, task: Task) -> bool:
         return False
     # Class weights may name labels that the check's one row lacks, and a generator must not be drawn from.
     plain = {name: value for name, value in given.items() if isinstance(value, str | Number | None)}
-    _check_values(kind, **{"random_state": 0} | plain)
+    _check_values(kind.__name__, **{"random_state": 0} | plain)
     return estimator.criterion in _CRITERIA and isinstance(estimator.min_samples_split, Integral)
 
 
 @lru_cache(typed=True)
-def _check_values(kind: type, /, **settings: Any) -> None:
+def _check_values(kind: str, /, **settings: Any) -> None:
     """Raise what scikit-learn would, whose one public way to check parameters is to fit."""
-    kind(**settings).fit(np.zeros((1, 1), np.float32), np.ones(1, int), check_input=False)
+    TREES[kind](**settings).fit(np.zeros((1, 1), np.float32), np.ones(1, int), check_input=False)
 
 
 class Table:

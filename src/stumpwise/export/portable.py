@@ -53,7 +53,8 @@ class Reading:
     @classmethod
     def of(cls, model: Model, j: int) -> Self:
         file = model.notes.get("table", {})  # the command line's account of the file that it trained on
-        return cls(tuple(file.get("missing", ())), file.get("decimal"), tidied=bool(file))
+        decimal = model.schema.notations.get(j, file.get("decimal"))
+        return cls(tuple(file.get("missing", ())), decimal, tidied=bool(file) or not model.schema.exact)
 
 
 @dataclass(frozen=True)

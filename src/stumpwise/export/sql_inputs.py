@@ -6,11 +6,12 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from stumpwise.core.spelling import NO_VALUE
 from stumpwise.export.portable import EXACT, Input, Reading
 from stumpwise.export.sql_dialects import Dialect
 
 # Among numbers, in any case.
-_GAPS = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "nat", "none", "null", "\\n")
+_GAPS = sorted({word.lower() for word in NO_VALUE} | {"-nan"})
 # What loaders take for a truth value.
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "on"), 1.0) | dict.fromkeys(("false", "f", "no", "n", "off"), 0.0)
 
@@ -99,7 +100,7 @@ class Cell:
             for value, found in alike.items()
             if value is not None
         }
-        value = self._sql.as_number(self._raw, failure)
+        number = self._sql.as_number(self._raw, failure)
         # A value that matches nothing is an unseen category only if it is known what every category turns into.
-        unmatched = f"CASE WHEN {value} IS NOT NULL THEN {failure} END" if None in alike else "NULL"
-        return self._match(self._text, by_text, self._match(value, by_value, unmatched))
+        unmatched = f"CASE WHEN {number} IS NOT NULL THEN {failure} END" if None in alike else "NULL"
+        return self._match(self._text, by_text, self._match(number, by_value, unmatched))
