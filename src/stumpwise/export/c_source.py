@@ -10,6 +10,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from stumpwise.core.temperature import FAINT
 from stumpwise.export.portable import Input, Portable, without_nul
 
 # Octal escapes leave no way to end a string, open a comment, or spell a trigraph.
@@ -26,6 +27,7 @@ def to_c(model: Portable, name: str) -> str:
         prefix=prefix if prefix[:1].isalpha() else f"model_{prefix}",
         model=model,
         link=model.link,
+        faint=FAINT,
         forest=forest,
         names=[Input.of(schema, j).name for j in range(schema.n_columns)] if schema.names else [],
         labels=list(map(str, model.labels)),

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from stumpwise.core.model import Link
+from stumpwise.core.temperature import FAINT
 from stumpwise.export.portable import Input, Portable
 from stumpwise.runtime.types import Array
 
@@ -282,9 +283,11 @@ def _classify(graph: _Graph, raw_scores: str, link: Link, labels: Sequence[Any])
         names = np.array(labels, object if isinstance(labels[0], str) else None)
         graph("Gather", names, choices)
         graph.output("label", names.dtype)
+    logits = graph("Mul", raw_scores, factors)
+    if link.offset:
+        both = graph("Add", logits, float(link.offset)), graph("Mul", logits, FAINT)
+        logits = graph("Where", graph("Greater", logits, 0.0), graph("Max", *both), graph("Min", *both))
     if by_sign and not many_labels:
-        logits = graph("Concat", graph("Mul", raw_scores, -factors), graph("Mul", raw_scores, factors), axis=1)
-    else:
-        logits = graph("Mul", raw_scores, factors)
+        logits = graph("Concat", graph("Neg", logits), logits, axis=1)
     graph("Sigmoid" if by_sign else "Softmax", logits)
     graph.output("probabilities", float, count)

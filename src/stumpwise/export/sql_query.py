@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from stumpwise.core.model import Link
+from stumpwise.core.temperature import FAINT
 from stumpwise.export.portable import Portable
 from stumpwise.export.sql_dialects import Dialect
 from stumpwise.export.sql_inputs import Cell
@@ -113,9 +114,18 @@ def _greatest(names: Sequence[str]) -> str:
     return f"CASE {' '.join(cases)} ELSE {names[-1]} END" if cases else names[0]
 
 
+def _logit(score: str, link: Link, sql: Dialect) -> str:
+    """The offset may bring a row to even odds, but not past them."""
+    scaled = f"{sql.number(link.temperature)} * {score}"
+    if not link.offset:
+        return scaled
+    moved, faint = f"{scaled} + {sql.number(link.offset)}", f"{scaled} * {sql.number(FAINT)}"
+    return f"CASE WHEN ({scaled} > 0) = ({moved} > {faint}) THEN {moved} ELSE {faint} END"
+
+
 def _classify(query: _Query, link: Link, labels: Sequence[Any], sql: Dialect) -> dict[str, str]:
     def logistic(score: str, sign: int = 1) -> str:
-        odds = sql.exp(f"{sql.number(-sign * link.temperature)} * {score}")
+        odds = sql.exp(f"{-sign} * ({_logit(score, link, sql)})")
         return f"1 / (1 + {odds})"
 
     scores = [f"s{k}" for k in range(len(labels))]
