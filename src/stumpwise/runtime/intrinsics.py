@@ -1,13 +1,18 @@
 """Machine operations that Numba has no name for, as portable LLVM instructions. None checks bounds."""
 
+import ctypes
+import sys
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+_system_yield = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
+binding.add_symbol("stumpwise_yield", ctypes.cast(_system_yield, ctypes.c_void_p).value)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, position: int) -> Any:
@@ -94,6 +99,16 @@ def atomic_load(typing: Any, array: Any, index: Any) -> Any:
         return builder.load_atomic(_address(context, builder, signature, arguments, 0), "acquire", 8)
 
     return types.int64(array, index), generate
+
+
+@intrinsic
+def yield_core(typing: Any) -> Any:
+    """Let another thread have this core, if one is waiting for it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(_I32, []), "stumpwise_yield"), [])
+
+    return types.void(), generate
 
 
 @intrinsic

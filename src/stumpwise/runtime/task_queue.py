@@ -6,7 +6,7 @@ asleep or has lost its core holds nobody up.
 
 import math
 
-from stumpwise.runtime.intrinsics import atomic_add, atomic_load, atomic_swap, call_stage
+from stumpwise.runtime.intrinsics import atomic_add, atomic_load, atomic_swap, call_stage, yield_core
 from stumpwise.runtime.jit import inline, inner, kernel
 from stumpwise.runtime.types import Array
 
@@ -19,11 +19,14 @@ FINISHED, DONE, FAILED, RESTING = 16, 32, 33, 48
 WORKERS, LINE = 64, 16  # then for each worker: whether it is claimed, and the address of its struct
 
 _PATIENCE = 100_000  # turns of about five nanoseconds
+_SPIN = 2048  # turns between offers of the core: the thread that is waited for may need it
 _GRACE = 500
 
 
 @inline
-def _pause(idle: float) -> float:
+def _pause(idle: float, spins: int) -> float:
+    if spins % _SPIN == _SPIN - 1:
+        yield_core()
     return math.sqrt(idle + 1)  # slow and narrow: it leaves the core to a sibling thread
 
 
@@ -41,7 +44,7 @@ def _claim_and_run(task_queue: Array, worker: int) -> None:
 @inner
 def run_stages(task_queue: Array, workers: Array, program: Array, together: bool) -> None:
     """Run the program's rows, each an address and an argument, on every worker; on other threads too if `together`."""
-    task_queue[PROGRAM], task_queue[DONE], idle = len(program), 0, 2.0
+    task_queue[PROGRAM], task_queue[DONE] = len(program), 0
     for k in range(len(program)):
         task_queue[PROGRAM + 1 + 2 * k], task_queue[PROGRAM + 2 + 2 * k] = program[k, 0], program[k, 1]
     for worker in range(len(workers)):
@@ -51,25 +54,29 @@ def run_stages(task_queue: Array, workers: Array, program: Array, together: bool
         atomic_add(task_queue, TURN, 1)
     for worker in range(len(workers)):
         _claim_and_run(task_queue, worker)
+    idle, spins = 2.0, 0
     while atomic_load(task_queue, DONE) < len(workers):
-        idle = _pause(idle)
+        idle = _pause(idle, spins)
+        spins += 1
     task_queue[FAILED] |= idle < 0  # never; but an unused pause would be optimised away
 
 
 @kernel
 def serve(task_queue: Array, worker: int, served: int) -> float:
     """Report a Python task done, then run stages until the next is posted or patience runs out."""
-    idle, turn, waited = 2.0, -1, 0
+    idle, turn, waited, spins = 2.0, -1, 0, 0
     atomic_add(task_queue, FINISHED, 1)
     while waited < _PATIENCE and atomic_load(task_queue, POSTED) <= served:
-        idle, waited = _pause(idle), waited + 1 - atomic_load(task_queue, GROWING)
+        idle = _pause(idle, spins)
+        spins += 1
+        waited += 1 - atomic_load(task_queue, GROWING)
         if atomic_load(task_queue, TURN) != turn:
-            turn, waited = atomic_load(task_queue, TURN), 0
+            turn, waited, spins = atomic_load(task_queue, TURN), 0, 0
             _claim_and_run(task_queue, worker)
     if waited == _PATIENCE:
         atomic_swap(task_queue, RESTING, 1)
-    for _ in range(_GRACE):  # let the poster leave the GIL before asking for it
-        idle = _pause(idle)
+    for spins in range(_GRACE):  # let the poster leave the GIL before asking for it
+        idle = _pause(idle, spins)
     return idle
 
 
@@ -77,8 +84,8 @@ def serve(task_queue: Array, worker: int, served: int) -> float:
 def await_tasks(task_queue: Array, wanted: int) -> float:
     """Spin for a short while, or until that many Python tasks are done."""
     idle = 2.0
-    for _ in range(_PATIENCE):
+    for spins in range(_PATIENCE):
         if atomic_load(task_queue, FINISHED) >= wanted:
             break
-        idle = _pause(idle)
+        idle = _pause(idle, spins)
     return idle

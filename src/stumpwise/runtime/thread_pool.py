@@ -22,15 +22,18 @@ def _cores() -> int:
 
 
 def thread_count(n_jobs: int | None, most: int) -> int:
-    """The threads that `n_jobs` stands for, on work that can keep `most` busy."""
-    if most <= 1:
+    """The threads that `n_jobs` stands for, on work that can keep `most` busy.
+
+    There are never more than cores, since threads that share one only wait for each other.
+    """
+    if most <= 1 or n_jobs == 1:
         return 1
     if n_jobs is None:
         limit = os.environ.get("OMP_NUM_THREADS", "")  # how joblib shares the cores among its workers
-        n_jobs = min(_cores(), int(limit)) if limit.isdecimal() else _cores()
+        n_jobs = int(limit) if limit.isdecimal() else _cores()
     elif n_jobs < 0:
         n_jobs += _cores() + 1
-    return max(1, min(n_jobs, most))
+    return max(1, min(n_jobs, most, _cores()))
 
 
 def _watch(worker: int) -> None:
