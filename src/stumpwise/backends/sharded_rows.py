@@ -76,21 +76,13 @@ class ShardedRows:
         queues: Queues,
         threads: ThreadPool,
     ) -> None:
-        self._spec, self._tree, self._queues, self._allreduce, self._threads = (
-            tree.spec[0],
-            tree,
-            queues,
-            allreduce,
-            threads,
-        )
+        self._spec, self._tree, self._queues = tree.spec[0], tree, queues
+        self._allreduce = allreduce
         self._spec["subtract"], self._spec["hold_rows"] = True, 0
         self._shard, self._table = make_shard(labels, tree, queues, threads), binned.table
         self._workers = make_workers(binned, np.empty(0, np.uint16), 0, tree, queues, threads)
-        self._cells, self._usual, self._width = (
-            self._workers[0].search.cells,
-            self._workers[0].factors,
-            tree.sums.shape[1],
-        )
+        self._cells, self._usual = self._workers[0].search.cells, self._workers[0].factors
+        self._width = tree.sums.shape[1]
         self._channels, self._categorical = int(self._spec["channels"]), binned.table.columns["categorical"].any()
         self._scale, self._noise = np.ones((2, self._channels))
         # For each node that waits: its sides, and whether the side for missing values is settled.

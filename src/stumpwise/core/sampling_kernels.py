@@ -19,7 +19,7 @@ def _mix(state: np.uint64) -> np.uint64:
 @inline
 def uniform(seed: int, stream: int, index: int) -> float:
     """A number in [0, 1) that depends on these three alone, so that rows can be drawn anywhere and in any order."""
-    start = _mix(_mix(np.uint64(seed) + _GOLDEN) + np.uint64(stream))
+    start = _mix(_mix(np.uint64(seed) + _GOLDEN) + np.int64(stream).view(np.uint64))
     return np.int64(_mix(start + np.uint64(index) * _GOLDEN) >> np.uint64(11)) * 2.0**-53
 
 

@@ -81,8 +81,10 @@ def _credit(walk: Walk, depth: int, values: Array, targets: Array, rules: Array,
         for i in range(count):
             product[i] = weight
         for k in range(1, depth + 1):
+            if not path[k].last:
+                continue
             absent, passed = path[k].share * (1 - t), walk.passed[k]
-            for i in range(count if path[k].last else 0):
+            for i in range(count):
                 product[i] *= absent + t * passed[i]
     for k in range(1, depth + 1):
         if not path[k].last:

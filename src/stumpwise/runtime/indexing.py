@@ -1,7 +1,7 @@
-"""Indexing contiguous arrays as C does: negative indices do not count from the end.
+"""Indexing contiguous arrays in few instructions, with Python's meaning.
 
 Numba's own indexing writes several times the instructions, and kernels are mostly indexing, so they would compile
-more slowly. It also leaves a test for a negative index in their inner loops.
+more slowly.
 """
 
 from typing import Any
@@ -41,7 +41,14 @@ class _Lower(Lower):
             array, [self.context.data_model_manager[kind].get_field_position(name), *within]
         )
 
-    def _clamp(self, value: Any, low: Any, high: Any) -> Any:
+    def _wrap(self, index: Any, length: Any) -> Any:
+        """A negative index counts from the end."""
+        negative = self.builder.icmp_signed("<", index, _I64(0))
+        return self.builder.select(negative, self.builder.add(index, length), index)
+
+    def _slice_end(self, whole: Any, which: int, low: Any, high: Any) -> Any:
+        """A slice's start (0) or stop (1), kept within low..high."""
+        value = self._wrap(self.builder.extract_value(whole, which), high)
         value = self.builder.select(self.builder.icmp_signed("<", value, low), low, value)
         return self.builder.select(self.builder.icmp_signed(">", value, high), high, value)
 
@@ -60,11 +67,13 @@ class _Lower(Lower):
                 continue
             if isinstance(parts[axis], types.Integer):
                 place = self.context.cast(builder, values[axis], parts[axis], types.int64)
+                if parts[axis].signed:
+                    place = self._wrap(place, length)
                 if self.context.enable_boundscheck:
                     cgutils.do_boundscheck(self.context, builder, place, length, axis)
             else:
-                place = self._clamp(builder.extract_value(values[axis], 0), _I64(0), length)
-                shape.append(builder.sub(self._clamp(builder.extract_value(values[axis], 1), place, length), place))
+                place = self._slice_end(values[axis], 0, _I64(0), length)
+                shape.append(builder.sub(self._slice_end(values[axis], 1, place, length), place))
             offset = builder.add(offset, place) if offset else place
         return builder.gep(self._field(kind, array, "data"), [offset], inbounds=True), shape
 

@@ -1,18 +1,35 @@
-"""Machine operations that Numba has no name for, as portable LLVM instructions. None checks bounds."""
+"""Machine operations that Numba has no name for, as portable LLVM instructions. None checks bounds.
+
+Each is given with the plain Python that stands in for it under NUMBA_DISABLE_JIT=1.
+"""
 
 import ctypes
 import sys
+import threading
+import time
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from stumpwise.runtime import interpreter
+from stumpwise.runtime.jit import INTERPRETED
+from stumpwise.runtime.types import Array
+
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
+_ATOMIC = threading.Lock()
 
 _system_yield = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
 binding.add_symbol("stumpwise_yield", ctypes.cast(_system_yield, ctypes.c_void_p).value)
+
+
+def instruction(plain: Callable[..., Any]) -> Callable[[Any], Any]:
+    """Numba's `intrinsic` decorator, with what the intrinsic means in Python."""
+    return lambda definition: plain if INTERPRETED else intrinsic(definition)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, position: int) -> Any:
@@ -23,7 +40,11 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, positio
 
 
 def _vector_add(lanes: int) -> Any:
-    @intrinsic
+    def plain(target: Array, at: int, source: Array, start: int) -> None:
+        for lane in range(lanes):
+            target[at + lane] += source[start + lane]
+
+    @instruction(plain)
     def add(typing: Any, target: Any, at: Any, source: Any, start: Any) -> Any:
         """target[at : at + lanes] += source[start : start + lanes], in one instruction."""
 
@@ -40,7 +61,16 @@ def _vector_add(lanes: int) -> Any:
 add_two, add_four = _vector_add(2), _vector_add(4)
 
 
-@intrinsic
+def bit_mask(flags: Array) -> int:
+    return sum(1 << bit for bit in np.flatnonzero(flags).tolist())
+
+
+def _plain_mask_between(codes: Array, start: int, low: int, high: int) -> int:
+    own = codes[start : start + 64]
+    return bit_mask((low <= own) & (own <= high))
+
+
+@instruction(_plain_mask_between)
 def mask_between(typing: Any, codes: Any, start: Any, low: Any, high: Any) -> Any:
     """Bit k says whether low <= codes[start + k] <= high, for 64 codes."""
 
@@ -61,7 +91,26 @@ def mask_between(typing: Any, codes: Any, start: Any, low: Any, high: Any) -> An
     return types.int64(codes, start, low, high), generate
 
 
-@intrinsic
+def _count_zeros(operation: Callable[..., Any]) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return operation(builder, arguments[0], cgutils.false_bit)
+
+    return types.int64(types.uint64), generate
+
+
+@instruction(lambda bits: 64 - (int(bits) % 2**64).bit_length())
+def leading_zeros(typing: Any, bits: Any) -> Any:
+    """Of a 64-bit integer."""
+    return _count_zeros(ir.IRBuilder.ctlz)
+
+
+@instruction(lambda bits: (int(bits) & -int(bits) or 2**64).bit_length() - 1)
+def trailing_zeros(typing: Any, bits: Any) -> Any:
+    """Of a 64-bit integer."""
+    return _count_zeros(ir.IRBuilder.cttz)
+
+
+@instruction(lambda array, index: None)
 def prefetch(typing: Any, array: Any, index: Any) -> Any:
     """Start loading array[index] into the cache. Any index is harmless."""
 
@@ -75,7 +124,13 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 
 
 def _atomic(operation: str) -> Any:
-    @intrinsic
+    def plain(array: Array, index: int, value: int) -> int:
+        with _ATOMIC:
+            held = array[index]
+            array[index] = held + value if operation == "add" else value
+        return held
+
+    @instruction(plain)
     def change(typing: Any, array: Any, index: Any, value: Any) -> Any:
         """Change an int64 that threads share, and return what it held."""
 
@@ -91,7 +146,7 @@ def _atomic(operation: str) -> Any:
 atomic_add, atomic_swap = _atomic("add"), _atomic("xchg")
 
 
-@intrinsic
+@instruction(lambda array, index: array[index])
 def atomic_load(typing: Any, array: Any, index: Any) -> Any:
     """Read an int64 that threads share, and see all that its writer wrote before it."""
 
@@ -101,7 +156,7 @@ def atomic_load(typing: Any, array: Any, index: Any) -> Any:
     return types.int64(array, index), generate
 
 
-@intrinsic
+@instruction(lambda: time.sleep(0))
 def yield_core(typing: Any) -> Any:
     """Let another thread have this core, if one is waiting for it."""
 
@@ -111,7 +166,7 @@ def yield_core(typing: Any) -> Any:
     return types.void(), generate
 
 
-@intrinsic
+@instruction(lambda a, b, c: a * b + c)
 def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c, in one instruction where the processor has it."""
 
@@ -122,9 +177,9 @@ def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
     return types.float64(types.float64, types.float64, types.float64), generate
 
 
-@intrinsic
+@instruction(interpreter.call_stage)
 def call_stage(typing: Any, address: Any, struct: Any, argument: Any) -> Any:
-    """Call the kernel at an address with a bundle's address and an integer. Return whether it raised."""
+    """Call the kernel at an address with a struct's address and an integer. Return whether it raised."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kinds = (types.int64, types.int64)

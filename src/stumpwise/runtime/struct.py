@@ -6,6 +6,7 @@ of boosting does, and a third of the time to compile.
 
 import functools
 import hashlib
+import weakref
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ _I64 = ir.IntType(64)
 
 Layout = tuple[tuple[str, Any], ...]  # each field's name and Numba type
 
+_by_address: weakref.WeakValueDictionary[int, "Struct"] = weakref.WeakValueDictionary()
+
 
 class Struct:
     """The base of dataclasses whose fields are integers, C-contiguous arrays and other structs.
@@ -38,6 +41,11 @@ class Struct:
         kind = _struct_type(tuple((name, _field_type(value)) for name, value in values.items()))
         table = np.array([_words(value) for value in values.values()], np.int64)
         values.update(_table=table, address=table.ctypes.data, _numba_type_=kind)
+        _by_address[self.address] = self
+
+    @staticmethod
+    def at(address: int) -> "Struct":
+        return _by_address[address]
 
     def __reduce__(self) -> Any:
         """A copy has its arrays at other addresses."""
@@ -63,7 +71,7 @@ def _field_type(value: Any) -> Any:
     if not isinstance(value, np.ndarray):
         return value._numba_type_ if isinstance(value, Struct) else types.int64
     if not value.flags.c_contiguous:
-        raise TypeError("a bundle's arrays must be contiguous")
+        raise TypeError("a struct's arrays must be contiguous")
     return _array_type(value.dtype, value.ndim)
 
 
@@ -76,7 +84,7 @@ def _words(value: Any) -> tuple[int, ...]:
 class _StructType(types.Type):
     def __init__(self, layout: Layout) -> None:
         self.fields = {name: (place, kind) for place, (name, kind) in enumerate(layout)}
-        super().__init__(f"Bundle{hashlib.sha256(repr(layout).encode()).hexdigest()[:12]}")
+        super().__init__(f"Struct{hashlib.sha256(repr(layout).encode()).hexdigest()[:12]}")
 
 
 _struct_type = functools.cache(_StructType)

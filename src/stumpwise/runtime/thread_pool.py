@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from stumpwise.runtime import task_queue
+from stumpwise.runtime.jit import INTERPRETED
 
 Task = Callable[[int], object]
 
@@ -26,7 +27,7 @@ def thread_count(n_jobs: int | None, most: int) -> int:
 
     There are never more than cores, since threads that share one only wait for each other.
     """
-    if most <= 1 or n_jobs == 1:
+    if most <= 1 or n_jobs == 1 or INTERPRETED:
         return 1
     if n_jobs is None:
         limit = os.environ.get("OMP_NUM_THREADS", "")  # how joblib shares the cores among its workers

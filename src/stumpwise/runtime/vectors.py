@@ -4,10 +4,14 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
+
+from stumpwise.runtime.intrinsics import bit_mask, instruction
+from stumpwise.runtime.types import Array
 
 WIDTH = 8
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(ir.IntType(32), WIDTH)
@@ -51,18 +55,27 @@ def _pointer(context: Any, builder: Any, kind: Any, value: Any, *offsets: Any) -
     return builder.bitcast(address, ir.VectorType(context.get_data_type(kind.dtype), WIDTH).as_pointer())
 
 
-@intrinsic
+def _plain_vector(array: Array, at: int) -> Array:
+    return np.asarray(array).reshape(-1)[at : at + WIDTH]
+
+
+def _plain_box_sums(sums: Array, at: int, corners: tuple[int, ...]) -> Array:
+    a, b, c, d = (_plain_vector(sums, at + corner) for corner in corners)
+    return (a - b - c + d).view(np.int32).astype(np.float32)
+
+
+@instruction(lambda array, at: _plain_vector(array, at).copy())
 def load(typing: Any, array: Any, at: Any) -> Any:
     return _instructions(_VECTOR(array, types.int64), lambda builder, into, at: builder.load(into(at), align=4))
 
 
-@intrinsic
+@instruction(lambda array, at, vector: np.copyto(_plain_vector(array, at), vector))
 def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
     signature = types.void(array, types.int64, _VECTOR)
     return _instructions(signature, lambda builder, into, at, vector: builder.store(vector, into(at), align=4))
 
 
-@intrinsic
+@instruction(lambda value: np.full(WIDTH, value, np.float32))
 def spread(typing: Any, value: Any) -> Any:
     def build(builder: Any, value: Any) -> Any:
         first = builder.insert_element(ir.Constant(_FLOATS, None), value, ir.IntType(32)(0))
@@ -71,17 +84,17 @@ def spread(typing: Any, value: Any) -> Any:
     return _instructions(_VECTOR(types.float32), build)
 
 
-@intrinsic
+@instruction(np.add)
 def plus(typing: Any, a: Any, b: Any) -> Any:
     return _instructions(_VECTOR(_VECTOR, _VECTOR), ir.IRBuilder.fadd)
 
 
-@intrinsic
+@instruction(np.multiply)
 def times(typing: Any, a: Any, b: Any) -> Any:
     return _instructions(_VECTOR(_VECTOR, _VECTOR), ir.IRBuilder.fmul)
 
 
-@intrinsic
+@instruction(lambda a, b, then, otherwise: np.where(a < b, then, otherwise))
 def where_less(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     def build(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
@@ -89,7 +102,7 @@ def where_less(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return _instructions(_VECTOR(*[_VECTOR] * 4), build)
 
 
-@intrinsic
+@instruction(lambda a, b: bit_mask(a < b))
 def mask_less(typing: Any, a: Any, b: Any) -> Any:
     """Bit k says whether a[k] < b[k]."""
 
@@ -99,7 +112,7 @@ def mask_less(typing: Any, a: Any, b: Any) -> Any:
     return _instructions(types.int64(_VECTOR, _VECTOR), build)
 
 
-@intrinsic
+@instruction(_plain_box_sums)
 def box_sums(typing: Any, sums: Any, at: Any, corners: Any) -> Any:
     """The first less the second less the third plus the fourth of sums[at + corner], whose int32 may wrap."""
 

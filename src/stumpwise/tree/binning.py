@@ -206,14 +206,12 @@ def _list_panels(table: Bins, threads: ThreadPool) -> Panels:
     first = np.searchsorted(table.columns["step"], np.arange(threads.size + 1) * (len(table.steps) / threads.size))
     first[-1] = len(table.columns) - 1
     counts = np.zeros((threads.size, table.n_rows + 1), np.int64)
-    threads.run(
-        lambda worker: binning_kernels.list_rows(
-            table, first[worker], first[worker + 1], counts[worker, 1:], np.empty(0, "u4")
-        )
-    )
+
+    def list_rows(cursors: Array, cells: Array) -> None:
+        threads.run(lambda k: binning_kernels.list_rows(table, first[k], first[k + 1], cursors[k], cells))
+
+    list_rows(counts[:, 1:], np.empty(0, np.uint32))
     indptr = counts.cumsum().reshape(counts.shape)
     cells, counts[:] = np.empty(indptr[-1, -1], np.uint32), indptr
-    threads.run(
-        lambda worker: binning_kernels.list_rows(table, first[worker], first[worker + 1], counts[worker], cells)
-    )
+    list_rows(counts, cells)
     return Panels(first, np.empty((0, 0, 0), table.codes.dtype), indptr, cells)

@@ -158,8 +158,10 @@ def encode(raw: Raw, coder: Coder, codes: Array, start: int, stop: int, space: A
     With no rows, write the guides instead.
     """
     values, places, missing, columns = space[0].view(np.float64), space[1], space[2], coder.columns
-    for j in range(len(coder.grids) if start == stop == 0 else 0):
-        _write_guide(coder.edges[columns[j].first :][: max(1, columns[j].bins)], coder.guides[j], coder.grids[j])
+    if start == stop == 0:
+        for j in range(len(coder.grids)):
+            edges = coder.edges[columns[j].first :][: max(1, columns[j].bins)]
+            _write_guide(edges, coder.guides[j], coder.grids[j])
     for first_row in range(start, stop, TILE):
         count = min(TILE, stop - first_row)
         for j in range(len(columns) - 1):
@@ -171,7 +173,7 @@ def encode(raw: Raw, coder: Coder, codes: Array, start: int, stop: int, space: A
                     values[i] = value_at(raw, first_row + i, j)
                     places[i] = _grid_cell(values[i], low, scale)
                 for i in range(count):
-                    places[i] = guide[places[i]]
+                    places[i] = guide[np.uint64(places[i])]
             else:
                 for i in range(count):
                     values[i], places[i] = value_at(raw, first_row + i, j), 0
@@ -179,12 +181,12 @@ def encode(raw: Raw, coder: Coder, codes: Array, start: int, stop: int, space: A
                 half = length >> 1
                 middle = own[half - 1 :]
                 for i in range(count):
-                    places[i] += half * (middle[places[i]] < values[i])
+                    places[i] += half * (middle[np.uint64(places[i])] < values[i])
                 length -= half
             absent, missing_code = 0, columns[j].bins
             for i in range(count):
                 absent += values[i] != values[i]
-                out[i] = places[i] + (own[places[i]] < values[i]) if values[i] == values[i] else missing_code
+                out[i] = places[i] + (own[np.uint64(places[i])] < values[i]) if values[i] == values[i] else missing_code
             missing[j] += absent
 
 

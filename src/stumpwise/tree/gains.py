@@ -34,15 +34,16 @@ def _running_weight(
     cells: Array, spec: Record, steps: Array, flags: Array, total: Array, unit: float, out: Array, present: Array
 ) -> None:
     count, running = 0, 0.0
-    for c in range(spec.channels if spec.channels < len(present) else 0):
-        present[count] = c
-        count += total[c] != 0
+    if spec.channels < len(present):
+        for c in range(spec.channels):
+            present[count] = c
+            count += total[c] != 0
     few = 0 < 2 * count < spec.channels  # as deep in a tree on many classes
     for t in range(len(steps)):
         cell, even, odd = cells[steps[t] * spec.width :], 0.0, 0.0
         if few:
             for k in range(count):
-                even += cell[present[k]]
+                even += cell[np.uint64(present[k])]
         else:
             for pair in range(spec.channels >> 1):
                 even, odd = even + cell[2 * pair], odd + cell[2 * pair + 1]
@@ -146,8 +147,9 @@ def _class_gains(
         for t in range(n):
             rest[t] = weight[t] - own[t]
         _add_term(own, rest, share, 1 - share, spec.criterion, 1.0, reals, gains, bounds)
-    for t in range(n if squares else 0):
-        gains[t] /= max(weight[t] * (1 - weight[t]), TINY)
+    if squares:
+        for t in range(n):
+            gains[t] /= max(weight[t] * (1 - weight[t]), TINY)
     if spec.criterion == ERROR:
         for t in range(n):
             gains[t] = most_left[t] + most_right[t] - most

@@ -141,11 +141,12 @@ def queue_children(tree: Growing, queues: Queues) -> int:
         if node.column < 0:  # the split came to nothing, so later children close the gap
             _make_leaf(node)
             continue
-        for side in range(2 if node.left != spec.n_nodes else 0):
-            old, new = node.left + side, spec.n_nodes + side
-            tree.nodes[new], tree.work[new] = tree.nodes[old], tree.work[old]
-            for c in range(spec.width):
-                tree.sums[new, c] = tree.sums[old, c]
+        if node.left != spec.n_nodes:
+            for side in range(2):
+                old, new = node.left + side, spec.n_nodes + side
+                tree.nodes[new], tree.work[new] = tree.nodes[old], tree.work[old]
+                for c in range(spec.width):
+                    tree.sums[new, c] = tree.sums[old, c]
         node.left, spec.n_nodes = spec.n_nodes, spec.n_nodes + 2
         if spec.n_nodes + 1 != 2 * spec.max_leaves:
             _queue_children(spec, tree, queues, queues.chosen[k])
@@ -165,7 +166,9 @@ def queue_children(tree: Growing, queues: Queues) -> int:
 def allow_columns(tree: Growing, queues: Queues, seed: int, allowed: Array) -> None:
     """Draw some of the usable columns for each node of the batch (Knuth's selection sampling), if that is asked for."""
     spec, usable = tree.spec[0], queues.usable
-    for b in range(spec.n_batch if spec.n_columns else 0):
+    if not spec.n_columns:
+        return
+    for b in range(spec.n_batch):
         left, work = spec.n_columns, tree.work[queues.batch[b]]
         for k in range(len(usable)):
             allowed[b, usable[k]] = uniform(seed, work.path, k) * (len(usable) - k) < left

@@ -48,7 +48,7 @@ def _add_rows(
         return
     codes, origins = panels.codes[p], worker.origins[panels.first[p] : panels.first[p + 1]]
     for k in range(n):
-        prefetch(codes, rows[min(k + _AHEAD, n - 1)] * codes.shape[1])
+        prefetch(codes, rows[np.uint64(min(k + _AHEAD, n - 1))] * codes.shape[1])
         own = codes[rows[k]]
         if count == 1:
             shift, value = channel[k] if shifted else 0, values[k]
@@ -64,8 +64,8 @@ def _add_to_grid(
     grid: Array, width: int, codes: Array, n_columns: int, rows: Array, values: Array, count: int, channel: Array
 ) -> None:
     for k in range(len(rows)):
-        prefetch(codes, rows[min(k + _AHEAD, len(rows) - 1)] * codes.shape[1])
-        own, shift, value = codes[rows[k]], channel[k] if count == 1 else 0, values[k * count]
+        prefetch(codes, rows[np.uint64(min(k + _AHEAD, len(rows) - 1))] * codes.shape[1])
+        own, shift, value = codes[rows[k]], channel[k] if count == 1 else 0, values[np.uint64(k * count)]
         for j in range(PANEL_COLUMNS):
             if j == n_columns:
                 break
@@ -123,13 +123,8 @@ def _fill_common(cells: Array, width: int, columns: Array, total: Array) -> None
 @kernel
 def fill(worker: Worker, _: int) -> None:
     """Do every job for the worker's panels. One thread adds all of a cell's rows, so threads never change a sum."""
-    columns, panels, picked, tree, slots = (
-        worker.table.columns,
-        worker.panels,
-        worker.picked,
-        worker.tree,
-        worker.search.cells,
-    )
+    panels, picked, tree = worker.panels, worker.picked, worker.tree
+    columns, slots = worker.table.columns, worker.search.cells
     spec, count = tree.spec[0], picked.values.shape[1]
     width, values = spec.width, picked.values.reshape(-1)
     for index in range(spec.n_jobs):
@@ -158,13 +153,8 @@ def fill(worker: Worker, _: int) -> None:
 @kernel
 def fill_allowed(worker: Worker, _: int) -> None:
     """Make each node's histograms for its allowed columns alone."""
-    columns, codes, picked, tree, search = (
-        worker.table.columns,
-        worker.table.codes,
-        worker.picked,
-        worker.tree,
-        worker.search,
-    )
+    picked, tree, search = worker.picked, worker.tree, worker.search
+    columns, codes = worker.table.columns, worker.table.codes
     spec, count = tree.spec[0], picked.values.shape[1]
     width, values, shifted = spec.width, picked.values.reshape(-1), len(picked.channel) > 0
     for b in range(spec.n_batch):

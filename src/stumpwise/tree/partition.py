@@ -64,10 +64,11 @@ def _pick_weights(rows: Rows, picked: Picked, spec: Record, node: Record, work: 
     node.weight, node.rows = 0.0, 0.0 if len(rows.copies) else len(own)
     for c in range(spec.channels):
         node.weight += sums[c]
-    for k in range(len(own) if len(rows.copies) else 0):
-        node.rows += rows.copies[own[k]]
-        if spec.min_leaf > 1:
-            picked.copies[work.start + k] = rows.copies[own[k]]
+    if len(rows.copies):
+        for k in range(len(own)):
+            node.rows += rows.copies[own[k]]
+            if spec.min_leaf > 1:
+                picked.copies[work.start + k] = rows.copies[own[k]]
     if spec.min_leaf > 1:
         sums[spec.width - 1] = node.rows
 
@@ -250,8 +251,9 @@ def route(worker: Worker, task: int) -> None:
     table, raw, rows, picked, tree = worker.table, worker.raw, worker.rows, worker.picked, worker.tree
     spec, sides, spare_codes = tree.spec[0], worker.space.sides, worker.space.codes
     if task != SPLIT:
-        for row in range(0 if tree.work[task].listed else len(rows.order)):
-            rows.order[row] = row
+        if not tree.work[task].listed:
+            for row in range(len(rows.order)):
+                rows.order[row] = row
         _pick(rows, picked, spec, tree.nodes[task], tree.work[task], tree.sums[task])
         return
     total, passed = rows_to_split(tree, worker.queues), 0

@@ -108,8 +108,9 @@ def _find_leaves(tests: Array, sets: Array, tile: Array, at: Array, moving: Arra
     for i in range(len(at)):
         at[i] = 0
     cost = len(tests) * tile.itemsize
-    for index in range(len(tests) if sets.shape[1] > _WORD_BYTES and cost <= _SWEEP_BYTES else 0):
-        cost += _SET_BYTES * (tests[index].category_set >= 0)
+    if sets.shape[1] > _WORD_BYTES and cost <= _SWEEP_BYTES:
+        for index in range(len(tests)):
+            cost += _SET_BYTES * (tests[index].category_set >= 0)
     if cost <= _SWEEP_BYTES and len(at) >= 16:
         _sweep(tests, sets, tile, at)
         return
@@ -307,7 +308,7 @@ def insert_values(
     """
     for row in range(len(values)):
         own, value, gap, place, before = ordered[row], values[row], count, np.int64(state[row, 0]), state[row, 1]
-        while gap and own[gap - 1, 0] > value:
+        while gap > 0 and own[gap - 1, 0] > value:
             own[gap, 0], own[gap, 1] = own[gap - 1, 0], own[gap - 1, 1]
             gap -= 1
         own[gap, 0], own[gap, 1] = value, weight

@@ -47,7 +47,7 @@ def _scale_leaf(rows: Rows, picked: Picked, own: Array, ratios: Array, count: in
         at = np.uint64(count)
         for k in range(len(own)):
             row = own[k]
-            prefetch(rows.weights, own[min(k + 32, len(own) - 1)])
+            prefetch(rows.weights, own[np.uint64(min(k + 32, len(own) - 1))])
             c, weight = rows.channel[row], rows.weights[row, 0]
             rows.weights[row, 0] = max(weight * ratios[c], FLOOR)
             picked.rows[at], picked.channel[at], picked.values[at, 0] = row, c, weight * rows.scale[c] * (ratios[c] - 1)
@@ -121,8 +121,9 @@ def write_leaves(order: Array, work: Array, leaves: Array, out: Array) -> None:
                 out[row] = k
     for k in range(len(leaves)):
         own = order[work[leaves[k]].start : work[leaves[k]].stop]
-        for i in range(len(own) if work[leaves[k]].listed else 0):
-            out[own[i]] = k
+        if work[leaves[k]].listed:
+            for i in range(len(own)):
+                out[own[i]] = k
 
 
 @kernel

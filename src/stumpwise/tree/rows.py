@@ -114,9 +114,8 @@ class CpuRows:
             unseen, nodes = (out < 0).nonzero()[0].astype(np.uint32), tree.nodes[: 2 * len(leaves) - 1]
 
             def task(worker: int) -> None:
-                find_leaves(
-                    self._binned.raw, nodes, tree.sets, unseen[slice(*self._threads.share(len(unseen), worker))], out
-                )
+                low, high = self._threads.share(len(unseen), worker)
+                find_leaves(self._binned.raw, nodes, tree.sets, unseen[low:high], out)
 
             if len(unseen) > _THREAD_ROWS:
                 self._threads.run(task)

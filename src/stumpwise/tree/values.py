@@ -1,10 +1,9 @@
 """Reading and ordering the matrix's own values."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from stumpwise.core.matrix import Raw
-from stumpwise.runtime.intrinsics import mask_between, prefetch
+from stumpwise.runtime.intrinsics import leading_zeros, mask_between, prefetch, trailing_zeros
 from stumpwise.runtime.jit import inline, inner
 from stumpwise.runtime.types import Array
 
@@ -27,7 +26,7 @@ def value_at(raw: Raw, row: int, column: int) -> float:
                 high = middle
         if at == stop or raw.indices[at] != column:
             return 0.0
-    return np.float64(raw.singles[at]) if len(raw.singles) else raw.doubles[at]
+    return np.float64(raw.singles[np.uint64(at)]) if len(raw.singles) else raw.doubles[np.uint64(at)]
 
 
 @inline
@@ -76,7 +75,7 @@ def sort_items(keys: Array, items: Array, count: int) -> None:
         if low == high:
             continue
         bits = min(_DIGIT_BITS, 64 - leading_zeros(stop - start))
-        shift = np.uint64(max(0, 64 - np.int64(leading_zeros(high - low)) - bits))
+        shift = np.uint64(max(0, 64 - leading_zeros(high - low) - bits))
         digits = np.int64((high - low) >> shift) + 1
         for digit in range(digits):
             ends[digit] = 0
@@ -98,7 +97,7 @@ def sort_items(keys: Array, items: Array, count: int) -> None:
             key[k], item[k] = dealt_key[k], dealt_item[k]
     for k in range(1, count):
         moving_key, moving_item, gap = key[k], item[k], k
-        while gap and key[gap - 1] > moving_key:
+        while gap > 0 and key[gap - 1] > moving_key:
             key[gap], item[gap] = key[gap - 1], item[gap - 1]
             gap -= 1
         key[gap], item[gap] = moving_key, moving_item

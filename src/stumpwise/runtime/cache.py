@@ -1,0 +1,112 @@
+"""Keeping compiled kernels on disk."""
+
+import contextlib
+import functools
+import hashlib
+import pickle
+import re
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from numba import config
+from numba.core import serialize, sigutils
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
+
+_RUNTIME = Path(__file__).parent
+_ROOT = _RUNTIME.parents[1]
+# Parsing the files instead would take longer than loading their kernels does.
+_IMPORT = re.compile(r"(?:from|import) (stumpwise[\w.]*)(?: import (\([^)]*\)|.*))?")
+
+
+@functools.cache
+def _read(path: Path) -> tuple[bytes, set[Path]]:
+    """A module's text, and the package's modules that it imports."""
+    text, modules = path.read_bytes(), set()
+    for module, names in _IMPORT.findall(text.decode()):
+        place = _ROOT.joinpath(*module.split("."))
+        if place.is_dir():
+            modules |= {place / f"{name}.py" for name in ("__init__", *re.findall(r"\w+", names))}
+        else:
+            modules.add(place.with_suffix(".py"))
+    return text, {module for module in modules if module.is_file()}
+
+
+def sources(path: Path) -> set[Path]:
+    """The files whose code or constants can reach a module's kernels: all that it imports, however indirectly."""
+    found, waiting = set(), {path}
+    while waiting:
+        found |= waiting
+        waiting = {module for source in waiting for module in _read(source)[1]} - found
+    return found
+
+
+@functools.cache
+def _source_digest(path: Path) -> str:
+    files = sources(path) | sources(_RUNTIME / "jit.py") | sources(_RUNTIME / "struct.py")
+    return hashlib.sha256(b"".join(_read(source)[0] for source in sorted(files))).hexdigest()
+
+
+class _GivenFolder(CompileResultCacheImpl._locator_classes[0]):  # type: ignore[misc]  # its name varies by version
+    """NUMBA_CACHE_DIR, even if it is read-only, as in a container. Numba would pass over a warm cache there."""
+
+    def ensure_cache_path(self) -> None:
+        Path(self.get_cache_path()).mkdir(parents=True, exist_ok=True)
+
+
+class _CheckedFiles(CompileResultCacheImpl):
+    """Files that say what they were compiled from, under zlib's checksum: damaged machine code would load and run."""
+
+    _locator_classes = [_GivenFolder, *CompileResultCacheImpl._locator_classes]
+    origin: Callable[[], object]
+
+    def reduce(self, compiled: Any) -> bytes:
+        return zlib.compress(serialize.dumps((self.origin(), super().reduce(compiled))), level=0)
+
+    def rebuild(self, target_context: Any, payload: bytes) -> Any:
+        origin, reduced = pickle.loads(zlib.decompress(payload))
+        return super().rebuild(target_context, reduced) if origin == self.origin() else None
+
+
+class KernelCache(FunctionCache):
+    """Numba's disk cache, which by itself misses a change to a helper in another file, and trusts what it reads.
+
+    Two processes that compile at once may each write the file that the index names for the other. So what is loaded
+    is checked against what was asked for.
+    """
+
+    _impl_class = _CheckedFiles
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._source = Path(function.__code__.co_filename)
+        self._impl.origin = self._origin
+
+    def _origin(self) -> object:
+        return type(self).__name__, _source_digest(self._source), config.BOUNDSCHECK
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        return super()._index_key(sig, codegen), self._origin()
+
+    def _load(self, sig: Any, target_context: Any) -> Any:
+        return super().load_overload(sig, target_context)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            compiled = self._load(sig, target_context)
+        except Exception:  # a damaged pickle can raise anything
+            self._start_afresh()
+            return None
+        wanted = sigutils.normalize_signature(sig)[0]
+        return compiled if compiled is not None and compiled.signature.args == wanted else None
+
+    def _start_afresh(self) -> None:
+        try:
+            self.flush()
+        except OSError:
+            self.disable()  # saving would read the damaged index again
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(OSError):  # a read-only or full disk costs only the next process's time
+            super().save_overload(sig, data)

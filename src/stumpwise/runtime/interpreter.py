@@ -1,0 +1,86 @@
+"""Running kernels as plain Python, for NUMBA_DISABLE_JIT=1: slowly, but open to print(), pdb and coverage.
+
+Kernels see their arguments as compiled code would. A record's fields are attributes. An integer is widened when it is
+read, where NumPy would overflow in a byte's arithmetic, and wraps round when it is stored.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from stumpwise.runtime.struct import Struct
+
+_stages: dict[int, Callable[..., Any]] = {}
+
+
+class _Array(np.ndarray):
+    def __getitem__(self, index: Any) -> Any:
+        return _as_kernels_see(super().__getitem__(index))
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        super().__setitem__(index, _as_stored(value, self.dtype))
+
+
+class _Record:
+    def __init__(self, element: np.void) -> None:
+        vars(self)["_element"] = element
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self._element.dtype.names:
+            raise AttributeError(name)
+        return _as_kernels_see(self._element[name])
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._element[name] = _as_stored(value, self._element.dtype[name])
+
+    def __repr__(self) -> str:
+        return repr(dict(zip(self._element.dtype.names, self._element.item(), strict=True)))
+
+
+class _Fields:
+    def __init__(self, struct: Struct) -> None:
+        vars(self).update({name: _as_kernels_see(getattr(struct, name)) for name in struct._numba_type_.fields})
+
+
+def _as_kernels_see(value: Any) -> Any:
+    if isinstance(value, np.integer | np.bool_):
+        return value.item()
+    if isinstance(value, np.ndarray):
+        return value.view(_Array)
+    if isinstance(value, np.void):
+        return _Record(value)
+    if isinstance(value, Struct):
+        return _Fields(value)
+    if hasattr(value, "_make"):  # a named tuple
+        return value._make(map(_as_kernels_see, value))
+    return value
+
+
+def _as_stored(value: Any, dtype: np.dtype) -> Any:
+    if isinstance(value, _Record):
+        return value._element
+    if dtype.kind in "iu":
+        return np.uint64(int(value) % 2**64).astype(dtype)
+    return value
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def interpreted(*arguments: Any) -> Any:
+        with np.errstate(all="ignore"):  # compiled arithmetic warns of nothing
+            return function(*map(_as_kernels_see, arguments))
+
+    return interpreted
+
+
+def stage_address(stage: Callable[..., Any]) -> int:
+    _stages[id(stage)] = stage
+    return id(stage)
+
+
+def call_stage(address: int, struct: int, argument: int) -> bool:
+    """An error is left to rise, with its traceback."""
+    _stages[address](Struct.at(struct), argument)
+    return False
