@@ -25,11 +25,10 @@ def _read(path: Path) -> tuple[bytes, set[Path]]:
     """A module's text, and the package's modules that it imports."""
     text, modules = path.read_bytes(), set()
     for module, names in _IMPORT.findall(text.decode()):
-        place = _ROOT.joinpath(*module.split("."))
-        if place.is_dir():
-            modules |= {place / f"{name}.py" for name in ("__init__", *re.findall(r"\w+", names))}
-        else:
-            modules.add(place.with_suffix(".py"))
+        parent = _ROOT.joinpath(*module.split("."))
+        members = [parent / name for name in re.findall(r"\w+", names)] if parent.is_dir() else []
+        for place in (parent, *members):
+            modules |= {place.with_suffix(".py"), place / "__init__.py"}
     return text, {module for module in modules if module.is_file()}
 
 
