@@ -58,14 +58,14 @@ class _CheckedFiles(CompileResultCacheImpl):
     """Files that say what they were compiled from, under zlib's checksum: damaged machine code would load and run."""
 
     _locator_classes = [_GivenFolder, *CompileResultCacheImpl._locator_classes]
-    origin: Callable[[], object]
+    origin: object
 
     def reduce(self, compiled: Any) -> bytes:
-        return zlib.compress(serialize.dumps((self.origin(), super().reduce(compiled))), level=0)
+        return zlib.compress(serialize.dumps((self.origin, super().reduce(compiled))), level=0)
 
     def rebuild(self, target_context: Any, payload: bytes) -> Any:
         origin, reduced = pickle.loads(zlib.decompress(payload))
-        return super().rebuild(target_context, reduced) if origin == self.origin() else None
+        return super().rebuild(target_context, reduced) if origin == self.origin else None
 
 
 class KernelCache(FunctionCache):
@@ -79,14 +79,11 @@ class KernelCache(FunctionCache):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._source = Path(function.__code__.co_filename)
-        self._impl.origin = self._origin
-
-    def _origin(self) -> object:
-        return type(self).__name__, _source_digest(self._source), config.BOUNDSCHECK
+        digest = _source_digest(Path(function.__code__.co_filename))  # now: by the first call, a file may have changed
+        self._impl.origin = type(self).__name__, digest, config.BOUNDSCHECK
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
-        return super()._index_key(sig, codegen), self._origin()
+        return super()._index_key(sig, codegen), self._impl.origin
 
     def _load(self, sig: Any, target_context: Any) -> Any:
         return super().load_overload(sig, target_context)

@@ -23,7 +23,10 @@ from stumpwise.runtime.types import Array
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _ATOMIC = threading.Lock()
 
-_system_yield = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
+if sys.platform == "win32":
+    _system_yield = ctypes.windll.kernel32.SwitchToThread
+else:
+    _system_yield = ctypes.CDLL(None).sched_yield
 binding.add_symbol("stumpwise_yield", ctypes.cast(_system_yield, ctypes.c_void_p).value)
 
 

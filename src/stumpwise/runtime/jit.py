@@ -78,7 +78,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     else:
         compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     compiled.compile = _signals_deferred()(compiled.compile)
-    with contextlib.suppress(RuntimeError):  # no folder is writable: compile in every process
+    with contextlib.suppress(RuntimeError, OSError):  # no writable folder, or no source: compile in every process
         compiled._cache = fast_compiler.LightCache(function) if FAST_COMPILER else KernelCache(function)
     _kernels.add(compiled)
     return compiled
