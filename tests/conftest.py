@@ -29,3 +29,9 @@ def table(data_file):
         return frame.drop(columns="target"), frame["target"]
 
     return read
+
+
+@pytest.fixture
+def many_cores(monkeypatch):
+    """Threads are capped at the cores, and tests of n_jobs need several on any machine."""
+    monkeypatch.setattr("stumpwise.runtime.thread_pool._cores", lambda: 4)

@@ -72,7 +72,7 @@ def test_whole_weights_are_repeated_rows(seed):
 
 
 @pytest.mark.parametrize("seed", range(25))
-def test_threads_change_no_bit(seed):
+def test_threads_change_no_bit(seed, many_cores):
     make, X, y, w = case(seed, 16_000, drawn=True)
     X = csr_array(X) if seed % 4 == 0 else X
     one, *others = (make(n_jobs=n_jobs, n_estimators=4).fit(X, y, w) for n_jobs in (1, 2, 3))

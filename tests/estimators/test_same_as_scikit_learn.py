@@ -132,3 +132,20 @@ def test_members_print_and_plot_as_scikit_learns_do():
         sorted(box.get_text() for box in plot_tree(model[3], ax=pyplot.subplots()[1])) for model in (ours, theirs)
     ]
     assert labels[0] == labels[1]
+
+
+@pytest.mark.parametrize("trained_as", [np.float32, np.float64])
+@pytest.mark.parametrize("max_bins", [None, 255])
+def test_a_value_halfway_gets_one_label_in_either_precision(trained_as, max_bins):
+    random, agreed = np.random.default_rng(0), []
+    for _ in range(150):
+        scale, low, gap = 10.0 ** random.integers(0, 5), random.integers(-3000, 3000), random.integers(1, 30)
+        X, halfway = np.array([[low], [low + 2 * gap]], float) / scale, np.array([[low + gap]]) / scale
+        ours = AdaBoostClassifier(max_bins=max_bins, calibration="training").fit(X.astype(trained_as), [0, 1])
+        [label] = ours.predict(halfway)
+        assert ours.predict(halfway.astype(np.float32)) == label
+        assert ours.predict(X).tolist() == [0, 1]
+        if trained_as is np.float64:
+            assert ours.rules()[0].text.split()[2:4] in ([sign, f"{halfway.item():g}"] for sign in ("≤>", "<≥")[label])
+        agreed.append(DecisionTreeClassifier().fit(X, [0, 1]).predict(halfway) == label)
+    assert np.mean(agreed) > 0.93  # where the middle is a whole number of quarters, or near zero, it stays there

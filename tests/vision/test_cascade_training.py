@@ -64,6 +64,7 @@ def test_given_negatives_are_learned(train, trained):
     assert Cascade(trained.window, trained.stages[:2]).predict(one_eyed).mean() > 0.3
 
 
+@pytest.mark.usefixtures("many_cores")
 def test_mined_negatives_are_distinct_and_accepted(trained):
     first = Cascade(trained.window, trained.stages[:1])
     backgrounds = [clouds(0, 240, 300), clouds(1)]

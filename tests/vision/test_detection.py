@@ -75,7 +75,7 @@ def test_opencv_finds_the_same_boxes_with_our_file(cv2, trained, tmp_path):
         assert boxes_of(detect(trained, scene(), min_neighbors=least)) == boxes_of(expected) != []
 
 
-def test_objects_are_found_on_any_number_of_threads(trained):
+def test_objects_are_found_on_any_number_of_threads(trained, many_cores):
     assert finds_the_scene(detect(trained, scene()))
     large = np.tile(scene(), (4, 2))
     assert detect(trained, large, n_jobs=1) == detect(trained, large, n_jobs=3)

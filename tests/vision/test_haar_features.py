@@ -50,7 +50,7 @@ def test_brightness_contrast_and_type_do_not_matter():
     assert not haar.transform(np.full((1, 8, 8), 0.5)).any()
 
 
-def test_threads_and_flat_rows_give_the_same_matrix():
+def test_threads_and_flat_rows_give_the_same_matrix(many_cores):
     patches = noise(3000, 12, 10)
     whole = HaarFeatures(n_jobs=1).fit_transform(patches)
     assert np.array_equal(whole, HaarFeatures((10, 12), n_jobs=3).fit_transform(patches.reshape(3000, -1)))

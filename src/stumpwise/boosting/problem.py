@@ -38,6 +38,7 @@ class Problem:
     def keys(self, groups: Array | None = None, first: int = 0) -> Array:
         """Copies of a row, and the rows of a group, share one. `first` numbers the first row, in a part of a table."""
         X, y, *_ = self.data
+        X = X.get() if on_device(X) else X
         if not (isinstance(X, np.ndarray) or is_sparse(X)):  # its values are not ours to read
             return np.arange(len(y)) if groups is None else np.unique(groups, return_inverse=True)[1]
         many = [j for j, values in self.schema.categories.items() if len(values) > FEW_CATEGORIES]

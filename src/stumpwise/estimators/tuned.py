@@ -10,7 +10,6 @@ import numpy as np
 from sklearn.dummy import DummyRegressor
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import GroupKFold, check_cv
-from sklearn.utils import _safe_indexing, indexable
 
 from stumpwise.backends.dask import is_lazy
 from stumpwise.boosting.problem import prepare
@@ -23,6 +22,7 @@ from stumpwise.core.model import Model
 from stumpwise.core.targets import read_weights
 from stumpwise.estimators.base import reporter
 from stumpwise.estimators.mending import Mending
+from stumpwise.estimators.own_learner import Table
 from stumpwise.runtime.types import Array
 
 
@@ -113,7 +113,7 @@ class Tuned(Mending):
         return usable
 
     def _score_constant(self, X: Any, y: Array, constant: float) -> float:
-        rows = _safe_indexing(indexable(X)[0], np.zeros(len(y), int))
+        rows = Table(X)[np.zeros(len(y), int)].X
         model = DummyRegressor(strategy="constant", constant=constant).fit(rows, y)
         return float(check_scoring(model, self.scoring)(model, rows, y))
 
@@ -121,7 +121,7 @@ class Tuned(Mending):
         if not (isinstance(self.scoring, str) or callable(self.scoring)):
             raise ValueError(f"scoring must be one scorer's name or a callable, not {self.scoring!r}")
         scorer, original = check_scoring(self._plain(), self.scoring), np.flatnonzero(kept)
-        X, y = indexable(X, y)
+        tables = Table(X), Table(y)
         weighted = sample_weight is not None and any(
             taken.name == "sample_weight" or taken.kind is taken.VAR_KEYWORD
             for taken in inspect.signature(scorer).parameters.values()
@@ -130,7 +130,7 @@ class Tuned(Mending):
 
         def score(model: Model, rows: Array) -> float:
             options = {"sample_weight": weights[rows]} if weighted else {}
-            held = (_safe_indexing(part, original[rows]) for part in (X, y))
+            held = (table[original[rows]].X for table in tables)
             try:
                 return float(scorer(self._plain(n_jobs=self.n_jobs)._adopt(model), *held, **options))
             except ValueError as error:

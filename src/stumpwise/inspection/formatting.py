@@ -71,9 +71,18 @@ def amount(value: float, kind: str, digits: int = _DIGITS) -> str:
     return number(value, digits)
 
 
+def _halfway_value(threshold: float) -> float:
+    """The short number that a threshold stands for, if it was moved from there to where float32's rounding changes."""
+    if 1e-30 < abs(threshold) < 1e30 and np.float32(np.nextafter(threshold, np.inf)) > np.float32(threshold):
+        short = float(f"{threshold:.6g}")
+        if abs(short - threshold) <= abs(threshold) * 2.0**-22:
+            return short
+    return float(f"{threshold:.15g}")
+
+
 def sides(thresholds: Sequence[float], kind: str) -> list[tuple[str, str]]:
     """The two sides of each of a column's thresholds, with as many digits as it takes to tell them apart."""
-    tidy = [float(f"{value:.15g}") for value in thresholds]
+    tidy = list(map(_halfway_value, thresholds))
     for digits in range(_DIGITS, 16):
         if len(set(texts := [amount(value, kind, digits) for value in tidy])) == len(set(tidy)):
             break

@@ -90,7 +90,7 @@ def _sorted_members(table: Bins, raw: Raw, own: Array, cell: int, space: Scratch
         count = select_rows(codes, table.n_rows, code, code, code, found)
     keys = space.keys[0]
     for k in range(count):
-        prefetch_value(raw, found[min(k + _AHEAD, count - 1)], j)
+        prefetch_value(raw, found[np.uint64(min(k + _AHEAD, count - 1))], j)
         keys[k] = sort_key(value_at(raw, found[k], j))
     sort_items(space.keys, space.items, count)
     start = len(table.members) if few else atomic_add(table.member_start, len(table.bins), count)
@@ -109,7 +109,7 @@ def _keep_labelled(members: Array, labels: Array, label: int, out: Array) -> int
     """Copy to out[1:] the members that carry the label. Return where they end."""
     stop, flag = np.uint64(1), np.uint32(LAST_OF_VALUE)
     for k in range(len(members)):
-        prefetch(labels, members[min(k + _AHEAD, len(members) - 1)] & ROW)
+        prefetch(labels, members[np.uint64(min(k + _AHEAD, len(members) - 1))] & ROW)
         out[stop] = members[k]
         stop += np.uint64(labels[members[k] & ROW] == label)
         out[stop - np.uint64(1)] |= members[k] & flag
@@ -122,7 +122,7 @@ def _spread_out(members: Array, rows: Rows, spec: Record, coarse: bool, cells: A
     count, closed, width, n, form, channels = 0, True, spec.width, len(members), spec.form, spec.channels
     weights, stride, counted = rows.weights.reshape(-1), rows.weights.shape[1], spec.min_leaf > 1
     for k in range(n):
-        row, later = members[k] & ROW, members[min(k + _AHEAD, n - 1)] & ROW
+        row, later = members[k] & ROW, members[np.uint64(min(k + _AHEAD, n - 1))] & ROW
         prefetch(weights, later * stride)
         if closed:
             count += 1

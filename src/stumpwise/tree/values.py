@@ -9,6 +9,8 @@ from stumpwise.runtime.types import Array
 
 _SHORT = 24  # insertion sort wins below this
 _DIGIT_BITS = 11
+_SINGLE = 1 << 29  # a float32's last bit, among a double's
+_LEAST_SINGLE = 1e-30
 SORT_SPACE = (1 << _DIGIT_BITS) + 2  # the least length of the work arrays
 
 
@@ -39,9 +41,32 @@ def prefetch_value(raw: Raw, row: int, column: int) -> None:
 
 
 @inline
+def _end_of_rounding(value: float) -> float:
+    """The greatest double that rounds to a float32 of at most `value`, which is normal in both."""
+    bits, half = np.float64(value).view(np.int64), _SINGLE >> 1
+    below = (bits if value > 0 else bits + (_SINGLE - 1)) & -_SINGLE
+    short = half - ((below & _SINGLE) != 0)  # halfway, it rounds to the even neighbour
+    return np.int64(below + short if value > 0 else below - short).view(np.float64)
+
+
+@inner
 def midpoint(low: float, high: float) -> float:
-    """A threshold that `low` passes and `high` does not, even for adjacent or infinite floats."""
+    """A threshold that `low` passes and `high` does not, even for adjacent or infinite floats.
+
+    New values often lie just halfway, as 1.2 does between 1.1 and 1.3. So the threshold is put where rounding to
+    float32 changes, as in effect scikit-learn's is, and a value goes one way in either precision.
+    """
     middle = low / 2 + high / 2
+    if (
+        abs(middle) > _LEAST_SINGLE
+        and max(abs(low), abs(high)) < 1 / _LEAST_SINGLE
+        and np.rint(4 * middle) != 4 * middle
+    ):
+        theirs = np.float64(np.float32(low)) / 2 + np.float64(np.float32(high)) / 2
+        moved = _end_of_rounding(
+            theirs if abs(theirs - middle) <= abs(middle) * 2.0**-23 else np.float64(np.float32(middle))
+        )
+        middle = moved if low <= moved < high else middle
     return middle if low <= middle < high else low
 
 
