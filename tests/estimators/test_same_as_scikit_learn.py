@@ -12,7 +12,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, export_text, plot_tree
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from stumpwise import AdaBoostClassifier, AdaBoostRegressor
+from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressor, AdaBoostRegressorCV
 
 THEIRS = importlib.import_module("sklearn.ensemble.tests.test_weight_boosting")
 NEEDS_WEIGHING = "test_adaboostclassifier_without_sample_weight"
@@ -37,13 +37,20 @@ def global_random_seed():
 
 
 def drawn_rows_are_not_repeated_rows(estimator):
-    if isinstance(estimator, AdaBoostRegressor) and estimator.resample == "auto":
+    if isinstance(estimator, AdaBoostRegressor) and (estimator.algorithm, estimator.resample) == ("R2", "auto"):
         return {f"check_sample_weight_equivalence_on_{kind}_data": "it resamples" for kind in ("dense", "sparse")}
     return {}
 
 
 @parametrize_with_checks(
-    [AdaBoostClassifier(), AdaBoostRegressor(), AdaBoostRegressor(resample=False)],
+    [
+        AdaBoostClassifier(),
+        AdaBoostRegressor(),
+        AdaBoostRegressor(resample=False),
+        AdaBoostRegressor(algorithm="huber"),
+        AdaBoostClassifierCV(),
+        AdaBoostRegressorCV(),
+    ],
     expected_failed_checks=drawn_rows_are_not_repeated_rows,
 )
 def test_estimator_checks(estimator, check):
@@ -125,3 +132,20 @@ def test_members_print_and_plot_as_scikit_learns_do():
         sorted(box.get_text() for box in plot_tree(model[3], ax=pyplot.subplots()[1])) for model in (ours, theirs)
     ]
     assert labels[0] == labels[1]
+
+
+@pytest.mark.parametrize("trained_as", [np.float32, np.float64])
+@pytest.mark.parametrize("max_bins", [None, 255])
+def test_a_value_halfway_gets_one_label_in_either_precision(trained_as, max_bins):
+    random, agreed = np.random.default_rng(0), []
+    for _ in range(150):
+        scale, low, gap = 10.0 ** random.integers(0, 5), random.integers(-3000, 3000), random.integers(1, 30)
+        X, halfway = np.array([[low], [low + 2 * gap]], float) / scale, np.array([[low + gap]]) / scale
+        ours = AdaBoostClassifier(max_bins=max_bins, calibration="training").fit(X.astype(trained_as), [0, 1])
+        [label] = ours.predict(halfway)
+        assert ours.predict(halfway.astype(np.float32)) == label
+        assert ours.predict(X).tolist() == [0, 1]
+        if trained_as is np.float64:
+            assert ours.rules()[0].text.split()[2:4] in ([sign, f"{halfway.item():g}"] for sign in ("≤>", "<≥")[label])
+        agreed.append(DecisionTreeClassifier().fit(X, [0, 1]).predict(halfway) == label)
+    assert np.mean(agreed) > 0.93  # where the middle is a whole number of quarters, or near zero, it stays there
