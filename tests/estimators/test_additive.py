@@ -45,6 +45,15 @@ def test_a_pair_with_no_effect_of_its_own_columns_is_found_and_pairs_are_counted
         assert len(found) == count and found[:1] == [(2, 6)][:count]
 
 
+def test_a_strong_column_of_a_wide_table_is_not_paired_with_every_other():
+    X = np.random.default_rng(0).normal(size=(3000, 300))
+    y = 3 * X[:, 0] + 2 * np.abs(X[:, 1]) + X[:, 2] * (1 + X[:, 3]) + X[:, 3] > np.random.default_rng(1).logistic(
+        size=3000
+    )
+    first, *others = pairs_of(AdditiveClassifier(random_state=0).fit(X, y))
+    assert first == (2, 3) and sum(pair[0] < 4 for pair in others) < 5
+
+
 @pytest.mark.parametrize("copies", [1, 5])
 def test_noise_is_not_learned_even_from_copied_rows(copies):
     random = np.random.default_rng(0)

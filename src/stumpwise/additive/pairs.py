@@ -85,18 +85,20 @@ def _assured_gains(mains: dict[int, Term], pairs: Array, stage: Stage, bags: Bag
     derivatives = [np.ascontiguousarray(part * shares) for part in bags.loss.derivatives(scores[:, rows], rows)]
     columns = {j: design.column(j, scores.shape[1])[rows] for j in mains}
     margin = max(_EVIDENCE, _AMONG_MANY * math.log(len(pairs)))
+    judged = np.concatenate([np.arange(len(mains))[:, None].repeat(2, axis=1), pairs])
 
     def at(side: int) -> Array:
         codes = np.array([coarsen(term, side).merged[columns[j]] for j, term in mains.items()])
-        found = np.zeros((len(pairs), len(starts), 2))
+        found = np.zeros((len(judged), len(starts), 2))
 
         def task(worker: int) -> None:
-            part, sums = slice(*threads.share(len(pairs), worker)), np.empty((len(starts) - 1, side + 1, side + 1, 2))
+            part, sums = slice(*threads.share(len(judged), worker)), np.empty((len(starts) - 1, side + 1, side + 1, 2))
             for gradients, curvatures in zip(*derivatives, strict=True):
-                kernels.pair_gains(codes, gradients, curvatures, starts, pairs[part], sums, found[part])
+                kernels.pair_gains(codes, gradients, curvatures, starts, judged[part], sums, found[part])
 
         threads.run(task)
-        return found[..., 0] - margin * np.sqrt(found[..., 1])
+        alone, together = np.split(found, [len(mains)])  # what a column gains alone is no credit to its pairs
+        return together[..., 0] - alone[..., 0].clip(min=0)[pairs].sum(axis=1) - margin * np.sqrt(together[..., 1])
 
     return np.max([at(side) for side in _SEARCH_SIDES], axis=0)
 
