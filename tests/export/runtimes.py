@@ -17,7 +17,7 @@ def plain_columns(model, X):
     """Each column's name, and its values as floats or truth values, or as text with None for missing."""
     schema, columns = model.model_.schema, {}
     for j, (_, values) in enumerate(pd.DataFrame(X).items()):
-        name, known = schema.name(j), schema.categories.get(j, ())
+        name, known = schema.name(j), set(schema.categories.get(j, ())) - {"(blank)"}
         if j in schema.times:
             since = values - pd.Timestamp(0) if values.dtype.kind == "M" else values
             columns[f"{name}_seconds"] = since.dt.total_seconds().to_numpy()

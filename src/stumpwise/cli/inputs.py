@@ -9,6 +9,7 @@ import polars as pl
 
 from stumpwise import io
 from stumpwise.cli.errors import note
+from stumpwise.core.categories import BLANK_CATEGORY
 from stumpwise.core.drift import describe_lost, lost_columns
 from stumpwise.core.matrix import Matrix, is_sparse
 from stumpwise.core.model import Model
@@ -50,7 +51,9 @@ def table_schema(model: Model) -> io.FileSchema:
     schema = model.schema
 
     def kind(j: int) -> Kind:
-        coded = j in schema.categories and all(type(value) in (int, float) for value in schema.categories[j])
+        coded = j in schema.categories and all(
+            type(value) in (int, float) or value == BLANK_CATEGORY for value in schema.categories[j]
+        )
         return "number" if coded else cast(Kind, schema.kind(j))  # so that 7.0 finds the category 7
 
     literal = tuple(word for word in GAP_WORDS if any(word in codes for codes in schema.codes.values()))

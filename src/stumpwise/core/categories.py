@@ -14,6 +14,7 @@ from stumpwise.runtime.types import Array
 
 Category = str | int | float | bool
 MOST_CATEGORIES = 65_535
+BLANK_CATEGORY = "(blank)"  # where a column has it, its missing values are of it, and so differ from new categories
 
 _WHOLE = re.compile(r"([-+]?\d{1,100})(?:\.0*)?", re.ASCII)
 _NUMERAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
@@ -109,14 +110,15 @@ class Matcher:
         for spelling, text in zip(spellings, tidied(spellings), strict=True):
             if text in self.codes:
                 self.codes.setdefault(spelling, self.codes[text])
+        self.blank = None if exact else self.codes.get(BLANK_CATEGORY)
 
     def __call__(self, values: Sequence[Any]) -> Array:
-        """The code of each value, NaN if it is missing or unseen, and a last NaN for the place -1."""
+        """The code of each value, and a last for the place -1. It is NaN if unseen, or missing with no `blank`."""
         plain = _plain if self._exact else _decoded
         present = {k: plain(value) for k, value in enumerate(values) if not is_missing(value)}
         if self._categories and isinstance(self._categories[0], str):
             self._refuse_lost_text(list(present.values()))
-        codes = [np.nan] * (len(values) + 1)
+        codes = [np.nan if self.blank is None else self.blank] * (len(values) + 1)
         others = {}
         for k, value in present.items():
             if (code := self.codes.get(value)) is None:
@@ -151,6 +153,8 @@ class Matcher:
         for key in (text, _spelling_key(text)):
             if key in self._by_spelling:
                 return self._by_spelling[key]
+        if self.blank is not None and text in _GAPS:
+            return self.blank
         value = _value_of(text)
         if value is None and self._categories and isinstance(self._categories[0], bool):
             value = _YES_OR_NO.get(text.lower())

@@ -127,7 +127,8 @@ class Additive(Fitted):
         if is_lazy(X) or on_device(X):
             place = "a Dask collection" if is_lazy(X) else "an X that is on a GPU"
             raise conflict(type(self).__name__, place, "it needs the rows in this machine's memory")
-        return self._adopt(additive.train(options, prepare(options.settings(), X, y, sample_weight)))
+        problem = additive.with_blanks(prepare(options.settings(), X, y, sample_weight))
+        return self._adopt(additive.train(options, problem))
 
     @property
     def term_features_(self) -> list[tuple[int, ...]]:

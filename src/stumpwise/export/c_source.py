@@ -56,7 +56,7 @@ def _listed(values: Iterable[Any], per_line: int) -> str:
 
 def _sorted_codes(column: Input) -> list[tuple[Any, int]]:
     """In the order of strcmp, since UTF-8 sorts as code points do."""
-    return sorted(column.codes.items())
+    return sorted((column.codes | column.gaps).items())
 
 
 def _nodes(model: Portable) -> Iterable[tuple[Any, ...]]:

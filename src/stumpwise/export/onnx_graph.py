@@ -147,7 +147,9 @@ def _encode(graph: _Graph, column: Input) -> str:
     """Codes count from 1 here, since onnxruntime tests sets of 1 to 30 as a bit mask."""
     if column.kind == "number":
         return _unmarked(graph, column.name, column.markers)
-    codes: dict[Any, Any] = column.codes or {np.inf: -1}  # the operator needs a key
+    codes: dict[Any, Any] = column.codes | column.gaps or {np.inf: -1}  # the operator needs a key
+    if column.blank is not None and column.kind != "text":
+        codes[np.nan] = column.blank
     return graph(
         "LabelEncoder",
         column.name,

@@ -6,8 +6,10 @@ from typing import Literal, Self
 
 import numpy as np
 
+from stumpwise.core.categories import BLANK_CATEGORY
 from stumpwise.core.model import Link, Model
 from stumpwise.core.schema import Schema
+from stumpwise.core.spelling import MISSING
 from stumpwise.export.folding import folded
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
@@ -24,6 +26,13 @@ class Input:
     kind: Literal["number", "numbered", "truth", "text"]
     codes: dict[str | float, int]  # of its categories
     markers: tuple[float, ...] = ()  # numbers that stand for missing
+    blank: int | None = None  # the code of a missing category, if it has one
+
+    @property
+    def gaps(self) -> dict[str | float, int]:
+        """The texts that stand for a missing category, with its code."""
+        words = (BLANK_CATEGORY, *MISSING) if self.kind == "text" else ()
+        return {} if self.blank is None else {word: self.blank for word in words if word not in self.codes}
 
     @classmethod
     def of(cls, schema: Schema, j: int) -> Self:
@@ -33,13 +42,17 @@ class Input:
             return (
                 cls(f"{name}_seconds", "number", {}) if j in schema.times else cls(name, "number", {}, schema.markers)
             )
-        if all(not isinstance(value, str) and abs(value) <= EXACT for value in values):
-            kind: Literal["numbered", "truth"] = "truth" if bool in map(type, values) else "numbered"
-            return cls(name, kind, {float(value): code for code, value in enumerate(values)})
-        codes: dict[str | float, int] = {key: code for key, code in schema.codes[j].items() if isinstance(key, str)}
-        if len(set(codes.values())) < len(values):
+        blank = schema.matchers[j].blank
+        known = {value: code for code, value in enumerate(values) if code != blank}
+        if all(not isinstance(value, str) and abs(value) <= EXACT for value in known):
+            kind: Literal["numbered", "truth"] = "truth" if bool in map(type, known) else "numbered"
+            return cls(name, kind, {float(value): code for value, code in known.items()}, blank=blank)
+        codes: dict[str | float, int] = {
+            key: code for key, code in schema.codes[j].items() if isinstance(key, str) and code != blank
+        }
+        if len(set(codes.values())) < len(known):
             raise ValueError(f"column {name!r} has a number and a text that are spelled alike as different categories")
-        return cls(name, "text", codes)
+        return cls(name, "text", codes, blank=blank)
 
 
 @dataclass(frozen=True)

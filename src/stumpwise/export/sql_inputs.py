@@ -38,11 +38,18 @@ class Cell:
         """A double or a category's code, with NULL for missing."""
         column = self._column
         if column.kind == "text":
-            return self._text_code()
+            words = map(str, (*column.gaps, *self._reading.missing))
+            absent = f"{self._raw} IS NULL OR {self._among(f'TRIM({self._text})', words)}"
+            return self._or_blank(self._text_code(), absent)
         value = self._number()
         for marker in column.markers:
             value = f"NULLIF({value}, {self._sql.number(marker)})"
-        return value if column.kind == "number" else self._match(value, column.codes)
+        if column.kind == "number":
+            return value
+        return self._or_blank(self._match(value, column.codes), f"({value}) IS NULL")
+
+    def _or_blank(self, code: str, absent: str) -> str:
+        return code if self._column.blank is None else f"CASE WHEN {absent} THEN {self._column.blank} ELSE {code} END"
 
     def _match(self, subject: str, results: Mapping[str | float, int | str], otherwise: str = "NULL") -> str:
         cases = " ".join(f"WHEN {self._sql.literal(key)} THEN {result}" for key, result in results.items())

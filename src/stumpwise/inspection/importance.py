@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stumpwise.additive import is_additive
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.model import Model
 from stumpwise.inspection import formatting, structure
@@ -95,6 +96,8 @@ class Importance:
 
 def _losses_removed(model: Model, gains: Array) -> Array:
     """For each learner, the loss that its splits removed. `gains` are the falls in impurity that they made."""
+    if is_additive(model):  # its terms were fitted together, so none met a loss that the others had lowered
+        return gains
     settings, removed = Settings.of(model), np.zeros(len(gains))
     for link, rounds, firsts in model.runs():
         if rounds:
