@@ -139,3 +139,35 @@ def test_a_column_that_is_not_used_changes_no_tree(classes):
     expected = made_up.scores(estimator(classes, max_depth=7).fit(X, y), X)
     model = estimator(classes, max_depth=7, categorical_features=[0, 6, 7]).fit(noisy, y)
     assert_allclose(made_up.scores(model, noisy), expected, atol=1e-9)
+
+
+def test_a_category_that_matters_only_beside_another_column_is_found():
+    random = np.random.default_rng(0)
+    X = np.column_stack([random.integers(0, 24, 5000), random.normal(size=5000)])
+    y = np.where(X[:, 0] % 2, X[:, 1], -X[:, 1]) > 0
+    model = AdaBoostClassifier(max_depth=3, categorical_features=[0]).fit(X[:2500], y[:2500])
+    assert model.score(X[2500:], y[2500:]) > 0.95
+
+
+@pytest.mark.parametrize("count", [30, 150])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_stronger_column_does_not_hide_the_categories(seed, count):
+    random = np.random.default_rng(seed)
+    codes, x = random.integers(0, count, 3000), random.uniform(-2, 2, 3000)
+    X, y = np.column_stack([codes, x]), 10 * x + random.normal(size=count)[codes]
+    model = AdaBoostRegressor(algorithm="squared", learning_rate=0.3, n_estimators=100, categorical_features=[0])
+    assert np.std(model.fit(X[:1000], y[:1000]).predict(X[1000:]) - y[1000:]) < 0.6  # without them, 1
+
+
+def test_a_table_to_look_up_is_learned():
+    X, y = pd.DataFrame({"key": [f"k{k}" for k in range(20)]}), np.arange(20) % 2
+    assert AdaBoostClassifier().fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.parametrize("count", [6, 60])
+def test_a_table_of_counts_means_what_its_rows_would(count):
+    shares = np.random.default_rng(0).integers(50, 950, count)
+    X, y = np.column_stack([np.arange(count), np.arange(count) % 2]).repeat(2, axis=0), np.tile([1, 0], count)
+    counts = np.column_stack([shares, 1000 - shares]).ravel() * (count // 3)
+    model = AdaBoostClassifier(algorithm="logit", categorical_features=[0]).fit(X, y, counts)
+    assert_allclose(model.predict_proba(X[::2])[:, 1], shares / 1000, atol=0.02)

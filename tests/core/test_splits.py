@@ -28,9 +28,7 @@ def test_a_rows_hash_depends_on_its_values_alone():
 
 
 @pytest.mark.parametrize("layout", [np.asarray, csr_array])
-@pytest.mark.parametrize(
-    "split", [lambda d: hold_out(d, 0.3, 1), lambda d: stratified_folds(d, 5, 1), lambda d: hashed_folds(d, 4, 1)]
-)
+@pytest.mark.parametrize("split", [lambda d: stratified_folds(d, 5, 1), lambda d: hashed_folds(d, 4, 1)])
 def test_copies_go_where_one_row_would(split, layout):
     X, y, _ = made_up.rows(0, classes=3)
     rows = np.random.default_rng(0).permutation(np.arange(300).repeat(1 + np.arange(300) % 6))
@@ -65,3 +63,17 @@ def test_each_class_is_held_out_in_proportion_and_keeps_a_row(seed):
     y = np.repeat([0, 1, 2, 3], [200, 80, 19, 1])
     held = hold_out(keyed(made_up.rows(seed)[0], y), 0.25, seed)
     assert np.bincount(y, held).tolist() == [50, 20, 5, 0]
+
+
+def test_copies_are_held_out_together_and_counted_as_rows():
+    X, y, _ = made_up.rows(0)
+    rows = np.arange(300).repeat(np.where(np.arange(300) % 10, 1, 12))
+    held = hold_out(keyed(X[rows], y[rows]), 0.2, 0)
+    assert not set(rows[held]) & set(rows[~held])
+    assert np.bincount(y[rows], held) == pytest.approx(0.2 * np.bincount(y[rows]), abs=6.5)
+
+
+def test_two_columns_of_many_categories_show_copies():
+    random = np.random.default_rng(0)
+    X, y = random.integers(0, 400, (500, 2)).astype(float).repeat(4, axis=0), random.integers(0, 2, 500).repeat(4)
+    assert len(set(keyed(X, y, uncounted=np.arange(2)).keys)) == len(np.unique(X, axis=0))

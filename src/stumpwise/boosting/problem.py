@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.checks import conflict
-from stumpwise.core.copies import row_keys
+from stumpwise.core.copies import are_counted, row_keys
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.drift import warn_of_lost_columns
 from stumpwise.core.matrix import Matrix, is_sparse, on_device
@@ -34,6 +35,12 @@ class Problem:
     @property
     def n_weightless(self) -> int:
         return 0 if self.kept is None else int((~self.kept).sum())
+
+    @cached_property
+    def is_table_of_counts(self) -> bool:
+        """Whether each row stands for many, so that holding one out would take a whole answer from its kind of row."""
+        X, y, weights, _ = self.data
+        return (isinstance(X, np.ndarray) or is_sparse(X)) and are_counted(X, y, weights)
 
     def keys(self, groups: Array | None = None, first: int = 0) -> Array:
         """Copies of a row, and the rows of a group, share one. `first` numbers the first row, in a part of a table."""

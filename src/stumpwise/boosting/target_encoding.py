@@ -5,6 +5,7 @@ much such means can be trusted, and taken from the rows of other folds so that n
 on the means of all rows is a set of categories, and that is what the finished model holds.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,17 +13,24 @@ from typing import NamedTuple
 import numpy as np
 
 from stumpwise.boosting.problem import FEW_CATEGORIES, Problem
+from stumpwise.boosting.runs import Run, make_link
+from stumpwise.boosting.settings import Settings
+from stumpwise.boosting.trainer import assemble, threads_for, trees_for
 from stumpwise.core.added_columns import category_codes, with_columns
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.matrix import Looked, Matrix, QuantisedMatrix
 from stumpwise.core.model import Model
 from stumpwise.core.schema import Schema
 from stumpwise.core.splits import hashed_folds
+from stumpwise.core.tasks import REGRESSION
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
+from stumpwise.tree.predictor import Predictor
 
 _FOLDS = 10
-_WELL_FILLED = 30  # with this many rows times the square of the categories, sets have too little room to overfit
+_SOME_CATEGORIES = 40
+_ROWS_FOR_SOME, _ROWS_FOR_MANY = 2, 30  # times the square of the categories
+_PILOT = Settings(task=REGRESSION, algorithm="squared", n_estimators=20, learning_rate=0.5, max_depth=3, max_bins=255)
 _MOST_TARGETS = 16
 _SIGNIFICANT = 2.5  # standard errors by which rows of one category must be more alike than others
 _DECISIVE_RATIO, _DECISIVE_DOUBT = 0.5, 0.05
@@ -49,7 +57,7 @@ class _Means(NamedTuple):
 
 
 def _targets(y: Array, n_classes: int) -> Iterator[Array]:
-    """The values, each class or each label. Very many are mixed at random, which still tells them all apart."""
+    """Each class or label. Very many are mixed at random, which still tells them all apart."""
     if y.ndim == 1 and n_classes <= 2:
         yield y.astype(np.float64)
         return
@@ -94,6 +102,25 @@ def _shrunk(weight: Array, total: Array, smoothing: float) -> Array:
     return means
 
 
+def _well_filled(count: int, rows: float) -> bool:
+    """Whether sets of so many categories have too little room to overfit. They find effects that no mean shows."""
+    if count <= _SOME_CATEGORIES:
+        return count <= FEW_CATEGORIES or rows >= _ROWS_FOR_SOME * count**2
+    return rows >= _ROWS_FOR_MANY * count**2
+
+
+def _thinly_filled(problem: Problem) -> Iterator[tuple[int, Array]]:
+    """Those columns, each with its rows' codes."""
+    data = problem.data
+    for j, values in problem.schema.categories.items():
+        if len(values) > FEW_CATEGORIES:
+            codes = category_codes(data.X, j, len(values))
+            sizes = np.bincount(codes, data.weights if problem.is_table_of_counts else None, len(values) + 1)
+            sizes = data.allreduce.sum(sizes)[:-1]
+            if not _well_filled(int(np.count_nonzero(sizes)), sizes.sum()):
+                yield j, codes
+
+
 def _fold_keys(problem: Problem) -> Array | None:
     """Rows go by their order, and copies by their first. So another column changes no fold, and a trace, which knows
     of no groups, finds the same ones."""
@@ -106,42 +133,48 @@ def _fold_keys(problem: Problem) -> Array | None:
 class TargetEncoder:
     """For one set of training rows. Where no column has many categories, it changes nothing."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, n_jobs: int | None = None) -> None:
         self._original = problem.schema
-        self._codes = dict(self._many_valued(problem.schema, problem.data))
+        self._codes = dict(_thinly_filled(problem))
         self._means: list[_Means] = []
-        self.schema = problem.schema
         if self._codes:
-            self._fit(problem.data._replace(keys=_fold_keys(problem)), len(problem.classes))
-            few = {j: values for j, values in problem.schema.categories.items() if j not in self._codes}
-            self.schema = Schema(problem.schema.n_features + len(self._means), categories=few)
+            self._fit(problem.data._replace(keys=_fold_keys(problem)), len(problem.classes), n_jobs)
+        self.schema = self._schema() if self._codes else problem.schema
 
-    @staticmethod
-    def _many_valued(schema: Schema, data: Dataset) -> Iterator[tuple[int, Array]]:
-        for j, values in schema.categories.items():
-            if len(values) > FEW_CATEGORIES:
-                codes = category_codes(data.X, j, len(values))
-                sizes = data.allreduce.sum(np.bincount(codes, minlength=len(values) + 1))[:-1]
-                count = np.count_nonzero(sizes)
-                if count > FEW_CATEGORIES and sizes.sum() < _WELL_FILLED * count**2:
-                    yield j, codes
-
-    def _fit(self, data: Dataset, n_classes: int) -> None:
+    def _fit(self, data: Dataset, n_classes: int, n_jobs: int | None) -> None:
         self._folds = hashed_folds(data, _FOLDS, 0)
-        weights, doubtful = data.weights / data.allreduce.max(data.weights.max()), set()
-        for number, target in enumerate(_targets(data.y, n_classes)):
+        weights, decisive = data.weights / data.allreduce.max(data.weights.max()), defaultdict(list)
+        targets = _targets(data.y, n_classes) if n_classes else [data.y, self._residuals(data, n_jobs)]
+        for number, target in enumerate(targets):
             total, whole = data.allreduce.sum(np.array([(weights * target).sum(), weights.sum()]))
             centred = target - total / whole
             centred /= data.allreduce.max(np.abs(centred).max()) or 1.0
             for j, codes in self._codes.items():
                 effect = _effect(data, codes, len(self._original.categories[j]), weights, centred)
+                decisive[j].append(bool(effect and effect.decisive))
                 if effect:
                     means = self._cross_fit(data, j, weights, centred, effect.smoothing)
                     self._means.append(_Means(j, *(part + _APART * number for part in means)))
-                if not (effect and effect.decisive):
-                    doubtful.add(j)
-        self._codes = {j: codes for j, codes in self._codes.items() if j in doubtful}
-        self._means = [means for means in self._means if means.column in doubtful]
+        if self._means or len(self._codes) < self._original.n_features:  # or a table to look up would be left empty
+            settles = all if n_classes else any
+            self._codes = {j: codes for j, codes in self._codes.items() if not settles(decisive[j])}
+        else:
+            self._codes = {}
+        self._means = [means for means in self._means if means.column in self._codes]
+
+    def _residuals(self, data: Dataset, n_jobs: int | None) -> Array:
+        """What a quick model of the other columns leaves. A strong one would drown the categories' means in noise."""
+        settings, data = replace(_PILOT, n_jobs=n_jobs), data._replace(X=self.without_categories(data.X))
+        with threads_for(data.X, n_jobs) as threads:
+            source = trees_for(data.X, self._schema(), settings, threads)
+            run = Run(settings, make_link(settings, np.empty(0), data), data, source, np.random.RandomState(0))
+            run.advance(settings.n_estimators)
+        pilot = assemble(self._schema(), run.link, [run.rounds], "n_estimators")
+        return data.y - Predictor(pilot).raw_scores(data.X, n_jobs)[:, 0]
+
+    def _schema(self) -> Schema:
+        few = {j: values for j, values in self._original.categories.items() if j not in self._codes}
+        return Schema(self._original.n_features + len(self._means), categories=few)
 
     def _cross_fit(self, data: Dataset, j: int, weights: Array, centred: Array, smoothing: float) -> list[Array]:
         """The means of all rows, and of those outside each fold."""

@@ -67,7 +67,7 @@ def _boost(
     settings: Settings, problem: Problem, random: np.random.RandomState, own: Source | None, placement: Placement,
     previous: Model | None = None, progress: Progress | None = None, checkpoint: Checkpoint | None = None,
 ) -> _Boosted:  # fmt: skip
-    encoder = TargetEncoder(problem)
+    encoder = TargetEncoder(problem, settings.n_jobs)
     data = placement.training_rows(
         settings, encoder.training_rows(problem.data, bool(previous)), encoder.schema.categorical
     )
@@ -126,7 +126,12 @@ def train(
         side = _boost(settings, part, np.random.RandomState(0), own, placement)
         return side.encoder.to_sets(side.model)
 
-    if settings.calibration == "auto" and validation is None and can_memorise(model, data):
+    if (
+        settings.calibration == "auto"
+        and validation is None
+        and can_memorise(model, data)
+        and not problem.is_table_of_counts
+    ):
         side_models = SideModels(side_fit, placement.held_rows, settings.n_jobs)
         if link := side_models.calibrated(finished, problem):
             return replace(finished, link=link)

@@ -9,14 +9,15 @@ from stumpwise.runtime.types import Array
 _UNLIKELY = 0.01  # twins that chance would give a row
 _AGREEING = 0.9  # copies share their answer, where rows that are alike by chance need not
 _MOST_COPIES, _MOST_SHARE = 50, 0.02  # beyond both, it is a kind of row, such as one that is all blank
+_LEAST_COUNT, _FEWER_KINDS = 2, 0.85
 _SAMPLE_CELLS, _SAMPLE_ROWS = 1 << 19, 2000
 
 
 def row_keys(X: Matrix, y: Array, uncounted: Array, groups: Array | None = None, first: int = 0) -> Array:
     """A key for each row. Copies share one, as do the rows of a group; rows that are alike by chance do not.
 
-    Keys follow from values, so they do not depend on the rows' order. The columns `uncounted` are no evidence of
-    copying: a zip code and its town look like a coincidence, and are none.
+    Keys follow from values, so they do not depend on the rows' order. If one of the columns `uncounted` gives
+    the whole row, they are no evidence of copying: a zip code and its town look like a coincidence, and are none.
     """
     keys = row_hashes(X)
     ordered = np.sort(keys)
@@ -32,8 +33,25 @@ def row_keys(X: Matrix, y: Array, uncounted: Array, groups: Array | None = None,
     return keys if groups is None else joined_keys(keys, groups)
 
 
+def are_counted(X: Matrix, y: Array, weights: Array) -> bool:
+    """Whether the rows were gathered: one for each kind of row and each of its answers, weighed by their number."""
+    if weights.mean() < _LEAST_COUNT or weights.min() == weights.max():
+        return False
+    kinds = row_hashes(X)
+    cells = kinds ^ row_hashes(y.reshape(len(y), -1).astype(np.float64)) >> 1
+    return len(np.unique(cells)) >= _AGREEING * len(y) and len(np.unique(kinds)) <= _FEWER_KINDS * len(y)
+
+
+def _looks_up(X: Matrix, distinct: Array, j: int) -> bool:
+    """Whether one column tells nearly all the distinct rows apart."""
+    column = X[distinct][:, [j]].toarray() if is_sparse(X) else X[distinct, j]
+    return len(np.unique(column)) >= _AGREEING * len(distinct)
+
+
 def unlikely(X: Matrix, distinct: Array, repeated: Array, uncounted: Array) -> bool:
     """Whether chance would seldom give the rows `repeated` a twin among the `distinct`, were columns independent."""
+    if not any(_looks_up(X, distinct, j) for j in uncounted):
+        uncounted = uncounted[:0]
     width = X.nnz / X.shape[0] if is_sparse(X) else X.shape[1]
     count = int(np.clip(_SAMPLE_CELLS / max(width, 1), 50, _SAMPLE_ROWS))
     repeated = repeated[: count // 4]

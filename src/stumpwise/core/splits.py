@@ -18,12 +18,15 @@ def _dealt(data: Dataset, seed: int) -> tuple[Array, Array]:
 
 
 def hold_out(data: Dataset, fraction: float, seed: int) -> Array:
-    """A mask of about `fraction` of each class, which leaves every class a row."""
-    places, sizes = _dealt(data, seed)
-    ends = np.cumsum(sizes)
+    """A mask of about `fraction` of each class's rows, which leaves every class a key."""
+    places, n_keys = _dealt(data, seed)
+    sizes, ends = np.bincount(places), np.cumsum(n_keys)
+    passed = np.append(0, np.cumsum(sizes))  # rows, before each key
     # Rounding the running total, not each class, keeps the whole close to the fraction.
-    wanted = np.minimum(np.diff(np.rint(ends * fraction), prepend=0), sizes - 1)
-    return places < np.repeat(ends - sizes + wanted, sizes)[places]
+    wanted = np.diff(np.rint(passed[ends] * fraction), prepend=0)
+    taken = passed[:-1] + sizes / 2 <= np.repeat(passed[ends - n_keys] + wanted, n_keys)
+    taken[ends - 1] = False
+    return taken[places]
 
 
 def stratified_folds(data: Dataset, count: int, seed: int) -> Array:

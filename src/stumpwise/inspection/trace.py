@@ -321,7 +321,7 @@ def _replay(model: Model, data: Dataset, settings: Settings) -> _Replay:
         choices.insert(0, np.flatnonzero(~early_stopping_rows(settings, problem, copy.deepcopy(settings.random()))))
     for rows in choices:
         part = problem if rows is None else replace(problem, data=data.take(rows))
-        encoder = TargetEncoder(part)
+        encoder = TargetEncoder(part, settings.n_jobs)
         encoded, encoded_data = encoder.to_thresholds(model), encoder.training_rows(part.data, keep_categories=True)
         if _starts_as_trained(encoded, encoded_data, settings):
             notes = []

@@ -41,7 +41,7 @@ class Fold(NamedTuple):
     @classmethod
     def of(cls, settings: Settings, problem: Problem, split: Split, threads: ThreadPool) -> "Fold":
         part = problem.take(split[0])
-        encoder = TargetEncoder(part)
+        encoder = TargetEncoder(part, settings.n_jobs)
         train, held = encoder.training_rows(part.data), encoder.other_rows(problem.data.take(split[1]))
         return cls(train, trees_for(train.X, encoder.schema, settings, threads), split[1], held, encoder)
 
