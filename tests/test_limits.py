@@ -33,7 +33,7 @@ with pytest.raises(ValueError, match="100,000 classes, and the limit is 65,535")
 with pytest.raises(ValueError, match="20,000 classes.*the limit is 2,000"):
     AdaBoostClassifier(multi_class="ovo").fit(X, rank // 5)
 with pytest.raises(ValueError, match="100,000 categories, and the limit is 65,535"):
-    AdaBoostClassifier().fit(pd.DataFrame({"id": rank.astype(str)}), rank % 2)
+    AdaBoostClassifier().fit(pd.DataFrame({"id": pd.Categorical(rank)}), rank % 2)
 
 model.save("model.json")
 document = json.loads(pathlib.Path("model.json").read_text())

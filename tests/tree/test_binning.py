@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from tree.engine import LAYOUTS, binned_as, codes_of, make_matrix, own_bins
 
 from stumpwise.tree.layout import LAST_OF_VALUE, ROW
@@ -19,7 +19,7 @@ def test_each_bin_describes_the_values_between_its_edges(layout, max_bins):
         assert_array_equal(bins["rows"], [len(own) for own in values])
         assert_array_equal(bins["low"], [own.min() for own in values])
         assert_array_equal(bins["high"], [own.max() for own in values])
-        assert_array_equal(bins["edge"], np.append(bins["high"][:-1] / 2 + bins["low"][1:] / 2, np.inf))
+        assert_allclose(bins["edge"], np.append(bins["high"][:-1] / 2 + bins["low"][1:] / 2, np.inf), rtol=2**-22)
         assert len(bins) <= (max_bins or 255)
 
 

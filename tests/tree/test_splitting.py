@@ -121,7 +121,7 @@ def test_a_tie_goes_to_the_lowest_column_and_the_threshold_lies_halfway(n_worker
     problem.X[:, 0] = 0.0
     node, left = search(Root(problem, n_workers=n_workers))
     assert node["column"] == 1
-    assert node["threshold"] == values[left].max() / 2 + values[~left].min() / 2
+    assert node["threshold"] == pytest.approx(values[left].max() / 2 + values[~left].min() / 2, rel=2**-22)
 
 
 def test_constant_columns_leave_a_leaf():

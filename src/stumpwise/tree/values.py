@@ -49,12 +49,20 @@ def _end_of_rounding(value: float) -> float:
     return np.int64(below + short if value > 0 else below - short).view(np.float64)
 
 
+@inline
+def _is_short(single: float) -> bool:
+    """Whether a float32 stands for a decimal of at most five digits."""
+    scale = 10.0 ** (4 - np.floor(np.log10(max(abs(single), _LEAST_SINGLE))))
+    return np.float64(np.float32(np.rint(single * scale) / scale)) == single
+
+
 @inner
 def midpoint(low: float, high: float) -> float:
     """A threshold that `low` passes and `high` does not, even for adjacent or infinite floats.
 
     New values often lie just halfway, as 1.2 does between 1.1 and 1.3. So the threshold is put where rounding to
-    float32 changes, as in effect scikit-learn's is, and a value goes one way in either precision.
+    float32 changes, as in effect scikit-learn's is, and a value goes one way in either precision. It stays halfway
+    where both precisions hold that exactly, and between float32 values that are no short decimals.
     """
     middle = low / 2 + high / 2
     if (
@@ -62,11 +70,12 @@ def midpoint(low: float, high: float) -> float:
         and max(abs(low), abs(high)) < 1 / _LEAST_SINGLE
         and np.rint(4 * middle) != 4 * middle
     ):
-        theirs = np.float64(np.float32(low)) / 2 + np.float64(np.float32(high)) / 2
-        moved = _end_of_rounding(
-            theirs if abs(theirs - middle) <= abs(middle) * 2.0**-23 else np.float64(np.float32(middle))
-        )
-        middle = moved if low <= moved < high else middle
+        below, above = np.float64(np.float32(low)), np.float64(np.float32(high))
+        if below != low or above != high or (_is_short(low) and _is_short(high)):
+            theirs = below / 2 + above / 2
+            near = abs(theirs - middle) <= abs(middle) * 2.0**-23
+            moved = _end_of_rounding(theirs if near else np.float64(np.float32(middle)))
+            middle = moved if low <= moved < high else middle
     return middle if low <= middle < high else low
 
 

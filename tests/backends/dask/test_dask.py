@@ -139,6 +139,14 @@ def test_many_categories_and_side_models(client, classes):
     assert losses[0] == pytest.approx(losses[1], rel=0.06)
 
 
+def test_many_categories_in_regression(client):
+    random = np.random.default_rng(0)
+    codes, x = random.integers(0, 300, 2 * sum(UNEVEN)), random.uniform(-2, 2, 2 * sum(UNEVEN))
+    X, y = np.column_stack([codes, x]), 10 * x + random.normal(size=300)[codes] + random.normal(size=len(x))
+    model = AdaBoostRegressor(algorithm="squared", learning_rate=0.3, categorical_features=[0])
+    assert np.std(model.fit(*spread(client, X[::2], y[::2])).predict(X[1::2]) - y[1::2]) < 1.25  # without them, 1.45
+
+
 def test_more_rows_than_the_sketch_holds(client):
     X, y, _ = made_up.rows(2, 90_000, missing=False)
     X[12_345, 0] = np.nan
