@@ -17,6 +17,7 @@ from stumpwise.boosting.runs import Run, make_link
 from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.trainer import assemble, threads_for, trees_for
 from stumpwise.core.added_columns import category_codes, with_columns
+from stumpwise.core.copies import repeats
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.matrix import Looked, Matrix, QuantisedMatrix
 from stumpwise.core.model import Model
@@ -82,7 +83,8 @@ def _effect(data: Dataset, codes: Array, count: int, weights: Array, centred: Ar
     of one category, whose standard error, were there none, follows from flipping the rows' signs.
     """
     weighted = weights * centred
-    terms = (weights, weights**2, weighted, weighted**2, weighted**4, weighted * centred)
+    squared = weighted**2
+    terms = (weights, weights**2, weighted, squared, squared**2, weighted * centred)
     sums = data.allreduce.sum(np.array([np.bincount(codes, term, count + 1)[:count] for term in terms]))
     weight, squared_weight, total, squares, fourths, spread = sums[:, sums[1] > 0]
     alike = ((total**2 - squares) / weight).sum()
@@ -126,8 +128,10 @@ def _fold_keys(problem: Problem) -> Array | None:
     of no groups, finds the same ones."""
     if isinstance(problem.data.X, QuantisedMatrix):
         return problem.data.keys
-    _, firsts, places = np.unique(problem.keys(), return_index=True, return_inverse=True)
-    return firsts.argsort().argsort()[places]
+    rows, firsts, places = repeats(problem.keys())
+    keys = np.arange(len(problem.data.y))
+    keys[rows] = firsts[places]
+    return keys
 
 
 class TargetEncoder:

@@ -10,7 +10,8 @@ _UNLIKELY = 0.01  # twins that chance would give a row
 _AGREEING = 0.9  # copies share their answer, where rows that are alike by chance need not
 _MOST_COPIES, _MOST_SHARE = 50, 0.02  # beyond both, it is a kind of row, such as one that is all blank
 _LEAST_COUNT, _FEWER_KINDS = 2, 0.85
-_SAMPLE_CELLS, _SAMPLE_ROWS = 1 << 19, 2000
+_SIEVE = 1 << 18
+_SAMPLE_CELLS, _SAMPLE_ROWS = 1 << 17, 1000
 
 
 def row_keys(X: Matrix, y: Array, uncounted: Array, groups: Array | None = None, first: int = 0) -> Array:
@@ -20,17 +21,31 @@ def row_keys(X: Matrix, y: Array, uncounted: Array, groups: Array | None = None,
     the whole row, they are no evidence of copying: a zip code and its town look like a coincidence, and are none.
     """
     keys = row_hashes(X)
-    ordered = np.sort(keys)
-    if (ordered[1:] == ordered[:-1]).any():
-        _, firsts, places, sizes = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
-        differs = (y != y[firsts][places]).reshape(len(y), -1).any(axis=1)
-        copied = (sizes > 1) & (sizes <= max(_MOST_COPIES, _MOST_SHARE * len(y)))
+    rows, firsts, places = repeats(keys)
+    if len(rows):
+        sizes = np.bincount(places)
+        differs = (y[rows] != y[firsts[places]]).reshape(len(rows), -1).any(axis=1)
+        copied = sizes <= max(_MOST_COPIES, _MOST_SHARE * len(y))
         agreeing = np.bincount(places, differs)[copied] == 0
-        if not (copied.any() and agreeing.mean() >= _AGREEING and unlikely(X, firsts, firsts[copied], uncounted)):
+        distinct = np.delete(np.arange(len(y)), rows[rows != firsts[places]])
+        if not (copied.any() and agreeing.mean() >= _AGREEING and unlikely(X, distinct, firsts[copied], uncounted)):
             copied[:] = False
-        alike = np.flatnonzero(((sizes > 1) & ~copied)[places])
+        alike = rows[~copied[places]]
         keys[alike] += first + alike
     return keys if groups is None else joined_keys(keys, groups)
+
+
+def repeats(keys: Array) -> tuple[Array, Array, Array]:
+    """The rows whose key is another's too; the first row of each such key; and each of those rows' place among them."""
+    ordered = np.sort(keys)
+    # A table of the keys' last bits rules out nearly all other rows, far sooner than a search would.
+    suspect = np.zeros(_SIEVE, bool)
+    suspect[ordered[1:][ordered[1:] == ordered[:-1]] & (_SIEVE - 1)] = True
+    rows = np.flatnonzero(suspect[keys & (_SIEVE - 1)])
+    _, places, sizes = np.unique(keys[rows], return_inverse=True, return_counts=True)
+    rows = rows[sizes[places] > 1]
+    _, firsts, places = np.unique(keys[rows], return_index=True, return_inverse=True)
+    return rows, rows[firsts], places
 
 
 def are_counted(X: Matrix, y: Array, weights: Array) -> bool:
@@ -44,7 +59,7 @@ def are_counted(X: Matrix, y: Array, weights: Array) -> bool:
 
 def _looks_up(X: Matrix, distinct: Array, j: int) -> bool:
     """Whether one column tells nearly all the distinct rows apart."""
-    column = X[distinct][:, [j]].toarray() if is_sparse(X) else X[distinct, j]
+    column = X[:, [j]].toarray() if is_sparse(X) else X[:, j]
     return len(np.unique(column)) >= _AGREEING * len(distinct)
 
 
@@ -55,7 +70,7 @@ def unlikely(X: Matrix, distinct: Array, repeated: Array, uncounted: Array) -> b
     width = X.nnz / X.shape[0] if is_sparse(X) else X.shape[1]
     count = int(np.clip(_SAMPLE_CELLS / max(width, 1), 50, _SAMPLE_ROWS))
     repeated = repeated[: count // 4]
-    sample = X[np.concatenate([repeated, np.setdiff1d(distinct[:count], repeated)])]
+    sample = X[np.concatenate([repeated, np.setdiff1d(distinct[:: len(distinct) // count + 1], repeated)])]
     return bool(np.median(_log_chances(sample, uncounted)[: len(repeated)]) < np.log(_UNLIKELY / len(distinct)))
 
 
