@@ -37,6 +37,11 @@ def _decoded(value: Any) -> Category:
     return spell(value) if isinstance(value, bytes) else _plain(value)
 
 
+def _all_text(values: Sequence[Any]) -> bool:
+    """The usual case, in which no value needs a look of its own."""
+    return set(map(type, values)) == {str}
+
+
 def _spelling_key(text: str) -> str:
     """What "3" and "3.0" share, or "true" and "TRUE". "007" is not "7", and version "1.10" is not "1.1"."""
     if whole := _WHOLE.fullmatch(text):
@@ -84,7 +89,7 @@ def find_categories(values: Sequence[Any], title: str, literal: bool) -> tuple[t
 
     Unless the values are `literal`, text is read as in a file: trimmed, and with NA and the like for missing.
     """
-    found = [_decoded(value) for value in values if not is_missing(value)]
+    found = values if _all_text(values) else [_decoded(value) for value in values if not is_missing(value)]
     if literal:
         return sorted_categories(found, title), ()
     texts = [value for value in found if isinstance(value, str)]
@@ -114,11 +119,14 @@ class Matcher:
 
     def __call__(self, values: Sequence[Any]) -> Array:
         """The code of each value, and a last for the place -1. It is NaN if unseen, or missing with no `blank`."""
+        blank = np.nan if self.blank is None else self.blank
+        if _all_text(values) and self.codes.keys() >= set(values):
+            return np.array([*map(self.codes.get, values), blank], np.float64)
         plain = _plain if self._exact else _decoded
         present = {k: plain(value) for k, value in enumerate(values) if not is_missing(value)}
         if self._categories and isinstance(self._categories[0], str):
             self._refuse_lost_text(list(present.values()))
-        codes = [np.nan if self.blank is None else self.blank] * (len(values) + 1)
+        codes = [blank] * (len(values) + 1)
         others = {}
         for k, value in present.items():
             if (code := self.codes.get(value)) is None:
