@@ -149,3 +149,13 @@ def test_a_value_halfway_gets_one_label_in_either_precision(trained_as, max_bins
             assert ours.rules()[0].text.split()[2:4] in ([sign, f"{halfway.item():g}"] for sign in ("≤>", "<≥")[label])
         agreed.append(DecisionTreeClassifier().fit(X, [0, 1]).predict(halfway) == label)
     assert np.mean(agreed) > 0.93  # where the middle is a whole number of quarters, or near zero, it stays there
+
+
+def test_ties_below_the_root_are_spread_over_the_columns_and_are_the_same_on_every_run():
+    X, y, w = classes(5, True)
+    twins = np.hstack([X, X])
+    first, second = (AdaBoostClassifier(max_depth=6, n_estimators=10).fit(twins, y, w) for _ in range(2))
+    columns = [tree.tree_.feature[tree.tree_.feature >= 0] for tree in first]
+    assert all(own[0] < X.shape[1] for own in columns)
+    assert (np.concatenate(columns) >= X.shape[1]).mean() == pytest.approx(0.5, abs=0.08)
+    assert (first.decision_function(twins) == second.decision_function(twins)).all()

@@ -1,13 +1,20 @@
 """The matrices that kernels read: float32 or float64, either contiguous or canonical CSR."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from stumpwise.core.allreduce import AllReduce
 from stumpwise.runtime.types import Array
+
+if TYPE_CHECKING:
+    from stumpwise.runtime.thread_pool import ThreadPool
+    from stumpwise.tree.binning import Binned
+    from stumpwise.tree.predictor import Predictor
+    from stumpwise.tree.rows import TreeRows
 
 Matrix: TypeAlias = Any  # SciPy is imported only by those who bring a sparse matrix
 
@@ -45,7 +52,7 @@ class QuantisedMatrix(ABC):
 
     shape: tuple[int, int]  # of its own rows
     allreduce: AllReduce
-    passes: Any = None  # stands in for `weight_kernels`, if `beside` moves arrays off the host
+    passes: ModuleType | None = None  # stands in for `weight_kernels`, if `beside` moves arrays off the host
 
     def beside(self, array: Array) -> Array:
         """An array with an entry for each row, put where the rows are."""
@@ -64,11 +71,11 @@ class QuantisedMatrix(ABC):
         """For each of its own rows, the place among a tree's leaves of the one that it ends in."""
 
     @abstractmethod
-    def raw_scores(self, predictor: Any, n_jobs: int | None) -> Array:
+    def raw_scores(self, predictor: "Predictor", n_jobs: int | None) -> Array:
         """What a `Predictor` says of its own rows."""
 
     @abstractmethod
-    def trees(self, threads: Any) -> tuple[Any, Any]:
+    def trees(self, threads: "ThreadPool") -> "tuple[Binned, Callable[..., TreeRows]]":
         """The `Binned` that describes the whole table, and the maker of `TreeRows` for it."""
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from stumpwise.core.matrix import Matrix
 from stumpwise.core.schema import Schema
 from stumpwise.core.tasks import Task
 from stumpwise.core.temperature import with_offset
@@ -53,7 +54,7 @@ class WeakLearner(Protocol):
     @property
     def first_output(self) -> int: ...
 
-    def votes(self, X: Any) -> Votes: ...
+    def votes(self, X: Matrix) -> Votes: ...
 
     def shifted(self, outputs: int) -> Self:
         """The same learner, adding to later scores."""

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -201,7 +200,7 @@ class Predictor:
             arrange = StepFunctions if model.link.combine == "sum" and can_fold(model) else _Trees
             self._plan = arrange(forest, model.link, model.schema.n_features)
 
-    def staged(self, X: Any) -> Iterator[Array]:
+    def staged(self, X: Matrix) -> Iterator[Array]:
         """The raw scores after each round."""
         running, model = RunningScores(self._summable.link, X), self._summable
         for numbers in model.by_round():
@@ -267,14 +266,16 @@ class Predictor:
             return weighted_median(scores[:, None], self._summable.weights)[None]
         return self.model.link.by_class(scores[None])
 
-    def _filler(self, plan: Any, raw: Raw, precision: np.dtype, out: Array) -> Callable[[int, int], None]:
+    def _filler(
+        self, plan: "StepFunctions | _Trees", raw: Raw, precision: np.dtype, out: Array
+    ) -> Callable[[int, int], None]:
         """A function, for one thread, that fills out[start:stop]."""
         link, weights = self._summable.link, self._summable.weights
         length = min(plan.tile_rows, len(out))
         tile, at = np.empty((len(plan.used.columns) + 1, length), precision), np.empty((2, length), np.uint32)
 
         def fill(start: int, stop: int) -> None:
-            if link.combine == "median":
+            if link.combine == "median" and isinstance(plan, _Trees):
                 values = np.zeros((len(weights), stop - start))
                 plan.add(raw, tile, at, start, stop, values, apart=True)
                 out[start:stop, 0] = weighted_median(values, weights)
