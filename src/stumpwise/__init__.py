@@ -9,6 +9,8 @@ if TYPE_CHECKING:
         AdaBoostClassifierCV,
         AdaBoostRegressor,
         AdaBoostRegressorCV,
+        AdditiveClassifier,
+        AdditiveRegressor,
         from_sklearn,
         load,
     )
@@ -19,6 +21,8 @@ __all__ = [
     "AdaBoostClassifierCV",
     "AdaBoostRegressor",
     "AdaBoostRegressorCV",
+    "AdditiveClassifier",
+    "AdditiveRegressor",
     "from_sklearn",
     "load",
 ]

@@ -1,5 +1,6 @@
 """scikit-learn's protocol."""
 
+from stumpwise.estimators.additive import AdditiveClassifier, AdditiveRegressor
 from stumpwise.estimators.classifier import AdaBoostClassifier
 from stumpwise.estimators.conversion import from_sklearn
 from stumpwise.estimators.cv import AdaBoostClassifierCV, AdaBoostRegressorCV
@@ -11,6 +12,8 @@ __all__ = [
     "AdaBoostClassifierCV",
     "AdaBoostRegressor",
     "AdaBoostRegressorCV",
+    "AdditiveClassifier",
+    "AdditiveRegressor",
     "from_sklearn",
     "load",
 ]

@@ -4,25 +4,39 @@ import os
 
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from stumpwise import additive
+from stumpwise.core.model import Model
 from stumpwise.core.saved_parameters import restored_parameters
+from stumpwise.estimators.additive import AdditiveClassifier, AdditiveRegressor
 from stumpwise.estimators.classifier import AdaBoostClassifier
 from stumpwise.estimators.regressor import AdaBoostRegressor
 from stumpwise.export.model_file import load_model, unloadable
 
 
-def load(path: str | os.PathLike[str]) -> AdaBoostClassifier | AdaBoostRegressor:
+def load(
+    path: str | os.PathLike[str],
+) -> AdaBoostClassifier | AdaBoostRegressor | AdditiveClassifier | AdditiveRegressor:
     """The fitted estimator that `save` or `stumpwise fit` wrote. The file is checked, and nothing in it is run."""
     model = load_model(path)
-    regression = not model.link.task.has_classes
     try:
-        parameters = restored_parameters(model.parameters)
-        if parameters.get("estimator") is not None:
-            tree = (DecisionTreeRegressor if regression else DecisionTreeClassifier)()
-            # Another version of scikit-learn may have had other parameters; those were at their defaults.
-            known = parameters["estimator"].keys() & tree.get_params().keys()
-            parameters["estimator"] = tree.set_params(**{name: parameters["estimator"][name] for name in known})
-        estimator = AdaBoostRegressor(**parameters) if regression else AdaBoostClassifier(**parameters)
-        estimator._with_estimator(estimator._stated_settings())
-    except (TypeError, ValueError, AttributeError, RecursionError) as error:
+        estimator = _additive(model) if additive.is_additive(model) else _boosted(model)
+    except (TypeError, ValueError, KeyError, AttributeError, RecursionError) as error:
         raise unloadable(path, f"its parameters are damaged ({error})") from None
     return estimator._adopt(model)
+
+
+def _additive(model: Model) -> AdditiveClassifier | AdditiveRegressor:
+    kind = AdditiveClassifier if model.link.task.has_classes else AdditiveRegressor
+    return kind(**additive.Options.of(model).parameters())
+
+
+def _boosted(model: Model) -> AdaBoostClassifier | AdaBoostRegressor:
+    regression, parameters = not model.link.task.has_classes, restored_parameters(model.parameters)
+    if parameters.get("estimator") is not None:
+        tree = (DecisionTreeRegressor if regression else DecisionTreeClassifier)()
+        # Another version of scikit-learn may have had other parameters; those were at their defaults.
+        known = parameters["estimator"].keys() & tree.get_params().keys()
+        parameters["estimator"] = tree.set_params(**{name: parameters["estimator"][name] for name in known})
+    estimator = AdaBoostRegressor(**parameters) if regression else AdaBoostClassifier(**parameters)
+    estimator._with_estimator(estimator._stated_settings())
+    return estimator

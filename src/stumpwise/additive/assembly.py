@@ -1,0 +1,95 @@
+"""From terms to an ordinary model, with a tree for each term."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from stumpwise.additive.assembly_kernels import BOX, split_table
+from stumpwise.additive.options import Options
+from stumpwise.additive.tables import NOTE, Axis, Term
+from stumpwise.core.model import Link, Model, Votes
+from stumpwise.core.schema import Schema
+from stumpwise.runtime.types import Array
+from stumpwise.tree.forest import Forest, Tree
+from stumpwise.tree.layout import NODE
+
+LEVELS = 255  # of a column with more categories than this, so many distinct values make a tree of bounded size
+_NO_ROWS = 1e-12  # stands for zero in a cell that training never saw, since every node of a model has some weight
+
+
+def to_model(options: Options, schema: Schema, link: Link, terms: Sequence[Term]) -> Model:
+    """The model whose raw scores are `link.base` plus the terms, exactly as they are. The strongest tree is first."""
+    strongest = sorted(terms, key=lambda term: -term.variance)
+    trees = [_tree(part) for term in strongest if term.values.any() for part in _compacted(term)]
+    if not trees:
+        nothing = np.zeros((2, len(link.base)))
+        trees = [_tree(Term((Axis(0, np.empty(0)),), nothing, nothing, np.ones(2), np.ones(2)))]
+    count = len(trees)
+    parameters = replace(options.settings(), n_estimators=count).saved()
+    notes = {NOTE: {"options": options.plain(), "terms": [term.plain() for term in terms]}}
+    history = np.arange(count), np.ones(count), np.zeros(count)
+    return Model(schema, link, Forest.join(trees), *history, "early_stopping", parameters, notes=notes)
+
+
+def _compacted(term: Term) -> Iterator[Term]:
+    """Terms with the same sum, whose trees need fewer sets of categories: each set has a bit for every category."""
+    if len(term.axes) == 2:
+        if term.axes[1].groups is not None:  # the second axis is split anew under each bin of the first
+            values = term.values.swapaxes(0, 1)
+            term = Term(term.axes[::-1], values, values, term.rows.T, term.weights.T)
+        yield term
+    elif term.axes[0].groups is None:
+        yield term
+    elif len(term.values) <= LEVELS + 1:
+        yield _by_value(term, term.values)
+    else:
+        for only in np.eye(term.values.shape[1]):
+            yield _by_value(term, term.values * only)
+
+
+def _by_value(term: Term, values: Array) -> Term:
+    """With a bin for each distinct value, in order."""
+    order = np.lexsort(values[:-1].T)
+    ordered = values[order]
+    fresh = np.diff(ordered, axis=0, prepend=np.inf).any(axis=1)
+    places = np.full(len(values), fresh.sum())
+    places[order] = fresh.cumsum() - 1
+    values, axis = np.concatenate([ordered[fresh], values[-1:]]), term.axes[0]
+    axis = Axis(axis.feature, groups=places[axis.groups])
+    return Term((axis,), values, values, np.bincount(places, term.rows), np.bincount(places, term.weights))
+
+
+def _tree(term: Term) -> Tree:
+    values = np.array(term.values.reshape(len(term.values), -1, term.values.shape[-1]), np.float64, order="C")
+    rows, weights = (np.array(part.reshape(values.shape[:2]), float, order="C") for part in (term.rows, term.weights))
+    weights = np.maximum(weights / (weights.sum() or 1), _NO_ROWS / max(rows.sum(), 1))
+    boxes, sums = np.zeros(2 * rows.size, BOX), np.zeros((2 * rows.size, 2 + values.shape[2]))
+    count = split_table(values, rows, weights, boxes, sums)
+    boxes, sums = boxes[:count], sums[:count]
+    nodes, splits, leaves = np.zeros(count, NODE), np.flatnonzero(boxes["axis"] >= 0), np.flatnonzero(boxes["axis"] < 0)
+    nodes["column"], nodes["category_set"], nodes["left"] = -1, -1, boxes["left"]
+    nodes["rows"], nodes["weight"] = np.maximum(sums[:, 0], _NO_ROWS), sums[:, 1]
+    left, means = boxes["left"][splits], sums[:, 2:] / sums[:, 1:2]
+    gaps = np.square(means[left] - means[left + 1]).sum(axis=1)
+    nodes["gain"][splits] = gaps * sums[left, 1] * sums[left + 1, 1] / sums[splits, 1]
+    votes = Votes(values[boxes["top"][leaves], boxes["start"][leaves]], np.zeros(len(leaves), np.int32))
+    return Tree(nodes, _write_tests(term.axes, boxes, nodes), np.empty((count, 0)), leaves, votes)
+
+
+def _write_tests(axes: Sequence[Axis], boxes: Array, nodes: Array) -> Array:
+    """Blanks are in the last bin, so they always go right. Returns the sets of categories."""
+    width = max((len(axis.groups) // 8 + 1 for axis in axes if axis.groups is not None), default=0)
+    sets = np.zeros((0, width), np.uint8)
+    for number, axis in enumerate(axes):
+        own = np.flatnonzero(boxes["axis"] == number)
+        cuts = boxes["cut"][own]
+        nodes["column"][own] = axis.feature
+        if axis.groups is None:
+            nodes["threshold"][own] = np.append(np.asarray(axis.edges), np.inf)[cuts - 1]
+            continue
+        goes_left = np.zeros((axis.size, 8 * width), bool)
+        goes_left[:, : len(axis.groups)] = axis.groups < np.arange(axis.size)[:, None]
+        nodes["category_set"][own] = len(sets) + cuts
+        sets = np.concatenate([sets, np.packbits(goes_left, axis=1, bitorder="little")])
+    return sets

@@ -1,0 +1,132 @@
+"""The rows as the cells that they fall in, term by term, sorted by fold."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stumpwise.additive.tables import Axis
+from stumpwise.core.matrix import Matrix, is_sparse, raw_view
+from stumpwise.core.schema import Schema
+from stumpwise.runtime.thread_pool import ThreadPool
+from stumpwise.runtime.types import Array
+from stumpwise.tree import binning
+
+CONSTANT, ORDERED, CATEGORIES, PAIR = range(4)
+_LISTED_SHARE = 0.05  # a sparse column with fewer rows than this that are not zero lists only those
+_LARGEST = np.finfo(np.float64).max
+
+SLOT = np.dtype(
+    [
+        ("kind", "i8"),
+        ("first", "i8"),  # its first cell among all terms' cells
+        ("size", "i8"),
+        ("start", "i8"),  # its codes are codes[start:stop]
+        ("stop", "i8"),
+        ("listed", "i8"),  # where its rows start in `members`; -1 if it has a code for every row
+        ("common", "i8"),  # the bin of the rows that are not listed
+        ("direction", "i8"),  # the way that it must go along its first axis, or 0
+        ("across", "i8"),  # and along its second
+        ("width", "i8"),  # the bins of its second axis
+        ("basis", "i8"),  # of its first axis, among `Design.bases`
+        ("other_basis", "i8"),
+    ]
+)
+
+
+class Design(NamedTuple):
+    slots: Array  # a SLOT for each term
+    codes: Array
+    members: Array
+    bases: Array = np.empty((0, 0, 0))  # for the axes of pairs: flat matrices from bins to shapes, and back
+    spectra: Array = np.empty((0, 0))  # how readily each shape is taken up
+
+    @property
+    def n_cells(self) -> int:
+        return int(self.slots["size"].sum())
+
+    def column(self, number: int, n_rows: int) -> Array:
+        """Every row's bin in one term."""
+        slot = self.slots[number]
+        codes = self.codes[slot["start"] : slot["stop"]]
+        if slot["listed"] < 0:
+            return codes
+        column = np.full(n_rows, slot["common"], codes.dtype)
+        column[self.members[slot["listed"] :][: len(codes)]] = codes
+        return column
+
+
+def make_slots(sizes: Sequence[int], lengths: Sequence[int] | Array) -> Array:
+    """For terms with so many cells and so many codes, laid end to end."""
+    slots = np.zeros(len(sizes), SLOT)
+    slots["size"], slots["stop"], slots["listed"], slots["width"] = sizes, np.cumsum(lengths), -1, 1
+    slots["first"], slots["start"] = np.cumsum(sizes) - sizes, slots["stop"] - lengths
+    return slots
+
+
+def _design(axes: Sequence[Axis], codes: Array, lengths: Sequence[int] | Array) -> Design:
+    slots = make_slots([axis.size for axis in axes], lengths)
+    slots["kind"] = [ORDERED if axis.groups is None else CATEGORIES for axis in axes]
+    return Design(slots, codes.ravel(), np.empty(0, np.uint32))
+
+
+def on_axes(X: Matrix, axes: Sequence[Axis], order: Array) -> Design:
+    """With the bins that are given. `order` lists the rows."""
+    codes = np.empty((len(axes), len(order)), np.uint16)
+    for out, axis in zip(codes, axes, strict=True):
+        values = X[:, [axis.feature]].toarray()[:, 0] if is_sparse(X) else X[:, axis.feature]
+        out[:] = axis.bins(values[order])
+    return _design(axes, codes, [len(order)] * len(axes))
+
+
+def binned(X: Matrix, schema: Schema, max_bins: int, order: Array, threads: ThreadPool) -> tuple[list[Axis], Design]:
+    """With bins of about equal rows, and a bin for each category."""
+    return (_from_sparse if is_sparse(X) else _from_dense)(X, schema, max_bins, order, threads)
+
+
+def _axes(schema: Schema, columns: Array, bins: Array) -> list[Axis]:
+    edges, axes = np.maximum(bins["edge"], -_LARGEST), []  # a file cannot hold an infinite one
+    for j, (first, count) in enumerate(columns[["first", "bins"]][:-1].tolist()):
+        if j in schema.categories:
+            axes.append(Axis(j, groups=np.arange(len(schema.categories[j]))))
+        else:
+            axes.append(Axis(j, edges[first : first + max(count - 1, 0)]))
+    return axes
+
+
+def _from_dense(
+    X: Array, schema: Schema, max_bins: int, order: Array, threads: ThreadPool
+) -> tuple[list[Axis], Design]:
+    columns, bins = binning.cut_dense(X, np.zeros(X.shape[1], bool), max_bins, threads)
+    columns["bins"][:-1] = np.maximum(columns["bins"][:-1], 1)  # so that a column of blanks has them in its last bin
+    axes = _axes(schema, columns, bins)
+    narrow = binning.encode(raw_view(X), X.shape, columns, bins, threads)
+    codes = np.empty((X.shape[1], len(order)), np.uint16)
+
+    def arrange(worker: int) -> None:
+        for j in range(*threads.share(len(axes), worker)):
+            own = np.fmin(X[:, j], axes[j].size - 1) if j in schema.categories else narrow[j]
+            codes[j] = own.take(order)
+
+    threads.run(arrange)
+    return axes, _design(axes, codes, [len(order)] * len(axes))
+
+
+def _from_sparse(
+    X: Matrix, schema: Schema, max_bins: int, order: Array, threads: ThreadPool
+) -> tuple[list[Axis], Design]:
+    table = binning.bin_matrix(X, schema.categorical, max_bins, threads).table
+    axes, n_rows = _axes(schema, table.columns, table.bins), len(order)
+    by_column = X[order].tocsc()
+    by_column.eliminate_zeros()
+    stored = np.diff(by_column.indptr)
+    listed = (stored < _LISTED_SHARE * n_rows) & ~schema.categorical
+    lengths = np.where(listed, stored, n_rows)
+    design = _design(axes, np.empty(lengths.sum(), np.uint16), lengths)
+    design.slots["listed"] = np.where(listed, by_column.indptr[:-1], -1)
+    for j, (axis, slot) in enumerate(zip(axes, design.slots, strict=True)):
+        part, out = slice(*by_column.indptr[j : j + 2]), design.codes[slot["start"] : slot["stop"]]
+        found = axis.bins(np.append(by_column.data[part], 0))
+        out[:] = slot["common"] = found[-1]
+        out[slice(None) if listed[j] else by_column.indices[part]] = found[:-1]
+    return axes, design._replace(members=by_column.indices.astype(np.uint32))

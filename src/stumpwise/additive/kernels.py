@@ -1,0 +1,202 @@
+"""The passes over the rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stumpwise.additive import steps
+from stumpwise.additive.design import CATEGORIES, ORDERED, Design
+from stumpwise.runtime.elementary import exp
+from stumpwise.runtime.jit import inner, kernel
+from stumpwise.runtime.types import Array, Record
+
+COPIES = 4  # of a histogram, so that neighbouring rows in one cell need not wait for each other
+_LONGEST_STEP = 4.0  # in logits, that one row may ask for
+
+
+class Space(NamedTuple):
+    """One thread's working space. A row's gradient at the score s is taken to be its target less its curvature × s."""
+
+    targets: Array
+    curvatures: Array
+    sums: Array  # (cells, 2)
+    copies: Array  # (cells × COPIES, 2)
+    step: Array
+    spare: Array  # (3, cells)
+
+
+@kernel
+def linearise(scores: Array, rivals: Array, labels: Array, weights: Array, spans: Array, space: Space) -> None:
+    """The log loss as a quadratic in one score. `rivals` is the logit of all the other classes together."""
+    for s in range(len(spans)):
+        start, stop = spans[s, 0], spans[s, 1]
+        own, other, label, weight = scores[start:stop], rivals[start:], labels[start:], weights[start:]
+        targets, curvatures = space.targets[start:], space.curvatures[start:]
+        for i in range(len(own)):
+            chance = 1 / (1 + exp(other[i] - own[i]))
+            gradient = label[i] - chance
+            curvatures[i] = weight[i] * max(chance * (1 - chance), abs(gradient) / _LONGEST_STEP)
+            targets[i] = weight[i] * gradient + curvatures[i] * own[i]
+
+
+@inner
+def _gather(codes: Array, size: int, scores: Array, spans: Array, space: Space) -> None:
+    copies, sums = space.copies, space.sums
+    for b in range(size * COPIES):
+        copies[b, 0], copies[b, 1] = 0.0, 0.0
+    for s in range(len(spans)):
+        start, stop = spans[s, 0], spans[s, 1]
+        own, score = codes[start:stop], scores[start:]
+        targets, curvatures = space.targets[start:], space.curvatures[start:]
+        for i in range(len(own)):
+            cell, curvature = np.int64(own[i]) * COPIES + (i & (COPIES - 1)), curvatures[i]
+            copies[cell, 0] += targets[i] - curvature * score[i]
+            copies[cell, 1] += curvature
+    for b in range(size):
+        gradient, curvature = 0.0, 0.0
+        for cell in range(b * COPIES, (b + 1) * COPIES):
+            gradient += copies[cell, 0]
+            curvature += copies[cell, 1]
+        sums[b, 0], sums[b, 1] = gradient, curvature
+
+
+@inner
+def _gather_listed(design: Design, slot: Record, scores: Array, spans: Array, total: float, space: Space) -> None:
+    """The rows that are not listed are taken to have no gradient left, and the rest of the `total` curvature."""
+    codes, rows, sums = design.codes[slot.start : slot.stop], design.members[slot.listed :], space.sums
+    for b in range(slot.size):
+        sums[b, 0], sums[b, 1] = 0.0, 0.0
+    for i in range(len(codes)):
+        row = rows[i]
+        if spans[0, 0] <= row < spans[0, 1] or spans[1, 0] <= row < spans[1, 1]:
+            sums[codes[i], 0] += space.targets[row] - space.curvatures[row] * scores[row]
+            sums[codes[i], 1] += space.curvatures[row]
+            total -= space.curvatures[row]
+    sums[slot.common, 1] = max(total, 0.0)
+
+
+@inner
+def _add(design: Design, slot: Record, values: Array, spans: Array, scores: Array) -> None:
+    codes = design.codes[slot.start : slot.stop]
+    if slot.listed >= 0:
+        rows = design.members[slot.listed :]
+        for i in range(len(codes)):
+            if spans[0, 0] <= rows[i] < spans[0, 1] or spans[1, 0] <= rows[i] < spans[1, 1]:
+                scores[rows[i]] += values[codes[i]]
+        return
+    for s in range(len(spans)):
+        own, score = codes[spans[s, 0] : spans[s, 1]], scores[spans[s, 0] :]
+        for i in range(len(own)):
+            score[i] += values[own[i]]
+
+
+@kernel
+def add_terms(design: Design, values: Array, spans: Array, scores: Array) -> None:
+    """Add every term's value to the scores of the rows in the two `spans`."""
+    for j in range(len(design.slots)):
+        _add(design, design.slots[j], values[design.slots[j].first :], spans, scores)
+
+
+@inner
+def _constrain(slot: Record, values: Array, space: Space) -> None:
+    """Change the step so that it leads to values that go the ways that they must. Blanks are free."""
+    step, height = space.step, slot.size // slot.width
+    for b in range(slot.size):
+        step[b] += values[b]
+    if slot.direction:
+        for b in range(slot.width):
+            steps.pool(step, space.sums, b, slot.width, height - 1, slot.direction, space.spare)
+    if slot.across:
+        for a in range(height):
+            steps.pool(step, space.sums, a * slot.width, 1, slot.width - 1, slot.across, space.spare)
+    for b in range(slot.size):
+        step[b] -= values[b]
+
+
+@inner
+def _find_step(design: Design, slot: Record, rate: float, best: float, space: Space, knobs: Array) -> float:
+    if slot.kind == ORDERED:
+        return steps.curve_step(space.sums, slot.size, rate, best, space.step, space.spare, knobs)
+    if slot.kind == CATEGORIES:
+        return steps.category_step(space.sums, slot.size, rate, best, space.step, knobs)
+    first, second = design.bases[slot.basis], design.bases[slot.other_basis]
+    own, other = design.spectra[slot.basis], design.spectra[slot.other_basis]
+    height = slot.size // slot.width
+    return steps.pair_step(
+        space.sums, height, slot.width, first, second, own, other, rate, best, space.step, space.spare, knobs
+    )
+
+
+@kernel
+def sweep(
+    design: Design, spans: Array, rate: float, best: float, values: Array, scores: Array, space: Space, knobs: Array
+) -> float:
+    """Step each term in turn, on the rows in the two `spans`. Returns the greatest gain that was on offer."""
+    total, greatest = 0.0, 0.0
+    if len(design.members):
+        for s in range(len(spans)):
+            for i in range(spans[s, 0], spans[s, 1]):
+                total += space.curvatures[i]
+    for j in range(len(design.slots)):
+        slot = design.slots[j]
+        own, step = values[slot.first :], space.step
+        if slot.listed < 0:
+            _gather(design.codes[slot.start : slot.stop], slot.size, scores, spans, space)
+        else:
+            _gather_listed(design, slot, scores, spans, total, space)
+        greatest = max(greatest, _find_step(design, slot, rate, best, space, knobs))
+        if slot.direction or slot.across:
+            _constrain(slot, own, space)
+        level = step[slot.common] if slot.listed >= 0 else 0.0
+        for b in range(slot.size):
+            step[b] -= level
+            own[b] += step[b]
+        _add(design, slot, step, spans, scores)
+    return greatest
+
+
+@kernel
+def count_cells(design: Design, weights: Array, totals: Array) -> None:
+    """Add each row's weight to its cell in every term."""
+    whole = 0.0
+    for i in range(len(weights)):
+        whole += weights[i]
+    for j in range(len(design.slots)):
+        slot = design.slots[j]
+        codes, own = design.codes[slot.start : slot.stop], totals[slot.first :]
+        if slot.listed < 0:
+            for i in range(len(codes)):
+                own[codes[i]] += weights[i]
+            continue
+        rows, rest = design.members[slot.listed :], whole
+        for i in range(len(codes)):
+            own[codes[i]] += weights[rows[i]]
+            rest -= weights[rows[i]]
+        own[slot.common] += max(rest, 0.0)
+
+
+@kernel
+def pair_gains(
+    codes: Array, gradients: Array, curvatures: Array, pairs: Array, side: int, sums: Array, out: Array
+) -> None:
+    """For each pair of columns, whose codes are below `side`: how far the gradients of rows in one cell agree.
+
+    A row's product with itself is left out, so that noise gains nothing on average, however many the cells.
+    """
+    for k in range(len(pairs)):
+        first, second, gain, noise = codes[pairs[k, 0]], codes[pairs[k, 1]], 0.0, steps.TINY
+        for b in range(side * side):
+            sums[b, 0], sums[b, 1], sums[b, 2] = 0.0, 0.0, 0.0
+        for i in range(len(first)):
+            cell = np.int64(first[i]) * side + second[i]
+            sums[cell, 0] += gradients[0, i]
+            sums[cell, 1] += gradients[1, i]
+            sums[cell, 2] += curvatures[i]
+        total = 0.0
+        for b in range(side * side):
+            total += sums[b, 2]
+        for b in range(side * side):
+            hold = sums[b, 2] + total / (side * side)
+            gain += (sums[b, 0] * sums[b, 0] - sums[b, 1]) / hold
+            noise += 2 * (sums[b, 1] / hold) ** 2
+        out[k] += gain

@@ -1,0 +1,123 @@
+"""The parameters of an additive fit."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from stumpwise.additive.tables import NOTE
+from stumpwise.boosting.settings import Settings
+from stumpwise.core.checks import Check, among, conflict, whole
+from stumpwise.core.model import Model
+from stumpwise.core.parameters import MOST_BINS, check_value
+from stumpwise.core.saved_parameters import plain_parameters
+from stumpwise.core.schema import Schema
+from stumpwise.core.tasks import CLASSIFICATION, Task
+from stumpwise.runtime.types import Array
+
+
+def _is_listed(value: Any) -> bool:
+    return isinstance(value, list | tuple) or (hasattr(value, "__array__") and np.ndim(value) > 0)
+
+
+_PAIRS = Check(
+    lambda value: _is_listed(value) and all(_is_listed(pair) and len(pair) == 2 for pair in value),
+    "a list of pairs of columns",
+    list,
+)
+_SIGNS = Check(
+    lambda value: (isinstance(value, Mapping) or _is_listed(value)) and all(map(_is_sign, _signs(value))),
+    "a list or dict of -1, 0 and 1",
+    list,
+)
+
+
+def _signs(given: Any) -> Iterable[Any]:
+    return given.values() if isinstance(given, Mapping) else given
+
+
+def _is_sign(value: Any) -> bool:
+    return np.ndim(value) == 0 and value in (-1, 0, 1)
+
+
+@dataclass(frozen=True)
+class Options:
+    """The estimators' parameters of the same names. Making one checks all that can be checked without the table."""
+
+    task: Task = CLASSIFICATION
+    interactions: Any = "auto"
+    monotonic_cst: Any = None
+    max_bins: int = 255
+    categorical_features: Any = None
+    text_features: Any = "auto"
+    random_state: Any = None
+    n_jobs: int | None = None
+
+    def __post_init__(self) -> None:
+        check_value("interactions", self.interactions, among("auto"), whole(0), _PAIRS)
+        check_value("monotonic_cst", self.monotonic_cst, _SIGNS, among(None))
+        check_value("max_bins", self.max_bins, whole(2, MOST_BINS))
+        self.settings()
+
+    def settings(self) -> Settings:
+        """For `boosting.problem.prepare`."""
+        shared = ("max_bins", "categorical_features", "text_features", "random_state", "n_jobs")
+        algorithm = "logit" if self.task.has_classes else "squared"
+        return Settings(task=self.task, algorithm=algorithm, **{name: getattr(self, name) for name in shared})
+
+    def parameters(self) -> dict[str, Any]:
+        return {entry.name: getattr(self, entry.name) for entry in fields(self) if entry.name != "task"}
+
+    def plain(self) -> dict[str, Any]:
+        return plain_parameters(self.parameters())
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        """Those that an additive model was trained with."""
+        given = dict(model.notes[NOTE]["options"])
+        if (signs := given.get("monotonic_cst")) and isinstance(signs[0], list):
+            given["monotonic_cst"] = dict(signs)
+        if isinstance(given.get("interactions"), list):
+            given["interactions"] = list(map(tuple, given["interactions"]))
+        return cls(model.link.task, **given)
+
+    def directions(self, schema: Schema, n_classes: int) -> Array:
+        """For each feature: 1 if scores may only rise with it, -1 if they may only fall, or else 0."""
+        given, signs = self.monotonic_cst, np.zeros(schema.n_features, np.int64)
+        if isinstance(given, Mapping):
+            for column, sign in given.items():
+                signs[_position(column, schema, "monotonic_cst")] = sign
+        elif given is not None:
+            if len(given) != schema.n_columns:
+                raise ValueError(f"monotonic_cst has {len(given)} entries, but X has {schema.n_columns} columns")
+            signs[: schema.n_columns] = given
+        for j in np.flatnonzero(signs).tolist():
+            if schema.kind(j) in ("category", "text"):
+                raise conflict("monotonic_cst", f"the {schema.kind(j)} column {schema.name(j)!r}", "it has no order")
+        if signs.any() and n_classes > 2:
+            raise conflict("monotonic_cst", f"{n_classes} classes", "it needs one score, as two classes have")
+        return signs
+
+    def named_pairs(self, schema: Schema) -> list[tuple[int, int]] | None:
+        """None, unless `interactions` is a list."""
+        if isinstance(self.interactions, str | Integral):
+            return None
+        pairs = []
+        for pair in self.interactions:
+            first, second = sorted(_position(column, schema, "interactions") for column in pair)
+            if first == second:
+                raise ValueError(f"interactions pairs the column {schema.name(first)!r} with itself")
+            for j in {first, second} & schema.words.keys():
+                raise conflict("interactions", f"the text column {schema.name(j)!r}", "each word has a term of its own")
+            pairs.append((first, second))
+        return list(dict.fromkeys(pairs))
+
+
+def _position(column: Any, schema: Schema, parameter: str) -> int:
+    if isinstance(column, str) and column in (names := schema.names or ()):
+        return names.index(column)
+    if whole(0, schema.n_columns - 1).accepts(column):
+        return int(column)
+    raise ValueError(f"{parameter} names {column!r}, which X has no column for")

@@ -1,0 +1,175 @@
+"""AdditiveClassifier and AdditiveRegressor."""
+
+import inspect
+from typing import Any, NoReturn, Self, TypeVar
+
+from sklearn.base import RegressorMixin
+
+from stumpwise import additive
+from stumpwise.backends.dask import is_lazy
+from stumpwise.boosting.problem import prepare
+from stumpwise.core.checks import conflict
+from stumpwise.core.matrix import on_device
+from stumpwise.core.tasks import REGRESSION
+from stumpwise.estimators.base import Fitted
+from stumpwise.estimators.classifier import Classifier
+from stumpwise.runtime.types import Array
+
+Documented = TypeVar("Documented", bound=type)
+
+_SHARED = """\
+Parameters
+----------
+interactions : 'auto', int or list of pairs, default='auto'
+    The pairs of columns that get a table of their own. 'auto' finds those that help
+    on held-out rows. A number takes so many of the most promising, and 0 none. A list
+    names them, by name or position.
+monotonic_cst : list or dict of {-1, 0, 1}, default=None
+    1 where the prediction may only rise with a column, and -1 where it may only fall:
+    one for each column, or a dict by name or position. It holds in the whole model,
+    for every value but a blank. It is not for categories, nor for over two classes.
+max_bins : int, default=255
+    The most bins in the curve of a column of numbers or times.
+categorical_features : list of names or positions, or mask, default=None
+    Columns of numbers that are categories too.
+text_features : 'auto', list of names or positions, or mask, default='auto'
+    Columns of free text, whose words get a term each. 'auto' takes those that hold
+    sentences.
+random_state : int or RandomState, default=None
+    Seeds the division of the rows into folds.
+n_jobs : int, default=None
+    Threads; by default, one for each core, up to five. The model does not depend on it.
+
+Attributes
+----------
+{classes}term_features_ : list of tuple
+    For each term, the position of its column, or those of its two columns.
+feature_importances_ : ndarray of shape (n_features_in_,)
+    Each column's share of the loss removed, as `importance` gives it.
+validation_loss_ : ndarray
+    The held-out {loss} after each sweep over the terms that was run.
+n_features_in_ : int
+    The number of columns.
+feature_names_in_ : ndarray of shape (n_features_in_,)
+    The columns' names, if they had any.
+
+References
+----------
+.. [1] T. Hastie and R. Tibshirani, "Generalized additive models", 1990.
+.. [2] P. Buehlmann and B. Yu, "Boosting with the L2 loss", 2003.
+.. [3] Y. Lou, R. Caruana, J. Gehrke and G. Hooker, "Accurate intelligible models with
+       pairwise interactions", 2013."""
+_CLASSES = """\
+classes_ : ndarray of shape (n_classes,)
+    The labels, in order.
+n_classes_ : int
+    How many they are.
+"""
+
+
+def _documented(estimator: Documented) -> Documented:
+    classes = issubclass(estimator, Classifier)
+    shared = _SHARED.replace("{classes}", _CLASSES if classes else "")
+    shared = shared.replace("{loss}", "log loss" if classes else "mean squared error")
+    estimator.__doc__ = inspect.cleandoc(estimator.__doc__ or "").replace("{shared}", shared)
+    return estimator
+
+
+class Additive(Fitted):
+    """What the two share. Each term is one tree, the strongest first, and the staged methods add a tree at a time."""
+
+    def __init__(
+        self,
+        *,
+        interactions: Any = "auto",
+        monotonic_cst: Any = None,
+        max_bins: int = 255,
+        categorical_features: Any = None,
+        text_features: Any = "auto",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep(locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train on X: an array, a list of rows, a pandas, polars or Arrow table, or a sparse matrix."""
+        options = additive.Options(self._task, **self.get_params())
+        if is_lazy(X) or on_device(X):
+            place = "a Dask collection" if is_lazy(X) else "an X that is on a GPU"
+            raise conflict(type(self).__name__, place, "it needs the rows in this machine's memory")
+        return self._adopt(additive.train(options, prepare(options.settings(), X, y, sample_weight)))
+
+    @property
+    def term_features_(self) -> list[tuple[int, ...]]:
+        """For each term, the position of its column, or those of its two columns. Words follow the columns."""
+        return [term.features for term in additive.terms(self.model_)]
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's share of the loss removed."""
+        return self.importance().shares
+
+    def _refuse_rounds(self, method: str) -> NoReturn:
+        raise conflict(method, type(self).__name__, "its rounds are added up into terms, so they cannot be replayed")
+
+    def trace(self, *arguments: Any, **options: Any) -> NoReturn:
+        """Not for an additive model, which keeps no rounds."""
+        self._refuse_rounds("trace")
+
+    def plot_rounds(self, *arguments: Any, **options: Any) -> NoReturn:
+        """Not for an additive model, which keeps no rounds."""
+        self._refuse_rounds("plot_rounds")
+
+    def plot_errors(self, *arguments: Any, **options: Any) -> NoReturn:
+        """Not for an additive model, which keeps no rounds."""
+        self._refuse_rounds("plot_errors")
+
+
+@_documented
+class AdditiveClassifier(Additive, Classifier):
+    """Classes from a sum of one curve for each column, and a table for each of a few pairs of columns.
+
+    The sum is the log odds; with more than two classes there is one for each. It needs no tuning. Columns may hold
+    missing values, categories, dates and text. Each term averages zero over the training rows, and a value that
+    training never saw scores zero.
+
+    {shared}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from stumpwise import AdditiveClassifier
+    >>> X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    >>> model = AdditiveClassifier(monotonic_cst={"worst radius": -1}, random_state=0).fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
+    """
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = False
+        return tags
+
+
+@_documented
+class AdditiveRegressor(RegressorMixin, Additive):
+    """Numbers from a sum of one curve for each column, and a table for each of a few pairs of columns.
+
+    It minimises the squared error, and needs no tuning. Columns may hold missing values, categories, dates and text.
+    Each term averages zero over the training rows, and a value that training never saw scores zero.
+
+    {shared}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from stumpwise import AdditiveRegressor
+    >>> X, y = make_friedman1(2000, random_state=0)
+    >>> model = AdditiveRegressor(interactions=1, random_state=0).fit(X[::2], y[::2])
+    >>> model.term_features_[-1]
+    (0, 1)
+    >>> model.score(X[1::2], y[1::2]) > 0.95
+    True
+    """
+
+    _task = REGRESSION
