@@ -12,7 +12,8 @@ from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 from stumpwise.tree import binning
 
-CONSTANT, ORDERED, CATEGORIES, PAIR = range(4)
+ORDERED, CATEGORIES, PAIR = range(3)
+_FEW_BINS, _BIN_ROWS = 255, 16  # a column gets more bins than the first only if each then has so many rows
 _LISTED_SHARE = 0.05  # a sparse column with fewer rows than this that are not zero lists only those
 _LARGEST = np.finfo(np.float64).max
 
@@ -37,9 +38,10 @@ SLOT = np.dtype(
 class Design(NamedTuple):
     slots: Array  # a SLOT for each term
     codes: Array
-    members: Array
-    bases: Array = np.empty((0, 0, 0))  # for the axes of pairs: flat matrices from bins to shapes, and back
-    spectra: Array = np.empty((0, 0))  # how readily each shape is taken up
+    members: Array = np.empty(0, np.uint32)  # the rows of the terms that list theirs
+    # For each axis of a pair, three flat arrays: the matrix from its bins to its shapes, that matrix transposed, and
+    # each shape's share of the prior variance.
+    bases: Array = np.empty((0, 0, 0))
 
     @property
     def n_cells(self) -> int:
@@ -67,7 +69,7 @@ def make_slots(sizes: Sequence[int], lengths: Sequence[int] | Array) -> Array:
 def _design(axes: Sequence[Axis], codes: Array, lengths: Sequence[int] | Array) -> Design:
     slots = make_slots([axis.size for axis in axes], lengths)
     slots["kind"] = [ORDERED if axis.groups is None else CATEGORIES for axis in axes]
-    return Design(slots, codes.ravel(), np.empty(0, np.uint32))
+    return Design(slots, codes.ravel())
 
 
 def on_axes(X: Matrix, axes: Sequence[Axis], order: Array) -> Design:
@@ -81,6 +83,7 @@ def on_axes(X: Matrix, axes: Sequence[Axis], order: Array) -> Design:
 
 def binned(X: Matrix, schema: Schema, max_bins: int, order: Array, threads: ThreadPool) -> tuple[list[Axis], Design]:
     """With bins of about equal rows, and a bin for each category."""
+    max_bins = min(max_bins, max(_FEW_BINS, len(order) // _BIN_ROWS))
     return (_from_sparse if is_sparse(X) else _from_dense)(X, schema, max_bins, order, threads)
 
 
@@ -100,16 +103,17 @@ def _from_dense(
     columns, bins = binning.cut_dense(X, np.zeros(X.shape[1], bool), max_bins, threads)
     columns["bins"][:-1] = np.maximum(columns["bins"][:-1], 1)  # so that a column of blanks has them in its last bin
     axes = _axes(schema, columns, bins)
-    narrow = binning.encode(raw_view(X), X.shape, columns, bins, threads)
-    codes = np.empty((X.shape[1], len(order)), np.uint16)
+    codes = binning.encode(raw_view(X), X.shape, columns, bins, threads).astype(np.uint16, copy=False)
 
     def arrange(worker: int) -> None:
         for j in range(*threads.share(len(axes), worker)):
-            own = np.fmin(X[:, j], axes[j].size - 1) if j in schema.categories else narrow[j]
-            codes[j] = own.take(order)
+            own = np.fmin(X[:, j], axes[j].size - 1) if j in schema.categories else codes[j]
+            codes[j, : len(order)] = own.take(order)
 
     threads.run(arrange)
-    return axes, _design(axes, codes, [len(order)] * len(axes))
+    design = _design(axes, codes, [codes.shape[1]] * len(axes))
+    design.slots["stop"] = design.slots["start"] + len(order)  # the rest is padding
+    return axes, design
 
 
 def _from_sparse(
@@ -121,6 +125,7 @@ def _from_sparse(
     by_column.eliminate_zeros()
     stored = np.diff(by_column.indptr)
     listed = (stored < _LISTED_SHARE * n_rows) & ~schema.categorical
+    listed[0] = False  # a term that lists its rows cannot move the base, so one must not
     lengths = np.where(listed, stored, n_rows)
     design = _design(axes, np.empty(lengths.sum(), np.uint16), lengths)
     design.slots["listed"] = np.where(listed, by_column.indptr[:-1], -1)

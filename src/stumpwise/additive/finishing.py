@@ -1,4 +1,4 @@
-"""From the bags' values to terms that a person can read: averaged, centred, and neutral where nothing is known."""
+"""From the bags' values to terms that a person can read: averaged, rounded, centred, and neutral for the unknown."""
 
 import math
 from collections.abc import Sequence
@@ -7,40 +7,29 @@ import numpy as np
 
 from stumpwise.additive import kernels
 from stumpwise.additive.assembly import LEVELS
-from stumpwise.additive.bags import Folds
+from stumpwise.additive.bags import Bags, Stage
 from stumpwise.additive.design import Design
 from stumpwise.additive.tables import Axis, Term
 from stumpwise.runtime.types import Array
 
+_PRECISION = 1 / 64  # of the noise: all terms' rounding together adds about two parts in 100,000 to the loss
 
-def finish(
-    axes: Sequence[tuple[Axis, ...]],
-    design: Design,
-    values: Array,
-    weights: Array,
-    positives: Array | None,
-    folds: Folds,
-) -> tuple[list[Term], Array]:
-    """The terms, and what centring them leaves to the base. `values` is (bags, scores, cells), and is overwritten."""
-    slots, rows = design.slots, _count(design, np.ones(len(weights)))
-    totals = rows if (weights == 1).all() else _count(design, weights)
-    positives = None if positives is None else _count(design, positives)
+
+def averaged(axes: Sequence[tuple[Axis, ...]], stage: Stage, bags: Bags) -> list[Term]:
+    design, loss, values = stage.design, bags.loss, stage.values * bags.loss.scale
+    rows = _count(design, np.ones(len(loss.weights)))
+    weights = rows if (loss.weights == 1).all() else _count(design, loss.weights)
+    counts = [rows.astype(np.int64), weights, *([] if loss.positives is None else [_count(design, loss.positives)])]
     if values.shape[1] > 1:  # what all classes share changes no probability
         values -= values.mean(axis=1, keepdims=True)
-    means = np.add.reduceat(values * (totals / weights.sum()), slots["first"], axis=2)
-    values -= np.repeat(means, slots["size"], axis=2)
-    # The delete-d jackknife: bags that share most of their rows differ less than new samples would.
-    spread = (values.std(axis=0) * math.sqrt(folds.taken / max(1, folds.count - folds.taken))).T.copy()
-    average, rows, terms = values.mean(axis=0).T.copy(), rows.astype(np.int64), []
-    for own, (first, size, *directions) in zip(
-        axes, slots[["first", "size", "direction", "across"]].tolist(), strict=True
-    ):
+    levels = np.add.reduceat(values * (weights / loss.weights.sum()), design.slots["first"], axis=2)
+    spread = bags.folds.standard_error(values - np.repeat(levels, design.slots["size"], axis=2))
+    tables, terms = (values.mean(axis=0).T.copy(), spread.T.copy()), []
+    for own, (first, size) in zip(axes, design.slots[["first", "size"]].tolist(), strict=True):
         part, shape = slice(first, first + size), [axis.size for axis in own]
-        tables = [table[part].reshape(*shape, -1) for table in (average, spread)]
-        counts = [table[part].reshape(shape) for table in (rows, totals, positives) if table is not None]
-        terms.append(Term(own, *tables, *counts))
-        _settle(terms[-1], directions)
-    return terms, means.mean(axis=0).sum(axis=1)
+        by_score = [table[part].reshape(*shape, -1) for table in tables]
+        terms.append(Term(own, *by_score, *(table[part].reshape(shape) for table in counts)))
+    return terms
 
 
 def _count(design: Design, weights: Array) -> Array:
@@ -49,19 +38,48 @@ def _count(design: Design, weights: Array) -> Array:
     return totals
 
 
-def _settle(term: Term, directions: Sequence[int]) -> None:
-    """In place."""
-    if len(term.axes) == 1 and term.axes[0].groups is not None and len(term.values) > LEVELS + 1:
-        unit = np.maximum(np.ptp(term.values, axis=0), 1e-300) / (LEVELS - 1)
-        term.values[:] = np.rint(term.values / unit) * unit
+def settle(terms: Sequence[Term], directions: Array, noise: float) -> Array:
+    """Change the terms' values in place. Returns what that leaves to the base."""
+    unit = 2.0 ** math.floor(math.log2(_PRECISION * noise / math.sqrt(len(terms))))
+    return np.sum([_settle(term, directions, unit) for term in terms], axis=0)
+
+
+def _settle(term: Term, directions: Array, unit: float) -> Array:
+    values, flat, shares = term.values, term.values.reshape(term.rows.size, -1), term.weights.ravel()
+    level = (shares[:, None] * flat).sum(axis=0) / shares.sum()
+    if len(term.axes) == 1 and term.axes[0].groups is not None and len(values) > LEVELS + 1:
+        unit = max(unit, np.ptp(values) / (LEVELS - 1))
+    values[:] = np.rint((values - level) / unit) * unit
+    known = np.ones(term.rows.shape, bool)
     for number, axis in enumerate(term.axes):
-        if sign := directions[number]:  # boosting holds it only to rounding, and only along a pair's last axis
-            line = term.values.swapaxes(0, number)[:-1]
+        if sign := directions[axis.feature]:  # boosting holds it only to rounding, and only along a pair's last axis
+            line = values.swapaxes(0, number)[:-1]
             line[:] = sign * np.maximum.accumulate(sign * line)
-    for number, axis in enumerate(term.axes):
-        unseen = ~term.rows.swapaxes(0, number).reshape(axis.size, -1).any(axis=1)
-        if axis.groups is None:
-            unseen[:-1] = False
-        else:
-            unseen[-1] = True
-        term.values.swapaxes(0, number)[unseen] = term.spread.swapaxes(0, number)[unseen] = 0
+        known.swapaxes(0, number)[_unknown(axis, term.rows.swapaxes(0, number))] = False
+    shares = shares * known.ravel()
+    flat -= flat[shares.argmax()]  # so that a flat term is exactly zero
+    flat -= (shares[:, None] * flat).sum(axis=0) / (shares.sum() or 1)
+    values[~known] = term.spread[~known] = 0
+    return level
+
+
+def _unknown(axis: Axis, rows: Array) -> Array:
+    """The bins that must be neutral: those without rows, but for a stretch of a curve; and that of new categories."""
+    unknown = ~rows.reshape(axis.size, -1).any(axis=1)
+    if axis.groups is None:
+        unknown[:-1] = False
+    else:
+        unknown[-1] = True
+    return unknown
+
+
+def simplified(term: Term) -> Term:
+    """A curve with one bin for each stretch of equal values. Any other term is as it was."""
+    axis = term.axes[0]
+    if len(term.axes) > 1 or axis.edges is None:
+        return term
+    changes = (term.values[1:-1] != term.values[:-2]).any(axis=1)
+    starts = np.flatnonzero(np.concatenate([[True], changes, [True]]))
+    counts = [np.add.reduceat(part, starts) for part in (term.rows, term.weights, term.positives) if part is not None]
+    spread = np.maximum.reduceat(term.spread, starts)
+    return Term((Axis(axis.feature, axis.edges[changes]),), term.values[starts], spread, *counts)

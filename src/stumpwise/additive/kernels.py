@@ -6,7 +6,7 @@ import numpy as np
 
 from stumpwise.additive import steps
 from stumpwise.additive.design import CATEGORIES, ORDERED, Design
-from stumpwise.runtime.elementary import exp
+from stumpwise.runtime.elementary import exp, log
 from stumpwise.runtime.jit import inner, kernel
 from stumpwise.runtime.types import Array, Record
 
@@ -25,18 +25,32 @@ class Space(NamedTuple):
     spare: Array  # (3, cells)
 
 
+def new_space(targets: Array, curvatures: Array, size: int) -> Space:
+    """For terms of up to `size` cells."""
+    sums, copies = np.empty((size, 2)), np.empty((size * COPIES, 2))
+    return Space(targets, curvatures, sums, copies, np.empty(size), np.empty((3, size)))
+
+
 @kernel
-def linearise(scores: Array, rivals: Array, labels: Array, weights: Array, spans: Array, space: Space) -> None:
-    """The log loss as a quadratic in one score. `rivals` is the logit of all the other classes together."""
-    for s in range(len(spans)):
-        start, stop = spans[s, 0], spans[s, 1]
-        own, other, label, weight = scores[start:stop], rivals[start:], labels[start:], weights[start:]
-        targets, curvatures = space.targets[start:], space.curvatures[start:]
-        for i in range(len(own)):
-            chance = 1 / (1 + exp(other[i] - own[i]))
-            gradient = label[i] - chance
-            curvatures[i] = weight[i] * max(chance * (1 - chance), abs(gradient) / _LONGEST_STEP)
-            targets[i] = weight[i] * gradient + curvatures[i] * own[i]
+def linearise(scores: Array, rivals: Array, labels: Array, weights: Array, start: int, space: Space) -> None:
+    """The log loss as a quadratic in one score, for the rows from `start` on that `labels` and `rivals` are of.
+
+    `rivals` is the logit of all the other classes together.
+    """
+    own, weight, targets, curvatures = scores[start:], weights[start:], space.targets[start:], space.curvatures[start:]
+    for i in range(len(labels)):
+        score = own[i]
+        chance = 1 / (1 + exp(rivals[i] - score))
+        gradient = (1.0 if labels[i] else 0.0) - chance
+        usual, least = chance * (1 - chance), abs(gradient) / _LONGEST_STEP
+        curvature = weight[i] * (usual if usual > least else least)
+        targets[i], curvatures[i] = weight[i] * gradient + curvature * score, curvature
+
+
+@kernel
+def log_losses(scores: Array, labels: Array, out: Array) -> None:
+    for i in range(len(scores)):
+        out[i] = log(1 + exp(-scores[i] if labels[i] else scores[i]))
 
 
 @inner
@@ -114,23 +128,18 @@ def _constrain(slot: Record, values: Array, space: Space) -> None:
 
 
 @inner
-def _find_step(design: Design, slot: Record, rate: float, best: float, space: Space, knobs: Array) -> float:
+def _find_step(design: Design, slot: Record, rate: float, best: float, space: Space) -> float:
+    sums, step, spare = space.sums, space.step, space.spare
     if slot.kind == ORDERED:
-        return steps.curve_step(space.sums, slot.size, rate, best, space.step, space.spare, knobs)
+        return steps.curve_step(sums, slot.size, rate, best, step, spare)
     if slot.kind == CATEGORIES:
-        return steps.category_step(space.sums, slot.size, rate, best, space.step, knobs)
+        return steps.category_step(sums, slot.size, rate, best, step)
     first, second = design.bases[slot.basis], design.bases[slot.other_basis]
-    own, other = design.spectra[slot.basis], design.spectra[slot.other_basis]
-    height = slot.size // slot.width
-    return steps.pair_step(
-        space.sums, height, slot.width, first, second, own, other, rate, best, space.step, space.spare, knobs
-    )
+    return steps.pair_step(sums, slot.size // slot.width, slot.width, first, second, rate, best, step, spare)
 
 
 @kernel
-def sweep(
-    design: Design, spans: Array, rate: float, best: float, values: Array, scores: Array, space: Space, knobs: Array
-) -> float:
+def sweep(design: Design, spans: Array, rate: float, best: float, values: Array, scores: Array, space: Space) -> float:
     """Step each term in turn, on the rows in the two `spans`. Returns the greatest gain that was on offer."""
     total, greatest = 0.0, 0.0
     if len(design.members):
@@ -144,7 +153,7 @@ def sweep(
             _gather(design.codes[slot.start : slot.stop], slot.size, scores, spans, space)
         else:
             _gather_listed(design, slot, scores, spans, total, space)
-        greatest = max(greatest, _find_step(design, slot, rate, best, space, knobs))
+        greatest = max(greatest, _find_step(design, slot, rate, best, space))
         if slot.direction or slot.across:
             _constrain(slot, own, space)
         level = step[slot.common] if slot.listed >= 0 else 0.0
@@ -177,26 +186,34 @@ def count_cells(design: Design, weights: Array, totals: Array) -> None:
 
 @kernel
 def pair_gains(
-    codes: Array, gradients: Array, curvatures: Array, pairs: Array, side: int, sums: Array, out: Array
+    codes: Array, gradients: Array, curvatures: Array, starts: Array, pairs: Array, sums: Array, out: Array
 ) -> None:
-    """For each pair of columns, whose codes are below `side`: how far the gradients of rows in one cell agree.
+    """Add to out[k] what a table for pairs[k] would gain beyond noise, and the variance of that if it is all noise.
 
-    A row's product with itself is left out, so that noise gains nothing on average, however many the cells.
+    The noise in a cell is measured by how much the folds, which begin at `starts`, disagree about its gradient.
+    `sums` is (folds, side, side, 2), where the codes are below `side`.
     """
+    folds, side = sums.shape[0], sums.shape[1]
+    total = 0.0
+    for i in range(len(curvatures)):
+        total += curvatures[i]
     for k in range(len(pairs)):
-        first, second, gain, noise = codes[pairs[k, 0]], codes[pairs[k, 1]], 0.0, steps.TINY
-        for b in range(side * side):
-            sums[b, 0], sums[b, 1], sums[b, 2] = 0.0, 0.0, 0.0
-        for i in range(len(first)):
-            cell = np.int64(first[i]) * side + second[i]
-            sums[cell, 0] += gradients[0, i]
-            sums[cell, 1] += gradients[1, i]
-            sums[cell, 2] += curvatures[i]
-        total = 0.0
-        for b in range(side * side):
-            total += sums[b, 2]
-        for b in range(side * side):
-            hold = sums[b, 2] + total / (side * side)
-            gain += (sums[b, 0] * sums[b, 0] - sums[b, 1]) / hold
-            noise += 2 * (sums[b, 1] / hold) ** 2
-        out[k] += gain
+        first, second = codes[pairs[k, 0]], codes[pairs[k, 1]]
+        for fold in range(folds):
+            own = sums[fold]
+            for a in range(side):
+                for b in range(side):
+                    own[a, b, 0], own[a, b, 1] = 0.0, 0.0
+            for i in range(starts[fold], starts[fold + 1]):
+                own[first[i], second[i], 0] += gradients[i]
+                own[first[i], second[i], 1] += curvatures[i]
+        for a in range(side):
+            for b in range(side):
+                gradient, squares, hold = 0.0, 0.0, total / (side * side) + steps.TINY
+                for fold in range(folds):
+                    gradient += sums[fold, a, b, 0]
+                    squares += sums[fold, a, b, 0] ** 2
+                    hold += sums[fold, a, b, 1]
+                noise = (folds * squares - gradient * gradient) / max(folds - 1, 1)
+                out[k, 0] += (gradient * gradient - noise) / hold
+                out[k, 1] += 2 * (noise / hold) ** 2 * folds / (folds + 1)

@@ -49,7 +49,7 @@ class Options:
     task: Task = CLASSIFICATION
     interactions: Any = "auto"
     monotonic_cst: Any = None
-    max_bins: int = 255
+    max_bins: int = 1023
     categorical_features: Any = None
     text_features: Any = "auto"
     random_state: Any = None

@@ -1,5 +1,6 @@
 """Finding the pairs of columns that matter together, and laying out their tables."""
 
+import math
 from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple
@@ -7,15 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from stumpwise.additive import kernels
-from stumpwise.additive.bags import T
+from stumpwise.additive.bags import Bags
 from stumpwise.additive.design import PAIR, Design, make_slots
 from stumpwise.additive.tables import Axis, Term
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 
-T.update(side=32, screen=8, npairs=3, maxpairs=50, const=0.0, pfloor=0.01, power=1.0)
+_SIDE = 32  # bins along each axis of a pair's table
+_SEARCH_SIDES = (3, 8, 24)  # a broad effect shows best in a few cells, and a sharp one in many
 _CANDIDATES = 64  # columns, so that the search does not grow with the square of a wide table's
-_SEARCH_CELLS = 1 << 26  # rows times pairs times scores
+_SEARCH_CELLS = 1 << 25  # rows times pairs times scores
+_EVIDENCE = 2.0  # standard errors by which a pair's gain must exceed noise
+_PER_COLUMN, _MOST_PAIRS = 3, 50  # that are taken unasked
+_FLOOR = 0.1  # added to a stump's variance, so that those at the ends do not lead
 
 
 class Coarse(NamedTuple):
@@ -39,84 +44,78 @@ def coarsen(term: Term, most: int) -> Coarse:
         merged = np.arange(len(weights))
         if len(weights) > most:
             room = np.minimum(weights, weights.sum() / most)  # a frequent value leaves the other bins to the rest
-            merged = np.unique(((room.cumsum() - room / 2) * most / room.sum()).astype(int), return_inverse=True)[1]
+            places = ((room.cumsum() - room / 2) * most / (room.sum() or 1)).astype(int).clip(max=most - 1)
+            merged = np.cumsum(np.diff(places, prepend=places[0]) > 0)
         axis = Axis(axis.feature, axis.edges[np.diff(merged) > 0])
     merged = np.append(merged, axis.size - 1)
     return Coarse(axis, merged.astype(np.uint16), np.bincount(merged, term.weights))
 
 
-def find_pairs(
-    mains: Sequence[Term],
-    design: Design,
-    residuals: tuple[Array, Array],
-    weights: Array,
-    count: int | None,
-    threads: ThreadPool,
-) -> list[tuple[int, int]]:
-    """The most promising first, as places among `mains`: `count` of them, or as many as seem to help."""
+def find_pairs(mains: Sequence[Term], bags: Bags, count: int | None, threads: ThreadPool) -> list[tuple[int, int]]:
+    """As places among `mains`, the most promising first: `count` of them, or those whose gain stands out of noise."""
     varied = [j for j, term in enumerate(mains) if np.count_nonzero(term.rows) > 1]
-    room = max(_CANDIDATES, int((2 * (count or 0)) ** 0.5) + 2)
+    room = max(_CANDIDATES, math.isqrt(2 * (count or 0)) + 2)
     chosen = sorted(sorted(varied, key=lambda j: -mains[j].variance)[:room])
-    pairs = np.array(list(combinations(range(len(chosen)), 2)))
-    if not len(pairs):
+    if len(chosen) < 2:
         return []
-    n_rows, side = len(weights), T["screen"]
-    rows = slice(None, None, 1 + n_rows * len(pairs) * len(residuals[0]) // _SEARCH_CELLS)
-    codes = np.array([coarsen(mains[j], side).merged[design.column(j, n_rows)[rows]] for j in chosen])
-    gains = np.zeros(len(pairs))
-    for gradients, curvatures in zip(*residuals, strict=True):
-        moments, held = weights[rows] * [gradients[rows], gradients[rows] ** 2], weights[rows] * curvatures[rows]
-
-        def measure(worker: int, moments: Array = moments, held: Array = held) -> None:
-            part, sums = slice(*threads.share(len(pairs), worker)), np.empty(((side + 1) ** 2, 3))
-            kernels.pair_gains(codes, moments, held, pairs[part], side + 1, sums, gains[part])
-
-        threads.run(measure)
+    pairs = np.array(list(combinations(range(len(chosen)), 2)))
+    gains = _assured_gains({j: mains[j] for j in chosen}, pairs, bags, threads)
     if count is None:
-        count = min(int(T["npairs"] * len(varied)), T["maxpairs"], int((gains > 0).sum()))
+        count = min(_PER_COLUMN * len(varied), _MOST_PAIRS, np.count_nonzero(gains > 1e-12))
     return [(chosen[a], chosen[b]) for a, b in pairs[np.argsort(-gains, kind="stable")[:count]].tolist()]
 
 
-def _shapes(column: Coarse) -> tuple[Array, Array]:
-    """The shapes that a pair's table is made of along one axis, as columns, and how readily each is taken up.
+def _assured_gains(mains: dict[int, Term], pairs: Array, bags: Bags, threads: ThreadPool) -> Array:
+    """What each pair's table would take off the held-out loss, less a margin for noise."""
+    design, scores = bags.stages[0].design, bags.held_out_scores()
+    stride = 1 + scores.size * len(pairs) // _SEARCH_CELLS
+    rows, starts = slice(None, None, stride), -(-bags.folds.starts // stride)
+    shares = bags.loss.shares[rows]
+    derivatives = [np.ascontiguousarray(part * shares) for part in bags.loss.derivatives(scores[:, rows], rows)]
+    columns = {j: design.column(j, scores.shape[1])[rows] for j in mains}
 
-    They are the principal components of the column's stumps, so smooth shapes come before rough ones.
-    """
+    def at(side: int) -> Array:
+        codes = np.array([coarsen(term, side).merged[columns[j]] for j, term in mains.items()])
+        found = np.zeros((len(pairs), 2))
+
+        def task(worker: int) -> None:
+            part, sums = slice(*threads.share(len(pairs), worker)), np.empty((len(starts) - 1, side + 1, side + 1, 2))
+            for gradients, curvatures in zip(*derivatives, strict=True):
+                kernels.pair_gains(codes, gradients, curvatures, starts, pairs[part], sums, found[part])
+
+        threads.run(task)
+        return found[:, 0] - _EVIDENCE * np.sqrt(found[:, 1])
+
+    return np.max([at(side) for side in _SEARCH_SIDES], axis=0)
+
+
+def _basis(column: Coarse) -> Array:
+    """An entry of `Design.bases`. The shapes are the principal components of the column's stumps."""
     shares, size = column.weights / column.weights.sum(), column.axis.size
-    stumps = np.eye(size)
+    stumps = np.tri(size).T[:, :-1] if column.axis.groups is None else np.eye(size)
+    means, roots = shares @ stumps, np.sqrt(shares + 1e-9)[:, None]
+    stumps = roots * (stumps - means)
     if column.axis.groups is None:
-        stumps = np.tri(size).T[:, :-1]
-    means = shares @ stumps
-    stumps = stumps - means
-    if column.axis.groups is None:
-        stumps /= np.sqrt(means * (1 - means) + T["pfloor"])
-    roots = np.sqrt(shares + 1e-9)[:, None]
-    spectrum, shapes = np.linalg.eigh((roots * stumps) @ (roots * stumps).T)
-    spectrum = np.maximum(spectrum, 0) ** T["power"]
-    spectrum /= spectrum.sum() or 1
-    if T["const"]:
-        return (lambda s, v: (v / roots, np.maximum(s, 0)))(
-            *np.linalg.eigh(shapes * spectrum @ shapes.T + T["const"] * roots * roots.T)
-        )
-    return shapes / roots, spectrum
+        stumps /= np.sqrt(means * (1 - means) + _FLOOR)
+    variances, shapes = np.linalg.eigh(stumps @ stumps.T)
+    variances, shapes, basis = np.maximum(variances, 0), shapes / roots, np.zeros((3, (_SIDE + 1) ** 2))
+    basis[:2, : shapes.size] = shapes.T.ravel(), shapes.ravel()
+    basis[2, :size] = variances / max(variances.sum(), 1e-6)
+    return basis
 
 
 def lay_out(
     mains: Sequence[Term], design: Design, pairs: Sequence[tuple[int, int]], n_rows: int
 ) -> tuple[list[tuple[Axis, ...]], Design]:
-    used, side = sorted({j for pair in pairs for j in pair}), T["side"]
-    columns = {j: coarsen(mains[j], side) for j in used}
-    bases, spectra = np.zeros((len(used), 2, (side + 1) ** 2)), np.zeros((len(used), side + 1))
-    for basis, spectrum, column in zip(bases, spectra, columns.values(), strict=True):
-        shapes, spectrum[: column.axis.size] = _shapes(column)
-        basis[:, : shapes.size] = shapes.T.ravel(), shapes.ravel()
+    """The pairs' axes and design, from those of the columns."""
+    columns = {j: coarsen(mains[j], _SIDE) for j in np.unique(pairs).tolist()}
     axes: list[tuple[Axis, ...]] = [(columns[a].axis, columns[b].axis) for a, b in pairs]
     slots = make_slots([first.size * second.size for first, second in axes], [n_rows] * len(pairs))
     slots["kind"], slots["width"] = PAIR, [second.size for _, second in axes]
-    slots["basis"], slots["other_basis"] = np.searchsorted(used, pairs).T
+    slots["basis"], slots["other_basis"] = np.searchsorted(list(columns), pairs).T
     slots["direction"], slots["across"] = design.slots["direction"][np.array(pairs)].T
-    bins = {j: column.merged[design.column(j, n_rows)] for j, column in columns.items()}
     codes = np.empty((len(pairs), n_rows), np.uint16)
     for out, (a, b) in zip(codes, pairs, strict=True):
-        out[:] = bins[a] * columns[b].axis.size + bins[b]
-    return axes, Design(slots, codes.ravel(), np.empty(0, np.uint32), bases, spectra)
+        first, second = (columns[j].merged.take(design.column(j, n_rows)) for j in (a, b))
+        out[:] = first * columns[b].axis.size + second
+    return axes, Design(slots, codes.ravel(), bases=np.array([_basis(column) for column in columns.values()]))

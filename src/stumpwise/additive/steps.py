@@ -1,12 +1,18 @@
 """One term's step, from the sums of the gradient and the curvature in its cells. No row is read.
 
-`sums[cell]` holds the two. A step is a Newton step held back by a ridge penalty, which `rate` loosens.
+`sums[cell]` holds the two. A step is a Newton step under a ridge penalty. `rate` loosens the penalty, and most for
+the parts whose gain is near `best`, the greatest that the sweep before met: a soft form of boosting's greedy choice.
+Each function returns the gain that was on offer.
 """
+
+import math
 
 from stumpwise.runtime.jit import inline, inner
 from stumpwise.runtime.types import Array
 
 TINY = 1e-300
+_FLOOR = 0.02  # of the total curvature, added to every stump's own, so that a few rows at one end cannot lead
+_BLANK = 0.3  # how readily blanks part from the rest, against all of a curve's stumps together
 
 
 @inline
@@ -19,78 +25,93 @@ def _totals(sums: Array, count: int) -> tuple[float, float]:
 
 
 @inline
-def _eagerness(gain: float, best: float, greed: float) -> float:
-    return min(gain / best, 1.0) ** greed
+def _loosened(rate: float, gain: float, best: float) -> float:
+    return rate * math.sqrt(min(gain, best) / best)
 
 
 @inner
-def curve_step(sums: Array, size: int, rate: float, best: float, step: Array, space: Array, knobs: Array) -> float:
-    gradient, curvature = _totals(sums, size - 1)
-    mean, edges = gradient / curvature, size - 2
-    reach, carried, pulled = space[0], space[1], space[2]
-    below, left, total, top = 0.0, 0.0, 0.0, 0.0
-    for b in range(edges):
-        below += sums[b, 0] - mean * sums[b, 1]
-        left += sums[b, 1]
-        balance = max(left * (curvature - left) / curvature, 0.0) + knobs[1] * curvature
-        gain = below * below / balance
-        reach[b] = rate * _eagerness(gain, best, knobs[0]) / balance / edges
-        total += gain
-        top = max(top, gain)
+def _solve_chain(sums: Array, mean: float, reach: Array, count: int, step: Array, spare: Array) -> None:
+    """For `count` bins in a row, where a jump d after bin b costs d² / reach[b]. The system is tridiagonal."""
     stiffness, force = 0.0, 0.0
-    for b in range(edges):
+    for b in range(count):
         stiffness += sums[b, 1]
         force += sums[b, 0] - mean * sums[b, 1]
-        carried[b], pulled[b] = 1 / (1 + reach[b] * stiffness), reach[b] * force
-        stiffness, force = stiffness * carried[b], force * carried[b]
-    step[edges] = (force + sums[edges, 0] - mean * sums[edges, 1]) / (stiffness + sums[edges, 1] + TINY)
-    for b in range(edges - 1, -1, -1):
-        step[b] = (step[b + 1] + pulled[b]) * carried[b]
-    blank = sums[size - 1, 1]
-    whole = (gradient + sums[size - 1, 0]) / (curvature + blank)
-    below = sums[size - 1, 0] - whole * blank
-    balance = blank * curvature / (blank + curvature)
-    gain = below * below / (balance + knobs[1] * curvature)
-    loose = knobs[4] * rate * _eagerness(gain, best, knobs[0]) / (balance + knobs[1] * curvature)
-    gap = loose * below / (1 + loose * balance)
-    level = whole - gap * blank / (blank + curvature)
+        if b + 1 < count:
+            spare[b], step[b] = 1 / (1 + reach[b] * stiffness), reach[b] * force
+            stiffness, force = stiffness * spare[b], force * spare[b]
+    step[count - 1] = force / (stiffness + TINY)
+    for b in range(count - 2, -1, -1):
+        step[b] = (step[b + 1] + step[b]) * spare[b]
+
+
+@inner
+def curve_step(sums: Array, size: int, rate: float, best: float, step: Array, spare: Array) -> float:
+    """Every stump of a column at once; then the stump that parts the blanks, in the last bin, from the rest."""
+    gradient, curvature = _totals(sums, size - 1)
+    mean, blank, reach = gradient / curvature, sums[size - 1, 1], spare[0]
+    floor, pull, left, top = _FLOOR * (curvature + blank), 0.0, 0.0, 0.0
+    for b in range(size - 2):
+        pull += sums[b, 0] - mean * sums[b, 1]
+        left += sums[b, 1]
+        ease = 1 / (left * (1 - left / curvature) + floor)
+        gain = pull * pull * ease
+        reach[b], top = _loosened(rate / (size - 2), gain, best) * ease, max(top, gain)
+    _solve_chain(sums, mean, reach, size - 1, step, spare[1])
+    share, whole = blank / (blank + curvature), (gradient + sums[size - 1, 0]) / (curvature + blank)
+    pull, balance = sums[size - 1, 0] - whole * blank, share * curvature
+    gain = pull * pull / (balance + floor)
+    loose = _loosened(_BLANK * rate, gain, best) / (balance + floor)
+    gap = loose * pull / (1 + loose * balance)
     for b in range(size - 1):
-        step[b] += level
-    step[size - 1] = level + gap
+        step[b] += whole - gap * share
+    step[size - 1] = whole + gap * (1 - share)
     return max(top, gain)
 
 
 @inner
-def category_step(sums: Array, size: int, rate: float, best: float, step: Array, knobs: Array) -> float:
+def category_step(sums: Array, size: int, rate: float, best: float, step: Array) -> float:
+    """Each category's own step, shrunk towards a common level: the fewer its rows, the more."""
     gradient, curvature = _totals(sums, size)
-    mean, gain, squares = gradient / curvature, 0.0, 0.0
+    mean, gain, balance = gradient / curvature, 0.0, _FLOOR * curvature
     for b in range(size):
         gain += (sums[b, 0] - mean * sums[b, 1]) ** 2
-        squares += sums[b, 1] * (curvature - sums[b, 1])
-    squares = squares / curvature + knobs[1] * curvature
-    gain /= squares
-    loose = knobs[2] * rate * _eagerness(gain, best, knobs[3]) / squares
-    pull, hold = 0.0, TINY
+        balance += sums[b, 1] * (1 - sums[b, 1] / curvature)
+    gain /= balance
+    loose, pull, hold = rate * min(gain, best) / best / balance, 0.0, TINY
     for b in range(size):
-        pull += sums[b, 0] / (1 + loose * sums[b, 1])
-        hold += sums[b, 1] / (1 + loose * sums[b, 1])
+        step[b] = 1 / (1 + loose * sums[b, 1])
+        pull += sums[b, 0] * step[b]
+        hold += sums[b, 1] * step[b]
     level = pull / hold
     for b in range(size):
-        step[b] = level + loose * (sums[b, 0] - level * sums[b, 1]) / (1 + loose * sums[b, 1])
+        step[b] = level + loose * (sums[b, 0] - level * sums[b, 1]) * step[b]
     return gain
 
 
 @inner
-def _product(left: Array, down: int, along: int, right: Array, out: Array, rows: int, inside: int, width: int) -> None:
-    """out = left @ right, for flat matrices. `down` and `along` are the left one's strides."""
-    for a in range(rows):
+def _multiply(left: Array, right: Array, out: Array, height: int, inside: int, width: int) -> None:
+    """out = left @ right, for flat matrices."""
+    for a in range(height):
         line = out[a * width : (a + 1) * width]
         for c in range(width):
             line[c] = 0.0
         for b in range(inside):
-            factor, source = left[a * down + b * along], right[b * width :]
+            factor, source = left[a * inside + b], right[b * width :]
             for c in range(width):
                 line[c] += factor * source[c]
+
+
+@inner
+def _shrink(pulls: Array, prior: Array, size: int, loose: float, curvature: float) -> tuple[float, float]:
+    """Turn the shapes' gradients into their steps. Returns the slope and the penalty of that move."""
+    slope, penalty = 0.0, 0.0
+    for b in range(size):
+        reach = loose * prior[b]
+        held = pulls[b] / (1 + reach * curvature)
+        slope += reach * held * pulls[b]
+        penalty += reach * held * held
+        pulls[b] = reach * held
+    return slope, penalty
 
 
 @inner
@@ -100,51 +121,44 @@ def pair_step(
     width: int,
     first: Array,
     second: Array,
-    own: Array,
-    other: Array,
     rate: float,
     best: float,
     step: Array,
-    space: Array,
-    knobs: Array,
+    spare: Array,
 ) -> float:
-    size = height * width
+    """In the products of two columns' shapes, where the system is diagonal if the columns are independent.
+
+    They need not be, so the step is then cut to the length that the true curvature allows. `first` and `second` are
+    from `Design.bases`.
+    """
+    size, pulls, between, prior, gain = height * width, spare[0], spare[1], spare[2], 0.0
     gradient, curvature = _totals(sums, size)
-    mean, one, two = gradient / curvature, space[0], space[1]
+    mean = gradient / curvature
     for b in range(size):
-        one[b] = sums[b, 0] - mean * sums[b, 1]
-    _product(first[0], height, 1, one, two, height, height, width)
-    _product(two, width, 1, second[1], one, height, width, width)
-    gain = 0.0
-    for a in range(height):
-        for b in range(width):
-            gain += own[a] * other[b] * one[a * width + b] ** 2
-    gain /= curvature
-    loose, slope, penalty = knobs[6] * rate * _eagerness(gain, best, knobs[5]) / curvature, 0.0, 0.0
-    for a in range(height):
-        for b in range(width):
-            reach, pull = loose * own[a] * other[b], one[a * width + b]
-            held = pull / (1 + reach * curvature)
-            one[a * width + b] = reach * held
-            slope += reach * held * pull
-            penalty += reach * held * held
-    _product(first[1], height, 1, one, two, height, height, width)
-    _product(two, width, 1, second[0], step, height, width, width)
-    shift, bend = 0.0, 0.0
+        pulls[b] = sums[b, 0] - mean * sums[b, 1]
+    _multiply(first[0], pulls, between, height, height, width)
+    _multiply(between, second[1], pulls, height, width, width)
+    _multiply(first[2], second[2], prior, height, 1, width)
+    for b in range(size):
+        gain += prior[b] * pulls[b] ** 2 / curvature
+    slope, bend = _shrink(pulls, prior, size, rate * min(gain, best) / best / curvature, curvature)
+    _multiply(first[1], pulls, between, height, height, width)
+    _multiply(between, second[0], step, height, width, width)
+    shift = 0.0
     for b in range(size):
         shift += sums[b, 1] * step[b] / curvature
     for b in range(size):
         bend += sums[b, 1] * (step[b] - shift) ** 2
-    length = min(slope / (bend + penalty + TINY), knobs[7])
+    length = min(slope / (bend + TINY), 1.0)
     for b in range(size):
         step[b] = mean + length * (step[b] - shift)
     return gain
 
 
 @inner
-def pool(values: Array, sums: Array, start: int, stride: int, count: int, direction: int, space: Array) -> None:
-    """The nearest values that go one way, by pooling adjacent violators, along values[start::stride][:count]."""
-    means, weights, ends, blocks = space[0], space[1], space[2], 0
+def pool(values: Array, sums: Array, start: int, stride: int, count: int, direction: int, spare: Array) -> None:
+    """Replace values[start::stride][:count] by the nearest that go one way, by pooling adjacent violators."""
+    means, weights, ends, blocks = spare[0], spare[1], spare[2], 0
     for b in range(count):
         mean, weight = direction * values[start + b * stride], sums[start + b * stride, 1] + 1e-12
         while blocks > 0 and means[blocks - 1] > mean:

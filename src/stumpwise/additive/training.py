@@ -6,19 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.additive import design as designs
-from stumpwise.additive import pairs
+from stumpwise import algorithms
+from stumpwise.additive import finishing, pairs
 from stumpwise.additive.assembly import to_model
-from stumpwise.additive.bags import FOLDS, Bags, deal
-from stumpwise.additive.finishing import finish
+from stumpwise.additive.bags import Bags
+from stumpwise.additive.design import binned, on_axes
+from stumpwise.additive.folds import FOLDS, deal
+from stumpwise.additive.losses import loss_for
 from stumpwise.additive.options import Options
 from stumpwise.additive.tables import Axis, Term
 from stumpwise.boosting.problem import Problem
-from stumpwise.boosting.runs import make_link
 from stumpwise.core.checks import conflict
-from stumpwise.core.matrix import is_sparse
 from stumpwise.core.model import Link, Model
 from stumpwise.core.sampling import SEED_LIMIT
+from stumpwise.core.schema import Schema
 from stumpwise.runtime.thread_pool import ThreadPool, thread_count
 from stumpwise.runtime.types import Array
 
@@ -38,45 +39,57 @@ def train(options: Options, problem: Problem, axes: Sequence[Axis] | None = None
 
 
 def fit_terms(options: Options, problem: Problem, axes: Sequence[Axis] | None = None) -> Fit:
-    """If `axes` are given, only those features get a term, with those bins."""
-    schema, data, task = problem.schema, problem.keyed().data, options.task
-    if data.y.ndim > 1:
+    """If `axes` are given, only those features get a term, and their terms have exactly those bins."""
+    schema, classes, settings = problem.schema, problem.classes, options.settings()
+    if problem.data.y.ndim > 1:
         raise conflict("an additive model", "many labels (a 2-D y)", "fit one for each label")
-    directions, named = options.directions(schema, len(problem.classes)), options.named_pairs(schema)
-    link = make_link(options.settings(), problem.classes, data)
-    if len(problem.classes) == 1:
-        return Fit(link, [], np.empty(0))
-    folds = deal(data, options.settings().random().randint(SEED_LIMIT))
-    y, weights = data.y[folds.order], data.weights[folds.order]
-    base, scale, start = link.base, 1.0, link.base
-    if task.has_classes:
-        logs = np.log(np.bincount(y, weights))
-        base = start = logs[1:] - logs[0] if len(logs) == 2 else logs - logs.mean()
-    else:
-        scale = float(np.abs(y - base).max()) or 1.0
-        y, start = (y - base) / scale, np.zeros(1)
-    positives = weights * y if len(problem.classes) == 2 else None
-    cells = data.X.nnz if is_sparse(data.X) else data.X.size
-    with ThreadPool(thread_count(options.n_jobs, min(FOLDS, cells * len(base) // _THREAD_CELLS))) as threads:
+    directions, named = options.directions(schema, len(classes)), options.named_pairs(schema)
+    link = Link(options.task, settings.algorithm_class, "native", classes, np.zeros(1))
+    if len(classes) == 1:  # there is nothing to learn
+        return Fit(replace(link, algorithm=algorithms.default(options.task)), [], np.empty(0))
+    data = problem.keyed().data
+    folds = deal(data, settings.random().randint(SEED_LIMIT))
+    loss = loss_for(len(classes), data.y[folds.order], data.weights[folds.order])
+    workers = thread_count(options.n_jobs, min(FOLDS, data.X.size * len(loss.start) // _THREAD_CELLS))
+    with ThreadPool(workers) as threads:
         if axes is None:
-            axes, design = designs.binned(data.X, schema, options.max_bins, folds.order, threads)
+            found, design = binned(data.X, schema, options.max_bins, folds.order, threads)
         else:
-            design = designs.on_axes(data.X, axes, folds.order)
-        features = [axis.feature for axis in axes]
-        design.slots["direction"] = directions[features]
-        bags = Bags(task, y, weights, start, folds, threads)
-        values, losses = bags.boost(design)
-        terms, shift = finish([(axis,) for axis in axes], design, values * scale, weights, positives, folds)
-        if named is not None:
-            chosen = [(features.index(a), features.index(b)) for a, b in named]
-        elif options.interactions == 0:
-            chosen = []
-        else:
-            count = None if options.interactions == "auto" else int(options.interactions)
-            chosen = pairs.find_pairs(terms, design, bags.residuals(), weights, count, threads)
-        if chosen:
-            both, design = pairs.lay_out(terms, design, chosen, len(y))
-            values, later = bags.boost(design)
-            more, moved = finish(both, design, values * scale, weights, positives, folds)
-            terms, shift, losses = terms + more, shift + moved, losses + later
-    return Fit(replace(link, base=base + shift), terms, np.array(losses) * scale**2)
+            found, design = list(axes), on_axes(data.X, axes, folds.order)
+        design.slots["direction"] = directions[[axis.feature for axis in found]]
+        bags = Bags(loss, folds, threads)
+        bags.boost(design)
+        terms = finishing.averaged([(axis,) for axis in found], bags.stages[0], bags)
+        if chosen := _choose_pairs(options, named, terms, bags, threads):
+            terms = _with_pairs(terms, chosen, bags)
+    base = loss.offset + loss.start + finishing.settle(terms, directions, loss.noise(min(bags.history)))
+    if axes is None:
+        terms = [finishing.simplified(term) for term in terms if _worth_keeping(term, schema, options)]
+    return Fit(replace(link, base=base), terms, np.array(bags.history) * loss.scale**2)
+
+
+def _choose_pairs(
+    options: Options, named: list[tuple[int, int]] | None, mains: list[Term], bags: Bags, threads: ThreadPool
+) -> list[tuple[int, int]]:
+    if named is not None:
+        features = [term.features[0] for term in mains]
+        return [(features.index(first), features.index(second)) for first, second in named]
+    if options.interactions == 0:
+        return []
+    return pairs.find_pairs(mains, bags, None if options.interactions == "auto" else options.interactions, threads)
+
+
+def _with_pairs(mains: list[Term], chosen: list[tuple[int, int]], bags: Bags) -> list[Term]:
+    axes, design = pairs.lay_out(mains, bags.stages[0].design, chosen, len(bags.folds.order))
+    bags.boost(design)
+    first, second = bags.stages
+    return finishing.averaged([term.axes for term in mains], first, bags) + finishing.averaged(axes, second, bags)
+
+
+def _worth_keeping(term: Term, schema: Schema, options: Options) -> bool:
+    """A column has its term even if that is flat, and so has a pair that was asked for."""
+    if term.values.any():
+        return True
+    if len(term.axes) > 1:
+        return not isinstance(options.interactions, str)
+    return term.features[0] < schema.n_columns and term.features[0] not in schema.words

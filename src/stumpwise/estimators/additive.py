@@ -21,15 +21,16 @@ _SHARED = """\
 Parameters
 ----------
 interactions : 'auto', int or list of pairs, default='auto'
-    The pairs of columns that get a table of their own. 'auto' finds those that help
-    on held-out rows. A number takes so many of the most promising, and 0 none. A list
-    names them, by name or position.
+    The pairs of columns that get a table of their own. 'auto' takes those whose gain stands
+    out of the noise, at most 50, from among the 64 strongest columns. A number takes so
+    many of the most promising, and 0 none. A list names them, by name or position.
 monotonic_cst : list or dict of {-1, 0, 1}, default=None
     1 where the prediction may only rise with a column, and -1 where it may only fall:
     one for each column, or a dict by name or position. It holds in the whole model,
     for every value but a blank. It is not for categories, nor for over two classes.
-max_bins : int, default=255
-    The most bins in the curve of a column of numbers or times.
+max_bins : int, default=1023
+    The most bins in the curve of a column of numbers or times. Small tables get fewer,
+    and neighbours that end with the same value are joined.
 categorical_features : list of names or positions, or mask, default=None
     Columns of numbers that are categories too.
 text_features : 'auto', list of names or positions, or mask, default='auto'
@@ -83,7 +84,7 @@ class Additive(Fitted):
         *,
         interactions: Any = "auto",
         monotonic_cst: Any = None,
-        max_bins: int = 255,
+        max_bins: int = 1023,
         categorical_features: Any = None,
         text_features: Any = "auto",
         random_state: Any = None,

@@ -1,0 +1,53 @@
+"""The folds of the rows, and the bags that are made of them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from stumpwise.core import splits
+from stumpwise.core.dataset import Dataset
+from stumpwise.runtime.types import Array
+
+FOLDS = 5
+_AMPLE_ROWS = 200_000  # a bag needs no more than these, so a large table's bags take fewer folds
+
+
+class Folds(NamedTuple):
+    """There are as many bags as folds."""
+
+    order: Array  # the rows, fold after fold
+    starts: Array  # of each fold in that order, then the number of rows
+    taken: int  # bag k takes so many folds, from fold k on, going round
+
+    @property
+    def count(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def ample(self) -> bool:
+        """Whether the rows are so many that a bag leaves out several folds."""
+        return self.taken < self.count - 1
+
+    def spans(self, first: int, length: int) -> Array:
+        """The rows of `length` folds, as two ranges. The second is empty unless they go round."""
+        last = first + length
+        wrapped = self.starts[max(0, last - self.count)]
+        return np.array([[self.starts[first], self.starts[min(last, self.count)]], [0, wrapped]])
+
+    def strangers(self, fold: int) -> list[int]:
+        """The bags that have not seen a fold; or, if there is only one fold, the only bag."""
+        return [bag for bag in range(self.count) if (fold - bag) % self.count >= self.taken] or [0]
+
+    def standard_error(self, values: Array) -> Array:
+        """Of the mean of the bags' values: the delete-d jackknife, since bags that share rows differ too little."""
+        return values.std(axis=0) * math.sqrt(self.taken / max(1, self.count - self.taken))
+
+
+def deal(data: Dataset, seed: int) -> Folds:
+    n_rows = len(data.y)
+    folds = (splits.hashed_folds if n_rows > _AMPLE_ROWS else splits.stratified_folds)(data, FOLDS, seed)
+    sizes = np.bincount(folds)
+    sizes = sizes[sizes > 0]
+    taken = max(1, min(len(sizes) - 1, round(_AMPLE_ROWS * len(sizes) / n_rows)))
+    return Folds(np.argsort(folds.astype(np.uint8), kind="stable"), np.append(0, sizes.cumsum()), taken)

@@ -1,0 +1,119 @@
+"""The losses that an additive model minimises. Scores have a row for each score, and a column for each row."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+import numpy as np
+
+from stumpwise.additive import kernels
+from stumpwise.core.tasks import CLASSIFICATION
+from stumpwise.runtime.types import Array
+
+
+class Loss(ABC):
+    """On fixed rows. Boosting works on raw scores less `offset`, in units of `scale`, and begins at `start`."""
+
+    start: Array
+    offset: float = 0.0
+    scale: float = 1.0
+    positives: Array | None = None  # for two classes: each row's weight if it is of the second, or else 0
+
+    def __init__(self, weights: Array) -> None:
+        self.weights, self.shares = weights, weights / weights.sum()
+
+    def quadratic(self) -> tuple[Array, Array]:
+        """Room for `Space.targets` and `Space.curvatures`."""
+        return np.empty(len(self.weights)), np.empty(len(self.weights))
+
+    @abstractmethod
+    def linearised(self, scores: Array, spans: Array, space: kernels.Space) -> Iterator[int]:
+        """Each score's number, once `space` holds the loss as a quadratic in it. The caller may then change it."""
+
+    @abstractmethod
+    def of_rows(self, scores: Array, rows: slice) -> Array:
+        """`scores` are those of the `rows`."""
+
+    @abstractmethod
+    def derivatives(self, scores: Array, rows: slice) -> tuple[Array, Array]:
+        """The negative gradients and the curvatures, for a weight of 1."""
+
+    def noise(self, loss: float) -> float:
+        """An error in the raw scores that would add about as much again to this loss."""
+        return 1.0
+
+
+class SquaredError(Loss):
+    def __init__(self, y: Array, weights: Array) -> None:
+        super().__init__(weights)
+        self.start, self.offset = np.zeros(1), float(y[0] + ((y - y[0]) * self.shares).sum())
+        self.scale = float(np.abs(y - self.offset).max()) or 1.0
+        self._y = (y - self.offset) / self.scale
+
+    def quadratic(self) -> tuple[Array, Array]:
+        return self.shares * self._y, self.shares
+
+    def linearised(self, scores: Array, spans: Array, space: kernels.Space) -> Iterator[int]:
+        yield 0  # it is a quadratic already
+
+    def of_rows(self, scores: Array, rows: slice) -> Array:
+        return np.square(scores[0] - self._y[rows])
+
+    def derivatives(self, scores: Array, rows: slice) -> tuple[Array, Array]:
+        return self._y[rows] - scores, np.ones_like(scores)
+
+    def noise(self, loss: float) -> float:
+        return self.scale * max(loss, 1e-12) ** 0.5
+
+
+class Logistic(Loss):
+    def __init__(self, y: Array, weights: Array) -> None:
+        super().__init__(weights)
+        self.start, self.positives = np.diff(np.log(np.bincount(y, weights))), weights * y
+        self._second, self._rivals = y == 1, np.zeros(len(y))
+
+    def linearised(self, scores: Array, spans: Array, space: kernels.Space) -> Iterator[int]:
+        for start, stop in spans.tolist():
+            kernels.linearise(scores[0], self._rivals, self._second[start:stop], self.shares, start, space)
+        yield 0
+
+    def of_rows(self, scores: Array, rows: slice) -> Array:
+        losses = np.empty(scores.shape[1])
+        kernels.log_losses(scores[0], self._second[rows], losses)
+        return losses
+
+    def derivatives(self, scores: Array, rows: slice) -> tuple[Array, Array]:
+        first, second = CLASSIFICATION.probabilities(scores.T.copy(), 2).T[:, None]
+        return self._second[rows] - second, first * second
+
+
+class Softmax(Loss):
+    """The classes step one after another, since rivals that stepped together would overshoot."""
+
+    def __init__(self, y: Array, weights: Array) -> None:
+        super().__init__(weights)
+        logs = np.log(np.bincount(y, weights))
+        self.start, self._y = logs - logs.mean(), y
+
+    def linearised(self, scores: Array, spans: Array, space: kernels.Space) -> Iterator[int]:
+        parts = [slice(start, stop) for start, stop in spans.tolist() if stop > start]
+        tops = [scores[:, part].max(axis=0) for part in parts]
+        totals = [np.exp(scores[:, part] - top).sum(axis=0) for part, top in zip(parts, tops, strict=True)]
+        for k, own in enumerate(scores):
+            for part, top, total in zip(parts, tops, totals, strict=True):
+                np.maximum(total - np.exp(own[part] - top), 1e-16, out=total)
+                kernels.linearise(own, np.log(total) + top, self._y[part] == k, self.shares, part.start, space)
+            yield k
+            for part, top, total in zip(parts, tops, totals, strict=True):
+                total += np.exp(np.minimum(own[part] - top, 30))
+
+    def of_rows(self, scores: Array, rows: slice) -> Array:
+        return CLASSIFICATION.log_losses(scores.copy().T, self._y[rows], len(scores))
+
+    def derivatives(self, scores: Array, rows: slice) -> tuple[Array, Array]:
+        chances = CLASSIFICATION.probabilities(scores.copy().T, len(scores)).T
+        return (self._y[rows] == np.arange(len(scores))[:, None]) - chances, chances * (1 - chances)
+
+
+def loss_for(n_classes: int, y: Array, weights: Array) -> Loss:
+    """Regression has no classes."""
+    return {0: SquaredError, 2: Logistic}.get(n_classes, Softmax)(y, weights)
