@@ -3,6 +3,7 @@
 import inspect
 from typing import Any, NoReturn, Self, TypeVar
 
+from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from stumpwise import additive
@@ -13,6 +14,7 @@ from stumpwise.core.matrix import on_device
 from stumpwise.core.tasks import REGRESSION
 from stumpwise.estimators.base import Fitted
 from stumpwise.estimators.classifier import Classifier
+from stumpwise.estimators.types import TableLike
 from stumpwise.runtime.types import Array
 
 Documented = TypeVar("Documented", bound=type)
@@ -54,6 +56,10 @@ n_features_in_ : int
 feature_names_in_ : ndarray of shape (n_features_in_,)
     The columns' names, if they had any.
 
+See Also
+--------
+{others}
+
 References
 ----------
 .. [1] T. Hastie and R. Tibshirani, "Generalized additive models", 1990.
@@ -72,8 +78,15 @@ def _documented(estimator: Documented) -> Documented:
     classes = issubclass(estimator, Classifier)
     shared = _SHARED.replace("{classes}", _CLASSES if classes else "")
     shared = shared.replace("{loss}", "log loss" if classes else "mean squared error")
+    other = "AdditiveRegressor : The same for numbers." if classes else "AdditiveClassifier : The same for classes."
+    shared = shared.replace("{others}", other)
     estimator.__doc__ = inspect.cleandoc(estimator.__doc__ or "").replace("{shared}", shared)
     return estimator
+
+
+def _no_rounds(estimator: object) -> NoReturn:
+    """Not for an additive model, which keeps no rounds to replay."""
+    raise AttributeError(f"{type(estimator).__name__} adds its rounds up into terms, so they cannot be replayed")
 
 
 class Additive(Fitted):
@@ -92,8 +105,23 @@ class Additive(Fitted):
     ) -> None:
         self._keep(locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train on X: an array, a list of rows, a pandas, polars or Arrow table, or a sparse matrix."""
+    def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn the terms.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            An array, a list of rows, a pandas, polars or Arrow table, or a sparse matrix.
+        y : array-like of shape (n_samples,)
+            The labels or values.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts. By default they count alike.
+
+        Returns
+        -------
+        object
+            The estimator itself.
+        """
         options = additive.Options(self._task, **self.get_params())
         if is_lazy(X) or on_device(X):
             place = "a Dask collection" if is_lazy(X) else "an X that is on a GPU"
@@ -110,20 +138,7 @@ class Additive(Fitted):
         """Each column's share of the loss removed."""
         return self.importance().shares
 
-    def _refuse_rounds(self, method: str) -> NoReturn:
-        raise conflict(method, type(self).__name__, "its rounds are added up into terms, so they cannot be replayed")
-
-    def trace(self, *arguments: Any, **options: Any) -> NoReturn:
-        """Not for an additive model, which keeps no rounds."""
-        self._refuse_rounds("trace")
-
-    def plot_rounds(self, *arguments: Any, **options: Any) -> NoReturn:
-        """Not for an additive model, which keeps no rounds."""
-        self._refuse_rounds("plot_rounds")
-
-    def plot_errors(self, *arguments: Any, **options: Any) -> NoReturn:
-        """Not for an additive model, which keeps no rounds."""
-        self._refuse_rounds("plot_errors")
+    trace = plot_rounds = plot_errors = property(_no_rounds)  # type: ignore[assignment]
 
 
 @_documented

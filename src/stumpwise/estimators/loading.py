@@ -16,7 +16,27 @@ from stumpwise.export.model_file import load_model, unloadable
 def load(
     path: str | os.PathLike[str],
 ) -> AdaBoostClassifier | AdaBoostRegressor | AdditiveClassifier | AdditiveRegressor:
-    """The fitted estimator that `save` or `stumpwise fit` wrote. The file is checked, and nothing in it is run."""
+    """Open a model that `save` or `stumpwise fit` wrote.
+
+    The file is checked, and nothing in it is run.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The model's file.
+
+    Returns
+    -------
+    estimator
+        A fitted `AdaBoostClassifier`, `AdaBoostRegressor`, `AdditiveClassifier` or `AdditiveRegressor`.
+
+    Examples
+    --------
+    >>> import stumpwise
+    >>> stumpwise.AdaBoostClassifier().fit([[0], [1]], ["no", "yes"]).save("model.json")
+    >>> stumpwise.load("model.json").predict([[1]]).tolist()
+    ['yes']
+    """
     model = load_model(path)
     try:
         estimator = _additive(model) if additive.is_additive(model) else _boosted(model)
