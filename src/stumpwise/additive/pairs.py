@@ -1,0 +1,121 @@
+"""Finding the pairs of columns that matter together, and laying out their tables."""
+
+import math
+from collections.abc import Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from stumpwise.additive import kernels
+from stumpwise.additive.bags import Bags
+from stumpwise.additive.design import PAIR, Design, make_slots
+from stumpwise.additive.tables import Axis, Term
+from stumpwise.runtime.thread_pool import ThreadPool
+from stumpwise.runtime.types import Array
+
+_SIDE = 32  # bins along each axis of a pair's table
+_SEARCH_SIDES = (3, 8, 24)  # a broad effect shows best in a few cells, and a sharp one in many
+_CANDIDATES = 64  # columns, so that the search does not grow with the square of a wide table's
+_SEARCH_CELLS = 1 << 25  # rows times pairs times scores
+_EVIDENCE = 2.0  # standard errors by which a pair's gain must exceed noise
+_PER_COLUMN, _MOST_PAIRS = 3, 50  # that are taken unasked
+_FLOOR = 0.1  # added to a stump's variance, so that those at the ends do not lead
+
+
+class Coarse(NamedTuple):
+    """A column with fewer bins."""
+
+    axis: Axis
+    merged: Array  # the new bin of each old one
+    weights: Array
+
+
+def coarsen(term: Term, most: int) -> Coarse:
+    """At most so many bins, besides the last: of about equal weight, or for the commonest categories and the rest."""
+    axis, weights = term.axes[0], term.weights[:-1]
+    if axis.groups is not None:
+        common = np.sort(np.argsort(-weights, kind="stable")[: most - 1])
+        merged = np.full(len(weights), len(common))
+        merged[common] = np.arange(len(common))
+        axis = Axis(axis.feature, groups=merged[axis.groups])
+    else:
+        assert axis.edges is not None
+        merged = np.arange(len(weights))
+        if len(weights) > most:
+            room = np.minimum(weights, weights.sum() / most)  # a frequent value leaves the other bins to the rest
+            places = ((room.cumsum() - room / 2) * most / (room.sum() or 1)).astype(int).clip(max=most - 1)
+            merged = np.cumsum(np.diff(places, prepend=places[0]) > 0)
+        axis = Axis(axis.feature, axis.edges[np.diff(merged) > 0])
+    merged = np.append(merged, axis.size - 1)
+    return Coarse(axis, merged.astype(np.uint16), np.bincount(merged, term.weights))
+
+
+def find_pairs(mains: Sequence[Term], bags: Bags, count: int | None, threads: ThreadPool) -> list[tuple[int, int]]:
+    """As places among `mains`, the most promising first: `count` of them, or those whose gain stands out of noise."""
+    varied = [j for j, term in enumerate(mains) if np.count_nonzero(term.rows) > 1]
+    room = max(_CANDIDATES, math.isqrt(2 * (count or 0)) + 2)
+    chosen = sorted(sorted(varied, key=lambda j: -mains[j].variance)[:room])
+    if len(chosen) < 2:
+        return []
+    pairs = np.array(list(combinations(range(len(chosen)), 2)))
+    gains = _assured_gains({j: mains[j] for j in chosen}, pairs, bags, threads)
+    if count is None:
+        count = min(_PER_COLUMN * len(varied), _MOST_PAIRS, np.count_nonzero(gains > 1e-12))
+    return [(chosen[a], chosen[b]) for a, b in pairs[np.argsort(-gains, kind="stable")[:count]].tolist()]
+
+
+def _assured_gains(mains: dict[int, Term], pairs: Array, bags: Bags, threads: ThreadPool) -> Array:
+    """What each pair's table would take off the held-out loss, less a margin for noise."""
+    design, scores = bags.stages[0].design, bags.held_out_scores()
+    stride = 1 + scores.size * len(pairs) // _SEARCH_CELLS
+    rows, starts = slice(None, None, stride), -(-bags.folds.starts // stride)
+    shares = bags.loss.shares[rows]
+    derivatives = [np.ascontiguousarray(part * shares) for part in bags.loss.derivatives(scores[:, rows], rows)]
+    columns = {j: design.column(j, scores.shape[1])[rows] for j in mains}
+
+    def at(side: int) -> Array:
+        codes = np.array([coarsen(term, side).merged[columns[j]] for j, term in mains.items()])
+        found = np.zeros((len(pairs), 2))
+
+        def task(worker: int) -> None:
+            part, sums = slice(*threads.share(len(pairs), worker)), np.empty((len(starts) - 1, side + 1, side + 1, 2))
+            for gradients, curvatures in zip(*derivatives, strict=True):
+                kernels.pair_gains(codes, gradients, curvatures, starts, pairs[part], sums, found[part])
+
+        threads.run(task)
+        return found[:, 0] - _EVIDENCE * np.sqrt(found[:, 1])
+
+    return np.max([at(side) for side in _SEARCH_SIDES], axis=0)
+
+
+def _basis(column: Coarse) -> Array:
+    """An entry of `Design.bases`. The shapes are the principal components of the column's stumps."""
+    shares, size = column.weights / column.weights.sum(), column.axis.size
+    stumps = np.tri(size).T[:, :-1] if column.axis.groups is None else np.eye(size)
+    means, roots = shares @ stumps, np.sqrt(shares + 1e-9)[:, None]
+    stumps = roots * (stumps - means)
+    if column.axis.groups is None:
+        stumps /= np.sqrt(means * (1 - means) + _FLOOR)
+    variances, shapes = np.linalg.eigh(stumps @ stumps.T)
+    variances, shapes, basis = np.maximum(variances, 0), shapes / roots, np.zeros((3, (_SIDE + 1) ** 2))
+    basis[:2, : shapes.size] = shapes.T.ravel(), shapes.ravel()
+    basis[2, :size] = variances / max(variances.sum(), 1e-6)
+    return basis
+
+
+def lay_out(
+    mains: Sequence[Term], design: Design, pairs: Sequence[tuple[int, int]], n_rows: int
+) -> tuple[list[tuple[Axis, ...]], Design]:
+    """The pairs' axes and design, from those of the columns."""
+    columns = {j: coarsen(mains[j], _SIDE) for j in np.unique(pairs).tolist()}
+    axes: list[tuple[Axis, ...]] = [(columns[a].axis, columns[b].axis) for a, b in pairs]
+    slots = make_slots([first.size * second.size for first, second in axes], [n_rows] * len(pairs))
+    slots["kind"], slots["width"] = PAIR, [second.size for _, second in axes]
+    slots["basis"], slots["other_basis"] = np.searchsorted(list(columns), pairs).T
+    slots["direction"], slots["across"] = design.slots["direction"][np.array(pairs)].T
+    codes = np.empty((len(pairs), n_rows), np.uint16)
+    for out, (a, b) in zip(codes, pairs, strict=True):
+        first, second = (columns[j].merged.take(design.column(j, n_rows)) for j in (a, b))
+        out[:] = first * columns[b].axis.size + second
+    return axes, Design(slots, codes.ravel(), bases=np.array([_basis(column) for column in columns.values()]))
