@@ -18,6 +18,8 @@ REGISTRY = {
     "logit": "logit.Logit",
     "squared": "squared.Squared",
     "quantile": "quantile.Quantile",
+    "absolute": "absolute.Absolute",
+    "huber": "huber.Huber",
 }
 
 
