@@ -1,0 +1,257 @@
+"""A card's table, as a person may have left it, checked and made into a model."""
+
+import difflib
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stumpwise.additive import Axis, Term
+from stumpwise.cards import spelling, writing
+from stumpwise.cards.card import MOST_POINTS, Card, Scale
+from stumpwise.core.categories import Category, sorted_categories
+from stumpwise.core.model import Model
+from stumpwise.core.schema import Schema
+from stumpwise.core.spelling import spell
+from stumpwise.io.cells import ROW, numbers_among
+from stumpwise.io.models import table_schema
+from stumpwise.io.names import fold
+from stumpwise.io.opening import open_table
+from stumpwise.io.options import Hints, ReadOptions
+from stumpwise.io.raw import RawTable
+from stumpwise.runtime.types import Array
+
+_REQUIRED = (writing.BAD, writing.GOOD, writing.BASE_SCORE, writing.ODDS, writing.TO_DOUBLE, writing.START)
+_SETTINGS = (*_REQUIRED, writing.TARGET, writing.GAPS, writing.DECIMAL, writing.DATE_ORDER, writing.UNNAMED)
+
+
+class Line(NamedTuple):
+    number: int
+    column: str
+    bin: str
+    points: str
+    rows: str
+    bad_rate: str
+
+
+@contextmanager
+def _at(line: Line) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"line {line.number}: {error}") from None
+
+
+def _suggestion(word: str, known: list[str] | tuple[str, ...]) -> str:
+    return "".join(f"; did you mean {close!r}?" for close in difflib.get_close_matches(word, known, n=1, cutoff=0.8))
+
+
+def _whole(text: str, what: str, most: float = MOST_POINTS) -> int:
+    found = re.fullmatch(r"([-+]?\d+)([.,]00?)?", text.replace("−", "-"))
+    if not found or abs(int(found[1])) > most:
+        raise ValueError(f"{what} must be a whole number, without a thousands mark and up to {most:,}, not {text!r}")
+    return int(found[1])
+
+
+def _counts(line: Line) -> tuple[int, float]:
+    """Its rows, and how many of them were bad. They decide no prediction, so they may be left empty."""
+    rows = _whole(re.sub(r"[,.'’\s](?=\d{3}(?!\d))", "", line.rows) or "0", "rows", 10**15)
+    rate = re.fullmatch(r"(\d*[.,]?\d+(?:[eE]-?\d+)?)\s*(%?)", line.bad_rate or "0")
+    if rows < 0 or not rate or (share := float(rate[1].replace(",", ".")) / (100 if rate[2] else 1)) > 1:
+        raise ValueError(f"{line.rows!r} rows at a bad rate of {line.bad_rate!r} are not a count and a share")
+    return rows, rows * share
+
+
+def _lines(table: RawTable) -> Iterator[Line]:
+    """Columns of the user's own, such as remarks, are passed over."""
+    own = {fold(name): name for name in table.names}
+    for frame in table.frames(()):
+        for row in frame.iter_rows(named=True):
+            cells = [spell(row.get(own.get(fold(name), ""))).strip() for name in writing.HEADER]
+            if any(cells):
+                yield Line(row[ROW], *cells)
+
+
+class _Settings:
+    def __init__(self, lines: list[Line]) -> None:
+        self._lines: dict[str, Line] = {}
+        for line in lines:
+            with _at(line):
+                if (name := " ".join(line.column.lower().split())) not in _SETTINGS:
+                    raise ValueError(f"there is no setting {line.column}{_suggestion(name, _SETTINGS)}")
+                if (first := self._lines.setdefault(name, line)) is not line:
+                    raise ValueError(f"{name} is already on line {first.number}")
+        for name in _REQUIRED:
+            if name not in self._lines:
+                raise ValueError(f"the card has no line for {name}")
+
+    def whole(self, name: str, least: int = -MOST_POINTS) -> int | None:
+        if (line := self._lines.get(name)) is None:
+            return None
+        with _at(line):
+            if (value := _whole(line.points, name)) < least:
+                raise ValueError(f"{name} must be at least {least}, not {value}")
+            return value
+
+    def values(self, name: str) -> list[Any]:
+        if (line := self._lines.get(name)) is None:
+            return []
+        with _at(line):
+            return spelling.parse_values(line.bin)
+
+    def one(self, name: str, allowed: tuple[str, ...] = ()) -> Any:
+        if not (values := self.values(name)):
+            return None
+        with _at(self._lines[name]):
+            if len(values) > 1 or (allowed and values[0] not in allowed):
+                raise ValueError(f"{name} takes {' or '.join(map(spelling.literal, allowed)) or 'one value'}")
+            return values[0]
+
+    def classes(self) -> tuple[Array, int]:
+        bad, good = self.one(writing.BAD), self.one(writing.GOOD)
+        with _at(self._lines[writing.GOOD]):
+            if type(bad) is not type(good) or bad == good:
+                raise ValueError(f"the classes must be two values of one type, not {bad!r} and {good!r}")
+        return np.array(sorted([bad, good]), object if isinstance(bad, str) else None), int(bad > good)
+
+    def scale(self) -> Scale:
+        base, to_double = self.whole(writing.BASE_SCORE), self.whole(writing.TO_DOUBLE, 1)
+        assert base is not None and to_double is not None
+        with _at(line := self._lines[writing.ODDS]):
+            odds = re.fullmatch(r"(\d+\.?\d*(?:e[-+]\d+)?)\s+to\s+1", line.bin.lower())
+            if not odds or not 0 < float(odds[1]) < math.inf:
+                raise ValueError(f"the odds must be written like 50 to 1, not {line.bin!r}")
+        with _at(self._lines[writing.TO_DOUBLE]):
+            return Scale(base, float(odds[1]), to_double)
+
+
+class _Bins(NamedTuple):
+    kind: str
+    lines: list[Line]  # in the order of the axis
+    edges: Array | None = None
+    categories: tuple[Category, ...] = ()
+    groups: Array | None = None
+
+
+def _of_categories(name: str, lines: list[Line]) -> _Bins:
+    places: dict[Category, int] = {}
+    for place, line in enumerate(lines):
+        with _at(line):
+            for value in spelling.parse_values(line.bin):
+                if places.setdefault(value, place) != place:
+                    raise ValueError(f"{value!r} in {name!r} is also on line {lines[places[value]].number}")
+    categories = sorted_categories(places, name)
+    for value in places.keys() - set(categories):
+        with _at(lines[places[value]]):
+            raise ValueError(f"{value!r} in {name!r} is there both with quotes and without")
+    return _Bins("category", lines, None, categories, np.array([places[value] for value in categories]))
+
+
+def _of_ranges(name: str, lines: list[Line]) -> _Bins:
+    ranges, kinds = [], set[str]()
+    for line in lines:
+        with _at(line):
+            ranges.append((found := spelling.parse_range(line.bin), line))
+            if len(kinds := kinds | found.kinds) > 1:
+                raise ValueError(f"{name!r} has thresholds of two kinds: {' and '.join(sorted(kinds))}")
+    ranges.sort(key=lambda entry: entry[0][:2])
+    for (low, lower), (high, upper) in pairwise(ranges):
+        if low.high != high.low:
+            problem = "leave a gap" if low.high < high.low else "overlap"
+            raise ValueError(f"lines {lower.number} and {upper.number}: {name!r} {lower.bin} and {upper.bin} {problem}")
+    for end, line, side in (ranges[0][0].low, ranges[0][1], "below"), (ranges[-1][0].high, ranges[-1][1], "above"):
+        if math.isfinite(end):
+            raise ValueError(f"line {line.number}: {name!r} has no bin for the values {side} {line.bin}")
+    return _Bins(kinds.pop(), [line for _, line in ranges], np.array([found.high for found, _ in ranges[:-1]]))
+
+
+def _is_blank(line: Line) -> bool:
+    return " ".join(line.bin.lower().split()) in (spelling.MISSING, spelling.MISSING_OR_NEW)
+
+
+def _bins(name: str, lines: list[Line]) -> _Bins:
+    blanks, others = [line for line in lines if _is_blank(line)], [line for line in lines if not _is_blank(line)]
+    if not others:
+        raise ValueError(f"line {lines[0].number}: {name!r} has no bin but {lines[0].bin}")
+    bins = (_of_categories if others[0].bin.lower().startswith("is") else _of_ranges)(name, others)
+    if not blanks:
+        raise ValueError(f"line {lines[-1].number}: {name!r} has no line for missing values")
+    if len(blanks) > 1:
+        raise ValueError(f"lines {blanks[0].number} and {blanks[1].number}: {name!r} has two lines for missing values")
+    return bins._replace(lines=bins.lines + blanks)
+
+
+def _by_column(lines: list[Line]) -> dict[str, _Bins]:
+    columns: dict[str, list[Line]] = {}
+    for line in lines:
+        with _at(line):
+            if not line.column:
+                raise ValueError("it names no column")
+            columns.setdefault(spelling.parse_name(line.column), []).append(line)
+    if not columns:
+        raise ValueError("the card has no bins")
+    for name, (line, *others) in columns.items():
+        if not others:  # a column has two lines at least, so this is a slip, and the gap that it leaves is no news
+            advice = _suggestion(name, [other for other in columns if other != name]) or "; a column needs two lines"
+            raise ValueError(f"line {line.number}: no other line has the column {name!r}{advice}")
+    return {name: _bins(name, own) for name, own in columns.items()}
+
+
+def _term(feature: int, bins: _Bins, bad: int) -> Term:
+    figures = []
+    for line in bins.lines:
+        with _at(line):
+            figures.append((_whole(line.points, "points"), *_counts(line)))
+    points, rows, bad_rows = np.array(figures, np.float64).T
+    axis, positives = Axis(feature, bins.edges, bins.groups), bad_rows if bad else rows - bad_rows
+    return Term((axis,), points[:, None], np.zeros((len(rows), 1)), rows.astype(np.int64), rows, positives)
+
+
+def _schema(columns: dict[str, _Bins], settings: _Settings) -> tuple[Schema, dict[int, _Bins]]:
+    if unnamed := settings.whole(writing.UNNAMED, 1):
+        schema, placed = Schema(unnamed), {}
+        for name, bins in columns.items():
+            if not re.fullmatch(r"x(0|[1-9]\d*)", name) or int(name[1:]) >= unnamed:
+                raise ValueError(f"line {bins.lines[0].number}: {name!r} is not among x0 to x{unnamed - 1}")
+            placed[int(name[1:])] = bins
+    else:
+        schema, placed = Schema(len(columns), tuple(columns)), dict(enumerate(columns.values()))
+    notations = {
+        "number": settings.one(writing.DECIMAL, (".", ",")),
+        "datetime": settings.one(writing.DATE_ORDER, ("dmy", "mdy")),
+    }
+    return replace(
+        schema,
+        categories={j: bins.categories for j, bins in placed.items() if bins.kind == "category"},
+        times={j: bins.kind for j, bins in placed.items() if bins.kind in ("datetime", "duration")},
+        markers=numbers_among(list(map(spell, settings.values(writing.GAPS)))),
+        notations={j: notation for j, bins in placed.items() if (notation := notations.get(bins.kind))},
+    ), placed
+
+
+def _model(lines: list[Line]) -> Model:
+    settings = _Settings([line for line in lines if line.column.startswith("(")])
+    schema, columns = _schema(_by_column([line for line in lines if not line.column.startswith("(")]), settings)
+    (classes, bad), start = settings.classes(), settings.whole(writing.START)
+    assert start is not None
+    terms = [_term(feature, bins, bad) for feature, bins in columns.items()]
+    model = Card(schema, classes, bad, settings.scale(), start, terms).to_model(by_name=schema.names is not None)
+    target, gaps = settings.one(writing.TARGET), tuple(map(spell, settings.values(writing.GAPS)))
+    if target is None and not gaps:
+        return model
+    file = replace(table_schema(model), targets=() if target is None else (spell(target),), missing=gaps)
+    return replace(model, notes=model.notes | {"table": file.to_dict()})
+
+
+def read_card(path: Path) -> Model:
+    hints = Hints(names=frozenset(map(fold, writing.HEADER)))
+    with open_table(path, ReadOptions(header=True), hints) as table:
+        if not isinstance(table, RawTable) or not {"column", "bin", "points"} <= set(map(fold, table.names)):
+            raise ValueError("it is not a stumpwise model, nor a scorecard, whose header has column, bin and points")
+        return _model(list(_lines(table)))

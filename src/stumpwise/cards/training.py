@@ -1,0 +1,198 @@
+"""From checked rows to a scorecard."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+from scipy.special import expit
+
+from stumpwise import additive
+from stumpwise.additive import Axis, Term
+from stumpwise.boosting.problem import Problem
+from stumpwise.cards import thresholds
+from stumpwise.cards.binning import Column, Limits, Search
+from stumpwise.cards.card import NOTE, Card, Scale, feature_values
+from stumpwise.core.checks import conflict, number, whole
+from stumpwise.core.dataset import Dataset
+from stumpwise.core.model import Model
+from stumpwise.core.parameters import check_value
+from stumpwise.core.saved_parameters import plain_parameters
+from stumpwise.core.schema import Schema
+from stumpwise.runtime.types import Array
+
+FEWEST_ROWS = 20  # that a bin's points are learned from
+MOST_CATEGORIES = 300  # that a person can be asked to read
+_SEARCH_ROWS = 40_000  # their targets are free of noise, so more would change little
+_CATEGORY_CELLS = 40
+_PLAIN_TREND = 0.9  # of a curve's variance, that a monotone one keeps
+
+
+@dataclass(frozen=True)
+class CardOptions:
+    """ScorecardClassifier's parameters. Making one checks all that can be checked without the table."""
+
+    bad: Any = None
+    monotonic_cst: Any = None
+    max_lines: int = 50
+    max_bins: int = 8
+    min_bin_size: float = 0.01
+    base_score: int = 600
+    odds: float = 50
+    points_to_double: int = 20
+    categorical_features: Any = None
+    random_state: Any = None
+    n_jobs: int | None = None
+
+    def __post_init__(self) -> None:
+        check_value("max_lines", self.max_lines, whole(3))
+        check_value("max_bins", self.max_bins, whole(2))
+        check_value("min_bin_size", self.min_bin_size, number(lambda x: 0 <= x <= 0.5, "a fraction from 0 to 0.5"))
+        self.scale()
+        self.smooth()
+
+    def scale(self) -> Scale:
+        return Scale(self.base_score, self.odds, self.points_to_double)
+
+    def smooth(self) -> additive.Options:
+        """Of the model that the bins follow."""
+        shared = ("monotonic_cst", "categorical_features", "random_state", "n_jobs")
+        return additive.Options(interactions=0, **{name: getattr(self, name) for name in shared})
+
+    def parameters(self) -> dict[str, Any]:
+        return {entry.name: getattr(self, entry.name) for entry in fields(self)}
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        """Those that a card was trained with, as far as it knows them."""
+        card = Card.of(model)
+        given = dict(model.notes[NOTE].get("options", {})) | card.scale.plain()
+        if (signs := given.get("monotonic_cst")) and isinstance(signs[0], list):
+            given["monotonic_cst"] = dict(signs)
+        return cls(**given | {"bad": card.classes.tolist()[card.bad]})
+
+    def bad_place(self, problem: Problem) -> int:
+        classes = problem.classes.tolist()
+        if problem.data.y.ndim > 1:
+            raise conflict("a scorecard", "many labels (a 2-D y)", "fit one for each label")
+        if len(classes) != 2:
+            raise ValueError(f"a scorecard tells bad rows from good, so it needs two classes, not {len(classes)}")
+        if np.ndim(self.bad) or self.bad not in classes:
+            given = "" if self.bad is None else f", not {self.bad!r}"
+            raise ValueError(f"bad must name the class that loses points: {classes[0]!r} or {classes[1]!r}{given}")
+        return classes.index(self.bad)
+
+
+def train_card(options: CardOptions, problem: Problem) -> Model:
+    """`problem` is from `prepare(options.smooth().settings(), ...)`."""
+    bad, schema, data, scale = options.bad_place(problem), problem.schema, problem.data, options.scale()
+    is_bad = (data.y == bad).astype(data.y.dtype)
+    link, smooth, _ = additive.fit_terms(options.smooth(), replace(problem, data=data._replace(y=is_bad)))
+    sample = data.thinned(_SEARCH_ROWS)
+    risks = _risks(link.base[0], smooth, sample, bad)
+    asked, terms = options.smooth().directions(schema, 2), _suitable(smooth, schema, options.max_lines)
+    axes = [_fine_axis(term, schema, sample) for term in terms]
+    cells = [_counted(axis, data) for axis in axes]
+    columns = [
+        Column(_bins(axis, sample), fine.weights / fine.weights.sum(), asked[axis.feature] or _trend(term))
+        for term, axis, fine in zip(terms, axes, cells, strict=True)
+    ]
+    n_rows = len(data.y)
+    limits = Limits(options.max_lines, options.max_bins, max(options.min_bin_size, min(FEWEST_ROWS / n_rows, 0.25)))
+    search = Search(columns, risks, sample.weights * (n_rows / sample.weights.sum()), limits)
+    search.run()
+    start, kept = scale.even - search.base / scale.point, []
+    for fine, column in zip(cells, columns, strict=True):
+        points = _floored_if_unseen(-column.values / scale.point, fine)
+        shift = _rounding_shift(points, fine.weights)
+        start += shift
+        if (points := np.rint(points - shift)).any():
+            kept.append(_merged(fine, points + 0.0))
+    if not kept:
+        raise ValueError("no column tells the bad rows from the good well enough to earn points")
+    stated = plain_parameters({name: value for name, value in options.parameters().items() if name != "bad"})
+    return Card(schema, problem.classes, bad, scale, round(start), kept).to_model(options=stated)
+
+
+def _bins(axis: Axis, data: Dataset) -> Array:
+    return axis.bins(feature_values(data.X, axis.feature))
+
+
+def _risks(base: float, smooth: list[Term], sample: Dataset, bad: int) -> Array:
+    """The smooth model's. It scores a blank category as neutral, so where those are many, their rows go by labels."""
+    scores, by_label = np.full(len(sample.y), base), np.zeros(len(sample.y), bool)
+    for term in smooth:
+        (axis,), bins = term.axes, _bins(term.axes[0], sample)
+        scores += term.values[bins, 0]
+        if axis.groups is not None and term.rows[-1] >= FEWEST_ROWS and not term.values[-1, 0]:
+            by_label |= bins == axis.size - 1
+    return np.where(by_label, sample.y == bad, expit(scores))
+
+
+def _suitable(terms: list[Term], schema: Schema, most: int) -> list[Term]:
+    """The strongest of those that a card can spell out, in the columns' order."""
+    readable = [
+        term
+        for term in terms
+        if term.values.any()
+        and term.features[0] < schema.n_columns
+        and len(schema.categories.get(term.features[0], ())) <= MOST_CATEGORIES
+    ]
+    return sorted(sorted(readable, key=lambda term: -term.variance)[:most], key=lambda term: term.features)
+
+
+def _fine_axis(term: Term, schema: Schema, sample: Dataset) -> Axis:
+    """Round thresholds; or the categories in order of risk, with neighbours together if they are many."""
+    (axis,) = term.axes
+    if axis.groups is None:
+        values = feature_values(sample.X, axis.feature)
+        return Axis(axis.feature, thresholds.candidates(values, schema.kind(axis.feature)))
+    ranks = np.unique(term.values[axis.groups, 0], return_inverse=True)[1]
+    n_ranks = ranks.max() + 1
+    return Axis(axis.feature, groups=ranks * min(n_ranks, _CATEGORY_CELLS) // n_ranks)
+
+
+def _counted(axis: Axis, data: Dataset) -> Term:
+    bins, nothing = _bins(axis, data), np.zeros((axis.size, 1))
+    counts = [np.bincount(bins, weights, axis.size) for weights in (None, data.weights, data.weights * data.y)]
+    return Term((axis,), nothing, nothing, *counts)
+
+
+def _trend(term: Term) -> int:
+    """The way that a column's cells must go: that of its curve, if the curve nearly keeps to one."""
+    if term.axes[0].groups is not None:
+        return 1
+    values, weights = term.values[:-1, 0], term.weights[:-1] + 1e-12 * term.weights.sum()
+    variance = weights @ np.square(values - np.average(values, weights=weights))
+    for sign in (1, -1):
+        monotone = isotonic_regression(values, weights=weights, increasing=sign > 0).x
+        if weights @ np.square(values - monotone) <= (1 - _PLAIN_TREND) * variance:
+            return sign
+    return 0
+
+
+def _floored_if_unseen(points: Array, fine: Term) -> Array:
+    """Even neutral points for a blank would let a bad applicant pass as average by leaving fields empty."""
+    if fine.rows[-1] < FEWEST_ROWS:
+        points[-1] = points[:-1].min()
+    return points
+
+
+def _rounding_shift(points: Array, weights: Array) -> float:
+    """What to take off before rounding, so that the least becomes 0 and the mean error is small."""
+    shifts = points.min() + np.linspace(-0.4, 0.4, 9)
+    errors = np.rint(points - shifts[:, None]) - (points - shifts[:, None])
+    return float(shifts[(np.square(errors) @ weights).argmin()])
+
+
+def _merged(fine: Term, points: Array) -> Term:
+    """With a bin for each stretch of cells that have equal points."""
+    (axis,), changes = fine.axes, np.diff(points[:-1]) != 0
+    places = np.concatenate([[0], changes.cumsum(), [changes.sum() + 1]])
+    starts = np.unique(places, return_index=True)[1]
+    if axis.edges is None:
+        axis = Axis(axis.feature, groups=places[axis.groups])
+    else:
+        axis = Axis(axis.feature, axis.edges[changes])
+    counts = [np.add.reduceat(part, starts) for part in (fine.rows, fine.weights, fine.positives) if part is not None]
+    return Term((axis,), points[starts, None], fine.spread[starts], *counts)
