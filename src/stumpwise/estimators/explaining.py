@@ -99,17 +99,17 @@ class Explaining:
         return rules(self.model_, strongest)
 
     def scorecard(self) -> Scorecard:
-        """Fold a model of stumps into one step function for each column.
+        """Fold a model of stumps into one step function for each column, or give a `ScorecardClassifier`'s card.
 
         Returns
         -------
         Scorecard
-            A table of points, which add up to the textbook's score.
+            A table of points. For stumps they add up to the textbook's score.
 
         Raises
         ------
         ValueError
-            If the model is not a sum of the built-in stumps.
+            If the model is neither a sum of the built-in stumps nor a card.
 
         Examples
         --------
@@ -296,7 +296,7 @@ class Explaining:
         *,
         X_test: TableLike | None = None,
         y_test: ArrayLike | None = None,
-        title: str = "AdaBoost model",
+        title: str | None = None,
     ) -> None:
         """Write one HTML file with scores, plots, rules and the hardest rows.
 
@@ -316,8 +316,8 @@ class Explaining:
             Rows that the model has not seen.
         y_test : array-like, default=None
             Their targets.
-        title : str, default='AdaBoost model'
-            The page's heading.
+        title : str, default=None
+            The page's heading; by default, the kind of model.
 
         Examples
         --------

@@ -13,7 +13,7 @@ from stumpwise.inspection import formatting
 from stumpwise.inspection.importance import importance
 from stumpwise.inspection.margins import margins
 from stumpwise.inspection.samples import LabelledRows
-from stumpwise.inspection.scorecard import Steps
+from stumpwise.inspection.scorecard import MOST_SCORES, Steps, most_moved
 from stumpwise.inspection.staged import staged_errors
 from stumpwise.inspection.trace import Trace, trace
 from stumpwise.runtime.types import Array
@@ -21,9 +21,9 @@ from stumpwise.runtime.types import Array
 # Okabe and Ito's colours, which stay apart for colour-blind readers, and two more.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a5195", "#8c6d31", "#b5ad1f", "#333333")
 GUIDE = "#777777"
+SIGNS = (COLOURS[0], COLOURS[5])  # in a heat map: below zero, and above
 _POINTS = 400  # on a curve
 _BARS = 15
-_SERIES = 6  # that can be told apart in one picture
 
 
 class Series(NamedTuple):
@@ -31,6 +31,7 @@ class Series(NamedTuple):
     x: Array
     y: Array
     style: str = "line"  # or "dots", "marked" (both), or for a guide "dashed" or "dotted"
+    band: Array | None = None  # how far it reaches to each side of y
 
 
 class Chart(NamedTuple):
@@ -40,6 +41,8 @@ class Chart(NamedTuple):
     series: list[Series]
     x_kind: str = "number"  # or "count", "datetime" or "duration"
     shares: bool = False  # y is a share, from 0 up
+    rows: tuple[Array, Array] | None = None  # edges along x, and the rows between each two
+    x_ticks: Sequence[tuple[float, str]] = ()  # where x is not the value itself
 
     def colours(self) -> list[str]:
         """For each series. Guides come last, and are grey."""
@@ -56,6 +59,25 @@ class Bars(NamedTuple):
     values: Array  # (labels, series)
     names: list[str]  # of the series, if there are several
     shares: bool = False
+    band: Array | None = None  # like `values`: how far it reaches to each side
+    remarks: Sequence[str] = ()  # for each label
+
+
+class HeatMap(NamedTuple):
+    title: str
+    unit: str
+    names: tuple[str, str]  # of the axis across, and of the one that goes up
+    ticks: tuple[Sequence[tuple[float, str]], Sequence[tuple[float, str]]]  # cell k reaches from k to k + 1
+    values: Array  # (across, up)
+    rows: Array
+
+    @property
+    def reach(self) -> float:
+        """The value of the deepest colour."""
+        return float(np.abs(self.values).max()) or 1.0
+
+
+Picture = Chart | Bars | HeatMap
 
 
 def _diagonal(name: str, low: float = 0.0, high: float = 1.0) -> Series:
@@ -112,7 +134,7 @@ def _questions(sample: LabelledRows) -> Iterator[tuple[str, Array, Array]]:
 def _curves(sample: LabelledRows) -> list[tuple[str, Array, Array]]:
     """Those with rows on both sides, pooled if there are too many to tell apart."""
     curves = [curve for curve in _questions(sample) if curve[1].any() and not curve[1].all()]
-    if len(curves) <= _SERIES:
+    if len(curves) <= MOST_SCORES:
         return curves
     _, positive, logs = zip(*curves, strict=True)
     return [(f"all {len(curves)} pooled", np.concatenate(positive), np.concatenate(logs))]
@@ -153,10 +175,14 @@ def importance_bars(model: Model, most: int = _BARS) -> Bars:
 
 def _steps_chart(steps: Steps, scores: Sequence[str]) -> Chart | Bars:
     """One column of a scorecard, for the few scores that it moves most."""
-    shown = np.sort(np.argsort(-np.ptp(steps.points, axis=0), kind="stable")[:_SERIES])
+    shown = most_moved(steps.points)
     names, points = [scores[k] for k in shown] if len(scores) > 1 else [], steps.points[:, shown]
     label = "points" if names or scores[0] == "prediction" else f"points for {scores[0]}"
     edges = steps.thresholds
+    if steps.rows is not None and steps.bad_rates is not None:
+        counts = zip(steps.rows.tolist(), steps.bad_rates, strict=True)
+        remarks = [f"{formatting.counted(n, 'row')}, {rate:.1%} bad" if n else "never seen" for n, rate in counts]
+        return Bars(steps.name, "points", steps.labels, points, [], remarks=remarks)
     if not len(edges) or not np.isfinite(edges).all():
         rows = np.sort(np.argsort(-np.abs(points).max(axis=1), kind="stable")[:_BARS])
         return Bars(steps.name, label, [steps.labels[k] for k in rows], points[rows], names)

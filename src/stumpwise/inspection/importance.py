@@ -27,7 +27,7 @@ class Ranked(NamedTuple):
     share : float
         Of the loss removed.
     first_round : int
-        The first round that split on it, counted from 1.
+        The first round that split on it, counted from 1. In an additive model, the strongest term that has it.
     """
 
     name: str

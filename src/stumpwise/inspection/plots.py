@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stumpwise.core.model import Model
-from stumpwise.inspection import charts, decision_regions, formatting
-from stumpwise.inspection.charts import COLOURS, Bars, Chart
+from stumpwise.inspection import charts, decision_regions, formatting, term_charts, terms
+from stumpwise.inspection.charts import COLOURS, Bars, Chart, HeatMap, Picture
 from stumpwise.inspection.samples import LabelledRows
 from stumpwise.inspection.scorecard import scorecard
 from stumpwise.inspection.trace import trace
@@ -41,7 +41,8 @@ def _as_written(ax: Axes) -> None:
     """Names are not mathematics, whatever dollar signs they hold, and may need a font beyond the default."""
     installed = [name for name in _CHINESE_FONTS if name in font_manager.get_font_names()][:1]
     legend = ax.get_legend()
-    for text in ax.title, ax.xaxis.label, ax.yaxis.label, *ax.get_yticklabels(), *(legend.texts if legend else ()):
+    ticks = *ax.get_xticklabels(), *ax.get_yticklabels()
+    for text in ax.title, ax.xaxis.label, ax.yaxis.label, *ticks, *(legend.texts if legend else ()):
         text.set(parse_math=False, fontfamily=[*text.get_fontfamily(), *installed])
 
 
@@ -71,14 +72,41 @@ def _legend(ax: Axes, handles: Sequence[Any], names: Sequence[str], **options: A
         ax.legend(*zip(*named, strict=True), **{"frameon": False, "fontsize": "small"} | options)
 
 
+def _draw_rows(edges: Array, counts: Array, ax: Axes) -> None:
+    """In a strip of their own, under the curves."""
+    low, high = ax.get_ylim()
+    floor = low - 0.22 * (high - low)
+    heights = (low - floor) * counts / (counts.max() or 1)
+    ax.stairs(floor + heights, edges, baseline=floor, fill=True, color="#ccd3d9")
+    ax.set_ylim(floor, high)
+
+
+def _draw_heat_map(heat: HeatMap, ax: Axes) -> None:
+    palette = colors.LinearSegmentedColormap.from_list("signs", [charts.SIGNS[0], "white", charts.SIGNS[1]])
+    mesh = ax.pcolormesh(heat.values.T, cmap=palette, vmin=-heat.reach, vmax=heat.reach)
+    ax.plot(*(np.argwhere(heat.rows == 0).T + 0.5), ".", color=charts.GUIDE, markersize=1.5)
+    for axis, ticks in zip((ax.xaxis, ax.yaxis), heat.ticks, strict=True):
+        axis.set_ticks([place for place, _ in ticks], [label for _, label in ticks], fontsize="small")
+    ax.tick_params("x", labelrotation=30)
+    ax.set(xlabel=heat.names[0], ylabel=heat.names[1])
+    ax.figure.colorbar(mesh, cax=ax.inset_axes((1.03, 0, 0.04, 1))).set_label(heat.unit, parse_math=False)
+
+
 def _draw_lines(chart: Chart, ax: Axes) -> None:
     lines = [
         ax.plot(series.x, series.y, color=colour, **_STYLES[series.style])[0]  # type: ignore[arg-type]
         for series, colour in zip(chart.series, chart.colours(), strict=True)
     ]
-    ax.set_ylabel(chart.y_label)
+    ax.set(xlabel=chart.x_label, ylabel=chart.y_label)
     ax.grid(alpha=0.25)
     _time_ticks(ax.xaxis, chart.x_kind)
+    for series, colour in zip(chart.series, chart.colours(), strict=True):
+        if series.band is not None:
+            ax.fill_between(series.x, series.y - series.band, series.y + series.band, color=colour, alpha=0.22, lw=0)
+    if chart.rows:
+        _draw_rows(*chart.rows, ax)
+    if chart.x_ticks:
+        ax.set_xticks(*zip(*chart.x_ticks, strict=True))
     if chart.x_kind == "count":
         ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
     if chart.shares:
@@ -89,10 +117,13 @@ def _draw_lines(chart: Chart, ax: Axes) -> None:
 
 def _draw_bars(bars: Bars, ax: Axes) -> None:
     places, count = np.arange(len(bars.labels)), bars.values.shape[1]
-    groups = [
-        ax.barh(places + (k - (count - 1) / 2) * 0.8 / count, bars.values[:, k], 0.8 / count, color=COLOURS[k])
-        for k in range(count)
-    ]
+    groups = []
+    for k in range(count):
+        middles, band = places + (k - (count - 1) / 2) * 0.8 / count, None if bars.band is None else bars.band[:, k]
+        groups.append(ax.barh(middles, bars.values[:, k], 0.8 / count, color=COLOURS[k], xerr=band))
+    for place, remark in enumerate(bars.remarks):
+        ax.annotate(remark, (1.01, place), xycoords=ax.get_yaxis_transform(), va="center", size="x-small")
+    ax.set_xlabel(bars.x_label)
     ax.set_yticks(places, [formatting.shortened(label, _LONGEST_LABEL) for label in bars.labels])
     ax.yaxis.set_inverted(True)
     ax.axvline(0, color=charts.GUIDE, linewidth=0.8)
@@ -101,14 +132,16 @@ def _draw_bars(bars: Bars, ax: Axes) -> None:
     _legend(ax, groups, bars.names)
 
 
-def draw(pictures: Sequence[Chart | Bars], ax: Panels | None = None) -> Figure:
+def draw(pictures: Sequence[Picture], ax: Panels | None = None) -> Figure:
     size = (6.0, 4.0) if len(pictures) == 1 else (5.0, 3.0)
     for picture, axes in zip(pictures, _axes(ax, len(pictures), *size), strict=True):
         if isinstance(picture, Chart):
             _draw_lines(picture, axes)
-        else:
+        elif isinstance(picture, Bars):
             _draw_bars(picture, axes)
-        axes.set(title=picture.title, xlabel=picture.x_label)
+        else:
+            _draw_heat_map(picture, axes)
+        axes.set_title(picture.title, size="large" if len(picture.title) <= 40 else "small")
         axes.spines[["top", "right"]].set_visible(False)
         _as_written(axes)
     return cast(Figure, axes.figure)
@@ -132,6 +165,19 @@ def plot_steps(
         raise ValueError("there are no step functions to draw: no column was named, or the model uses none")
     most = None if columns is not None else 6 if ax is None else np.asarray(ax).size
     return draw(list(islice(charts.steps_charts(model.schema, chosen, card.scores), most)), ax)
+
+
+def plot_terms(model: Model, names: str | Sequence[str] | None = None, ax: Panels | None = None) -> Figure:
+    """These terms; by default the strongest."""
+    named = {terms.name(model, term): term for term in terms.by_strength(model)}
+    if names is None:
+        names = list(named)[: 9 if ax is None else np.asarray(ax).size]
+    names = [names] if isinstance(names, str) else list(names)
+    if unknown := [name for name in names if name not in named]:
+        raise ValueError(f"the model has no term {unknown[0]!r}; it has {formatting.listing(list(named), 8) or 'none'}")
+    if not names:
+        raise ValueError("there are no terms to draw: none was named, or the model has none")
+    return draw([term_charts.picture(model, named[name]) for name in names], ax)
 
 
 def _draw_snapshot(

@@ -2,23 +2,25 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 import jinja2
 import numpy as np
 
+from stumpwise.additive import is_additive
+from stumpwise.cards.card import is_card
 from stumpwise.core.files import atomic_write
 from stumpwise.core.model import STOP_REASONS, Model
-from stumpwise.inspection import charts, decision_regions, formatting, svg
+from stumpwise.inspection import charts, decision_regions, formatting, svg, term_charts, terms
 from stumpwise.inspection.importance import importance
 from stumpwise.inspection.margins import hardest_rows
 from stumpwise.inspection.rules import rules
 from stumpwise.inspection.samples import LabelledRows
-from stumpwise.inspection.scorecard import scorecard
+from stumpwise.inspection.scorecard import has_scorecard, scorecard
 from stumpwise.inspection.trace import Trace, trace
 from stumpwise.tree.forest import Forest
-from stumpwise.tree.predictor import can_fold
 
 _CURVE_ROWS = 20_000  # replayed for the error curve
 _MEDIAN_WORK = 1 << 26  # for R2, of those rows times rounds squared
@@ -26,6 +28,7 @@ _CHART_CELLS = 200_000  # of rows times scores in the other curves
 _DOTS, _HARDEST, _SHOWN_COLUMNS, _STEP_CHARTS, _WIDEST_TABLE = 1500, 20, 5, 6, 30
 _SLIDER_ROWS, _SLIDER_ROUNDS, _SLIDER_CELLS = 1000, 200, 80
 _RULE_NODES, _RULE_LINES, _RULE_NAMES, _LONGEST_LINE, _CARD_CELLS = 4000, 1500, 12, 600, 20_000
+_TERM_CHARTS, _TERM_CELLS = 40, 40_000
 
 
 def _facts(model: Model) -> dict[str, str]:
@@ -37,10 +40,13 @@ def _facts(model: Model) -> dict[str, str]:
         learner = f"× {type(forest[0].estimator).__name__}"
     kinds = {"classification": "Classes", "multilabel": "Labels"}
     method = {"ovr": ", one against the rest", "ovo": ", one against one"}.get(link.multi_class, "")
-    return {
-        kinds.get(link.task.name, "Task"): formatting.listing(names, 6) or "regression",
+    how = {
         "Method": f"{link.algorithm.name}{method}, {len(model.weights):,} {learner}",
         "Rounds": f"{model.n_rounds:,}: {STOP_REASONS[model.stop_reason]}",
+    }
+    return {
+        kinds.get(link.task.name, "Task"): formatting.listing(names, 6) or "regression",
+        **({"Method": terms.description(model)} if is_additive(model) else how),
         "Columns": f"{model.schema.n_columns:,}",
     }
 
@@ -62,7 +68,8 @@ def _figures(
     model: Model, training: LabelledRows | None, test: LabelledRows | None
 ) -> Iterator[tuple[charts.Chart, str]]:
     """Each chart of how the model does, and its caption."""
-    yield _errors_chart(model, training, test)
+    if not is_additive(model):
+        yield _errors_chart(model, training, test)
     most = _DOTS if not model.link.task.has_classes else max(1000, _CHART_CELLS // len(model.link.base))
     whole = [sample for sample in (training, test) if sample]
     samples = [sample.thinned(most) for sample in whole]
@@ -73,7 +80,8 @@ def _figures(
     if not model.link.task.has_classes:
         yield charts.predictions_chart(scored), f"{which}. Good predictions lie near the grey line."
         return
-    yield charts.margins_chart(*samples), "How far the right answer leads the vote. Further right is more certain."
+    if not is_additive(model):
+        yield charts.margins_chart(*samples), "How far the right answer leads the vote. Further right is more certain."
     if len((roc := charts.roc_chart(scored)).series) > 1:
         yield roc, f"{which}: what is caught, against false alarms, as the threshold moves."
         yield (
@@ -107,15 +115,27 @@ def _rules(model: Model) -> dict[str, Any]:
 
 
 def _card(model: Model) -> dict[str, Any] | None:
-    if not can_fold(model):
+    if not has_scorecard(model):
         return None
     card = scorecard(model)
     cells = np.cumsum([steps.points.size for steps in card.columns])
     shown = card.columns[: np.searchsorted(cells, _CARD_CELLS)] if len(card.scores) <= _WIDEST_TABLE else []
-    pictures = list(
-        map(svg.laid_out, islice(charts.steps_charts(model.schema, card.columns, card.scores), _STEP_CHARTS))
-    )
-    return {"card": card, "columns": shown, "pictures": pictures}
+    drawn = charts.steps_charts(model.schema, card.columns, card.scores)
+    pictures = list(map(svg.laid_out, islice(drawn, _TERM_CHARTS if is_card(model) else _STEP_CHARTS)))
+    return {"card": card, "columns": shown, "table": replace(card, columns=shown).table(), "pictures": pictures}
+
+
+def _terms(model: Model) -> dict[str, Any] | None:
+    if not is_additive(model) or is_card(model):
+        return None
+    ranked, room, tables = terms.by_strength(model), _TERM_CELLS, {}
+    shown = ranked[:_TERM_CHARTS]
+    for term in shown:
+        if len(term.axes) == 1 and term.values.size <= room:
+            room -= term.values.size
+            tables[terms.name(model, term)] = terms.cells(model, term)
+    pictures = [svg.laid_out(term_charts.picture(model, term)) for term in shown]
+    return {"heading": terms.heading(model, len(shown), len(ranked)), "pictures": pictures, "tables": tables}
 
 
 def _slider_picture(sample: LabelledRows, where: decision_regions.Plane) -> dict[str, Any]:
@@ -168,7 +188,7 @@ def report(
     training: LabelledRows | None = None,
     test: LabelledRows | None = None,
     *,
-    title: str = "AdaBoost model",
+    title: str | None = None,
     notes: Sequence[str] = (),
 ) -> str:
     """The page. Without rows it shows the model alone; `notes` are sentences to show under its title."""
@@ -185,7 +205,8 @@ def report(
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     figures = _figures(model, training, test) if samples else ()
     return environment.get_template("report.html").render(
-        title=title,
+        title=title
+        or ("Scorecard" if is_card(model) else "Additive model" if is_additive(model) else "AdaBoost model"),
         notes=notes,
         facts=_facts(model),
         task=model.link.task,
@@ -198,10 +219,11 @@ def report(
         importance=svg.laid_out(charts.importance_bars(model)) if ranking else None,
         by_word=bool(model.schema.words),
         n_used=len(ranking),
-        slider=_slider(training),
+        slider=None if is_additive(model) else _slider(training),
         n_rounds=model.n_rounds,
         scorecard=_card(model),
-        rules=_rules(model),
+        terms=_terms(model),
+        rules=None if is_additive(model) else _rules(model),
         hardest={sample.name: _hardest(sample, features) for sample in samples},
         shortened=formatting.shortened,
     )

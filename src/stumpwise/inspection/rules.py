@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
+from stumpwise.additive import is_additive
 from stumpwise.core.model import Model
-from stumpwise.inspection import formatting
-from stumpwise.inspection.scorecard import Scorecard, scorecard
+from stumpwise.inspection import formatting, terms
+from stumpwise.inspection.scorecard import Scorecard, has_scorecard, scorecard
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest, Tree
-from stumpwise.tree.predictor import can_fold
 
 _BRIEF = 5  # categories or classes named in one test or vote, where there is little room
 
@@ -22,11 +22,11 @@ class Rule(NamedTuple):
     Attributes
     ----------
     round : int
-        Counted from 1.
+        Counted from 1. For an additive model, the term's place by strength.
     alpha : float or None
         The textbook's weight. None where each leaf has a vote of its own.
     text : str
-        One line for a stump, and more for a tree.
+        One line for a stump, and more for a tree or a term.
     """
 
     round: int
@@ -38,7 +38,8 @@ class Rule(NamedTuple):
 class Rules(Sequence[Rule]):
     """A model's learners in words, as a sequence of `Rule`.
 
-    It prints as a table, followed by the scorecard if there is one that fits a page.
+    It prints as a table, followed by the scorecard if there is one that fits a page. An additive model has a rule
+    for each term, and a `ScorecardClassifier` prints as its card.
 
     Attributes
     ----------
@@ -97,6 +98,21 @@ class Rules(Sequence[Rule]):
     def __repr__(self) -> str:
         card = [str(self.scorecard)] if self.scorecard and self.scorecard.fits_a_page else []
         return "\n\n".join([self.heading, self.table(), *card])
+
+
+class _TermRules(Rules):
+    def table(self) -> str:
+        return "\n\n".join(rule.text for rule in self.learners)
+
+    def __repr__(self) -> str:
+        return str(self.scorecard) if self.scorecard else super().__repr__()
+
+
+def _term_rules(model: Model, strongest: int | None) -> Rules:
+    ranked = terms.by_strength(model)
+    learners = [Rule(k, None, terms.summary(model, term)) for k, term in enumerate(ranked[:strongest], 1)]
+    card = scorecard(model) if strongest is None and has_scorecard(model) else None
+    return _TermRules(learners, terms.heading(model, len(learners), len(ranked)), card)
 
 
 def alphas(model: Model) -> Array | None:
@@ -213,14 +229,16 @@ def _heading(model: Model, shown: int) -> str:
 
 def rules(model: Model, strongest: int | None = None, most_names: int | None = None) -> Rules:
     """All the learners in order, or only so many of the strongest, the strongest first."""
+    if strongest is not None and strongest < 1:
+        raise ValueError(f"strongest must be at least 1, not {strongest}")
+    if is_additive(model):
+        return _term_rules(model, strongest)
     numbers: Sequence[int] = range(len(model.weights))
     if strongest is not None:
-        if strongest < 1:
-            raise ValueError(f"strongest must be at least 1, not {strongest}")
         numbers = np.argsort(-strengths(model), kind="stable")[:strongest].tolist()
     alpha, describer = alphas(model), Describer(model, most_names or (strongest and _BRIEF))
     learners = [
         Rule(int(model.rounds[k]) + 1, None if alpha is None else float(alpha[k]), describer.text(k)) for k in numbers
     ]
-    card = scorecard(model) if strongest is None and can_fold(model) else None
+    card = scorecard(model) if strongest is None and has_scorecard(model) else None
     return Rules(learners, _heading(model, len(learners)), card)

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from stumpwise.additive import is_additive
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.matrix import Matrix
 from stumpwise.core.model import Model
@@ -45,6 +46,8 @@ class LabelledRows:
 
     def for_replay(self) -> tuple[Dataset, Array]:
         """The rows that weigh something, and their positions."""
+        if is_additive(self.model):
+            raise ValueError("an additive model adds its rounds up into terms, so they cannot be replayed")
         data = Dataset(self.X, self.y, np.ones(len(self.y)) if self.weights is None else self.weights)
         rows = np.flatnonzero(data.weights)
         return data if len(rows) == len(self.y) else data.take(rows), rows

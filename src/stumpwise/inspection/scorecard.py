@@ -1,4 +1,4 @@
-"""Stumps folded into one step function for each column."""
+"""A model as a table of points: stumps folded into one step function for each column, or a card as it is."""
 
 import textwrap
 from collections.abc import Iterator
@@ -7,11 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stumpwise.additive import is_additive
+from stumpwise.cards import spelling
+from stumpwise.cards.card import Card, is_card
 from stumpwise.core.model import Model
 from stumpwise.core.schema import Schema
 from stumpwise.inspection import formatting
 from stumpwise.runtime.types import Array
 from stumpwise.tree.predictor import StepFunctions, can_fold
+
+MOST_SCORES = 6  # that can be told apart in one picture
 
 
 class Steps(NamedTuple):
@@ -33,6 +38,10 @@ class Steps(NamedTuple):
         Exact. Step k of an ordered column holds the values up to and including `thresholds[k]`.
     categories : list of list
         In a column of categories, those of each step but the last.
+    rows : ndarray or None
+        The training rows in each step. Only a `ScorecardClassifier` knows them.
+    bad_rates : ndarray or None
+        The share of those that were bad, by weight; NaN where there were none.
     """
 
     name: str
@@ -42,11 +51,13 @@ class Steps(NamedTuple):
     points: Array
     thresholds: Array
     categories: list[list[object]]
+    rows: Array | None = None
+    bad_rates: Array | None = None
 
 
 @dataclass(frozen=True, repr=False)
 class Scorecard:
-    """A model of stumps as a table of points.
+    """A model of stumps, or a `ScorecardClassifier`, as a table of points.
 
     A row's score is `base` plus the points of one step from each of `columns`.
 
@@ -55,13 +66,15 @@ class Scorecard:
     base : ndarray of shape (n_scores,)
         The points that every row starts with.
     columns : list of Steps
-        The columns that matter, the widest range of points first.
+        The columns that matter: for stumps, the widest range of points first; otherwise in the table's order.
     scores : list of str
         What each score speaks for when it is high.
     conversion : str
         How a score becomes an answer and a probability, in words.
     temperature : float
         The factor on the scores in that conversion.
+    even : float
+        The score at which the odds are even, which is taken off before that factor. For stumps it is 0.
 
     See Also
     --------
@@ -84,6 +97,7 @@ class Scorecard:
     scores: list[str]
     conversion: str
     temperature: float
+    even: float = 0.0
 
     @property
     def fits_a_page(self) -> bool:
@@ -101,27 +115,76 @@ class Scorecard:
         Returns
         -------
         list of str
-            Each with its sign.
+            Each with its sign; or whole points as they are.
         """
+        if self._counted:
+            return [f"{value:z.0f}" for value in points]
         widest = float(np.ptp(self.columns[0].points, axis=0).max()) if self.columns else 1.0
         return formatting.points(points, widest)
 
-    def _rows(self) -> Iterator[list[str]]:
-        yield ["column", "value", *(["points"] if len(self.scores) == 1 else self.scores)]
-        yield ["start with", "", *self.spelled(self.base)]
+    @property
+    def _counted(self) -> bool:
+        return bool(self.columns) and self.columns[0].rows is not None
+
+    def table(self) -> list[list[str]]:
+        """Lay the card out as cells of text.
+
+        Returns
+        -------
+        list of list of str
+            The headings, the starting points, and a line for each step. Only a column's first line names it.
+        """
+        more = ["rows", "bad rate"] if self._counted else []
+        lines = [["column", "value", *(["points"] if len(self.scores) == 1 else self.scores), *more]]
+        lines.append(["start with", "", *self.spelled(self.base), *[""] * len(more)])
         for steps in self.columns:
             for k, (label, points) in enumerate(zip(steps.labels, steps.points, strict=True)):
-                first, *rest = textwrap.wrap(label, 60, break_long_words=False, break_on_hyphens=False)
-                yield ["" if k else steps.name, first, *self.spelled(points)]
-                yield from (["", f"  {line}", *[""] * len(points)] for line in rest)
+                lines.append(["" if k else steps.name, label, *self.spelled(points)])
+                if steps.rows is not None and steps.bad_rates is not None:
+                    lines[-1] += [f"{steps.rows[k]:,}", f"{steps.bad_rates[k]:.1%}" if steps.rows[k] else ""]
+        return lines
+
+    def _wrapped(self) -> Iterator[list[str]]:
+        for name, label, *figures in self.table():
+            first, *rest = textwrap.wrap(label, 60, break_long_words=False, break_on_hyphens=False) or [""]
+            yield [name, first, *figures]
+            yield from (["", f"  {line}", *[""] * len(figures)] for line in rest)
 
     def __repr__(self) -> str:
-        table = formatting.aligned(self._rows(), "<<>")
+        table = formatting.aligned(self._wrapped(), "<<>")
         return f"Scorecard: add the points of one line from each column.\n\n{table}\n\n{self.conversion}"
 
 
+def most_moved(points: Array) -> Array:
+    """The few scores that a table of (steps, scores) moves most, in order."""
+    return np.sort(np.argsort(-np.ptp(points, axis=0), kind="stable")[:MOST_SCORES])
+
+
+def has_scorecard(model: Model) -> bool:
+    return is_card(model) if is_additive(model) else can_fold(model)
+
+
+def _of_card(model: Model) -> Scorecard:
+    card, schema, columns = Card.of(model), model.schema, []
+    for term in card.columns:
+        (axis,), (j,) = term.axes, term.features
+        edges, groups = (np.empty(0), spelling.members(axis, schema)) if axis.edges is None else (axis.edges, [])
+        name, labels = formatting.feature_name(schema, j), spelling.spell_bins(axis, schema)
+        points, rates = term.values.astype(np.int64), card.bad_rates(term)
+        columns.append(Steps(name, j, schema.kind(j), labels, points, edges, groups, term.rows, rates))
+    good = formatting.class_names(model)[1 - card.bad]
+    return Scorecard(np.array([card.start]), columns, [good], conversion(model), card.scale.point, card.scale.even)
+
+
 def scorecard(model: Model) -> Scorecard:
-    """The model as a table of points, which add up to the textbook's score: the sum of alpha times h."""
+    """The model as a table of points. For stumps they add up to the textbook's score: the sum of alpha times h."""
+    if is_card(model):
+        return _of_card(model)
+    if is_additive(model):
+        raise ValueError(
+            "an additive model's curves are too fine for a scorecard. Read them with terms and plot_terms, "
+            "or fit a ScorecardClassifier"
+        )
     forest = formatting.forest_of(model, "a scorecard")
     if model.link.combine == "median":
         raise ValueError(
@@ -168,14 +231,24 @@ def _by_threshold(schema: Schema, j: int, table: Array, ends: Array, noise: floa
     ends, wide = np.unique(ends, return_index=True)  # a repeated threshold leaves steps that no value falls in
     changes = np.append(np.abs(np.diff(table[wide], axis=0)).max(axis=1) > noise, True)
     thresholds, points = ends[changes][:-1], table[np.append(wide[changes], -1)]
-    edges = formatting.sides(thresholds.tolist(), schema.kind(j))
-    between = [f"{low[1]} and {high[0]}" for low, high in zip(edges, edges[1:], strict=False)]
-    labels = [edges[0][0], *between, edges[-1][1]] if edges else ["any value"]
+    labels = spelling.ranges(formatting.sides(thresholds.tolist(), schema.kind(j)), schema.kind(j))
     return Steps(formatting.feature_name(schema, j), j, schema.kind(j), [*labels, "missing"], points, thresholds, [])
+
+
+def _card_conversion(model: Model) -> str:
+    card, names = Card.of(model), formatting.class_names(model)
+    bad, good, scale = names[card.bad], names[1 - card.bad], card.scale
+    return (
+        f"The bad class is {bad} and the good class is {good}: more points are safer. At {scale.base_score} points "
+        f"the odds are {scale.odds:g} good to 1 bad, and every {scale.points_to_double} more points double them. "
+        f"Below {scale.even:.6g} points, the answer is {bad}."
+    )
 
 
 def conversion(model: Model) -> str:
     """How the model's scores become its answers and probabilities."""
+    if is_card(model):
+        return _card_conversion(model)
     link, names, t = model.link, formatting.class_names(model), f"{model.link.temperature:.6g}"
     if not link.task.has_classes:
         return "The total is the prediction."

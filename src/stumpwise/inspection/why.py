@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stumpwise.cards.card import Card, is_card
 from stumpwise.core.matrix import Matrix
 from stumpwise.core.model import Model
 from stumpwise.inspection import formatting
@@ -46,12 +47,15 @@ class Account(NamedTuple):
         The weightiest first. Columns that add nothing are left out.
     total : float
         This row's.
+    opening : str
+        What `average` is called. On a scorecard it is the starting points, and the reasons are the card's lines.
     """
 
     subject: str
     average: float
     reasons: list[Reason]
     total: float
+    opening: str = "an average row"
 
     def text(self, most: int | None) -> str:
         """Lay the account out as a table.
@@ -69,8 +73,10 @@ class Account(NamedTuple):
         shown = self.reasons[:most]
         if rest := self.reasons[len(shown) :]:
             shown.append(Reason(f"{len(rest):,} more", "", sum(reason.points for reason in rest)))
-        lines = [Reason("an average row", "", self.average), *shown, Reason("total", "", self.total)]
+        lines = [Reason(self.opening, "", self.average), *shown, Reason("total", "", self.total)]
         spelled = formatting.points([line.points for line in lines], max(abs(line.points) for line in shown or lines))
+        if isinstance(self.total, int):
+            spelled = [str(line.points) for line in lines]
         rows = [[line.name, line.value, points] for line, points in zip(lines, spelled, strict=True)]
         return formatting.aligned([["column", "value", self.subject], *rows], "<<>")
 
@@ -151,6 +157,17 @@ def _contests(model: Model, raw_scores: Array, shares: Array) -> tuple[dict[str,
     return {subject: shares[:, pair] * (1 if best > second else -1)}, note
 
 
+def _on_card(model: Model, row: Matrix) -> Account:
+    """The columns that cost the row most come first."""
+    card, schema = Card.of(model), model.schema
+    points, reasons = card.points(row), []
+    for k in np.argsort(-card.shortfalls(points)[0], kind="stable").tolist():
+        (j,) = card.columns[k].features
+        value = formatting.cell(schema, j, float(row[0, j]))
+        reasons.append(Reason(formatting.feature_name(schema, j), value, int(points[0, k])))
+    return Account("points", card.start, reasons, int(card.totals(points)[0]), "start with")
+
+
 def why(model: Model, row: Matrix) -> Why:
     """For a matrix of one encoded row. Points are exact SHAP values on the scale of the learners' votes."""
     schema, link = model.schema, model.link
@@ -167,6 +184,5 @@ def why(model: Model, row: Matrix) -> Why:
         return Account(subject, float(points[-1]), reasons, float(points.sum()))
 
     sure = float(link.probabilities(raw_scores).max()) if link.task.one_class_each else None
-    return Why(
-        spelled_answers(model, link.choices(raw_scores))[0], sure, list(map(account, contests, contests.values())), note
-    )
+    accounts = [_on_card(model, row)] if is_card(model) else list(map(account, contests, contests.values()))
+    return Why(spelled_answers(model, link.choices(raw_scores))[0], sure, accounts, note)

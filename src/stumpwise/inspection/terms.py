@@ -1,0 +1,225 @@
+"""An additive model's terms, as tables and in words."""
+
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from stumpwise import additive
+from stumpwise.additive import Axis, Term
+from stumpwise.cards import spelling
+from stumpwise.cards.card import Card, feature_values, is_card
+from stumpwise.core.model import Model
+from stumpwise.core.schema import Schema
+from stumpwise.inspection import formatting
+from stumpwise.inspection.samples import LabelledRows
+from stumpwise.inspection.scorecard import conversion, most_moved
+from stumpwise.runtime.types import Array
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_STRETCHES = 8  # of a curve, or categories, in a summary
+_PAIR_CELLS = 2  # at each extreme
+
+
+def by_strength(model: Model) -> list[Term]:
+    """Those of a card are in points."""
+    return sorted(Card.of(model).columns if is_card(model) else additive.terms(model), key=lambda term: -term.variance)
+
+
+def name(model: Model, term: Term) -> str:
+    return " & ".join(formatting.feature_name(model.schema, j) for j in term.features)
+
+
+def unit(model: Model) -> str:
+    if is_card(model):
+        return "points"
+    scores = formatting.score_names(model)
+    if not model.link.task.has_classes:
+        return "change in prediction"
+    return f"log odds of {scores[0]}" if len(scores) == 1 else "log odds"
+
+
+def description(model: Model) -> str:
+    terms = additive.terms(model)
+    if is_card(model):
+        lines = sum(len(term.values) for term in terms)
+        return f"a scorecard of {formatting.counted(lines, 'line')} on {formatting.counted(len(terms), 'column')}"
+    pairs = sum(len(term.axes) == 2 for term in terms)
+    return f"an additive model of {formatting.counted(len(terms), 'term')}, {pairs or 'none'} of them for pairs"
+
+
+def heading(model: Model, shown: int, total: int) -> str:
+    which = formatting.counted(total, "term") if shown == total else f"The {shown} strongest of {total:,} terms"
+    if is_card(model):
+        return f"{which}. Start with {Card.of(model).start} points, and add one line of each. {conversion(model)}"
+    starts = [f"{value:+z.5g}" for value in model.link.base]
+    if len(starts) > 1:
+        starts = [f"{start} for {label}" for start, label in zip(starts, formatting.score_names(model), strict=True)]
+    return (
+        f"{which}. A row's total starts at {formatting.listing(starts, 6)}, and each term adds one value to it. "
+        f"A term averages 0, which is neutral. {conversion(model)}"
+    )
+
+
+def counted_in(sample: LabelledRows) -> bool:
+    """Whether these are the training rows: they fill the bins of the strongest terms exactly as those did."""
+    columns = [term for term in by_strength(sample.model) if len(term.axes) == 1][:_STRETCHES]
+    for term in columns:
+        (axis,) = term.axes
+        bins = axis.bins(feature_values(sample.X, axis.feature))
+        if not np.array_equal(np.bincount(bins, minlength=axis.size), term.rows):
+            return False
+    return bool(columns)
+
+
+def labels(axis: Axis, schema: Schema) -> list[str]:
+    """Each bin in words."""
+    if axis.edges is None:
+        groups = spelling.members(axis, schema)
+        return [*(formatting.listing(list(map(formatting.plain, group))) for group in groups), spelling.MISSING_OR_NEW]
+    if axis.feature >= schema.n_columns and len(axis.edges) == 1:
+        return ["no", "yes", spelling.MISSING]
+    kind = schema.kind(axis.feature)
+    return [*spelling.ranges(formatting.sides(axis.edges.tolist(), kind), kind), spelling.MISSING]
+
+
+def _labels(model: Model, axis: Axis) -> list[str]:
+    return (spelling.spell_bins if is_card(model) else labels)(axis, model.schema)
+
+
+def neutral(term: Term) -> Array:
+    """The cells that score 0 because nothing is known of them: blanks and categories that training never saw."""
+    unknown = np.zeros(term.rows.shape, bool)
+    for number, axis in enumerate(term.axes):
+        empty = ~term.rows.swapaxes(0, number).reshape(axis.size, -1).any(axis=1)
+        if axis.groups is None:
+            empty[:-1] = empty[:-1].all()  # a stretch of a curve is known from its neighbours
+        else:
+            empty[-1] = True  # new categories
+        unknown.swapaxes(0, number)[empty] = True
+    return unknown & ~term.values.any(axis=-1)
+
+
+def remarks(term: Term) -> list[str]:
+    """What each bin of a column rests on."""
+    return [
+        f"{formatting.counted(rows, 'row') if rows else 'never seen'}{': neutral' * is_neutral}"
+        for rows, is_neutral in zip(term.rows.tolist(), neutral(term).tolist(), strict=True)
+    ]
+
+
+def _bounds(axis: Axis, schema: Schema) -> dict[str, "pl.Series"]:
+    import polars as pl
+
+    if axis.edges is None:
+        return {}
+    ends = {"above": [None, *axis.edges.tolist(), None], "up_to": [*axis.edges.tolist(), None, None]}
+    found = {key: pl.Series(values, dtype=pl.Float64) for key, values in ends.items()}
+    if kind := {"datetime": pl.Datetime("us"), "duration": pl.Duration("us")}.get(schema.kind(axis.feature)):
+        return {key: (values * 1e6).floor().cast(pl.Int64, strict=False).cast(kind) for key, values in found.items()}
+    return found
+
+
+def frame(model: Model, term: Term) -> "pl.DataFrame":
+    """A row for each cell, and with several scores for each of those."""
+    import polars as pl
+
+    *places, scores = np.indices(term.values.shape).reshape(term.values.ndim, -1)
+    table: dict[str, Any] = {}
+    for prefix, axis, at in zip(("", "other_"), term.axes, places, strict=False):
+        described = {"bin": pl.Series(_labels(model, axis)), **_bounds(axis, model.schema)}
+        table |= {prefix + key: values.gather(at) for key, values in described.items()}
+    cells = tuple(places)
+    if is_card(model):
+        rates = pl.Series(Card.of(model).bad_rates(term)).fill_nan(None)
+        return pl.DataFrame(table | {"points": term.values.ravel().astype(int), "rows": term.rows, "bad_rate": rates})
+    if term.values.shape[-1] > 1:
+        table["class"] = pl.Series(formatting.score_names(model)).gather(scores)
+    table |= {"score": term.values.ravel(), "standard_error": term.spread.ravel()}
+    return pl.DataFrame(table | {"rows": term.rows[cells], "neutral": neutral(term)[cells]})
+
+
+def frames(model: Model) -> dict[str, "pl.DataFrame"]:
+    return {name(model, term): frame(model, term) for term in by_strength(model)}
+
+
+def _spelled(values: Array, term: Term) -> list[str]:
+    return formatting.points(values, 100 * float(np.abs(term.values).max()))  # three digits
+
+
+def cells(model: Model, term: Term) -> list[list[str]]:
+    """A column's whole table as text, under its headings."""
+    scores = formatting.score_names(model)
+    table = [["value", *(scores if len(scores) > 1 else [unit(model)]), "rows"]]
+    for label, values, errors, remark in zip(
+        labels(term.axes[0], model.schema), term.values, term.spread, remarks(term), strict=True
+    ):
+        figures = zip(_spelled(values, term), _spelled(2 * errors, term), strict=True)
+        table.append([label, *(f"{value} ± {reach[1:]}" for value, reach in figures), remark])
+    return table
+
+
+def _stretches(model: Model, term: Term) -> list[tuple[str, Array]]:
+    """A few labelled sets of a column's bins, without that of blanks. Together they are all the rest."""
+    (axis,), rows = term.axes, term.rows[:-1]
+    if is_card(model) or (axis.edges is not None and len(rows) <= _STRETCHES):
+        return [(label, np.array([k])) for k, label in enumerate(_labels(model, axis)[:-1])]
+    if axis.edges is None:
+        names, shown = labels(axis, model.schema), weightiest(term, _STRETCHES)
+        others = np.setdiff1d(np.arange(len(rows)), shown)
+        found = [(formatting.shortened(names[k], 50), np.array([k])) for k in shown.tolist()]
+        return found + [(formatting.counted(len(others), "other"), others)] * bool(len(others))
+    # Cut by rows and by change alike, so that a steep tail of few rows gets a line of its own.
+    changes = np.abs(np.diff(term.values[:-1], axis=0)).sum(axis=1).cumsum()
+    progress = rows.cumsum()[:-1] / (rows.sum() or 1) + changes / (changes[-1] or 1)
+    cuts = np.unique(np.searchsorted(progress[:-1], np.arange(1, _STRETCHES) * 2 / _STRETCHES))
+    bounds = [0, *(cuts + 1).tolist(), len(rows)]
+    coarse = labels(Axis(axis.feature, axis.edges[cuts]), model.schema)
+    return [(label, np.arange(*ends)) for label, ends in zip(coarse, pairwise(bounds), strict=False)]
+
+
+def weightiest(term: Term, most: int) -> Array:
+    """The bins of categories that move the total most over the training rows, the highest score first."""
+    values = term.values[:-1]
+    chosen = np.argsort(-term.weights[:-1] * np.square(values).sum(axis=1), kind="stable")[:most]
+    return chosen[np.argsort(-values[chosen, 0], kind="stable")]
+
+
+def _column_lines(model: Model, term: Term, shown: Array) -> list[list[str]]:
+    stretches, notes, lines = _stretches(model, term), remarks(term), []
+    if term.features[0] < model.schema.n_columns:  # a word is never missing
+        stretches.append((_labels(model, term.axes[0])[-1], np.array([-1])))
+    for label, bins in stretches:
+        figures = []
+        for values in term.values[bins][:, shown].T:
+            ends = values[np.sort([values.argmin(), values.argmax()])]
+            spelled = [f"{end:.0f}" for end in ends] if is_card(model) else _spelled(ends, term)
+            figures.append(" to ".join(dict.fromkeys(spelled)))
+        rows = formatting.counted(int(term.rows[bins].sum()), "row")
+        lines.append([label, *figures, notes[bins[0]] if len(bins) == 1 and not is_card(model) else rows])
+    return lines
+
+
+def _pair_lines(model: Model, term: Term, shown: Array) -> list[list[str]]:
+    """The cells that raise and lower the total most over the training rows."""
+    first, second = (labels(axis, model.schema) for axis in term.axes)
+    values = term.values[..., shown]
+    pulls = (term.weights * values[..., 0] * np.abs(values[..., 0])).ravel()
+    order, lines = np.argsort(-pulls, kind="stable"), []
+    for cell in dict.fromkeys([*order[:_PAIR_CELLS].tolist(), *order[-_PAIR_CELLS:].tolist()]):
+        a, b = divmod(cell, len(second))
+        label = f"{formatting.shortened(first[a], 40)}; {formatting.shortened(second[b], 40)}"
+        lines.append([label, *_spelled(values[a, b], term), formatting.counted(int(term.rows[a, b]), "row")])
+    spans = [" to ".join(_spelled(np.array([own.min(), own.max()]), term)) for own in values.T]
+    return [*lines, [f"all {term.rows.size:,} cells", *spans, formatting.counted(int(term.rows.sum()), "row")]]
+
+
+def summary(model: Model, term: Term) -> str:
+    """A term in a few lines. Where a line stands for several bins, it gives the range of their values."""
+    shown, scores = most_moved(term.values.reshape(term.rows.size, -1)), formatting.score_names(model)
+    lines = (_column_lines if len(term.axes) == 1 else _pair_lines)(model, term, shown)
+    headings = ["", *(scores[k] for k in shown), ""]
+    table = formatting.aligned([["", *line] for line in [headings] * (len(scores) > 1) + lines], "<<>")
+    return f"{name(model, term)}\n{table}"
