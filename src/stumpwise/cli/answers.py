@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from stumpwise.cards.card import Card, is_card, point_columns
 from stumpwise.cli.inputs import answer_names
 from stumpwise.core.matrix import Matrix
 from stumpwise.core.model import Model
@@ -9,7 +10,7 @@ from stumpwise.tree.predictor import Predictor
 
 
 class Answers:
-    def __init__(self, model: Model, proba: bool) -> None:
+    def __init__(self, model: Model, proba: bool, reasons: int | None = None) -> None:
         if proba and not model.link.task.has_classes:
             raise ValueError("--proba needs a classifier, and this model is for regression")
         labels = answer_names(model)
@@ -17,6 +18,9 @@ class Answers:
         self._labels = pl.Series(labels, dtype=pl.String)
         self.names = labels if model.link.task.many_labels else ["prediction"]
         self.names = self.names + [f"probability_{label}" for label in labels if proba]
+        self._card, self._reasons = Card.of(model) if reasons or is_card(model) else None, reasons or 0
+        if self._card:
+            self.names += point_columns(self._reasons)
 
     def frame(self, X: Matrix) -> pl.DataFrame:
         raw_scores = self._predictor.raw_scores(X)
@@ -26,4 +30,10 @@ class Answers:
         )
         if self._proba:
             columns += [*self._link.probabilities(raw_scores).T]
+        if self._card:
+            columns.append(self._card.totals(points := self._card.points(X)))
+            if self._reasons:
+                columns += [
+                    pl.Series(own.tolist(), dtype=pl.String) for own in self._card.reasons(points, self._reasons).T
+                ]
         return pl.DataFrame(dict(zip(self.names, columns, strict=True)))

@@ -45,8 +45,8 @@ def explain(
 ) -> None:  # fmt: skip
     """Show what a model has learned, or why a row got its answer.
 
-    It prints the columns by importance, the rules, and for stumps a scorecard. Given DATA with its right answers, it
-    adds the hardest rows. For --row, --line and --contributions, DATA needs no answers.
+    It prints the columns by importance, the rules or an additive model's terms, and any scorecard. Given DATA with its
+    right answers, it adds the hardest rows. For --row, --line and --contributions, DATA needs no answers.
     """
     from stumpwise.cli import explaining
     from stumpwise.cli.inputs import load_model, read_all

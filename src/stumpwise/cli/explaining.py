@@ -1,5 +1,6 @@
 """The explain command's results, and the HTML report of any command."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -9,23 +10,23 @@ import numpy as np
 import polars as pl
 
 from stumpwise import io
+from stumpwise.additive import is_additive
 from stumpwise.boosting.settings import Settings
 from stumpwise.cli.errors import note
 from stumpwise.cli.inputs import FileRows, RowChoices, read_rows
 from stumpwise.cli.outputs import output_stream
 from stumpwise.core.model import Model
 from stumpwise.core.targets import with_class_weights
-from stumpwise.inspection import formatting
+from stumpwise.inspection import formatting, terms
 from stumpwise.inspection.contributions import contributions
 from stumpwise.inspection.importance import importance
 from stumpwise.inspection.margins import hardest_rows
 from stumpwise.inspection.rules import rules
 from stumpwise.inspection.samples import LabelledRows
-from stumpwise.inspection.scorecard import Scorecard, scorecard
+from stumpwise.inspection.scorecard import Scorecard, has_scorecard, scorecard
 from stumpwise.inspection.trace import is_training
 from stumpwise.inspection.why import why
 from stumpwise.runtime.types import Array
-from stumpwise.tree.predictor import can_fold
 
 if TYPE_CHECKING:
     from stumpwise.cli.outcome import Outcome
@@ -50,13 +51,20 @@ def _card_facts(card: Scorecard) -> dict[str, object]:
         | {"thresholds": np.nan_to_num(s.thresholds).tolist()}
         for s in card.columns
     ]
-    return {"scores": card.scores, "base": card.base.tolist(), "columns": columns, "temperature": card.temperature}
+    conversion = {"temperature": card.temperature, "even": card.even}
+    return {"scores": card.scores, "base": card.base.tolist(), "columns": columns, **conversion}
+
+
+def _n_rules(model: Model) -> int:
+    return len(terms.by_strength(model)) if is_additive(model) else len(model.weights)
 
 
 def overview(model: Model, sample: LabelledRows | None, most: int | None, n_hardest: int) -> Result:
-    ranked, learners = importance(model), rules(model, most if most and len(model.weights) > most else None)
-    card = scorecard(model) if can_fold(model) else None
-    parts = [ranked.text(most)] * bool(ranked.ranking) + [learners.heading, learners.table()]
+    ranked, learners = importance(model), rules(model, most if most and _n_rules(model) > most else None)
+    card = scorecard(model) if has_scorecard(model) else None
+    parts = [ranked.text(most)] * bool(ranked.ranking)
+    if not (card and is_additive(model)):  # a card's rules are its lines
+        parts += [learners.heading, learners.table()]
     if card and (most is None or card.fits_a_page):
         parts.append(str(card))
     elif card:
@@ -67,6 +75,8 @@ def overview(model: Model, sample: LabelledRows | None, most: int | None, n_hard
         "rules": [rule._asdict() for rule in learners],
         "scorecard": card and _card_facts(card),
     }
+    if is_additive(model):
+        facts["terms"] = {name: json.loads(table.write_json()) for name, table in terms.frames(model).items()}
     if sample:
         assert sample.row_names is not None
         hard = hardest_rows(model, sample.raw_scores, sample.y, n_hardest)
@@ -132,7 +142,8 @@ def write_page(path: str, model: Model, model_path: str, sample: LabelledRows | 
     """The report on a saved model. Rows that it was trained on are recognised, and shown as such."""
     from stumpwise.inspection.report import write_report
 
-    samples = (replace(sample, name="training"), None) if sample and is_training(sample) else (None, sample)
+    trained_on = sample and (terms.counted_in(sample) if is_additive(model) else is_training(sample))
+    samples = (replace(sample, name="training"), None) if sample and trained_on else (None, sample)
     write_report(path, model, *samples, title=_title(model, model_path))
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stumpwise.cli import parameters
+from stumpwise.cli import additive, parameters
 from stumpwise.cli.config import config_option
 from stumpwise.cli.errors import note
 from stumpwise.cli.options import Command, json_option, reading_options, report_option, row_options
@@ -25,6 +25,8 @@ Examples:
   stumpwise fit train.csv --target species --model model.json
   stumpwise fit train.txt --test test.txt --n-estimators 40 --criterion error --report result.txt
   stumpwise fit iris.csv --classes versicolor,virginica --no-search
+  stumpwise fit loans.csv --additive --monotonic debt=up --report terms.html
+  stumpwise fit loans.csv --target status --card card.csv --bad default
   stumpwise fit songs.parquet --target 'mood_*' --json
   stumpwise fit train.csv --continue model.json --mend hard-cases.csv --model better.json
   stumpwise fit 'parts/*.parquet' --workers 4 --n-estimators 200 --model model.json
@@ -61,6 +63,10 @@ def _fitted(request: "Request", output: str | None, report: str | None, as_json:
     else:
         outcome = fit_here(request, announce)
     with _saving_afterwards(outcome.model, output):
+        if request.additive.card:
+            from stumpwise.cards.writing import write_card
+
+            write_card(outcome.model, request.additive.card)
         summary = Summary(outcome)
         if report and is_page(report):
             from stumpwise.cli.explaining import write_fit_page
@@ -118,6 +124,7 @@ def _columns(*flags: str, help: str) -> Callable[[Command], Command]:
 @click.option("--scheduler", metavar="ADDRESS", help="Train on this Dask cluster; DATA is a pattern of files.")
 @click.option("--workers", type=click.IntRange(1), metavar="N", help="The same, on a cluster started on this machine.")
 @click.option("--verbose/--quiet", default=None, help="Show progress from the start, or never.")
+@additive.additive_options
 @parameters.parameter_options
 @parameters.in_option_words()
 def fit(
@@ -129,9 +136,13 @@ def fit(
     refitted on all of them. There is no search with --algorithm, --criterion, --target-error, --continue,
     --checkpoint, --device cuda or a cluster. Any other parameter that you give is fixed, and the rest are searched.
 
+    With --additive the model is a sum of one curve for each column, and with --card a points scorecard. Neither
+    needs a search, and of the parameters they take only --max-bins and --n-jobs.
+
     DATA is CSV, TSV, spaced text, Parquet, xlsx, ARFF or LIBSVM; - is standard input. COLUMNS are names, positions
     from 1, ranges such as 3-7 or patterns such as 'tag_*', with commas between them.
     """
+    from stumpwise.cards.files import check_card_name
     from stumpwise.cli.request import Request
     from stumpwise.core.tasks import TASKS
     from stumpwise.io import Choices
@@ -140,18 +151,23 @@ def fit(
     given["task"] = TASKS.get(given["task"])
     choices = Choices(**{name: given.pop(name) for name in Choices.__dataclass_fields__})
     files = _matching_files(data) if given["scheduler"] or given["workers"] else data
-    request = Request(files, choices=choices, parameters=stated, **given)
+    chosen = additive.AdditiveChoices(**{name: given.pop(name) for name in additive.NAMES})
+    request = Request(files, choices=choices, parameters=stated, additive=chosen, **given)
+    if chosen.card:
+        check_card_name(chosen.card)
     if "-" in (output, report, request.checkpoint):
         raise ValueError("--model, --report and --checkpoint take a file's name; standard output has the result")
     if request.cluster and report and is_page(report):
         raise ValueError("a cluster's --report is text; `stumpwise evaluate --report` makes the page from one file")
-    check_outputs([output, report, request.checkpoint], [*files, request.test, request.previous, request.mend, config])
+    inputs = [*files, request.test, request.previous, request.mend, config]
+    check_outputs([output, chosen.card, report, request.checkpoint], inputs)
     summary = _fitted(request, output, report, as_json)
     if request.checkpoint and output:
         Path(request.checkpoint).unlink(missing_ok=True)
     if as_json:
-        print_json(summary.data() | {"model": output})
+        print_json(summary.data() | {"model": output, "card": chosen.card})
     else:
         click.echo(summary.text())
     if request.verbose is not False:
-        note(f"Saved the model as {output}" if output else "The model was not saved; give --model FILE to keep it.")
+        saved = [f"the {noun} as {path}" for noun, path in (("model", output), ("card", chosen.card)) if path]
+        note(f"Saved {' and '.join(saved)}" if saved else "The model was not saved; give --model FILE to keep it.")

@@ -11,6 +11,7 @@ from stumpwise.backends.devices import train
 from stumpwise.boosting.mending import mend
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.tuning import SearchResult, search
+from stumpwise.cli.additive_fitting import additive_trainer
 from stumpwise.cli.checkpoints import Checkpoints, fingerprint
 from stumpwise.cli.errors import note
 from stumpwise.cli.inputs import FileRows
@@ -82,10 +83,11 @@ def _trained(request: Request, prepared: Prepared) -> tuple[Model, Test | None, 
         recipe = replace(recipe, settings=result.settings)
     fits = Fits(request, recipe, partial(fingerprint, recipe.settings, problem, recipe.previous, len(rest.data.y)))
     choice = _choice(result, request.seed) if result else None
-    first = recipe.described(result.model) if result else fits(partial(train, recipe.settings, rest), "Training")
+    train_on = additive_trainer(request, prepared) if request.additive.option else partial(train, recipe.settings)
+    first = recipe.described(result.model) if result else fits(partial(train_on, rest), "Training")
     if held is None:
         return first, None, choice
-    model = fits(partial(train, recipe.settings, problem), "Training on all rows")
+    model = fits(partial(train_on, problem), "Training on all rows")
     return model, Test(first, prepared.rows.take(held), source), choice
 
 

@@ -2,23 +2,24 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypedDict, Unpack, cast
+from dataclasses import replace
+from typing import NamedTuple, TypedDict, Unpack
 
 import numpy as np
 import polars as pl
 
 from stumpwise import io
+from stumpwise.cards.card import matches_only_by_name
+from stumpwise.cards.files import load_model_or_card as load_model
 from stumpwise.cli.errors import note
 from stumpwise.core.drift import describe_lost, lost_columns
 from stumpwise.core.matrix import Matrix, is_sparse
 from stumpwise.core.model import Model
 from stumpwise.core.stacking import stacked
-from stumpwise.export.model_file import load_model
-from stumpwise.io.declared import GAP_WORDS
 from stumpwise.io.labels import class_places, right_answers, spellings
+from stumpwise.io.models import table_schema
 from stumpwise.io.names import listing
 from stumpwise.io.opening import blaming
-from stumpwise.io.schema import Kind
 from stumpwise.runtime.types import Array
 
 __all__ = ["FileRows", "RowChoices", "answer_names", "load_model", "read_all", "read_rows", "table_schema"]
@@ -41,33 +42,6 @@ class RowChoices(TypedDict, total=False):
     rows: slice | None
     drop_unlabelled: bool
     drop_unknown: bool
-
-
-def table_schema(model: Model) -> io.FileSchema:
-    """How to read a file for this model: as `fit` recorded, or else as far as the model's own columns tell."""
-    if "table" in model.notes:
-        return io.FileSchema.from_dict(model.notes["table"])
-    schema = model.schema
-
-    def kind(j: int) -> Kind:
-        coded = j in schema.categories and all(type(value) in (int, float) for value in schema.categories[j])
-        return "number" if coded else cast(Kind, schema.kind(j))  # so that 7.0 finds the category 7
-
-    literal = tuple(word for word in GAP_WORDS if any(word in codes for codes in schema.codes.values()))
-    return io.FileSchema(
-        {schema.name(j): kind(j) for j in range(schema.n_columns)},
-        targets=schema.labels,
-        task=model.link.task.stated,
-        named=schema.names is not None,
-        literal_values=() if schema.exact else literal,
-        decimal=_shared_notation(model, "number"),
-        date_order=_shared_notation(model, "datetime"),
-    )
-
-
-def _shared_notation(model: Model, kind: str) -> str | None:
-    notations = {notation for j, notation in model.schema.notations.items() if model.schema.kind(j) == kind}
-    return notations.pop() if len(notations) == 1 else None
 
 
 def answer_names(model: Model) -> list[str]:
@@ -115,6 +89,8 @@ def read_rows(
     """
     count = labelled * (len(model.link.classes) if model.link.task.many_labels else 1)
     advice, unknown, unlabelled = "" if drop_unknown is None else "; --drop-unknown skips such rows", Counter[str](), 0
+    if matches_only_by_name(model):
+        reading = replace(reading or io.ReadOptions(), header=True)
     new: dict[str, object] = {}
     lost, n_rows = Counter[int](), 0
     for batch in io.read_batches(

@@ -64,6 +64,8 @@ def in_option_words() -> Iterator[None]:
     try:
         yield
     except ValueError as error:
+        if own := re.match(r"(monotonic|interactions|base_score|odds|points_to_double)(_cst)? ", str(error)):
+            raise ValueError(f"{flag(own[1])} {str(error)[own.end() :]}") from None
         if not re.match(rf"({names}|warm_start)[ =]", str(error)):
             raise
         message = re.sub(rf"\b({names})='?([\w.-]+)'?", r"\1 \2", str(error))

@@ -16,6 +16,7 @@ _EXAMPLES = """\b
 Examples:
   stumpwise predict model.json new.csv
   stumpwise predict model.json new.xlsx --proba --output predictions.csv
+  stumpwise predict card.csv applicants.csv --reasons 4
   gunzip -c new.csv.gz | stumpwise predict model.json -
 """
 
@@ -25,14 +26,22 @@ Examples:
 @click.argument("data")
 @click.option("-o", "--output", metavar="FILE", help="Write the CSV here instead of to standard output.")
 @click.option("--proba", is_flag=True, help="Add each class's probability.")
+@click.option("--reasons", type=click.IntRange(1, 100), metavar="N", help="For a card, add the N costliest columns.")
 @target_option
 @reading_options
 def predict(
-    model_path: str, data: str, output: str | None, proba: bool, target: Sequence[str], reading: "ReadOptions"
+    model_path: str,
+    data: str,
+    output: str | None,
+    proba: bool,
+    reasons: int | None,
+    target: Sequence[str],
+    reading: "ReadOptions",
 ) -> None:
     """Write a prediction for each row of DATA, in order, as CSV.
 
     Columns are matched to the model's by name, and others are ignored. DATA may be - for standard input.
+    MODEL may be a scorecard's file, and then each row gets its points too.
     """
     from stumpwise.cli.answers import Answers
     from stumpwise.cli.inputs import load_model, read_rows
@@ -42,7 +51,7 @@ def predict(
         raise ValueError(f"will not write {output}: predictions are plain CSV, so end its name in .csv")
     check_outputs([output], [model_path, data])
     model = load_model(model_path)
-    answers = Answers(model, proba)
+    answers = Answers(model, proba, reasons)
     with output_stream(output) as stream:
         write_csv(
             (answers.frame(rows.X) for rows in read_rows(model, data, reading, target=target)), stream, answers.names

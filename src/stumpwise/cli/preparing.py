@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from stumpwise import algorithms, io
+from stumpwise.additive import is_additive
 from stumpwise.backends.devices import prepare
 from stumpwise.boosting.continuing import why_unprotected
 from stumpwise.boosting.problem import Problem
@@ -41,6 +42,8 @@ class Recipe:
     def described(self, model: Model) -> Model:
         """The model with what `stumpwise.load` and the other commands need to know of it."""
         schema = _reading_like(model.schema, self.notes["table"])
+        if is_additive(model):
+            return replace(model, schema=schema, notes=model.notes | self.notes)
         return replace(model, schema=schema, parameters=self.settings.saved(), notes=self.notes)
 
 
@@ -78,6 +81,10 @@ def _only_for_regression(parameters: dict[str, object]) -> bool:
 
 def prepare_request(request: Request) -> Prepared:
     previous, choices = load_model(request.previous) if request.previous else None, request.choices
+    if previous and is_additive(previous):
+        raise ValueError(
+            f"--continue cannot add rounds or corrections to {request.previous}: it is additive; fit it anew"
+        )
     if choices.task is None and _only_for_regression(request.parameters):
         choices = replace(choices, task=REGRESSION)
     table = io.read_training(request.data, choices, request.reading, table_schema(previous) if previous else None)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from stumpwise.cli.additive import CARD_PARAMETERS, SHARED_PARAMETERS, AdditiveChoices
 from stumpwise.cli.parameters import PARTICULAR, flag
 from stumpwise.io import Choices, ReadOptions
 
@@ -29,6 +30,22 @@ class Request:
     verbose: bool | None
     scheduler: str | None
     workers: int | None
+    additive: AdditiveChoices
+
+    def _additive_refusals(self) -> dict[str, object]:
+        chosen, boosting = self.additive, [flag(name) for name in self.parameters if name not in SHARED_PARAMETERS]
+        boosting += [flag(name) for name in ("mend", "checkpoint", "search", "time_limit") if getattr(self, name)]
+        boosting += filter(None, [self.previous and "--continue", self.cluster])
+        for_card = list(map(flag, chosen.given("bad", *CARD_PARAMETERS)))
+        for_terms = list(map(flag, chosen.given("monotonic", "interactions")))
+        return {
+            f"{', '.join(boosting)} cannot be used with {chosen.option}: it has no rounds or trees to set": (
+                chosen.option and boosting
+            ),
+            f"{', '.join(for_card)} cannot be used without --card FILE": for_card and not chosen.card,
+            f"{', '.join(for_terms)} cannot be used without --additive": for_terms and not chosen.option,
+            "--interactions cannot be used with --card: a card has no pairs": chosen.card and chosen.interactions,
+        }
 
     def __post_init__(self) -> None:
         going_on = "--continue" if self.previous else "--checkpoint"
@@ -36,7 +53,7 @@ class Request:
         cluster = self.cluster
         training = [*map(flag, self.parameters.keys() - {"n_jobs"}), cluster]
         training += [flag(name) for name in ("checkpoint", "test_size") if getattr(self, name)]
-        refusals = {
+        refusals = self._additive_refusals() | {
             f"DATA is {len(self.files):,} files, and only --workers or --scheduler takes more than one": (
                 len(self.files) > 1 and not cluster
             ),
@@ -84,6 +101,8 @@ class Request:
     def no_search_because(self) -> str | None:
         """The option that rules out a search for settings, if one does."""
         given: dict[str, object] = {
+            "card": self.additive.card,
+            "additive": self.additive.additive,
             "no_search": self.search is False,
             "continue": self.previous,
             "checkpoint": self.checkpoint,

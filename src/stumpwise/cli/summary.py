@@ -1,22 +1,35 @@
 """What `fit` says about its model."""
 
+from stumpwise.additive import Options, is_additive
 from stumpwise.boosting.continuing import rows_trained_on
+from stumpwise.cards.card import is_card
+from stumpwise.cards.training import CardOptions
 from stumpwise.cli.outcome import Correction, Outcome
 from stumpwise.cli.request import FEWEST_ROWS_TO_HOLD_OUT
 from stumpwise.cli.scoring import brief_score, headline, score, score_text
 from stumpwise.core.model import STOP_REASONS, Model
+from stumpwise.core.saved_parameters import plain_parameters
 from stumpwise.inspection.formatting import counted, listing
 from stumpwise.inspection.rules import rules
+from stumpwise.inspection.terms import description
 
-_RULE_LINES, _STRONGEST = 24, 10  # that the terminal gets
+_RULE_LINES, _STRONGEST, _TERMS = 24, 10, 4  # that the terminal gets
 _LISTED = 8
 
 
 def _strongest(model: Model) -> str:
+    if is_additive(model):
+        return str(rules(model, None if is_card(model) else _TERMS))
     found = rules(model, None if len(model.weights) <= _STRONGEST else _STRONGEST)
     lines = found.table().split("\n")
     cut = [f"... and {len(lines) - _RULE_LINES:,} more lines; --report FILE has them all"] * (len(lines) > _RULE_LINES)
     return "\n".join([found.heading, *lines[:_RULE_LINES], *cut])
+
+
+def _parameters(model: Model) -> dict[str, object]:
+    if is_card(model):
+        return plain_parameters(CardOptions.of(model).parameters())
+    return Options.of(model).plain() if is_additive(model) else model.parameters
 
 
 def _mended_text(correction: Correction, seconds: float) -> str:
@@ -52,11 +65,12 @@ class Summary:
         line = f"Trained {counted(model.n_rounds, 'round')}"
         if outcome.previous:
             line += f" ({model.n_rounds - outcome.previous.n_rounds:,} new)"
-        line += f" of {model.link.algorithm.name} in {outcome.seconds:.2f} s"
+        line = f"Trained {description(model)}," if is_additive(model) else f"{line} of {model.link.algorithm.name}"
+        line += f" in {outcome.seconds:.2f} s"
         included = {"the search": outcome.choice, "a first fit without the test rows": outcome.refitted}
         if any(included.values()):
             line += f", including {' and '.join(filter(included.get, included))}"
-        if model.stop_reason != "n_estimators":
+        if model.stop_reason != "n_estimators" and not is_additive(model):
             line += f"; stopped because {STOP_REASONS[model.stop_reason]}"
         return f"Chose by search: {outcome.choice.options}\n{line}" if outcome.choice else line
 
@@ -123,6 +137,6 @@ class Summary:
             "seconds": outcome.seconds,
             "chosen": outcome.choice and outcome.choice.parameters,
             "options": outcome.choice and outcome.choice.options,
-            "parameters": model.parameters,
+            "parameters": _parameters(model),
             "data": outcome.reading.data(),
         }
