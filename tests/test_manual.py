@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import shutil
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 NEED_A_GPU = {"gpu.md"}
+NEED_DATA = {"scorecards.md": "tables/give_me_some_credit.csv.gz"}
 
 EXAMPLES = {
     "iris_and_wine": r"petal .* then",
@@ -28,7 +30,9 @@ EXAMPLES = {
     [page for page in PAGES if BLOCK.search(page.read_text("utf-8")) and page.name not in NEED_A_GPU],
     ids=lambda page: page.name,
 )
-def test_a_pages_code_runs(page, tmp_path, monkeypatch):
+def test_a_pages_code_runs(page, tmp_path, monkeypatch, data_file):
+    if page.name in NEED_DATA:
+        shutil.copy(data_file(NEED_DATA[page.name]), tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "Agg")
     names = {"__name__": "page"}

@@ -116,9 +116,7 @@ class Options:
             if first == second:
                 raise ValueError(f"interactions pairs the column {schema.title(first)!r} with itself")
             for j in {first, second} & schema.words.keys():
-                raise conflict(
-                    "interactions", f"the text column {schema.title(j)!r}", "each word has its own term"
-                )
+                raise conflict("interactions", f"the text column {schema.title(j)!r}", "each word has its own term")
             pairs.append((first, second))
         return list(dict.fromkeys(pairs))
 

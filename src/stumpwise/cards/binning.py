@@ -86,8 +86,7 @@ class Search:
     def __init__(self, columns: list[Column], risks: Array, weights: Array, limits: Limits) -> None:
         """`weights` add up to the number of training rows."""
         self._columns, self._risks, self._weights, self._limits = columns, risks, weights, limits
-        self.base = float(logit(np.average(risks, weights=weights)))
-        self._scores = np.full(len(risks), self.base)
+        self._scores = np.full(len(risks), logit(np.average(risks, weights=weights)))
         self._linearise()
 
     def run(self) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from stumpwise import additive, algorithms
 from stumpwise.additive import Term
+from stumpwise.cards import NOTE, is_card
 from stumpwise.core.checks import number, whole
 from stumpwise.core.matrix import Matrix, is_sparse
 from stumpwise.core.model import Link, Model
@@ -16,7 +17,6 @@ from stumpwise.core.schema import Schema
 from stumpwise.core.tasks import CLASSIFICATION, REGRESSION
 from stumpwise.runtime.types import Array
 
-NOTE = "card"  # the entry of `Model.notes`
 MOST_POINTS = 1_000_000
 _GRID = 2.0**-40  # on it, log odds add up exactly, so rounding never settles a total at even odds
 
@@ -52,18 +52,9 @@ def feature_values(X: Matrix, feature: int) -> Array:
     return X[:, [feature]].toarray()[:, 0] if is_sparse(X) else X[:, feature]
 
 
-def is_card(model: Model) -> bool:
-    return NOTE in model.notes
-
-
-def matches_only_by_name(model: Model) -> bool:
-    """A card's file lists only the columns with points, in any order, so their positions mean nothing."""
-    return is_card(model) and bool(model.notes[NOTE].get("by_name"))
-
-
-def point_columns(n_reasons: int) -> list[str]:
-    """What a card adds to a table of predictions."""
-    return ["points", *(f"reason_{k + 1}" for k in range(n_reasons))]
+def check_reasons(count: int) -> int:
+    check_value("the number of reasons", count, whole(1, 100))
+    return count
 
 
 def _toward_second_class(scale: Scale, bad: int) -> float:
@@ -94,18 +85,22 @@ class Card:
         columns = [replace(term, values=np.rint(term.values / point) + 0.0) for term in additive.terms(model)]
         return cls(model.schema, model.link.classes, bad, scale, start, columns)
 
+    @property
+    def point(self) -> float:
+        """What one point adds to the log odds of the second class."""
+        return _toward_second_class(self.scale, self.bad)
+
     def to_model(self, **details: object) -> Model:
         """`details` are plain data to keep with it."""
-        point = _toward_second_class(self.scale, self.bad)
-        base = np.array([point * (self.start - self.scale.even)])
+        base = np.array([self.point * (self.start - self.scale.even)])
         link = Link(CLASSIFICATION, algorithms.named("logit"), "native", self.classes, base)
-        terms = [replace(term, values=term.values * point + 0.0) for term in self.columns]
+        terms = [replace(term, values=term.values * self.point + 0.0) for term in self.columns]
         model = additive.to_model(additive.Options(interactions=0), self.schema, link, terms)
         note = {"bad": self.bad, "scale": self.scale.plain(), "start": self.start, **details}
         return replace(model, notes=model.notes | {NOTE: note})
 
     def total_as_model(self) -> Model:
-        """A regression whose prediction is the total. Its trees need not be in the order of `columns`."""
+        """A regression whose prediction is the total."""
         link = Link(REGRESSION, algorithms.named("squared"), "native", np.empty(0), np.array([float(self.start)]))
         return additive.to_model(additive.Options(REGRESSION, interactions=0), self.schema, link, self.columns)
 
@@ -140,7 +135,7 @@ class Card:
 
     def reasons(self, points: Array, count: int) -> Array:
         """Each row's columns that fall furthest short of their best, the earlier on a tie; then None."""
-        check_value("the number of reasons", count, whole(1, 100))
+        check_reasons(count)
         lost = self.shortfalls(points)
         order = np.argsort(-lost, axis=1, kind="stable")[:, :count]
         places = np.full((len(points), count), -1)

@@ -4,15 +4,15 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.optimize import isotonic_regression
+from scipy.optimize import brentq, isotonic_regression
 from scipy.special import expit
 
 from stumpwise import additive
 from stumpwise.additive import Axis, Term
 from stumpwise.boosting.problem import Problem
-from stumpwise.cards import thresholds
+from stumpwise.cards import NOTE, thresholds
 from stumpwise.cards.binning import Column, Limits, Search
-from stumpwise.cards.card import NOTE, Card, Scale, feature_values
+from stumpwise.cards.card import Card, Scale, feature_values
 from stumpwise.core.checks import conflict, number, whole
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Model
@@ -25,6 +25,7 @@ FEWEST_ROWS = 20  # that a bin's points are learned from
 MOST_CATEGORIES = 300  # that a person can be asked to read
 _SEARCH_ROWS = 40_000  # their targets are free of noise, so more would change little
 _CATEGORY_CELLS = 40
+_CERTAIN = 800.0  # log odds
 _PLAIN_TREND = 0.9  # of a curve's variance, that a monotone one keeps
 
 
@@ -66,7 +67,7 @@ class CardOptions:
     def of(cls, model: Model) -> Self:
         """Those that a card was trained with, as far as it knows them."""
         card = Card.of(model)
-        given = dict(model.notes[NOTE].get("options", {})) | card.scale.plain()
+        given: dict[str, Any] = {**model.notes[NOTE].get("options", {}), **card.scale.plain()}
         if (signs := given.get("monotonic_cst")) and isinstance(signs[0], list):
             given["monotonic_cst"] = dict(signs)
         return cls(**given | {"bad": card.classes.tolist()[card.bad]})
@@ -76,7 +77,9 @@ class CardOptions:
         if problem.data.y.ndim > 1:
             raise conflict("a scorecard", "many labels (a 2-D y)", "fit one for each label")
         if len(classes) != 2:
-            raise ValueError(f"a scorecard tells bad rows from good, so it needs two classes, not {len(classes)}")
+            raise ValueError(
+                f"Only binary classification is supported: a card needs two classes, not {len(classes)} class(es)"
+            )
         if np.ndim(self.bad) or self.bad not in classes:
             given = "" if self.bad is None else f", not {self.bad!r}"
             raise ValueError(f"bad must name the class that loses points: {classes[0]!r} or {classes[1]!r}{given}")
@@ -99,19 +102,29 @@ def train_card(options: CardOptions, problem: Problem) -> Model:
     ]
     n_rows = len(data.y)
     limits = Limits(options.max_lines, options.max_bins, max(options.min_bin_size, min(FEWEST_ROWS / n_rows, 0.25)))
-    search = Search(columns, risks, sample.weights * (n_rows / sample.weights.sum()), limits)
-    search.run()
-    start, kept = scale.even - search.base / scale.point, []
+    Search(columns, risks, sample.weights * (n_rows / sample.weights.sum()), limits).run()
+    kept = []
     for fine, column in zip(cells, columns, strict=True):
         points = _floored_if_unseen(-column.values / scale.point, fine)
-        shift = _rounding_shift(points, fine.weights)
-        start += shift
-        if (points := np.rint(points - shift)).any():
+        if (points := np.rint(points - _rounding_shift(points, fine.weights))).any():
             kept.append(_merged(fine, points + 0.0))
     if not kept:
         raise ValueError("no column tells the bad rows from the good well enough to earn points")
     stated = plain_parameters({name: value for name, value in options.parameters().items() if name != "bad"})
-    return Card(schema, problem.classes, bad, scale, round(start), kept).to_model(options=stated)
+    card = Card(schema, problem.classes, bad, scale, 0, kept)
+    return replace(card, start=_start(card, data)).to_model(options=stated)
+
+
+def _start(card: Card, data: Dataset) -> int:
+    """The starting points at which the card expects as many bad rows as there were."""
+    totals, scale = card.points(data.X).sum(axis=1), card.scale
+    weights, bad_weight = np.bincount(totals, data.weights), data.weights @ (data.y == card.bad)
+
+    def excess(start: float) -> float:
+        return weights @ expit((scale.even - start - np.arange(len(weights))) * scale.point) - bad_weight
+
+    reach = _CERTAIN / scale.point
+    return round(brentq(excess, scale.even - len(weights) - reach, scale.even + reach))
 
 
 def _bins(axis: Axis, data: Dataset) -> Array:

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from stumpwise.cards.card import Card, is_card, point_columns
+from stumpwise.cards import is_card, point_columns
 from stumpwise.cli.inputs import answer_names
 from stumpwise.core.matrix import Matrix
 from stumpwise.core.model import Model
@@ -18,8 +18,11 @@ class Answers:
         self._labels = pl.Series(labels, dtype=pl.String)
         self.names = labels if model.link.task.many_labels else ["prediction"]
         self.names = self.names + [f"probability_{label}" for label in labels if proba]
-        self._card, self._reasons = Card.of(model) if reasons or is_card(model) else None, reasons or 0
-        if self._card:
+        self._card, self._reasons = None, reasons or 0
+        if reasons or is_card(model):
+            from stumpwise.cards.card import Card
+
+            self._card = Card.of(model)
             self.names += point_columns(self._reasons)
 
     def frame(self, X: Matrix) -> pl.DataFrame:

@@ -13,6 +13,7 @@ Examples:
   stumpwise export model.json churn.c
   stumpwise export model.json churn.sql --table customers --keep id
   stumpwise export model.json churn.sql --dialect postgresql
+  stumpwise export card.csv card.sql --reasons 4
 """
 
 
@@ -26,13 +27,26 @@ Examples:
     metavar="NAME",
     help="The database that runs a SQL query: sqlite, duckdb, postgresql or mysql. By default, the first two.",
 )
-def export(model_path: str, output: str, table: str | None, keep: Sequence[str], dialect: str | None) -> None:
+@click.option(
+    "--reasons", type=click.IntRange(1, 100), metavar="N", help="For a card's query, add the N costliest columns."
+)
+@click.option("--points", is_flag=True, help="For a card in ONNX or C, give the total points in place of the class.")
+def export(
+    model_path: str,
+    output: str,
+    table: str | None,
+    keep: Sequence[str],
+    dialect: str | None,
+    reasons: int | None,
+    points: bool,
+) -> None:
     """Write MODEL as ONNX, C or SQL, to run without stumpwise.
 
     OUTPUT's suffix chooses: .onnx, .c (one C99 file) or .sql (one query).
     """
-    from stumpwise.export.dispatch import export_model
-    from stumpwise.export.model_file import load_model
+    from stumpwise.cards.exporting import export_model_or_card
+    from stumpwise.cards.files import load_model_or_card
 
     check_outputs([output], [model_path])
-    export_model(load_model(model_path), output, table=table, keep=keep, dialect=dialect)
+    model = load_model_or_card(model_path)
+    export_model_or_card(model, output, table=table, keep=keep, dialect=dialect, reasons=reasons, points=points)

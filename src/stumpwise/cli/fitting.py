@@ -11,7 +11,6 @@ from stumpwise.backends.devices import train
 from stumpwise.boosting.mending import mend
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.tuning import SearchResult, search
-from stumpwise.cli.additive_fitting import additive_trainer
 from stumpwise.cli.checkpoints import Checkpoints, fingerprint
 from stumpwise.cli.errors import note
 from stumpwise.cli.inputs import FileRows
@@ -83,7 +82,11 @@ def _trained(request: Request, prepared: Prepared) -> tuple[Model, Test | None, 
         recipe = replace(recipe, settings=result.settings)
     fits = Fits(request, recipe, partial(fingerprint, recipe.settings, problem, recipe.previous, len(rest.data.y)))
     choice = _choice(result, request.seed) if result else None
-    train_on = additive_trainer(request, prepared) if request.additive.option else partial(train, recipe.settings)
+    train_on: Callable[..., Model] = partial(train, recipe.settings)
+    if request.additive.option:
+        from stumpwise.cli.additive_fitting import additive_trainer  # it imports scipy.optimize, which is slow
+
+        train_on = additive_trainer(request, prepared)
     first = recipe.described(result.model) if result else fits(partial(train_on, rest), "Training")
     if held is None:
         return first, None, choice

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from stumpwise import io
-from stumpwise.cards.card import matches_only_by_name
+from stumpwise.cards import matches_only_by_name
 from stumpwise.cards.files import load_model_or_card as load_model
 from stumpwise.cli.errors import note
 from stumpwise.core.drift import describe_lost, lost_columns

@@ -2,8 +2,7 @@
 
 from stumpwise.additive import Options, is_additive
 from stumpwise.boosting.continuing import rows_trained_on
-from stumpwise.cards.card import is_card
-from stumpwise.cards.training import CardOptions
+from stumpwise.cards import is_card
 from stumpwise.cli.outcome import Correction, Outcome
 from stumpwise.cli.request import FEWEST_ROWS_TO_HOLD_OUT
 from stumpwise.cli.scoring import brief_score, headline, score, score_text
@@ -28,6 +27,8 @@ def _strongest(model: Model) -> str:
 
 def _parameters(model: Model) -> dict[str, object]:
     if is_card(model):
+        from stumpwise.cards.training import CardOptions
+
         return plain_parameters(CardOptions.of(model).parameters())
     return Options.of(model).plain() if is_additive(model) else model.parameters
 

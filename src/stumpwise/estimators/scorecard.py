@@ -1,6 +1,7 @@
 """ScorecardClassifier."""
 
 import os
+from collections.abc import Sequence
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
@@ -8,7 +9,9 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from stumpwise.boosting.problem import prepare
-from stumpwise.cards.card import Card, matches_only_by_name
+from stumpwise.cards import matches_only_by_name
+from stumpwise.cards.card import Card
+from stumpwise.cards.exporting import export_model_or_card
 from stumpwise.cards.files import save_model_or_card
 from stumpwise.cards.training import CardOptions, train_card
 from stumpwise.core.matrix import Matrix
@@ -204,6 +207,42 @@ class ScorecardClassifier(Additive, Classifier):
         ['defaulted']
         """
         save_model_or_card(self.model_, path)
+
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        table: str | None = None,
+        keep: str | Sequence[str] = (),
+        dialect: str | None = None,
+        reasons: int | None = None,
+        points: bool = False,
+    ) -> None:
+        """Write the card as ONNX, C or SQL, to run without stumpwise. A query returns the total `points` too.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write. Its suffix chooses the target: ".onnx", ".c" or ".sql".
+        table : str, default=None
+            The table that a SQL query reads; by default "data".
+        keep : str or sequence of str, default=()
+            Columns of that table for the query to return first.
+        dialect : {"sqlite", "duckdb", "postgresql", "mysql"}, default=None
+            The database that runs the query. By default it runs in both SQLite and DuckDB.
+        reasons : int, default=None
+            So many columns for the query to return last: `reason_1` and so on.
+        points : bool, default=False
+            Whether ONNX or C predicts the total points, as a regressor would, in place of the class.
+
+        Examples
+        --------
+        >>> from stumpwise import ScorecardClassifier
+        >>> X, y = [[debt] for debt in range(100)], ["paid"] * 70 + ["defaulted"] * 30
+        >>> card = ScorecardClassifier(bad="defaulted", random_state=0).fit(X, y)
+        >>> card.export("card.sql", table="applicants", reasons=2)
+        """
+        export_model_or_card(self.model_, path, table=table, keep=keep, dialect=dialect, reasons=reasons, points=points)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -173,3 +173,9 @@ class MySql(_Server):
 
 
 DIALECTS = {"sqlite": Dialect(), "duckdb": Dialect(), "postgresql": PostgreSql(), "mysql": MySql()}
+
+
+def dialect_named(name: str | None) -> Dialect:
+    if name not in (None, *DIALECTS):
+        raise ValueError(f"dialect must be one of {', '.join(DIALECTS)}, not {name!r}")
+    return DIALECTS[name or "sqlite"]

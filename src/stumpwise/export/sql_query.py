@@ -4,9 +4,12 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from stumpwise.cards import point_columns
+from stumpwise.cards.card import Card
 from stumpwise.core.model import Link
 from stumpwise.core.temperature import FAINT
 from stumpwise.export.portable import Portable
+from stumpwise.export.sql_cards import card_steps
 from stumpwise.export.sql_dialects import Dialect
 from stumpwise.export.sql_inputs import Cell
 from stumpwise.export.sql_trees import total, tree_terms
@@ -46,19 +49,27 @@ class _Query:
         return "WITH " + ",\n".join(steps) + f"\n{self._select(columns, self.last)}\nORDER BY {self.last}.place\n"
 
 
-def to_sql(model: Portable, table: str, keep: Sequence[str], sql: Dialect) -> str:
-    """`table` may be qualified with dots."""
+def to_sql(
+    model: Portable, table: str, keep: Sequence[str], sql: Dialect, card: Card | None = None, n_reasons: int = 0
+) -> str:
+    """`table` may be qualified with dots. `card` is the model's, if it is a scorecard."""
     _refuse_lookalikes(model, sql)
     inputs = {f"x{j}": Cell(column, model.readings[j], sql).read() for j, column in model.inputs.items()}
     query, link = _Query(".".join(map(sql.name, table.split("."))), keep, inputs, sql), model.link
-    if link.combine == "median":
+    if card:
+        for columns in card_steps(card, n_reasons, sql):
+            query.step(columns)
+    elif link.combine == "median":
         _median(query, model, sql)
     else:
         _scores(query, model, sql)
     if link.combine == "vote":
         _tally(query, link)
     answers = {"prediction": "s0"} if not link.task.has_classes else _classify(query, link, model.labels, sql)
-    return f"-- A {link.algorithm.name} model, exported by stumpwise for {sql.title}.\n{query.finish(answers)}"
+    if card:
+        answers |= _unchanged(point_columns(n_reasons))
+    kind = "scorecard" if card else f"{link.algorithm.name} model"
+    return f"-- A {kind}, exported by stumpwise for {sql.title}.\n{query.finish(answers)}"
 
 
 def _refuse_lookalikes(model: Portable, sql: Dialect) -> None:

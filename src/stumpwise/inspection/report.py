@@ -10,7 +10,7 @@ import jinja2
 import numpy as np
 
 from stumpwise.additive import is_additive
-from stumpwise.cards.card import is_card
+from stumpwise.cards import is_card
 from stumpwise.core.files import atomic_write
 from stumpwise.core.model import STOP_REASONS, Model
 from stumpwise.inspection import charts, decision_regions, formatting, svg, term_charts, terms

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stumpwise.additive import is_additive
-from stumpwise.cards import spelling
-from stumpwise.cards.card import Card, is_card
+from stumpwise.cards import is_card, spelling
+from stumpwise.cards.card import Card
 from stumpwise.core.model import Model
 from stumpwise.core.schema import Schema
 from stumpwise.inspection import formatting

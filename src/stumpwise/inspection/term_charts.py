@@ -3,7 +3,7 @@
 import numpy as np
 
 from stumpwise.additive import Axis, Term
-from stumpwise.cards.card import is_card
+from stumpwise.cards import is_card
 from stumpwise.core.model import Model
 from stumpwise.core.schema import Schema
 from stumpwise.inspection import charts, formatting, terms

@@ -7,8 +7,8 @@ import numpy as np
 
 from stumpwise import additive
 from stumpwise.additive import Axis, Term
-from stumpwise.cards import spelling
-from stumpwise.cards.card import Card, feature_values, is_card
+from stumpwise.cards import is_card, spelling
+from stumpwise.cards.card import Card, feature_values
 from stumpwise.core.model import Model
 from stumpwise.core.schema import Schema
 from stumpwise.inspection import formatting
@@ -93,7 +93,7 @@ def neutral(term: Term) -> Array:
     """The cells that score 0 because nothing is known of them: blanks and categories that training never saw."""
     unknown = np.zeros(term.rows.shape, bool)
     for number, axis in enumerate(term.axes):
-        empty = ~term.rows.swapaxes(0, number).reshape(axis.size, -1).any(axis=1)
+        empty = term.rows.swapaxes(0, number).reshape(axis.size, -1).sum(axis=1) == 0
         if axis.groups is None:
             empty[:-1] = empty[:-1].all()  # a stretch of a curve is known from its neighbours
         else:

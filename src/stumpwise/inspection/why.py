@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.cards.card import Card, is_card
+from stumpwise.cards import is_card
+from stumpwise.cards.card import Card
 from stumpwise.core.matrix import Matrix
 from stumpwise.core.model import Model
 from stumpwise.inspection import formatting
