@@ -11,6 +11,7 @@ if TYPE_CHECKING:
         AdaBoostRegressorCV,
         AdditiveClassifier,
         AdditiveRegressor,
+        ScorecardClassifier,
         from_sklearn,
         load,
     )
@@ -23,6 +24,7 @@ __all__ = [
     "AdaBoostRegressorCV",
     "AdditiveClassifier",
     "AdditiveRegressor",
+    "ScorecardClassifier",
     "from_sklearn",
     "load",
 ]

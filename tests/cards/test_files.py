@@ -72,6 +72,11 @@ def test_as_a_spreadsheet_saves_it(load, tmp_path):
     assert stumpwise.load(tmp_path / "card.xlsx").points(APPLICANTS).tolist() == POINTS
 
 
+def test_a_bad_rate_that_is_left_out_is_unknown(load):
+    card = load(BY_HAND.replace("100,0.3", "100,").replace("200,0.2", "200,n/a"))
+    assert card.terms()["age"]["bad_rate"].to_list() == [None, None, pytest.approx(0.1), None]
+
+
 def test_a_card_of_unnamed_columns(tmp_path):
     X = np.random.default_rng(0).normal(size=(400, 5))
     card = stumpwise.ScorecardClassifier(bad=True, max_lines=4).fit(X, X[:, 3] > 0.5)

@@ -3,6 +3,7 @@
 import difflib
 import math
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -18,7 +19,7 @@ from stumpwise.cards.card import MOST_POINTS, Card, Scale
 from stumpwise.core.categories import Category, sorted_categories
 from stumpwise.core.model import Model
 from stumpwise.core.schema import Schema
-from stumpwise.core.spelling import spell
+from stumpwise.core.spelling import NO_VALUE, spell
 from stumpwise.io.cells import ROW, numbers_among
 from stumpwise.io.models import table_schema
 from stumpwise.io.names import fold
@@ -59,13 +60,14 @@ def _whole(text: str, what: str, most: float = MOST_POINTS) -> int:
     return int(found[1])
 
 
-def _counts(line: Line) -> tuple[int, float]:
-    """Its rows, and how many of them were bad. They decide no prediction, so they may be left empty."""
+def _counts(line: Line) -> tuple[int, float, float]:
+    """Its rows, those that its bad rate is of, and the bad ones. They decide no prediction, so may be empty."""
     rows = _whole(re.sub(r"[,.'’\s](?=\d{3}(?!\d))", "", line.rows) or "0", "rows", 10**15)
-    rate = re.fullmatch(r"(\d*[.,]?\d+(?:[eE]-?\d+)?)\s*(%?)", line.bad_rate or "0")
+    stated = line.bad_rate not in NO_VALUE
+    rate = re.fullmatch(r"(\d*[.,]?\d+(?:[eE]-?\d+)?)\s*(%?)", line.bad_rate if stated else "0")
     if rows < 0 or not rate or (share := float(rate[1].replace(",", ".")) / (100 if rate[2] else 1)) > 1:
         raise ValueError(f"{line.rows!r} rows at a bad rate of {line.bad_rate!r} are not a count and a share")
-    return rows, rows * share
+    return rows, rows * stated, rows * share
 
 
 def _lines(table: RawTable) -> Iterator[Line]:
@@ -188,12 +190,14 @@ def _bins(name: str, lines: list[Line]) -> _Bins:
 
 
 def _by_column(lines: list[Line]) -> dict[str, _Bins]:
-    columns: dict[str, list[Line]] = {}
+    columns, spellings = dict[str, list[Line]](), dict[str, str]()
     for line in lines:
         with _at(line):
             if not line.column:
                 raise ValueError("it names no column")
-            columns.setdefault(spelling.parse_name(line.column), []).append(line)
+            name = spelling.parse_name(line.column)
+            name = spellings.setdefault(unicodedata.normalize("NFC", name), name)  # an accent, typed in another way
+            columns.setdefault(name, []).append(line)
     if not columns:
         raise ValueError("the card has no bins")
     for name, (line, *others) in columns.items():
@@ -208,9 +212,9 @@ def _term(feature: int, bins: _Bins, bad: int) -> Term:
     for line in bins.lines:
         with _at(line):
             figures.append((_whole(line.points, "points"), *_counts(line)))
-    points, rows, bad_rows = np.array(figures, np.float64).T
-    axis, positives = Axis(feature, bins.edges, bins.groups), bad_rows if bad else rows - bad_rows
-    return Term((axis,), points[:, None], np.zeros((len(rows), 1)), rows.astype(np.int64), rows, positives)
+    points, rows, rated, bad_rows = np.array(figures, np.float64).T
+    axis, positives = Axis(feature, bins.edges, bins.groups), bad_rows if bad else rated - bad_rows
+    return Term((axis,), points[:, None], np.zeros((len(rows), 1)), rows.astype(np.int64), rated, positives)
 
 
 def _schema(columns: dict[str, _Bins], settings: _Settings) -> tuple[Schema, dict[int, _Bins]]:

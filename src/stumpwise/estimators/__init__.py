@@ -6,6 +6,7 @@ from stumpwise.estimators.conversion import from_sklearn
 from stumpwise.estimators.cv import AdaBoostClassifierCV, AdaBoostRegressorCV
 from stumpwise.estimators.loading import load
 from stumpwise.estimators.regressor import AdaBoostRegressor
+from stumpwise.estimators.scorecard import ScorecardClassifier
 
 __all__ = [
     "AdaBoostClassifier",
@@ -14,6 +15,7 @@ __all__ = [
     "AdaBoostRegressorCV",
     "AdditiveClassifier",
     "AdditiveRegressor",
+    "ScorecardClassifier",
     "from_sklearn",
     "load",
 ]

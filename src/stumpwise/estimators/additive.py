@@ -14,6 +14,7 @@ from stumpwise.core.matrix import on_device
 from stumpwise.core.tasks import REGRESSION
 from stumpwise.estimators.base import Fitted
 from stumpwise.estimators.classifier import Classifier
+from stumpwise.estimators.terms import Terms
 from stumpwise.estimators.types import TableLike
 from stumpwise.runtime.types import Array
 
@@ -90,7 +91,7 @@ def _no_rounds(estimator: object) -> NoReturn:
     raise AttributeError(f"{type(estimator).__name__} adds its rounds up into terms, so they cannot be replayed")
 
 
-class Additive(Fitted):
+class Additive(Terms, Fitted):
     """What the two share. Each term is one tree, the strongest first, and the staged methods add a tree at a time."""
 
     def __init__(
@@ -124,10 +125,13 @@ class Additive(Fitted):
             The estimator itself.
         """
         options = additive.Options(self._task, **self.get_params())
+        self._check_in_memory(X)
+        return self._adopt(additive.train(options, prepare(options.settings(), X, y, sample_weight)))
+
+    def _check_in_memory(self, X: TableLike) -> None:
         if is_lazy(X) or on_device(X):
             place = "a Dask collection" if is_lazy(X) else "an X that is on a GPU"
             raise conflict(type(self).__name__, place, "it needs the rows in this machine's memory")
-        return self._adopt(additive.train(options, prepare(options.settings(), X, y, sample_weight)))
 
     @property
     def term_features_(self) -> list[tuple[int, ...]]:

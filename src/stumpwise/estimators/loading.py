@@ -5,17 +5,21 @@ import os
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from stumpwise import additive
+from stumpwise.cards import is_card
+from stumpwise.cards.files import load_model_or_card
+from stumpwise.cards.training import CardOptions
 from stumpwise.core.model import Model
 from stumpwise.core.saved_parameters import restored_parameters
 from stumpwise.estimators.additive import AdditiveClassifier, AdditiveRegressor
 from stumpwise.estimators.classifier import AdaBoostClassifier
 from stumpwise.estimators.regressor import AdaBoostRegressor
-from stumpwise.export.model_file import load_model, unloadable
+from stumpwise.estimators.scorecard import ScorecardClassifier
+from stumpwise.export.model_file import unloadable
 
 
 def load(
     path: str | os.PathLike[str],
-) -> AdaBoostClassifier | AdaBoostRegressor | AdditiveClassifier | AdditiveRegressor:
+) -> AdaBoostClassifier | AdaBoostRegressor | AdditiveClassifier | AdditiveRegressor | ScorecardClassifier:
     """Open a model that `save` or `stumpwise fit` wrote.
 
     The file is checked, and nothing in it is run.
@@ -23,12 +27,13 @@ def load(
     Parameters
     ----------
     path : str or path-like
-        The model's file.
+        The model's file, or a scorecard's CSV file or workbook.
 
     Returns
     -------
     estimator
-        A fitted `AdaBoostClassifier`, `AdaBoostRegressor`, `AdditiveClassifier` or `AdditiveRegressor`.
+        A fitted `AdaBoostClassifier`, `AdaBoostRegressor`, `AdditiveClassifier`, `AdditiveRegressor` or
+        `ScorecardClassifier`.
 
     Examples
     --------
@@ -37,7 +42,7 @@ def load(
     >>> stumpwise.load("model.json").predict([[1]]).tolist()
     ['yes']
     """
-    model = load_model(path)
+    model = load_model_or_card(path)
     try:
         estimator = _additive(model) if additive.is_additive(model) else _boosted(model)
     except (TypeError, ValueError, KeyError, AttributeError, RecursionError) as error:
@@ -45,7 +50,9 @@ def load(
     return estimator._adopt(model)
 
 
-def _additive(model: Model) -> AdditiveClassifier | AdditiveRegressor:
+def _additive(model: Model) -> AdditiveClassifier | AdditiveRegressor | ScorecardClassifier:
+    if is_card(model):
+        return ScorecardClassifier(**CardOptions.of(model).parameters())
     kind = AdditiveClassifier if model.link.task.has_classes else AdditiveRegressor
     return kind(**additive.Options.of(model).parameters())
 

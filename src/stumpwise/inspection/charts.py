@@ -180,8 +180,9 @@ def _steps_chart(steps: Steps, scores: Sequence[str]) -> Chart | Bars:
     label = "points" if names or scores[0] == "prediction" else f"points for {scores[0]}"
     edges = steps.thresholds
     if steps.rows is not None and steps.bad_rates is not None:
-        counts = zip(steps.rows.tolist(), steps.bad_rates, strict=True)
-        remarks = [f"{formatting.counted(n, 'row')}, {rate:.1%} bad" if n else "never seen" for n, rate in counts]
+        rates = ["" if np.isnan(rate) else f", {rate:.1%} bad" for rate in steps.bad_rates]
+        counts = zip(steps.rows.tolist(), rates, strict=True)
+        remarks = [formatting.counted(n, "row") + rate for n, rate in counts]
         return Bars(steps.name, "points", steps.labels, points, [], remarks=remarks)
     if not len(edges) or not np.isfinite(edges).all():
         rows = np.sort(np.argsort(-np.abs(points).max(axis=1), kind="stable")[:_BARS])

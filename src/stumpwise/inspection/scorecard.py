@@ -141,7 +141,7 @@ class Scorecard:
             for k, (label, points) in enumerate(zip(steps.labels, steps.points, strict=True)):
                 lines.append(["" if k else steps.name, label, *self.spelled(points)])
                 if steps.rows is not None and steps.bad_rates is not None:
-                    lines[-1] += [f"{steps.rows[k]:,}", f"{steps.bad_rates[k]:.1%}" if steps.rows[k] else ""]
+                    lines[-1] += [f"{steps.rows[k]:,}", "" if np.isnan(rate := steps.bad_rates[k]) else f"{rate:.1%}"]
         return lines
 
     def _wrapped(self) -> Iterator[list[str]]:
