@@ -126,7 +126,8 @@ class Additive(Terms, Fitted):
         """
         options = additive.Options(self._task, **self.get_params())
         self._check_in_memory(X)
-        return self._adopt(additive.train(options, prepare(options.settings(), X, y, sample_weight)))
+        problem = additive.with_blanks(prepare(options.settings(), X, y, sample_weight))
+        return self._adopt(additive.train(options, problem))
 
     def _check_in_memory(self, X: TableLike) -> None:
         if is_lazy(X) or on_device(X):

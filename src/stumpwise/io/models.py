@@ -2,6 +2,7 @@
 
 from typing import cast
 
+from stumpwise.core.categories import BLANK_CATEGORY
 from stumpwise.core.model import Model
 from stumpwise.io.declared import GAP_WORDS
 from stumpwise.io.schema import FileSchema, Kind
@@ -14,7 +15,9 @@ def table_schema(model: Model) -> FileSchema:
     schema = model.schema
 
     def kind(j: int) -> Kind:
-        coded = j in schema.categories and all(type(value) in (int, float) for value in schema.categories[j])
+        coded = j in schema.categories and all(
+            type(value) in (int, float) or value == BLANK_CATEGORY for value in schema.categories[j]
+        )
         return "number" if coded else cast(Kind, schema.kind(j))  # so that 7.0 finds the category 7
 
     literal = tuple(word for word in GAP_WORDS if any(word in codes for codes in schema.codes.values()))
