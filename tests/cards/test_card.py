@@ -23,6 +23,7 @@ def looked_up(card, X):
         lines = []
         for value in values:
             if steps.kind == "category":
+                value = "(blank)" if pd.isna(value) else value
                 lines.append(next((k for k, group in enumerate(steps.categories) if value in group), -1))
             else:
                 lines.append(-1 if value != value else sum(value > steps.thresholds))
@@ -86,7 +87,12 @@ def test_blanks_earn_what_training_showed_or_else_nothing():
     points = {name: table["points"].to_list() for name, table in fitted().terms().items()}
     assert points["age"][-1] == 0
     assert 0 < points["debt"][-1] < max(points["debt"])
-    assert points["=home"][-1] < min(points["=home"][:-1])
+    riskiest, new = fitted().terms()["=home"]["bin"][-2:]
+    assert (riskiest, new, points["=home"][-1]) == ("is missing", "new", 0)
+    X, y = rows()
+    X.loc[X.index[X["=home"].isna()][19:], "=home"] = "1-2"
+    table = ScorecardClassifier(bad="default", random_state=0).fit(X, y).terms()["=home"]
+    assert table.select("bin", "points", "rows").row(-1) == ("missing or new", 0, 19)
 
 
 def test_weights_stand_for_rows_that_were_not_sampled():

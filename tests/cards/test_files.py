@@ -44,7 +44,7 @@ def test_no_cell_is_a_formula_a_date_or_a_number_in_disguise(tmp_path):
     assert ";=" not in text
     for column, label, *_ in list(csv.reader(text.splitlines()))[1:]:
         assert re.fullmatch(r'\([a-z ]+\)|"(=home|SEPT2)"|[a-z]+', column)
-        assert re.match(r"$|[<>]|is |missing|50 to 1", label)
+        assert re.match(r"$|[<>]|is |missing|new|50 to 1", label)
 
 
 def test_a_card_written_by_hand(load):
@@ -77,6 +77,11 @@ def test_a_bad_rate_that_is_left_out_is_unknown(load):
     assert card.terms()["age"]["bad_rate"].to_list() == [None, None, pytest.approx(0.1), None]
 
 
+def test_blanks_and_new_categories_can_be_told_apart(load):
+    card = load(BY_HAND.replace("home,missing or new,20,0,", "home,new,1,,\nhome,missing,7,,"))
+    assert card.points(APPLICANTS).tolist() == [*POINTS[:3], 561, 527]
+
+
 def test_a_card_of_unnamed_columns(tmp_path):
     X = np.random.default_rng(0).normal(size=(400, 5))
     card = stumpwise.ScorecardClassifier(bad=True, max_lines=4).fit(X, X[:, 3] > 0.5)
@@ -103,6 +108,9 @@ def test_a_card_of_unnamed_columns(tmp_path):
         ("age,missing,-20,0,\n", "", "line 10: 'age' has no line for missing values"),
         ("age,>= 50", "age,missing,1,,\nage,>= 50", "lines 10 and 12: 'age' has two lines for missing"),
         ('""parents""', '""rent""', "line 13: 'rent' in 'home' is also on line 12"),
+        ("missing or new", "missing", "line 14: 'home' has no line for new categories"),
+        ("missing or new", "new", "line 14: 'home' has no line for missing values"),
+        ('""parents""', "missing", "line 14: 'home' has two lines for missing values"),
         ('""parents""', "parents", "line 12: .* straight quotes"),
         ('""paid""', '""default""', "line 3: the classes must be two values"),
         ("(base score)", "(basescore)", r"line 4: there is no setting .* did you mean '\(base score\)'"),

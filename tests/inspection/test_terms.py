@@ -89,11 +89,17 @@ def test_the_report_and_the_plots_show_every_term(task, tmp_path):
     pyplot.close("all")
 
 
+def test_a_blank_category_has_its_own_line():
+    table = estimator("regression").fit(pd.DataFrame({"c": ["a", None] * 50}), [0, 2] * 50).terms()["c"]
+    assert table.select("bin", "rows", "neutral").rows() == [("a", 50, False), ("missing", 50, False), ("new", 0, True)]
+
+
 def test_words_and_markup_stay_text(tmp_path):
-    X = pd.DataFrame({"<b>": ["<i>", "<i>", "$a$", "$a$"] * 50, "note": ["late again today", "all is well here"] * 100})
+    X = pd.DataFrame(
+        {"<b>": ["<i>", "<i>", "$a$", "$a$"] * 50, "note": [f"{'late' * (k % 2)} call {k}" for k in range(200)]}
+    )
     model = estimator("two", text_features=["note"], interactions=0).fit(X, [0, 1] * 100)
-    name, table = next(iter(model.terms().items()))
-    assert name.startswith('note has "')
+    table = next(table for name, table in model.terms().items() if name.startswith('note has "'))
     assert table["bin"].to_list()[:2] == ["no", "yes"]
     model.report(tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text("utf-8")

@@ -16,7 +16,7 @@ import numpy as np
 from stumpwise.additive import Axis, Term
 from stumpwise.cards import spelling, writing
 from stumpwise.cards.card import MOST_POINTS, Card, Scale
-from stumpwise.core.categories import Category, sorted_categories
+from stumpwise.core.categories import BLANK_CATEGORY, Category, sorted_categories
 from stumpwise.core.model import Model
 from stumpwise.core.schema import Schema
 from stumpwise.core.spelling import NO_VALUE, spell
@@ -148,7 +148,7 @@ def _of_categories(name: str, lines: list[Line]) -> _Bins:
             for value in spelling.parse_values(line.bin):
                 if places.setdefault(value, place) != place:
                     raise ValueError(f"{value!r} in {name!r} is also on line {lines[places[value]].number}")
-    categories = sorted_categories(places, name)
+    categories = tuple(sorted(sorted_categories(places, name), key=lambda value: value == BLANK_CATEGORY))
     for value in places.keys() - set(categories):
         with _at(lines[places[value]]):
             raise ValueError(f"{value!r} in {name!r} is there both with quotes and without")
@@ -173,20 +173,27 @@ def _of_ranges(name: str, lines: list[Line]) -> _Bins:
     return _Bins(kinds.pop(), [line for _, line in ranges], np.array([found.high for found, _ in ranges[:-1]]))
 
 
-def _is_blank(line: Line) -> bool:
-    return " ".join(line.bin.lower().split()) in (spelling.MISSING, spelling.MISSING_OR_NEW)
+def _words(line: Line) -> str:
+    return " ".join(line.bin.lower().split())
 
 
 def _bins(name: str, lines: list[Line]) -> _Bins:
-    blanks, others = [line for line in lines if _is_blank(line)], [line for line in lines if not _is_blank(line)]
-    if not others:
+    """The last is for blanks; or in a column of categories, for new ones and for blanks that no other line has."""
+    if listed := any(_words(line).startswith("is ") for line in lines):
+        lines = [line._replace(bin=f"is {line.bin}") if _words(line) == spelling.MISSING else line for line in lines]
+    lasts = [line for line in lines if _words(line) in (spelling.MISSING, spelling.NEW, spelling.MISSING_OR_NEW)]
+    if not (others := [line for line in lines if line not in lasts]):
         raise ValueError(f"line {lines[0].number}: {name!r} has no bin but {lines[0].bin}")
-    bins = (_of_categories if others[0].bin.lower().startswith("is") else _of_ranges)(name, others)
-    if not blanks:
-        raise ValueError(f"line {lines[-1].number}: {name!r} has no line for missing values")
-    if len(blanks) > 1:
-        raise ValueError(f"lines {blanks[0].number} and {blanks[1].number}: {name!r} has two lines for missing values")
-    return bins._replace(lines=bins.lines + blanks)
+    bins = (_of_categories if listed else _of_ranges)(name, others)
+    wanted = "new categories" if listed else "missing values"
+    if not lasts:
+        raise ValueError(f"line {lines[-1].number}: {name!r} has no line for {wanted}")
+    if len(lasts) > 1:
+        raise ValueError(f"lines {lasts[0].number} and {lasts[1].number}: {name!r} has two lines for {wanted}")
+    if (BLANK_CATEGORY in bins.categories) != (_words(lasts[0]) == spelling.NEW):
+        count = "two lines" if BLANK_CATEGORY in bins.categories else "no line"
+        raise ValueError(f"line {lasts[0].number}: {name!r} has {count} for missing values")
+    return bins._replace(lines=bins.lines + lasts)
 
 
 def _by_column(lines: list[Line]) -> dict[str, _Bins]:

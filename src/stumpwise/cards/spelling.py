@@ -10,14 +10,15 @@ import numpy as np
 
 from stumpwise.additive import Axis
 from stumpwise.cards.thresholds import UNITS
+from stumpwise.core.categories import BLANK_CATEGORY
 from stumpwise.core.schema import Schema
 
-MISSING, MISSING_OR_NEW = "missing", "missing or new"
+MISSING, NEW, MISSING_OR_NEW = "missing", "new", "missing or new"
 _ANY = {"number": "any value", "datetime": "any date", "duration": "any duration"}
 
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _NUMERAL = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
-_VALUE = rf"{_QUOTED}|{_NUMERAL}|true|false"
+_VALUE = rf"{_QUOTED}|{_NUMERAL}|true|false|{MISSING}"
 _LIKE_A_VALUE = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/. ]*\d[-\d/., ]*|true|false"
 _SIDE = re.compile(r"(<=|>=|<|>)\s*(.+)")
 
@@ -31,6 +32,8 @@ def literal(value: Any) -> str:
 
 
 def _value(text: str) -> Any:
+    if text.lower() == MISSING:
+        return BLANK_CATEGORY
     if text.startswith('"') or text.lower() in ("true", "false"):
         return json.loads(text if text.startswith('"') else text.lower(), strict=False)
     return int(text) if re.fullmatch(r"[-+]?\d+", text) else _finite(text)
@@ -46,7 +49,7 @@ def parse_name(text: str) -> str:
 
 
 def spell_values(values: list[Any]) -> str:
-    return "is " + " or ".join(map(literal, values))
+    return "is " + " or ".join(MISSING if value == BLANK_CATEGORY else literal(value) for value in values)
 
 
 def parse_values(text: str) -> list[Any]:
@@ -90,9 +93,14 @@ def members(axis: Axis, schema: Schema) -> list[list[Any]]:
     return found
 
 
+def last_category(axis: Axis, schema: Schema) -> str:
+    """Blanks are in the last bin unless they are a category."""
+    return NEW if BLANK_CATEGORY in schema.categories[axis.feature] else MISSING_OR_NEW
+
+
 def spell_bins(axis: Axis, schema: Schema) -> list[str]:
     if axis.edges is None:
-        return [*map(spell_values, members(axis, schema)), MISSING_OR_NEW]
+        return [*map(spell_values, members(axis, schema)), last_category(axis, schema)]
     kind = schema.kind(axis.feature)
     return [*ranges([_sides(edge, kind) for edge in axis.edges.tolist()], kind), MISSING]
 

@@ -12,6 +12,7 @@ from stumpwise.additive import Axis, Term
 from stumpwise.boosting.problem import Problem
 from stumpwise.cards import NOTE, thresholds
 from stumpwise.cards.binning import Column, Limits, Search
+from stumpwise.cards.blanks import FEWEST_ROWS
 from stumpwise.cards.card import Card, Scale, feature_values
 from stumpwise.core.checks import conflict, number, whole
 from stumpwise.core.dataset import Dataset
@@ -21,7 +22,6 @@ from stumpwise.core.saved_parameters import plain_parameters
 from stumpwise.core.schema import Schema
 from stumpwise.runtime.types import Array
 
-FEWEST_ROWS = 20  # that a bin's points are learned from
 MOST_CATEGORIES = 300  # that a person can be asked to read
 _SEARCH_ROWS = 40_000  # their targets are free of noise, so more would change little
 _CATEGORY_CELLS = 40
@@ -87,12 +87,12 @@ class CardOptions:
 
 
 def train_card(options: CardOptions, problem: Problem) -> Model:
-    """`problem` is from `prepare(options.smooth().settings(), ...)`."""
+    """`problem` is from `with_common_blanks(prepare(options.smooth().settings(), ...))`."""
     bad, schema, data, scale = options.bad_place(problem), problem.schema, problem.data, options.scale()
     is_bad = (data.y == bad).astype(data.y.dtype)
     link, smooth, _ = additive.fit_terms(options.smooth(), replace(problem, data=data._replace(y=is_bad)))
     sample = data.thinned(_SEARCH_ROWS)
-    risks = _risks(link.base[0], smooth, sample, bad)
+    risks = _risks(link.base[0], smooth, sample)
     asked, terms = options.smooth().directions(schema, 2), _suitable(smooth, schema, options.max_lines)
     axes = [_fine_axis(term, schema, sample) for term in terms]
     cells = [_counted(axis, data) for axis in axes]
@@ -131,15 +131,11 @@ def _bins(axis: Axis, data: Dataset) -> Array:
     return axis.bins(feature_values(data.X, axis.feature))
 
 
-def _risks(base: float, smooth: list[Term], sample: Dataset, bad: int) -> Array:
-    """The smooth model's. It scores a blank category as neutral, so where those are many, their rows go by labels."""
-    scores, by_label = np.full(len(sample.y), base), np.zeros(len(sample.y), bool)
+def _risks(base: float, smooth: list[Term], sample: Dataset) -> Array:
+    scores = np.full(len(sample.y), base)
     for term in smooth:
-        (axis,), bins = term.axes, _bins(term.axes[0], sample)
-        scores += term.values[bins, 0]
-        if axis.groups is not None and term.rows[-1] >= FEWEST_ROWS and not term.values[-1, 0]:
-            by_label |= bins == axis.size - 1
-    return np.where(by_label, sample.y == bad, expit(scores))
+        scores += term.values[_bins(term.axes[0], sample), 0]
+    return expit(scores)
 
 
 def _suitable(terms: list[Term], schema: Schema, most: int) -> list[Term]:

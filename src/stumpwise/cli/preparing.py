@@ -7,12 +7,13 @@ import numpy as np
 import polars as pl
 
 from stumpwise import algorithms, io
-from stumpwise.additive import is_additive
+from stumpwise.additive import is_additive, with_blanks
 from stumpwise.backends.devices import prepare
 from stumpwise.boosting.continuing import why_unprotected
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.runs import make_link
 from stumpwise.boosting.settings import Settings
+from stumpwise.cards.blanks import with_common_blanks
 from stumpwise.cli.errors import note
 from stumpwise.cli.inputs import FileRows, load_model, table_schema
 from stumpwise.cli.reading import Reading, target_text
@@ -101,6 +102,8 @@ def prepare_request(request: Request) -> Prepared:
             f"--continue would damage the model on other rows: {reason}. Put the old rows in DATA too, or to correct "
             f"a few cases: fit OLD_ROWS --continue {request.previous} --mend {request.data}"
         )
+    if request.additive.option:
+        problem = with_common_blanks(problem) if request.additive.card else with_blanks(problem)
     if request.held_share(len(problem.data.y)):
         problem = problem.keyed()
     _warn_of_near_twins(problem, table.targets.columns[0])

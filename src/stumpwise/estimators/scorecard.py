@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 
 from stumpwise.boosting.problem import prepare
 from stumpwise.cards import matches_only_by_name
+from stumpwise.cards.blanks import with_common_blanks
 from stumpwise.cards.card import Card
 from stumpwise.cards.exporting import export_model_or_card
 from stumpwise.cards.files import save_model_or_card
@@ -122,7 +123,8 @@ class ScorecardClassifier(Additive, Classifier):
         """
         options = CardOptions(**self.get_params())
         self._check_in_memory(X)
-        return self._adopt(train_card(options, prepare(options.smooth().settings(), X, y, sample_weight)))
+        problem = with_common_blanks(prepare(options.smooth().settings(), X, y, sample_weight))
+        return self._adopt(train_card(options, problem))
 
     def _encode(self, X: Any) -> Matrix:
         """A card's file lists only the columns that have points, so a table's other columns are passed over."""

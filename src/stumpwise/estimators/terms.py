@@ -25,7 +25,9 @@ class Terms:
         """Give each term as a table.
 
         A table has a row for each `bin`: the values `above` one threshold and `up_to` the next, or a category. The
-        last is for missing values. Then come its `score` and that score's `standard_error`, from the spread between
+        last is for missing values or new categories.
+
+        Then come its `score` and that score's `standard_error`, from the spread between
         folds; its training `rows`; and whether it is `neutral`, which means 0 because training never saw it. A pair
         has an `other_bin` too, and with over two classes there is a row for each `class`. A scorecard has `points`,
         `rows` and `bad_rate`.

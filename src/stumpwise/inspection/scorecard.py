@@ -37,7 +37,7 @@ class Steps(NamedTuple):
     thresholds : ndarray
         Exact. Step k of an ordered column holds the values up to and including `thresholds[k]`.
     categories : list of list
-        In a column of categories, those of each step but the last.
+        In a column of categories, those of each step but the last. If one is "(blank)", missing values go with it.
     rows : ndarray or None
         The training rows in each step. Only a `ScorecardClassifier` knows them.
     bad_rates : ndarray or None

@@ -9,6 +9,7 @@ from stumpwise import additive
 from stumpwise.additive import Axis, Term
 from stumpwise.cards import is_card, spelling
 from stumpwise.cards.card import Card, feature_values
+from stumpwise.core.categories import BLANK_CATEGORY
 from stumpwise.core.model import Model
 from stumpwise.core.schema import Schema
 from stumpwise.inspection import formatting
@@ -78,7 +79,8 @@ def labels(axis: Axis, schema: Schema) -> list[str]:
     """Each bin in words."""
     if axis.edges is None:
         groups = spelling.members(axis, schema)
-        return [*(formatting.listing(list(map(formatting.plain, group))) for group in groups), spelling.MISSING_OR_NEW]
+        names = [[spelling.MISSING if v == BLANK_CATEGORY else formatting.plain(v) for v in group] for group in groups]
+        return [*map(formatting.listing, names), spelling.last_category(axis, schema)]
     if axis.feature >= schema.n_columns and len(axis.edges) == 1:
         return ["no", "yes", spelling.MISSING]
     kind = schema.kind(axis.feature)
