@@ -82,10 +82,15 @@ def _trained(request: Request, prepared: Prepared) -> tuple[Model, Test | None, 
         recipe = replace(recipe, settings=result.settings)
     fits = Fits(request, recipe, partial(fingerprint, recipe.settings, problem, recipe.previous, len(rest.data.y)))
     choice = _choice(result, request.seed) if result else None
-    first = recipe.described(result.model) if result else fits(partial(train, recipe.settings, rest), "Training")
+    train_on: Callable[..., Model] = partial(train, recipe.settings)
+    if request.additive.option:
+        from stumpwise.cli.additive_fitting import additive_trainer  # it imports scipy.optimize, which is slow
+
+        train_on = additive_trainer(request, prepared)
+    first = recipe.described(result.model) if result else fits(partial(train_on, rest), "Training")
     if held is None:
         return first, None, choice
-    model = fits(partial(train, recipe.settings, problem), "Training on all rows")
+    model = fits(partial(train_on, problem), "Training on all rows")
     return model, Test(first, prepared.rows.take(held), source), choice
 
 

@@ -7,11 +7,13 @@ import numpy as np
 import polars as pl
 
 from stumpwise import algorithms, io
+from stumpwise.additive import is_additive, with_blanks
 from stumpwise.backends.devices import prepare
 from stumpwise.boosting.continuing import why_unprotected
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.runs import make_link
 from stumpwise.boosting.settings import Settings
+from stumpwise.cards.blanks import with_common_blanks
 from stumpwise.cli.errors import note
 from stumpwise.cli.inputs import FileRows, load_model, table_schema
 from stumpwise.cli.reading import Reading, target_text
@@ -41,6 +43,8 @@ class Recipe:
     def described(self, model: Model) -> Model:
         """The model with what `stumpwise.load` and the other commands need to know of it."""
         schema = _reading_like(model.schema, self.notes["table"])
+        if is_additive(model):
+            return replace(model, schema=schema, notes=model.notes | self.notes)
         return replace(model, schema=schema, parameters=self.settings.saved(), notes=self.notes)
 
 
@@ -78,6 +82,10 @@ def _only_for_regression(parameters: dict[str, object]) -> bool:
 
 def prepare_request(request: Request) -> Prepared:
     previous, choices = load_model(request.previous) if request.previous else None, request.choices
+    if previous and is_additive(previous):
+        raise ValueError(
+            f"--continue cannot add rounds or corrections to {request.previous}: it is additive; fit it anew"
+        )
     if choices.task is None and _only_for_regression(request.parameters):
         choices = replace(choices, task=REGRESSION)
     table = io.read_training(request.data, choices, request.reading, table_schema(previous) if previous else None)
@@ -94,6 +102,8 @@ def prepare_request(request: Request) -> Prepared:
             f"--continue would damage the model on other rows: {reason}. Put the old rows in DATA too, or to correct "
             f"a few cases: fit OLD_ROWS --continue {request.previous} --mend {request.data}"
         )
+    if request.additive.option:
+        problem = with_common_blanks(problem) if request.additive.card else with_blanks(problem)
     if request.held_share(len(problem.data.y)):
         problem = problem.keyed()
     _warn_of_near_twins(problem, table.targets.columns[0])
