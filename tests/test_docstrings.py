@@ -12,7 +12,7 @@ from numpydoc.validate import validate
 
 import stumpwise
 import stumpwise.vision
-from stumpwise.vision.training import Recipe
+from stumpwise.vision.training import CascadeSettings
 
 # As in scikit-learn: where the quotes go, and whether what is returned is named.
 LAYOUT = {"GL01", "GL02", "RT02"}
@@ -126,7 +126,7 @@ def test_a_docstring_gives_the_true_defaults(path):
 
 
 def test_train_cascade_lists_its_settings():
-    for field in dataclasses.fields(Recipe):
+    for field in dataclasses.fields(CascadeSettings):
         assert f"``{field.name}={field.default}``" in stumpwise.vision.train_cascade.__doc__
 
 

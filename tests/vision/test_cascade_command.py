@@ -13,7 +13,7 @@ from slow_vision import clouds, finds_the_scene, scene, smiley
 from stumpwise import vision
 from stumpwise.cli import main
 from stumpwise.cli.cascade import train as train_command
-from stumpwise.vision.training import Recipe
+from stumpwise.vision.training import CascadeSettings
 
 TRAIN = (
     "train faces others --model new.xml --n-stages 3 --n-positives 300 --n-negatives 300 --max-features 600 "
@@ -46,7 +46,7 @@ def test_training_reports_stages_and_writes_the_librarys_model():
 
 def test_the_options_defaults_are_the_librarys():
     defaults = {option.name: option.default for option in train_command.params}
-    for name, value in vars(Recipe()).items():
+    for name, value in vars(CascadeSettings()).items():
         assert value is None or defaults[name] == value
 
 

@@ -36,7 +36,7 @@ _HASTY = Schedule(0.5, 2.5, 2)  # where rows are so many that the way there matt
 
 
 @dataclass(frozen=True)
-class Stage:
+class TermGroup:
     """Terms that joined the model together."""
 
     design: Design
@@ -45,12 +45,12 @@ class Stage:
     gains: Array  # the greatest that each bag's last sweep met
     most_rate: float = np.inf
 
-    def copy(self, most_rate: float) -> "Stage":
+    def copy(self, most_rate: float) -> "TermGroup":
         return replace(self, values=self.values.copy(), gains=self.gains.copy(), most_rate=most_rate)
 
 
-class Run(NamedTuple):
-    stages: list[Stage]
+class BagRun(NamedTuple):
+    stages: list[TermGroup]
     sweeps: int  # that led to them
     losses: list[float]  # on held-out rows, after every sweep that was tried
 
@@ -66,32 +66,35 @@ class Bags:
         self._quadratics = [loss.quadratic() for _ in range(threads.size)]
         self._held_out = np.empty(self._scores.shape[1:])
 
-    def boost(self, earlier: Sequence[Stage], design: Design, parts: Sequence[Design] = ()) -> Run:
+    def boost(self, earlier: Sequence[TermGroup], design: Design, parts: Sequence[Design] = ()) -> BagRun:
         """Add a stage, and sweep over all stages for as long as that helps. By default every bag has every term."""
-        lowest, waited, losses, kept = np.inf, 0, [], Run([], 0, [])
+        lowest, waited, losses, kept = np.inf, 0, [], BagRun([], 0, [])
         for sweeps, (stages, rate) in enumerate(islice(self._sweeps(earlier, design, parts), _MOST_SWEEPS)):
             losses.append(loss := self._measure(stages))
             waited = 0 if loss < lowest * (1 - _TOLERANCE) else waited + 1
             if loss < lowest or waited <= 1:  # the mean of the bags can bear one more sweep than each of them
-                lowest, kept = min(lowest, loss), Run([stage.copy(_SETTLED * rate) for stage in stages], sweeps, losses)
+                lowest, kept = (
+                    min(lowest, loss),
+                    BagRun([stage.copy(_SETTLED * rate) for stage in stages], sweeps, losses),
+                )
             if waited >= self._schedule.patience and rate >= _LEAST_LAST_RATE:
                 break
         return kept
 
-    def repeat(self, earlier: Sequence[Stage], design: Design, sweeps: int) -> list[Stage]:
+    def repeat(self, earlier: Sequence[TermGroup], design: Design, sweeps: int) -> list[TermGroup]:
         """The same, for a known number of sweeps."""
         return next(islice(self._sweeps(earlier, design, ()), sweeps, None))[0]
 
     def _sweeps(
-        self, earlier: Sequence[Stage], design: Design, parts: Sequence[Design]
-    ) -> Iterator[tuple[list[Stage], float]]:
+        self, earlier: Sequence[TermGroup], design: Design, parts: Sequence[Design]
+    ) -> Iterator[tuple[list[TermGroup], float]]:
         """The stages and the rate, after each sweep. The first moves next to nothing: it measures the gains."""
         count = self.folds.count
         values, gains = np.zeros((count, len(self.loss.start), design.n_cells)), np.full(count, np.inf)
         stages = [stage.copy(stage.most_rate) for stage in earlier]
         for bag in range(count):
             self._score(stages, [bag], self._spans[bag], self._scores[bag])
-        stages.append(Stage(design, parts or [design] * count, values, gains))
+        stages.append(TermGroup(design, parts or [design] * count, values, gains))
         size = max(int(stage.design.slots["size"].max()) for stage in stages)
         spaces = [kernels.new_space(*quadratic, size) for quadratic in self._quadratics]
         rate = self._schedule.first_rate / (1 + 10 * len(stages[0].design.slots) / _MANY_TERMS)
@@ -106,7 +109,7 @@ class Bags:
             yield stages, rate
             rate *= self._schedule.growth
 
-    def _sweep(self, stage: Stage, bag: int, rate: float, space: kernels.Space) -> None:
+    def _sweep(self, stage: TermGroup, bag: int, rate: float, space: kernels.Space) -> None:
         design, scores, spans, values = stage.parts[bag], self._scores[bag], self._spans[bag], stage.values[bag]
         least = 0.5 * len(design.slots) / (len(design.slots) + _MANY_TERMS)
         pace = Pace(rate, float(stage.gains[bag]), least, _FLOOR + _FLOOR_ROWS / (self.folds.n_units + _FLOOR_ROWS))
@@ -116,7 +119,7 @@ class Bags:
         ]
         stage.gains[bag] = max(TINY, *gains)
 
-    def _score(self, stages: Sequence[Stage], bags: list[int], spans: Array, scores: Array) -> None:
+    def _score(self, stages: Sequence[TermGroup], bags: list[int], spans: Array, scores: Array) -> None:
         """Set the scores of the rows in `spans` to the mean of these bags'."""
         for start, stop in spans.tolist():
             scores[:, start:stop] = self.loss.start[:, None]
@@ -127,7 +130,7 @@ class Bags:
             for own, out in zip(values, scores, strict=True):
                 kernels.add_terms(design, own, spans, out)
 
-    def _measure(self, stages: Sequence[Stage]) -> float:
+    def _measure(self, stages: Sequence[TermGroup]) -> float:
         """The mean loss of the rows under the bags that have not seen them."""
         folds, losses = self.folds, np.zeros(self.folds.count)
         doubt = 0.5 / (folds.n_units + 1)  # or a few rows that can be told apart would lead on to certainty
@@ -141,6 +144,6 @@ class Bags:
         self._threads.run(task)
         return float(losses.sum())
 
-    def held_out_scores(self, stages: Sequence[Stage]) -> Array:
+    def held_out_scores(self, stages: Sequence[TermGroup]) -> Array:
         self._measure(stages)
         return self._held_out

@@ -7,7 +7,7 @@ import numpy as np
 
 from stumpwise.additive import kernels
 from stumpwise.additive.assembly import LEVELS
-from stumpwise.additive.bags import Bags, Stage
+from stumpwise.additive.bags import Bags, TermGroup
 from stumpwise.additive.design import Design
 from stumpwise.additive.tables import Axis, Term
 from stumpwise.runtime.types import Array
@@ -15,7 +15,7 @@ from stumpwise.runtime.types import Array
 _PRECISION = 1 / 64  # of the noise: all terms' rounding together adds about two parts in 100,000 to the loss
 
 
-def averaged(axes: Sequence[tuple[Axis, ...]], stage: Stage, bags: Bags) -> list[Term]:
+def averaged(axes: Sequence[tuple[Axis, ...]], stage: TermGroup, bags: Bags) -> list[Term]:
     design, loss, values = stage.design, bags.loss, stage.values * bags.loss.scale
     rows = _count(design, np.ones(len(loss.weights)))
     weights = rows if (loss.weights == 1).all() else _count(design, loss.weights)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stumpwise.additive import kernels
-from stumpwise.additive.bags import Bags, Stage
+from stumpwise.additive.bags import Bags, TermGroup
 from stumpwise.additive.design import PAIR, Design, make_slots
 from stumpwise.additive.tables import Axis, Term
 from stumpwise.runtime.thread_pool import ThreadPool
@@ -55,7 +55,7 @@ def coarsen(term: Term, most: int) -> Coarse:
 
 
 def find_pairs(
-    mains: Sequence[Term], stage: Stage, bags: Bags, count: int | None, threads: ThreadPool
+    mains: Sequence[Term], stage: TermGroup, bags: Bags, count: int | None, threads: ThreadPool
 ) -> list[list[Pair]]:
     """As places among `mains`, the most promising first: `count` of them, or those whose gain stands out of noise.
 
@@ -76,7 +76,7 @@ def find_pairs(
     return [*(best(without[bag - 1]) for bag in range(len(without))), best(whole)]
 
 
-def _assured_gains(mains: dict[int, Term], pairs: Array, stage: Stage, bags: Bags, threads: ThreadPool) -> Array:
+def _assured_gains(mains: dict[int, Term], pairs: Array, stage: TermGroup, bags: Bags, threads: ThreadPool) -> Array:
     """What each pair's table would take off the held-out loss, less a margin for noise."""
     design, scores = stage.design, bags.held_out_scores([stage])
     stride = 1 + scores.size * len(pairs) // _SEARCH_CELLS

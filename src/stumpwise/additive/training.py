@@ -10,7 +10,7 @@ import numpy as np
 from stumpwise import algorithms
 from stumpwise.additive import finishing, pairs
 from stumpwise.additive.assembly import to_model
-from stumpwise.additive.bags import Bags, Stage
+from stumpwise.additive.bags import Bags, TermGroup
 from stumpwise.additive.design import binned, on_axes
 from stumpwise.additive.folds import FOLDS, deal
 from stumpwise.additive.losses import loss_for
@@ -74,7 +74,7 @@ def fit_terms(options: Options, problem: Problem, axes: Sequence[Axis] | None = 
 
 
 def _choose_pairs(
-    options: Options, named: list[Pair] | None, mains: list[Term], stage: Stage, bags: Bags, threads: ThreadPool
+    options: Options, named: list[Pair] | None, mains: list[Term], stage: TermGroup, bags: Bags, threads: ThreadPool
 ) -> list[list[Pair]]:
     """The last list is the model's. Any before it are the bags' own."""
     if named is not None:
@@ -87,7 +87,7 @@ def _choose_pairs(
 
 
 def _with_pairs(
-    mains: list[Term], stage: Stage, choices: list[list[Pair]], bags: Bags, optional: bool
+    mains: list[Term], stage: TermGroup, choices: list[list[Pair]], bags: Bags, optional: bool
 ) -> tuple[list[Term], list[float]]:
     """Held-out rows flatter the pairs that they helped to choose, so bags on their own choices say when to stop."""
     *own, chosen = choices

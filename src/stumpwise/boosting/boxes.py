@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.boosting.corrections import Draft, Test
+from stumpwise.boosting.corrections import Condition, Draft
 from stumpwise.core.hashing import row_hashes
 from stumpwise.core.matrix import Matrix, is_sparse
 from stumpwise.core.schema import Schema
@@ -20,7 +20,7 @@ _ROUNDING = 2.0**-21
 _COMPARED = 16  # cases and columns, in looking for a split that halves the cases
 
 
-class Box(NamedTuple):
+class CaseBox(NamedTuple):
     case: int
     leaf: int
     twins: Array  # the other rows that are identical to the case, and so inside
@@ -69,26 +69,28 @@ class Boxes:
         low = _edge(value, float(known[at - 1])) if at else None
         return low, _edge(value, float(known[at + 1])) if at + 1 < len(known) else np.inf
 
-    def _up_to(self, j: int, value: float) -> Test:
+    def _up_to(self, j: int, value: float) -> Condition:
         """Sends missing values right."""
         if j in self._schema.categories:
-            return Test(j, 0.0, False, np.arange(len(self._schema.categories[j])) <= value)
-        return Test(j, np.inf if value == np.inf else self._ends(j, value)[1], False)
+            return Condition(j, 0.0, False, np.arange(len(self._schema.categories[j])) <= value)
+        return Condition(j, np.inf if value == np.inf else self._ends(j, value)[1], False)
 
     def _pin(self, node: int, j: int, value: float) -> int:
         """Split a leaf until only this value of the column is left. Return the leaf that it ends in."""
         if np.isnan(value):
             return self.draft.split(node, self._up_to(j, np.inf))[1]
         if j in self._schema.categories:
-            return self.draft.split(node, Test(j, 0.0, False, np.arange(len(self._schema.categories[j])) == value))[0]
+            return self.draft.split(
+                node, Condition(j, 0.0, False, np.arange(len(self._schema.categories[j])) == value)
+            )[0]
         low, high = self._ends(j, value)
         if low is not None:
-            node = self.draft.split(node, Test(j, low, True))[1]
+            node = self.draft.split(node, Condition(j, low, True))[1]
         if low is None or high < np.inf:
-            node = self.draft.split(node, Test(j, high, False))[0]
+            node = self.draft.split(node, Condition(j, high, False))[0]
         return node
 
-    def _halving(self, cases: Array) -> Test:
+    def _halving(self, cases: Array) -> Condition:
         """A test that parts cases that all differ, as evenly as a few of them show."""
         some = self._rows(cases[:: -(-len(cases) // _COMPARED)])
         unlike = (~_same(some, some[0])).mean(axis=0)
@@ -101,7 +103,7 @@ class Boxes:
                 tests.append((unevenness.min(), j, float(values[steps[unevenness.argmin()]])))
         return self._up_to(*min(tests)[1:])
 
-    def _box(self, node: int, case: int, others: Array) -> Box:
+    def _box(self, node: int, case: int, others: Array) -> CaseBox:
         row = self._rows([case])[0]
         shares = (_same(self._sample, row).sum(axis=0) + 1) / (len(self._sample) + 1)
         rarest = np.argsort(shares, kind="stable")[:_MOST_PINNED]
@@ -118,9 +120,9 @@ class Boxes:
             else:
                 twins.append(others[0])
                 others = others[1:]
-        return Box(case, node, np.array(twins, np.intp))
+        return CaseBox(case, node, np.array(twins, np.intp))
 
-    def about(self, cases: Array, others: Array) -> Iterator[Box]:
+    def about(self, cases: Array, others: Array) -> Iterator[CaseBox]:
         """A box for each case, or for the first of several that are identical. All are given as numbers of rows."""
         if not len(cases):
             return

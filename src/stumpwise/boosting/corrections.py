@@ -20,7 +20,7 @@ _ODDS = 2.0  # on its right answer, that a vote gives the case that needs it mos
 _ABSTAINING_ERROR = 0.5  # recorded as its round's: on nearly every row it says no more than a coin does
 
 
-class Test(NamedTuple):
+class Condition(NamedTuple):
     column: int
     threshold: float
     missing_left: bool
@@ -37,14 +37,14 @@ class Draft:
     """A tree that is built a split at a time. Node 0 is the root, and a right child follows the left."""
 
     def __init__(self) -> None:
-        self.splits: dict[int, tuple[Test, int]] = {}  # a node's test and left child, parents first
+        self.splits: dict[int, tuple[Condition, int]] = {}  # a node's test and left child, parents first
         self.votes: dict[int, Array] = {}  # of the leaves that do not abstain, with an entry for each score
 
     @property
     def size(self) -> int:
         return 1 + 2 * len(self.splits)
 
-    def split(self, node: int, test: Test) -> tuple[int, int]:
+    def split(self, node: int, test: Condition) -> tuple[int, int]:
         left = self.size
         self.splits[node] = test, left
         return left, left + 1
@@ -54,7 +54,7 @@ class Draft:
         places = np.full(len(tree.nodes), node)
         for index in np.flatnonzero(tree.nodes["column"] >= 0):
             own = tree.nodes[index]
-            test = Test(int(own["column"]), float(own["threshold"]), bool(own["missing_left"]))
+            test = Condition(int(own["column"]), float(own["threshold"]), bool(own["missing_left"]))
             if own["category_set"] >= 0:
                 test = test._replace(categories=np.unpackbits(tree.sets[own["category_set"]], bitorder="little") > 0)
             places[own["left"] : own["left"] + 2] = self.split(int(places[index]), test)

@@ -21,7 +21,7 @@ from stumpwise.cli.fitting import Announce, Fits
 from stumpwise.cli.inputs import FileRows, load_model, table_schema
 from stumpwise.cli.outcome import Outcome
 from stumpwise.cli.preparing import Recipe, notes_for, settings_for
-from stumpwise.cli.reading import Reading
+from stumpwise.cli.reading import InputSummary
 from stumpwise.cli.request import Request
 from stumpwise.cli.testing import read_test, seen_in, unseen_test
 from stumpwise.core.model import Model
@@ -54,12 +54,12 @@ def _connected(request: Request) -> Iterator["Client"]:
         yield stack.enter_context(Client(place, direct_to_workers=not request.scheduler))
 
 
-def _describe(request: Request, like: io.FileSchema | None) -> tuple[io.FileSchema, Reading, Array | None]:
+def _describe(request: Request, like: io.FileSchema | None) -> tuple[io.FileSchema, InputSummary, Array | None]:
     """The first file decides how all are read."""
     table = io.read_training(request.data, request.choices, request.reading, like)
     schema, source = table.schema, f"the first of {counted(len(request.files), 'file')}"
     target = f"{', '.join(map(plain, schema.targets))}: {schema.task}"
-    reading = Reading(source, len(table.rows), len(schema.features), table.how, table.columns, target)
+    reading = InputSummary(source, len(table.rows), len(schema.features), table.how, table.columns, target)
     one_class_each = schema.task.one_class_each and table.targets.width == 1
     return schema, reading, classes_of(table.targets.to_series())[0] if one_class_each else None
 

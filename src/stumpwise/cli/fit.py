@@ -15,7 +15,7 @@ from stumpwise.cli.options import Command, json_option, reading_options, report_
 from stumpwise.cli.outputs import check_outputs, is_page, print_json, write_text
 
 if TYPE_CHECKING:
-    from stumpwise.cli.reading import Reading
+    from stumpwise.cli.reading import InputSummary
     from stumpwise.cli.request import Request
     from stumpwise.cli.summary import Summary
     from stumpwise.core.model import Model
@@ -52,7 +52,7 @@ def _fitted(request: "Request", output: str | None, report: str | None, as_json:
     from stumpwise.cli.fitting import fit_here
     from stumpwise.cli.summary import Summary
 
-    def announce(reading: "Reading") -> None:
+    def announce(reading: "InputSummary") -> None:
         if not (as_json and request.verbose is False):
             click.echo(reading.text() + "\n", err=as_json)
 

@@ -18,7 +18,7 @@ from stumpwise.cli.outcome import Choice, Correction, Outcome, Test
 from stumpwise.cli.parameters import NAMES, as_options
 from stumpwise.cli.preparing import Prepared, Recipe, prepare_request
 from stumpwise.cli.progress import showing_progress
-from stumpwise.cli.reading import Reading
+from stumpwise.cli.reading import InputSummary
 from stumpwise.cli.request import Request
 from stumpwise.cli.testing import read_test, seen_in, unseen_test
 from stumpwise.core.dataset import Dataset
@@ -28,7 +28,7 @@ from stumpwise.core.saved_parameters import plain_parameters
 from stumpwise.core.splits import hold_out
 from stumpwise.runtime.types import Array
 
-Announce = Callable[[Reading], None]  # is told how the data was read, before training starts
+Announce = Callable[[InputSummary], None]  # is told how the data was read, before training starts
 
 
 class Fits:

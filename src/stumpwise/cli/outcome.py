@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from stumpwise.boosting.mending import Mended
 from stumpwise.cli.inputs import FileRows
-from stumpwise.cli.reading import Reading
+from stumpwise.cli.reading import InputSummary
 from stumpwise.core.model import Model
 from stumpwise.runtime.types import Array
 
@@ -30,7 +30,7 @@ class Correction(NamedTuple):
 
 @dataclass(frozen=True)
 class Outcome:
-    reading: Reading
+    reading: InputSummary
     model: Model
     previous: Model | None  # that it was made from
     seconds: float

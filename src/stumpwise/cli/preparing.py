@@ -16,7 +16,7 @@ from stumpwise.boosting.settings import Settings
 from stumpwise.cards.blanks import with_common_blanks
 from stumpwise.cli.errors import note
 from stumpwise.cli.inputs import FileRows, load_model, table_schema
-from stumpwise.cli.reading import Reading, target_text
+from stumpwise.cli.reading import InputSummary, target_text
 from stumpwise.cli.request import Request
 from stumpwise.core.model import Model
 from stumpwise.core.parameters import PARAMETERS
@@ -50,7 +50,7 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Prepared:
-    reading: Reading
+    reading: InputSummary
     recipe: Recipe
     problem: Problem
     rows: FileRows  # the problem's
@@ -129,10 +129,10 @@ def _read_cases(request: Request, path: str, like: io.FileSchema, model: Model) 
     return problem.schema, _file_rows(table, problem)
 
 
-def _reading(source: str, table: io.TrainingTable, problem: Problem, model: Model) -> Reading:
+def _reading(source: str, table: io.TrainingTable, problem: Problem, model: Model) -> InputSummary:
     schema, keys = problem.schema, problem.data.keys
     sizes = np.empty(0) if keys is None else np.unique(keys, return_counts=True)[1]
-    return Reading(
+    return InputSummary(
         "standard input" if source == "-" else source,
         len(table.rows),
         schema.n_columns,

@@ -31,7 +31,7 @@ def target_text(model: Model, name: str, y: Array) -> str:
 
 
 @dataclass(frozen=True)
-class Reading:
+class InputSummary:
     source: str  # in words
     n_rows: int
     n_features: int

@@ -7,7 +7,7 @@ from pathlib import Path
 from stumpwise.core.files import atomic_write
 from stumpwise.core.model import Model
 from stumpwise.export.portable import Portable
-from stumpwise.export.sql_dialects import DIALECTS, Dialect
+from stumpwise.export.sql_dialects import DIALECTS, SqlDialect
 
 TARGETS = {".onnx": "ONNX", ".c": "C", ".sql": "SQL"}
 
@@ -37,7 +37,7 @@ def export_model(
         stream.write(data)
 
 
-def _render(model: Portable, target: str, name: str, table: str | None, keep: Sequence[str], sql: Dialect) -> bytes:
+def _render(model: Portable, target: str, name: str, table: str | None, keep: Sequence[str], sql: SqlDialect) -> bytes:
     if target == "ONNX":
         from stumpwise.export.onnx_graph import to_onnx
 

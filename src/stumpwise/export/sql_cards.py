@@ -3,11 +3,11 @@
 from stumpwise.additive import Term
 from stumpwise.cards import point_columns
 from stumpwise.cards.card import Card
-from stumpwise.export.sql_dialects import Dialect
+from stumpwise.export.sql_dialects import SqlDialect
 from stumpwise.export.sql_trees import total
 
 
-def _points(term: Term, sql: Dialect) -> str:
+def _points(term: Term, sql: SqlDialect) -> str:
     (axis,), (*points, blank) = term.axes, term.values[:, 0].astype(int).tolist()
     x = f"x{axis.feature}"
     if len({*points, blank}) == 1:  # the query does not read such a column
@@ -28,7 +28,7 @@ def _rank(k: int, count: int) -> str:
     return f"CASE WHEN lost{k} > 0 THEN {total(['1', *ahead])} END"
 
 
-def card_steps(card: Card, n_reasons: int, sql: Dialect) -> list[dict[str, str]]:
+def card_steps(card: Card, n_reasons: int, sql: SqlDialect) -> list[dict[str, str]]:
     """The columns of each step, from the inputs to the raw score `s0` and the `point_columns`."""
     count = len(card.columns)
     steps = [{f"p{k}": _points(term, sql) for k, term in enumerate(card.columns)}]

@@ -16,7 +16,7 @@ def _with_exponent(text: str) -> str:
     return text if "e" in text else f"{text}e0"
 
 
-class Dialect:
+class SqlDialect:
     """What SQLite and DuckDB both run. Arguments called `cell` or `text` are SQL expressions."""
 
     title = "SQLite and DuckDB"
@@ -86,7 +86,7 @@ class Dialect:
         return f"CAST(JSON_EXTRACT('{{}}', {self.literal('$ ' + problem)} || {text}) AS INTEGER)"
 
 
-class _Server(Dialect):
+class _Server(SqlDialect):
     def exp(self, power: str) -> str:
         return f"EXP(GREATEST(LEAST({power}, 700), -700))"  # a result out of a double's range would be an error
 
@@ -172,10 +172,10 @@ class MySql(_Server):
         return f"LENGTH(UUID_TO_BIN(CONCAT({self.literal(problem)}, {text})))"
 
 
-DIALECTS = {"sqlite": Dialect(), "duckdb": Dialect(), "postgresql": PostgreSql(), "mysql": MySql()}
+DIALECTS = {"sqlite": SqlDialect(), "duckdb": SqlDialect(), "postgresql": PostgreSql(), "mysql": MySql()}
 
 
-def dialect_named(name: str | None) -> Dialect:
+def dialect_named(name: str | None) -> SqlDialect:
     if name not in (None, *DIALECTS):
         raise ValueError(f"dialect must be one of {', '.join(DIALECTS)}, not {name!r}")
     return DIALECTS[name or "sqlite"]

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 
 from stumpwise.core.spelling import NO_VALUE
 from stumpwise.export.portable import EXACT, Input, Reading
-from stumpwise.export.sql_dialects import Dialect
+from stumpwise.export.sql_dialects import SqlDialect
 
 # Among numbers, in any case.
 _GAPS = sorted({word.lower() for word in NO_VALUE} | {"-nan"})
@@ -28,7 +28,7 @@ def _value(category: str) -> float | None:
 class Cell:
     """SQL expressions for one column of the table `t`."""
 
-    def __init__(self, column: Input, reading: Reading, sql: Dialect) -> None:
+    def __init__(self, column: Input, reading: Reading, sql: SqlDialect) -> None:
         self._column, self._reading, self._sql = column, reading, sql
         # Qualified, since SQLite takes a lone quoted name that matches no column for a string.
         self._raw = f"t.{sql.name(column.name)}"

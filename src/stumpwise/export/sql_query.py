@@ -10,7 +10,7 @@ from stumpwise.core.model import Link
 from stumpwise.core.temperature import FAINT
 from stumpwise.export.portable import Portable
 from stumpwise.export.sql_cards import card_steps
-from stumpwise.export.sql_dialects import Dialect
+from stumpwise.export.sql_dialects import SqlDialect
 from stumpwise.export.sql_inputs import Cell
 from stumpwise.export.sql_trees import total, tree_terms
 
@@ -20,7 +20,7 @@ _GROUP = 8  # values whose greatest one CASE finds; the databases have no functi
 class _Query:
     """Steps that each read the one before, passing on the row's place and the user's own columns."""
 
-    def __init__(self, table: str, keep: Sequence[str], inputs: dict[str, str], sql: Dialect) -> None:
+    def __init__(self, table: str, keep: Sequence[str], inputs: dict[str, str], sql: SqlDialect) -> None:
         self._keep, self._steps, self._sql = keep, list[str](), sql
         carried = {"place": "ROW_NUMBER() OVER ()"} | {f"kept{k}": f"t.{sql.name(name)}" for k, name in enumerate(keep)}
         self.carried = ", ".join(carried)
@@ -50,7 +50,7 @@ class _Query:
 
 
 def to_sql(
-    model: Portable, table: str, keep: Sequence[str], sql: Dialect, card: Card | None = None, n_reasons: int = 0
+    model: Portable, table: str, keep: Sequence[str], sql: SqlDialect, card: Card | None = None, n_reasons: int = 0
 ) -> str:
     """`table` may be qualified with dots. `card` is the model's, if it is a scorecard."""
     _refuse_lookalikes(model, sql)
@@ -72,7 +72,7 @@ def to_sql(
     return f"-- A {kind}, exported by stumpwise for {sql.title}.\n{query.finish(answers)}"
 
 
-def _refuse_lookalikes(model: Portable, sql: Dialect) -> None:
+def _refuse_lookalikes(model: Portable, sql: SqlDialect) -> None:
     seen: dict[bytes, str] = {}
     used = {sql.folded_name(column.name) for column in model.inputs.values()}
     for name in (*(model.schema.names or ()), *(column.name for column in model.inputs.values())):
@@ -80,7 +80,7 @@ def _refuse_lookalikes(model: Portable, sql: Dialect) -> None:
             raise ValueError(f"the columns {seen[key]!r} and {name!r} would have one name in {sql.title}")
 
 
-def _scores(query: _Query, model: Portable, sql: Dialect) -> None:
+def _scores(query: _Query, model: Portable, sql: SqlDialect) -> None:
     terms = [[sql.number(base)] for base in model.link.base]
     for tree in tree_terms(model, sql):
         for score, term in tree.items():
@@ -88,7 +88,7 @@ def _scores(query: _Query, model: Portable, sql: Dialect) -> None:
     query.step({f"s{score}": total(own) for score, own in enumerate(terms)})
 
 
-def _median(query: _Query, model: Portable, sql: Dialect) -> None:
+def _median(query: _Query, model: Portable, sql: SqlDialect) -> None:
     """A row for each row and tree; then the least value whose running weight reaches half."""
     terms, size = [tree[0] for tree in tree_terms(model, sql)], math.isqrt(len(model.weights)) + 1
     cases = [f"\n    WHEN tree = {k} THEN {term}" for k, term in enumerate(terms)]
@@ -125,7 +125,7 @@ def _greatest(names: Sequence[str]) -> str:
     return f"CASE {' '.join(cases)} ELSE {names[-1]} END" if cases else names[0]
 
 
-def _logit(score: str, link: Link, sql: Dialect) -> str:
+def _logit(score: str, link: Link, sql: SqlDialect) -> str:
     """The offset may bring a row to even odds, but not past them."""
     scaled = f"{sql.number(link.temperature)} * {score}"
     if not link.offset:
@@ -134,7 +134,7 @@ def _logit(score: str, link: Link, sql: Dialect) -> str:
     return f"CASE WHEN ({scaled} > 0) = ({moved} > {faint}) THEN {moved} ELSE {faint} END"
 
 
-def _classify(query: _Query, link: Link, labels: Sequence[Any], sql: Dialect) -> dict[str, str]:
+def _classify(query: _Query, link: Link, labels: Sequence[Any], sql: SqlDialect) -> dict[str, str]:
     def logistic(score: str, sign: int = 1) -> str:
         odds = sql.exp(f"{-sign} * ({_logit(score, link, sql)})")
         return f"1 / (1 + {odds})"

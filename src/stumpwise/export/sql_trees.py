@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from stumpwise.export.portable import Portable
-from stumpwise.export.sql_dialects import Dialect
+from stumpwise.export.sql_dialects import SqlDialect
 
 _DEEPEST = 5  # CASE within CASE; SQLite's parser can have as few as 100 places on its stack
 _TERMS = 40  # of a sum before it is bracketed; an expression may be 1,000 deep
@@ -26,7 +26,7 @@ def total(terms: Sequence[str]) -> str:
     return "\n    + ".join(terms)
 
 
-def _tests(model: Portable, index: int, sql: Dialect) -> tuple[str, str]:
+def _tests(model: Portable, index: int, sql: SqlDialect) -> tuple[str, str]:
     node = model.forest.nodes[index]
     x = f"x{node['column']}"
     if node["category_set"] >= 0:
@@ -53,7 +53,7 @@ def _join(tests: tuple[str, str], left: Subtree, right: Subtree) -> Subtree:
     return Split(tests, (left, right), _size(left) + _size(right))
 
 
-def tree_terms(model: Portable, sql: Dialect) -> Iterator[dict[int, str]]:
+def tree_terms(model: Portable, sql: SqlDialect) -> Iterator[dict[int, str]]:
     """For each tree, an expression for each score that it adds to."""
     forest = model.forest
     columns, outputs, children = (
@@ -71,7 +71,7 @@ def tree_terms(model: Portable, sql: Dialect) -> Iterator[dict[int, str]]:
         yield {score: _expression(tree, 1, sql) for score, tree in parts[start].items()}
 
 
-def _expression(tree: Subtree, depth: int, sql: Dialect) -> str:
+def _expression(tree: Subtree, depth: int, sql: SqlDialect) -> str:
     if not isinstance(tree, Split):
         return sql.number(tree)
     cases = [
@@ -81,7 +81,7 @@ def _expression(tree: Subtree, depth: int, sql: Dialect) -> str:
     return f"CASE {' '.join(cases)} END"
 
 
-def _cases(tree: Subtree, tests: list[str], depth: int, sql: Dialect) -> Iterator[tuple[list[str], str]]:
+def _cases(tree: Subtree, tests: list[str], depth: int, sql: SqlDialect) -> Iterator[tuple[list[str], str]]:
     """Only the smaller side of a split is nested, and past a depth not even that: its tests are joined instead."""
     while isinstance(tree, Split):
         side = int(_size(tree.sides[1]) < _size(tree.sides[0]))

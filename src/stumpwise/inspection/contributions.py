@@ -48,13 +48,13 @@ def _shapley_values(forest: Forest, values: Array, base: Array, X: Matrix, playe
     quadrature = _quadrature((min(depth, len(used.columns)) + 1) // 2)
     size = min(n_rows, _TILE, max(8, _TILE_CELLS // (len(places) + len(slots) + 1)))
 
-    def new_workspace() -> shapley_kernels.Walk:
+    def new_workspace() -> shapley_kernels.PathSpace:
         path = np.zeros(depth + 1, shapley_kernels.STEP)
         path["share"] = 1
         tile, passed, products, totals = (
             np.ones((n, size)) for n in (len(slots), depth + 1, len(quadrature), len(places))
         )
-        return shapley_kernels.Walk(tile, path, passed, products, totals)
+        return shapley_kernels.PathSpace(tile, path, passed, products, totals)
 
     trees = [frozen(part) for part in (forest.nodes, forest.sets, forest.starts, np.ascontiguousarray(values))]
     raw, flat = raw_view(X), out.reshape(n_rows, -1)

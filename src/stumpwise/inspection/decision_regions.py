@@ -17,7 +17,7 @@ from stumpwise.tree.forest import Forest
 from stumpwise.tree.predictor import Predictor
 
 
-class Axis(NamedTuple):
+class PlotAxis(NamedTuple):
     name: str
     kind: str
     values: Array  # each row's
@@ -25,8 +25,8 @@ class Axis(NamedTuple):
 
 
 class Plane(NamedTuple):
-    x: Axis
-    y: Axis  # without a name if there is only one column
+    x: PlotAxis
+    y: PlotAxis  # without a name if there is only one column
     grid: Matrix | None  # a row for each cell, along x first; None unless these columns are all that the model reads
 
 
@@ -57,7 +57,7 @@ def _ordered_columns(sample: LabelledRows) -> tuple[dict[int, Array], bool]:
     return found, len(found) == schema.n_columns
 
 
-def _axis(sample: LabelledRows, j: int, values: Array, cells: int) -> Axis:
+def _axis(sample: LabelledRows, j: int, values: Array, cells: int) -> PlotAxis:
     low, high = (end(values[np.isfinite(values)]) for end in (np.min, np.max))
     room, schema = (high - low) / 14 or abs(low) / 2 or 1.0, sample.model.schema
     edges = np.linspace(low - room, high + room, cells + 1)
@@ -66,7 +66,7 @@ def _axis(sample: LabelledRows, j: int, values: Array, cells: int) -> Axis:
         cuts = np.unique(forest.nodes["threshold"][forest.nodes["column"] == j])
         cuts = cuts[(cuts > edges[0]) & (cuts < edges[-1])]
         edges = np.concatenate([edges[:1], cuts, edges[-1:]]) if len(cuts) < cells else edges
-    return Axis(formatting.feature_name(schema, j), schema.kind(j), values, edges)
+    return PlotAxis(formatting.feature_name(schema, j), schema.kind(j), values, edges)
 
 
 def _like_the_table(sample: LabelledRows, grid: Array) -> Matrix:
@@ -89,7 +89,7 @@ def plane(sample: LabelledRows, cells: int) -> Plane | None:
         return None
     middles = np.meshgrid(*((axis.edges[1:] + axis.edges[:-1]) / 2 for axis in axes))
     grid = _like_the_table(sample, np.column_stack([part.ravel() for part in middles])) if whole else None
-    flat = Axis("", "number", np.zeros(len(sample.y)), np.array([-1.0, 1.0]))
+    flat = PlotAxis("", "number", np.zeros(len(sample.y)), np.array([-1.0, 1.0]))
     return Plane(axes[0], axes[1] if len(axes) > 1 else flat, grid)
 
 

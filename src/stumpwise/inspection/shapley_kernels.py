@@ -31,7 +31,7 @@ STEP = np.dtype(
 )
 
 
-class Walk(NamedTuple):
+class PathSpace(NamedTuple):
     """One thread's work space. Every 2-D array has a column for each row of a tile."""
 
     tile: Array  # the used columns' values
@@ -54,7 +54,7 @@ def _test(parent: Record, right: bool, sets: Array, values: Array, before: Array
 
 
 @inner
-def _step(nodes: Array, sets: Array, used: Used, walk: Walk, depth: int, right: bool, count: int) -> None:
+def _step(nodes: Array, sets: Array, used: Used, walk: PathSpace, depth: int, right: bool, count: int) -> None:
     """Extend the path from its node at depth - 1 to one of that node's children."""
     path, step = walk.path, walk.path[depth]
     parent = nodes[path[depth - 1].node]
@@ -69,7 +69,7 @@ def _step(nodes: Array, sets: Array, used: Used, walk: Walk, depth: int, right: 
 
 
 @inner
-def _credit(walk: Walk, depth: int, values: Array, targets: Array, rules: Array, count: int) -> None:
+def _credit(walk: PathSpace, depth: int, values: Array, targets: Array, rules: Array, count: int) -> None:
     """Share a leaf's values among its path's columns. `targets` is each used column's first row of `walk.totals`."""
     path, distinct, total = walk.path, 0, walk.products[len(walk.products) - 1]
     for k in range(1, depth + 1):
@@ -105,7 +105,7 @@ def _credit(walk: Walk, depth: int, values: Array, targets: Array, rules: Array,
 
 @inner
 def _add_tree(
-    nodes: Array, sets: Array, values: Array, used: Used, targets: Array, rules: Array, walk: Walk, count: int
+    nodes: Array, sets: Array, values: Array, used: Used, targets: Array, rules: Array, walk: PathSpace, count: int
 ) -> None:
     path, depth = walk.path, 0
     while True:
@@ -125,7 +125,7 @@ def _add_tree(
 @kernel
 def shapley_values(
     raw: Raw, used: Used, nodes: Array, sets: Array, starts: Array, values: Array, targets: Array, rules: Array,
-    walk: Walk, places: Array, start: int, stop: int, out: Array,
+    walk: PathSpace, places: Array, start: int, stop: int, out: Array,
 ) -> None:  # fmt: skip
     """Write out[row, places[k]] from row k of the totals. rules[n] holds n quadrature points and their weights."""
     size = walk.tile.shape[1]

@@ -105,7 +105,7 @@ def _unbox(kind: _StructType, struct: Any, c: Any) -> NativeValue:
 
 
 @infer_getattr
-class _Fields(AttributeTemplate):
+class _FieldTypes(AttributeTemplate):
     key = _StructType
 
     def generic_resolve(self, kind: _StructType, name: str) -> Any:

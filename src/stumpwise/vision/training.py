@@ -24,7 +24,7 @@ _GAP = 1e-4  # scores closer than this may change places when OpenCV sums them i
 
 
 @dataclass(frozen=True)
-class Recipe:
+class CascadeSettings:
     """The settings of `train_cascade`, which says what they mean. Making one checks it."""
 
     n_stages: int = 15
@@ -89,7 +89,7 @@ class _Spent(Exception):
 
 @dataclass
 class _CascadeTrainer:
-    recipe: Recipe
+    recipe: CascadeSettings
     positives: Array
     negatives: Array
     backgrounds: Sequence[Picture]
@@ -203,7 +203,7 @@ def train_cascade(
     >>> print(len(cascade.stages), cascade.window, cascade.predict(bars).all())
     1 8 x 8 True
     """
-    recipe, backgrounds = Recipe(**settings), list_pictures(backgrounds, "backgrounds")
+    recipe, backgrounds = CascadeSettings(**settings), list_pictures(backgrounds, "backgrounds")
     if start and window and tuple(window) != start.window:
         raise ValueError(f"the window is to be {Window(*window)}, but the cascade to go on with has {start.window}")
     if (window := start.window if start else window) and math.prod(window) > MOST_AREA:
