@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from sklearn.linear_model import LogisticRegression
 
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor, load
+from stumpwise.boosting import continuing
 
 KINDS = [
     ("two", {}),
@@ -166,8 +167,58 @@ def test_warm_start_takes_only_rows_that_protect_the_model(task, parameters):
             model.fit(X_new.iloc[chosen], y_new[chosen])
     assert model.model_ is before
     both = pd.concat([X, X_new[wrong][:300]]), np.concatenate([y, y_new[wrong][:300]])
-    for allowed in ((X, y), both, (X_new[:1000], y_new[:1000])):
+    for allowed in ((X, y), both):
         assert copy.deepcopy(model).fit(*allowed).model_.parameters["n_estimators"] == 23
+    harmful = parameters == {"algorithm": "gentle", "max_depth": 3}  # on fresh rows, 0.853 would become 0.837
+    with pytest.raises(ValueError, match="a trial on them") if harmful else contextlib.nullcontext():
+        assert model.fit(X_new[:1000], y_new[:1000]).model_.parameters["n_estimators"] == 23
+
+
+@pytest.mark.parametrize(
+    ("task", "parameters"),
+    [
+        *KINDS,
+        ("values", {"max_depth": 8}),
+        ("values", {"subsample": 0.5}),
+        ("values", {"resample": False}),
+        ("two", {"resample": True, "max_depth": 4}),
+        ("two", {"sampling": "balanced"}),
+        ("two", {"algorithm": "logit", "subsample": 0.5, "max_depth": 6}),
+        ("two", {"early_stopping": True, "max_depth": 3}),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("n_shops", [3, 60])
+def test_the_old_rows_are_always_taken_without_a_trial(task, parameters, n_shops, monkeypatch):
+    monkeypatch.delattr(continuing, "_why_other_rows_fail")
+    X, y = rows(task, 0, 700)
+    X["shop"] = "s" + (X.pop("b").rank() * n_shops // 701).astype(str)
+    kind = AdaBoostRegressor if task == "values" else AdaBoostClassifier
+    model = kind(n_estimators=12, random_state=0, warm_start=True, **parameters).fit(X[:400], y[:400])
+    for rounds, count in ((14, 400), (16, 700), (18, 700)):
+        model.set_params(n_estimators=rounds).fit(X[:count], y[:count])
+        assert model.model_.parameters["n_estimators"] == rounds
+
+
+def test_a_batch_that_was_taken_is_taken_again(monkeypatch):
+    model, batch = fitted("two", {})[0], rows("two", 1, 1000)
+    model.set_params(warm_start=True, n_estimators=21).fit(*batch)
+    monkeypatch.delattr(continuing, "_why_other_rows_fail")
+    assert len(model.set_params(n_estimators=22).fit(*batch)) == 22
+
+
+@pytest.mark.parametrize(
+    ("name", "seed", "algorithm", "n_old", "n_new", "taken"),
+    [("concrete.csv", 4, "squared", 343, 240, False), ("ames.csv.gz", 0, "R2", 800, 560, True)],
+)
+def test_a_trial_judges_a_batch_of_comparable_size(data_file, name, seed, algorithm, n_old, n_new, taken):
+    X = pd.read_csv(data_file(f"tables/{name}")).sample(frac=1, random_state=seed)
+    y, new = X.pop("target"), slice(n_old, n_old + n_new)
+    model = AdaBoostRegressor(algorithm=algorithm, random_state=0, warm_start=True).fit(X[:n_old], y[:n_old])
+    score = model.score(X[new.stop :], y[new.stop :])
+    with contextlib.nullcontext() if taken else pytest.raises(ValueError, match="a trial on them"):
+        model.set_params(n_estimators=100).fit(X[new], y[new])
+    assert model.score(X[new.stop :], y[new.stop :]) > score - 0.01
 
 
 @pytest.mark.parametrize(

@@ -4,26 +4,28 @@ from dataclasses import replace
 
 import numpy as np
 
-from stumpwise.boosting.problem import Problem
+from stumpwise.boosting.problem import FEW_CATEGORIES, Problem
 from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.training import train
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Model
 from stumpwise.core.tasks import Task
 from stumpwise.runtime.types import Array
-from stumpwise.tree.forest import Forest
+from stumpwise.tree.forest import Forest, Tree
 from stumpwise.tree.predictor import Predictor
 
 ROWS_NOTE = "training_rows"  # in the notes of a model whose learners do not count their rows
 
-_COMPARED_TREES = 20
-_COMPARABLE = 0.5  # of the old rows, that must have a counterpart among the new
-_INCLUDED = 0.9  # with this share matched, the old rows may be among the new
+_COMPARED_TREES = 10
+_COMPARABLE = 0.5  # times as many rows as the old ones
+_NEARLY_ALL = 0.8
+_CHANCE = 3  # standard deviations of a count
 _NOTICEABLE = 10  # rows, whose absence is no accident
 _LEAST_RIGHT = 0.7  # of the rows that the model's own probabilities expect it to get right
 _NEAR, _LEAST_NEAR = 0.25, 0.03  # bell-shaped errors have 13% within a quarter of the median error
-_FEWEST_TO_TRY = 500  # rows; on fewer, a trial cannot tell a loss of one point from chance
-_FOLDS = 3
+_FEWEST_TO_TRY = 30  # rows
+_FEWEST_TO_CLEAR = 500  # rows; on fewer, a trial cannot rule out a loss of one point
+_FOLDS, _FOLDS_IF_FEW, _FEW = 3, 10, 2000  # few rows do more harm if a third of them is held out
 _CAUTION = 1.5  # standard errors
 _MOST_LOST = 0.01  # of accuracy or R²
 
@@ -43,21 +45,60 @@ def rows_trained_on(model: Model) -> float:
     return float(most / model.parameters.get("subsample", 1))
 
 
-def _overlap(model: Model, data: Dataset) -> tuple[float, float]:
-    """The share of the old rows that have a row of their own among these, in the same leaf; and the share that would
-    have, were these as many."""
-    forest, n_rows = model.learners, len(data.y)
+def _node_counts(model: Model, tree: Tree, data: Dataset) -> tuple[Array, Array]:
+    """How many old rows and how many of these reach each node, the root first.
+
+    Nodes below a split on many categories are left out: in training, other rows' targets decided each row's side.
+    """
+    nodes, categories = tree.nodes, model.schema.categories
+    new, steady = np.bincount(tree.apply(data.X), minlength=len(nodes)), np.ones(len(nodes), bool)
+    splits = [(k, column, left) for k, (column, left) in enumerate(nodes[["column", "left"]].tolist()) if column >= 0]
+    for k, column, left in splits:
+        steady[left : left + 2] = steady[k] and len(categories.get(column, ())) <= FEW_CATEGORIES
+    for k, _, left in reversed(splits):
+        new[k] = new[left] + new[left + 1]
+    return nodes["rows"][steady], new[steady]
+
+
+def _draws_rows(model: Model) -> bool:
+    """Whether its trees grew on rows drawn by weight, and so count a hard row many times."""
+    resample = model.parameters.get("resample", "auto")
+    return model.link.algorithm.name == "R2" if resample == "auto" else bool(resample)
+
+
+def _covers(model: Model, tree: Tree, data: Dataset) -> bool:
+    """Whether the rows that this tree grew on can all be among these."""
+    old, new = _node_counts(model, tree, data)
+    share = model.parameters.get("subsample", 1)
+    fewest = (old[0] - (_CHANCE + 1) * np.sqrt(old[0] * (1 - share))) / share
+    return bool(len(data.y) >= fewest and (new >= (old > 0 if _draws_rows(model) else old)).all())
+
+
+def _includes_old_rows(model: Model, data: Dataset) -> bool:
+    """Those of the first rounds or of the last, which differ if the model was continued or mended."""
+    forest = model.learners
     if not isinstance(forest, Forest):
-        return min(1.0, n_rows / (rows_trained_on(model) or 1)), 1.0
-    matched = alike = 1.0
-    for number in np.unique(np.linspace(0, len(forest) - 1, _COMPARED_TREES).astype(int)).tolist():
-        tree = forest[number]
-        old = tree.nodes["rows"][tree.leaves]
-        new = np.bincount(tree.find_leaves(data.X), minlength=len(old))
-        matched = min(matched, np.minimum(old, new).sum() / old.sum())
-        expected = old * n_rows / old.sum()
-        alike = min(alike, 1 - np.maximum(expected - new, 0)[expected >= _NOTICEABLE].sum() / n_rows)
-    return matched, alike
+        return len(data.y) >= rows_trained_on(model)
+    old, new = _node_counts(model, forest[-1], data)
+    if len(old) > 1 and np.array_equal(old, new):  # however few rounds were added on them
+        return True
+    numbers = range(len(forest))
+    ends = (numbers[:_COMPARED_TREES], numbers[-_COMPARED_TREES:])
+    return any(all(_covers(model, forest[number], data) for number in end) for end in ends)
+
+
+def _share_unrepresented(model: Model, data: Dataset) -> float:
+    """The largest share of the old rows that these fail to stand for in any node, beyond chance."""
+    forest, most = model.learners, 0.0
+    if not isinstance(forest, Forest):
+        return most
+    last = 0 if _draws_rows(model) else len(forest) - 1  # only the first draw is even
+    for number in np.unique(np.linspace(0, last, 2 * _COMPARED_TREES).astype(int)).tolist():
+        old, new = _node_counts(model, forest[number], data)
+        shares = old / old[0]
+        chance = np.sqrt(shares * (1 - shares) * (1 / old[0] + 1 / new[0]))
+        most = max(most, (shares - new / min(old[0], new[0]) - _CHANCE * chance).max())
+    return most
 
 
 def _lacks_a_class(model: Model, data: Dataset, raw_scores: Array) -> bool:
@@ -68,13 +109,13 @@ def _lacks_a_class(model: Model, data: Dataset, raw_scores: Array) -> bool:
     return bool((np.delete(predicted, np.unique(data.y)) >= _NOTICEABLE).any())
 
 
-def _mostly_mistakes(model: Model, data: Dataset, raw_scores: Array, matched: float) -> bool:
+def _mostly_mistakes(model: Model, data: Dataset, raw_scores: Array, included: bool) -> bool:
     link, choices = model.link, model.link.choices(raw_scores)
     # Where the old rows are among them, it is enough that those are mostly right.
-    judged = min(1.0, rows_trained_on(model) / len(data.y) or 1.0) if matched >= _INCLUDED else 1.0
+    judged = min(1.0, rows_trained_on(model) / len(data.y) or 1.0) if included else 1.0
+    if included and judged >= _NEARLY_ALL:  # the old rows again, whatever their errors
+        return False
     if not link.task.has_classes:
-        if matched >= _INCLUDED and judged >= _INCLUDED**2:  # the old rows again, whatever their errors' shape
-            return False
         errors = np.abs(choices - data.y)
         return bool((errors <= _NEAR * np.median(errors)).mean() < _LEAST_NEAR * judged)
     if not link.calibrated:
@@ -85,14 +126,15 @@ def _mostly_mistakes(model: Model, data: Dataset, raw_scores: Array, matched: fl
     return bool(right @ data.weights < _LEAST_RIGHT * judged * (expected @ data.weights))
 
 
-def _lost_in_trial(settings: Settings, problem: Problem, previous: Model, raw_scores: Array) -> float:
-    """The accuracy or R² that going on may cost, by cross-validation on the new rows."""
+def _lost_in_trial(settings: Settings, problem: Problem, previous: Model, raw_scores: Array) -> tuple[float, float]:
+    """The accuracy or R² that going on costs and its standard error, by cross-validation on the new rows."""
     data, link = problem.data, previous.link
     settings = replace(settings, random_state=0)  # so as not to use up the caller's generator
     if link.task.has_classes:
         settings = replace(settings, calibration="training")
-    folds, after = np.random.default_rng(0).permutation(len(data.y)) % _FOLDS, np.empty_like(raw_scores)
-    for fold in range(_FOLDS):
+    n_folds = _FOLDS_IF_FEW if len(data.y) <= _FEW else _FOLDS
+    folds, after = np.random.default_rng(0).permutation(len(data.y)) % n_folds, np.empty_like(raw_scores)
+    for fold in range(n_folds):
         rest = Problem(
             problem.schema, problem.classes, data.take(np.flatnonzero(folds != fold)), None, problem.validation
         )
@@ -100,8 +142,29 @@ def _lost_in_trial(settings: Settings, problem: Problem, previous: Model, raw_sc
         after[held] = Predictor(train(settings, rest, previous=previous)).raw_scores(data.X[held], settings.n_jobs)
     before, after = (link.task.errors(link.choices(scores), data.y) for scores in (raw_scores, after))
     lost = (1.0 * after - before).reshape(len(data.y), -1).mean(axis=1) * data.weights / data.weights.mean()
-    most = float(lost.mean() + _CAUTION * lost.std() / np.sqrt(len(lost)))
-    return most if link.task.has_classes else most / (data.y.var() or 1.0)
+    if not link.task.has_classes:
+        lost /= data.y.var() or 1.0
+    return float(lost.mean()), float(lost.std() / np.sqrt(len(lost)))
+
+
+def _why_other_rows_fail(settings: Settings, problem: Problem, previous: Model, raw_scores: Array) -> str | None:
+    """A batch of comparable size is refused on evidence of loss. A smaller one is taken on evidence of none."""
+    n_rows = len(problem.data.y)
+    size = n_rows / (rows_trained_on(previous) or 1)
+    comparable, can_try = size >= _COMPARABLE, isinstance(previous.learners, Forest)
+    if not comparable and (n_rows < _FEWEST_TO_CLEAR or not can_try):
+        return f"these {n_rows:,} rows stand for only {size:.0%} of those that the model was trained on"
+    # A trial on rows from one corner would see nothing amiss.
+    if (absent := _share_unrepresented(previous, problem.data)) > 1 - (_COMPARABLE if comparable else _NEARLY_ALL):
+        return f"these {n_rows:,} rows have none like {absent:.0%} of those that the model was trained on"
+    if n_rows < _FEWEST_TO_TRY or not can_try:
+        return None
+    lost, error = _lost_in_trial(settings, problem, previous, raw_scores)
+    if (lost - error if comparable else lost + _CAUTION * error) <= _MOST_LOST:
+        return None
+    measure = "accuracy" if previous.link.task.has_classes else "R²"
+    trial = f"a trial on them does not keep the {measure} (it changes by {-lost:+.3f} ± {error:.3f})"
+    return f"these {n_rows:,} rows lack the old ones, and {trial}"
 
 
 def why_unprotected(settings: Settings, problem: Problem, previous: Model) -> str | None:
@@ -110,18 +173,9 @@ def why_unprotected(settings: Settings, problem: Problem, previous: Model) -> st
     raw_scores = Predictor(previous).raw_scores(data.X, settings.n_jobs)
     if previous.link.task.many_labels != (data.y.ndim == 2) or data.y.shape[1:] not in ((), raw_scores.shape[1:]):
         return None  # training refuses these in words of its own
-    matched, alike = _overlap(previous, data)
-    if _mostly_mistakes(previous, data, raw_scores, matched):
+    included = n_rows >= _COMPARABLE * rows_trained_on(previous) and _includes_old_rows(previous, data)
+    if _mostly_mistakes(previous, data, raw_scores, included):
         return f"the model gets far more of these {n_rows:,} rows wrong than it usually does"
     if _lacks_a_class(previous, data, raw_scores):
         return f"these {n_rows:,} rows lack a class that the model often predicts"
-    if matched >= _COMPARABLE:
-        return None
-    standing = f"these {n_rows:,} rows stand for only {matched:.0%} of those that the model was trained on"
-    # A trial on rows from one corner would see nothing amiss.
-    if n_rows < _FEWEST_TO_TRY or alike < _INCLUDED**2 or not isinstance(previous.learners, Forest):
-        return standing
-    if (lost := _lost_in_trial(settings, problem, previous, raw_scores)) > _MOST_LOST:
-        measure = "accuracy" if previous.link.task.has_classes else "R²"
-        return f"{standing}, and a trial on them shows that {measure} may fall by {lost:.3f}"
-    return None
+    return None if included else _why_other_rows_fail(settings, problem, previous, raw_scores)
