@@ -195,3 +195,9 @@ def test_the_schemas_of_parts_merge_into_that_of_the_whole(parts):
 def test_parts_that_disagree_name_the_column(parts, problem):
     with pytest.raises(ValueError, match=f"column 'x' {problem}"):
         merge_schemas([learn(cells)[0] for cells in parts])
+
+
+def test_numerals_too_long_for_a_double_stay_apart():
+    codes = np.arange(200) % 4
+    X = pd.DataFrame({"account": [str(10**19 + k) for k in codes.tolist()]})
+    assert AdaBoostClassifier().fit(X, codes % 2).score(X, codes % 2) == 1

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from stumpwise.core.tasks import REGRESSION
 from stumpwise.io import Choices, ReadOptions, delimited, read_batches, read_training, write_csv
 from stumpwise.io.labels import classes_of
 from stumpwise.io.names import find_columns
@@ -103,6 +104,35 @@ def test_identifiers_are_left_out(read):
     assert read({"x": range(10), "z": range(10)}).features.columns == ["x", "z"]
 
 
+@pytest.mark.parametrize("shuffled", [False, True])
+@pytest.mark.parametrize(
+    "counter",
+    [["" if k == 5 else k for k in range(120)], [*range(119), 50], [0, *range(119)], range(1000, 2200, 10)],
+    ids=["blank", "repeat", "early repeat", "tens"],
+)
+def test_an_untidy_counter_is_left_out(read, counter, shuffled):
+    counter = np.random.default_rng(0).permutation(list(counter)) if shuffled else counter
+    assert read({"n": counter, "x": [k / 7 for k in range(120)]}).features.columns == ["x"]
+
+
+def test_measurements_that_all_differ_stay(read):
+    noise, n = np.random.default_rng(0).normal(size=(2, 74)), np.arange(74)
+    columns = {"jahr": 1950 + n, "day": n, "Dose (mg)": 5 * n, "hand": n % 24, "n": n, "x": noise[0]}
+    assert read(columns).features.columns == ["jahr", "day", "Dose (mg)", "hand", "x"]
+    drifting = n / 10 + noise[1]
+    for y, kept in ((drifting, ["t", "x"]), (np.sort(drifting), ["x"]), (noise[1], ["x"])):
+        assert read({"id": n, "t": n, "x": noise[0], "y": y}).features.columns == kept
+        assert read({"": n, "x": noise[0], "y": y}).features.columns == ["x"]
+
+
+@pytest.mark.parametrize("n_short", [0, 3000])
+def test_numerals_too_long_for_a_double_are_categories(read, n_short):
+    cells = ["1"] * n_short + [str(2**53 + k % 3) for k in range(30)]
+    assert read({"x": cells}).features["x"].to_list() == cells
+    assert read({"x": [2**53 - 1, 1] * 5}).schema.features == {"x": "number"}
+    assert read({"x": [10**20, 1.5] * 5}).schema.features == {"x": "number"}
+
+
 def test_identifiers_link_rows_unless_they_link_too_many(read):
     n = range(200)
     table = read(
@@ -128,6 +158,17 @@ def test_other_columns_tell_numbered_classes_from_amounts(read):
     assert read({"x": noise + 3 * (counts > 0), "y": counts}).schema.task.name == "regression"
     with pytest.raises(ValueError, match="0 to 39, which may number classes.*--task"):
         read({"x": noise, "y": y})
+    assert read({"x": 30 * random.normal(size=40)[y[:100]] + noise[:100], "y": y[:100]}).schema.task.has_classes
+    assert read({"x": [f"k{k}" for k in counts], "y": counts}).schema.task.has_classes
+    assert not read({"x": [f"k{k // 8}" for k in y], "y": y}).schema.task.has_classes
+
+
+def test_whole_numbers_taken_as_amounts_are_said_to_be(read):
+    random = np.random.default_rng(0)
+    x, counts = random.normal(size=1200), np.minimum(random.geometric(0.1, 1200) - 1, 39)
+    for y, said in ((counts, True), (counts + 100, True), (counts + x, False), (np.round(1e4 * x), False)):
+        assert ("--task classification" in read({"x": x, "y": y}).how[-1]) == said
+    assert "--task" not in read({"x": x, "y": counts}, task=REGRESSION).how[-1]
 
 
 @pytest.mark.parametrize(

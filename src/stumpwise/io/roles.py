@@ -1,5 +1,6 @@
 """Which columns only identify rows, and what a target asks for."""
 
+import math
 import re
 from collections.abc import Iterable
 from itertools import islice
@@ -20,15 +21,23 @@ FEWEST_IDENTIFIERS = 10  # in fewer rows, ordinary categories are often all diff
 _FEWEST_TO_ALLOW_REPEATS = 100
 _FEWEST_COUNTED = 20  # rows; a textbook's table may well measure 1, 2, 3...
 _SPARSEST_COUNTER = 3  # numbers in its range for each row, if it is a sample of the rows or is shuffled
+_MOST_REPEATED = 0.02  # of the rows, in such a counter
 _MOSTLY = 0.85
 _LEAST_SERIAL = 10_000
 _LARGEST_GROUP = 0.1  # of the rows; beyond it, a value stands for "unknown" or is a category
+_YEARS = (1500, 2100)
+_TREND = 0.7  # rank correlation with the target
 _MOST_COMPARED = 50  # columns
+_LEAST_WITHIN = 0.01  # of a column's variance, that is taken to lie within classes
 _TELLING = 3.0  # times the spread that chance gives the means of a column by class
 
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid)|id[\W_].*|(row|record|case|serial)[\W_]?(id|no|num|number)?|index|idx|no\.?|nr\.?|#)"
     r"|.*[a-z](Id|ID)|Unnamed: 0|编号|序号"
+)
+_MEASURE_NAME = re.compile(
+    r"(.*[\W_])?(year|quarter|month|week|day|hour|minute|second|time|date|age|dose|dosage|temp|temperature)s?([\W_].*)?",
+    re.IGNORECASE,
 )
 
 
@@ -37,13 +46,32 @@ def _is_whole(values: pl.Series) -> bool:
 
 
 def _counts_rows(values: pl.Series) -> bool:
-    """Whole numbers that all differ, though they lie so close that measurements would repeat."""
+    """Whole numbers that go in even steps, or that hardly repeat though they lie so close that measurements would."""
     start = values.head(_FEWEST_COUNTED).to_numpy()
-    if len(start) < _FEWEST_COUNTED or (start % 1).any() or len(set(start)) < len(start):
+    if len(start) < _FEWEST_COUNTED or (start % 1).any() or len(set(start)) < len(start) / 2:
         return False
-    numbers = values.to_numpy()
-    close = np.ptp(numbers) < _SPARSEST_COUNTER * len(numbers) or (np.diff(numbers) == 1).mean() >= _MOSTLY
-    return bool(close) and _is_whole(values) and values.n_unique() == len(values)
+    numbers, step = values.to_numpy(), math.gcd(*map(int, np.diff(start)))
+    if (np.abs(np.diff(numbers)) == step).mean() >= _MOSTLY:
+        fewest_distinct = 2 * len(numbers) / 3
+    elif np.ptp(numbers) < _SPARSEST_COUNTER * step * len(numbers):
+        fewest_distinct = (1 - _MOST_REPEATED) * len(numbers)
+    else:
+        return False
+    return _is_whole(values) and values.n_unique() >= fewest_distinct
+
+
+def _is_measure(values: pl.Series) -> bool:
+    """Whether its name or its range says so."""
+    return bool(_MEASURE_NAME.fullmatch(values.name) or values.is_between(*_YEARS).all())
+
+
+def carries_trend(column: pl.Series, target: pl.Series) -> bool:
+    """Whether an amount drifts with a counter, as with time or a dose. Had it sorted the rows, it would not waver."""
+    if not (column.dtype.is_float() and target.dtype.is_float()):
+        return False
+    ranks = pl.DataFrame({"counter": column, "target": target.rank()}).drop_nulls().sort("counter")
+    trend = ranks.select(pl.corr("counter", "target")).item()
+    return bool(abs(trend) >= _TREND and (trend * np.diff(ranks["target"].to_numpy()) >= 0).mean() < _MOSTLY)
 
 
 def _is_serial(values: pl.Series) -> bool:
@@ -58,16 +86,20 @@ def is_identifier(column: pl.Series, kind: Kind | None, first: bool, header: boo
     """`first` says that it is the file's first column, and `header` that the file has one."""
     if kind not in ("category", "number"):
         return False
-    # pandas and R put row numbers under an empty header cell.
-    named = (first and header and column.name == made_up_name(0)) or is_named_identifier(column.name)
+    named = is_titled_identifier(column.name, first and header)
     values = column.drop_nulls()
     if kind == "number" and not (named or (first and not header and _is_serial(values))):
-        return len(values) == len(column) and _counts_rows(values)
+        return len(values) >= _MOSTLY * len(column) and _counts_rows(values) and not _is_measure(values)
     # Ticket numbers and the like repeat now and then. Trees would learn such a column by heart.
     fewest_distinct = len(values) if len(values) < _FEWEST_TO_ALLOW_REPEATS else 2 * len(values) / 3
     if len(values) < (2 if named else FEWEST_IDENTIFIERS) or values.n_unique() < fewest_distinct:
         return False
     return kind == "category" or _is_whole(values)
+
+
+def is_titled_identifier(name: str, first_in_header: bool) -> bool:
+    # pandas and R put row numbers under an empty header cell.
+    return (first_in_header and name == made_up_name(0)) or is_named_identifier(name)
 
 
 def is_named_identifier(name: str) -> bool:
@@ -92,18 +124,28 @@ def linked_rows(identifiers: Iterable[pl.Series]) -> tuple[Array | None, list[st
     return groups, names
 
 
+def _as_numbers(column: pl.Series) -> Array:
+    """Each category gets a number at random, so that labels with like categories have like means."""
+    if column.dtype.is_float():
+        return column.to_numpy()
+    codes = column.cast(pl.String).rank("dense").fill_null(0).to_numpy()
+    return np.random.default_rng(0).normal(size=codes.max() + 1)[codes]
+
+
 def _order_means_nothing(labels: Array, features: Iterable[pl.Series]) -> bool | None:
     """Whether rows of neighbouring labels differ as much as those of any two. None if no column tells labels apart."""
     steps, spreads = [], []
-    for column in islice((column for column in features if column.dtype.is_float()), _MOST_COMPARED):
-        values = column.to_numpy()
+    compared = (column for column in features if column.dtype.is_float() or column.dtype == pl.Categorical)
+    for values in map(_as_numbers, islice(compared, _MOST_COMPARED)):
         known = np.isfinite(values)
         sizes = np.bincount(labels[known])
-        if (sizes > 0).sum() < MOST_NUMBERED_CLASSES / 2 or not values[known].std():
+        if not MOST_NUMBERED_CLASSES / 2 <= (sizes > 0).sum() <= known.sum() / 2 or not values[known].std():
             continue
         standard = (values[known] - values[known].mean()) / values[known].std()
         means = np.bincount(labels[known], standard)[sizes > 0] / sizes[sizes > 0]
         sizes = sizes[sizes > 0]
+        within = max(1 - sizes @ means**2 / sizes.sum(), _LEAST_WITHIN) * sizes.sum() / (sizes.sum() - len(sizes))
+        means /= np.sqrt(within)
         if (spread := sizes * means**2).mean() > _TELLING:
             spreads.append(spread)
             steps.append(np.diff(means) ** 2 / (1 / sizes[1:] + 1 / sizes[:-1]))
@@ -113,10 +155,18 @@ def _order_means_nothing(labels: Array, features: Iterable[pl.Series]) -> bool |
     return bool(np.median(np.concatenate(steps)) - 0.45 > (np.median(np.concatenate(spreads)) - 0.45) / 2)
 
 
+def could_number_classes(values: pl.Series) -> bool:
+    """Whole numbers that fill their range, and repeat."""
+    numbers = values.to_numpy()
+    if np.ptp(numbers) >= len(numbers) or not _is_whole(values):
+        return False
+    return bool(_MOSTLY * len(numbers) >= values.n_unique() >= np.ptp(numbers) / 2)
+
+
 def _task_of_many_numbers(values: pl.Series, features: Iterable[pl.Series]) -> Task:
     """Whole numbers that fill a range from 0 or 1 may number classes, or may count or measure something."""
     numbers, distinct = values.to_numpy(), values.n_unique()
-    if numbers.min() not in (0, 1) or distinct < _MOSTLY * numbers.max() or distinct > len(numbers) / 3:
+    if numbers.min() not in (0, 1) or distinct < _MOSTLY * numbers.max() or distinct > len(numbers) / 2:
         return REGRESSION
     labels = numbers.astype(np.intp)
     unordered = _order_means_nothing(labels, features)

@@ -12,7 +12,7 @@ from stumpwise.io.declared import label_gaps
 from stumpwise.io.labels import label_key
 from stumpwise.io.names import listing
 from stumpwise.io.numbers import parse_numbers
-from stumpwise.io.roles import task_of
+from stumpwise.io.roles import could_number_classes, task_of
 
 _FEW_CLASSES = 100  # beyond this, labels that hardly repeat are a sign of the wrong column
 
@@ -98,6 +98,13 @@ def read_targets(
         if not literal:
             _refuse_two_spellings(distinct.sort())
     return targets, task
+
+
+def task_phrases(targets: pl.DataFrame, task: Task, choices: Choices) -> list[str]:
+    """Says how a target was read that could have been read otherwise."""
+    if choices.task or task.has_classes or not could_number_classes(targets.to_series()):
+        return []
+    return ["the target's whole numbers taken as amounts; if they number classes, give --task classification"]
 
 
 def convert_targets(

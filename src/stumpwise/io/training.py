@@ -4,10 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import cast
 
 import polars as pl
 
 from stumpwise.core.matrix import Matrix
+from stumpwise.core.parsing.kinds import EXACT_WHOLE
 from stumpwise.core.tasks import CLASSIFICATION
 from stumpwise.io.cells import NO_VALUE, ROW, as_text, cell_error, numbers_among
 from stumpwise.io.choices import COLUMN_OPTIONS, Choices
@@ -20,9 +22,9 @@ from stumpwise.io.names import fold, made_up_name
 from stumpwise.io.opening import open_table
 from stumpwise.io.options import Hints, ReadOptions
 from stumpwise.io.raw import RawTable, blank_rows, real_names
-from stumpwise.io.roles import is_identifier, is_named_identifier, linked_rows
+from stumpwise.io.roles import carries_trend, is_identifier, is_named_identifier, is_titled_identifier, linked_rows
 from stumpwise.io.schema import Column, FileSchema, Kind
-from stumpwise.io.targets import choose_rows, read_targets, without_markers
+from stumpwise.io.targets import choose_rows, read_targets, task_phrases, without_markers
 from stumpwise.runtime.types import Array
 
 _PLAIN_NUMBER = re.compile(r"[-+]?(?!0\d+$)(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
@@ -95,12 +97,15 @@ def _read_dense(
     found = [
         name for name in candidates if is_identifier(values[name], described[name].kind, name == names[0], table.header)
     ]
+    others = (values[name] for name in values if name not in found)
+    targets, task = read_targets(frame, choices, literal, converter, others)
+    titled = {name for name in found if is_titled_identifier(name, table.header and name == names[0])}
+    found = [name for name in found if name in titled or not carries_trend(values[name], targets.to_series())]
     if len(found) == len(values):  # such as x = 0, 1, 2..., which is all there is to learn from
         found = [name for name in found if is_named_identifier(name)]
     identifiers = [values.pop(name) for name in found] if len(found) < len(values) else []
     described |= {c.name: replace(described[c.name], kind="identifier", role="left out") for c in identifiers}
     identifiers += _ignored_identifiers(frame, choices.ignore, table.header, converter)
-    targets, task = read_targets(frame, choices, literal, converter, values.values())
     weights = _read_weights(frame, choices.weight[0], converter) if choices.weight else None
     target_kind: Kind = "category" if task.has_classes else "number"
     described |= {name: Column(name, target_kind, "target") for name in choices.target}
@@ -120,6 +125,7 @@ def _read_dense(
         missing=table.missing,
     )
     columns, how = [described[name] for name in names], _how(table, converter.date_order) + which_rows
+    how += task_phrases(targets, task, choices)
     features = pl.DataFrame(list(values.values()))
     return TrainingTable(features, targets, weights, frame[ROW], schema, columns, how, *linked_rows(identifiers))
 
@@ -153,13 +159,18 @@ def _load(table: RawTable, spelled: set[str], converter: Converter) -> pl.DataFr
     frames = list(table.frames(numbers))
     if not frames:
         raise ValueError("the file has a header but no rows; if that line is data, use --no-header")
-    if any(frame.schema != frames[0].schema for frame in frames):
+    if any(frame.schema != frames[0].schema or _may_have_lost_digits(frame, numbers) for frame in frames):
         frames = list(table.frames(()))  # floats have lost their spelling, which a column of categories needs
     frame = pl.concat(frames, rechunk=False)
     blank = blank_rows(frame)
     if blank.all():
         raise ValueError("the file has a header but no rows")
     return frame.filter(~blank) if blank.any() else frame
+
+
+def _may_have_lost_digits(frame: pl.DataFrame, numbers: set[str]) -> bool:
+    floats = [column for column in frame.iter_columns() if column.name in numbers and column.dtype.is_float()]
+    return any(abs(cast(float, end) or 0) >= EXACT_WHOLE for column in floats for end in (column.min(), column.max()))
 
 
 def _are_plain_numbers(cells: Sequence[str]) -> bool:
@@ -215,7 +226,7 @@ def _read_sparse(file: SparseFile, choices: Choices, like: FileSchema | None) ->
     first, width = sparse_shape(rows, like)
     schema = like or FileSchema({}, (LABEL,), task, named=False, first_index=first, sparse_width=width)
     label = Column(LABEL, "category" if task.has_classes else "number", "target")
-    how = ["LIBSVM", file.encoding, f"indices from {first}", *which_rows]
+    how = ["LIBSVM", file.encoding, f"indices from {first}", *which_rows, *task_phrases(targets, task, choices)]
     return TrainingTable(rows.matrix(first, width, labels[ROW]), targets, None, labels[ROW], schema, [label], how)
 
 

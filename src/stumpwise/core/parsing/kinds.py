@@ -13,6 +13,8 @@ from stumpwise.core.spelling import NO_VALUE, repeats_like_categories
 TextKind = Literal["number", "category", "boolean", "datetime", "text", "empty"]
 Cells = Callable[[], pl.Series]
 
+EXACT_WHOLE = 2.0**53  # from here on, a double stands for several whole numbers
+
 
 def kind_of_text(distinct: pl.Series, cells: Cells, notation: Notation) -> TextKind:
     """Judged from the distinct values, as `as_text` gives them. `cells` gives all the rows so, if they are needed.
@@ -27,12 +29,20 @@ def kind_of_text(distinct: pl.Series, cells: Cells, notation: Notation) -> TextK
         if _mostly(cells, values, looks_like_date(values)):
             return "datetime"
         if _mostly(cells, values, parse_numbers(values, notation).values.is_not_null()):
-            return "category" if values.str.contains(r"^0\d+$").any() else "number"
+            return "category" if _are_codes(values) else "number"
     if distinct.str.contains(r"^(?i:true|false)$").all():
         return "boolean"
     if not distinct.str.contains(r"[^!-~]").any():  # no cell holds two words
         return "category"
     return "text" if _is_prose(cells().drop_nulls(), len(distinct)) else "category"
+
+
+def _are_codes(numerals: pl.Series) -> bool:
+    """Whether they would lose something as numbers: leading zeros, or the last digits of long whole numerals."""
+    if numerals.str.contains(r"^0\d+$").any():
+        return True
+    long = numerals.filter(numerals.str.contains(r"^[-+]?[0-9]{16,}$")).cast(pl.Float64)
+    return bool((long.abs() >= EXACT_WHOLE).any()) and not numerals.str.contains(r"[.,]\d").any()
 
 
 def _mostly(cells: Cells, distinct: pl.Series, fits: pl.Series) -> bool:
