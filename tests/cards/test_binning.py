@@ -5,7 +5,7 @@ import pytest
 
 from stumpwise.additive import Axis
 from stumpwise.cards import spelling, thresholds
-from stumpwise.cards.binning import Column, Limits, binnings
+from stumpwise.cards.binning import BinnedColumn, Limits, binnings
 from stumpwise.core.schema import Schema
 
 
@@ -13,7 +13,7 @@ from stumpwise.core.schema import Schema
 def test_the_bins_are_the_best_of_all_that_are_large_enough(seed):
     random = np.random.default_rng(seed)
     targets, weights, sizes = random.normal(size=9), random.random(9), random.dirichlet(np.ones(9))
-    found = binnings(targets, weights, Column(np.empty(0), sizes, 0), Limits(50, 4, 0.1))
+    found = binnings(targets, weights, BinnedColumn(np.empty(0), sizes, 0), Limits(50, 4, 0.1))
     for n_bins in range(2, 5):
         errors = _errors(targets, weights, sizes, n_bins)
         assert (n_bins < len(found)) == bool(errors)

@@ -23,7 +23,7 @@ _POLISHING = 8  # sweeps
 
 
 @dataclass
-class Column:
+class BinnedColumn:
     """A column cut finely into ordered cells. One more cell, the last, is for blanks."""
 
     codes: Array  # each row's cell
@@ -47,7 +47,7 @@ class Binning(NamedTuple):
     gain: float  # over having no points for the column
 
 
-def binnings(targets: Array, weights: Array, column: Column, limits: Limits) -> list[Binning]:
+def binnings(targets: Array, weights: Array, column: BinnedColumn, limits: Limits) -> list[Binning]:
     """The steps that fit the cells' targets best by least squares, for 0 bins, 1, 2 and so on within the limits."""
     level = weights @ targets / weights.sum()
     targets, found = targets - level, [Binning(np.zeros(len(targets)), 0.0)]
@@ -80,10 +80,10 @@ def _lines(n_bins: int) -> int:
     return n_bins + 1 if n_bins else 0
 
 
-class Search:
+class BinSearch:
     """Forward selection of one bin or column at a time. Between additions, every column is cut afresh."""
 
-    def __init__(self, columns: list[Column], risks: Array, weights: Array, limits: Limits) -> None:
+    def __init__(self, columns: list[BinnedColumn], risks: Array, weights: Array, limits: Limits) -> None:
         """`weights` add up to the number of training rows."""
         self._columns, self._risks, self._weights, self._limits = columns, risks, weights, limits
         self._scores = np.full(len(risks), logit(np.average(risks, weights=weights)))
@@ -118,7 +118,7 @@ class Search:
                     offers.append(((found[n_bins].gain - found[now].gain) / cost, number, n_bins))
         return offers
 
-    def _binnings(self, column: Column, most: int) -> list[Binning]:
+    def _binnings(self, column: BinnedColumn, most: int) -> list[Binning]:
         size = len(column.sizes)
         prior = _PRIOR * column.sizes
         curvatures = np.bincount(column.codes, self._curvatures, size) + prior + _TINY
@@ -127,7 +127,7 @@ class Search:
         limits = self._limits._replace(bins=min(most, self._limits.bins))
         return binnings(column.values + steps.clip(-_LONGEST_STEP, _LONGEST_STEP), curvatures, column, limits)
 
-    def _refit(self, column: Column) -> None:
+    def _refit(self, column: BinnedColumn) -> None:
         values = self._binnings(column, column.n_bins)[-1].values
         self._scores += (values - column.values).take(column.codes)
         column.values = values

@@ -22,7 +22,7 @@ _GRID = 2.0**-40  # on it, log odds add up exactly, so rounding never settles a 
 
 
 @dataclass(frozen=True)
-class Scale:
+class PointScale:
     """What a total means: at `base_score` there are `odds` good rows to each bad one."""
 
     base_score: int = 600
@@ -57,7 +57,7 @@ def check_reasons(count: int) -> int:
     return count
 
 
-def _toward_second_class(scale: Scale, bad: int) -> float:
+def _toward_second_class(scale: PointScale, bad: int) -> float:
     return -scale.point if bad else scale.point
 
 
@@ -68,7 +68,7 @@ class Card:
     schema: Schema
     classes: Array
     bad: int  # its place in `classes`
-    scale: Scale
+    scale: PointScale
     start: int
     columns: list[Term]  # whose values are whole points
 
@@ -78,7 +78,7 @@ class Card:
             raise ValueError("only a scorecard has points and reasons; fit a ScorecardClassifier, or use fit --card")
         try:
             note = model.notes[NOTE]
-            scale, bad, start = Scale(**note["scale"]), (0, 1).index(note["bad"]), int(note["start"])
+            scale, bad, start = PointScale(**note["scale"]), (0, 1).index(note["bad"]), int(note["start"])
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"the model's card is damaged ({error!r})") from None
         point = _toward_second_class(scale, bad)

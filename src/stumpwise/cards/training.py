@@ -11,9 +11,9 @@ from stumpwise import additive
 from stumpwise.additive import Axis, Term
 from stumpwise.boosting.problem import Problem
 from stumpwise.cards import NOTE, thresholds
-from stumpwise.cards.binning import Column, Limits, Search
+from stumpwise.cards.binning import BinnedColumn, BinSearch, Limits
 from stumpwise.cards.blanks import FEWEST_ROWS
-from stumpwise.cards.card import Card, Scale, feature_values
+from stumpwise.cards.card import Card, PointScale, feature_values
 from stumpwise.core.checks import conflict, number, whole
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Model
@@ -52,8 +52,8 @@ class CardOptions:
         self.scale()
         self.smooth()
 
-    def scale(self) -> Scale:
-        return Scale(self.base_score, self.odds, self.points_to_double)
+    def scale(self) -> PointScale:
+        return PointScale(self.base_score, self.odds, self.points_to_double)
 
     def smooth(self) -> additive.Options:
         """Of the model that the bins follow."""
@@ -97,12 +97,12 @@ def train_card(options: CardOptions, problem: Problem) -> Model:
     axes = [_fine_axis(term, schema, sample) for term in terms]
     cells = [_counted(axis, data) for axis in axes]
     columns = [
-        Column(_bins(axis, sample), fine.weights / fine.weights.sum(), asked[axis.feature] or _trend(term))
+        BinnedColumn(_bins(axis, sample), fine.weights / fine.weights.sum(), asked[axis.feature] or _trend(term))
         for term, axis, fine in zip(terms, axes, cells, strict=True)
     ]
     n_rows = len(data.y)
     limits = Limits(options.max_lines, options.max_bins, max(options.min_bin_size, min(FEWEST_ROWS / n_rows, 0.25)))
-    Search(columns, risks, sample.weights * (n_rows / sample.weights.sum()), limits).run()
+    BinSearch(columns, risks, sample.weights * (n_rows / sample.weights.sum()), limits).run()
     kept = []
     for fine, column in zip(cells, columns, strict=True):
         points = _floored_if_unseen(-column.values / scale.point, fine)

@@ -44,8 +44,8 @@ def export(
 
     OUTPUT's suffix chooses: .onnx, .c (one C99 file) or .sql (one query).
     """
-    from stumpwise.cards.exporting import export_model_or_card
-    from stumpwise.cards.files import load_model_or_card
+    from stumpwise.io.cards.exporting import export_model_or_card
+    from stumpwise.io.cards.files import load_model_or_card
 
     check_outputs([output], [model_path])
     model = load_model_or_card(model_path)

@@ -64,7 +64,7 @@ def _fitted(request: "Request", output: str | None, report: str | None, as_json:
         outcome = fit_here(request, announce)
     with _saving_afterwards(outcome.model, output):
         if request.additive.card:
-            from stumpwise.cards.writing import write_card
+            from stumpwise.io.cards.writing import write_card
 
             write_card(outcome.model, request.additive.card)
         summary = Summary(outcome)
@@ -142,10 +142,10 @@ def fit(
     DATA is CSV, TSV, spaced text, Parquet, xlsx, ARFF or LIBSVM; - is standard input. COLUMNS are names, positions
     from 1, ranges such as 3-7 or patterns such as 'tag_*', with commas between them.
     """
-    from stumpwise.cards.files import check_card_name
     from stumpwise.cli.request import Request
     from stumpwise.core.tasks import TASKS
     from stumpwise.io import Choices
+    from stumpwise.io.cards.files import check_card_name
 
     stated = {name: value for name in parameters.NAMES if (value := given.pop(name)) is not None}
     given["task"] = TASKS.get(given["task"])

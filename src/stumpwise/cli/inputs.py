@@ -10,12 +10,12 @@ import polars as pl
 
 from stumpwise import io
 from stumpwise.cards import matches_only_by_name
-from stumpwise.cards.files import load_model_or_card as load_model
 from stumpwise.cli.errors import note
 from stumpwise.core.drift import describe_lost, lost_columns
 from stumpwise.core.matrix import Matrix, is_sparse
 from stumpwise.core.model import Model
 from stumpwise.core.stacking import stacked
+from stumpwise.io.cards.files import load_model_or_card as load_model
 from stumpwise.io.labels import class_places, right_answers, spellings
 from stumpwise.io.models import table_schema
 from stumpwise.io.names import listing

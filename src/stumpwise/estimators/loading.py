@@ -6,7 +6,6 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from stumpwise import additive
 from stumpwise.cards import is_card
-from stumpwise.cards.files import load_model_or_card
 from stumpwise.cards.training import CardOptions
 from stumpwise.core.model import Model
 from stumpwise.core.saved_parameters import restored_parameters
@@ -15,6 +14,7 @@ from stumpwise.estimators.classifier import AdaBoostClassifier
 from stumpwise.estimators.regressor import AdaBoostRegressor
 from stumpwise.estimators.scorecard import ScorecardClassifier
 from stumpwise.export.model_file import unloadable
+from stumpwise.io.cards.files import load_model_or_card
 
 
 def load(

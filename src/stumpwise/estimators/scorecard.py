@@ -12,13 +12,13 @@ from stumpwise.boosting.problem import prepare
 from stumpwise.cards import matches_only_by_name
 from stumpwise.cards.blanks import with_common_blanks
 from stumpwise.cards.card import Card
-from stumpwise.cards.exporting import export_model_or_card
-from stumpwise.cards.files import save_model_or_card
 from stumpwise.cards.training import CardOptions, train_card
 from stumpwise.core.matrix import Matrix
 from stumpwise.estimators.additive import Additive
 from stumpwise.estimators.classifier import Classifier
 from stumpwise.estimators.types import TableLike
+from stumpwise.io.cards.exporting import export_model_or_card
+from stumpwise.io.cards.files import save_model_or_card
 from stumpwise.runtime.types import Array
 
 

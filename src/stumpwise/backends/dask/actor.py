@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stumpwise.backends.cpu_shard import QuantisedShard
-from stumpwise.backends.dask.sketch import Encoded, Terms
+from stumpwise.backends.dask.sketch import Encoded, FitPlan
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.training import train
 from stumpwise.core.allreduce import AllReduce
@@ -63,22 +63,22 @@ class _Channel(AllReduce):
         return self._ask("max", own)
 
 
-def _data(parts: Sequence[Encoded], terms: Terms, channel: _Channel) -> Dataset:
+def _data(parts: Sequence[Encoded], plan: FitPlan, channel: _Channel) -> Dataset:
     codes, *columns = zip(*parts, strict=True)
     y, weights, keys = map(np.concatenate, columns)
-    return Dataset(QuantisedShard(list(codes), terms.agreed, int(channel.sum(len(y))), channel), y, weights, keys)
+    return Dataset(QuantisedShard(list(codes), plan.agreed, int(channel.sum(len(y))), channel), y, weights, keys)
 
 
-def _work(channel: _Channel, parts: list[Any], terms: Terms, previous: Model | None) -> None:
+def _work(channel: _Channel, parts: list[Any], plan: FitPlan, previous: Model | None) -> None:
     try:
-        data, held = (_data([part[side] for part in parts], terms, channel) for side in range(2))
+        data, held = (_data([part[side] for part in parts], plan, channel) for side in range(2))
         parts.clear()
         validation = held if channel.sum(len(held.y)) else None
-        if terms.settings.early_stopping and validation is None:
-            raise ValueError(f"validation_fraction={terms.settings.validation_fraction} holds out no rows")
-        problem = Problem(terms.schema, terms.classes, data, None, validation)
+        if plan.settings.early_stopping and validation is None:
+            raise ValueError(f"validation_fraction={plan.settings.validation_fraction} holds out no rows")
+        problem = Problem(plan.schema, plan.classes, data, None, validation)
         model = train(
-            terms.settings, problem, previous=previous, progress=channel.progress, checkpoint=channel.checkpoint
+            plan.settings, problem, previous=previous, progress=channel.progress, checkpoint=channel.checkpoint
         )
         channel.tell("done", model if channel.first else None)
     except _Dismissed:
@@ -90,9 +90,9 @@ def _work(channel: _Channel, parts: list[Any], terms: Terms, previous: Model | N
 class Actor:
     """A Dask actor."""
 
-    def __init__(self, parts: list[Any], terms: Terms, previous: Model | None, first: bool) -> None:
+    def __init__(self, parts: list[Any], plan: FitPlan, previous: Model | None, first: bool) -> None:
         self._channel = _Channel(first)
-        threading.Thread(target=_work, args=(self._channel, list(parts), terms, previous), daemon=True).start()
+        threading.Thread(target=_work, args=(self._channel, list(parts), plan, previous), daemon=True).start()
 
     def step(self, total: Any) -> Message:
         """Go on with the total that was asked for, if one was, until the next is needed."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from stumpwise.backends.dask.actor import Actor, Message
 from stumpwise.backends.dask.partitions import check_pairing
-from stumpwise.backends.dask.sketch import Encoded, Terms, agree, encode_part, merge, sketch_partition
+from stumpwise.backends.dask.sketch import Encoded, FitPlan, agree, encode_part, merge, sketch_partition
 from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.trainer import Checkpoint, Progress
 from stumpwise.core.checks import conflict
@@ -101,7 +101,7 @@ class _Fit:
         self._finish(futures)
         return self._client.gather(futures)
 
-    def agree(self, settings: Settings) -> Terms:
+    def agree(self, settings: Settings) -> FitPlan:
         from dask import delayed
 
         found = [
@@ -110,19 +110,19 @@ class _Fit:
         while len(found) > 1:
             found = [delayed(merge)(*found[k : k + _MERGED]) for k in range(0, len(found), _MERGED)]
         earlier = (self._previous.schema, self._previous.link.classes) if self._previous else None
-        terms = agree(self._gather(found)[0], settings, earlier, settings.random().randint(SEED_LIMIT))
+        plan = agree(self._gather(found)[0], settings, earlier, settings.random().randint(SEED_LIMIT))
         if self._previous and isinstance(forest := self._previous.learners, Forest):
             numeric = forest.nodes[(forest.nodes["column"] >= 0) & (forest.nodes["category_set"] < 0)]
-            if not set(numeric[["column", "threshold"]].tolist()) <= set(terms.agreed[1][["column", "edge"]].tolist()):
+            if not set(numeric[["column", "threshold"]].tolist()) <= set(plan.agreed[1][["column", "edge"]].tolist()):
                 raise ValueError("on a cluster, a model can be continued only on the partitions that it began on")
-        return terms
+        return plan
 
-    def _recruit(self, terms: Terms) -> list[Any]:
+    def _recruit(self, plan: FitPlan) -> list[Any]:
         """An actor on each worker that has rows."""
         from dask import delayed
 
-        held = terms.settings.validation_fraction if terms.settings.early_stopping and not self._validation else 0.0
-        shared, homes = delayed(terms, traverse=False), defaultdict(list)
+        held = plan.settings.validation_fraction if plan.settings.early_stopping and not self._validation else 0.0
+        shared, homes = delayed(plan, traverse=False), defaultdict(list)
         shares = [held] * len(self._parts) + [1.0] * len(self._validation)
         tasks = zip([*self._parts, *self._validation], shares, strict=True)
         encoded = self._client.compute(
@@ -133,7 +133,7 @@ class _Fit:
         if not all(places.get(future.key) for future in encoded):
             raise _Lost
         sizes, pairings = zip(*self._gather([delayed(_facts)(future) for future in encoded]), strict=True)
-        check_pairing(terms.pairing, np.sum(pairings[: len(self._parts)], axis=0))
+        check_pairing(plan.pairing, np.sum(pairings[: len(self._parts)], axis=0))
         for future, size in zip(encoded, sizes, strict=True):
             if size > 0:
                 homes[min(places[future.key])].append(future)
@@ -146,7 +146,7 @@ class _Fit:
             self._client.submit(
                 Actor,
                 homes[home],
-                terms,
+                plan,
                 self._previous,
                 k == 0,
                 actor=True,
@@ -198,12 +198,12 @@ class _Fit:
             if self._progress:
                 self._progress(*message.progress)
 
-    def run(self, terms: Terms) -> Model:
+    def run(self, plan: FitPlan) -> Model:
         failures = 0
         while failures <= _RESTARTS:
             before, actors = self._done, []
             try:
-                actors = self._recruit(terms)
+                actors = self._recruit(plan)
                 return self._relay(actors)
             except _Lost:
                 failures = 1 if self._done > before else failures + 1

@@ -92,7 +92,7 @@ def merge(*parts: Sketch | None) -> Sketch | None:
 
 
 @dataclass(frozen=True)
-class Terms:
+class FitPlan:
     """What every worker encodes its rows by."""
 
     settings: Settings
@@ -104,7 +104,7 @@ class Terms:
     pairing: Array  # as the sketch found it
 
 
-def agree(found: Sketch | None, settings: Settings, earlier: tuple[Schema, Array] | None, seed: int) -> Terms:
+def agree(found: Sketch | None, settings: Settings, earlier: tuple[Schema, Array] | None, seed: int) -> FitPlan:
     """`earlier` is the schema and classes of a model to continue."""
     if found is None:
         raise ValueError("X is empty, or every sample_weight is zero")
@@ -124,7 +124,7 @@ def agree(found: Sketch | None, settings: Settings, earlier: tuple[Schema, Array
             settings.class_weight, found.classes, found.totals
         )
     agreed = agree_bins(sketch, schema.categorical, int(settings.max_bins or 255))
-    return Terms(replace(settings, class_weight=None), schema, classes, factors, agreed, seed, found.pairing)
+    return FitPlan(replace(settings, class_weight=None), schema, classes, factors, agreed, seed, found.pairing)
 
 
 class Encoded(NamedTuple):
@@ -137,21 +137,21 @@ class Encoded(NamedTuple):
         return Encoded(self.codes[:, rows], self.y[rows], self.weights[rows], self.keys[rows])
 
 
-def encode_part(part: Part, terms: Terms, number: int, held_share: float) -> tuple[Encoded, Encoded, Array] | None:
+def encode_part(part: Part, plan: FitPlan, number: int, held_share: float) -> tuple[Encoded, Encoded, Array] | None:
     """A partition's rows to train on, those held out, and its `pairing`. The raw partition can then be released."""
     if not part.X.shape[0]:
         return None
-    kept, y, weights = _weighed(part._replace(y=labels_in_order(part.y, terms.schema.labels)), terms.settings.task)
+    kept, y, weights = _weighed(part._replace(y=labels_in_order(part.y, plan.schema.labels)), plan.settings.task)
     if not len(kept):
         return None
-    X = terms.schema.encode(part.X)
+    X = plan.schema.encode(part.X)
     X = X if len(kept) == len(X) else X[kept]
-    paired = pairing(X, terms.schema.categorical, y)
-    if terms.settings.task.one_class_each and y.ndim == 1:
-        y = class_numbers(y, terms.classes)
-        weights = weights if terms.factors is None else weights * terms.factors[y]
-    keys = Problem(terms.schema, terms.classes, Dataset(X, y, weights)).keys(first=number << 32)
-    rows = Encoded(encode_rows(X, terms.agreed), y, weights, keys)
-    held, counts = scattered(keys, terms.seed) < held_share, weights > 0
+    paired = pairing(X, plan.schema.categorical, y)
+    if plan.settings.task.one_class_each and y.ndim == 1:
+        y = class_numbers(y, plan.classes)
+        weights = weights if plan.factors is None else weights * plan.factors[y]
+    keys = Problem(plan.schema, plan.classes, Dataset(X, y, weights)).keys(first=number << 32)
+    rows = Encoded(encode_rows(X, plan.agreed), y, weights, keys)
+    held, counts = scattered(keys, plan.seed) < held_share, weights > 0
     training = counts & ~held
     return rows if training.all() else rows.take(training), rows.take(counts & held), paired

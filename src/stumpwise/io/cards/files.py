@@ -21,7 +21,7 @@ def check_card_name(path: str | os.PathLike[str]) -> None:
 def load_model_or_card(path: str | os.PathLike[str]) -> Model:
     if not is_sheet(path) or _is_json(Path(path)):
         return load_model(path)
-    from stumpwise.cards.reading import read_card
+    from stumpwise.io.cards.reading import read_card
 
     return read_card(Path(path))
 
@@ -35,7 +35,7 @@ def _is_json(path: Path) -> bool:
 def save_model_or_card(model: Model, path: str | os.PathLike[str]) -> None:
     if not is_sheet(path):
         return save_model(model, path)
-    from stumpwise.cards.writing import write_card
+    from stumpwise.io.cards.writing import write_card
 
     check_card_name(path)
     return write_card(model, path)

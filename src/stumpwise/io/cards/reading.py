@@ -14,12 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stumpwise.additive import Axis, Term
-from stumpwise.cards import spelling, writing
-from stumpwise.cards.card import MOST_POINTS, Card, Scale
+from stumpwise.cards import spelling
+from stumpwise.cards.card import MOST_POINTS, Card, PointScale
 from stumpwise.core.categories import BLANK_CATEGORY, Category, sorted_categories
 from stumpwise.core.model import Model
 from stumpwise.core.schema import Schema
 from stumpwise.core.spelling import NO_VALUE, spell
+from stumpwise.io.cards import writing
 from stumpwise.io.cells import ROW, numbers_among
 from stumpwise.io.models import table_schema
 from stumpwise.io.names import fold
@@ -122,7 +123,7 @@ class _Settings:
                 raise ValueError(f"the classes must be two values of one type, not {bad!r} and {good!r}")
         return np.array(sorted([bad, good]), object if isinstance(bad, str) else None), int(bad > good)
 
-    def scale(self) -> Scale:
+    def scale(self) -> PointScale:
         base, to_double = self.whole(writing.BASE_SCORE), self.whole(writing.TO_DOUBLE, 1)
         assert base is not None and to_double is not None
         with _at(line := self._lines[writing.ODDS]):
@@ -130,7 +131,7 @@ class _Settings:
             if not odds or not 0 < float(odds[1]) < math.inf:
                 raise ValueError(f"the odds must be written like 50 to 1, not {line.bin!r}")
         with _at(self._lines[writing.TO_DOUBLE]):
-            return Scale(base, float(odds[1]), to_double)
+            return PointScale(base, float(odds[1]), to_double)
 
 
 class _Bins(NamedTuple):
