@@ -18,8 +18,8 @@ _SIDE = 32  # bins along each axis of a pair's table
 _SEARCH_SIDES = (3, 8, 24)  # a broad effect shows best in a few cells, and a sharp one in many
 _CANDIDATES = 64  # columns, so that the search does not grow with the square of a wide table's
 _SEARCH_CELLS = 1 << 25  # rows times pairs times scores
-_EVIDENCE = 1.5  # standard errors by which a pair's gain must exceed noise
-_AMONG_MANY = 0.42  # or so many times the logarithm of the candidates, some of which are lucky
+_EVIDENCE = 0.7  # standard errors by which a pair's gain must exceed noise
+_AMONG_MANY, _FEW = 0.8, 40  # beyond a few candidates some are lucky, so the margin grows with their logarithm
 _PER_COLUMN, _MOST_PAIRS = 3, 50  # that are taken unasked
 _FLOOR = 0.1  # added to a stump's variance, so that those at the ends do not lead
 
@@ -84,7 +84,7 @@ def _assured_gains(mains: dict[int, Term], pairs: Array, stage: TermGroup, bags:
     shares = bags.loss.shares[rows]
     derivatives = [np.ascontiguousarray(part * shares) for part in bags.loss.derivatives(scores[:, rows], rows)]
     columns = {j: design.column(j, scores.shape[1])[rows] for j in mains}
-    margin = max(_EVIDENCE, _AMONG_MANY * math.log(len(pairs)))
+    margin = max(_EVIDENCE, _AMONG_MANY * math.log(len(pairs) / _FEW))
     judged = np.concatenate([np.arange(len(mains))[:, None].repeat(2, axis=1), pairs])
 
     def at(side: int) -> Array:
