@@ -117,3 +117,10 @@ def test_one_small_tree_can_memorise_a_rare_class():
     assert log_loss(y_test, model.predict_proba(X_test)) < 0.8 * log_loss(
         y_test, model.set_params(calibration="training").fit(X, y).predict_proba(X_test)
     )
+
+
+def test_stumps_with_values_of_their_own_can_memorise_a_rare_class():
+    X, X_test = np.random.default_rng(0).normal(size=(2, 4000, 30))
+    y, y_test = (np.random.default_rng(1).random((2, 4000)) < 0.03).astype(int)
+    model = AdaBoostClassifier(algorithm="SAMME.R").fit(X, y)
+    assert log_loss(y_test, model.predict_proba(X_test)) < 1.1 * prior_loss(y, y_test)

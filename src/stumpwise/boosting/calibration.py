@@ -37,8 +37,9 @@ def can_memorise(model: Model, data: Dataset) -> bool:
         return True
     leaves = (len(forest.nodes) + len(forest)) / 2 * model.n_rounds / len(forest)  # that add to one score
     rows = data.allreduce.sum(len(data.y))
-    if model.link.task.one_class_each and len(forest.nodes) > 3 * len(forest):
-        # A deep tree spends its leaves on the rare classes, and a few are enough to learn those by heart.
+    discrete_stumps = model.link.algorithm.discrete and len(forest.nodes) <= 3 * len(forest)
+    if model.link.task.one_class_each and not discrete_stumps:
+        # A deep tree spends its leaves on the rare classes, and a leaf's own value is extreme where it holds none.
         commonest = data.allreduce.sum(np.bincount(data.y, minlength=len(model.link.classes))).max()
         rows = min(rows, 2 * (rows - commonest))
     return bool(leaves * _ROWS_A_LEAF > rows)

@@ -33,7 +33,7 @@ def round_down(thresholds: Array, precision: np.dtype) -> Array:
     """Thresholds in the data's own precision that pass exactly the same values."""
     with np.errstate(over="ignore"):
         rounded = thresholds.astype(precision)
-    return np.where(rounded > thresholds, np.nextafter(rounded, -np.inf), rounded)
+        return np.where(rounded > thresholds, np.nextafter(rounded, -np.inf), rounded)
 
 
 def _on_grid(values: Array, bound: float) -> Array:
