@@ -28,7 +28,7 @@ PUBLIC = [name for name in stumpwise.__all__ if inspect.isclass(getattr(stumpwis
 
 
 def quick(name):
-    model = getattr(stumpwise, name)(random_state=0)
+    model = getattr(stumpwise, name)(random_state=0, **({"bad": 1} if name == "ScorecardClassifier" else {}))
     return model.set_params(n_estimators=3, max_depth=2, cv=2) if "cv" in model.get_params() else model
 
 
