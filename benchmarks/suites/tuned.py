@@ -11,7 +11,7 @@ from sklearn.multioutput import MultiOutputClassifier
 from benchmarks import data, peers
 from stumpwise import AdaBoostClassifierCV, AdaBoostRegressorCV
 
-REGRESSION = ("california_housing", "concrete")
+REGRESSION = ("ames", "california_housing", "concrete", "deliveries", "diamonds", "doctor_contacts", "movielens")
 LIBRARIES = ("stumpwise", *peers.GBDT, "scikit-learn")
 PATIENCE = 120  # seconds; CatBoost would take over ten minutes on some tables
 measured = []  # table, library, measure, value
