@@ -36,7 +36,7 @@ def table(name):
     frame = pd.read_csv(path, keep_default_na=False, na_values=[""])
     targets = [column for column in frame if column == "target" or column.startswith("label_")]
     X = frame.drop(columns=targets)
-    X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
+    X = X.astype(dict.fromkeys(X.select_dtypes(exclude=["number", "bool"]), "category"))
     return X, frame[targets].to_numpy().squeeze()
 
 

@@ -6,7 +6,7 @@ import catboost
 import lightgbm
 import numpy as np
 import xgboost
-from scipy.sparse import issparse
+from scipy.sparse import csc_array, issparse
 from sklearn import ensemble
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -70,7 +70,10 @@ def adaboost(regression=False, rounds=50, depth=1, **more):
 
 def for_sklearn(X):
     """Its AdaBoost takes neither categories nor missing values."""
-    return X if issparse(X) else np.nan_to_num(one_hot(X) if hasattr(X, "columns") else X, nan=-1)
+    if issparse(X):
+        return X
+    X = np.nan_to_num(one_hot(X) if hasattr(X, "columns") else X, nan=-1)
+    return csc_array(X) if X.size > 5e8 and np.count_nonzero(X) < X.size / 100 else X  # or it takes many minutes
 
 
 def adaboost_time(X, y, rounds, depth, regression=False, budget=6.0):
