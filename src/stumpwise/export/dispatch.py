@@ -7,7 +7,7 @@ from pathlib import Path
 from stumpwise.core.files import atomic_write
 from stumpwise.core.model import Model
 from stumpwise.export.portable import Portable
-from stumpwise.export.sql_dialects import DIALECTS, SqlDialect
+from stumpwise.export.sql_dialects import SqlDialect, dialect_named
 
 TARGETS = {".onnx": "ONNX", ".c": "C", ".sql": "SQL"}
 
@@ -26,11 +26,10 @@ def export_model(
         raise ValueError(f"cannot export to {path}: its name must end in {' or '.join(TARGETS)}")
     if target != "SQL" and (table is not None or keep or dialect is not None):
         raise ValueError(f"table, keep and dialect describe a SQL query, and {path} is {target}")
-    if dialect not in (None, *DIALECTS):
-        raise ValueError(f"dialect must be one of {', '.join(DIALECTS)}, not {dialect!r}")
+    sql = dialect_named(dialect)
     kept = [keep] if isinstance(keep, str) else keep
     try:
-        data = _render(Portable.of(model), target, file.stem, table, kept, DIALECTS[dialect or "sqlite"])
+        data = _render(Portable.of(model), target, file.stem, table, kept, sql)
     except ValueError as error:
         raise ValueError(f"cannot export the model to {target}: {error}") from None
     with atomic_write(path) as stream:
