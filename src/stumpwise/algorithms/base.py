@@ -111,9 +111,14 @@ class Algorithm(ABC):
         most = data.allreduce.max(weights.max())
         return weights if weights.min() == most == 1 else np.maximum(weights / most, 1e-150)
 
+    @staticmethod
+    def resamples(resample: bool | str, takes_weights: bool = True) -> bool:
+        """Whether, with this `resample`, its learners grow on rows drawn by weight."""
+        return not takes_weights if resample == "auto" else bool(resample)
+
     def sampler(self, data: Dataset, source: Source, learner: Learner, random: np.random.RandomState) -> Sampler:
         settings = self.settings
-        resample = not source.takes_weights if settings.resample == "auto" else bool(settings.resample)
+        resample = self.resamples(settings.resample, source.takes_weights)
         chance: float | Array = settings.subsample
         if settings.sampling == "balanced":
             sizes = np.bincount(data.y)

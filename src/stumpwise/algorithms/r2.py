@@ -38,11 +38,15 @@ class R2(Algorithm):
     def booster(self, data: Dataset, source: Source, random: np.random.RandomState, n_rows: int) -> Booster:
         centre = data.allreduce.max(float(np.quantile(data.y[:: -(-len(data.y) // 999)], 0.5, method="lower")))
         learner = source.learner(self, data, None, centre)
-        if self.settings.resample:  # as "auto" is
+        if self.resamples(self.settings.resample):
             sampler = Sampler(random, learner.n_seeds, 1.0, True, max(1, round(n_rows * self.settings.subsample)))
         else:
             sampler = self.sampler(data, source, learner, random)
         return _R2Booster(self.row_state(data), learner, sampler, self.rate)
+
+    @staticmethod
+    def resamples(resample: bool | str, takes_weights: bool = True) -> bool:
+        return bool(resample)  # "auto" does, as in scikit-learn
 
     def attempts(self, sampler: Sampler) -> int:
         return 1  # as in scikit-learn

@@ -62,8 +62,7 @@ def _node_counts(model: Model, tree: Tree, data: Dataset) -> tuple[Array, Array]
 
 def _draws_rows(model: Model) -> bool:
     """Whether its trees grew on rows drawn by weight, and so count a hard row many times."""
-    resample = model.parameters.get("resample", "auto")
-    return model.link.algorithm.name == "R2" if resample == "auto" else bool(resample)
+    return model.link.algorithm.resamples(model.parameters.get("resample", "auto"))
 
 
 def _covers(model: Model, tree: Tree, data: Dataset) -> bool:
