@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import combinations
 from math import comb
 
@@ -6,12 +7,14 @@ import pandas as pd
 import pytest
 from explained_models import SUMS, booster, kind_name, mixed, scores_of
 from scipy.sparse import csr_array
+from scipy.special import expit, logit, softmax
 from sklearn.linear_model import LogisticRegression
 
 from stumpwise.boosting.problem import prepare
 from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.training import train
 from stumpwise.inspection.contributions import contributions
+from stumpwise.tree.predictor import Predictor
 
 
 def expected_vote(tree, row, known, n_scores, index=0):
@@ -86,6 +89,48 @@ def test_they_add_up_to_the_decision(task, options, depth):
     values, decision = model.contributions(X), model.predict(X) if task == "amount" else model.decision_function(X)
     assert values.shape == (300, 5, *decision.shape[1:])
     np.testing.assert_allclose(values.sum(axis=1), decision, atol=1e-11)
+
+
+@pytest.mark.parametrize(("task", "options"), [kind for kind in SUMS if kind[0] != "amount"], ids=kind_name)
+def test_log_odds_add_up_to_the_probabilities(task, options):
+    X, y = mixed(task)
+    model = booster(task, max_depth=2, **options).fit(X, y)
+    totals, expected = model.contributions(X, "log_odds").sum(axis=1), model.predict_proba(X)
+    found = softmax(totals, axis=1) if task == "many" else expit(totals)
+    np.testing.assert_allclose(found, expected[:, 1] if task == "two" else expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("offset", [-1.5, 0.7])
+def test_an_offset_goes_to_the_base_value(offset):
+    X, y = mixed("two")
+    plain = booster("two").fit(X, y).model_
+    model, rows = replace(plain, link=replace(plain.link, offset=offset)), plain.schema.encode(X)
+    values = contributions(model, rows, "log_odds")
+    expected = model.link.probabilities(Predictor(model).raw_scores(rows))[:, 1]
+    np.testing.assert_allclose(values.sum(axis=1), logit(expected), atol=1e-11)
+    np.testing.assert_array_equal(values[:, :-1], contributions(plain, rows, "log_odds")[:, :-1])
+
+
+def test_log_odds_are_refused_where_there_are_none():
+    with pytest.raises(ValueError, match="regressor has no log odds"):
+        booster("amount", algorithm="squared").fit(*mixed("amount")).contributions(mixed("amount")[0], "log_odds")
+    with pytest.raises(ValueError, match="one-vs-one"):
+        booster("many", multi_class="ovo").fit(*mixed("many")).contributions(mixed("many")[0], "log_odds")
+
+
+def test_the_manuals_shap_recipe_ends_at_the_models_log_odds():
+    shap = pytest.importorskip("shap")
+    from matplotlib import pyplot
+
+    X, y = mixed("two")
+    model = booster("two", n_estimators=50).fit(X, y)
+    values = model.contributions(X, to="log_odds")
+    explanation = shap.Explanation(values[:, :-1], values[:, -1], X.to_numpy(), feature_names=list(X))
+    axes = shap.plots.waterfall(explanation[0], show=False)
+    labels = [label.get_text() for own in axes.figure.axes for label in own.get_xticklabels()]
+    total = f"{abs(logit(model.predict_proba(X)[0, 1])):.3f}".rstrip("0")
+    assert any(total in label for label in labels)
+    pyplot.close("all")
 
 
 def test_a_stumps_contributions_average_zero_on_its_training_rows():

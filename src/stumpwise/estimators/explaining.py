@@ -12,7 +12,9 @@ from stumpwise.core.model import Model
 from stumpwise.core.names import labels_in_order
 from stumpwise.core.targets import class_numbers, read_targets, read_weights, with_class_weights
 from stumpwise.estimators.types import TableLike
+from stumpwise.inspection.contribution_table import Contributions, named
 from stumpwise.inspection.contributions import contributions
+from stumpwise.inspection.ids import index_ids, own_index, read_ids
 from stumpwise.inspection.importance import Importance, importance
 from stumpwise.inspection.margins import HardRows, hardest_rows, margins
 from stumpwise.inspection.rules import Rules, rules
@@ -48,7 +50,7 @@ class Explaining:
         targets = self._targets(y, matrix.shape[0])
         if link.task.one_class_each:
             targets = class_numbers(targets, link.classes)
-        return LabelledRows(name, self.model_, matrix, targets)
+        return LabelledRows(name, self.model_, matrix, targets, ids=index_ids(own_index(X)))
 
     def _as_fitted(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None) -> LabelledRows:
         """The rows with the weights that `fit` gives them."""
@@ -60,7 +62,7 @@ class Explaining:
         if model.link.task.one_class_each:  # the model may not know the class of a row that weighs nothing
             labels, targets = targets, np.zeros(len(targets), np.uint16)
             targets[weights > 0] = class_numbers(labels[weights > 0], model.link.classes)
-        return LabelledRows("training", model, matrix, targets, None, weights)
+        return LabelledRows("training", model, matrix, targets, None, weights, ids=index_ids(own_index(X)))
 
     def _training(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None) -> LabelledRows:
         """The same, without the rows that weigh nothing."""
@@ -148,21 +150,23 @@ class Explaining:
         """
         return trace(self._as_fitted(X, y, sample_weight))
 
-    def contributions(self, X: TableLike, to: str = "decision") -> Array:
+    def contributions(self, X: TableLike, to: str = "decision") -> Contributions:
         """Compute exact SHAP values: what each column adds to each row's score.
 
         Parameters
         ----------
         X : table of shape (n_samples, n_features)
             Rows with the columns that `fit` was given.
-        to : {'decision', 'votes'}, default='decision'
-            What they add up to: `decision_function` or a regressor's prediction, or else the plain sum of the
-            learners' votes. Only 'votes' serves for one-vs-one (by pair) and AdaBoost.R2 (the trees' weighted mean).
+        to : {'decision', 'log_odds', 'votes'}, default='decision'
+            What they add up to: `decision_function` or a regressor's prediction; the log odds of `predict_proba`,
+            which for many classes are the logits of its softmax; or the plain sum of the learners' votes. Only
+            'votes' serves for one-vs-one (by pair) and AdaBoost.R2 (the trees' weighted mean).
 
         Returns
         -------
-        ndarray of shape (n_samples, n_features + 1) or (n_samples, n_features + 1, n_classes)
-            The last column is the base value.
+        Contributions
+            An array of shape (n_samples, n_features + 1) or (n_samples, n_features + 1, n_classes). The last column
+            is the base value.
 
         References
         ----------
@@ -178,7 +182,7 @@ class Explaining:
         >>> np.allclose(model.contributions(X).sum(axis=1), model.decision_function(X))
         True
         """
-        return contributions(self.model_, self._encode(X), to, n_jobs=self.n_jobs)
+        return named(contributions(self.model_, self._encode(X), to, n_jobs=self.n_jobs), self.model_, own_index(X))
 
     def why(self, X: TableLike, row: int = 0) -> Why:
         """Explain one row's answer.
@@ -259,7 +263,7 @@ class Explaining:
         sample = self._sample(X, y)
         return margins(self.model_, sample.raw_scores, sample.y)
 
-    def hardest_rows(self, X: TableLike, y: ArrayLike, count: int = 10) -> HardRows:
+    def hardest_rows(self, X: TableLike, y: ArrayLike, count: int = 10, *, ids: TableLike | None = None) -> HardRows:
         """Find the rows of lowest margin, or for regression of greatest error, where wrong labels gather.
 
         Parameters
@@ -270,11 +274,13 @@ class Explaining:
             Their targets.
         count : int, default=10
             The most rows to give.
+        ids : array-like of shape (n_samples,) or data frame, default=None
+            What identifies each row of X, to show beside it. By default, the index of a pandas frame.
 
         Returns
         -------
         HardRows
-            Their positions, targets and predictions, the hardest first. It prints as a table.
+            Their positions, ids, targets and predictions, the hardest first. It prints as a table.
 
         Examples
         --------
@@ -285,7 +291,8 @@ class Explaining:
         array([1])
         """
         sample = self._sample(X, y)
-        return hardest_rows(self.model_, sample.raw_scores, sample.y, count)
+        names = sample.ids if ids is None else read_ids(ids, len(sample.y))
+        return hardest_rows(self.model_, sample.raw_scores, sample.y, count, names)
 
     def report(
         self,

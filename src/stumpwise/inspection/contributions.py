@@ -10,7 +10,7 @@ from stumpwise.inspection import formatting, shapley_kernels, structure
 from stumpwise.runtime.thread_pool import ThreadPool, thread_count
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
-from stumpwise.tree.predictor import used_columns
+from stumpwise.tree.predictor import Predictor, used_columns
 
 _TILE = 256
 _TILE_CELLS = 1 << 20  # of totals, which a tile has for each column and score
@@ -78,13 +78,18 @@ def contributions(
 ) -> Array:
     """(rows, columns + 1[, scores]) for encoded rows, the last column being the base value.
 
-    They add up to `decision_function` or the regressor's prediction; or, with to="votes", to the plain sum of the
-    learners' votes (for AdaBoost.R2, their weighted mean). With `by_word`, each word of a text has its own column.
+    They add up to `decision_function` or the regressor's prediction; with to="log_odds", to the logits behind
+    `predict_proba`; and with to="votes", to the plain sum of the learners' votes (for AdaBoost.R2, their weighted
+    mean). With `by_word`, each word of a text has its own column.
     """
     forest, link, total = formatting.forest_of(model, "exact contributions"), model.link, model.weights.sum()
-    if to not in ("decision", "votes"):
-        raise ValueError(f"to must be 'decision' or 'votes', not {to!r}")
-    if to == "decision" and link.combine != "sum":
+    if to not in ("decision", "log_odds", "votes"):
+        raise ValueError(f"to must be 'decision', 'log_odds' or 'votes', not {to!r}")
+    if to == "log_odds" and not link.task.has_classes:
+        raise ValueError(
+            "a regressor has no log odds: its contributions are in the units of its target. Leave `to` out"
+        )
+    if to != "votes" and link.combine != "sum":
         raise ValueError(_NOT_A_SUM[link.combine])
     values, base, centred = forest.values, link.base, False
     if link.combine == "median":
@@ -97,6 +102,11 @@ def contributions(
         values, base = values * scale, base * scale + offset
     players = np.arange(model.schema.n_features) if by_word else formatting.source_columns(model.schema)
     out = _shapley_values(forest, values, base, X, players, n_jobs)
+    if to == "log_odds":
+        out *= link.temperature
+    if to == "log_odds" and link.offset:
+        # The base value takes the offset, which is smaller for the rows that it would carry past even odds.
+        out[:, -1] = link.logits(Predictor(model).raw_scores(X, n_jobs)) - out[:, :-1].sum(axis=1)
     if centred:
         out -= out.mean(axis=2, keepdims=True)
     return out[:, :, 0] if len(base) == 1 and len(link.classes) != 1 else out

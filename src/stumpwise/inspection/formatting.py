@@ -2,7 +2,7 @@
 
 import datetime
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,18 @@ def listing(names: Sequence[str], most: int | None = None) -> str:
 
 def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def clipped(text: str, most_lines: int, most_letters: int) -> str:
+    lines = text.split("\n")
+    if len(lines) > most_lines:
+        lines[most_lines:] = [f"… and {counted(len(lines) - most_lines, 'more line')}"]
+    return "\n".join(shortened(line, most_letters) for line in lines)
+
+
+def unlike(heading: str, taken: Collection[str]) -> str:
+    """With underscores before it, until it is none of those taken."""
+    return unlike(f"_{heading}", taken) if heading in taken else heading
 
 
 def counted(count: int, noun: str) -> str:

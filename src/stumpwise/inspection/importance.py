@@ -13,6 +13,7 @@ from stumpwise.additive import is_additive
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.model import Model
 from stumpwise.inspection import formatting, structure
+from stumpwise.inspection.tables import Cells, Data, Tabular
 from stumpwise.runtime.types import Array
 
 
@@ -38,7 +39,7 @@ class Ranked(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Importance:
+class Importance(Tabular):
     """Columns ranked by the training loss that their splits removed.
 
     A round counts for what it took off the loss that was still left, beyond what a constant would have.
@@ -83,12 +84,25 @@ class Importance:
         str
             Aligned lines of text.
         """
+        return formatting.aligned(self._lines(most), "<>")
+
+    def _lines(self, most: int | None) -> list[list[str]]:
         shown = self.ranking[:most]
         rows = [[entry.name, f"{entry.share:.1%}", str(entry.first_round)] for entry in shown]
         rest = self.ranking[len(shown) :]
         if rest:
             rows.append([f"{len(rest):,} more", f"{sum(entry.share for entry in rest):.1%}", ""])
-        return formatting.aligned([["column", "loss removed", "first round"], *rows], "<>")
+        return [["column", "loss removed", "first round"], *rows]
+
+    def _parts(self) -> list[Cells]:
+        return [Cells(self._lines(None), "<>")]
+
+    def _data(self) -> Data:
+        return {
+            "column": [entry.name for entry in self.ranking],
+            "share": [entry.share for entry in self.ranking],
+            "first_round": [entry.first_round for entry in self.ranking],
+        }
 
     def __repr__(self) -> str:
         return self.text()

@@ -7,7 +7,9 @@ from numpy.typing import ArrayLike
 
 from stumpwise.core.model import Model
 from stumpwise.inspection import formatting
+from stumpwise.inspection.ids import Ids, renamed, spelled, taken
 from stumpwise.inspection.rules import alphas
+from stumpwise.inspection.tables import Cells, Data, Tabular
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 
@@ -47,7 +49,7 @@ def margins(model: Model, raw_scores: Array, y: Array) -> Array:
 
 
 @dataclass(frozen=True, repr=False)
-class HardRows:
+class HardRows(Tabular):
     """The rows that a model fits worst, the hardest first.
 
     Boosting ends up weighing these most, and wrong labels gather among them.
@@ -64,6 +66,10 @@ class HardRows:
         Each row's margin (its lowest, for many labels), or for regression its prediction less its target.
     measure : {'margin', 'error'}
         Which of those `values` holds.
+    ids : dict of ndarray
+        Their ids by name: those that were given, or else the index of a pandas frame.
+    answers : dict
+        'actual' and 'predicted' as classes or numbers. Many labels are as text.
 
     See Also
     --------
@@ -84,6 +90,8 @@ class HardRows:
     predicted: list[str]
     values: Array
     measure: str
+    ids: dict[str, Array]
+    answers: Data
 
     def table(self, row_names: ArrayLike | None = None, noun: str = "row") -> list[list[str]]:
         """Spell the rows out as cells.
@@ -102,8 +110,9 @@ class HardRows:
         """
         names = self.rows if row_names is None else np.asarray(row_names)[self.rows]
         values = [format(value, "+z.4f" if self.measure == "margin" else "+z.6g") for value in self.values]
-        rows = zip(map(str, names), self.actual, self.predicted, values, strict=True)
-        return [[noun, "actual", "predicted", self.measure], *map(list, rows)]
+        ids = renamed(self.ids, [noun, "actual", "predicted", self.measure])
+        rows = zip(map(str, names), *map(spelled, ids.values()), self.actual, self.predicted, values, strict=True)
+        return [[noun, *map(formatting.plain, ids), "actual", "predicted", self.measure], *map(list, rows)]
 
     def text(self, row_names: ArrayLike | None = None, noun: str = "row") -> str:
         """Lay the rows out as they print.
@@ -120,7 +129,19 @@ class HardRows:
         str
             Aligned lines of text.
         """
-        return formatting.aligned(self.table(row_names, noun), "><<>")
+        return formatting.aligned(self.table(row_names, noun), self._align)
+
+    @property
+    def _align(self) -> str:
+        return f">{'<' * len(self.ids)}<<>"
+
+    def _parts(self) -> list[Cells]:
+        return [Cells(self.table(), self._align)]
+
+    def _data(self) -> Data:
+        figures = {**self.answers, self.measure: self.values}
+        ids = renamed(self.ids, ["row", *figures])
+        return {"row": self.rows, **ids, **figures}
 
     def __repr__(self) -> str:
         return self.text()
@@ -135,7 +156,7 @@ def spelled_answers(model: Model, choices: Array) -> list[str]:
     return [names[k] for k in choices]
 
 
-def hardest_rows(model: Model, raw_scores: Array, y: Array, count: int = 10) -> HardRows:
+def hardest_rows(model: Model, raw_scores: Array, y: Array, count: int = 10, ids: Ids | None = None) -> HardRows:
     """The rows of lowest margin, which boosting ends up weighing most; for regression, those of greatest error."""
     if count < 1:
         raise ValueError(f"count must be at least 1, not {count}")
@@ -145,5 +166,15 @@ def hardest_rows(model: Model, raw_scores: Array, y: Array, count: int = 10) -> 
     last = min(count, len(y)) - 1
     near = np.flatnonzero(ease <= np.partition(ease, last)[last])
     rows = near[np.argsort(ease[near], kind="stable")[:count]]
-    actual, predicted = (spelled_answers(model, part) for part in (y[rows], model.link.choices(raw_scores[rows])))
-    return HardRows(rows, actual, predicted, values[rows], "error" if regression else "margin")
+    choices = {"actual": y[rows], "predicted": model.link.choices(raw_scores[rows])}
+    texts = {name: spelled_answers(model, part) for name, part in choices.items()}
+    answers = {name: model.link.task.answers(part, model.link.classes) for name, part in choices.items()}
+    return HardRows(
+        rows=rows,
+        actual=texts["actual"],
+        predicted=texts["predicted"],
+        values=values[rows],
+        measure="error" if regression else "margin",
+        ids=taken(ids or {}, rows),
+        answers=texts if model.link.task.many_labels else answers,
+    )

@@ -92,7 +92,7 @@ def _figures(
 
 def _hardest(sample: LabelledRows, features: Sequence[int]) -> list[list[str]]:
     """The hardest rows, with their values in the most important columns."""
-    found, schema = hardest_rows(sample.model, sample.raw_scores, sample.y, _HARDEST), sample.model.schema
+    found, schema = hardest_rows(sample.model, sample.raw_scores, sample.y, _HARDEST, sample.ids), sample.model.schema
     cells = [[formatting.cell(schema, j, float(sample.X[row, j])) for j in features] for row in found.rows]
     heading = [formatting.feature_name(schema, j) for j in features]
     return [
@@ -105,12 +105,8 @@ def _rules(model: Model) -> dict[str, Any]:
     count = len(model.weights)
     nodes = len(model.learners.nodes) if isinstance(model.learners, Forest) else count
     found = rules(model, None if nodes <= _RULE_NODES else max(1, min(100, _RULE_NODES * count // nodes)), _RULE_NAMES)
-    room, learners = max(3, _RULE_LINES // len(found)) if nodes > _RULE_NODES else _RULE_NODES, []
-    for rule in found:
-        lines = [formatting.shortened(line, _LONGEST_LINE) for line in rule.text.split("\n")]
-        if len(lines) > room:
-            lines[room:] = [f"… and {formatting.counted(len(lines) - room, 'more line')}"]
-        learners.append(rule._replace(text="\n".join(lines)))
+    room = max(3, _RULE_LINES // len(found)) if nodes > _RULE_NODES else _RULE_NODES
+    learners = [rule._replace(text=formatting.clipped(rule.text, room, _LONGEST_LINE)) for rule in found]
     return {"heading": found.heading, "learners": learners}
 
 

@@ -10,6 +10,7 @@ from stumpwise.additive import is_additive
 from stumpwise.core.model import Model
 from stumpwise.inspection import formatting, terms
 from stumpwise.inspection.scorecard import Scorecard, has_scorecard, scorecard
+from stumpwise.inspection.tables import Cells, Data, Tabular
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest, Tree
 
@@ -35,7 +36,7 @@ class Rule(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Rules(Sequence[Rule]):
+class Rules(Sequence[Rule], Tabular):
     """A model's learners in words, as a sequence of `Rule`.
 
     It prints as a table, followed by the scorecard if there is one that fits a page. An additive model has a rule
@@ -95,6 +96,19 @@ class Rules(Sequence[Rule]):
             return formatting.aligned((row[::2] for row in rows), "><")
         return formatting.aligned(rows, ">><")
 
+    def _parts(self) -> Iterator[str | Cells]:
+        data = self._data()
+        cells = [[f"{value:.4f}" if name == "alpha" else str(value) for value in data[name]] for name in data]
+        yield self.heading
+        yield Cells([list(data), *zip(*cells, strict=True)], ">" * (len(data) - 1) + "<")
+        if self.scorecard and self.scorecard.fits_a_page:
+            yield from self.scorecard._parts()
+
+    def _data(self) -> Data:
+        weights = [rule.alpha for rule in self if rule.alpha is not None]
+        alpha = {"alpha": weights} if weights else {}
+        return {"round": [rule.round for rule in self], **alpha, "rule": [rule.text for rule in self]}
+
     def __repr__(self) -> str:
         card = [str(self.scorecard)] if self.scorecard and self.scorecard.fits_a_page else []
         return "\n\n".join([self.heading, self.table(), *card])
@@ -103,6 +117,9 @@ class Rules(Sequence[Rule]):
 class _TermRules(Rules):
     def table(self) -> str:
         return "\n\n".join(rule.text for rule in self.learners)
+
+    def _parts(self) -> Iterator[str | Cells]:
+        return self.scorecard._parts() if self.scorecard else super()._parts()
 
     def __repr__(self) -> str:
         return str(self.scorecard) if self.scorecard else super().__repr__()

@@ -1,6 +1,6 @@
 """Labelled rows, and how a model does on them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ from stumpwise.core.dataset import Dataset
 from stumpwise.core.matrix import Matrix
 from stumpwise.core.model import Model
 from stumpwise.inspection import formatting
+from stumpwise.inspection.ids import Ids, taken
 from stumpwise.runtime.types import Array
 from stumpwise.tree.predictor import Predictor
 
@@ -24,6 +25,7 @@ class LabelledRows:
     row_names: Array | None = None  # by default, rows go by their positions
     weights: Array | None = None  # with any class weights in them; they matter only to a replay
     row_noun: str = "row"  # what `row_names` number
+    ids: Ids = field(default_factory=dict)  # shown beside the hardest rows
 
     @cached_property
     def raw_scores(self) -> Array:
@@ -36,7 +38,9 @@ class LabelledRows:
     def take(self, rows: Array) -> Self:
         names = rows if self.row_names is None else self.row_names[rows]
         weights = None if self.weights is None else self.weights[rows]
-        return replace(self, X=self.X[rows], y=self.y[rows], row_names=names, weights=weights)
+        return replace(
+            self, X=self.X[rows], y=self.y[rows], row_names=names, weights=weights, ids=taken(self.ids, rows)
+        )
 
     def thinned(self, most: int | None) -> Self:
         """At most so many of the rows, drawn at random but the same every time."""

@@ -13,10 +13,12 @@ from stumpwise.cards.card import Card
 from stumpwise.core.model import Model
 from stumpwise.core.schema import Schema
 from stumpwise.inspection import formatting
+from stumpwise.inspection.tables import Cells, Data, Tabular
 from stumpwise.runtime.types import Array
 from stumpwise.tree.predictor import StepFunctions, can_fold
 
 MOST_SCORES = 6  # that can be told apart in one picture
+_HEADING = "Scorecard: add the points of one line from each column."
 
 
 class Steps(NamedTuple):
@@ -56,7 +58,7 @@ class Steps(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Scorecard:
+class Scorecard(Tabular):
     """A model of stumps, or a `ScorecardClassifier`, as a table of points.
 
     A row's score is `base` plus the points of one step from each of `columns`.
@@ -152,7 +154,19 @@ class Scorecard:
 
     def __repr__(self) -> str:
         table = formatting.aligned(self._wrapped(), "<<>")
-        return f"Scorecard: add the points of one line from each column.\n\n{table}\n\n{self.conversion}"
+        return f"{_HEADING}\n\n{table}\n\n{self.conversion}"
+
+    def _parts(self) -> Iterator[str | Cells]:
+        yield from (_HEADING, Cells(self.table(), "<<>"), self.conversion)
+
+    def _data(self) -> Data:
+        points = np.vstack([self.base, *(steps.points for steps in self.columns)])
+        names = ["points"] if len(self.scores) == 1 else [f"points_{score}" for score in self.scores]
+        return {
+            "column": ["start with", *(steps.name for steps in self.columns for _ in steps.labels)],
+            "value": ["", *(label for steps in self.columns for label in steps.labels)],
+            **dict(zip(names, points.T, strict=True)),
+        }
 
 
 def most_moved(points: Array) -> Array:

@@ -22,6 +22,7 @@ from stumpwise.inspection import formatting
 from stumpwise.inspection.rules import Describer, alphas
 from stumpwise.inspection.samples import LabelledRows
 from stumpwise.inspection.staged import staged_errors
+from stumpwise.inspection.tables import Cells, Data, Tabular, stacked
 from stumpwise.inspection.weights import Weights
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
@@ -31,7 +32,7 @@ _PRINTED_GROUPS = 8  # of rows that always weigh alike
 
 
 @dataclass(frozen=True, repr=False)
-class Trace:
+class Trace(Tabular):
     """A model's rounds, replayed.
 
     Each array but `rows` has an entry for each round. One that means nothing for the algorithm is None, and so is a
@@ -156,6 +157,10 @@ class Trace:
         str
             Aligned lines of text.
         """
+        table, notes = self._with_weights(row_names, noun)
+        return "\n".join([formatting.aligned(table, "><>"), "", *notes])
+
+    def _with_weights(self, row_names: ArrayLike | None, noun: str) -> tuple[list[list[str]], list[str]]:
         weights, table = self._weight_columns(row_names, noun), self.table()
         for name, values in weights.items():
             for line, cell in zip(table, [name, *(f"{weight:.4f}" for weight in values)], strict=True):
@@ -163,7 +168,14 @@ class Trace:
         notes = list(self.notes)
         if weights:
             notes.append("The last columns give each row's weight after the round.")
-        return "\n".join([formatting.aligned(table, "><>"), "", *notes])
+        return table, notes
+
+    def _parts(self) -> list[str | Cells]:
+        table, notes = self._with_weights(None, "row")
+        return [Cells(table, "><>"), " ".join(notes)]
+
+    def _data(self) -> Data:
+        return self.columns()
 
     def __repr__(self) -> str:
         return self.text()
@@ -178,7 +190,7 @@ def _spelled(name: str, value: object) -> str:
     return format(value, _FORMATS[name]).removesuffix(".") if name in _FORMATS else str(value)
 
 
-class Traces(dict[str, Trace]):
+class Traces(dict[str, Trace], Tabular):
     """A dict with a `Trace` for each two-class problem of a one-vs-rest or one-vs-one model.
 
     The keys are such as "setosa", or "virginica against setosa".
@@ -217,6 +229,14 @@ class Traces(dict[str, Trace]):
             Aligned lines of text.
         """
         return "\n\n".join(f"{name}\n\n{trace.text(row_names, noun)}" for name, trace in self.items())
+
+    def _parts(self) -> Iterator[str | Cells]:
+        for name, trace in self.items():
+            yield name
+            yield from trace._parts()
+
+    def _data(self) -> Data:
+        return stacked("problem", {name: trace.columns() for name, trace in self.items()})
 
     def __repr__(self) -> str:
         return self.text()

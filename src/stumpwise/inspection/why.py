@@ -1,5 +1,6 @@
 """Why one row got its answer."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from stumpwise.inspection import formatting
 from stumpwise.inspection.contributions import contributions
 from stumpwise.inspection.margins import spelled_answers
 from stumpwise.inspection.scorecard import conversion
+from stumpwise.inspection.tables import Cells, Data, Tabular, stacked
 from stumpwise.runtime.types import Array
 from stumpwise.tree.predictor import Predictor
 
@@ -71,6 +73,9 @@ class Account(NamedTuple):
         str
             Aligned lines of text.
         """
+        return formatting.aligned(self._lines(most), "<<>")
+
+    def _lines(self, most: int | None) -> list[list[str]]:
         shown = self.reasons[:most]
         if rest := self.reasons[len(shown) :]:
             shown.append(Reason(f"{len(rest):,} more", "", sum(reason.points for reason in rest)))
@@ -79,11 +84,15 @@ class Account(NamedTuple):
         if isinstance(self.total, int):
             spelled = [str(line.points) for line in lines]
         rows = [[line.name, line.value, points] for line, points in zip(lines, spelled, strict=True)]
-        return formatting.aligned([["column", "value", self.subject], *rows], "<<>")
+        return [["column", "value", self.subject], *rows]
+
+    def _data(self) -> Data:
+        lines = zip(Reason(self.opening, "", self.average), *self.reasons, strict=True)
+        return dict(zip(("column", "value", "points"), lines, strict=True))
 
 
 @dataclass(frozen=True, repr=False)
-class Why:
+class Why(Tabular):
     """Why one row got its answer.
 
     It prints as a table of what each column adds to an average row's score. With more than two classes, that score is
@@ -132,8 +141,19 @@ class Why:
         str
             Aligned lines of text.
         """
+        return "\n\n".join([self._opening(), *(account.text(most) for account in self.accounts), self.note])
+
+    def _opening(self) -> str:
         chance = "" if self.probability is None else f", with probability {self.probability:.3f}"
-        return "\n\n".join([f"Answer: {self.answer}{chance}", *(a.text(most) for a in self.accounts), self.note])
+        return f"Answer: {self.answer}{chance}"
+
+    def _parts(self) -> Iterator[str | Cells]:
+        yield self._opening()
+        yield from (Cells(account._lines(10), "<<>") for account in self.accounts)
+        yield self.note
+
+    def _data(self) -> Data:
+        return stacked("subject", {account.subject: account._data() for account in self.accounts})
 
     def __repr__(self) -> str:
         return self.text()
