@@ -18,6 +18,7 @@ class Logit(ResidualLoss):
     name = "logit"
     summary = "LogitBoost: each leaf takes a Newton step on the log likelihood."
     tasks = (CLASSIFICATION, MULTILABEL)
+    parameters = ("l2_regularization",)
     backends = ("dask", "cuda")
 
     @cached_property

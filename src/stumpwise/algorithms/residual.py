@@ -40,7 +40,15 @@ class Residuals:
     @cached_property
     def counts(self) -> Array:
         """How many rows each stands for."""
-        return effective_weights(self._data.weights)
+        return effective_weights(self._data.weights, self._data.allreduce)
+
+    @cached_property
+    def ridge(self) -> float:
+        """`l2_regularization` on the scale of `start`."""
+        if not (penalty := self._algorithm.settings.l2_regularization):
+            return 0.0
+        total = self._data.allreduce.sum
+        return penalty * total(float(self.start.sum())) / total(self.counts.sum())
 
     def add(self, step: Round) -> None:
         for scores, learner in zip(self.scores, step.learners, strict=True):
@@ -71,6 +79,7 @@ class Grown(NamedTuple):
     targets: Array
     leaves: Array  # each row's
     means: Array  # each leaf's mean target, among the rows that it saw
+    totals: Array  # their weight in each leaf
     seen: float  # their share of all rows
 
 
@@ -89,6 +98,8 @@ class ResidualLoss(Algorithm):
 
     def leaf_values(self, rows: Residuals, tree: Grown) -> Array:
         values = self.step * tree.means
+        if rows.ridge:
+            values *= tree.totals / (tree.totals + rows.ridge)
         if tree.seen == 1 or self.rate <= tree.seen:
             return values
         # A drawn row speaks for the rows that were not. At a rate above their share, its noise can feed on itself.
@@ -96,7 +107,7 @@ class ResidualLoss(Algorithm):
         weight_kernels.sum_targets(tree.weights, tree.targets, tree.leaves, parts)
         weight, total = parts.sum(axis=0).T
         raises_loss = (values * (weight * values - 2 * total)).sum() > 0
-        return self.step * total / weight if raises_loss else values
+        return self.step * total / (weight + rows.ridge) if raises_loss else values
 
     def row_state(self, data: Dataset) -> Residuals:
         return Residuals(self, data)
@@ -124,7 +135,8 @@ class _ResidualBooster:
             fitted, sample = self.sampler.draw(weights, number, attempt)
             hypothesis = self._learner.fit(fitted, targets, sample, [seed + k])
             leaves, seen = hypothesis.leaves(), 1.0 if sample is None else len(sample.rows) / len(weights)
-            values = self._algorithm.leaf_values(self._rows, Grown(weights, targets, leaves, hypothesis.summary, seen))
+            grown = Grown(weights, targets, leaves, hypothesis.summary, hypothesis.leaf_weights(), seen)
+            values = self._algorithm.leaf_values(self._rows, grown)
             self._trees.append(hypothesis.weak_learner(Votes(values[:, None], np.full(len(values), k))))
             self._changes.append((values, leaves))
             self._left += hypothesis.unexplained() / len(self._rows.scores)

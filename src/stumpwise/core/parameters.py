@@ -90,6 +90,13 @@ class Parameters:
         among("gini", "entropy", "log_loss", "error", "normaliser", "squared_error", None),
         tree=True,
     )
+    l2_regularization: float = _parameter(
+        0.0,
+        "A ridge penalty on the leaves' values, for 'logit' and 'squared'. It is added to each leaf's weight: its "
+        "count of rows, or for 'logit' their sum of p(1 - p).",
+        number(lambda x: 0 <= x < math.inf, "a number from 0 up"),
+        of_algorithm=True,
+    )
     max_bins: int | None = _parameter(
         None,
         "Split only at the edges of this many bins, which is faster. By default splits are exact.",

@@ -168,6 +168,7 @@ class AdaBoostClassifier(Classifier, Plain):
         min_weight_fraction_leaf: float | None = None,
         max_features: float | str | None = None,
         criterion: str | None = None,
+        l2_regularization: float = 0.0,
         max_bins: int | None = None,
         categorical_features: Any = None,
         text_features: Any = "auto",

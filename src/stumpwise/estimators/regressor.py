@@ -71,6 +71,7 @@ class AdaBoostRegressor(Regressor, Plain):
         min_weight_fraction_leaf: float | None = None,
         max_features: float | str | None = None,
         criterion: str | None = None,
+        l2_regularization: float = 0.0,
         max_bins: int | None = None,
         categorical_features: Any = None,
         text_features: Any = "auto",

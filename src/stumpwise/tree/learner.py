@@ -136,6 +136,9 @@ class TreeLearner:
                 self._stats = (sums / self._nodes["weight"][0]).astype(np.float32)
             self.summary = sums.take(self._leaves, axis=0)
 
+    def leaf_weights(self) -> Array:
+        return self._nodes["weight"][self._leaves]
+
     def unexplained(self) -> float:
         """The share of the targets' variance that the tree leaves."""
         whole = self._nodes["weight"][0] * self._stats[0, 0]
