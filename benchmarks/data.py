@@ -69,3 +69,25 @@ def friedman(n_rows, n_columns=50, seed=1):
     X, y = make_friedman1(n_rows + 20_000, n_columns, noise=1.0, random_state=seed)
     X = X.astype(np.float32)
     return X[:n_rows], X[n_rows:], y[:n_rows], y[n_rows:]
+
+
+@functools.lru_cache(maxsize=1)
+def smooth(n_rows, n_columns=50, seed=1):
+    """Skewed, correlated float32 columns, and a smooth, noisy signal: sines, many weak linear terms and a product.
+
+    Stumps split near the middle here, so boosting skips far fewer rows than on `synthetic`. The target is a number.
+    """
+    random, n = np.random.default_rng(seed), n_rows + 20_000
+    factors = random.standard_normal((n, 4), np.float32) @ random.standard_normal((4, n_columns), np.float32)
+    X = 0.3 * factors + 0.8 * random.standard_normal((n, n_columns), np.float32)
+    waves = min(8, n_columns)
+    y = np.sin(X[:, :waves] * random.uniform(0.5, 2, waves) + random.uniform(0, 6, waves)).sum(axis=1)
+    y += X @ random.normal(0, 1 / n_columns**0.5, n_columns) + 0.7 * X[:, 0] * X[:, 1] + random.normal(0, 1.5, n)
+    X[:, ::2] = np.exp(X[:, ::2])
+    return X[:n_rows], X[n_rows:], y[:n_rows], y[n_rows:]
+
+
+def as_classes(split):
+    """Whether the target is above its median."""
+    X, X_test, y, y_test = split
+    return X, X_test, *((part > np.median(y)).astype(int) for part in (y, y_test))
