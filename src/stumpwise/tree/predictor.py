@@ -243,7 +243,7 @@ class Predictor:
         """Predictions, without holding a score for every row and class."""
         link = self.model.link
         if len(link.base) <= 2 or X.shape[0] * len(link.base) <= _SCORE_CELLS:
-            return link.task.choices(self.raw_scores(X, n_jobs))
+            return link.choices(self.raw_scores(X, n_jobs))
         step = max(predictor_kernels.TILE, _SCORE_CELLS // len(link.base))
         parts = (self.raw_scores(X[start : start + step], n_jobs) for start in range(0, X.shape[0], step))
         return np.concatenate([link.choices(part) for part in parts])
