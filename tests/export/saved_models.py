@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from export.kinds import answers, estimator, mixed_table, target
 
-from stumpwise import load
+from stumpwise import AdaBoostClassifier, AdaBoostRegressor, AdditiveClassifier, ScorecardClassifier, load
 from stumpwise.export.model_file import VERSION
 
 SAVED = Path(__file__).with_name("saved")
@@ -48,6 +48,7 @@ FORMS = {
         lambda X: X.assign(flag=np.where(X["flag"], "yes", "no"), grade=X["grade"].astype(str)),
         pd.DataFrame,
     ),
+    **dict.fromkeys(("additive", "card", "offset", "quantile"), (pd.DataFrame, pd.DataFrame)),
 }
 
 
@@ -57,6 +58,15 @@ def trained(name):
     if name == "keys-and-labels":
         y = pd.DataFrame(target("labels", signal), columns=["warm", "hot", "mild"])
         return estimator("labels-gentle", max_depth=3, n_estimators=6).fit(X, y)
+    if name == "additive":
+        return AdditiveClassifier(interactions=1, max_bins=8, random_state=0).fit(X, target("two", signal))
+    if name == "card":
+        return ScorecardClassifier(bad="no", random_state=0).fit(X, target("two", signal))
+    if name == "offset":  # a rare class that the columns say nothing of
+        y = np.random.default_rng(0).random(len(X)) < 0.1
+        return AdaBoostClassifier(algorithm="real", max_depth=4, n_estimators=8, random_state=0).fit(X, y)
+    if name == "quantile":
+        return AdaBoostRegressor(algorithm="quantile", quantile=0.8, n_estimators=6).fit(X, target("value", signal))
     return estimator("two-real", max_depth=3, n_estimators=12).fit(X, target("two", signal))
 
 

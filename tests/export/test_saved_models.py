@@ -36,3 +36,13 @@ def test_version_1_matches_only_the_spellings_that_it_did_even_if_saved_again(tm
     assert (unseen != model.predict_proba(X)).any()
     for one in (model, load(tmp_path / "again.json")):
         np.testing.assert_array_equal(one.predict_proba(X.assign(colour=" " + X["colour"])), unseen)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(SAVED.glob("version-*/*.model.json")), ids=lambda path: str(path.relative_to(SAVED))
+)
+def test_nothing_in_a_file_is_lost_by_opening_it(path, tmp_path):
+    load(path).save(tmp_path / "again.json")
+    before, after = (json.loads(file.read_text()) for file in (path, tmp_path / "again.json"))
+    for entry in before.keys() - {"version", "checksum"}:
+        assert after[entry] == before[entry], entry
