@@ -10,6 +10,7 @@ from stumpwise.boosting.training import train
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Model
 from stumpwise.core.tasks import Task
+from stumpwise.core.thresholds import with_threshold
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest, Tree
 from stumpwise.tree.predictor import Predictor
@@ -169,6 +170,7 @@ def _why_other_rows_fail(settings: Settings, problem: Problem, previous: Model, 
 def why_unprotected(settings: Settings, problem: Problem, previous: Model) -> str | None:
     """Why more rounds on these rows would damage the model on others, if they would."""
     data, n_rows = problem.data, len(problem.data.y)
+    previous = with_threshold(previous, None)  # the signs of damage are those of a model that seeks accuracy
     raw_scores = Predictor(previous).raw_scores(data.X, settings.n_jobs)
     if previous.link.task.many_labels != (data.y.ndim == 2) or data.y.shape[1:] not in ((), raw_scores.shape[1:]):
         return None  # training refuses these in words of its own

@@ -117,7 +117,7 @@ def shared_vote(link: Link, scores: Array, y: Array) -> Array:
     if link.task.one_class_each and len(signs) > 1 and link.combine == "sum":
         behind = scores[:, signs < 0].max(axis=1) - scores[:, answer]
         return (signs > 0) * max(behind.max() + lead, 0.0)
-    return signs * np.maximum(lead - (signs * scores).min(axis=0), 0)
+    return signs * np.maximum(lead - (signs * (scores - link.cut)).min(axis=0), 0)
 
 
 def choices_after(link: Link, scores: Array, vote: Array) -> Array:

@@ -15,6 +15,7 @@ from stumpwise.core.checks import conflict
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.learner import Learner
 from stumpwise.core.model import Link, Round
+from stumpwise.core.thresholds import check_threshold
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 from stumpwise.tree.binning import Binned
@@ -43,6 +44,8 @@ def make_link(settings: Settings, classes: Array, data: Dataset) -> Link:
     """The link of a model that is yet to be trained."""
     task, count, kind = settings.task.refined(data.y), len(classes), settings.algorithm_class
     multi_class = settings.multi_class if task.reductions(count) else "native"
+    if settings.threshold is not None:
+        check_threshold(task, count)
     if count == 1:  # there is nothing to learn, which only the task's own algorithm allows for
         kind = algorithms.default(task)
     if multi_class == "ovo" and count > _MOST_PAIRED:

@@ -20,6 +20,7 @@ from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Link, Model
 from stumpwise.core.sampling import SEED_LIMIT
 from stumpwise.core.splits import hold_out
+from stumpwise.core.thresholds import with_threshold
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 
@@ -118,7 +119,7 @@ def train(
             "which had the lowest training error, are kept. Lower learning_rate.",
             stacklevel=2,
         )
-    finished = encoder.to_sets(model)
+    finished = with_threshold(encoder.to_sets(model), settings.threshold)
     if not model.link.calibrated:
         return finished
 
@@ -136,7 +137,7 @@ def train(
         if link := side_models.calibrated(finished, problem):
             return replace(finished, link=link)
     temperature = temperature_on(model, validation or data, settings.n_jobs)
-    return replace(finished, link=replace(model.link, temperature=temperature, offset=0.0))
+    return replace(finished, link=replace(finished.link, temperature=temperature, offset=0.0))
 
 
 def _continued(previous: Model, link: Link, settings: Settings) -> Link:
@@ -150,4 +151,4 @@ def _continued(previous: Model, link: Link, settings: Settings) -> Link:
     if settings.n_estimators < previous.n_rounds:
         reason = f"it counts all rounds, and the model already has {previous.n_rounds}"
         raise conflict("warm_start", f"n_estimators={settings.n_estimators}", reason)
-    return old
+    return replace(old, threshold=None)

@@ -1,7 +1,8 @@
 """A finished model: its weak learners, and the link that turns their sums into answers."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import combinations
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
@@ -24,6 +25,13 @@ STOP_REASONS = {
     "early_stopping": "the validation loss stopped falling",
     "diverged": "the weights diverged",
 }
+
+_LAST_PLACE = int(np.float64(1e150).view(np.int64))  # beyond any raw score, and safe to multiply by a temperature
+
+
+def _double_at(place: int) -> float:
+    """Doubles in order, numbered from zero in both directions."""
+    return float(np.copysign(np.int64(abs(place)).view(np.float64), place))
 
 
 class Votes(NamedTuple):
@@ -81,6 +89,23 @@ class Link:
     base: Array  # the scores before any learner
     temperature: float = 1.0
     offset: float = 0.0  # on the log odds of two classes
+    threshold: float | None = None  # the probability of the second of two classes from which it is predicted
+
+    @cached_property
+    def cut(self) -> float:
+        """The raw score above which the second of two classes is predicted.
+
+        It is sought among the doubles rather than solved for, so that labels follow the probabilities to the last bit.
+        Exports compare with it too, and so do not depend on how their targets round an exponential.
+        """
+        if self.threshold is None:
+            return 0.0
+        low, high = -_LAST_PLACE, _LAST_PLACE
+        while high - low > 1:
+            middle = (low + high) // 2
+            reached = self.probabilities(np.array([[_double_at(middle)]]))[0, 1] >= self.threshold
+            low, high = (low, middle) if reached else (middle, high)
+        return _double_at(low)
 
     @property
     def combine(self) -> str:
@@ -121,7 +146,7 @@ class Link:
 
     def choices(self, raw_scores: Array) -> Array:
         """Class numbers, a 0/1 matrix of labels, or predicted values."""
-        return self.task.choices(raw_scores)
+        return self.task.choices(raw_scores if self.threshold is None else raw_scores - self.cut)
 
     def answers(self, raw_scores: Array) -> Array:
         return self.task.answers(self.choices(raw_scores), self.classes)
@@ -180,7 +205,7 @@ class Model:
 
     def runs(self) -> list["History"]:
         """Of the boosting loop: one, or one for each two-class problem that the model was reduced to."""
-        link = self.link
+        link = replace(self.link, threshold=None)  # training knew of none
         if link.multi_class == "native":
             return [History(link, self.all_rounds(), [own[0] for own in self.by_round()])]
         runs = [History(link.two_classes(k), [], []) for k in range(len(link.base))]

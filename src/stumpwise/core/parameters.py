@@ -148,9 +148,18 @@ class Parameters:
         "auto",
         "Where the probabilities' scale is fitted. 'auto' trains side models, so as to fit it on votes for unseen "
         "rows, if the model is large enough to memorise its rows. 'training' always takes the training rows, which "
-        "costs nothing but can be overconfident. Neither changes a label.",
+        "costs nothing but can be overconfident. Neither changes a label, unless `threshold` is set.",
         among("auto", "training"),
         only="classification",
+    )
+    threshold: float | None = _parameter(
+        None,
+        "For two classes, the probability of the second from which it is predicted. By default, the likelier class "
+        "is. It changes no probability, and `set_params` changes it without a new fit.",
+        FRACTION,
+        NONE,
+        only="classification",
+        in_search=False,
     )
     early_stopping: bool = _parameter(
         False, "Stop when the loss on held-out rows stops falling, and keep the best round.", FLAG, in_search=False

@@ -1,6 +1,7 @@
 """AdditiveClassifier and AdditiveRegressor."""
 
 import inspect
+from dataclasses import replace
 from typing import Any, NoReturn, Self, TypeVar
 
 from numpy.typing import ArrayLike
@@ -11,9 +12,11 @@ from stumpwise.backends.dask import is_lazy
 from stumpwise.boosting.problem import prepare
 from stumpwise.core.checks import conflict
 from stumpwise.core.matrix import on_device
-from stumpwise.core.tasks import REGRESSION
+from stumpwise.core.tasks import CLASSIFICATION, REGRESSION
+from stumpwise.core.thresholds import check_threshold, with_threshold
 from stumpwise.estimators.base import Fitted
 from stumpwise.estimators.classifier import Classifier
+from stumpwise.estimators.docstrings import parameter_entry
 from stumpwise.estimators.terms import Terms
 from stumpwise.estimators.types import TableLike
 from stumpwise.runtime.types import Array
@@ -39,7 +42,7 @@ categorical_features : list of names or positions, or mask, default=None
 text_features : 'auto', list of names or positions, or mask, default='auto'
     Columns of free text, whose words get a term each. 'auto' takes those that hold
     sentences.
-random_state : int or RandomState, default=None
+{threshold}random_state : int or RandomState, default=None
     Seeds the division of the rows into folds.
 n_jobs : int, default=None
     Threads; by default, one for each core, up to five. The model does not depend on it.
@@ -79,6 +82,7 @@ n_classes_ : int
 def _documented(estimator: Documented) -> Documented:
     classes = issubclass(estimator, Classifier)
     shared = _SHARED.replace("{classes}", _CLASSES if classes else "")
+    shared = shared.replace("{threshold}", parameter_entry("threshold", None, CLASSIFICATION) + "\n" if classes else "")
     shared = shared.replace("{loss}", "log loss" if classes else "mean squared error")
     other = "AdditiveRegressor : The same for numbers." if classes else "AdditiveClassifier : The same for classes."
     shared = shared.replace("{others}", other)
@@ -124,10 +128,15 @@ class Additive(Terms, Fitted):
         object
             The estimator itself.
         """
-        options = additive.Options(self._task, **self.get_params())
+        parameters = self.get_params()
+        threshold = parameters.pop("threshold", None)
+        options = additive.Options(self._task, **parameters)
+        settings = replace(options.settings(), threshold=threshold)
         self._check_in_memory(X)
-        problem = additive.with_blanks(prepare(options.settings(), X, y, sample_weight))
-        return self._adopt(additive.train(options, problem))
+        problem = additive.with_blanks(prepare(settings, X, y, sample_weight))
+        if threshold is not None:
+            check_threshold(self._task, len(problem.classes))
+        return self._adopt(with_threshold(additive.train(options, problem), threshold))
 
     def _check_in_memory(self, X: TableLike) -> None:
         if is_lazy(X) or on_device(X):
@@ -166,6 +175,20 @@ class AdditiveClassifier(Additive, Classifier):
     >>> model.score(X[1::2], y[1::2]) > 0.9
     True
     """
+
+    def __init__(
+        self,
+        *,
+        interactions: Any = "auto",
+        monotonic_cst: Any = None,
+        max_bins: int = 1023,
+        categorical_features: Any = None,
+        text_features: Any = "auto",
+        threshold: float | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep(locals())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
 from stumpwise.core.tasks import CLASSIFICATION
+from stumpwise.core.thresholds import with_threshold
 from stumpwise.estimators.base import Fitted
 from stumpwise.estimators.docstrings import documented
 from stumpwise.estimators.plain import Plain
@@ -22,6 +23,23 @@ class Classifier(ClassifierMixin, Fitted):
     _task = CLASSIFICATION
     score = Fitted.score  # not the mixin's
 
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. A new `threshold` takes effect at once, and the others at the next fit.
+
+        Parameters
+        ----------
+        **params : dict
+            Values by the parameters' names.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
+        if "threshold" in params and hasattr(self, "threshold") and self.__sklearn_is_fitted__():
+            self._adopt(with_threshold(self.model_, params["threshold"]))
+        return super().set_params(**params)
+
     def decision_function(self, X: TableLike) -> Array:
         """Compute each class's score.
 
@@ -33,7 +51,8 @@ class Classifier(ClassifierMixin, Fitted):
         Returns
         -------
         ndarray of shape (n_samples, n_classes) or (n_samples,)
-            A column for each class or label. Two classes have one score, which is positive for `classes_[1]`.
+            A column for each class or label. Two classes have one score, which is positive where `classes_[1]` is the
+            likelier, whatever the `threshold`.
         """
         return self._answer(X, partial(self.model_.link.decision, total=self.model_.weights.sum()))
 
@@ -178,6 +197,7 @@ class AdaBoostClassifier(Classifier, Plain):
         max_weight: float | None = None,
         resample: bool | str = "auto",
         calibration: str = "auto",
+        threshold: float | None = None,
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 20,

@@ -39,7 +39,7 @@ def _type(parameter: Parameter) -> str:
     return parameter.shown_type or " or ".join([*kinds, *([f"{{{', '.join(words)}}}"] if words else [])])
 
 
-def _entry(name: str, default: object, task: Task) -> str:
+def parameter_entry(name: str, default: object, task: Task) -> str:
     parameter = PARAMETERS[name]
     kind, lines = _type(parameter), textwrap.wrap(parameter.meaning, 84)
     if name == "algorithm":
@@ -53,7 +53,9 @@ def documented(estimator: Documented) -> Documented:
     """Fill in {parameters}, for the constructor's arguments that are in the table, and {attributes}."""
     task: Task = estimator._task  # type: ignore[attr-defined]
     arguments = inspect.signature(estimator).parameters.values()
-    entries = [_entry(argument.name, argument.default, task) for argument in arguments if argument.name in PARAMETERS]
+    entries = [
+        parameter_entry(argument.name, argument.default, task) for argument in arguments if argument.name in PARAMETERS
+    ]
     text = inspect.cleandoc(estimator.__doc__ or "").replace("{parameters}", "\n".join(entries))
     estimator.__doc__ = text.replace("{attributes}", (_CLASSES if task.has_classes else "") + _ATTRIBUTES)
     return estimator

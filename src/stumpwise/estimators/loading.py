@@ -47,6 +47,10 @@ def load(
         estimator = _additive(model) if additive.is_additive(model) else _boosted(model)
     except (TypeError, ValueError, KeyError, AttributeError, RecursionError) as error:
         raise unloadable(path, f"its parameters are damaged ({error})") from None
+    if (threshold := model.link.threshold) is not None:  # it may have been chosen after the fit
+        if "threshold" not in estimator.get_params():
+            raise unloadable(path, "it has a threshold, which a scorecard cannot have")
+        estimator.set_params(threshold=threshold)
     return estimator._adopt(model)
 
 

@@ -24,7 +24,7 @@ from stumpwise.export.validation import check_link, check_schema, check_trees, r
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 
-FORMAT, VERSION = "stumpwise", 2
+FORMAT, VERSION = "stumpwise", 3
 _LABEL_TYPES = re.compile(r"str|object|bool|u?int(8|16|32|64)|float(16|32|64)|(datetime|timedelta)64\[\w+\]")
 
 
@@ -94,6 +94,7 @@ def to_document(model: Model) -> dict[str, Any]:
         "base": write_array(link.base),
         "temperature": link.temperature,
         **({"offset": link.offset} if link.offset else {}),
+        **({} if link.threshold is None else {"threshold": link.threshold}),
         "columns": _write_schema(model.schema),
         "parameters": model.parameters,
         "notes": model.notes,
@@ -146,6 +147,7 @@ def _read_link(document: dict[str, Any]) -> Link:
         read_numbers(document["base"], "base"),
         read_numbers([document["temperature"]], "temperature").item(),
         read_numbers([document.get("offset", 0.0)], "offset").item(),
+        read_numbers([document["threshold"]], "threshold").item() if "threshold" in document else None,
     )
     check_link(link)
     require(link.combine == document["combine"], "its way of combining trees does not fit its algorithm")

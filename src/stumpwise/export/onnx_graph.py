@@ -275,7 +275,7 @@ def _classify(graph: _Graph, raw_scores: str, link: Link, labels: Sequence[Any])
     count, many_labels, factors = len(labels), link.task.many_labels, np.array([link.temperature])
     by_sign = many_labels or count == 2
     if by_sign:
-        choices = graph("Cast", graph("Greater", raw_scores, 0.0), to=TensorProto.INT64)
+        choices = graph("Cast", graph("Greater", raw_scores, link.cut), to=TensorProto.INT64)
     if many_labels:
         graph.output("label", np.int64, count)
     else:

@@ -149,7 +149,8 @@ def _classify(query: _Query, link: Link, labels: Sequence[Any], sql: SqlDialect)
             raise ValueError(f"the label {min(clashing)!r} has the name of another label's probability")
         return answers | chances
     if len(labels) == 2:
-        choice = f"CASE WHEN s0 > 0 THEN {sql.literal(labels[1])} ELSE {sql.literal(labels[0])} END"
+        first, second = map(sql.literal, labels)
+        choice = f"CASE WHEN s0 > {sql.number(link.cut)} THEN {second} ELSE {first} END"
         shares = [logistic("s0", -1), logistic("s0")]
     else:
         leaders, level = scores, 0

@@ -70,6 +70,7 @@ def check_link(link: Link) -> None:
     require(len(link.base) == task.count_scores(count, link.multi_class), "its scores do not fit its classes")
     two_classes = task.one_class_each and count == 2
     require(abs(link.offset) < _LARGEST and (two_classes or not link.offset), "its offset is out of range")
+    require(link.threshold is None or (two_classes and 0 < link.threshold < 1), "its threshold is out of range")
     require(0 < link.temperature < _LARGEST, "its temperature is out of range")
     require(np.abs(link.base).max() < _LARGEST, "its base is out of range")
 
