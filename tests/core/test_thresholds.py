@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from sklearn import metrics
+
 from stumpwise.core.thresholds import METRICS, Costs, choose_threshold, outcomes
 
 

@@ -13,9 +13,9 @@ from sklearn.base import clone
 from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV, train_test_split
-from stumpwise.core.thresholds import Costs, choose_threshold, with_threshold
 
 from stumpwise import AdaBoostClassifier, AdditiveClassifier, load
+from stumpwise.core.thresholds import Costs, choose_threshold, outcomes, with_threshold
 from stumpwise.export.model_file import save_model
 
 X, y = make_classification(400, 6, weights=[0.8], flip_y=0.1, random_state=0)
@@ -149,5 +149,5 @@ def test_a_chosen_threshold_cuts_the_cost_of_lending(table):
     model.set_params(
         threshold=choose_threshold(held_labels.to_numpy() == bad, model.predict_proba(held)[:, 1], costs=costs)
     )
-    print(before, cost(), model.threshold)
-    assert cost() <= 0.35 < 0.5 < before
+    every = outcomes(truth.to_numpy() == bad, model.predict_proba(unseen)[:, 1], np.linspace(0, 1, 1000))
+    assert cost() < min(0.65 * before, 1.03 * every.cost(costs).min())
