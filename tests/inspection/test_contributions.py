@@ -14,6 +14,7 @@ from stumpwise.boosting.problem import prepare
 from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.training import train
 from stumpwise.inspection.contributions import contributions
+from stumpwise.tree.forest import Forest
 from stumpwise.tree.predictor import Predictor
 
 
@@ -72,6 +73,20 @@ def test_they_are_shapleys_values(task, options, depth):
     new.loc[0, "colour"], new.loc[1, ["a", "b"]] = "unseen", np.nan
     expected = [brute_force(model.model_, row) for row in model.model_.schema.encode(new)]
     np.testing.assert_allclose(np.atleast_3d(model.contributions(new, to="votes")), expected, atol=1e-11)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_trees_of_any_shapes_mix_and_a_side_may_have_no_rows(seed):
+    X, y = mixed("many", seed=seed)
+    shapes = [{"max_depth": 1}, {"max_depth": 9, "max_leaf_nodes": 12}, {"max_depth": 3}]
+    models = [booster("many", n_estimators=2, **options).fit(X, y).model_ for options in shapes]
+    forest = Forest.join([tree for model in models for tree in model.learners])
+    left_leaves = [start + k for start, tree in zip(forest.starts, forest, strict=False) for k in tree.leaves if k % 2]
+    forest.nodes["rows"][np.random.default_rng(seed).permutation(left_leaves)[:8]] = 0
+    model, rows = replace(models[0], learners=forest), models[0].schema.encode(X[:5])
+    np.testing.assert_allclose(
+        contributions(model, rows, "votes"), [brute_force(model, row) for row in rows], atol=1e-11
+    )
 
 
 def test_long_paths_over_many_columns_are_exact_too():

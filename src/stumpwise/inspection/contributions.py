@@ -12,10 +12,10 @@ from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 from stumpwise.tree.predictor import Predictor, used_columns
 
-_TILE = 256
-_TILE_CELLS = 1 << 20  # of totals, which a tile has for each column and score
+_TILE = 512
+_TILE_CELLS = 1 << 20  # in one thread's work space
 _THREAD_WORK = 1 << 19  # rows times nodes that make a thread worth starting
-_CALL_WORK = 1 << 23  # and that one kernel call gets, so that Ctrl-C is prompt
+_CALL_WORK = 1 << 27  # and that one kernel call gets, so that Ctrl-C is prompt
 _NOT_A_SUM = {
     "median": "AdaBoost.R2 predicts a median of its trees, not a sum, so columns' shares cannot add up to it. "
     "Pass to='votes' to explain the trees' weighted mean, or fit with algorithm='squared'",
@@ -34,40 +34,62 @@ def _quadrature(most: int) -> Array:
     return frozen(quadrature)
 
 
+def _plans(forest: Forest, by_depth: list[structure.SplitsAtDepth]) -> Array:
+    """What each tree needs. A path has no more columns than the tree has, nor than its depth."""
+    roots, columns, outputs = forest.starts[:-1], forest.nodes["column"], forest.nodes["output"]
+    trees, depths = np.repeat(np.arange(len(forest)), np.diff(forest.starts)), np.zeros(len(forest), np.int64)
+    for depth, level in enumerate(by_depth, 1):
+        depths[trees[level.parents]] = depth
+    splits, span = columns >= 0, columns.max() + 2
+    n_columns = np.bincount(np.unique(trees[splits] * span + columns[splits]) // span, minlength=len(forest))
+    plans = np.zeros(len(forest), shapley_kernels.PLAN)
+    plans["root"], plans["n_points"] = roots, (np.minimum(depths, n_columns) + 1) // 2
+    plans["first_score"] = np.minimum.reduceat(np.where(splits, outputs.max(), outputs), roots)
+    last = np.maximum.reduceat(np.where(splits, 0, outputs), roots)
+    plans["n_scores"] = last - plans["first_score"] + forest.values.shape[1]
+    return plans[depths > 0]
+
+
+def _workspace(plans: Array, depth: int, n_used: int, n_totals: int, n_rows: int) -> shapley_kernels.PathSpace:
+    n_steps, n_points, n_scores = depth + 2, plans["n_points"].max(initial=1), plans["n_scores"].max(initial=1)
+    cells = n_used + n_totals + n_steps * (2 + n_points + 2 * n_scores * n_points)
+    size = min(n_rows, _TILE, max(8, _TILE_CELLS // cells))
+    path = np.zeros(n_steps, shapley_kernels.STEP)
+    path["left_share"] = path["passing"] = 1
+    return shapley_kernels.PathSpace(
+        tile=np.empty((n_used, size)),
+        path=path,
+        sides=np.zeros((n_steps, size)),
+        leans=np.empty((n_steps, size)),
+        reaches=np.ones((n_steps, n_points, size)),
+        votes=np.empty((n_steps, 2, n_scores, n_points, size)),
+        voting=np.zeros((n_steps, 2, n_scores), bool),
+        totals=np.empty((n_totals, size)),
+    )
+
+
 def _shapley_values(forest: Forest, values: Array, base: Array, X: Matrix, players: Array, n_jobs: int | None) -> Array:
     """For trees with these leaf `values`. Feature j's share goes to column players[j] of the result."""
     by_depth, used, n_scores = structure.levels(forest), used_columns(forest.nodes["column"], len(players)), len(base)
-    depth, n_rows = len(by_depth), X.shape[0]
+    plans, n_rows = _plans(forest, by_depth), X.shape[0]
     out = np.zeros((n_rows, players.max() + 2, n_scores))
     means = values * structure.row_shares(forest, by_depth)[:, None]
     single = values.shape[1] < n_scores
     out[:, -1] = base + (np.bincount(forest.nodes["output"], means[:, 0], n_scores) if single else means.sum(axis=0))
     active, slots = np.unique(players[used.columns], return_inverse=True)
     places = (active[:, None] * n_scores + np.arange(n_scores)).ravel()
-    targets = slots * n_scores + np.arange(n_scores)[:, None]
-    quadrature = _quadrature((min(depth, len(used.columns)) + 1) // 2)
-    size = min(n_rows, _TILE, max(8, _TILE_CELLS // (len(places) + len(slots) + 1)))
-
-    def new_workspace() -> shapley_kernels.PathSpace:
-        path = np.zeros(depth + 1, shapley_kernels.STEP)
-        path["share"] = 1
-        tile, passed, products, totals = (
-            np.ones((n, size)) for n in (len(slots), depth + 1, len(quadrature), len(places))
-        )
-        return shapley_kernels.PathSpace(tile, path, passed, products, totals)
-
-    trees = [frozen(part) for part in (forest.nodes, forest.sets, forest.starts, np.ascontiguousarray(values))]
+    arrays = (frozen(part) for part in (plans, forest.nodes, forest.sets, np.ascontiguousarray(values)))
+    trees = shapley_kernels.Trees._make([*arrays, _quadrature(int(plans["n_points"].max(initial=0))), slots * n_scores])
     raw, flat = raw_view(X), out.reshape(n_rows, -1)
     with ThreadPool(thread_count(n_jobs, min(n_rows, n_rows * len(forest.nodes) // _THREAD_WORK))) as threads:
-        workspaces = [new_workspace() for _ in range(threads.size)]
-        step = threads.size * max(min(size, 32), _CALL_WORK // len(forest.nodes) // size * size)
+        each = min(-(-n_rows // threads.size), max(32, _CALL_WORK // len(forest.nodes)))  # rows in one call
+        workspaces = [_workspace(plans, len(by_depth), len(slots), len(places), each) for _ in range(threads.size)]
+        step = threads.size * each
         for start in range(0, n_rows, step):
 
             def task(worker: int, start: int = start) -> None:
                 low, high = (start + end for end in threads.share(min(step, n_rows - start), worker))
-                shapley_kernels.shapley_values(
-                    raw, used, *trees, targets, quadrature, workspaces[worker], places, low, high, flat
-                )
+                shapley_kernels.shapley_values(raw, used, trees, workspaces[worker], places, low, high, flat)
 
             threads.run(task)
     return out
