@@ -120,7 +120,7 @@ class Fitted(Plotting, Persistence, MetaEstimatorMixin, BaseEstimator):
         return self._predictor.staged(matrix)
 
     def _choices(self, X: TableLike) -> Array:
-        if on_device(X) or self.model_.link.threshold is not None:
+        if on_device(X):
             return self.model_.link.choices(self._raw_scores(X))
         matrix = self._encode(X)
         return self._predictor.choices(matrix, self.n_jobs)
@@ -156,7 +156,7 @@ class Fitted(Plotting, Persistence, MetaEstimatorMixin, BaseEstimator):
         """
         link = self.model_.link
         if is_lazy(X):
-            return answer_lazily(self._of_trees(), X, None if link.threshold is None else link.answers)
+            return answer_lazily(self._of_trees(), X)
         return link.task.answers(self._choices(X), link.classes)
 
     def score(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
@@ -184,8 +184,6 @@ class Fitted(Plotting, Persistence, MetaEstimatorMixin, BaseEstimator):
         0.7
         """
         if is_lazy(X):
-            if self.model_.link.threshold is not None:
-                raise conflict("threshold", "the score of a Dask collection", "compare `predict` with y")
             return score_lazily(self._of_trees(), partitions(X, y, sample_weight))
         return self._score(self._choices(X), y, sample_weight)
 
