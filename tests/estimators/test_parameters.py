@@ -30,7 +30,7 @@ def test_a_search_takes_the_same_parameters_unset(kind):
 
 def test_the_command_line_has_an_option_for_each():
     flags = {flag for option in fit.params for flag in option.opts}
-    assert {f"--{name.replace('_', '-')}" for name in PARAMETERS} - flags == set()
+    assert {f"--{name.replace('_', '-')}" for name in PARAMETERS.keys() - {"callbacks", "scoring"}} - flags == set()
 
 
 @pytest.mark.parametrize(("kind", "classes"), [(AdaBoostClassifier, 2), (AdaBoostRegressor, "values")])

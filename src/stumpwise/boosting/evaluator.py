@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -57,3 +58,7 @@ class Evaluator:
 
     def loss(self) -> float:
         return self._loss(self._scores.current())
+
+    def scaled(self) -> tuple[Link, Array]:
+        """The link at the temperature of the latest `loss`, and the raw scores."""
+        return replace(self._link, temperature=self._loss.temperature or 1.0), self._scores.current().copy()

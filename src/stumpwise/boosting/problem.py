@@ -31,6 +31,7 @@ class Problem:
     data: Dataset  # without the rows of zero weight
     kept: Array | None = None  # which rows those are, if not all
     validation: Dataset | None = None
+    held_rows: Array | None = None  # the validation rows' positions in the user's X_val, or else X
 
     @property
     def n_weightless(self) -> int:
@@ -99,10 +100,11 @@ def prepare(
         settings = replace(settings, class_weight=dict.fromkeys(classes.tolist(), 1.0) | factors)
     X_val = read(validation[0])[1] if read and not on_device(X) else schema.encode(validation[0])
     warn_of_lost_columns(schema, X_val)
-    held, _ = _weighted_rows(settings, X_val, labels_in_order(validation[1], labels, "y_val"), validation[2])
+    held, kept = _weighted_rows(settings, X_val, labels_in_order(validation[1], labels, "y_val"), validation[2])
     if held.y.shape[1:] != data.y.shape[1:]:
         raise ValueError(f"y_val has shape {held.y.shape}, which does not match y's {data.y.shape}")
-    return replace(problem, validation=held._replace(y=task.encode(held.y, classes, "y_val")))
+    held = held._replace(y=task.encode(held.y, classes, "y_val"))
+    return replace(problem, validation=held, held_rows=np.arange(len(held.y)) if kept is None else np.flatnonzero(kept))
 
 
 def _weighted_rows(settings: Settings, X: Matrix, y: Any, sample_weight: Any) -> tuple[Dataset, Array | None]:

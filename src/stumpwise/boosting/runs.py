@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -69,8 +70,12 @@ class Run:
         validation: Dataset | None = None,
         earlier: Sequence[Round] = (),
         n_rows: int = 0,
+        scorer: Callable[[Sequence[Round], Link, Array], float] | None = None,
     ) -> None:
-        """`n_rows` counts the rows given, those of zero weight too: AdaBoost.R2 draws that many."""
+        """`n_rows` counts the rows given, those of zero weight too: AdaBoost.R2 draws that many.
+
+        `scorer` gets the rounds so far, and their link and raw scores for the validation rows.
+        """
         self.link, self._data, self._earlier = link, data, len(earlier)
         self.algorithm = link.algorithm(settings, link)
         self._booster = self.algorithm.booster(data, source, random, n_rows or len(data.y))
@@ -87,7 +92,8 @@ class Run:
                 self.stop_reason = "target_error"
         if validation is not None:
             evaluator = Evaluator(self.algorithm, validation, earlier)
-            self.stopper = EarlyStopping(evaluator, settings.n_iter_no_change, len(earlier))
+            score = partial(scorer, self.rounds) if scorer else None
+            self.stopper = EarlyStopping(evaluator, settings.n_iter_no_change, len(earlier), score)
             self._callbacks.append(self.stopper)
 
     def advance(self, limit: int, callback: Callback | None = None) -> None:

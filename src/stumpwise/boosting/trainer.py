@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from stumpwise.algorithms.base import Source
+from stumpwise.boosting.monitor import Monitor
 from stumpwise.boosting.runs import Run, Trees, make_link
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.dataset import Dataset
@@ -78,6 +79,7 @@ class Trainer:
     random: np.random.RandomState
     previous: Model | None
     watch: Callable[[int, int, Callable[[], Model]], None] | None  # gets what `Progress` and `Checkpoint` do
+    monitor: Monitor | None = None
 
     def _complete(self, run: Run, so_far: Callable[[list[Round]], Model], part: int = 0, parts: int = 1) -> None:
         limit, watch = self.settings.n_estimators, self.watch
@@ -86,15 +88,27 @@ class Trainer:
             """Early stopping must resume from its best round, or it would forget that round."""
             return so_far(run.rounds[: run.stopper.best_count if run.stopper else None])
 
-        run.advance(limit, watch and (lambda _: watch(part * limit + len(run.rounds), parts * limit, to_resume_from)))
+        def after_round(_: Round) -> str | None:
+            if watch:
+                watch(part * limit + len(run.rounds), parts * limit, to_resume_from)
+            return self.monitor.after_round(run) if self.monitor else None
+
+        run.advance(limit, after_round if watch or self.monitor else None)
 
     def native(self, data: Dataset, validation: Dataset | None, n_rows: int) -> Model:
         earlier = self.previous.all_rounds() if self.previous else []
-        run = Run(self.settings, self.link, data, self.source(data), self.random, validation, earlier, n_rows)
+        scorer = self.monitor.score if self.monitor and self.monitor.hooks.scorer else None
+        run = Run(self.settings, self.link, data, self.source(data), self.random, validation, earlier, n_rows, scorer)
         self._complete(run, lambda rounds: assemble(self.schema, self.link, [rounds], "n_estimators"))
         run.finish()
         model = assemble(self.schema, self.link, [run.rounds], run.stop_reason)
-        return replace(model, validation_loss=np.array(run.stopper.losses)) if run.stopper else model
+        if not run.stopper:
+            return model
+        if set(run.stopper.scores) == {-np.inf}:
+            raise ValueError("scoring gave NaN after every round; the held-out rows may be too few, or lack a class")
+        return replace(
+            model, validation_loss=np.array(run.stopper.losses), validation_score=np.array(run.stopper.scores)
+        )
 
     def reduced(self, data: Dataset, validation: Dataset | None) -> Model:
         """One two-class run for each score, each with its own stopping."""

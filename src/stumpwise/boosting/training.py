@@ -1,7 +1,7 @@
 """From checked rows and settings to a finished model."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import NamedTuple
@@ -10,14 +10,15 @@ import numpy as np
 
 from stumpwise.algorithms.base import Source
 from stumpwise.boosting.calibration import SideModels, can_memorise, temperature_on
+from stumpwise.boosting.monitor import Hooks, Monitor
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.runs import make_link
 from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.target_encoding import TargetEncoder
-from stumpwise.boosting.trainer import Checkpoint, Progress, Trainer, threads_for, trees_for
+from stumpwise.boosting.trainer import Checkpoint, Progress, Trainer, assemble, threads_for, trees_for
 from stumpwise.core.checks import conflict
 from stumpwise.core.dataset import Dataset
-from stumpwise.core.model import Link, Model
+from stumpwise.core.model import Link, Model, Round
 from stumpwise.core.sampling import SEED_LIMIT
 from stumpwise.core.splits import hold_out
 from stumpwise.core.thresholds import with_threshold
@@ -52,7 +53,9 @@ def _with_validation(settings: Settings, problem: Problem, random: np.random.Ran
     held, data = early_stopping_rows(settings, problem, random), problem.data
     if not held.any():
         raise ValueError(f"validation_fraction={settings.validation_fraction} of {len(held)} rows holds out none")
-    return replace(problem, data=data.take(np.flatnonzero(~held)), validation=data.take(np.flatnonzero(held)))
+    rows = np.flatnonzero(held)
+    given = rows if problem.kept is None else np.flatnonzero(problem.kept)[rows]
+    return replace(problem, data=data.take(np.flatnonzero(~held)), validation=data.take(rows), held_rows=given)
 
 
 class _Boosted(NamedTuple):
@@ -63,10 +66,19 @@ class _Boosted(NamedTuple):
     validation: Dataset | None
     encoder: TargetEncoder
 
+    def scaled(self, settings: Settings) -> Model:
+        """Finished, with a temperature from the validation rows, or else the training rows."""
+        model = self.encoder.to_sets(self.model)
+        if model.link.calibrated:
+            temperature = temperature_on(self.model, self.validation or self.data, settings.n_jobs)
+            model = replace(model, link=replace(model.link, temperature=temperature, offset=0.0))
+        return with_threshold(model, settings.threshold)
+
 
 def _boost(
     settings: Settings, problem: Problem, random: np.random.RandomState, own: Source | None, placement: Placement,
     previous: Model | None = None, progress: Progress | None = None, checkpoint: Checkpoint | None = None,
+    hooks: Hooks | None = None,
 ) -> _Boosted:  # fmt: skip
     encoder = TargetEncoder(problem, settings.n_jobs)
     data = placement.training_rows(
@@ -88,9 +100,16 @@ def _boost(
         if checkpoint:
             checkpoint(lambda: encoder.to_sets(so_far()))
 
+    def finish(rounds: Sequence[Round]) -> Model:
+        model = assemble(encoder.schema, link, [rounds], "n_estimators")
+        return _Boosted(model, data, validation, encoder).scaled(settings)
+
+    if hooks:
+        hooks.check(link, validation is not None)
+    monitor = Monitor(hooks, problem.held_rows, settings.threshold, finish) if hooks else None
     with ThreadPool(1) if own else threads_for(data.X, settings.n_jobs, max(1, len(link.base) // 4)) as threads:
         trainer = Trainer(
-            settings, encoder.schema, link, source, random, previous, watch if progress or checkpoint else None
+            settings, encoder.schema, link, source, random, previous, watch if progress or checkpoint else None, monitor
         )
         if link.multi_class == "native":
             model = trainer.native(data, validation, len(data.y) + problem.n_weightless)
@@ -107,37 +126,39 @@ def train(
     own: Source | None = None,
     progress: Progress | None = None,
     checkpoint: Checkpoint | None = None,
+    hooks: Hooks | None = None,
     placement: Placement = IN_PLACE,
 ) -> Model:
     """Boost and calibrate. `own` makes the learners, if they are not the built-in trees."""
     random = settings.random()
     problem = _with_validation(settings, problem, random)
-    model, data, validation, encoder = _boost(settings, problem, random, own, placement, previous, progress, checkpoint)
+    boosted = _boost(settings, problem, random, own, placement, previous, progress, checkpoint, hooks)
+    model, data, validation, encoder = boosted
     if model.stop_reason == "diverged":
         warnings.warn(
             f"Sample weights have reached infinite values, or were diverging. The first {model.n_rounds} round(s), "
             "which had the lowest training error, are kept. Lower learning_rate.",
             stacklevel=2,
         )
-    finished = with_threshold(encoder.to_sets(model), settings.threshold)
-    if not model.link.calibrated:
-        return finished
+    if model.stop_reason == "callback":  # nothing would stop the side models
+        settings = replace(settings, n_estimators=model.n_rounds)
 
     def side_fit(part: Problem) -> Model:
         side = _boost(settings, part, np.random.RandomState(0), own, placement)
         return side.encoder.to_sets(side.model)
 
     if (
-        settings.calibration == "auto"
+        model.link.calibrated
+        and settings.calibration == "auto"
         and validation is None
         and can_memorise(model, data)
         and not problem.is_table_of_counts
     ):
+        finished = with_threshold(encoder.to_sets(model), settings.threshold)
         side_models = SideModels(side_fit, placement.held_rows, settings.n_jobs)
         if link := side_models.calibrated(finished, problem):
             return replace(finished, link=link)
-    temperature = temperature_on(model, validation or data, settings.n_jobs)
-    return replace(finished, link=replace(finished.link, temperature=temperature, offset=0.0))
+    return boosted.scaled(settings)
 
 
 def _continued(previous: Model, link: Link, settings: Settings) -> Link:

@@ -23,6 +23,7 @@ STOP_REASONS = {
     "no_better_than_chance": "no learner did better than chance",
     "target_error": "the training error reached its target",
     "early_stopping": "the validation loss stopped falling",
+    "callback": "a callback stopped the fit",
     "diverged": "the weights diverged",
 }
 
@@ -188,6 +189,7 @@ class Model:
     parameters: dict[str, Any] = field(default_factory=dict)  # the estimator's, as plain data
     validation_loss: Array = field(default_factory=lambda: np.empty(0))  # after each round that was run
     notes: dict[str, Any] = field(default_factory=dict)  # plain data from the program that trained it
+    validation_score: Array = field(default_factory=lambda: np.empty(0))  # like the loss, if a scorer was followed
 
     @property
     def n_rounds(self) -> int:

@@ -164,6 +164,16 @@ class Parameters:
     early_stopping: bool = _parameter(
         False, "Stop when the loss on held-out rows stops falling, and keep the best round.", FLAG, in_search=False
     )
+    scoring: Any = _parameter(
+        None,
+        "A scikit-learn scorer, such as 'roc_auc', for early stopping to follow instead of the loss. Where it ties, "
+        "the loss decides.",
+        Check(lambda value: isinstance(value, str) or callable(value), "a scorer's name or a callable", str),
+        NONE,
+        shown_type="str or callable",
+        in_search=False,
+        option=False,
+    )
     validation_fraction: float = _parameter(
         0.1, "The share of rows that early stopping holds out.", FRACTION, in_search=False
     )
@@ -194,6 +204,16 @@ class Parameters:
         "Where to train. 'cuda' needs the extra of that name, and there `max_bins=None` means 255.",
         among("cpu", "cuda"),
         in_search=False,
+    )
+    callbacks: Any = _parameter(
+        None,
+        "Functions that are called after each round with its report, which has `round`, `error`, `weight`, "
+        "`validation_loss`, `validation_score` and `estimator()`. One that returns True stops the fit.",
+        Check(lambda value: isinstance(value, list | tuple) and all(map(callable, value)), "a list of callables", list),
+        NONE,
+        shown_type="list of callable",
+        in_search=False,
+        option=False,
     )
     verbose: int = _parameter(0, "Report progress on standard error.", whole(0), FLAG, option=False)
 

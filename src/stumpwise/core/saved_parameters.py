@@ -14,6 +14,7 @@ def _plain(value: Any) -> Any:
 
 def plain_parameters(parameters: dict[str, Any]) -> dict[str, Any]:
     """Class weights become pairs, since JSON's keys are only text. What has no plain form becomes None."""
+    parameters = {name: None if name == "callbacks" else value for name, value in parameters.items()}
     return {
         name: plain_parameters(value)
         if name == "estimator" and value

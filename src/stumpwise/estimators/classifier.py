@@ -1,6 +1,6 @@
 """AdaBoostClassifier."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from stumpwise.estimators.base import Fitted
 from stumpwise.estimators.docstrings import documented
 from stumpwise.estimators.plain import Plain
 from stumpwise.estimators.types import TableLike
+from stumpwise.estimators.watching import UserCallback
 from stumpwise.runtime.types import Array
 
 
@@ -149,6 +150,8 @@ class AdaBoostClassifier(Classifier, Plain):
     {attributes}
     validation_loss_ : ndarray
         Under early stopping, the held-out log loss after each round that was run.
+    validation_score_ : ndarray
+        Likewise the held-out `scoring`, or without one the negative of that loss.
 
     See Also
     --------
@@ -199,6 +202,7 @@ class AdaBoostClassifier(Classifier, Plain):
         calibration: str = "auto",
         threshold: float | None = None,
         early_stopping: bool = False,
+        scoring: Any = None,
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 20,
         target_error: float | None = None,
@@ -206,6 +210,7 @@ class AdaBoostClassifier(Classifier, Plain):
         random_state: Any = None,
         n_jobs: int | None = None,
         device: str = "cpu",
+        callbacks: Sequence[UserCallback] | None = None,
         verbose: int = 0,
     ) -> None:
         self._keep(locals())

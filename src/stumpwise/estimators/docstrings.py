@@ -50,12 +50,11 @@ def parameter_entry(name: str, default: object, task: Task) -> str:
 
 
 def documented(estimator: Documented) -> Documented:
-    """Fill in {parameters}, for the constructor's arguments that are in the table, and {attributes}."""
+    """Fill in {parameters}, for the constructor's undescribed arguments that are in the table, and {attributes}."""
     task: Task = estimator._task  # type: ignore[attr-defined]
     arguments = inspect.signature(estimator).parameters.values()
-    entries = [
-        parameter_entry(argument.name, argument.default, task) for argument in arguments if argument.name in PARAMETERS
-    ]
-    text = inspect.cleandoc(estimator.__doc__ or "").replace("{parameters}", "\n".join(entries))
+    text = inspect.cleandoc(estimator.__doc__ or "")
+    wanted = [one for one in arguments if one.name in PARAMETERS and f"\n{one.name} : " not in text]
+    text = text.replace("{parameters}", "\n".join(parameter_entry(one.name, one.default, task) for one in wanted))
     estimator.__doc__ = text.replace("{attributes}", (_CLASSES if task.has_classes else "") + _ATTRIBUTES)
     return estimator

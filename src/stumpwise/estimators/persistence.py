@@ -142,6 +142,8 @@ class Persistence:
         state: dict[str, Any] = {"attributes": attributes}
         if attributes.pop("_predictor", None) is not None:
             state["model"] = _packed(self.model_)
+            if attributes.get("callbacks"):  # they have done their work, and often hold what cannot be pickled
+                attributes["callbacks"] = None
         if type(attributes.get("estimator")) in TREES.values():
             tree = attributes.pop("estimator")  # its own pickle would be tied to this version of scikit-learn
             state["tree"] = {"name": type(tree).__name__, "settings": tree_settings(tree)}

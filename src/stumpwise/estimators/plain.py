@@ -1,24 +1,33 @@
 """Training with the parameters as given."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
+
+from sklearn.base import clone
 
 from stumpwise.backends.dask import is_lazy
 from stumpwise.backends.dask.driver import train_on_cluster
 from stumpwise.backends.dask.partitions import partitions
 from stumpwise.backends.devices import prepare, train
 from stumpwise.boosting.continuing import ROWS_NOTE, why_unprotected
+from stumpwise.boosting.monitor import Hooks
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.checks import conflict
+from stumpwise.core.model import Model
 from stumpwise.core.parameters import TREE_PARAMETERS
 from stumpwise.estimators.base import reporter
 from stumpwise.estimators.mending import Mending
 from stumpwise.estimators.own_learner import OwnLearner, is_built_in
+from stumpwise.estimators.watching import HeldOutScorer, UserCallback, tell
+from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 
 
 class Plain(Mending):
     estimator: Any
+    callbacks: Sequence[UserCallback] | None
 
     def _stated_settings(self) -> Settings:
         parameters = self.get_params(deep=False)
@@ -36,6 +45,22 @@ class Plain(Mending):
             return settings.with_tree(self.estimator.get_params()), None
         settings = settings.with_class_weight(getattr(self.estimator, "class_weight", None))
         return settings, OwnLearner(self.estimator, settings)
+
+    def _hooks(
+        self,
+        settings: Settings,
+        described: Callable[[Model], Model],
+        given: tuple[Any, Any, Any],
+        labels: Sequence[str],
+    ) -> Hooks | None:
+        """`given` is the X, y and weights that any held-out rows are among."""
+
+        def wrap(model: Model) -> "Plain":
+            return clone(self)._adopt(described(model))
+
+        scorer = None if settings.scoring is None else HeldOutScorer(self, settings.scoring, wrap, given, labels)
+        callback = partial(tell, settings.callbacks, wrap) if settings.callbacks else None
+        return Hooks(scorer, callback) if scorer or callback else None
 
     def fit(
         self,
@@ -83,6 +108,11 @@ class Plain(Mending):
         validation = None if X_val is None else (X_val, y_val, sample_weight_val)
         progress = reporter("round") if settings.verbose else None
         notes = previous.notes if previous else {}
+        tree = None if own or self.estimator is None else self.estimator.get_params()
+
+        def described(model: Model) -> Model:
+            return replace(model, parameters=stated.saved(tree), notes=notes)
+
         if not is_lazy(X):
             problem = prepare(
                 settings, X, y, sample_weight, validation=validation, previous=previous, read=own and own.read
@@ -94,11 +124,28 @@ class Plain(Mending):
                 )
             if own:
                 notes = notes | {ROWS_NOTE: len(problem.data.y)}
-            model = train(settings, problem, previous=previous, own=own, progress=progress)
+            hooks = self._hooks(settings, described, validation or (X, y, sample_weight), problem.schema.labels)
+            model = train(settings, problem, previous=previous, own=own, progress=progress, hooks=hooks)
         elif own:
             raise conflict("estimator", "a Dask collection", "a learner of your own needs all the rows in one place")
+        elif settings.callbacks or settings.scoring is not None:
+            name = "callbacks" if settings.callbacks else "scoring"
+            raise conflict(name, "a Dask collection", "the rounds are run on the workers")
         else:
             parts, held = partitions(X, y, sample_weight), partitions(*validation) if validation else ()
             model = train_on_cluster(settings, parts, validation=held, previous=previous, progress=progress)
-        tree = None if own or self.estimator is None else self.estimator.get_params()
-        return self._adopt(replace(model, parameters=stated.saved(tree), notes=notes))
+        return self._adopt(described(model))
+
+    @property
+    def validation_score_(self) -> Array:
+        """Under early stopping, the held-out `scoring` after each round that was run, or else the negative loss."""
+        model = self.model_
+        return model.validation_score if len(model.validation_score) else -model.validation_loss
+
+    def __sklearn_clone__(self) -> Self:
+        """A clone shares the callbacks, since a copy of a log or of a trial would be written to in vain."""
+        if not getattr(self, "callbacks", None):
+            return super().__sklearn_clone__()
+        bare = object.__new__(type(self))
+        bare.__dict__.update(vars(self), callbacks=None)
+        return clone(bare).set_params(callbacks=self.callbacks)

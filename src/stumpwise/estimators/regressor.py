@@ -1,5 +1,6 @@
 """AdaBoostRegressor."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from sklearn.base import RegressorMixin
@@ -8,6 +9,7 @@ from stumpwise.core.tasks import REGRESSION
 from stumpwise.estimators.base import Fitted
 from stumpwise.estimators.docstrings import documented
 from stumpwise.estimators.plain import Plain
+from stumpwise.estimators.watching import UserCallback
 
 
 class Regressor(RegressorMixin, Fitted):
@@ -34,6 +36,8 @@ class AdaBoostRegressor(Regressor, Plain):
     {attributes}
     validation_loss_ : ndarray
         Under early stopping, the algorithm's loss on the held-out rows after each round that was run.
+    validation_score_ : ndarray
+        Likewise the held-out `scoring`, or without one the negative of that loss.
 
     See Also
     --------
@@ -78,12 +82,14 @@ class AdaBoostRegressor(Regressor, Plain):
         subsample: float = 1.0,
         resample: bool | str = "auto",
         early_stopping: bool = False,
+        scoring: Any = None,
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 20,
         warm_start: bool = False,
         random_state: Any = None,
         n_jobs: int | None = None,
         device: str = "cpu",
+        callbacks: Sequence[UserCallback] | None = None,
         verbose: int = 0,
     ) -> None:
         self._keep(locals())

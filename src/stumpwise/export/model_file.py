@@ -100,6 +100,7 @@ def to_document(model: Model) -> dict[str, Any]:
         "notes": model.notes,
         "stop_reason": model.stop_reason,
         "validation_loss": write_array(model.validation_loss),
+        **({"validation_score": write_array(model.validation_score)} if len(model.validation_score) else {}),
         "trees": {"sizes": write_array(np.diff(model.learners.starts)), **history},
         **write_forest(model.learners),
     }
@@ -131,6 +132,7 @@ def from_document(document: Any) -> Model:
         document["parameters"],
         read_numbers(document["validation_loss"], "validation_loss", infinite=True),
         document["notes"],
+        read_numbers(document.get("validation_score", []), "validation_score", infinite=True),
     )
     check_trees(model)
     return model

@@ -1,0 +1,132 @@
+"""The user's scorer and callbacks, as the boosting loop calls them."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import check_scoring
+
+from stumpwise.boosting.monitor import HeldOut
+from stumpwise.boosting.runs import Run
+from stumpwise.core.columns import collected
+from stumpwise.core.matrix import on_device
+from stumpwise.core.model import Model
+from stumpwise.core.names import labels_in_order
+from stumpwise.core.targets import read_weights
+from stumpwise.estimators.base import Fitted
+from stumpwise.estimators.own_learner import Table
+from stumpwise.estimators.types import TableLike
+from stumpwise.runtime.types import Array
+
+Wrap = Callable[[Model], Fitted]
+
+
+@dataclass(frozen=True)
+class RoundReport:
+    """What a callback is told after a round.
+
+    Attributes
+    ----------
+    round : int
+        How many rounds the model now has.
+    error : float
+        This round's entry in `estimator_errors_`.
+    weight : float
+        Its entry in `estimator_weights_`.
+    validation_loss : float or None
+        Its entry in `validation_loss_`, if rows are held out.
+    validation_score : float or None
+        Its entry in `validation_score_`, likewise. Greater is better.
+    estimator : callable
+        Makes a fitted estimator of the rounds up to this one, which costs about as much as predicting with it.
+    """
+
+    round: int
+    error: float
+    weight: float
+    validation_loss: float | None
+    validation_score: float | None
+    estimator: Callable[[], Fitted] = field(repr=False)
+
+
+UserCallback = Callable[[RoundReport], object]
+
+
+def tell(callbacks: Sequence[UserCallback], wrap: Wrap, run: Run, model: Callable[[], Model]) -> bool:
+    """Whether any asks to stop. Only True does, since a logger may return anything."""
+    step, loss, score = run.rounds[-1], None, None
+    if run.stopper:
+        loss = run.stopper.losses[-1]
+        score = run.stopper.scores[-1] if run.stopper.scores else -loss
+    report = RoundReport(len(run.rounds), float(step.error), float(step.weight), loss, score, lambda: wrap(model()))
+    answers = [callback(report) for callback in callbacks]
+    return any(answer is True or answer is np.True_ for answer in answers)
+
+
+class _SoFar(BaseEstimator):
+    """Stands in for the estimator before a scorer. It knows its answers for `X`, and works out those for other rows."""
+
+    def __init__(self, held: HeldOut, X: TableLike, wrap: Wrap) -> None:
+        self.held, self.X, self.wrap = held, X, wrap
+
+    @cached_property
+    def _whole(self) -> Fitted:
+        return self.wrap(self.held.model())
+
+    def _raw_scores(self, X: TableLike) -> Array:
+        return self.held.raw_scores if X is self.X else self._whole._raw_scores(X)
+
+    def predict(self, X: TableLike) -> Array:
+        return self.held.link.answers(self._raw_scores(X))
+
+
+class _RegressorSoFar(RegressorMixin, _SoFar):
+    pass
+
+
+class _ClassifierSoFar(ClassifierMixin, _SoFar):
+    @property
+    def classes_(self) -> Array:
+        return self.held.link.classes
+
+    def decision_function(self, X: TableLike) -> Array:
+        return self.held.link.decision(self._raw_scores(X), self.held.total)
+
+    def predict_proba(self, X: TableLike) -> Array:
+        return self.held.link.probabilities(self._raw_scores(X))
+
+    def predict_log_proba(self, X: TableLike) -> Array:
+        return self.held.link.log_probabilities(self._raw_scores(X))
+
+
+def takes_weights(scorer: Callable[..., Any]) -> bool:
+    parameters = inspect.signature(scorer).parameters.values()
+    return any(one.name == "sample_weight" or one.kind is one.VAR_KEYWORD for one in parameters)
+
+
+class HeldOutScorer:
+    """A scikit-learn scorer on the held-out rows as the user gave them, without predicting them anew."""
+
+    def __init__(
+        self, estimator: Fitted, scoring: Any, wrap: Wrap, given: tuple[Any, Any, Any], labels: Sequence[str]
+    ) -> None:
+        """`given` is the X, y and weights that the held-out rows are among. `labels` are the names of many labels."""
+        self._scorer, self._wrap, self._given, self._labels = check_scoring(estimator, scoring), wrap, given, labels
+        self._taken: tuple[Any, Any, dict[str, Array]] | None = None
+
+    def _take(self, rows: Array) -> tuple[Any, Any, dict[str, Array]]:
+        X, y, weights = (part.get() if on_device(part) else part for part in self._given)
+        X, y = Table(collected(X)), Table(labels_in_order(y, self._labels))
+        weighted = weights is not None and takes_weights(self._scorer)
+        # These lack class_weight, which is about training.
+        options = {"sample_weight": read_weights(weights, X.shape[0])[rows]} if weighted else {}
+        return X[rows].X, y[rows].X, options
+
+    def __call__(self, held: HeldOut) -> float:
+        X, y, options = self._taken = self._taken or self._take(held.rows)
+        kind = _ClassifierSoFar if held.link.task.has_classes else _RegressorSoFar
+        return float(self._scorer(kind(held, X, self._wrap), X, y, **options))
