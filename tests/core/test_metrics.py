@@ -3,6 +3,7 @@ import pytest
 from pytest import approx
 from scipy.special import expit, log_softmax
 from sklearn import metrics as theirs
+from sklearn.dummy import DummyClassifier
 
 from stumpwise.core import metrics
 
@@ -46,7 +47,9 @@ def test_many_labels_agree_with_scikit_learn():
 
 def test_regression_agrees_with_scikit_learn():
     y, predicted = np.random.default_rng(0).normal(size=(2, 50))
-    assert metrics.regression(y, predicted) == approx(
+    found = metrics.regression(y, predicted)
+    del found["baseline"]
+    assert found == approx(
         {
             "rows": 50,
             "r2": theirs.r2_score(y, predicted),
@@ -63,3 +66,17 @@ def test_undefined_measures_are_none():
     assert got["auc"] is None
     assert got["classes"][1] == {"label": "b", "precision": None, "recall": None, "f1": None, "support": 0, "auc": None}
     assert metrics.regression(np.full(3, 0.1), np.zeros(3))["r2"] is None
+
+
+def test_the_baseline_is_scikit_learns_dummy():
+    random = np.random.default_rng(0)
+    y, values = random.choice(3, 200, p=[0.2, 0.7, 0.1]), random.exponential(size=200)
+    dummy, X = DummyClassifier().fit(y[:, None], y), y[:, None]
+    found = metrics.classification(y, y, np.zeros((200, 3)), list("abc"))["baseline"]
+    assert (found["answer"], found["accuracy"]) == ("b", dummy.score(X, y))
+    assert found["log_loss"] == approx(theirs.log_loss(y, dummy.predict_proba(X)))
+    found = metrics.regression(values, values)["baseline"]
+    assert found["rmse"] == approx(theirs.root_mean_squared_error(values, np.full(200, found["answer"])))
+    labels = np.array([[1, 0, 1], [1, 0, 1], [0, 0, 0], [1, 0, 0]])
+    found = metrics.many_labels(labels, labels, np.zeros((4, 3)), list("abc"))["baseline"]
+    assert (found["answer"], found["accuracy"]) == ("{a, c}", 0.5)

@@ -1,6 +1,7 @@
 """How good predictions are, by scikit-learn's definitions. Every row counts the same.
 
 `classification`, `many_labels` and `regression` give plain data for JSON; a measure that is undefined is None.
+Its `baseline` has the measures of giving every row one answer, the one that suits these rows best.
 """
 
 from collections.abc import Sequence
@@ -69,6 +70,27 @@ def _summary(y: Array, predicted: Array, classes: list[dict[str, Any]]) -> dict[
     }
 
 
+def _commonest_class(y: Array, labels: Sequence[str]) -> dict[str, Any]:
+    shares = np.bincount(y) / len(y)
+    log_loss = float(0 - np.log(shares[y]).mean())
+    return {"answer": labels[int(shares.argmax())], "accuracy": float(shares.max()), "log_loss": log_loss}
+
+
+def _commonest_labels(y: Array, labels: Sequence[str]) -> dict[str, Any]:
+    sets, sizes = np.unique(y, axis=0, return_counts=True)
+    shares = y.mean(axis=0)
+    return {
+        "answer": "{" + ", ".join(labels[k] for k in np.flatnonzero(sets[sizes.argmax()]).tolist()) + "}",
+        "accuracy": float(sizes.max() / len(y)),
+        "log_loss": float(0 - np.log(np.where(y, shares, 1 - shares)).mean()),
+    }
+
+
+def _mean_value(y: Array) -> dict[str, Any]:
+    mean = float(y.mean())
+    return {"answer": mean, "rmse": float(y.std()), "mae": float(np.abs(y - mean).mean())}
+
+
 def classification(y: Array, predicted: Array, log_probabilities: Array, labels: Sequence[str]) -> dict[str, Any]:
     """`y` and `predicted` are class numbers. `auc` is the mean of each class's against the rest."""
     scores = log_probabilities
@@ -79,6 +101,7 @@ def classification(y: Array, predicted: Array, log_probabilities: Array, labels:
         "balanced_accuracy": _mean([entry["recall"] for entry in classes]),
         "log_loss": float(0 - log_probabilities[np.arange(len(y)), y].mean()),
         "confusion": confusion(y, predicted, len(labels)).tolist(),
+        "baseline": _commonest_class(y, labels),
     }
 
 
@@ -90,6 +113,7 @@ def many_labels(y: Array, predicted: Array, log_odds: Array, labels: Sequence[st
         "hamming_loss": float((y != predicted).mean()),
         "micro_f1": _ratio(2 * (y & predicted).sum(), y.sum() + predicted.sum()),
         "log_loss": float(np.logaddexp(0, np.where(y, -log_odds, log_odds)).mean()),
+        "baseline": _commonest_labels(y, labels),
     }
 
 
@@ -103,4 +127,5 @@ def regression(y: Array, predicted: Array) -> dict[str, Any]:
         "mae": float(errors.mean()),
         "median_error": float(np.median(errors)),
         "max_error": float(errors.max()),
+        "baseline": _mean_value(y),
     }
