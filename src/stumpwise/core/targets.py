@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from stumpwise.core.allreduce import LOCAL, AllReduce
+from stumpwise.core.amounts import amount_among
 from stumpwise.core.columns import is_missing
 from stumpwise.core.matrix import is_sparse
 from stumpwise.runtime.types import Array
@@ -86,6 +87,12 @@ def find_classes(y: Array) -> Array:
         raise ValueError("Unknown label type: y is continuous (it has fractions or infinity). Use the regressor for it")
     if len(classes) > MOST_CLASSES:
         raise ValueError(f"y has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. Is this regression?")
+    if classes.dtype.kind in "OU" and (amount := amount_among(classes.tolist())):
+        warnings.warn(
+            f"y has {len(classes):,} classes, which look like amounts, such as {amount!r}. "
+            "To predict an amount, make y numbers and use the regressor",
+            stacklevel=1,
+        )
     return classes
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import polars as pl
 
+from stumpwise.core.amounts import amount_among
 from stumpwise.core.tasks import CLASSIFICATION, REGRESSION, Task
 from stumpwise.io.cells import ROW, as_text, cell_error, numbers_among
 from stumpwise.io.choices import Choices
@@ -89,14 +90,19 @@ def read_targets(
     )
     targets = convert_targets(frame, choices.target, task, literal, converter)
     if task.one_class_each and not others:
-        distinct = targets[first].unique()
+        distinct = targets[first].unique().sort()
+        if choices.task is None and not choices.classes and (amount := amount_among(distinct.to_list())):
+            raise ValueError(
+                f"the target {first!r} holds amounts with a unit, such as {amount!r}, which would be "
+                f"{len(distinct):,} classes; remove the unit to predict the amount, or give --task classification"
+            )
         if choices.task is None and len(distinct) > max(_FEW_CLASSES, frame.height / 2):
             raise ValueError(
                 f"the target {first!r} has {len(distinct):,} different labels in {frame.height:,} rows; "
                 "choose another with --target, or give --task classification"
             )
         if not literal:
-            _refuse_two_spellings(distinct.sort())
+            _refuse_two_spellings(distinct)
     return targets, task
 
 
