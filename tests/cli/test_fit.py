@@ -14,11 +14,11 @@ def test_it_says_what_it_read_learned_and_scored(cli):
     text = cli("fit iris.csv --no-search --report result.txt").stdout
     assert text.startswith("Read iris.csv: 150 rows and 4 features (comma-separated")
     assert "species: classification into setosa (50), versicolor (50), virginica (50)" in text
-    assert "if petal_width > 1.65 then virginica, else versicolor" in text
+    assert "if petal_length < 2.45 then setosa, else versicolor" in text
     held_out = re.search(r"On 3[01] rows held out \(20%, seed 0\): (2[6-9]|3[01]) right, \d wrong", text)[0]
     assert "refitted on all rows" in text
     report = Path("result.txt").read_text()
-    assert report.count(" then ") + report.count(" always ") == 50
+    assert report.count(" then ") + report.count("  always ") == 50
     assert held_out in report
     assert "Trained 50 rounds of SAMME in" in report
 

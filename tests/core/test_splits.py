@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from stumpwise.core.copies import row_keys
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.hashing import row_hashes
-from stumpwise.core.splits import hashed_folds, hold_out, stratified_folds
+from stumpwise.core.splits import forward_splits, hashed_folds, hold_out, periods, stratified_folds
 
 NONE = np.empty(0, int)
 
@@ -77,3 +77,24 @@ def test_two_columns_of_many_categories_show_copies():
     random = np.random.default_rng(0)
     X, y = random.integers(0, 400, (500, 2)).astype(float).repeat(4, axis=0), random.integers(0, 2, 500).repeat(4)
     assert len(set(keyed(X, y, uncounted=np.arange(2)).keys)) == len(np.unique(X, axis=0))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_forward_splits_never_look_ahead_or_part_a_tie_or_a_key(seed):
+    random = np.random.default_rng(seed)
+    n_rows, count = random.integers(2, 200), random.integers(1, 7)
+    times = random.geometric(random.uniform(0.02, 0.9), n_rows)
+    shares = np.arange(1, count + 1) / (count + 1)
+    data = Dataset(times[:, None], times, np.ones(n_rows), np.arange(n_rows))
+    found = forward_splits(data, times, list(shares))
+    assert len(found) == min(count, len(set(times)) - 1)
+    for training, held in found:
+        assert set(training) == set(np.flatnonzero(times < times[held].min()))
+        assert set(held) == set(np.flatnonzero(np.isin(times, times[held])))
+    keys = random.integers(n_rows, size=n_rows)
+    for training, held in forward_splits(data._replace(keys=keys), times, list(shares)):
+        assert not set(keys[training]) & set(keys[held])
+
+
+def test_periods_of_distinct_times_are_the_shares():
+    assert np.bincount(periods(np.arange(100)[::-1], [0.55, 0.8])).tolist() == [55, 25, 20]

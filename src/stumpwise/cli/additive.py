@@ -6,7 +6,7 @@ import click
 
 from stumpwise.cli.options import options
 
-SHARED_PARAMETERS = ("max_bins", "n_jobs")  # of boosting's, those that apply
+SHARED_PARAMETERS = ("max_bins", "n_jobs", "threshold")  # of boosting's, those that apply
 CARD_PARAMETERS = ("max_lines", "min_bin_size", "base_score", "odds", "points_to_double")
 
 additive_options = options(

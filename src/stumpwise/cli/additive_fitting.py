@@ -71,6 +71,7 @@ def _train(request: Request, prepared: Prepared) -> Callable[[Problem], Model]:
     if model.link.task.many_labels:
         raise ValueError(f"{chosen.option} cannot be used with several targets: fit one model for each")
     given: dict[str, Any] = request.parameters | {"random_state": prepared.recipe.settings.random_state}
+    given.pop("threshold", None)  # the recipe puts it on the finished model
     given["monotonic_cst"] = dict(_signs(chosen.monotonic, model)) or None
     if not chosen.card:
         interactions = _interactions(chosen.interactions, model)

@@ -40,3 +40,12 @@ class Answers:
                     pl.Series(own.tolist(), dtype=pl.String) for own in self._card.reasons(points, self._reasons).T
                 ]
         return pl.DataFrame(dict(zip(self.names, columns, strict=True)))
+
+
+def beside_kept(kept: pl.DataFrame | None, results: pl.DataFrame) -> pl.DataFrame:
+    """The columns of --keep come first."""
+    if kept is None:
+        return results
+    if both := [name for name in kept.columns if name in results.columns]:
+        raise ValueError(f"--keep: the result has a column {both[0]!r} of its own; leave it out, or rename it")
+    return kept.hstack(results)

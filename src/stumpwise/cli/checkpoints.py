@@ -20,11 +20,11 @@ LEAST_INTERVAL = 1.0  # seconds
 SAVING_SHARE = 0.05  # the most of the time that saving may take
 
 
-def fingerprint(settings: Settings, problem: Problem, previous: Model | None, n_first: int) -> int:
-    """A checksum of everything that decides the model. `n_first` counts the rows that are not held out."""
+def fingerprint(settings: Settings, problem: Problem, previous: Model | None, stated: object) -> int:
+    """A checksum of everything that decides the model. `stated` is plain data that says how the rows are split."""
     X, y, weights, _ = problem.data
-    stated = [asdict(replace(settings, n_jobs=None)), problem.schema.names, problem.classes.tolist(), n_first]
-    checksum = zlib.crc32(json.dumps([*stated, previous and previous.weights.tolist()], default=str).encode())
+    facts = [asdict(replace(settings, n_jobs=None)), problem.schema.names, problem.classes.tolist(), stated]
+    checksum = zlib.crc32(json.dumps([*facts, previous and previous.weights.tolist()], default=str).encode())
     for array in (y, weights, *((X.data, X.indices, X.indptr) if is_sparse(X) else (X,))):
         checksum = zlib.crc32(np.ravel(array, "K").data, checksum)
     return checksum

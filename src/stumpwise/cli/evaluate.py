@@ -1,10 +1,12 @@
 """stumpwise evaluate"""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Unpack
 
 import click
 
 from stumpwise.cli.options import (
+    cost_option,
     json_option,
     model_argument,
     reading_options,
@@ -21,6 +23,7 @@ _EXAMPLES = """\b
 Examples:
   stumpwise evaluate model.json test.csv
   stumpwise evaluate model.json letters.csv --rows 16001: --json
+  stumpwise evaluate model.json test.csv --cost fraud=10
   stumpwise evaluate model.json test.csv --report report.html
 """
 
@@ -29,27 +32,39 @@ Examples:
 @model_argument
 @click.argument("data")
 @target_option
+@cost_option
 @report_option
 @json_option
 @row_options
 @reading_options
-def evaluate(model_path: str, data: str, report: str | None, as_json: bool, **choices: Unpack["RowChoices"]) -> None:
+def evaluate(
+    model_path: str,
+    data: str,
+    cost: dict[str, float] | None,
+    report: str | None,
+    as_json: bool,
+    **choices: Unpack["RowChoices"],
+) -> None:
     """Measure a model on rows whose answers are known.
 
     For classes: the confusion matrix, precision, recall, F1, AUC and log loss. For regression: R², RMSE and
-    absolute errors. A label that the model never saw is an error, not a wrong answer.
+    absolute errors. Both come with the score of always giving one answer, and classes with their cost if --cost is
+    given here or was given to fit. A label that the model never saw is an error, not a wrong answer.
     """
+    from stumpwise.cli.costs import cost_notes, threshold_text
     from stumpwise.cli.inputs import load_model, read_all, read_rows
-    from stumpwise.cli.scoring import score, score_text
+    from stumpwise.cli.scoring import class_tables, overall_text, score
 
     if report == "-":
         raise ValueError("--report takes a file's name; standard output has the result")
     check_outputs([report], [model_path, data])
     model = load_model(model_path)
+    model = replace(model, notes=model.notes | cost_notes(cost, model))
     kept = [read_all(model, data, labelled=True, **choices)] if report and is_page(report) else []
-    if (result := score(model, kept or read_rows(model, data, labelled=True, **choices))) is None:
+    batches = kept or read_rows(model, data, labelled=True, **choices)
+    if (result := score((model, rows) for rows in batches)) is None:
         raise ValueError(f"{data}: there are no rows to use")
-    text = score_text(result, f"of {data}")
+    text = "\n\n".join(filter(None, [overall_text(result, f"of {data}"), threshold_text(model), *class_tables(result)]))
     if report and kept:
         from stumpwise.cli.explaining import file_sample, write_page
 
@@ -57,6 +72,6 @@ def evaluate(model_path: str, data: str, report: str | None, as_json: bool, **ch
     elif report:
         write_text(report, text + "\n")
     if as_json:
-        print_json(result | {"task": model.link.task.name})
+        print_json(result | {"task": model.link.task.name, "threshold": model.link.threshold})
     else:
         click.echo(text)

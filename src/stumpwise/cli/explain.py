@@ -6,6 +6,7 @@ import click
 
 from stumpwise.cli.options import (
     json_option,
+    keep_option,
     model_argument,
     reading_options,
     report_option,
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 _EXAMPLES = """\b
 Examples:
   stumpwise explain model.json
-  stumpwise explain model.json train.csv --report report.html
+  stumpwise explain model.json train.csv --keep customer_id --report report.html
   stumpwise explain model.json new.csv --row 17
   stumpwise explain model.json new.csv --contributions shap.csv
 """
@@ -34,6 +35,7 @@ Examples:
 @click.option("--contributions", metavar="FILE", help="Write every row's SHAP values as CSV; - is standard output.")
 @click.option("--top", type=click.IntRange(1), default=10, metavar="N", help="How long lists are; by default 10.")
 @click.option("--all", "whole", is_flag=True, help="List every column and every learner.")
+@keep_option
 @target_option
 @report_option
 @json_option
@@ -51,8 +53,8 @@ def explain(
     from stumpwise.cli import explaining
     from stumpwise.cli.inputs import load_model, read_all
 
-    if (row or line or contributions) and not data:
-        raise click.UsageError("--row, --line and --contributions need DATA")
+    if (row or line or contributions or choices["keep"]) and not data:
+        raise click.UsageError("--row, --line, --contributions and --keep need DATA")
     if sum(map(bool, (row, line, contributions, report))) > 1:
         raise click.UsageError("give only one of --row, --line, --contributions and --report")
     if report == "-" or (contributions and as_json):
@@ -64,10 +66,12 @@ def explain(
     if data and (number := row or line):
         text, facts = explaining.one_row(model, data, "row" if row else "line", number, most, choices)
     else:
-        sample = explaining.file_sample(model, data, read_all(model, data, labelled=True, **choices)) if data else None
-        text, facts = explaining.overview(model, sample, most, top)
+        rows = read_all(model, data, labelled=True, **choices) if data else None
+        text, facts = explaining.overview(model, rows, most, top)
         if report and is_page(report):
-            explaining.write_page(report, model, model_path, sample)
+            explaining.write_page(
+                report, model, model_path, explaining.file_sample(model, data, rows) if data and rows else None
+            )
         elif report:
-            write_text(report, explaining.overview(model, sample, None, top)[0] + "\n")
+            write_text(report, explaining.overview(model, rows, None, top)[0] + "\n")
     return print_json(facts) if as_json else click.echo(text)

@@ -12,6 +12,7 @@ import polars as pl
 from stumpwise import io
 from stumpwise.additive import is_additive
 from stumpwise.boosting.settings import Settings
+from stumpwise.cli.answers import beside_kept
 from stumpwise.cli.errors import note
 from stumpwise.cli.inputs import FileRows, RowChoices, read_rows
 from stumpwise.cli.outputs import output_stream
@@ -27,6 +28,7 @@ from stumpwise.inspection.scorecard import Scorecard, has_scorecard, scorecard
 from stumpwise.inspection.trace import is_training
 from stumpwise.inspection.why import why
 from stumpwise.runtime.types import Array
+from stumpwise.tree.predictor import Predictor
 
 if TYPE_CHECKING:
     from stumpwise.cli.outcome import Outcome
@@ -42,7 +44,26 @@ def file_sample(model: Model, path: str, rows: FileRows, weights: Array | None =
     weights = np.ones(len(rows.y)) if weights is None else weights
     if model.link.task.one_class_each:
         weights = with_class_weights(weights, model.link.classes.take(rows.y), Settings.of(model).class_weight)
-    return LabelledRows("piped" if path == "-" else Path(path).name, model, *rows, weights, LINE)
+    return _labelled("piped" if path == "-" else Path(path).name, model, rows, weights)
+
+
+def _labelled(name: str, model: Model, rows: FileRows, weights: Array | None = None) -> LabelledRows:
+    return LabelledRows(name, model, rows.X, rows.y, rows.numbers, weights, LINE, _ids(rows))
+
+
+def _ids(rows: FileRows) -> dict[str, Array]:
+    """The columns of --keep, as text."""
+    kept = [] if rows.kept is None else rows.kept.cast(pl.String).get_columns()
+    return {column.name: column.replace("", None).to_numpy() for column in kept}
+
+
+def _hardest(model: Model, rows: FileRows, count: int) -> tuple[str, list[dict[str, object]]]:
+    hard = hardest_rows(model, Predictor(model).raw_scores(rows.X), rows.y, count, _ids(rows))
+    found = zip(rows.numbers[hard.rows].tolist(), hard.actual, hard.predicted, hard.values, strict=True)
+    facts = [dict(zip([LINE, "actual", "predicted", hard.measure], line, strict=True)) for line in found]
+    for k, fact in enumerate(facts if hard.ids else ()):
+        fact["kept"] = {name: values[k] for name, values in hard.ids.items()}
+    return hard.text(rows.numbers, LINE), facts
 
 
 def _card_facts(card: Scorecard) -> dict[str, object]:
@@ -59,7 +80,7 @@ def _n_rules(model: Model) -> int:
     return len(terms.by_strength(model)) if is_additive(model) else len(model.weights)
 
 
-def overview(model: Model, sample: LabelledRows | None, most: int | None, n_hardest: int) -> Result:
+def overview(model: Model, rows: FileRows | None, most: int | None, n_hardest: int) -> Result:
     ranked, learners = importance(model), rules(model, most if most and _n_rules(model) > most else None)
     card = scorecard(model) if has_scorecard(model) else None
     parts = [ranked.text(most)] * bool(ranked.ranking)
@@ -77,12 +98,9 @@ def overview(model: Model, sample: LabelledRows | None, most: int | None, n_hard
     }
     if is_additive(model):
         facts["terms"] = {name: json.loads(table.write_json()) for name, table in terms.frames(model).items()}
-    if sample:
-        assert sample.row_names is not None
-        hard = hardest_rows(model, sample.raw_scores, sample.y, n_hardest)
-        parts += [f"The hardest of the {len(sample.y):,} rows:", hard.text(sample.row_names, LINE)]
-        found = zip(sample.row_names[hard.rows].tolist(), hard.actual, hard.predicted, hard.values, strict=True)
-        facts["hardest"] = [dict(zip(hard.table(noun=LINE)[0], line, strict=True)) for line in found]
+    if rows:
+        table, facts["hardest"] = _hardest(model, rows, n_hardest)
+        parts += [f"The hardest of the {len(rows.y):,} rows:", table]
     return "\n\n".join(parts), facts
 
 
@@ -102,7 +120,10 @@ def one_row(model: Model, path: str, noun: str, number: int, most: int | None, c
         if len(place := np.flatnonzero(numbers == number)):
             found = why(model, rows.X[place])
             accounts = [a._asdict() | {"reasons": [reason._asdict() for reason in a.reasons]} for a in found.accounts]
-            return found.text(most), {noun: number} | vars(found) | {"accounts": accounts}
+            kept = {name: values[place[0]] for name, values in _ids(rows).items()}
+            lines = [f"{formatting.plain(name)}: {formatting.plain(cell or '')}" for name, cell in kept.items()]
+            facts = {noun: number} | vars(found) | {"accounts": accounts} | ({"kept": kept} if kept else {})
+            return "\n".join([*lines, found.text(most)]), facts
         passed, last = passed + len(numbers), numbers[-1]
     raise ValueError(f"{path}: there is no data at {noun} {number:,}; the last {noun} is {last:,}")
 
@@ -111,7 +132,7 @@ def write_contributions(model: Model, path: str, output: str, choices: RowChoice
     """On the scale of the votes, as --row and the scorecard are. Several scores take a line each."""
     scores, schema = formatting.score_names(model), model.schema
     names = [schema.name(j) for j in range(schema.n_columns)]
-    row, score, base = (_unlike(word, names) for word in (LINE, "score", "base"))
+    row, score, base = (formatting.unlike(word, names) for word in (LINE, "score", "base"))
     size = max(1, _BATCH_CELLS // (len(scores) * (len(names) + 1)))
 
     def batches() -> Iterator[pl.DataFrame]:
@@ -121,16 +142,14 @@ def write_contributions(model: Model, path: str, output: str, choices: RowChoice
                 values = np.atleast_3d(contributions(model, rows.X[start : start + size], "votes"))
                 keys = {row: numbers.repeat(len(scores))} | ({score: scores * len(numbers)} if scores[1:] else {})
                 table = values.transpose(0, 2, 1).reshape(-1, len(names) + 1)
-                yield pl.DataFrame(keys).hstack(pl.DataFrame(table, [*names, base], orient="row"))
+                places = np.arange(start, start + len(numbers)).repeat(len(scores))
+                results = pl.DataFrame(keys).hstack(pl.DataFrame(table, [*names, base], orient="row"))
+                yield beside_kept(None if rows.kept is None else rows.kept[places], results)
 
     with output_stream(output) as stream:
         io.write_csv(batches(), stream, [row, *[score] * (len(scores) > 1), *names, base])
     if model.link.combine == "median":
         note("AdaBoost.R2 predicts a median, which is not a sum: these add up to its trees' weighted mean.")
-
-
-def _unlike(word: str, taken: list[str]) -> str:
-    return _unlike(f"_{word}", taken) if word in taken else word
 
 
 def _title(model: Model, otherwise: str) -> str:
@@ -152,7 +171,7 @@ def write_fit_page(path: str, source: str, outcome: "Outcome") -> None:
 
     model, test = outcome.model, outcome.test
     assert outcome.training is not None
-    training = LabelledRows("training", model, *outcome.training, outcome.weights, LINE)
+    training = _labelled("training", model, outcome.training, outcome.weights)
     name = "standard input" if source == "-" else Path(source).name
     notes = [f"Trained on {formatting.counted(len(training.y), 'row')} of {name}."]
     if test:
@@ -163,5 +182,5 @@ def write_fit_page(path: str, source: str, outcome: "Outcome") -> None:
         notes.append(
             "The test's figures are those of a model that had not seen these rows. It was then refitted on all."
         )
-    tested = test and LabelledRows("test", test.model, *test.rows, None, LINE)
+    tested = test and _labelled("test", test.model, test.rows)
     write_report(path, model, training, tested, title=_title(model, source), notes=[" ".join(notes)])

@@ -21,7 +21,7 @@ Examples:
 @model_argument
 @click.argument("output")
 @click.option("--table", metavar="NAME", help="The table that a SQL query reads; by default, data.")
-@click.option("--keep", multiple=True, metavar="COLUMN", help="A column for a SQL query to return too. Repeatable.")
+@click.option("--keep", multiple=True, metavar="COLUMNS", help="Columns, such as ids, for a SQL query to return too.")
 @click.option(
     "--dialect",
     metavar="NAME",
@@ -49,4 +49,6 @@ def export(
 
     check_outputs([output], [model_path])
     model = load_model_or_card(model_path)
+    whole = model.notes.get("table", {}).get("file_columns", ())  # a name may have a comma in it
+    keep = [name for item in keep for name in ([item] if item in whole else map(str.strip, item.split(",")))]
     export_model_or_card(model, output, table=table, keep=keep, dialect=dialect, reasons=reasons, points=points)

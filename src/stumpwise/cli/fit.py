@@ -11,7 +11,7 @@ import click
 from stumpwise.cli import additive, parameters
 from stumpwise.cli.config import config_option
 from stumpwise.cli.errors import note
-from stumpwise.cli.options import Command, json_option, reading_options, report_option, row_options
+from stumpwise.cli.options import Command, cost_option, json_option, reading_options, report_option, row_options
 from stumpwise.cli.outputs import check_outputs, is_page, print_json, write_text
 
 if TYPE_CHECKING:
@@ -20,11 +20,15 @@ if TYPE_CHECKING:
     from stumpwise.cli.summary import Summary
     from stumpwise.core.model import Model
 
+# The names of core.thresholds.METRICS, whose import would slow --help.
+SCORINGS = ("accuracy", "balanced_accuracy", "f1", "jaccard", "matthews_corrcoef")
 _EXAMPLES = """\b
 Examples:
   stumpwise fit train.csv --target species --model model.json
   stumpwise fit train.txt --test test.txt --n-estimators 40 --criterion error --report result.txt
-  stumpwise fit iris.csv --classes versicolor,virginica --no-search
+  stumpwise fit visits.csv --group patient --cv 5
+  stumpwise fit sales.csv --order date
+  stumpwise fit loans.csv --target status --cost default=10 --model model.json
   stumpwise fit loans.csv --additive --monotonic debt=up --report terms.html
   stumpwise fit loans.csv --target status --card card.csv --bad default
   stumpwise fit songs.parquet --target 'mood_*' --json
@@ -103,19 +107,24 @@ def _columns(*flags: str, help: str) -> Callable[[Command], Command]:
     metavar="X",
     help="The share to hold out; by default 0.2.",
 )
+@click.option("--cv", type=click.IntRange(2), metavar="K", help="Score on K folds, with their spread.")
+@click.option("--group", multiple=True, metavar="COLUMN", help="Keep rows that share this on one side of every split.")
+@click.option("--order", multiple=True, metavar="COLUMN", help="Score on rows that come later in this than training's.")
 @click.option("--seed", "--random-state", type=click.IntRange(0, 2**32 - 1), metavar="N", help="By default 0.")
 @report_option
 @json_option
 @config_option
 @click.option("--task", type=click.Choice(["classification", "regression"]), help="By default, as the target suggests.")
 @_columns("--ignore", help="Columns not to learn from.")
-@_columns("--keep", help="Columns to learn from though they look like identifiers.")
+@_columns("--keep", help="Columns to learn from though they look like identifiers, or are the --group.")
 @_columns("--categories", "--categorical-features", help="Columns to read as categories.")
 @_columns("--text", "--text-features", "text", help="Columns to read as free text.")
 @click.option("--weight", multiple=True, metavar="COLUMN", help="The column of row weights.")
 @click.option("--classes", multiple=True, metavar="A,B", help="Use only the rows of these classes.")
 @row_options
 @reading_options
+@cost_option
+@click.option("--scoring", type=click.Choice(SCORINGS), metavar="NAME", help=f"One of {', '.join(SCORINGS)}.")
 @click.option("--search/--no-search", default=None, help="Whether to choose the settings that are not given.")
 @click.option("--time-limit", type=click.FloatRange(0, min_open=True), metavar="SECONDS", help="Bound the search.")
 @click.option("--continue", "--warm-start", "previous", metavar="MODEL", help="Add rounds to this model.")
@@ -130,14 +139,16 @@ def _columns(*flags: str, help: str) -> Callable[[Command], Command]:
 def fit(
     data: tuple[str, ...], output: str | None, report: str | None, as_json: bool, config: str | None, **given: Any
 ) -> None:
-    """Train a model on DATA, test it, and show its rules.
+    """Train a model on DATA, test it, and show what it relies on.
 
     By default the settings are chosen by a search, and the model is scored on a held-out 20% of the rows and then
     refitted on all of them. There is no search with --algorithm, --criterion, --target-error, --continue,
     --checkpoint, --device cuda or a cluster. Any other parameter that you give is fixed, and the rest are searched.
 
     With --additive the model is a sum of one curve for each column, and with --card a points scorecard. Neither
-    needs a search, and of the parameters they take only --max-bins and --n-jobs.
+    needs a search, and of the parameters they take only --max-bins, --n-jobs and (not a card) --threshold.
+
+    For two classes, --cost or --scoring chooses the --threshold on held-out training rows.
 
     DATA is CSV, TSV, spaced text, Parquet, xlsx, ARFF or LIBSVM; - is standard input. COLUMNS are names, positions
     from 1, ranges such as 3-7 or patterns such as 'tag_*', with commas between them.

@@ -1,18 +1,19 @@
 """The course of a fit: hold rows out, choose settings, train, score, and train again on all the rows."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stumpwise.backends.devices import train
 from stumpwise.boosting.mending import mend
-from stumpwise.boosting.problem import Problem
+from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.tuning import SearchResult, search
 from stumpwise.cli.checkpoints import Checkpoints, fingerprint
-from stumpwise.cli.errors import note
+from stumpwise.cli.deciding import chosen_threshold
 from stumpwise.cli.inputs import FileRows
 from stumpwise.cli.outcome import Choice, Correction, Outcome, Test
 from stumpwise.cli.parameters import NAMES, as_options
@@ -20,19 +21,18 @@ from stumpwise.cli.preparing import Prepared, Recipe, prepare_request
 from stumpwise.cli.progress import showing_progress
 from stumpwise.cli.reading import InputSummary
 from stumpwise.cli.request import Request
-from stumpwise.cli.testing import read_test, seen_in, unseen_test
+from stumpwise.cli.splitting import TestPlan, TrainingRows, plan_test
+from stumpwise.cli.testing import in_groups, read_test, seen_in, unseen_test
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Model
 from stumpwise.core.parameters import PARAMETERS
 from stumpwise.core.saved_parameters import plain_parameters
-from stumpwise.core.splits import hold_out
-from stumpwise.runtime.types import Array
 
 Announce = Callable[[InputSummary], None]  # is told how the data was read, before training starts
 
 
 class Fits:
-    """Trains a command's one or two models, showing progress and keeping checkpoints."""
+    """Trains a command's models, showing progress and keeping checkpoints."""
 
     def __init__(self, request: Request, recipe: Recipe, mark: Callable[[], int]) -> None:
         """`mark` gives a checksum of all that decides the models."""
@@ -46,52 +46,106 @@ class Fits:
             return self._recipe.described(self._checkpoints.next_model(run) if self._checkpoints else run())
 
 
-def _searched(request: Request, recipe: Recipe, problem: Problem) -> SearchResult:
-    with showing_progress("Trying settings", request.verbose) as progress:
-        fixed = request.parameters.keys()
-        return search(recipe.settings, problem, fixed, time_limit=request.time_limit, progress=progress)
+def _choice(best_params: dict[str, Any], settings: Settings, seed: int | None) -> Choice:
+    stated = {name: value for name in NAMES if (value := getattr(settings, name)) != PARAMETERS[name].default}
+    options = as_options(best_params | stated | {"seed": seed, "search": False})
+    return Choice(plain_parameters(best_params), options)
 
 
-def _choice(result: SearchResult, seed: int | None) -> Choice:
-    settings = vars(result.settings)
-    stated = {name: settings[name] for name in NAMES if settings[name] != PARAMETERS[name].default}
-    options = as_options(result.best_params | stated | {"seed": seed, "search": False})
-    return Choice(plain_parameters(result.best_params), options)
+class _Fitted(NamedTuple):
+    model: Model
+    recipe: Recipe  # with all that was chosen, so that it can be trained again on more rows
+    choice: Choice | None = None
 
 
-def _held_out(request: Request, prepared: Prepared) -> tuple[Array | None, str]:
-    """A mask of the rows to score on, if there are any, and how they were chosen."""
-    problem, seed = prepared.problem, prepared.recipe.settings.random_state
-    if not (size := request.held_share(len(problem.data.y))):
-        return None, ""
-    if request.previous:
-        note("Warning: if the model that is continued has seen the held-out rows, their score is too good")
-    held = hold_out(problem.data, size, seed)
-    if not held.any() and request.test_size:
-        raise ValueError(f"--test-size {size:g} of these {len(held):,} rows holds out none; raise it, or give 0")
-    return held if held.any() else None, f"held out ({size * 100:g}%, seed {seed})"
+class _Fitter:
+    """Trains the models of one command."""
+
+    def __init__(self, request: Request, prepared: Prepared) -> None:
+        self._request, self._recipe = request, prepared.recipe
+        self._additive: Callable[..., Model] | None = None
+        if request.additive.option:
+            from stumpwise.cli.additive_fitting import additive_trainer  # it imports scipy.optimize, which is slow
+
+            self._additive = additive_trainer(request, prepared)
+        recipe, problem = prepared.recipe, prepared.problem
+        splitting: list[object] = [
+            request.held_share(len(problem.data.y)),
+            request.choices.group,
+            request.choices.order,
+        ]
+        splitting.append(request.threshold_by)
+        self._fits = Fits(request, recipe, partial(fingerprint, recipe.settings, problem, recipe.previous, splitting))
+
+    def _trainer(self, settings: Settings, rows: TrainingRows) -> Callable[..., Model]:
+        if self._additive:
+            return partial(self._additive, rows.problem)
+        if rows.times is None or not settings.early_stopping:
+            return partial(train, settings, rows.problem)
+        if not (splits := rows.forward(1 - settings.validation_fraction)):
+            raise ValueError("--early-stopping with --order needs later training rows to stop on, and there are none")
+        [(earlier, later)] = splits
+        return partial(train, settings, replace(rows.problem.take(earlier), validation=rows.problem.take(later).data))
+
+    def _searched(self, rows: TrainingRows, title: str) -> SearchResult:
+        request = self._request
+        limit = request.time_limit and request.time_limit / (1 + (request.cv or 0))
+        with showing_progress(title, request.verbose) as progress:
+            settings, fixed, splits = self._recipe.settings, request.parameters.keys(), rows.inner_splits()
+            return search(settings, rows.problem, fixed, time_limit=limit, progress=progress, splits=splits)
+
+    def as_chosen(self, recipe: Recipe, rows: TrainingRows, title: str) -> Model:
+        return recipe.described(self._fits(self._trainer(recipe.settings, rows), title))
+
+    def _with_threshold(self, model: Model, recipe: Recipe, rows: TrainingRows) -> _Fitted:
+        if not self._request.threshold_by:
+            return _Fitted(model, recipe)
+        fit = partial(self.as_chosen, recipe, title="Choosing a threshold")
+        threshold = chosen_threshold(model, rows, fit, self._request.scoring, recipe.settings.random_state)
+        recipe = replace(recipe, settings=replace(recipe.settings, threshold=threshold))
+        return _Fitted(recipe.described(model), recipe)
+
+    def choosing(self, rows: TrainingRows, title: str | None = None) -> _Fitted:
+        """Choose all that is not given, and train, on these rows alone."""
+        if self._request.no_search_because:
+            return self._with_threshold(self.as_chosen(self._recipe, rows, title or "Training"), self._recipe, rows)
+        result = self._searched(rows, title or "Trying settings")
+        recipe = replace(self._recipe, settings=result.settings)
+        fitted = self._with_threshold(recipe.described(result.model), recipe, rows)
+        return fitted._replace(choice=_choice(result.best_params, fitted.recipe.settings, self._request.seed))
 
 
-def _trained(request: Request, prepared: Prepared) -> tuple[Model, Test | None, Choice | None]:
-    """Only the first of its one or two models chooses settings."""
-    recipe, problem = prepared.recipe, prepared.problem
-    held, source = _held_out(request, prepared)
-    rest = problem if held is None else problem.take(np.flatnonzero(~held))
-    result = None if request.no_search_because else _searched(request, recipe, rest)
-    if result:
-        recipe = replace(recipe, settings=result.settings)
-    fits = Fits(request, recipe, partial(fingerprint, recipe.settings, problem, recipe.previous, len(rest.data.y)))
-    choice = _choice(result, request.seed) if result else None
-    train_on: Callable[..., Model] = partial(train, recipe.settings)
-    if request.additive.option:
-        from stumpwise.cli.additive_fitting import additive_trainer  # it imports scipy.optimize, which is slow
+class _Trained(NamedTuple):
+    model: Model
+    choice: Choice | None = None
+    test: Test | None = None
+    parts: Sequence[Test] = ()
+    folds_source: str | None = None
 
-        train_on = additive_trainer(request, prepared)
-    first = recipe.described(result.model) if result else fits(partial(train_on, rest), "Training")
-    if held is None:
-        return first, None, choice
-    model = fits(partial(train_on, problem), "Training on all rows")
-    return model, Test(first, prepared.rows.take(held), source), choice
+
+def _cross_validated(fitter: _Fitter, rows: TrainingRows, file_rows: FileRows, plan: TestPlan) -> _Trained:
+    """Each fold chooses for itself, so that no choice has seen the rows that score it."""
+    folds = []
+    for k, ((training, held), (title, _)) in enumerate(zip(plan.splits, plan.parts, strict=True), 1):
+        model = fitter.choosing(rows.take(training), f"Fold {k} of {len(plan.splits)}").model
+        folds.append(Test(model, file_rows.take(held), title, training))
+    final = fitter.choosing(rows, "On all rows")
+    last = folds[-1]._replace(source=f"in the last of {len(folds)} folds")
+    return _Trained(final.model, final.choice, last, folds, plan.source)
+
+
+def _trained(request: Request, prepared: Prepared) -> _Trained:
+    fitter, rows = _Fitter(request, prepared), TrainingRows(prepared.problem, prepared.times)
+    if not (plan := plan_test(request, rows, prepared.recipe.settings.random_state)):
+        only = fitter.choosing(rows)
+        return _Trained(only.model, only.choice)
+    if request.cv:
+        return _cross_validated(fitter, rows, prepared.rows, plan)
+    [(training, held)] = plan.splits
+    first = fitter.choosing(rows.take(training))
+    test = Test(first.model, prepared.rows.take(held), plan.source, training)
+    parts = [Test(first.model, prepared.rows.take(own), title) for title, own in plan.parts if len(plan.parts) > 1]
+    return _Trained(fitter.as_chosen(first.recipe, rows, "Training on all rows"), first.choice, test, parts)
 
 
 def _mended(prepared: Prepared, cases: FileRows) -> tuple[Model, Correction]:
@@ -105,17 +159,21 @@ def _mended(prepared: Prepared, cases: FileRows) -> tuple[Model, Correction]:
 def fit_here(request: Request, announce: Announce) -> Outcome:
     prepared = prepare_request(request)
     announce(prepared.reading)
-    given = read_test(request, prepared.untrained)
-    started, test, choice, correction, seen = time.perf_counter(), None, None, None, 0
+    given = read_test(request, prepared.untrained, prepared.group_names)
+    started, correction, seen = time.perf_counter(), None, 0
     if prepared.cases:
         model, correction = _mended(prepared, prepared.cases)
+        trained = _Trained(model)
     else:
-        model, test, choice = _trained(request, prepared)
-    seconds = time.perf_counter() - started
+        trained = _trained(request, prepared)
+    model, test, seconds = trained.model, trained.test, time.perf_counter() - started
     if given:
         known = [seen_in(model, rows, given) for rows in (prepared.rows, prepared.cases) if rows]
+        if prepared.group_names is not None:
+            known.append(in_groups(prepared.group_names, given))
         test, seen = unseen_test(request, model, given, known)
     return Outcome(
-        prepared.reading, model, prepared.recipe.previous, seconds, test, seen,
-        prepared.rows, prepared.problem.data.weights, choice, correction,
+        prepared.reading, model, prepared.recipe.previous, seconds, test, seen, prepared.rows,
+        prepared.problem.data.weights, trained.choice, correction, trained.parts, trained.folds_source,
+        bool(request.choices.group), request.threshold_aim,
     )  # fmt: skip

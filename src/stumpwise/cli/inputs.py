@@ -29,9 +29,11 @@ class FileRows(NamedTuple):
     X: Matrix  # encoded by the model's schema
     y: Array  # class numbers, a boolean matrix of labels, or floats; empty unless `labelled`
     numbers: Array  # each row's number in its file, as error messages count
+    kept: pl.DataFrame | None = None  # the columns of --keep, as the file has them
 
     def take(self, rows: Array) -> "FileRows":
-        return FileRows(self.X[rows], self.y[rows], self.numbers[rows])
+        kept = None if self.kept is None else self.kept[np.arange(len(self.numbers))[rows]]
+        return FileRows(self.X[rows], self.y[rows], self.numbers[rows], kept)
 
 
 class RowChoices(TypedDict, total=False):
@@ -42,6 +44,8 @@ class RowChoices(TypedDict, total=False):
     rows: slice | None
     drop_unlabelled: bool
     drop_unknown: bool
+    keep: Sequence[str]
+    keep_option: str  # that named those columns
 
 
 def answer_names(model: Model) -> list[str]:
@@ -59,7 +63,8 @@ def _known_only(batch: io.Batch, model: Model, unknown: Counter[str]) -> io.Batc
     known = class_places(labels, model.link.classes).is_not_null()
     unknown.update(labels.filter(~known))
     features = batch.features[known.to_numpy()] if is_sparse(batch.features) else batch.features.filter(known)
-    return io.Batch(features, batch.targets.filter(known), batch.rows.filter(known))
+    kept = None if batch.kept is None else batch.kept.filter(known)
+    return io.Batch(features, batch.targets.filter(known), batch.rows.filter(known), batch.unlabelled, kept)
 
 
 def _new_categories(model: Model, features: pl.DataFrame | Matrix) -> dict[str, object]:
@@ -82,6 +87,8 @@ def read_rows(
     rows: slice | None = None,
     drop_unlabelled: bool = False,
     drop_unknown: bool | None = None,
+    keep: Sequence[str] = (),
+    keep_option: str = "--keep",
 ) -> Iterator[FileRows]:
     """A file's rows in order, in batches of bounded size. The keywords are the options of the same names.
 
@@ -94,10 +101,18 @@ def read_rows(
     new: dict[str, object] = {}
     lost, n_rows = Counter[int](), 0
     for batch in io.read_batches(
-        path, table_schema(model), reading, n_targets=count, target=target, rows=rows, drop_unlabelled=drop_unlabelled
+        path,
+        table_schema(model),
+        reading,
+        n_targets=count,
+        target=target,
+        rows=rows,
+        drop_unlabelled=drop_unlabelled,
+        keep=keep,
+        keep_option=keep_option,
     ):
         unlabelled += batch.unlabelled
-        features, targets, numbers, _ = _known_only(batch, model, unknown) if drop_unknown else batch
+        features, targets, numbers, _, kept = _known_only(batch, model, unknown) if drop_unknown else batch
         if len(numbers):
             with blaming(path):
                 y = np.empty(0) if targets is None else right_answers(model.link, targets, numbers, advice)
@@ -105,7 +120,7 @@ def read_rows(
             new = _new_categories(model, features) | new
             lost.update(dict.fromkeys(lost_columns(model.schema, X), len(numbers)))
             n_rows += len(numbers)
-            yield FileRows(X, y, numbers.to_numpy())
+            yield FileRows(X, y, numbers.to_numpy(), kept)
     if new:
         examples = ", ".join(f"{value!r} in {name!r}" for name, value in list(new.items())[:3])
         hint = "" if table_schema(model).named else "; if the file has a header, give --header"
@@ -125,5 +140,6 @@ def read_all(model: Model, path: str, *, labelled: bool = False, **choices: Unpa
     parts = list(read_rows(model, path, labelled=labelled, **choices))
     if not parts:
         raise ValueError(f"{path}: there are no rows to use")
-    matrices, answers, numbers = zip(*parts, strict=True)
-    return FileRows(stacked(matrices), np.concatenate(answers), np.concatenate(numbers))
+    matrices, answers, numbers, kept = zip(*parts, strict=True)
+    copied = None if kept[0] is None else pl.concat(kept)
+    return FileRows(stacked(matrices), np.concatenate(answers), np.concatenate(numbers), copied)

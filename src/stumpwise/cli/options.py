@@ -54,6 +54,14 @@ def row_range(text: str) -> slice:
     return slice(first - 1, last)
 
 
+def class_values(text: str) -> dict[str, float]:
+    try:
+        pairs = [part.rsplit("=", 1) for part in text.split(",")]
+        return {label.strip(): float(value) for label, value in pairs}
+    except ValueError:
+        raise ValueError(f"{text!r} is not a list of classes and numbers, such as yes=5,no=1") from None
+
+
 def options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
     """Several options as one."""
     return lambda command: functools.reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
@@ -63,5 +71,11 @@ row_options = options(
     click.option("--rows", type=row_range, metavar="A:B", help="Use only these rows of DATA, from 1, both included."),
     click.option("--drop-unlabelled", is_flag=True, help="Skip rows whose target is empty."),
     click.option("--drop-unknown", is_flag=True, help="Skip test rows whose label the model never saw."),
+)
+cost_option = click.option(
+    "--cost", type=class_values, metavar="LIST", help="As fraud=10: what a mistake on a row of a class costs; else 1."
+)
+keep_option = click.option(
+    "--keep", multiple=True, metavar="COLUMNS", help="Columns of DATA, such as ids, to copy beside each row's result."
 )
 report_option = click.option("--report", metavar="FILE", help="Also write the full result: text, or a page if .html.")

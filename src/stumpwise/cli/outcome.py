@@ -1,5 +1,6 @@
 """What a fit came to, wherever it ran."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ class Test(NamedTuple):
     model: Model  # which has not seen the rows
     rows: FileRows
     source: str  # where they came from, in words
+    trained_on: Array | None = None  # the places of the model's rows among the training rows, unless it had them all
 
 
 class Choice(NamedTuple):
@@ -34,12 +36,16 @@ class Outcome:
     model: Model
     previous: Model | None  # that it was made from
     seconds: float
-    test: Test | None
-    seen: int = 0  # rows of the test file that are training rows, and were not scored
+    test: Test | None  # with --cv, the last fold
+    seen: int = 0  # rows of the test file that are training rows or of their groups, and were not scored
     training: FileRows | None = None  # a cluster keeps its rows
     weights: Array | None = None  # of those rows
     choice: Choice | None = None
     correction: Correction | None = None
+    parts: Sequence[Test] = ()  # of all the scored rows, each under its title: the folds of --cv, or parts of `test`
+    folds_source: str | None = None  # with --cv, where all the scored rows came from
+    grouped: bool = False  # by --group
+    threshold_aim: str | None = None  # what the threshold was chosen for, if it was chosen
 
     @property
     def refitted(self) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 import click
 
 from stumpwise import algorithms
-from stumpwise.cli.options import Command, options
+from stumpwise.cli.options import Command, class_values, options
 from stumpwise.core.parameters import PARAMETERS, Parameter
 
 # With one of these the user describes a particular run, so its settings are not searched for.
@@ -23,13 +23,7 @@ def _number_or_word(text: str) -> int | float | str:
 
 
 def _class_weights(text: str) -> str | dict[str, float]:
-    if text == "balanced":
-        return text
-    try:
-        pairs = [part.rsplit("=", 1) for part in text.split(",")]
-        return {label.strip(): float(weight) for label, weight in pairs}
-    except ValueError:
-        raise ValueError(f"{text!r} is neither 'balanced' nor a list such as yes=5,no=1") from None
+    return text if text == "balanced" else class_values(text)
 
 
 def flag(name: str) -> str:

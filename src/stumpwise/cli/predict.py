@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stumpwise.cli.options import model_argument, reading_options, target_option
+from stumpwise.cli.options import keep_option, model_argument, reading_options, target_option
 from stumpwise.cli.outputs import check_outputs, output_stream
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".json", ".gz", ".bz2", "
 _EXAMPLES = """\b
 Examples:
   stumpwise predict model.json new.csv
-  stumpwise predict model.json new.xlsx --proba --output predictions.csv
+  stumpwise predict model.json new.xlsx --keep customer_id --proba --output predictions.csv
   stumpwise predict card.csv applicants.csv --reasons 4
   gunzip -c new.csv.gz | stumpwise predict model.json -
 """
@@ -27,6 +27,7 @@ Examples:
 @click.option("-o", "--output", metavar="FILE", help="Write the CSV here instead of to standard output.")
 @click.option("--proba", is_flag=True, help="Add each class's probability.")
 @click.option("--reasons", type=click.IntRange(1, 100), metavar="N", help="For a card, add the N costliest columns.")
+@keep_option
 @target_option
 @reading_options
 def predict(
@@ -35,6 +36,7 @@ def predict(
     output: str | None,
     proba: bool,
     reasons: int | None,
+    keep: Sequence[str],
     target: Sequence[str],
     reading: "ReadOptions",
 ) -> None:
@@ -43,7 +45,7 @@ def predict(
     Columns are matched to the model's by name, and others are ignored. DATA may be - for standard input.
     MODEL may be a scorecard's file, and then each row gets its points too.
     """
-    from stumpwise.cli.answers import Answers
+    from stumpwise.cli.answers import Answers, beside_kept
     from stumpwise.cli.inputs import load_model, read_rows
     from stumpwise.io import write_csv
 
@@ -52,7 +54,7 @@ def predict(
     check_outputs([output], [model_path, data])
     model = load_model(model_path)
     answers = Answers(model, proba, reasons)
+    batches = read_rows(model, data, reading, target=target, keep=keep)
+    names = [name.strip() for item in keep for name in item.split(",")] + answers.names  # for a file without rows
     with output_stream(output) as stream:
-        write_csv(
-            (answers.frame(rows.X) for rows in read_rows(model, data, reading, target=target)), stream, answers.names
-        )
+        write_csv((beside_kept(rows.kept, answers.frame(rows.X)) for rows in batches), stream, names)

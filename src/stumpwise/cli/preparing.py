@@ -14,6 +14,7 @@ from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.runs import make_link
 from stumpwise.boosting.settings import Settings
 from stumpwise.cards.blanks import with_common_blanks
+from stumpwise.cli.costs import cost_notes
 from stumpwise.cli.errors import note
 from stumpwise.cli.inputs import FileRows, load_model, table_schema
 from stumpwise.cli.reading import InputSummary, target_text
@@ -22,9 +23,10 @@ from stumpwise.core.model import Model
 from stumpwise.core.parameters import PARAMETERS
 from stumpwise.core.schema import Schema
 from stumpwise.core.tasks import REGRESSION, Task
+from stumpwise.core.thresholds import with_threshold
 from stumpwise.io.cells import numbers_among
-from stumpwise.io.labels import class_places, classes_of, indicators, right_answers, spellings
-from stumpwise.io.names import fold, listing
+from stumpwise.io.labels import by_class, class_places, classes_of, indicators, right_answers, spellings
+from stumpwise.io.names import fold
 from stumpwise.io.opening import blaming
 from stumpwise.runtime.types import Array
 
@@ -43,6 +45,8 @@ class Recipe:
     def described(self, model: Model) -> Model:
         """The model with what `stumpwise.load` and the other commands need to know of it."""
         schema = _reading_like(model.schema, self.notes["table"])
+        if self.settings.threshold is not None:
+            model = with_threshold(model, self.settings.threshold)
         if is_additive(model):
             return replace(model, schema=schema, notes=model.notes | self.notes)
         return replace(model, schema=schema, parameters=self.settings.saved(), notes=self.notes)
@@ -56,6 +60,8 @@ class Prepared:
     rows: FileRows  # the problem's
     untrained: Model  # enough to read a test file by, so that a fault in that file is met before training
     cases: FileRows | None  # to mend
+    times: pl.Series | None  # of those rows, with --order
+    group_names: pl.Series | None  # and with --group
 
 
 def notes_for(schema: io.FileSchema, previous: Model | None) -> dict[str, Any]:
@@ -104,14 +110,23 @@ def prepare_request(request: Request) -> Prepared:
         )
     if request.additive.option:
         problem = with_common_blanks(problem) if request.additive.card else with_blanks(problem)
-    if request.held_share(len(problem.data.y)):
+    if request.cv or request.held_share(len(problem.data.y)):
         problem = problem.keyed()
     _warn_of_near_twins(problem, table.targets.columns[0])
     link, nothing = make_link(settings, problem.classes, problem.data), np.empty(0)
     untrained = Model(problem.schema, link, (), nothing, nothing, nothing, "", notes=notes)
+    if request.threshold_by and not (link.task.one_class_each and len(link.classes) == 2):
+        raise ValueError(f"{request.threshold_by} chooses a threshold, so it needs a target of two classes")
+    notes = notes | cost_notes(request.cost, untrained)
     recipe = Recipe(settings, previous and replace(previous, schema=problem.schema), notes)
     reading = _reading(request.data, table, problem, untrained)
-    return Prepared(reading, recipe, problem, _file_rows(table, problem), untrained, cases)
+    times, group_names = _weighted(table.times, problem), _weighted(table.group_names, problem)
+    return Prepared(reading, recipe, problem, _file_rows(table, problem), untrained, cases, times, group_names)
+
+
+def _weighted(column: pl.Series | None, problem: Problem) -> pl.Series | None:
+    """Without the rows of weight 0."""
+    return column if column is None or problem.kept is None else column.filter(problem.kept)
 
 
 def _file_rows(table: io.TrainingTable, problem: Problem) -> FileRows:
@@ -142,6 +157,7 @@ def _reading(source: str, table: io.TrainingTable, problem: Problem, model: Mode
         {schema.name(j): len(found) for j, found in schema.words.items()},
         table.grouped_by,
         int(sizes[sizes > 1].sum()),
+        None if table.times is None else table.times.name,
     )
 
 
@@ -188,13 +204,7 @@ def settings_for(request: Request, task: Task, classes: Array | None, previous: 
     parameters: dict[str, Any] = inherited | request.parameters
     parameters["random_state"] = request.seed if request.seed is not None else inherited.get("random_state") or 0
     if isinstance(weights := request.parameters.get("class_weight"), dict) and classes is not None:
-        places = class_places(pl.Series(list(weights)), classes)
-        if places.has_nulls():
-            unknown = list(weights)[places.is_null().arg_true()[0]]
-            raise ValueError(
-                f"--class-weight: there is no class {unknown!r}; the classes are {listing(classes.tolist())}"
-            )
-        parameters["class_weight"] = dict(zip(classes[places.to_numpy()].tolist(), weights.values(), strict=True))
+        parameters["class_weight"] = by_class(weights, classes, "--class-weight")
     settings = Settings.for_task(task, parameters)
     if previous and settings.n_estimators <= previous.n_rounds:
         raise ValueError(f"--n-estimators counts all rounds, and the model already has {previous.n_rounds:,}")

@@ -41,6 +41,7 @@ class InputSummary:
     words: dict[str, int] = field(default_factory=dict)  # how many each column of text gave
     grouped_by: Sequence[str] = ()
     n_tied: int = 0  # rows that no split parts from some other row
+    ordered_by: str | None = None
 
     def _title(self, column: io.Column) -> str:
         words = f" ({counted(self.words[column.name], 'word')})" if column.name in self.words else ""
@@ -67,6 +68,9 @@ class InputSummary:
         add("left out", [plain(column.name) for column in self.columns if column.kind == "empty"], ": empty")
         add("ignored", [plain(column.name) for column in self.columns if column.role == "ignored"])
         add("weights", [plain(column.name) for column in self.columns if column.role == "weight"])
+        add("left out", [plain(c.name) for c in self.columns if c.role == "group"], ": the groups; --keep overrides")
+        if self.ordered_by:
+            add("order", [plain(self.ordered_by)], ": every split trains on earlier rows than it scores")
         if self.n_tied:
             shared = " or ".join([*map(plain, self.grouped_by), "all values"])
             add("together", [f"{self.n_tied:,} rows that share {shared} with another"], ": no split parts them")
@@ -81,5 +85,6 @@ class InputSummary:
             "read_as": self.how,
             "columns": list(map(asdict, self.columns)),
             "grouped_by": list(self.grouped_by),
+            "ordered_by": self.ordered_by,
             "kept_together": self.n_tied,
         }

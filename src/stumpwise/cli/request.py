@@ -21,6 +21,9 @@ class Request:
     seed: int | None
     test: str | None
     test_size: float | None
+    cv: int | None
+    cost: dict[str, float] | None
+    scoring: str | None
     drop_unknown: bool
     previous: str | None
     mend: str | None
@@ -47,13 +50,42 @@ class Request:
             "--interactions cannot be used with --card: a card has no pairs": chosen.card and chosen.interactions,
         }
 
+    def _split_refusals(self) -> dict[str, object]:
+        given = {"--group": self.choices.group, "--order": self.choices.order, "--cv": self.cv}
+        splitting = ", ".join(option for option in given if given[option])
+        unsplit = self.cluster or (self.mend and "--mend")
+        rivals = {"--test": self.test, "--test-size": self.test_size, "--continue": self.previous}
+        rivals["--checkpoint"] = self.checkpoint
+        rival = next((option for option in rivals if rivals[option] is not None), None)
+        return {
+            f"{splitting} cannot be used with {unsplit}, which holds out no rows": splitting and unsplit,
+            f"--cv cannot be used with {rival}: give one of them": self.cv and rival,
+            "--order with --early-stopping needs --no-search; the search chooses the rounds on later rows itself": (
+                self.choices.order and self.parameters.get("early_stopping") and not self.no_search_because
+            ),
+        }
+
+    def _threshold_refusals(self) -> dict[str, object]:
+        given = {"--threshold": "threshold" in self.parameters, "--cost": self.cost, "--scoring": self.scoring}
+        deciding = [option for option in given if given[option]]
+        unseen = self.cluster or (self.previous and "--continue")
+        return {
+            f"{', '.join(deciding)} cannot be used with --card, whose file holds only points; cut off by those": (
+                deciding and self.additive.card
+            ),
+            f"{' and '.join(deciding)} cannot be used together: give one of them": self.scoring and len(deciding) > 1,
+            f"{self.threshold_by} cannot be used with {unseen}, which has no unseen rows to choose a threshold on; "
+            "give --threshold": self.threshold_by and unseen,
+            f"--cost cannot be used with {self.cluster}; give it to `evaluate`": self.cost and self.cluster,
+        }
+
     def __post_init__(self) -> None:
         going_on = "--continue" if self.previous else "--checkpoint"
         settled = [name for name in ("ignore", "keep", "categories", "text", "task") if getattr(self.choices, name)]
         cluster = self.cluster
         training = [*map(flag, self.parameters.keys() - {"n_jobs"}), cluster]
         training += [flag(name) for name in ("checkpoint", "test_size") if getattr(self, name)]
-        refusals = self._additive_refusals() | {
+        refusals = {
             f"DATA is {len(self.files):,} files, and only --workers or --scheduler takes more than one": (
                 len(self.files) > 1 and not cluster
             ),
@@ -79,8 +111,10 @@ class Request:
                 self.previous and settled
             ),
         }
-        for message in (message for message, wrong in refusals.items() if wrong):
-            raise ValueError(message)
+        by_subject = self._additive_refusals() | self._split_refusals() | self._threshold_refusals()
+        for message, wrong in (by_subject | refusals).items():
+            if wrong:
+                raise ValueError(message)
 
     @property
     def data(self) -> str:
@@ -91,6 +125,17 @@ class Request:
             return self.test_size
         # A model that is continued may have seen any of the rows.
         return 0 if self.test or self.previous or n_rows < FEWEST_ROWS_TO_HOLD_OUT else TEST_SIZE
+
+    @property
+    def threshold_by(self) -> str | None:
+        """The option that has a threshold chosen, if one does. Costs beside a given threshold are only counted."""
+        if "threshold" in self.parameters:
+            return None
+        return "--scoring" if self.scoring else "--cost" if self.cost else None
+
+    @property
+    def threshold_aim(self) -> str | None:
+        return self.threshold_by and (f"the best {self.scoring}" if self.scoring else "the least cost")
 
     @property
     def cluster(self) -> str | None:

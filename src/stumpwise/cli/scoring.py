@@ -1,10 +1,12 @@
 """A model's measures on labelled rows, as data and as text."""
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from stumpwise.cli.costs import cost_text, with_cost
 from stumpwise.cli.inputs import FileRows, answer_names
 from stumpwise.core import metrics
 from stumpwise.core.model import Model
@@ -27,14 +29,16 @@ _NAMES = {
 }
 
 
-def score(model: Model, batches: Iterable[FileRows]) -> Score | None:
-    """All the measures, or None if there are no rows."""
-    predictor = Predictor(model)
-    parts = [(predictor.raw_scores(rows.X), rows.y) for rows in batches]
-    if not parts:
+def score(parts: Iterable[tuple[Model, FileRows]]) -> Score | None:
+    """All the measures of the rows together, each answered by the model of its own part. None if there are no rows."""
+    answered, predictor_of = [], functools.cache(Predictor)
+    for model, rows in parts:
+        link, raw_scores = model.link, predictor_of(model).raw_scores(rows.X)
+        answered.append((rows.y, link.choices(raw_scores), link.task.choices(raw_scores), link.logits(raw_scores)))
+    if not answered:
         return None
-    raw_scores, y = map(np.concatenate, zip(*parts, strict=True))
-    return model.link.measure(y, raw_scores, answer_names(model))
+    y, choices, likeliest, logits = map(np.concatenate, zip(*answered, strict=True))
+    return with_cost(link.task.measure(y, choices, logits, answer_names(model)), model, y, choices, likeliest)
 
 
 def brief_score(model: Model, rows: FileRows) -> Score:
@@ -43,13 +47,13 @@ def brief_score(model: Model, rows: FileRows) -> Score:
     return (metrics.counts if model.link.task.has_classes else metrics.regression)(rows.y, choices)
 
 
-def _figure(value: float | None, form: str = ".4f") -> str:
+def figure(value: float | None, form: str = ".4f") -> str:
     return "-" if value is None else format(value, form)
 
 
 def headline(score: Score) -> str:
     if "r2" in score:
-        return f"R² {_figure(score['r2'])}, RMSE {score['rmse']:.6g}"
+        return f"R² {figure(score['r2'])}, RMSE {score['rmse']:.6g}"
     return f"{score['right']:,} right, {score['wrong']:,} wrong, accuracy {score['accuracy']:.2%}"
 
 
@@ -65,7 +69,7 @@ def _classes(score: Score) -> str:
     rows = [
         [
             plain(entry["label"]),
-            *(_figure(entry[key]) for key in ("precision", "recall", "f1", "auc")),
+            *(figure(entry[key]) for key in ("precision", "recall", "f1", "auc")),
             f"{entry['support']:,}",
         ]
         for entry in score["classes"]
@@ -75,10 +79,22 @@ def _classes(score: Score) -> str:
     )
 
 
-def score_text(score: Score, source: str) -> str:
+def _baseline(score: Score) -> str:
+    base = score["baseline"]
+    if "r2" in score:
+        return f"always answering the mean, {base['answer']:.6g}, gives R² 0, RMSE {base['rmse']:.6g}"
+    measures = f"accuracy {base['accuracy']:.2%}, log loss {base['log_loss']:.4f}"
+    return f"always answering {plain(base['answer'])} gives {measures}"
+
+
+def overall_text(score: Score, source: str) -> str:
     form = ".6g" if "r2" in score else ".4f"
-    others = ", ".join(f"{name} {_figure(score[key], form)}" for key, name in _NAMES.items() if key in score)
+    others = ", ".join(f"{name} {figure(score[key], form)}" for key, name in _NAMES.items() if key in score)
     strictness = " (a row is right if all its labels are)" * ("hamming_loss" in score)
-    parts = [f"On {counted(score['rows'], 'row')} {source}: {headline(score)}{strictness}\n  {others}"]
-    parts += [table(score) for key, table in (("confusion", _confusion), ("classes", _classes)) if key in score]
-    return "\n\n".join(parts)
+    first = f"On {counted(score['rows'], 'row')} {source}: {headline(score)}{strictness}"
+    costs = [cost_text(score)] if "cost" in score else []
+    return "\n  ".join([first, f"baseline: {_baseline(score)}", *costs, others])
+
+
+def class_tables(score: Score) -> list[str]:
+    return [table(score) for key, table in (("confusion", _confusion), ("classes", _classes)) if key in score]

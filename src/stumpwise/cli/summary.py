@@ -3,26 +3,22 @@
 from stumpwise.additive import Options, is_additive
 from stumpwise.boosting.continuing import rows_trained_on
 from stumpwise.cards import is_card
+from stumpwise.cli.brief_rules import brief_rules
+from stumpwise.cli.costs import threshold_text
 from stumpwise.cli.outcome import Correction, Outcome
+from stumpwise.cli.reliance import find_giveaway, reliance_text
 from stumpwise.cli.request import FEWEST_ROWS_TO_HOLD_OUT
-from stumpwise.cli.scoring import brief_score, headline, score, score_text
+from stumpwise.cli.scoring import brief_score, class_tables, headline, overall_text, score
+from stumpwise.cli.spread import spread, spread_text
 from stumpwise.core.model import STOP_REASONS, Model
 from stumpwise.core.saved_parameters import plain_parameters
 from stumpwise.inspection.formatting import counted, listing
+from stumpwise.inspection.importance import importance
 from stumpwise.inspection.rules import rules
 from stumpwise.inspection.terms import description
+from stumpwise.tree.forest import Forest
 
-_RULE_LINES, _STRONGEST, _TERMS = 24, 10, 4  # that the terminal gets
 _LISTED = 8
-
-
-def _strongest(model: Model) -> str:
-    if is_additive(model):
-        return str(rules(model, None if is_card(model) else _TERMS))
-    found = rules(model, None if len(model.weights) <= _STRONGEST else _STRONGEST)
-    lines = found.table().split("\n")
-    cut = [f"... and {len(lines) - _RULE_LINES:,} more lines; --report FILE has them all"] * (len(lines) > _RULE_LINES)
-    return "\n".join([found.heading, *lines[:_RULE_LINES], *cut])
 
 
 def _parameters(model: Model) -> dict[str, object]:
@@ -56,7 +52,17 @@ class Summary:
     def __init__(self, outcome: Outcome) -> None:
         self._outcome = outcome
         self._training = outcome.training and brief_score(outcome.model, outcome.training)
-        self._test = outcome.test and score(outcome.test.model, [outcome.test.rows])
+        scored = [(test.model, test.rows) for test in outcome.parts or filter(None, [outcome.test])]
+        self._test = score(scored)
+        self._source = outcome.folds_source or (outcome.test and outcome.test.source) or ""
+        by_part = [(part.source, own) for part in outcome.parts if (own := score([(part.model, part.rows)]))]
+        self._spread = spread(by_part) if by_part else None
+        # A correction's votes are not earned by removing loss, and a user's own learner has no splits to read.
+        ranked = isinstance(outcome.model.learners, Forest) and not outcome.correction
+        self._ranking = importance(outcome.model).ranking if ranked else None
+        self._giveaway = None
+        if self._ranking and outcome.training and outcome.test:
+            self._giveaway = find_giveaway(self._ranking, outcome.training, outcome.test)
         self._before = outcome.previous and outcome.test and brief_score(outcome.previous, outcome.test.rows)
 
     def _trained(self) -> str:
@@ -68,7 +74,12 @@ class Summary:
             line += f" ({model.n_rounds - outcome.previous.n_rounds:,} new)"
         line = f"Trained {description(model)}," if is_additive(model) else f"{line} of {model.link.algorithm.name}"
         line += f" in {outcome.seconds:.2f} s"
-        included = {"the search": outcome.choice, "a first fit without the test rows": outcome.refitted}
+        first = "a fit for each fold" if outcome.folds_source else "a first fit without the test rows"
+        included = {
+            "the search": outcome.choice,
+            "the threshold's fits": outcome.threshold_aim,
+            first: outcome.refitted,
+        }
         if any(included.values()):
             line += f", including {' and '.join(filter(included.get, included))}"
         if model.stop_reason != "n_estimators" and not is_additive(model):
@@ -77,12 +88,15 @@ class Summary:
 
     def _tested(self) -> list[str]:
         outcome, parts = self._outcome, []
+        kin = " or rows of their groups" * bool(outcome.grouped)
         if outcome.seen and outcome.test:
-            parts.append(f"The test file has {counted(outcome.seen, 'training row')}, which the score leaves out.")
+            parts.append(f"The test file has {counted(outcome.seen, 'training row')}{kin}, which the score leaves out.")
         elif outcome.seen:
-            parts.append(f"There is no test score: the test file has only training rows ({outcome.seen:,}).")
-        if self._test and outcome.test:
-            parts.append(score_text(self._test, outcome.test.source))
+            parts.append(f"There is no test score: the test file has only training rows{kin} ({outcome.seen:,}).")
+        if self._test:
+            parts.append(overall_text(self._test, self._source))
+        if self._spread:
+            parts.append(spread_text(self._spread))
         if self._before:
             parts.append(f"The earlier model, on the same rows: {headline(self._before)}")
         return parts
@@ -95,20 +109,31 @@ class Summary:
         n_rows = self._training["rows"]
         line = f"On its {counted(n_rows, 'training row')}: {headline(self._training)}"
         if outcome.refitted:
-            return f"After that test, the model was refitted on all rows; the rules above are the refit's.\n{line}"
+            return f"After the test, the model was refitted on all rows; its columns and rules are the refit's.\n{line}"
         if outcome.test:
             return line
         reason = f" (there are under {FEWEST_ROWS_TO_HOLD_OUT})" * (n_rows < FEWEST_ROWS_TO_HOLD_OUT)
         return f"{line}\nNo rows were held out{reason}, so expect it to do worse on new ones."
 
     def text(self, whole: bool = False) -> str:
-        """With `whole`, every learner; otherwise the strongest of a model that was trained rather than mended."""
-        parts = [self._trained()]
+        """The score comes first. With `whole`, every learner comes last."""
+        outcome, parts = self._outcome, self._tested()
+        if not self._test:
+            parts.append(self._on_training_rows())
+        if decision := threshold_text(outcome.model):
+            aim = outcome.threshold_aim
+            parts.append(f"{decision}\nThat was chosen on held-out training rows, for {aim}." if aim else decision)
+        if self._ranking is not None:
+            parts.append(reliance_text(self._ranking))
+        if self._giveaway:
+            parts.append(self._giveaway.text())
+        parts += class_tables(self._test or {})
+        if not (whole or outcome.correction):
+            parts.append(brief_rules(outcome.model))
+        parts.append(f"{self._trained()}\n{self._on_training_rows()}" if self._test else self._trained())
         if whole:
-            parts.append(str(rules(self._outcome.model)))
-        elif not self._outcome.correction:
-            parts.append(_strongest(self._outcome.model))
-        return "\n\n".join([*parts, *self._tested(), self._on_training_rows()])
+            parts.append(str(rules(outcome.model)))
+        return "\n\n".join(parts)
 
     def _mended_data(self) -> dict[str, object] | None:
         if not self._outcome.correction:
@@ -127,7 +152,11 @@ class Summary:
         outcome, model = self._outcome, self._outcome.model
         return (self._test or {"accuracy" if model.link.task.has_classes else "r2": None}) | {
             "task": model.link.task.name,
-            "test": outcome.test and outcome.test.source,
+            "test": self._source or None,
+            "threshold": model.link.threshold,
+            "spread": self._spread,
+            "importance": self._ranking and {entry.name: entry.share for entry in self._ranking},
+            "giveaway": self._giveaway and self._giveaway._asdict(),
             "training_rows_in_test": outcome.seen,
             "refitted": outcome.refitted,
             "training": self._training,

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import polars as pl
 
 from stumpwise.boosting.problem import Problem
 from stumpwise.cli.inputs import FileRows, read_all
@@ -12,13 +13,15 @@ from stumpwise.core.dataset import Dataset
 from stumpwise.core.hashing import row_hashes
 from stumpwise.core.model import Model
 from stumpwise.core.stacking import stacked
+from stumpwise.io.cells import as_text
 from stumpwise.runtime.types import Array
 
 _BEYOND_CHANCE = 3.0  # standard errors
 _MOSTLY = 2.0  # times as many matches as chance gives, so that most of them are copies
 
 
-def read_test(request: Request, model: Model) -> FileRows | None:
+def read_test(request: Request, model: Model, group_names: pl.Series | None = None) -> FileRows | None:
+    """Given the training rows' `group_names`, the test's are kept too."""
     if not request.test:
         return None
     return read_all(
@@ -28,7 +31,15 @@ def read_test(request: Request, model: Model) -> FileRows | None:
         labelled=True,
         drop_unlabelled=request.choices.drop_unlabelled,
         drop_unknown=request.drop_unknown or bool(request.choices.classes),
+        keep=[] if group_names is None else [group_names.name],
+        keep_option="--group",
     )
+
+
+def in_groups(group_names: pl.Series, test: FileRows) -> Array:
+    """Which test rows belong to a group that training saw."""
+    assert test.kept is not None
+    return as_text(test.kept.to_series()).is_in(group_names.unique().implode()).fill_null(False).to_numpy()
 
 
 def _hashes(rows: FileRows) -> Array:
@@ -58,7 +69,7 @@ def seen_in(model: Model, training: FileRows, test: FileRows) -> Array:
 
 def unseen_test(request: Request, model: Model, rows: FileRows, seen: Sequence[Array]) -> tuple[Test | None, int]:
     """`seen` has a mask of the rows for each part of the training data. Also return how many are left out."""
-    known = np.logical_or.reduce(seen)
+    known, rows = np.logical_or.reduce(seen), rows._replace(kept=None)
     if known.all():
         return None, len(known)
     return Test(model, rows.take(~known) if known.any() else rows, f"of {request.test}"), int(known.sum())

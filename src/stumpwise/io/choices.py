@@ -7,7 +7,13 @@ from itertools import combinations
 from stumpwise.core.tasks import Task
 from stumpwise.io.names import find_columns
 
-COLUMN_OPTIONS = ("target", "weight", "ignore", "keep", "categories", "text")
+COLUMN_OPTIONS = ("target", "weight", "ignore", "keep", "categories", "text", "group", "order")
+_EXCLUSIVE = (
+    *combinations(["target", "weight", "ignore", "keep"], 2),
+    ("categories", "text"),
+    ("target", "group"),
+    ("target", "order"),
+)
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,8 @@ class Choices:
     keep: Sequence[str] = ()
     categories: Sequence[str] = ()
     text: Sequence[str] = ()
+    group: Sequence[str] = ()
+    order: Sequence[str] = ()
     task: Task | None = None
     rows: slice | None = None  # of the rows of data, from 0
     classes: Sequence[str] = ()
@@ -29,16 +37,18 @@ class Choices:
         """The same choices, with each column under its own name."""
         chosen = {option: find_columns(getattr(self, option), names, f"--{option}") for option in COLUMN_OPTIONS}
         if not chosen["target"]:
-            chosen["target"] = [name for name in names if name not in chosen["ignore"] + chosen["weight"]][-1:]
+            taken = chosen["ignore"] + chosen["weight"] + chosen["group"] + chosen["order"]
+            chosen["target"] = [name for name in names if name not in taken][-1:]
         if not chosen["target"]:
             raise ValueError("no column is left to be the target")
-        if len(chosen["weight"]) > 1:
-            raise ValueError(f"--weight takes one column, not {len(chosen['weight'])}")
-        for one, other in [*combinations(["target", "weight", "ignore", "keep"], 2), ("categories", "text")]:
+        for option in ("weight", "group", "order"):
+            if len(chosen[option]) > 1:
+                raise ValueError(f"--{option} takes one column, not {len(chosen[option])}")
+        for one, other in _EXCLUSIVE:
             if both := set(chosen[one]) & set(chosen[other]):
                 raise ValueError(f"column {min(both)!r} cannot be given to both --{one} and --{other}")
         return replace(self, **chosen)  # type: ignore[arg-type]
 
     def features(self, names: Sequence[str]) -> list[str]:
-        taken = {*self.target, *self.ignore, *self.weight}
+        taken = {*self.target, *self.ignore, *self.weight, *(name for name in self.group if name not in self.keep)}
         return [name for name in names if name not in taken]

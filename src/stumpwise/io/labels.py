@@ -1,6 +1,7 @@
 """Labels as a file spells them, and as a model holds them."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -60,3 +61,12 @@ def right_answers(link: Link, targets: pl.DataFrame, rows: pl.Series, advice: st
         problem = f"is a label that the model never saw; it knows {listing(spellings(link.classes))}"
         raise cell_error(column, places.is_null(), rows, problem + advice)
     return places.to_numpy()
+
+
+def by_class(values: Mapping[str, float], classes: Array, option: str) -> dict[Any, float]:
+    """An option's values, under the classes that its labels spell."""
+    places = class_places(pl.Series(list(values)), classes)
+    if places.has_nulls():
+        unknown = list(values)[places.is_null().arg_true()[0]]
+        raise ValueError(f"{option}: there is no class {unknown!r}; the classes are {listing(classes.tolist())}")
+    return dict(zip(classes[places.to_numpy()].tolist(), values.values(), strict=True))

@@ -30,7 +30,7 @@ def open_table(source: str | Path, options: ReadOptions, hints: Hints) -> Iterat
         for name in table.names if isinstance(table, RawTable) else ():
             if name.startswith("^") and name.endswith("$"):  # polars would take it for a pattern
                 raise ValueError(f"a column's name may not be between ^ and $; rename {name!r}")
-        yield table.emptying(missing) if missing and isinstance(table, RawTable) else table
+        yield replace(table, missing=missing) if isinstance(table, RawTable) else table
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
 
 import polars as pl
@@ -38,20 +38,20 @@ class RawTable:
     typed: bool = False  # the format has its own mark for a missing value, so NA among words is a word
     gaps_are_meant: bool = False  # each is written as ?, so a missing label is no accident
     weight: str | None = None  # a column of row weights that the frames have besides `names`
-    missing: tuple[str, ...] = ()  # unusual spellings of a missing value, which `frames` has already emptied
+    missing: tuple[str, ...] = ()  # unusual spellings of a missing value
 
-    def emptying(self, missing: tuple[str, ...]) -> "RawTable":
+    def emptied(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """One of its frames, without the spellings in `missing`."""
+        if not (missing := self.missing):
+            return frame
         numbers = list(numbers_among(missing))
         text, coded, whole = cs.string(), cs.categorical() | cs.enum(), cs.numeric() - cs.float() - cs.by_name(ROW)
         # Text files and sheets hold only strings and floats. Those stay filled, or their rows would pass for padding.
-        emptied = [
+        return frame.with_columns(
             pl.when(text.str.strip_chars().is_in(missing).not_().fill_null(True)).then(text).otherwise(pl.lit("?")),
             (cs.float() - cs.by_name([self.weight] if self.weight else [])).replace(numbers, math.nan),
             pl.when(~coded.cast(pl.String).str.strip_chars().is_in(missing)).then(coded),
             pl.when(~whole.cast(pl.Float64).is_in(numbers)).then(whole),
-        ]
-        return replace(
-            self, missing=missing, frames=lambda n: (frame.with_columns(emptied) for frame in self.frames(n))
         )
 
 

@@ -106,16 +106,23 @@ def is_named_identifier(name: str) -> bool:
     return _ID_NAME.fullmatch(name) is not None
 
 
-def linked_rows(identifiers: Iterable[pl.Series]) -> tuple[Array | None, list[str]]:
-    """A number for each row, shared by rows that share an identifier; and the identifiers that link any rows."""
-    groups, names = None, []
-    for column in identifiers:
-        largest, own = max(2, _LARGEST_GROUP * len(column)), column.rank("dense").fill_null(0).to_numpy()
-        sizes = np.bincount(own)[own]
-        alone = (own == 0) | (sizes == 1) | (sizes > largest)
-        if alone.all():
+def _numbered(column: pl.Series, largest: float) -> Array:
+    """A number for each value. An empty cell, or a value that over `largest` rows hold, links nothing."""
+    own = column.rank("dense").fill_null(0).to_numpy()
+    sizes = np.bincount(own)[own]
+    return np.where((own == 0) | (sizes == 1) | (sizes > largest), len(own) + 1 + np.arange(len(own)), own)
+
+
+def linked_rows(identifiers: Iterable[pl.Series], stated: pl.Series | None = None) -> tuple[Array | None, list[str]]:
+    """A number for each row, shared by rows that share an identifier; and the identifiers that link any rows.
+
+    The groups of a `stated` column hold however large they are.
+    """
+    groups, names = (None, []) if stated is None else (_numbered(stated, len(stated)), [stated.name])
+    for column in (column for column in identifiers if column.name not in names):
+        largest = max(2, _LARGEST_GROUP * len(column))
+        if np.bincount(own := _numbered(column, largest)).max() == 1:
             continue
-        own = np.where(alone, len(own) + 1 + np.arange(len(own)), own)
         linked = own if groups is None else joined_keys(groups, own)
         # First names and surnames together would link nearly everyone.
         if np.bincount(linked).max() <= largest:

@@ -15,7 +15,7 @@ class Column:
 
     name: str
     kind: Kind | None  # None if it was not looked at
-    role: Literal["feature", "target", "weight", "ignored", "left out"]
+    role: Literal["feature", "target", "weight", "group", "ignored", "left out"]
     missing: int = 0
 
 

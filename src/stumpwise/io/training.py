@@ -43,6 +43,8 @@ class TrainingTable:
     how: list[str]  # how the file was read, in phrases such as "semicolon-separated"
     groups: Array | None = None  # rows that share an identifier share a number
     grouped_by: Sequence[str] = ()  # those identifiers
+    group_names: pl.Series | None = None  # the column of --group, as text
+    times: pl.Series | None = None  # the column of --order, as numbers, dates or durations
 
 
 def read_training(
@@ -72,6 +74,7 @@ def _read_like(table: RawTable, choices: Choices, options: ReadOptions, like: Fi
     targets = [own[name] for name in like.targets]
     choices = replace(choices, target=targets, task=like.task, categories=targets * like.literal_labels).resolved(names)
     choices = replace(choices, ignore=sorted(set(names) - {*own.values(), *choices.weight}))
+    choices = replace(choices, keep=[name for name in choices.group if name in own.values()])
     kinds = {own[name]: kind for name, kind in like.kinds.items()}
     read = _read_dense(table, names, choices, kinds, Converter.following(like, table, options))
     features = pl.DataFrame({name: read.features[own[name]] for name in like.kinds})
@@ -84,7 +87,8 @@ def _read_dense(
     """`stated` has the kinds that are not to be worked out."""
     choices = with_declarations(choices, table)
     converter.fix = "correct the cell, give its text to --missing, or give the column to --categories"
-    frame = _load(table, {*choices.target, *(name for name in stated if stated[name] != "number")}, converter)
+    spelled = {*choices.target, *choices.group, *(name for name in stated if stated[name] != "number")}
+    frame = _load(table, spelled, converter)
     literal = any(name in choices.categories or has_literal_labels(frame[name]) for name in choices.target)
     if choices.task is None and (literal or table.categories.intersection(choices.target)):
         choices = replace(choices, task=CLASSIFICATION)
@@ -107,10 +111,15 @@ def _read_dense(
     described |= {c.name: replace(described[c.name], kind="identifier", role="left out") for c in identifiers}
     identifiers += _ignored_identifiers(frame, choices.ignore, table.header, converter)
     weights = _read_weights(frame, choices.weight[0], converter) if choices.weight else None
+    times = _read_times(frame, choices.order[0], converter) if choices.order else None
+    group_names = as_text(frame[choices.group[0]]) if choices.group else None
+    # The future has the same customers as the past, so with times only a stated group is kept on one side.
+    links = linked_rows([] if choices.order else identifiers, group_names)
     target_kind: Kind = "category" if task.has_classes else "number"
     described |= {name: Column(name, target_kind, "target") for name in choices.target}
     described |= {name: Column(name, "number", "weight") for name in choices.weight}
     described |= {name: Column(name, None, "ignored") for name in choices.ignore}
+    described |= {name: Column(name, None, "group") for name in choices.group if name not in values}
     schema = FileSchema(
         features={name: described[name].kind or "number" for name in values},
         targets=tuple(choices.target),
@@ -127,7 +136,7 @@ def _read_dense(
     columns, how = [described[name] for name in names], _how(table, converter.date_order) + which_rows
     how += task_phrases(targets, task, choices)
     features = pl.DataFrame(list(values.values()))
-    return TrainingTable(features, targets, weights, frame[ROW], schema, columns, how, *linked_rows(identifiers))
+    return TrainingTable(features, targets, weights, frame[ROW], schema, columns, how, *links, group_names, times)
 
 
 def _ignored_identifiers(
@@ -161,7 +170,7 @@ def _load(table: RawTable, spelled: set[str], converter: Converter) -> pl.DataFr
         raise ValueError("the file has a header but no rows; if that line is data, use --no-header")
     if any(frame.schema != frames[0].schema or _may_have_lost_digits(frame, numbers) for frame in frames):
         frames = list(table.frames(()))  # floats have lost their spelling, which a column of categories needs
-    frame = pl.concat(frames, rechunk=False)
+    frame = table.emptied(pl.concat(frames, rechunk=False))
     blank = blank_rows(frame)
     if blank.all():
         raise ValueError("the file has a header but no rows")
@@ -211,6 +220,15 @@ def _read_weights(frame: pl.DataFrame, name: str, converter: Converter) -> pl.Se
     if not weights.sum():
         raise ValueError(f"every weight in column {name!r} is zero")
     return weights
+
+
+def _read_times(frame: pl.DataFrame, name: str, converter: Converter) -> pl.Series:
+    kind = kind_of(frame[name], converter)
+    converter = replace(converter, fix="--order needs numbers or dates")
+    times = converter.feature(frame[name], kind if kind in ("datetime", "duration") else "number", frame[ROW])
+    if times.has_nulls():
+        raise cell_error(frame[name], times.is_null(), frame[ROW], "is no time, and --order needs one in every row")
+    return times
 
 
 def _read_sparse(file: SparseFile, choices: Choices, like: FileSchema | None) -> TrainingTable:

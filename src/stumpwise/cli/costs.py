@@ -1,0 +1,62 @@
+"""What mistakes cost, and the threshold that weighs them. A model's notes keep `--cost`, a number for each class."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from stumpwise.cli.inputs import answer_names
+from stumpwise.core.model import Model
+from stumpwise.inspection.formatting import listing, plain
+from stumpwise.io.labels import by_class
+from stumpwise.runtime.types import Array
+
+
+def cost_notes(given: Mapping[str, float] | None, model: Model) -> dict[str, list[float]]:
+    """A mistake on a row of a class that is not named costs 1."""
+    if not given:
+        return {}
+    if not model.link.task.one_class_each:
+        raise ValueError(f"--cost needs one class for each row, and this is {model.link.task.name}")
+    if not all(0 < cost < math.inf for cost in given.values()):
+        raise ValueError("--cost takes numbers above 0")
+    costs = by_class(given, model.link.classes, "--cost")
+    return {"costs": [costs.get(label, 1.0) for label in model.link.classes.tolist()]}
+
+
+def costs_of(model: Model) -> Array | None:
+    if (costs := model.notes.get("costs")) is None:
+        return None
+    if np.shape(costs) != model.link.classes.shape or np.asarray(costs).dtype.kind not in "if":
+        raise ValueError("the model's costs are damaged; give --cost")
+    return np.array(costs, float)
+
+
+def with_cost(score: dict[str, Any], model: Model, y: Array, choices: Array, likeliest: Array) -> dict[str, Any]:
+    """The score with the mean cost of a row, if the model has costs. `likeliest` are its choices with no threshold."""
+    if (costs := costs_of(model)) is None:
+        return score
+    at_stake, names = costs[y], answer_names(model)
+    by_answer = (at_stake.sum() - np.bincount(y, at_stake, len(costs))) / len(y)
+    return score | {
+        "cost": float(np.mean(at_stake * (choices != y))),
+        "cost_without_threshold": float(np.mean(at_stake * (likeliest != y))),
+        "costs": dict(zip(names, costs.tolist(), strict=True)),
+        "baseline": score["baseline"] | {"cost": float(by_answer.min()), "cheapest": names[int(by_answer.argmin())]},
+    }
+
+
+def cost_text(score: Mapping[str, Any]) -> str:
+    costs = listing([f"{plain(label)} costs {cost:g}" for label, cost in score["costs"].items()], 4)
+    others = [f"{score['baseline']['cost']:.4g} for always answering {plain(score['baseline']['cheapest'])}"]
+    if score["cost_without_threshold"] != score["cost"]:
+        others.insert(0, f"{score['cost_without_threshold']:.4g} without the threshold")
+    return f"cost {score['cost']:.4g} a row, against {' and '.join(others)} (missing a {costs})"
+
+
+def threshold_text(model: Model) -> str:
+    """Empty if it has none."""
+    if (threshold := model.link.threshold) is None:
+        return ""
+    return f"It answers {plain(answer_names(model)[1])} where the probability of that is {threshold:.10g} or more."

@@ -1,0 +1,153 @@
+"""--cv, --group and --order."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import stumpwise
+from stumpwise.cli import fitting
+
+
+@pytest.fixture
+def visits(cli):
+    """A patient's answer is chance, and `x` tells only who the patient is. `day` is shuffled, and has ties."""
+    random = np.random.default_rng(0)
+    patient = random.integers(60, size=600)
+    frame = pd.DataFrame({"x": patient + random.random(600) / 2, "day": random.integers(40, size=600)})
+    frame = frame.assign(y=random.integers(2, size=60)[patient], who=[f"{k:03}" for k in patient])
+    frame.to_csv("visits.csv", index=False)
+    return frame
+
+
+@pytest.fixture
+def watched(monkeypatch):
+    """The problems that were trained on and searched, the latter with their splits."""
+    calls, train, search = {"train": [], "search": []}, fitting.train, fitting.search
+
+    def training(settings, problem, **named):
+        calls["train"].append(problem)
+        return train(settings, problem, **named)
+
+    def searching(settings, problem, *given, **named):
+        calls["search"].append((problem, named["splits"]))
+        return search(settings, problem, *given, **named)
+
+    monkeypatch.setattr(fitting, "train", training)
+    monkeypatch.setattr(fitting, "search", searching)
+    return calls
+
+
+@pytest.mark.parametrize("model", ["--no-search --max-depth 20", "--additive"])
+@pytest.mark.parametrize("folds", ["", "--cv 3"])
+def test_a_group_is_neither_parted_nor_learned_from(result_of, visits, model, folds):
+    result = result_of(f"fit visits.csv --group who {model} {folds}")
+    assert result["accuracy"] < 0.7 and result["data"]["features"] == 2
+    assert sum(part["rows"] for part in result["spread"]["parts"]) == result["rows"]
+    assert result_of(f"fit visits.csv --target y {model} {folds}")["accuracy"] > 0.9
+
+
+def test_a_group_can_be_learned_from_on_request(result_of, visits):
+    result = result_of("fit visits.csv --group who --keep who --no-search --max-depth 20")
+    assert result["accuracy"] < 0.7 and result["data"]["features"] == 3
+
+
+def test_the_search_is_given_the_groups(cli, visits, watched):
+    cli("fit visits.csv --group who --n-estimators 3")
+    [(problem, splits)] = watched["search"]
+    pairs = set(zip(problem.data.keys, problem.data.X[:, 0].astype(int), strict=True))
+    assert splits is None and len(pairs) == len(set(problem.data.keys)) < 60
+
+
+def test_a_few_large_groups(result_of, visits):
+    visits.assign(who=visits.x // 20).to_csv("visits.csv", index=False)
+    result = result_of("fit visits.csv --group who --no-search")
+    assert result["rows"] in (visits.x // 20).value_counts().tolist()
+
+
+def test_a_test_files_rows_of_known_groups_are_not_scored(cli, result_of, visits):
+    training = visits[:300][visits.who[:300] < "030"]
+    training.to_csv("train.csv", index=False)
+    visits[300:].to_csv("test.csv", index=False)
+    result = result_of("fit train.csv --group who --test test.csv --no-search")
+    assert result["rows"] == (~visits.who[300:].isin(training.who)).sum() == 300 - result["training_rows_in_test"]
+
+
+def test_folds_score_every_row_once_and_the_saved_model_has_them_all(cli, result_of, watched):
+    result = result_of("fit iris.csv --cv 4 --no-search --model m.json --report r.html")
+    parts = result["spread"]["parts"]
+    assert [len(problem.data.y) for problem in watched["train"]] == [150 - part["rows"] for part in parts] + [150]
+    accuracies = [part["accuracy"] for part in parts]
+    assert result["rows"] == 150
+    assert result["accuracy"] == pytest.approx(np.average(accuracies, weights=[part["rows"] for part in parts]))
+    assert result["spread"]["std"]["accuracy"] == pytest.approx(np.std(accuracies, ddof=1))
+    cli("fit iris.csv --no-search --test-size 0 --model whole.json")
+    assert Path("m.json").read_text() == Path("whole.json").read_text()
+    assert "standard deviation" in cli("fit iris.csv --target 1 --cv 2 --no-search").stdout
+
+
+def test_each_fold_has_a_search_of_its_own(cli, watched):
+    cli("fit iris.csv --cv 2 --n-estimators 3")
+    first, second, whole = (len(problem.data.y) for problem, _ in watched["search"])
+    assert first + second == whole == 150
+
+
+def test_every_split_goes_forward_in_time(result_of, visits, watched):
+    result = result_of("fit visits.csv --target y --ignore who --order day --n-estimators 3")
+    [(problem, splits)] = watched["search"]
+    days = problem.data.X[:, 1]
+    assert result["rows"] == (visits.day > days.max()).sum() == 600 - len(days)
+    assert len(splits) == 3 and all(days[training].max() < days[held].min() for training, held in splits)
+
+
+def test_early_stopping_holds_out_the_latest_rows(cli, visits, watched):
+    cli("fit visits.csv --target y --order day --cv 2 --no-search --early-stopping")
+    assert len(watched["train"]) == 3
+    assert all(p.data.X[:, 1].max() < p.validation.X[:, 1].min() for p in watched["train"])
+
+
+@pytest.mark.parametrize("model", ["--no-search", "--additive"])
+def test_a_trend_cannot_be_read_off_neighbouring_days(cli, result_of, model):
+    days = pd.date_range("2024-01-01", periods=200)
+    frame = pd.DataFrame({"sales": np.arange(200) + 0.5, "date": days.strftime("%d/%m/%Y")}).sample(200, random_state=0)
+    frame.to_csv("sales.csv", index=False)
+    assert result_of(f"fit sales.csv --target sales {model}")["r2"] > 0.9
+    result = result_of(f"fit sales.csv --order date {model} --model m.json")
+    assert result["r2"] < 0 and result["test"] == "held out (the latest: date 2024-06-09 to 2024-07-18)"
+    assert stumpwise.load("m.json").n_features_in_ == 1
+
+
+def test_with_both_only_later_rows_of_new_groups_are_scored(cli, result_of, visits):
+    visits = visits.assign(day=visits.day // 4 + visits.x // 2)
+    visits.assign(w=np.arange(600) % 7).to_csv("visits.csv", index=False)
+    result = result_of("fit visits.csv --target y --group who --order day --weight w --no-search")
+    first = float(result["spread"]["parts"][0]["part"].split()[0])
+    used = visits[np.arange(600) % 7 > 0]
+    assert 0 < result["rows"] < (used.day >= first).sum()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--cv 3 --test visits.csv", "--cv cannot be used with --test:"),
+        ("--cv 3 --test-size 0", "--cv cannot be used with --test-size"),
+        ("--cv 3 --checkpoint c.json", "--cv cannot be used with --checkpoint"),
+        ("--group who --workers 2", "--group cannot be used with --workers"),
+        ("--group who --cv 61", "--cv 61 needs as many rows or groups that can be parted, not 60"),
+        ("--group who,day", "--group takes one column"),
+        ("--group y", "cannot be given to both --target and --group"),
+        ("--group word", "--group leaves under two rows or groups to train on"),
+        ("--order dya", "did you mean 'day'"),
+        ("--order word", "row 2, column 'word': 'a' (and 599 more) is not a number; --order needs numbers or dates"),
+        ("--order gappy", "row 2, column 'gappy': an empty cell is no time"),
+        ("--order day --cv 40", "--order needs 41 different times here, and day has 40"),
+        ("--order day --group who --test-size 0.05", "every row of a later period repeats an earlier row or its group"),
+        ("--order day --early-stopping", "--order with --early-stopping needs --no-search"),
+        ("--order sorted --cv 3", "--order leaves only rows of one class to train on"),
+    ],
+)
+def test_what_cannot_be_split_is_refused_by_name(error_of, visits, options, message):
+    more = {"word": "a", "gappy": visits.day[1:], "sorted": visits.y * 100 + visits.day}
+    visits.assign(**more).to_csv("visits.csv", index=False)
+    assert message in error_of(f"fit visits.csv --target y {options}")
