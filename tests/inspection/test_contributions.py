@@ -167,7 +167,8 @@ def test_words_add_up_to_their_column():
     X = pd.DataFrame({"message": ["free cash", "free prize", "see you", "see me", "cash you", "me prize"], "n": 1.0})
     settings = Settings(n_estimators=5)
     model = train(settings, prepare(Settings(text_features=["message"]), X, [1, 1, 0, 0, 1, 0]))
-    whole, apart = (contributions(model, model.schema.encode(X), by_word=split) for split in (False, True))
+    rows, each = model.schema.encode(X), np.arange(model.schema.n_features)
+    whole, apart = contributions(model, rows), contributions(model, rows, players=each)
     assert whole.shape == (6, 3) and whole[:, 0].any()
     np.testing.assert_allclose(whole[:, 0], apart[:, 2:-1].sum(axis=1), atol=1e-14)
 

@@ -65,13 +65,29 @@ def test_chinese_renders_and_markup_stays_text(opened):
     page = opened(booster("two", n_estimators=20).fit(X, y), X, y, title=MARKUP)
     assert page.locator("img, #ours").count() == 0 and page.locator("script").count() == 1
     assert page.title() == page.inner_text("h1") == MARKUP
-    for part in "#rules", "#scorecard":
+    for part in "#rules", "#scorecard", "#directions":
         assert MARKUP + "红" in page.inner_text(part) and "含糖率" in page.inner_text(part)
     assert MARKUP in page.inner_text("#numbers") and "含糖率" in page.text_content("#stage")
 
 
-def test_it_fits_a_phone(opened):
-    page = opened(booster("many").fit(*mixed("many")), *mixed("many"))
+def test_it_leads_from_the_baseline_to_a_decision(opened):
+    (X, y), (X_test, y_test) = mixed("two"), mixed("two", 100, seed=1)
+    model = booster("two", threshold=0.25).fit(X, y)
+    page = opened(model, X, y, X_test=X_test.set_axis([f"case {k}" for k in range(100)]), y_test=y_test)
+    called, actual = model.predict(X_test) == "yes", y_test == "yes"
+    precision, recall, text = actual[called].mean(), called[actual].mean(), page.inner_text("body")
+    assert f"baseline: {max(actual.mean(), 1 - actual.mean()):.2%}" in text
+    assert f"Precision\n{precision:.1%}" in text and f"Recall\n{recall:.1%}" in text
+    own = page.locator("#thresholds .own td").all_inner_texts()
+    assert own[:4] == ["0.25", f"{called.mean():.1%}", f"{precision:.1%}", f"{recall:.1%}"]
+    assert own[-1] == f"{model.score(X_test, y_test):.2%}"
+    assert page.locator("#directions td").all_inner_texts()[:2] == ["a", "rises with it"]
+    assert f"case {model.hardest_rows(X_test, y_test).rows[0]}\t" in text
+
+
+@pytest.mark.parametrize("task", ["two", "many"])
+def test_it_fits_a_phone(opened, task):
+    page = opened(booster(task).fit(*mixed(task)), *mixed(task))
     page.set_viewport_size({"width": 375, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
@@ -90,6 +106,7 @@ def test_every_kind_of_model_gets_its_scores(task, options, tmp_path):
     page = written(model, tmp_path, X, y, X_test=X_test, y_test=y_test)
     assert f"<b>{model.score(X_test, y_test):{'.3f' if task == 'amount' else '.2%'}}</b>" in page
     assert all(part in page for part in ("Error by round", "Importance", "Round by round", "Hardest rows"))
+    assert "baseline: " in page and "Which way they push" in page and ("Lift" in page) == (task != "amount")
 
 
 @pytest.mark.parametrize(

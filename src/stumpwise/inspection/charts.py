@@ -1,6 +1,7 @@
 """What each plot shows, as plain data. Matplotlib draws it in `plots`, and the report draws it as SVG."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from stumpwise.runtime.types import Array
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a5195", "#8c6d31", "#b5ad1f", "#333333")
 GUIDE = "#777777"
 SIGNS = (COLOURS[0], COLOURS[5])  # in a heat map: below zero, and above
-_POINTS = 400  # on a curve
+POINTS = 400  # on a curve
 _BARS = 15
 
 
@@ -39,7 +40,7 @@ class Chart(NamedTuple):
     x_label: str
     y_label: str
     series: list[Series]
-    x_kind: str = "number"  # or "count", "datetime" or "duration"
+    x_kind: str = "number"  # or "count", "share", "datetime" or "duration"
     shares: bool = False  # y is a share, from 0 up
     rows: tuple[Array, Array] | None = None  # edges along x, and the rows between each two
     x_ticks: Sequence[tuple[float, str]] = ()  # where x is not the value itself
@@ -100,13 +101,16 @@ def errors_chart(training: LabelledRows | None, *others: LabelledRows) -> Chart:
                 guides.append(Series(name, shown + 1, bound[shown], style))
     for sample in others:
         data = Dataset(sample.X, sample.y, np.ones(len(sample.y)))
-        series.append((sample.name, staged_errors(sample.model.link, sample.model.all_rounds(), data)[0]))
+        unmoved = replace(sample.model.link, threshold=None)  # as in the trace: the bounds are about the vote
+        series.append((sample.name, staged_errors(unmoved, sample.model.all_rounds(), data)[0]))
     regression = not link.task.has_classes
     lines = [
         Series(name, np.arange(1, len(y) + 1), np.sqrt(y) if regression else y, "marked" if len(y) <= 20 else "line")
         for name, y in series
     ]
     metric = "root mean squared error" if regression else "labels wrong" if link.task.many_labels else "error"
+    if link.threshold is not None:
+        metric = "error without the threshold"
     return Chart("Error by round", "round", metric, lines + guides, "count", not regression)
 
 
@@ -114,45 +118,45 @@ def margins_chart(*samples: LabelledRows) -> Chart:
     series = []
     for sample in samples:
         ordered = np.sort(margins(sample.model, sample.raw_scores, sample.y), axis=None)
-        at = np.unique(np.linspace(0, len(ordered), _POINTS).round().astype(int))
+        at = np.unique(np.linspace(0, len(ordered), POINTS).round().astype(int))
         shares = at / len(ordered)
         series.append(Series(sample.name, ordered[at[1:] - 1].repeat(2), shares.repeat(2)[1:-1]))
     zero = Series("", np.zeros(2), np.array([0.0, 1.0]), "dashed")
     return Chart("Margins", "margin (wrong below 0)", "rows at or below it", [*series, zero], shares=True)
 
 
-def _questions(sample: LabelledRows) -> Iterator[tuple[str, Array, Array]]:
+def _questions(sample: LabelledRows, sought: int | None) -> Iterator[tuple[str, Array, Array]]:
     """Each class or label that is worth a curve: its name, which rows have it, and their log probabilities."""
     link, names, y = sample.model.link, formatting.class_names(sample.model), sample.y
     if not link.task.has_classes:
         raise ValueError("ROC and calibration are about classes. For regression, plot predictions against targets")
     logs = link.log_probabilities(sample.raw_scores)
-    for k in [1] if link.task.one_class_each and len(names) == 2 else range(len(names)):
+    for k in [1 if sought is None else sought] if link.task.one_class_each and len(names) == 2 else range(len(names)):
         yield names[k], y[:, k] if y.ndim == 2 else y == k, logs[:, k]
 
 
-def _curves(sample: LabelledRows) -> list[tuple[str, Array, Array]]:
-    """Those with rows on both sides, pooled if there are too many to tell apart."""
-    curves = [curve for curve in _questions(sample) if curve[1].any() and not curve[1].all()]
-    if len(curves) <= MOST_SCORES:
-        return curves
-    _, positive, logs = zip(*curves, strict=True)
-    return [(f"all {len(curves)} pooled", np.concatenate(positive), np.concatenate(logs))]
+def curves(sample: LabelledRows, sought: int | None) -> list[tuple[str, Array, Array]]:
+    """Those with rows on both sides, pooled if there are too many. Of two classes, the `sought` or the second."""
+    found = [curve for curve in _questions(sample, sought) if curve[1].any() and not curve[1].all()]
+    if len(found) <= MOST_SCORES:
+        return found
+    _, positive, logs = zip(*found, strict=True)
+    return [(f"all {len(found)} pooled", np.concatenate(positive), np.concatenate(logs))]
 
 
-def roc_chart(sample: LabelledRows) -> Chart:
+def roc_chart(sample: LabelledRows, sought: int | None = None) -> Chart:
     series = []
-    for name, positive, logs in _curves(sample):
+    for name, positive, logs in curves(sample, sought):
         false, true = metrics.roc_points(positive, logs)
-        along = np.searchsorted(false + true, np.linspace(0, 2, _POINTS))
+        along = np.searchsorted(false + true, np.linspace(0, 2, POINTS))
         at = np.unique(np.append(np.maximum(along - 1, 0), along))
         series.append(Series(f"{name} (AUC {np.trapezoid(true, false):.3f})", false[at], true[at]))
     return Chart("ROC", "false positive rate", "true positive rate", [*series, _diagonal("chance")], shares=True)
 
 
-def calibration_chart(sample: LabelledRows) -> Chart:
+def calibration_chart(sample: LabelledRows, sought: int | None = None) -> Chart:
     series = []
-    for name, positive, logs in _curves(sample):
+    for name, positive, logs in curves(sample, sought):
         chances, n_bins = np.exp(logs), 10 if len(logs) >= 500 else 5
         bins = np.minimum(chances * n_bins, n_bins - 1).astype(int)
         counts = np.bincount(bins)

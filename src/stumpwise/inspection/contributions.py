@@ -96,13 +96,13 @@ def _shapley_values(forest: Forest, values: Array, base: Array, X: Matrix, playe
 
 
 def contributions(
-    model: Model, X: Matrix, to: str = "decision", *, by_word: bool = False, n_jobs: int | None = None
+    model: Model, X: Matrix, to: str = "decision", *, players: Array | None = None, n_jobs: int | None = None
 ) -> Array:
     """(rows, columns + 1[, scores]) for encoded rows, the last column being the base value.
 
     They add up to `decision_function` or the regressor's prediction; with to="log_odds", to the logits behind
     `predict_proba`; and with to="votes", to the plain sum of the learners' votes (for AdaBoost.R2, their weighted
-    mean). With `by_word`, each word of a text has its own column.
+    mean). `players` has each feature's column of the result; by default, a text's words share its column.
     """
     forest, link, total = formatting.forest_of(model, "exact contributions"), model.link, model.weights.sum()
     if to not in ("decision", "log_odds", "votes"):
@@ -122,7 +122,7 @@ def contributions(
         across = (unit - offset)[1] if len(base) > 1 else 0.0
         scale, centred = unit[0] - offset[0] - across, across != 0
         values, base = values * scale, base * scale + offset
-    players = np.arange(model.schema.n_features) if by_word else formatting.source_columns(model.schema)
+    players = formatting.source_columns(model.schema) if players is None else players
     out = _shapley_values(forest, values, base, X, players, n_jobs)
     if to == "log_odds":
         out *= link.temperature

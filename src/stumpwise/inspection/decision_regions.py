@@ -1,6 +1,7 @@
 """Boosting as a picture: rows on a plane, their weights, and the regions that the ensemble gives to each class."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import repeat
 from typing import NamedTuple
 
@@ -95,7 +96,8 @@ def plane(sample: LabelledRows, cells: int) -> Plane | None:
 
 def snapshots(sample: LabelledRows, replayed: Trace | Traces, where: Plane | None) -> Iterator[Snapshot]:
     """A snapshot for each round. Two-class problems that were boosted apart share no weights, so theirs are all 1."""
-    link, predictor, n_rows = sample.model.link, Predictor(sample.model), len(sample.y)
+    link = replace(sample.model.link, threshold=None)  # as in the trace: it suits only the finished model
+    predictor, n_rows = Predictor(sample.model), len(sample.y)
     weights = iter(replayed.weights) if isinstance(replayed, Trace) else repeat(np.full(n_rows, 1 / n_rows))
     next(weights)
     cells = predictor.staged(where.grid) if where and where.grid is not None else None

@@ -38,14 +38,15 @@ def margins(model: Model, raw_scores: Array, y: Array) -> Array:
     """The right answer's lead over the best wrong one, from -1 to 1; for many labels, a column for each."""
     if not model.link.task.has_classes:
         raise ValueError("margins are about classes. For regression, look at the residuals or the hardest rows")
+    cut = model.link.cut
     if y.ndim == 2 or raw_scores.shape[1] == 1:
-        leads = np.where(y.reshape(raw_scores.shape), raw_scores, -raw_scores).reshape(y.shape)
+        leads = np.where(y.reshape(raw_scores.shape), raw_scores - cut, cut - raw_scores).reshape(y.shape)
         leads = np.abs(leads) if len(model.link.classes) == 1 and y.ndim == 1 else leads
     else:
         rows, others = np.arange(len(y)), raw_scores.copy()
         others[rows, y] = -np.inf
         leads = raw_scores[rows, y] - others.max(axis=1)
-    return np.clip(leads / np.maximum(_greatest_lead(model), 1e-300), -1, 1)
+    return np.clip(leads / np.maximum(_greatest_lead(model) + abs(cut), 1e-300), -1, 1)
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,7 +1,7 @@
 """One HTML file that shows a model and how it does. It loads nothing, so it works offline and can be mailed."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -13,7 +13,8 @@ from stumpwise.additive import is_additive
 from stumpwise.cards import is_card
 from stumpwise.core.files import atomic_write
 from stumpwise.core.model import STOP_REASONS, Model
-from stumpwise.inspection import charts, decision_regions, formatting, svg, term_charts, terms
+from stumpwise.inspection import charts, deciding, decision_regions, formatting, svg, term_charts, terms
+from stumpwise.inspection.directions import directions
 from stumpwise.inspection.importance import importance
 from stumpwise.inspection.margins import hardest_rows
 from stumpwise.inspection.rules import rules
@@ -28,7 +29,7 @@ _CHART_CELLS = 200_000  # of rows times scores in the other curves
 _DOTS, _HARDEST, _SHOWN_COLUMNS, _STEP_CHARTS, _WIDEST_TABLE = 1500, 20, 5, 6, 30
 _SLIDER_ROWS, _SLIDER_ROUNDS, _SLIDER_CELLS = 1000, 200, 80
 _RULE_NODES, _RULE_LINES, _RULE_NAMES, _LONGEST_LINE, _CARD_CELLS = 4000, 1500, 12, 600, 20_000
-_TERM_CHARTS, _TERM_CELLS = 40, 40_000
+_TERM_CHARTS, _TERM_CELLS, _DIRECTIONS = 40, 40_000, 8
 
 
 def _facts(model: Model) -> dict[str, str]:
@@ -48,6 +49,7 @@ def _facts(model: Model) -> dict[str, str]:
         kinds.get(link.task.name, "Task"): formatting.listing(names, 6) or "regression",
         **({"Method": terms.description(model)} if is_additive(model) else how),
         "Columns": f"{model.schema.n_columns:,}",
+        **({} if link.threshold is None else {"Threshold": f"{formatting.number(link.threshold)} for {names[1]}"}),
     }
 
 
@@ -64,28 +66,50 @@ def _errors_chart(model: Model, training: LabelledRows | None, test: LabelledRow
     return chart, caption
 
 
+def _charted(sample: LabelledRows) -> tuple[LabelledRows, str]:
+    """As many of the rows as a curve needs, and which those are."""
+    link = sample.model.link
+    most = max(1000, _CHART_CELLS // len(link.base)) if link.task.has_classes else _DOTS
+    drawn = f" ({most:,} of them, drawn at random)" if len(sample.y) > most else ""
+    return sample.thinned(most), f"On the {sample.name} rows{drawn}"
+
+
+def _deciding(sample: LabelledRows, sought: int | None) -> dict[str, Any] | None:
+    if not sample.model.link.task.has_classes:
+        return None
+    charted, which = _charted(sample)
+    if not (curves := deciding.gains(charted, sought)):
+        return None
+    choices = [] if sought is None else deciding.threshold_table(sample, sought)
+    own = next((choice for choice in choices if choice.own), None)
+    figures = [
+        (deciding.precision_chart(curves, own), f"{which}: catching more of a class takes more false alarms."),
+        (deciding.lift_chart(curves), f"{which}: how many times commoner a class is among its likeliest rows."),
+    ]
+    return {"figures": _laid_out(figures), "choices": choices, "own": own, "rows": sample.name}
+
+
+def _laid_out(figures: Iterable[tuple[charts.Chart, str]]) -> list[dict[str, Any]]:
+    return [svg.laid_out(chart) | {"caption": caption} for chart, caption in figures]
+
+
 def _figures(
-    model: Model, training: LabelledRows | None, test: LabelledRows | None
+    model: Model, training: LabelledRows | None, test: LabelledRows | None, sought: int | None
 ) -> Iterator[tuple[charts.Chart, str]]:
     """Each chart of how the model does, and its caption."""
     if not is_additive(model):
         yield _errors_chart(model, training, test)
-    most = _DOTS if not model.link.task.has_classes else max(1000, _CHART_CELLS // len(model.link.base))
-    whole = [sample for sample in (training, test) if sample]
-    samples = [sample.thinned(most) for sample in whole]
-    scored = samples[-1]
-    which = f"On the {scored.name} rows"
-    if scored is not whole[-1]:
-        which += f" ({most:,} of them, drawn at random)"
+    samples, captions = zip(*(_charted(sample) for sample in (training, test) if sample), strict=True)
+    scored, which = samples[-1], captions[-1]
     if not model.link.task.has_classes:
         yield charts.predictions_chart(scored), f"{which}. Good predictions lie near the grey line."
         return
     if not is_additive(model):
         yield charts.margins_chart(*samples), "How far the right answer leads the vote. Further right is more certain."
-    if len((roc := charts.roc_chart(scored)).series) > 1:
+    if len((roc := charts.roc_chart(scored, sought)).series) > 1:
         yield roc, f"{which}: what is caught, against false alarms, as the threshold moves."
         yield (
-            charts.calibration_chart(scored),
+            charts.calibration_chart(scored, sought),
             f"{which}: on the grey line, what is called 80% likely happens 80% of the time.",
         )
 
@@ -190,7 +214,8 @@ def report(
     """The page. Without rows it shows the model alone; `notes` are sentences to show under its title."""
     samples = [sample for sample in (test, training) if sample]
     ranking = importance(model).ranking if isinstance(model.learners, Forest) else []
-    features = [entry.feature for entry in ranking[:_SHOWN_COLUMNS]]
+    features = [entry.feature for entry in ranking]
+    sought = deciding.sought_class(samples[0]) if samples else None
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("stumpwise.inspection"),
         autoescape=True,
@@ -199,7 +224,7 @@ def report(
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    figures = _figures(model, training, test) if samples else ()
+    figures = _figures(model, training, test, sought) if samples else ()
     return environment.get_template("report.html").render(
         title=title
         or ("Scorecard" if is_card(model) else "Additive model" if is_additive(model) else "AdaBoost model"),
@@ -211,7 +236,12 @@ def report(
         widest=_WIDEST_TABLE,
         scores={sample.name: sample.measure() for sample in samples},
         untested=test is None,
-        figures=[svg.laid_out(chart) | {"caption": caption} for chart, caption in figures],
+        figures=_laid_out(figures),
+        sought=sought,
+        deciding=_deciding(samples[0], sought) if samples else None,
+        directions=directions(samples[-1], features[:_DIRECTIONS], sought) if samples and features else [],
+        by_pair=model.link.combine == "vote",
+        is_card=is_card(model),
         importance=svg.laid_out(charts.importance_bars(model)) if ranking else None,
         by_word=bool(model.schema.words),
         n_used=len(ranking),
@@ -220,7 +250,7 @@ def report(
         scorecard=_card(model),
         terms=_terms(model),
         rules=None if is_additive(model) else _rules(model),
-        hardest={sample.name: _hardest(sample, features) for sample in samples},
+        hardest={sample.name: _hardest(sample, features[:_SHOWN_COLUMNS]) for sample in samples},
         shortened=formatting.shortened,
     )
 

@@ -9,7 +9,7 @@ import numpy as np
 from stumpwise.additive import is_additive
 from stumpwise.core.model import Model
 from stumpwise.inspection import formatting, terms
-from stumpwise.inspection.scorecard import Scorecard, has_scorecard, scorecard
+from stumpwise.inspection.scorecard import Scorecard, decision_rule, has_scorecard, scorecard
 from stumpwise.inspection.tables import Cells, Data, Tabular
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest, Tree
@@ -239,6 +239,8 @@ def _heading(model: Model, shown: int) -> str:
     link, total = model.link, len(model.weights)
     which = formatting.counted(total, "learner") if shown == total else f"The {shown} strongest of {total:,} learners"
     how = link.algorithm.voting_note(link)
+    if link.threshold is not None:
+        how += f" {decision_rule(model)}"
     if isinstance(model.learners, Forest):
         how += " A missing value fails every test."
     return f"{which}. {how}"

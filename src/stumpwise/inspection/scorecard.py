@@ -10,7 +10,7 @@ import numpy as np
 from stumpwise.additive import is_additive
 from stumpwise.cards import is_card, spelling
 from stumpwise.cards.card import Card
-from stumpwise.core.model import Model
+from stumpwise.core.model import Link, Model
 from stumpwise.core.schema import Schema
 from stumpwise.inspection import formatting
 from stumpwise.inspection.tables import Cells, Data, Tabular
@@ -76,7 +76,9 @@ class Scorecard(Tabular):
     temperature : float
         The factor on the scores in that conversion.
     even : float
-        The score at which the odds are even, which is taken off before that factor. For stumps it is 0.
+        The score at which the odds are even, which is taken off before that factor. For stumps it is usually 0.
+    cut : float
+        For two classes, the score at which the answer changes. A model's `threshold` moves it.
 
     See Also
     --------
@@ -100,6 +102,7 @@ class Scorecard(Tabular):
     conversion: str
     temperature: float
     even: float = 0.0
+    cut: float = 0.0
 
     @property
     def fits_a_page(self) -> bool:
@@ -187,7 +190,8 @@ def _of_card(model: Model) -> Scorecard:
         points, rates = term.values.astype(np.int64), card.bad_rates(term)
         columns.append(Steps(name, j, schema.kind(j), labels, points, edges, groups, term.rows, rates))
     good = formatting.class_names(model)[1 - card.bad]
-    return Scorecard(np.array([card.start]), columns, [good], conversion(model), card.scale.point, card.scale.even)
+    even = card.scale.even
+    return Scorecard(np.array([card.start]), columns, [good], conversion(model), card.scale.point, even, even)
 
 
 def scorecard(model: Model) -> Scorecard:
@@ -228,7 +232,8 @@ def scorecard(model: Model) -> Scorecard:
         else:
             base += steps.points[0]
     columns.sort(key=lambda steps: -np.ptp(steps.points, axis=0).max())
-    return Scorecard(base, columns, formatting.score_names(model), conversion(model), model.link.temperature)
+    link, scores = model.link, formatting.score_names(model)
+    return Scorecard(base, columns, scores, conversion(model), link.temperature, _even(link), link.cut)
 
 
 def _by_category(schema: Schema, j: int, table: Array) -> Steps:
@@ -259,6 +264,29 @@ def _card_conversion(model: Model) -> str:
     )
 
 
+def _even(link: Link) -> float:
+    return -link.offset / link.temperature if link.offset else 0.0
+
+
+def decision_rule(model: Model) -> str:
+    """For two classes."""
+    link, (first, second) = model.link, formatting.class_names(model)
+    if link.threshold is None:
+        return f"The answer is {second} if the total is above 0, and otherwise {first}."
+    return (
+        f"The answer is {second} if its probability reaches the threshold of {formatting.number(link.threshold)}, "
+        f"which it does if the total is above {round(link.cut, 12):z.6g}, and otherwise {first}."
+    )
+
+
+def _two_class_chance(model: Model) -> str:
+    even = _even(model.link)
+    total = f"(total {'-' if even > 0 else '+'} {abs(even):.6g})" if even else "total"
+    between = f", but about a half for totals between 0 and {even:.6g}" if even else ""
+    formula = f"1 / (1 + exp(-{model.link.temperature:.6g} × {total}))"
+    return f"The probability of {formatting.class_names(model)[1]} is {formula}{between}."
+
+
 def conversion(model: Model) -> str:
     """How the model's scores become its answers and probabilities."""
     if is_card(model):
@@ -271,8 +299,7 @@ def conversion(model: Model) -> str:
     if len(names) == 1:
         return f"There is one class, so the answer is always {names[0]}."
     if len(names) == 2:
-        chance = f"The probability of {names[1]} is 1 / (1 + exp(-{t} × total))."
-        return f"The answer is {names[1]} if the total is above 0, and otherwise {names[0]}. {chance}"
+        return f"{decision_rule(model)} {_two_class_chance(model)}"
     if link.combine == "vote":
         return "A total above 0 is a win for the class named first, and any other a loss. Most wins decide the answer."
     return f"The answer is the class with the highest total. Probabilities are proportional to exp({t} × total)."

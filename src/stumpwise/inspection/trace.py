@@ -284,6 +284,8 @@ def _trace_run(model: Model, settings: Settings, run: History, data: Dataset, ro
         for number, step in zip(run.numbers, run.rounds, strict=True)
     ]
     notes = [f"{_meanings(algorithm)} {on_bounds}".strip()]
+    if model.link.threshold is not None:
+        notes.append("Rows are right or wrong by the vote alone. The threshold applies to the finished model.")
     if as_trained is False:
         notes.append(
             "These are not exactly the rows and weights that the model was trained on: "

@@ -192,7 +192,7 @@ def _on_card(model: Model, row: Matrix) -> Account:
 def why(model: Model, row: Matrix) -> Why:
     """For a matrix of one encoded row. Points are exact SHAP values on the scale of the learners' votes."""
     schema, link = model.schema, model.link
-    shares = contributions(model, row, "votes", by_word=True).reshape(schema.n_features + 1, -1)
+    shares = contributions(model, row, "votes", players=np.arange(schema.n_features)).reshape(schema.n_features + 1, -1)
     raw_scores = Predictor(model).raw_scores(row)
     contests, note = _contests(model, raw_scores[0], shares)
 
@@ -204,6 +204,7 @@ def why(model: Model, row: Matrix) -> Why:
         ]
         return Account(subject, float(points[-1]), reasons, float(points.sum()))
 
-    sure = float(link.probabilities(raw_scores).max()) if link.task.one_class_each else None
+    choices = link.choices(raw_scores)
+    sure = float(link.probabilities(raw_scores)[0, choices[0]]) if link.task.one_class_each else None
     accounts = [_on_card(model, row)] if is_card(model) else list(map(account, contests, contests.values()))
-    return Why(spelled_answers(model, link.choices(raw_scores))[0], sure, accounts, note)
+    return Why(spelled_answers(model, choices)[0], sure, accounts, note)
