@@ -50,11 +50,12 @@ FORMS = {
     ),
     **dict.fromkeys(("additive", "card", "offset", "quantile"), (pd.DataFrame, pd.DataFrame)),
 }
+ADDED_IN_3 = {"threshold": (pd.DataFrame, pd.DataFrame)}
 
 
 def trained(name):
     X, signal = mixed_table()
-    X = FORMS[name][1](X)
+    X = (FORMS | ADDED_IN_3)[name][1](X)
     if name == "keys-and-labels":
         y = pd.DataFrame(target("labels", signal), columns=["warm", "hot", "mild"])
         return estimator("labels-gentle", max_depth=3, n_estimators=6).fit(X, y)
@@ -67,13 +68,17 @@ def trained(name):
         return AdaBoostClassifier(algorithm="real", max_depth=4, n_estimators=8, random_state=0).fit(X, y)
     if name == "quantile":
         return AdaBoostRegressor(algorithm="quantile", quantile=0.8, n_estimators=6).fit(X, target("value", signal))
+    if name == "threshold":
+        return estimator("two-SAMME", threshold=0.2, scoring="roc_auc", early_stopping=True).fit(
+            X, target("two", signal)
+        )
     return estimator("two-real", max_depth=3, n_estimators=12).fit(X, target("two", signal))
 
 
 if __name__ == "__main__":
     folder = SAVED / f"version-{VERSION}"
     folder.mkdir(exist_ok=True)
-    for name, (form, _) in FORMS.items():
+    for name, (form, _) in ADDED_IN_3.items():
         if not (path := folder / f"{name}.model.json").exists():
             trained(name).save(path)
             expected = {method: values.tolist() for method, values in answers(load(path), form(saved_rows())).items()}

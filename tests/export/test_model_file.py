@@ -1,5 +1,6 @@
 import json
 import pickle
+import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -237,3 +238,29 @@ def test_what_could_not_be_loaded_is_not_saved(path):
     with pytest.raises(ValueError, match="cannot save the model: its temperature"):
         save_model(replace(model, link=replace(model.link, temperature=np.inf)), path)
     assert not path.exists()
+
+
+def test_a_large_file_is_what_the_json_library_would_write_and_any_changed_byte_is_caught(path):
+    model = fitted("many-SAMME", 7).model_
+    notes = {"nodes": {"base64": 'a"b\n'}, "text": '",\n"nodes":{"base64":"'}
+    save_model(replace(model, notes=notes), path)
+    data = path.read_bytes()
+    document = json.loads(data)
+    assert "base64" in document["statistics"]["values"]
+    lines = [json.dumps({key: value}, separators=(",", ":"))[1:-1] for key, value in document.items()]
+    assert data.decode() == "{\n" + ",\n".join(lines) + "\n}\n"
+    assert document["checksum"] == f"{zlib.crc32(''.join(lines[:-1]).encode()):08x}"
+    assert load_model(path).notes == notes
+    for place in [0, len(data) - 2, *np.random.default_rng(0).integers(len(data) - 30, size=40)]:
+        path.write_bytes(data[:place] + bytes([data[place] ^ 1]) + data[place + 1 :])
+        assert_refused(path, "")
+
+
+@pytest.mark.parametrize("block", [1, 7, 64])
+def test_statistics_do_not_depend_on_the_size_of_a_block(block, path, monkeypatch):
+    model = fitted("many-SAMME", 3, 5)
+    model.save(path)
+    whole = path.read_bytes()
+    monkeypatch.setattr("stumpwise.export.forest_entries._BLOCK", block)
+    assert_survives(model, new_rows(), path)
+    assert path.read_bytes() == whole

@@ -1,7 +1,6 @@
 """Saving, exporting and pickling a fitted estimator."""
 
 import inspect
-import json
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,7 +13,7 @@ import stumpwise
 from stumpwise.core.model import Model
 from stumpwise.estimators.sklearn_trees import TREES, FittedLearners, tree_settings, unfitted_tree
 from stumpwise.export.dispatch import export_model
-from stumpwise.export.model_file import from_document, save_model, to_document
+from stumpwise.export.model_file import from_bytes, save_model, to_bytes
 
 
 def _versions() -> str:
@@ -26,7 +25,7 @@ def _packed(model: Model) -> dict[str, Any]:
     labels = model.link.classes  # beside the document, since JSON does not hold every type
     numbered = replace(model, link=replace(model.link, classes=np.arange(len(labels))))
     try:
-        return {"document": json.dumps(to_document(numbered), separators=(",", ":")), "labels": labels}
+        return {"document": to_bytes(numbered).decode(), "labels": labels}
     except ValueError:
         return {"objects": model, "versions": _versions()}
 
@@ -34,7 +33,7 @@ def _packed(model: Model) -> dict[str, Any]:
 def _unpacked(packed: dict[str, Any]) -> Model:
     if "document" in packed:
         try:
-            model = from_document(json.loads(packed["document"]))
+            model = from_bytes(packed["document"].encode())
         except ValueError as error:
             raise ValueError(f"cannot load the pickled model: {error}") from None
         return replace(model, link=replace(model.link, classes=packed["labels"]))

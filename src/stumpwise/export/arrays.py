@@ -1,9 +1,9 @@
 """Arrays inside the model file: a JSON list when short enough to read, and packed bytes when long."""
 
-import base64
 from typing import Any
 
 import numpy as np
+import pybase64
 
 from stumpwise.export.validation import require
 from stumpwise.runtime.types import Array
@@ -18,7 +18,11 @@ def write_array(array: Array) -> Any:
     if len(values) <= LONGEST_LIST:
         return [_INFINITIES.get(value, value) for value in values.tolist()]
     name = next(name for name in _TYPES if _holds(name, values[:64]) and _holds(name, values))
-    return {"type": name, "base64": base64.b64encode(values.astype(_little(name)).tobytes()).decode()}
+    return {"type": name, "base64": write_bytes(values.astype(_little(name), copy=False))}
+
+
+def write_bytes(array: Array) -> memoryview:
+    return memoryview(pybase64.b64encode(np.ravel(array).data))
 
 
 def _little(name: str) -> np.dtype:
@@ -26,37 +30,51 @@ def _little(name: str) -> np.dtype:
 
 
 def _holds(name: str, values: Array) -> bool:
+    if name in ("float64", values.dtype.name):
+        return True
+    bits = f"u{values.itemsize}"  # so that -0.0 is not 0
     with np.errstate(over="ignore", invalid="ignore"):
-        return name == "float64" or values.astype(name).astype(values.dtype).tobytes() == values.tobytes()
+        return np.array_equal(values.astype(name).astype(values.dtype).view(bits), values.view(bits))
 
 
-def read_numbers(entry: Any, name: str, count: int | None = None, infinite: bool = False) -> Array:
-    """Float64 values, `count` of them if that is given."""
+def read_stored(entry: Any, name: str, count: int | None = None, infinite: bool = False) -> Array:
+    """Values in the type that the file has them in, `count` of them if that is given."""
     if isinstance(entry, dict):
         require(entry["type"] in _TYPES, f"{name} is packed in an unknown type")
-        with np.errstate(invalid="ignore"):  # damaged bytes can be a signalling NaN
-            values = np.frombuffer(read_bytes(entry["base64"], name), _little(entry["type"])).astype(np.float64)
+        values = np.frombuffer(read_bytes(entry["base64"], name), _little(entry["type"]))
     else:
         require(isinstance(entry, list), f"{name} is not a list")
         listed = [float(value) if value in _INFINITIES.values() else value for value in entry]
         require(set(map(type, listed)) <= {int, float}, f"{name} holds something that is not a number")
         values = np.array(listed, np.float64)
     require(count in (None, len(values)), f"{name} has {len(values)} values instead of {count}")
-    require((~np.isnan(values) if infinite else np.isfinite(values)).all(), f"{name} holds NaN or infinity")
+    if values.dtype.kind == "f":
+        with np.errstate(invalid="ignore"):  # damaged bytes can be a signalling NaN
+            require((~np.isnan(values) if infinite else np.isfinite(values)).all(), f"{name} holds NaN or infinity")
     return values
 
 
-def read_integers(entry: Any, name: str, count: int | None = None, low: int = 0, high: int = 2**31 - 1) -> Array:
-    values = read_numbers(entry, name, count)
+def read_numbers(entry: Any, name: str, count: int | None = None, infinite: bool = False) -> Array:
+    return read_stored(entry, name, count, infinite).astype(np.float64)
+
+
+def read_whole(entry: Any, name: str, count: int | None = None, low: int = 0, high: int = 2**31 - 1) -> Array:
+    """Integers, which may be of a narrow type."""
+    values = read_stored(entry, name, count)
+    whole = values.dtype.kind != "f" or (values == np.floor(values)).all()
     require(
-        ((values >= low) & (values <= high) & (values == np.floor(values))).all(),
+        whole and (not len(values) or low <= values.min().item() <= values.max().item() <= high),
         f"{name} holds a number that is not a whole one from {low} to {high}",
     )
-    return values.astype(np.int64)
+    return values.astype(np.int64) if values.dtype.kind == "f" else values
 
 
-def read_bytes(text: Any, name: str) -> bytes:
+def read_integers(entry: Any, name: str, count: int | None = None, low: int = 0, high: int = 2**31 - 1) -> Array:
+    return read_whole(entry, name, count, low, high).astype(np.int64)
+
+
+def read_bytes(text: Any, name: str) -> bytearray:
     try:
-        return base64.b64decode(text, validate=True)
+        return pybase64.b64decode_as_bytearray(text, validate=True)
     except (ValueError, TypeError):
         raise ValueError(f"{name} is not valid base64") from None

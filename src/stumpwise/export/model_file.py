@@ -5,8 +5,6 @@ import os
 import re
 import reprlib
 import textwrap
-import zlib
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +17,8 @@ from stumpwise.core.model import Link, Model
 from stumpwise.core.schema import Schema
 from stumpwise.core.tasks import TASKS
 from stumpwise.export.arrays import read_integers, read_numbers, write_array
-from stumpwise.export.forest_entries import read_forest, write_forest
+from stumpwise.export.forest_entries import FOREST_ENTRIES, read_forest, write_forest
+from stumpwise.export.json_lines import check_checksum, read_document, write_document
 from stumpwise.export.validation import check_link, check_schema, check_trees, require
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
@@ -29,21 +28,31 @@ _LABEL_TYPES = re.compile(r"str|object|bool|u?int(8|16|32|64)|float(16|32|64)|(d
 
 
 def save_model(model: Model, path: str | os.PathLike[str]) -> None:
-    lines = _lines(to_document(model))
-    lines += _lines({"checksum": _checksum(lines)})
+    pieces = write_document(_entries(model))
     with atomic_write(path) as stream:
-        for number, line in enumerate(lines):
-            stream.writelines([b",\n" if number else b"{\n", line])
-        stream.write(b"\n}\n")
+        stream.writelines(pieces)
+
+
+def to_bytes(model: Model) -> bytes:
+    return b"".join(write_document(_entries(model)))
+
+
+def to_document(model: Model) -> dict[str, Any]:
+    """As plain data, to go inside other JSON."""
+    return {key: value for key, value in json.loads(to_bytes(model)).items() if key != "checksum"}
+
+
+def from_bytes(data: bytes) -> Model:
+    return from_document(read_document(data, FOREST_ENTRIES))
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
     try:
         with Path(path).open("rb") as stream:
-            start = stream.read(1024)  # a large table given by mistake is refused unread
+            start = stream.peek(1024)  # a large table given by mistake is refused unread
             require(start.strip(), "it is empty")
             require(start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"), "it is not a stumpwise model")
-            return from_document(json.loads(start + stream.read()))
+            return from_bytes(stream.read())
     except KeyError as error:
         raise unloadable(path, f"it lacks the entry {error}") from None
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
@@ -58,21 +67,7 @@ def unloadable(path: str | os.PathLike[str], reason: str) -> ValueError:
     return ValueError(f"cannot load the model {path}: {textwrap.shorten(reason[:1000], 200)}")
 
 
-def _lines(document: dict[str, Any]) -> list[bytes]:
-    return [
-        json.dumps({key: value}, separators=(",", ":"), allow_nan=False)[1:-1].encode()
-        for key, value in document.items()
-    ]
-
-
-def _checksum(lines: Iterable[bytes]) -> str:
-    checksum = 0
-    for line in lines:
-        checksum = zlib.crc32(line, checksum)
-    return f"{checksum:08x}"
-
-
-def to_document(model: Model) -> dict[str, Any]:
+def _entries(model: Model) -> dict[str, Any]:
     if not isinstance(model.learners, Forest):
         raise ValueError("a model that boosts a learner of your own cannot be saved as JSON; use pickle instead")
     link, classes = model.link, _write_classes(model.link.classes)
@@ -113,12 +108,7 @@ def from_document(document: Any) -> Model:
         type(version) is int and 1 <= version <= VERSION,
         f"its format version is {reprlib.repr(version)}, and this release reads 1 to {VERSION}; upgrade stumpwise",
     )
-    if "checksum" in document:
-        entries = {key: value for key, value in document.items() if key != "checksum"}
-        require(
-            document["checksum"] == _checksum(_lines(entries)),
-            "it is damaged, for its checksum does not match. If it was edited on purpose, delete its checksum entry",
-        )
+    check_checksum(document)
     schema, link, trees = _read_schema(document["columns"], version), _read_link(document), document["trees"]
     forest = read_forest(document, schema, link)
     model = Model(

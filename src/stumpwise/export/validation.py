@@ -98,8 +98,8 @@ def _check_links(forest: Forest) -> None:
     """Every node but a root is the child of exactly one earlier node of its own tree."""
     nodes = forest.nodes
     splits = np.flatnonzero(nodes["column"] >= 0)
-    tree = np.searchsorted(forest.starts, splits, "right") - 1
-    left = forest.starts[tree] + nodes["left"][splits]
-    require(((left > splits) & (left + 1 < forest.starts[tree + 1])).all(), "a node's children lie outside its tree")
+    counts = np.diff(np.searchsorted(splits, forest.starts))
+    left, ends = forest.starts[:-1].repeat(counts) + nodes["left"][splits], forest.starts[1:].repeat(counts)
+    require(((left > splits) & (left + 1 < ends)).all(), "a node's children lie outside its tree")
     parents = np.bincount(np.concatenate([left, left + 1, forest.starts[:-1]]), minlength=len(nodes))
     require((parents == 1).all(), "its nodes do not form trees")
