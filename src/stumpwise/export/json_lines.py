@@ -56,7 +56,8 @@ def read_document(data: bytes, packed: Collection[str]) -> Any:
     """`packed` names the entries that may hold base64. The result has a checksum only if that is yet to be checked."""
     if (lines := _lines_as_written(data)) is None:
         return json.loads(data)
-    starts, document = tuple(f'"{name}":'.encode() for name in packed), {}
+    starts = tuple(f'"{name}":'.encode() for name in packed)
+    document: dict[str, Any] = {}
     for start, stop in lines:
         if data.startswith(starts, start):
             document |= _read_packed(data, start, stop)
