@@ -63,3 +63,10 @@ def test_words_push_too():
     X, y = pd.DataFrame({"note": ["free cash", "free prize", "see cash", "see prize"] * 5}), [1, 1, 0, 0] * 5
     [(name, one)] = found(booster("two", text_features=["note"]).fit(X, y), X, y, 1).items()
     assert one.trend == ("rises with the word" if "free" in name else "falls with the word")
+
+
+def test_rare_categories_are_pooled():
+    X = pd.DataFrame({"cabin": pd.Categorical(["none"] * 400 + [f"c{k // 2}" for k in range(20)])})
+    y = X.cabin != "none"
+    one = found(booster("two").fit(X, y), X, y, 1)["cabin"]
+    assert [[name for name, _ in side] for side in (one.raising, one.lowering)] == [["the rare categories"], ["none"]]

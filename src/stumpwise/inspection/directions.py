@@ -39,7 +39,7 @@ class _Groups(NamedTuple):
         counts = np.bincount(places, minlength=size)
         return cls(counts, np.bincount(places, effects, size) / np.maximum(counts, 1))
 
-    def part(self, places: slice) -> "_Groups":
+    def part(self, places: slice | Array) -> "_Groups":
         return _Groups(self.counts[places], self.means[places])
 
     def mean(self) -> float:
@@ -104,9 +104,13 @@ def _of_categories(schema: Schema, j: int, values: Array, effects: Array) -> tup
     codes = [0, 1] if is_word else [*range(len(schema.categories[j])), np.nan]
     places = values != 0 if is_word else np.nan_to_num(values, nan=len(codes) - 1)
     groups = _Groups.of(places.astype(np.intp), effects, len(codes))
-    common = np.flatnonzero(groups.counts > (0 if is_word else _RARE * len(values))).tolist()
-    trend = f"{'rises' if groups.means[1] > groups.means[0] else 'falls'} with the word" if is_word else "by category"
-    return groups, trend, [(formatting.cell(schema, j, codes[k]), float(groups.means[k])) for k in common]
+    common = groups.counts > (0 if is_word else _RARE * len(values))
+    found = [(formatting.cell(schema, j, codes[k]), float(groups.means[k])) for k in np.flatnonzero(common)]
+    if groups.counts[~common].any():
+        found.append(("the rare categories", groups.part(~common).mean()))
+    if is_word:
+        return groups, f"{'rises' if groups.means[1] > groups.means[0] else 'falls'} with the word", found
+    return groups, "by category", found
 
 
 def _direction(schema: Schema, j: int, values: Array, effects: Array, subject: str) -> Direction:
