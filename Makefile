@@ -9,7 +9,7 @@ LOWEST_NUMBA := 0.61.0
 .PHONY: demo test test-bounds test-lowest-numba test-newest bench
 
 demo: .venv/.base
-	$(BIN)/stumpwise fit examples/iris.csv --target species
+	@$(BIN)/python examples/demo.py
 
 test: .venv/.test
 	$(BIN)/ruff check .
