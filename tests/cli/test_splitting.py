@@ -151,3 +151,16 @@ def test_what_cannot_be_split_is_refused_by_name(error_of, visits, options, mess
     more = {"word": "a", "gappy": visits.day[1:], "sorted": visits.y * 100 + visits.day}
     visits.assign(**more).to_csv("visits.csv", index=False)
     assert message in error_of(f"fit visits.csv --target y {options}")
+
+
+def test_an_additive_model_does_not_learn_a_drift_by_heart(result_of):
+    random = np.random.default_rng(0)
+    walks = pd.DataFrame(random.normal(size=(1500, 5)).cumsum(axis=0)).add_prefix("x")
+    walks = (walks - walks.rolling(300, min_periods=1).mean()).assign(t=range(1500))
+    walks.assign(y=walks.pop("x0") > 0).to_csv("walks.csv", index=False)
+    assert result_of("fit walks.csv --order t --additive --cv 3")["log_loss"] < 1.5  # 2.0 with folds of rows
+
+
+def test_a_parts_baseline_gives_the_same_answer_as_the_wholes(result_of):
+    result = result_of("fit iris.csv --rows 51:130 --cv 80 --no-search --n-estimators 1")
+    assert result["spread"]["mean"]["baseline_accuracy"] == result["baseline"]["accuracy"] == 50 / 80

@@ -8,6 +8,7 @@ import numpy as np
 
 from stumpwise.cli.inputs import answer_names
 from stumpwise.core.model import Model
+from stumpwise.inspection.costs import costs_of
 from stumpwise.inspection.formatting import listing, plain
 from stumpwise.io.labels import by_class
 from stumpwise.runtime.types import Array
@@ -25,14 +26,6 @@ def cost_notes(given: Mapping[str, float] | None, model: Model) -> dict[str, lis
     return {"costs": [costs.get(label, 1.0) for label in model.link.classes.tolist()]}
 
 
-def costs_of(model: Model) -> Array | None:
-    if (costs := model.notes.get("costs")) is None:
-        return None
-    if np.shape(costs) != model.link.classes.shape or np.asarray(costs).dtype.kind not in "if":
-        raise ValueError("the model's costs are damaged; give --cost")
-    return np.array(costs, float)
-
-
 def with_cost(score: dict[str, Any], model: Model, y: Array, choices: Array, likeliest: Array) -> dict[str, Any]:
     """The score with the mean cost of a row, if the model has costs. `likeliest` are its choices with no threshold."""
     if (costs := costs_of(model)) is None:
@@ -48,11 +41,11 @@ def with_cost(score: dict[str, Any], model: Model, y: Array, choices: Array, lik
 
 
 def cost_text(score: Mapping[str, Any]) -> str:
-    costs = listing([f"{plain(label)} costs {cost:g}" for label, cost in score["costs"].items()], 4)
+    costs = listing([f"{cost:g} on {plain(label)}" for label, cost in score["costs"].items()], 4)
     others = [f"{score['baseline']['cost']:.4g} for always answering {plain(score['baseline']['cheapest'])}"]
     if score["cost_without_threshold"] != score["cost"]:
         others.insert(0, f"{score['cost_without_threshold']:.4g} without the threshold")
-    return f"cost {score['cost']:.4g} a row, against {' and '.join(others)} (missing a {costs})"
+    return f"cost {score['cost']:.4g} a row, against {' and '.join(others)} (a mistake costs {costs})"
 
 
 def threshold_text(model: Model) -> str:

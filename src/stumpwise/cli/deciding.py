@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from stumpwise.cli.costs import costs_of
 from stumpwise.cli.splitting import TrainingRows, folds
 from stumpwise.core.model import Model
 from stumpwise.core.thresholds import Costs, choose_threshold
+from stumpwise.inspection.costs import costs_of
 from stumpwise.runtime.types import Array
 from stumpwise.tree.predictor import Predictor
 

@@ -124,7 +124,12 @@ def _columns(*flags: str, help: str) -> Callable[[Command], Command]:
 @row_options
 @reading_options
 @cost_option
-@click.option("--scoring", type=click.Choice(SCORINGS), metavar="NAME", help=f"One of {', '.join(SCORINGS)}.")
+@click.option(
+    "--scoring",
+    type=click.Choice(SCORINGS),
+    metavar="NAME",
+    help=f"Choose the threshold by this. ({', '.join(SCORINGS)})",
+)
 @click.option("--search/--no-search", default=None, help="Whether to choose the settings that are not given.")
 @click.option("--time-limit", type=click.FloatRange(0, min_open=True), metavar="SECONDS", help="Bound the search.")
 @click.option("--continue", "--warm-start", "previous", metavar="MODEL", help="Add rounds to this model.")

@@ -1,5 +1,7 @@
 """Which rows a fit scores on, and how its training rows are divided again to choose settings."""
 
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,20 +16,32 @@ from stumpwise.inspection.formatting import counted, number, plain
 from stumpwise.runtime.types import Array
 
 _PARTS = 5  # of one set of held-out rows, that show how much its score varies
+_STRETCHES = 40
 _FEW_ROWS = 12_000  # with more, one period is enough to choose settings on
 _INNER_STARTS, _INNER_START = (0.55, 0.7, 0.85), (0.8,)
 
 
-class TrainingRows(NamedTuple):
-    problem: Problem
+@dataclass(frozen=True)
+class TrainingRows:
+    given: Problem
     times: pl.Series | None  # of --order
 
+    @cached_property
+    def problem(self) -> Problem:
+        """To train on. Rows near in time are alike, so the folds that training draws take whole stretches of it."""
+        if self.times is None:
+            return self.given
+        data, stretches = self.given.keyed().data, periods(self.times.to_physical().to_numpy(), _evenly(_STRETCHES))
+        _, firsts, places = np.unique(np.asarray(data.keys), return_index=True, return_inverse=True)
+        keys = stretches[firsts][places]  # a group or a row's copies stay whole
+        return replace(self.given, data=data._replace(keys=keys) if len(np.unique(keys)) >= _PARTS else data)
+
     def take(self, rows: Array) -> "TrainingRows":
-        return TrainingRows(self.problem.take(rows), None if self.times is None else self.times[rows])
+        return TrainingRows(self.given.take(rows), None if self.times is None else self.times[rows])
 
     def forward(self, *shares: float) -> list[Split]:
         assert self.times is not None
-        return forward_splits(self.problem.keyed().data, self.times.to_physical().to_numpy(), shares)
+        return forward_splits(self.given.keyed().data, self.times.to_physical().to_numpy(), shares)
 
     def inner_splits(self) -> list[Split] | None:
         """For choosing on. None leaves it to the rows' keys, which keep groups and copies whole."""
@@ -103,7 +117,8 @@ def _at_random(request: Request, problem: Problem, size: float, seed: int) -> Te
         return TestPlan(splits, f"in {request.cv} folds ({how})", _numbered("fold", [held for _, held in splits]))
     held = hold_out(problem.data, size, seed)
     if grouped and not held.any():  # every group is larger than the share
-        held = stratified_folds(problem.data, len(held), seed) == 0
+        groups = stratified_folds(problem.data, len(held), seed)
+        held = groups == np.abs(np.bincount(groups) - size * len(held)).argmin()
     if not held.any() and request.test_size:
         raise ValueError(f"--test-size {size:g} of these {len(held):,} rows holds out none; raise it, or give 0")
     if not held.any():
@@ -128,12 +143,12 @@ def _check_training_rows(request: Request, problem: Problem, rows: Array) -> Non
 
 def plan_test(request: Request, rows: TrainingRows, seed: int) -> TestPlan | None:
     """None if no rows are to be held out."""
-    size = request.held_share(len(rows.problem.data.y))
+    size = request.held_share(len(rows.given.data.y))
     if not (size or request.cv):
         return None
     if request.previous:
         note("Warning: if the model that is continued has seen the held-out rows, their score is too good")
-    plan = _at_random(request, rows.problem, size, seed) if rows.times is None else _in_order(request, rows, size)
+    plan = _at_random(request, rows.given, size, seed) if rows.times is None else _in_order(request, rows, size)
     for training, _ in plan.splits if plan and plan.parts else ():
-        _check_training_rows(request, rows.problem, training)
+        _check_training_rows(request, rows.given, training)
     return plan

@@ -19,15 +19,18 @@ _COLUMNS = {  # each one's heading and format
 }
 
 
-def _measures(score: Score) -> Score:
+def _measures(score: Score, whole: Score) -> Score:
     flat = score | {f"baseline_{key}": value for key, value in score["baseline"].items()}
+    if "confusion" in score:  # one answer for all parts; each part's commonest would be known only afterwards
+        supports = {entry["label"]: entry["support"] for entry in score["classes"]}
+        flat["baseline_accuracy"] = supports[whole["baseline"]["answer"]] / score["rows"]
     return {key: flat[key] for key in _COLUMNS if key in flat}
 
 
-def spread(scores: Sequence[tuple[str, Score]]) -> dict[str, Any]:
+def spread(scores: Sequence[tuple[str, Score]], whole: Score) -> dict[str, Any]:
     """Each titled part's main measures, and their mean and standard deviation where they are defined."""
-    parts = [{"part": title, "rows": score["rows"]} | _measures(score) for title, score in scores]
-    values = {key: [part[key] for part in parts if part[key] is not None] for key in _measures(scores[0][1])}
+    parts = [{"part": title, "rows": score["rows"]} | _measures(score, whole) for title, score in scores]
+    values = {key: [part[key] for part in parts if part[key] is not None] for key in _measures(whole, whole)}
     return {
         "parts": parts,
         "mean": {key: statistics.fmean(own) if own else None for key, own in values.items()},

@@ -56,7 +56,7 @@ class Summary:
         self._test = score(scored)
         self._source = outcome.folds_source or (outcome.test and outcome.test.source) or ""
         by_part = [(part.source, own) for part in outcome.parts if (own := score([(part.model, part.rows)]))]
-        self._spread = spread(by_part) if by_part else None
+        self._spread = spread(by_part, self._test) if by_part and self._test else None
         # A correction's votes are not earned by removing loss, and a user's own learner has no splits to read.
         ranked = isinstance(outcome.model.learners, Forest) and not outcome.correction
         self._ranking = importance(outcome.model).ranking if ranked else None
@@ -80,8 +80,8 @@ class Summary:
             "the threshold's fits": outcome.threshold_aim,
             first: outcome.refitted,
         }
-        if any(included.values()):
-            line += f", including {' and '.join(filter(included.get, included))}"
+        if steps := list(filter(included.get, included)):
+            line += f", including {' and '.join(filter(None, [', '.join(steps[:-1]), steps[-1]]))}"
         if model.stop_reason != "n_estimators" and not is_additive(model):
             line += f"; stopped because {STOP_REASONS[model.stop_reason]}"
         return f"Chose by search: {outcome.choice.options}\n{line}" if outcome.choice else line
@@ -155,7 +155,7 @@ class Summary:
             "test": self._source or None,
             "threshold": model.link.threshold,
             "spread": self._spread,
-            "importance": self._ranking and {entry.name: entry.share for entry in self._ranking},
+            "importance": {entry.name: entry.share for entry in self._ranking or ()},
             "giveaway": self._giveaway and self._giveaway._asdict(),
             "training_rows_in_test": outcome.seen,
             "refitted": outcome.refitted,
