@@ -79,3 +79,15 @@ def scene():
 def finds_the_scene(boxes):
     surest = sorted(tuple(box)[:4] for box in boxes[:2])
     return len(surest) == 2 and (np.abs(np.subtract(surest, SCENE_BOXES)) <= [[5], [10]]).all()
+
+
+def marked_scenes(folder):
+    """Six pictures of two smileys each, and their boxes."""
+    marked = {}
+    for seed in range(6):
+        picture, boxes = clouds(seed), [(15 + 3 * seed, 25, 24, 24), (90, 40 + 2 * seed, 32, 32)]
+        for left, top, side, _ in boxes:
+            picture[top : top + side, left : left + side] = smiley(side, seed + side)
+        Image.fromarray(picture).save(path := folder / f"scene {seed}.png")
+        marked[path] = np.array(boxes)
+    return marked

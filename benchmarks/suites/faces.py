@@ -6,15 +6,15 @@ No setting was chosen with the CBCL test patches.
 import time
 
 import numpy as np
-import pandas as pd
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
 
 from benchmarks.data import data_path
 from benchmarks.harness import THREADS, best_time, python, ratio, seconds
 from stumpwise import vision
+from stumpwise.vision.boxes import match
 
-N_STUMPS, N_STAGES = 200, 15
+N_STUMPS = 200
 PART_PATCHES, PART_FEATURES, PART_ROUNDS = 20, 1000, 3  # the peers would take hours on the whole
 
 
@@ -27,17 +27,13 @@ def photos():
     return {path.name: vision.read_image(path) for path in sorted(data_path("faces/photos").glob("*.jpg"))}
 
 
-def matches(found, wanted, overlap=0.5):
-    """How many wanted boxes have a found one of their own that overlaps them by this share of their union."""
-    free = [np.array(box[:4]) for box in found]
-    for box in map(np.array, wanted):
-        for k, other in enumerate(free):
-            sides = np.minimum(box[:2] + box[2:], other[:2] + other[2:]) - np.maximum(box[:2], other[:2])
-            shared = sides.clip(0).prod()
-            if shared >= overlap * (box[2:].prod() + other[2:].prod() - shared):
-                del free[k]
-                break
-    return len(found) - len(free)
+def matches(found, wanted):
+    """How many of OpenCV's boxes have one of ours."""
+    return len(match(np.reshape([box[:4] for box in found], (-1, 4)), np.reshape(wanted, (-1, 4)), 0.5)[0])
+
+
+def marked(split):
+    return vision.read_boxes(data_path("faces/photos/boxes.csv"), {"split": split})
 
 
 def peer_time(patches, labels):
@@ -79,33 +75,37 @@ def classifier():
 
 
 def on_photos(model):
-    marked, columns = pd.read_csv(data_path("faces/photos/boxes.csv"), index_col="file").drop(columns="split"), {}
-    found = {name: vision.detect(model, photo) for name, photo in photos().items()}
-    for overlap in (0.5, 0.25):
-        hits = sum(matches(boxes, marked.loc[[name]].to_numpy(), overlap) for name, boxes in found.items())
-        alarms = sum(map(len, found.values())) - hits
-        columns[f"hits of {len(marked)} marked faces, false alarms (IoU {overlap})"] = f"{hits}, {alarms}"
-    return columns
+    result = vision.evaluate(model, marked("test"))
+    return {f"hits of {result.objects} test faces, false alarms (IoU 0.5)": f"{result.hits}, {result.false_alarms}"}
 
 
 def cascade():
-    """A cascade with the default settings and the CBCL non-faces as negatives.
+    """Cascades with the default settings and 70 backgrounds. CBCL's has its non-faces as negatives too.
 
-    Precision, recall and F1 are on the CBCL test patches.
-    CBCL's faces are cropped more tightly than the photos' are marked, so a well-placed box often has an IoU below 0.5.
+    Precision, recall and F1 are on the CBCL test patches. CBCL's faces are cropped more tightly than the photos' are
+    marked, so unless it is framed, a well-placed box often has an IoU below 0.5.
     """
-    (X, y), (X_test, y_test) = cbcl("train"), cbcl("test")
+    (X, y), (X_test, y_test), backgrounds = cbcl("train"), cbcl("test"), data_path("faces/backgrounds")
+
+    def row(name, model, started, scores=(None,) * 3):
+        return {
+            "positives": name,
+            "features": model.n_features,
+            "training": seconds(time.perf_counter() - started),
+            **{
+                name: "" if score is None else f"{score:.3f}"
+                for name, score in zip(("precision", "recall", "F1"), scores, strict=False)
+            },
+            **on_photos(model),
+        }
+
     started = time.perf_counter()
-    model = vision.train_cascade(X[y], data_path("faces/backgrounds"), negatives=X[~y], n_stages=N_STAGES)
-    took = time.perf_counter() - started
+    model = vision.train_cascade(X[y], backgrounds, negatives=X[~y])
     scores = precision_recall_fscore_support(y_test, model.predict(X_test), average="binary")
-    yield {
-        "stages": len(model.stages),
-        "features": model.n_features,
-        "training": seconds(took),
-        **{name: f"{score:.3f}" for name, score in zip(("precision", "recall", "F1"), scores, strict=False)},
-        **on_photos(model),
-    }
+    yield row("CBCL", model, started, scores)
+    yield row("CBCL, framed like the 18 training boxes", vision.fit_frame(model, marked("train")), started, scores)
+    started = time.perf_counter()
+    yield row("the 18 training boxes", vision.train_cascade(marked("train"), backgrounds), started)
 
 
 def detection():
@@ -140,7 +140,7 @@ MEMORY = """
 import re, time
 import numpy as np
 from stumpwise import vision
-from stumpwise.vision.examples import read_patches
+from stumpwise.vision.positives import read_patches
 data = np.load({path!r})
 faces, others = (vision.jitter(read_patches(data["X"][data["y"] == k], "patches", (24, 24)), 5000) for k in (1, 0))
 vision.train_classifier(faces[:50], others[:50], 2, max_features=500)

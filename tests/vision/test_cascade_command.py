@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from PIL import Image
-from slow_vision import clouds, finds_the_scene, scene, smiley
+from slow_vision import clouds, finds_the_scene, marked_scenes, scene, smiley
 
 from stumpwise import vision
 from stumpwise.cli import main
@@ -149,3 +149,60 @@ def test_detection_does_not_import_scikit_learn():
 
 def test_a_missing_extra_is_named():
     assert 'pip install ".[vision]"' in in_new_process(before="sys.modules['PIL'] = None").stderr
+
+
+def write_boxes(change=(0, 0, 0, 0)):
+    rows = [
+        [path, *(box + box[2] * np.array(change)), "test" if "5" in path.name else "train"]
+        for path, boxes in marked_scenes(Path()).items()
+        for box in boxes
+    ]
+    with Path("boxes.csv").open("w", newline="") as stream:
+        csv.writer(stream).writerows([["image", "left", "top", "width", "height", "split"], *rows])
+
+
+def test_training_on_boxes_and_evaluating_on_others():
+    write_boxes()
+    result = run(TRAIN.replace("faces others", "boxes.csv --where split=train --window 12"))
+    assert result.exit_code == 0 and "10 positives in 5 pictures" in result.stderr
+    report = json.loads(run("evaluate new.xml boxes.csv --where split=test --json").stdout)
+    alarms = len(vision.detect(vision.load_cascade("new.xml"), "scene 5.png")) - 2
+    assert report == {"pictures": 1, "iou": 0.5, "objects": 2, "hits": 2, "false_alarms": alarms}
+
+
+def test_evaluating_on_opencvs_annotations():
+    Path("info.dat").write_text("scene.png 2 20 30 24 24 0 90 20 20\nblank.png 1 0 0 24 24\n")
+    alarms = len(vision.detect(vision.load_cascade("model.xml"), "scene.png")) - 1
+    lines = run("evaluate model.xml info.dat").stdout.splitlines()
+    assert lines[:2] == ["Pictures: 2", "Hits at IoU 0.5: 1 of 3 (recall 33.3%)"]
+    assert lines[2].startswith(f"False alarms: {alarms} ")
+    Path("info.dat").write_text("blank.png 0")
+    assert run("evaluate model.xml info.dat").stdout.endswith("0 of 0\nFalse alarms: 0\n")
+
+
+def test_a_finished_cascade_is_framed():
+    write_boxes((-0.4, -0.4, 0.8, 0.8))
+    evaluating = "evaluate model.xml boxes.csv --where split=test"
+    assert "0 of 2" in run(evaluating).stdout
+    result = run(TRAIN.replace("new.xml", "model.xml --resume --frame boxes.csv --where split=train"))
+    assert "times as wide" in result.stdout and "Stage" not in result.stderr
+    assert "2 of 2" in run(evaluating).stdout
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("train faces --model new.xml", "need backgrounds"),
+        ("train faces others --model new.xml --where a=b", "none was given"),
+        ("train faces others --model new.xml --frame nothing.csv", "nothing.csv"),
+        ("train boxes.csv . --model new.xml", "also among the backgrounds"),
+        ("train boxes.csv --model boxes.csv --overwrite", "boxes.csv"),
+        ("evaluate model.xml boxes.csv --where split", "such as split=train"),
+        ("evaluate model.xml boxes.csv --where split=a --where split=test", "one value for each"),
+        ("evaluate model.xml scene.png", "scene.png"),
+    ],
+)
+def test_mistakes_with_boxes(line, message):
+    write_boxes()
+    result = run(line)
+    assert result.exit_code and message in result.stderr and "Stage" not in result.stderr

@@ -4,8 +4,8 @@ from slow_vision import clouds, smiley
 
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.vision import Cascade, jitter, load_cascade, mine_negatives, save_cascade, stages, train_classifier
-from stumpwise.vision.examples import read_patches
 from stumpwise.vision.features import Catalogue, Patches, Window
+from stumpwise.vision.positives import read_patches
 
 SMILEYS = np.array([smiley(12, seed) for seed in range(30)])
 

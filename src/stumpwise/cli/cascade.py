@@ -13,14 +13,17 @@ from stumpwise.cli.options import json_option, model_argument
 from stumpwise.cli.outputs import check_outputs, output_stream, print_json
 
 if TYPE_CHECKING:
-    from stumpwise.vision import Box
+    from stumpwise.runtime.types import Array
+    from stumpwise.vision import Box, Cascade
     from stumpwise.vision.training import StageProgress
 
 _EXAMPLES = """\b
 Examples:
   stumpwise cascade train faces/ backgrounds/ --model cascade.xml
   stumpwise cascade train faces/ backgrounds/ --model cascade.xml --n-stages 20 --resume
+  stumpwise cascade train boxes.csv backgrounds/ --model cascade.xml --where split=train
   stumpwise cascade detect cascade.xml party.jpg --draw marked.jpg
+  stumpwise cascade evaluate cascade.xml boxes.csv --where split=test
 """
 _COUNT, _RATE = click.IntRange(1), click.FloatRange(0, 1, min_open=True)
 _jobs_option = click.option("--n-jobs", type=_COUNT, metavar="N", help="Threads; by default one for each core.")
@@ -38,11 +41,50 @@ def _size(text: str) -> tuple[int, int]:
     return int(sides[0]), int(sides[-1])
 
 
+def _condition(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise ValueError(f"{text!r} is not a column and a value, such as split=train")
+    return name, value
+
+
+_where_option = click.option(
+    "--where", type=_condition, multiple=True, metavar="COLUMN=VALUE", help="Use only these rows of a table of boxes."
+)
+
+
+def _detection_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = [
+        click.option(
+            "--scale-factor", type=float, default=1.1, help="The ratio of each size that is tried to the last."
+        ),
+        click.option(
+            "--min-neighbors", type=click.IntRange(0), default=3, help="Other windows that must agree with a box."
+        ),
+        click.option("--min-size", type=_COUNT, metavar="PIXELS", help="The least width of a box."),
+        click.option("--max-size", type=_COUNT, metavar="PIXELS", help="The greatest width of a box."),
+        _jobs_option,
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _read_boxes(path: str, where: Sequence[tuple[str, str]]) -> "dict[Path, Array]":
+    from stumpwise.vision import read_boxes
+
+    if len(dict(where)) < len(where):
+        raise click.UsageError("--where takes one value for each column")
+    return read_boxes(path, dict(where))
+
+
 @cascade.command(epilog=_EXAMPLES)
 @click.argument("positives")
-@click.argument("backgrounds")
+@click.argument("backgrounds", required=False)
 @click.option("--model", "model_path", required=True, metavar="FILE", help="OpenCV XML, written after every stage.")
 @click.option("--negatives", metavar="FOLDER", help="Cropped pictures of things that only look like the object.")
+@click.option("--frame", metavar="BOXES", help="At the end, learn to draw boxes as this file marks them.")
+@_where_option
 @click.option("--resume", is_flag=True, help="Add to the stages that the model file has, if it exists.")
 @click.option("--overwrite", is_flag=True, help="Start afresh although the model file exists.")
 @click.option("--window", type=_size, metavar="WxH", help="By default the positives' shape, shrunk to about 24x24.")
@@ -59,32 +101,39 @@ def _size(text: str) -> tuple[int, int]:
 @_jobs_option
 def train(
     positives: str,
-    backgrounds: str,
+    backgrounds: str | None,
     negatives: str | None,
+    frame: str | None,
+    where: Sequence[tuple[str, str]],
     model_path: str,
     resume: bool,
     overwrite: bool,
     **settings: Any,
 ) -> None:
-    """Train on two folders of pictures: POSITIVES, cropped to the object, and BACKGROUNDS, which have none in them."""
-    from stumpwise.vision import load_cascade, save_cascade, train_cascade
+    """Train on POSITIVES: a folder of pictures cropped to the object, or a file of boxes in whole pictures.
+
+    The file is a table with the columns image, left, top, width and height, or OpenCV's annotation file. BACKGROUNDS is
+    a folder of pictures with no object in them, which cropped positives need and boxes gain from.
+    """
+    from stumpwise.vision import fit_frame, save_cascade, train_cascade
+    from stumpwise.vision.boxes import marked_pictures
     from stumpwise.vision.images import list_images
 
-    if resume and overwrite:
-        raise click.UsageError("--resume and --overwrite cannot be used together")
-    if model_path == "-" or (Path(model_path).exists() and not Path(model_path).is_file()):
-        raise ValueError(f"--model must name a file, and {model_path} is not one")
-    objects, others = list_images(positives), list_images(backgrounds)
-    alike = list_images(negatives) if negatives else []
-    check_outputs([model_path], [*objects, *others, *alike])
-    if shared := {path.resolve() for path in objects} & {path.resolve() for path in others + alike}:
+    start = _start(model_path, resume, overwrite)
+    if not Path(positives).exists():
+        raise ValueError(f"{positives} is not a folder or a file")
+    objects = list_images(positives) if Path(positives).is_dir() else _read_boxes(positives, where)
+    if where and not (frame or isinstance(objects, dict)):
+        raise click.UsageError("--where chooses rows of a table of boxes, and none was given")
+    others, alike = (list_images(folder) if folder else [] for folder in (backgrounds, negatives))
+    framing = {path: boxes for path, _, boxes in marked_pictures(_read_boxes(frame, where))} if frame else {}
+    check_outputs([model_path], [positives, *objects, *others, *alike, *framing, *filter(None, [frame])])
+    counts = {path: len(objects[path]) if isinstance(objects, dict) else 1 for path in objects}
+    if shared := {path.resolve() for path in counts if counts[path]} & {path.resolve() for path in others + alike}:
         raise ValueError(f"{min(shared)} is among the positives, and also among the backgrounds or negatives")
-    exists = Path(model_path).exists()
-    if exists and not (resume or overwrite):
-        raise ValueError(f"{model_path} exists: add --resume to go on from its stages, or --overwrite to start afresh")
-    start = load_cascade(model_path) if exists and resume else None
+    within = f" in {len(objects):,} pictures" if isinstance(objects, dict) else ""
     resumed = f", going on from {len(start.stages)} stages" if start else ""
-    note(f"{len(objects):,} positives and {len(others):,} backgrounds{resumed}")
+    note(f"{sum(counts.values()):,} positives{within} and {len(others):,} backgrounds{resumed}")
     with _status() as show:
 
         def report(progress: "StageProgress") -> None:
@@ -92,8 +141,28 @@ def train(
                 save_cascade(progress.cascade, model_path)
             show(_describe(progress, settings["n_stages"]), progress.cascade is not None)
 
-        done = train_cascade(objects, others, negatives=alike or None, start=start, progress=report, **settings)
+        done = train_cascade(objects, others or None, negatives=alike or None, start=start, progress=report, **settings)
     click.echo(f"{model_path}: {len(done.stages)} stages, {done.n_features:,} features, a {done.window} window")
+    if framing:
+        done = fit_frame(done, framing, n_jobs=settings["n_jobs"])
+        save_cascade(done, model_path)
+        click.echo(
+            f"Its boxes are {done.frame.width:.2f} times as wide as the window, and {done.frame.height:.2f} as high"
+        )
+
+
+def _start(model_path: str, resume: bool, overwrite: bool) -> "Cascade | None":
+    """The cascade to go on with."""
+    from stumpwise.vision import load_cascade
+
+    if resume and overwrite:
+        raise click.UsageError("--resume and --overwrite cannot be used together")
+    exists = Path(model_path).exists()
+    if model_path == "-" or (exists and not Path(model_path).is_file()):
+        raise ValueError(f"--model must name a file, and {model_path} is not one")
+    if exists and not (resume or overwrite):
+        raise ValueError(f"{model_path} exists: add --resume to go on from its stages, or --overwrite to start afresh")
+    return load_cascade(model_path) if exists and resume else None
 
 
 def _describe(progress: "StageProgress", n_stages: int) -> str:
@@ -125,11 +194,7 @@ def _status() -> Iterator[Callable[[str, bool], None]]:
 @click.argument("images", metavar="IMAGE...", nargs=-1, required=True)
 @json_option
 @click.option("--draw", metavar="PATH", help="Write the marked picture to this file, or each one into this folder.")
-@click.option("--scale-factor", type=float, default=1.1, help="The ratio of each size that is tried to the last.")
-@click.option("--min-neighbors", type=click.IntRange(0), default=3, help="Other windows that must agree with a box.")
-@click.option("--min-size", type=_COUNT, metavar="PIXELS", help="The least width of a box.")
-@click.option("--max-size", type=_COUNT, metavar="PIXELS", help="The greatest width of a box.")
-@_jobs_option
+@_detection_options
 def detect(model_path: str, images: Sequence[str], as_json: bool, draw: str | None, **settings: Any) -> None:
     """Print a box for each object in each IMAGE, as CSV, the surest first.
 
@@ -160,6 +225,30 @@ def detect(model_path: str, images: Sequence[str], as_json: bool, draw: str | No
         _print(found, as_json)
     if failed:
         raise click.exceptions.Exit(FAILED)
+
+
+@cascade.command(epilog=_EXAMPLES)
+@model_argument
+@click.argument("boxes")
+@_where_option
+@click.option("--iou", type=_RATE, default=0.5, help="The least overlap that is a hit: intersection over union.")
+@json_option
+@_detection_options
+def evaluate(model_path: str, boxes: str, where: Sequence[tuple[str, str]], as_json: bool, **settings: Any) -> None:
+    """Count hits and false alarms on the pictures that BOXES marks: a table of boxes, or OpenCV's annotation file."""
+    from stumpwise import vision
+
+    model, marked = vision.load_cascade(model_path), _read_boxes(boxes, where)
+    result = vision.evaluate(model, marked, **settings)
+    if as_json:
+        print_json({"pictures": len(marked), "iou": settings["iou"], **result._asdict()})
+        return
+    found = result.hits + result.false_alarms
+    recall = f" (recall {result.hits / result.objects:.1%})" if result.objects else ""
+    precision = f" (precision {result.hits / found:.1%})" if found else ""
+    click.echo(f"Pictures: {len(marked):,}")
+    click.echo(f"Hits at IoU {settings['iou']:g}: {result.hits:,} of {result.objects:,}{recall}")
+    click.echo(f"False alarms: {result.false_alarms:,}{precision}")
 
 
 def _marked_paths(images: Sequence[str], draw: str | None) -> dict[str, Path]:

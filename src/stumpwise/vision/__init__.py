@@ -11,10 +11,12 @@ except ImportError as error:
 
 from stumpwise.vision.cascade import Cascade
 from stumpwise.vision.detection import Box, detect
+from stumpwise.vision.evaluation import Evaluation, evaluate, fit_frame
 from stumpwise.vision.images import read_image
 from stumpwise.vision.opencv import load_cascade, save_cascade
 
 if TYPE_CHECKING:
+    from stumpwise.vision.annotations import read_boxes
     from stumpwise.vision.examples import jitter, mine_negatives
     from stumpwise.vision.stages import train_classifier
     from stumpwise.vision.training import train_cascade
@@ -23,11 +25,15 @@ if TYPE_CHECKING:
 __all__ = [
     "Box",
     "Cascade",
+    "Evaluation",
     "HaarFeatures",
     "detect",
+    "evaluate",
+    "fit_frame",
     "jitter",
     "load_cascade",
     "mine_negatives",
+    "read_boxes",
     "read_image",
     "save_cascade",
     "train_cascade",
@@ -38,6 +44,7 @@ _LATER = {
     "HaarFeatures": "transformer",
     "jitter": "examples",
     "mine_negatives": "examples",
+    "read_boxes": "annotations",
     "train_cascade": "training",
     "train_classifier": "stages",
 }

@@ -24,6 +24,18 @@ class Stage(NamedTuple):
     threshold: float
 
 
+class Frame(NamedTuple):
+    """Where the box that is reported lies, in widths and heights of the window from its top left."""
+
+    left: float = 0.0
+    top: float = 0.0
+    width: float = 1.0
+    height: float = 1.0
+
+
+WHOLE_WINDOW = Frame()
+
+
 class Workspace:
     """What one thread needs to run a cascade on up to `most` windows at once."""
 
@@ -54,6 +66,8 @@ class Cascade:
         The `width` and `height` of the patches that it takes, and so of the smallest object that it finds.
     stages : tuple of Stage, default=()
         Each has boosted stumps or small trees, whose votes must add up to its `threshold`.
+    frame : Frame, default=Frame(left=0.0, top=0.0, width=1.0, height=1.0)
+        The box that is reported, as its `left`, `top`, `width` and `height` in shares of the window. See `fit_frame`.
 
     See Also
     --------
@@ -79,6 +93,7 @@ class Cascade:
 
     window: Window
     stages: tuple[Stage, ...] = ()
+    frame: Frame = WHOLE_WINDOW
 
     def __repr__(self) -> str:
         return f"<Cascade of {len(self.stages)} stages and {self.n_features} features, for a {self.window} window>"

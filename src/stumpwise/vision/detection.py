@@ -7,7 +7,7 @@ import numpy as np
 
 from stumpwise.runtime.types import Array
 from stumpwise.vision import picture_kernels
-from stumpwise.vision.cascade import Cascade
+from stumpwise.vision.cascade import Cascade, Frame
 from stumpwise.vision.images import Picture, read_image
 from stumpwise.vision.scanning import Hits, Level, cut_strips, pyramid, scan, threads_for
 
@@ -65,14 +65,14 @@ class Detector:
             raise ValueError(f"scale_factor must be {limits}, not {self.scale_factor}")
         if self.min_neighbors < 0:
             raise ValueError(f"min_neighbors must be 0 or more, not {self.min_neighbors}")
-        least = max(self.min_size or 0, self.cascade.window.width)
+        least = max(self.min_size or 0, round(self.cascade.window.width * self.cascade.frame.width))
         if self.max_size is not None and self.max_size < least:
             raise ValueError(f"max_size={self.max_size} is below {least}, the least that min_size and the window allow")
 
     def _levels(self, height: int, width: int) -> list[Level]:
-        window, least, most = self.cascade.window, self.min_size or 0, self.max_size or width
+        window, least, most = self.cascade.window, self.min_size or 0, self.max_size or np.inf
         fitting = {
-            level: size
+            level: round(size * self.cascade.frame.width)
             for level in pyramid((height, width), window, self.scale_factor)
             if (size := round(window.width * level.scale)) <= width and round(window.height * level.scale) <= height
         }
@@ -89,9 +89,7 @@ class Detector:
             if sum(counts) > MOST_HITS:
                 advice = "train more stages, or raise min_size"
                 raise ValueError(f"the cascade accepts more than {MOST_HITS:,} windows of {name}: {advice}")
-            boxes = np.empty((len(hits.positions), 4), np.float32)
-            boxes[:, 1], boxes[:, 0], boxes[:, 2:] = *hits.corners(), window
-            return np.rint(boxes * hits.strip.level.scale).astype(np.int64)
+            return hits.boxes(window)
 
         strips = cut_strips(self._levels(*grey.shape), window)
         with threads_for(grey, self.n_jobs) as threads:
@@ -101,8 +99,17 @@ class Detector:
         boxes, sizes = (
             merge(boxes, self.min_neighbors) if self.min_neighbors else (boxes, np.ones(len(boxes), np.int64))
         )
-        boxes[:, 2:] = np.minimum(boxes[:, 2:], grey.shape[::-1] - boxes[:, :2])  # rounding may reach past the edge
+        boxes = _framed(boxes, self.cascade.frame, grey.shape[::-1])
         return [Box(*row) for row in np.column_stack([boxes, sizes])[np.argsort(-sizes, kind="stable")].tolist()]
+
+
+def _framed(windows: Array, frame: Frame, picture: tuple[int, ...]) -> Array:
+    """The boxes, cut off at the picture's edges, which even a window may pass by rounding."""
+    starts = windows[:, :2] + windows[:, 2:] * frame[:2]
+    starts, ends = (
+        np.rint(at).astype(np.int64).clip(0, picture) for at in (starts, starts + windows[:, 2:] * frame[2:])
+    )
+    return np.hstack([starts, ends - starts])
 
 
 def detect(

@@ -1,6 +1,5 @@
 """What a stage trains on: varied copies of the positives, and windows of the backgrounds that still get through."""
 
-import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,9 +8,11 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from stumpwise.runtime.types import Array
+from stumpwise.vision.boxes import NO_BOXES, overlaps, turned
 from stumpwise.vision.cascade import Cascade
 from stumpwise.vision.features import Window, check_counts
-from stumpwise.vision.images import Picture, Pictures, as_patches, list_images, open_image, read_image
+from stumpwise.vision.images import Picture, Pictures, as_patches, list_pictures, read_image
+from stumpwise.vision.positives import Crops
 from stumpwise.vision.scanning import Hits, Level, cut_strips, pyramid, scan, threads_for
 
 Seed = int | np.random.Generator | None
@@ -24,34 +25,11 @@ _LIGHT = 0.6  # the log of one edge's brightness over the middle's
 _SHARPNESS = 1.5  # the share of fine detail that is added; the detector's shrinking leaves more than Pillow's does
 _NOISE = 0.2  # of the patch's standard deviation
 
-_USUAL_SIDE = 24
+_NEAR = 0.3  # a window that overlaps a marked box by this share of their union is no negative
 _SCALE_FACTOR = 1.2
 _SOURCES = 250  # backgrounds that one stage's negatives are spread over, if there are so many
 _PASSES = 24  # each of a background's eight orientations, on three grids
 _MOST_WINDOWS = 2e9  # looked at for one stage: about a minute of one core
-
-
-def read_patches(source: Pictures, what: str, window: tuple[int, int] | None) -> Array:
-    """Patches from a folder, or from a sequence of pictures, resized to the window.
-
-    By default that has their median shape, shrunk to the area of 24 x 24 pixels if it is larger.
-    """
-    sources = list_pictures(source, what)
-    if window is None:
-        shapes = np.median([read_image(item).shape for item in sources[:: -(-len(sources) // 200)]], axis=0)
-        height, width = np.rint(shapes * min(1, _USUAL_SIDE / np.sqrt(shapes.prod()))).astype(int).tolist()
-        window = width, height
-    size = Window(*window).checked()
-    return np.array([Image.fromarray(read_image(item)).resize(size, Image.Resampling.BILINEAR) for item in sources])
-
-
-def list_pictures(source: Pictures, what: str) -> Sequence[Picture]:
-    sources = list_images(source) if isinstance(source, str | os.PathLike) else list(source)
-    if not sources:
-        raise ValueError(f"there are no {what}")
-    for path in (item for item in sources if isinstance(item, str | os.PathLike)):
-        open_image(path, decode=False)  # or a bad file might first be met many stages in
-    return sources
 
 
 def jitter(
@@ -84,36 +62,40 @@ def jitter(
     >>> jitter([np.eye(12) * 255], 100).shape
     (100, 12, 12)
     """
-    patches, random = as_patches(patches), np.random.default_rng(random_state)
-    check_counts(count=count, **{"the number of patches": len(patches)})
+    return vary(Crops(as_patches(patches)), count, strength, mirror, np.random.default_rng(random_state))
+
+
+def vary(crops: Crops, count: int, strength: float, mirror: bool, random: np.random.Generator) -> Array:
+    check_counts(count=count, **{"the number of patches": len(crops.wide)})
     if not 0 <= strength <= 2:
         raise ValueError(f"the strength of jitter must be from 0 to 2, not {strength}")
-    copies = patches[np.resize(random.permutation(len(patches)), count)]
+    copies = crops._replace(wide=crops.wide[np.resize(random.permutation(len(crops.wide)), count)])
     if mirror:
         flipped = random.random(count) < 0.5
-        copies[flipped] = copies[flipped, :, ::-1]
+        copies.wide[flipped] = copies.wide[flipped, :, ::-1]
     if not strength:
-        return copies
+        return np.ascontiguousarray(copies.patches)
     turn, zoom_x, zoom_y, shift_x, shift_y, light_x, light_y, sharpness, noise = strength * random.uniform(
         -1, 1, (9, count)
     )
     zoom = np.exp(_ZOOM * np.stack([zoom_x + zoom_y / 2, zoom_x - zoom_y / 2], axis=1))
     moved = _move(copies, _TURN * turn, zoom, _SHIFT * np.stack([shift_x, shift_y], axis=1)).astype(np.float32)
     moved += (moved - gaussian_filter(moved, (0, 1, 1))) * (_SHARPNESS * (sharpness + strength / 2))[:, None, None]
-    down, across = np.meshgrid(*(np.linspace(-_LIGHT, _LIGHT, side) for side in copies.shape[1:]), indexing="ij")
+    down, across = np.meshgrid(*(np.linspace(-_LIGHT, _LIGHT, side) for side in moved.shape[1:]), indexing="ij")
     moved *= np.exp(np.multiply.outer(light_x, across) + np.multiply.outer(light_y, down / 2))
     moved += random.standard_normal(moved.shape, np.float32) * (_NOISE * noise * moved.std((1, 2)))[:, None, None]
     moved *= 255 / np.maximum(moved.max((1, 2), keepdims=True), 255)
     return np.rint(moved.clip(0)).astype(np.uint8)
 
 
-def _move(patches: Array, angles: Array, zooms: Array, shifts: Array) -> Array:
-    window = Window.of(patches)
+def _move(crops: Crops, angles: Array, zooms: Array, shifts: Array) -> Array:
+    window = Window.of(crops.patches)
     margin, middle = max(window), np.array(window) / 2
     cos, sin = np.cos(angles), np.sin(angles)
     linear = np.stack([cos, -sin, sin, cos], axis=1).reshape(-1, 2, 2) * zooms[:, None]
     origins = margin + middle + shifts * window - linear @ middle
-    padded = np.pad(patches, ((0, 0), (margin, margin), (margin, margin)), "edge")
+    lacking = margin - crops.margin
+    padded = np.pad(crops.wide, ((0, 0), (lacking, lacking), (lacking, lacking)), "edge")
     maps = np.concatenate([linear, origins[..., None]], axis=2).reshape(-1, 6).tolist()
     return np.array(
         [
@@ -124,14 +106,16 @@ def _move(patches: Array, angles: Array, zooms: Array, shifts: Array) -> Array:
 
 
 def _sample_hits(
-    cascade: Cascade, image: Array, most: int, random: np.random.Generator, n_jobs: int | None
+    cascade: Cascade, image: Array, boxes: Array, most: int, random: np.random.Generator, n_jobs: int | None
 ) -> tuple[list[Array], int, int]:
-    """Up to `most` accepted windows, each as likely as any other; how many were accepted; and out of how many."""
+    """Up to `most` false alarms, each as likely as any other; how many there were; and out of how many windows."""
     window, seed = cascade.window, int(random.integers(2**63))
     room = min(_SCALE_FACTOR, image.shape[0] / window.height, image.shape[1] / window.width)
     strips = cut_strips(list(pyramid(image.shape, window, _SCALE_FACTOR, max(room, 1) ** random.random())), window)
 
     def keep(hits: Hits) -> tuple[int, Level, Array, Array]:
+        if len(boxes):
+            hits = hits._replace(positions=hits.positions[overlaps(hits.boxes(window), boxes).max(axis=1) < _NEAR])
         count = len(hits.positions)
         chosen = np.random.default_rng([seed, hits.strip.number]).choice(count, min(most, count), replace=False)
         return count, hits.strip.level, *hits.corners(chosen)
@@ -148,25 +132,29 @@ def _sample_hits(
     return patches, int(counts.sum()), sum(strip.n_rows * strip.length for strip in strips)
 
 
+def empty_scenes(backgrounds: Pictures) -> list[tuple[Picture, Array]]:
+    return [(picture, NO_BOXES) for picture in list_pictures(backgrounds, "backgrounds")]
+
+
 def mine(
     cascade: Cascade,
-    backgrounds: Sequence[Picture],
+    scenes: Sequence[tuple[Picture, Array]],
     count: int,
     mirror: bool,
     random: np.random.Generator,
     n_jobs: int | None,
 ) -> tuple[Array, float]:
-    """Distinct accepted windows, and the share of windows that were accepted."""
+    """Distinct accepted windows away from each picture's boxes, and their share of all windows."""
     patches: dict[bytes, Array] = {}
-    quota, accepted, seen = -(-count // min(len(backgrounds), _SOURCES)), 0, 0
-    order, turns = random.permutation(len(backgrounds)), random.integers(8, size=len(backgrounds))
+    quota, accepted, seen = -(-count // min(len(scenes), _SOURCES)), 0, 0
+    order, turns = random.permutation(len(scenes)), random.integers(8, size=len(scenes))
     for visit in range(_PASSES * len(order)):
         done, which = visit // len(order), order[visit % len(order)]
-        image = read_image(backgrounds[which])
-        turn = (turns[which] + done) % 8 if mirror else 0
-        image = read_image(np.rot90(image.T if turn >= 4 else image, turn))
+        picture, boxes = scenes[which]
+        image, boxes = turned(read_image(picture), boxes, (turns[which] + done) % 8 if mirror else 0)
         # If even shares do not suffice, the backgrounds that fool the cascade most give more.
-        found, hits, windows = _sample_hits(cascade, image, min(quota << done, count - len(patches)), random, n_jobs)
+        most = min(quota << done, count - len(patches))
+        found, hits, windows = _sample_hits(cascade, read_image(image), boxes, most, random, n_jobs)
         patches.update((patch.tobytes(), patch) for patch in found)
         accepted, seen = accepted + hits, seen + windows
         if len(patches) == count or seen > _MOST_WINDOWS:
@@ -217,6 +205,4 @@ def mine_negatives(
     (5, 8, 8)
     """
     check_counts(count=count)
-    return mine(
-        cascade, list_pictures(backgrounds, "backgrounds"), count, mirror, np.random.default_rng(random_state), n_jobs
-    )[0]
+    return mine(cascade, empty_scenes(backgrounds), count, mirror, np.random.default_rng(random_state), n_jobs)[0]

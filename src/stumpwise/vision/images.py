@@ -139,3 +139,12 @@ def list_images(folder: str | os.PathLike[str]) -> list[Path]:
     if not paths:
         raise ValueError(f"{folder} holds no pictures in the formats {', '.join(FORMATS)}")
     return paths
+
+
+def list_pictures(source: Pictures, what: str) -> Sequence[Picture]:
+    sources = list_images(source) if isinstance(source, str | os.PathLike) else list(source)
+    if not sources:
+        raise ValueError(f"there are no {what}")
+    for path in (item for item in sources if isinstance(item, str | os.PathLike)):
+        open_image(path, decode=False)  # or a bad file might first be met many stages in
+    return sources

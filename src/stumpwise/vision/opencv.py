@@ -10,13 +10,14 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring
 
 from stumpwise.core.files import atomic_write
-from stumpwise.vision.cascade import Cascade, Stage
+from stumpwise.vision.cascade import WHOLE_WINDOW, Cascade, Frame, Stage
 from stumpwise.vision.features import FEATURE, Window
 from stumpwise.vision.haar_kernels import SPLIT
 
 MOST_BYTES = 32_000_000  # twelve times OpenCV's largest
 MOST_SPLITS = 1024  # in one tree
 _LARGEST = 1e30  # sums of such numbers are still finite in 32 bits
+_WIDEST_FRAME = 10  # windows
 
 _ParsedFeature = tuple[list[list[float]], list[float]]
 _ParsedTree = list[tuple[_ParsedFeature, tuple[float, ...]]]  # for each split, its feature and the fields of SPLIT
@@ -150,7 +151,17 @@ def _read_new(root: Element) -> Cascade:
         )
         for stage in _items(root, "stages")
     )
-    return Cascade(window, tuple(stages))
+    return Cascade(window, tuple(stages), _frame(root))
+
+
+def _frame(root: Element) -> Frame:
+    """Our own entry, which OpenCV passes over."""
+    if root.find("frame") is None:
+        return WHOLE_WINDOW
+    frame = Frame(*_numbers(_child(root, "frame"), 4))
+    if min(frame.width, frame.height) <= 0 or max(map(abs, frame)) > _WIDEST_FRAME:
+        raise ValueError(f"its <frame> needs a width and a height above 0, and no number beyond {_WIDEST_FRAME}")
+    return frame
 
 
 def _new_tree(element: Element, features: list[_ParsedFeature]) -> _ParsedTree:
@@ -241,6 +252,8 @@ def save_cascade(cascade: Cascade, path: str | os.PathLike[str]) -> None:
         _add(root, tag, value)
     _add(_add(root, "stageParams"), "maxWeakCount", max(len(stage.splits) for stage in cascade.stages))
     _add(_add(root, "featureParams"), "maxCatCount", 0)
+    if cascade.frame != WHOLE_WINDOW:
+        _add(root, "frame", *cascade.frame)
     _add(root, "stageNum", len(cascade.stages))
     stages, features = _add(root, "stages"), _add(root, "features")
     for stage in cascade.stages:

@@ -95,6 +95,12 @@ class Hits(NamedTuple):
         rows, columns = np.divmod(self.positions[which], self.row_step)
         return self.strip.top + rows * self.strip.level.step, columns * self.strip.level.step
 
+    def boxes(self, window: Window) -> Array:
+        """Rows of left, top, width and height, in the picture's pixels."""
+        boxes = np.empty((len(self.positions), 4), np.float32)
+        boxes[:, 1], boxes[:, 0], boxes[:, 2:] = *self.corners(), window
+        return np.rint(boxes * self.strip.level.scale).astype(np.int64)
+
 
 def threads_for(image: Array, n_jobs: int | None) -> ThreadPool:
     return ThreadPool(thread_count(n_jobs, image.size // _THREAD_PIXELS))

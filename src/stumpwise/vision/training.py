@@ -2,18 +2,20 @@
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stumpwise.runtime.types import Array
+from stumpwise.vision.boxes import Marked
 from stumpwise.vision.cascade import Cascade, Stage
-from stumpwise.vision.examples import jitter, list_pictures, mine, read_patches
+from stumpwise.vision.examples import empty_scenes, mine, vary
 from stumpwise.vision.features import LEAST_CONTRAST, Patches, Window, check_counts
 from stumpwise.vision.images import Picture, Pictures
+from stumpwise.vision.positives import Crops, cut_boxes, read_patches
 from stumpwise.vision.stages import boost_stage
 
 MOST_AREA = 64 * 64
@@ -90,22 +92,23 @@ class _Spent(Exception):
 @dataclass
 class _CascadeTrainer:
     recipe: CascadeSettings
-    positives: Array
+    positives: Crops
     negatives: Array
-    backgrounds: Sequence[Picture]
+    scenes: Sequence[tuple[Picture, Array]]  # pictures to mine, each with the boxes to keep away from
     progress: Callable[[StageProgress], object]
 
-    def _vary(self, patches: Array, count: int, cascade: Cascade, random: np.random.Generator) -> Array:
+    def _vary(self, crops: Crops, count: int, cascade: Cascade, random: np.random.Generator) -> Array:
         """Those of `count` varied copies that the cascade accepts."""
-        copies = jitter(patches, count, strength=self.recipe.jitter, mirror=self.recipe.mirror, random_state=random)
+        copies = vary(crops, count, self.recipe.jitter, self.recipe.mirror, random)
         return copies[cascade.predict(copies)]
 
     def _negatives(self, cascade: Cascade, random: np.random.Generator) -> tuple[Array, float]:
         wanted, given = self.recipe.n_negatives, self.negatives
         if len(given):
-            given = np.concatenate([self._vary(given, wanted, cascade, random) for _ in range(_DRAWS)])[: wanted // 2]
+            copies = [self._vary(Crops(given), wanted, cascade, random) for _ in range(_DRAWS)]
+            given = np.concatenate(copies)[: wanted // 2]
         mined, acceptance = mine(
-            cascade, self.backgrounds, wanted - len(given), self.recipe.mirror, random, self.recipe.n_jobs
+            cascade, self.scenes, wanted - len(given), self.recipe.mirror, random, self.recipe.n_jobs
         )
         if len(mined) < _FEWEST_SHARE * wanted:
             raise _Spent(
@@ -136,14 +139,14 @@ class _CascadeTrainer:
         if (rate := steps[-1].false_alarm_rate) > recipe.false_alarm_rate:
             message = f"Stage {number} lets {rate:.1%} of its negatives through, above false_alarm_rate"
             warnings.warn(f"{message}, after {len(steps)} stumps (max_stumps={recipe.max_stumps})", stacklevel=3)
-        cascade = Cascade(cascade.window, (*cascade.stages, stage._replace(threshold=float(threshold.value))))
+        cascade = replace(cascade, stages=(*cascade.stages, stage._replace(threshold=float(threshold.value))))
         self.progress(steps[-1]._replace(cascade=cascade))
         return cascade
 
 
 def train_cascade(
-    positives: Pictures,
-    backgrounds: Pictures,
+    positives: Pictures | Marked,
+    backgrounds: Pictures | None = None,
     *,
     negatives: Pictures | None = None,
     window: tuple[int, int] | None = None,
@@ -157,10 +160,11 @@ def train_cascade(
 
     Parameters
     ----------
-    positives : path of a folder, or sequence of pictures
-        Pictures cropped to the object, all in the same way. Each is resized to the window.
-    backgrounds : path of a folder, or sequence of pictures
-        Pictures of any size with no object in them.
+    positives : path of a folder, sequence of pictures, or dict
+        Pictures cropped to the object, all in the same way. Each is resized to the window. Or else whole pictures'
+        boxes, as `read_boxes` returns them; then the rest of those pictures serves as background.
+    backgrounds : path of a folder, or sequence of pictures, default=None
+        Pictures of any size with no object in them. Cropped positives need them.
     negatives : path of a folder, or sequence of pictures, default=None
         Cropped pictures of things that only look like the object.
     window : (width, height), default=None
@@ -203,15 +207,21 @@ def train_cascade(
     >>> print(len(cascade.stages), cascade.window, cascade.predict(bars).all())
     1 8 x 8 True
     """
-    recipe, backgrounds = CascadeSettings(**settings), list_pictures(backgrounds, "backgrounds")
+    recipe, scenes = CascadeSettings(**settings), [] if backgrounds is None else empty_scenes(backgrounds)
     if start and window and tuple(window) != start.window:
         raise ValueError(f"the window is to be {Window(*window)}, but the cascade to go on with has {start.window}")
     if (window := start.window if start else window) and math.prod(window) > MOST_AREA:
         raise ValueError(f"a {Window(*window)} window is too large to train: the limit is {MOST_AREA:,} pixels in all")
-    patches = read_patches(positives, "positives", window)
-    cascade = start or Cascade(Window.of(patches))
-    given = patches[:0] if negatives is None else read_patches(negatives, "negatives", cascade.window)
-    trainer = _CascadeTrainer(recipe, _without_flat(patches), given, backgrounds, progress)
+    if isinstance(positives, Mapping):
+        crops, own_scenes = cut_boxes(positives, window)
+        scenes += own_scenes
+    elif scenes:
+        crops = Crops(read_patches(positives, "positives", window))
+    else:
+        raise ValueError("cropped positives need backgrounds: pictures with no object in them")
+    cascade = start or Cascade(Window.of(crops.patches))
+    given = crops.patches[:0] if negatives is None else read_patches(negatives, "negatives", cascade.window)
+    trainer = _CascadeTrainer(recipe, _without_flat(crops), given, scenes, progress)
     try:
         while len(cascade.stages) < recipe.n_stages:
             cascade = trainer.add_stage(cascade)
@@ -222,11 +232,12 @@ def train_cascade(
     return cascade
 
 
-def _without_flat(patches: Array) -> Array:
-    kept = patches[Cascade(Window.of(patches)).predict(patches)]
+def _without_flat(crops: Crops) -> Crops:
+    patches = np.ascontiguousarray(crops.patches)
+    kept = crops.wide[Cascade(Window.of(patches)).predict(patches)]
     rule = f"too flat to be detected: the standard deviation of their pixels must be above {LEAST_CONTRAST}"
     if not len(kept):
         raise ValueError(f"all the positives are {rule}")
     if len(kept) < len(patches):
         warnings.warn(f"{len(patches) - len(kept)} of {len(patches)} positives are left out as {rule}", stacklevel=3)
-    return kept
+    return crops._replace(wide=kept)
