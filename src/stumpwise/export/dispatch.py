@@ -37,6 +37,8 @@ def export_model(
 
 
 def _render(model: Portable, target: str, name: str, table: str | None, keep: Sequence[str], sql: SqlDialect) -> bytes:
+    if model.words and target != "SQL":
+        raise ValueError(f"it reads the words of column {model.schema.name(min(model.words))!r}, which only SQL can")
     if target == "ONNX":
         from stumpwise.export.onnx_graph import to_onnx
 

@@ -80,7 +80,8 @@ class Portable:
     weights: Array  # of the trees, if they are combined by their median
     inputs: dict[int, Input]  # the columns that the trees read
     labels: Sequence[str] | Sequence[int] | Sequence[float] | Sequence[bool]
-    readings: dict[int, Reading]  # of the inputs
+    readings: dict[int, Reading]  # of the inputs and the text columns
+    words: dict[int, dict[int, str]]  # by text column, the features that the trees read and their words
 
     @classmethod
     def of(cls, model: Model) -> Self:
@@ -88,18 +89,20 @@ class Portable:
         forest, link = model.learners, model.link
         if not isinstance(forest, Forest):
             raise ValueError("it boosts a learner of your own, and only the built-in trees can be exported")
-        if (last := forest.nodes["column"].max()) >= schema.n_columns:
-            name = schema.name(schema.word_features[last - schema.n_columns][0])
-            raise ValueError(f"it reads the words of column {name!r}, which no export can split as Python does")
         if can_fold(model):
             forest, link = folded(forest, link, schema.n_features)
-        inputs = {j: Input.of(schema, j) for j in np.unique(forest.nodes["column"]).tolist() if j >= 0}
+        inputs, words = {}, dict[int, dict[int, str]]()
+        for feature in np.unique(forest.nodes["column"]).tolist():
+            if feature >= schema.n_columns:
+                j, word = schema.word_features[feature - schema.n_columns]
+                words.setdefault(j, {})[feature] = word
+            elif feature >= 0:
+                inputs[feature] = Input.of(schema, feature)
         for j, column in inputs.items():
             if j in schema.times and column.name in (schema.names or ()):
                 raise ValueError(f"column {schema.name(j)!r} would be read as {column.name!r}, which is another's name")
-        return cls(
-            schema, link, forest, model.weights, inputs, _labels(model), {j: Reading.of(model, j) for j in inputs}
-        )
+        readings = {j: Reading.of(model, j) for j in (*inputs, *words)}
+        return cls(schema, link, forest, model.weights, inputs, _labels(model), readings, words)
 
     def members(self, node: Array) -> list[int]:
         """The codes that a split on a set sends the other way from missing values."""

@@ -86,6 +86,14 @@ class SqlDialect:
         return f"CAST(JSON_EXTRACT('{{}}', {self.literal('$ ' + problem)} || {text}) AS INTEGER)"
 
 
+class Sqlite(SqlDialect):
+    title = "SQLite"
+
+
+class DuckDb(SqlDialect):
+    title = "DuckDB"
+
+
 class _Server(SqlDialect):
     def exp(self, power: str) -> str:
         return f"EXP(GREATEST(LEAST({power}, 700), -700))"  # a result out of a double's range would be an error
@@ -172,10 +180,10 @@ class MySql(_Server):
         return f"LENGTH(UUID_TO_BIN(CONCAT({self.literal(problem)}, {text})))"
 
 
-DIALECTS = {"sqlite": SqlDialect(), "duckdb": SqlDialect(), "postgresql": PostgreSql(), "mysql": MySql()}
+DIALECTS = {"sqlite": Sqlite(), "duckdb": DuckDb(), "postgresql": PostgreSql(), "mysql": MySql()}
 
 
 def dialect_named(name: str | None) -> SqlDialect:
     if name not in (None, *DIALECTS):
         raise ValueError(f"dialect must be one of {', '.join(DIALECTS)}, not {name!r}")
-    return DIALECTS[name or "sqlite"]
+    return DIALECTS[name] if name else SqlDialect()

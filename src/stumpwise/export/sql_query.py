@@ -13,6 +13,7 @@ from stumpwise.export.sql_cards import card_steps
 from stumpwise.export.sql_dialects import SqlDialect
 from stumpwise.export.sql_inputs import Cell
 from stumpwise.export.sql_trees import total, tree_terms
+from stumpwise.export.sql_words import Words
 
 _GROUP = 8  # values whose greatest one CASE finds; the databases have no function for it in common
 
@@ -54,8 +55,7 @@ def to_sql(
 ) -> str:
     """`table` may be qualified with dots. `card` is the model's, if it is a scorecard."""
     _refuse_lookalikes(model, sql)
-    inputs = {f"x{j}": Cell(column, model.readings[j], sql).read() for j, column in model.inputs.items()}
-    query, link = _Query(".".join(map(sql.name, table.split("."))), keep, inputs, sql), model.link
+    query, link = _features(model, table, keep, sql), model.link
     if card:
         for columns in card_steps(card, n_reasons, sql):
             query.step(columns)
@@ -72,10 +72,25 @@ def to_sql(
     return f"-- A {kind}, exported by stumpwise for {sql.title}.\n{query.finish(answers)}"
 
 
+def _features(model: Portable, table: str, keep: Sequence[str], sql: SqlDialect) -> _Query:
+    """A query whose last step has a column x0, x1, … for each feature that the trees read."""
+    texts = [Words(model, j, sql) for j in model.words]
+    columns = {f"x{j}": Cell(column, model.readings[j], sql).read() for j, column in model.inputs.items()}
+    columns |= {text.name: text.read() for text in texts}
+    query = _Query(".".join(map(sql.name, table.split("."))), keep, columns, sql)
+    for text in texts:
+        del columns[text.name]
+        for step in (*text.steps(), text.features()):
+            query.step(_unchanged(columns) | step)
+        columns |= step
+    return query
+
+
 def _refuse_lookalikes(model: Portable, sql: SqlDialect) -> None:
     seen: dict[bytes, str] = {}
-    used = {sql.folded_name(column.name) for column in model.inputs.values()}
-    for name in (*(model.schema.names or ()), *(column.name for column in model.inputs.values())):
+    read = [*(column.name for column in model.inputs.values()), *map(model.schema.name, model.words)]
+    used = set(map(sql.folded_name, read))
+    for name in (*(model.schema.names or ()), *read):
         if (key := sql.folded_name(name)) in used and seen.setdefault(key, name) != name:
             raise ValueError(f"the columns {seen[key]!r} and {name!r} would have one name in {sql.title}")
 
