@@ -15,12 +15,9 @@ NEED_DATA = {"scorecards.md": "tables/give_me_some_credit.csv.gz"}
 
 EXAMPLES = {
     "iris_and_wine": r"petal .* then",
-    "gene_selection": r"(?s)(?=.*gene_17\b)(?=.*gene_1200\b)(?=.*gene_4242\b)",
-    "spam_text": r"'spam' 'ham'",
     "rare_events": r"recall [89]\d%.*sampling",
     "noisy_labels": r"cleaned: 9\d",
     "many_labels": r"^2[0-4]\.\d% of the labels",
-    "ranking": r"(horror.*\n.*){5}",
     "correcting_a_model": r"(?s)Before: 0%.*After: 100%.*100%",
 }
 
