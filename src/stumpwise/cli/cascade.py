@@ -146,6 +146,7 @@ def train(
     if framing:
         done = fit_frame(done, framing, n_jobs=settings["n_jobs"])
         save_cascade(done, model_path)
+        assert done.frame
         click.echo(
             f"Its boxes are {done.frame.width:.2f} times as wide as the window, and {done.frame.height:.2f} as high"
         )

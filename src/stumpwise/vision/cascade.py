@@ -25,15 +25,24 @@ class Stage(NamedTuple):
 
 
 class Frame(NamedTuple):
-    """Where the box that is reported lies, in widths and heights of the window from its top left."""
+    """Where the box that is reported lies, in widths and heights of the window from its top left.
+
+    Attributes
+    ----------
+    left : float
+        Below 0, it starts left of the window.
+    top : float
+        Below 0, it starts above the window.
+    width : float
+        Above 1, it is wider than the window.
+    height : float
+        Above 1, it is higher than the window.
+    """
 
     left: float = 0.0
     top: float = 0.0
     width: float = 1.0
     height: float = 1.0
-
-
-WHOLE_WINDOW = Frame()
 
 
 class Workspace:
@@ -66,8 +75,8 @@ class Cascade:
         The `width` and `height` of the patches that it takes, and so of the smallest object that it finds.
     stages : tuple of Stage, default=()
         Each has boosted stumps or small trees, whose votes must add up to its `threshold`.
-    frame : Frame, default=Frame(left=0.0, top=0.0, width=1.0, height=1.0)
-        The box that is reported, as its `left`, `top`, `width` and `height` in shares of the window. See `fit_frame`.
+    frame : Frame, default=None
+        Where the reported box lies in the window, if it is not the window itself. `fit_frame` sets it.
 
     See Also
     --------
@@ -93,7 +102,7 @@ class Cascade:
 
     window: Window
     stages: tuple[Stage, ...] = ()
-    frame: Frame = WHOLE_WINDOW
+    frame: Frame | None = None
 
     def __repr__(self) -> str:
         return f"<Cascade of {len(self.stages)} stages and {self.n_features} features, for a {self.window} window>"

@@ -65,14 +65,18 @@ class Detector:
             raise ValueError(f"scale_factor must be {limits}, not {self.scale_factor}")
         if self.min_neighbors < 0:
             raise ValueError(f"min_neighbors must be 0 or more, not {self.min_neighbors}")
-        least = max(self.min_size or 0, round(self.cascade.window.width * self.cascade.frame.width))
+        least = max(self.min_size or 0, round(self.cascade.window.width * self._frame.width))
         if self.max_size is not None and self.max_size < least:
             raise ValueError(f"max_size={self.max_size} is below {least}, the least that min_size and the window allow")
+
+    @property
+    def _frame(self) -> Frame:
+        return self.cascade.frame or Frame()
 
     def _levels(self, height: int, width: int) -> list[Level]:
         window, least, most = self.cascade.window, self.min_size or 0, self.max_size or np.inf
         fitting = {
-            level: round(size * self.cascade.frame.width)
+            level: round(size * self._frame.width)
             for level in pyramid((height, width), window, self.scale_factor)
             if (size := round(window.width * level.scale)) <= width and round(window.height * level.scale) <= height
         }
@@ -99,7 +103,7 @@ class Detector:
         boxes, sizes = (
             merge(boxes, self.min_neighbors) if self.min_neighbors else (boxes, np.ones(len(boxes), np.int64))
         )
-        boxes = _framed(boxes, self.cascade.frame, grey.shape[::-1])
+        boxes = _framed(boxes, self._frame, grey.shape[::-1])
         return [Box(*row) for row in np.column_stack([boxes, sizes])[np.argsort(-sizes, kind="stable")].tolist()]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from stumpwise.runtime.types import Array
 from stumpwise.vision.boxes import NO_BOXES, Marked, marked_pictures, match
-from stumpwise.vision.cascade import WHOLE_WINDOW, Cascade, Frame
+from stumpwise.vision.cascade import Cascade, Frame
 from stumpwise.vision.detection import Detector
 
 _LOOSE_IOU = 0.2  # enough for a window of half the box's side
@@ -125,7 +125,7 @@ def fit_frame(cascade: Cascade, marked: Marked, **settings: Any) -> Cascade:
     >>> fit_frame(train_classifier(bars, noise, n_stumps=5), middles, min_neighbors=0).frame
     Frame(left=0.0, top=0.25, width=1.0, height=0.5)
     """
-    detector = Detector(replace(cascade, frame=WHOLE_WINDOW), **settings)
+    detector = Detector(replace(cascade, frame=None), **settings)
     pairs = [match(found, wanted, _LOOSE_IOU) for found, wanted in _found_and_wanted(detector, marked)]
     found, wanted = (np.concatenate(side) for side in zip((NO_BOXES, NO_BOXES), *pairs, strict=True))
     if len(found) < _FEWEST_HITS:

@@ -10,7 +10,7 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring
 
 from stumpwise.core.files import atomic_write
-from stumpwise.vision.cascade import WHOLE_WINDOW, Cascade, Frame, Stage
+from stumpwise.vision.cascade import Cascade, Frame, Stage
 from stumpwise.vision.features import FEATURE, Window
 from stumpwise.vision.haar_kernels import SPLIT
 
@@ -154,10 +154,10 @@ def _read_new(root: Element) -> Cascade:
     return Cascade(window, tuple(stages), _frame(root))
 
 
-def _frame(root: Element) -> Frame:
+def _frame(root: Element) -> Frame | None:
     """Our own entry, which OpenCV passes over."""
     if root.find("frame") is None:
-        return WHOLE_WINDOW
+        return None
     frame = Frame(*_numbers(_child(root, "frame"), 4))
     if min(frame.width, frame.height) <= 0 or max(map(abs, frame)) > _WIDEST_FRAME:
         raise ValueError(f"its <frame> needs a width and a height above 0, and no number beyond {_WIDEST_FRAME}")
@@ -252,7 +252,7 @@ def save_cascade(cascade: Cascade, path: str | os.PathLike[str]) -> None:
         _add(root, tag, value)
     _add(_add(root, "stageParams"), "maxWeakCount", max(len(stage.splits) for stage in cascade.stages))
     _add(_add(root, "featureParams"), "maxCatCount", 0)
-    if cascade.frame != WHOLE_WINDOW:
+    if cascade.frame:
         _add(root, "frame", *cascade.frame)
     _add(root, "stageNum", len(cascade.stages))
     stages, features = _add(root, "stages"), _add(root, "features")
