@@ -7,7 +7,14 @@ from slow_words import hard_texts, slow_words
 
 from stumpwise import AdaBoostClassifier, load
 from stumpwise.core import bag_of_words
-from stumpwise.core.bag_of_words import vocabulary, word_matrix
+from stumpwise.core.bag_of_words import learn_words, word_matrix
+
+
+def vocabulary(texts):
+    places = np.arange(-1, len(texts))
+    words, matrix = learn_words(texts, places)
+    assert (matrix != word_matrix(texts, places, words)).nnz == 0
+    return words
 
 
 def found(texts, words):

@@ -7,9 +7,9 @@ the last two, so a vocabulary of words alone reads a text just as it did before 
 import array
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from itertools import compress, count, repeat
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from itertools import count, islice, repeat
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -57,82 +57,81 @@ def _incidence(rows: Array, columns: Array, shape: tuple[int, int]) -> "csr_arra
     return csr_array((np.ones(len(rows), bool), (rows, columns)), shape=shape)
 
 
-class _Tokens:
-    """The tokens of all the texts, numbered and end to end, so that pairs are found without a loop over them."""
+class _Occurrences(NamedTuple):
+    """Each time that one of some spellings occurs."""
 
-    def __init__(self, texts: Sequence[Any]) -> None:
-        numbers, codes, ends = defaultdict[str, int](count().__next__), array.array("i"), [0]
-        for text in texts:
-            codes.extend(map(numbers.__getitem__, _TOKEN.findall(str(text).lower())))
-            ends.append(len(codes))
-        self.spellings, self.codes = np.array(list(numbers), object), np.asarray(codes)
-        self.rows = np.repeat(np.arange(len(texts), dtype=np.int32), np.diff(ends))
-        self._pairings = np.array([_pairing(token) for token in numbers], np.int8)
-
-    def numerals(self) -> tuple[Array, Array]:
-        """For each occurrence of a numeral, its text and its place in NUMERALS."""
-        lengths = np.array([_digits(token) for token in self.spellings], np.int8)[self.codes]
-        return self.rows[lengths > 0], lengths[lengths > 0] - 1
-
-    def pairs(self) -> tuple[Array, Array, Array]:
-        """For each occurrence of a pair, its text and its place among the distinct pairs; and those, as two codes."""
-        kinds = self._pairings[self.codes]
-        firsts = np.flatnonzero((kinds[:-1] != _ALONE) & (kinds[:-1] == kinds[1:]) & (self.rows[:-1] == self.rows[1:]))
-        keys = self.codes[firsts].astype(np.int64) << 32 | self.codes[firsts + 1]
-        distinct, places = np.unique(keys, return_inverse=True)
-        return self.rows[firsts], places, np.column_stack([distinct >> 32, distinct & 0xFFFFFFFF])
-
-    def spelled(self, pairs: Array) -> Array:
-        first, second = pairs.T
-        starts = np.where(self._pairings == _SPACED, self.spellings + " ", self.spellings)
-        return starts[first] + self.spellings[second]
+    rows: Array  # in which text
+    codes: Array  # of which spelling
+    spellings: Array
 
 
-def _commonest(words: Array, counts: Array, most: int) -> list[str]:
-    return [word for _, word in sorted(zip((-counts).tolist(), words, strict=True))[:most]]
+def _tokens(texts: Sequence[Any]) -> _Occurrences:
+    """Numbered and end to end, so that numerals and pairs are found without a loop over them."""
+    numbers, codes, ends = defaultdict[str, int](count().__next__), array.array("i"), [0]
+    for text in texts:
+        codes.extend(map(numbers.__getitem__, _TOKEN.findall(str(text).lower())))
+        ends.append(len(codes))
+    rows = np.repeat(np.arange(len(texts), dtype=np.int32), np.diff(ends))
+    return _Occurrences(rows, np.asarray(codes), np.array(list(numbers), object))
 
 
-def vocabulary(texts: Sequence[Any]) -> tuple[str, ...]:
-    """The commonest words, numerals and pairs, counted in distinct texts.
+def _numerals(tokens: _Occurrences) -> _Occurrences:
+    lengths = np.array([_digits(token) for token in tokens.spellings], np.int8)[tokens.codes]
+    return _Occurrences(tokens.rows[lengths > 0], lengths[lengths > 0] - 1, np.array(NUMERALS, object))
+
+
+def _pairs(tokens: _Occurrences, fewest: int) -> _Occurrences:
+    """Those that occur so often. Most occur once, and spelling them is the slow part."""
+    rows, codes, spellings = tokens
+    pairings = np.array([_pairing(token) for token in spellings], np.int8)
+    kinds = pairings[codes]
+    firsts = np.flatnonzero((kinds[:-1] != _ALONE) & (kinds[:-1] == kinds[1:]) & (rows[:-1] == rows[1:]))
+    keys = codes[firsts].astype(np.int64) * len(spellings) + codes[firsts + 1]
+    distinct, places, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    common = counts >= fewest
+    first, second = np.divmod(distinct[common], len(spellings))
+    spelled = np.where(pairings == _SPACED, spellings + " ", spellings)[first] + spellings[second]
+    kept = common[places]
+    return _Occurrences(rows[firsts[kept]], (np.cumsum(common) - 1)[places[kept]], spelled)
+
+
+def _common(found: _Occurrences, n_texts: int, fewest: int) -> list[str]:
+    """The spellings that are in so many texts, the commonest first."""
+    width = len(found.spellings)
+    counts = np.bincount(_incidence(found.rows, found.codes, (n_texts, width)).indices, minlength=width)
+    kept = counts >= fewest
+    return [word for _, word in sorted(zip((-counts[kept]).tolist(), found.spellings[kept], strict=True))]
+
+
+def _matrix(found: Sequence[_Occurrences], n_texts: int, places: Array, words: Sequence[str]) -> "csr_array":
+    numbers = dict(zip(words, count()))
+    features = [np.fromiter(map(numbers.get, part.spellings, repeat(-1)), np.int32)[part.codes] for part in found]
+    rows, columns = np.concatenate([part.rows for part in found]), np.concatenate(features)
+    known = columns >= 0
+    return _incidence(rows[known], columns[known], (n_texts + 1, len(words)))[places].astype(np.float32)
+
+
+def learn_words(texts: Sequence[str], places: Array) -> tuple[tuple[str, ...], "csr_array"]:
+    """The commonest words, numerals and pairs, counted in distinct texts; and their `word_matrix`.
 
     Of equal splits a tree takes the first. So pairs of characters lead, as they are mostly words, and pairs of words
     come last.
     """
-    distinct = list(set(texts))
-    tokens = _Tokens(distinct)
-
-    def count_texts(rows: Array, columns: Array, width: int) -> Array:
-        return np.bincount(_incidence(rows, columns, (len(distinct), width)).indices, minlength=width)
-
-    counts = count_texts(tokens.rows, tokens.codes, len(tokens.spellings))
-    kept = [k for k in np.flatnonzero(counts >= FEWEST_FOR_WORD) if _WORD.match(tokens.spellings[k])]
-    words = _commonest(tokens.spellings[kept], counts[kept], MOST_WORDS)
-    counts = count_texts(*tokens.numerals(), len(NUMERALS))
-    words += compress(NUMERALS, counts >= FEWEST_FOR_WORD)
-    rows, places, pairs = tokens.pairs()
-    counts = count_texts(rows, places, len(pairs))
-    common = counts >= FEWEST_FOR_PAIR
-    spelled = _commonest(tokens.spelled(pairs[common]), counts[common], MOST_PAIRS)
-    return *(pair for pair in spelled if " " not in pair), *words, *(pair for pair in spelled if " " in pair)
+    distinct = dict[str, int]()
+    places = np.array([*(distinct.setdefault(text, len(distinct)) for text in texts), -1])[places]
+    tokens, n_texts = _tokens(list(distinct)), len(distinct)
+    numerals, pairs = _numerals(tokens), _pairs(tokens, FEWEST_FOR_PAIR)
+    common_pairs = _common(pairs, n_texts, FEWEST_FOR_PAIR)[:MOST_PAIRS]
+    words = (
+        *(pair for pair in common_pairs if " " not in pair),
+        *islice(filter(_WORD.match, _common(tokens, n_texts, FEWEST_FOR_WORD)), MOST_WORDS),
+        *_common(numerals, n_texts, FEWEST_FOR_WORD),
+        *(pair for pair in common_pairs if " " in pair),
+    )
+    return words, _matrix([tokens, numerals, pairs], n_texts, places, words)
 
 
 def word_matrix(texts: Sequence[Any], places: Array, words: Sequence[str]) -> "csr_array":
     """A sparse matrix of which of the words are in texts[place], for each place. A place of -1 has none."""
-    numbers = dict(zip(words, count()))
-
-    def features(spellings: Collection[str]) -> Array:
-        return np.fromiter(map(numbers.get, spellings, repeat(-1)), np.int32, len(spellings))
-
-    tokens = _Tokens(texts)
-    pair_rows, pair_places, pairs = tokens.pairs()
-    numeral_rows, lengths = tokens.numerals()
-    rows = np.concatenate([tokens.rows, numeral_rows, pair_rows])
-    columns = np.concatenate(
-        [
-            features(tokens.spellings)[tokens.codes],
-            features(NUMERALS)[lengths],
-            features(tokens.spelled(pairs))[pair_places],
-        ]
-    )
-    known = columns >= 0
-    return _incidence(rows[known], columns[known], (len(texts) + 1, len(words)))[places].astype(np.float32)
+    tokens = _tokens(texts)
+    return _matrix([tokens, _numerals(tokens), _pairs(tokens, 1)], len(texts), places, words)

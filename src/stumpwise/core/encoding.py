@@ -19,27 +19,30 @@ def encode_columns(
     schema: "Schema",
     positions: Sequence[int],
     distinct: Mapping[int, Distinct],
-    parsed: Mapping[int, Array],
+    parsed: Mapping[int, Matrix],
 ) -> Matrix:
     """`distinct` and `parsed` hold the columns that have been read already."""
     if schema.plain and (plain := columns.matrix()) is not None:
         return as_matrix(plain if isinstance(positions, range) else plain[:, positions])
     matrix, parts = np.zeros(columns.shape, order="F"), []
     for j, position in enumerate(positions):
-        if j not in schema.categories and j not in schema.words:
-            matrix[:, j] = parsed[j] if j in parsed else _numbers(columns, position, schema, j)
-            continue
-        values, places = distinct.get(j) or columns.distinct(position)
         if j in schema.words:
-            texts = values if schema.exact else bag_of_words.as_texts(values)
-            parts.append(bag_of_words.word_matrix(texts, places, schema.words[j]))
-        else:
+            parts.append(parsed[j] if j in parsed else _words(columns, position, schema, j))
+        elif j in schema.categories:
+            values, places = distinct.get(j) or columns.distinct(position)
             matrix[:, j] = schema.matchers[j](values)[places]
+        else:
+            matrix[:, j] = parsed[j] if j in parsed else _numbers(columns, position, schema, j)
     if not parts:
         return matrix
     from scipy.sparse import csr_array, hstack
 
     return as_matrix(hstack([csr_array(matrix), *parts], format="csr"))
+
+
+def _words(columns: Columns, position: int, schema: "Schema", j: int) -> Matrix:
+    values, places = columns.distinct(position)
+    return bag_of_words.word_matrix(values if schema.exact else bag_of_words.as_texts(values), places, schema.words[j])
 
 
 def _numbers(columns: Columns, position: int, schema: "Schema", j: int) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from stumpwise.core import bag_of_words
 from stumpwise.core.categories import Category, find_categories
 from stumpwise.core.columns import Columns, Distinct
+from stumpwise.core.matrix import Matrix
 from stumpwise.core.spelling import MISSING, repeats_like_categories
 from stumpwise.runtime.types import Array
 
@@ -26,7 +27,7 @@ class Findings:
     notations: dict[int, str] = field(default_factory=dict)
     spellings: dict[int, tuple[str, ...]] = field(default_factory=dict)
     distinct: dict[int, Distinct] = field(default_factory=dict)
-    parsed: dict[int, Array] = field(default_factory=dict)
+    parsed: dict[int, Matrix] = field(default_factory=dict)  # numbers, or the matrix of a text's words
 
 
 def infer_columns(
@@ -42,7 +43,8 @@ def infer_columns(
         kinds |= _read_strings(columns, undecided, found)
     for j, kind in kinds.items():
         if kind == "text" and (find_text or j in texts):
-            found.words[j] = bag_of_words.vocabulary(bag_of_words.as_texts(found.distinct[j][0]))
+            values, places = found.distinct[j]
+            found.words[j], found.parsed[j] = bag_of_words.learn_words(bag_of_words.as_texts(values), places)
         elif kind in ("datetime", "duration"):
             found.times[j] = kind
         elif kind == "boolean":
