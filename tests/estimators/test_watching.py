@@ -108,6 +108,16 @@ def test_the_curve_is_the_scorers_on_each_rounds_model_and_its_best_is_kept(task
     assert_allclose([*model.validation_score_, model.validation_score_.max()], expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize("scoring", ["f1", "average_precision"])
+def test_a_named_scorer_takes_the_second_class_as_positive(scoring):
+    model = AdaBoostClassifier(n_estimators=5, scoring=scoring, random_state=0)
+    curves = [
+        model.fit(X[:400], labels[:400], X_val=X[400:], y_val=labels[400:]).validation_score_
+        for labels in (y, np.where(y, "yes", "no"))
+    ]
+    assert_array_equal(*curves)
+
+
 def test_no_round_predicts_anew(monkeypatch):
     calls, predict = [], Predictor.raw_scores
     monkeypatch.setattr(Predictor, "raw_scores", lambda *given: calls.append(1) or predict(*given))

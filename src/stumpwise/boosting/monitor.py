@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.runs import Run
 from stumpwise.core.checks import conflict
 from stumpwise.core.model import Link, Model, Round
@@ -14,6 +15,7 @@ class HeldOut(NamedTuple):
     """What the rounds so far say of the validation rows. Only `model` costs anything."""
 
     rows: Array  # their positions in the table that the user gave
+    y: Array  # as the model has it
     link: Link
     raw_scores: Array
     total: float  # of the learners' weights
@@ -38,7 +40,7 @@ class Monitor:
     """The hooks of one run."""
 
     hooks: Hooks
-    held_rows: Array | None
+    problem: Problem
     threshold: float | None
     finish: Callable[[Sequence[Round]], Model]
     _rounds: list[Round] = field(default_factory=list)  # the run's own list is cut back to its best round
@@ -50,10 +52,12 @@ class Monitor:
 
     def score(self, rounds: Sequence[Round], link: Link, raw_scores: Array) -> float:
         assert self.hooks.scorer
-        assert self.held_rows is not None
+        rows, validation = self.problem.held_rows, self.problem.validation
+        assert rows is not None
+        assert validation is not None
         link = replace(link, threshold=self.threshold) if len(link.classes) == 2 else link
         total = sum(step.weight * len(step.learners) for step in rounds)
-        return self.hooks.scorer(HeldOut(self.held_rows, link, raw_scores, total, self._maker(rounds)))
+        return self.hooks.scorer(HeldOut(rows, validation.y, link, raw_scores, total, self._maker(rounds)))
 
     def after_round(self, run: Run) -> str | None:
         return "callback" if self.hooks.callback and self.hooks.callback(run, self._maker(run.rounds)) else None

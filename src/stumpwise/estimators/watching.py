@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -116,6 +116,7 @@ class HeldOutScorer:
     ) -> None:
         """`given` is the X, y and weights that the held-out rows are among. `labels` are the names of many labels."""
         self._scorer, self._wrap, self._given, self._labels = check_scoring(estimator, scoring), wrap, given, labels
+        self._named = isinstance(scoring, str)
         self._taken: tuple[Any, Any, dict[str, Array]] | None = None
 
     def _take(self, rows: Array) -> tuple[Any, Any, dict[str, Array]]:
@@ -128,5 +129,9 @@ class HeldOutScorer:
 
     def __call__(self, held: HeldOut) -> float:
         X, y, options = self._taken = self._taken or self._take(held.rows)
+        classes = held.link.classes
+        if self._named and len(classes) == 2 and 1 not in classes.tolist():
+            # 'f1' and its like know no positive class but 1, and here the second class is always the positive one.
+            y, held = held.y, held._replace(link=replace(held.link, classes=np.arange(2)))
         kind = _ClassifierSoFar if held.link.task.has_classes else _RegressorSoFar
         return float(self._scorer(kind(held, X, self._wrap), X, y, **options))

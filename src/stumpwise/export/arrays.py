@@ -16,7 +16,8 @@ _INFINITIES = {np.inf: "inf", -np.inf: "-inf"}
 def write_array(array: Array) -> Any:
     values = np.ravel(array.view(np.uint8) if array.dtype == bool else array)
     if len(values) <= LONGEST_LIST:
-        return [_INFINITIES.get(value, value) for value in values.tolist()]
+        listed = values.tolist()
+        return [_INFINITIES.get(value, value) for value in listed] if np.isinf(values).any() else listed
     name = next(name for name in _TYPES if _holds(name, values[:64]) and _holds(name, values))
     return {"type": name, "base64": write_bytes(values.astype(_little(name), copy=False))}
 
@@ -44,9 +45,11 @@ def read_stored(entry: Any, name: str, count: int | None = None, infinite: bool 
         values = np.frombuffer(read_bytes(entry["base64"], name), _little(entry["type"]))
     else:
         require(isinstance(entry, list), f"{name} is not a list")
-        listed = [float(value) if value in _INFINITIES.values() else value for value in entry]
-        require(set(map(type, listed)) <= {int, float}, f"{name} holds something that is not a number")
-        values = np.array(listed, np.float64)
+        if str in (types := set(map(type, entry))):
+            entry = [float(value) if value in _INFINITIES.values() else value for value in entry]
+            types = set(map(type, entry))
+        require(types <= {int, float}, f"{name} holds something that is not a number")
+        values = np.array(entry, np.float64)
     require(count in (None, len(values)), f"{name} has {len(values)} values instead of {count}")
     if values.dtype.kind == "f":
         with np.errstate(invalid="ignore"):  # damaged bytes can be a signalling NaN
