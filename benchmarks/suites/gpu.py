@@ -69,6 +69,7 @@ def bandwidth():
         cuda.synchronize()
         started = time.perf_counter()
         launch(kernel, *arguments)
+        cuda.synchronize()
         if kernel is kernels.histogram:
             times.append(time.perf_counter() - started)
 
@@ -76,7 +77,7 @@ def bandwidth():
         for _ in range(3):
             AdaBoostClassifier(n_estimators=1, device="cuda").fit(X, y)
     copying = 2 * 4 * X.size / best_time(lambda: (X.copy(), cuda.synchronize()))[0]
-    summing = ROWS * (COLUMNS + 8 + 2 + 4) / min(times)
+    summing = ROWS * (COLUMNS + 8 + 1 + 4) / min(times)
     yield {
         "kernel": seconds(min(times)),
         "reads": f"{summing / 1e9:.3g} GB/s",

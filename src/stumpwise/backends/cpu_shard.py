@@ -125,14 +125,20 @@ class CpuShard:
     def __init__(self, binned: Binned, labels: Array, tree: Growing, queues: Queues, threads: ThreadPool) -> None:
         self._tree = Growing(*(getattr(tree, name).copy() for name in tree.__dataclass_fields__))
         self._queues = Queues(*(getattr(queues, name).copy() for name in queues.__dataclass_fields__))
-        self._spec, self._threads, self._changed, self._light = self._tree.spec[0], threads, 0, set[int]()
+        self._spec, self._threads = self._tree.spec[0], threads
+        self._picked = {0}  # the nodes whose rows are packed, ready for a histogram
         self._spec["shard"] = True
         self._rows = CpuRows(binned, labels, self._tree, self._queues, threads)
         self._worker, self._state = self._rows.workers[0], np.zeros((2, self._spec["channels"]))
-        self.leaves, self.rescale = self._rows.leaves, self._rows.rescale
+        self.leaves = self._rows.leaves
 
     def set_rows(self, weights: Array, targets: Array | None) -> None:
         self._rows.set_rows(weights, targets, None)
+        self._picked = {0}
+
+    def rescale(self, leaves: Array, factors: Array) -> None:
+        self._rows.rescale(leaves, factors)
+        self._picked = {0}
 
     def _moments(self, nodes: Any) -> Array:
         tree = self._tree
@@ -151,11 +157,7 @@ class CpuShard:
             self._threads.run(lambda worker: histogram.fill(self._rows.workers[worker], 0))
         return cells
 
-    def start(self, carried: bool) -> tuple[Array, Array]:
-        stop = self._changed if carried else self._tree.work[0]["stop"]
-        return self._moments([0])[0], self._fill([(0, 0, stop)], carried)[0]
-
-    def split(self, tree: Growing, chosen: Array, sides: list[Array]) -> Array:
+    def split(self, tree: Growing, chosen: Array, sides: list[Array]) -> None:
         own, children = self._tree, (tree.nodes["left"][chosen, None] + (0, 1)).ravel()
         while len(own.nodes) < len(tree.nodes):
             own.enlarge()
@@ -166,14 +168,15 @@ class CpuShard:
         own.work["slot"][chosen], own.sets[chosen] = 0, tree.sets[chosen]
         self._queues.chosen[: len(chosen)], self._spec["n_chosen"] = chosen, len(chosen)
         self._threads.run(lambda worker: partition.route(self._rows.workers[worker], partition.SPLIT))
-        self._light = set((children[1::2] - tree.work["light"][chosen]).tolist())
-        return self._moments(children)
+        self._picked = set((children[1::2] - tree.work["light"][chosen]).tolist())
 
-    def histograms(self, nodes: list[int]) -> Array:
-        for node in set(nodes) - self._light:
+    def sums(self, nodes: list[int], wanted: list[int]) -> tuple[Array, Array]:
+        for node in set(wanted) - self._picked:
             partition.route(self._worker, node)
-        return self._fill([(node, *self._tree.work[["start", "stop"]][node].item()) for node in nodes], False)
+        ranges = [(node, *self._tree.work[["start", "stop"]][node].item()) for node in wanted]
+        return self._moments(nodes), self._fill(ranges, False)
 
-    def carry(self, leaves: Array, factors: Array, z: float, usual: Array) -> None:
+    def carry(self, leaves: Array, factors: Array, z: float, usual: Array) -> Array:
         self._worker.factors[: len(usual)] = usual
-        self._changed = reweight.carry(self._worker, leaves, factors, self._state, z)
+        changed = reweight.carry(self._worker, leaves, factors, self._state, z)
+        return self._fill([(0, 0, changed)], True)[0]

@@ -6,11 +6,13 @@ from stumpwise.boosting import problem, training
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.checks import conflict
+from stumpwise.core.matrix import refuse_cudf
 from stumpwise.core.model import Model
 
 
 def prepare(settings: Settings, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> Problem:
     """The arguments are those of `boosting.problem.prepare`."""
+    refuse_cudf(X, y, sample_weight, *(options.get("validation") or ()))
     if settings.device == "cpu":
         return problem.prepare(settings, X, y, sample_weight, **options)
     if options.get("read"):

@@ -1,10 +1,10 @@
 """Growing a tree on rows that are elsewhere, from their histograms alone, with one exchange for each level."""
 
 from collections.abc import Callable
-from typing import Protocol
 
 import numpy as np
 
+from stumpwise.backends.shard import Shard
 from stumpwise.core.allreduce import AllReduce
 from stumpwise.core.sampling import Sample
 from stumpwise.runtime.jit import kernel
@@ -12,7 +12,7 @@ from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 from stumpwise.tree import category_splitting, growth, reweight, splitting
 from stumpwise.tree.binning import Binned
-from stumpwise.tree.layout import TARGETS, TINY, Growing, Queues
+from stumpwise.tree.layout import PAIRS, TARGETS, TINY, Growing, Queues
 from stumpwise.tree.partition import STALE
 from stumpwise.tree.workers import make_workers
 
@@ -31,40 +31,25 @@ _plant, _select_splits, _queue_children, _allow_columns, _list_leaves, _choose, 
 )
 
 
-class Shard(Protocol):
-    """Some of a table's rows, as bin codes.
+# A histogram's sums carry some roundings of the total weight, so a smaller share of it is summed from its rows.
+_LEAST_SHARE = 1e-6
+_ROOT = np.zeros(1, np.int64)
 
-    A node's moments are its count of rows, then its weight in each channel; for targets, its sums of w, wy and wyy.
-    A histogram is laid out as in `Search.cells`.
-    """
 
-    def set_rows(self, weights: Array, targets: Array | None) -> None:
-        """Take new weights, which may be changed in place later."""
-
-    def start(self, carried: bool) -> tuple[Array, Array]:
-        """Put every row in the root. Return its moments and histogram, or only what `carry` changed of that."""
-
-    def split(self, tree: Growing, chosen: Array, sides: list[Array]) -> Array:
-        """Send the nodes' rows to their children, and return the children's moments, each left before its right.
-
-        For each node, `sides` says which bin codes go left. The child that `work.light` names is likely the smaller.
-        """
-
-    def histograms(self, nodes: list[int]) -> Array:
-        """Of children from the latest `split`. A stump's are never asked for."""
-
-    def carry(self, leaves: Array, factors: Array, z: float, usual: Array) -> None:
-        """Multiply weights by factors[leaf, channel] / z. The histogram is scaled by usual[channel] elsewhere."""
-
-    def rescale(self, leaves: Array, factors: Array) -> None:
-        """Multiply weights by factors[leaf, channel]. The next root is summed afresh."""
-
-    def leaves(self, leaves: Array) -> Array:
-        """For every row, the position in `leaves` of the node that it ends in."""
+@kernel
+def _carry_cells(cells: Array, usual: Array, change: Array) -> None:
+    """`usual` holds the channels' factors, repeated. NumPy is slow to broadcast over so few."""
+    for start in range(0, len(cells), len(usual)):
+        part, added = cells[start : start + len(usual)], change[start:]
+        for k in range(len(part)):
+            part[k] = part[k] * usual[k] + added[k]
 
 
 class ShardedRows:
-    """`TreeRows` for the sum of all shards. Each shard's process has its own copy, and they all decide alike."""
+    """`TreeRows` for the sum of all shards. Each shard's process has its own copy, and they all decide alike.
+
+    A stump on classes is read off the root's histogram. Its round's one exchange is then the change to that histogram.
+    """
 
     def __init__(
         self,
@@ -87,15 +72,28 @@ class ShardedRows:
         self._scale, self._noise = np.ones((2, self._channels))
         # For each node that waits: its sides, and whether the side for missing values is settled.
         self._plans: dict[int, tuple[Array, bool]] = {}
+        self._stumps = bool(self._spec["max_depth"] == 1 and self._spec["form"] != TARGETS)
+        self._slots = self._channels // 2 if self._spec["form"] == PAIRS else 1  # the weights that a row has
+        self._counts: Array | None = None  # for stumps, the rows in each bin and channel
+        self._unsent: Array | None = None  # the sides of a stump that the shard has not needed yet
+        self._finest = int(binned.table.columns["bins"].argmax())  # the column whose cells are rounded least
 
     def set_rows(self, weights: Array, targets: Array | None, sample: Sample | None) -> None:
         assert sample is None
+        if self._stumps and self._counts is None:
+            most, least = self._allreduce.max(np.array([weights.max(), -weights.min()])) * (1, -1)
+            if least < most:  # the first histogram must be of equal weights, to count the rows
+                self._shard.set_rows(np.ones_like(weights), None)
+                self._sum_root()
         self._shard.set_rows(weights, targets)
 
     def grow(self, fresh: bool, changed: int, seed: int) -> int:
         tree, queues = self._tree, self._queues
         if fresh:
-            self._start(changed >= 0)
+            if changed < 0:
+                self._sum_root()
+            tree.work[0]["listed"], self._unsent = True, None
+            _plant(tree, queues, -1)
         if self._spec["n_batch"]:
             self._search(seed)
         if not (count := _select_splits(tree, queues)):
@@ -104,19 +102,23 @@ class ShardedRows:
         self._split(queues.chosen[:count].copy())
         return 0
 
-    def _exchange(self, moments: Array, cells: Array) -> tuple[Array, Array]:
+    def _sums(self, nodes: list[int], wanted: list[int]) -> tuple[Array, Array]:
+        moments, cells = self._shard.sums(nodes, wanted)
         total = self._allreduce.sum(np.concatenate([moments.ravel(), cells.ravel()]))
         return total[: moments.size].reshape(moments.shape), total[moments.size :].reshape(cells.shape)
 
-    def _start(self, carried: bool) -> None:
-        moments, cells = self._exchange(*self._shard.start(carried))
-        if carried:
-            cells += (self._cells[0].reshape(-1, self._width) * self._usual[: self._width]).ravel()
-        else:
-            self._scale[:], self._noise[:] = 1.0, 0.0
-            self._describe(0, moments)
-        self._cells[0], self._tree.work[0]["listed"] = cells, True
-        _plant(self._tree, self._queues, -1)
+    def _sum_root(self) -> None:
+        [moments], [self._cells[0]] = self._sums([0], [0])
+        self._scale[:], self._noise[:] = 1.0, 0.0
+        self._describe(0, moments)
+        if self._stumps and self._counts is None:
+            each = self._tree.nodes[0]["weight"] / moments[0] / self._slots
+            self._counts = np.rint(self._cells[0] / each)
+
+    def _of_column(self, cells: Array, j: int) -> Array:
+        """One column's part of a histogram, by bin and channel."""
+        start, stop = self._table.columns["first"][j : j + 2]
+        return cells.reshape(-1, self._width)[start:stop, : self._channels]
 
     def _describe(self, index: int, moments: Array) -> None:
         node, work, sums = self._tree.nodes[index], self._tree.work[index], self._tree.sums[index]
@@ -149,7 +151,7 @@ class ShardedRows:
         sides = np.append(np.arange(count) <= work["cut"], node["missing_left"])
         if column["categorical"]:
             sides[:count] = np.unpackbits(self._tree.sets[index], bitorder="little")[bins["low"][:count].astype(int)]
-        cells = self._cells[work["slot"]].reshape(-1, self._width)[column["first"] : stop]
+        cells = self._of_column(self._cells[work["slot"]], node["column"])
         weights = cells[:, : 1 if self._spec["form"] == TARGETS else self._channels].sum(axis=1)
         sizes = weights if index else bins["rows"]
         work["light"] = 2 * sizes[sides[: len(bins)]].sum() <= sizes.sum()
@@ -157,15 +159,36 @@ class ShardedRows:
 
     def _split(self, chosen: Array) -> None:
         tree, plans = self._tree, [self._plans.pop(index) for index in chosen.tolist()]
-        moments = self._shard.split(tree, chosen, [sides for sides, _ in plans])
         light = tree.nodes["left"][chosen] + 1 - tree.work["light"][chosen]
         last = self._spec["n_nodes"] + 1 == 2 * self._spec["max_leaves"]
         wanted = [] if last else light[tree.work["depth"][light] < self._spec["max_depth"]].tolist()
-        moments, cells = self._exchange(moments, self._shard.histograms(wanted))
+        if self._stumps and (moments := self._read_stump(plans[0][0])) is not None:
+            self._unsent, known = plans[0][0], {}
+        else:
+            self._shard.split(tree, chosen, [sides for sides, _ in plans])
+            moments, cells = self._sums((tree.nodes["left"][chosen, None] + (0, 1)).ravel().tolist(), wanted)
+            known = dict(zip(wanted, cells, strict=True))
         for index, pair, (_, settled) in zip(chosen, moments.reshape(len(chosen), 2, -1), plans, strict=True):
             self._describe_children(index, pair, settled)
         _queue_children(tree, self._queues)
-        self._do_jobs(dict(zip(wanted, cells, strict=True)))
+        self._do_jobs(known)
+
+    def _read_stump(self, sides: Array) -> Array | None:
+        """The moments of the root's children, from its histogram; or None if that is not precise enough."""
+        assert self._counts is not None
+        root = self._tree.nodes[0]
+        cells, counts = (self._of_column(part, root["column"]) for part in (self._cells[0], self._counts))
+        both = np.array([sides, ~sides], float)[:, : len(cells)]
+        weights, counts = both @ cells, both @ counts
+        rows = counts.sum(axis=1) / self._slots
+        if not rows.all() or weights[counts > 0].min() < _LEAST_SHARE * root["weight"]:
+            return None
+        return np.column_stack([rows, weights])
+
+    def _send_stump(self) -> None:
+        if self._unsent is not None:
+            self._shard.split(self._tree, _ROOT, [self._unsent])
+            self._unsent = None
 
     def _describe_children(self, index: int, moments: Array, settled: bool) -> None:
         node, work = self._tree.nodes[index], self._tree.work[index]
@@ -184,7 +207,7 @@ class ShardedRows:
     def _do_jobs(self, known: dict[int, Array]) -> None:
         jobs, slots = self._queues.jobs[: self._spec["n_jobs"]], self._tree.work["slot"]
         if others := [node for node in jobs["node"].tolist() if node not in known]:  # too light to find by subtraction
-            known |= zip(others, self._allreduce.sum(self._shard.histograms(others)), strict=True)
+            known |= zip(others, self._sums(others, others)[1], strict=True)
         for job in jobs:
             self._cells[slots[job["node"]]] = known[job["node"]]
             if job["sibling"] >= 0:
@@ -193,12 +216,22 @@ class ShardedRows:
     def scale(self, leaves: Array, factors: Array, carry: bool) -> int:
         tree, totals = self._tree, (self._tree.sums[leaves, : self._channels] * factors).sum(axis=0)
         if not (z := carry and _plan_carry(tree, leaves, factors, self._scale, self._noise, self._usual)):
+            self._send_stump()
             self._shard.rescale(leaves, factors / totals.sum())
             return -1
-        self._shard.carry(leaves, factors, z, self._usual[: self._channels])
-        self._scale *= self._usual[: self._channels]
-        tree.sums[0, : self._channels], tree.nodes[0]["weight"] = totals / z, 1.0
+        read_off, usual = self._unsent is not None, self._usual[: self._channels]
+        if read_off and (factors == factors[0]).all():  # both sides vote alike, so no shard has anything to report
+            change = self._shard.carry(_ROOT, factors[:1], z, usual)
+        else:
+            self._send_stump()
+            change = self._allreduce.sum(self._shard.carry(leaves, factors, z, usual))
+        _carry_cells(self._cells[0], self._usual, change)
+        self._scale *= usual
+        # A great factor would magnify the rounding in sums that were read off the histogram, but not in the change.
+        sums = self._of_column(self._cells[0], self._finest).sum(axis=0) if read_off else totals / z
+        tree.sums[0, : self._channels], tree.nodes[0]["weight"] = sums, sums.sum()
         return 0
 
     def leaves(self, leaves: Array) -> Array:
+        self._send_stump()
         return self._shard.leaves(leaves)

@@ -83,9 +83,21 @@ def is_sparse(X: Any) -> bool:
     return hasattr(X, "tocsr")
 
 
+def _is_cudf(X: Any) -> bool:
+    return type(X).__module__.partition(".")[0] == "cudf"
+
+
 def on_device(X: Any) -> bool:
-    """Whether it is an array in a GPU's memory, as CuPy's, PyTorch's and JAX's can be."""
-    return hasattr(X, "__cuda_array_interface__") and hasattr(X, "__dlpack__")
+    """Whether it is in a GPU's memory, as cuDF's frames are, and as CuPy's, PyTorch's and JAX's arrays can be."""
+    return _is_cudf(X) or (hasattr(X, "__cuda_array_interface__") and hasattr(X, "__dlpack__"))
+
+
+def refuse_cudf(*given: Any) -> None:
+    if any(map(_is_cudf, given)):
+        raise ValueError(
+            "cuDF frames and series are not supported. Give .to_cupy() for columns of numbers, which stays on the GPU, "
+            "or else .to_pandas()"
+        )
 
 
 def precision_for(dtype: np.dtype) -> type:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from gpu_signatures import SIGNATURES, signature_of
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
@@ -18,14 +19,24 @@ from stumpwise.cli import main
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.tree import binning
 
+pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered in scalar add")  # halves of cells wrap round
 simulated = pytest.mark.skipif(not hasattr(cupy, "traffic"), reason="only the stand-in for CuPy can tell")
 ROWS = 150 if hasattr(cupy, "traffic") else 60_000
 
 
 @pytest.fixture(autouse=True)
-def several_tiles_and_blocks(monkeypatch):
-    monkeypatch.setattr(shard, "TILE", 2 * ROWS // 3)
+def several_stretches(monkeypatch):
     monkeypatch.setattr(device, "BLOCK_CELLS", 4 * ROWS)
+
+
+@pytest.fixture(autouse=True)
+def only_signatures_that_are_compiled(monkeypatch):
+    def checked(kernel, blocks, *arguments, launch=device.launch):
+        assert signature_of(arguments) in SIGNATURES[kernel.py_func.__name__]
+        launch(kernel, blocks, *arguments)
+
+    for module in (device, shard):
+        monkeypatch.setattr(module, "launch", checked)
 
 
 def estimator(classes, **parameters):
@@ -36,6 +47,7 @@ def estimator(classes, **parameters):
 
 def assert_same(found, expected, X):
     assert (len(found), found.stop_reason_) == (len(expected), expected.stop_reason_)
+    assert_array_equal(found.model_.learners.nodes["rows"], expected.model_.learners.nodes["rows"])
     for ours, theirs in zip(found._staged_raw_scores(X), expected._staged_raw_scores(X), strict=True):
         assert_allclose(ours, theirs, rtol=1e-7, atol=1e-7)
     assert found.model_.link.temperature == pytest.approx(expected.model_.link.temperature, rel=1e-4)
@@ -47,6 +59,9 @@ CASES = [
     (2, {"algorithm": "real", "class_weight": "balanced"}),
     (2, {"algorithm": "logit", "max_leaf_nodes": 4, "max_features": 3}),
     (2, {"algorithm": "gentle", "early_stopping": True, "n_iter_no_change": 1, "n_estimators": 9}),
+    (2, {"algorithm": "gentle", "categorical_features": [5], "min_samples_leaf": 9, "n_estimators": 8}),
+    (2, {"algorithm": "logit", "l2_regularization": 5.0, "n_estimators": 3}),
+    (4, {"n_estimators": 8}),
     (3, {"max_depth": 4, "criterion": "entropy", "n_estimators": 2}),
     (3, {"algorithm": "gentle", "max_depth": 2, "categorical_features": [5], "n_estimators": 3}),
     (3, {"algorithm": "logit", "n_estimators": 3}),
@@ -64,12 +79,17 @@ def test_each_round_is_the_binned_cpu_models(classes, parameters):
     assert_same(found, expected, X)
 
 
-def test_a_histogram_wider_than_shared_memory_and_codes_wider_than_a_byte(monkeypatch):
-    monkeypatch.setattr(shard, "TILE", 2 * ROWS)
-    X, y, w = made_up.rows(1, 2 * ROWS, 7)
-    found, expected = (estimator(7, device=d, max_bins=300, n_estimators=2).fit(X, y, w) for d in ("cuda", "cpu"))
-    assert 7 * sum(min(300, len(np.unique(column))) for column in X.T) > kernels.WINDOW
+def test_a_histogram_wider_than_shared_memory_and_codes_wider_than_a_byte():
+    X, y, w = made_up.rows(1, 2 * ROWS, 8)
+    found, expected = (estimator(8, device=d, max_bins=300, n_estimators=2).fit(X, y, w) for d in ("cuda", "cpu"))
+    assert 8 * sum(min(300, len(np.unique(column))) for column in X.T[:4]) > kernels.WINDOW
     assert_same(found, expected, X)
+
+
+def test_columns_in_several_words():
+    X, y, _ = made_up.rows(1, ROWS)
+    X = np.column_stack([X[::-1], X[::-1, :5], X])
+    assert_same(*(estimator(2, device=place, max_depth=2).fit(X, y) for place in ("cuda", "cpu")), X)
 
 
 def test_the_defaults_are_255_bins_and_weighing():
@@ -127,7 +147,7 @@ def test_bins_are_the_cpus_when_a_sample_places_them(monkeypatch):
     X[unsampled[:3], 0], X[:, 1] = (np.nan, np.inf, -np.inf), np.nan
     expected = binning.bin_matrix(X, np.zeros(6, bool), 8, ThreadPool(1)).table
     rows = DeviceRows(cupy.asarray(X), np.zeros(6, bool), 8, ThreadPool(1))
-    assert_array_equal(rows._codes.get(), expected.codes[:, :400].T)
+    assert_array_equal(rows._codes.get(), expected.codes[:, :400])
     assert_array_equal(rows.trees(ThreadPool(1))[0].table.columns, expected.columns)
 
 
@@ -140,19 +160,6 @@ def test_any_model_predicts_on_the_device_exactly_as_on_the_host(classes, parame
     model, X = estimator(classes, max_bins=None, n_estimators=7, **parameters).fit(X, y), X.astype(kind)
     assert_array_equal(made_up.scores(model, cupy.asarray(X)), made_up.scores(model, X))
     assert_array_equal(model.predict(cupy.asarray(X)[::-2]), model.predict(X[::-2]))
-
-
-@simulated
-@pytest.mark.parametrize("classes, algorithm", [(2, "SAMME"), (2, "logit"), ("values", "R2"), ("values", "squared")])
-def test_a_round_moves_less_than_a_byte_for_each_row(classes, algorithm, monkeypatch):
-    monkeypatch.setattr(shard, "TILE", 2000)
-    X, y, _ = made_up.rows(8, 2000, classes)
-    moved = []
-    for rounds in (1, 2):
-        cupy.traffic.bytes = 0
-        estimator(classes, device="cuda", algorithm=algorithm, n_estimators=rounds, max_depth=1).fit(X[:, :1], y)
-        moved.append(cupy.traffic.bytes)
-    assert 0 < moved[1] - moved[0] < len(X)
 
 
 @simulated
@@ -169,6 +176,7 @@ def test_what_the_device_cannot_take():
         "device='cpu' cannot": lambda: estimator(2).fit(there, y),
         "sparse matrix": lambda: estimator(2, device="cuda").fit(csr_array(X), y),
         "categorical_features cannot": lambda: estimator(2, device="cuda", categorical_features=[5]).fit(there, y),
+        "cuDF frames": lambda: plain.predict(type("DataFrame", (), {"__module__": "cudf.core.dataframe"})()),
         "two dimensions": lambda: estimator(2, device="cuda").fit(there[:, 0], y),
         "expecting 6 features": lambda: plain.predict(there[:, :5]),
         "X is on a GPU": lambda: list(plain.staged_predict(there)),

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 from numpy.testing import assert_array_equal
 from sklearn.naive_bayes import GaussianNB
 
-from stumpwise import AdaBoostClassifier, load
+from stumpwise import AdaBoostClassifier, AdaBoostRegressor, load
 from stumpwise.cli import main
 
 HERE = Path(__file__).parent
@@ -31,8 +31,9 @@ def passes(name, **environment):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
-def test_on_the_simulator():
-    passes("on_device.py", NUMBA_ENABLE_CUDASIM="1", PYTHONPATH=STAND_IN)
+@pytest.mark.parametrize("name", ["on_device.py", "round_costs.py"])
+def test_on_the_simulator(name):
+    passes(name, NUMBA_ENABLE_CUDASIM="1", PYTHONPATH=STAND_IN)
 
 
 @needs_extra
@@ -43,6 +44,7 @@ def test_on_hardware():
 
 @needs_extra
 def test_every_kernel_compiles():
+    """In CI, .ci/compile-kernels runs it where it cannot be skipped."""
     passes("compile_kernels.py")
 
 
@@ -86,6 +88,21 @@ def test_a_model_from_a_gpu_is_used_without_touching_cuda(tmp_path):
 def test_what_only_the_cpu_does_is_refused(name, value):
     with pytest.raises(ValueError, match=f"^{name}.* cannot be used with device='cuda'"):
         AdaBoostClassifier(device="cuda", **{name: value}).fit(*made_up.rows(0))
+
+
+@pytest.mark.parametrize("algorithm", ["huber", "absolute", "quantile"])
+def test_the_robust_losses_are_refused(algorithm):
+    with pytest.raises(ValueError, match=f"^algorithm='{algorithm}' cannot be used with device='cuda'"):
+        AdaBoostRegressor(device="cuda", algorithm=algorithm).fit(*made_up.rows(0, classes="values"))
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_cudf_is_refused_by_name(device):
+    X, y, _ = made_up.rows(0)
+    frame = type("DataFrame", (), {"__module__": "cudf.core.dataframe"})()
+    for given in ({"X": frame}, {"y": frame}, {"sample_weight": frame}, {"X_val": frame, "y_val": y}):
+        with pytest.raises(ValueError, match=r"cuDF frames and series are not supported. Give \.to_cupy"):
+            AdaBoostClassifier(device=device).fit(**{"X": X, "y": y} | given)
 
 
 @pytest.mark.parametrize("words", [["--search"], ["--continue", "m.json"], ["--checkpoint", "m.json"]])

@@ -56,6 +56,9 @@ CASES = [
     (2, {"algorithm": "real", "class_weight": "balanced", "n_estimators": 150}),
     (2, {"algorithm": "logit", "max_leaf_nodes": 7, "max_features": 3}),
     (2, {"max_weight": 2, "max_depth": 2, "target_error": 0.22}),
+    (2, {"algorithm": "gentle", "categorical_features": [5], "min_samples_leaf": 9, "n_estimators": 60}),
+    (2, {"max_weight": 2}),
+    (4, {"n_estimators": 60}),
     (4, {"max_depth": 7, "criterion": "entropy", "n_estimators": 4}),
     (4, {"algorithm": "SAMME.R", "max_depth": 2}),
     (4, {"algorithm": "gentle", "max_depth": 2, "categorical_features": [5]}),
@@ -77,6 +80,7 @@ def test_the_model_is_one_machines_binned_model(client, classes, parameters):
     parameters |= {} if classes == "values" else {"calibration": "training"}  # side models are binned anew here
     near, far = kind(**parameters).fit(X, y, w), kind(**parameters).fit(*spread(client, X, y, w))
     assert (len(far), far.stop_reason_) == (len(near), near.stop_reason_)
+    assert_array_equal(far.model_.learners.nodes["rows"], near.model_.learners.nodes["rows"])
     assert_allclose(made_up.scores(far, X), made_up.scores(near, X), rtol=1e-7, atol=1e-7)
     assert far.model_.link.temperature == pytest.approx(near.model_.link.temperature, rel=1e-4)
 
@@ -181,6 +185,16 @@ def test_a_level_takes_one_trip(client):
     assert trips[1] - trips[0] == 10 * 4  # the root and three levels below it
 
 
+def test_a_stump_takes_at_most_one_trip(client):
+    X, y, _ = spread(client, *made_up.rows(0, sum(UNEVEN)))
+    for algorithm, least in (("gentle", 1), ("SAMME", 0)):  # whose sides may vote alike, so that no weight changes
+        traffic, trips = driver.Traffic(), []
+        settings = Settings(algorithm=algorithm, n_estimators=40)
+        progress = lambda *_, trips=trips, traffic=traffic: trips.append(traffic.trips)  # noqa: E731
+        driver.train_on_cluster(settings, partitions(X, y), traffic=traffic, progress=progress)
+        assert 20 + 19 * least <= trips[-1] - trips[0] <= 38 + least
+
+
 @pytest.mark.parametrize(
     "parameters, cause", [({"estimator": GaussianNB()}, "all the rows in one place"), ({"subsample": 0.5}, "subsample")]
 )
@@ -218,7 +232,7 @@ def fit_with(disaster, settings):
     struck = []
 
     def progress(done, total):
-        if done == 20 and not struck:
+        if done >= 20 and not struck:
             struck.append(disaster())
 
     parts = partitions(da.from_array(X, chunks=500), da.from_array(y, chunks=500))

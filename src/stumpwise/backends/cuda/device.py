@@ -1,14 +1,17 @@
 """The GPU itself: whether it is there, its memory, and launching kernels on it."""
 
 import functools
+import itertools
 import warnings
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import cupy
+import numpy as np
 from numba import cuda
 
 from stumpwise.core.matrix import on_device
+from stumpwise.runtime.types import Array
 
 DeviceArray: TypeAlias = Any
 
@@ -35,8 +38,15 @@ def to_host(array: Any) -> Any:
     return cupy.from_dlpack(array).get() if on_device(array) else array
 
 
-def upload(*arrays: Any) -> list[DeviceArray]:
-    return [cupy.asarray(array, order="C") for array in arrays]
+def upload(*arrays: Array) -> list[DeviceArray]:
+    """Small arrays, in one transfer that the host does not wait for."""
+    starts = list(itertools.accumulate((-(-array.nbytes // 8) * 8 for array in arrays), initial=0))
+    packed = np.zeros(starts[-1], np.uint8)
+    places = [slice(start, start + array.nbytes) for start, array in zip(starts, arrays, strict=False)]
+    for place, array in zip(places, arrays, strict=True):
+        packed[place] = np.ascontiguousarray(array).ravel().view(np.uint8)
+    there = cupy.asarray(packed)
+    return [there[place].view(array.dtype).reshape(array.shape) for place, array in zip(places, arrays, strict=True)]
 
 
 def stretches(n_rows: int, width: int) -> Iterator[slice]:
@@ -45,21 +55,26 @@ def stretches(n_rows: int, width: int) -> Iterator[slice]:
 
 
 @functools.cache
-def _capacity() -> tuple[int, int]:
-    """Enough blocks to fill the GPU, and the threads in each."""
+def capacity() -> tuple[int, int]:
+    """The blocks that run at once, and the threads in each. Registers and shared memory allow half the most threads."""
     attributes = cupy.cuda.Device().attributes
     threads = min(THREADS, attributes["MaxThreadsPerBlock"])
-    return attributes["MultiProcessorCount"] * (attributes["MaxThreadsPerMultiProcessor"] // threads), threads
+    return attributes["MultiProcessorCount"] * (attributes["MaxThreadsPerMultiProcessor"] // 2 // threads), threads
 
 
-def launch(kernel: Any, blocks: int | tuple[int, int], *arguments: Any) -> None:
+def launch(kernel: Any, blocks: int | tuple[int, ...], *arguments: Any) -> None:
+    """Queue a kernel on CuPy's current stream, where it takes its turn among CuPy's work. Nothing waits for it."""
+    pointer = cupy.cuda.get_current_stream().ptr
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "(?s).*Grid size")  # small nodes leave most of the GPU idle, as they must
-        kernel[blocks, _capacity()[1]](*arguments)
-    cuda.synchronize()  # CuPy's current stream need not be the one that Numba launches on
+        warnings.filterwarnings("ignore", "(?s).*Grid size")  # small tables leave most of the GPU idle, as they must
+        kernel[blocks, capacity()[1], cuda.external_stream(pointer) if pointer else 0](*arguments)
+
+
+def blocks_for(count: int) -> int:
+    """For a kernel whose threads stride over `count` items."""
+    blocks, threads = capacity()
+    return min(blocks, -(-count // threads))
 
 
 def launch_over(kernel: Any, count: int, *arguments: Any) -> None:
-    """For a kernel whose threads stride over `count` items."""
-    blocks, threads = _capacity()
-    launch(kernel, min(blocks, -(-count // threads)), *arguments)
+    launch(kernel, blocks_for(count), *arguments)

@@ -1,68 +1,128 @@
 """The GPU's kernels.
 
-A node's rows are a stretch of `order`. Most kernels give each block a tile, (job, start, stop), of one such stretch.
-A row has a value in each of a few slots. Slot k adds to channel k * span + labels[row, k].
+A row's node is looked up from its key, which is its bin code in one column until a tree has a second level. A row has
+a value in each of a few slots. Slot k adds to channel k * span + labels[k, row].
+
+The rows that a job needs are first packed into a list, so that whole warps work on them. Each of the threads that list
+rows is a lane. It owns the rows and the places lane, lane + lanes, ..., so listing takes no atomics and no barriers. A
+lane's part of a job is at the places from ends[job, lane] up to ends[job + 1, lane].
 
 No result depends on the order in which threads run: floats are added in a fixed pattern, and atomics add integers.
 """
 
 import math
 
-from numba import cuda, float64, int64
+from numba import config, cuda, float64, int64, uint32
 
 from stumpwise.algorithms import weight_kernels as host
 from stumpwise.backends.cuda.device import THREADS, DeviceArray
 from stumpwise.tree.reweight import FLOOR
 
 WINDOW = 6144  # histogram entries in a block's 48 KiB of shared memory
+_HALVES = 2 * WINDOW
+_LOW = 0xFFFFFFFF
 
+# With more registers, fewer threads than `device.capacity` would run at once. The simulator has no such option.
+_lean_kernel = cuda.jit if config.ENABLE_CUDASIM else cuda.jit(max_registers=64)
 _newton = cuda.jit(device=True)(host.newton)
 
 
 @cuda.jit
-def encode(X: DeviceArray, first: DeviceArray, counts: DeviceArray, edges: DeviceArray, codes: DeviceArray) -> None:
-    for cell in range(cuda.grid(1), X.size, cuda.gridsize(1)):
-        row, j = cell // X.shape[1], cell % X.shape[1]
-        value, low, high = X[row, j], 0, counts[j] - 1
-        while low < high:
-            middle = (low + high) >> 1
-            if edges[first[j] + middle] < value:
-                low = middle + 1
-            else:
-                high = middle
-        codes[row, j] = counts[j] if math.isnan(value) else low
+def encode(
+    X: DeviceArray, start: int, first: DeviceArray, counts: DeviceArray, edges: DeviceArray, bits: int,
+    codes: DeviceArray, words: DeviceArray,
+) -> None:  # fmt: skip
+    """Write the rows from `start` on as codes[column, row], and packed into words[row, word], `bits` to a code."""
+    n_rows, per_word = X.shape[0], 64 // bits
+    for task in range(cuda.grid(1), n_rows * words.shape[1], cuda.gridsize(1)):
+        row, w, word = task % n_rows, task // n_rows, int64(0)
+        for j in range(w * per_word, min((w + 1) * per_word, X.shape[1])):
+            value, low, high = X[row, j], 0, counts[j] - 1
+            while low < high:
+                middle = (low + high) >> 1
+                if edges[first[j] + middle] < value:
+                    low = middle + 1
+                else:
+                    high = middle
+            code = int64(counts[j] if math.isnan(value) else low)
+            codes[j, start + row] = code
+            word |= code << (bits * (j - w * per_word))
+        words[start + row, w] = word
 
 
 @cuda.jit
-def mark_sides(
-    tiles: DeviceArray, order: DeviceArray, codes: DeviceArray, columns: DeviceArray, sides: DeviceArray,
-    goes_left: DeviceArray, spare: DeviceArray,
+def route(
+    keys: DeviceArray, moves: DeviceArray, sides: DeviceArray, codes: DeviceArray, nodes: DeviceArray
 ) -> None:  # fmt: skip
-    """Note which rows go left, and copy them to `spare`."""
-    tile = tiles[cuda.blockIdx.x]
-    for at in range(tile[1] + cuda.threadIdx.x, tile[2], cuda.blockDim.x):
-        spare[at] = order[at]
-        goes_left[at] = sides[tile[0], codes[order[at], columns[tile[0]]]]
+    """Write each row's node. moves[key] is a node and -1; or a left child, its row of `sides` and its column."""
+    for row in range(cuda.grid(1), len(keys), cuda.gridsize(1)):
+        node, split = moves[keys[row], 0], moves[keys[row], 1]
+        if split >= 0 and not sides[split, codes[moves[keys[row], 2], row]]:
+            node += 1
+        nodes[row] = node
+
+
+@_lean_kernel
+def list_rows(
+    keys: DeviceArray, jobs: DeviceArray, scale: DeviceArray, values: DeviceArray, labels: DeviceArray, span: int,
+    rows: DeviceArray, amounts: DeviceArray, kinds: DeviceArray, ends: DeviceArray,
+) -> None:  # fmt: skip
+    """List each row under jobs[its key], with its labels, and its values times their channels' scale."""
+    lane, lanes = cuda.grid(1), cuda.gridsize(1)
+    at = ends[0, lane] = lane
+    for job in range(len(ends) - 1):
+        for row in range(lane, len(keys), lanes):
+            if jobs[keys[row]] != job:
+                continue
+            for k in range(len(values)):
+                label = kinds[k, at] = labels[k, row]
+                amounts[k, at] = values[k, row] * scale[k * span + int64(label)]
+            rows[at] = row
+            at += lanes
+        ends[job + 1, lane] = at
+
+
+@_lean_kernel
+def reweight(
+    keys: DeviceArray, leaves: DeviceArray, ratios: DeviceArray, scale: DeviceArray, values: DeviceArray,
+    labels: DeviceArray, span: int, rows: DeviceArray, amounts: DeviceArray, kinds: DeviceArray, ends: DeviceArray,
+) -> None:  # fmt: skip
+    """Multiply values by ratios[leaves[key], channel], and list the changes as one job. Leaf -1 is left unread."""
+    lane, lanes = cuda.grid(1), cuda.gridsize(1)
+    at = ends[0, lane] = lane
+    for row in range(lane, len(keys), lanes):
+        leaf, changed = leaves[keys[row]], False
+        if leaf < 0:
+            continue
+        for k in range(len(values)):
+            label = kinds[k, at] = labels[k, row]
+            channel, change = k * span + int64(label), 0.0
+            ratio = ratios[leaf, channel]
+            if ratio != 1:
+                value, changed = values[k, row], True
+                values[k, row] = max(value * ratio, FLOOR)
+                change = value * scale[channel] * (ratio - 1)
+            amounts[k, at] = change
+        if changed:
+            rows[at] = row
+            at += lanes
+    ends[1, lane] = at
 
 
 @cuda.jit
-def sum_sides(
-    tiles: DeviceArray, order: DeviceArray, goes_left: DeviceArray, values: DeviceArray, labels: DeviceArray,
-    span: int, out: DeviceArray,
-) -> None:  # fmt: skip
-    """Write out[tile, side, moment]. Moment 0 counts rows, and the others sum the channels."""
+def sum_listed(amounts: DeviceArray, kinds: DeviceArray, span: int, ends: DeviceArray, out: DeviceArray) -> None:
+    """Write out[job, moment, (sum, sum of magnitudes), block]. Moment 0 counts rows, and the others are channels."""
     sums = cuda.shared.array((2, THREADS), float64)
-    tile, channel, thread = tiles[cuda.blockIdx.x], cuda.blockIdx.y - 1, cuda.threadIdx.x
-    left, right, k, label = 0.0, 0.0, channel // span, channel % span
-    for at in range(tile[1] + thread, tile[2], cuda.blockDim.x):
-        value = 1.0
-        if channel >= 0:
-            value = values[order[at], k] if labels[order[at], k] == label else 0.0
-        if goes_left[at]:
-            left += value
-        else:
-            right += value
-    sums[0, thread], sums[1, thread], half = left, right, cuda.blockDim.x >> 1
+    channel, job, thread, lanes = cuda.blockIdx.x - 1, cuda.blockIdx.z, cuda.threadIdx.x, ends.shape[1]
+    total, size, k, label = 0.0, 0.0, channel // span, channel % span
+    for lane in range(cuda.blockIdx.y * cuda.blockDim.x + thread, lanes, cuda.gridDim.y * cuda.blockDim.x):
+        if channel < 0:
+            total += (ends[job + 1, lane] - ends[job, lane]) // lanes
+            continue
+        for at in range(ends[job, lane], ends[job + 1, lane], lanes):
+            if kinds[k, at] == label:
+                total, size = total + amounts[k, at], size + abs(amounts[k, at])
+    sums[0, thread], sums[1, thread], half = total, size, cuda.blockDim.x >> 1
     while half:
         cuda.syncthreads()
         if thread < half:
@@ -70,85 +130,75 @@ def sum_sides(
             sums[1, thread] += sums[1, thread + half]
         half >>= 1
     if thread == 0:
-        out[cuda.blockIdx.x, 0, channel + 1], out[cuda.blockIdx.x, 1, channel + 1] = sums[0, 0], sums[1, 0]
-
-
-@cuda.jit
-def partition(
-    tiles: DeviceArray, ranges: DeviceArray, spare: DeviceArray, goes_left: DeviceArray, lefts: DeviceArray, low: int,
-    order: DeviceArray,
-) -> None:  # fmt: skip
-    """Put each job's left rows before its right ones, keeping their order. `lefts` is goes_left[low:] accumulated."""
-    tile = tiles[cuda.blockIdx.x]
-    start, stop = ranges[tile[0], 0], ranges[tile[0], 1]
-    earlier = lefts[start - low] - (1 if goes_left[start] else 0)
-    for at in range(tile[1] + cuda.threadIdx.x, tile[2], cuda.blockDim.x):
-        if goes_left[at]:
-            order[start + lefts[at - low] - earlier - 1] = spare[at]
-        else:
-            order[at + lefts[stop - 1 - low] - lefts[at - low]] = spare[at]
+        out[job, channel + 1, 0, cuda.blockIdx.y], out[job, channel + 1, 1, cuda.blockIdx.y] = sums[0, 0], sums[1, 0]
 
 
 @cuda.jit(device=True)
-def _add_row(
-    window: DeviceArray, low: int, codes: DeviceArray, origins: DeviceArray, columns: DeviceArray, width: int,
-    channel: int, amount: int,
-) -> None:  # fmt: skip
-    for j in range(columns[0], columns[1]):
-        at = origins[j] + int64(codes[j]) * width + channel - low
-        if 0 <= at < WINDOW:
-            cuda.atomic.add(window, at, amount)
-
-
-@cuda.jit
-def histogram(
-    tiles: DeviceArray, order: DeviceArray, codes: DeviceArray, origins: DeviceArray, windows: DeviceArray,
-    values: DeviceArray, labels: DeviceArray, span: int, slots: int, scales: DeviceArray, counted: bool,
-    out: DeviceArray,
-) -> None:  # fmt: skip
-    """Add values times scales[job, channel], as integers, to out[job]; or to out[0] if that is all there is.
-
-    A block makes one window of the histogram, which holds the range of columns windows[blockIdx.y].
-    """
-    window = cuda.shared.array(WINDOW, int64)
-    tile, columns, low = tiles[cuda.blockIdx.x], windows[cuda.blockIdx.y], cuda.blockIdx.y * WINDOW
-    job, width, size = tile[0], scales.shape[1], min(WINDOW, out.shape[1] - low)
-    for at in range(cuda.threadIdx.x, size, cuda.blockDim.x):
-        window[at] = 0
-    cuda.syncthreads()
-    for at in range(tile[1] + cuda.threadIdx.x, tile[2], cuda.blockDim.x):
-        row = int64(order[at])
-        # Many rows share a weight. Were they all rounded the same way, their errors would add up, not cancel.
-        dither = ((row * 40503) & 0xFFFF) / 65536
-        for k in range(slots):
-            channel = k * span + int64(labels[row, k])
-            amount = int64(math.floor(values[row, k] * scales[job, channel] + dither))
-            if amount:
-                _add_row(window, low, codes[row], origins, columns, width, channel, amount)
-        if counted:
-            _add_row(window, low, codes[row], origins, columns, width, width - 1, int64(1))
-    cuda.syncthreads()
-    for at in range(cuda.threadIdx.x, size, cuda.blockDim.x):
-        if window[at]:
-            cuda.atomic.add(out, (job % out.shape[0], low + at), window[at])
-
-
-@cuda.jit
-def reweight(
-    tiles: DeviceArray, order: DeviceArray, labels: DeviceArray, span: int, factors: DeviceArray, values: DeviceArray
+def _add_codes(
+    cells: DeviceArray, size: int, start: int, stride: int, width: int, word: int, bits: int, amount: int
 ) -> None:
-    tile = tiles[cuda.blockIdx.x]
-    for at in range(tile[1] + cuda.threadIdx.x, tile[2], cuda.blockDim.x):
-        row = order[at]
-        for k in range(values.shape[1]):
-            values[row, k] = max(values[row, k] * factors[tile[0], k * span + int64(labels[row, k])], FLOOR)
+    """Add to the cell of each code in a word, where that is in the window.
+
+    Shared memory adds only 32 bits at once: 64 would be a compare-and-swap loop. So a cell is two halves, and whichever
+    thread overflows the lower carries into the upper.
+    """
+    lower, upper = amount & _LOW, amount >> 32
+    for j in range(64 // bits):
+        code = (word >> (j * bits)) & ((1 << bits) - 1)
+        at = uint32((start + j * stride + code * width) & _LOW)  # 64-bit arithmetic is several instructions a step
+        if at < uint32(size):
+            before = cuda.atomic.add(cells, at, uint32(lower))
+            cuda.atomic.add(cells, at + uint32(WINDOW), uint32((upper + ((int64(before) + lower) >> 32)) & _LOW))
 
 
-@cuda.jit
-def write_jobs(tiles: DeviceArray, order: DeviceArray, out: DeviceArray) -> None:
-    tile = tiles[cuda.blockIdx.x]
-    for at in range(tile[1] + cuda.threadIdx.x, tile[2], cuda.blockDim.x):
-        out[order[at]] = tile[0]
+@cuda.jit(device=True)
+def _add_word(
+    cells: DeviceArray, size: int, start: int, stride: int, width: int, word: int, bits: int, amount: int
+) -> None:
+    """With `bits` as a constant, the loop is unrolled."""
+    if bits == 8:
+        _add_codes(cells, size, start, stride, width, word, 8, amount)
+    else:
+        _add_codes(cells, size, start, stride, width, word, 16, amount)
+
+
+@_lean_kernel
+def histogram(
+    rows: DeviceArray, amounts: DeviceArray, kinds: DeviceArray, span: int, ends: DeviceArray, words: DeviceArray,
+    bits: int, windows: DeviceArray, scales: DeviceArray, slots: int, counted: int, out: DeviceArray,
+) -> None:  # fmt: skip
+    """Add each job's listed amounts times scales[job, channel], as integers, to out[job].
+
+    The columns of a word are laid out `stride` entries apart, and a block makes one window of that. A window is given
+    as its start, size, word and stride, and then where those columns start in `out`. Neighbouring blocks make the
+    windows of the same rows, so that they find them in the cache.
+    """
+    cells = cuda.shared.array(_HALVES, uint32)
+    window, job, thread, lanes = windows[cuda.blockIdx.x], cuda.blockIdx.z, cuda.threadIdx.x, ends.shape[1]
+    low, size, w, stride, width = window[0], window[1], window[2], window[3], scales.shape[1]
+    for at in range(thread, size, cuda.blockDim.x):
+        cells[at] = cells[WINDOW + at] = 0
+    cuda.syncthreads()
+    for lane in range(cuda.blockIdx.y * cuda.blockDim.x + thread, lanes, cuda.gridDim.y * cuda.blockDim.x):
+        at, stop = ends[job, lane], ends[job + 1, lane]
+        while at < stop:  # a range would divide to count its steps
+            row = int64(rows[at])
+            word = words[row, w]
+            # Many rows share a weight. Were they all rounded the same way, their errors would add up, not cancel.
+            dither = ((row * 40503) & 0xFFFF) / 65536
+            for k in range(slots):
+                channel = k * span + int64(kinds[k, at])
+                amount = int64(math.floor(amounts[k, at] * scales[job, channel] + dither))
+                if amount:
+                    _add_word(cells, size, channel - low, stride, width, word, bits, amount)
+            if counted:
+                _add_word(cells, size, width - 1 - low, stride, width, word, bits, int64(1))
+            at += lanes
+    cuda.syncthreads()
+    for at in range(thread, size, cuda.blockDim.x):
+        total = (int64(cells[WINDOW + at]) << 32) | int64(cells[at])
+        if total:
+            cuda.atomic.add(out, (job, window[4 + (low + at) // stride] + (low + at) % stride), total)
 
 
 @cuda.jit

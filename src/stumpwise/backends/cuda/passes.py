@@ -1,4 +1,4 @@
-"""The passes of `kernels.weights` that LogitBoost and squared loss make, for rows on the GPU."""
+"""The passes of `weight_kernels` that LogitBoost and squared loss make, for rows on the GPU."""
 
 import cupy
 

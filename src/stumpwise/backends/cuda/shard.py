@@ -6,136 +6,147 @@ import cupy
 import numpy as np
 
 from stumpwise.backends.cuda import kernels
-from stumpwise.backends.cuda.device import DeviceArray, check_memory, launch, upload
+from stumpwise.backends.cuda.device import DeviceArray, blocks_for, capacity, check_memory, launch, upload
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 from stumpwise.tree.layout import CLASSES, PAIRS, TARGETS, Growing, Queues
 
-TILE = 1 << 14  # rows for one block: enough to repay its writing out a window of the histogram
-MOST_CHANNELS = 65_534  # a grid is at most 65,535 blocks high
-_BITS = 61  # of a fixed-point sum
+MOST_CHANNELS = 65_534  # so that a label is two bytes
+_FULL_SCALE = 2.0**61  # of a fixed-point sum
 
 
-def _tiles(ranges: Array) -> Array:
-    """Rows of (job, start, stop) that cover each job's (start, stop)."""
-    counts = -((ranges[:, 0] - ranges[:, 1]) // TILE)
-    jobs = np.repeat(np.arange(len(ranges)), counts)
-    starts = ranges[jobs, 0] + TILE * (np.arange(len(jobs)) - (np.cumsum(counts) - counts)[jobs])
-    return np.column_stack([jobs, starts, np.minimum(starts + TILE, ranges[jobs, 1])])
+def _windows(origins: Array, per_word: int) -> Array:
+    """As `kernels.histogram` takes them. `origins` has each column's first entry, and then the number of entries."""
+    windows = []
+    for w, first in enumerate(range(0, len(origins) - 1, per_word)):
+        own = origins[first : first + per_word + 1]
+        stride, starts = np.diff(own).max(), np.pad(own, (0, per_word + 1 - len(own)))[:-1]
+        size = stride * (len(own) - 2) + own[-1] - own[-2]  # so a last word's unused codes fall outside
+        for low in range(0, size, kernels.WINDOW):
+            windows.append([low, min(kernels.WINDOW, size - low), w, stride, *starts])
+    return np.array(windows, np.int64)
+
+
+def _scales(bounds: Any, width: int) -> Any:
+    """Powers of two that bring sums within bounds[job, channel] to fixed point, on the host or the GPU.
+
+    Each node and channel has its own, so that light nodes and rare classes lose no precision.
+    """
+    bounds, scales = np.maximum(bounds, 1e-280), np.zeros((len(bounds), width), like=bounds)
+    scales[:, : bounds.shape[1]] = _FULL_SCALE * np.frexp(bounds)[0] / bounds
+    scales[:, bounds.shape[1] :] = 1.0  # for counts of rows
+    return scales
 
 
 class DeviceShard:
-    """A `Shard` of every row. For targets, a row's values are w, wy and wyy; otherwise they are its weights."""
+    """A `Shard` of every row. For targets, a row's values are w, wy and wyy; otherwise they are its weights.
+
+    A true weight is the value times its channel's scale. Only `sums` and `carry` wait for the GPU, once each.
+    """
 
     def __init__(
-        self, codes: DeviceArray, first: Array, labels: Array, tree: Growing, queues: Queues, threads: ThreadPool
-    ) -> None:
-        """`codes` is by row, and `first` has each column's first bin and then the number of bins."""
-        spec, n = tree.spec[0], len(codes)
-        self._form, self._channels, self._width = (int(spec[name]) for name in ("form", "channels", "width"))
-        self._codes, self._counted = codes, bool(spec["min_leaf"] > 1)
-        self._span = {CLASSES: self._channels, PAIRS: 2, TARGETS: 1}[self._form]
+        self, codes: DeviceArray, words: DeviceArray, first: Array, labels: Array, tree: Growing, queues: Queues,
+        threads: ThreadPool,
+    ) -> None:  # fmt: skip
+        """`codes` is by column and `words` by row. `first` has each column's first bin, and then the number of bins."""
+        spec, n = tree.spec[0], len(words)
+        form, self._channels, self._width = (int(spec[name]) for name in ("form", "channels", "width"))
         if self._channels > MOST_CHANNELS:
             raise ValueError(f"device='cuda' takes at most {MOST_CHANNELS // 2:,} classes or labels")
-        origins, slots = first * self._width, 3 if self._form == TARGETS else self._channels // self._span
-        self._size, lows = int(origins[-1]) + self._width, np.arange(0, origins[-1], kernels.WINDOW)
-        check_memory(n * (13 + 10 * slots) + 8 * self._size * len(queues.batch))
-        ends = np.searchsorted(origins, lows, "right") - 1, np.searchsorted(origins[:-1], lows + kernels.WINDOW)
-        self._origins, self._windows = upload(origins, np.column_stack(ends))
-        self._values, self._labels = cupy.empty((n, slots)), cupy.zeros((n, slots), np.uint16)
-        if self._form != TARGETS:
-            self._labels[:] = cupy.asarray(labels.reshape(n, slots))
-        self._spare, self._goes_left = cupy.empty(n, np.int32), cupy.empty(n, bool)
-        self._moments: dict[int, Array] = {}
+        self._tree, self._codes, self._words, self._counted = tree, codes, words, int(spec["min_leaf"] > 1)
+        self._span = {CLASSES: self._channels, PAIRS: 2, TARGETS: 1}[form]
+        self._size, self._bits = (int(first[-1]) + 1) * self._width, 8 * codes.dtype.itemsize
+        slots, label_type = 3 if form == TARGETS else self._channels // self._span, np.min_scalar_type(self._span - 1)
+        check_memory(n * (8 + 20 * slots) + 16 * self._size * len(queues.batch))
+        [self._windows] = upload(_windows(first * self._width, 64 // self._bits))
+        self._values, self._labels = cupy.empty((slots, n)), cupy.zeros((slots, n), label_type)
+        if form != TARGETS:
+            self._labels[:] = cupy.asarray(labels.reshape(n, slots)).T
+        self._listed = cupy.empty(n, np.int32), cupy.empty((slots, n)), cupy.empty((slots, n), label_type)
+        self._places = cupy.empty(n, np.uint8 if 2 * len(queues.pending) <= 256 else np.int32)
+        self._blocks, self._n_codes = blocks_for(n), int(np.diff(first).max()) + 1
+        self._scale = np.ones(self._span * slots)
+        self._to_root()
+
+    def _to_root(self) -> None:
+        """A row is in node _nodes[its key]."""
+        self._keys, self._nodes = self._codes[0], np.zeros(self._n_codes, np.int32)
+
+    def _by_key(self, nodes: Any, numbers: Any = None) -> Array:
+        """For each key, the number of its node among these, or -1. By default that is its position."""
+        found = np.full(len(self._tree.nodes), -1, np.int32)
+        found[nodes] = np.arange(len(nodes)) if numbers is None else numbers
+        return found[self._nodes]
 
     def set_rows(self, weights: Any, targets: Any) -> None:
-        weights = cupy.asarray(weights)
+        weights, self._scale[:] = cupy.asarray(weights), 1.0
+        self._to_root()
         if targets is None:
-            self._values[:] = weights.reshape(self._values.shape)
+            self._values[:] = weights.reshape(len(weights), -1).T
             return
         for power in range(3):
-            self._values[:, power] = weights = weights * targets if power else weights
+            self._values[power] = weights = weights * targets if power else weights
 
-    def _ranges_of(self, nodes: Any) -> Array:
-        return np.array([self._ranges[node] for node in nodes], np.int64).reshape(-1, 2)
-
-    def _sum_sides(self, tiles: Array, placed: DeviceArray, n_jobs: int) -> Array:
-        """Moments by job and side."""
-        parts = cupy.empty((len(tiles), 2, 1 + self._span * self._values.shape[1]))
-        arguments = placed, self._order, self._goes_left, self._values, self._labels, self._span, parts
-        launch(kernels.sum_sides, (len(tiles), parts.shape[2]), *arguments)
-        sums = np.zeros((n_jobs, *parts.shape[1:]))
-        np.add.at(sums, tiles[:, 0], parts.get())
-        return sums
-
-    def start(self, carried: bool) -> tuple[Array, Array]:
-        self._order, self._ranges = cupy.arange(len(self._codes), dtype=np.int32), {0: (0, len(self._codes))}
-        if carried:
-            return np.empty(0), self._change
-        self._goes_left.fill(True)
-        tiles = _tiles(self._ranges_of([0]))
-        self._moments[0] = self._sum_sides(tiles, upload(tiles)[0], 1)[0, 0]
-        return self._moments[0], self.histograms([0])[0]
-
-    def split(self, tree: Growing, chosen: Array, sides: list[Array]) -> Array:
-        ranges, table = self._ranges_of(chosen), np.zeros((len(sides), max(map(len, sides))), bool)
+    def split(self, tree: Growing, chosen: Array, sides: list[Array]) -> None:
+        table, split = np.zeros((len(sides), self._n_codes), np.uint8), tree.nodes[chosen]
         for row, own in zip(table, sides, strict=True):
             row[: len(own)] = own
-        tiles, low = _tiles(ranges), int(ranges.min())
-        placed, bounds, columns, lookup = upload(tiles, ranges, tree.nodes["column"][chosen], table)
-        marks = self._goes_left
-        launch(kernels.mark_sides, len(tiles), placed, self._order, self._codes, columns, lookup, marks, self._spare)
-        moments = self._sum_sides(tiles, placed, len(chosen))
-        lefts = marks[low : int(ranges.max())].cumsum(dtype=np.int32)
-        launch(kernels.partition, len(tiles), placed, bounds, self._spare, marks, lefts, low, self._order)
-        for left, (start, stop), pair in zip(tree.nodes["left"][chosen].tolist(), ranges, moments, strict=True):
-            middle = start + int(pair[0, 0])
-            self._ranges |= {left: (start, middle), left + 1: (middle, stop)}
-            self._moments |= {left: pair[0], left + 1: pair[1]}
-        return moments.reshape(2 * len(chosen), -1)
+        if chosen[0] == 0:  # the column's own codes tell the sides apart, so no row need be touched
+            self._keys, self._nodes = self._codes[int(split["column"][0])], split["left"][0] + 1 - table[0]
+            return
+        which = self._by_key(chosen)
+        moves = np.column_stack([np.where(which < 0, self._nodes, split["left"][which]), which, split["column"][which]])
+        launch(kernels.route, self._blocks, self._keys, *upload(moves, table), self._codes, self._places)
+        self._keys, self._nodes = self._places, np.arange(tree.spec[0]["n_nodes"], dtype=np.int32)
 
-    def _bounds(self, nodes: Any) -> Array:
-        """For each node and channel, at least the sum of its rows' magnitudes."""
-        sums = np.array([self._moments[node][1:] for node in nodes])
-        if self._form == TARGETS:  # by Cauchy and Schwarz; the squares of tiny targets may have underflowed
-            return np.column_stack([sums[:, 0], np.sqrt(sums[:, 0]) * np.sqrt(sums[:, 2] + 1e-300)])
-        return sums
+    def _list(self, kernel: Any, n_jobs: int, *tables: DeviceArray) -> DeviceArray:
+        """Run one of the kernels that list rows. Return the lanes' ends."""
+        ends = cupy.empty((n_jobs + 1, self._blocks * capacity()[1]), np.int64)
+        launch(kernel, self._blocks, self._keys, *tables, self._values, self._labels, self._span, *self._listed, ends)
+        return ends
 
-    def _fill(self, nodes: Any, factors: Array, bounds: Array, counted: bool) -> Array:
-        """Histograms of values times factors[node, channel]: one for each row of `bounds`, whose sums stay within it.
+    def _grid(self, parts: int, n_jobs: int) -> tuple[int, int, int]:
+        """Each of a job's parts reads all its rows, and together they fill the GPU."""
+        return parts, min(self._blocks, -(-capacity()[0] // parts)), n_jobs
 
-        Each has a unit of its own for each channel, so that light nodes and rare classes lose no precision.
-        """
-        units, scales = np.ones((len(bounds), self._width)), np.zeros((len(nodes), self._width))
-        units[:, : self._channels] = np.ldexp(1.0, np.maximum(np.frexp(bounds)[1] - _BITS, -1022))
-        scales[:, : self._channels] = factors / units[:, : self._channels]
-        ranges = self._ranges_of(nodes) * scales.any(axis=1, keepdims=True)
-        tiles, out = _tiles(ranges), cupy.zeros((len(bounds), self._size), np.int64)
-        if len(tiles):
-            placed, multipliers = upload(tiles, scales)
-            launch(
-                kernels.histogram, (len(tiles), len(self._windows)), placed, self._order, self._codes, self._origins,
-                self._windows, self._values, self._labels, self._span, self._channels // self._span, multipliers,
-                counted, out,
-            )  # fmt: skip
-        return (out.get().reshape(len(bounds), -1, self._width) * units[:, None]).reshape(len(bounds), -1)
+    def _histograms(self, ends: DeviceArray, scales: DeviceArray, counted: int) -> DeviceArray:
+        """Of the first jobs in the list, one for each row of `scales`."""
+        out = cupy.zeros((len(scales), self._size), np.int64)
+        launch(
+            kernels.histogram, self._grid(len(self._windows), len(scales)), *self._listed, self._span, ends,
+            self._words, self._bits, self._windows, scales, self._channels // self._span, counted, out,
+        )  # fmt: skip
+        return (out.reshape(len(scales), -1, self._width) / scales[:, None]).ravel()
 
-    def histograms(self, nodes: list[int]) -> Array:
-        if not nodes:
-            return np.empty((0, self._size))
-        return self._fill(nodes, np.ones(1), self._bounds(nodes), self._counted)
+    def sums(self, nodes: list[int], wanted: list[int]) -> tuple[Array, Array]:
+        jobs = wanted + [node for node in nodes if node not in wanted]
+        ends = self._list(kernels.list_rows, len(jobs), *upload(self._by_key(jobs), self._scale))
+        grid = self._grid(1 + len(self._scale), len(jobs))
+        parts = cupy.empty((len(jobs), grid[0], 2, grid[1]))
+        launch(kernels.sum_listed, grid, *self._listed[1:], self._span, ends, parts)
+        totals = parts.sum(axis=3)
+        found = [totals[:, :, 0].ravel()]
+        if wanted:
+            scales = _scales(totals[: len(wanted), 1 : 1 + self._channels, 1], self._width)
+            found.append(self._histograms(ends, scales, self._counted))
+        moments, cells = np.split(cupy.concatenate(found).get(), [len(jobs) * grid[0]])
+        return moments.reshape(len(jobs), -1)[[jobs.index(node) for node in nodes]], cells.reshape(-1, self._size)
 
-    def carry(self, leaves: Array, factors: Array, z: float, usual: Array) -> None:
-        sums = self._bounds(leaves)
-        excess = np.where(sums > 0, factors / z - usual, 0.0)  # zero for most rows, which the kernel then skips
-        self._change = self._fill(leaves, excess, (sums * np.abs(excess)).sum(axis=0, keepdims=True), False)[0]
-        self.rescale(leaves, factors / z)
+    def carry(self, leaves: Array, factors: Array, z: float, usual: Array) -> Array:
+        sums, ratios, change = self._tree.sums[leaves, : self._channels], factors / z / usual, np.zeros(self._size)
+        self._scale *= usual
+        if (moved := (ratios != 1).any(axis=1)).any():
+            bounds = (sums * usual * np.abs(ratios - 1)).sum(axis=0, keepdims=True)
+            by_key = self._by_key(leaves[moved], np.flatnonzero(moved))
+            *tables, scales = upload(by_key, ratios, self._scale, _scales(bounds, self._width))
+            change = self._histograms(self._list(kernels.reweight, 1, *tables), scales, 0).get()
+        self._to_root()
+        return change
 
     def rescale(self, leaves: Array, factors: Array) -> None:
-        tiles, multipliers = upload(_tiles(self._ranges_of(leaves)), factors)
-        launch(kernels.reweight, len(tiles), tiles, self._order, self._labels, self._span, multipliers, self._values)
+        self._list(kernels.reweight, 1, *upload(self._by_key(leaves), factors * self._scale, self._scale))
+        self._scale[:] = 1.0
+        self._to_root()
 
     def leaves(self, leaves: Array) -> DeviceArray:
-        [tiles], out = upload(_tiles(self._ranges_of(leaves))), cupy.empty(len(self._codes), np.int32)
-        launch(kernels.write_jobs, len(tiles), tiles, self._order, out)
-        return out
+        return cupy.asarray(self._by_key(leaves)).take(self._keys)

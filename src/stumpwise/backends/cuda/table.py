@@ -13,7 +13,7 @@ from stumpwise.backends.cuda.forest import device_scores, scorer
 from stumpwise.backends.cuda.shard import DeviceShard
 from stumpwise.backends.sharded_rows import ShardedRows
 from stumpwise.core.allreduce import LOCAL
-from stumpwise.core.matrix import QuantisedMatrix, on_device, precision_for
+from stumpwise.core.matrix import QuantisedMatrix, on_device, precision_for, refuse_cudf
 from stumpwise.core.schema import checked_shape
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
@@ -25,6 +25,7 @@ _ROW_BYTES = 64  # about the least that a row takes beside its codes: weights, l
 
 def read_matrix(X: Any) -> DeviceArray:
     """Any library's array on the GPU as CuPy's, of floats. Floats are not copied."""
+    refuse_cudf(X)
     X = X if isinstance(X, cupy.ndarray) else cupy.from_dlpack(X)
     checked_shape(X)
     if X.dtype.kind == "c":
@@ -50,8 +51,11 @@ class DeviceRows(QuantisedMatrix):
         else:
             columns, bins = cut_dense(X, categorical, max_bins, threads)
         kind = np.min_scalar_type(columns["bins"].max())
-        check_memory(n_rows * (n_columns * kind.itemsize + _ROW_BYTES) + 16 * min(BLOCK_CELLS, n_rows * n_columns))
-        self._codes = cupy.empty(self.shape, kind)
+        n_words = -(-n_columns * kind.itemsize // 8)
+        check_memory(n_rows * (16 * n_words + _ROW_BYTES) + 16 * min(BLOCK_CELLS, n_rows * n_columns))
+        # A split reads one column of many rows, and a histogram all columns of a few. Each has its own copy, since
+        # memory is fetched 32 bytes at a time.
+        self._codes, self._words = cupy.empty((n_columns, n_rows), kind), cupy.empty((n_rows, n_words), np.int64)
         columns["missing"][:-1] = self._encode(X, columns, bins)
         self._agreed = columns, bins, *_ = lay_out(columns, bins, False)
         values = stand_ins(columns, bins)
@@ -61,17 +65,18 @@ class DeviceRows(QuantisedMatrix):
         """Write the codes, and count each column's missing values."""
         table, missing = upload(columns["first"], columns["bins"], bins["edge"]), cupy.zeros(X.shape[1], np.int64)
         for part in stretches(*self.shape):
-            [block] = upload(X[part])
-            launch_over(kernels.encode, block.size, block, *table, self._codes[part])
+            block, bits = self.beside(X[part]), 8 * self._codes.dtype.itemsize
+            tasks = len(block) * self._words.shape[1]
+            launch_over(kernels.encode, tasks, block, part.start, *table, bits, self._codes, self._words)
             missing += cupy.isnan(block).sum(axis=0)
         return missing.get()
 
     def __getitem__(self, rows: slice) -> DeviceArray:
         """Values that every split at a bin's edge treats as it does the rows' own."""
-        return self._values.take(self._codes[rows].T + self._starts).T
+        return self._values.take(self._codes[:, rows] + self._starts).T
 
     def beside(self, array: Array) -> DeviceArray:
-        return upload(array)[0]
+        return cupy.asarray(array, order="C")
 
     def find_leaves(self, nodes: Array, sets: Array) -> Array:
         nodes, places = nodes.copy(), np.cumsum(nodes["column"] < 0) - 1.0
@@ -85,5 +90,5 @@ class DeviceRows(QuantisedMatrix):
     def trees(self, threads: ThreadPool) -> tuple[Binned, Any]:
         no_rows = np.empty((self.shape[1], 0), self._codes.dtype)  # the host is a shard that has none
         binned, _ = QuantisedShard([no_rows], self._agreed, self.shape[0], LOCAL).trees(threads)
-        shard = functools.partial(DeviceShard, self._codes, binned.table.columns["first"])
+        shard = functools.partial(DeviceShard, self._codes, self._words, binned.table.columns["first"])
         return binned, functools.partial(ShardedRows, shard, LOCAL)

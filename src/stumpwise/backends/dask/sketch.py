@@ -11,7 +11,7 @@ from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.hashing import scattered
-from stumpwise.core.matrix import is_sparse
+from stumpwise.core.matrix import is_sparse, refuse_cudf
 from stumpwise.core.names import label_names, labels_in_order
 from stumpwise.core.schema import Schema, learn_schema, merge_schemas
 from stumpwise.core.targets import class_factors, class_numbers, find_classes, read_targets, read_weights
@@ -37,6 +37,7 @@ class Sketch:
 
 def _weighed(part: Part, task: Task) -> tuple[Array, Array, Array]:
     """A partition's rows that have weight, with their targets and weights."""
+    refuse_cudf(*part)
     if is_sparse(part.X):
         raise ValueError("Dask partitions must be dense; a sparse matrix that fits one machine trains there as it is")
     n_rows = part.X.shape[0]

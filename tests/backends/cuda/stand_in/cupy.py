@@ -1,14 +1,16 @@
 """CuPy's part, played by NumPy beside Numba's CUDA simulator.
 
 It is as strict as CuPy about what is where: its arrays never mix with the host's, and reach the host only through
-`get` or `float`. It also counts the bytes that cross.
+`get` or `float`. It also counts what crosses.
 """
 
 import operator
 import sys
 import threading
+from collections import Counter
 from types import SimpleNamespace
 
+import numba.cuda
 import numpy
 from numba.cuda.args import ArgHint
 from numba.cuda.simulator.kernelapi import FakeCUDAShared
@@ -28,22 +30,31 @@ FakeCUDAShared.array = _shared_array
 gpu = SimpleNamespace(
     id=0,
     mem_info=(10**9, 10**9),
-    attributes={"MaxThreadsPerBlock": 4, "MaxThreadsPerMultiProcessor": 4, "MultiProcessorCount": 2},
+    attributes={"MaxThreadsPerBlock": 4, "MaxThreadsPerMultiProcessor": 8, "MultiProcessorCount": 2},
 )
-cuda = SimpleNamespace(Device=lambda: gpu)
-traffic = SimpleNamespace(bytes=0)
+cuda = SimpleNamespace(Device=lambda: gpu, get_current_stream=lambda: SimpleNamespace(ptr=0))
+traffic = Counter()  # bytes, uploads, downloads; and waits, which are downloads and synchronisations
+numba.cuda.synchronize = lambda: traffic.update(waits=1)
 
 
 def _inside(value):
     if isinstance(value, numpy.ndarray):
         raise TypeError("an array on the host met one on the device")
-    return tuple(map(_inside, value)) if isinstance(value, tuple) else value.held if type(value) is ndarray else value
+    if isinstance(value, tuple | list):
+        return type(value)(map(_inside, value))
+    return value.held if type(value) is ndarray else value
+
+
+def _outside(value):
+    if isinstance(value, tuple):
+        return tuple(map(_outside, value))
+    return ndarray(numpy.asarray(value)) if isinstance(value, numpy.ndarray | numpy.generic) else value
 
 
 def _lifted(function):
     def call(*arguments, **keywords):
         result = function(*map(_inside, arguments), **{name: _inside(value) for name, value in keywords.items()})
-        return ndarray(numpy.asarray(result)) if isinstance(result, numpy.ndarray | numpy.generic) else result
+        return _outside(result)
 
     return call
 
@@ -60,8 +71,14 @@ class ndarray(NDArrayOperatorsMixin, ArgHint):
         return self.held
 
     def get(self):
-        traffic.bytes += self.held.nbytes
+        traffic.update(bytes=self.held.nbytes, downloads=1, waits=1)
         return self.held.copy()
+
+    def __float__(self):
+        return float(self.get())
+
+    def __bool__(self):
+        return bool(self.get())
 
     def __getitem__(self, index):
         """CuPy uploads an index that is on the host."""
@@ -77,11 +94,11 @@ class ndarray(NDArrayOperatorsMixin, ArgHint):
         return globals()[function.__name__](*arguments, **keywords)
 
 
-for name in "astype argsort copy cumsum fill max ravel repeat reshape sum take __len__ __float__ __bool__".split():  # noqa: SIM905
+for name in "astype argsort copy cumsum max ravel repeat reshape sum take view __len__".split():  # noqa: SIM905
     setattr(ndarray, name, _lifted(getattr(numpy.ndarray, name)))
 for name in ("T", "dtype", "ndim", "shape", "size", "strides"):
     setattr(ndarray, name, property(_lifted(operator.attrgetter(name))))
-for name in ("arange", "broadcast_to", "exp", "isnan", "minimum", "take_along_axis", "zeros"):
+for name in ("arange", "broadcast_to", "concatenate", "exp", "isnan", "minimum", "take_along_axis", "zeros"):
     globals()[name] = _lifted(getattr(numpy, name))
 ndarray.__setitem__ = _lifted(operator.setitem)
 
@@ -93,7 +110,7 @@ def empty(shape, dtype=float):
 def asarray(array, order=None):
     if isinstance(array, ndarray):
         return ndarray(numpy.asarray(array.held, order=order))
-    traffic.bytes += array.nbytes
+    traffic.update(bytes=array.nbytes, uploads=1)
     return ndarray(numpy.array(array, order=order))
 
 
