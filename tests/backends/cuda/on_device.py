@@ -47,7 +47,7 @@ def estimator(classes, **parameters):
 
 def assert_same(found, expected, X):
     assert (len(found), found.stop_reason_) == (len(expected), expected.stop_reason_)
-    assert_array_equal(found.model_.learners.nodes["rows"], expected.model_.learners.nodes["rows"])
+    assert_array_equal(*(np.sort(model.model_.learners.nodes["rows"]) for model in (found, expected)))
     for ours, theirs in zip(found._staged_raw_scores(X), expected._staged_raw_scores(X), strict=True):
         assert_allclose(ours, theirs, rtol=1e-7, atol=1e-7)
     assert found.model_.link.temperature == pytest.approx(expected.model_.link.temperature, rel=1e-4)

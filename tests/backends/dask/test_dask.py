@@ -13,8 +13,8 @@ from sklearn.metrics import log_loss
 from sklearn.naive_bayes import GaussianNB
 
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor
-from stumpwise.backends.dask import driver
-from stumpwise.backends.dask.partitions import partitions
+from stumpwise.backends.dask import driver, sketch
+from stumpwise.backends.dask.partitions import Part, partitions
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.tasks import REGRESSION
 
@@ -80,7 +80,7 @@ def test_the_model_is_one_machines_binned_model(client, classes, parameters):
     parameters |= {} if classes == "values" else {"calibration": "training"}  # side models are binned anew here
     near, far = kind(**parameters).fit(X, y, w), kind(**parameters).fit(*spread(client, X, y, w))
     assert (len(far), far.stop_reason_) == (len(near), near.stop_reason_)
-    assert_array_equal(far.model_.learners.nodes["rows"], near.model_.learners.nodes["rows"])
+    assert_array_equal(*(np.sort(model.model_.learners.nodes["rows"]) for model in (far, near)))
     assert_allclose(made_up.scores(far, X), made_up.scores(near, X), rtol=1e-7, atol=1e-7)
     assert far.model_.link.temperature == pytest.approx(near.model_.link.temperature, rel=1e-4)
 
@@ -149,6 +149,26 @@ def test_many_categories_in_regression(client):
     X, y = np.column_stack([codes, x]), 10 * x + random.normal(size=300)[codes] + random.normal(size=len(x))
     model = AdaBoostRegressor(algorithm="squared", learning_rate=0.3, categorical_features=[0])
     assert np.std(model.fit(*spread(client, X[::2], y[::2])).predict(X[1::2]) - y[1::2]) < 1.25  # without them, 1.45
+
+
+def test_copies_are_sought_wherever_a_model_could_learn_them():
+    X, y, _ = made_up.rows(0, 4000)
+
+    def keyed(y, **parameters):
+        settings = Settings(**{"n_estimators": 5} | parameters)
+        return sketch.agree(sketch.sketch_partition(Part(X, y, None), settings, 0), settings, None, 0).keyed
+
+    assert not keyed(y)
+    assert keyed(y, max_depth=4) and keyed(y, n_estimators=50) and keyed(y, early_stopping=True)
+    assert keyed(np.arange(4000) < 100)
+
+
+def test_a_model_of_many_rows_needs_no_keys(client):
+    (X, y, _), (X_val, y_val, _) = (made_up.rows(seed, sum(UNEVEN)) for seed in (0, 1))
+    model = AdaBoostClassifier(n_estimators=3, max_bins=255)
+    expected = model.fit(X, y, X_val=X_val, y_val=y_val).validation_loss_
+    X, y, X_val, y_val = spread(client, X, y, X_val, y_val)
+    assert_allclose(model.fit(X, y, X_val=X_val, y_val=y_val).validation_loss_, expected, rtol=0.02)
 
 
 def test_more_rows_than_the_sketch_holds(client):

@@ -65,7 +65,8 @@ class _Channel(AllReduce):
 
 def _data(parts: Sequence[Encoded], plan: FitPlan, channel: _Channel) -> Dataset:
     codes, *columns = zip(*parts, strict=True)
-    y, weights, keys = map(np.concatenate, columns)
+    y, weights = map(np.concatenate, columns[:2])
+    keys = np.concatenate(columns[2]) if plan.keyed else None
     return Dataset(QuantisedShard(list(codes), plan.agreed, int(channel.sum(len(y))), channel), y, weights, keys)
 
 

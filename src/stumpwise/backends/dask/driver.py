@@ -218,6 +218,6 @@ class _Fit:
 def _facts(encoded: tuple[Encoded, Encoded, Array] | None) -> tuple[int, Array]:
     """A partition's rows to train on, or -1 if it has no rows at all; and its pairing."""
     if encoded is None:
-        return -1, np.zeros(2)
+        return -1, np.zeros(2, np.uint64)
     training, held, pairing = encoded
     return len(training.y) if len(training.y) + len(held.y) else -1, pairing

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stumpwise.core.hashing import row_hashes, scattered
+from stumpwise.core.hashing import row_hashes
 from stumpwise.core.targets import class_numbers, find_classes
 from stumpwise.runtime.types import Array
 
@@ -61,16 +61,16 @@ def pairing(X: Array, categorical: Array, y: Array) -> Array:
     A fit computes each partition twice. If the second sum differs and the first does not, the answers were shuffled
     apart from their rows, as happens to arrays that were each made from one lazy data frame.
     """
-    rows = scattered(row_hashes(np.ascontiguousarray(X[:, np.flatnonzero(~categorical)[:_PAIRED_COLUMNS]])), 0)
+    rows = row_hashes(X[:, np.flatnonzero(~categorical)[:_PAIRED_COLUMNS]]).view(np.uint64)
     if y.ndim == 1 and y.dtype.kind not in "fiub":
         classes = find_classes(y)
         y = np.array([zlib.crc32(str(label).encode()) for label in classes.tolist()])[class_numbers(y, classes)]
-    answers = scattered(row_hashes(y.reshape(len(y), -1).astype(np.float64)), 0)
-    return np.array([rows.sum(), rows @ answers])
+    answers = row_hashes(y.reshape(len(y), -1).astype(np.float64)).view(np.uint64)
+    return np.array([rows.sum(), rows @ answers])  # whole numbers wrap round, so in any order these sums are exact
 
 
 def check_pairing(first: Array, second: Array) -> None:
-    same_rows, same_answers = np.isclose(first, second, rtol=1e-11, atol=0)
+    same_rows, same_answers = first == second
     if same_rows and not same_answers:
         raise ValueError(
             "X and y do not come out in the same order each time that they are computed, so rows would get other "

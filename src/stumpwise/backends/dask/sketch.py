@@ -7,7 +7,7 @@ import numpy as np
 
 from stumpwise.backends.cpu_shard import agree_bins, encode_rows
 from stumpwise.backends.dask.partitions import Part, pairing
-from stumpwise.boosting.problem import Problem
+from stumpwise.boosting.problem import FEW_CATEGORIES, Problem
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.hashing import scattered
@@ -19,6 +19,7 @@ from stumpwise.core.tasks import MULTILABEL, Task
 from stumpwise.runtime.types import Array
 
 SKETCH = 25_500  # values of each column: as many as place the bin edges on one machine
+_ROWS_A_LEAF = 100  # with this many outside the commonest class, a model learns no row by heart
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Sketch:
     missing: Array  # whether each column has missing values
     labels: tuple[int, ...]  # the shape of one row of y
     classes: Array
-    totals: Array  # of each class's weight
+    totals: Array  # each class's weight, and its rows
     pairing: Array
 
 
@@ -57,12 +58,13 @@ def sketch_partition(part: Part, settings: Settings, number: int) -> Sketch | No
     schema = merge_schemas([replace(schema, labels=label_names(part.y))])  # which refuses free text
     # The least of all is found many times faster than each column's.
     missing = np.isnan(X.min(axis=0)) if np.isnan(X.min()) else np.zeros(X.shape[1], bool)
-    classes, totals = np.empty(0), np.empty(0)
+    classes, totals = np.empty(0), np.empty((0, 2))
     paired = pairing(X if len(kept) == len(X) else X[kept], schema.categorical, y)
     drawn = kept if len(kept) <= SKETCH else np.sort(np.random.default_rng(number).choice(kept, SKETCH, replace=False))
     if settings.task.one_class_each and y.ndim == 1:
         classes = find_classes(y)
-        totals = np.bincount(class_numbers(y, classes), weights).astype(float)
+        numbers = class_numbers(y, classes)
+        totals = np.column_stack([np.bincount(numbers, weights), np.bincount(numbers)])
     return Sketch(schema, len(kept), np.sort(X[drawn], axis=0), missing, y.shape[1:], classes, totals, paired)
 
 
@@ -78,7 +80,7 @@ def merge(*parts: Sketch | None) -> Sketch | None:
     classes, totals = np.concatenate([p.classes for p in found]), np.concatenate([p.totals for p in found])
     if len(classes):
         labels, classes = classes, find_classes(classes)
-        totals = np.bincount(class_numbers(labels, classes), totals)
+        totals = np.column_stack([np.bincount(class_numbers(labels, classes), part) for part in totals.T])
     schema, missing = merge_schemas([p.schema for p in found]), np.any([part.missing for part in found], axis=0)
     return Sketch(
         schema,
@@ -103,6 +105,16 @@ class FitPlan:
     agreed: tuple[Array, ...]
     seed: int  # of the held-out rows
     pairing: Array  # as the sketch found it
+    keyed: bool  # copies of a row must be found, which costs nearly as much as binning
+
+
+def _copies_matter(found: Sketch, settings: Settings, schema: Schema) -> bool:
+    """Whether a model could learn a row by heart, so that its copies must stay on its side of any split."""
+    if settings.early_stopping or any(len(values) > FEW_CATEGORIES for values in schema.categories.values()):
+        return True
+    shape = settings.tree_shape(found.rows, schema.n_columns)
+    leaves = settings.n_estimators * (shape.max_leaves or 2 ** min(shape.max_depth, 64))
+    return found.rows - int(found.totals[:, 1].max(initial=0)) < _ROWS_A_LEAF * leaves
 
 
 def agree(found: Sketch | None, settings: Settings, earlier: tuple[Schema, Array] | None, seed: int) -> FitPlan:
@@ -122,20 +134,22 @@ def agree(found: Sketch | None, settings: Settings, earlier: tuple[Schema, Array
     if settings.class_weight is not None:
         factors = np.zeros(len(classes))
         factors[class_numbers(found.classes, classes)] = class_factors(
-            settings.class_weight, found.classes, found.totals
+            settings.class_weight, found.classes, found.totals[:, 0]
         )
     agreed = agree_bins(sketch, schema.categorical, int(settings.max_bins or 255))
-    return FitPlan(replace(settings, class_weight=None), schema, classes, factors, agreed, seed, found.pairing)
+    keyed = _copies_matter(found, settings, schema)
+    return FitPlan(replace(settings, class_weight=None), schema, classes, factors, agreed, seed, found.pairing, keyed)
 
 
 class Encoded(NamedTuple):
     codes: Array  # by column
     y: Array
     weights: Array
-    keys: Array
+    keys: Array | None
 
     def take(self, rows: Array) -> "Encoded":
-        return Encoded(self.codes[:, rows], self.y[rows], self.weights[rows], self.keys[rows])
+        keys = None if self.keys is None else self.keys[rows]
+        return Encoded(self.codes[:, rows], self.y[rows], self.weights[rows], keys)
 
 
 def encode_part(part: Part, plan: FitPlan, number: int, held_share: float) -> tuple[Encoded, Encoded, Array] | None:
@@ -151,8 +165,9 @@ def encode_part(part: Part, plan: FitPlan, number: int, held_share: float) -> tu
     if plan.settings.task.one_class_each and y.ndim == 1:
         y = class_numbers(y, plan.classes)
         weights = weights if plan.factors is None else weights * plan.factors[y]
-    keys = Problem(plan.schema, plan.classes, Dataset(X, y, weights)).keys(first=number << 32)
+    keys = Problem(plan.schema, plan.classes, Dataset(X, y, weights)).keys(first=number << 32) if plan.keyed else None
     rows = Encoded(encode_rows(X, plan.agreed), y, weights, keys)
-    held, counts = scattered(keys, plan.seed) < held_share, weights > 0
+    held = np.full(len(y), held_share == 1) if keys is None else scattered(keys, plan.seed) < held_share
+    counts = weights > 0
     training = counts & ~held
-    return rows if training.all() else rows.take(training), rows.take(counts & held), paired
+    return rows if training.all() else rows.take(training), rows.take(np.flatnonzero(counts & held)), paired
