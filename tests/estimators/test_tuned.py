@@ -1,6 +1,7 @@
 """The estimators that choose their own settings."""
 
 import pickle
+from functools import partial
 
 import made_up
 import numpy as np
@@ -21,7 +22,6 @@ def test_it_finds_an_interaction_that_stumps_cannot(tmp_path):
     model = AdaBoostClassifierCV(random_state=0).fit(X[:600], y[:600])
     assert model.best_params_.get("max_depth") != 1 and model.score(X[600:], y[600:]) > 0.93
     assert model.cv_results_["params"][model.best_index_] == model.best_params_
-    assert "dropped" in model.cv_results_["outcome"]
     model.save(tmp_path / "model.json")
     loaded = load(tmp_path / "model.json")
     assert loaded.get_params().items() >= model.best_params_.items()
@@ -33,10 +33,21 @@ def test_the_regressor_beats_the_default():
     X, y = make_friedman1(1500, noise=1, random_state=0)
     tuned, plain = (kind(random_state=0).fit(X[:500], y[:500]) for kind in (AdaBoostRegressorCV, AdaBoostRegressor))
     assert tuned.score(X[500:], y[500:]) > plain.score(X[500:], y[500:]) + 0.05
-    assert set(tuned.cv_results_["param_algorithm"]) == {"squared", "R2"}
 
 
-@pytest.mark.parametrize("fixed", [{}, {"n_estimators": 100}, {"algorithm": "SAMME", "max_depth": 5}], ids=str)
+@pytest.mark.parametrize(
+    "fixed",
+    [
+        {},
+        {"n_estimators": 100},
+        {"algorithm": "SAMME", "max_depth": 5},
+        {"additive_share": 0.4},
+        {"additive_share": 1},
+        {"calibration": "training"},
+        {"l2_regularization": 3.0},
+    ],
+    ids=str,
+)
 def test_the_best_parameters_give_the_very_model(fixed):
     X, y, _ = made_up.rows(0)
     X = pd.DataFrame(X).add_prefix("c").assign(shop=[f"s{k}" for k in np.arange(300) % 20 + 10 * y])
@@ -75,7 +86,7 @@ def test_rows_of_no_weight_are_left_out_of_given_folds():
 def test_a_time_limit_ends_the_search_with_a_model():
     X, y, _ = made_up.rows(0)
     model = AdaBoostClassifierCV(time_limit=1e-9).fit(X, y)
-    assert model.cv_results_["outcome"].tolist() == ["out of time"] and len(model) == 1
+    assert model.cv_results_["outcome"].tolist() == ["out of time", "chosen"] and len(model) == 1
 
 
 @pytest.mark.parametrize("y", [[0], [0, 0], [0, 1], [0, 1, 2], [0, 0, 0, 0, 1, 1, 1, 1, 2]], ids=str)
@@ -131,3 +142,28 @@ def test_a_scorer_that_takes_any_keyword_gets_the_weights():
 
     AdaBoostClassifierCV(scoring=scoring, cv=KFold(3), max_depth=1, random_state=0).fit(X, y, w)
     assert_array_equal(given[0], w[:100])
+
+
+@pytest.mark.parametrize("fixed", [{"max_weight": 5}, {"criterion": "entropy"}, {"max_depth": 2}], ids=str)
+def test_settings_for_trees_get_trees_that_obey_them(fixed):
+    X, y, _ = made_up.rows(0)
+    model = AdaBoostClassifierCV(random_state=0, **fixed).fit(X, y)
+    assert model.model_.parameters.items() >= fixed.items()
+    assert "param_additive_share" not in model.cv_results_ and len(model) <= model.best_params_["n_estimators"]
+
+
+@pytest.mark.parametrize("share", [0, 0.5, 1])
+def test_the_threshold_decides_in_the_folds_and_in_the_model(share):
+    X, y, _ = made_up.rows(0)
+    make = partial(AdaBoostClassifierCV, scoring="recall", additive_share=share, random_state=0)
+    eager, even = make(threshold=0.1).fit(X, y), make().fit(X, y)
+    assert eager.best_score_ > even.best_score_
+    assert_array_equal(eager.predict(X), eager.predict_proba(X)[:, 1] >= 0.1)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_scorer_sees_the_blend_whose_loss_is_reported(classes):
+    X, y, _ = made_up.rows(0, classes=classes)
+    make = partial(AdaBoostClassifierCV, cv=KFold(3), n_estimators=20, learning_rate=0.2, max_depth=3, random_state=0)
+    own, scored = (make(additive_share=0.5, scoring=scoring).fit(X, y) for scoring in (None, "neg_log_loss"))
+    assert scored.best_score_ == pytest.approx(own.best_score_, rel=1e-6)

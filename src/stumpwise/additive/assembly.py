@@ -20,16 +20,20 @@ _NO_ROWS = 1e-12  # stands for zero in a cell that training never saw, since eve
 
 def to_model(options: Options, schema: Schema, link: Link, terms: Sequence[Term]) -> Model:
     """The model whose raw scores are `link.base` plus the terms, exactly as they are. The strongest tree is first."""
-    strongest = sorted(terms, key=lambda term: -term.variance)
-    trees = [_tree(part) for term in strongest if term.values.any() for part in _compacted(term)]
-    if not trees:
-        nothing = np.zeros((2, len(link.base)))
-        trees = [_tree(Term((Axis(0, np.empty(0)),), nothing, nothing, np.ones(2), np.ones(2)))]
+    trees = to_trees(terms, len(link.base))
     count = len(trees)
     parameters = replace(options.settings(), n_estimators=count).saved()
     notes = {NOTE: {"options": options.plain(), "terms": [term.plain() for term in terms]}}
     history = np.arange(count), np.ones(count), np.zeros(count)
     return Model(schema, link, Forest.join(trees), *history, "early_stopping", parameters, notes=notes)
+
+
+def to_trees(terms: Sequence[Term], n_scores: int) -> list[Tree]:
+    """At least one, and the strongest first."""
+    strongest = sorted(terms, key=lambda term: -term.variance)
+    trees = [_tree(part) for term in strongest if term.values.any() for part in _compacted(term)]
+    nothing = np.zeros((2, n_scores))
+    return trees or [_tree(Term((Axis(0, np.empty(0)),), nothing, nothing, np.ones(2), np.ones(2)))]
 
 
 def _compacted(term: Term) -> Iterator[Term]:

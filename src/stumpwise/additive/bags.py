@@ -1,6 +1,6 @@
 """Boosting a model for each bag of folds, side by side, until the rows that they have not seen stop gaining."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
@@ -21,6 +21,8 @@ _FLOOR, _FLOOR_ROWS = 0.015, 200  # `Pace.floor` is this share and so many rows
 _TOLERANCE = 1e-4  # a smaller fall in the loss is no gain
 _LEAST_LAST_RATE = 0.5  # at a lower rate, a sweep may gain nothing only because its steps are so short
 _MOST_SWEEPS = 100
+
+Watch = Callable[[], None]  # is called after each sweep
 
 
 class Schedule(NamedTuple):
@@ -58,8 +60,8 @@ class BagRun(NamedTuple):
 class Bags:
     """Rows are in the folds' order."""
 
-    def __init__(self, loss: Loss, folds: Folds, threads: ThreadPool) -> None:
-        self.loss, self.folds, self._threads = loss, folds, threads
+    def __init__(self, loss: Loss, folds: Folds, threads: ThreadPool, watch: Watch | None = None) -> None:
+        self.loss, self.folds, self._threads, self._watch = loss, folds, threads, watch
         self._schedule = _HASTY if folds.ample else _CAREFUL
         self._spans = [folds.spans(bag, folds.taken) for bag in range(folds.count)]
         self._scores = np.empty((folds.count, len(loss.start), len(folds.order)))  # only a bag's own rows are set
@@ -106,6 +108,8 @@ class Bags:
 
         while True:
             self._threads.run(task)
+            if self._watch:
+                self._watch()
             yield stages, rate
             rate *= self._schedule.growth
 
@@ -138,11 +142,16 @@ class Bags:
         def task(worker: int) -> None:
             for fold in range(worker, folds.count, self._threads.size):
                 rows = slice(*folds.starts[fold : fold + 2])
-                self._score(stages, folds.strangers(fold), folds.spans(fold, 1), self._held_out)
-                losses[fold] = (self.loss.of_rows(self._held_out[:, rows], rows, doubt) * self.loss.shares[rows]).sum()
+                scores = self.fold_scores(stages, fold)
+                losses[fold] = (self.loss.of_rows(scores, rows, doubt) * self.loss.shares[rows]).sum()
 
         self._threads.run(task)
         return float(losses.sum())
+
+    def fold_scores(self, stages: Sequence[TermGroup], fold: int) -> Array:
+        """Of a fold's rows, from the bags that have not seen them."""
+        self._score(stages, self.folds.strangers(fold), self.folds.spans(fold, 1), self._held_out)
+        return self._held_out[:, slice(*self.folds.starts[fold : fold + 2])]
 
     def held_out_scores(self, stages: Sequence[TermGroup]) -> Array:
         self._measure(stages)

@@ -38,13 +38,16 @@ def _count(design: Design, weights: Array) -> Array:
     return totals
 
 
-def settle(terms: Sequence[Term], directions: Array, noise: float) -> Array:
-    """Change the terms' values in place. Returns what that leaves to the base."""
+def settle(terms: Sequence[Term], directions: Array, noise: float, score_blanks: bool = False) -> Array:
+    """Change the terms' values in place. Returns what that leaves to the base.
+
+    With `score_blanks`, the blanks in a column of categories keep their score, and new categories share it.
+    """
     unit = 2.0 ** math.floor(math.log2(_PRECISION * noise / math.sqrt(len(terms))))
-    return np.sum([_settle(term, directions, unit) for term in terms], axis=0)
+    return np.sum([_settle(term, directions, unit, score_blanks) for term in terms], axis=0)
 
 
-def _settle(term: Term, directions: Array, unit: float) -> Array:
+def _settle(term: Term, directions: Array, unit: float, score_blanks: bool) -> Array:
     values, flat, shares = term.values, term.values.reshape(term.rows.size, -1), term.weights.ravel()
     level = (shares[:, None] * flat).sum(axis=0) / shares.sum()
     if len(term.axes) == 1 and term.axes[0].groups is not None and len(values) > LEVELS + 1:
@@ -55,7 +58,7 @@ def _settle(term: Term, directions: Array, unit: float) -> Array:
         if sign := directions[axis.feature]:  # boosting holds it only to rounding, and only along a pair's last axis
             line = values.swapaxes(0, number)[:-1]
             line[:] = sign * np.maximum.accumulate(sign * line)
-        known.swapaxes(0, number)[_unknown(axis, term.rows.swapaxes(0, number))] = False
+        known.swapaxes(0, number)[_unknown(axis, term.rows.swapaxes(0, number), score_blanks)] = False
     shares = shares * known.ravel()
     flat -= flat[shares.argmax()]  # so that a flat term is exactly zero
     flat -= (shares[:, None] * flat).sum(axis=0) / (shares.sum() or 1)
@@ -63,12 +66,12 @@ def _settle(term: Term, directions: Array, unit: float) -> Array:
     return level
 
 
-def _unknown(axis: Axis, rows: Array) -> Array:
+def _unknown(axis: Axis, rows: Array, score_blanks: bool) -> Array:
     """The bins that must be neutral: those without rows, but for a stretch of a curve; and that of new categories."""
     unknown = rows.reshape(axis.size, -1).sum(axis=1) == 0
     if axis.groups is None:
         unknown[:-1] = False
-    else:
+    elif not score_blanks:
         unknown[-1] = True
     return unknown
 

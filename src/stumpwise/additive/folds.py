@@ -33,6 +33,9 @@ class Folds:
         """Whether the rows are so many that a bag leaves out several folds."""
         return self.taken < self.count - 1
 
+    def rows(self, fold: int) -> Array:
+        return self.order[self.starts[fold] : self.starts[fold + 1]]
+
     def spans(self, first: int, length: int) -> Array:
         """The rows of `length` folds, as two ranges. The second is empty unless they go round."""
         last = first + length
@@ -49,11 +52,14 @@ class Folds:
 
 
 def deal(data: Dataset, seed: int) -> Folds:
+    if len(data.y) > _AMPLE_ROWS:
+        return arranged(data, splits.hashed_folds(data, _FOLDS_OF_MANY, seed))
+    return arranged(data, splits.stratified_folds(data, FOLDS, seed))
+
+
+def arranged(data: Dataset, folds: Array) -> Folds:
+    """From each row's fold, which is below 256."""
     n_rows = len(data.y)
-    if n_rows > _AMPLE_ROWS:
-        folds = splits.hashed_folds(data, _FOLDS_OF_MANY, seed)
-    else:
-        folds = splits.stratified_folds(data, FOLDS, seed)
     sizes = np.bincount(folds)
     sizes = sizes[sizes > 0]
     taken = max(1, min(len(sizes) - 1, round(_AMPLE_ROWS * len(sizes) / n_rows)))

@@ -10,9 +10,9 @@ import numpy as np
 from stumpwise import algorithms
 from stumpwise.additive import finishing, pairs
 from stumpwise.additive.assembly import to_model
-from stumpwise.additive.bags import Bags, TermGroup
+from stumpwise.additive.bags import Bags, TermGroup, Watch
 from stumpwise.additive.design import binned, on_axes
-from stumpwise.additive.folds import FOLDS, deal
+from stumpwise.additive.folds import Folds, deal
 from stumpwise.additive.losses import loss_for
 from stumpwise.additive.options import Options
 from stumpwise.additive.pairs import Pair
@@ -35,6 +35,11 @@ class Fit(NamedTuple):
     losses: Array  # on held-out rows, after each sweep
 
 
+class _Stage(NamedTuple):
+    axes: Sequence[tuple[Axis, ...]]  # of each term
+    group: TermGroup
+
+
 def train(options: Options, problem: Problem, axes: Sequence[Axis] | None = None) -> Model:
     """`problem` is from `prepare(options.settings(), ...)`. `axes` is as for `fit_terms`."""
     link, terms, losses = fit_terms(options, problem, axes)
@@ -43,34 +48,82 @@ def train(options: Options, problem: Problem, axes: Sequence[Axis] | None = None
 
 def fit_terms(options: Options, problem: Problem, axes: Sequence[Axis] | None = None) -> Fit:
     """If `axes` are given, only those features get a term, and their terms have exactly those bins."""
-    schema, classes, settings = problem.schema, problem.classes, options.settings()
     if problem.data.y.ndim > 1:
         raise conflict("an additive model", "many labels (a 2-D y)", "fit one for each label")
-    directions, named = options.directions(schema, len(classes)), options.named_pairs(schema)
-    link = Link(options.task, settings.algorithm_class, "native", classes, np.zeros(1))
-    if len(classes) == 1:  # there is nothing to learn
-        return Fit(replace(link, algorithm=algorithms.default(options.task)), [], np.empty(0))
-    data = problem.keyed().data
-    folds = deal(data, settings.random().randint(SEED_LIMIT))
-    loss = loss_for(len(classes), data.y[folds.order], data.weights[folds.order])
-    workers = thread_count(options.n_jobs, min(FOLDS, data.X.size * len(loss.start) // _THREAD_CELLS))
-    with ThreadPool(workers) as threads:
-        if axes is None:
-            found, design = binned(data.X, schema, options.max_bins, folds.order, threads)
-        else:
-            found, design = list(axes), on_axes(data.X, axes, folds.order)
-        design.slots["direction"] = directions[[axis.feature for axis in found]]
-        bags = Bags(loss, folds, threads)
-        (stage,), _, losses = bags.boost([], design)
-        terms = finishing.averaged([(axis,) for axis in found], stage, bags)
-        choices = _choose_pairs(options, named, terms, stage, bags, threads)
-        if choices[-1]:
-            terms, later = _with_pairs(terms, stage, choices, bags, options.automatic)
-            losses += later
-    base = loss.offset + loss.start + finishing.settle(terms, directions, loss.noise(min(losses)))
-    if axes is None:
-        terms = [finishing.simplified(term) for term in terms if _worth_keeping(term, schema, options)]
-    return Fit(replace(link, base=base), terms, np.array(losses) * loss.scale**2)
+    problem = problem.keyed()
+    if len(problem.classes) == 1:  # there is nothing to learn
+        link = Link(options.task, algorithms.default(options.task), "native", problem.classes, np.zeros(1))
+        return Fit(link, [], np.empty(0))
+    folds = deal(problem.data, options.settings().random().randint(SEED_LIMIT))
+    return BaggedFit(options, problem, folds, axes).finished()
+
+
+class BaggedFit:
+    """The bags, once they are boosted. Making one does that."""
+
+    def __init__(
+        self, options: Options, problem: Problem, folds: Folds, axes: Sequence[Axis] | None = None,
+        watch: Watch | None = None,
+    ) -> None:  # fmt: skip
+        schema, classes, data = problem.schema, problem.classes, problem.data
+        self._options, self._schema, self._given_axes = options, schema, axes is not None
+        self._directions, named = options.directions(schema, len(classes)), options.named_pairs(schema)
+        loss = loss_for(len(classes), data.y[folds.order], data.weights[folds.order])
+        self._link = Link(options.task, options.settings().algorithm_class, "native", classes, loss.offset + loss.start)
+        workers = thread_count(options.n_jobs, min(folds.count, data.X.size * len(loss.start) // _THREAD_CELLS))
+        with ThreadPool(workers) as threads:
+            if axes is None:
+                found, design = binned(data.X, schema, options.max_bins, folds.order, threads)
+            else:
+                found, design = list(axes), on_axes(data.X, axes, folds.order)
+            design.slots["direction"] = self._directions[[axis.feature for axis in found]]
+            self._bags = Bags(loss, folds, threads, watch)
+            (stage,), _, self._losses = self._bags.boost([], design)
+            # Held-out rows helped to choose the model's pairs, so they are scored by bags that chose their own.
+            self._stages = self._unflattered = [_Stage([(axis,) for axis in found], stage)]
+            self._terms = self._averaged(self._stages)
+            choices = _choose_pairs(options, named, self._terms, stage, self._bags, threads)
+            if choices[-1]:
+                self._add_pairs(choices)
+
+    def _averaged(self, stages: Sequence[_Stage], bags: list[int] | slice = slice(None)) -> list[Term]:
+        groups = [(axes, replace(group, values=group.values[bags])) for axes, group in stages]
+        return [term for axes, group in groups for term in finishing.averaged(axes, group, self._bags)]
+
+    def _add_pairs(self, choices: list[list[Pair]]) -> None:
+        """Bags on their own choices say when to stop."""
+        *own, chosen = choices
+        (main_axes, stage), bags, n_rows = self._stages[0], self._bags, len(self._bags.folds.order)
+        differ = any(set(choice) != set(chosen) for choice in own)
+        tried = list(dict.fromkeys(chain(chosen, *own)))
+        axes, design = pairs.lay_out(self._terms, stage.design, tried, n_rows)
+        parts = [design._replace(slots=design.slots[[tried.index(pair) for pair in choice]]) for choice in own]
+        run = bags.boost([stage], design, parts if differ else ())
+        self._losses += run.losses
+        if self._options.automatic and min(run.losses) > run.losses[0] * (1 - _WORTHWHILE):
+            return
+        self._stages = self._unflattered = list(map(_Stage, (main_axes, axes), run.stages))
+        if differ:
+            axes, design = pairs.lay_out(self._terms, stage.design, chosen, n_rows)
+            self._stages = list(map(_Stage, (main_axes, axes), bags.repeat([stage], design, run.sweeps)))
+        self._terms = self._averaged(self._stages)
+
+    def finished(self, score_blanks: bool = False) -> Fit:
+        """The mean of all the bags. `score_blanks` is as for `finishing.settle`."""
+        loss, terms = self._bags.loss, [replace(t, values=t.values.copy(), spread=t.spread.copy()) for t in self._terms]
+        level = finishing.settle(terms, self._directions, loss.noise(min(self._losses)), score_blanks)
+        if not self._given_axes:
+            terms = [finishing.simplified(term) for term in terms if _worth_keeping(term, self._schema, self._options)]
+        return Fit(replace(self._link, base=self._link.base + level), terms, np.array(self._losses) * loss.scale**2)
+
+    def without(self, fold: int) -> Fit:
+        """The mean of the bags that have not seen a fold."""
+        return Fit(self._link, self._averaged(self._unflattered, self._bags.folds.strangers(fold)), np.empty(0))
+
+    def held_out_scores(self, fold: int) -> Array:
+        """The raw scores that `without` would give the fold's rows."""
+        scores = self._bags.fold_scores([group for _, group in self._unflattered], fold)
+        return scores.T * self._bags.loss.scale + self._bags.loss.offset
 
 
 def _choose_pairs(
@@ -84,27 +137,6 @@ def _choose_pairs(
         return [[]]
     choices = pairs.find_pairs(mains, stage, bags, None if options.automatic else options.interactions, threads)
     return choices[-1:] if bags.folds.ample else choices
-
-
-def _with_pairs(
-    mains: list[Term], stage: TermGroup, choices: list[list[Pair]], bags: Bags, optional: bool
-) -> tuple[list[Term], list[float]]:
-    """Held-out rows flatter the pairs that they helped to choose, so bags on their own choices say when to stop."""
-    *own, chosen = choices
-    run = None
-    if any(set(choice) != set(chosen) for choice in own):
-        every = list(dict.fromkeys(chain(chosen, *own)))
-        design = pairs.lay_out(mains, stage.design, every, len(bags.folds.order))[1]
-        parts = [design._replace(slots=design.slots[[every.index(pair) for pair in choice]]) for choice in own]
-        run = bags.boost([stage], design, parts)
-        del design, parts
-    axes, design = pairs.lay_out(mains, stage.design, chosen, len(bags.folds.order))
-    trial = run or bags.boost([stage], design)
-    if optional and min(trial.losses) > trial.losses[0] * (1 - _WORTHWHILE):
-        return mains, trial.losses
-    first, second = bags.repeat([stage], design, run.sweeps) if run else trial.stages
-    refitted = finishing.averaged([term.axes for term in mains], first, bags)
-    return refitted + finishing.averaged(axes, second, bags), trial.losses
 
 
 def _worth_keeping(term: Term, schema: Schema, options: Options) -> bool:

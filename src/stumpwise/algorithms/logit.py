@@ -18,7 +18,7 @@ class Logit(ResidualLoss):
     name = "logit"
     summary = "LogitBoost: each leaf takes a Newton step on the log likelihood."
     tasks = (CLASSIFICATION, MULTILABEL)
-    parameters = ("l2_regularization",)
+    parameters = ("l2_regularization", "additive_share")
     backends = ("dask", "cuda")
 
     @cached_property

@@ -17,7 +17,7 @@ class Squared(ResidualLoss):
     name = "squared"
     summary = "L2Boost: a sum of trees that are each fitted to the residuals."
     tasks = (CLASSIFICATION, MULTILABEL, REGRESSION)
-    parameters = ("l2_regularization",)
+    parameters = ("l2_regularization", "additive_share")
     backends = ("dask", "cuda")
 
     def intercept(self, data: Dataset) -> Array:

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from stumpwise.boosting import problem, training
+from stumpwise.additive import blending
+from stumpwise.boosting import problem
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.checks import conflict
@@ -25,7 +26,7 @@ def prepare(settings: Settings, X: Any, y: Any, sample_weight: Any = None, **opt
 def train(settings: Settings, prepared: Problem, **options: Any) -> Model:
     """The arguments are those of `boosting.training.train`."""
     if settings.device == "cpu":
-        return training.train(settings, prepared, **options)
+        return blending.train(settings, prepared, **options)
     from stumpwise.backends import cuda
 
     return cuda.train(settings, prepared, **options)

@@ -85,6 +85,8 @@ class Settings(Parameters):
         if not known or self.task not in self.algorithm_class.tasks:
             check_value("algorithm", self.algorithm, among(*(kind.name for kind in algorithms.for_task(self.task))))
         self._check_algorithm()
+        if self.additive_share:
+            self._check_blend()
         if self.device == "cuda":
             self.check_backend("cuda", "device='cuda'")
             refused = {name: self._is_set(name) for name in ("max_weight", "target_error", "warm_start")}
@@ -104,6 +106,13 @@ class Settings(Parameters):
                 takers = [other.name for other in algorithms.for_task(self.task) if name in other.parameters]
                 raise conflict(name, algorithm, f"it is for {among(*takers).words}")
 
+    def _check_blend(self) -> None:
+        refused = {
+            f"multi_class={self.multi_class!r}": self.multi_class != "native",
+            f"algorithm={self.algorithm!r}": self.task.has_classes and self.algorithm_class.name != "logit",
+        }
+        _refuse(refused, "additive_share", "an additive model's scores are the log odds of all classes together")
+
     def check_backend(self, backend: str, place: str) -> None:
         """For rows that are kept only as bin codes. `place` is how the user asked for that."""
         if backend not in self.algorithm_class.backends:
@@ -115,17 +124,15 @@ class Settings(Parameters):
             "multi_class='ovo'": self.multi_class == "ovo",
         }
         _refuse(refused, place, "there, every tree sees every row")
+        _refuse({"additive_share": self.additive_share}, place, "only the CPU of one machine does that")
 
     def check_task(self, task: Task) -> None:
         """For the task as the answers show it to be."""
         if not task.many_labels:
             return
         labels, reason = "many labels (a 2-D y)", "it needs one class for each row"
-        _refuse(
-            {"multi_class='ovo'": self.multi_class == "ovo", "class_weight": self._is_set("class_weight")},
-            labels,
-            reason,
-        )
+        single = {name: self._is_set(name) for name in ("class_weight", "additive_share")}
+        _refuse({"multi_class='ovo'": self.multi_class == "ovo"} | single, labels, reason)
         refused = {
             f"algorithm={self.algorithm!r}": task not in self.algorithm_class.tasks,
             "sampling='balanced'": self.sampling is not None,

@@ -70,8 +70,10 @@ class _Boosted(NamedTuple):
         """Finished, with a temperature from the validation rows, or else the training rows."""
         model = self.encoder.to_sets(self.model)
         if model.link.calibrated:
-            temperature = temperature_on(self.model, self.validation or self.data, settings.n_jobs)
-            model = replace(model, link=replace(model.link, temperature=temperature, offset=0.0))
+            temperature = settings.calibration
+            if isinstance(temperature, str):
+                temperature = temperature_on(self.model, self.validation or self.data, settings.n_jobs)
+            model = replace(model, link=replace(model.link, temperature=float(temperature), offset=0.0))
         return with_threshold(model, settings.threshold)
 
 

@@ -11,7 +11,6 @@ import numpy as np
 from stumpwise.backends.devices import train
 from stumpwise.boosting.mending import mend
 from stumpwise.boosting.settings import Settings
-from stumpwise.boosting.tuning import SearchResult, search
 from stumpwise.cli.checkpoints import Checkpoints, fingerprint
 from stumpwise.cli.deciding import chosen_threshold
 from stumpwise.cli.inputs import FileRows
@@ -27,6 +26,7 @@ from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Model
 from stumpwise.core.parameters import PARAMETERS
 from stumpwise.core.saved_parameters import plain_parameters
+from stumpwise.tuning import SearchResult, search
 
 Announce = Callable[[InputSummary], None]  # is told how the data was read, before training starts
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from stumpwise import algorithms, io
-from stumpwise.additive import is_additive, with_blanks
+from stumpwise.additive import blending, is_additive, with_blanks
 from stumpwise.backends.devices import prepare
 from stumpwise.boosting.continuing import why_unprotected
 from stumpwise.boosting.problem import Problem
@@ -29,6 +29,7 @@ from stumpwise.io.labels import by_class, class_places, classes_of, indicators, 
 from stumpwise.io.names import fold
 from stumpwise.io.opening import blaming
 from stumpwise.runtime.types import Array
+from stumpwise.tuning import starting_settings
 
 MORE_ROUNDS = 50  # what --continue adds unless told otherwise
 _MOST_NAMED_INDICES = 100_000  # of a LIBSVM file; beyond it, names would outweigh the model
@@ -47,9 +48,10 @@ class Recipe:
         schema = _reading_like(model.schema, self.notes["table"])
         if self.settings.threshold is not None:
             model = with_threshold(model, self.settings.threshold)
-        if is_additive(model):
+        if is_additive(model) and not blending.is_alone(model):
             return replace(model, schema=schema, notes=model.notes | self.notes)
-        return replace(model, schema=schema, parameters=self.settings.saved(), notes=self.notes)
+        notes = self.notes | blending.own_notes(model)
+        return replace(model, schema=schema, parameters=self.settings.saved(), notes=notes)
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ def _only_for_regression(parameters: dict[str, object]) -> bool:
 
 
 def prepare_request(request: Request) -> Prepared:
-    previous, choices = load_model(request.previous) if request.previous else None, request.choices
+    previous, choices = blending.as_rounds(load_model(request.previous)) if request.previous else None, request.choices
     if previous and is_additive(previous):
         raise ValueError(
             f"--continue cannot add rounds or corrections to {request.previous}: it is additive; fit it anew"
@@ -196,6 +198,7 @@ def _inherited(previous: Model) -> dict[str, Any]:
         "n_jobs": None,
         "device": "cpu",
         "warm_start": False,
+        "additive_share": 0.0,
     }
 
 
@@ -205,7 +208,7 @@ def settings_for(request: Request, task: Task, classes: Array | None, previous: 
     parameters["random_state"] = request.seed if request.seed is not None else inherited.get("random_state") or 0
     if isinstance(weights := request.parameters.get("class_weight"), dict) and classes is not None:
         parameters["class_weight"] = by_class(weights, classes, "--class-weight")
-    settings = Settings.for_task(task, parameters)
+    settings = (Settings.for_task if request.no_search_because else starting_settings)(task, parameters)
     if previous and settings.n_estimators <= previous.n_rounds:
         raise ValueError(f"--n-estimators counts all rounds, and the model already has {previous.n_rounds:,}")
     return settings

@@ -103,6 +103,13 @@ class Parameters:
         whole(2, MOST_BINS),
         NONE,
     )
+    additive_share: float = _parameter(
+        0.0,
+        "The weight of an additive model that is averaged with the trees. Its terms are extra rounds, before theirs. "
+        "At 1 there are no trees.",
+        number(lambda x: 0 <= x <= 1, "a number from 0 to 1"),
+        of_algorithm=True,
+    )
     categorical_features: Any = _parameter(
         None,
         "Columns of numbers that are categories too.",
@@ -144,12 +151,14 @@ class Parameters:
         among("auto"),
         FLAG,
     )
-    calibration: str = _parameter(
+    calibration: str | float = _parameter(
         "auto",
         "Where the probabilities' scale is fitted. 'auto' trains side models, so as to fit it on votes for unseen "
         "rows, if the model is large enough to memorise its rows. 'training' always takes the training rows, which "
-        "costs nothing but can be overconfident. Neither changes a label, unless `threshold` is set.",
+        "costs nothing but can be overconfident. A number is the scale itself. None changes a label, unless "
+        "`threshold` or `additive_share` is set.",
         among("auto", "training"),
+        number(lambda x: 0 < x < 1e100, "a number above 0"),
         only="classification",
     )
     threshold: float | None = _parameter(
@@ -159,7 +168,6 @@ class Parameters:
         FRACTION,
         NONE,
         only="classification",
-        in_search=False,
     )
     early_stopping: bool = _parameter(
         False, "Stop when the loss on held-out rows stops falling, and keep the best round.", FLAG, in_search=False

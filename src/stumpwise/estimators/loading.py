@@ -5,6 +5,7 @@ import os
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from stumpwise import additive
+from stumpwise.additive.blending import is_alone
 from stumpwise.cards import is_card
 from stumpwise.cards.training import CardOptions
 from stumpwise.core.model import Model
@@ -44,7 +45,7 @@ def load(
     """
     model = load_model_or_card(path)
     try:
-        estimator = _additive(model) if additive.is_additive(model) else _boosted(model)
+        estimator = _additive(model) if additive.is_additive(model) and not is_alone(model) else _boosted(model)
     except (TypeError, ValueError, KeyError, AttributeError, RecursionError) as error:
         raise unloadable(path, f"its parameters are damaged ({error})") from None
     if (threshold := model.link.threshold) is not None:  # it may have been chosen after the fit

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from sklearn.base import clone
 
+from stumpwise.additive import blending
 from stumpwise.backends.dask import is_lazy
 from stumpwise.backends.dask.driver import train_on_cluster
 from stumpwise.backends.dask.partitions import partitions
@@ -98,7 +99,7 @@ class Plain(Mending):
         settings, own = self._with_estimator(stated)
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together")
-        previous = self.model_ if settings.warm_start and self.__sklearn_is_fitted__() else None
+        previous = blending.as_rounds(self.model_) if settings.warm_start and self.__sklearn_is_fitted__() else None
         if previous and isinstance(previous.learners, Forest) == bool(own):
             raise conflict(
                 "warm_start", "a different kind of estimator", "built-in trees and other learners do not mix"
@@ -111,7 +112,7 @@ class Plain(Mending):
         tree = None if own or self.estimator is None else self.estimator.get_params()
 
         def described(model: Model) -> Model:
-            return replace(model, parameters=stated.saved(tree), notes=notes)
+            return replace(model, parameters=stated.saved(tree), notes=notes | blending.own_notes(model))
 
         if not is_lazy(X):
             problem = prepare(

@@ -1,6 +1,5 @@
 """Training with parameters that a search chooses."""
 
-import inspect
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -13,24 +12,31 @@ from sklearn.model_selection import GroupKFold, check_cv
 
 from stumpwise.backends.dask import is_lazy
 from stumpwise.boosting.problem import prepare
-from stumpwise.boosting.settings import Settings
-from stumpwise.boosting.tuning import SearchResult, search
-from stumpwise.boosting.tuning.trials import Scorer, Split, Unscorable
 from stumpwise.core.checks import conflict
 from stumpwise.core.columns import collected
 from stumpwise.core.model import Model
+from stumpwise.core.splits import Split
 from stumpwise.core.targets import read_weights
 from stumpwise.estimators.base import reporter
 from stumpwise.estimators.mending import Mending
 from stumpwise.estimators.own_learner import Table
+from stumpwise.estimators.watching import takes_weights
 from stumpwise.runtime.types import Array
+from stumpwise.tuning import SearchResult, search, starting_settings
+from stumpwise.tuning.trials import Scorer, Unscorable
 
 
 def _results(result: SearchResult) -> dict[str, Any]:
-    """A row for each candidate and number of rounds that was scored, under GridSearchCV's names."""
+    """A row for each candidate and number of rounds that was scored, under GridSearchCV's names.
+
+    The last is the chosen one.
+    """
     rows = [(trial, point) for trial in result.trials for point in trial.points]
-    params = [trial.candidate | {"n_estimators": point.rounds} for trial, point in rows]
-    scores, by_fold = np.array([point.score for _, point in rows]), np.array([point.by_fold for _, point in rows])
+    params = [point.params for _, point in rows]
+    scores, by_fold = (
+        np.array([point.score for _, point in rows]),
+        np.array([point.scores.by_fold for _, point in rows]),
+    )
     names = dict.fromkeys(name for row in params for name in row)
     return {
         "params": params,
@@ -77,9 +83,9 @@ class Tuned(Mending):
             )
         own = ("cv", "scoring", "time_limit")
         given = {name: value for name, value in self.get_params().items() if value is not None and name not in own}
-        settings = Settings.for_task(self._task, given)
+        settings = starting_settings(self._task, given)
         X = collected(X)
-        problem = prepare(settings, X, y, sample_weight)
+        problem = prepare(settings, X, y, sample_weight, groups=None if groups is None else np.asarray(groups))
         kept = np.ones(len(problem.data.y), bool) if problem.kept is None else problem.kept
         result = search(
             settings,
@@ -93,16 +99,15 @@ class Tuned(Mending):
         )
         self._adopt(replace(result.model, parameters=result.settings.saved()))
         self.best_params_, self.best_score_, self.cv_results_ = result.best_params, result.point.score, _results(result)
-        points = [point for trial in result.trials for point in trial.points]
-        self.best_index_ = points.index(result.point)
+        self.best_index_ = len(self.cv_results_["params"]) - 1
         return self
 
     def _splits(self, X: Any, y: Any, groups: Any, kept: Array) -> list[Split] | None:
         """The user's folds, numbered among the rows that have weight."""
-        if self.cv is None and groups is None:
+        if self.cv is None:
             return None
-        if groups is not None and (self.cv is None or isinstance(self.cv, Integral)):
-            splitter = GroupKFold(self.cv or min(5, len(np.unique(groups))))  # ordinary folds would leak groups
+        if groups is not None and isinstance(self.cv, Integral):
+            splitter = GroupKFold(self.cv)  # ordinary folds would leak groups
         else:
             splitter = check_cv(self.cv, y, classifier=self._task.one_class_each)
         place = np.cumsum(kept) - 1
@@ -122,10 +127,7 @@ class Tuned(Mending):
             raise ValueError(f"scoring must be one scorer's name or a callable, not {self.scoring!r}")
         scorer, original = check_scoring(self._plain(), self.scoring), np.flatnonzero(kept)
         tables = Table(X), Table(y)
-        weighted = sample_weight is not None and any(
-            taken.name == "sample_weight" or taken.kind is taken.VAR_KEYWORD
-            for taken in inspect.signature(scorer).parameters.values()
-        )
+        weighted = sample_weight is not None and takes_weights(scorer)
         weights = read_weights(sample_weight, len(kept))[kept]  # without class_weight, which is about training
 
         def score(model: Model, rows: Array) -> float:

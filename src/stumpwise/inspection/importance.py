@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.additive import is_additive
+from stumpwise.additive import blending, is_additive
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.model import Model
 from stumpwise.inspection import formatting, structure
@@ -112,6 +112,15 @@ def _losses_removed(model: Model, gains: Array) -> Array:
     """For each learner, the loss that its splits removed. `gains` are the falls in impurity that they made."""
     if is_additive(model):  # its terms were fitted together, so none met a loss that the others had lowered
         return gains
+    if not (n_terms := blending.term_learners(model)):
+        return _removed_by_rounds(model, gains)
+    # The two parts of a blend were fitted apart, so each has its own shares, which count as the part does.
+    of_terms = gains * (np.arange(len(gains)) < n_terms)
+    of_trees, share = _removed_by_rounds(model, gains - of_terms), min(blending.share_of(model), 0.99)
+    return share * of_terms / (of_terms.sum() or 1) + (1 - share) * of_trees / (of_trees.sum() or 1)
+
+
+def _removed_by_rounds(model: Model, gains: Array) -> Array:
     settings, removed = Settings.of(model), np.zeros(len(gains))
     for link, rounds, firsts in model.runs():
         if rounds:

@@ -9,6 +9,7 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stumpwise.additive import blending
 from stumpwise.algorithms.base import Algorithm
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.settings import Settings
@@ -286,7 +287,12 @@ def _trace_run(model: Model, settings: Settings, run: History, data: Dataset, ro
     notes = [f"{_meanings(algorithm)} {on_bounds}".strip()]
     if model.link.threshold is not None:
         notes.append("Rows are right or wrong by the vote alone. The threshold applies to the finished model.")
-    if as_trained is False:
+    if blending.term_learners(model):
+        notes.append(
+            "This is a blend: its first rounds are an additive model's terms, and its trees grew without them. "
+            "The learners and their votes are the model's, and the rest is measured on these rows."
+        )
+    elif as_trained is False:
         notes.append(
             "These are not exactly the rows and weights that the model was trained on: "
             "the learners and their votes are the model's, and the rest is measured on these rows."
@@ -363,6 +369,7 @@ def is_training(sample: LabelledRows) -> bool:
 
 def trace(sample: LabelledRows) -> Trace | Traces:
     """Replay a model on the rows that it was trained on, or on others."""
+    sample = replace(sample, model=blending.as_rounds(sample.model))
     model, (data, rows), settings = sample.model, sample.for_replay(), Settings.of(sample.model)
     replay, traces = _replay(model, data, settings), Traces()
     rows = rows if replay.rows is None else rows[replay.rows]
