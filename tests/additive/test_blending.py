@@ -7,6 +7,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor, AdditiveClassifier, AdditiveRegressor, load
+from stumpwise.additive import blending
+from stumpwise.boosting.problem import prepare
+from stumpwise.boosting.settings import Settings
+from stumpwise.tree.predictor import Predictor
 
 TREES = {"n_estimators": 8, "learning_rate": 0.3, "max_depth": 3, "random_state": 0}
 KINDS = pytest.mark.parametrize("classes", [0, 2, 3])
@@ -103,3 +107,12 @@ def test_what_cannot_be_blended_is_refused_by_name(given, named):
 def test_many_labels_are_refused():
     with pytest.raises(ValueError, match="additive_share cannot be used with many labels"):
         estimator(2, 0.5).fit(*made_up.rows(0, classes="labels")[:2])
+
+
+@pytest.mark.parametrize("absent", [0, 2])
+def test_the_rows_may_lack_a_class(absent):
+    settings = Settings(algorithm="logit", additive_share=1, random_state=0)
+    problem = prepare(settings, *table(3))
+    part = problem.take(np.flatnonzero(problem.data.y != absent))
+    model = blending.train(settings, part)
+    assert model.link.probabilities(Predictor(model).raw_scores(part.data.X))[:, absent].mean() < 0.01

@@ -65,10 +65,15 @@ class SquaredError(Loss):
         return self.scale * max(loss, 1e-12) ** 0.5
 
 
+def _log_sizes(y: Array, weights: Array, n_classes: int) -> Array:
+    """A fold may lack a rare class, which then starts at half its lightest row."""
+    return np.log(np.maximum(np.bincount(y, weights, n_classes), weights.min() / 2))
+
+
 class Logistic(Loss):
     def __init__(self, y: Array, weights: Array) -> None:
         super().__init__(weights)
-        self.start, self.positives = np.diff(np.log(np.bincount(y, weights))), weights * y
+        self.start, self.positives = np.diff(_log_sizes(y, weights, 2)), weights * y
         self._second, self._rivals = y == 1, np.zeros(len(y))
 
     def linearised(self, scores: Array, spans: Array, space: kernels.Space) -> Iterator[int]:
@@ -89,9 +94,9 @@ class Logistic(Loss):
 class Softmax(Loss):
     """The classes step one after another, since rivals that stepped together would overshoot."""
 
-    def __init__(self, y: Array, weights: Array) -> None:
+    def __init__(self, y: Array, weights: Array, n_classes: int) -> None:
         super().__init__(weights)
-        logs = np.log(np.bincount(y, weights))
+        logs = _log_sizes(y, weights, n_classes)
         self.start, self._y = logs - logs.mean(), y
 
     def linearised(self, scores: Array, spans: Array, space: kernels.Space) -> Iterator[int]:
@@ -117,4 +122,6 @@ class Softmax(Loss):
 
 def loss_for(n_classes: int, y: Array, weights: Array) -> Loss:
     """Regression has no classes."""
-    return {0: SquaredError, 2: Logistic}.get(n_classes, Softmax)(y, weights)
+    if n_classes > 2:
+        return Softmax(y, weights, n_classes)
+    return Logistic(y, weights) if n_classes else SquaredError(y, weights)

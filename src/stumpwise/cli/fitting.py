@@ -17,7 +17,7 @@ from stumpwise.cli.inputs import FileRows
 from stumpwise.cli.outcome import Choice, Correction, Outcome, Test
 from stumpwise.cli.parameters import NAMES, as_options
 from stumpwise.cli.preparing import Prepared, Recipe, prepare_request
-from stumpwise.cli.progress import showing_progress
+from stumpwise.cli.progress import showing_progress, wants_to_keep
 from stumpwise.cli.reading import InputSummary
 from stumpwise.cli.request import Request
 from stumpwise.cli.splitting import TestPlan, TrainingRows, plan_test
@@ -26,7 +26,7 @@ from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Model
 from stumpwise.core.parameters import PARAMETERS
 from stumpwise.core.saved_parameters import plain_parameters
-from stumpwise.tuning import SearchResult, search
+from stumpwise.tuning import Interrupted, SearchResult, search
 
 Announce = Callable[[InputSummary], None]  # is told how the data was read, before training starts
 
@@ -56,6 +56,7 @@ class _Fitted(NamedTuple):
     model: Model
     recipe: Recipe  # with all that was chosen, so that it can be trained again on more rows
     choice: Choice | None = None
+    interrupted: bool = False
 
 
 class _Fitter:
@@ -90,7 +91,7 @@ class _Fitter:
     def _searched(self, rows: TrainingRows, title: str) -> SearchResult:
         request = self._request
         limit = request.time_limit and request.time_limit / (1 + (request.cv or 0))
-        with showing_progress(title, request.verbose) as progress:
+        with showing_progress(title, request.verbose, in_percent=True, limit=limit) as progress:
             settings, fixed, splits = self._recipe.settings, request.parameters.keys(), rows.inner_splits()
             return search(settings, rows.problem, fixed, time_limit=limit, progress=progress, splits=splits)
 
@@ -114,6 +115,28 @@ class _Fitter:
         fitted = self._with_threshold(recipe.described(result.model), recipe, rows)
         return fitted._replace(choice=_choice(result.best_params, fitted.recipe.settings, self._request.seed))
 
+    def choosing_or_so_far(self, rows: TrainingRows, title: str | None = None) -> _Fitted:
+        """At Ctrl-C, offer the search's best model, unless it would lack the threshold that was asked for."""
+        try:
+            return self.choosing(rows, title)
+        except Interrupted as stopped:
+            if self._request.threshold_by or not wants_to_keep("the best model so far"):
+                raise
+            result = stopped.best_so_far()
+        recipe = replace(self._recipe, settings=result.settings)
+        return _Fitted(recipe.described(result.model), recipe, interrupted=True)
+
+    def on_all_rows(self, first: _Fitted, rows: TrainingRows) -> _Fitted:
+        """At Ctrl-C, offer the first model, if it took a search to find."""
+        if first.interrupted:
+            return first
+        try:
+            return first._replace(model=self.as_chosen(first.recipe, rows, "Training on all rows"))
+        except KeyboardInterrupt:
+            if not (first.choice and wants_to_keep("the model that was trained without the test rows")):
+                raise
+            return first._replace(choice=None, interrupted=True)
+
 
 class _Trained(NamedTuple):
     model: Model
@@ -121,6 +144,7 @@ class _Trained(NamedTuple):
     test: Test | None = None
     parts: Sequence[Test] = ()
     folds_source: str | None = None
+    interrupted: bool = False
 
 
 def _cross_validated(fitter: _Fitter, rows: TrainingRows, file_rows: FileRows, plan: TestPlan) -> _Trained:
@@ -129,23 +153,24 @@ def _cross_validated(fitter: _Fitter, rows: TrainingRows, file_rows: FileRows, p
     for k, ((training, held), (title, _)) in enumerate(zip(plan.splits, plan.parts, strict=True), 1):
         model = fitter.choosing(rows.take(training), f"Fold {k} of {len(plan.splits)}").model
         folds.append(Test(model, file_rows.take(held), title, training))
-    final = fitter.choosing(rows, "On all rows")
+    final = fitter.choosing_or_so_far(rows, "On all rows")
     last = folds[-1]._replace(source=f"in the last of {len(folds)} folds")
-    return _Trained(final.model, final.choice, last, folds, plan.source)
+    return _Trained(final.model, final.choice, last, folds, plan.source, final.interrupted)
 
 
 def _trained(request: Request, prepared: Prepared) -> _Trained:
     fitter, rows = _Fitter(request, prepared), TrainingRows(prepared.problem, prepared.times)
     if not (plan := plan_test(request, rows, prepared.recipe.settings.random_state)):
-        only = fitter.choosing(rows)
-        return _Trained(only.model, only.choice)
+        only = fitter.choosing_or_so_far(rows)
+        return _Trained(only.model, only.choice, interrupted=only.interrupted)
     if request.cv:
         return _cross_validated(fitter, rows, prepared.rows, plan)
     [(training, held)] = plan.splits
-    first = fitter.choosing(rows.take(training))
+    first = fitter.choosing_or_so_far(rows.take(training))
     test = Test(first.model, prepared.rows.take(held), plan.source, training)
     parts = [Test(first.model, prepared.rows.take(own), title) for title, own in plan.parts if len(plan.parts) > 1]
-    return _Trained(fitter.as_chosen(first.recipe, rows, "Training on all rows"), first.choice, test, parts)
+    final = fitter.on_all_rows(first, rows)
+    return _Trained(final.model, final.choice, test, parts, interrupted=final.interrupted)
 
 
 def _mended(prepared: Prepared, cases: FileRows) -> tuple[Model, Correction]:
@@ -175,5 +200,5 @@ def fit_here(request: Request, announce: Announce) -> Outcome:
     return Outcome(
         prepared.reading, model, prepared.recipe.previous, seconds, test, seen, prepared.rows,
         prepared.problem.data.weights, trained.choice, correction, trained.parts, trained.folds_source,
-        bool(request.choices.group), request.threshold_aim,
+        bool(request.choices.group), request.threshold_aim, trained.interrupted,
     )  # fmt: skip

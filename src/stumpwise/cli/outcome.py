@@ -46,6 +46,7 @@ class Outcome:
     folds_source: str | None = None  # with --cv, where all the scored rows came from
     grouped: bool = False  # by --group
     threshold_aim: str | None = None  # what the threshold was chosen for, if it was chosen
+    interrupted: bool = False  # the user kept the best model so far, which has not seen all the rows
 
     @property
     def refitted(self) -> bool:

@@ -1,6 +1,6 @@
 """What `fit` says about its model."""
 
-from stumpwise.additive import Options, is_additive
+from stumpwise.additive import Options, blending, is_additive
 from stumpwise.boosting.continuing import rows_trained_on
 from stumpwise.cards import is_card
 from stumpwise.cli.brief_rules import brief_rules
@@ -26,7 +26,21 @@ def _parameters(model: Model) -> dict[str, object]:
         from stumpwise.cards.training import CardOptions
 
         return plain_parameters(CardOptions.of(model).parameters())
-    return Options.of(model).plain() if is_additive(model) else model.parameters
+    return Options.of(model).plain() if is_additive(model) and not blending.is_alone(model) else model.parameters
+
+
+def _make_up(model: Model, previous: Model | None) -> str:
+    if is_additive(model):
+        return f"{description(model)},"
+    algorithm = model.link.algorithm.name
+    if previous:
+        return f"{counted(model.n_rounds, 'round')} ({model.n_rounds - previous.n_rounds:,} new) of {algorithm}"
+    if not (n_terms := blending.term_learners(model) // len(model.link.base)):
+        return f"{counted(model.n_rounds, 'round')} of {algorithm}"
+    terms, share = f"an additive model of {counted(n_terms, 'term')}", blending.share_of(model)
+    if share == 1:
+        return terms
+    return f"a blend of {terms} ({share:.0%}) and {counted(model.n_rounds - n_terms, 'round')} of {algorithm}"
 
 
 def _mended_text(correction: Correction, seconds: float) -> str:
@@ -69,11 +83,7 @@ class Summary:
         outcome, model = self._outcome, self._outcome.model
         if outcome.correction:
             return _mended_text(outcome.correction, outcome.seconds)
-        line = f"Trained {counted(model.n_rounds, 'round')}"
-        if outcome.previous:
-            line += f" ({model.n_rounds - outcome.previous.n_rounds:,} new)"
-        line = f"Trained {description(model)}," if is_additive(model) else f"{line} of {model.link.algorithm.name}"
-        line += f" in {outcome.seconds:.2f} s"
+        line = f"Trained {_make_up(model, outcome.previous)} in {outcome.seconds:.2f} s"
         first = "a fit for each fold" if outcome.folds_source else "a first fit without the test rows"
         included = {
             "the search": outcome.choice,
@@ -84,6 +94,8 @@ class Summary:
             line += f", including {' and '.join(filter(None, [', '.join(steps[:-1]), steps[-1]]))}"
         if model.stop_reason != "n_estimators" and not is_additive(model):
             line += f"; stopped because {STOP_REASONS[model.stop_reason]}"
+        if outcome.interrupted:
+            return f"{line}\nIt was stopped early, so this is the best model so far, trained on only part of the rows."
         return f"Chose by search: {outcome.choice.options}\n{line}" if outcome.choice else line
 
     def _tested(self) -> list[str]:
@@ -107,6 +119,8 @@ class Summary:
             line = f"It was trained on {counted(round(rows_trained_on(outcome.model)), 'row')}"
             return f"{line}." if outcome.test else f"{line}, and not tested; give --test FILE."
         n_rows = self._training["rows"]
+        if outcome.interrupted:
+            return f"On all {counted(n_rows, 'row')}: {headline(self._training)}"
         line = f"On its {counted(n_rows, 'training row')}: {headline(self._training)}"
         if outcome.refitted:
             return f"After the test, the model was refitted on all rows; its columns and rules are the refit's.\n{line}"
@@ -159,6 +173,7 @@ class Summary:
             "giveaway": self._giveaway and self._giveaway._asdict(),
             "training_rows_in_test": outcome.seen,
             "refitted": outcome.refitted,
+            "interrupted": outcome.interrupted,
             "training": self._training,
             "before": self._before,
             "mended": self._mended_data(),
