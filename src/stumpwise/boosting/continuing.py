@@ -58,7 +58,7 @@ def _node_counts(model: Model, tree: Tree, data: Dataset) -> tuple[Array, Array]
         steady[left : left + 2] = steady[k] and len(categories.get(column, ())) <= FEW_CATEGORIES
     for k, _, left in reversed(splits):
         new[k] = new[left] + new[left + 1]
-    return nodes["rows"][steady], new[steady]
+    return nodes["rows"][steady].round(6), new[steady]  # an empty cell of an additive term holds a trace of a row
 
 
 def _draws_rows(model: Model) -> bool:

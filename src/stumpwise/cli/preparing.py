@@ -48,7 +48,7 @@ class Recipe:
         schema = _reading_like(model.schema, self.notes["table"])
         if self.settings.threshold is not None:
             model = with_threshold(model, self.settings.threshold)
-        if is_additive(model) and not blending.is_alone(model):
+        if is_additive(model) and self.settings.additive_share < 1:
             return replace(model, schema=schema, notes=model.notes | self.notes)
         notes = self.notes | blending.own_notes(model)
         return replace(model, schema=schema, parameters=self.settings.saved(), notes=notes)
@@ -193,6 +193,8 @@ def _answers(table: io.TrainingTable, previous: Model | None) -> tuple[Array, Ar
 
 def _inherited(previous: Model) -> dict[str, Any]:
     known = {name: value for name, value in vars(Settings.of(previous)).items() if name != "task"}
+    if known["additive_share"] == 1:  # it had no trees, so its rate was never chosen
+        known["learning_rate"] = 0.1
     return known | {
         "n_estimators": previous.n_rounds + MORE_ROUNDS,
         "n_jobs": None,
