@@ -35,11 +35,14 @@ def instruction(plain: Callable[..., Any]) -> Callable[[Any], Any]:
     return lambda definition: plain if INTERPRETED else intrinsic(definition)
 
 
+def address_of(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+    return builder.gep(context.make_array(kind)(context, builder, array).data, [index])
+
+
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, position: int) -> Any:
     """Address of array[index], where the array is argument `position` and the index is the next one."""
-    array = context.make_array(signature.args[position])(context, builder, arguments[position])
     index = context.cast(builder, arguments[position + 1], signature.args[position + 1], types.int64)
-    return builder.gep(array.data, [index])
+    return address_of(context, builder, signature.args[position], arguments[position], index)
 
 
 def _vector_add(lanes: int) -> Any:

@@ -83,7 +83,7 @@ def _scan(table: Bins, which: Array, tree: Growing, search: Search, space: Scrat
             if n == 0:
                 continue
             gains, t = space.reals[REALS, :n], 0
-            best = evaluate(cells, steps[:n], flags[:n], total, node, work, spec, space.reals, gains, gains[:0])
+            best = evaluate(cells, steps[:n], flags[:n], total, node, work, spec, space, gains, gains[:0])
             while gains[t] < best - TINY:
                 t += 1
             search.gains[b, step] = best

@@ -9,47 +9,43 @@ import math
 import numpy as np
 
 from stumpwise.runtime.elementary import log
-from stumpwise.runtime.intrinsics import multiply_add
 from stumpwise.runtime.jit import inline, inner
+from stumpwise.runtime.prefix_sums import LANES, eight_bytes, sum_pairs
 from stumpwise.runtime.types import Array, Record
-from stumpwise.tree.layout import CLASSES, CONTINUES, ERROR, GINI, NORMALISER, PAIRS, RAGGED, TARGETS, TINY
+from stumpwise.tree.layout import CLASSES, CONTINUES, ERROR, GINI, NORMALISER, PAIRS, RAGGED, TARGETS, TINY, Scratch
 
-REALS = 8  # rows of Scratch.reals that this file uses
+REALS = 4  # rows of Scratch.reals that this file uses
+_ALL_CONTINUE = CONTINUES * 0x0101010101010101  # in eight steps' flags
 
 
 @inner
-def _running_sums(
-    cells: Array, width: int, steps: Array, flags: Array, a: int, b: int, unit: float, out_a: Array, out_b: Array
-) -> None:
-    sum_a = sum_b = 0.0
-    for t in range(len(steps)):
-        at, keep = np.uint64(steps[t] * width), np.float64(flags[t] & CONTINUES)
-        sum_a = multiply_add(sum_a, keep, cells[at + np.uint64(a)])
-        sum_b = multiply_add(sum_b, keep, cells[at + np.uint64(b)])
-        out_a[t], out_b[t] = sum_a * unit, sum_b * unit
+def _running_sums(cells: Array, width: int, steps: Array, flags: Array, unit: float, a: Array, b: Array) -> None:
+    """Of the cells' first two values. Runs are summed eight steps at a time from their start, whatever comes before."""
+    t = 0
+    while t < len(steps):
+        sum_a = sum_b = 0.0
+        start, wanted = t, _ALL_CONTINUE - CONTINUES
+        while t + LANES <= len(steps) and eight_bytes(flags, t) & wanted == wanted:
+            sum_a, sum_b = sum_pairs(cells, width, steps, t, (sum_a, sum_b), unit, a, b)
+            t, wanted = t + LANES, _ALL_CONTINUE
+        while t < len(steps) and (t == start or flags[np.uint64(t)] & CONTINUES):
+            cell = np.uint64(steps[np.uint64(t)] * width)
+            sum_a, sum_b = sum_a + cells[cell], sum_b + cells[cell + np.uint64(1)]
+            a[np.uint64(t)], b[np.uint64(t)] = sum_a * unit, sum_b * unit
+            t += 1
 
 
 @inline
-def _running_weight(
-    cells: Array, spec: Record, steps: Array, flags: Array, total: Array, unit: float, out: Array, present: Array
-) -> None:
-    count, running = 0, 0.0
-    if spec.channels < len(present):
-        for c in range(spec.channels):
-            present[count] = c
-            count += total[c] != 0
-    few = 0 < 2 * count < spec.channels  # as deep in a tree on many classes
-    for t in range(len(steps)):
-        cell, even, odd = cells[steps[t] * spec.width :], 0.0, 0.0
-        if few:
-            for k in range(count):
-                even += cell[np.uint64(present[k])]
-        else:
-            for pair in range(spec.channels >> 1):
-                even, odd = even + cell[2 * pair], odd + cell[2 * pair + 1]
-            even += cell[spec.channels - 1] if spec.channels & 1 else 0.0
-        running = multiply_add(running, flags[t] & CONTINUES, even + odd)
-        out[t] = running * unit
+def _sum_channels(cells: Array, steps: Array, flags: Array, total: Array, unit: float, left: Array) -> None:
+    """Write the running sums of each channel that the node has, one after the other."""
+    width, n = len(total), len(steps)
+    c = 0
+    while c < width:
+        if total[c] != 0:
+            c = min(c, width - 2)
+            _running_sums(cells[c:], width, steps, flags, unit, left[c * n :], left[(c + 1) * n :])
+            c += 1
+        c += 1
 
 
 @inline
@@ -91,7 +87,7 @@ def _add_term(
 ) -> None:  # fmt: skip
     """Add one convex term. Inside a bin it is at most its greatest value at the corners of the bin's box."""
     n = len(gains)
-    edge, one, other = reals[4, :n], reals[5, : n - 1], reals[6, : n - 1]
+    edge, one, other = reals[1, :n], reals[2, : n - 1], reals[3, : n - 1]
     _pair_gains(a, b, total_a, total_b, criterion, edge)
     for t in range(n):
         gains[t] += times * edge[t]
@@ -103,43 +99,46 @@ def _add_term(
 
 
 @inline
-def _label_gains(
-    cells: Array, steps: Array, flags: Array, total: Array, unit: float, spec: Record, reals: Array, gains: Array,
-    bounds: Array, a: int, b: int,
-) -> None:  # fmt: skip
-    """One two-class problem between channels a and b."""
-    weight, left_a, left_b = reals[0], reals[1], reals[2]
-    _running_sums(cells, spec.width, steps, flags, a, b, unit, left_a, left_b)
-    for t in range(len(gains)):
-        weight[t] += left_a[t] + left_b[t]
-    _add_term(left_a, left_b, total[a] * unit, total[b] * unit, spec.criterion, 2.0, reals, gains, bounds)
+def _sum_weights(left: Array, total: Array, channels: int, weight: Array) -> None:
+    n = len(weight)
+    for t in range(n):
+        weight[t] = 0.0
+    for c in range(channels):
+        if total[c] != 0:
+            own = left[c * n :]
+            for t in range(n):
+                weight[t] += own[t]
 
 
 @inline
-def _class_gains(
-    cells: Array, steps: Array, flags: Array, total: Array, unit: float, spec: Record, reals: Array, gains: Array,
-    bounds: Array,
-) -> None:  # fmt: skip
-    """Any number of classes: one term for each class against the rest."""
-    n, weight, rest, most_left, most_right = len(gains), reals[0], reals[3], reals[4], reals[5]
-    _running_weight(cells, spec, steps, flags, total, unit, weight, rest.view(np.int64))
-    most, ready = 0.0, -1
-    squares = spec.criterion == GINI and not len(bounds)  # then the terms share a denominator
-    for k in range(spec.channels):
-        if total[k] == 0:
-            continue
-        own, share = reals[2 if ready == k else 1], total[k] * unit
-        if ready != k:  # two classes' sums cost no more than one's
-            ready = min(k + 1, spec.channels - 1)
-            while ready + 1 < spec.channels and total[ready] == 0:
-                ready += 1
-            _running_sums(cells, spec.width, steps, flags, k, ready, unit, own, reals[2])
-        if spec.criterion == ERROR:
+def _error_gains(
+    left: Array, total: Array, unit: float, channels: int, reals: Array, gains: Array, bounds: Array
+) -> None:
+    n, most_left, most_right, most = len(gains), reals[1], reals[2], 0.0
+    for c in range(channels):
+        if total[c] != 0:
+            own, share = left[c * n :], total[c] * unit
             for t in range(n):
                 most_left[t] = max(most_left[t] if most else 0.0, own[t])
                 most_right[t] = max(most_right[t] if most else 0.0, share - own[t])
             most = max(most, share)
+    for t in range(n):
+        gains[t] = most_left[t] + most_right[t] - most
+    for t in range(1, len(bounds)):
+        bounds[t] = most_left[t] + most_right[t - 1] - most
+
+
+@inline
+def _class_gains(
+    left: Array, total: Array, unit: float, spec: Record, reals: Array, gains: Array, bounds: Array
+) -> None:
+    """Any number of classes: one term for each class against the rest."""
+    n, weight, rest = len(gains), reals[0], left[spec.width * len(gains) :]
+    squares = spec.criterion == GINI and not len(bounds)  # then the terms share a denominator
+    for c in range(spec.channels):
+        if total[c] == 0:
             continue
+        own, share = left[c * n :], total[c] * unit
         if squares:
             for t in range(n):
                 gains[t] += (own[t] - share * weight[t]) ** 2
@@ -150,79 +149,91 @@ def _class_gains(
     if squares:
         for t in range(n):
             gains[t] /= max(weight[t] * (1 - weight[t]), TINY)
-    if spec.criterion == ERROR:
-        for t in range(n):
-            gains[t] = most_left[t] + most_right[t] - most
-        for t in range(1, len(bounds)):
-            bounds[t] = most_left[t] + most_right[t - 1] - most
 
 
 @inline
-def _target_gains(
-    cells: Array, steps: Array, flags: Array, unit: float, work: Record, spec: Record, reals: Array, gains: Array,
-    bounds: Array,
-) -> None:  # fmt: skip
+def _channel_gains(
+    left: Array, total: Array, unit: float, spec: Record, reals: Array, gains: Array, bounds: Array
+) -> None:
+    """Of classes or labels. Each label, or a node's only two classes, is one problem between two channels."""
+    n = len(gains)
+    _sum_weights(left, total, spec.channels, reals[0, :n])
+    for t in range(n):
+        gains[t] = 0.0
+    for t in range(len(bounds)):
+        bounds[t] = 0.0
+    present = first = last = 0
+    for c in range(spec.channels):
+        if total[c] != 0:
+            present, first, last = present + 1, first if present else c, c
+    two_classes = spec.form == CLASSES and present == 2 and (spec.criterion == GINI or spec.criterion == NORMALISER)
+    if two_classes or spec.form == PAIRS:
+        for pair in range(1 if two_classes else spec.channels >> 1):
+            a, b = (first, last) if two_classes else (2 * pair, 2 * pair + 1)
+            if total[a] != 0 and total[b] != 0:
+                share_a, share_b = total[a] * unit, total[b] * unit
+                _add_term(left[a * n :], left[b * n :], share_a, share_b, spec.criterion, 2.0, reals, gains, bounds)
+    elif spec.criterion == ERROR:
+        _error_gains(left, total, unit, spec.channels, reals, gains, bounds)
+    else:
+        _class_gains(left, total, unit, spec, reals, gains, bounds)
+
+
+@inline
+def _target_gains(left: Array, work: Record, gains: Array, bounds: Array) -> None:
     """Squared error, as a share of the node's variance."""
-    weight, excess, size = reals[0], reals[1], reals[2]
+    n = len(gains)
+    weight, excess, size = left, left[n:], left[2 * n :]
     mean, per_variance, reach = work.mean, 1 / work.variance, work.reach**2
-    _running_sums(cells, spec.width, steps, flags, 0, 1, unit, weight, excess)
-    for t in range(len(gains)):
+    for t in range(n):
         excess[t] -= mean * weight[t]
         gains[t] = excess[t] * excess[t] * per_variance / max(weight[t] * (1 - weight[t]), TINY)
-    if len(bounds):
-        _running_sums(cells, spec.width, steps, flags, 2, 2, unit, size, size)
-        for t in range(len(bounds) - 1):
-            before, after = weight[t], weight[t + 1]
-            swing = size[t + 1] - size[t] + abs(mean) * (after - before)  # at least the bin's sum of w|y - mean|
-            furthest = (abs(excess[t] + excess[t + 1]) + swing) / 2
-            inside = furthest * furthest / max(min(before * (1 - before), after * (1 - after)), TINY * TINY)
-            at_tail = reach * min(after, 1 - before) / max(max(1 - after, before), TINY)
-            bounds[t + 1] = min(inside, at_tail) * per_variance
+    for t in range(len(bounds) - 1):
+        before, after = weight[t], weight[t + 1]
+        swing = size[t + 1] - size[t] + abs(mean) * (after - before)  # at least the bin's sum of w|y - mean|
+        furthest = (abs(excess[t] + excess[t + 1]) + swing) / 2
+        inside = furthest * furthest / max(min(before * (1 - before), after * (1 - after)), TINY * TINY)
+        at_tail = reach * min(after, 1 - before) / max(max(1 - after, before), TINY)
+        bounds[t + 1] = min(inside, at_tail) * per_variance
+
+
+@inline
+def _need_rows(rows: Array, low: float, high: float, gains: Array, bounds: Array) -> None:
+    """Rule out splits whose count of rows on the left is not between these."""
+    for t in range(len(gains)):
+        gains[t] = gains[t] if (rows[t] >= low) & (rows[t] <= high) else -np.inf
+    for t in range(len(bounds) - 1):
+        bounds[t + 1] = bounds[t + 1] if (rows[t + 1] > low) & (rows[t] < high) else -1.0
 
 
 @inner
 def evaluate(
-    cells: Array, steps: Array, flags: Array, total: Array, node: Record, work: Record, spec: Record, reals: Array,
+    cells: Array, steps: Array, flags: Array, total: Array, node: Record, work: Record, spec: Record, space: Scratch,
     gains: Array, bounds: Array,
 ) -> float:  # fmt: skip
     """Write each step's gain and, if `bounds` is not empty, its bound; -1 where there is no split. Return the best."""
-    n, unit, weight = len(gains), 1 / node.weight, reals[0]
-    for t in range(n):
-        gains[t] = weight[t] = 0.0
-    for t in range(len(bounds)):
-        bounds[t] = 0.0
-    present = first = last = 0
-    for k in range(spec.channels):
-        if total[k] != 0:
-            present, first, last = present + 1, first if present else k, k
-    two_classes = spec.form == CLASSES and present == 2 and (spec.criterion == GINI or spec.criterion == NORMALISER)
+    n, unit, left = len(gains), 1 / node.weight, space.left
     if spec.form == TARGETS:
-        _target_gains(cells, steps, flags, unit, work, spec, reals, gains, bounds)
-    elif two_classes or spec.form == PAIRS:
-        for pair in range(1 if two_classes else spec.channels >> 1):
-            a, b = (first, last) if two_classes else (2 * pair, 2 * pair + 1)
-            if total[a] + total[b] > 0:
-                _label_gains(cells, steps, flags, total, unit, spec, reals, gains, bounds, a, b)
+        for c in range(0, spec.width if len(bounds) or spec.min_leaf > 1 else 2, 2):
+            _running_sums(cells[c:], spec.width, steps, flags, unit, left[c * n :], left[(c + 1) * n :])
+        _target_gains(left, work, gains, bounds)
     else:
-        _class_gains(cells, steps, flags, total, unit, spec, reals, gains, bounds)
-
-    least = max(TINY, spec.min_weight * unit)
-    for t in range(n):
-        gains[t] = max(gains[t], 0.0) if (weight[t] > least) & (weight[t] < 1 - least) else -1.0
+        _sum_channels(cells, steps, flags, total, unit, left)
+        _channel_gains(left, total, unit, spec, space.reals, gains, bounds)
+    if spec.min_leaf > 1:
+        _need_rows(
+            left[(spec.width - 1) * n :], spec.min_leaf * unit, (node.rows - spec.min_leaf) * unit, gains, bounds
+        )
+    weight, least = left if spec.form == TARGETS else space.reals[0], max(TINY, spec.min_weight * unit)
     if len(bounds):
         bounds[0] = -1.0
     for t in range(len(bounds) - 1):
         ragged = ((flags[t + 1] & RAGGED) != 0) & (weight[t + 1] - weight[t] > TINY / 16)
         bounds[t + 1] = bounds[t + 1] if ragged & (weight[t + 1] > least) & (weight[t] < 1 - least) else -1.0
-    if spec.min_leaf > 1:
-        rows, low, high = reals[1], spec.min_leaf, node.rows - spec.min_leaf
-        _running_sums(cells, spec.width, steps, flags, spec.width - 1, spec.width - 1, 1.0, rows, rows)
-        for t in range(n):
-            gains[t] = gains[t] if (rows[t] >= low) & (rows[t] <= high) else -1.0
-        for t in range(len(bounds) - 1):
-            bounds[t + 1] = bounds[t + 1] if (rows[t + 1] > low) & (rows[t] < high) else -1.0
     # Floats of one sign sort as their bits do, and only the integer maximum is compiled to vector instructions.
-    bits, best = gains.view(np.int64), np.float64(-1.0).view(np.int64)
+    best = np.float64(-1.0).view(np.int64)
     for t in range(n):
-        best = max(best, bits[t])
+        possible = (weight[t] > least) & (weight[t] < 1 - least) & (gains[t] > -np.inf)
+        gain = max(gains[t], 0.0) if possible else -1.0
+        gains[t], best = gain, max(best, np.float64(gain).view(np.int64))
     return np.int64(best).view(np.float64)

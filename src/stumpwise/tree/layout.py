@@ -199,6 +199,7 @@ class Scratch(Struct):
     """One thread's working space."""
 
     reals: Array
+    left: Array  # each channel's running sums, and room for one more
     keys: Array
     items: Array
     cells: Array

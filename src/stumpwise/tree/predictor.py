@@ -24,7 +24,7 @@ _FOLD_CELLS = 1 << 24
 
 
 def used_columns(columns: Array, n_features: int) -> predictor_kernels.Used:
-    used, place = np.unique(columns[columns >= 0]).astype(np.int64), np.full(n_features, -1, np.int32)
+    used, place = np.flatnonzero(np.bincount(columns + 1)[1:]), np.full(n_features, -1, np.int32)
     place[used] = np.arange(len(used))
     return predictor_kernels.Used(used, place)
 
@@ -105,7 +105,7 @@ class StepFunctions:
     def add(self, raw: Raw, tile: Array, at: Array, start: int, stop: int, scores: Array) -> None:
         thresholds = self._rounded[tile.dtype]
         predictor_kernels.add_steps(
-            raw, self.used, thresholds, self.starts, self.categorical, self.table, tile, at[0], start, stop, scores
+            raw, self.used, thresholds, self.starts, self.categorical, self.table, tile, at, start, stop, scores
         )
 
 
@@ -115,27 +115,46 @@ class _Trees:
     def __init__(self, forest: Forest, link: Link, n_features: int) -> None:
         self.used, self.base, self._forest = used_columns(forest.nodes["column"], n_features), link.base, forest
         self._outputs = forest.nodes["output"].astype(np.uint32)
-        self._tests: dict[np.dtype, Array] = {}
+        splits = np.flatnonzero(forest.nodes["column"] >= 0)
+        nodes = forest.nodes.take(splits)
+        places, ranks = self._rank_thresholds(nodes)
+        sizes, missing_right = np.diff(forest.starts), ~nodes["missing_left"]
+        code = np.min_scalar_type(max(1 << 8, sizes.max(), ranks.max(initial=0) + 2, 8 * forest.sets.shape[1]))
+        self._tests = tests = np.zeros(len(forest.nodes), predictor_kernels.node_test(code))
+        tests["left"] = np.arange(len(tests)) - np.repeat(forest.starts[:-1], sizes)
+        tests["limit"], tests["category_set"] = np.iinfo(code).max, forest.nodes["category_set"]
+        tests["left"][splits], tests["limit"][splits] = nodes["left"], ranks + 1 - missing_right
+        tests["place"][splits], tests["missing_right"][splits] = places, missing_right
         # A large tree is fetched from memory for each tile, which should then have rows enough to repay that.
         room = _TILE_CELLS // (len(self.used.columns) + 1)
-        self.tile_rows = max(predictor_kernels.TILE, min(2 * len(forest.nodes) // len(forest), room))
+        self.tile_rows = (
+            max(1, min(len(forest.nodes) // len(forest) // 128, room // predictor_kernels.TILE))
+            * predictor_kernels.TILE
+        )
 
-    def _make_tests(self, precision: np.dtype) -> Array:
-        nodes, starts = self._forest.nodes, self._forest.starts
-        tests, leaf = np.empty(len(nodes), predictor_kernels.node_test(precision)), nodes["column"] < 0
-        tests["threshold"] = np.where(leaf, np.inf, round_down(nodes["threshold"], precision))
-        tests["place"] = np.where(leaf, 0, self.used.place[nodes["column"]])
-        tests["left"] = np.where(leaf, np.arange(len(nodes)) - np.repeat(starts[:-1], np.diff(starts)), nodes["left"])
-        tests["category_set"], tests["missing_right"] = nodes["category_set"], ~(leaf | nodes["missing_left"])
-        self._tests[precision] = tests
-        return tests
+    def _rank_thresholds(self, nodes: Array) -> tuple[Array, Array]:
+        """For each split, its row of codes and its threshold's rank there. Sets of categories have their own rows."""
+        numeric, thresholds = nodes["category_set"] < 0, nodes["threshold"].copy()
+        kinds = 2 * self.used.place[nodes["column"]] + numeric
+        present = used_columns(kinds, 2 * len(self.used.columns))
+        places, ranks, counts = present.place[kinds], np.zeros(len(nodes), np.int64), np.zeros_like(present.columns)
+        order = thresholds.argsort()
+        order = order[numeric[order]]
+        predictor_kernels.rank_thresholds(order, places, thresholds, counts, np.full(len(counts), np.nan), ranks)
+        starts, distinct = np.append(0, counts.cumsum()), np.empty(counts.sum())
+        distinct[(starts[places] + ranks)[numeric]] = thresholds[numeric]
+        self._ranks = {
+            np.dtype(kind): predictor_kernels.Ranks(present.columns // 2, starts, round_down(distinct, np.dtype(kind)))
+            for kind in ("f4", "f8")
+        }
+        return places, ranks
 
     def add(self, raw: Raw, tile: Array, at: Array, start: int, stop: int, scores: Array, apart: bool = False) -> None:
-        forest = self._forest
-        tests = self._tests[tile.dtype] if tile.dtype in self._tests else self._make_tests(tile.dtype)
+        forest, ranks = self._forest, self._ranks[tile.dtype]
+        codes = np.empty((len(ranks.sources) + 1, len(at)), self._tests.dtype["limit"])  # the last row is for nodes
         predictor_kernels.add_trees(
-            raw, self.used, tests, forest.sets, forest.starts, forest.values, self._outputs, tile, at, start, stop,
-            apart, scores,
+            raw, self.used, ranks, self._tests, forest.sets, forest.starts, forest.values, self._outputs, tile, codes,
+            at, start, stop, apart, scores,
         )  # fmt: skip
 
 
@@ -272,7 +291,7 @@ class Predictor:
         """A function, for one thread, that fills out[start:stop]."""
         link, weights = self._summable.link, self._summable.weights
         length = min(plan.tile_rows, len(out))
-        tile, at = np.empty((len(plan.used.columns) + 1, length), precision), np.empty((2, length), np.uint32)
+        tile, at = np.empty((len(plan.used.columns) + 1, length), precision), np.empty(length, np.uint32)
 
         def fill(start: int, stop: int) -> None:
             if link.combine == "median" and isinstance(plan, _Trees):

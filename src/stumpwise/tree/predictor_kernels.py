@@ -8,21 +8,35 @@ import numpy as np
 from stumpwise.core.matrix import Raw
 from stumpwise.runtime.jit import inline, inner, kernel
 from stumpwise.runtime.struct import Struct
-from stumpwise.runtime.types import Array
+from stumpwise.runtime.types import Array, Record
 from stumpwise.tree.values import in_set, value_at
 
 TILE = 256
-# Nodes times the size of a value. Up to here, testing every node on every row beats following each row's path.
-_SWEEP_BYTES = 800
+# Nodes times the size of a code. Up to here, testing every node on every row beats following each row's path.
+_SWEEP_BYTES = 1600
 _WORD_BYTES = 8  # a set of categories that fits a machine word is tested on many rows at once
 _SET_BYTES = 100  # what a test on a larger set costs, since it takes one row at a time
 _SCAN_THRESHOLDS = 40  # up to here, counting beats binary search
 
 
-def node_test(precision: np.dtype) -> np.dtype:
-    """A node as prediction needs it. A leaf is its own left child, with a test that nothing fails."""
-    fields = [("threshold", precision), ("place", "u4"), ("left", "u4"), ("category_set", "i4"), ("missing_right", "?")]
+def node_test(code: np.dtype) -> np.dtype:
+    """A node as prediction needs it. A leaf is its own left child, with a test that nothing fails.
+
+    A row goes right if its code less `missing_right`, which wraps the code for missing round, is above `limit`.
+    """
+    fields = [("place", "u4"), ("category_set", "i4"), ("left", code), ("limit", code), ("missing_right", code)]
     return np.dtype(fields, align=True)
+
+
+class Ranks(NamedTuple):
+    """How values become codes, which are much narrower, so that one instruction tests more rows.
+
+    A code is 0 for missing, and otherwise 1 more than the category, or than the count of thresholds below the value.
+    """
+
+    sources: Array  # for each row of codes, its row of the tile
+    starts: Array  # and its first threshold; categories have none
+    thresholds: Array
 
 
 class Used(NamedTuple):
@@ -57,83 +71,129 @@ def goes_right(value: float, threshold: float, category_set: int, missing_right:
 
 
 @inline
-def _sweep(tests: Array, sets: Array, tile: Array, at: Array) -> None:
+def _count_below(thresholds: Array, values: Array, at: Array) -> None:
+    length = len(thresholds)
+    for i in range(len(at)):
+        at[i] = 0
+    if length <= _SCAN_THRESHOLDS:
+        for k in range(length):
+            threshold = thresholds[k]
+            for i in range(len(at)):
+                at[i] = np.uint32(at[i] + np.uint32(values[i] > threshold))
+        return
+    length += 1
+    while length > 1:
+        half = length >> 1
+        middle = thresholds[half - 1 :]
+        for i in range(len(at)):
+            at[i] += half * (middle[at[i]] < values[i])
+        length -= half
+
+
+@kernel
+def rank_thresholds(order: Array, places: Array, thresholds: Array, counts: Array, last: Array, out: Array) -> None:
+    """Number each place's distinct thresholds, which `order` sorts. `counts` starts as zeros, and `last` as NaN."""
+    for node in order:
+        place = places[node]
+        counts[place] += thresholds[node] != last[place]
+        last[place], out[node] = thresholds[node], counts[place] - 1
+
+
+@inner
+def _rank(ranks: Ranks, n_categories: int, tile: Array, below: Array, codes: Array) -> None:
+    for k in range(len(ranks.sources)):
+        values, out = tile[ranks.sources[k]], codes[k]
+        if ranks.starts[k] == ranks.starts[k + 1]:
+            for i in range(len(below)):
+                out[i] = np.int32(values[i] if (values[i] >= 0) & (values[i] < n_categories) else -1) + 1
+            continue
+        _count_below(ranks.thresholds[ranks.starts[k] : ranks.starts[k + 1]], values, below)
+        for i in range(len(below)):
+            out[i] = below[i] + 1 if values[i] == values[i] else 0
+
+
+@inline
+def _outside(code: int, test: Record, sets: Array) -> bool:
+    return not in_set(sets[test.category_set], np.int64(code) - 1) if code else test.missing_right != 0
+
+
+@inline
+def _sweep(tests: Array, sets: Array, codes: Array, at: Array) -> None:
+    narrow = at.dtype.type  # or Numba would widen every sum to 64 bits
     for index in range(len(tests)):
-        test, here = tests[index], np.uint32(index)
-        values, threshold, none = tile[test.place], test.threshold, np.uint32(0)
-        left, right = np.uint32(test.left - here), np.uint32(test.left + 1 - here)
+        test, here, none = tests[index], narrow(index), narrow(0)
+        own, limit, shift = codes[test.place], test.limit, test.missing_right
+        left, right = narrow(test.left - here), narrow(test.left + 1 - here)
         if left == 0:
             continue
         # Rows move by addition, since a conditional store compiles to an instruction that some processors do slowly.
-        if test.category_set >= 0 and sets.shape[1] <= _WORD_BYTES:
-            word, known = np.uint64(0), 8 * sets.shape[1]
+        if test.category_set < 0:
+            for i in range(len(at)):
+                step = right if narrow(own[i] - shift) > limit else left
+                at[i] += step if at[i] == here else none
+        elif sets.shape[1] <= _WORD_BYTES:
+            word, unknown = np.uint64(0), right if shift else left
             for k in range(sets.shape[1]):
                 word |= np.uint64(sets[test.category_set, k]) << np.uint64(8 * k)
-            unknown, limit = right if test.missing_right else left, tile.dtype.type(known)
             for i in range(len(at)):
-                seen = (values[i] >= 0) & (values[i] < limit)
-                code = np.uint64(np.int32(values[i] if seen else limit) & 63)
-                step = (left if (word >> code) & np.uint64(1) else right) if seen else unknown
-                at[i] += step if at[i] == here else none
-        elif test.category_set >= 0:
-            for i in range(len(at)):
-                step = right if goes_right(values[i], 0.0, test.category_set, test.missing_right, sets) else left
-                at[i] += step if at[i] == here else none
-        elif test.missing_right:
-            for i in range(len(at)):
-                step = left if values[i] <= threshold else right
+                step = left if (word >> np.uint64((own[i] - 1) & 63)) & np.uint64(1) else right
+                step = step if own[i] else unknown
                 at[i] += step if at[i] == here else none
         else:
             for i in range(len(at)):
-                step = right if values[i] > threshold else left
+                step = right if _outside(own[i], test, sets) else left
                 at[i] += step if at[i] == here else none
 
 
 @inner
-def _step(tests: Array, sets: Array, tile: Array, at: Array, moving: Array) -> int:
+def _step(tests: Array, sets: Array, codes: Array, at: Array, moving: Array) -> int:
     """Take rows one level down, so that they hide each other's waits for memory. Keep those that moved."""
     count, with_sets = np.uint64(0), sets.shape[1] > 0
     for k in range(len(moving)):
         i = moving[k]
         here = at[i]
         test = tests[here]
-        value, left, members = tile[test.place, i], test.left, test.category_set if with_sets else -1
-        at[i], moving[count] = left + goes_right(value, test.threshold, members, test.missing_right, sets), i
+        code, left = codes[test.place, i], test.left
+        right = at.dtype.type(code - test.missing_right) > test.limit
+        if with_sets and test.category_set >= 0:
+            right = _outside(code, test, sets)
+        at[i], moving[count] = left + right, i
         count += np.uint64(left != here)
     return np.int64(count)  # type: ignore[return-value]
 
 
 @inner
-def _find_leaves(tests: Array, sets: Array, tile: Array, at: Array, moving: Array) -> None:
+def _find_leaves(tests: Array, sets: Array, codes: Array, at: Array, moving: Array) -> None:
     for i in range(len(at)):
         at[i] = 0
-    cost = len(tests) * tile.itemsize
-    if sets.shape[1] > _WORD_BYTES and cost <= _SWEEP_BYTES:
+    cost = len(tests) * codes.itemsize
+    if sets.shape[1] and cost <= _SWEEP_BYTES:
         for index in range(len(tests)):
-            cost += _SET_BYTES * (tests[index].category_set >= 0)
-    if cost <= _SWEEP_BYTES and len(at) >= 16:
-        _sweep(tests, sets, tile, at)
+            cost += (_SET_BYTES if sets.shape[1] > _WORD_BYTES else 2 * _WORD_BYTES) * (tests[index].category_set >= 0)
+    if cost <= _SWEEP_BYTES and len(at) >= 64:
+        _sweep(tests, sets, codes, at)
         return
     count = len(at)
     for i in range(count):
         moving[i] = i
     while count:
-        count = _step(tests, sets, tile, at, moving[:count])
+        count = _step(tests, sets, codes, at, moving[:count])
 
 
 @kernel
 def add_trees(
-    raw: Raw, used: Used, tests: Array, sets: Array, starts: Array, values: Array, outputs: Array, tile: Array,
-    space: Array, start: int, stop: int, apart: bool, scores: Array,
+    raw: Raw, used: Used, ranks: Ranks, tests: Array, sets: Array, starts: Array, values: Array, outputs: Array,
+    tile: Array, codes: Array, moving: Array, start: int, stop: int, apart: bool, scores: Array,
 ) -> None:  # fmt: skip
     """Add each tree's leaf values to scores[row - start]; or, with `apart`, write them to scores[tree]."""
     width, single = values.shape[1], scores.shape[1] == 1 and not apart
-    all_values, all_scores, at, moving = values.reshape(-1), scores.reshape(-1), space[0], space[1]
+    all_values, all_scores, at = values.reshape(-1), scores.reshape(-1), codes[len(codes) - 1]
     for first in range(start, stop, len(at)):
         count = min(len(at), stop - first)
         load_tile(raw, used, first, count, tile)
+        _rank(ranks, 8 * sets.shape[1], tile, moving[:count], codes)
         for t in range(len(starts) - 1):
-            _find_leaves(tests[starts[t] : starts[t + 1]], sets, tile, at[:count], moving)
+            _find_leaves(tests[starts[t] : starts[t + 1]], sets, codes, at[:count], moving)
             own, output = all_values[starts[t] * width :], outputs[starts[t] :]
             if apart or single:
                 out = scores[t, first - start :] if apart else all_scores[first - start :]
@@ -174,26 +234,6 @@ def add_row(walk: Walk, row: Array, scores: Array) -> None:
             index = first + node.left + right
         for c in range(walk.values.shape[1]):
             scores[t if walk.apart else walk.nodes[index].output + c] += walk.values[index, c]
-
-
-@inline
-def _count_below(thresholds: Array, values: Array, at: Array) -> None:
-    length = len(thresholds)
-    for i in range(len(at)):
-        at[i] = 0
-    if length <= _SCAN_THRESHOLDS:
-        for k in range(length):
-            threshold = thresholds[k]
-            for i in range(len(at)):
-                at[i] = np.uint32(at[i] + np.uint32(values[i] > threshold))
-        return
-    length += 1
-    while length > 1:
-        half = length >> 1
-        middle = thresholds[half - 1 :]
-        for i in range(len(at)):
-            at[i] += half * (middle[at[i]] < values[i])
-        length -= half
 
 
 @kernel

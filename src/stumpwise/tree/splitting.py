@@ -37,7 +37,7 @@ _TURN = 32  # threads take turns of this many steps: promising bins sit side by 
 @inline
 def _scan_edges(worker: Worker) -> None:
     """Evaluate the splits between bins in the worker's columns, for each node of the batch."""
-    table, tree, search, reals = worker.table, worker.tree, worker.search, worker.space.reals
+    table, tree, search, space = worker.table, worker.tree, worker.search, worker.space
     first, last = worker.first, worker.last
     spec, columns, masked = tree.spec[0], table.columns, len(search.allowed) > 0
     for b in range(spec.n_batch):
@@ -52,7 +52,7 @@ def _scan_edges(worker: Worker) -> None:
             gains, bounds = search.gains[b, start:stop], search.bounds[b, start:stop]
             if allowed and stop > start:
                 cells, steps, flags = search.cells[work.slot], table.steps[start:stop], table.flags[start:stop]
-                peak = evaluate(cells, steps, flags, tree.sums[index], node, work, spec, reals, gains, bounds)
+                peak = evaluate(cells, steps, flags, tree.sums[index], node, work, spec, space, gains, bounds)
                 best = max(best, peak)
             else:
                 for t in range(len(gains)):
@@ -171,7 +171,7 @@ def _best_inside(worker: Worker, b: int, step: int, members: Array, floor: float
         gains, bounds = space.reals[REALS, :count], space.reals[REALS + 1, : count * coarse]
         steps, flags = space.items[4, :count], space.flags[:count]
         if count > 1:
-            evaluate(space.cells, steps, flags, tree.sums[index], node, work, spec, space.reals, gains, bounds)
+            evaluate(space.cells, steps, flags, tree.sums[index], node, work, spec, space, gains, bounds)
         peak = -1.0
         for k in range(1, count):  # the first cell ends at the bin's edge
             peak = max(peak, max(gains[k], bounds[k]) if coarse else gains[k])

@@ -49,6 +49,7 @@ def _scratch(binned: Binned, width: int, row_values: int, worker: int) -> Scratc
     gridded = len(binned.panels.codes) and table.codes.itemsize == 1 and (row_values, width) in ((1, 2), (2, 2), (4, 4))
     return Scratch(
         reals=np.empty((REALS + 2, length)),
+        left=np.empty((width + 1) * length),
         keys=np.empty((2, length), np.uint64),
         items=items,
         cells=np.empty((widest + 2) * width),
