@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from stumpwise.runtime import elementary, intrinsics, vectors
+from stumpwise.runtime import elementary, intrinsics, prefix_sums, vectors
 from stumpwise.runtime.jit import kernel
 from stumpwise.runtime.struct import Struct
 
@@ -18,8 +18,8 @@ def bits(mask, count):
 def test_vector_additions_touch_their_own_places():
     @kernel
     def add(target, source):
-        intrinsics.add_two(target, 1, source, 0)
-        intrinsics.add_four(target, 4, source, 3)
+        intrinsics.add_lanes(target, 1, (source[0], source[1]))
+        intrinsics.add_lanes(target, 4, (source[3], source[4], source[5], source[6]))
 
     add(target := np.ones(9), np.arange(10.0, 17.0))
     assert_array_equal(target, [1, 11, 12, 1, 14, 15, 16, 17, 1])
@@ -30,6 +30,20 @@ def test_mask_between(dtype):
     codes = np.random.default_rng(0).integers(0, 256, 70).astype(dtype)
     mask = kernel(lambda codes: intrinsics.mask_between(codes, 3, 100, 200))(codes)
     assert_array_equal(bits(mask, 64), (codes[3:67] >= 100) & (codes[3:67] <= 200))
+
+
+def test_pairs_are_summed_eight_cells_at_once():
+    cells, steps, out = np.arange(60.0) ** 2, np.array([9, 3, 1, 4, 15, 5, 2, 6, 7], np.uint32), np.zeros((2, 10))
+    after = kernel(lambda cells, steps, a, b: prefix_sums.sum_pairs(cells, 3, steps, 1, (5.0, 7.0), 0.5, a, b))(
+        cells, steps, *out
+    )
+    expected = cells.reshape(-1, 3)[steps[1:], :2].cumsum(axis=0) + (5, 7)
+    assert_array_equal(out.T, [[0, 0], *expected / 2, [0, 0]])
+    assert_array_equal(after, expected[-1])
+
+
+def test_eight_bytes_start_with_the_lowest():
+    assert kernel(lambda flags: prefix_sums.eight_bytes(flags, 1))(np.arange(10, dtype=np.uint8)) == 0x0807060504030201
 
 
 def test_counting_zeros():

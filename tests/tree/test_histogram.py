@@ -59,8 +59,9 @@ def test_a_sibling_is_the_parent_less_the_child(task, layout):
 def test_a_carried_histogram_is_that_of_the_new_weights(task, layout):
     problem = make_problem(task, 2000, layout)
     root = Root(problem, max_depth=1)
-    leaves = root.learner.grow([]).leaves()
-    factors = np.random.default_rng(0).uniform(0.5, 2, root.learner.summary.shape)
+    stump = root.learner.grow([])
+    leaves = stump.leaves()
+    factors = np.random.default_rng(0).uniform(0.5, 2, stump.summary.shape)
     root.learner.scale_weights(factors)
     root.learner.grow([])
     problem.weights *= factors[leaves, problem.labels]

@@ -92,6 +92,8 @@ class ExponentialLoss(Algorithm):
         trees = [tree for step in rounds for tree in step.learners if isinstance(tree, Tree)]
         if trees[0].stats.shape[1]:
             z, constant = np.array([self._normalisers(tree) for tree in trees]).T
+            if self.ends_when_perfect:  # a perfect learner's vote stands in for an infinite one
+                z[[step.error == 0 for step in rounds]] = 0
             return of_loss_left(z, constant - z)
         # AdaBoost.MH's trees keep no weights by label. Its normaliser is at most 2 sqrt(error (1 - error)).
         removed, errors = self.reach * gains[:, 0], np.array([step.error for step in rounds])

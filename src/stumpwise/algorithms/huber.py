@@ -25,9 +25,9 @@ class Huber(Absolute):
         bend = quantile(sizes, rows.start, _SQUARED_SHARE) or sizes.max()
         yield rows.start, np.clip(residuals, -bend, bend)
 
-    def leaf_values(self, rows: Residuals, tree: Grown) -> Array:
+    def leaf_values(self, rows: Residuals, grown: Grown) -> Array:
         """One step from each leaf's median."""
-        residuals, bend = rows.targets[0] - rows.scores[0], np.abs(tree.targets).max()
-        medians = self.leaf_quantiles(rows, tree, residuals)
-        pulls = rows.start * np.clip(residuals - medians[tree.leaves], -bend, bend)
-        return self.rate * (medians + np.bincount(tree.leaves, pulls) / np.bincount(tree.leaves, rows.start))
+        residuals, bend = rows.targets[0] - rows.scores[0], np.abs(grown.targets).max()
+        medians = self.leaf_quantiles(rows, grown, residuals)
+        pulls = rows.start * np.clip(residuals - medians[grown.leaves], -bend, bend)
+        return self.rate * (medians + np.bincount(grown.leaves, pulls) / np.bincount(grown.leaves, rows.start))

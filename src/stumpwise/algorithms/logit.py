@@ -32,7 +32,7 @@ class Logit(ResidualLoss):
         else:
             most, total = most[:0], total[:0]
         for labels, scores in zip(rows.targets, rows.scores, strict=True):
-            rows.kernels.logit_problem(scores, most, total, labels, rows.start, weights, responses)
+            rows.by_parts(rows.kernels.logit_problem, scores, most, total, labels, rows.start, weights, responses)
             yield weights, responses
 
     @staticmethod

@@ -36,15 +36,17 @@ class Quantile(ResidualLoss):
         targets, scores, level = rows.targets[0], rows.scores[0], self.settings.quantile
         yield rows.start, level * (targets > scores) - (1 - level) * (targets < scores)
 
-    def leaf_quantiles(self, rows: Residuals, tree: Grown, residuals: Array) -> Array:
+    def leaf_quantiles(self, rows: Residuals, grown: Grown, residuals: Array) -> Array:
         """Over all the rows, not only those that the tree saw, so that no step can raise their loss."""
-        return group_quantiles(residuals, rows.start, tree.leaves, len(tree.means), self.settings.quantile, rows.space)
+        return group_quantiles(
+            residuals, rows.start, grown.leaves, len(grown.tree.summary), self.settings.quantile, rows.space
+        )
 
-    def leaf_values(self, rows: Residuals, tree: Grown) -> Array:
+    def leaf_values(self, rows: Residuals, grown: Grown) -> Array:
         """A quantile with hardly a row beyond it may be one wrong target, so its step is kept to an ordinary size."""
         residuals, level = rows.targets[0] - rows.scores[0], self.settings.quantile
-        steps = self.leaf_quantiles(rows, tree, residuals)
-        doubtful = np.bincount(tree.leaves, rows.counts) * min(level, 1 - level) < _FEWEST_BEYOND
+        steps = self.leaf_quantiles(rows, grown, residuals)
+        doubtful = np.bincount(grown.leaves, rows.counts) * min(level, 1 - level) < _FEWEST_BEYOND
         if doubtful.any():
             most = _ORDINARY * np.einsum("i,i", np.abs(residuals), rows.counts) / rows.counts.sum()
             steps[doubtful] = np.clip(steps[doubtful], -most, most)

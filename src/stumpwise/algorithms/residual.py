@@ -2,8 +2,8 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +13,14 @@ from stumpwise.algorithms.base import Algorithm, Booster, Measured, Source
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.matrix import QuantisedMatrix, beside
 from stumpwise.core.model import Round, Votes, WeakLearner
-from stumpwise.core.sampling import Sampler
+from stumpwise.core.sampling import Sample, Sampler
 from stumpwise.core.targets import effective_weights
+from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Tree
+from stumpwise.tree.grown import GrownTree
 from stumpwise.tree.learner import TreeLearner
+from stumpwise.tree.side_by_side import SideBySide
 
 _DIVERGED = 1e120
 
@@ -31,6 +34,14 @@ class Residuals:
         self.targets = beside(data.X, link.task.signed_targets(data.y, len(link.base)))
         self.scores = np.asarray(link.base[:, None], like=self.start).repeat(len(self.start), axis=1)
         self.kernels = (isinstance(data.X, QuantisedMatrix) and data.X.passes) or weight_kernels
+        self.threads = ThreadPool(1)
+
+    def by_parts(self, function: Callable[..., object], *arrays: Array) -> None:
+        """Call a function of each row by itself, on several threads if that pays. An empty array stays empty."""
+        if self.threads.size == 1 or self.kernels is not weight_kernels:
+            function(*arrays)
+        else:
+            self.threads.over(len(self.start), lambda low, high: function(*(array[low:high] for array in arrays)))
 
     @cached_property
     def space(self) -> Array:
@@ -73,14 +84,13 @@ class Residuals:
 
 
 class Grown(NamedTuple):
-    """A tree that has its leaves, and is yet to vote."""
+    """A tree that is yet to vote, and what it was fitted to."""
 
+    tree: GrownTree  # its summary is each leaf's mean target, among the rows that it saw
     weights: Array  # that it was given for all rows
     targets: Array
     leaves: Array  # each row's
-    means: Array  # each leaf's mean target, among the rows that it saw
-    totals: Array  # their weight in each leaf
-    seen: float  # their share of all rows
+    seen: float  # the share of the rows that it saw
 
 
 class ResidualLoss(Algorithm):
@@ -96,15 +106,16 @@ class ResidualLoss(Algorithm):
         """The factor on the leaves' mean targets."""
         return self.rate
 
-    def leaf_values(self, rows: Residuals, tree: Grown) -> Array:
-        values = self.step * tree.means
+    def leaf_values(self, rows: Residuals, grown: Grown) -> Array:
+        values = self.step * grown.tree.summary
         if rows.ridge:
-            values *= tree.totals / (tree.totals + rows.ridge)
-        if tree.seen == 1 or self.rate <= tree.seen:
+            weight = grown.tree.leaf_weights()
+            values *= weight / (weight + rows.ridge)
+        if grown.seen == 1 or self.rate <= grown.seen:
             return values
         # A drawn row speaks for the rows that were not. At a rate above their share, its noise can feed on itself.
         parts = np.zeros((4, len(values), 2))
-        weight_kernels.sum_targets(tree.weights, tree.targets, tree.leaves, parts)
+        weight_kernels.sum_targets(grown.weights, grown.targets, grown.leaves, parts)
         weight, total = parts.sum(axis=0).T
         raises_loss = (values * (weight * values - 2 * total)).sum() > 0
         return self.step * total / (weight + rows.ridge) if raises_loss else values
@@ -115,39 +126,64 @@ class ResidualLoss(Algorithm):
     def booster(self, data: Dataset, source: Source, random: np.random.RandomState, n_rows: int) -> Booster:
         learner = source.learner(self, data, None)
         assert isinstance(learner, TreeLearner)
-        return _ResidualBooster(self, self.row_state(data), learner, self.sampler(data, source, learner, random))
+        return self.booster_of(self.row_state(data), learner, self.sampler(data, source, learner, random))
+
+    def booster_of(self, rows: Residuals, learner: TreeLearner, sampler: Sampler) -> Booster:
+        return ResidualBooster(self, rows, learner, sampler)
 
     def trace_note(self) -> str:
         return "ε is the share of its targets' variance that the learner leaves."
 
 
-class _ResidualBooster:
+def _share(sample: Sample | None, n_rows: int) -> float:
+    return 1.0 if sample is None else len(sample.rows) / n_rows
+
+
+class ResidualBooster:
     def __init__(self, algorithm: ResidualLoss, rows: Residuals, learner: TreeLearner, sampler: Sampler) -> None:
         self.sampler = sampler
         self._algorithm = algorithm
         self._rows = rows
         self._learner = learner
+        rows.threads = learner.threads
+        same_rows = not (sampler.resample or isinstance(sampler.chance, np.ndarray))
+        self._side_by_side = learner.side_by_side(len(rows.scores)) if same_rows else None
 
-    def find(self, number: int, attempt: int) -> None:
-        seed, self._trees, self._changes = self.sampler.seeds(attempt)[0], list[WeakLearner](), []
-        self._left = 0.0
+    def _one_by_one(self, number: int, attempt: int, seed: int) -> Iterator[Grown]:
         for k, (weights, targets) in enumerate(self._algorithm.problems(self._rows)):
             fitted, sample = self.sampler.draw(weights, number, attempt)
-            hypothesis = self._learner.fit(fitted, targets, sample, [seed + k])
-            leaves, seen = hypothesis.leaves(), 1.0 if sample is None else len(sample.rows) / len(weights)
-            grown = Grown(weights, targets, leaves, hypothesis.summary, hypothesis.leaf_weights(), seen)
+            tree = self._learner.fit(fitted, targets, sample, [seed + k])
+            yield Grown(tree, weights, targets, tree.leaves(), _share(sample, len(weights)))
+
+    def _in_groups(self, trees: SideBySide, number: int, attempt: int, seed: int) -> Iterator[Grown]:
+        problems, n_trees = self._algorithm.problems(self._rows), len(self._rows.scores)
+        _, sample = self.sampler.draw(self._rows.start, number, attempt)
+        trees.use_rows(sample)
+        for first in range(0, n_trees, trees.size):
+            count = min(trees.size, n_trees - first)
+            for k in range(count):
+                trees.weights[k], trees.targets[k] = next(problems)
+            for tree, weights, targets in zip(
+                trees.grow(count, seed + first), trees.weights, trees.targets, strict=False
+            ):
+                yield Grown(tree, weights, targets, tree.leaves(), _share(sample, len(weights)))
+
+    def find(self, number: int, attempt: int) -> None:
+        grow = partial(self._in_groups, self._side_by_side) if self._side_by_side else self._one_by_one
+        self._trees, self._changes, self._left = list[WeakLearner](), [], 0.0
+        for k, grown in enumerate(grow(number, attempt, self.sampler.seeds(attempt)[0])):
             values = self._algorithm.leaf_values(self._rows, grown)
-            self._trees.append(hypothesis.weak_learner(Votes(values[:, None], np.full(len(values), k))))
-            self._changes.append((values, leaves))
-            self._left += hypothesis.unexplained() / len(self._rows.scores)
+            self._trees.append(grown.tree.weak_learner(Votes(values[:, None], np.array([k]).repeat(len(values)))))
+            self._changes.append((values, grown.leaves))
+            self._left += grown.tree.unexplained() / len(self._rows.scores)
 
     def weigh(self, earlier: Sequence[Round]) -> Round:
-        diverged = max(np.abs(values).max() for values, _ in self._changes) > _DIVERGED
+        diverged = np.abs(np.concatenate([values for values, _ in self._changes])).max() > _DIVERGED
         return Round(self._trees, self._algorithm.rate, self._left, "diverged" if diverged else None)
 
     def reweight(self) -> None:
         for scores, (values, leaves) in zip(self._rows.scores, self._changes, strict=True):
-            self._rows.kernels.add_values(values, leaves, scores)
+            self._rows.by_parts(partial(self._rows.kernels.add_values, values), leaves, scores)
 
     def resume(self, rounds: Sequence[Round]) -> bool:
         for step in rounds:

@@ -4,11 +4,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from stumpwise.algorithms.residual import ResidualLoss, Residuals
+from stumpwise.algorithms.base import Booster
+from stumpwise.algorithms.residual import Grown, ResidualBooster, ResidualLoss, Residuals
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Round
+from stumpwise.core.sampling import Sampler
 from stumpwise.core.tasks import CLASSIFICATION, MULTILABEL, REGRESSION
 from stumpwise.runtime.types import Array
+from stumpwise.tree.learner import TreeLearner
 
 
 class Squared(ResidualLoss):
@@ -26,7 +29,29 @@ class Squared(ResidualLoss):
 
     def problems(self, rows: Residuals) -> Iterator[tuple[Array, Array]]:
         for targets, scores in zip(rows.targets, rows.scores, strict=True):
-            yield rows.start, targets - scores
+            rows.by_parts(np.subtract, targets, scores, rows.space[0])
+            yield rows.start, rows.space[0]
+
+    def booster_of(self, rows: Residuals, learner: TreeLearner, sampler: Sampler) -> Booster:
+        carries = learner.can_shift and len(rows.scores) == 1 and not sampler.samples
+        return (_CarriedResiduals if carries else ResidualBooster)(self, rows, learner, sampler)
 
     def loss_removed(self, rounds: Sequence[Round], gains: Array) -> Array:
         return gains * np.array([[step.weight] for step in rounds])  # falls in the mean squared error
+
+
+class _CarriedResiduals(ResidualBooster):
+    """A stump moves every residual by one of two constants, so the learner can keep them and carry its histogram."""
+
+    _started = False
+
+    def _one_by_one(self, number: int, attempt: int, seed: int) -> Iterator[Grown]:
+        rows = self._rows
+        if not self._started:
+            self._learner.set_weights(rows.start, rows.targets[0] - rows.scores[0])
+            self._started = True
+        unneeded = np.empty(0)  # by the leaves' values, when the tree saw every row
+        yield Grown(self._learner.grow([seed]), unneeded, unneeded, unneeded, 1.0)
+
+    def reweight(self) -> None:
+        self._learner.shift_targets(self._changes[0][0])

@@ -45,26 +45,23 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, positio
     return address_of(context, builder, signature.args[position], arguments[position], index)
 
 
-def _vector_add(lanes: int) -> Any:
-    def plain(target: Array, at: int, source: Array, start: int) -> None:
-        for lane in range(lanes):
-            target[at + lane] += source[start + lane]
-
-    @instruction(plain)
-    def add(typing: Any, target: Any, at: Any, source: Any, start: Any) -> Any:
-        """target[at : at + lanes] += source[start : start + lanes], in one instruction."""
-
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-            vector = ir.VectorType(ir.DoubleType(), lanes).as_pointer()
-            to, of = (builder.bitcast(_address(context, builder, signature, arguments, at), vector) for at in (0, 2))
-            builder.store(builder.fadd(builder.load(to, align=8), builder.load(of, align=8)), to, align=8)
-
-        return types.void(target, at, source, start), generate
-
-    return add
+def _plain_add_lanes(target: Array, at: int, values: tuple[float, ...]) -> None:
+    for lane, value in enumerate(values):
+        target[at + lane] += value
 
 
-add_two, add_four = _vector_add(2), _vector_add(4)
+@instruction(_plain_add_lanes)
+def add_lanes(typing: Any, target: Any, at: Any, values: Any) -> Any:
+    """Add a tuple of doubles to target[at:], in one instruction."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        vector = ir.Constant(ir.VectorType(ir.DoubleType(), len(values)), None)
+        for lane, value in enumerate(cgutils.unpack_tuple(builder, arguments[2])):
+            vector = builder.insert_element(vector, value, _I32(lane))
+        to = builder.bitcast(_address(context, builder, signature, arguments, 0), vector.type.as_pointer())
+        builder.store(builder.fadd(builder.load(to, align=8), vector), to, align=8)
+
+    return types.void(target, at, values), generate
 
 
 def bit_mask(flags: Array) -> int:

@@ -14,6 +14,8 @@ from stumpwise.runtime.jit import INTERPRETED
 
 Task = Callable[[int], object]
 
+_WORTH_SHARING = 150_000  # nanoseconds
+
 
 @functools.cache
 def _cores() -> int:
@@ -75,6 +77,13 @@ class ThreadPool:
         for error in [self._results.get() for _ in self._helpers]:
             if error is not None:
                 raise error
+
+    def over(self, count: int, task: Callable[[int, int], object], nanoseconds: float = 1.0) -> None:
+        """Call task(start, stop) for parts of range(count); or for it all, if items of that cost are too few."""
+        if self.size == 1 or count * nanoseconds < _WORTH_SHARING:
+            task(0, count)
+        else:
+            self.run(lambda worker: task(*self.share(count, worker)))
 
     def wake(self) -> None:
         """Have the threads watch the task queue, for compiled stages are about to be put on it."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stumpwise.runtime.intrinsics import add_four, add_two, prefetch
+from stumpwise.runtime.intrinsics import add_lanes, prefetch
 from stumpwise.runtime.jit import inline, inner, kernel
 from stumpwise.runtime.types import Array, Record
 from stumpwise.tree.layout import TARGETS, Worker
@@ -10,7 +10,18 @@ from stumpwise.tree.layout import TARGETS, Worker
 PANEL_COLUMNS = 8  # two-class histograms of this many fill the fastest cache
 GRID_CELLS = 260  # for each column: every byte, and a little more so that columns do not share cache sets
 _GRID_ROWS = 600
-_AHEAD = 24  # rows; enough to hide a trip to memory
+_BLOCK_ROWS = 1 << 15  # whose values stay in a core's own cache from one panel to the next
+_AHEAD = 48  # rows; enough to hide a trip to memory
+
+
+@inline
+def _two(values: Array, at: int) -> tuple[float, ...]:
+    return values[np.uint64(at)], values[np.uint64(at + 1)]
+
+
+@inline
+def _four(values: Array, at: int) -> tuple[float, ...]:
+    return values[np.uint64(at)], values[np.uint64(at + 1)], values[np.uint64(at + 2)], values[np.uint64(at + 3)]
 
 
 @inline
@@ -18,14 +29,24 @@ def _add_values(cells: Array, at: int, values: Array, start: int, count: int) ->
     if count == 1:
         cells[np.uint64(at)] += values[np.uint64(start)]
     elif count == 2:
-        add_two(cells, at, values, start)
+        add_lanes(cells, at, _two(values, start))
     elif count == 4:
-        add_four(cells, at, values, start)
+        add_lanes(cells, at, _four(values, start))
     else:
         for k in range(count >> 2):
-            add_four(cells, at + 4 * k, values, start + 4 * k)
+            add_lanes(cells, at + 4 * k, _four(values, start + 4 * k))
         if count & 2:
-            add_two(cells, at + count - 2, values, start + count - 2)
+            add_lanes(cells, at + count - 2, _two(values, start + count - 2))
+
+
+@inline
+def _add_to_columns(
+    cells: Array, width: int, origins: Array, own: Array, values: tuple[float, ...], shift: int
+) -> None:
+    for j in range(PANEL_COLUMNS):  # a length that the compiler knows
+        if j == len(origins):
+            break
+        add_lanes(cells, origins[j] + own[j] * width + shift, values)
 
 
 @inner
@@ -51,29 +72,22 @@ def _add_rows(
         prefetch(codes, rows[np.uint64(min(k + _AHEAD, n - 1))] * codes.shape[1])
         own = codes[rows[k]]
         if count == 1:
-            shift, value = channel[k] if shifted else 0, values[k]
-            for j in range(len(origins)):
-                cells[np.uint64(origins[j] + own[j] * width + shift)] += value
+            _add_to_columns(cells, width, origins, own, (values[k],), channel[k] if shifted else 0)
+        elif count == 2:
+            _add_to_columns(cells, width, origins, own, _two(values, 2 * k), 0)
         else:
-            for j in range(len(origins)):
-                _add_values(cells, origins[j] + own[j] * width, values, k * count, count)
+            for c in range(0, count - 2, 4):
+                _add_to_columns(cells, width, origins, own, _four(values, k * count + c), c)
+            if count & 2:
+                _add_to_columns(cells, width, origins, own, _two(values, (k + 1) * count - 2), count - 2)
 
 
 @inline
-def _add_to_grid(
-    grid: Array, width: int, codes: Array, n_columns: int, rows: Array, values: Array, count: int, channel: Array
-) -> None:
-    for k in range(len(rows)):
-        prefetch(codes, rows[np.uint64(min(k + _AHEAD, len(rows) - 1))] * codes.shape[1])
-        own, shift, value = codes[rows[k]], channel[k] if count == 1 else 0, values[np.uint64(k * count)]
-        for j in range(PANEL_COLUMNS):
-            if j == n_columns:
-                break
-            at = np.uint64((j * GRID_CELLS + own[j]) * width + shift)
-            if count == 1:
-                grid[at] += value
-            else:
-                _add_values(grid, at, values, k * count, count)
+def _add_to_grid(grid: Array, width: int, own: Array, n_columns: int, values: tuple[float, ...], shift: int) -> None:
+    for j in range(PANEL_COLUMNS):
+        if j == n_columns:
+            break
+        add_lanes(grid, (j * GRID_CELLS + own[j]) * width + shift, values)
 
 
 @inner
@@ -83,12 +97,14 @@ def _add_many_rows(
     """The same in half the time, through a grid whose shape the compiler knows. Cells are two or four wide."""
     first, grid, codes = worker.panels.first[p], worker.space.grid, worker.panels.codes[p]
     n_columns = worker.panels.first[p + 1] - first
-    if count == 1:
-        _add_to_grid(grid, 2, codes, n_columns, rows, values, 1, channel)
-    elif count == 2:
-        _add_to_grid(grid, 2, codes, n_columns, rows, values, 2, channel)
-    else:
-        _add_to_grid(grid, 4, codes, n_columns, rows, values, 4, channel)
+    for k in range(len(rows)):
+        prefetch(codes, rows[np.uint64(min(k + _AHEAD, len(rows) - 1))] * codes.shape[1])
+        if count == 1:
+            _add_to_grid(grid, 2, codes[rows[k]], n_columns, (values[k],), channel[k])
+        elif count == 2:
+            _add_to_grid(grid, 2, codes[rows[k]], n_columns, _two(values, 2 * k), 0)
+        else:
+            _add_to_grid(grid, 4, codes[rows[k]], n_columns, _four(values, 4 * k), 0)
     for j in range(n_columns):
         out, part = cells[worker.origins[first + j] : worker.origins[first + j + 1]], grid[j * GRID_CELLS * width :]
         for k in range(len(out)):
@@ -120,6 +136,12 @@ def _fill_common(cells: Array, width: int, columns: Array, total: Array) -> None
             cells[np.uint64(common * width + c)] = total[c] - others
 
 
+@inline
+def _subtract(whole: Array, part: Array, rest: Array) -> None:
+    for k in range(len(rest)):
+        rest[k] = whole[k] - part[k]
+
+
 @kernel
 def fill(worker: Worker, _: int) -> None:
     """Do every job for the worker's panels. One thread adds all of a cell's rows, so threads never change a sum."""
@@ -129,25 +151,29 @@ def fill(worker: Worker, _: int) -> None:
     width, values = spec.width, picked.values.reshape(-1)
     for index in range(spec.n_jobs):
         job = worker.queues.jobs[index]
-        cells, rows = slots[tree.work[job.node].slot], picked.rows[job.start : job.stop]
-        own, channel = values[job.start * count :], picked.channel[job.start : job.stop]
-        for p in range(worker.first_panel, worker.last_panel):
-            first, last = panels.first[p], panels.first[p + 1]
-            low, high = worker.origins[first], worker.origins[last]
-            _start(cells[low:high], job, worker.factors)
-            if len(worker.space.grid) and len(rows) >= _GRID_ROWS:
-                _add_many_rows(cells, width, worker, p, rows, own, count, channel)
-            else:
-                _add_rows(cells, width, worker, p, rows, own, count, channel)
-            if spec.min_leaf > 1 and spec.form != TARGETS and not job.carried:
-                _add_rows(cells[width - 1 :], width, worker, p, rows, picked.copies[job.start :], 1, channel[:0])
-            if len(panels.indptr):
-                _fill_common(cells, width, columns[first : last + 1], tree.sums[job.node])
-            if job.sibling >= 0:
-                whole, part = slots[job.parent_slot, low:high], cells[low:high]
-                rest = slots[tree.work[job.sibling].slot, low:high]
-                for k in range(len(rest)):
-                    rest[k] = whole[k] - part[k]
+        cells = slots[tree.work[job.node].slot]
+        for start in range(job.start, max(job.stop, job.start + 1), _BLOCK_ROWS):
+            rows = picked.rows[start : min(job.stop, start + _BLOCK_ROWS)]
+            own, channel = values[start * count :], picked.channel[start : job.stop]
+            for p in range(worker.first_panel, worker.last_panel):
+                first, last = panels.first[p], panels.first[p + 1]
+                low, high = worker.origins[first], worker.origins[last]
+                if start == job.start:
+                    _start(cells[low:high], job, worker.factors)
+                if len(worker.space.grid) and len(rows) >= _GRID_ROWS:
+                    _add_many_rows(cells, width, worker, p, rows, own, count, channel)
+                else:
+                    _add_rows(cells, width, worker, p, rows, own, count, channel)
+                if spec.min_leaf > 1 and spec.form != TARGETS and not job.carried:
+                    _add_rows(cells[width - 1 :], width, worker, p, rows, picked.copies[start:], 1, channel[:0])
+                if start + _BLOCK_ROWS < job.stop:
+                    continue
+                if len(panels.indptr):
+                    _fill_common(cells, width, columns[first : last + 1], tree.sums[job.node])
+                if job.sibling >= 0:
+                    _subtract(
+                        slots[job.parent_slot, low:high], cells[low:high], slots[tree.work[job.sibling].slot, low:high]
+                    )
 
 
 @kernel

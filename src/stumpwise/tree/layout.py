@@ -90,6 +90,10 @@ SPEC = _record(
     subtract="?",  # a histogram may be found as its parent's less its sibling's
     hold_rows="i8",  # a node with fewer rows is not worth keeping a histogram for
     n_columns="i8",  # to draw for each node; 0 for all
+    block_rows="i8",  # summed by themselves, or a million equal weights would round one way
+    shared_rows="i8",  # all workers share the passes over a node of this many rows
+    seed="i8",
+    finished="?",
     n_nodes="i8",
     n_batch="i8",
     n_jobs="i8",
@@ -211,6 +215,17 @@ class Scratch(Struct):
 
 
 @dataclass
+class Team(Struct):
+    """What it takes to share a pass over one node's rows."""
+
+    task_queue: Array
+    workers: Array  # their addresses
+    program: Array  # the pass's address and argument
+    partial: Array  # (workers, blocks, sums): what each block of rows came to
+    space: Scratch  # the first worker's
+
+
+@dataclass
 class Worker(Struct):
     """All that one thread's share of a stage needs."""
 
@@ -222,6 +237,7 @@ class Worker(Struct):
     tree: Growing
     queues: Queues
     search: Search
+    team: Team
     space: Scratch
     origins: Array  # where each column starts in a histogram
     factors: Array  # by which a carried histogram is scaled, repeated to make long vector loops

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stumpwise.core.model import Votes
 from stumpwise.core.sampling import Sample
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
-from stumpwise.tree import layout
+from stumpwise.tree import layout, reweight
 from stumpwise.tree.binning import Binned
-from stumpwise.tree.forest import Tree
+from stumpwise.tree.grown import GrownTree
 from stumpwise.tree.layout import CLASSES, JOB, NODE, PAIRS, SPEC, TARGETS, WORK, Growing, Queues
 from stumpwise.tree.rows import CpuRows, TreeRows
+from stumpwise.tree.side_by_side import SideBySide
 
 UNLIMITED = 1 << 30
 CRITERIA = {
@@ -25,6 +25,10 @@ CRITERIA = {
     "squared_error": layout.SQUARED,
 }
 _BATCH_BYTES = 1 << 19  # of histograms searched together: about what the cores' own caches hold
+_MOST_SHIFTS = 64
+_BLOCK_ROWS = 2048
+_SHARED_ROWS = 30_000  # fewer are routed faster than they move between cores
+_GROUP_CELLS = 1 << 25  # in trees that grow side by side in one call, which Ctrl-C waits for
 _HELD_BYTES = 1 << 26  # of histograms kept for nodes that wait to be split
 
 
@@ -40,9 +44,7 @@ class TreeShape:
 
 
 class TreeLearner:
-    """Grows one tree after another on the same rows. It is also the hypothesis for the latest."""
-
-    summary: Array
+    """Grows one tree after another on the same rows."""
 
     def __init__(
         self,
@@ -57,10 +59,11 @@ class TreeLearner:
         """Targets are summed about `centre`, so that a large offset costs no precision."""
         self._form = TARGETS if labels is None else PAIRS if labels.ndim == 2 else CLASSES
         self._channels = {TARGETS: 2, PAIRS: 2 * n_classes, CLASSES: max(2, n_classes)}[self._form]
-        self._centre, self._changed = centre, -1
+        self._centre, self._changed, self._shifts = centre, -1, 0
+        self._binned, self._shape, self.threads = binned, shape, threads
         self._choose_columns(binned, shape)
         self.n_seeds = int(self._form == TARGETS or self._wanted > 0)
-        self._tree, self._queues = self._allocate(binned, shape)
+        self._tree, self._queues = self._allocate(binned, shape, threads.size)
         self._rows = rows(binned, np.empty(0) if labels is None else labels, self._tree, self._queues, threads)
 
     def _choose_columns(self, binned: Binned, shape: TreeShape) -> None:
@@ -72,7 +75,7 @@ class TreeLearner:
             spared = 0.05 if shape.max_depth == 1 and self._form != TARGETS else 0.3
             self._by_column = 0 < self._wanted < spared * binned.cells_per_row and len(binned.table.codes) > 0
 
-    def _allocate(self, binned: Binned, shape: TreeShape) -> tuple[Growing, Queues]:
+    def _allocate(self, binned: Binned, shape: TreeShape, n_threads: int) -> tuple[Growing, Queues]:
         table, counted = binned.table, shape.min_leaf > 1
         width = self._channels + counted if self._form != TARGETS else 4 if counted or binned.widest else 2
         spec = np.zeros(1, SPEC)
@@ -80,7 +83,8 @@ class TreeLearner:
         spec["channels"], spec["width"], spec["subtract"] = self._channels, width, not self._by_column
         spec["min_leaf"], spec["min_split"] = shape.min_leaf, max(shape.min_split, 2 * shape.min_leaf)
         spec["max_depth"], spec["max_leaves"], spec["n_columns"] = shape.max_depth, shape.max_leaves or 0, self._wanted
-        spec["min_share"] = shape.min_share
+        spec["min_share"], spec["block_rows"] = shape.min_share, max(_BLOCK_ROWS, 16 * width)
+        spec["shared_rows"] = _SHARED_ROWS if n_threads > 1 else table.n_rows + 1
         size = 8 * width * (len(table.bins) + 1)
         spec["hold_rows"] = min(size / 16 / max(binned.cells_per_row, 1e-9), table.n_rows)
         leaves = min(2 ** min(shape.max_depth, 31), shape.max_leaves or UNLIMITED, table.n_rows + 1)
@@ -97,7 +101,23 @@ class TreeLearner:
         tree = Growing(spec, nodes, work, np.zeros((n, width)), sets, np.zeros(n, np.int64))
         return tree, Queues(batch, np.zeros(2 * chosen, JOB), pending, choice, free, self._usable)
 
-    def fit(self, weights: Array, targets: Array | None, sample: Sample | None, seeds: Sequence[int]) -> "TreeLearner":
+    def side_by_side(self, n_trees: int) -> SideBySide | None:
+        """A quicker way to grow that many regression trees in each round, if they are small enough for it."""
+        binned, tree, threads = self._binned, self._tree, self.threads
+        n_rows, leaves = binned.table.n_rows, len(self._queues.pending)
+        size = min(
+            n_trees, int(_GROUP_CELLS // (n_rows * (binned.cells_per_row + 1) + leaves * len(binned.table.bins)))
+        )
+        roomy = 2 * leaves + 2 * len(self._queues.chosen) <= len(tree.nodes)
+        if size < max(2, threads.size) or not roomy or not isinstance(self._rows, CpuRows):
+            return None
+
+        def make_rows() -> CpuRows:
+            return CpuRows(binned, np.empty(0), *self._allocate(binned, self._shape, 1), ThreadPool(1))
+
+        return SideBySide(make_rows, n_rows, size, threads)
+
+    def fit(self, weights: Array, targets: Array | None, sample: Sample | None, seeds: Sequence[int]) -> GrownTree:
         self.set_weights(weights, targets - self._centre if self._centre and targets is not None else targets, sample)
         return self.grow(seeds)
 
@@ -110,42 +130,45 @@ class TreeLearner:
         searched = len(self._leaves) > 1  # or there may be no histogram to carry
         self._changed = self._rows.scale(self._leaves, factors, searched and not self._by_column)
 
-    def grow(self, seeds: Sequence[int]) -> "TreeLearner":
+    @property
+    def can_shift(self) -> bool:
+        return self._shape.max_depth == 1 and isinstance(self._rows, CpuRows) and not self._by_column
+
+    def shift_targets(self, values: Array) -> None:
+        """Lower each row's target by values[its leaf], in place, ready for the next `grow`.
+
+        The larger side's value goes into the centre, so only the other rows are read, and the histogram is carried.
+        """
+        assert isinstance(self._rows, CpuRows)
+        work, worker = self._tree.work, self._rows.workers[0]
+        self._shifts += 1
+        # Targets far from zero would cost precision, and the bounds of an exact search loosen with every round.
+        fresh = self._shifts < _MOST_SHIFTS and work[0]["mean"] ** 2 < work[0]["variance"]
+        if fresh and len(values) == 2 and not work["listed"][1:3].all():
+            small = int(work[2]["listed"])
+            self._changed = reweight.shift_side(worker, 1 + small, 2 - small, values[small] - values[1 - small])
+            self._centre -= values[1 - small]
+            return
+        worker.rows.targets -= (values - self._centre).take(self._rows.leaves(self._leaves))
+        self._centre, self._shifts = 0.0, 0
+        self.set_weights(worker.rows.weights, worker.rows.targets)
+
+    def grow(self, seeds: Sequence[int]) -> GrownTree:
         fresh, seed = True, seeds[0] if seeds else 0
         while not (count := self._rows.grow(fresh, self._changed, seed)):
             fresh = False
             self._make_room()
-        self._summarise(count)
-        return self
+        tree, row_leaves = self._tree, self._rows.leaves
+        if self._form == TARGETS:
+            grown = GrownTree.of_targets(
+                tree.nodes[:count], tree.work, tree.sets, tree.leaves, self._centre, row_leaves
+            )
+        else:
+            sums, classes = tree.sums[:count, : self._channels], self._form == CLASSES
+            grown = GrownTree.of_weights(tree.nodes[:count], sums, tree.sets, tree.leaves, classes, row_leaves)
+        self._leaves = grown.leaf_nodes
+        return grown
 
     def _make_room(self) -> None:
         if self._tree.spec[0]["n_nodes"] + 2 * len(self._queues.chosen) > len(self._tree.nodes):
             self._tree.enlarge()
-
-    def _summarise(self, count: int) -> None:
-        tree = self._tree
-        self._nodes = np.frombuffer(tree.nodes[:count].tobytes(), NODE)  # much faster than a copy field by field
-        self._leaves = tree.leaves[: (count + 1) // 2].copy()
-        if self._form == TARGETS:
-            self._stats = tree.work["variance"][:count, None].copy()
-            self.summary = tree.work["mean"][self._leaves] + self._centre
-        else:
-            sums = tree.sums[:count, : self._channels]
-            self._stats = np.empty((count, 0))
-            if self._form == CLASSES:
-                self._stats = (sums / self._nodes["weight"][0]).astype(np.float32)
-            self.summary = sums.take(self._leaves, axis=0)
-
-    def leaf_weights(self) -> Array:
-        return self._nodes["weight"][self._leaves]
-
-    def unexplained(self) -> float:
-        """The share of the targets' variance that the tree leaves."""
-        whole = self._nodes["weight"][0] * self._stats[0, 0]
-        return max(0.0, 1 - self._nodes["gain"].sum() / whole) if whole else 0.0
-
-    def leaves(self) -> Array:
-        return self._rows.leaves(self._leaves)
-
-    def weak_learner(self, votes: Votes) -> Tree:
-        return Tree(self._nodes, self._tree.sets[: len(self._nodes)].copy(), self._stats, self._leaves, votes)

@@ -267,8 +267,8 @@ def add_steps(
                     target[c] += step[c]
 
 
-@kernel
-def descend(raw: Raw, nodes: Array, sets: Array, rows: Array, out: Array, space: Array) -> None:
+@inner
+def descend_rows(raw: Raw, nodes: Array, sets: Array, rows: Array, out: Array, space: Array) -> None:
     """Write out[row], for each of `rows`, as the place among one tree's leaves of the one that it ends in.
 
     It reorders `rows`. `space` has room for them and three numbers for each node.
@@ -299,6 +299,9 @@ def descend(raw: Raw, nodes: Array, sets: Array, rows: Array, out: Array, space:
                 rest[k] = spare[k]
             starts[left], stops[left + 1] = starts[index], stops[index]
             stops[left] = starts[left + 1] = starts[index] + n_left
+
+
+descend = kernel(descend_rows)
 
 
 @kernel

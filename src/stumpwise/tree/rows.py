@@ -8,13 +8,11 @@ from stumpwise.core.sampling import Sample
 from stumpwise.runtime.jit import stage_address
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
-from stumpwise.tree import category_splitting, grower, histogram, partition, reweight, splitting
+from stumpwise.tree import category_splitting, grower, histogram, partition, passes, reweight, splitting
 from stumpwise.tree.binning import Binned
 from stumpwise.tree.forest import find_leaves
 from stumpwise.tree.layout import CLASSES, PAIRS, Growing, Queues
 from stumpwise.tree.workers import NONE, make_workers
-
-_THREAD_ROWS = 30_000  # fewer rows than this are routed faster than threads can be told to
 
 
 class TreeRows(Protocol):
@@ -41,10 +39,11 @@ class CpuRows:
         self._form, self._channels = int(spec["form"]), int(spec["channels"])
         self.workers = make_workers(binned, labels, self._n, tree, queues, threads)
         self._rows, self._picked = self.workers[0].rows, self.workers[0].picked
-        self._labelled = binned.widest > 0 and spec["max_depth"] > 1
+        self._spec, self.widest = spec, binned.widest
+        self.workers[0].team.program[0, 0] = stage_address(passes.do_part, self.workers[0]._numba_type_)
         self._sample: Sample | None = None
         self._carry_state = np.zeros((2, self._channels))
-        self._plan = self._make_plan()
+        self.plan = self._make_plan()
 
     def _make_plan(self) -> grower.Plan:
         def program(*stages: tuple[Any, int], wanted: object = True) -> Array:
@@ -56,8 +55,6 @@ class CpuRows:
         sets = [(category_splitting.find_sets, category_splitting.SCAN)] if categorical else []
         return grower.Plan(
             self.workers[0],
-            np.array([worker.address for worker in self.workers]),
-            self._threads.task_queue,
             at_edges=program((fill, 0), (splitting.scan, splitting.AT_EDGES), *sets),
             inside=program((splitting.scan, splitting.INSIDE), wanted=self._binned.widest),
             sets=program((category_splitting.find_sets, category_splitting.WRITE), wanted=categorical),
@@ -71,26 +68,33 @@ class CpuRows:
             weights = np.stack([weights * ~self._labels, weights * self._labels], axis=2)
         if sample is not None:
             rows.order[: len(sample.rows)] = sample.rows
-        if not len(rows.label) and (self._labelled or (self._binned.widest and sample is not None)):
-            rows.label = np.empty(n, np.int32)
+        if sample is not None or self._spec["max_depth"] > 1:
+            self.make_labels()
         self._sample, rows.scale[:], self._carry_state[:] = sample, 1.0, 0.0
         rows.weights = np.ascontiguousarray(weights).reshape(n, -1)
         rows.targets = NONE if targets is None else targets
         rows.copies = NONE if sample is None or sample.copies is None else sample.copies
         root = self._tree.work[0]
         root["start"], root["stop"], root["listed"] = 0, n if sample is None else len(sample.rows), sample is not None
+        self._threads.wake()
         partition.route(self.workers[0], 0)
+
+    def make_labels(self) -> None:
+        """An exact search needs them to tell a node's rows from the others in a bin."""
+        if self.widest and not len(self._rows.label):
+            self._rows.label = np.empty(self._n, np.int32)
 
     def grow(self, fresh: bool, changed: int, seed: int) -> int:
         self._threads.wake()
-        if fresh and len(label := self._rows.label):
-            label.fill(0 if self._sample is None else -1)
-            if self._sample is not None:
-                label[self._sample.rows] = 0
-        return grower.grow(self._plan, fresh, changed, seed)
+        self._spec["seed"] = seed
+        grower.grow(self.plan, changed if fresh else grower.GO_ON)
+        return int(self._spec["n_nodes"]) if self._spec["finished"] else 0
 
     def scale(self, leaves: Array, factors: Array, carry: bool) -> int:
-        if carry and (count := reweight.carry(self.workers[0], leaves, factors, self._carry_state, 0.0)) >= 0:
+        if (
+            carry
+            and (count := reweight.carry(self.workers[0], leaves, factors, self._carry_state, 0.0, self._threads)) >= 0
+        ):
             return count
         self.rescale(leaves, factors / (self._tree.sums[leaves, : self._channels] * factors).sum())
         return -1
@@ -109,16 +113,13 @@ class CpuRows:
         tree, out = self._tree, np.empty(self._n, np.int32)
         if self._sample is not None:
             out.fill(-1)
-        reweight.write_leaves(self._rows.order, tree.work, leaves, out)
+        self._threads.over(
+            self._n, lambda low, high: reweight.write_leaves(self._rows.order, tree.work, leaves, low, high, out)
+        )
         if self._sample is not None:
             unseen, nodes = (out < 0).nonzero()[0].astype(np.uint32), tree.nodes[: 2 * len(leaves) - 1]
-
-            def task(worker: int) -> None:
-                low, high = self._threads.share(len(unseen), worker)
-                find_leaves(self._binned.raw, nodes, tree.sets, unseen[low:high], out)
-
-            if len(unseen) > _THREAD_ROWS:
-                self._threads.run(task)
-            else:
-                find_leaves(self._binned.raw, nodes, tree.sets, unseen, out)
+            raw = self._binned.raw
+            self._threads.over(
+                len(unseen), lambda low, high: find_leaves(raw, nodes, tree.sets, unseen[low:high], out), 8
+            )
         return out

@@ -4,7 +4,7 @@ import numpy as np
 
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
-from stumpwise.tree import category_splitting, histogram, splitting
+from stumpwise.tree import category_splitting, histogram, passes, splitting
 from stumpwise.tree.binning import Binned
 from stumpwise.tree.gains import REALS
 from stumpwise.tree.layout import (
@@ -18,6 +18,7 @@ from stumpwise.tree.layout import (
     Rows,
     Scratch,
     Search,
+    Team,
     Values,
     Worker,
 )
@@ -26,10 +27,16 @@ from stumpwise.tree.values import SORT_SPACE
 NONE = np.empty(0)
 
 
+def _aligned(length: int) -> Array:
+    """Zeros that start on a cache line, so that no cell straddles two."""
+    space = np.zeros(length + 8)
+    return space[-space.ctypes.data // 8 % 8 :][:length]
+
+
 def _search_space(binned: Binned, tree: Growing, queues: Queues, n_workers: int) -> Search:
     table, batch, width = binned.table, queues.batch, tree.sums.shape[1]
-    shape, slots = (len(batch), len(table.steps)), np.empty((len(queues.free) + 1, (len(table.bins) + 1) * width))
-    slots[:, -width:] = 0  # the empty cell that runs of steps start from
+    shape, size = (len(batch), len(table.steps)), (len(table.bins) + 1) * width  # the last cell stays empty
+    slots = _aligned((len(queues.free) + 1) * size).reshape(-1, size)
     allowed = np.zeros((len(batch) if tree.spec[0]["n_columns"] else 0, len(table.columns) - 1), bool)
     bounds, peaks = np.empty(shape if binned.widest else (len(batch), 0)), np.empty((2, n_workers, len(batch)))
     return Search(slots, batch, allowed, np.empty(shape), bounds, np.empty(shape), peaks)
@@ -55,7 +62,7 @@ def _scratch(binned: Binned, width: int, row_values: int, worker: int) -> Scratc
         cells=np.empty((widest + 2) * width),
         flags=np.full(2 * length, CONTINUES | RAGGED, np.uint8),
         spill=worker * widest,
-        grid=np.zeros(histogram.PANEL_COLUMNS * histogram.GRID_CELLS * width if gridded else 0),
+        grid=_aligned(histogram.PANEL_COLUMNS * histogram.GRID_CELLS * width if gridded else 0),
         sides=np.empty(n_bins.max() + 128, np.uint8),
         codes=np.empty(0 if len(table.codes) else table.n_rows + 64, table.codes.dtype),
     )
@@ -77,12 +84,17 @@ def make_workers(
     """With room for `n_rows` rows. All but a worker's space and its columns is shared."""
     table, count, width, workers = binned.table, threads.size, tree.sums.shape[1], []
     (rows, picked), found = _row_space(tree, labels, n_rows), _search_space(binned, tree, queues, count)
-    shared = (table, Values(*binned.raw), binned.panels, rows, picked, tree, queues, found)
+    spaces = [_scratch(binned, width, picked.values.shape[1], worker) for worker in range(count)]
+    blocks = max(count, n_rows // int(tree.spec[0]["block_rows"]) + 1)
+    partial = np.empty((count, blocks, max(width + 1, passes.TARGET_SUMS)))
+    team = Team(threads.task_queue, np.zeros(count, np.int64), np.zeros((1, 2), np.int64), partial, spaces[0])
+    shared = (table, Values(*binned.raw), binned.panels, rows, picked, tree, queues, found, team)
     origins, factors = table.columns["first"] * width, np.ones(width * -(-256 // width))
     categorical = np.flatnonzero(table.columns["categorical"])
-    for worker in range(count):
+    for worker, space in enumerate(spaces):
         panels = threads.share(len(binned.panels.first) - 1, worker)
         first, last = binned.panels.first[list(panels)].tolist()
-        space, own = _scratch(binned, width, picked.values.shape[1], worker), categorical[categorical >= first]
-        workers.append(Worker(*shared, space, origins, factors, own[own < last], worker, count, *panels, first, last))
+        own = categorical[(categorical >= first) & (categorical < last)]
+        workers.append(Worker(*shared, space, origins, factors, own, worker, count, *panels, first, last))
+    team.workers[:] = [worker.address for worker in workers]
     return workers
