@@ -103,3 +103,8 @@ def test_flipped_labels_in_spambase_come_to_the_top(table):
     y = (y == "spam").to_numpy() ^ flipped
     hard = booster("two", n_estimators=200).fit(X, y).hardest_rows(X, y, 100)
     assert flipped[hard.rows].mean() > 0.8
+
+
+def test_a_perfect_stump_has_all_the_importance_when_classes_are_uneven():
+    X = np.random.default_rng(0).normal(size=(400, 2))
+    np.testing.assert_array_equal(booster("two").fit(X, X[:, 1] > 1.3).importance().shares, [0, 1])

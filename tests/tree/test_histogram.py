@@ -48,6 +48,7 @@ def test_a_sibling_is_the_parent_less_the_child(task, layout):
     fill(root)
     child = root.tree.work[1]
     child["start"], child["stop"], child["listed"] = 100, 250, True
+    root.workers[0].rows.order[:] = range(500)
     partition.route(root.workers[0], 1)
     fill(root, node=1, sibling=2)
     assert_holds(root, 1, np.r_[100:250])

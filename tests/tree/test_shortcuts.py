@@ -19,7 +19,7 @@ def counted(monkeypatch, owner, name):
 def rows_of(task, layout):
     problem = make_problem(task, 1500, layout)
     X = csr_array(problem.X) if layout == "sparse" else pd.DataFrame(problem.X).astype({4: "category"})
-    return X, problem.targets if problem.labels is None else problem.labels, problem.weights
+    return X, problem.targets if problem.labels is None else problem.labels, problem.weights.reshape(1500, -1)[:, 0]
 
 
 @pytest.mark.parametrize("layout", ["dense", "sparse"])
