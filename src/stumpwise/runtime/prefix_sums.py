@@ -64,11 +64,13 @@ def sum_pairs(typing: Any, cells: Any, width: Any, steps: Any, t: Any, before: A
         places = [builder.mul(builder.zext(step, _I64), width) for step in steps]
         parts = [builder.load(pointer(0, place, 2, ir.DoubleType()), align=8) for place in places]
         for size in (4, 8):
-            parts = [_shuffle(builder, *pair, range(size)) for pair in zip(parts[::2], parts[1::2], strict=True)]
+            parts = [
+                _shuffle(builder, low, high, range(size)) for low, high in zip(parts[::2], parts[1::2], strict=True)
+            ]
         after = []
         for side in range(2):
             own, start = (
-                _scan(builder, _shuffle(builder, *parts, range(side, 2 * LANES, 2))),
+                _scan(builder, _shuffle(builder, parts[0], parts[1], range(side, 2 * LANES, 2))),
                 builder.extract_value(before, side),
             )
             scaled = builder.fmul(builder.fadd(own, _spread(builder, start)), _spread(builder, unit))

@@ -125,7 +125,7 @@ def _place(divided: Array, n_left: int, lefts: Array, rights: Array) -> None:
 def _count_left(partial: Array, parts: int) -> int:
     count = 0
     for part in range(parts):
-        count += np.int64(partial[part, 0])
+        count += int(partial[part, 0])
     return count
 
 

@@ -112,14 +112,15 @@ class SideBySide:
         """`make_rows` gives rows with one worker, whose tree has all the room that it can need."""
         self._threads, self.size, growers = threads, size, [make_rows() for _ in range(threads.size)]
         tree = growers[0].workers[0].tree
-        found = (np.empty((size, *like.shape), like.dtype) for like in (tree.nodes, tree.work, tree.sets, tree.leaves))
+        weights, targets = np.empty((2, size, n_rows))
         self._problems = Problems(
             np.zeros(_SEEN + 1, np.int64),
             np.empty(n_rows, np.uint32),
-            *np.empty((2, size, n_rows)),
+            weights,
+            targets,
             np.empty((size, n_rows), np.int32),
             np.empty(size, np.int64),
-            *found,
+            *(np.empty((size, *like.shape), like.dtype) for like in (tree.nodes, tree.work, tree.sets, tree.leaves)),
         )
         self.weights, self.targets = self._problems.weights, self._problems.targets
         self._lones = [self._lone(rows, number, n_rows) for number, rows in enumerate(growers)]
@@ -151,10 +152,9 @@ class SideBySide:
         found.state[_NEXT], found.state[_COUNT], found.state[_SEED] = 0, count, seed
         self._threads.wake()
         _grow_all(self._threads.task_queue, self._addresses, self._program)
-        row_leaves = found.row_leaves.copy()
-        return [
-            GrownTree.of_targets(
-                found.nodes[k, :n], found.work[k], found.sets[k], found.leaves[k], 0.0, lambda _, k=k: row_leaves[k]
-            )
-            for k, n in enumerate(found.counts[:count].tolist())
-        ]
+        return [self._grown(k, n_nodes) for k, n_nodes in enumerate(found.counts[:count].tolist())]
+
+    def _grown(self, k: int, n_nodes: int) -> GrownTree:
+        found = self._problems
+        nodes, row_leaves = found.nodes[k, :n_nodes], found.row_leaves[k].copy()
+        return GrownTree.of_targets(nodes, found.work[k], found.sets[k], found.leaves[k], 0.0, lambda _: row_leaves)
