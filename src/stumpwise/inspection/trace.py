@@ -1,25 +1,20 @@
 """Every round's error, vote, normaliser, bounds and row weights, replayed from a finished model."""
 
-import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import islice
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from stumpwise.additive import blending
 from stumpwise.algorithms.base import Algorithm
-from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.settings import Settings
-from stumpwise.boosting.target_encoding import TargetEncoder
-from stumpwise.boosting.trainer import two_class_views
-from stumpwise.boosting.training import early_stopping_rows
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.matrix import Matrix, is_sparse
-from stumpwise.core.model import History, Link, Model
+from stumpwise.core.model import History, Model
 from stumpwise.inspection import formatting
+from stumpwise.inspection.replay import as_in_training, checkable, measure, problems
 from stumpwise.inspection.rules import Describer, alphas
 from stumpwise.inspection.samples import LabelledRows
 from stumpwise.inspection.staged import staged_errors
@@ -250,19 +245,6 @@ def _meanings(algorithm: Algorithm) -> str:
     )
 
 
-def _checkable(settings: Settings, link: Link) -> bool:
-    """Whether training recorded errors on all its rows. Trees fitted to residuals record them on their samples."""
-    samples = settings.subsample < 1 or settings.sampling or settings.resample is True
-    return link.algorithm.measures_all_rows or not samples
-
-
-def _measure(settings: Settings, run: History, data: Dataset) -> tuple[Array, Array, bool | None]:
-    state = run.link.algorithm(settings, run.link).row_state(data)
-    error, z = np.array([state.replay(step) for step in run.rounds]).T
-    recorded = [step.error for step in run.rounds]
-    return error, z, bool(np.allclose(error, recorded, 1e-5, 1e-9)) if _checkable(settings, run.link) else None
-
-
 def _complete_features(model: Model, X: Matrix) -> Array:
     complete = np.ones(X.shape[1], bool)
     if is_sparse(X):
@@ -273,7 +255,7 @@ def _complete_features(model: Model, X: Matrix) -> Array:
 
 
 def _trace_run(model: Model, settings: Settings, run: History, data: Dataset, rows: Array, n_rows: int) -> Trace:
-    error, z, as_trained = _measure(settings, run, data)
+    error, z, as_trained = measure(settings, run, data)
     algorithm = run.link.algorithm(settings, run.link)
     on_bounds, bound, edge_bound = algorithm.bounds(error, z)
     train_error, wrong = staged_errors(run.link, run.rounds, data._replace(weights=algorithm.starting_weights(data)))
@@ -313,67 +295,19 @@ def _trace_run(model: Model, settings: Settings, run: History, data: Dataset, ro
     )
 
 
-def _problems(model: Model, data: Dataset) -> Iterator[tuple[str, History, Dataset, Array]]:
-    """Each run that has rounds and rows, with its name, its data and which rows those are."""
-    everyone = np.arange(len(data.y))
-    if model.link.multi_class == "native":
-        yield "", model.runs()[0], data, everyone
-        return
-    views, numbered = (two_class_views(model.link, table) for table in (data, data._replace(X=everyone)))
-    for name, run, view, places in zip(formatting.score_names(model), model.runs(), views, numbered, strict=True):
-        if run.rounds and len(view.y):
-            yield name, run, view, places.X
-
-
-def _starts_as_trained(model: Model, data: Dataset, settings: Settings) -> bool:
-    first = islice(_problems(model, data), 1)
-    return any(
-        _measure(settings, run._replace(rounds=run.rounds[:5]), view)[2] is not False for _, run, view, _ in first
-    )
-
-
-class _Replay(NamedTuple):
-    """A model and rows, in the form in which it was trained on them, if it was."""
-
-    model: Model
-    data: Dataset
-    rows: Array | None  # their positions among those given, unless they are all
-    as_trained: bool  # as far as the first rounds can tell
-    notes: list[str]
-
-
-def _replay(model: Model, data: Dataset, settings: Settings) -> _Replay:
-    problem = Problem(model.schema, model.link.classes, data)
-    choices: list[Array | None] = [None]
-    if settings.early_stopping:
-        choices.insert(0, np.flatnonzero(~early_stopping_rows(settings, problem, copy.deepcopy(settings.random()))))
-    for rows in choices:
-        part = problem if rows is None else replace(problem, data=data.take(rows))
-        encoder = TargetEncoder(part, settings.n_jobs)
-        encoded, encoded_data = encoder.to_thresholds(model), encoder.training_rows(part.data, keep_categories=True)
-        if _starts_as_trained(encoded, encoded_data, settings):
-            notes = []
-            if held := len(data.y) - len(part.data.y):
-                notes.append(f"Early stopping held out {formatting.counted(held, 'row')}, left out here too.")
-            if encoder.schema.n_features > model.schema.n_features:
-                notes.append("As in training, a row of a column with many categories goes by the other rows' targets.")
-            return _Replay(encoded, encoded_data, rows, True, notes)
-    return _Replay(model, data, None, False, [])
-
-
 def is_training(sample: LabelledRows) -> bool:
     """Whether these rows can be shown to be the ones that the model was trained on."""
     model, (data, _), settings = sample.model, sample.for_replay(), Settings.of(sample.model)
-    return _checkable(settings, model.link) and _replay(model, data, settings).as_trained
+    return checkable(settings, model.link) and as_in_training(model, data, settings).as_trained
 
 
 def trace(sample: LabelledRows) -> Trace | Traces:
     """Replay a model on the rows that it was trained on, or on others."""
     sample = replace(sample, model=blending.as_rounds(sample.model))
     model, (data, rows), settings = sample.model, sample.for_replay(), Settings.of(sample.model)
-    replay, traces = _replay(model, data, settings), Traces()
+    replay, traces = as_in_training(model, data, settings), Traces()
     rows = rows if replay.rows is None else rows[replay.rows]
-    for name, run, view, places in _problems(replay.model, replay.data):
+    for name, run, view, places in problems(replay.model, replay.data):
         traces[name] = _trace_run(model, settings, run, view, rows[places], len(sample.y))
         traces[name].notes.extend(replay.notes)
     return traces[""] if model.link.multi_class == "native" else traces
