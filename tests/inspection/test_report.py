@@ -133,6 +133,11 @@ def test_a_learner_of_ones_own_gets_what_applies(tmp_path):
     assert "GaussianNB()" in page and "colours behind them" in page and "Importance" not in page
 
 
+def test_a_blend_is_described_by_its_trees(tmp_path):
+    model = booster("two", algorithm="logit", max_depth=2, additive_share=0.5).fit(*mixed("two"))
+    assert "8 trees of up to 4 leaves, blended with an additive model" in written(model, tmp_path, *mixed("two"))
+
+
 def test_many_rows_and_deep_trees_keep_it_small(tmp_path):
     X, y = mixed("many", 30_000)
     page = written(booster("many", max_depth=14, n_estimators=20).fit(X, y), tmp_path, X, y)

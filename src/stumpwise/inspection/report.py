@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from stumpwise.additive import is_additive
+from stumpwise.additive import blending, is_additive
 from stumpwise.cards import is_card
 from stumpwise.core.files import atomic_write
 from stumpwise.core.model import STOP_REASONS, Model
@@ -33,16 +33,17 @@ _TERM_CHARTS, _TERM_CELLS, _DIRECTIONS = 40, 40_000, 8
 
 
 def _facts(model: Model) -> dict[str, str]:
-    link, names = model.link, formatting.class_names(model)
+    link, names, n_terms = model.link, formatting.class_names(model), blending.term_learners(model)
     if isinstance(forest := model.learners, Forest):
-        leaves = int(np.diff(forest.starts).max() + 1) // 2
+        leaves = int(np.diff(forest.starts)[n_terms:].max(initial=1) + 1) // 2
         learner = "stumps" if leaves <= 2 else f"trees of up to {leaves:,} leaves"
     else:
         learner = f"× {type(forest[0].estimator).__name__}"
     kinds = {"classification": "Classes", "multilabel": "Labels"}
     method = {"ovr": ", one against the rest", "ovo": ", one against one"}.get(link.multi_class, "")
+    blended = ", blended with an additive model" if n_terms else ""
     how = {
-        "Method": f"{link.algorithm.name}{method}, {len(model.weights):,} {learner}",
+        "Method": f"{link.algorithm.name}{method}, {len(model.weights) - n_terms:,} {learner}{blended}",
         "Rounds": f"{model.n_rounds:,}: {STOP_REASONS[model.stop_reason]}",
     }
     return {
