@@ -132,6 +132,19 @@ def test_side_models_calibrate_it_as_on_the_cpu(place):
     assert_same(found, estimator(2, calibration="auto", n_estimators=2, max_depth=2).fit(X, y), X)
 
 
+def test_scoring_callbacks_and_a_threshold_with_x_on_the_device():
+    X, y, _ = made_up.rows(5, ROWS)
+
+    def fit(name, place):
+        errors = []
+        options = {"early_stopping": True, "scoring": "f1", "threshold": 0.3, "algorithm": "gentle"}
+        model = estimator(2, device=name, callbacks=[lambda report: errors.append(report.error)], **options)
+        return errors, model.fit(place(X), place(y)).validation_score_, model.predict(place(X))
+
+    for found, expected in zip(fit("cuda", cupy.asarray), fit("cpu", np.asarray), strict=True):
+        assert_allclose(found, expected)
+
+
 def test_many_categories_are_encoded_as_on_the_cpu():
     X, y, _ = made_up.rows(5, ROWS)
     X[:, 5] = np.arange(ROWS) % 16 + 10 * y

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stumpwise.backends.dask.actor import Actor, Message
-from stumpwise.backends.dask.partitions import check_pairing
+from stumpwise.backends.dask.partitions import check_pairing, place
 from stumpwise.backends.dask.sketch import Encoded, FitPlan, agree, encode_part, merge, sketch_partition
 from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.trainer import Checkpoint, Progress
@@ -122,7 +121,7 @@ class _Fit:
         from dask import delayed
 
         held = plan.settings.validation_fraction if plan.settings.early_stopping and not self._validation else 0.0
-        shared, homes = delayed(plan, traverse=False), defaultdict(list)
+        shared = delayed(plan, traverse=False)
         shares = [held] * len(self._parts) + [1.0] * len(self._validation)
         tasks = zip([*self._parts, *self._validation], shares, strict=True)
         encoded = self._client.compute(
@@ -134,18 +133,11 @@ class _Fit:
             raise _Lost
         sizes, pairings = zip(*self._gather([delayed(_facts)(future) for future in encoded]), strict=True)
         check_pairing(plan.pairing, np.sum(pairings[: len(self._parts)], axis=0))
-        for future, size in zip(encoded, sizes, strict=True):
-            if size > 0:
-                homes[min(places[future.key])].append(future)
-        if not homes:
-            raise ValueError("no rows are left to train on")
-        for future, size in zip(encoded, sizes, strict=True):
-            if size == 0:  # all held out: it joins a worker that has rows to train on
-                homes[min(set(places[future.key]) & set(homes) or homes)].append(future)
+        homes = place(sizes, [places[future.key] for future in encoded])
         actors = [
             self._client.submit(
                 Actor,
-                homes[home],
+                [encoded[number] for number in homes[home]],
                 plan,
                 self._previous,
                 k == 0,

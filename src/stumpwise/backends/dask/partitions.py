@@ -1,6 +1,7 @@
 """A table's partitions, each with its own rows' targets and weights."""
 
 import zlib
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,3 +77,31 @@ def check_pairing(first: Array, second: Array) -> None:
             "X and y do not come out in the same order each time that they are computed, so rows would get other "
             "rows' answers. Give both as columns of one Dask data frame, or persist it before taking arrays from it"
         )
+
+
+def place(sizes: Sequence[int], holders: Sequence[Sequence[str]]) -> dict[str, list[int]]:
+    """The partitions that each worker is to train on. A size is the rows to train on, or -1 if there are none at all.
+
+    Every round waits for the busiest worker, and a partition's codes are small. So they move if that evens the load.
+    """
+    homes: dict[str, list[int]] = {}
+    for number, size in enumerate(sizes):
+        if size > 0:
+            homes.setdefault(min(holders[number]), []).append(number)
+    if not homes:
+        raise ValueError("no rows are left to train on")
+    loads = {home: sum(sizes[number] for number in own) for home, own in homes.items()}
+    while True:
+        busiest, idlest = max(loads, key=loads.__getitem__), min(loads, key=loads.__getitem__)
+        gap = loads[busiest] - loads[idlest]
+        moved = min(homes[busiest], key=lambda number: abs(2 * sizes[number] - gap))
+        if sizes[moved] >= gap:
+            break
+        homes[busiest].remove(moved)
+        homes[idlest].append(moved)
+        loads[busiest] -= sizes[moved]
+        loads[idlest] += sizes[moved]
+    for number, size in enumerate(sizes):
+        if size == 0:  # all held out: it joins a worker that has rows to train on
+            homes[min(set(holders[number]) & set(homes) or homes)].append(number)
+    return homes
