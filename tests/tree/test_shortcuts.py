@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 from tree.engine import make_problem
 
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor
-from stumpwise.tree import learner, reweight, side_by_side
+from stumpwise.tree import binning, binning_kernels, learner, reweight, side_by_side
 
 
 def counted(monkeypatch, owner, name):
@@ -55,3 +55,16 @@ def test_carried_residuals_give_the_stumps_of_fresh_ones(layout, options, monkey
     assert len(calls) > 80
     monkeypatch.setattr(learner.TreeLearner, "can_shift", False)
     assert_allclose(model.fit(X, y, weights).predict(X), carried, atol=1e-10)
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_a_tall_table_whose_bins_are_listed_at_once_has_the_same_splits(n_jobs, monkeypatch):
+    problem = make_problem("two classes", 12_000)
+    model = AdaBoostClassifier(n_estimators=15, max_depth=4, calibration="training", n_jobs=n_jobs)
+    plain = model.fit(problem.X, problem.labels).model_.learners.nodes
+    monkeypatch.setattr(binning, "_TALL", 1)
+    monkeypatch.setattr(binning, "_TALL_BINS", 100)
+    calls = counted(monkeypatch, binning_kernels, "list_by_bin")
+    listed = model.fit(problem.X, problem.labels).model_.learners.nodes
+    assert len(calls) == 3
+    assert_array_equal(listed[["column", "threshold", "rows"]], plain[["column", "threshold", "rows"]])

@@ -79,20 +79,24 @@ class _Shares:
         self._allreduce = data.allreduce
         self._loss = _LOSSES[loss]
         self.shares = np.maximum(start / self._allreduce.sum(start.sum()), EPSILON)
+        self._errors, self._spare = np.empty((2, len(start)), like=start)  # fresh memory for millions of rows is slow
 
     def mean_loss(self, predictions: Array) -> float:
         """With the worst row's error as the unit."""
-        errors = np.abs(predictions - self.targets)
+        errors = np.abs(np.subtract(predictions, self.targets, out=self._errors), out=self._errors)
         worst = float(self._allreduce.max(errors.max()))
         errors /= worst or 1.0
         self._losses, self._most = self._loss(errors), float(self._loss(np.array(worst and 1.0)))
-        return float(self._allreduce.sum((self.shares * self._losses).sum()))
+        return float(self._allreduce.sum(np.multiply(self.shares, self._losses, out=self._spare).sum()))
 
     def shift(self, alpha: float) -> float:
         """Multiply each weight by beta ** (1 - loss), for the predictions last measured. Return the normaliser."""
-        self.shares *= np.exp(alpha * (self._losses - self._most))
+        exponents = np.subtract(self._losses, self._most, out=self._spare)
+        exponents *= alpha
+        self.shares *= np.exp(exponents, out=exponents)
         total = self._allreduce.sum(self.shares.sum())
-        self.shares = np.maximum(self.shares / total, EPSILON)
+        self.shares /= total
+        np.maximum(self.shares, EPSILON, out=self.shares)
         return float(total * math.exp(alpha * (self._most - 1)))
 
     def weights(self) -> Array:

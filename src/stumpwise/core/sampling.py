@@ -38,6 +38,7 @@ class Sampler:
         self.samples = self.thins or self.resample
         self._seed = self.random.randint(SEED_LIMIT) if self.samples and not self.legacy_draws else 0
         self._seeds: list[int] = []
+        self._space: tuple[Array, ...] = ()
 
     def seeds(self, attempt: int = 0) -> list[int]:
         """The learner's seeds for the next round, or for another attempt at this one."""
@@ -66,11 +67,10 @@ class Sampler:
             return self._resample((weights.T * kept).T, uniforms(self._seed, stream + 1, int(kept.sum())))
         return weights, Sample(kept.nonzero()[0])
 
-    @staticmethod
-    def _resample(weights: Array, chances: Array) -> tuple[Array, Sample]:
+    def _resample(self, weights: Array, chances: Array) -> tuple[Array, Sample]:
         n, totals = len(weights), weights if weights.ndim == 1 else weights.sum(axis=1)
-        drawn = np.empty(len(chances), np.intp)
-        sampling_kernels.draw_rows(totals, chances, np.empty(n), np.empty(n + 2, np.uint32), drawn)
-        copies = np.bincount(drawn, minlength=n).astype(np.float64)
+        drawn, copies = np.empty(len(chances), np.uint32), np.empty(n)
+        self._space = self._space or (np.empty(n), np.empty(n + 2, np.uint32))
+        sampling_kernels.draw_rows(totals, chances, *self._space, drawn, copies)
         fitted = copies if weights.ndim == 1 else weights * (copies / np.maximum(totals, 1e-300))[:, None]
         return fitted, Sample((copies > 0).nonzero()[0], copies, drawn)

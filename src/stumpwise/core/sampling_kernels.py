@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from stumpwise.runtime.intrinsics import prefetch
 from stumpwise.runtime.jit import inline, kernel
 from stumpwise.runtime.types import Array
 
+_AHEAD = 32  # draws; enough to hide a trip to memory
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -30,12 +32,15 @@ def fill_uniform(seed: int, stream: int, out: Array) -> None:
 
 
 @kernel
-def draw_rows(weights: Array, uniforms: Array, cumulative: Array, guide: Array, out: Array) -> None:
-    """The rows that numpy's legacy `choice` draws from these uniforms, found from a guide table and not by search."""
+def draw_rows(weights: Array, uniforms: Array, cumulative: Array, guide: Array, out: Array, copies: Array) -> None:
+    """The rows that numpy's legacy `choice` draws from these uniforms, found from a guide table and not by search.
+
+    `copies` gets how often each row was drawn.
+    """
     n, total = len(weights), 0.0
     for row in range(n):
         total += weights[row]
-        cumulative[row], guide[row + 1] = total, 0
+        cumulative[row], guide[row + 1], copies[row] = total, 0, 0.0
     guide[0] = guide[n + 1] = 0
     for row in range(n):
         cumulative[row] /= total
@@ -43,9 +48,14 @@ def draw_rows(weights: Array, uniforms: Array, cumulative: Array, guide: Array, 
     for k in range(1, n + 1):
         guide[k] = max(guide[k], guide[k - 1])
     for k in range(len(out)):
+        prefetch(guide, np.uint64(uniforms[np.uint64(min(k + 2 * _AHEAD, len(out) - 1))] * n))
+        later = guide[np.uint64(uniforms[np.uint64(min(k + _AHEAD, len(out) - 1))] * n)]
+        prefetch(cumulative, later)
+        prefetch(copies, later)
         at = np.uint64(guide[np.uint64(uniforms[k] * n)])
         at += np.uint64(cumulative[at] <= uniforms[k])  # most draws end within two steps, taken without a branch
         at += np.uint64(cumulative[at] <= uniforms[k])
         while cumulative[at] <= uniforms[k]:
             at += np.uint64(1)
         out[k] = at
+        copies[at] += 1.0

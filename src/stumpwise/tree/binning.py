@@ -9,11 +9,12 @@ from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 from stumpwise.tree import binning_kernels
 from stumpwise.tree.histogram import PANEL_COLUMNS
-from stumpwise.tree.layout import BIN, COLUMN, RAGGED, Bins, Panels
+from stumpwise.tree.layout import BIN, COLUMN, RAGGED, UNLISTED, UNSORTED, Bins, Panels
 from stumpwise.tree.values import SORT_SPACE
 
 _BYTE_BINS = 255  # one more code stands for missing
 _BINS_PER_ROOT = 1.5  # times the root of the rows: exact search then spends alike on bins' edges and on their insides
+_PLAIN_BINS = 4  # so many bins of one value each cost no more than one that needs a bound and may be opened
 _STORED_PER_BIN = 16  # values of a sparse column
 _TALL, _TALL_BINS = 40_000, 1023  # with that many rows a column, opening coarse bins costs more than summing fine ones
 _SAMPLE_PER_BIN = 100  # rows that place each edge when splits need not be exact
@@ -38,19 +39,41 @@ def bin_matrix(X: Matrix, categorical: Array, max_bins: int | None, threads: Thr
     columns, bins, codes, members = cut(X, raw, categorical, max_bins, threads)
     columns, bins, steps, flags = lay_out(columns, bins, exact)
     widest = int(bins["rows"][steps[flags & RAGGED > 0]].max(initial=0))
-    member_start = np.full(len(bins) + 1, -1)
     if is_sparse(X):
         listed = np.where((bins["low"] == 0) & (bins["high"] == 0), 0, bins["rows"])
-        member_start[:-1] = np.cumsum(listed) - listed
+        table = Bins(columns, bins, steps, flags, codes, members, np.append(np.cumsum(listed) - listed, -1), X.shape[0])
     else:
-        member_start[-1] = threads.size * widest  # each worker has a stretch for lists that are not kept
-        room = max(min(X.size, 1 << 24), int(_KEPT_SHARE * X.size)) if widest else 0
-        members = np.empty(member_start[-1] + room, np.uint32)
-    table = Bins(columns, bins, steps, flags, codes, members, member_start, X.shape[0])
+        lists = _room_for_lists(columns, bins, codes, X.shape, widest, threads)
+        table = Bins(columns, bins, steps, flags, codes, *lists, X.shape[0])
     uncommon = X.shape[1] - bins["rows"][columns["first"][:-1] + columns["common"][:-1]].sum() / X.shape[0]
     if is_sparse(X) or uncommon < _LIST_DENSITY * X.shape[1]:
         return Binned(raw, table, _list_panels(table, threads), exact, widest, uncommon)
     return Binned(raw, table, dense_panels(table, threads), exact, widest, X.shape[1])
+
+
+def _is_tall(shape: tuple[int, ...]) -> bool:
+    return shape[0] > _TALL * max(shape[1], 8)
+
+
+def _room_for_lists(
+    columns: Array, bins: Array, codes: Array, shape: tuple[int, ...], widest: int, threads: ThreadPool
+) -> tuple[Array, Array]:
+    """`Bins.members` and `member_start`. A tall table opens so many bins that it lists them all in one pass."""
+    member_start, cells = np.full(len(bins) + 1, UNLISTED), shape[0] * shape[1]
+    member_start[-1] = spills = threads.size * widest  # each worker has a stretch for lists that are not kept
+    if not (widest and _is_tall(shape)):
+        room = max(min(cells, 1 << 24), int(_KEPT_SHARE * cells)) if widest else 0
+        return np.empty(spills + room, np.uint32), member_start
+    ragged, sizes = np.flatnonzero(columns["ragged"]), bins["rows"] * columns["ragged"][bins["column"]].astype(np.int64)
+    cursors, members = spills + np.cumsum(sizes) - sizes, np.empty(spills + sizes.sum(), np.uint32)
+    member_start[:-1], member_start[-1] = np.where(sizes, UNSORTED - cursors, UNLISTED), len(members)
+
+    def task(worker: int) -> None:
+        for j in ragged[worker :: threads.size]:
+            binning_kernels.list_by_bin(codes[j, : shape[0]], cursors[columns["first"][j] :], members)
+
+    threads.run(task)
+    return members, member_start
 
 
 def from_codes(codes: Array, edges: Array, counts: Array, n_rows: int, threads: ThreadPool) -> Binned:
@@ -111,9 +134,9 @@ def edge_sample(n_rows: int, max_bins: int | None) -> Array:
 def cut_dense(X: Array, categorical: Array, max_bins: int | None, threads: ThreadPool) -> tuple[Array, Array]:
     raw, (n_rows, n_columns) = raw_view(X), X.shape
     limit = min(max_bins, n_rows) if max_bins else min(_BYTE_BINS, max(2, int(_BINS_PER_ROOT * n_rows**0.5)))
-    if not max_bins and n_rows > _TALL * max(n_columns, 8):
+    if not max_bins and _is_tall(X.shape):
         limit = _TALL_BINS
-    limits = np.full(n_columns, limit)
+    limits = np.full(n_columns, limit if max_bins else max(limit, min(_BYTE_BINS, _PLAIN_BINS * limit)))
     for j in np.flatnonzero(categorical):
         limits[j] = np.fmax.reduce(X[:, j], initial=0) + 1
     columns, bins = _make_room(limits, categorical)
@@ -127,7 +150,7 @@ def cut_dense(X: Array, categorical: Array, max_bins: int | None, threads: Threa
             group = which[start : start + step]
             binning_kernels.copy_columns(raw, rows, group, space)
             space[: len(group)].sort(axis=1)
-            binning_kernels.cut_columns(space, group, limits, max_bins is None, columns, bins)
+            binning_kernels.cut_columns(space, group, limit, limits, max_bins is None, columns, bins)
 
     threads.run(lambda worker: cut(np.flatnonzero(~categorical), sample, worker))
     if len(sample) < n_rows:

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from stumpwise.core.matrix import Raw
+from stumpwise.runtime.intrinsics import prefetch
 from stumpwise.runtime.jit import inline, inner, kernel
 from stumpwise.runtime.struct import Struct
 from stumpwise.runtime.types import Array, Record
 from stumpwise.tree.layout import CONTINUES, LAST_OF_VALUE, RAGGED, ROW, Bins, Panels
-from stumpwise.tree.values import midpoint, sort_items, sort_key, value_at
+from stumpwise.tree.values import copy_stretch, midpoint, sort_items, sort_key, value_at
 
 TILE = 256  # rows handled together, so that a row-major matrix is read from the cache
 GUIDE = 1024
@@ -50,12 +51,13 @@ def _count_below(values: Array, value: float, or_equal: bool) -> int:
 
 
 @inner
-def _cut(values: Array, limit: int, exact: bool, bins: Array) -> int:
-    """Cut sorted values into at most `limit` bins, never between equal values."""
+def _cut(values: Array, limit: int, exact: bool, bins: Array, room: int) -> int:
+    """Cut sorted values into at most `limit` bins, never between equal values; or one each, if `room` allows."""
     n, distinct = len(values), 1
     for k in range(1, n):
         distinct += values[k] != values[k - 1]
     start = count = 0
+    limit = room if distinct <= room else limit
     while start < n:
         size = -((start - n) // (limit - count))
         if distinct <= limit:
@@ -85,12 +87,14 @@ def _close(column: Record, bins: Array, count: int, missing: int) -> None:
 
 
 @kernel
-def cut_columns(values: Array, which: Array, limits: Array, exact: bool, columns: Array, bins: Array) -> None:
+def cut_columns(
+    values: Array, which: Array, limit: int, rooms: Array, exact: bool, columns: Array, bins: Array
+) -> None:
     """Bin the columns `which`, given as sorted rows of `values`."""
     for k in range(len(which)):
         column = columns[which[k]]
         present = _count_below(values[k], np.inf, True)
-        count = _cut(values[k, :present], limits[which[k]], exact, bins[column.first :])
+        count = _cut(values[k, :present], limit, exact, bins[column.first :], rooms[which[k]])
         _close(column, bins[column.first :], count, values.shape[1] - present)
 
 
@@ -118,12 +122,12 @@ def cut_sparse(
         stored, own = values[indptr[j] : indptr[j + 1]], bins[columns[j].first :]
         present, negative = _count_below(stored, np.inf, True), _count_below(stored, 0.0, False)
         if len(stored) == n_rows:
-            _close(columns[j], own, _cut(stored[:present], limits[j], exact, own), n_rows - present)
+            _close(columns[j], own, _cut(stored[:present], limits[j], exact, own, 0), n_rows - present)
             continue
         below = max(1, (limits[j] - 2) * negative // max(1, present)) if negative else 0
-        zero = _cut(stored[:negative], negative if columns[j].categorical else below, exact, own)
+        zero = _cut(stored[:negative], negative if columns[j].categorical else below, exact, own, 0)
         own[zero].low, own[zero].high, own[zero].rows = 0.0, 0.0, n_rows - len(stored)
-        count = zero + 1 + _cut(stored[negative:present], max(1, limits[j] - 1 - zero), exact, own[zero + 1 :])
+        count = zero + 1 + _cut(stored[negative:present], max(1, limits[j] - 1 - zero), exact, own[zero + 1 :], 0)
         _close(columns[j], own, count, len(stored) - present)
         columns[j].common = zero
 
@@ -166,17 +170,17 @@ def encode(raw: Raw, coder: Coder, codes: Array, start: int, stop: int, space: A
         count = min(TILE, stop - first_row)
         for j in range(len(columns) - 1):
             own, length, out = coder.edges[columns[j].first :], columns[j].bins, codes[j, first_row:]
+            copy_stretch(raw, first_row, j, j % 8 == 0, values[:count])
             if len(coder.grids):
                 guide, grid = coder.guides[j], coder.grids[j]
                 low, scale, length = grid.low, grid.scale, grid.span
                 for i in range(count):
-                    values[i] = value_at(raw, first_row + i, j)
                     places[i] = _grid_cell(values[i], low, scale)
                 for i in range(count):
                     places[i] = guide[np.uint64(places[i])]
             else:
                 for i in range(count):
-                    values[i], places[i] = value_at(raw, first_row + i, j), 0
+                    places[i] = 0
             while length > 2:  # one level of every row's binary search at a time, so that the searches overlap
                 half = length >> 1
                 middle = own[half - 1 :]
@@ -185,8 +189,11 @@ def encode(raw: Raw, coder: Coder, codes: Array, start: int, stop: int, space: A
                 length -= half
             absent, missing_code = 0, columns[j].bins
             for i in range(count):
+                out[i] = places[i] + (own[np.uint64(places[i])] < values[i])
+            for i in range(count):
                 absent += values[i] != values[i]
-                out[i] = places[i] + (own[np.uint64(places[i])] < values[i]) if values[i] == values[i] else missing_code
+            for i in range(count if absent else 0):
+                out[i] = out[i] if values[i] == values[i] else missing_code
             missing[j] += absent
 
 
@@ -200,7 +207,7 @@ def write_steps(columns: Array, bins: Array, exact: bool, steps: Array, flags: A
     at, empty = 0, len(bins)
     for j in range(len(columns) - 1):
         column = columns[j]
-        column.step = at
+        column.step, column.ragged = at, False
         if column.categorical:
             steps[at], flags[at] = empty, 0
             at += 1
@@ -209,6 +216,7 @@ def write_steps(columns: Array, bins: Array, exact: bool, steps: Array, flags: A
             begun = 0
             for cell in range(column.first, column.first + column.bins):
                 ragged = exact and bins[cell].low != bins[cell].high
+                column.ragged |= ragged
                 if not begun and (run or ragged):  # a bin's bound needs the step before it
                     steps[at], flags[at] = column.first + column.bins if run else empty, 0
                     at, begun = at + 1, CONTINUES
@@ -249,3 +257,11 @@ def list_rows(table: Bins, first_column: int, last_column: int, cursor: Array, c
                     if len(cells):
                         cells[cursor[row]] = cell
                     cursor[row] += 1
+
+
+@kernel
+def list_by_bin(codes: Array, cursors: Array, members: Array) -> None:
+    for row in range(len(codes)):
+        at = np.uint64(cursors[codes[row]])
+        prefetch(members, at + np.uint64(16))
+        members[at], cursors[codes[row]] = row, at + np.uint64(1)

@@ -65,12 +65,7 @@ def _pair_gains(a: Array, b: Array, total_a: float, total_b: float, criterion: i
     """The gain from telling channel a from channel b, given their left sums. It is convex in (a, b)."""
     total = total_a + total_b
     share = total_a / total
-    if criterion == GINI:
-        for t in range(len(out)):
-            left = a[t] + b[t]
-            excess = a[t] - share * left
-            out[t] = total * excess * excess / max(left * (total - left), TINY * total)
-    elif criterion == NORMALISER:
+    if criterion == NORMALISER:
         whole = _root(total_a, total_b)
         for t in range(len(out)):
             out[t] = whole - _root(a[t], b[t]) - _root(total_a - a[t], total_b - b[t])
@@ -80,14 +75,41 @@ def _pair_gains(a: Array, b: Array, total_a: float, total_b: float, criterion: i
             out[t] = _surprise(a[t], share * left) + _surprise(total_a - a[t], share * (total - left))
 
 
+@inline
+def _gini(a: float, b: float, share: float, total: float) -> tuple[float, float]:
+    """The same under Gini's criterion, over the total. It is left as a fraction, since division is slow."""
+    left = a + b
+    excess = a - share * left
+    return excess * excess, max(left * (total - left), TINY * total)
+
+
+@inline
+def _add_gini(
+    a: Array, b: Array, share: float, total: float, times: float, edge: Array, gains: Array, bounds: Array
+) -> None:
+    for t in range(len(gains)):
+        above, below = _gini(a[t], b[t], share, total)
+        edge[t] = gain = times * above / below
+        gains[t] += gain
+    for t in range(len(bounds) - 1):
+        above, below = _gini(a[t], b[t + 1], share, total)
+        other_above, other_below = _gini(a[t + 1], b[t], share, total)
+        other = other_above * below > above * other_below
+        corner = times * (other_above if other else above) / (other_below if other else below)
+        bounds[t + 1] += max(max(edge[t], edge[t + 1]), corner)
+
+
 @inner
 def _add_term(
     a: Array, b: Array, total_a: float, total_b: float, criterion: int, times: float, reals: Array, gains: Array,
     bounds: Array,
 ) -> None:  # fmt: skip
     """Add one convex term. Inside a bin it is at most its greatest value at the corners of the bin's box."""
-    n = len(gains)
+    n, total = len(gains), total_a + total_b
     edge, one, other = reals[1, :n], reals[2, : n - 1], reals[3, : n - 1]
+    if criterion == GINI:
+        _add_gini(a, b, total_a / total, total, times * total, edge, gains, bounds)
+        return
     _pair_gains(a, b, total_a, total_b, criterion, edge)
     for t in range(n):
         gains[t] += times * edge[t]
@@ -99,11 +121,13 @@ def _add_term(
 
 
 @inline
-def _sum_weights(left: Array, total: Array, channels: int, weight: Array) -> None:
-    n = len(weight)
+def _sum_weights(left: Array, total: Array, first: int, last: int, weight: Array, gains: Array) -> None:
+    """Of the channels from `first` to `last`, and clear the gains."""
+    n = len(gains)
+    one, other = left[first * n :], left[last * n :]
     for t in range(n):
-        weight[t] = 0.0
-    for c in range(channels):
+        weight[t], gains[t] = one[t] + (other[t] if last > first else 0.0), 0.0
+    for c in range(first + 1, last):
         if total[c] != 0:
             own = left[c * n :]
             for t in range(n):
@@ -157,15 +181,13 @@ def _channel_gains(
 ) -> None:
     """Of classes or labels. Each label, or a node's only two classes, is one problem between two channels."""
     n = len(gains)
-    _sum_weights(left, total, spec.channels, reals[0, :n])
-    for t in range(n):
-        gains[t] = 0.0
     for t in range(len(bounds)):
         bounds[t] = 0.0
     present = first = last = 0
     for c in range(spec.channels):
         if total[c] != 0:
             present, first, last = present + 1, first if present else c, c
+    _sum_weights(left, total, first, last, reals[0], gains)
     two_classes = spec.form == CLASSES and present == 2 and (spec.criterion == GINI or spec.criterion == NORMALISER)
     if two_classes or spec.form == PAIRS:
         for pair in range(1 if two_classes else spec.channels >> 1):
@@ -183,15 +205,14 @@ def _channel_gains(
 def _target_gains(left: Array, work: Record, gains: Array, bounds: Array) -> None:
     """Squared error, as a share of the node's variance."""
     n = len(gains)
-    weight, excess, size = left, left[n:], left[2 * n :]
+    weight, total, size = left, left[n:], left[2 * n :]
     mean, per_variance, reach = work.mean, 1 / work.variance, work.reach**2
     for t in range(n):
-        excess[t] -= mean * weight[t]
-        gains[t] = excess[t] * excess[t] * per_variance / max(weight[t] * (1 - weight[t]), TINY)
+        gains[t] = (total[t] - mean * weight[t]) ** 2 * per_variance / max(weight[t] * (1 - weight[t]), TINY)
     for t in range(len(bounds) - 1):
         before, after = weight[t], weight[t + 1]
         swing = size[t + 1] - size[t] + abs(mean) * (after - before)  # at least the bin's sum of w|y - mean|
-        furthest = (abs(excess[t] + excess[t + 1]) + swing) / 2
+        furthest = (abs(total[t] + total[t + 1] - mean * (before + after)) + swing) / 2
         inside = furthest * furthest / max(min(before * (1 - before), after * (1 - after)), TINY * TINY)
         at_tail = reach * min(after, 1 - before) / max(max(1 - after, before), TINY)
         bounds[t + 1] = min(inside, at_tail) * per_variance

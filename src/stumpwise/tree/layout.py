@@ -25,6 +25,7 @@ RAGGED = 2  # the cell holds several distinct values, so a better split may lie 
 
 LAST_OF_VALUE = 1 << 31  # on a row in a sorted list: the next row has a greater value
 ROW = LAST_OF_VALUE - 1
+UNLISTED, UNSORTED = -1, -2  # in Bins.member_start: no list; or, less its place, a list that is yet to be sorted
 
 
 def _record(**fields: str) -> np.dtype[np.void]:
@@ -68,6 +69,7 @@ COLUMN = _record(
     bins="i8",  # not counting the bin of missing values, which comes last
     missing="i8",  # rows with a missing value
     categorical="?",
+    ragged="?",  # an exact search must look inside some of its bins
     common="i8",  # the bin that is found by subtraction when rows are kept as lists
     step="i8",  # its first step in the split search
 )
@@ -119,7 +121,7 @@ class Bins(Struct):
     flags: Array
     codes: Array  # (columns, rows padded to 64); empty for sparse input, which lists every bin but zero's
     members: Array  # bins' rows, sorted by value when first needed
-    member_start: Array  # for each bin its place in members, or -1; then the first free place
+    member_start: Array  # for each bin its place in members; then the first free place
     n_rows: int
 
 

@@ -108,8 +108,8 @@ def _divide(worker: Worker, codes: Array, sides: Array, node: Record, start: int
         side = np.uint64(sides[codes[row]])
         if side == COMPARE:
             side = np.uint64(value_at(worker.raw, row, j) <= threshold)
-        out[n_left] = out[last - np.uint64(k) + n_left] = row
-        n_left += side
+        out[n_left] = out[last + n_left] = row
+        n_left, last = n_left + side, last - np.uint64(1)
     return np.int64(n_left)  # type: ignore[return-value]
 
 
@@ -152,7 +152,10 @@ def do_part(worker: Worker, task: int) -> None:
     else:
         space = team.space if shared else worker.space
         codes = worker.table.codes[node.column] if len(worker.table.codes) else space.codes
-        partial[part, 0] = _divide(worker, codes, space.sides, node, start, stop, kind == DIVIDE)
+        if kind == DIVIDE:  # twice, so that the compiler knows which
+            partial[part, 0] = _divide(worker, codes, space.sides, node, start, stop, True)
+        else:
+            partial[part, 0] = _divide(worker, codes, space.sides, node, start, stop, False)
 
 
 @inner

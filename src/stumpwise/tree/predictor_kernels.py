@@ -9,13 +9,14 @@ from stumpwise.core.matrix import Raw
 from stumpwise.runtime.jit import inline, inner, kernel
 from stumpwise.runtime.struct import Struct
 from stumpwise.runtime.types import Array, Record
-from stumpwise.tree.values import in_set, value_at
+from stumpwise.tree.values import copy_stretch, in_set, value_at
 
 TILE = 256
 # Nodes times the size of a code. Up to here, testing every node on every row beats following each row's path.
 _SWEEP_BYTES = 1600
 _WORD_BYTES = 8  # a set of categories that fits a machine word is tested on many rows at once
 _SET_BYTES = 100  # what a test on a larger set costs, since it takes one row at a time
+_CACHED_ROWS = 4096  # stay in the cache from one level of a tree to the next
 _SCAN_THRESHOLDS = 40  # up to here, counting beats binary search
 
 
@@ -50,9 +51,8 @@ class Used(NamedTuple):
 def load_tile(raw: Raw, used: Used, start: int, count: int, tile: Array) -> None:
     if not len(raw.indptr):
         for k in range(len(used.columns)):
-            out, j = tile[k], used.columns[k]
-            for i in range(count):
-                out[i] = value_at(raw, start + i, j)
+            j = used.columns[k]
+            copy_stretch(raw, start, j, k == 0 or j >> 3 != used.columns[k - 1] >> 3, tile[k, :count])
         return
     for k in range(len(used.columns)):
         for i in range(count):
@@ -267,12 +267,8 @@ def add_steps(
                     target[c] += step[c]
 
 
-@inner
-def descend_rows(raw: Raw, nodes: Array, sets: Array, rows: Array, out: Array, space: Array) -> None:
-    """Write out[row], for each of `rows`, as the place among one tree's leaves of the one that it ends in.
-
-    It reorders `rows`. `space` has room for them and three numbers for each node.
-    """
+@inline
+def _descend_block(raw: Raw, nodes: Array, sets: Array, rows: Array, out: Array, space: Array) -> None:
     spare, starts = space[: len(rows)], space[len(rows) :]
     stops, places, count = starts[len(nodes) :], starts[2 * len(nodes) :], 0
     for index in range(len(nodes)):
@@ -299,6 +295,17 @@ def descend_rows(raw: Raw, nodes: Array, sets: Array, rows: Array, out: Array, s
                 rest[k] = spare[k]
             starts[left], stops[left + 1] = starts[index], stops[index]
             stops[left] = starts[left + 1] = starts[index] + n_left
+
+
+@inner
+def descend_rows(raw: Raw, nodes: Array, sets: Array, rows: Array, out: Array, space: Array) -> None:
+    """Write out[row], for each of `rows`, as the place among one tree's leaves of the one that it ends in.
+
+    It reorders `rows`. `space` has room for them and three numbers for each node.
+    """
+    block = max(_CACHED_ROWS, 16 * len(nodes))
+    for start in range(0, len(rows), block):
+        _descend_block(raw, nodes, sets, rows[start : start + block], out, space)
 
 
 descend = kernel(descend_rows)

@@ -17,6 +17,8 @@ from stumpwise.tree.layout import (
     ROW,
     TARGETS,
     TINY,
+    UNLISTED,
+    UNSORTED,
     Bins,
     Growing,
     Rows,
@@ -27,6 +29,7 @@ from stumpwise.tree.layout import (
 from stumpwise.tree.values import midpoint, prefetch_value, select_rows, sort_items, sort_key, value_at
 
 AT_EDGES, INSIDE = 0, 1
+_PLAIN, _RAGGED, _BARRED = range(3)
 _AHEAD = 24  # rows; enough to hide a trip to memory
 _CHUNK = 16  # rows summed together in a first, coarse look inside a bin
 _SHARE_STEPS = 1000.0
@@ -35,28 +38,39 @@ _TURN = 32  # threads take turns of this many steps: promising bins sit side by 
 
 
 @inline
+def _kind(search: Search, columns: Array, b: int, j: int) -> int:
+    """Neighbouring columns of one kind are evaluated together."""
+    if len(search.allowed) and not search.allowed[b, j]:
+        return _BARRED
+    return _RAGGED if columns[j].ragged else _PLAIN
+
+
+@inline
 def _scan_edges(worker: Worker) -> None:
     """Evaluate the splits between bins in the worker's columns, for each node of the batch."""
     table, tree, search, space = worker.table, worker.tree, worker.search, worker.space
     first, last = worker.first, worker.last
-    spec, columns, masked = tree.spec[0], table.columns, len(search.allowed) > 0
+    spec, columns = tree.spec[0], table.columns
     for b in range(spec.n_batch):
         index, best, j = search.batch[b], -1.0, first
         node, work = tree.nodes[index], tree.work[index]
         while j < last:
-            start, allowed = columns[j].step, not masked or search.allowed[b, j]
+            start, kind = columns[j].step, _kind(search, columns, b, j)
             j += 1
-            while j < last and columns[j].step - start < BLOCK and (not masked or search.allowed[b, j] == allowed):
+            while j < last and columns[j].step - start < BLOCK and _kind(search, columns, b, j) == kind:
                 j += 1
             stop = columns[j].step
             gains, bounds = search.gains[b, start:stop], search.bounds[b, start:stop]
-            if allowed and stop > start:
+            if kind != _BARRED and stop > start:
                 cells, steps, flags = search.cells[work.slot], table.steps[start:stop], table.flags[start:stop]
-                peak = evaluate(cells, steps, flags, tree.sums[index], node, work, spec, space, gains, bounds)
-                best = max(best, peak)
+                wanted = bounds[: len(bounds) * (kind == _RAGGED)]
+                best = max(
+                    best, evaluate(cells, steps, flags, tree.sums[index], node, work, spec, space, gains, wanted)
+                )
             else:
                 for t in range(len(gains)):
                     gains[t] = -1.0
+            if kind != _RAGGED:
                 for t in range(len(bounds)):
                     bounds[t] = -1.0
         search.peaks[0, worker.number, b], search.peaks[1, worker.number, b] = best, -1.0
@@ -71,6 +85,15 @@ def _peak(peaks: Array, b: int) -> float:
 
 
 @inline
+def _claim_unsorted(table: Bins, cell: int) -> int:
+    """Where a bin's rows are listed, for this thread alone to sort; or -1 if another came first."""
+    held = atomic_swap(table.member_start, cell, UNLISTED)
+    if held >= 0:
+        atomic_swap(table.member_start, cell, held)
+    return UNSORTED - held if held <= UNSORTED else -1
+
+
+@inline
 def _sorted_members(table: Bins, raw: Raw, own: Array, cell: int, space: Scratch) -> tuple[int, int]:
     """Where in `table.members` a bin's rows are, in order of value.
 
@@ -82,7 +105,12 @@ def _sorted_members(table: Bins, raw: Raw, own: Array, cell: int, space: Scratch
     if start >= 0 and not few:
         return start, start + size
     codes, code, found, count = table.codes[j], cell - table.columns[j].first, space.items[0], 0
-    if few:
+    home = _claim_unsorted(table, cell) if start < UNLISTED and not few else -1
+    if home >= 0:
+        for k in range(size):
+            found[k] = table.members[home + k]
+        count = int(size)
+    elif few:
         for k in range(len(own)):
             found[count] = own[k]
             count += codes[own[k]] == code
@@ -93,7 +121,7 @@ def _sorted_members(table: Bins, raw: Raw, own: Array, cell: int, space: Scratch
         prefetch_value(raw, found[np.uint64(min(k + _AHEAD, count - 1))], j)
         keys[k] = sort_key(value_at(raw, found[k], j))
     sort_items(space.keys, space.items, count)
-    start = len(table.members) if few else atomic_add(table.member_start, len(table.bins), count)
+    start = len(table.members) if few else home if home >= 0 else atomic_add(table.member_start, len(table.bins), count)
     kept = start + count <= len(table.members) and not few
     start = start if kept else space.spill
     out = table.members[start:]
@@ -147,13 +175,27 @@ def _spread_out(members: Array, rows: Rows, spec: Record, coarse: bool, cells: A
 
 
 @inline
-def _sum_before(table: Bins, cells: Array, width: int, step: int, out: Array) -> None:
+def _sum_before(table: Bins, cells: Array, total: Array, summed: int, step: int, out: Array) -> None:
+    """The running sums before a step. `out` holds those before the earlier step `summed`, unless that is -1."""
+    start, width = step, len(total)
+    while table.flags[np.uint64(start)] & CONTINUES and start != summed:
+        start -= 1
+    steps = table.steps[start:step]
     for c in range(width):
-        out[c] = 0.0
-    while table.flags[step] & CONTINUES:
-        step -= 1
-        for c in range(width):
-            out[c] += cells[np.uint64(table.steps[step] * width + c)]
+        running = out[c] if start == summed else 0.0
+        if total[c] != 0 or c < 2:
+            own = cells[c:]
+            for t in range(len(steps)):
+                running += own[np.uint64(steps[t] * width)]
+        out[c] = running
+
+
+@inline
+def _any_from(gains: Array, least: float) -> bool:
+    count = 0
+    for t in range(len(gains)):
+        count += gains[t] >= least
+    return count > 0
 
 
 @inline
@@ -164,7 +206,6 @@ def _best_inside(worker: Worker, b: int, step: int, members: Array, floor: float
     """
     table, tree, space, index = worker.table, worker.tree, worker.space, worker.search.batch[b]
     spec, node, work, examples = tree.spec[0], tree.nodes[index], tree.work[index], space.items[1]
-    _sum_before(table, worker.search.cells[work.slot], spec.width, step, space.cells)
     coarse = len(members) > 3 * _CHUNK
     while True:
         count = _spread_out(members, worker.rows, spec, coarse, space.cells, examples) + coarse
@@ -196,7 +237,10 @@ def _open_bins(worker: Worker) -> None:
     for b in range(worker.tree.spec[0].n_batch):
         work, bounds, floor, best = worker.tree.work[search.batch[b]], search.bounds[b], _peak(search.peaks[0], b), -1.0
         own = worker.rows.order[work.start : work.stop if work.listed else work.start]
+        cells, total, summed = search.cells[work.slot], worker.tree.sums[search.batch[b]], -1
         for turn in range((worker.number + b) % worker.count * _TURN, len(bounds), worker.count * _TURN):
+            if not _any_from(bounds[turn : turn + _TURN], max(floor, 0.0) - 2 * TINY):
+                continue
             for t in range(turn, min(turn + _TURN, len(bounds))):
                 if bounds[np.uint64(t)] < max(floor, 0.0) - 2 * TINY:
                     continue
@@ -204,7 +248,8 @@ def _open_bins(worker: Worker) -> None:
                 members = table.members[start:stop]
                 if work.listed:
                     members = kept[1 : _keep_labelled(members, worker.rows.label, work.label, kept)]
-                bounds[t] = _best_inside(worker, b, t, members, floor)
+                _sum_before(table, cells, total, summed, t, worker.space.cells)
+                bounds[t], summed = _best_inside(worker, b, t, members, floor), t
                 best, floor = max(best, bounds[t]), max(floor, bounds[t])
         search.peaks[1, worker.number, b] = best
 
@@ -227,14 +272,6 @@ def _column_of(columns: Array, step: int) -> int:
         else:
             high = middle
     return low
-
-
-@inline
-def _any_from(gains: Array, least: float) -> bool:
-    count = 0
-    for t in range(len(gains)):
-        count += gains[t] >= least
-    return count > 0
 
 
 @inner

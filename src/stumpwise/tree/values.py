@@ -41,6 +41,27 @@ def prefetch_value(raw: Raw, row: int, column: int) -> None:
 
 
 @inline
+def _copy_strided(source: Array, at: int, step: int, ahead: int, out: Array) -> None:
+    for i in range(len(out)):
+        out[i] = source[np.uint64(at + i * step)]
+    for i in range(len(out) if ahead else 0):
+        prefetch(source, at + ahead + i * step)
+
+
+@inline
+def copy_stretch(raw: Raw, start: int, column: int, prefetching: bool, out: Array) -> None:
+    """Of a dense column. The processor cannot foresee the next stretch of a row-major matrix, so it can be told."""
+    at, ahead = (
+        start * raw.row_step + column * raw.column_step,
+        len(out) * raw.row_step * (prefetching and raw.row_step > 1),
+    )
+    if len(raw.singles):
+        _copy_strided(raw.singles, at, raw.row_step, ahead, out)
+    else:
+        _copy_strided(raw.doubles, at, raw.row_step, ahead, out)
+
+
+@inline
 def _end_of_rounding(value: float) -> float:
     """The greatest double that rounds to a float32 of at most `value`, which is normal in both."""
     bits, half = np.float64(value).view(np.int64), _SINGLE >> 1
