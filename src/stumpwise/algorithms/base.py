@@ -125,6 +125,11 @@ class Algorithm(ABC):
             chance = chance * sizes[sizes > 0].min() / sizes[data.y]
         return Sampler(random, learner.n_seeds, chance, resample)
 
+    @staticmethod
+    def breadth(link: Link) -> int:
+        """About how many times a round's work is that of a two-class tree, as far as threads can share it."""
+        return max(1, len(link.base) // 4)
+
     def attempts(self, sampler: Sampler) -> int:
         """A round whose rows or columns are drawn gets several, so that one bad draw does not end the run."""
         return _ATTEMPTS if sampler.samples or self.settings.max_features is not None else 1

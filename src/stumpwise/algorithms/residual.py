@@ -12,7 +12,7 @@ from stumpwise.algorithms import weight_kernels
 from stumpwise.algorithms.base import Algorithm, Booster, Measured, Source
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.matrix import QuantisedMatrix, beside
-from stumpwise.core.model import Round, Votes, WeakLearner
+from stumpwise.core.model import Link, Round, Votes, WeakLearner
 from stumpwise.core.sampling import Sample, Sampler
 from stumpwise.core.targets import effective_weights
 from stumpwise.runtime.thread_pool import ThreadPool
@@ -105,6 +105,10 @@ class ResidualLoss(Algorithm):
     def step(self) -> float:
         """The factor on the leaves' mean targets."""
         return self.rate
+
+    @staticmethod
+    def breadth(link: Link) -> int:
+        return 1 if len(link.base) == 1 else 8 * len(link.base)  # whole trees are shared, which costs next to nothing
 
     def leaf_values(self, rows: Residuals, grown: Grown) -> Array:
         values = self.step * grown.tree.summary

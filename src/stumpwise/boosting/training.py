@@ -109,7 +109,7 @@ def _boost(
     if hooks:
         hooks.check(link, validation is not None)
     monitor = Monitor(hooks, problem, settings.threshold, finish) if hooks else None
-    with ThreadPool(1) if own else threads_for(data.X, settings.n_jobs, max(1, len(link.base) // 4)) as threads:
+    with ThreadPool(1) if own else threads_for(data.X, settings.n_jobs, link.algorithm.breadth(link)) as threads:
         trainer = Trainer(
             settings, encoder.schema, link, source, random, previous, watch if progress or checkpoint else None, monitor
         )

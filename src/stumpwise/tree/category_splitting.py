@@ -88,7 +88,9 @@ def _scan(table: Bins, which: Array, tree: Growing, search: Search, space: Scrat
                 t += 1
             search.gains[b, step] = best
             search.places[b, step] = channels[t // (count - 1)] * (stop - first) + t % (count - 1) + 1
-            search.peaks[0, worker, b] = max(search.peaks[0, worker, b], best)
+            peak = search.peaks[worker, b]
+            if best >= peak.edge - TINY:
+                peak.edge, peak.first, peak.stop = max(peak.edge, best), min(peak.first, step), max(peak.stop, step + 1)
 
 
 @inline

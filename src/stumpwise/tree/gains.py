@@ -227,6 +227,16 @@ def _need_rows(rows: Array, low: float, high: float, gains: Array, bounds: Array
         bounds[t + 1] = bounds[t + 1] if (rows[t + 1] > low) & (rows[t] < high) else -1.0
 
 
+@inline
+def greatest(values: Array) -> float:
+    """Of those that are not negative; or else a negative number."""
+    # Floats of one sign sort as their bits do, and only the integer maximum is compiled to vector instructions.
+    bits, best = values.view(np.int64), np.float64(-1.0).view(np.int64)
+    for t in range(len(bits)):
+        best = max(best, bits[t])
+    return np.int64(best).view(np.float64)
+
+
 @inner
 def evaluate(
     cells: Array, steps: Array, flags: Array, total: Array, node: Record, work: Record, spec: Record, space: Scratch,
@@ -250,11 +260,12 @@ def evaluate(
         bounds[0] = -1.0
     for t in range(len(bounds) - 1):
         ragged = ((flags[t + 1] & RAGGED) != 0) & (weight[t + 1] - weight[t] > TINY / 16)
-        bounds[t + 1] = bounds[t + 1] if ragged & (weight[t + 1] > least) & (weight[t] < 1 - least) else -1.0
-    # Floats of one sign sort as their bits do, and only the integer maximum is compiled to vector instructions.
-    best = np.float64(-1.0).view(np.int64)
+        bounds[t + 1] = (
+            abs(bounds[t + 1])
+            if ragged & (bounds[t + 1] > -1) & (weight[t + 1] > least) & (weight[t] < 1 - least)
+            else -1.0
+        )
     for t in range(n):
         possible = (weight[t] > least) & (weight[t] < 1 - least) & (gains[t] > -np.inf)
-        gain = max(gains[t], 0.0) if possible else -1.0
-        gains[t], best = gain, max(best, np.float64(gain).view(np.int64))
-    return np.int64(best).view(np.float64)
+        gains[t] = max(gains[t], 0.0) if possible else -1.0
+    return greatest(gains)

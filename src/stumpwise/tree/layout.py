@@ -104,6 +104,15 @@ SPEC = _record(
     n_free="i8",
 )
 
+# What one worker found for one node. It spares the others a look at gains that are in that worker's cache.
+PEAK = _record(
+    edge="f8",  # its best gain at an edge, or on a set of categories
+    bound="f8",  # its greatest bound
+    first="i4",  # no step outside first:stop has a gain or bound that comes up to `edge`
+    stop="i4",
+    inside="f8",  # its best gain inside a bin, which may be another worker's
+)
+
 # A histogram to make from the picked rows start:stop.
 JOB = _record(node="i8", start="i8", stop="i8", sibling="i8", parent_slot="i8", carried="?")
 
@@ -197,7 +206,7 @@ class Search(Struct):
     gains: Array  # (batch, steps)
     bounds: Array  # the most that a split inside the step's bin could gain; once opened, what it does gain
     places: Array  # where in the bin, or in which order of categories, that split lies
-    peaks: Array  # (2, workers, batch): the best gain at an edge, and inside a bin
+    peaks: Array  # PEAK, for each worker and node
 
 
 @dataclass

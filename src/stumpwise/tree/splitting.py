@@ -9,7 +9,7 @@ from stumpwise.core.sampling_kernels import uniform
 from stumpwise.runtime.intrinsics import atomic_add, atomic_load, atomic_swap, prefetch
 from stumpwise.runtime.jit import inline, inner, kernel
 from stumpwise.runtime.types import Array, Record
-from stumpwise.tree.gains import REALS, evaluate
+from stumpwise.tree.gains import REALS, evaluate, greatest
 from stumpwise.tree.layout import (
     CLASSES,
     CONTINUES,
@@ -31,10 +31,52 @@ from stumpwise.tree.values import midpoint, prefetch_value, select_rows, sort_it
 AT_EDGES, INSIDE = 0, 1
 _PLAIN, _RAGGED, _BARRED = range(3)
 _AHEAD = 24  # rows; enough to hide a trip to memory
+_NOWHERE = 2**31 - 1
 _CHUNK = 16  # rows summed together in a first, coarse look inside a bin
 _SHARE_STEPS = 1000.0
 BLOCK = 512  # steps evaluated together, so that the work space stays in the fastest cache
 _TURN = 32  # threads take turns of this many steps: promising bins sit side by side
+
+
+@inline
+def _any_from(gains: Array, least: float) -> bool:
+    count = 0
+    for t in range(len(gains)):
+        count += gains[t] >= least
+    return count > 0
+
+
+@inner
+def _next_from(gains: Array, bounds: Array, least: float, t: int) -> int:
+    """The first step from t on whose gain or bound is this great, or the end. `bounds` may be empty."""
+    while t < len(gains):
+        stop = min(t + _TURN, len(gains))
+        if _any_from(gains[t:stop], least) or (len(bounds) and _any_from(bounds[t:stop], least)):
+            while gains[np.uint64(t)] < least and not (len(bounds) and bounds[np.uint64(t)] >= least):
+                t += 1
+            return t
+        t = stop
+    return t
+
+
+@inline
+def _note_block(peak: Record, best: float, start: int, gains: Array, bounds: Array) -> None:
+    """Take in the steps from `start` on, whose best gain that is."""
+    top = greatest(bounds)
+    if best > max(peak.edge, peak.bound) + 2 * TINY:
+        peak.first = _NOWHERE
+    peak.edge, peak.bound = max(peak.edge, best), max(peak.bound, top)
+    least = max(peak.edge, 0.0) - 2 * TINY
+    if max(best, top) < least:
+        return
+    stop = len(gains)
+    while not (
+        _any_from(gains[max(stop - _TURN, 0) : stop], least) or _any_from(bounds[max(stop - _TURN, 0) : stop], least)
+    ):
+        stop -= _TURN
+    peak.stop = start + stop
+    if peak.first == _NOWHERE:
+        peak.first = start + _next_from(gains, bounds, least, 0)
 
 
 @inline
@@ -52,7 +94,8 @@ def _scan_edges(worker: Worker) -> None:
     first, last = worker.first, worker.last
     spec, columns = tree.spec[0], table.columns
     for b in range(spec.n_batch):
-        index, best, j = search.batch[b], -1.0, first
+        index, peak, j = search.batch[b], search.peaks[worker.number, b], first
+        peak.edge, peak.bound, peak.inside, peak.first, peak.stop = -1.0, -1.0, -1.0, _NOWHERE, 0
         node, work = tree.nodes[index], tree.work[index]
         while j < last:
             start, kind = columns[j].step, _kind(search, columns, b, j)
@@ -64,24 +107,34 @@ def _scan_edges(worker: Worker) -> None:
             if kind != _BARRED and stop > start:
                 cells, steps, flags = search.cells[work.slot], table.steps[start:stop], table.flags[start:stop]
                 wanted = bounds[: len(bounds) * (kind == _RAGGED)]
-                best = max(
-                    best, evaluate(cells, steps, flags, tree.sums[index], node, work, spec, space, gains, wanted)
-                )
+                best = evaluate(cells, steps, flags, tree.sums[index], node, work, spec, space, gains, wanted)
+                _note_block(peak, best, start, gains, wanted)
             else:
                 for t in range(len(gains)):
                     gains[t] = -1.0
             if kind != _RAGGED:
                 for t in range(len(bounds)):
                     bounds[t] = -1.0
-        search.peaks[0, worker.number, b], search.peaks[1, worker.number, b] = best, -1.0
 
 
 @inline
-def _peak(peaks: Array, b: int) -> float:
-    best = -1.0
+def _best(peaks: Array, b: int) -> tuple[float, float]:
+    """At an edge, and inside a bin."""
+    edge = inside = -1.0
     for worker in range(len(peaks)):
-        best = max(best, peaks[worker, b])
-    return best
+        edge, inside = max(edge, peaks[worker, b].edge), max(inside, peaks[worker, b].inside)
+    return edge, inside
+
+
+@inline
+def _promising(peaks: Array, b: int, least: float, with_edges: bool) -> tuple[int, int]:
+    """A range of steps that holds every bound that is this great, and perhaps every such gain."""
+    first, stop = _NOWHERE, 0
+    for worker in range(len(peaks)):
+        peak = peaks[worker, b]
+        if peak.bound >= least or (with_edges and peak.edge >= least):
+            first, stop = min(first, peak.first), max(stop, peak.stop)
+    return first, stop
 
 
 @inline
@@ -191,14 +244,6 @@ def _sum_before(table: Bins, cells: Array, total: Array, summed: int, step: int,
 
 
 @inline
-def _any_from(gains: Array, least: float) -> bool:
-    count = 0
-    for t in range(len(gains)):
-        count += gains[t] >= least
-    return count > 0
-
-
-@inline
 def _best_inside(worker: Worker, b: int, step: int, members: Array, floor: float) -> float:
     """The best gain inside a bin, whose place is noted; or -1 if none comes up to `floor`.
 
@@ -235,10 +280,12 @@ def _open_bins(worker: Worker) -> None:
     """Replace each bound by the true best gain inside its bin, or by -1 if the bound shows that it cannot win."""
     table, search, kept = worker.table, worker.search, worker.space.items[2]
     for b in range(worker.tree.spec[0].n_batch):
-        work, bounds, floor, best = worker.tree.work[search.batch[b]], search.bounds[b], _peak(search.peaks[0], b), -1.0
+        work, floor, best = worker.tree.work[search.batch[b]], _best(search.peaks, b)[0], -1.0
+        first, last = _promising(search.peaks, b, max(floor, 0.0) - 2 * TINY, False)
+        bounds = search.bounds[b, :last]
         own = worker.rows.order[work.start : work.stop if work.listed else work.start]
         cells, total, summed = search.cells[work.slot], worker.tree.sums[search.batch[b]], -1
-        for turn in range((worker.number + b) % worker.count * _TURN, len(bounds), worker.count * _TURN):
+        for turn in range(first + (worker.number + b) % worker.count * _TURN, len(bounds), worker.count * _TURN):
             if not _any_from(bounds[turn : turn + _TURN], max(floor, 0.0) - 2 * TINY):
                 continue
             for t in range(turn, min(turn + _TURN, len(bounds))):
@@ -251,7 +298,7 @@ def _open_bins(worker: Worker) -> None:
                 _sum_before(table, cells, total, summed, t, worker.space.cells)
                 bounds[t], summed = _best_inside(worker, b, t, members, floor), t
                 best, floor = max(best, bounds[t]), max(floor, bounds[t])
-        search.peaks[1, worker.number, b] = best
+        search.peaks[worker.number, b].inside = best
 
 
 @kernel
@@ -274,27 +321,14 @@ def _column_of(columns: Array, step: int) -> int:
     return low
 
 
-@inner
-def _next_tied(gains: Array, bounds: Array, tied: float, t: int) -> int:
-    """The first step from t on that gains this much, or the end. `bounds` is empty unless one of them does."""
-    while t < len(gains):
-        stop = min(t + _TURN, len(gains))
-        if _any_from(gains[t:stop], tied) or (len(bounds) and _any_from(bounds[t:stop], tied)):
-            while gains[np.uint64(t)] < tied and not (len(bounds) and bounds[np.uint64(t)] >= tied):
-                t += 1
-            return t
-        t = stop
-    return t
-
-
 @inline
-def _pick_tied(columns: Array, tree: Growing, index: int, gains: Array, bounds: Array, tied: float) -> int:
+def _pick_tied(columns: Array, tree: Growing, index: int, gains: Array, bounds: Array, tied: float, first: int) -> int:
     """The lowest tied step of a column: at the root the lowest column, as in the textbook, and below it any.
 
     Small nodes tie often. Were the lowest column always to win there, all trees would err alike. The hash is of the
     node's share of the weight, which changes every round, rounded so that the order of sums has no say.
     """
-    picked = t = _next_tied(gains, bounds, tied, 0)
+    picked = t = _next_from(gains, bounds, tied, first)
     if tree.work[index].depth == 0:
         return picked
     share = int(np.rint(_SHARE_STEPS * math.log(tree.nodes[0].weight / max(tree.nodes[index].weight, 1e-290))))
@@ -303,7 +337,7 @@ def _pick_tied(columns: Array, tree: Growing, index: int, gains: Array, bounds: 
         count += 1
         if uniform(share, tree.work[index].path, count) * count < 1:
             picked = t
-        t = _next_tied(gains, bounds, tied, columns[_column_of(columns, t) + 1].step)
+        t = _next_from(gains, bounds, tied, columns[_column_of(columns, t) + 1].step)
     return picked
 
 
@@ -313,14 +347,15 @@ def choose(table: Bins, tree: Growing, search: Search) -> None:
     spec = tree.spec[0]
     for b in range(spec.n_batch):
         node, work = tree.nodes[search.batch[b]], tree.work[search.batch[b]]
-        gains, bounds = search.gains[b], search.bounds[b]
-        inside = _peak(search.peaks[1], b)
-        best = max(_peak(search.peaks[0], b), inside)
+        edge, inside = _best(search.peaks, b)
+        best = max(edge, inside)
         if best < 0:
             continue
         # A bound left unopened is below every tied gain, so only true gains count as tied.
         tied = max(best - TINY, 0.0)
-        t = _pick_tied(table.columns, tree, search.batch[b], gains, bounds[: len(bounds) * (inside >= tied)], tied)
+        first, stop = _promising(search.peaks, b, tied - TINY, True)
+        gains, bounds = search.gains[b, :stop], search.bounds[b, : stop * (inside >= tied)]
+        t = _pick_tied(table.columns, tree, search.batch[b], gains, bounds, tied, first)
         node.column = _column_of(table.columns, t)
         node.gain = best * node.weight * (work.variance if spec.form == TARGETS else 1.0)
         column, start = table.columns[node.column], t

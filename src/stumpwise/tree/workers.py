@@ -11,6 +11,7 @@ from stumpwise.tree.layout import (
     CLASSES,
     CONTINUES,
     PAIRS,
+    PEAK,
     RAGGED,
     Growing,
     Picked,
@@ -38,7 +39,7 @@ def _search_space(binned: Binned, tree: Growing, queues: Queues, n_workers: int)
     shape, size = (len(batch), len(table.steps)), (len(table.bins) + 1) * width  # the last cell stays empty
     slots = _aligned((len(queues.free) + 1) * size).reshape(-1, size)
     allowed = np.zeros((len(batch) if tree.spec[0]["n_columns"] else 0, len(table.columns) - 1), bool)
-    bounds, peaks = np.empty(shape if binned.widest else (len(batch), 0)), np.empty((2, n_workers, len(batch)))
+    bounds, peaks = np.empty(shape if binned.widest else (len(batch), 0)), np.empty((n_workers, len(batch)), PEAK)
     return Search(slots, batch, allowed, np.empty(shape), bounds, np.empty(shape), peaks)
 
 
