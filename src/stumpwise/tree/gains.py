@@ -18,6 +18,12 @@ REALS = 4  # rows of Scratch.reals that this file uses
 _ALL_CONTINUE = CONTINUES * 0x0101010101010101  # in eight steps' flags
 
 
+@inline
+def whole_vectors(n: int) -> int:
+    """The room that each channel's n running sums get, so that they all start on a cache line."""
+    return (n + LANES - 1) & -LANES
+
+
 @inner
 def _running_sums(cells: Array, width: int, steps: Array, flags: Array, unit: float, a: Array, b: Array) -> None:
     """Of the cells' first two values. Runs are summed eight steps at a time from their start, whatever comes before."""
@@ -38,12 +44,12 @@ def _running_sums(cells: Array, width: int, steps: Array, flags: Array, unit: fl
 @inline
 def _sum_channels(cells: Array, steps: Array, flags: Array, total: Array, unit: float, left: Array) -> None:
     """Write the running sums of each channel that the node has, one after the other."""
-    width, n = len(total), len(steps)
+    width, room = len(total), whole_vectors(len(steps))
     c = 0
     while c < width:
         if total[c] != 0:
             c = min(c, width - 2)
-            _running_sums(cells[c:], width, steps, flags, unit, left[c * n :], left[(c + 1) * n :])
+            _running_sums(cells[c:], width, steps, flags, unit, left[c * room :], left[(c + 1) * room :])
             c += 1
         c += 1
 
@@ -124,12 +130,12 @@ def _add_term(
 def _sum_weights(left: Array, total: Array, first: int, last: int, weight: Array, gains: Array) -> None:
     """Of the channels from `first` to `last`, and clear the gains."""
     n = len(gains)
-    one, other = left[first * n :], left[last * n :]
+    one, other = left[first * whole_vectors(n) :], left[last * whole_vectors(n) :]
     for t in range(n):
         weight[t], gains[t] = one[t] + (other[t] if last > first else 0.0), 0.0
     for c in range(first + 1, last):
         if total[c] != 0:
-            own = left[c * n :]
+            own = left[c * whole_vectors(n) :]
             for t in range(n):
                 weight[t] += own[t]
 
@@ -141,7 +147,7 @@ def _error_gains(
     n, most_left, most_right, most = len(gains), reals[1], reals[2], 0.0
     for c in range(channels):
         if total[c] != 0:
-            own, share = left[c * n :], total[c] * unit
+            own, share = left[c * whole_vectors(n) :], total[c] * unit
             for t in range(n):
                 most_left[t] = max(most_left[t] if most else 0.0, own[t])
                 most_right[t] = max(most_right[t] if most else 0.0, share - own[t])
@@ -157,12 +163,12 @@ def _class_gains(
     left: Array, total: Array, unit: float, spec: Record, reals: Array, gains: Array, bounds: Array
 ) -> None:
     """Any number of classes: one term for each class against the rest."""
-    n, weight, rest = len(gains), reals[0], left[spec.width * len(gains) :]
+    n, weight, rest = len(gains), reals[0], left[spec.width * whole_vectors(len(gains)) :]
     squares = spec.criterion == GINI and not len(bounds)  # then the terms share a denominator
     for c in range(spec.channels):
         if total[c] == 0:
             continue
-        own, share = left[c * n :], total[c] * unit
+        own, share = left[c * whole_vectors(n) :], total[c] * unit
         if squares:
             for t in range(n):
                 gains[t] += (own[t] - share * weight[t]) ** 2
@@ -194,7 +200,17 @@ def _channel_gains(
             a, b = (first, last) if two_classes else (2 * pair, 2 * pair + 1)
             if total[a] != 0 and total[b] != 0:
                 share_a, share_b = total[a] * unit, total[b] * unit
-                _add_term(left[a * n :], left[b * n :], share_a, share_b, spec.criterion, 2.0, reals, gains, bounds)
+                _add_term(
+                    left[a * whole_vectors(n) :],
+                    left[b * whole_vectors(n) :],
+                    share_a,
+                    share_b,
+                    spec.criterion,
+                    2.0,
+                    reals,
+                    gains,
+                    bounds,
+                )
     elif spec.criterion == ERROR:
         _error_gains(left, total, unit, spec.channels, reals, gains, bounds)
     else:
@@ -205,7 +221,7 @@ def _channel_gains(
 def _target_gains(left: Array, work: Record, gains: Array, bounds: Array) -> None:
     """Squared error, as a share of the node's variance."""
     n = len(gains)
-    weight, total, size = left, left[n:], left[2 * n :]
+    weight, total, size = left, left[whole_vectors(n) :], left[2 * whole_vectors(n) :]
     mean, per_variance, reach = work.mean, 1 / work.variance, work.reach**2
     for t in range(n):
         gains[t] = (total[t] - mean * weight[t]) ** 2 * per_variance / max(weight[t] * (1 - weight[t]), TINY)
@@ -246,14 +262,26 @@ def evaluate(
     n, unit, left = len(gains), 1 / node.weight, space.left
     if spec.form == TARGETS:
         for c in range(0, spec.width if len(bounds) or spec.min_leaf > 1 else 2, 2):
-            _running_sums(cells[c:], spec.width, steps, flags, unit, left[c * n :], left[(c + 1) * n :])
+            _running_sums(
+                cells[c:],
+                spec.width,
+                steps,
+                flags,
+                unit,
+                left[c * whole_vectors(n) :],
+                left[(c + 1) * whole_vectors(n) :],
+            )
         _target_gains(left, work, gains, bounds)
     else:
         _sum_channels(cells, steps, flags, total, unit, left)
         _channel_gains(left, total, unit, spec, space.reals, gains, bounds)
     if spec.min_leaf > 1:
         _need_rows(
-            left[(spec.width - 1) * n :], spec.min_leaf * unit, (node.rows - spec.min_leaf) * unit, gains, bounds
+            left[(spec.width - 1) * whole_vectors(n) :],
+            spec.min_leaf * unit,
+            (node.rows - spec.min_leaf) * unit,
+            gains,
+            bounds,
         )
     weight, least = left if spec.form == TARGETS else space.reals[0], max(TINY, spec.min_weight * unit)
     if len(bounds):

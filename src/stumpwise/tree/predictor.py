@@ -9,10 +9,12 @@ import numpy as np
 
 from stumpwise.core.matrix import Matrix, QuantisedMatrix, Raw, raw_view
 from stumpwise.core.model import Link, Model, Round, WeakLearner
+from stumpwise.runtime.memory import aligned_zeros
 from stumpwise.runtime.thread_pool import ThreadPool, thread_count
 from stumpwise.runtime.types import Array
 from stumpwise.tree import predictor_kernels
 from stumpwise.tree.forest import Forest
+from stumpwise.tree.medians import RunningMedian, weighted_median
 
 _THREAD_WORK = 1 << 19  # rows times learners that make a thread worth starting
 _CALL_WORK = 1 << 25  # and that one kernel call gets, so that Ctrl-C is prompt
@@ -151,36 +153,13 @@ class _Trees:
 
     def add(self, raw: Raw, tile: Array, at: Array, start: int, stop: int, scores: Array, apart: bool = False) -> None:
         forest, ranks = self._forest, self._ranks[tile.dtype]
-        codes = np.empty((len(ranks.sources) + 1, len(at)), self._tests.dtype["limit"])  # the last row is for nodes
+        codes = aligned_zeros(
+            (len(ranks.sources) + 1, len(at)), self._tests.dtype["limit"]
+        )  # the last row is for nodes
         predictor_kernels.add_trees(
             raw, self.used, ranks, self._tests, forest.sets, forest.starts, forest.values, self._outputs, tile, codes,
             at, start, stop, apart, scores,
         )  # fmt: skip
-
-
-def weighted_median(values: Array, weights: Array) -> Array:
-    """The lower weighted median of each column."""
-    out = np.empty(values.shape[1])
-    predictor_kernels.weighted_median(values, np.array(weights), np.empty((6, predictor_kernels.TILE)), out)
-    return out
-
-
-class _RunningMedian:
-    """Each row's values so far, kept in order, and its place among them."""
-
-    def __init__(self, n_rows: int) -> None:
-        self.medians, self._count, self._total = np.zeros(n_rows), 0, 0.0
-        self._sorted, self._state = np.empty((n_rows, 0, 2)), np.zeros((n_rows, 2))
-
-    def add(self, values: Array, weight: float) -> None:
-        if self._count == self._sorted.shape[1]:
-            self._sorted, old = np.empty((len(values), self._count * 3 // 2 + 8, 2)), self._sorted
-            self._sorted[:, : self._count] = old
-        self._total += weight
-        predictor_kernels.insert_values(
-            values, weight, self._count, self._total, self._sorted, self._state, self.medians
-        )
-        self._count += 1
 
 
 class RunningScores:
@@ -188,7 +167,7 @@ class RunningScores:
 
     def __init__(self, link: Link, X: Matrix, earlier: Iterable[Round] = ()) -> None:
         self._link, self._X, self._scores = link, X, np.tile(link.base, (X.shape[0], 1))
-        self._median = _RunningMedian(X.shape[0]) if link.combine == "median" else None
+        self._median = RunningMedian(X.shape[0]) if link.combine == "median" else None
         for step in earlier:
             self.add_round(step)
 
@@ -291,7 +270,7 @@ class Predictor:
         """A function, for one thread, that fills out[start:stop]."""
         link, weights = self._summable.link, self._summable.weights
         length = min(plan.tile_rows, len(out))
-        tile, at = np.empty((len(plan.used.columns) + 1, length), precision), np.empty(length, np.uint32)
+        tile, at = aligned_zeros((len(plan.used.columns) + 1, length), precision), aligned_zeros((length,), np.uint32)
 
         def fill(start: int, stop: int) -> None:
             if link.combine == "median" and isinstance(plan, _Trees):

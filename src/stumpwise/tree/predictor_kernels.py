@@ -129,7 +129,7 @@ def _sweep(tests: Array, sets: Array, codes: Array, at: Array) -> None:
         # Rows move by addition, since a conditional store compiles to an instruction that some processors do slowly.
         if test.category_set < 0:
             for i in range(len(at)):
-                step = right if narrow(own[i] - shift) > limit else left
+                step = right if narrow(np.int64(own[i]) - shift) > limit else left
                 at[i] += step if at[i] == here else none
         elif sets.shape[1] <= _WORD_BYTES:
             word, unknown = np.uint64(0), right if shift else left
@@ -154,7 +154,7 @@ def _step(tests: Array, sets: Array, codes: Array, at: Array, moving: Array) -> 
         here = at[i]
         test = tests[here]
         code, left = codes[test.place, i], test.left
-        right = at.dtype.type(code - test.missing_right) > test.limit
+        right = at.dtype.type(np.int64(code) - test.missing_right) > test.limit
         if with_sets and test.category_set >= 0:
             right = _outside(code, test, sets)
         at[i], moving[count] = left + right, i
@@ -309,68 +309,6 @@ def descend_rows(raw: Raw, nodes: Array, sets: Array, rows: Array, out: Array, s
 
 
 descend = kernel(descend_rows)
-
-
-@kernel
-def weighted_median(values: Array, weights: Array, space: Array, out: Array) -> None:
-    """The lower weighted median of each column of `values`, by halving its range of values for a tile at a time."""
-    low, high, pivot, below, under, over = space[0], space[1], space[2], space[3], space[4], space[5]
-    half = 0.0
-    for t in range(len(weights)):
-        half += weights[t] / 2
-    for first in range(0, len(out), TILE):
-        count = min(TILE, len(out) - first)
-        for i in range(count):
-            low[i] = high[i] = values[0, first + i]
-        for t in range(1, len(weights)):
-            own = values[t, first:]
-            for i in range(count):
-                low[i], high[i] = min(low[i], own[i]), max(high[i], own[i])
-        unsettled = count
-        while unsettled:
-            for i in range(count):
-                middle = low[i] / 2 + high[i] / 2
-                pivot[i] = middle if (middle >= low[i]) & (middle < high[i]) else low[i]
-                below[i], under[i], over[i] = 0.0, low[i], high[i]
-            for t in range(len(weights)):
-                own, weight = values[t, first:], weights[t]
-                for i in range(count):
-                    value = own[i]
-                    passed = value <= pivot[i]
-                    below[i] += weight if passed else 0.0
-                    under[i] = value if passed & (value > under[i]) else under[i]
-                    over[i] = value if (not passed) & (value < over[i]) else over[i]
-            unsettled = 0
-            for i in range(count):
-                low[i], high[i] = (low[i], under[i]) if below[i] >= half else (over[i], high[i])
-                unsettled += low[i] < high[i]
-        for i in range(count):
-            out[first + i] = low[i]
-
-
-@kernel
-def insert_values(
-    values: Array, weight: float, count: int, total: float, ordered: Array, state: Array, medians: Array
-) -> None:
-    """Add a value to each row's `count` ordered pairs of value and weight, and move its lower weighted median.
-
-    A row's state is its median's place, and the weight before that place.
-    """
-    for row in range(len(values)):
-        own, value, gap, place, before = ordered[row], values[row], count, np.int64(state[row, 0]), state[row, 1]
-        while gap > 0 and own[gap - 1, 0] > value:
-            own[gap, 0], own[gap, 1] = own[gap - 1, 0], own[gap - 1, 1]
-            gap -= 1
-        own[gap, 0], own[gap, 1] = value, weight
-        if gap <= place and count:
-            place, before = place + 1, before + weight
-        while place and before >= total / 2:
-            place -= 1
-            before -= own[place, 1]
-        while place < count and before + own[place, 1] < total / 2:
-            before += own[place, 1]
-            place += 1
-        state[row, 0], state[row, 1], medians[row] = place, before, own[place, 0]
 
 
 @kernel

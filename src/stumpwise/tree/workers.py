@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from stumpwise.runtime.memory import aligned_zeros
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 from stumpwise.tree import category_splitting, histogram, passes, splitting
 from stumpwise.tree.binning import Binned
-from stumpwise.tree.gains import REALS
+from stumpwise.tree.gains import REALS, whole_vectors
 from stumpwise.tree.layout import (
     CLASSES,
     CONTINUES,
@@ -28,16 +29,10 @@ from stumpwise.tree.values import SORT_SPACE
 NONE = np.empty(0)
 
 
-def _aligned(length: int) -> Array:
-    """Zeros that start on a cache line, so that no cell straddles two."""
-    space = np.zeros(length + 8)
-    return space[-space.ctypes.data // 8 % 8 :][:length]
-
-
 def _search_space(binned: Binned, tree: Growing, queues: Queues, n_workers: int) -> Search:
     table, batch, width = binned.table, queues.batch, tree.sums.shape[1]
     shape, size = (len(batch), len(table.steps)), (len(table.bins) + 1) * width  # the last cell stays empty
-    slots = _aligned((len(queues.free) + 1) * size).reshape(-1, size)
+    slots = aligned_zeros((len(queues.free) + 1, size))
     allowed = np.zeros((len(batch) if tree.spec[0]["n_columns"] else 0, len(table.columns) - 1), bool)
     bounds, peaks = np.empty(shape if binned.widest else (len(batch), 0)), np.empty((n_workers, len(batch)), PEAK)
     return Search(slots, batch, allowed, np.empty(shape), bounds, np.empty(shape), peaks)
@@ -52,18 +47,19 @@ def _scratch(binned: Binned, width: int, row_values: int, worker: int) -> Scratc
         splitting.BLOCK + 2 * n_bins.max() + 2,
         category_splitting.ORDERS * (most_categories + 1),
     )
+    length = whole_vectors(length)
     items = np.empty((7, length), np.uint32)
     items[4] = np.arange(length)
     gridded = len(binned.panels.codes) and table.codes.itemsize == 1 and (row_values, width) in ((1, 2), (2, 2), (4, 4))
     return Scratch(
-        reals=np.empty((REALS + 2, length)),
-        left=np.empty((width + 1) * length),
+        reals=aligned_zeros((REALS + 2, length)),
+        left=aligned_zeros(((width + 1) * length,)),
         keys=np.empty((2, length), np.uint64),
         items=items,
         cells=np.empty((widest + 2) * width),
         flags=np.full(2 * length, CONTINUES | RAGGED, np.uint8),
         spill=worker * widest,
-        grid=_aligned(histogram.PANEL_COLUMNS * histogram.GRID_CELLS * width if gridded else 0),
+        grid=aligned_zeros((histogram.PANEL_COLUMNS * histogram.GRID_CELLS * width if gridded else 0,)),
         sides=np.empty(n_bins.max() + 128, np.uint8),
         codes=np.empty(0 if len(table.codes) else table.n_rows + 64, table.codes.dtype),
     )
