@@ -75,9 +75,9 @@ def traffic():
             found = []
             for rounds in (10, 10, 110):
                 counted, started = Traffic(), time.perf_counter()
-                train_on_cluster(
-                    Settings(n_estimators=rounds, max_depth=depth, n_jobs=1), partitions(X, y), traffic=counted
-                )
+                # On so few rows, side models would repeat every round.
+                settings = Settings(n_estimators=rounds, max_depth=depth, n_jobs=1, calibration="training")
+                train_on_cluster(settings, partitions(X, y), traffic=counted)
                 found.append((counted.trips, counted.bytes, time.perf_counter() - started))
             trips, size, taken = np.subtract(found[2], found[1]) / 100
             yield {"depth": depth, "trips": f"{trips:.1f}", "bytes, both ways": f"{size:,.0f}", "time": seconds(taken)}

@@ -90,11 +90,15 @@ class QuantisedShard(QuantisedMatrix):
     def _blocks(self, used: Array, width: int) -> Any:
         """Stretches of rows, each with a matrix `width` wide that has values in the columns `used`, or in all."""
         step = max(256, _BLOCK_CELLS // max(1, len(used), width // 8))
+        block = np.empty((0, 0))
         for start in range(0, self.shape[0], step):
             part = slice(start, min(start + step, self.shape[0]))
-            block = np.zeros((part.stop - start, width or max(1, len(used))), order="F")
+            if len(block) != part.stop - start:  # in Dask's workers, each large array is fresh memory, which is slow
+                block = np.zeros((part.stop - start, width or max(1, len(used))), order="F")
+                places = np.empty(len(block), np.intp)  # which `take` would make anew for each column
             for k, j in enumerate(used.tolist()):
-                self._values[j].take(self._table.codes[j, part], out=block[:, j if width else k], mode="clip")
+                places[:] = self._table.codes[j, part]
+                self._values[j].take(places, out=block[:, j if width else k], mode="clip")
             yield part, block
 
     def find_leaves(self, nodes: Array, sets: Array) -> Array:
