@@ -40,9 +40,9 @@ def smooth_classes(n_rows, n_columns):
 
 def made_up():
     """Skewed, correlated columns with a smooth, noisy signal. All but exact have 255 bins."""
-    yield from fits("2,000,000 × 6", smooth_classes(2_000_000, 6), 50, 5, ("exact", "binned", "logit"))
-    yield from fits("200,000 × 50", smooth_classes(200_000, 50), 100, 8, ("exact", "binned", "logit"))
-    yield from fits("1,000,000 × 50", smooth_classes(1_000_000, 50), 200, 1, VARIANTS)
+    yield from fits("smooth 2,000,000 × 6", smooth_classes(2_000_000, 6), 50, 5, ("exact", "binned", "logit"))
+    yield from fits("smooth 200,000 × 50", smooth_classes(200_000, 50), 100, 8, ("exact", "binned", "logit"))
+    yield from fits("smooth 1,000,000 × 50", smooth_classes(1_000_000, 50), 200, 1, VARIANTS)
 
 
 def real_split(name, n_rows, n_columns=None, n_classes=None):

@@ -39,10 +39,14 @@ def fits(work, split, depth, bins=(None,)):
 
 
 def synthetic_fits():
-    """200 rounds on made-up float32 rows. Where it says scaled, scikit-learn ran fewer rounds."""
-    yield from fits("stumps, 100,000 × 50", data.synthetic(100_000), 1, (None, 255))
-    yield from fits("depth 4, 100,000 × 50", data.synthetic(100_000), 4, (None, 255))
-    yield from fits("stumps, 1,000,000 × 50", data.synthetic(1_000_000), 1, (None, 255))
+    """200 rounds on made-up float32 rows. Where it says scaled, scikit-learn ran fewer rounds.
+
+    Smooth rows are skewed and correlated, with a smooth, noisy signal. Clustered ones are `make_classification`'s.
+    """
+    for trees, depth in (("stumps", 1), ("depth 4", 4)):
+        yield from fits(f"{trees}, smooth 100,000 × 50", data.as_classes(data.smooth(100_000)), depth, (None, 255))
+        yield from fits(f"{trees}, clustered 100,000 × 50", data.synthetic(100_000), depth, (None, 255))
+    yield from fits("stumps, clustered 1,000,000 × 50", data.synthetic(1_000_000), 1, (None, 255))
 
 
 def real_fits():

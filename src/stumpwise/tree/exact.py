@@ -9,7 +9,6 @@ from stumpwise.runtime.types import Array, Record
 from stumpwise.tree.gains import REALS, evaluate
 from stumpwise.tree.layout import (
     CLASSES,
-    CONTINUES,
     LAST_OF_VALUE,
     ROW,
     TARGETS,
@@ -24,7 +23,7 @@ from stumpwise.tree.layout import (
 from stumpwise.tree.peaks import TURN, any_from, best_gains, promising
 from stumpwise.tree.values import midpoint, prefetch_value, select_rows, sort_items, sort_key, value_at
 
-_AHEAD = 24  # rows; enough to hide a trip to memory
+_AHEAD = 48  # rows; enough to hide a trip to memory
 _CHUNK = 16  # rows summed together in a first, coarse look inside a bin
 
 
@@ -79,18 +78,41 @@ def _sorted_members(table: Bins, raw: Raw, own: Array, cell: int, space: Scratch
 @inline
 def _keep_labelled(members: Array, labels: Array, label: int, out: Array) -> int:
     """Copy to out[1:] the members that carry the label. Return where they end."""
-    stop, flag = np.uint64(1), np.uint32(LAST_OF_VALUE)
+    place, latest = np.uint64(0), np.uint32(0)
     for k in range(len(members)):
         prefetch(labels, members[np.uint64(min(k + _AHEAD, len(members) - 1))] & ROW)
-        out[stop] = members[k]
-        stop += np.uint64(labels[members[k] & ROW] == label)
-        out[stop - np.uint64(1)] |= members[k] & flag
-    return np.int64(stop)  # type: ignore[return-value]
+        member = members[k]
+        own = labels[member & ROW] == label
+        latest = member if own else np.uint32(latest | (member & LAST_OF_VALUE))
+        place += np.uint64(own)
+        out[place] = latest
+    return np.int64(place) + 1  # type: ignore[return-value]
+
+
+@inline
+def _two_class_chunks(members: Array, rows: Rows, cells: Array) -> int:
+    """What `_spread_out` does most, with the sums in registers."""
+    weights, n, count = rows.weights.reshape(-1), len(members), 0
+    for k in range(min(n, _AHEAD)):
+        prefetch(weights, members[k] & ROW)
+    for start in range(0, n, _CHUNK):
+        negative = positive = 0.0
+        for k in range(np.uint64(start), np.uint64(min(start + _CHUNK, n))):
+            row, later = members[k] & ROW, members[np.uint64(min(np.int64(k) + _AHEAD, n - 1))] & ROW
+            prefetch(weights, later)
+            prefetch(rows.channel, later)
+            share = weights[row] * np.float64(rows.channel[row])
+            negative, positive = negative + (weights[row] - share), positive + share
+        count += 1
+        cells[2 * count], cells[2 * count + 1] = negative * rows.scale[0], positive * rows.scale[1]
+    return count
 
 
 @inner
 def _spread_out(members: Array, rows: Rows, spec: Record, coarse: bool, cells: Array, examples: Array) -> int:
     """After cell 0, make a cell for each distinct value among the members, or for each chunk. Return how many."""
+    if coarse and spec.form == CLASSES and spec.width == 2:
+        return _two_class_chunks(members, rows, cells)
     count, closed, width, n, form, channels = 0, True, spec.width, len(members), spec.form, spec.channels
     weights, stride, counted = rows.weights.reshape(-1), rows.weights.shape[1], spec.min_leaf > 1
     for k in range(n):
@@ -119,12 +141,17 @@ def _spread_out(members: Array, rows: Rows, spec: Record, coarse: bool, cells: A
 
 
 @inline
+def run_start(table: Bins, j: int, step: int) -> int:
+    """Where the run of one of column j's steps starts. A second run, if there is one, starts from the missing rows."""
+    second = table.columns[j + 1].step - table.columns[j].bins - 1
+    return second if table.columns[j].missing and step >= second else table.columns[j].step
+
+
+@inline
 def _sum_before(table: Bins, cells: Array, total: Array, summed: int, step: int, out: Array) -> None:
     """The running sums before a step. `out` holds those before the earlier step `summed`, unless that is -1."""
-    start, width = step, len(total)
-    while table.flags[np.uint64(start)] & CONTINUES and start != summed:
-        start -= 1
-    steps = table.steps[start:step]
+    start = max(summed, run_start(table, table.bins[table.steps[step]].column, step))
+    steps, width = table.steps[start:step], len(total)
     for c in range(width):
         running = out[c] if start == summed else 0.0
         if total[c] != 0 or c < 2:

@@ -7,10 +7,9 @@ import numpy as np
 from stumpwise.core.sampling_kernels import uniform
 from stumpwise.runtime.jit import inline, inner, kernel
 from stumpwise.runtime.types import Array
-from stumpwise.tree.exact import open_bins
+from stumpwise.tree.exact import open_bins, run_start
 from stumpwise.tree.gains import evaluate
 from stumpwise.tree.layout import (
-    CONTINUES,
     TARGETS,
     TINY,
     Bins,
@@ -121,13 +120,11 @@ def choose(table: Bins, tree: Growing, search: Search) -> None:
         t = _pick_tied(table.columns, tree, search.batch[b], gains, bounds, tied, first)
         node.column = _column_of(table.columns, t)
         node.gain = best * node.weight * (work.variance if spec.form == TARGETS else 1.0)
-        column, start = table.columns[node.column], t
+        column = table.columns[node.column]
         if column.categorical:
             continue
-        while table.flags[start] & CONTINUES:
-            start -= 1
         work.cut, work.inside = table.steps[t] - column.first, inside >= tied and bounds[t] >= tied
-        node.missing_left = start > column.step
+        node.missing_left = run_start(table, node.column, t) > column.step
         if work.cut == column.bins:  # the missing rows alone: the same split as all other rows against them
             work.cut, node.missing_left = column.bins - 1, False
         node.threshold = search.places[b, t] if work.inside else table.bins[column.first + work.cut].edge
