@@ -32,7 +32,7 @@ for axes, (column, title) in zip(figure.subplots(1, 2), PANELS.items(), strict=T
     axes.tick_params(labelsize=9)
     axes.spines[["top", "right", "bottom"]].set_visible(False)
 figure.supxlabel(
-    "Exact splits on two cores, 200 rounds unless stated, without the side models that calibrate. The gradient boosters bin.",
+    "Exact splits on two cores, 200 rounds unless stated, with no side models to calibrate. Gradient boosters bin.",
     fontsize=9,
 )
 figure.savefig(DOCS / "images" / "speed.png", dpi=110)
