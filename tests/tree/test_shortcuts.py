@@ -29,6 +29,7 @@ def rows_of(task, layout):
     [
         {"max_depth": 1},
         {"max_depth": 4},
+        {"max_depth": 3, "subsample": 0.2},
         {"max_leaf_nodes": 6, "max_bins": 32},
         {"max_depth": 3, "subsample": 0.6, "max_features": 1, "min_samples_leaf": 4},
     ],

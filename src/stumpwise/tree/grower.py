@@ -43,15 +43,16 @@ def grow(plan: Plan, task: int) -> None:
     """Start a tree or go on with it. Unless it is then finished, it needs another call, and perhaps more room."""
     worker, task_queue, workers = plan.worker, plan.worker.team.task_queue, plan.worker.team.workers
     tree, queues, spec, spent = worker.tree, worker.queues, worker.tree.spec[0], 0
-    task_queue[GROWING], spec.finished = 1, False
+    together = not spec.alone
+    task_queue[GROWING], spec.finished = together, False
     if task != GO_ON:
         _reset_labels(worker.rows, tree.work[0])
         growth.plant(tree, queues, task)
     while spent < _CALL_WORK and spec.n_nodes + 2 * len(queues.chosen) <= len(tree.nodes):
         if spec.n_batch:
             growth.allow_columns(tree, queues, spec.seed, worker.search.allowed)
-            run_stages(task_queue, workers, plan.at_edges, True)
-            run_stages(task_queue, workers[: len(workers) * len(plan.inside)], plan.inside, True)
+            run_stages(task_queue, workers, plan.at_edges, together)
+            run_stages(task_queue, workers[: len(workers) * len(plan.inside)], plan.inside, together)
             choose(worker.table, tree, worker.search)
             run_stages(task_queue, workers[: len(plan.sets)], plan.sets, False)
         if task_queue[FAILED]:
@@ -63,7 +64,7 @@ def grow(plan: Plan, task: int) -> None:
         large, small = rows_to_split(tree, queues, True), rows_to_split(tree, queues, False)
         if large:
             task_queue[FAILED] |= call_stage(plan.split[0, 0], workers[0], SPLIT_LARGE)
-        run_stages(task_queue, workers, plan.split, spec.n_chosen > 1 and small > _THREAD_ROWS)
+        run_stages(task_queue, workers, plan.split, together and spec.n_chosen > 1 and small > _THREAD_ROWS)
         spent += (large + small) * plan.row_cells // 2 + growth.queue_children(
             tree, queues
         ) * worker.search.cells.shape[1]

@@ -94,6 +94,7 @@ SPEC = _record(
     n_columns="i8",  # to draw for each node; 0 for all
     block_rows="i8",  # summed by themselves, or a million equal weights would round one way
     shared_rows="i8",  # all workers share the passes over a node of this many rows
+    alone="?",  # the first thread does every worker's share
     seed="i8",
     finished="?",
     n_nodes="i8",

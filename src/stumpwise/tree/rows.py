@@ -6,6 +6,7 @@ import numpy as np
 
 from stumpwise.core.sampling import Sample
 from stumpwise.runtime.jit import stage_address
+from stumpwise.runtime.pacing import Pacer
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 from stumpwise.tree import category_splitting, grower, histogram, partition, passes, reweight, splitting
@@ -42,6 +43,7 @@ class CpuRows:
         self._spec, self.widest = spec, binned.widest
         self.workers[0].team.program[0, 0] = stage_address(passes.do_part, self.workers[0]._numba_type_)
         self._sample: Sample | None = None
+        self._pacer = Pacer()
         self._carry_state = np.zeros((2, self._channels))
         self.plan = self._make_plan()
 
@@ -76,7 +78,8 @@ class CpuRows:
         rows.copies = NONE if sample is None or sample.copies is None else sample.copies
         root = self._tree.work[0]
         root["start"], root["stop"], root["listed"] = 0, n if sample is None else len(sample.rows), sample is not None
-        self._threads.wake()
+        if self._n >= self._spec["shared_rows"] and not self._pacer.alone:
+            self._threads.wake()
         partition.route(self.workers[0], 0)
 
     def make_labels(self) -> None:
@@ -85,10 +88,19 @@ class CpuRows:
             self._rows.label = np.empty(self._n, np.int32)
 
     def grow(self, fresh: bool, changed: int, seed: int) -> int:
-        self._threads.wake()
-        self._spec["seed"] = seed
-        grower.grow(self.plan, changed if fresh else grower.GO_ON)
+        self._spec["seed"], task = seed, changed if fresh else grower.GO_ON
+        if self._threads.size == 1:
+            grower.grow(self.plan, task)
+        else:
+            self._grow_paced(task)
         return int(self._spec["n_nodes"]) if self._spec["finished"] else 0
+
+    def _grow_paced(self, task: int) -> None:
+        started, self._spec["alone"] = time.perf_counter(), self._pacer.alone
+        if not self._pacer.alone:
+            self._threads.wake()
+        grower.grow(self.plan, task)
+        self._pacer.record(time.perf_counter() - started)
 
     def scale(self, leaves: Array, factors: Array, carry: bool) -> int:
         if (

@@ -136,7 +136,9 @@ class SideBySide:
             (stage_address(stage, own._numba_type_), own.address)
             for stage, own in ((partition.route, worker), (grower.grow, plan))
         ]
-        return Lone(self._problems, plan, np.array(stages), np.empty(n_rows + 3 * len(worker.tree.nodes), np.uint32))
+        return Lone(
+            self._problems, plan, np.array(stages), np.empty(2 * n_rows + 3 * len(worker.tree.nodes), np.uint32)
+        )
 
     def use_rows(self, sample: Sample | None) -> None:
         rows = self._problems.rows
