@@ -1,4 +1,4 @@
-"""Compiling kernels in a third of stock Numba's time, by leaving out work that they do not need.
+"""Compiling kernels in a fraction of stock Numba's time, by leaving out work that they do not need.
 
 It uses much of Numba that is not public, so `jit` imports it only on the versions that it was tested with.
 """
@@ -9,17 +9,20 @@ import gc
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from llvmlite.binding import Linkage
 from numba import njit, types
+from numba.core import untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, Flags, compile_extra
+from numba.core.postproc import PostProcessor
 from numba.core.registry import cpu_target
-from numba.core.typed_passes import NativeLowering
+from numba.core.transforms import canonicalize_cfg
+from numba.core.typed_passes import IRLegalization, NativeLowering, NopythonRewrites
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.core.untyped_passes import InlineClosureLikes
 from numba.extending import lower_builtin
 
 from stumpwise.runtime.cache import KernelCache
-from stumpwise.runtime.indexing import PlainIndexing
+from stumpwise.runtime.lowering import BriefLowering
 
 
 class LightCache(KernelCache):
@@ -28,25 +31,41 @@ class LightCache(KernelCache):
         return self._load_overload(sig, target_context)
 
 
-class _Whole(JITCodeLibrary):
-    """A kernel's code, optimised once. Numba's two earlier rounds are there to prune reference counts."""
-
+class _Library(JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
-    def _optimize_final_module(self) -> None:
-        passes, builder = self._codegen._module_pass_manager()
-        passes.run(self._final_module, builder)
 
+class _Part(_Library):
+    """Code that only kernels call. Numba would copy it, optimise it and make machine code at every level of calls."""
 
-class _Part(_Whole):
-    """Code that only kernels call. Numba would optimise it, and make machine code, again at every level of calls."""
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
+        for function in self._final_module.functions:
+            if not function.is_declaration and function.linkage == Linkage.external:
+                function.linkage = Linkage.weak_odr  # two parts may each hold a copy of one of Numba's helpers
         self._finalized = True
+
+
+class _Whole(_Library):
+    """A kernel's code, optimised once. Numba's two earlier rounds are there to prune reference counts."""
+
+    _linking_libraries: list[Any]
+
+    def finalize(self) -> None:
+        needed = list(dict.fromkeys(self._linking_libraries))
+        for library in needed:  # which grows meanwhile
+            if isinstance(library, _Part):
+                self._final_module.link_in(library._final_module, preserve=True)
+                needed += [other for other in dict.fromkeys(library._linking_libraries) if other not in needed]
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.weak_odr:
+                function.linkage = Linkage.internal
+        self._linking_libraries = [library for library in needed if not isinstance(library, _Part)]
+        super().finalize()
+
+    def _optimize_final_module(self) -> None:
+        builder = self._codegen._pass_builder()
+        builder.getModulePassManager().run(self._final_module, builder)
 
 
 _resolve = types.BaseFunction.get_call_type
@@ -60,29 +79,57 @@ def _resolve_once(function: Any, context: Any, arguments: Any, keywords: Any) ->
     return _resolved[key]
 
 
+_post_process = PostProcessor.run
+
+
+def _post_process_briefly(processor: Any, *arguments: Any, **keywords: Any) -> None:
+    """Variables' lifetimes matter to what Numba's own functions may do: count references, yield and hold closures."""
+    code = processor.func_ir
+    if code.func_id.modname.partition(".")[0] == "numba":
+        _post_process(processor, *arguments, **keywords)
+    else:
+        code.blocks = canonicalize_cfg(code.blocks)
+
+
 @contextlib.contextmanager
 def _hurried() -> Iterator[None]:
     """Spare a third of the compiler's time. Its lock is held, so nobody else's code is compiled meanwhile.
 
-    It would try every overload of an operator at each use, and collect garbage among millions of live objects.
+    It would try every overload of an operator at each use, work out variables' lifetimes after many a step, and
+    collect garbage among millions of live objects.
     """
-    collecting, types.BaseFunction.get_call_type = gc.isenabled(), _resolve_once
+    collecting, before = gc.isenabled(), (types.BaseFunction.get_call_type, PostProcessor.run)
+    types.BaseFunction.get_call_type, PostProcessor.run = _resolve_once, _post_process_briefly
     gc.disable()
     try:
         yield
     finally:
-        types.BaseFunction.get_call_type = _resolve
+        types.BaseFunction.get_call_type, PostProcessor.run = before
         if collecting:
             gc.enable()
+
+
+# Kernels have no closures, `with` blocks, unrolled tuples or references to release, and the search for them is slow.
+_NEEDLESS = {
+    untyped_passes.InlineClosureLikes,
+    untyped_passes.InlineInlinables,
+    untyped_passes.MakeFunctionToJitFunction,
+    untyped_passes.WithLifting,
+    untyped_passes.LiteralUnroll,
+    untyped_passes.FindLiterallyCalls,
+    untyped_passes.LiteralPropagationSubPipelinePass,
+    IRLegalization,
+    NopythonRewrites,
+}
 
 
 class _PartCompiler(Compiler):
     def define_pipelines(self) -> list[Any]:
         (pipeline,) = super().define_pipelines()
         pipeline.passes[:] = [
-            (PlainIndexing if step is NativeLowering else step, title)
+            (BriefLowering if step is NativeLowering else step, title)
             for step, title in pipeline.passes
-            if step is not InlineClosureLikes  # kernels have no closures, and the search for them is slow
+            if step not in _NEEDLESS
         ]
         pipeline.finalize()
         return [pipeline]

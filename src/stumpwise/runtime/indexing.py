@@ -9,10 +9,10 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.compiler_machinery import register_pass
 from numba.core.lowering import Lower
-from numba.core.typed_passes import NativeLowering
 from numba.np.arrayobj import load_item, store_item
+
+from stumpwise.runtime.struct import assembled, contiguous_array
 
 _I64 = ir.IntType(64)
 
@@ -26,17 +26,11 @@ def _parts(array: Any, index: Any) -> tuple[Any, ...] | None:
     return parts if all(isinstance(part, types.Integer) for part in parts[: len(parts) - sliced]) else None
 
 
-class _Lower(Lower):
-    def delvar(self, name: str) -> None:
-        """There are no references to count."""
-        if name not in self._blk_local_varmap:
-            self._singly_assigned_vars.discard(name)
+class PlainIndexing(Lower):
+    def record(self, kind: Any, **fields: Any) -> Any:
+        return assembled(self.context, self.builder, kind, **fields)
 
-    def alloca_lltype(self, name: str, kind: Any, datamodel: Any = None) -> Any:
-        """Without measuring each variable for a debugger."""
-        return cgutils.alloca_once(self.builder, kind, name=name, zfill=False)
-
-    def _field(self, kind: Any, array: Any, name: str, *within: int) -> Any:
+    def field(self, kind: Any, array: Any, name: str, *within: int) -> Any:
         return self.builder.extract_value(
             array, [self.context.data_model_manager[kind].get_field_position(name), *within]
         )
@@ -60,7 +54,7 @@ class _Lower(Lower):
             cgutils.unpack_tuple(builder, given) if isinstance(self.typeof(index.name), types.BaseTuple) else [given]
         )
         for axis in range(kind.ndim):
-            length = self._field(kind, array, "shape", axis)
+            length = self.field(kind, array, "shape", axis)
             offset = offset and builder.mul(offset, length)
             if axis >= len(parts):
                 shape.append(length)
@@ -75,19 +69,7 @@ class _Lower(Lower):
                 place = self._slice_end(values[axis], 0, _I64(0), length)
                 shape.append(builder.sub(self._slice_end(values[axis], 1, place, length), place))
             offset = builder.add(offset, place) if offset else place
-        return builder.gep(self._field(kind, array, "data"), [offset], inbounds=True), shape
-
-    def _view(self, whole: Any, array: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
-        builder, count = self.builder, shape[0]
-        for length in shape[1:]:
-            count = builder.mul(count, length)
-        strides = [self._field(whole, array, "strides", axis) for axis in range(whole.ndim - kind.ndim, whole.ndim)]
-        fields = {"nitems": count, "itemsize": self._field(whole, array, "itemsize"), "data": data}
-        fields |= {"shape": cgutils.pack_array(builder, shape), "strides": cgutils.pack_array(builder, strides)}
-        view, model = ir.Constant(self.context.get_value_type(kind), None), self.context.data_model_manager[kind]
-        for name, value in fields.items():
-            view = builder.insert_value(view, value, model.get_field_position(name))
-        return view
+        return builder.gep(self.field(kind, array, "data"), [offset], inbounds=True), shape
 
     def lower_getitem(self, wanted: Any, expression: Any, variable: Any, index: Any, signature: Any) -> Any:
         whole, kind = self.typeof(variable.name), signature.return_type
@@ -95,9 +77,8 @@ class _Lower(Lower):
             return super().lower_getitem(wanted, expression, variable, index, signature)
         data, shape = self._locate(variable, index, parts)
         if shape:
-            return self.context.cast(
-                self.builder, self._view(whole, self.loadvar(variable.name), kind, data, shape), kind, wanted
-            )
+            view = contiguous_array(self.context, self.builder, kind, data, shape)
+            return self.context.cast(self.builder, view, kind, wanted)
         return self.context.cast(self.builder, load_item(self.context, self.builder, whole, data), kind, wanted)
 
     def lower_setitem(self, variable: Any, index: Any, value: Any, signature: Any) -> Any:
@@ -107,9 +88,3 @@ class _Lower(Lower):
             return super().lower_setitem(variable, index, value, signature)
         item = self.context.cast(self.builder, self.loadvar(value.name), self.typeof(value.name), whole.dtype)
         return store_item(self.context, self.builder, whole, item, self._locate(variable, index, parts)[0])
-
-
-@register_pass(mutates_CFG=True, analysis_only=False)
-class PlainIndexing(NativeLowering):
-    _name = "stumpwise_lowering"
-    lowering_class = _Lower

@@ -16,7 +16,6 @@ from numba.core import cgutils
 from numba.core.imputils import lower_getattr_generic
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import NativeValue, models, register_model, unbox
-from numba.np.arrayobj import populate_array
 from numba.np.numpy_support import as_dtype
 
 _WORDS = 4  # for each field: an address and up to three lengths, or one integer
@@ -112,6 +111,23 @@ class _FieldTypes(AttributeTemplate):
         return kind.fields[name][1]
 
 
+def assembled(context: Any, builder: Any, kind: Any, **fields: Any) -> Any:
+    """A value of one of Numba's compound types, other fields being zero. Numba would build it in memory."""
+    value, model = ir.Constant(context.get_value_type(kind), None), context.data_model_manager[kind]
+    for name, field in fields.items():
+        value = builder.insert_value(value, field, model.get_field_position(name))
+    return value
+
+
+def contiguous_array(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
+    strides = [_I64(as_dtype(kind.dtype).itemsize)]
+    for length in shape[:0:-1]:
+        strides.insert(0, builder.mul(strides[0], length))
+    lengths = {"shape": cgutils.pack_array(builder, shape), "strides": cgutils.pack_array(builder, strides)}
+    count = functools.reduce(builder.mul, shape)
+    return assembled(context, builder, kind, nitems=count, itemsize=strides[-1], data=data, **lengths)
+
+
 @lower_getattr_generic(_StructType)
 def _read_field(context: Any, builder: Any, kind: _StructType, table: Any, name: str) -> Any:
     place, field = kind.fields[name]
@@ -125,10 +141,6 @@ def _read_field(context: Any, builder: Any, kind: _StructType, table: Any, name:
 
     if not isinstance(field, types.Array):
         return word(0, context.get_value_type(field))
-    array = context.make_array(field)(context, builder)
-    size = as_dtype(field.dtype).itemsize
-    shape, strides = [word(1 + axis) for axis in range(field.ndim)], [_I64(size)]
-    for length in shape[:0:-1]:
-        strides.insert(0, builder.mul(strides[0], length))
-    populate_array(array, word(0, array.data.type), shape, strides, size, None)
-    return array._getvalue()
+    shape = [word(1 + axis) for axis in range(field.ndim)]
+    data = word(0, context.get_data_type(field.dtype).as_pointer())
+    return contiguous_array(context, builder, field, data, shape)
