@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import polars as pl
 
@@ -66,6 +67,24 @@ def start_up():
             yield {"command": work, "time": seconds(taken), "peak memory": peak}
 
 
+def first_commands():
+    """A newcomer's first three commands, in this order: with nothing compiled, and again."""
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=folder):
+        commands = {
+            "fit iris.csv": [IRIS],
+            "fit german_credit.csv --report": [
+                data.data_path("tables/german_credit.csv"),
+                "--report",
+                Path(folder, "report.html"),
+            ],
+            "fit concrete.csv": [data.data_path("tables/concrete.csv")],
+        }
+        cold = [stumpwise("fit", *arguments, budget=ONCE)[0] for arguments in commands.values()]
+        warm = [stumpwise("fit", *arguments, budget=6.0)[0] for arguments in commands.values()]
+    for work, first, later in zip([*commands, "all three"], [*cold, sum(cold)], [*warm, sum(warm)], strict=True):
+        yield {"command": work, "cache cold": seconds(first), "cache warm": seconds(later)}
+
+
 def large_csv():
     """200 stumps on a 1,000,000 x 50 CSV, whole process, beside a pandas and LightGBM script."""
     X, X_test, y, y_test = data.synthetic(ROWS)
@@ -106,4 +125,4 @@ def large_csv():
         yield row("predict", predicting, process("-c", LIGHTGBM_PREDICT, theirs, train, output))
 
 
-TABLES = [start_up, large_csv]
+TABLES = [start_up, first_commands, large_csv]

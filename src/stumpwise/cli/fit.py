@@ -4,7 +4,7 @@ import contextlib
 import glob
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 
@@ -55,17 +55,21 @@ def _fitted(request: "Request", output: str | None, report: str | None, as_json:
     """Train, save the model, and write the report."""
     from stumpwise.cli.fitting import fit_here
     from stumpwise.cli.summary import Summary
+    from stumpwise.runtime.ahead import compiling_ahead
 
     def announce(reading: "InputSummary") -> None:
         if not (as_json and request.verbose is False):
             click.echo(reading.text() + "\n", err=as_json)
+        finish_compiling()  # after any complaint about the data, and before --time-limit's clock starts
 
-    if request.cluster:
-        from stumpwise.cli.clustered import fit_on_cluster
+    n_jobs = cast("int | None", request.parameters.get("n_jobs"))
+    with compiling_ahead("stumpwise.cli.rehearsal", n_jobs) as finish_compiling:
+        if request.cluster:
+            from stumpwise.cli.clustered import fit_on_cluster
 
-        outcome = fit_on_cluster(request, announce)
-    else:
-        outcome = fit_here(request, announce)
+            outcome = fit_on_cluster(request, announce)
+        else:
+            outcome = fit_here(request, announce)
     with _saving_afterwards(outcome.model, output):
         if request.additive.card:
             from stumpwise.io.cards.writing import write_card

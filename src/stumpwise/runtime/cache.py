@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import os
 import pickle
 import re
 import zlib
@@ -106,3 +107,9 @@ class KernelCache(FunctionCache):
     def save_overload(self, sig: Any, data: Any) -> None:
         with contextlib.suppress(OSError):  # a read-only or full disk costs only the next process's time
             super().save_overload(sig, data)
+
+
+def writable_folder(kernel: Any) -> Path | None:
+    """Where a kernel is kept once it is compiled, if anywhere."""
+    folder = kernel.stats.cache_path
+    return Path(folder) if folder and os.access(folder, os.W_OK) else None

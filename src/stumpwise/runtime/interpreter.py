@@ -4,15 +4,22 @@ Kernels see their arguments as compiled code would. A record's fields are attrib
 read, where NumPy would overflow in a byte's arithmetic, and wraps round when it is stored.
 """
 
+import contextlib
 import functools
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from numba import typeof, types
 
 from stumpwise.runtime.struct import Struct
 
+Calls = dict[Any, list[tuple[Any, ...]]]  # for each kernel's function, the Numba types of its arguments
+
 _stages: dict[int, Callable[..., Any]] = {}
+_noted: list[Calls] = []
+_running = threading.local()
 
 
 class _Array(np.ndarray):
@@ -66,16 +73,39 @@ def _as_stored(value: Any, dtype: np.dtype) -> Any:
     return value
 
 
+@contextlib.contextmanager
+def noting_calls() -> Iterator[Calls]:
+    """Collect what Python would have had compiled."""
+    _noted.append({})
+    try:
+        yield _noted[-1]
+    finally:
+        _noted.pop()
+
+
+def _note(function: Callable[..., Any], form: tuple[Any, ...]) -> None:
+    for calls in _noted:
+        if form not in calls.setdefault(function, []):
+            calls[function].append(form)
+
+
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def interpreted(*arguments: Any) -> Any:
-        with np.errstate(all="ignore"):  # compiled arithmetic warns of nothing
-            return function(*map(_as_kernels_see, arguments))
+        nested, _running.kernel = getattr(_running, "kernel", False), True
+        try:
+            if _noted and not nested:
+                _note(function, tuple(map(typeof, arguments)))
+            with np.errstate(all="ignore"):  # compiled arithmetic warns of nothing
+                return function(*map(_as_kernels_see, arguments))
+        finally:
+            _running.kernel = nested
 
     return interpreted
 
 
-def stage_address(stage: Callable[..., Any]) -> int:
+def stage_address(stage: Any, struct_type: Any) -> int:
+    _note(stage.__wrapped__, (struct_type, types.int64))
     _stages[id(stage)] = stage
     return id(stage)
 

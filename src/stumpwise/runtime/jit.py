@@ -17,7 +17,7 @@ from numba.core import event
 from numba.extending import register_jitable
 
 from stumpwise.runtime import interpreter
-from stumpwise.runtime.cache import KernelCache
+from stumpwise.runtime.cache import KernelCache, writable_folder
 
 # The series of Numba on which the whole suite has passed with `fast_compiler`, which reaches deep into it.
 _TESTED_SERIES = {(0, 68)}
@@ -34,22 +34,25 @@ if FAST_COMPILER:
 
 
 @functools.cache
-def _announce() -> None:
-    print("stumpwise: compiling for this machine, which takes under a minute and is done once", file=sys.stderr)
+def _announce(kept: bool) -> None:
+    after = (
+        "Later runs will reuse it" if kept else "To keep it for later runs, set NUMBA_CACHE_DIR to a writable folder"
+    )
+    print(f"stumpwise: compiling code that is not yet cached on this machine. {after}.", file=sys.stderr)
 
 
 class _Announcer(event.Listener):
     """Numba tells its listeners when it compiles, and not when it loads from the cache."""
 
     def on_start(self, compiling: event.Event) -> None:
-        if compiling.data["dispatcher"] in _kernels:
-            _announce()
+        if (compiled := compiling.data["dispatcher"]) in kernels:
+            _announce(writable_folder(compiled) is not None)
 
     def on_end(self, compiling: event.Event) -> None:
         pass
 
 
-_kernels: set[object] = set()
+kernels: set[Any] = set()
 event.register("numba:compile", _Announcer())
 
 
@@ -80,7 +83,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     compiled.compile = _signals_deferred()(compiled.compile)
     with contextlib.suppress(RuntimeError, OSError):  # no writable folder, or no source: compile in every process
         compiled._cache = fast_compiler.LightCache(function) if FAST_COMPILER else KernelCache(function)
-    _kernels.add(compiled)
+    kernels.add(compiled)
     return compiled
 
 
@@ -102,6 +105,7 @@ def inline(function: Callable[..., Any]) -> Any:
 def stage_address(stage: Any, struct_type: Any) -> int:
     """Where a kernel that takes a struct and an integer starts. Called by address, it is compiled only if needed."""
     if INTERPRETED:
-        return interpreter.stage_address(stage)
+        return interpreter.stage_address(stage, struct_type)
+    stage.compile((struct_type, numba.types.int64))  # the cache would keep a whole signature apart from a call's types
     result = stage.get_compile_result(numba.types.none(struct_type, numba.types.int64))
     return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
