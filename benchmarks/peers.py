@@ -47,6 +47,26 @@ class CatBoost:
         return self.model.predict_proba(self._filled(X)[0])
 
 
+class ChimeraBoost:
+    """Takes the same data frames as the others: ChimeraBoost wants its categories named."""
+
+    def __init__(self, regression, **parameters):
+        import chimeraboost  # only one suite needs it
+
+        kind = chimeraboost.ChimeraBoostRegressor if regression else chimeraboost.ChimeraBoostClassifier
+        self.model = kind(thread_count=THREADS, random_state=0, **parameters)
+
+    def fit(self, X, y):
+        self.model.fit(X, y, cat_features=list(X.select_dtypes("category")) or None)
+        return self
+
+    def predict(self, X):
+        return self.model.predict(X)
+
+    def predict_proba(self, X):
+        return self.model.predict_proba(X)
+
+
 def gbdt(name, regression=False, rounds=None, depth=None, threads=THREADS):
     """A gradient booster with its defaults, but for the rounds and depth if they are given."""
     shape = {"n_estimators": rounds, "max_depth": depth} if rounds else {}

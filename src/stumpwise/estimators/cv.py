@@ -10,15 +10,16 @@ from stumpwise.estimators.tuned import Tuned
 
 @documented
 class AdaBoostClassifierCV(Classifier, Tuned):
-    """A classifier that chooses its algorithm, trees, rate and rounds by cross-validation.
+    """A classifier that needs no tuning: it blends trees and an additive model as cross-validation suggests.
 
-    It searches `algorithm`, `n_estimators`, `learning_rate`, the trees' size, `min_samples_leaf`, `max_features`,
-    `max_bins` and `subsample`, unless they are set. Any other that is None has `AdaBoostClassifier`'s default.
+    It chooses `algorithm`, `n_estimators`, `learning_rate`, the trees' size, `min_samples_leaf`, `max_features`,
+    `max_bins`, `l2_regularization`, `additive_share` and `calibration`, unless they are set. Any other that is None
+    has `AdaBoostClassifier`'s default.
 
     Parameters
     ----------
     cv : int, splitter or iterable of splits, default=None
-        By default five folds; three on larger tables, and one held-out part on the largest.
+        By default five folds, of which larger tables score only the first few.
     scoring : str or callable, default=None
         A scikit-learn scorer. By default, log loss.
     time_limit : float, default=None
@@ -28,11 +29,13 @@ class AdaBoostClassifierCV(Classifier, Tuned):
     Attributes
     ----------
     best_params_ : dict
-        With these and the parameters that were set, `AdaBoostClassifier` trains this very model.
+        With these and the parameters that were set, `AdaBoostClassifier` trains this very model. With `cv` or
+        `groups`, it stops its additive part on other folds.
     best_score_ : float
-        Their score out of fold.
+        The score out of fold that they were chosen on. Unless `cv`, `scoring` or `n_estimators` is set, it is that
+        of the same trees at a higher rate, which is usually a little worse.
     best_index_ : int
-        Their place in `cv_results_`.
+        Their place in `cv_results_`, which is the last.
     cv_results_ : dict
         As in `GridSearchCV`, with a row for each candidate and number of rounds.
     {attributes}
@@ -93,15 +96,16 @@ class AdaBoostClassifierCV(Classifier, Tuned):
 
 @documented
 class AdaBoostRegressorCV(Regressor, Tuned):
-    """A regressor that chooses its algorithm, trees, rate and rounds by cross-validation.
+    """A regressor that needs no tuning: it blends trees and an additive model as cross-validation suggests.
 
-    It searches `algorithm`, `n_estimators`, `learning_rate`, the trees' size, `min_samples_leaf`, `max_features`,
-    `max_bins` and `subsample`, unless they are set. Any other that is None has `AdaBoostRegressor`'s default.
+    It chooses `algorithm`, `n_estimators`, `learning_rate`, the trees' size, `min_samples_leaf`, `max_features`,
+    `max_bins`, `l2_regularization` and `additive_share`, unless they are set. Any other that is None has
+    `AdaBoostRegressor`'s default.
 
     Parameters
     ----------
     cv : int, splitter or iterable of splits, default=None
-        By default five folds; three on larger tables, and one held-out part on the largest.
+        By default five folds, of which larger tables score only the first few.
     scoring : str or callable, default=None
         A scikit-learn scorer. By default, the algorithm's own loss, which is squared error
         unless `algorithm` says otherwise. With a scorer, the losses that suit it are tried.
@@ -112,11 +116,13 @@ class AdaBoostRegressorCV(Regressor, Tuned):
     Attributes
     ----------
     best_params_ : dict
-        With these and the parameters that were set, `AdaBoostRegressor` trains this very model.
+        With these and the parameters that were set, `AdaBoostRegressor` trains this very model. With `cv` or
+        `groups`, it stops its additive part on other folds.
     best_score_ : float
-        Their score out of fold.
+        The score out of fold that they were chosen on. Unless `cv`, `scoring` or `n_estimators` is set, it is that
+        of the same trees at a higher rate, which is usually a little worse.
     best_index_ : int
-        Their place in `cv_results_`.
+        Their place in `cv_results_`, which is the last.
     cv_results_ : dict
         As in `GridSearchCV`, with a row for each candidate and number of rounds.
     {attributes}

@@ -20,6 +20,7 @@ from stumpwise.tuning.trials import HeldOut, Scores
 _SHARES = np.linspace(0, 1, 11)
 _TRUST = 0.5  # that a row counts for: the final trees are better than the ones that were scored, so not just like them
 _MOST_TRUSTED = 4000  # rows
+_SCORES, _LEANS = (3, 9), (1.5, 3.0)  # quick trees lose most where there is one for each of many classes
 
 
 @dataclass
@@ -59,7 +60,16 @@ class Mixer:
         if not self.algorithm.link.task.has_classes:
             losses = np.log(losses + 1e-300) / 2  # as a Gaussian's log loss
         likelihoods = np.exp(_TRUST * min(len(self.held.y), _MOST_TRUSTED) * (losses.min() - losses))
-        return round(round(20 * np.average(_SHARES, weights=likelihoods)) / 20, 2)
+        return _rounded(np.average(_SHARES, weights=likelihoods))
+
+
+def _rounded(share: float) -> float:
+    return round(20 * share) / 20
+
+
+def beside_slower_trees(share: float, n_scores: int) -> float:
+    """The share that was found beside quick trees is too large for the final ones, which are better."""
+    return _rounded(share ** float(np.interp(n_scores, _SCORES, _LEANS)))
 
 
 def simplest(scores: dict[float, Scores]) -> float:

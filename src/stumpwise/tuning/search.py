@@ -25,7 +25,7 @@ from stumpwise.tuning.candidates import Candidate, Plan, allows
 from stumpwise.tuning.folds import Fold, as_folds, default_splits
 from stumpwise.tuning.losses import ConstantScorer, suited_losses
 from stumpwise.tuning.meter import Meter
-from stumpwise.tuning.mixing import Mixer, simplest
+from stumpwise.tuning.mixing import Mixer, beside_slower_trees, simplest
 from stumpwise.tuning.racing import Choice, Races
 from stumpwise.tuning.trials import HeldOut, Point, Scorer, Trial, Unscorable
 
@@ -74,8 +74,7 @@ class _Search:
     def race(self, candidates: Sequence[Candidate]) -> None:
         for candidate in candidates:
             tick = self._meter.stage(0.2, _USUAL_ROUNDS * len(self._races.folds))
-            if all(candidate != trial.candidate for trial in self._races.trials):
-                self._races.attempt(candidate, self._plan.most_rounds, tick)
+            self._races.attempt(candidate, self._plan.most_rounds, tick)
 
     def try_slower(self) -> None:
         """Score the lower rate, instead of taking it on trust."""
@@ -124,24 +123,25 @@ class _Search:
     def final_point(self, slower: bool) -> Point:
         """The chosen settings in full, with the scores of the point that they follow from."""
         trial, quick = self.trees
-        point = self._blends.get(self._share, quick)
-        params = point.params
-        if self._share < 1:
-            spare = (self._races.deadline - time.monotonic()) / max(self._races.refit_seconds(quick), 1e-9)
-            candidate, rounds = self._plan.slower(trial.candidate, quick.rounds, spare if slower else 0)
-            params = params | candidate | {"n_estimators": rounds}
-            link = trial.grown[0].link
-            if link.calibrated and not link.algorithm.discrete and "calibration" not in self._fixed:
-                params["calibration"] = quick.temperature  # or it would take more fits to find it again
+        point, link = self._blends.get(self._share, quick), trial.grown[0].link
+        if self._share == 1:
+            return point
+        spare = (self._races.deadline - time.monotonic()) / max(self._races.refit_seconds(quick), 1e-9)
+        candidate, rounds = self._plan.slower(trial.candidate, quick.rounds, spare if slower else 0)
+        params = point.params | candidate | {"n_estimators": rounds}
+        if slower and self._share and "additive_share" not in self._fixed:
+            params["additive_share"] = beside_slower_trees(self._share, len(link.base))
+        if link.calibrated and not link.algorithm.discrete and "calibration" not in self._fixed:
+            params["calibration"] = quick.temperature  # or it would take more fits to find it again
         return point._replace(params=params)
 
     def result(self, point: Point, trees: Callable[[Settings], Model]) -> SearchResult:
         chosen = {name: value for name, value in point.params.items() if name not in self._fixed}
         settings = replace(self._settings, **chosen)
-        if self._additive and self._share == 1:
+        if self._additive and settings.additive_share == 1:
             model = blending.alone(settings, self._problem, self._additive)
-        elif self._additive and self._share:
-            model = blending.blended(trees(settings), self._additive, self._share)
+        elif self._additive and settings.additive_share:
+            model = blending.blended(trees(settings), self._additive, settings.additive_share)
         else:
             model = trees(settings)
         blends = [self._blends[share] for share in sorted(self._blends)]
@@ -208,7 +208,7 @@ def search(
     if settings.additive_share and not bags:
         raise conflict("additive_share", "these splits", "it needs folds that score each row once, on all the others")
     bags = bags if plan.blends else None
-    first = plan.first(blends=bags is not None)
+    first = plan.candidates(blends=bags is not None)
     held = HeldOut(problem, [rows for _, rows in splits], scorer, settings.threshold)
     with threads_for(problem.data.X, settings.n_jobs, 4) as threads:
         folds = [Fold.of(replace(settings, **first[0]), problem, split, threads) for split in splits]
@@ -216,7 +216,6 @@ def search(
         state = _Search(races, plan, fixed, meter)
         try:
             state.race(first)
-            state.race(plan.after(state.trees.trial.candidate, state.trees.point.rounds))
             if not on_trust:
                 state.try_slower()
             folds.clear()  # what follows needs their memory
