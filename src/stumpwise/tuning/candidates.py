@@ -24,7 +24,8 @@ _MOST_SLOWER = 8.0  # times the quick rate
 _MORE_ROUNDS = 1.3  # for all the rows and a lower rate, both of which put off overfitting
 _FEWEST_LEAVES, _MOST_LEAVES = 8, 255
 _ROWS_A_RIDGE, _MOST_RIDGE = 4000, 10
-_SMALL, _LARGE = 1000, 10_000  # rows
+_SMALL, _LARGE = 1000, 10_000  # rows, for up to four classes
+_FEW_DRAWN = 1 / 8  # of the columns
 
 # Rounds go by the work of one, which is the table's cells times its scores: so much work, within these bounds.
 _QUICK_WORK, _QUICK_ROUNDS = 4e9, (150, 500)
@@ -79,17 +80,21 @@ class Plan:
         root = math.sqrt(self._n_columns)
         most = self._n_columns / 2 if self._sparse else min(self._n_columns / 2, 6 * root)
         if self._n_classes and not self._sparse:
-            most = float(np.interp(self._n_rows, (_SMALL, _LARGE), (min(root, most), most)))
+            most = float(
+                np.interp(self._n_rows / max(1, self._n_classes / 4), (_SMALL, _LARGE), (min(root, most), most))
+            )
         return max(min(2, self._n_columns), round(most))
 
     def _leaves(self) -> int:
         """Growing the best split first gives a lower loss for each node than growing to a depth does."""
-        leaves = self._n_rows / 100 if self._n_scores > 1 else math.sqrt(self._n_rows) / 2
+        leaves = self._n_rows / max(100, 10 * self._n_scores) if self._n_scores > 1 else math.sqrt(self._n_rows) / 2
         return int(np.clip(leaves, _FEWEST_LEAVES, _MOST_LEAVES))
 
     def candidates(self, blends: bool) -> list[Candidate]:
         """The likeliest to win comes first, so that it sets a bar by which the rest can be dropped early."""
         shapes: list[Candidate] = [{"max_leaf_nodes": self._leaves()}]
+        if self._columns() < _FEW_DRAWN * self._n_columns:  # which is too few if nearly all are noise
+            shapes.append(shapes[0] | {"max_features": self._n_columns // 2})
         if not blends:  # then nothing else stands for simple models
             shapes += [{"max_depth": 3}, {"max_depth": 1, "learning_rate": 0.5}]
         outlines = [loss | shape for shape in shapes for loss in self._losses]
