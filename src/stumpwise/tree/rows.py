@@ -1,5 +1,6 @@
 """Rows in this process's memory, worked on by its threads."""
 
+import time
 from typing import Any, Protocol
 
 import numpy as np
