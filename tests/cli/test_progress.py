@@ -18,7 +18,7 @@ def test_a_log_gets_an_estimate_from_the_first_second(monkeypatch, capsys):
         for done in (1, 5, 8, 10):
             report(done, 100)
     assert capsys.readouterr().err.splitlines() == [
-        "Trying settings: 5% after 1 s, about 19 s left",
+        "Trying settings: 5% after 1 s, about 12 s left",
         "Trying settings: 10% after 50 s, about 8 min left",
     ]
 

@@ -1,6 +1,7 @@
 """Progress of a long fit, on standard error, and what to do when it is cut short."""
 
 import contextlib
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -29,13 +30,22 @@ def _roughly(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.0f} h"
 
 
-def _status(done: int, total: int, seconds: float, in_percent: bool, limit: float | None) -> str:
-    text = f"{done / total:.0%}" if in_percent else f"{done:,} of {total:,}"
-    text += f" after {seconds:.0f} s"
-    if not 0 < done < total:
-        return text
-    left = seconds * (total - done) / done
-    return f"{text}, about {_roughly(min(left, limit - seconds) if limit else left)} left"
+class _Status:
+    """The pace is measured from the first step, since compiling and binning come before that and only once."""
+
+    def __init__(self, in_percent: bool, limit: float | None) -> None:
+        self._in_percent, self._limit = in_percent, limit or math.inf
+        self._first: tuple[int, float] | None = None
+
+    def seconds_left(self, done: int, total: int, seconds: float) -> float | None:
+        if not 0 < done < total:
+            return None
+        first, then = self._first = self._first or (done, seconds)
+        return min((seconds - then) * (total - done) / (done - first), self._limit - seconds) if done > first else None
+
+    def text(self, done: int, total: int, seconds: float, left: float | None) -> str:
+        text = f"{done / total:.0%}" if self._in_percent else f"{done:,} of {total:,}"
+        return f"{text} after {seconds:.0f} s" + ("" if left is None else f", about {_roughly(left)} left")
 
 
 @contextlib.contextmanager
@@ -48,14 +58,17 @@ def showing_progress(
     """
     started, terminal = time.monotonic(), sys.stderr.isatty()
     due = started + (0 if verbose else PATIENCE)
+    status = _Status(in_percent, limit)
     bar: Callable[[float, str], None] | None = None
 
     def report(done: int, total: int) -> None:
         nonlocal due, bar
-        if (now := time.monotonic()) < due:
+        now = time.monotonic()
+        left = status.seconds_left(done, total, now - started)
+        if now < due:
             return
-        due = now + (0.1 if terminal else _LOG_EVERY if done else PATIENCE)
-        text = _status(done, total, now - started, in_percent, limit)
+        due = now + (0.1 if terminal else PATIENCE if left is None else _LOG_EVERY)
+        text = status.text(done, total, now - started, left)
         if terminal:
             bar = bar or _bar(stack, title)
             bar(done / total, text)

@@ -25,7 +25,7 @@ _MORE_ROUNDS = 1.3  # for all the rows and a lower rate, both of which put off o
 _FEWEST_LEAVES, _MOST_LEAVES = 8, 255
 _ROWS_A_RIDGE, _MOST_RIDGE = 4000, 10
 _SMALL, _LARGE = 1000, 10_000  # rows, for up to four classes
-_FEW_DRAWN = 1 / 8  # of the columns
+_FEW_DRAWN, _ROWS_TO_SIFT = 1 / 8, 200
 
 # Rounds go by the work of one, which is the table's cells times its scores: so much work, within these bounds.
 _QUICK_WORK, _QUICK_ROUNDS = 4e9, (150, 500)
@@ -93,7 +93,8 @@ class Plan:
     def candidates(self, blends: bool) -> list[Candidate]:
         """The likeliest to win comes first, so that it sets a bar by which the rest can be dropped early."""
         shapes: list[Candidate] = [{"max_leaf_nodes": self._leaves()}]
-        if self._columns() < _FEW_DRAWN * self._n_columns:  # which is too few if nearly all are noise
+        # A small draw is too few where nearly all columns are noise. A few rows could not tell which those are.
+        if self._columns() < _FEW_DRAWN * self._n_columns and self._n_rows >= _ROWS_TO_SIFT:
             shapes.append(shapes[0] | {"max_features": self._n_columns // 2})
         if not blends:  # then nothing else stands for simple models
             shapes += [{"max_depth": 3}, {"max_depth": 1, "learning_rate": 0.5}]
