@@ -41,7 +41,7 @@ def kernels(folder, code, *arguments, **variables):
 
 def test_default_fits_call_only_rehearsed_kernels(tmp_path):
     random = np.random.default_rng(0)
-    table = pd.DataFrame(random.normal(size=(400, 4)), columns=list("abcd"))
+    table = pd.DataFrame(random.normal(size=(400, 20)), columns=list("abcdefghijklmnopqrst"))
     table["colour"] = random.choice(["red", "green", "blue"], len(table))
     table["amount"] = table.a * table.b + table.c + (table.colour == "red")
     table["sign"], table["size"] = table.amount > 0, pd.qcut(table.amount, 3, ["low", "middle", "high"])

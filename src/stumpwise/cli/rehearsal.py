@@ -31,5 +31,6 @@ def rehearse() -> None:
     _fit("classification", X, rows // 4, algorithm="logit", calibration=1.0)
     _fit("classification", X, rows // 6, algorithm="logit", calibration=1.0, additive_share=0.5)
     _fit("regression", X, rows / 2, algorithm="squared", n_estimators=2)
+    _fit("regression", np.tile(X, 4), rows / 2, algorithm="squared", max_features=1)  # as on a wide table
     with ThreadPool(2) as threads:  # which plain Python would never ask for
         threads.run(int)
