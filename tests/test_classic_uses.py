@@ -43,7 +43,7 @@ def test_text(run, data_file):
 
 def test_genes(run, data_file):
     out = run("gene_selection", data_file("tables/golub_leukemia.csv.gz").parents[1])
-    assert 25 < figure("A few on offer: ", out) <= 50 and figure("20 seeds: ", out) >= 0.975
+    assert figure("50 steadiest genes: test AUC ", out) >= 0.98
     assert figure("X95735_at +", out) > 20 * figure("by chance, ", out)
 
 
