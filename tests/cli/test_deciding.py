@@ -7,11 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit, logit
 from sklearn.metrics import f1_score
 
 import stumpwise
+from stumpwise.cli.deciding import steadied
 from stumpwise.cli.fit import SCORINGS
-from stumpwise.core.thresholds import METRICS
+from stumpwise.core.thresholds import METRICS, Costs, choose_threshold
 
 
 def loans(count, seed, rare="late", common="fine"):
@@ -60,6 +62,33 @@ def test_the_threshold_owes_nothing_to_the_scored_rows_or_to_votes_for_seen_rows
     threshold = result_of(command)["threshold"]
     frame.assign(y=frame.y.where(frame.day < 40, "late")).to_csv("train.csv", index=False)
     assert result_of(command)["threshold"] == threshold
+
+
+def test_a_class_may_be_absent_from_the_latest_periods(result_of):
+    frame = loans(3000, 0)
+    frame.assign(y=frame.y.where(frame.day < 20, "fine")).to_csv("train.csv", index=False)
+    command = "fit train.csv --order day --ignore day --algorithm logit --cost late=10 --test test.csv"
+    result = result_of(command)
+    assert result["cost"] < 0.8 * result["cost_without_threshold"]
+
+
+def test_few_rows_give_a_steady_threshold_even_from_overconfident_votes():
+    random, costs, raw, steady = np.random.default_rng(0), Costs(10, 1), [], []
+    for odds in random.normal(-2, 1.5, (40, 300)):
+        rows = random.random(300) < expit(odds), expit(2 * odds)
+        raw.append(choose_threshold(*rows, costs=costs))
+        steady.append(choose_threshold(*steadied(*rows), costs=costs))
+    misses = [np.abs(logit(found) / 2 - logit(1 / 11)).mean() for found in (raw, steady)]
+    assert misses[1] < 0.6 * misses[0]
+
+
+def test_the_score_that_was_asked_for_is_shown_with_its_spread(cli, result_of):
+    loans(3000, 0, common="paid").to_csv("train.csv", index=False)
+    command = "fit train.csv --algorithm logit --scoring f1 --cv 2"
+    result = result_of(command)
+    assert result["rarer_class"] == result["classes"][0] and len(repr(result["threshold"])) < 10
+    assert result["spread"]["mean"]["f1"] == pytest.approx(result["rarer_class"]["f1"], abs=0.02)
+    assert re.search(rf"rarer class, late: .* F1 {result['rarer_class']['f1']:.4f}", cli(command).stdout)
 
 
 @pytest.mark.parametrize("common", ["fine", "paid"])

@@ -38,7 +38,10 @@ def score(parts: Iterable[tuple[Model, FileRows]]) -> Score | None:
     if not answered:
         return None
     y, choices, likeliest, logits = map(np.concatenate, zip(*answered, strict=True))
-    return with_cost(link.task.measure(y, choices, logits, answer_names(model)), model, y, choices, likeliest)
+    measures = link.task.measure(y, choices, logits, answer_names(model))
+    if link.threshold is not None:  # it gives up accuracy to find more of one class, so say how that goes
+        measures["rarer_class"] = min(reversed(measures["classes"]), key=lambda entry: entry["support"])
+    return with_cost(measures, model, y, choices, likeliest)
 
 
 def brief_score(model: Model, rows: FileRows) -> Score:
@@ -87,13 +90,19 @@ def _baseline(score: Score) -> str:
     return f"always answering {plain(base['answer'])} gives {measures}"
 
 
+def _finding(entry: Score) -> str:
+    precision, recall, f1 = (figure(entry[key]) for key in ("precision", "recall", "f1"))
+    return f"for the rarer class, {plain(entry['label'])}: precision {precision}, recall {recall}, F1 {f1}"
+
+
 def overall_text(score: Score, source: str) -> str:
     form = ".6g" if "r2" in score else ".4f"
     others = ", ".join(f"{name} {figure(score[key], form)}" for key, name in _NAMES.items() if key in score)
     strictness = " (a row is right if all its labels are)" * ("hamming_loss" in score)
     first = f"On {counted(score['rows'], 'row')} {source}: {headline(score)}{strictness}"
     costs = [cost_text(score)] if "cost" in score else []
-    return "\n  ".join([first, f"baseline: {_baseline(score)}", *costs, others])
+    finding = [_finding(score["rarer_class"])] if "rarer_class" in score else []
+    return "\n  ".join([first, f"baseline: {_baseline(score)}", *costs, *finding, others])
 
 
 def class_tables(score: Score) -> list[str]:

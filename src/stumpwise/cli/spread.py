@@ -12,6 +12,7 @@ _COLUMNS = {  # each one's heading and format
     "baseline_accuracy": ("baseline", ".2%"),
     "auc": ("AUC", ".4f"),
     "log_loss": ("log loss", ".4f"),
+    "f1": ("F1", ".4f"),
     "cost": ("cost", ".4g"),
     "r2": ("R²", ".4f"),
     "rmse": ("RMSE", ".6g"),
@@ -24,6 +25,8 @@ def _measures(score: Score, whole: Score) -> Score:
     if "confusion" in score:  # one answer for all parts; each part's commonest would be known only afterwards
         supports = {entry["label"]: entry["support"] for entry in score["classes"]}
         flat["baseline_accuracy"] = supports[whole["baseline"]["answer"]] / score["rows"]
+    if "rarer_class" in whole:
+        flat["f1"] = next(entry["f1"] for entry in score["classes"] if entry["label"] == whole["rarer_class"]["label"])
     return {key: flat[key] for key in _COLUMNS if key in flat}
 
 
