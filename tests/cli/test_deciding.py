@@ -64,6 +64,12 @@ def test_the_threshold_owes_nothing_to_the_scored_rows_or_to_votes_for_seen_rows
     assert result_of(command)["threshold"] == threshold
 
 
+def test_the_report_leads_with_the_cost(result_of):
+    result = result_of("fit train.csv --algorithm logit --cost late=10 --report r.html")
+    sentence = f"a row costs {result['cost']:.4g}, against {result['baseline']['cost']:.4g} for always"
+    assert sentence in Path("r.html").read_text("utf-8")
+
+
 def test_a_class_may_be_absent_from_the_latest_periods(result_of):
     frame = loans(3000, 0)
     frame.assign(y=frame.y.where(frame.day < 20, "fine")).to_csv("train.csv", index=False)

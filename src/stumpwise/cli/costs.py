@@ -8,7 +8,7 @@ import numpy as np
 
 from stumpwise.cli.inputs import answer_names
 from stumpwise.core.model import Model
-from stumpwise.inspection.costs import costs_of
+from stumpwise.inspection.costs import constant_costs, costs_of
 from stumpwise.inspection.formatting import listing, plain
 from stumpwise.io.labels import by_class
 from stumpwise.runtime.types import Array
@@ -31,7 +31,7 @@ def with_cost(score: dict[str, Any], model: Model, y: Array, choices: Array, lik
     if (costs := costs_of(model)) is None:
         return score
     at_stake, names = costs[y], answer_names(model)
-    by_answer = (at_stake.sum() - np.bincount(y, at_stake, len(costs))) / len(y)
+    by_answer = constant_costs(costs, y)
     return score | {
         "cost": float(np.mean(at_stake * (choices != y))),
         "cost_without_threshold": float(np.mean(at_stake * (likeliest != y))),

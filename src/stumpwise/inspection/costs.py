@@ -13,3 +13,9 @@ def costs_of(model: Model) -> Array | None:
     if np.shape(costs) != model.link.classes.shape or np.asarray(costs).dtype.kind not in "if":
         raise ValueError("the model's costs are damaged; give --cost")
     return np.array(costs, float)
+
+
+def constant_costs(costs: Array, y: Array) -> Array:
+    """For each class, the mean cost of giving it as every row's answer."""
+    at_stake = costs[y]
+    return (at_stake.sum() - np.bincount(y, at_stake, len(costs))) / len(y)

@@ -14,6 +14,7 @@ from stumpwise.cards import is_card
 from stumpwise.core.files import atomic_write
 from stumpwise.core.model import STOP_REASONS, Model
 from stumpwise.inspection import charts, deciding, decision_regions, formatting, svg, term_charts, terms
+from stumpwise.inspection.costs import constant_costs, costs_of
 from stumpwise.inspection.directions import directions
 from stumpwise.inspection.importance import importance
 from stumpwise.inspection.margins import hardest_rows
@@ -87,7 +88,14 @@ def _deciding(sample: LabelledRows, sought: int | None) -> dict[str, Any] | None
         (deciding.precision_chart(curves, own), f"{which}: catching more of a class takes more false alarms."),
         (deciding.lift_chart(curves), f"{which}: how many times commoner a class is among its likeliest rows."),
     ]
-    return {"figures": _laid_out(figures), "choices": choices, "own": own, "rows": sample.name}
+    costs = costs_of(sample.model)
+    return {
+        "figures": _laid_out(figures),
+        "choices": choices,
+        "own": own,
+        "rows": sample.name,
+        "baseline_cost": None if costs is None else constant_costs(costs, sample.y).min(),
+    }
 
 
 def _laid_out(figures: Iterable[tuple[charts.Chart, str]]) -> list[dict[str, Any]]:
