@@ -98,7 +98,7 @@ def _two_class_chunks(members: Array, rows: Rows, cells: Array) -> int:
     for start in range(0, n, _CHUNK):
         negative = positive = 0.0
         for k in range(np.uint64(start), np.uint64(min(start + _CHUNK, n))):
-            row, later = members[k] & ROW, members[np.uint64(min(np.int64(k) + _AHEAD, n - 1))] & ROW
+            row, later = members[k] & ROW, members[np.uint64(min(int(np.int64(k)) + _AHEAD, n - 1))] & ROW
             prefetch(weights, later)
             prefetch(rows.channel, later)
             share = weights[row] * np.float64(rows.channel[row])
