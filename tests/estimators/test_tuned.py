@@ -167,3 +167,9 @@ def test_a_scorer_sees_the_blend_whose_loss_is_reported(classes):
     make = partial(AdaBoostClassifierCV, cv=KFold(3), n_estimators=20, learning_rate=0.2, max_depth=3, random_state=0)
     own, scored = (make(additive_share=0.5, scoring=scoring).fit(X, y) for scoring in (None, "neg_log_loss"))
     assert scored.best_score_ == pytest.approx(own.best_score_, rel=1e-6)
+
+
+@pytest.mark.parametrize(("groups", "words"), [([0, 1], "each of the 300 rows"), (["a"] * 300, "only one group")])
+def test_groups_that_cannot_make_folds_are_refused(groups, words):
+    with pytest.raises(ValueError, match=words):
+        AdaBoostClassifierCV().fit(*made_up.rows(0)[:2], groups=groups)

@@ -50,6 +50,17 @@ def _results(result: SearchResult) -> dict[str, Any]:
     }
 
 
+def _checked_groups(groups: Any, y: Any) -> Array | None:
+    if groups is None:
+        return None
+    checked, n_rows = np.asarray(groups), np.shape(y)[0]
+    if checked.shape != (n_rows,):
+        raise ValueError(f"groups must have one value for each of the {n_rows:,} rows, not the shape {checked.shape}")
+    if (checked == checked[:1]).all():
+        raise ValueError("groups has only one group, so no rows can be held out")
+    return checked
+
+
 class Tuned(Mending):
     """Searches for the parameters that are None."""
 
@@ -85,7 +96,7 @@ class Tuned(Mending):
         given = {name: value for name, value in self.get_params().items() if value is not None and name not in own}
         settings = starting_settings(self._task, given)
         X = collected(X)
-        problem = prepare(settings, X, y, sample_weight, groups=None if groups is None else np.asarray(groups))
+        problem = prepare(settings, X, y, sample_weight, groups=_checked_groups(groups, y))
         kept = np.ones(len(problem.data.y), bool) if problem.kept is None else problem.kept
         result = search(
             settings,
