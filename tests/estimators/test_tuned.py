@@ -173,3 +173,9 @@ def test_a_scorer_sees_the_blend_whose_loss_is_reported(classes):
 def test_groups_that_cannot_make_folds_are_refused(groups, words):
     with pytest.raises(ValueError, match=words):
         AdaBoostClassifierCV().fit(*made_up.rows(0)[:2], groups=groups)
+
+
+def test_a_scorer_takes_the_second_of_two_words_for_the_positive_class():
+    X, y, _ = made_up.rows(0)
+    model = AdaBoostClassifierCV(scoring="f1", max_depth=1, random_state=0)
+    assert clone(model).fit(X, y).best_score_ == model.fit(X, np.where(y, "yes", "no")).best_score_

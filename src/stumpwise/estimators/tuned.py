@@ -11,7 +11,7 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import GroupKFold, check_cv
 
 from stumpwise.backends.dask import is_lazy
-from stumpwise.boosting.problem import prepare
+from stumpwise.boosting.problem import Problem, prepare
 from stumpwise.core.checks import conflict
 from stumpwise.core.columns import collected
 from stumpwise.core.model import Model
@@ -20,7 +20,7 @@ from stumpwise.core.targets import read_weights
 from stumpwise.estimators.base import reporter
 from stumpwise.estimators.mending import Mending
 from stumpwise.estimators.own_learner import Table
-from stumpwise.estimators.watching import takes_weights
+from stumpwise.estimators.watching import needs_numbers, takes_weights
 from stumpwise.runtime.types import Array
 from stumpwise.tuning import SearchResult, search, starting_settings
 from stumpwise.tuning.trials import Scorer, Unscorable
@@ -105,7 +105,7 @@ class Tuned(Mending):
             time_limit=self.time_limit,
             progress=reporter("step") if settings.verbose else None,
             splits=self._splits(X, y, groups, kept),
-            scorer=None if self.scoring is None else self._scorer(X, y, sample_weight, kept),
+            scorer=None if self.scoring is None else self._scorer(X, y, sample_weight, kept, problem),
             constant_scorer=None if self.scoring is None else partial(self._score_constant, X),
         )
         self._adopt(replace(result.model, parameters=result.settings.saved()))
@@ -133,7 +133,7 @@ class Tuned(Mending):
         model = DummyRegressor(strategy="constant", constant=constant).fit(rows, y)
         return float(check_scoring(model, self.scoring)(model, rows, y))
 
-    def _scorer(self, X: Any, y: Any, sample_weight: Any, kept: Array) -> Scorer:
+    def _scorer(self, X: Any, y: Any, sample_weight: Any, kept: Array, problem: Problem) -> Scorer:
         if not (isinstance(self.scoring, str) or callable(self.scoring)):
             raise ValueError(f"scoring must be one scorer's name or a callable, not {self.scoring!r}")
         scorer, original = check_scoring(self._plain(), self.scoring), np.flatnonzero(kept)
@@ -143,9 +143,11 @@ class Tuned(Mending):
 
         def score(model: Model, rows: Array) -> float:
             options = {"sample_weight": weights[rows]} if weighted else {}
-            held = (table[original[rows]].X for table in tables)
+            X_held, y_held = (table[original[rows]].X for table in tables)
+            if needs_numbers(self.scoring, problem.classes):
+                model, y_held = replace(model, link=replace(model.link, classes=np.arange(2))), problem.data.y[rows]
             try:
-                return float(scorer(self._plain(n_jobs=self.n_jobs)._adopt(model), *held, **options))
+                return float(scorer(self._plain(n_jobs=self.n_jobs)._adopt(model), X_held, y_held, **options))
             except ValueError as error:
                 advice = ". A fold may lack a class, which the default scoring allows for" * self._task.has_classes
                 raise Unscorable(f"no candidate could be scored: {str(error).rstrip('.')}{advice}") from error

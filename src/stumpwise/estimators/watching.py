@@ -108,6 +108,11 @@ def takes_weights(scorer: Callable[..., Any]) -> bool:
     return any(one.name == "sample_weight" or one.kind is one.VAR_KEYWORD for one in parameters)
 
 
+def needs_numbers(scoring: object, classes: Array) -> bool:
+    """'f1' and its like know no positive class but 1, and here the second class is always the positive one."""
+    return isinstance(scoring, str) and len(classes) == 2 and 1 not in classes.tolist()
+
+
 class HeldOutScorer:
     """A scikit-learn scorer on the held-out rows as the user gave them, without predicting them anew."""
 
@@ -116,7 +121,7 @@ class HeldOutScorer:
     ) -> None:
         """`given` is the X, y and weights that the held-out rows are among. `labels` are the names of many labels."""
         self._scorer, self._wrap, self._given, self._labels = check_scoring(estimator, scoring), wrap, given, labels
-        self._named = isinstance(scoring, str)
+        self._scoring = scoring
         self._taken: tuple[Any, Any, dict[str, Array]] | None = None
 
     def _take(self, rows: Array) -> tuple[Any, Any, dict[str, Array]]:
@@ -129,9 +134,7 @@ class HeldOutScorer:
 
     def __call__(self, held: HeldOut) -> float:
         X, y, options = self._taken = self._taken or self._take(held.rows)
-        classes = held.link.classes
-        if self._named and len(classes) == 2 and 1 not in classes.tolist():
-            # 'f1' and its like know no positive class but 1, and here the second class is always the positive one.
+        if needs_numbers(self._scoring, held.link.classes):
             y, held = held.y, held._replace(link=replace(held.link, classes=np.arange(2)))
         kind = _ClassifierSoFar if held.link.task.has_classes else _RegressorSoFar
         return float(self._scorer(kind(held, X, self._wrap), X, y, **options))
