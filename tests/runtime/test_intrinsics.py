@@ -32,12 +32,17 @@ def test_mask_between(dtype):
     assert_array_equal(bits(mask, 64), (codes[3:67] >= 100) & (codes[3:67] <= 200))
 
 
-def test_pairs_are_summed_eight_cells_at_once():
-    cells, steps, out = np.arange(60.0) ** 2, np.array([9, 3, 1, 4, 15, 5, 2, 6, 7], np.uint32), np.zeros((2, 10))
-    after = kernel(lambda cells, steps, a, b: prefix_sums.sum_pairs(cells, 3, steps, 1, (5.0, 7.0), 0.5, a, b))(
-        cells, steps, *out
-    )
-    expected = cells.reshape(-1, 3)[steps[1:], :2].cumsum(axis=0) + (5, 7)
+sum_pairs = kernel(
+    lambda cells, width, steps, a, b: prefix_sums.sum_pairs(cells, width, steps, 1, (5.0, 7.0), 0.5, a, b)
+)
+
+
+@pytest.mark.parametrize("width", [2, 3])
+@pytest.mark.parametrize("steps", [[9, 3, 1, 4, 15, 5, 2, 6, 10], range(4, 13)], ids=["scattered", "neighbours"])
+def test_pairs_are_summed_eight_cells_at_once(width, steps):
+    cells, steps, out = np.arange(60.0) ** 2, np.array(steps, np.uint32), np.zeros((2, 10))
+    after = sum_pairs(cells, width, steps, *out)
+    expected = cells.reshape(-1, width)[steps[1:], :2].cumsum(axis=0) + (5, 7)
     assert_array_equal(out.T, [[0, 0], *expected / 2, [0, 0]])
     assert_array_equal(after, expected[-1])
 

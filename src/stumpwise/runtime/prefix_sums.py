@@ -1,5 +1,6 @@
 """Running sums of eight cells at once, as portable LLVM instructions. One at a time, each would wait for the last."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from stumpwise.runtime.types import Array
 
 LANES = 8
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
+# Sklansky's scan (1960): the lane that each one adds, in three steps. Lane 8 is zero.
+_ADDED = ([8, 0, 8, 2, 8, 4, 8, 6], [8, 8, 1, 1, 8, 8, 5, 5], [8, 8, 8, 8, 3, 3, 3, 3])
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
@@ -20,24 +23,37 @@ def _shuffle(builder: Any, first: Any, second: Any, places: Any) -> Any:
 
 
 def _spread(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(ir.Constant(_DOUBLES, None), value, _I32(0))
+    first = builder.insert_element(ir.Constant(ir.VectorType(value.type, LANES), None), value, _I32(0))
     return _shuffle(builder, first, first, [0] * LANES)
 
 
 def _scan(builder: Any, vector: Any) -> Any:
-    """Hillis and Steele (1986)."""
-    for shift in (1, 2, 4):
-        shifted = _shuffle(builder, ir.Constant(_DOUBLES, None), vector, range(LANES - shift, 2 * LANES - shift))
-        vector = builder.fadd(vector, shifted)
+    for lanes in _ADDED:
+        vector = builder.fadd(vector, _shuffle(builder, vector, ir.Constant(_DOUBLES, None), lanes))
     return vector
+
+
+def _pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any, lanes: int = 1) -> Any:
+    address = address_of(context, builder, kind, array, index)
+    vector = ir.VectorType(context.get_data_type(kind.dtype), lanes)
+    return address if lanes == 1 else builder.bitcast(address, vector.as_pointer())
+
+
+def _load_pairs(builder: Any, cells: Any, width: Any, steps: Any, t: Any) -> Any:
+    each = [builder.zext(builder.load(steps(builder.add(t, _I64(k)))), _I64) for k in range(LANES)]
+    parts = [builder.load(cells(builder.mul(step, width), 2), align=8) for step in each]
+    while len(parts) > 1:
+        size = 2 * parts[0].type.count
+        parts = [_shuffle(builder, low, high, range(size)) for low, high in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0]
 
 
 def _plain_sum_pairs(
     cells: Array, width: int, steps: Array, t: int, before: tuple[float, float], unit: float, a: Array, b: Array
 ) -> tuple[float, float]:
     sums = np.asarray(cells)[np.asarray(steps)[t : t + LANES, None].astype(int) * width + (0, 1)]
-    for shift in (1, 2, 4):
-        sums[shift:] = sums[shift:] + sums[:-shift]
+    for lanes in _ADDED:
+        sums += np.vstack([sums, (0, 0)])[lanes]
     sums += before
     a[t : t + LANES], b[t : t + LANES] = sums.T * unit
     return sums[-1, 0], sums[-1, 1]
@@ -52,29 +68,16 @@ def sum_pairs(typing: Any, cells: Any, width: Any, steps: Any, t: Any, before: A
     sums = types.UniTuple(types.float64, 2)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        cells, steps, *outs = (
+            partial(_pointer, context, builder, signature.args[k], arguments[k]) for k in (0, 2, 6, 7)
+        )
         _, width, _, t, before, unit, _, _ = arguments
-
-        def pointer(position: int, index: Any, lanes: int, kind: Any) -> Any:
-            address = address_of(context, builder, signature.args[position], arguments[position], index)
-            return builder.bitcast(
-                address, kind.as_pointer() if lanes == 1 else ir.VectorType(kind, lanes).as_pointer()
-            )
-
-        steps = [builder.load(pointer(2, builder.add(t, _I64(k)), 1, _I32)) for k in range(LANES)]
-        places = [builder.mul(builder.zext(step, _I64), width) for step in steps]
-        parts = [builder.load(pointer(0, place, 2, ir.DoubleType()), align=8) for place in places]
-        for size in (4, 8):
-            parts = [
-                _shuffle(builder, low, high, range(size)) for low, high in zip(parts[::2], parts[1::2], strict=True)
-            ]
-        after = []
-        for side in range(2):
-            own, start = (
-                _scan(builder, _shuffle(builder, parts[0], parts[1], range(side, 2 * LANES, 2))),
-                builder.extract_value(before, side),
-            )
+        pairs, after = _load_pairs(builder, cells, width, steps, t), []
+        for side, out in enumerate(outs):
+            own = _scan(builder, _shuffle(builder, pairs, pairs, range(side, 2 * LANES, 2)))
+            start = builder.extract_value(before, side)
             scaled = builder.fmul(builder.fadd(own, _spread(builder, start)), _spread(builder, unit))
-            builder.store(scaled, pointer(6 + side, t, LANES, ir.DoubleType()), align=8)
+            builder.store(scaled, out(t, LANES), align=8)
             after.append(builder.fadd(start, builder.extract_element(own, _I32(LANES - 1))))
         return context.make_tuple(builder, sums, after)
 

@@ -25,6 +25,8 @@ _MORE_ROUNDS = 1.3  # for all the rows and a lower rate, both of which put off o
 _FEWEST_LEAVES, _MOST_LEAVES = 8, 255
 _ROWS_A_RIDGE, _MOST_RIDGE = 4000, 10
 _SMALL, _LARGE = 1000, 10_000  # rows, for up to four classes
+_ROWS_TO_TELL = 2500  # with fewer, a race between like candidates is won by luck
+_CLASSES_FOR_ONE_TREE = range(13, 41)  # one tree for them all predicts faster, but with more it is slow to grow
 _FEW_DRAWN, _ROWS_TO_SIFT = 1 / 8, 200
 
 # Rounds go by the work of one, which is the table's cells times its scores: so much work, within these bounds.
@@ -103,11 +105,25 @@ class Plan:
             outlines.insert(1, {"algorithm": "gentle", "max_depth": 10})
         elif "algorithm" in self._fixed:
             outlines.insert(1, {"max_depth": 12})
+        elif self._n_scores > 2 and self._n_rows >= _ROWS_TO_TELL and not self._sparse:
+            outlines.insert(1, self._for_clear_classes(outlines[0]))
         found: list[Candidate] = []
         for candidate in filter(None, map(self._completed, outlines)):
             if candidate not in found:
                 found.append(candidate)
         return found or [{}]  # the user has set everything
+
+    def _for_clear_classes(self, usual: Candidate) -> Candidate:
+        """Where classes hardly overlap, variance is all that is left to lower, and more randomness lowers it."""
+        if self._n_scores not in _CLASSES_FOR_ONE_TREE:
+            return usual | {"subsample": 0.6}
+        leaves, columns = min(200, self._n_rows // 15), max(2, round(math.sqrt(self._n_columns) / 2))
+        return {
+            "algorithm": "gentle",
+            "max_leaf_nodes": leaves,
+            "max_features": min(columns, self._n_columns),
+            "min_samples_leaf": 3,
+        }
 
     def _completed(self, outline: Candidate) -> Candidate | None:
         """Without the parameters that the user set; or None if it cannot go with them."""
