@@ -115,7 +115,8 @@ def choose(table: Bins, tree: Growing, search: Search) -> None:
             continue
         # A bound left unopened is below every tied gain, so only true gains count as tied.
         tied = max(best - TINY, 0.0)
-        first, stop = promising(search.peaks, b, tied - TINY, True)
+        # As for opening bins, not from `tied`: the normaliser's floor on sums lets a gain pass its bound by a little.
+        first, stop = promising(search.peaks, b, max(edge, 0.0) - 2 * TINY, True)
         gains, bounds = search.gains[b, :stop], search.bounds[b, : stop * (inside >= tied)]
         t = _pick_tied(table.columns, tree, search.batch[b], gains, bounds, tied, first)
         node.column = _column_of(table.columns, t)
