@@ -62,6 +62,10 @@ class Booster(Protocol):
     def resume(self, rounds: Sequence[Round]) -> bool:
         """Weigh the rows as if these earlier rounds had been run on them. Return whether more rounds could help."""
 
+    def raw_scores(self) -> Array | None:
+        """The rows', with the latest round's votes, if it keeps them. They spare predicting the rows."""
+        return None
+
 
 class Source(Protocol):
     """Makes learners for one set of rows."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from stumpwise.algorithms import weight_kernels
-from stumpwise.algorithms.base import OVERFLOW, Measured
+from stumpwise.algorithms.base import OVERFLOW, Booster, Measured
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.learner import Hypothesis, Learner
 from stumpwise.core.model import Round
@@ -96,7 +96,7 @@ class RowWeights:
         return Measured(sums[wrong].sum() / sums.sum(), math.exp(min(self._with_log_total()[1] - before, OVERFLOW)))
 
 
-class ExponentialBooster:
+class ExponentialBooster(Booster):
     def __init__(
         self, algorithm: "ExponentialLoss", data: Dataset, rows: RowWeights, learner: Learner, sampler: Sampler
     ) -> None:

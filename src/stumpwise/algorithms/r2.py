@@ -116,7 +116,7 @@ class _Shares:
         return max(1.0, (1 + 1e-6) * float(self._allreduce.max((np.abs(lead) - level).max())))
 
 
-class _R2Booster:
+class _R2Booster(Booster):
     def __init__(self, rows: _Shares, learner: Learner, sampler: Sampler, rate: float) -> None:
         self.sampler = sampler
         self._rows = rows

@@ -38,7 +38,7 @@ class Residuals:
 
     def by_parts(self, function: Callable[..., object], *arrays: Array) -> None:
         """Call a function of each row by itself, on several threads if that pays. An empty array stays empty."""
-        if self.threads.size == 1 or self.kernels is not weight_kernels:
+        if not self.threads.worth(len(self.start)) or self.kernels is not weight_kernels:
             function(*arrays)
         else:
             self.threads.over(len(self.start), lambda low, high: function(*(array[low:high] for array in arrays)))
@@ -143,7 +143,7 @@ def _share(sample: Sample | None, n_rows: int) -> float:
     return 1.0 if sample is None else len(sample.rows) / n_rows
 
 
-class ResidualBooster:
+class ResidualBooster(Booster):
     def __init__(self, algorithm: ResidualLoss, rows: Residuals, learner: TreeLearner, sampler: Sampler) -> None:
         self.sampler = sampler
         self._algorithm = algorithm
@@ -188,6 +188,11 @@ class ResidualBooster:
     def reweight(self) -> None:
         for scores, (values, leaves) in zip(self._rows.scores, self._changes, strict=True):
             self._rows.by_parts(partial(self._rows.kernels.add_values, values), leaves, scores)
+
+    def raw_scores(self) -> Array | None:
+        if not isinstance(self._rows.scores, np.ndarray):
+            return None
+        return (self._rows.scores + [values.take(leaves) for values, leaves in self._changes]).T
 
     def resume(self, rounds: Sequence[Round]) -> bool:
         for step in rounds:

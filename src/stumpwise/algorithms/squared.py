@@ -53,5 +53,8 @@ class _CarriedResiduals(ResidualBooster):
         unneeded = np.empty(0)  # by the leaves' values, when the tree saw every row
         yield Grown(self._learner.grow([seed]), unneeded, unneeded, unneeded, 1.0)
 
+    def raw_scores(self) -> None:
+        return None
+
     def reweight(self) -> None:
         self._learner.shift_targets(self._changes[0][0])

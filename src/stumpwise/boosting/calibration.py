@@ -27,8 +27,11 @@ def _votes(model: Model, data: Dataset, n_jobs: int | None) -> tuple[Array, Arra
     return Predictor(model).raw_scores(X, n_jobs), y, weights
 
 
-def temperature_on(model: Model, data: Dataset, n_jobs: int | None = None) -> float:
-    return fit_temperature(*_votes(model, data, n_jobs), allreduce=data.allreduce)[0]
+def temperature_on(model: Model, data: Dataset, n_jobs: int | None = None, known: Array | None = None) -> float:
+    """`known` holds the model's raw scores for these rows, if the caller has them."""
+    few = known is not None and known.size <= _MOST_CELLS
+    votes = (np.ascontiguousarray(known), data.y, data.weights) if few else _votes(model, data, n_jobs)
+    return fit_temperature(*votes, allreduce=data.allreduce)[0]
 
 
 def can_memorise(model: Model, data: Dataset) -> bool:

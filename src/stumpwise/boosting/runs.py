@@ -117,6 +117,11 @@ class Run:
         if self.stopper:
             del self.rounds[self.stopper.best_count :]
 
+    def training_scores(self) -> Array | None:
+        """The finished model's raw scores for its own rows, if they are at hand."""
+        whole = self.stop_reason == "n_estimators" and not self.stopper and len(self.rounds) > self._earlier
+        return self._booster.raw_scores() if whole and self.link.calibrated else None
+
     def _training_errors(self) -> Array:
         evaluator, errors = Evaluator(self.algorithm, self._data), []
         with np.errstate(over="ignore"):

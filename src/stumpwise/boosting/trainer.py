@@ -80,6 +80,7 @@ class Trainer:
     previous: Model | None
     watch: Callable[[int, int, Callable[[], Model]], None] | None  # gets what `Progress` and `Checkpoint` do
     monitor: Monitor | None = None
+    training_scores: Array | None = None  # of the model that `native` made, if it has them
 
     def _complete(self, run: Run, so_far: Callable[[list[Round]], Model], part: int = 0, parts: int = 1) -> None:
         limit, watch = self.settings.n_estimators, self.watch
@@ -101,6 +102,7 @@ class Trainer:
         run = Run(self.settings, self.link, data, self.source(data), self.random, validation, earlier, n_rows, scorer)
         self._complete(run, lambda rounds: assemble(self.schema, self.link, [rounds], "n_estimators"))
         run.finish()
+        self.training_scores = run.training_scores() if isinstance(self.settings.calibration, str) else None
         model = assemble(self.schema, self.link, [run.rounds], run.stop_reason)
         if not run.stopper:
             return model

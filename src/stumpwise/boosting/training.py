@@ -65,6 +65,7 @@ class _Boosted(NamedTuple):
     data: Dataset
     validation: Dataset | None
     encoder: TargetEncoder
+    raw_scores: Array | None = None  # for `data`
 
     def scaled(self, settings: Settings) -> Model:
         """Finished, with a temperature from the validation rows, or else the training rows."""
@@ -72,7 +73,7 @@ class _Boosted(NamedTuple):
         if model.link.calibrated:
             temperature = settings.calibration
             if isinstance(temperature, str):
-                temperature = temperature_on(self.model, self.validation or self.data, settings.n_jobs)
+                temperature = temperature_on(self.model, self.validation or self.data, settings.n_jobs, self.raw_scores)
             model = replace(model, link=replace(model.link, temperature=float(temperature), offset=0.0))
         return with_threshold(model, settings.threshold)
 
@@ -117,7 +118,7 @@ def _boost(
             model = trainer.native(data, validation, len(data.y) + problem.n_weightless)
         else:
             model = trainer.reduced(data, validation)
-    return _Boosted(model, data, validation, encoder)
+    return _Boosted(model, data, validation, encoder, trainer.training_scores)
 
 
 def train(
@@ -135,7 +136,7 @@ def train(
     random = settings.random()
     problem = _with_validation(settings, problem, random)
     boosted = _boost(settings, problem, random, own, placement, previous, progress, checkpoint, hooks)
-    model, data, validation, encoder = boosted
+    model, data, validation, encoder, _ = boosted
     if model.stop_reason == "diverged":
         warnings.warn(
             f"Sample weights have reached infinite values, or were diverging. The first {model.n_rounds} round(s), "

@@ -78,9 +78,13 @@ class ThreadPool:
             if error is not None:
                 raise error
 
+    def worth(self, nanoseconds: float) -> bool:
+        """Whether a task that long is quicker shared."""
+        return self.size > 1 and nanoseconds >= _WORTH_SHARING
+
     def over(self, count: int, task: Callable[[int, int], object], nanoseconds: float = 1.0) -> None:
         """Call task(start, stop) for parts of range(count); or for it all, if items of that cost are too few."""
-        if self.size == 1 or count * nanoseconds < _WORTH_SHARING:
+        if not self.worth(count * nanoseconds):
             task(0, count)
         else:
             self.run(lambda worker: task(*self.share(count, worker)))

@@ -64,7 +64,7 @@ class Forest(Sequence[Tree]):
 
     @classmethod
     def join(cls, trees: Sequence[Tree]) -> Self:
-        nodes = np.frombuffer(bytearray().join([tree.nodes.tobytes() for tree in trees]), NODE)
+        nodes = np.concatenate([tree.nodes.view(np.uint8) for tree in trees]).view(NODE)  # not field by field
         sizes = np.array([len(tree.nodes) for tree in trees])
         starts, leaves = np.append(0, np.cumsum(sizes)), nodes["column"] < 0
         values = np.zeros((len(nodes), trees[0].leaf_votes.values.shape[1]))
