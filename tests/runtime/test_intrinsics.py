@@ -48,7 +48,7 @@ def test_pairs_are_summed_eight_cells_at_once(width, steps):
 
 
 def test_eight_bytes_start_with_the_lowest():
-    assert kernel(lambda flags: prefix_sums.eight_bytes(flags, 1))(np.arange(10, dtype=np.uint8)) == 0x0807060504030201
+    assert kernel(lambda flags: intrinsics.eight_bytes(flags, 1))(np.arange(10, dtype=np.uint8)) == 0x0807060504030201
 
 
 def test_counting_zeros():

@@ -67,7 +67,9 @@ def test_a_sparse_bin_lists_its_rows_in_order_of_value():
 def test_dense_panels_hold_the_codes_by_row(n_workers):
     X = make_matrix(3000)
     binned = binned_as(X, "dense", n_workers=n_workers)
-    parts = [codes[:, :width] for codes, width in zip(binned.panels.codes, np.diff(binned.panels.first), strict=True)]
+    parts = [
+        codes[: len(X), :width] for codes, width in zip(binned.panels.codes, np.diff(binned.panels.first), strict=True)
+    ]
     assert_array_equal(np.hstack(parts), codes_of(X, binned.table))
 
 

@@ -190,3 +190,14 @@ def call_stage(typing: Any, address: Any, struct: Any, argument: Any) -> Any:
         return context.call_conv.call_function(builder, function, types.none, kinds, arguments[1:])[0].is_error
 
     return types.boolean(types.int64, types.int64, types.int64), generate
+
+
+@instruction(lambda array, at: int(np.asarray(array)[at : at + 8].view("<i8")[0]))
+def eight_bytes(typing: Any, array: Any, at: Any) -> Any:
+    """As one integer, in which the first is the lowest."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = address_of(context, builder, signature.args[0], *arguments)
+        return builder.load(builder.bitcast(address, _I64.as_pointer()), align=1)
+
+    return types.int64(array, types.int64), generate

@@ -82,14 +82,3 @@ def sum_pairs(typing: Any, cells: Any, width: Any, steps: Any, t: Any, before: A
         return context.make_tuple(builder, sums, after)
 
     return sums(cells, types.int64, steps, types.int64, sums, types.float64, a, b), generate
-
-
-@instruction(lambda array, at: int(np.asarray(array)[at : at + LANES].view("<i8")[0]))
-def eight_bytes(typing: Any, array: Any, at: Any) -> Any:
-    """As one integer, in which the first is the lowest."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = address_of(context, builder, signature.args[0], *arguments)
-        return builder.load(builder.bitcast(address, _I64.as_pointer()), align=1)
-
-    return types.int64(array, types.int64), generate

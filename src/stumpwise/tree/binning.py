@@ -9,7 +9,7 @@ from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 from stumpwise.tree import binning_kernels
 from stumpwise.tree.histogram import PANEL_COLUMNS
-from stumpwise.tree.layout import BIN, COLUMN, RAGGED, UNLISTED, UNSORTED, Bins, Panels
+from stumpwise.tree.layout import BIN, COLUMN, RAGGED, SPARE_ROWS, UNLISTED, UNSORTED, Bins, Panels
 from stumpwise.tree.values import SORT_SPACE
 
 _BYTE_BINS = 255  # one more code stands for missing
@@ -219,7 +219,7 @@ def dense_panels(table: Bins, threads: ThreadPool) -> Panels:
     n_columns = len(table.codes)
     count = threads.size * -(-n_columns // (threads.size * PANEL_COLUMNS))
     first = np.arange(count + 1) * n_columns // count
-    codes = np.empty((count, table.n_rows, -(-n_columns // count)), table.codes.dtype)
+    codes = np.empty((count, table.n_rows + SPARE_ROWS, -(-n_columns // count)), table.codes.dtype)
     panels = Panels(first, codes, np.empty((0, 0), np.int64), np.empty(0, np.uint32))
     threads.run(lambda worker: binning_kernels.fill_panels(table.codes, panels, *threads.share(count, worker)))
     return panels

@@ -10,7 +10,7 @@ from stumpwise.runtime.intrinsics import prefetch
 from stumpwise.runtime.jit import inline, inner, kernel
 from stumpwise.runtime.struct import Struct
 from stumpwise.runtime.types import Array, Record
-from stumpwise.tree.layout import CONTINUES, LAST_OF_VALUE, RAGGED, ROW, Bins, Panels
+from stumpwise.tree.layout import CONTINUES, LAST_OF_VALUE, RAGGED, ROW, SPARE_ROWS, Bins, Panels
 from stumpwise.tree.values import copy_stretch, midpoint, sort_items, sort_key, value_at
 
 TILE = 256  # rows handled together, so that a row-major matrix is read from the cache
@@ -228,7 +228,7 @@ def write_steps(columns: Array, bins: Array, exact: bool, steps: Array, flags: A
 
 @kernel
 def fill_panels(codes: Array, panels: Panels, first_panel: int, last_panel: int) -> None:
-    n_rows = panels.codes.shape[1]
+    n_rows = panels.codes.shape[1] - SPARE_ROWS
     for p in range(first_panel, last_panel):
         for start in range(0, n_rows, 8 * TILE):
             for j in range(panels.first[p], panels.first[p + 1]):

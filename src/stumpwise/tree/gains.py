@@ -9,8 +9,9 @@ import math
 import numpy as np
 
 from stumpwise.runtime.elementary import log
+from stumpwise.runtime.intrinsics import eight_bytes
 from stumpwise.runtime.jit import inline, inner
-from stumpwise.runtime.prefix_sums import LANES, eight_bytes, sum_pairs
+from stumpwise.runtime.prefix_sums import LANES, sum_pairs
 from stumpwise.runtime.types import Array, Record
 from stumpwise.tree.layout import CLASSES, CONTINUES, ERROR, GINI, NORMALISER, PAIRS, RAGGED, TARGETS, TINY, Scratch
 

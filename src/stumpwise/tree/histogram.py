@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from stumpwise.runtime.intrinsics import add_lanes, prefetch
+from stumpwise.runtime.intrinsics import add_lanes, eight_bytes, prefetch
 from stumpwise.runtime.jit import inline, inner, kernel
 from stumpwise.runtime.types import Array, Record
 from stumpwise.tree.layout import TARGETS, Worker
 
 PANEL_COLUMNS = 8  # two-class histograms of this many fill the fastest cache
 GRID_CELLS = 260  # for each column: every byte, and a little more so that columns do not share cache sets
-_GRID_ROWS = 600
-_BLOCK_ROWS = 1 << 15  # whose values stay in a core's own cache from one panel to the next
-_AHEAD = 48  # rows; enough to hide a trip to memory
+_GRID_ROWS = 400
+_BLOCK_ROWS = 1 << 14  # whose values stay in a core's own cache from one panel to the next
+_AHEAD = 192  # rows; enough to hide a trip to memory
 
 
 @inline
@@ -83,11 +83,12 @@ def _add_rows(
 
 
 @inline
-def _add_to_grid(grid: Array, width: int, own: Array, n_columns: int, values: tuple[float, ...], shift: int) -> None:
+def _add_to_grid(grid: Array, width: int, own: int, n_columns: int, values: tuple[float, ...], shift: int) -> None:
+    """`own` has a row's code for each column in a byte."""
     for j in range(PANEL_COLUMNS):
         if j == n_columns:
             break
-        add_lanes(grid, (j * GRID_CELLS + own[j]) * width + shift, values)
+        add_lanes(grid, (j * GRID_CELLS + ((own >> 8 * j) & 255)) * width + shift, values)
 
 
 @inner
@@ -97,14 +98,18 @@ def _add_many_rows(
     """The same in half the time, through a grid whose shape the compiler knows. Cells are two or four wide."""
     first, grid, codes = worker.panels.first[p], worker.space.grid, worker.panels.codes[p]
     n_columns = worker.panels.first[p + 1] - first
+    flat, stride, last = codes.reshape(-1).view(np.uint8), codes.shape[1], len(rows) - 1
+    # Codes are read two rows early. A cell cannot be read until it is known where the rows before it will write.
+    following, after = eight_bytes(flat, rows[0] * stride), eight_bytes(flat, rows[1] * stride)
     for k in range(len(rows)):
-        prefetch(codes, rows[np.uint64(min(k + _AHEAD, len(rows) - 1))] * codes.shape[1])
+        prefetch(flat, rows[np.uint64(min(k + _AHEAD, last))] * stride)
+        own, following, after = following, after, eight_bytes(flat, rows[np.uint64(min(k + 2, last))] * stride)
         if count == 1:
-            _add_to_grid(grid, 2, codes[rows[k]], n_columns, (values[k],), channel[k])
+            _add_to_grid(grid, 2, own, n_columns, (values[k],), channel[k])
         elif count == 2:
-            _add_to_grid(grid, 2, codes[rows[k]], n_columns, _two(values, 2 * k), 0)
+            _add_to_grid(grid, 2, own, n_columns, _two(values, 2 * k), 0)
         else:
-            _add_to_grid(grid, 4, codes[rows[k]], n_columns, _four(values, 4 * k), 0)
+            _add_to_grid(grid, 4, own, n_columns, _four(values, 4 * k), 0)
     for j in range(n_columns):
         out, part = cells[worker.origins[first + j] : worker.origins[first + j + 1]], grid[j * GRID_CELLS * width :]
         for k in range(len(out)):

@@ -25,6 +25,7 @@ RAGGED = 2  # the cell holds several distinct values, so a better split may lie 
 
 LAST_OF_VALUE = 1 << 31  # on a row in a sorted list: the next row has a greater value
 ROW = LAST_OF_VALUE - 1
+SPARE_ROWS = 8  # after a panel's last, so that eight bytes can be read at any row
 UNLISTED, UNSORTED = -1, -2  # in Bins.member_start: no list; or, less its place, a list that is yet to be sorted
 
 

@@ -15,7 +15,7 @@ from stumpwise.tree.values import value_at
 DIVIDE, DIVIDE_ALL, PLACE, PICK, LABEL = range(5)
 COMPARE = 2  # a bin's side, where the threshold lies inside it
 TARGET_SUMS = 7  # that a block of targets has
-_AHEAD = 32  # rows; enough to hide a trip to memory
+_AHEAD = 128  # rows; enough to hide a trip to memory
 
 
 @inline

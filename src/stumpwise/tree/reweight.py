@@ -49,7 +49,7 @@ def _scale_leaf(rows: Rows, picked: Picked, own: Array, ratios: Array, count: in
         at = np.uint64(count)
         for k in range(len(own)):
             row = own[k]
-            prefetch(rows.weights, own[np.uint64(min(k + 32, len(own) - 1))])
+            prefetch(rows.weights, own[np.uint64(min(k + 128, len(own) - 1))])
             c, weight = rows.channel[row], rows.weights[row, 0]
             rows.weights[row, 0] = max(weight * ratios[c], FLOOR)
             picked.rows[at], picked.channel[at], picked.values[at, 0] = row, c, weight * rows.scale[c] * (ratios[c] - 1)
