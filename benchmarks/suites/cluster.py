@@ -73,13 +73,13 @@ def traffic():
     with two_workers() as workers, Client(workers, direct_to_workers=True):
         for depth in (1, 4):
             found = []
-            for rounds in (10, 10, 110):
+            for rounds in (110, 10, 410):  # the first compiles
                 counted, started = Traffic(), time.perf_counter()
                 # On so few rows, side models would repeat every round.
                 settings = Settings(n_estimators=rounds, max_depth=depth, n_jobs=1, calibration="training")
                 train_on_cluster(settings, partitions(X, y), traffic=counted)
                 found.append((counted.trips, counted.bytes, time.perf_counter() - started))
-            trips, size, taken = np.subtract(found[2], found[1]) / 100
+            trips, size, taken = np.subtract(found[2], found[1]) / 400
             yield {"depth": depth, "trips": f"{trips:.1f}", "bytes, both ways": f"{size:,.0f}", "time": seconds(taken)}
 
 
