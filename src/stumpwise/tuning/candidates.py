@@ -31,7 +31,7 @@ _FEW_DRAWN, _ROWS_TO_SIFT = 1 / 8, 200
 
 # Rounds go by the work of one, which is the table's cells times its scores: so much work, within these bounds.
 _QUICK_WORK, _QUICK_ROUNDS = 4e9, (150, 500)
-_FINAL_WORK, _FINAL_ROUNDS = 1e7, (120, 300)
+_FINAL_WORK, _FINAL_ROUNDS = 6e7, (120, 300)
 _MOST_ADDITIVE_WORK = 5e8
 _MOST_ADDITIVE_SCORES = 2e7  # rows times scores, which each bag keeps
 
@@ -92,6 +92,10 @@ class Plan:
         leaves = self._n_rows / max(100, 10 * self._n_scores) if self._n_scores > 1 else math.sqrt(self._n_rows) / 2
         return int(np.clip(leaves, _FEWEST_LEAVES, _MOST_LEAVES))
 
+    def _least_rows(self) -> int:
+        rows = min(self._n_rows // 30, 20, round(math.sqrt(self._n_rows) / 5))
+        return max(1, rows // 2 if self._n_scores == 1 else rows)
+
     def candidates(self, blends: bool) -> list[Candidate]:
         """The likeliest to win comes first, so that it sets a bar by which the rest can be dropped early."""
         shapes: list[Candidate] = [{"max_leaf_nodes": self._leaves()}]
@@ -130,7 +134,7 @@ class Plan:
         shared = {
             "learning_rate": _QUICK_RATE,
             "max_features": self._columns(),
-            "min_samples_leaf": max(1, min(self._n_rows // 30, 20, round(math.sqrt(self._n_rows) / 5))),
+            "min_samples_leaf": self._least_rows(),
             "max_bins": 255 if self._n_rows > 5 * self._n_columns else 32,
         }
         candidate = self._unfixed(shared | outline)
