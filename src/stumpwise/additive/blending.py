@@ -39,8 +39,8 @@ _TERM_ERROR = 0.5  # recorded as a term's round's: it was not weighed against th
 
 
 def folds_for(problem: Problem, seed: int) -> Folds:
-    """The folds of a keyed problem, in bags no larger than a blend needs."""
-    folds, n_rows = deal(problem.data, seed), len(problem.data.y)
+    """The folds of a splittable problem, in bags no larger than a blend needs."""
+    folds, n_rows = deal(problem.splitter, seed), len(problem.data.y)
     if n_rows * _count_scores(problem) <= _CAREFUL_SIZE:
         return folds
     return replace(folds, taken=min(folds.taken, 3 if n_rows < _ROWS_FOR_SMALL_BAGS else 2))
@@ -170,7 +170,7 @@ def train(settings: Settings, problem: Problem, **options: Any) -> Model:
         return training.train(settings, problem, **options)
     if options.get("checkpoint"):
         raise conflict("additive_share", "a checkpoint", "the trees are blended only once they are finished")
-    problem = problem.keyed()
+    problem = problem.splittable()
     folds = folds_for(problem, settings.random().randint(SEED_LIMIT))
     additive = fit_part(settings, problem, folds).finished(score_blanks=True)
     if share == 1:

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stumpwise.core import splits
-from stumpwise.core.dataset import Dataset
+from stumpwise.core.splitter import Splitter
 from stumpwise.runtime.types import Array
 
 FOLDS = 5
@@ -22,7 +21,7 @@ class Folds:
     order: Array  # the rows, fold after fold
     starts: Array  # of each fold in that order, then the number of rows
     taken: int  # bag k takes so many folds, from fold k on, going round
-    n_units: int  # rows, where copies and the rows of a group count once
+    n_units: int  # rows, where duplicates and the rows of a group count once
 
     @property
     def count(self) -> int:
@@ -51,17 +50,16 @@ class Folds:
         return values.std(axis=0) * math.sqrt(self.taken / max(1, self.count - self.taken))
 
 
-def deal(data: Dataset, seed: int) -> Folds:
-    if len(data.y) > _AMPLE_ROWS:
-        return arranged(data, splits.hashed_folds(data, _FOLDS_OF_MANY, seed))
-    return arranged(data, splits.stratified_folds(data, FOLDS, seed))
+def deal(splitter: Splitter, seed: int) -> Folds:
+    ample = len(splitter.keys) > _AMPLE_ROWS
+    return arranged(splitter, splitter.folds(_FOLDS_OF_MANY if ample else FOLDS, seed, stratified=not ample))
 
 
-def arranged(data: Dataset, folds: Array) -> Folds:
+def arranged(splitter: Splitter, folds: Array) -> Folds:
     """From each row's fold, which is below 256."""
-    n_rows = len(data.y)
+    n_rows = len(folds)
     sizes = np.bincount(folds)
     sizes = sizes[sizes > 0]
     taken = max(1, min(len(sizes) - 1, round(_AMPLE_ROWS * len(sizes) / n_rows)))
-    n_units = n_rows if n_rows > _COUNTED_ROWS else len(np.unique(np.asarray(data.keys)))
+    n_units = n_rows if n_rows > _COUNTED_ROWS else len(np.unique(splitter.keys))
     return Folds(np.argsort(folds.astype(np.uint8), kind="stable"), np.append(0, sizes.cumsum()), taken, n_units)

@@ -50,11 +50,11 @@ def fit_terms(options: Options, problem: Problem, axes: Sequence[Axis] | None = 
     """If `axes` are given, only those features get a term, and their terms have exactly those bins."""
     if problem.data.y.ndim > 1:
         raise conflict("an additive model", "many labels (a 2-D y)", "fit one for each label")
-    problem = problem.keyed()
+    problem = problem.splittable()
     if len(problem.classes) == 1:  # there is nothing to learn
         link = Link(options.task, algorithms.default(options.task), "native", problem.classes, np.zeros(1))
         return Fit(link, [], np.empty(0))
-    folds = deal(problem.data, options.settings().random().randint(SEED_LIMIT))
+    folds = deal(problem.splitter, options.settings().random().randint(SEED_LIMIT))
     return BaggedFit(options, problem, folds, axes).finished()
 
 

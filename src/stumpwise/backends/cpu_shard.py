@@ -39,9 +39,9 @@ def stand_ins(columns: Array, bins: Array) -> list[Array]:
     ]
 
 
-def _binned_table(table: Array) -> tuple[Array, Array, Array]:
+def _binned_table(table: Array, categorical: bool = False) -> tuple[Array, Array, Array]:
     """The column, bins and codes of values that every shard knows."""
-    agreed = agree_bins(table[:, None], np.zeros(1, bool), 255)
+    agreed = agree_bins(table[:, None], np.array([categorical]), 255)
     return agreed[0][0], agreed[1][: agreed[0][0]["bins"]], encode_rows(table[:, None], agreed)[0]
 
 
@@ -77,14 +77,15 @@ class QuantisedShard(QuantisedMatrix):
     def with_columns(self, blanked: Sequence[int], added: Sequence[Looked]) -> "QuantisedShard":
         columns, bins = self._agreed[:2]
         parts = [(column, bins[column["first"] :][: column["bins"]]) for column in columns[:-1]]
-        codes = np.empty((self.shape[1] + len(added), self.shape[0]), self._codes.dtype)
+        tables = [_binned_table(table, categorical) for table, _, categorical in added]
+        kind = np.result_type(self._codes, *(table_codes for *_, table_codes in tables))
+        codes = np.empty((self.shape[1] + len(added), self.shape[0]), kind)
         codes[: self.shape[1]] = self._codes
         for j in blanked:
             parts[j], codes[j] = _binned_table(np.zeros(1))[:2], 0
-        for j, (table, places) in enumerate(added, self.shape[1]):
-            column, own, table_codes = _binned_table(table)
+        for j, (looked, (column, own, table_codes)) in enumerate(zip(added, tables, strict=True), self.shape[1]):
             parts.append((column, own))
-            codes[j] = table_codes[places]
+            codes[j] = table_codes[looked.places]
         return QuantisedShard([codes], _laid_out(parts), self._n_rows, self.allreduce)
 
     def _blocks(self, used: Array, width: int) -> Any:

@@ -1,37 +1,38 @@
 """Choosing the votes on which the probabilities' scale is fitted."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from stumpwise.boosting.evaluator import weighted_mean
-from stumpwise.boosting.problem import Problem
+from stumpwise.boosting.problem import Problem, out_of_fold
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Link, Model
-from stumpwise.core.splits import hashed_folds
 from stumpwise.core.temperature import fit_offset, fit_temperature
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 from stumpwise.tree.predictor import Predictor
 
 _MOST_CELLS = 1 << 22  # rows times scores; more would cost memory and time, and hardly move one number
-_ENOUGH_ROWS = 500
+_FEWEST_ROWS = 500
+_ENOUGH_CASES = 200  # outside the commonest class
 _ROWS_A_LEAF = 30  # with this many, training votes are as good as others
 _FOLDS = 4
 _COMPARED_ROWS = 2000
 
 
-def _votes(model: Model, data: Dataset, n_jobs: int | None) -> tuple[Array, Array, Array]:
-    X, y, weights, _ = data.thinned(max(_ENOUGH_ROWS, _MOST_CELLS // len(model.link.base)))
-    return Predictor(model).raw_scores(X, n_jobs), y, weights
-
-
 def temperature_on(model: Model, data: Dataset, n_jobs: int | None = None, known: Array | None = None) -> float:
     """`known` holds the model's raw scores for these rows, if the caller has them."""
-    few = known is not None and known.size <= _MOST_CELLS
-    votes = (np.ascontiguousarray(known), data.y, data.weights) if few else _votes(model, data, n_jobs)
-    return fit_temperature(*votes, allreduce=data.allreduce)[0]
+    if known is None or known.size > _MOST_CELLS:
+        data = data.thinned(_most_rows(model))
+        known = Predictor(model).raw_scores(data.X, n_jobs)
+    return fit_temperature(np.ascontiguousarray(known), data.y, data.weights, allreduce=data.allreduce)[0]
+
+
+def _most_rows(model: Model) -> int:
+    return max(_FEWEST_ROWS, _MOST_CELLS // len(model.link.base))
 
 
 def can_memorise(model: Model, data: Dataset) -> bool:
@@ -66,9 +67,13 @@ class SideModels:
 
     def calibrated(self, model: Model, problem: Problem) -> Link | None:
         """The model's link, with its temperature and offset. None if there could be no side model."""
-        if not (parts := list(self._held_out_votes(model, problem.keyed()))):
+        problem = problem.splittable()
+        splits = problem.splitter.splits(_FOLDS, 1, stratified=False)
+        splits = [(training, held[:: 1 + len(held) // _most_rows(model)]) for training, held in splits]
+        rows, raw_scores = out_of_fold(problem, splits, partial(self._votes, model), _ENOUGH_CASES)
+        if not problem.data.allreduce.max(len(rows)):
             return None
-        raw_scores, y, weights = map(np.concatenate, zip(*parts, strict=True))
+        y, weights = problem.data.y[rows], problem.data.weights[rows]
         # Unseen rows need little smoothing, and Platt's share for each class would add up to much among many.
         evidence = len(model.link.classes) if model.link.task.one_class_each else 1
         allreduce, offset = problem.data.allreduce, 0.0
@@ -77,26 +82,12 @@ class SideModels:
             temperature, offset = fit_offset(raw_scores, y, weights, temperature, allreduce)
         return replace(model.link, temperature=temperature, offset=offset)
 
-    def _held_out_votes(self, model: Model, problem: Problem) -> Iterator[tuple[Array, Array, Array]]:
-        data, allreduce, count = problem.data, problem.data.allreduce, 0
-        folds, keys = hashed_folds(data, _FOLDS, 1), data.keys
-        assert keys is not None
-        for held in (folds == fold for fold in range(_FOLDS)):
-            if count >= _ENOUGH_ROWS:
-                return
-            if allreduce.max(int(held.all())) or not allreduce.max(int(held.any())):
-                continue
-            part, unseen = problem.take(np.flatnonzero(~held)), data.take(np.flatnonzero(held))
-            try:
-                side = self.fit(part)
-            except ValueError:  # a part of a tiny table may have nothing to learn from
-                continue
-            count += allreduce.sum(len(np.unique(keys[held])))
-            raw_scores, y, weights = _votes(side, self.readable(unseen), self.n_jobs)
-            # The two may have run for different numbers of rounds, so their votes are compared on rows that both saw.
-            seen = self.readable(part.data.thinned(_COMPARED_ROWS))
-            yield (
-                raw_scores * (_spread(model, seen, self.n_jobs) / (_spread(side, seen, self.n_jobs) or 1.0)),
-                y,
-                weights,
-            )
+    def _votes(self, model: Model, part: Problem, held: Dataset) -> Array | None:
+        try:
+            side = self.fit(part)
+        except ValueError:  # a part of a tiny table may have nothing to learn from
+            return None
+        # The two may have run for different numbers of rounds, so their votes are compared on rows that both saw.
+        seen = self.readable(part.data.thinned(_COMPARED_ROWS))
+        scale = _spread(model, seen, self.n_jobs) / (_spread(side, seen, self.n_jobs) or 1.0)
+        return scale * Predictor(side).raw_scores(self.readable(held).X, self.n_jobs)

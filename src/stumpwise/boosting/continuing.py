@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from stumpwise.boosting.problem import FEW_CATEGORIES, Problem
+from stumpwise.boosting.problem import FEW_CATEGORIES, Problem, out_of_fold
 from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.training import train
 from stumpwise.core.dataset import Dataset
@@ -126,28 +126,30 @@ def _mostly_mistakes(model: Model, data: Dataset, raw_scores: Array, included: b
     return bool(right @ data.weights < _LEAST_RIGHT * judged * (expected @ data.weights))
 
 
-def _lost_in_trial(settings: Settings, problem: Problem, previous: Model, raw_scores: Array) -> tuple[float, float]:
+def _lost_in_trial(settings: Settings, problem: Problem, previous: Model) -> tuple[float, float]:
     """The accuracy or R² that going on costs and its standard error, by cross-validation on the new rows."""
-    data, link = problem.data, previous.link
+    link = previous.link
     settings = replace(settings, random_state=0)  # so as not to use up the caller's generator
     if link.task.has_classes:
         settings = replace(settings, calibration="training")
-    n_folds = _FOLDS_IF_FEW if len(data.y) <= _FEW else _FOLDS
-    folds, after = np.random.default_rng(0).permutation(len(data.y)) % n_folds, np.empty_like(raw_scores)
-    for fold in range(n_folds):
-        rest = Problem(
-            problem.schema, problem.classes, data.take(np.flatnonzero(folds != fold)), None, problem.validation
-        )
-        held = np.flatnonzero(folds == fold)
-        after[held] = Predictor(train(settings, rest, previous=previous)).raw_scores(data.X[held], settings.n_jobs)
-    before, after = (link.task.errors(link.choices(scores), data.y) for scores in (raw_scores, after))
+
+    def continued(part: Problem, held: Dataset) -> Array:
+        model = train(settings, replace(part, validation=problem.validation), previous=previous)
+        return Predictor(model).raw_scores(held.X, settings.n_jobs)
+
+    problem = problem.splittable()
+    splits = problem.splitter.splits(_FOLDS_IF_FEW if len(problem.data.y) <= _FEW else _FOLDS, 0)
+    rows, after = out_of_fold(problem, splits, continued, np.inf)
+    data = problem.data.take(rows)
+    before = Predictor(previous).raw_scores(data.X, settings.n_jobs)
+    before, after = (link.task.errors(link.choices(scores), data.y) for scores in (before, after))
     lost = (1.0 * after - before).reshape(len(data.y), -1).mean(axis=1) * data.weights / data.weights.mean()
     if not link.task.has_classes:
         lost /= data.y.var() or 1.0
     return float(lost.mean()), float(lost.std() / np.sqrt(len(lost)))
 
 
-def _why_other_rows_fail(settings: Settings, problem: Problem, previous: Model, raw_scores: Array) -> str | None:
+def _why_other_rows_fail(settings: Settings, problem: Problem, previous: Model) -> str | None:
     """A batch of comparable size is refused on evidence of loss. A smaller one is taken on evidence of none."""
     n_rows = len(problem.data.y)
     size = n_rows / (rows_trained_on(previous) or 1)
@@ -159,7 +161,7 @@ def _why_other_rows_fail(settings: Settings, problem: Problem, previous: Model, 
         return f"these {n_rows:,} rows have none like {absent:.0%} of those that the model was trained on"
     if n_rows < _FEWEST_TO_TRY or not can_try:
         return None
-    lost, error = _lost_in_trial(settings, problem, previous, raw_scores)
+    lost, error = _lost_in_trial(settings, problem, previous)
     if (lost - error if comparable else lost + _CAUTION * error) <= _MOST_LOST:
         return None
     measure = "accuracy" if previous.link.task.has_classes else "R²"
@@ -179,4 +181,4 @@ def why_unprotected(settings: Settings, problem: Problem, previous: Model) -> st
         return f"the model gets far more of these {n_rows:,} rows wrong than it usually does"
     if _lacks_a_class(previous, data, raw_scores):
         return f"these {n_rows:,} rows lack a class that the model often predicts"
-    return None if included else _why_other_rows_fail(settings, problem, previous, raw_scores)
+    return None if included else _why_other_rows_fail(settings, problem, previous)

@@ -119,10 +119,11 @@ class _Segments:
     def _doubtful_support(self, kept: Array) -> int:
         """Scattered mistakes also fall together by chance. Segments of up to this many cases do too much harm."""
         harms: list[tuple[int, float]] = []
-        n_held, folds = 0, np.random.default_rng(0).permutation(len(kept)) % _FOLDS
-        for fold in range(_FOLDS):
-            draft, found = self._find(kept[folds != fold])
-            held = kept[folds == fold]
+        n_held, old = 0, Problem(self._model.schema, self._model.link.classes, self._data.take(kept)).splittable()
+        for training, rows in old.splitter.splits(_FOLDS, 0):
+            if not (len(training) and len(rows)):
+                continue
+            (draft, found), held = self._find(kept[training]), kept[rows]
             strays = np.bincount(draft.shape(self._model.schema).apply(self._data.X[held]), minlength=draft.size)
             harms += [(segment.support, segment.cost * strays[segment.leaf]) for segment in found]
             n_held += len(held)

@@ -1,21 +1,21 @@
 """From a user's table to checked and encoded rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.checks import conflict
-from stumpwise.core.copies import are_counted, row_keys
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.drift import warn_of_lost_columns
+from stumpwise.core.duplicates import Cases, counts_among, find_cases
 from stumpwise.core.matrix import Matrix, is_sparse, on_device
 from stumpwise.core.model import Model
 from stumpwise.core.names import label_names, labels_in_order
 from stumpwise.core.schema import Schema, extend_schema, learn_schema
+from stumpwise.core.splitter import Split, Splitter
 from stumpwise.core.targets import read_targets, read_weights, with_class_weights
 from stumpwise.runtime.types import Array
 
@@ -29,36 +29,68 @@ class Problem:
     schema: Schema
     classes: Array
     data: Dataset  # without the rows of zero weight
-    kept: Array | None = None  # which rows those are, if not all
+    positions: Array | None = None  # of those rows in the user's table, unless they are all there, once each
     validation: Dataset | None = None
     held_rows: Array | None = None  # the validation rows' positions in the user's X_val, or else X
+    counts: Array | None = None  # the sample weights, if they can be counts
+    n_weightless: int = 0
+    known_splitter: Splitter | None = None
 
     @property
-    def n_weightless(self) -> int:
-        return 0 if self.kept is None else int((~self.kept).sum())
+    def splitter(self) -> Splitter:
+        assert self.known_splitter, "call `splittable` first"
+        return self.known_splitter
 
-    @cached_property
-    def is_table_of_counts(self) -> bool:
-        """Whether each row stands for many, so that holding one out would take a whole answer from its kind of row."""
-        X, y, weights, _ = self.data
-        return (isinstance(X, np.ndarray) or is_sparse(X)) and are_counted(X, y, weights)
+    @property
+    def given_rows(self) -> Array:
+        return np.arange(len(self.data.y)) if self.positions is None else self.positions
 
-    def keys(self, groups: Array | None = None, first: int = 0) -> Array:
-        """Copies of a row, and the rows of a group, share one. `first` numbers the first row, in a part of a table."""
-        X, y, *_ = self.data
-        X = X.get() if on_device(X) else X
-        if not (isinstance(X, np.ndarray) or is_sparse(X)):  # its values are not ours to read
-            return np.arange(len(y)) if groups is None else np.unique(groups, return_inverse=True)[1]
-        many = [j for j, values in self.schema.categories.items() if len(values) > FEW_CATEGORIES]
-        return row_keys(X, y, np.array(many, np.intp), groups, first)
+    def splittable(self, groups: Array | None = None, times: Array | None = None) -> "Problem":
+        """With a splitter, which takes a pass over the table. `groups` and `times` are for the user's rows.
 
-    def keyed(self, groups: Array | None = None) -> "Problem":
-        """Ready to be split."""
-        return replace(self, data=self.data._replace(keys=self.keys(groups))) if self.data.keys is None else self
+        A table of counts becomes the rows that it counts, or a fold would take a whole target from a kind of row.
+        """
+        if self.known_splitter:
+            return self
+        data, positions = self.data, self.positions
+        X = data.X.get() if on_device(data.X) else data.X
+        readable = isinstance(X, np.ndarray) or is_sparse(X)  # a learner of the user's own may take anything
+        keys, repeats = find_cases(X, data.y, self.counts) if readable else Cases(np.arange(len(data.y)))
+        if repeats is not None:
+            rows = np.arange(len(repeats)).repeat(repeats)
+            data, positions = data._replace(weights=data.weights / repeats).take(rows), self.given_rows[rows]
+        groups, times = (part if part is None or positions is None else part[positions] for part in (groups, times))
+        splitter = Splitter.of(keys, data.y, groups, times)
+        return replace(self, data=data, positions=positions, counts=None, known_splitter=splitter)
 
     def take(self, rows: Array) -> "Problem":
-        """Some of the rows, with no validation rows."""
-        return Problem(self.schema, self.classes, self.keyed().data.take(rows))
+        """Some of the rows of a splittable problem, with no validation rows."""
+        data, splitter = self.data.take(rows), self.splitter.take(rows)
+        return Problem(self.schema, self.classes, data, self.given_rows[rows], known_splitter=splitter)
+
+
+def out_of_fold(
+    problem: Problem, splits: Iterable[Split], predict: Callable[[Problem, Dataset], Array | None], enough: float
+) -> tuple[Array, Array]:
+    """Some rows, and what is predicted for them from the others.
+
+    `predict` trains on its first argument and answers for its second, or gives None if it cannot. The splits are taken
+    in turn until `enough` cases outside the commonest class are scored, since those are what limits an estimate.
+    """
+    data, scored, predictions, count = problem.data, [np.empty(0, np.intp)], [], 0
+    scarce = np.ones(len(data.y), bool)
+    if data.y.dtype == np.uint16:
+        scarce = data.y != data.allreduce.sum(np.bincount(data.y, minlength=len(problem.classes))).argmax()
+    for training, held in splits:
+        if count >= enough:
+            break
+        if data.allreduce.max(int(not len(training))) or not data.allreduce.max(len(held)):
+            continue
+        if (found := predict(problem.take(training), data.take(held))) is not None:
+            scored.append(held)
+            predictions.append(found)
+            count += data.allreduce.sum(len(np.unique(problem.splitter.keys[held[scarce[held]]])))
+    return np.concatenate(scored), np.concatenate(predictions or [np.empty((0, 0))])
 
 
 def prepare(
@@ -71,8 +103,9 @@ def prepare(
     previous: Model | None = None,
     read: Reader | None = None,
     groups: Array | None = None,
+    times: Array | None = None,
 ) -> Problem:
-    """`validation` is X, y and weights. `previous` is a model to continue. No split parts one of the `groups`.
+    """`validation` is X, y and weights. `previous` is a model to continue. `groups` and `times` are for the splitter.
 
     `read` takes the place of encoding, for a table that must stay as it is.
     """
@@ -87,30 +120,34 @@ def prepare(
     labels = previous.schema.labels if previous else label_names(y)
     if labels:
         schema, y = replace(schema, labels=labels), labels_in_order(y, labels)
-    data, kept = _weighted_rows(settings, X, y, sample_weight)
+    data, kept, counts = _weighted_rows(settings, X, y, sample_weight)
     task = settings.task.refined(data.y)
     settings.check_task(task)
     classes = previous.link.classes if previous and task.one_class_each else task.find_classes(data.y)
-    problem = Problem(schema, classes, data._replace(y=task.encode(data.y, classes)), kept)
-    if groups is not None:
-        problem = problem.keyed(groups if kept is None else groups[kept])
+    data = data._replace(y=task.encode(data.y, classes))
+    problem = Problem(schema, classes, data, kept, counts=counts, n_weightless=X.shape[0] - len(data.y))
+    if groups is not None or times is not None:
+        problem = problem.splittable(groups, times)
     if validation is None:
         return problem
     if isinstance(factors := settings.class_weight, dict):  # y_val may lack a class that it names
         settings = replace(settings, class_weight=dict.fromkeys(classes.tolist(), 1.0) | factors)
     X_val = read(validation[0])[1] if read and not on_device(X) else schema.encode(validation[0])
     warn_of_lost_columns(schema, X_val)
-    held, kept = _weighted_rows(settings, X_val, labels_in_order(validation[1], labels, "y_val"), validation[2])
+    held, kept, _ = _weighted_rows(settings, X_val, labels_in_order(validation[1], labels, "y_val"), validation[2])
     if held.y.shape[1:] != data.y.shape[1:]:
         raise ValueError(f"y_val has shape {held.y.shape}, which does not match y's {data.y.shape}")
     held = held._replace(y=task.encode(held.y, classes, "y_val"))
-    return replace(problem, validation=held, held_rows=np.arange(len(held.y)) if kept is None else np.flatnonzero(kept))
+    return replace(problem, validation=held, held_rows=np.arange(len(held.y)) if kept is None else kept)
 
 
-def _weighted_rows(settings: Settings, X: Matrix, y: Any, sample_weight: Any) -> tuple[Dataset, Array | None]:
-    y, weights = read_targets(y, X.shape[0], settings.task), read_weights(sample_weight, X.shape[0])
-    if y.ndim == 1:
-        weights = with_class_weights(weights, y, settings.class_weight)
-    if weights.all():
-        return Dataset(X, y, weights), None
-    return Dataset(X, y, weights).take(np.flatnonzero(weights)), weights > 0
+def _weighted_rows(
+    settings: Settings, X: Matrix, y: Any, sample_weight: Any
+) -> tuple[Dataset, Array | None, Array | None]:
+    """The rows that have weight, their `Problem.positions` and their `Problem.counts`."""
+    y, given = read_targets(y, X.shape[0], settings.task), read_weights(sample_weight, X.shape[0])
+    data, kept = Dataset(X, y, with_class_weights(given, y, settings.class_weight) if y.ndim == 1 else given), None
+    if not data.weights.all():
+        kept = np.flatnonzero(data.weights)
+        data, given = data.take(kept), given[kept]
+    return data, kept, counts_among(given)

@@ -20,6 +20,7 @@ from stumpwise.runtime.thread_pool import ThreadPool, thread_count
 from stumpwise.runtime.types import Array
 from stumpwise.tree.binning import bin_matrix
 from stumpwise.tree.forest import Forest, Tree
+from stumpwise.tree.rows import CpuRows, TreeRows
 
 Progress = Callable[[int, int], None]  # rounds done, and the most that there will be
 Checkpoint = Callable[[Callable[[], Model]], None]  # after each round, gets a way to make a model to resume from
@@ -31,11 +32,15 @@ def threads_for(X: Matrix, n_jobs: int | None, channels: int = 1) -> ThreadPool:
     return ThreadPool(thread_count(n_jobs, min(X.shape[1], cells * channels // _THREAD_CELLS)))
 
 
-def trees_for(X: Matrix, schema: Schema, settings: Settings, threads: ThreadPool) -> Trees:
+def trees_for(X: Matrix, schema: Schema, settings: Settings, threads: ThreadPool, halved: Sequence[int] = ()) -> Trees:
+    """The columns `halved` are as `tree.category_splitting` describes."""
+    rows: Callable[..., TreeRows] = CpuRows
     if isinstance(X, QuantisedMatrix):
         binned, rows = X.trees(threads)
-        return Trees(binned, threads, rows)
-    return Trees(bin_matrix(X, schema.categorical, settings.max_bins and int(settings.max_bins), threads), threads)
+    else:
+        binned = bin_matrix(X, schema.categorical, settings.max_bins and int(settings.max_bins), threads)
+    binned.table.columns["halved"][list(halved)] = True
+    return Trees(binned, threads, rows)
 
 
 def assemble(schema: Schema, link: Link, runs: Sequence[Sequence[Round]], stop_reason: str) -> Model:

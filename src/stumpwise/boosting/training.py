@@ -14,13 +14,13 @@ from stumpwise.boosting.monitor import Hooks, Monitor
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.runs import make_link
 from stumpwise.boosting.settings import Settings
-from stumpwise.boosting.target_encoding import TargetEncoder
-from stumpwise.boosting.trainer import Checkpoint, Progress, Trainer, assemble, threads_for, trees_for
+from stumpwise.boosting.target_encoding import TargetEncoder, for_encoding
+from stumpwise.boosting.trainer import Checkpoint, Progress, Trainer, assemble, threads_for
 from stumpwise.core.checks import conflict
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Link, Model, Round
 from stumpwise.core.sampling import SEED_LIMIT
-from stumpwise.core.splits import hold_out
+from stumpwise.core.splitter import Split
 from stumpwise.core.thresholds import with_threshold
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
@@ -39,23 +39,22 @@ class Placement:
 IN_PLACE = Placement()
 
 
-def early_stopping_rows(settings: Settings, problem: Problem, random: np.random.RandomState) -> Array:
-    """A mask of those that are held out."""
+def early_stopping_split(settings: Settings, problem: Problem, random: np.random.RandomState) -> Split:
     # Going on from a model must hold out the same rows again, and only a whole number would draw them again.
     seed = random.randint(SEED_LIMIT) * isinstance(settings.random_state, Integral)
-    return hold_out(problem.keyed().data, settings.validation_fraction, seed)
+    if split := problem.splitter.hold_out(settings.validation_fraction, seed):
+        return split
+    rows = f"{len(problem.data.y)} rows" if problem.splitter.times is None else "rows in order of time"
+    raise ValueError(f"validation_fraction={settings.validation_fraction} of {rows} holds out none")
 
 
 def _with_validation(settings: Settings, problem: Problem, random: np.random.RandomState) -> Problem:
     if not settings.early_stopping or problem.validation is not None:
         return problem
-    problem = problem.keyed()
-    held, data = early_stopping_rows(settings, problem, random), problem.data
-    if not held.any():
-        raise ValueError(f"validation_fraction={settings.validation_fraction} of {len(held)} rows holds out none")
-    rows = np.flatnonzero(held)
-    given = rows if problem.kept is None else np.flatnonzero(problem.kept)[rows]
-    return replace(problem, data=data.take(np.flatnonzero(~held)), validation=data.take(rows), held_rows=given)
+    problem = problem.splittable()
+    training, held = early_stopping_split(settings, problem, random)
+    rest = replace(problem.take(training), n_weightless=problem.n_weightless)
+    return replace(rest, validation=problem.data.take(held), held_rows=problem.given_rows[held])
 
 
 class _Boosted(NamedTuple):
@@ -83,7 +82,7 @@ def _boost(
     previous: Model | None = None, progress: Progress | None = None, checkpoint: Checkpoint | None = None,
     hooks: Hooks | None = None,
 ) -> _Boosted:  # fmt: skip
-    encoder = TargetEncoder(problem, settings.n_jobs)
+    encoder = TargetEncoder(problem)
     data = placement.training_rows(
         settings, encoder.training_rows(problem.data, bool(previous)), encoder.schema.categorical
     )
@@ -95,7 +94,7 @@ def _boost(
     def source(rows: Dataset) -> Source:
         if own:
             return own
-        return trees_for(encoder.without_categories(rows.X) if previous else rows.X, encoder.schema, settings, threads)
+        return encoder.trees(encoder.without_categories(rows.X) if previous else rows.X, settings, threads)
 
     def watch(done: int, total: int, so_far: Callable[[], Model]) -> None:
         if progress:
@@ -134,7 +133,7 @@ def train(
 ) -> Model:
     """Boost and calibrate. `own` makes the learners, if they are not the built-in trees."""
     random = settings.random()
-    problem = _with_validation(settings, problem, random)
+    problem = _with_validation(settings, for_encoding(problem), random)
     boosted = _boost(settings, problem, random, own, placement, previous, progress, checkpoint, hooks)
     model, data, validation, encoder, _ = boosted
     if model.stop_reason == "diverged":
@@ -150,13 +149,7 @@ def train(
         side = _boost(settings, part, np.random.RandomState(0), own, placement)
         return side.encoder.to_sets(side.model)
 
-    if (
-        model.link.calibrated
-        and settings.calibration == "auto"
-        and validation is None
-        and can_memorise(model, data)
-        and not problem.is_table_of_counts
-    ):
+    if model.link.calibrated and settings.calibration == "auto" and validation is None and can_memorise(model, data):
         finished = with_threshold(encoder.to_sets(model), settings.threshold)
         side_models = SideModels(side_fit, placement.held_rows, settings.n_jobs)
         if link := side_models.calibrated(finished, problem):

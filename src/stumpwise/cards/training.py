@@ -88,7 +88,8 @@ class CardOptions:
 
 def train_card(options: CardOptions, problem: Problem) -> Model:
     """`problem` is from `with_common_blanks(prepare(options.smooth().settings(), ...))`."""
-    bad, schema, data, scale = options.bad_place(problem), problem.schema, problem.data, options.scale()
+    bad, problem = options.bad_place(problem), problem.splittable()  # bins are sized by cases, which a count stands for
+    schema, data, scale = problem.schema, problem.data, options.scale()
     is_bad = (data.y == bad).astype(data.y.dtype)
     link, smooth, _ = additive.fit_terms(options.smooth(), replace(problem, data=data._replace(y=is_bad)))
     sample = data.thinned(_SEARCH_ROWS)

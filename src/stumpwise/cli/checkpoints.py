@@ -22,7 +22,7 @@ SAVING_SHARE = 0.05  # the most of the time that saving may take
 
 def fingerprint(settings: Settings, problem: Problem, previous: Model | None, stated: object) -> int:
     """A checksum of everything that decides the model. `stated` is plain data that says how the rows are split."""
-    X, y, weights, _ = problem.data
+    X, y, weights = problem.data
     facts = [asdict(replace(settings, n_jobs=None)), problem.schema.names, problem.classes.tolist(), stated]
     checksum = zlib.crc32(json.dumps([*facts, previous and previous.weights.tolist()], default=str).encode())
     for array in (y, weights, *((X.data, X.indices, X.indptr) if is_sparse(X) else (X,))):

@@ -23,10 +23,10 @@ from stumpwise.cli.outcome import Outcome
 from stumpwise.cli.preparing import Recipe, notes_for, settings_for
 from stumpwise.cli.reading import InputSummary
 from stumpwise.cli.request import Request
-from stumpwise.cli.testing import read_test, seen_in, unseen_test
+from stumpwise.cli.testing import Scored, read_test, scored_rows, seen_in
 from stumpwise.core.model import Model
 from stumpwise.inspection.formatting import counted, plain
-from stumpwise.io.labels import class_places, classes_of, indicators, right_answers
+from stumpwise.io.labels import class_places, classes_of, indicators
 from stumpwise.runtime.thread_pool import thread_count
 from stumpwise.runtime.types import Array
 
@@ -84,18 +84,10 @@ def _read_part(path: str, request: Request, schema: io.FileSchema, spelled: bool
 
 def _seen_in_part(path: str, request: Request, model: Model, test: FileRows) -> Array:
     table = _read_table(path, request, table_schema(model))
-    if table.weights is not None:
-        used = table.weights > 0
-        table = replace(
-            table,
-            features=table.features.filter(used),
-            targets=table.targets.filter(used),
-            rows=table.rows.filter(used),
-        )
-    if table.rows.is_empty():
+    features = table.features if table.weights is None else table.features.filter(table.weights > 0)
+    if features.is_empty():
         return np.zeros(len(test.y), bool)
-    y = right_answers(model.link, table.targets, table.rows)
-    return seen_in(model, FileRows(model.schema.encode(table.features), y, table.rows.to_numpy()), test)
+    return seen_in(model.schema.encode(features), test)
 
 
 def _fingerprint(request: Request, recipe: Recipe) -> int:
@@ -126,9 +118,9 @@ def fit_on_cluster(request: Request, announce: Announce) -> Outcome:
         parts = [delayed(read, name="read")(path) for path in request.files]
         fits = Fits(request, recipe, partial(_fingerprint, request, recipe))
         model = fits(partial(train_on_cluster, settings, parts), "Training")
-        seconds, test, seen = time.perf_counter() - started, None, 0
+        seconds, scored = time.perf_counter() - started, Scored(None)
         if given := read_test(request, model):
             [check] = client.scatter([partial(_seen_in_part, request=alone, model=model, test=given)], hash=False)
             known = client.gather([client.submit(operator.call, check, path) for path in request.files])
-            test, seen = unseen_test(request, model, given, known)
-    return Outcome(reading, model, previous, seconds, test, seen)
+            scored = scored_rows(request, model, given, np.logical_or.reduce(known))
+    return Outcome(reading, model, previous, seconds, *scored)

@@ -6,9 +6,10 @@ from decimal import Decimal
 
 import numpy as np
 
-from stumpwise.cli.splitting import TrainingRows, folds
+from stumpwise.boosting.problem import Problem, out_of_fold
+from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Model
-from stumpwise.core.splits import Split
+from stumpwise.core.splitter import Split
 from stumpwise.core.thresholds import Costs, choose_threshold
 from stumpwise.inspection.costs import costs_of
 from stumpwise.runtime.types import Array
@@ -24,24 +25,12 @@ def _rarest(y: Array) -> int:
     return int(np.bincount(y, minlength=2).min())
 
 
-def _splits(rows: TrainingRows, seed: int) -> list[Split]:
+def _splits(problem: Problem, seed: int) -> list[Split]:
     """The latest periods first; or stretches of all times, if those periods hardly have one of the classes."""
-    data, forward = rows.problem.keyed().data, rows.inner_splits()
-    if forward and _rarest(data.y[np.concatenate([held for _, held in forward])]) >= _FEWEST:
+    forward = problem.splitter.forward()
+    if forward and _rarest(problem.data.y[np.concatenate([held for _, held in forward])]) >= _FEWEST:
         return forward[::-1]
-    return folds(data, _FOLDS, seed)[::-1]
-
-
-def _held_out_votes(rows: TrainingRows, fit: Callable[[TrainingRows], Model], seed: int) -> tuple[Array, Array]:
-    """Some rows' classes and probabilities."""
-    data, answers, probabilities = rows.problem.data, [], []
-    for training, held in _splits(rows, seed):
-        model = fit(rows.take(training))
-        answers.append(data.y[held])
-        probabilities.append(model.link.probabilities(Predictor(model).raw_scores(data.X[held])))
-        if _rarest(np.concatenate(answers)) >= _ENOUGH:
-            break
-    return np.concatenate(answers), np.concatenate(probabilities)
+    return problem.splitter.splits(_FOLDS, seed)[::-1]
 
 
 def _platt_curve(positive: Array, probabilities: Array) -> Array:
@@ -71,16 +60,24 @@ def steadied(positive: Array, probabilities: Array) -> tuple[Array, Array, Array
 
 
 def chosen_threshold(
-    model: Model, rows: TrainingRows, fit: Callable[[TrainingRows], Model], scoring: str | None, seed: int
+    model: Model, problem: Problem, fit: Callable[[Problem], Model], scoring: str | None, seed: int
 ) -> float:
-    """By `scoring`, or else by the model's costs. `fit` trains as the model was trained on `rows`."""
-    y, probabilities = _held_out_votes(rows, fit, seed)
+    """By `scoring`, or else by the model's costs. `fit` trains as the model was trained on `problem`."""
+
+    def predict(part: Problem, held: Dataset) -> Array:
+        fitted = fit(part)
+        return fitted.link.probabilities(Predictor(fitted).raw_scores(held.X))
+
+    rows, probabilities = out_of_fold(problem, _splits(problem, seed), predict, _ENOUGH)
+    if not len(rows):
+        raise ValueError("a threshold is chosen on held-out rows, and these rows cannot be parted")
+    y = problem.data.y[rows]
     if not scoring:
         costs = costs_of(model)
         assert costs is not None
         return choose_threshold(*steadied(y == 1, probabilities[:, 1]), costs=Costs(costs[1], costs[0]))
     # F1 and the like are about the class that is sought. Of "bad" and "good", that is not the later one.
-    if np.mean(rows.problem.data.y) <= 0.5:
+    if np.mean(problem.data.y) <= 0.5:
         return choose_threshold(*steadied(y == 1, probabilities[:, 1]), metric=scoring)
     of_first = choose_threshold(*steadied(y == 0, probabilities[:, 0]), metric=scoring)
     # In decimals, since 1 - 0.07 is 0.9299999999999999 in doubles, and options are printed to be typed again.

@@ -10,9 +10,11 @@ import numpy as np
 
 from stumpwise.backends.devices import train
 from stumpwise.boosting.mending import mend
+from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.settings import Settings
 from stumpwise.cli.checkpoints import Checkpoints, fingerprint
 from stumpwise.cli.deciding import chosen_threshold
+from stumpwise.cli.errors import note
 from stumpwise.cli.inputs import FileRows
 from stumpwise.cli.outcome import Choice, Correction, Outcome, Test
 from stumpwise.cli.parameters import NAMES, as_options
@@ -20,8 +22,8 @@ from stumpwise.cli.preparing import Prepared, Recipe, prepare_request
 from stumpwise.cli.progress import showing_progress, wants_to_keep
 from stumpwise.cli.reading import InputSummary
 from stumpwise.cli.request import Request
-from stumpwise.cli.splitting import TestPlan, TrainingRows, plan_test
-from stumpwise.cli.testing import in_groups, read_test, seen_in, unseen_test
+from stumpwise.cli.splitting import TestPlan, other_view, plan_test
+from stumpwise.cli.testing import Scored, in_groups, read_test, scored_rows, seen_in
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Model
 from stumpwise.core.parameters import PARAMETERS
@@ -70,35 +72,22 @@ class _Fitter:
 
             self._additive = additive_trainer(request, prepared)
         recipe, problem = prepared.recipe, prepared.problem
-        splitting: list[object] = [
-            request.held_share(len(problem.data.y)),
-            request.choices.group,
-            request.choices.order,
-        ]
-        splitting.append(request.threshold_by)
+        splitting = [prepared.held_share, request.choices.group, request.choices.order, request.threshold_by]
         self._fits = Fits(request, recipe, partial(fingerprint, recipe.settings, problem, recipe.previous, splitting))
 
-    def _trainer(self, settings: Settings, rows: TrainingRows) -> Callable[..., Model]:
-        if self._additive:
-            return partial(self._additive, rows.problem)
-        if rows.times is None or not settings.early_stopping:
-            return partial(train, settings, rows.problem)
-        if not (splits := rows.forward(1 - settings.validation_fraction)):
-            raise ValueError("--early-stopping with --order needs later training rows to stop on, and there are none")
-        [(earlier, later)] = splits
-        return partial(train, settings, replace(rows.problem.take(earlier), validation=rows.problem.take(later).data))
-
-    def _searched(self, rows: TrainingRows, title: str) -> SearchResult:
+    def _searched(self, rows: Problem, title: str) -> SearchResult:
         request = self._request
+        if request.choices.order and not rows.splitter.forward():
+            note("Warning: --order: the training rows have no later time to choose settings on")
         limit = request.time_limit and request.time_limit / (1 + (request.cv or 0))
         with showing_progress(title, request.verbose, in_percent=True, limit=limit) as progress:
-            settings, fixed, splits = self._recipe.settings, request.parameters.keys(), rows.inner_splits()
-            return search(settings, rows.problem, fixed, time_limit=limit, progress=progress, splits=splits)
+            return search(self._recipe.settings, rows, request.parameters.keys(), time_limit=limit, progress=progress)
 
-    def as_chosen(self, recipe: Recipe, rows: TrainingRows, title: str) -> Model:
-        return recipe.described(self._fits(self._trainer(recipe.settings, rows), title))
+    def as_chosen(self, recipe: Recipe, rows: Problem, title: str) -> Model:
+        trainer = partial(self._additive, rows) if self._additive else partial(train, recipe.settings, rows)
+        return recipe.described(self._fits(trainer, title))
 
-    def _with_threshold(self, model: Model, recipe: Recipe, rows: TrainingRows) -> _Fitted:
+    def _with_threshold(self, model: Model, recipe: Recipe, rows: Problem) -> _Fitted:
         if not self._request.threshold_by:
             return _Fitted(model, recipe)
         fit = partial(self.as_chosen, recipe, title="Choosing a threshold")
@@ -106,7 +95,7 @@ class _Fitter:
         recipe = replace(recipe, settings=replace(recipe.settings, threshold=threshold))
         return _Fitted(recipe.described(model), recipe)
 
-    def choosing(self, rows: TrainingRows, title: str | None = None) -> _Fitted:
+    def choosing(self, rows: Problem, title: str | None = None) -> _Fitted:
         """Choose all that is not given, and train, on these rows alone."""
         if self._request.no_search_because:
             return self._with_threshold(self.as_chosen(self._recipe, rows, title or "Training"), self._recipe, rows)
@@ -115,7 +104,7 @@ class _Fitter:
         fitted = self._with_threshold(recipe.described(result.model), recipe, rows)
         return fitted._replace(choice=_choice(result.best_params, fitted.recipe.settings, self._request.seed))
 
-    def choosing_or_so_far(self, rows: TrainingRows, title: str | None = None) -> _Fitted:
+    def choosing_or_so_far(self, rows: Problem, title: str | None = None) -> _Fitted:
         """At Ctrl-C, offer the search's best model, unless it would lack the threshold that was asked for."""
         try:
             return self.choosing(rows, title)
@@ -126,7 +115,7 @@ class _Fitter:
         recipe = replace(self._recipe, settings=result.settings)
         return _Fitted(recipe.described(result.model), recipe, interrupted=True)
 
-    def on_all_rows(self, first: _Fitted, rows: TrainingRows) -> _Fitted:
+    def on_all_rows(self, first: _Fitted, rows: Problem) -> _Fitted:
         """At Ctrl-C, offer the first model, if it took a search to find."""
         if first.interrupted:
             return first
@@ -142,35 +131,52 @@ class _Trained(NamedTuple):
     model: Model
     choice: Choice | None = None
     test: Test | None = None
+    other_test: Test | None = None
     parts: Sequence[Test] = ()
     folds_source: str | None = None
     interrupted: bool = False
 
 
-def _cross_validated(fitter: _Fitter, rows: TrainingRows, file_rows: FileRows, plan: TestPlan) -> _Trained:
+def _other_test(fitter: _Fitter, fitted: _Fitted, prepared: Prepared, size: float) -> Test | None:
+    if fitted.interrupted or not (view := other_view(prepared.problem)):
+        return None
+    if not (split := view.splitter.hold_out(size, fitted.recipe.settings.random_state)):
+        return None
+    try:
+        model = fitter.as_chosen(fitted.recipe, prepared.problem.take(split[0]), "Scoring repeated rows another way")
+    except ValueError:  # the few kinds that are left may have nothing to learn from
+        return None
+    return Test(model, prepared.rows.take(split[1]), view.supposing)
+
+
+def _cross_validated(fitter: _Fitter, prepared: Prepared, plan: TestPlan) -> _Trained:
     """Each fold chooses for itself, so that no choice has seen the rows that score it."""
+    rows, file_rows = prepared.problem, prepared.rows
     folds = []
     for k, ((training, held), (title, _)) in enumerate(zip(plan.splits, plan.parts, strict=True), 1):
         model = fitter.choosing(rows.take(training), f"Fold {k} of {len(plan.splits)}").model
         folds.append(Test(model, file_rows.take(held), title, training))
     final = fitter.choosing_or_so_far(rows, "On all rows")
     last = folds[-1]._replace(source=f"in the last of {len(folds)} folds")
-    return _Trained(final.model, final.choice, last, folds, plan.source, final.interrupted)
+    other = _other_test(fitter, final, prepared, 1 / len(folds))
+    return _Trained(final.model, final.choice, last, other, folds, plan.source, final.interrupted)
 
 
 def _trained(request: Request, prepared: Prepared) -> _Trained:
-    fitter, rows = _Fitter(request, prepared), TrainingRows(prepared.problem, prepared.times)
-    if not (plan := plan_test(request, rows, prepared.recipe.settings.random_state)):
+    fitter, rows = _Fitter(request, prepared), prepared.problem
+    seed = prepared.recipe.settings.random_state
+    if not (plan := plan_test(request, rows, prepared.times, prepared.held_share, seed)):
         only = fitter.choosing_or_so_far(rows)
         return _Trained(only.model, only.choice, interrupted=only.interrupted)
     if request.cv:
-        return _cross_validated(fitter, rows, prepared.rows, plan)
+        return _cross_validated(fitter, prepared, plan)
     [(training, held)] = plan.splits
     first = fitter.choosing_or_so_far(rows.take(training))
     test = Test(first.model, prepared.rows.take(held), plan.source, training)
     parts = [Test(first.model, prepared.rows.take(own), title) for title, own in plan.parts if len(plan.parts) > 1]
+    other = _other_test(fitter, first, prepared, prepared.held_share)
     final = fitter.on_all_rows(first, rows)
-    return _Trained(final.model, final.choice, test, parts, interrupted=final.interrupted)
+    return _Trained(final.model, final.choice, test, other, parts, interrupted=final.interrupted)
 
 
 def _mended(prepared: Prepared, cases: FileRows) -> tuple[Model, Correction]:
@@ -185,20 +191,19 @@ def fit_here(request: Request, announce: Announce) -> Outcome:
     prepared = prepare_request(request)
     announce(prepared.reading)
     given = read_test(request, prepared.untrained, prepared.group_names)
-    started, correction, seen = time.perf_counter(), None, 0
+    started, correction = time.perf_counter(), None
     if prepared.cases:
         model, correction = _mended(prepared, prepared.cases)
         trained = _Trained(model)
     else:
         trained = _trained(request, prepared)
-    model, test, seconds = trained.model, trained.test, time.perf_counter() - started
+    model, seconds, scored = trained.model, time.perf_counter() - started, Scored(trained.test, trained.other_test)
     if given:
-        known = [seen_in(model, rows, given) for rows in (prepared.rows, prepared.cases) if rows]
-        if prepared.group_names is not None:
-            known.append(in_groups(prepared.group_names, given))
-        test, seen = unseen_test(request, model, given, known)
+        seen = np.logical_or.reduce([seen_in(rows.X, given) for rows in (prepared.rows, prepared.cases) if rows])
+        grouped = None if prepared.group_names is None else in_groups(prepared.group_names, given)
+        scored = scored_rows(request, model, given, seen, grouped)
     return Outcome(
-        prepared.reading, model, prepared.recipe.previous, seconds, test, seen, prepared.rows,
-        prepared.problem.data.weights, trained.choice, correction, trained.parts, trained.folds_source,
-        bool(request.choices.group), request.threshold_aim, trained.interrupted,
+        prepared.reading, model, prepared.recipe.previous, seconds, *scored, *prepared.as_in_file(), trained.choice,
+        correction, trained.parts, trained.folds_source, bool(request.choices.group), request.threshold_aim,
+        trained.interrupted,
     )  # fmt: skip

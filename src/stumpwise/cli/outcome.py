@@ -37,6 +37,7 @@ class Outcome:
     previous: Model | None  # that it was made from
     seconds: float
     test: Test | None  # with --cv, the last fold
+    other_test: Test | None = None  # on the other view of identical rows, which its `source` states
     seen: int = 0  # rows of the test file that are training rows or of their groups, and were not scored
     training: FileRows | None = None  # a cluster keeps its rows
     weights: Array | None = None  # of those rows

@@ -64,6 +64,17 @@ class Prepared:
     cases: FileRows | None  # to mend
     times: pl.Series | None  # of those rows, with --order
     group_names: pl.Series | None  # and with --group
+    held_share: float
+
+    def as_in_file(self) -> tuple[FileRows, Array]:
+        """The rows and their weights, with a table of counts gathered up again."""
+        firsts, weights = _firsts(self.problem), self.problem.data.weights
+        return self.rows if len(firsts) == len(weights) else self.rows.take(firsts), np.add.reduceat(weights, firsts)
+
+
+def _firsts(problem: Problem) -> Array:
+    """The first of the problem's rows for each of the file's."""
+    return np.flatnonzero(np.diff(problem.given_rows, prepend=-1))
 
 
 def notes_for(schema: io.FileSchema, previous: Model | None) -> dict[str, Any]:
@@ -112,8 +123,9 @@ def prepare_request(request: Request) -> Prepared:
         )
     if request.additive.option:
         problem = with_common_blanks(problem) if request.additive.card else with_blanks(problem)
-    if request.cv or request.held_share(len(problem.data.y)):
-        problem = problem.keyed()
+    held_share = request.held_share(len(_firsts(problem)))
+    if request.cv or held_share or request.threshold_by:
+        problem = problem.splittable()
     _warn_of_near_twins(problem, table.targets.columns[0])
     link, nothing = make_link(settings, problem.classes, problem.data), np.empty(0)
     untrained = Model(problem.schema, link, (), nothing, nothing, nothing, "", notes=notes)
@@ -122,18 +134,12 @@ def prepare_request(request: Request) -> Prepared:
     notes = notes | cost_notes(request.cost, untrained)
     recipe = Recipe(settings, previous and replace(previous, schema=problem.schema), notes)
     reading = _reading(request.data, table, problem, untrained)
-    times, group_names = _weighted(table.times, problem), _weighted(table.group_names, problem)
-    return Prepared(reading, recipe, problem, _file_rows(table, problem), untrained, cases, times, group_names)
-
-
-def _weighted(column: pl.Series | None, problem: Problem) -> pl.Series | None:
-    """Without the rows of weight 0."""
-    return column if column is None or problem.kept is None else column.filter(problem.kept)
+    times, groups = (own if own is None else own[problem.given_rows] for own in (table.times, table.group_names))
+    return Prepared(reading, recipe, problem, _file_rows(table, problem), untrained, cases, times, groups, held_share)
 
 
 def _file_rows(table: io.TrainingTable, problem: Problem) -> FileRows:
-    numbers = table.rows.to_numpy()
-    return FileRows(problem.data.X, problem.data.y, numbers if problem.kept is None else numbers[problem.kept])
+    return FileRows(problem.data.X, problem.data.y, table.rows.to_numpy()[problem.given_rows])
 
 
 def _read_cases(request: Request, path: str, like: io.FileSchema, model: Model) -> tuple[Schema, FileRows]:
@@ -147,15 +153,15 @@ def _read_cases(request: Request, path: str, like: io.FileSchema, model: Model) 
 
 
 def _reading(source: str, table: io.TrainingTable, problem: Problem, model: Model) -> InputSummary:
-    schema, keys = problem.schema, problem.data.keys
-    sizes = np.empty(0) if keys is None else np.unique(keys, return_counts=True)[1]
+    schema, splitter = problem.schema, problem.known_splitter
+    sizes = np.unique(splitter.keys, return_counts=True)[1] if splitter else np.empty(0)
     return InputSummary(
         "standard input" if source == "-" else source,
         len(table.rows),
         schema.n_columns,
         table.how,
         table.columns,
-        target_text(model, table.targets.columns[0], problem.data.y),
+        target_text(model, table.targets.columns[0], problem.data.y[_firsts(problem)]),
         {schema.name(j): len(found) for j, found in schema.words.items()},
         table.grouped_by,
         int(sizes[sizes > 1].sum()),
@@ -225,9 +231,9 @@ def _problem(
             settings = replace(settings, class_weight=dict(enumerate(weights.get(c, 1.0) for c in classes.tolist())))
         previous = previous and replace(previous, link=replace(previous.link, classes=np.arange(len(classes))))
     text = [name for name, kind in table.schema.features.items() if kind == "text"]
-    problem = prepare(
-        replace(settings, text_features=text), table.features, y, table.weights, previous=previous, groups=table.groups
-    )
+    settings, times = replace(settings, text_features=text), table.times
+    stated = {"groups": table.groups, "times": None if times is None else times.to_physical().to_numpy()}
+    problem = prepare(settings, table.features, y, table.weights, previous=previous, **stated)
     if classes is not None:
         problem = replace(problem, classes=classes[problem.classes])
     if not previous and 0 < table.schema.sparse_width <= _MOST_NAMED_INDICES:

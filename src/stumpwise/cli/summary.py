@@ -1,11 +1,13 @@
 """What `fit` says about its model."""
 
+from typing import Any
+
 from stumpwise.additive import Options, blending, is_additive
 from stumpwise.boosting.continuing import rows_trained_on
 from stumpwise.cards import is_card
 from stumpwise.cli.brief_rules import brief_rules
 from stumpwise.cli.costs import threshold_text
-from stumpwise.cli.outcome import Correction, Outcome
+from stumpwise.cli.outcome import Correction, Outcome, Test
 from stumpwise.cli.reliance import find_giveaway, reliance_text
 from stumpwise.cli.request import FEWEST_ROWS_TO_HOLD_OUT
 from stumpwise.cli.scoring import brief_score, class_tables, headline, overall_text, score
@@ -62,6 +64,12 @@ def _mended_text(correction: Correction, seconds: float) -> str:
     return "\n".join(lines)
 
 
+def other_test_text(other: Test, found: dict[str, Any] | None) -> str:
+    if not found:
+        return f"{other.source}, there is no test."
+    return f"{other.source}, the score is that of {counted(found['rows'], 'row')}:\n  {headline(found)}"
+
+
 class Summary:
     def __init__(self, outcome: Outcome) -> None:
         self._outcome = outcome
@@ -77,6 +85,8 @@ class Summary:
         self._giveaway = None
         if self._ranking and outcome.training and outcome.test:
             self._giveaway = find_giveaway(self._ranking, outcome.training, outcome.test)
+        other = outcome.other_test
+        self._other = brief_score(other.model, other.rows) if other and len(other.rows.y) else None
         self._before = outcome.previous and outcome.test and brief_score(outcome.previous, outcome.test.rows)
 
     def _trained(self) -> str:
@@ -107,6 +117,8 @@ class Summary:
             parts.append(f"There is no test score: the test file has only training rows{kin} ({outcome.seen:,}).")
         if self._test:
             parts.append(overall_text(self._test, self._source))
+        if outcome.other_test:
+            parts.append(other_test_text(outcome.other_test, self._other))
         if self._spread:
             parts.append(spread_text(self._spread))
         if self._before:
@@ -172,6 +184,7 @@ class Summary:
             "importance": {entry.name: entry.share for entry in self._ranking or ()},
             "giveaway": self._giveaway and self._giveaway._asdict(),
             "training_rows_in_test": outcome.seen,
+            "other_score": outcome.other_test and {"supposing": outcome.other_test.source} | (self._other or {}),
             "refitted": outcome.refitted,
             "interrupted": outcome.interrupted,
             "training": self._training,

@@ -1,23 +1,19 @@
-"""The rows of `--test`, less those that the model was trained on."""
+"""The rows of `--test`, and which of them the model may have been trained on."""
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from stumpwise.boosting.problem import Problem
 from stumpwise.cli.inputs import FileRows, read_all
 from stumpwise.cli.outcome import Test
 from stumpwise.cli.request import Request
-from stumpwise.core.dataset import Dataset
+from stumpwise.core.duplicates import never_alike
 from stumpwise.core.hashing import row_hashes
+from stumpwise.core.matrix import Matrix
 from stumpwise.core.model import Model
-from stumpwise.core.stacking import stacked
 from stumpwise.io.cells import as_text
 from stumpwise.runtime.types import Array
-
-_BEYOND_CHANCE = 3.0  # standard errors
-_MOSTLY = 2.0  # times as many matches as chance gives, so that most of them are copies
 
 
 def read_test(request: Request, model: Model, group_names: pl.Series | None = None) -> FileRows | None:
@@ -42,34 +38,31 @@ def in_groups(group_names: pl.Series, test: FileRows) -> Array:
     return as_text(test.kept.to_series()).is_in(group_names.unique().implode()).fill_null(False).to_numpy()
 
 
-def _hashes(rows: FileRows) -> Array:
-    """Of each row with its answer."""
-    answers = rows.y.reshape(len(rows.y), -1).astype(np.float64)
-    return row_hashes(np.column_stack([row_hashes(rows.X) % 2**52, answers]))
+def seen_in(training: Matrix, test: FileRows) -> Array:
+    """Which test rows have all the values of a training row."""
+    return np.isin(row_hashes(test.X), row_hashes(training))
 
 
-def seen_in(model: Model, training: FileRows, test: FileRows) -> Array:
-    """Which test rows are training rows. In a table of few distinct rows, a match is chance and is scored."""
-    known, repeats = np.unique(_hashes(training), return_counts=True)
-    matched = np.isin(_hashes(test), known)
-    if not matched.any():
-        return matched
-    # A new row matches a training row about as often as a training row matches another.
-    n_rows, share = len(training.y), matched.mean()
-    chance = (repeats[repeats > 1].sum() + 1) / (n_rows + 2)
-    doubt = _BEYOND_CHANCE * np.sqrt(chance * (1 - chance) * (1 / n_rows + 1 / len(matched)))
-    if share > chance + doubt and (share == 1 or share > _MOSTLY * chance):
-        return matched
-    y = np.concatenate([training.y, test.y[matched]])
-    both = Dataset(stacked([training.X, test.X[matched]]), y, np.ones(len(y)))
-    keys = Problem(model.schema, model.link.classes, both).keys()
-    matched[matched] = np.isin(keys[n_rows:], keys[:n_rows])
-    return matched
+class Scored(NamedTuple):
+    test: Test | None
+    other_test: Test | None = None
+    n_left_out: int = 0
 
 
-def unseen_test(request: Request, model: Model, rows: FileRows, seen: Sequence[Array]) -> tuple[Test | None, int]:
-    """`seen` has a mask of the rows for each part of the training data. Also return how many are left out."""
-    known, rows = np.logical_or.reduce(seen), rows._replace(kept=None)
-    if known.all():
-        return None, len(known)
-    return Test(model, rows.take(~known) if known.any() else rows, f"of {request.test}"), int(known.sum())
+def scored_rows(request: Request, model: Model, rows: FileRows, seen: Array, grouped: Array | None = None) -> Scored:
+    """The masks are from `seen_in` and `in_groups`.
+
+    A row that repeats a training row is left out only if independent rows could not be alike. Otherwise nothing says
+    whether it is the same case, so there is a score with such rows and one without.
+    """
+    left_out = seen & (seen.any() and never_alike(rows.X))
+    if grouped is not None:
+        left_out |= grouped
+    if left_out.all():
+        return Scored(None, None, len(left_out))
+    rows, new = rows._replace(kept=None), ~(seen | left_out)
+    test, other = Test(model, rows.take(~left_out) if left_out.any() else rows, f"of {request.test}"), None
+    if repeats := (seen & ~left_out).sum():
+        supposing = f"{repeats:,} of them have all the values of a training row. If those are the same cases"
+        other = Test(model, rows.take(new), supposing)
+    return Scored(test, other, int(left_out.sum()))

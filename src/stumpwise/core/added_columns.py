@@ -20,7 +20,7 @@ def with_columns(X: Matrix, blanked: Sequence[int], added: Sequence[Looked]) -> 
         return X.with_columns(blanked, added)
     width = 0 if is_sparse(X) else X.shape[1]
     dense = np.empty((X.shape[0], width + len(added)), order="F")
-    for j, (table, places) in enumerate(added, width):
+    for j, (table, places, _) in enumerate(added, width):
         dense[:, j] = table[places]
     if not is_sparse(X):
         dense[:, :width] = X

@@ -14,14 +14,13 @@ class Dataset(NamedTuple):
     X: Matrix
     y: Array  # class numbers, a boolean matrix of labels, or floats
     weights: Array  # all above zero
-    keys: Array | None = None  # rows that share one are never parted; None until a split needs them
 
     @property
     def allreduce(self) -> AllReduce:
         return self.X.allreduce if isinstance(self.X, QuantisedMatrix) else LOCAL
 
     def take(self, rows: Array) -> "Dataset":
-        return Dataset(self.X[rows], self.y[rows], self.weights[rows], None if self.keys is None else self.keys[rows])
+        return Dataset(self.X[rows], self.y[rows], self.weights[rows])
 
     def thinned(self, count: int) -> "Dataset":
         """At most `count` rows that stand for them all: one drawn from each equal stretch of the total weight."""

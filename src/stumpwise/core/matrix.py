@@ -45,6 +45,7 @@ class Looked(NamedTuple):
 
     table: Array
     places: Array  # each row's
+    categorical: bool = False
 
 
 class QuantisedMatrix(ABC):

@@ -8,14 +8,14 @@ from typing import Any, Self
 import numpy as np
 from sklearn.dummy import DummyRegressor
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import GroupKFold, check_cv
+from sklearn.model_selection import check_cv
 
 from stumpwise.backends.dask import is_lazy
 from stumpwise.boosting.problem import Problem, prepare
 from stumpwise.core.checks import conflict
 from stumpwise.core.columns import collected
 from stumpwise.core.model import Model
-from stumpwise.core.splits import Split
+from stumpwise.core.splitter import Split
 from stumpwise.core.targets import read_weights
 from stumpwise.estimators.base import reporter
 from stumpwise.estimators.mending import Mending
@@ -96,16 +96,15 @@ class Tuned(Mending):
         given = {name: value for name, value in self.get_params().items() if value is not None and name not in own}
         settings = starting_settings(self._task, given)
         X = collected(X)
-        problem = prepare(settings, X, y, sample_weight, groups=_checked_groups(groups, y))
-        kept = np.ones(len(problem.data.y), bool) if problem.kept is None else problem.kept
+        problem = prepare(settings, X, y, sample_weight).splittable(_checked_groups(groups, y))
         result = search(
             settings,
             problem,
             given,
             time_limit=self.time_limit,
             progress=reporter("step") if settings.verbose else None,
-            splits=self._splits(X, y, groups, kept),
-            scorer=None if self.scoring is None else self._scorer(X, y, sample_weight, kept, problem),
+            splits=self._splits(X, y, groups, problem),
+            scorer=None if self.scoring is None else self._scorer(X, y, sample_weight, problem),
             constant_scorer=None if self.scoring is None else partial(self._score_constant, X),
         )
         self._adopt(replace(result.model, parameters=result.settings.saved()))
@@ -113,17 +112,19 @@ class Tuned(Mending):
         self.best_index_ = len(self.cv_results_["params"]) - 1
         return self
 
-    def _splits(self, X: Any, y: Any, groups: Any, kept: Array) -> list[Split] | None:
-        """The user's folds, numbered among the rows that have weight."""
+    def _splits(self, X: Any, y: Any, groups: Any, problem: Problem) -> list[Split] | None:
+        """The user's folds, numbered among the problem's rows."""
         if self.cv is None:
             return None
-        if groups is not None and isinstance(self.cv, Integral):
-            splitter = GroupKFold(self.cv)  # ordinary folds would leak groups
+        folds = check_cv(self.cv, y, classifier=self._task.one_class_each)
+        if isinstance(self.cv, Integral):
+            splits = problem.splitter.splits(folds.get_n_splits(), 0)
         else:
-            splitter = check_cv(self.cv, y, classifier=self._task.one_class_each)
-        place = np.cumsum(kept) - 1
-        splits = [[np.arange(len(kept))[rows] for rows in split] for split in splitter.split(X, y, groups)]
-        splits = [[place[rows[kept[rows]]] for rows in split] for split in splits]
+            everyone = np.arange(np.shape(y)[0])
+            sides = (
+                [np.isin(problem.given_rows, everyone[rows]) for rows in split] for split in folds.split(X, y, groups)
+            )
+            splits = [(np.flatnonzero(training), np.flatnonzero(held)) for training, held in sides]
         if not (usable := [(train, test) for train, test in splits if len(train) and len(test)]):
             raise ValueError("cv gave no split with rows on both sides")
         return usable
@@ -133,13 +134,14 @@ class Tuned(Mending):
         model = DummyRegressor(strategy="constant", constant=constant).fit(rows, y)
         return float(check_scoring(model, self.scoring)(model, rows, y))
 
-    def _scorer(self, X: Any, y: Any, sample_weight: Any, kept: Array, problem: Problem) -> Scorer:
+    def _scorer(self, X: Any, y: Any, sample_weight: Any, problem: Problem) -> Scorer:
         if not (isinstance(self.scoring, str) or callable(self.scoring)):
             raise ValueError(f"scoring must be one scorer's name or a callable, not {self.scoring!r}")
-        scorer, original = check_scoring(self._plain(), self.scoring), np.flatnonzero(kept)
+        scorer, original = check_scoring(self._plain(), self.scoring), problem.given_rows
         tables = Table(X), Table(y)
         weighted = sample_weight is not None and takes_weights(scorer)
-        weights = read_weights(sample_weight, len(kept))[kept]  # without class_weight, which is about training
+        # Without class_weight, which is about training. The rows that a count became share its weight.
+        weights = read_weights(sample_weight, np.shape(y)[0])[original] / np.bincount(original)[original]
 
         def score(model: Model, rows: Array) -> float:
             options = {"sample_weight": weights[rows]} if weighted else {}

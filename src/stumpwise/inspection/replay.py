@@ -1,8 +1,8 @@
 """Putting a model and rows back into the form in which it was trained on them, and checking that they are."""
 
+import contextlib
 import copy
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -10,10 +10,11 @@ import numpy as np
 
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.settings import Settings
-from stumpwise.boosting.target_encoding import TargetEncoder
+from stumpwise.boosting.target_encoding import TargetEncoder, for_encoding
 from stumpwise.boosting.trainer import two_class_views
-from stumpwise.boosting.training import early_stopping_rows
+from stumpwise.boosting.training import early_stopping_split
 from stumpwise.core.dataset import Dataset
+from stumpwise.core.duplicates import counts_among
 from stumpwise.core.model import History, Link, Model
 from stumpwise.inspection import formatting
 from stumpwise.runtime.types import Array
@@ -63,19 +64,22 @@ class Replay(NamedTuple):
 
 
 def as_in_training(model: Model, data: Dataset, settings: Settings) -> Replay:
-    problem = Problem(model.schema, model.link.classes, data)
-    choices: list[Array | None] = [None]
+    problem = for_encoding(Problem(model.schema, model.link.classes, data, counts=counts_among(data.weights)))
+    choices = [problem]
     if settings.early_stopping:
-        choices.insert(0, np.flatnonzero(~early_stopping_rows(settings, problem, copy.deepcopy(settings.random()))))
-    for rows in choices:
-        part = problem if rows is None else replace(problem, data=data.take(rows))
-        encoder = TargetEncoder(part, settings.n_jobs)
+        problem = problem.splittable()
+        with contextlib.suppress(ValueError):  # these rows are too few to have been the model's
+            training, _ = early_stopping_split(settings, problem, copy.deepcopy(settings.random()))
+            choices.insert(0, problem.take(training))
+    for part in choices:
+        encoder = TargetEncoder(part)
         encoded, encoded_data = encoder.to_thresholds(model), encoder.training_rows(part.data, keep_categories=True)
         if _starts_as_trained(encoded, encoded_data, settings):
             notes = []
-            if held := len(data.y) - len(part.data.y):
+            if part is not choices[-1]:
+                held = len(problem.data.y) - len(part.data.y)
                 notes.append(f"Early stopping held out {formatting.counted(held, 'row')}, left out here too.")
             if encoder.schema.n_features > model.schema.n_features:
                 notes.append("As in training, a row of a column with many categories goes by the other rows' targets.")
-            return Replay(encoded, encoded_data, rows, True, notes)
+            return Replay(encoded, encoded_data, part.positions, True, notes)
     return Replay(model, data, None, False, [])

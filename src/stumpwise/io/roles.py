@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 import polars as pl
 
-from stumpwise.core.copies import joined_keys
+from stumpwise.core.splitter import joined_keys
 from stumpwise.core.tasks import CLASSIFICATION, REGRESSION, Task
 from stumpwise.io.convert import Converter
 from stumpwise.io.kinds import kind_of

@@ -2,7 +2,18 @@
 
 Ordered by their mean target, or by their share of one of two classes, the best set is a prefix (Breiman et al.
 1984). With more classes, each of the heaviest few gives an order to try.
+
+Among many categories, the best set gains much by chance alone. Such a column comes `halved`, with two bins for each
+category. Let a and b be how far the two halves' sums are from what the node's mean would give. Were the categories
+all alike, (a - b)² would on average be as great as (a + b)², whatever the loss and the weights. So over the categories
+
+    reliability = 1 - sum (a - b)² / w  ÷  sum (a + b)² / w
+
+is the share of their differences that new rows will have too, as in split-half reliability. A set competes with the
+other splits on that share of its gain.
 """
+
+import math
 
 import numpy as np
 
@@ -14,6 +25,7 @@ from stumpwise.tree.values import sort_items, sort_key
 
 ORDERS = 8
 SCAN, WRITE = 0, 1
+_CAUTION = 0.0  # over the root of the categories, this is the standard error of that ratio
 
 
 @inline
@@ -24,11 +36,47 @@ def _weight(cell: Array, spec: Record) -> float:
     return weight
 
 
+@inline
+def _excess(cell: Array, channel: int, total: Array, spec: Record) -> float:
+    """How much more of a channel a cell has than its weight would give it."""
+    if spec.form == PAIRS:
+        own, whole = cell[channel - 1] + cell[channel], total[channel - 1] + total[channel]
+    else:
+        own, whole = _weight(cell, spec), _weight(total, spec)
+    return cell[channel] - total[channel] * own / max(whole, 1e-300)
+
+
 @inner
-def _order(cells: Array, first: int, stop: int, channel: int, node: Record, spec: Record, space: Scratch) -> int:
+def _gather(table: Bins, j: int, cells: Array, total: Array, node: Record, spec: Record, out: Array) -> float:
+    """Copy a column's cells, with each category whole in its first. Return their reliability."""
+    column, width = table.columns[j], spec.width
+    size = table.columns[j + 1].first - column.first
+    for k in range((column.bins + 1) * width):
+        out[k] = cells[column.first * width + k] if k < size * width else 0.0
+    if not column.halved:
+        return 1.0
+    found = noise = count = 0.0
+    bins, k = table.bins[column.first :], 0
+    while k < column.bins:
+        one, other = out[k * width :], out[(k + 1) * width :]
+        paired = k + 1 < column.bins and np.int64(bins[k].low) >> 1 == np.int64(bins[k + 1].low) >> 1
+        weight = _weight(one, spec) + (_weight(other, spec) if paired else 0.0)
+        if weight > TINY * node.weight:
+            for c in range(1, spec.channels, 2 if spec.form == PAIRS else 1):
+                a, b = _excess(one, c, total, spec), _excess(other, c, total, spec) if paired else 0.0
+                found, noise = found + (a + b) ** 2 / weight, noise + (a - b) ** 2 / weight
+            count += 1
+        for c in range(width * paired):
+            one[c], other[c] = one[c] + other[c], 0.0
+        k += 1 + paired
+    return 1 - noise * (1 + _CAUTION / math.sqrt(count)) / found if found > 0 else 0.0
+
+
+@inner
+def _order(cells: Array, size: int, channel: int, node: Record, spec: Record, space: Scratch) -> int:
     """List the node's categories in space.items[0], by their share of a channel. Missing counts as a category."""
     count = 0
-    for index in range(first, stop):
+    for index in range(size):
         cell = cells[index * spec.width :]
         weight = _weight(cell, spec)
         if weight > TINY * node.weight or (spec.min_leaf > 1 and cell[spec.width - 1] > 0):
@@ -64,17 +112,19 @@ def _scan(table: Bins, which: Array, tree: Growing, search: Search, space: Scrat
     for b in range(spec.n_batch):
         index = search.batch[b]
         node, work, total = tree.nodes[index], tree.work[index], tree.sums[index]
-        cells, n_orders = search.cells[work.slot], _leading_channels(total, node, spec, channels)
+        cells, n_orders = space.cells, _leading_channels(total, node, spec, channels)
         for j in which:
             if len(search.allowed) and not search.allowed[b, j]:
                 continue
-            first = table.columns[j].first
-            stop = table.columns[j + 1].first
+            reliability = _gather(table, j, search.cells[work.slot], total, node, spec, cells)
+            if reliability <= 0:
+                continue
+            size = table.columns[j].bins + 1
             step = table.columns[j].step
             n = 0
             count = 0
             for order in range(n_orders):
-                count = _order(cells, first, stop, channels[order], node, spec, space)
+                count = _order(cells, size, channels[order], node, spec, space)
                 for k in range(count - 1):
                     steps[n], flags[n] = space.items[0, k], CONTINUES if k else 0
                     n += 1
@@ -86,8 +136,8 @@ def _scan(table: Bins, which: Array, tree: Growing, search: Search, space: Scrat
             best = evaluate(cells, steps[:n], flags[:n], total, node, work, spec, space, gains, gains[:0])
             while gains[t] < best - TINY:
                 t += 1
-            search.gains[b, step] = best
-            search.places[b, step] = channels[t // (count - 1)] * (stop - first) + t % (count - 1) + 1
+            search.gains[b, step] = best = best * reliability
+            search.places[b, step] = channels[t // (count - 1)] * size + t % (count - 1) + 1
             peak = search.peaks[worker, b]
             if best >= peak.edge - TINY:
                 peak.edge, peak.first, peak.stop = max(peak.edge, best), min(peak.first, step), max(peak.stop, step + 1)
@@ -99,16 +149,17 @@ def _write_sets(table: Bins, tree: Growing, search: Search, space: Scratch) -> N
     spec = tree.spec[0]
     for b in range(spec.n_batch):
         index = search.batch[b]
-        node, bits, cells = tree.nodes[index], tree.sets[index], search.cells[tree.work[index].slot]
+        node, bits, cells = tree.nodes[index], tree.sets[index], space.cells
         if node.column < 0 or not table.columns[node.column].categorical:
             continue
-        column, stop = table.columns[node.column], table.columns[node.column + 1].first
-        channel, size = divmod(np.int64(search.places[b, column.step]), stop - column.first)
-        count, left, missing_at = _order(cells, column.first, stop, channel, node, spec, space), 0.0, -1
+        column, histogram = table.columns[node.column], search.cells[tree.work[index].slot]
+        node.gain /= _gather(table, node.column, histogram, tree.sums[index], node, spec, cells)
+        channel, size = divmod(np.int64(search.places[b, column.step]), column.bins + 1)
+        count, left, missing_at = _order(cells, column.bins + 1, channel, node, spec, space), 0.0, -1
         for k in range(count):
             if k < size:
                 left += _weight(cells[space.items[0, k] * spec.width :], spec)
-            if space.items[0, k] == column.first + column.bins:
+            if space.items[0, k] == column.bins:
                 missing_at = k
         node.missing_left = missing_at < size if missing_at >= 0 else left > (0.5 + TINY) * node.weight
         node.category_set, node.threshold, tree.work[index].inside = index, 0.0, False
@@ -116,8 +167,8 @@ def _write_sets(table: Bins, tree: Growing, search: Search, space: Scratch) -> N
             bits[k] = 255 if node.missing_left else 0
         for k in range(count):
             if k != missing_at and (k < size) != node.missing_left:
-                code = np.int64(table.bins[space.items[0, k]].low)
-                bits[code >> 3] ^= 1 << (code & 7)
+                code = np.int64(table.bins[column.first + space.items[0, k]].low)
+                bits[code >> 3] ^= 3 << (code & 6) if column.halved else 1 << (code & 7)
 
 
 @kernel

@@ -70,6 +70,7 @@ COLUMN = _record(
     bins="i8",  # not counting the bin of missing values, which comes last
     missing="i8",  # rows with a missing value
     categorical="?",
+    halved="?",  # its categories 2k and 2k + 1 are one, whose rows were divided at random
     ragged="?",  # an exact search must look inside some of its bins
     common="i8",  # the bin that is found by subtraction when rows are kept as lists
     step="i8",  # its first step in the split search

@@ -56,7 +56,7 @@ def _scratch(binned: Binned, width: int, row_values: int, worker: int) -> Scratc
         left=aligned_zeros(((width + 1) * length,)),
         keys=np.empty((2, length), np.uint64),
         items=items,
-        cells=np.empty((widest + 2) * width),
+        cells=np.empty((max(widest, most_categories) + 2) * width),
         flags=np.full(2 * length, CONTINUES | RAGGED, np.uint8),
         spill=worker * widest,
         grid=aligned_zeros((histogram.PANEL_COLUMNS * histogram.GRID_CELLS * width if gridded else 0,)),

@@ -56,7 +56,7 @@ class Plan:
     ) -> None:
         self._settings, self._losses = settings, losses
         self._fixed = {*fixed, *(_SIZE if any(name in fixed for name in _SIZE) else ())}
-        X, y, *_ = problem.data
+        X, y, _ = problem.data
         self._n_rows, self._n_columns = X.shape
         self._sparse, self._many_labels, self._n_classes = is_sparse(X), y.ndim == 2, len(problem.classes)
         self._n_scores = self._n_classes if self._n_classes > 2 or self._many_labels else 1

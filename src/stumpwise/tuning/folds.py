@@ -12,9 +12,8 @@ from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.runs import Trees
 from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.target_encoding import TargetEncoder
-from stumpwise.boosting.trainer import trees_for
 from stumpwise.core.dataset import Dataset
-from stumpwise.core.splits import Split
+from stumpwise.core.splitter import Split
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 
@@ -33,9 +32,9 @@ class Fold(NamedTuple):
     @classmethod
     def of(cls, settings: Settings, problem: Problem, split: Split, threads: ThreadPool) -> "Fold":
         part = problem.take(split[0])
-        encoder = TargetEncoder(part, settings.n_jobs)
+        encoder = TargetEncoder(part)
         train, held = encoder.training_rows(part.data), encoder.other_rows(problem.data.take(split[1]))
-        return cls(train, trees_for(train.X, encoder.schema, settings, threads), split[1], held, encoder)
+        return cls(train, encoder.trees(train.X, settings, threads), split[1], held, encoder)
 
 
 def default_splits(problem: Problem, seed: int) -> tuple[list[Split], Folds]:
@@ -60,4 +59,4 @@ def as_folds(problem: Problem, splits: Sequence[Split]) -> Folds | None:
         if not np.array_equal(np.sort(np.append(train, held)), everyone):
             return None
         folds[held] = number
-    return arranged(problem.data, folds)
+    return arranged(problem.splitter, folds)

@@ -18,7 +18,7 @@ from stumpwise.boosting.training import train
 from stumpwise.core.checks import conflict
 from stumpwise.core.model import Model
 from stumpwise.core.sampling import SEED_LIMIT
-from stumpwise.core.splits import Split
+from stumpwise.core.splitter import Split
 from stumpwise.core.tasks import Task
 from stumpwise.core.thresholds import check_threshold, with_threshold
 from stumpwise.tuning.candidates import Candidate, Plan, allows
@@ -196,13 +196,15 @@ def search(
 ) -> SearchResult:
     """`fixed` names the settings that are not to be searched. `progress` counts equal parts of the expected work.
 
+    `splits` and `scorer` number the rows of a splittable `problem`.
     `constant_scorer` is the same scorer, in the form that shows which regression losses suit it.
     """
     _check(settings, problem, time_limit)
     deadline, meter = time.monotonic() + (time_limit or math.inf), Meter(progress)
-    problem, seed = problem.keyed(), settings.random().randint(SEED_LIMIT)
+    problem, seed = problem.splittable(), settings.random().randint(SEED_LIMIT)
     plan = Plan(settings, problem, fixed, _losses(settings, fixed, constant_scorer))
     rounds = settings.n_estimators if "n_estimators" in fixed else 0
+    splits = splits or problem.splitter.forward()
     on_trust = not (splits or scorer or rounds)
     splits, bags = (splits, as_folds(problem, splits)) if splits else default_splits(problem, seed)
     if settings.additive_share and not bags:

@@ -15,6 +15,7 @@ from stumpwise.boosting.training import train
 from stumpwise.core.allreduce import AllReduce
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Model
+from stumpwise.core.splitter import Splitter
 
 _SNAPSHOT_SECONDS = 0.25
 
@@ -64,20 +65,20 @@ class _Channel(AllReduce):
 
 
 def _data(parts: Sequence[Encoded], plan: FitPlan, channel: _Channel) -> Dataset:
-    codes, *columns = zip(*parts, strict=True)
-    y, weights = map(np.concatenate, columns[:2])
-    keys = np.concatenate(columns[2]) if plan.keyed else None
-    return Dataset(QuantisedShard(list(codes), plan.agreed, int(channel.sum(len(y))), channel), y, weights, keys)
+    codes, y, weights, _ = zip(*parts, strict=True)
+    X = QuantisedShard(list(codes), plan.agreed, int(channel.sum(sum(map(len, y)))), channel)
+    return Dataset(X, np.concatenate(y), np.concatenate(weights))
 
 
 def _work(channel: _Channel, parts: list[Any], plan: FitPlan, previous: Model | None) -> None:
     try:
         data, held = (_data([part[side] for part in parts], plan, channel) for side in range(2))
+        splitter = Splitter.of(np.concatenate([part[0].keys for part in parts]), data.y) if plan.keyed else None
         parts.clear()
         validation = held if channel.sum(len(held.y)) else None
         if plan.settings.early_stopping and validation is None:
             raise ValueError(f"validation_fraction={plan.settings.validation_fraction} holds out no rows")
-        problem = Problem(plan.schema, plan.classes, data, None, validation)
+        problem = Problem(plan.schema, plan.classes, data, validation=validation, known_splitter=splitter)
         model = train(
             plan.settings, problem, previous=previous, progress=channel.progress, checkpoint=channel.checkpoint
         )

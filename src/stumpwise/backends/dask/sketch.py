@@ -7,9 +7,9 @@ import numpy as np
 
 from stumpwise.backends.cpu_shard import agree_bins, encode_rows
 from stumpwise.backends.dask.partitions import Part, pairing
-from stumpwise.boosting.problem import FEW_CATEGORIES, Problem
+from stumpwise.boosting.problem import FEW_CATEGORIES
 from stumpwise.boosting.settings import Settings
-from stumpwise.core.dataset import Dataset
+from stumpwise.core.duplicates import find_cases
 from stumpwise.core.hashing import scattered
 from stumpwise.core.matrix import is_sparse, refuse_cudf
 from stumpwise.core.names import label_names, labels_in_order
@@ -105,11 +105,11 @@ class FitPlan:
     agreed: tuple[Array, ...]
     seed: int  # of the held-out rows
     pairing: Array  # as the sketch found it
-    keyed: bool  # copies of a row must be found, which costs nearly as much as binning
+    keyed: bool  # duplicates must be found, which costs nearly as much as binning
 
 
-def _copies_matter(found: Sketch, settings: Settings, schema: Schema) -> bool:
-    """Whether a model could learn a row by heart, so that its copies must stay on its side of any split."""
+def _duplicates_matter(found: Sketch, settings: Settings, schema: Schema) -> bool:
+    """Whether a model could learn a row by heart, so that its duplicates must stay on its side of any split."""
     if settings.early_stopping or any(len(values) > FEW_CATEGORIES for values in schema.categories.values()):
         return True
     shape = settings.tree_shape(found.rows, schema.n_columns)
@@ -137,7 +137,7 @@ def agree(found: Sketch | None, settings: Settings, earlier: tuple[Schema, Array
             settings.class_weight, found.classes, found.totals[:, 0]
         )
     agreed = agree_bins(sketch, schema.categorical, int(settings.max_bins or 255))
-    keyed = _copies_matter(found, settings, schema)
+    keyed = _duplicates_matter(found, settings, schema)
     return FitPlan(replace(settings, class_weight=None), schema, classes, factors, agreed, seed, found.pairing, keyed)
 
 
@@ -165,7 +165,7 @@ def encode_part(part: Part, plan: FitPlan, number: int, held_share: float) -> tu
     if plan.settings.task.one_class_each and y.ndim == 1:
         y = class_numbers(y, plan.classes)
         weights = weights if plan.factors is None else weights * plan.factors[y]
-    keys = Problem(plan.schema, plan.classes, Dataset(X, y, weights)).keys(first=number << 32) if plan.keyed else None
+    keys = find_cases(X, y, first=number << 32).keys if plan.keyed else None
     rows = Encoded(encode_rows(X, plan.agreed), y, weights, keys)
     held = np.full(len(y), held_share == 1) if keys is None else scattered(keys, plan.seed) < held_share
     counts = weights > 0

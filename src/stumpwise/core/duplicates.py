@@ -1,0 +1,121 @@
+"""Which identical rows are one case recorded again, and which are separate cases that happen to be alike.
+
+A model that has seen one duplicate of a case knows the rest, so no split may part them. But in a table of a few coded
+columns every row repeats by nature, and holding out all the rows of a kind would leave nothing to learn it from.
+
+The targets cannot tell the two apart, since labels get corrected and measurements repeated. The columns can: they give
+the chance that a new row, with its values drawn independently, would be of a kind that the table has. That is about 0
+for measurements however often they were duplicated, and 1 for a full grid of codes. Its square is the share of the rows
+that may be parted from their like, the commonest kinds first. It is squared because keeping a kind whole costs little
+while others share its values, whereas parting true duplicates rewards learning them by heart.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stumpwise.core.hashing import row_hashes
+from stumpwise.core.matrix import Matrix, is_sparse
+from stumpwise.runtime.types import Array
+
+_MANY_REPEATS = 10  # of each kind of row: from about here on, new rows are likelier to be of the same kinds than not
+_FEW_KINDS = 10  # about so few cannot stand for one another
+_MOST_CASES = 200_000  # rows that a table of counts is spread over; beyond them, each carries several cases
+_BLOCK_CELLS = 1 << 14
+_SAMPLED_KINDS = 100
+_NEVER = 1e-14  # that two rows agree. Adult, whose rows do match by chance now and then, comes to 1e-10
+
+
+class Cases(NamedTuple):
+    keys: Array  # duplicates share one. It follows from the row's values, so that shards of a table agree on it
+    repeats: Array | None = None  # for a table of counts, the rows that each becomes; `keys` is then for those
+
+
+def counts_among(weights: Array) -> Array | None:
+    """The weights, if they are whole numbers. One weight on every row counts nothing."""
+    return weights if np.ptp(weights) and not (weights % 1).any() else None
+
+
+def find_cases(X: Matrix, y: Array, counts: Array | None = None, first: int = 0) -> Cases:
+    """`first` numbers the first row, in a part of a table."""
+    keys = row_hashes(X)
+    if counts is None and np.diff(np.sort(keys)).all():
+        return Cases(keys)
+    _, firsts, kinds, n_rows = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+    cases = np.ones(len(keys)) if counts is None else counts ** _tabulated(kinds, y)
+    sizes = np.bincount(kinds, cases)
+    # A weight on a row that is alone of its kind does not show that kinds recur.
+    recurring = 1 / (1 + (_MANY_REPEATS / np.where(n_rows > 1, sizes, 1).mean()) ** 2)
+    parted = _largest(sizes, _chance_of_known_kind(X[firsts], sizes, recurring) ** 2)[kinds]
+    repeats = None
+    if counts is not None and (parted & (cases >= 2)).any():
+        repeats = np.where(parted, cases * min(1, _MOST_CASES / cases[parted].sum()), 1).round().clip(1).astype(np.intp)
+        keys, parted = keys.repeat(repeats), parted.repeat(repeats)
+    return Cases(keys + parted * (first + np.arange(len(keys))), repeats)
+
+
+def never_alike(X: Matrix) -> bool:
+    """Whether independent rows of such a table could not be identical: none are, and its values seldom recur."""
+    if X.shape[0] < 2 or not np.diff(np.sort(row_hashes(X))).all():
+        return False
+    sample = X[:: max(1, X.shape[0] // _SAMPLED_KINDS)]
+    columns = np.nan_to_num(_dense(sample[:, np.unique(sample.nonzero()[1])])).T
+    alike = np.array([np.square(np.unique(column, return_counts=True)[1]).sum() - len(column) for column in columns])
+    return bool(np.prod(np.maximum(alike, 1) / (sample.shape[0] * (sample.shape[0] - 1))) < _NEVER)
+
+
+def _tabulated(kinds: Array, y: Array) -> float:
+    """1 if there is one row for each kind and target, as in a table of counts; near 0 for weighted cases."""
+    _, targets, frequency = np.unique(y, return_inverse=True, return_counts=True, axis=0)
+    _, cells, n_rows = np.unique(kinds * len(frequency) + targets, return_inverse=True, return_counts=True)
+    summary = (frequency[targets] > 1) | (np.bincount(kinds)[kinds] == 1)  # a class, or the kind's mean
+    return float(((n_rows[cells] == 1) & summary).mean() ** 4)
+
+
+def _largest(sizes: Array, share: float) -> Array:
+    """A mask of the largest kinds that together have about this share of the cases."""
+    order, chosen = np.argsort(-sizes, kind="stable"), np.empty(len(sizes), bool)
+    chosen[order] = (sizes[order].cumsum() - sizes[order] / 2 < share * sizes.sum()) & (sizes[order] > 1)
+    return chosen
+
+
+def _dense(X: Matrix) -> Array:
+    return X.toarray() if is_sparse(X) else X
+
+
+def _chance_of_known_kind(kinds: Matrix, sizes: Array, recurring: float) -> float:
+    """`kinds` are the distinct rows, and `recurring` goes from 0 to 1 as they repeat more often.
+
+    Columns are not independent in a table of shops and their attributes, where one code gives the whole row.
+    """
+    by_code = recurring * max(_numbering(kinds), 1 / (1 + (len(sizes) / _FEW_KINDS) ** 2)) ** 2
+    stored = kinds.nnz if is_sparse(kinds) else kinds.size
+    step, shares = max(1, _BLOCK_CELLS * kinds.shape[1] // max(stored, 1)), sizes / sizes.sum()
+    kinds, logs = kinds.tocsc() if is_sparse(kinds) else kinds, np.zeros(len(sizes))
+    for start in range(0, kinds.shape[1], step):
+        logs += _log_shares(kinds[:, start : start + step], shares, recurring)
+        if (chance := float(np.exp(logs).sum())) < max(by_code, np.sqrt(shares.max() / 2)):
+            break  # further columns can only lower it, and it already decides nothing
+    return max(chance, by_code)
+
+
+def _numbering(kinds: Matrix) -> float:
+    """1 if a column numbers the kinds, and less as its whole numbers repeat or leave gaps."""
+    sample, n_kinds = np.nan_to_num(_dense(kinds[:_SAMPLED_KINDS])).clip(-1e15, 1e15), kinds.shape[0]
+    spans = (np.ptp(sample, axis=0) + 1) * (sample % 1 == 0).all(axis=0)
+    values = np.unique(_dense(kinds[:, [np.abs(spans - n_kinds).argmin()]]))
+    values = values[np.abs(values) < 1e15]
+    return len(values) / max(np.ptp(values) + 1, n_kinds) if len(values) and not (values % 1).any() else 0.0
+
+
+def _log_shares(block: Matrix, shares: Array, recurring: float) -> Array:
+    """For each kind, the sum over these columns of the log share of the cases that have its value."""
+    rows, columns = block.nonzero()
+    if not len(rows):
+        return np.zeros(len(shares))
+    values = np.asarray(block[rows, columns], np.float64).ravel()
+    cells = np.unique(row_hashes(np.column_stack([columns, values])), return_inverse=True)[1]
+    # A fraction is no code, so a kind's own rows show that it can recur only if kinds recur often.
+    of_value = np.bincount(cells, shares[rows])[cells] - (values > np.floor(values)) * (1 - recurring) * shares[rows]
+    of_zero = np.log(np.maximum(1 - np.bincount(columns, shares[rows]), shares.min()))
+    return of_zero.sum() + np.bincount(rows, np.log(np.maximum(of_value, 1e-300)) - of_zero[columns], len(shares))
