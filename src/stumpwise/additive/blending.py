@@ -18,6 +18,7 @@ from stumpwise.additive.options import Options
 from stumpwise.additive.tables import Term
 from stumpwise.additive.training import BaggedFit, Fit
 from stumpwise.boosting import training
+from stumpwise.boosting.prior import with_matched_base
 from stumpwise.boosting.problem import FEW_CATEGORIES, Problem
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.added_columns import with_columns
@@ -163,6 +164,12 @@ def alone(settings: Settings, problem: Problem, additive: Fit) -> Model:
     return as_rounds(model) if any(end.any() for end in ends) else model
 
 
+def finished(settings: Settings, problem: Problem, additive: Fit, trees: Model | None) -> Model:
+    """With the settings' share of the additive model. No trees are needed if that is all."""
+    model = blended(trees, additive, settings.additive_share) if trees else alone(settings, problem, additive)
+    return with_matched_base(model, problem.data, settings.n_jobs)
+
+
 def train(settings: Settings, problem: Problem, **options: Any) -> Model:
     """As `boosting.training.train`, and obeying `additive_share`. Rounds added to a finished model count in full."""
     share = settings.additive_share
@@ -173,6 +180,4 @@ def train(settings: Settings, problem: Problem, **options: Any) -> Model:
     problem = problem.splittable()
     folds = folds_for(problem, settings.random().randint(SEED_LIMIT))
     additive = fit_part(settings, problem, folds).finished(score_blanks=True)
-    if share == 1:
-        return alone(settings, problem, additive)
-    return blended(training.train(settings, problem, **options), additive, share)
+    return finished(settings, problem, additive, training.train(settings, problem, **options) if share < 1 else None)

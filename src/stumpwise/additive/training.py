@@ -17,6 +17,7 @@ from stumpwise.additive.losses import loss_for
 from stumpwise.additive.options import Options
 from stumpwise.additive.pairs import Pair
 from stumpwise.additive.tables import Axis, Term
+from stumpwise.boosting.prior import with_matched_base
 from stumpwise.boosting.problem import Problem
 from stumpwise.core.checks import conflict
 from stumpwise.core.model import Link, Model
@@ -43,7 +44,8 @@ class _Stage(NamedTuple):
 def train(options: Options, problem: Problem, axes: Sequence[Axis] | None = None) -> Model:
     """`problem` is from `prepare(options.settings(), ...)`. `axes` is as for `fit_terms`."""
     link, terms, losses = fit_terms(options, problem, axes)
-    return replace(to_model(options, problem.schema, link, terms), validation_loss=losses)
+    model = replace(to_model(options, problem.schema, link, terms), validation_loss=losses)
+    return with_matched_base(model, problem.data, options.n_jobs)
 
 
 def fit_terms(options: Options, problem: Problem, axes: Sequence[Axis] | None = None) -> Fit:

@@ -9,6 +9,7 @@ import numpy as np
 from stumpwise.boosting.evaluator import weighted_mean
 from stumpwise.boosting.problem import Problem, out_of_fold
 from stumpwise.core.dataset import Dataset
+from stumpwise.core.matrix import on_device
 from stumpwise.core.model import Link, Model
 from stumpwise.core.temperature import fit_offset, fit_temperature
 from stumpwise.runtime.types import Array
@@ -23,12 +24,20 @@ _FOLDS = 4
 _COMPARED_ROWS = 2000
 
 
-def temperature_on(model: Model, data: Dataset, n_jobs: int | None = None, known: Array | None = None) -> float:
-    """`known` holds the model's raw scores for these rows, if the caller has them."""
+def _fitted(link: Link, raw_scores: Array, data: Dataset, offset: bool, evidence: int = 1) -> Link:
+    y, weights, allreduce = data.y, data.weights, data.allreduce
+    scale = fit_temperature(raw_scores, y, weights, allreduce=allreduce, evidence=evidence)[0], 0.0
+    if offset and link.task.one_class_each and len(link.classes) == 2:
+        scale = fit_offset(raw_scores.get() if on_device(raw_scores) else raw_scores, y, weights, scale[0], allreduce)
+    return replace(link, temperature=scale[0], offset=scale[1])
+
+
+def calibrated_on(model: Model, data: Dataset, offset: bool, n_jobs: int | None, known: Array | None = None) -> Link:
+    """Its link, fitted to these rows. `known` holds its raw scores for them, if the caller has those."""
     if known is None or known.size > _MOST_CELLS:
         data = data.thinned(_most_rows(model))
         known = Predictor(model).raw_scores(data.X, n_jobs)
-    return fit_temperature(np.ascontiguousarray(known), data.y, data.weights, allreduce=data.allreduce)[0]
+    return _fitted(model.link, np.ascontiguousarray(known), data, offset)
 
 
 def _most_rows(model: Model) -> int:
@@ -42,10 +51,10 @@ def can_memorise(model: Model, data: Dataset) -> bool:
     leaves = (len(forest.nodes) + len(forest)) / 2 * model.n_rounds / len(forest)  # that add to one score
     rows = data.allreduce.sum(len(data.y))
     discrete_stumps = model.link.algorithm.discrete and len(forest.nodes) <= 3 * len(forest)
-    if model.link.task.one_class_each and not discrete_stumps:
-        # A deep tree spends its leaves on the rare classes, and a leaf's own value is extreme where it holds none.
+    if model.link.task.one_class_each:
+        # Boosting spends its leaves on the rare classes, and a leaf's own value is extreme where it holds none.
         commonest = data.allreduce.sum(np.bincount(data.y, minlength=len(model.link.classes))).max()
-        rows = min(rows, 2 * (rows - commonest))
+        rows = min(rows, (6 if discrete_stumps else 2) * (rows - commonest))
     return bool(leaves * _ROWS_A_LEAF > rows)
 
 
@@ -73,14 +82,10 @@ class SideModels:
         rows, raw_scores = out_of_fold(problem, splits, partial(self._votes, model), _ENOUGH_CASES)
         if not problem.data.allreduce.max(len(rows)):
             return None
-        y, weights = problem.data.y[rows], problem.data.weights[rows]
+        scored = problem.data._replace(y=problem.data.y[rows], weights=problem.data.weights[rows])
         # Unseen rows need little smoothing, and Platt's share for each class would add up to much among many.
         evidence = len(model.link.classes) if model.link.task.one_class_each else 1
-        allreduce, offset = problem.data.allreduce, 0.0
-        temperature = fit_temperature(raw_scores, y, weights, allreduce=allreduce, evidence=evidence)[0]
-        if model.link.task.one_class_each and len(model.link.classes) == 2:
-            temperature, offset = fit_offset(raw_scores, y, weights, temperature, allreduce)
-        return replace(model.link, temperature=temperature, offset=offset)
+        return _fitted(model.link, raw_scores, scored, True, evidence)
 
     def _votes(self, model: Model, part: Problem, held: Dataset) -> Array | None:
         try:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stumpwise.algorithms.base import Source
-from stumpwise.boosting.calibration import SideModels, can_memorise, temperature_on
+from stumpwise.boosting.calibration import SideModels, calibrated_on, can_memorise
 from stumpwise.boosting.monitor import Hooks, Monitor
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.runs import make_link
@@ -69,11 +69,13 @@ class _Boosted(NamedTuple):
     def scaled(self, settings: Settings) -> Model:
         """Finished, with a temperature from the validation rows, or else the training rows."""
         model = self.encoder.to_sets(self.model)
-        if model.link.calibrated:
-            temperature = settings.calibration
-            if isinstance(temperature, str):
-                temperature = temperature_on(self.model, self.validation or self.data, settings.n_jobs, self.raw_scores)
-            model = replace(model, link=replace(model.link, temperature=float(temperature), offset=0.0))
+        if model.link.calibrated and isinstance(how := settings.calibration, str):
+            rows = self.validation or self.data
+            model = replace(
+                model, link=calibrated_on(self.model, rows, how == "auto", settings.n_jobs, self.raw_scores)
+            )
+        elif model.link.calibrated:
+            model = replace(model, link=replace(model.link, temperature=float(settings.calibration), offset=0.0))
         return with_threshold(model, settings.threshold)
 
 

@@ -13,9 +13,8 @@ _LEAST_SCORE = 1e-50  # so that votes of nearly nothing get a temperature that a
 
 FAINT = 1e-3  # of its scaled score: the least that a row's log odds may be, on its own side of zero
 _OFFSET_CELLS = 32  # on each side of zero
-_OFFSETS = np.linspace(0, 1, 11)  # shares of the prior's log odds
 _FACTORS = np.array([0.003, 0.03, *np.arange(0.1, 1.35, 0.1)])  # on the temperature
-_WORTH_NATS, _WORTH_SHARE = 3.0, 0.02  # that an offset must save, in all and as a share of the loss
+_WORTH_NATS, _WORTH_SHARE = 2.0, 0.005  # that an offset must save, in all and as a share of the loss
 
 # At a temperature: the mean log-partition function and its first two derivatives.
 Partition = Callable[[float], tuple[float, float, float]]
@@ -128,10 +127,12 @@ def fit_offset(
     def loss(logits: Array) -> Array:
         return np.logaddexp(0, logits) @ (ones + zeros) - logits @ hits
 
-    offsets = _OFFSETS * np.log((n_ones + 1) / (n_zeros + 1))
-    losses = loss(with_offset(_FACTORS[:, None, None] * points, offsets[:, None]))
-    factor, offset = np.unravel_index(losses.argmin(), losses.shape)
-    without = min(loss(points), losses[:, 0].min())
+    slopes = _FACTORS[:, None] * points
+    offsets = np.log((n_ones + 1) / (n_zeros + 1)) - slopes @ (ones + zeros) / (n_ones + n_zeros)
+    for _ in range(8):  # Newton's method, for every factor at once
+        chances = np.exp(-np.logaddexp(0, -with_offset(slopes, offsets[:, None])))
+        offsets += ((hits.sum() - chances @ (ones + zeros)) / ((chances - chances**2) @ (ones + zeros) + 1)).clip(-1, 1)
+    losses, without = loss(with_offset(slopes, offsets[:, None])), loss(points)
     if without - losses.min() < max(_WORTH_NATS, _WORTH_SHARE * without):
         return temperature, 0.0
-    return float(temperature * _FACTORS[factor]), float(offsets[offset])
+    return float(temperature * _FACTORS[losses.argmin()]), float(offsets[losses.argmin()])

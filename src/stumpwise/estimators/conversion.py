@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from stumpwise.algorithms.r2 import R2
 from stumpwise.algorithms.samme import Samme
 from stumpwise.algorithms.samme_r import SammeR
-from stumpwise.boosting.calibration import temperature_on
+from stumpwise.boosting.calibration import calibrated_on
 from stumpwise.boosting.problem import prepare
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.model import Link, Model, Votes
@@ -77,7 +77,8 @@ def from_sklearn(
     _check(fitted, X, y)
     model = _model(fitted)
     if X is not None and len(model.link.classes) > 1:
-        temperature = temperature_on(model, prepare(Settings(), X, y, sample_weight, previous=model).data)
+        rows = prepare(Settings(), X, y, sample_weight, previous=model).data
+        temperature = calibrated_on(model, rows, offset=False, n_jobs=None).temperature
         model = replace(model, link=replace(model.link, temperature=temperature))
     names = ("n_estimators", "learning_rate", "random_state", "loss")
     given = {name: getattr(fitted, name) for name in names if hasattr(fitted, name)}

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from stumpwise.boosting.prior import rarities
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.matrix import is_sparse
@@ -59,6 +60,10 @@ class Plan:
         X, y, _ = problem.data
         self._n_rows, self._n_columns = X.shape
         self._sparse, self._many_labels, self._n_classes = is_sparse(X), y.ndim == 2, len(problem.classes)
+        # Leaves learn a rare class by heart unless a ridge outweighs the little that its rows add to their Hessians.
+        rarity = rarities(problem.data, self._n_classes).max() if settings.task.refined(y).one_class_each else 0
+        by_rows = self._n_rows / _ROWS_A_RIDGE if self._n_classes <= 2 and not self._many_labels else 0
+        self._ridge = float(min(_MOST_RIDGE, math.floor(by_rows + rarity)))
         self._n_scores = self._n_classes if self._n_classes > 2 or self._many_labels else 1
         self._work = (X.nnz if self._sparse else X.size) * self._n_scores + 1
 
@@ -143,8 +148,8 @@ class Plan:
         kind = replace(self._settings, **candidate).algorithm_class
         if kind.discrete:  # their votes are already shrunk
             candidate["learning_rate"] = 1.0
-        if "l2_regularization" in kind.parameters and self._n_scores == 1 and self._n_rows >= 2 * _ROWS_A_RIDGE:
-            candidate["l2_regularization"] = float(min(_MOST_RIDGE, self._n_rows // _ROWS_A_RIDGE))
+        if "l2_regularization" in kind.parameters and self._ridge:
+            candidate["l2_regularization"] = self._ridge
         return self._unfixed(candidate)
 
     def _unfixed(self, candidate: Candidate) -> Candidate:

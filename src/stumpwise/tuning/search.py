@@ -11,6 +11,7 @@ from stumpwise import algorithms
 from stumpwise.additive import blending
 from stumpwise.additive.folds import Folds
 from stumpwise.additive.training import Fit
+from stumpwise.boosting.prior import matched_temperature
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.trainer import Progress, threads_for
@@ -135,18 +136,24 @@ class _Search:
             params["calibration"] = quick.temperature  # or it would take more fits to find it again
         return point._replace(params=params)
 
+    def _chosen(self, point: Point) -> Candidate:
+        return {name: value for name, value in point.params.items() if name not in self._fixed}
+
     def result(self, point: Point, trees: Callable[[Settings], Model]) -> SearchResult:
-        chosen = {name: value for name, value in point.params.items() if name not in self._fixed}
-        settings = replace(self._settings, **chosen)
-        if self._additive and settings.additive_share == 1:
-            model = blending.alone(settings, self._problem, self._additive)
-        elif self._additive and settings.additive_share:
-            model = blending.blended(trees(settings), self._additive, settings.additive_share)
-        else:
-            model = trees(settings)
+        settings = replace(self._settings, **self._chosen(point))
+        model = trees(settings) if not self._additive or settings.additive_share < 1 else None
+        if model and "calibration" in self._chosen(point) and model.link.task.one_class_each:
+            # The temperature was found for other trees, on fewer rows.
+            temperature = float(f"{matched_temperature(model, self._problem.data, settings.n_jobs):.3g}")
+            model = replace(model, link=replace(model.link, temperature=temperature))
+            point = point._replace(params=point.params | {"calibration": temperature})
+            settings = replace(settings, calibration=temperature)
+        if self._additive and settings.additive_share:
+            model = blending.finished(settings, self._problem, self._additive, model)
+        assert model
         blends = [self._blends[share] for share in sorted(self._blends)]
         trials = [*self._races.trials, Trial({}, blends, "blended"), Trial({}, [point], "chosen")]
-        return SearchResult(model, chosen, settings, trials, point)
+        return SearchResult(model, self._chosen(point), settings, trials, point)
 
     def so_far(self) -> SearchResult:
         """With no more training."""
