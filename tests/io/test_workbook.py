@@ -43,6 +43,12 @@ def test_a_small_table_is_no_cover(save, small):
     assert "sheet 'small'" in read_training(save(workbook(small=small, data=DATA))).how
 
 
+def test_a_title_with_a_stamp_at_its_right_is_no_header(save):
+    table = read_training(save(workbook(data=[["Weather", "", "as of Friday"], ["Rounded."], ["Late."], *DATA])))
+    assert (table.features.columns, table.features.rows()) == (["heat", "wind"], VALUES)
+    assert "3 title lines skipped" in table.how
+
+
 def test_one_row_to_predict_is_no_cover(save):
     schema = read_training(save(workbook(data=DATA))).schema
     assert next(read_batches(save(workbook(new=DATA[:2], data=DATA)), schema)).features.rows() == VALUES[:1]

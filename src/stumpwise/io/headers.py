@@ -15,14 +15,23 @@ _PADDING = " \t\ufeff"  # files that were joined end to end keep their byte-orde
 
 
 def lacks_row_names(first: list[str], below: Rows) -> bool:
-    """Whether the first row is a header as R writes it: one cell short, with none above the rows' names."""
+    """Whether the first row is a header as R writes it: one cell short, with none above the rows' names or classes."""
     if not below or any(len(row) != len(first) + 1 for row in below):
         return False
     if not all(first) or any(map(is_number_or_date, first)) or not any(row[-1] for row in below):
         return False
     names = [row[0] for row in below]
     fractions = any(is_number(name) and not name.isdecimal() for name in names) and not names[0].isdecimal()
-    return all(names) and len(set(names)) == len(names) and not fractions
+    if not all(names) or fractions:
+        return False
+    # If they repeat, the name could as well be missing at the other end.
+    return len(set(names)) == len(names) or _class_likeness(names) > _class_likeness([row[-1] for row in below])
+
+
+def _class_likeness(cells: list[str]) -> tuple[bool, bool, int]:
+    """Words come before whole numbers, those before fractions, and few values before many."""
+    distinct = set(cells).difference(NO_VALUE)
+    return not any(map(is_number_or_date, distinct)), all(map(str.isdecimal, distinct)), -len(distinct)
 
 
 def without_copies(first: list[str], body: Rows) -> Rows:

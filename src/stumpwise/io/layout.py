@@ -1,7 +1,7 @@
 """Where the table starts among a file's first rows, and whether it starts with a header."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import dropwhile, pairwise, takewhile
 
 from stumpwise.io.cells import NO_VALUE, is_number, is_number_or_date
@@ -71,11 +71,29 @@ def _top_of_table(rows: Rows, hints: Hints) -> int:
     filled = [j for j, row in enumerate(rows) if any(row)]
     width = Counter(len(rows[j]) for j in reversed(filled)).most_common(1)[0][0]
     used = max(_filled(row) for row in rows)
+    header = _header_below_titles(rows, filled, width, used, hints)
     for j in filled[:-1]:
         set_apart = any(not any(row) for row in rows[j + 1 : min(j + 10, filled[-1])])
-        if not _is_title(rows[j], width, used, set_apart, hints):
+        if j >= header and not _is_title(rows[j], width, used, set_apart, hints):
             return j
     return filled[-1]
+
+
+def _header_below_titles(rows: Rows, filled: list[int], width: int, used: int, hints: Hints) -> int:
+    """Where a header starts that has only thinly filled rows above it, whatever those hold. Otherwise 0."""
+    top = next((j for j in filled if _filled(rows[j]) > max(2, min(3, used - 2), used / 2)), 0)
+    names = _padded([""] * (len(rows[top]) == width - 1) + rows[top], width)  # the first column may have no name
+    body = [_padded(rows[j], width) for j in filled if j > top][: max(10, SAMPLE_CELLS // width)]
+    # A first row of words may be data, unless a column of few values shows that it does not belong.
+    categories = any(_has_few_values(column) for column in zip(*body, strict=True) if all(column))
+    if not (top and body and _is_header(names, body, replace(hints, header=categories))):
+        return 0
+    wanted = [len(hints.names.intersection(map(fold, row))) for row in rows[: top + 1]]
+    if max(wanted) > wanted[top]:
+        return 0
+    # Where names repeat or are missing, the row above may be headings that complete them.
+    may_be_headings = any(rows[top - 1]) and len(rows[top - 1]) == len(rows[top]) == width
+    return top - 1 if may_be_headings and len(set(names) - {""}) < used else top
 
 
 def _is_title(row: list[str], width: int, used: int, set_apart: bool, hints: Hints) -> bool:
@@ -120,8 +138,12 @@ def _is_header(first: list[str], body: Rows, hints: Hints) -> bool:
     # Years, wavelengths and pandas' 0, 1, 2 are names too. They rise, and their neighbours are out of place.
     if len(first) >= 3 and first == [str(j) for j in range(len(first))]:
         return len(first) >= 5 or not all(cell.isdecimal() for row in body for cell in row)
-    out_of_place = above_numbers > 0 or any(len(column) >= 4 * len(set(column)) > 0 for _, column in words)
+    out_of_place = above_numbers > 0 or any(_has_few_values(column) for _, column in words)
     return out_of_place and _rise_evenly(numbers)
+
+
+def _has_few_values(column: tuple[str, ...]) -> bool:
+    return len(column) >= 4 * len(set(column)) > 0
 
 
 def _holds_numbers(column: tuple[str, ...]) -> bool:
