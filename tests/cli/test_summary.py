@@ -49,6 +49,20 @@ def test_a_column_that_gives_the_answer_away_is_named(cli, result_of, orders, le
     assert result_of(f"fit t.csv --target {target} {model} --test-size 0.4 --ignore leak")["giveaway"] is None
 
 
+@pytest.mark.parametrize(("target", "share"), [("lost", 0.2), ("lost", 0.01), ("loss", 0.8)])
+def test_columns_that_give_the_answer_away_together_are_named(cli, result_of, target, share):
+    random = np.random.default_rng(0)
+    lent, lost = random.integers(1, 9, 3000) * 100, random.random(3000) < share
+    repaid = np.where(lost, lent * random.integers(1, 3, 3000) / 4, lent)
+    answer = lost if target == "lost" else lent - repaid + random.random(3000)
+    pd.DataFrame({"lent": lent, "repaid": repaid, target: answer}).to_csv("t.csv", index=False)
+    command = "fit t.csv --no-search --max-depth 6"
+    found = result_of(command)["giveaway"]
+    assert found["column"] is None and sorted(found["columns"]) == ["lent", "repaid"] and found["score"] > 0.99
+    assert "together may give the answer away" in cli(command).stdout
+    assert result_of(f"{command} --ignore repaid")["giveaway"] is None
+
+
 @pytest.mark.parametrize(
     "options",
     ["--target y", "--target y --algorithm real", "--target shop", "--target shop --algorithm logit",

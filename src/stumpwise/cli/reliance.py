@@ -1,4 +1,4 @@
-"""The columns that a model relies on, and whether one of them alone gives the answer away."""
+"""The columns that a model relies on, and whether they give the answer away."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from stumpwise.cli.inputs import FileRows
 from stumpwise.cli.outcome import Test
+from stumpwise.cli.scoring import Score
 from stumpwise.core import metrics
 from stumpwise.core.matrix import Matrix, is_sparse
 from stumpwise.core.model import Model
@@ -18,16 +19,25 @@ _BAR = 20  # characters, for the whole
 _SUSPECT = 0.15  # of the loss removed; a column's twins may have the rest
 _LEFT_OVER = 0.1  # of the baseline's mistakes, that a column which gives the answer away may leave
 _TELLING_R2 = 0.95
-_FEWEST_MISTAKES = 20  # of the baseline; fewer could all be avoided by luck
+# All the columns together may honestly do better than one, so they must come nearer to perfect.
+_PERFECT_LEFT_OVER, _PERFECT_AUC, _PERFECT_R2 = 0.02, 0.995, 0.99
+_FEWEST_ROWS, _FEWEST_MISTAKES = 20, 5  # the latter are the baseline's; fewer could all be avoided by luck
 
 
 class Giveaway(NamedTuple):
-    column: str
-    measure: str  # "accuracy" or "r2"
-    score: float  # on the test rows, of answering from this column alone
+    column: str | None  # None if it takes several
+    measure: str  # "accuracy", "auc" or "r2"
+    score: float  # on the test rows, of answering from that column alone, or else of the model
+    columns: list[str]  # to check
 
     def text(self) -> str:
-        score = f"R² {self.score:.4f}" if self.measure == "r2" else f"accuracy {self.score:.2%}"
+        forms = {"r2": "R² {:.4f}", "auc": "AUC {:.4f}", "accuracy": "accuracy {:.2%}"}
+        score = forms[self.measure].format(self.score)
+        if self.column is None:
+            return (
+                f"The score is nearly perfect ({score}), so some columns together may give the answer away.\n"
+                f"Check {', '.join(self.columns)}: if one is not known when you predict, fit again with --ignore."
+            )
         return (
             f"{self.column} alone gives the answer away: it scores {score} with no other column.\n"
             "If it is not known when you predict, fit again with --ignore."
@@ -77,15 +87,33 @@ def _alone(entry: Ranked, training: FileRows, test: Test) -> Giveaway | None:
     guesses = answers[np.searchsorted(filled[:-1], _bins(test.rows.X, entry.feature, cuts))]
     if not has_classes:
         r2 = metrics.regression(y, guesses)["r2"] or 0.0
-        return Giveaway(entry.name, "r2", r2) if len(y) >= _FEWEST_MISTAKES and r2 >= _TELLING_R2 else None
+        return Giveaway(entry.name, "r2", r2, [entry.name]) if r2 >= _TELLING_R2 else None
     counts, trivial = metrics.counts(y, guesses), len(y) - np.bincount(y).max()
     if trivial < _FEWEST_MISTAKES or counts["wrong"] > _LEFT_OVER * trivial:
         return None
-    return Giveaway(entry.name, "accuracy", counts["accuracy"])
+    return Giveaway(entry.name, "accuracy", counts["accuracy"], [entry.name])
 
 
-def find_giveaway(ranking: list[Ranked], training: FileRows, test: Test) -> Giveaway | None:
-    if test.model.link.task.many_labels:
+def _near_perfect(score: Score) -> str | None:
+    """The measure that is so. A rare class may be ranked perfectly and yet seldom be the answer."""
+    if "r2" in score:
+        return "r2" if (score["r2"] or 0) >= _PERFECT_R2 else None
+    trivial = round(score["rows"] * (1 - score["baseline"]["accuracy"]))
+    if trivial < _FEWEST_MISTAKES:
         return None
-    found = [_alone(entry, training, test) for entry in ranking if entry is ranking[0] or entry.share >= _SUSPECT]
-    return max(filter(None, found), key=lambda giveaway: giveaway.score, default=None)
+    if score["wrong"] <= _PERFECT_LEFT_OVER * trivial:
+        return "accuracy"
+    return (
+        "auc" if all(entry["auc"] >= _PERFECT_AUC for entry in score["classes"] if entry["auc"] is not None) else None
+    )
+
+
+def find_giveaway(ranking: list[Ranked], training: FileRows | None, test: Test, score: Score) -> Giveaway | None:
+    """`score` is of all the scored rows, of which `test` may be one fold."""
+    if training and len(test.rows.y) >= _FEWEST_ROWS and not test.model.link.task.many_labels:
+        found = [_alone(entry, training, test) for entry in ranking if entry is ranking[0] or entry.share >= _SUSPECT]
+        if any(found):
+            return max(filter(None, found), key=lambda giveaway: giveaway.score)
+    if score["rows"] < _FEWEST_ROWS or not (measure := _near_perfect(score)):
+        return None
+    return Giveaway(None, measure, score[measure], [entry.name for entry in ranking[:3]])

@@ -75,8 +75,8 @@ class Summary:
         ranked = isinstance(outcome.model.learners, Forest) and not outcome.correction
         self._ranking = importance(outcome.model).ranking if ranked else None
         self._giveaway = None
-        if self._ranking and outcome.training and outcome.test:
-            self._giveaway = find_giveaway(self._ranking, outcome.training, outcome.test)
+        if self._ranking and outcome.test and self._test:
+            self._giveaway = find_giveaway(self._ranking, outcome.training, outcome.test, self._test)
         self._before = outcome.previous and outcome.test and brief_score(outcome.previous, outcome.test.rows)
 
     def _trained(self) -> str:
