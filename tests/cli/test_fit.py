@@ -276,7 +276,7 @@ def test_a_checkpoint_resumes_to_the_same_result(cli, result_of, error_of, monke
         ("wild/horse-colic.data", "--target 23", 299, 27, 0.6),
         ("wild/housing.data", "", 506, 13, 0.7),
         ("wild/labor.arff", "", 57, 16, 0.7),
-        ("wild/titanic_train.csv", "--target Survived", 891, 7, 0.75),
+        ("wild/titanic_train.csv", "--target Survived", 891, 8, 0.72),
         ("wild/watermelon3_gbk.csv", "--test-size 0.3", 17, 8, 0.4),
         ("wild/watermelon3_utf8_bom.csv", "--test-size 0.3", 17, 8, 0.4),
         ("wild/winequality-red.csv", "", 1599, 11, 0.45),

@@ -22,6 +22,13 @@ def test_a_column_that_counts_the_rows_is_left_out(result_of, shuffled):
     assert result_of("fit sorted.csv --no-search --keep sample")["accuracy"] > 0.95
 
 
+def test_an_evenly_spaced_measurement_is_learned_from_and_said_to_be(cli, result_of):
+    depth = np.random.default_rng(0).permutation(np.arange(10, 3010, 10))
+    noise(300).assign(x0=depth, y=depth > 1500).to_csv("wells.csv", index=False)
+    assert result_of("fit wells.csv --no-search")["accuracy"] > 0.95
+    assert "check    'x0' taken as measured; if one only numbers" in cli("fit wells.csv --no-search").stdout
+
+
 def test_copies_stay_on_one_side(result_of):
     pd.concat([noise(200)] * 6).to_csv("six.csv", index=False)
     result = result_of("fit six.csv --no-search --max-depth 20")
@@ -75,6 +82,6 @@ def test_real_files(result_of, data_file):
     glass = result_of(f"fit '{data_file('wild/glass.data')}' --no-search --max-depth 4")
     assert glass["data"]["features"] == 9 and glass["accuracy"] < 0.9
     titanic = result_of(f"fit '{data_file('wild/titanic_train.csv')}' --target Survived --no-search")
-    assert titanic["data"]["grouped_by"] == ["Ticket", "Cabin"]
+    assert titanic["data"]["grouped_by"] == ["Ticket"]
     cancer = result_of(f"fit '{data_file('wild/breast-cancer-wisconsin.data')}' --no-search")
     assert cancer["data"]["grouped_by"] == ["column_1"]

@@ -107,18 +107,77 @@ def test_identifiers_are_left_out(read):
 @pytest.mark.parametrize("shuffled", [False, True])
 @pytest.mark.parametrize(
     "counter",
-    [["" if k == 5 else k for k in range(120)], [*range(119), 50], [0, *range(119)], range(1000, 2200, 10)],
-    ids=["blank", "repeat", "early repeat", "tens"],
+    [
+        ["" if k == 5 else k for k in range(120)],
+        [*range(119), 50],
+        [0, *range(119)],
+        range(1001, 1121),
+        range(2, 122),
+        range(1, 1200, 10),
+        np.sort(np.random.default_rng(0).permutation(500)[:120]),
+    ],
+    ids=["blank", "repeat", "early repeat", "serial", "from 2", "every tenth", "sample"],
 )
 def test_an_untidy_counter_is_left_out(read, counter, shuffled):
     counter = np.random.default_rng(0).permutation(list(counter)) if shuffled else counter
     assert read({"n": counter, "x": [k / 7 for k in range(120)]}).features.columns == ["x"]
 
 
-def test_measurements_that_all_differ_stay(read):
+@pytest.mark.parametrize("shuffled", [False, True])
+@pytest.mark.parametrize(
+    "values", [range(10, 3010, 10), range(1950, 2024), range(-20, 40), np.linspace(0, 1000, 300).round()], ids=len
+)
+def test_an_evenly_spaced_measurement_stays(read, values, shuffled):
+    values = np.random.default_rng(0).permutation(list(values)) if shuffled else np.array(values)
+    table = read({"tiefe": values, "x": values % 7 / 3, "y": values > np.median(values)})
+    assert table.features.columns == ["tiefe", "x"]
+    assert ("'tiefe' taken as measured" in table.how[-1]) == (values.min() >= 0)
+
+
+def test_a_run_that_starts_late_counts_rows_only_in_their_order(read):
+    run, x = np.arange(400, 700), np.arange(300) / 7
+    assert read({"n": run, "x": x}).features.columns == ["x"]
+    assert read({"n": run, "x": x}, order=["n"]).features.columns == ["n", "x"]
+    assert read({"n": np.random.default_rng(0).permutation(run), "x": x}).features.columns == ["n", "x"]
+
+
+def test_observed_whole_numbers_are_no_counters(read):
+    random = np.random.default_rng(0)
+    columns = {f"x{top}": random.integers(top, size=300) for top in range(100, 20_000, 100)}
+    table = read(columns)
+    assert table.features.columns == list(columns) and "--" not in table.how[-1]
+
+
+def test_a_count_that_starts_again_is_left_out(read):
+    assert read({"n": [*range(90), *range(210)], "x": np.arange(300) / 7}).features.columns == ["x"]
+
+
+def test_a_counter_that_is_mostly_blank_stays_with_a_remark(read):
+    table = read({"n": ["" if k % 3 else k for k in range(300)], "x": np.arange(300) / 7})
+    assert table.features.columns == ["n", "x"] and "'n' taken as measured" in table.how[-1]
+
+
+@pytest.mark.parametrize(("name", "form"), [("patient", "P{}"), ("patient_id", "{}")])
+def test_an_identifier_that_repeats_links_rows_or_gets_a_remark(read, name, form):
+    def visits(people):
+        return read({name: [form.format(k % people * 7) for k in range(300)], "x": np.arange(300) / 7})
+
+    assert visits(200).grouped_by == [name] and visits(200).features.columns == ["x"]
+    assert f"{name!r} learned from; if one names people" in visits(199).how[-1]
+    assert "--group" not in visits(7).how[-1]
+
+
+def test_text_stays_if_blanks_recur(read):
+    n = range(300)
+    columns = {"name": [f"N{k % 299}" for k in n], "cabin": [f"C{k}" if k % 2 else "" for k in n], "x": [0.5] * 300}
+    assert read(columns).features.columns == ["cabin", "x"]
+    n = range(140_000)
+    assert read({"code": [f"C{k}" if k % 2 else "" for k in n], "x": [k % 3 for k in n]}).features.columns == ["x"]
+
+
+def test_a_counter_stays_if_an_amount_wavers_about_a_curve_in_it(read):
     noise, n = np.random.default_rng(0).normal(size=(2, 74)), np.arange(74)
-    columns = {"jahr": 1950 + n, "day": n, "Dose (mg)": 5 * n, "hand": n % 24, "n": n, "x": noise[0]}
-    assert read(columns).features.columns == ["jahr", "day", "Dose (mg)", "hand", "x"]
+    assert read({"tag": n, "x": noise[0], "y": 3 * np.sin(n / 12) + noise[1]}).features.columns == ["tag", "x"]
     drifting = n / 10 + noise[1]
     for y, kept in ((drifting, ["t", "x"]), (np.sort(drifting), ["x"]), (noise[1], ["x"])):
         assert read({"id": n, "t": n, "x": noise[0], "y": y}).features.columns == kept
@@ -161,6 +220,26 @@ def test_other_columns_tell_numbered_classes_from_amounts(read):
     assert read({"x": 30 * random.normal(size=40)[y[:100]] + noise[:100], "y": y[:100]}).schema.task.has_classes
     assert read({"x": [f"k{k}" for k in counts], "y": counts}).schema.task.has_classes
     assert not read({"x": [f"k{k // 8}" for k in y], "y": y}).schema.task.has_classes
+
+
+@pytest.mark.parametrize("peak", [300, 2500])
+def test_counts_that_no_column_explains_are_amounts(read, peak):
+    random = np.random.default_rng(0)
+    wave = 1 - 0.92 * np.cos(np.arange(30_000) / 12 * np.pi) + random.normal(size=30_000) / 8
+    table = read({"rain": random.random(30_000), "y": (peak * wave).clip(0).astype(int)})
+    assert table.schema.task.name == "regression" and ("--task" in table.how[-1]) == (peak == 300)
+
+
+def test_over_a_thousand_numbers_are_classes_only_if_the_columns_show_it(read):
+    random, y = np.random.default_rng(0), np.arange(9600) % 1200
+    assert read({"x": random.normal(size=1200)[y], "y": y}).schema.task.name == "classification"
+    assert read({"x": random.normal(size=9600), "y": y}).schema.task.name == "regression"
+
+
+def test_many_whole_numbers_taken_as_classes_are_said_to_be(read):
+    n = np.arange(300)
+    for y, said in ((n % 30, True), (n % 10, False), ([f"k{k % 30}" for k in n], False)):
+        assert ("--task regression" in read({"x": n / 7, "y": y}).how[-1]) == said
 
 
 def test_whole_numbers_taken_as_amounts_are_said_to_be(read):

@@ -23,10 +23,49 @@ def test_row_names_are_left_out(save, separator, name):
     assert next(read_batches(path, table.schema)).features.rows() == VALUES
 
 
-@pytest.mark.parametrize("rows", [BODY, ["1.5,2,a", "2.5,3,b"]])
+@pytest.mark.parametrize("rows", [BODY, ["1.5,2,a", "2.5,3,b"], ["Paris,3,yes", "Lyon,4,no"] * 9])
 def test_a_short_header_without_row_names_is_refused(save, rows):
     with pytest.raises(ValueError, match="row 2 has 3 cells, but the header has 2"):
         read_training(save(lines("heat,wind", *rows)))
+
+
+@pytest.mark.parametrize("classes", [["SKY", "GRASS"], ["1", "2"]])
+def test_a_first_column_of_classes_needs_no_name(save, classes):
+    path = save(lines("heat,wind", *(f"{classes[k % 2]},{heat},{wind}" for k, (heat, wind) in enumerate(VALUES))))
+    table = read_training(path, Choices(target=["1"]))
+    assert (table.features.columns, table.features.rows()) == (["heat", "wind"], VALUES)
+    assert table.targets["column_1"].to_list() == classes * 15 and "no name for column_1; if" in table.how[-1]
+    assert next(read_batches(path, table.schema)).features.rows() == VALUES
+
+
+@pytest.mark.parametrize("target", [[], ["y"]])
+@pytest.mark.parametrize(
+    "titles",
+    [
+        ["Weather,,as of Friday"],
+        ["Weather,2024-02-01"],
+        ["Weather,,as of Friday", "Rounded.,,", "Late.,,"],
+        ["2024,,", "Station,17,", ",Draft,"],
+        ["y,", "by heat,and wind"],
+    ],
+    ids=lambda titles: titles[0],
+)
+def test_titles_of_several_cells_are_passed_over(save, titles, target):
+    path = save(lines(*titles, "heat,wind,y", *BODY))
+    table = read_training(path, Choices(target=target))
+    assert (table.features.columns, table.features.rows()) == (["heat", "wind"], VALUES)
+    assert next(read_batches(path, table.schema)).features.rows() == VALUES
+
+
+def test_titles_above_a_header_that_lacks_a_name(save):
+    rows = [f"{row},7,{row}" for row in BODY]
+    table = read_training(save(lines("Weather,,as of,,,,Friday", "Rounded.,,,,,,", "", "a,b,,d,e,f,y", *rows)))
+    assert (table.features.columns, table.features.height) == (["a", "b", "column_3", "d", "e", "f"], 30)
+
+
+def test_a_title_above_a_table_of_words(save):
+    table = read_training(save(lines("Survey,,Friday", "hue,size,y", *["red,big,a", "blue,small,b"] * 9)))
+    assert (table.features.columns, table.features.height) == (["hue", "size"], 18)
 
 
 @pytest.mark.parametrize(

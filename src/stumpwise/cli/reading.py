@@ -63,7 +63,7 @@ class InputSummary:
         add(
             "left out",
             [plain(c.name) for c in self.columns if c.kind == "identifier"],
-            ": identifiers; --keep overrides",
+            ": identifiers or row numbers; to learn from one, give it to --keep",
         )
         add("left out", [plain(column.name) for column in self.columns if column.kind == "empty"], ": empty")
         add("ignored", [plain(column.name) for column in self.columns if column.role == "ignored"])
@@ -75,8 +75,12 @@ class InputSummary:
             shared = " or ".join([*map(plain, self.grouped_by), "all values"])
             add("together", [f"{self.n_tied:,} rows that share {shared} with another"], ": no split parts them")
         add("target", [self.target])
+        # A phrase that says what to give tells of a choice that could have gone the other way.
+        doubts = [phrase for phrase in self.how if ", give " in phrase]
+        lines += [["  check", plain(phrase)] for phrase in doubts]
+        how = ", ".join(phrase for phrase in self.how if phrase not in doubts)
         size = f"{counted(self.n_rows, 'row')} and {counted(self.n_features, 'feature')}"
-        return f"Read {self.source}: {size} ({', '.join(self.how)})\n{aligned(lines, '<')}"
+        return f"Read {self.source}: {size} ({how})\n{aligned(lines, '<')}"
 
     def data(self) -> dict[str, object]:
         return {

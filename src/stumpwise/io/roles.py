@@ -1,6 +1,5 @@
 """Which columns only identify rows, and what a target asks for."""
 
-import math
 import re
 from collections.abc import Iterable
 from itertools import islice
@@ -8,25 +7,23 @@ from itertools import islice
 import numpy as np
 import polars as pl
 
+from stumpwise.core.categories import MOST_CATEGORIES
 from stumpwise.core.copies import joined_keys
 from stumpwise.core.tasks import CLASSIFICATION, REGRESSION, Task
 from stumpwise.io.convert import Converter
 from stumpwise.io.kinds import kind_of
 from stumpwise.io.names import made_up_name
-from stumpwise.io.schema import Kind
 from stumpwise.runtime.types import Array
 
 MOST_NUMBERED_CLASSES = 30  # beyond this, the other columns must show that whole numbers are classes
-FEWEST_IDENTIFIERS = 10  # in fewer rows, ordinary categories are often all different
-_FEWEST_TO_ALLOW_REPEATS = 100
+_MOST_DOUBTED = 1000  # more whole numbers than this are amounts, unless the other columns show otherwise
 _FEWEST_COUNTED = 20  # rows; a textbook's table may well measure 1, 2, 3...
-_SPARSEST_COUNTER = 3  # numbers in its range for each row, if it is a sample of the rows or is shuffled
-_MOST_REPEATED = 0.02  # of the rows, in such a counter
+_FEWEST_NAMED = 10  # in fewer rows, ordinary categories are often all different
+_ROWS_OF_A_CASE = 5  # on average; with more, text is taken for ordinary categories without a remark
 _MOSTLY = 0.85
-_LEAST_SERIAL = 10_000
-_LARGEST_GROUP = 0.1  # of the rows; beyond it, a value stands for "unknown" or is a category
+_LEAST_SERIAL = 1000
 _YEARS = (1500, 2100)
-_TREND = 0.7  # rank correlation with the target
+_LARGEST_GROUP = 0.1  # of the rows; beyond it, a value stands for "unknown" or is a category
 _MOST_COMPARED = 50  # columns
 _LEAST_WITHIN = 0.01  # of a column's variance, that is taken to lie within classes
 _TELLING = 3.0  # times the spread that chance gives the means of a column by class
@@ -35,71 +32,96 @@ _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid)|id[\W_].*|(row|record|case|serial)[\W_]?(id|no|num|number)?|index|idx|no\.?|nr\.?|#)"
     r"|.*[a-z](Id|ID)|Unnamed: 0|编号|序号"
 )
-_MEASURE_NAME = re.compile(
-    r"(.*[\W_])?(year|quarter|month|week|day|hour|minute|second|time|date|age|dose|dosage|temp|temperature)s?([\W_].*)?",
-    re.IGNORECASE,
-)
 
 
 def _is_whole(values: pl.Series) -> bool:
-    return bool((values == values.floor()).all())
+    return values.dtype.is_float() and bool((values == values.floor()).all())
 
 
-def _counts_rows(values: pl.Series) -> bool:
-    """Whole numbers that go in even steps, or that hardly repeat though they lie so close that measurements would."""
-    start = values.head(_FEWEST_COUNTED).to_numpy()
-    if len(start) < _FEWEST_COUNTED or (start % 1).any() or len(set(start)) < len(start) / 2:
+def mostly_differ(values: pl.Series) -> bool:
+    """As the values of an identifier do, though tickets and the like repeat now and then."""
+    return len(values) > 1 and values.n_unique() >= (len(values) if len(values) < 100 else 2 * len(values) / 3)
+
+
+def _in_order(numbers: Array) -> bool:
+    """Whether they rise or fall, but for a few that are out of place."""
+    steps = np.diff(numbers)
+    return bool(max((steps >= 0).mean(), (steps <= 0).mean()) >= _MOSTLY)
+
+
+def _goes_in_steps(numbers: Array, step: float | None = None) -> bool:
+    """Whether many lie one step apart, while hardly any repeat. By default the step is their usual one.
+
+    Numbers that were observed repeat at least half as often as they lie side by side. Those that were given out do
+    not, however they were shuffled or sampled afterwards.
+    """
+    gaps = np.diff(np.sort(numbers))
+    return bool((gaps == (step or np.median(gaps))).sum() + 1 >= _FEWEST_COUNTED + 5 * (gaps == 0).sum())
+
+
+def _whole_numbers(column: pl.Series) -> Array | None:
+    """If there are enough, and they could number rows."""
+    numbers = column.drop_nulls().to_numpy() if column.dtype.is_float() else np.empty(0)
+    start = numbers[:_FEWEST_COUNTED]  # which rules most columns out at little cost
+    if len(numbers) < _FEWEST_COUNTED or (start % 1).any() or 2 * len(set(start)) < len(start):
+        return None
+    return None if numbers.min() < 0 or (numbers != np.floor(numbers)).any() else numbers
+
+
+def counts_rows(column: pl.Series) -> bool:
+    """Whether it numbers the rows as they lie, or as they lay before they were shuffled or sampled."""
+    numbers = _whole_numbers(column)
+    if numbers is None or len(numbers) < len(column) / 2:
         return False
-    numbers, step = values.to_numpy(), math.gcd(*map(int, np.diff(start)))
-    if (np.abs(np.diff(numbers)) == step).mean() >= _MOSTLY:
-        fewest_distinct = 2 * len(numbers) / 3
-    elif np.ptp(numbers) < _SPARSEST_COUNTER * step * len(numbers):
-        fewest_distinct = (1 - _MOST_REPEATED) * len(numbers)
-    else:
+    # In files that were joined, the count starts again.
+    runs = (np.abs(np.diff(numbers)) == 1).mean() >= _MOSTLY and mostly_differ(column)
+    # Every tenth row gives 1, 11, 21..., whereas a measurement in tens is 10, 20, 30...
+    if not (runs or _goes_in_steps(numbers, None if numbers.min() == 1 else 1)):
         return False
-    return _is_whole(values) and values.n_unique() >= fewest_distinct
+    # Out of order, 18 to 90 or 400 to 700 restates no row's place, nor is it a serial number.
+    starts_late = np.ptp(numbers) / 10 < numbers.min() < _LEAST_SERIAL
+    return not column.is_between(*_YEARS).all() and (_in_order(numbers) or not starts_late)
 
 
-def _is_measure(values: pl.Series) -> bool:
-    """Whether its name or its range says so."""
-    return bool(_MEASURE_NAME.fullmatch(values.name) or values.is_between(*_YEARS).all())
+def is_serial(column: pl.Series) -> bool:
+    """Long numbers that mostly rise, as they were given out. Had the rows been sorted by them, they would all rise."""
+    numbers = _whole_numbers(column)
+    if numbers is None or numbers.min() < 10 * _LEAST_SERIAL or not mostly_differ(column):
+        return False
+    return _in_order(numbers) and not (column.is_sorted() or column.is_sorted(descending=True))
+
+
+def is_identifier(column: pl.Series, first_in_header: bool) -> bool:
+    """Whether its values mostly differ, and they are text or its title says so."""
+    is_text = not column.dtype.is_float()
+    # pandas and R put row numbers under an empty header cell.
+    if is_named_identifier(column.name) or (first_in_header and column.name == made_up_name(0)):
+        return (is_text or _is_whole(column)) and mostly_differ(column.drop_nulls())
+    # Empty cells count as one value, since they may tell much where the codes tell nothing.
+    return is_text and len(column) >= _FEWEST_NAMED and (mostly_differ(column) or column.n_unique() > MOST_CATEGORIES)
+
+
+def may_name_cases(column: pl.Series) -> bool:
+    """Whether rows that share a value may well be of one person or case."""
+    is_text, distinct = not column.dtype.is_float(), column.n_unique()
+    if is_named_identifier(column.name):
+        return distinct >= _FEWEST_COUNTED and (is_text or _is_whole(column))
+    return is_text and distinct >= max(_FEWEST_COUNTED, column.count() / _ROWS_OF_A_CASE)
+
+
+def may_count_rows(column: pl.Series) -> bool:
+    numbers = _whole_numbers(column)
+    return numbers is not None and (_goes_in_steps(numbers) or (_in_order(numbers) and mostly_differ(column)))
 
 
 def carries_trend(column: pl.Series, target: pl.Series) -> bool:
-    """Whether an amount drifts with a counter, as with time or a dose. Had it sorted the rows, it would not waver."""
-    if not (column.dtype.is_float() and target.dtype.is_float()):
+    """Whether an amount wavers about a trend or a season in a counter. Had it sorted the rows, it would not waver."""
+    if not target.dtype.is_float():
         return False
-    ranks = pl.DataFrame({"counter": column, "target": target.rank()}).drop_nulls().sort("counter")
-    trend = ranks.select(pl.corr("counter", "target")).item()
-    return bool(abs(trend) >= _TREND and (trend * np.diff(ranks["target"].to_numpy()) >= 0).mean() < _MOSTLY)
-
-
-def _is_serial(values: pl.Series) -> bool:
-    """Long numbers that mostly rise, as they were given out. Had the rows been sorted by them, they would all rise."""
-    numbers = values.to_numpy()
-    if len(numbers) < _FEWEST_TO_ALLOW_REPEATS or numbers.min() < _LEAST_SERIAL:
-        return False
-    return bool(_MOSTLY <= (np.diff(numbers) >= 0).mean() < 1)
-
-
-def is_identifier(column: pl.Series, kind: Kind | None, first: bool, header: bool) -> bool:
-    """`first` says that it is the file's first column, and `header` that the file has one."""
-    if kind not in ("category", "number"):
-        return False
-    named = is_titled_identifier(column.name, first and header)
-    values = column.drop_nulls()
-    if kind == "number" and not (named or (first and not header and _is_serial(values))):
-        return len(values) >= _MOSTLY * len(column) and _counts_rows(values) and not _is_measure(values)
-    # Ticket numbers and the like repeat now and then. Trees would learn such a column by heart.
-    fewest_distinct = len(values) if len(values) < _FEWEST_TO_ALLOW_REPEATS else 2 * len(values) / 3
-    if len(values) < (2 if named else FEWEST_IDENTIFIERS) or values.n_unique() < fewest_distinct:
-        return False
-    return kind == "category" or _is_whole(values)
-
-
-def is_titled_identifier(name: str, first_in_header: bool) -> bool:
-    # pandas and R put row numbers under an empty header cell.
-    return (first_in_header and name == made_up_name(0)) or is_named_identifier(name)
+    counter, ranks = pl.DataFrame({"x": column, "y": target.rank()}).drop_nulls().sort("x").to_numpy().T
+    # Four degrees follow one season from any start, but not the many blocks of a file that is sorted by place.
+    curve = np.polynomial.Legendre.fit(counter, ranks, 4)(counter)
+    return bool(curve.var() > ranks.var() / 2) and not _in_order(ranks)
 
 
 def is_named_identifier(name: str) -> bool:
@@ -162,25 +184,26 @@ def _order_means_nothing(labels: Array, features: Iterable[pl.Series]) -> bool |
     return bool(np.median(np.concatenate(steps)) - 0.45 > (np.median(np.concatenate(spreads)) - 0.45) / 2)
 
 
+def _fill_their_range(values: pl.Series) -> bool:
+    """Whole numbers that do so, and repeat."""
+    return _is_whole(values) and bool(np.ptp(values.to_numpy()) / 2 <= values.n_unique() <= _MOSTLY * len(values))
+
+
 def could_number_classes(values: pl.Series) -> bool:
-    """Whole numbers that fill their range, and repeat."""
-    numbers = values.to_numpy()
-    if np.ptp(numbers) >= len(numbers) or not _is_whole(values):
-        return False
-    return bool(_MOSTLY * len(numbers) >= values.n_unique() >= np.ptp(numbers) / 2)
+    return _fill_their_range(values) and values.n_unique() <= _MOST_DOUBTED
 
 
 def _task_of_many_numbers(values: pl.Series, features: Iterable[pl.Series]) -> Task:
     """Whole numbers that fill a range from 0 or 1 may number classes, or may count or measure something."""
-    numbers, distinct = values.to_numpy(), values.n_unique()
-    if numbers.min() not in (0, 1) or distinct < _MOSTLY * numbers.max() or distinct > len(numbers) / 2:
+    if values.min() not in (0, 1) or not _fill_their_range(values):
         return REGRESSION
-    labels = numbers.astype(np.intp)
-    unordered = _order_means_nothing(labels, features)
-    sizes = np.bincount(labels)
-    if unordered is None and sizes[-len(sizes) // 4 :].mean() > sizes.mean() / 2:  # counts would thin out
+    labels = values.to_numpy().astype(np.intp)
+    unordered, sizes = _order_means_nothing(labels, features), np.bincount(labels)[1:]
+    # Counts thin out, and their largest come once or are skipped.
+    level = sizes.min() > 1 and sizes[-len(sizes) // 4 :].mean() > sizes.mean() / 2
+    if unordered is None and level and could_number_classes(values):
         raise ValueError(
-            f"the target {values.name!r} holds the whole numbers {numbers.min():g} to {numbers.max():g}, which may "
+            f"the target {values.name!r} holds the whole numbers {labels.min()} to {labels.max()}, which may "
             "number classes or measure something; give --task classification or --task regression"
         )
     return CLASSIFICATION if unordered else REGRESSION

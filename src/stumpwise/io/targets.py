@@ -15,6 +15,7 @@ from stumpwise.io.names import listing
 from stumpwise.io.numbers import parse_numbers
 from stumpwise.io.roles import could_number_classes, task_of
 
+_DIGITS = 10  # up to so many numbered classes are too usual for a remark
 _FEW_CLASSES = 100  # beyond this, labels that hardly repeat are a sign of the wrong column
 
 
@@ -108,7 +109,13 @@ def read_targets(
 
 def task_phrases(targets: pl.DataFrame, task: Task, choices: Choices) -> list[str]:
     """Says how a target was read that could have been read otherwise."""
-    if choices.task or task.has_classes or not could_number_classes(targets.to_series()):
+    if choices.task or choices.classes:
+        return []
+    if task.has_classes:
+        labels = targets.to_series().unique().cast(pl.String).cast(pl.Float64, strict=False)
+        doubt = "the target's whole numbers taken as classes; if they count or measure, give --task regression"
+        return [doubt] * (len(labels) > _DIGITS and not labels.has_nulls())
+    if not could_number_classes(targets.to_series()):
         return []
     return ["the target's whole numbers taken as amounts; if they number classes, give --task classification"]
 

@@ -11,6 +11,7 @@ import polars as pl
 from stumpwise.core.matrix import Matrix
 from stumpwise.core.parsing.kinds import EXACT_WHOLE
 from stumpwise.core.tasks import CLASSIFICATION
+from stumpwise.io import roles
 from stumpwise.io.cells import NO_VALUE, ROW, as_text, cell_error, numbers_among
 from stumpwise.io.choices import COLUMN_OPTIONS, Choices
 from stumpwise.io.convert import Converter
@@ -18,11 +19,10 @@ from stumpwise.io.declared import has_literal_labels, literal_values, with_decla
 from stumpwise.io.kinds import kind_of
 from stumpwise.io.libsvm import LABEL, SparseFile, SparseRows, sparse_shape
 from stumpwise.io.matching import match_columns, with_other_targets
-from stumpwise.io.names import fold, made_up_name
+from stumpwise.io.names import fold, listing, made_up_name
 from stumpwise.io.opening import open_table
 from stumpwise.io.options import Hints, ReadOptions
 from stumpwise.io.raw import RawTable, blank_rows, real_names
-from stumpwise.io.roles import carries_trend, is_identifier, is_named_identifier, is_titled_identifier, linked_rows
 from stumpwise.io.schema import Column, FileSchema, Kind
 from stumpwise.io.targets import choose_rows, read_targets, task_phrases, without_markers
 from stumpwise.runtime.types import Array
@@ -97,24 +97,30 @@ def _read_dense(
     frame = without_markers(frame, choices.target, table.missing, converter)
     frame, which_rows = choose_rows(frame, choices, literal)
     values, described = _read_features(frame, choices.features(names), stated, converter, table.missing)
-    candidates = [name for name in values if name not in choices.keep and name not in stated]
-    found = [
-        name for name in candidates if is_identifier(values[name], described[name].kind, name == names[0], table.header)
+    unstated = (name for name in values if name not in choices.keep and name not in stated)
+    candidates = [name for name in unstated if described[name].kind in ("category", "number")]
+    found = [name for name in candidates if roles.is_identifier(values[name], table.header and name == names[0])]
+    counters = [
+        name
+        for name in candidates
+        if name not in (*found, *choices.order)
+        and (
+            roles.counts_rows(values[name]) or (name == names[0] and not table.header and roles.is_serial(values[name]))
+        )
     ]
-    others = (values[name] for name in values if name not in found)
+    others = (values[name] for name in values if name not in (*found, *counters))
     targets, task = read_targets(frame, choices, literal, converter, others)
-    titled = {name for name in found if is_titled_identifier(name, table.header and name == names[0])}
-    found = [name for name in found if name in titled or not carries_trend(values[name], targets.to_series())]
+    found += [name for name in counters if not roles.carries_trend(values[name], targets.to_series())]
     if len(found) == len(values):  # such as x = 0, 1, 2..., which is all there is to learn from
-        found = [name for name in found if is_named_identifier(name)]
+        found = [name for name in found if roles.is_named_identifier(name)]
     identifiers = [values.pop(name) for name in found] if len(found) < len(values) else []
     described |= {c.name: replace(described[c.name], kind="identifier", role="left out") for c in identifiers}
-    identifiers += _ignored_identifiers(frame, choices.ignore, table.header, converter)
+    identifiers += _ignored_identifiers(frame, choices.ignore, converter)
     weights = _read_weights(frame, choices.weight[0], converter) if choices.weight else None
     times = _read_times(frame, choices.order[0], converter) if choices.order else None
     group_names = as_text(frame[choices.group[0]]) if choices.group else None
     # The future has the same customers as the past, so with times only a stated group is kept on one side.
-    links = linked_rows([] if choices.order else identifiers, group_names)
+    links = roles.linked_rows([] if choices.order else identifiers, group_names)
     target_kind: Kind = "category" if task.has_classes else "number"
     described |= {name: Column(name, target_kind, "target") for name in choices.target}
     described |= {name: Column(name, "number", "weight") for name in choices.weight}
@@ -134,27 +140,37 @@ def _read_dense(
         missing=table.missing,
     )
     columns, how = [described[name] for name in names], _how(table, converter.date_order) + which_rows
+    if table.header and columns[0].name == made_up_name(0) and columns[0].role != "left out":
+        how.append(f"no name for {names[0]}; if it is another column that lacks one, give it a name in the file")
+    how += _doubts([values[name] for name in candidates if name in values and name not in choices.order])
     how += task_phrases(targets, task, choices)
     features = pl.DataFrame(list(values.values()))
     return TrainingTable(features, targets, weights, frame[ROW], schema, columns, how, *links, group_names, times)
 
 
-def _ignored_identifiers(
-    frame: pl.DataFrame, names: Sequence[str], header: bool, converter: Converter
-) -> list[pl.Series]:
+def _doubts(columns: list[pl.Series]) -> list[str]:
+    """Phrases for the columns that are learned from, though they may be identifiers."""
+    doubts = [
+        (roles.may_count_rows, "taken as measured; if one only numbers the rows, give it to --ignore"),
+        (roles.may_name_cases, "learned from; if one names people or cases, give it to --group"),
+    ]
+    found = (([column.name for column in columns if applies(column)], advice) for applies, advice in doubts)
+    return [f"{listing(names)} {advice}" for names, advice in found if names]
+
+
+def _ignored_identifiers(frame: pl.DataFrame, names: Sequence[str], converter: Converter) -> list[pl.Series]:
     """Ignoring a patient's number does not make that patient's rows strangers."""
     found = []
     for column in (frame[name] for name in names):
-        first = column.name == made_up_name(0)
         if column.dtype.is_numeric():
             column = column.cast(pl.Float64).fill_nan(None)
-            identifies = is_identifier(column, "number", first, header)
+            identifies = roles.counts_rows(column) or (column.name == made_up_name(0) and roles.is_serial(column))
         elif column.dtype in (pl.String, pl.Categorical, pl.Enum):
             column = as_text(column)
-            identifies = is_identifier(column, "category", first, header) and kind_of(column, converter) == "category"
+            identifies = roles.is_identifier(column.drop_nulls(), False) and kind_of(column, converter) == "category"
         else:
             continue
-        if identifies or is_named_identifier(column.name):
+        if identifies or roles.is_named_identifier(column.name):
             found.append(column)
     return found
 
