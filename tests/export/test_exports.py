@@ -10,7 +10,7 @@ from export.kinds import CLASSIFIERS, KINDS, fitted, new_rows
 from export.runtimes import EVERY_RUNTIME, RUNTIMES, assert_agrees, run_oldest_onnx
 from sklearn.datasets import load_breast_cancer, load_iris
 
-from stumpwise import AdaBoostClassifier, AdaBoostRegressor
+from stumpwise import AdaBoostClassifier, AdaBoostRegressor, AdditiveRegressor
 
 AWKWARD = [
     "it's",
@@ -144,6 +144,28 @@ def test_tied_votes(n_classes, agrees):
 def test_very_deep_trees(y, agrees):
     X = np.arange(len(y), dtype=float)[:, None]
     agrees(AdaBoostRegressor(max_depth=1000, n_estimators=1, resample=False).fit(X, y), X)
+
+
+@pytest.mark.parametrize("scale", [1e-99, 1e-50, 1e50])
+@pytest.mark.parametrize(
+    "model", [AdaBoostRegressor(), AdaBoostRegressor(algorithm="squared"), AdditiveRegressor()], ids=repr
+)
+def test_targets_of_any_size(model, scale, all_agree):
+    X = pd.DataFrame(noise())
+    all_agree(model.fit(X, (X[0] + 9) * scale), X)
+
+
+@pytest.mark.parametrize(
+    "constants",
+    [{"temperature": 1 + 1e-8}, {"temperature": 1e50, "base": np.array([1e-50])}],
+    ids=lambda constants: list(constants)[-1],
+)
+def test_constants_that_are_zero_or_one_in_single_precision(constants, agrees):
+    X = pd.DataFrame(noise())
+    model = AdaBoostClassifier(algorithm="gentle", n_estimators=5).fit(X, X[0] + X[1] > 0)
+    if "base" in constants:
+        model.model_.learners.values[:] *= 1e-50
+    agrees(model._adopt(replace(model.model_, link=replace(model.model_.link, **constants))), X)
 
 
 @pytest.mark.parametrize("scale", [1e-310, 1e-100, 1e-9, 1e15, 1e100, 1e307])

@@ -52,6 +52,14 @@ class _Graph:
         self._nodes.append(helper.make_node(operator, list(map(self._operand, operands)), [name], **attributes))
         return name
 
+    # onnxruntime drops an Add of a single constant that is 0 when rounded to float32, and a Mul by one that is 1.
+
+    def plus(self, values: str, constant: Array | float) -> str:
+        return self("Sum", values, constant)
+
+    def times(self, values: str, positive: float) -> str:
+        return self("Neg", self("Mul", values, -positive))
+
     def output(self, wish: str, dtype: Any, *width: int) -> None:
         """Return the latest operator's result, which no other may read."""
         name = self._nodes[-1].output[0] = self._name(wish)
@@ -73,7 +81,7 @@ def to_onnx(model: Portable) -> bytes:
         scores = _median(graph, model, matrix, trees)
     else:
         scores = _sum_trees(graph, matrix, trees)
-        scores = graph("Add", scores, link.base) if link.base.any() else scores
+        scores = graph.plus(scores, link.base) if link.base.any() else scores
     if not link.task.has_classes:
         graph("Squeeze", scores, _SECOND_AXIS)
         graph.output("prediction", float)
@@ -272,7 +280,7 @@ def _tally(graph: _Graph, scores: str, link: Link) -> str:
 
 
 def _classify(graph: _Graph, raw_scores: str, link: Link, labels: Sequence[Any]) -> None:
-    count, many_labels, factors = len(labels), link.task.many_labels, np.array([link.temperature])
+    count, many_labels = len(labels), link.task.many_labels
     by_sign = many_labels or count == 2
     if by_sign:
         choices = graph("Cast", graph("Greater", raw_scores, link.cut), to=TensorProto.INT64)
@@ -285,9 +293,9 @@ def _classify(graph: _Graph, raw_scores: str, link: Link, labels: Sequence[Any])
         names = np.array(labels, object if isinstance(labels[0], str) else None)
         graph("Gather", names, choices)
         graph.output("label", names.dtype)
-    logits = graph("Mul", raw_scores, factors)
+    logits = graph.times(raw_scores, float(link.temperature))
     if link.offset:
-        both = graph("Add", logits, float(link.offset)), graph("Mul", logits, FAINT)
+        both = graph.plus(logits, float(link.offset)), graph("Mul", logits, FAINT)
         logits = graph("Where", graph("Greater", logits, 0.0), graph("Max", *both), graph("Min", *both))
     if by_sign and not many_labels:
         logits = graph("Concat", graph("Neg", logits), logits, axis=1)
