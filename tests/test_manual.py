@@ -5,7 +5,11 @@ import runpy
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from sklearn.datasets import make_classification
+from sklearn.metrics import f1_score, make_scorer
+from sklearn.model_selection import TunedThresholdClassifierCV
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -35,6 +39,25 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch, data_file):
     names = {"__name__": "page"}
     for block in BLOCK.findall(page.read_text("utf-8")):
         exec(compile(block, page.name, "exec"), names)
+
+
+@pytest.mark.parametrize(
+    ("labels", "pos_label", "scoring"),
+    [
+        (["good", "bad"], "bad", make_scorer(f1_score, pos_label="bad")),
+        (["no", "yes"], "yes", make_scorer(f1_score, pos_label="yes")),
+        ([2, 1], 1, "f1"),
+    ],
+)
+def test_the_threshold_recipe_gives_the_tuned_labels(labels, pos_label, scoring, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = {}
+    exec("\n".join(BLOCK.findall((ROOT / "docs" / "recipes.md").read_text("utf-8").split("## Stop by")[0])), page)
+    X, y = make_classification(1000, weights=[0.8], class_sep=0.5, random_state=0)
+    tuned = TunedThresholdClassifierCV(page["AdaBoostClassifier"](), scoring=scoring).fit(X, np.take(labels, y))
+    wanted = tuned.predict(X)
+    assert (tuned.estimator_.predict(X) != wanted).any()
+    assert (page["with_best_threshold"](tuned, pos_label).predict(X) == wanted).all()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from sklearn.base import clone
 from sklearn.datasets import make_friedman1
+from sklearn.metrics import make_scorer
 from sklearn.model_selection import KFold, cross_val_score
 
 from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressor, AdaBoostRegressorCV, load
@@ -131,6 +132,24 @@ def test_any_whole_number_of_folds_keeps_groups_whole():
     X, y, _ = made_up.rows(0)
     models = [AdaBoostClassifierCV(cv=cv, max_depth=1, random_state=0) for cv in (3, np.int64(3))]
     assert len({model.fit(X, y, groups=np.arange(300) // 7).best_score_ for model in models}) == 1
+
+
+@pytest.mark.parametrize(
+    "model",
+    [AdaBoostClassifierCV(max_depth=1, random_state=0), AdaBoostClassifier(early_stopping=True, random_state=0)],
+    ids=["search", "early stopping"],
+)
+def test_a_metric_that_takes_no_weights_scores_without_them(model):
+    X, y, w = made_up.rows(0)
+
+    def score(metric):
+        model.set_params(scoring=make_scorer(metric)).fit(X, y, w)
+        return model.best_score_ if hasattr(model, "best_score_") else model.validation_score_.max()
+
+    with pytest.warns(UserWarning, match="does not support sample_weight"):
+        found = score(lambda truth, predicted: np.mean(truth == predicted))
+    assert found == score(lambda truth, predicted, sample_weight=None: np.mean(truth == predicted))
+    assert found != score(lambda truth, predicted, sample_weight=None: np.average(truth == predicted, 0, sample_weight))
 
 
 def test_a_scorer_that_takes_any_keyword_gets_the_weights():

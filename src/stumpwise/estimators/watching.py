@@ -1,6 +1,7 @@
 """The user's scorer and callbacks, as the boosting loop calls them."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -104,8 +105,13 @@ class _ClassifierSoFar(ClassifierMixin, _SoFar):
 
 
 def takes_weights(scorer: Callable[..., Any]) -> bool:
-    parameters = inspect.signature(scorer).parameters.values()
-    return any(one.name == "sample_weight" or one.kind is one.VAR_KEYWORD for one in parameters)
+    """Whether to give it the weights. If not, it scores without them and there is a warning, as in GridSearchCV."""
+    # What make_scorer returns always takes them, and passes them on to its metric. scikit-learn 1.6 has no way to ask.
+    parameters = inspect.signature(getattr(scorer, "_score_func", scorer)).parameters.values()
+    if any(one.name == "sample_weight" or one.kind is one.VAR_KEYWORD for one in parameters):
+        return True
+    warnings.warn(f"The scoring {scorer} does not support sample_weight, so it counts all rows alike", stacklevel=2)
+    return False
 
 
 def needs_numbers(scoring: object, classes: Array) -> bool:
