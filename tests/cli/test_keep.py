@@ -48,7 +48,7 @@ def test_explain_shows_them(cli, result_of, new):
     command = "explain m.json new.csv --keep id --drop-unknown"
     hardest = result_of(command)["hardest"]
     assert {row["line"]: row["kept"]["id"] or "" for row in hardest} == dict(enumerate([*IDS[2:-1], "<b>"], 4))
-    assert "1.50" in cli(f"{command} --report r.html").stdout
+    assert "1.50" in cli(f"{command} --report r.html --show-rows").stdout
     assert "&lt;b&gt;" in Path("r.html").read_text("utf-8")
     assert cli("explain m.json new.csv --keep id --row 1").stdout.startswith("id: 007\n")
     written = cells(cli("explain m.json new.csv --keep id --contributions -").stdout)

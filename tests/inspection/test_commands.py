@@ -67,7 +67,7 @@ def test_trace_reads_weights_and_writes_them():
     [("two", ""), ("many", "--multi-class ovo"), ("many", "--algorithm logit"), ("labels", ""), ("amount", "")],
 )
 def test_every_form_works_for_every_task(task, options, folder):
-    model, X, _ = fitted(task, options + " --report fit.html")
+    model, X, _ = fitted(task, options + " --report fit.html --show-rows")
     assert "loss removed" in run("explain model.json") and "hardest" in run("explain model.json data.csv")
     assert len(json.loads(run("explain model.json data.csv --json --top 3"))["hardest"]) == 3
     assert len(json.loads(run("explain model.json --all --json"))["rules"]) == len(model.model_.weights)
@@ -87,7 +87,7 @@ def test_every_form_works_for_every_task(task, options, folder):
 
 def test_a_report_on_other_rows_names_their_file(folder):
     fitted("two")
-    run("explain model.json data.csv --rows 1:100 --report part.html")
+    run("explain model.json data.csv --rows 1:100 --report part.html --show-rows")
     page = (folder / "part.html").read_text()
     assert "On 100 data.csv rows" in page and "Round by round" not in page
 
@@ -115,6 +115,7 @@ def test_a_model_saved_from_python_is_explained():
         ("explain model.json --row 1", 2, "need DATA"),
         ("explain model.json new.csv --row 241", 1, "the last row is 240"),
         ("explain model.json new.csv --row 1 --report r.html", 2, "only one"),
+        ("explain model.json data.csv --show-rows", 2, "needs --report"),
         ("explain model.json new.csv", 1, "missing column 'y'"),
         ("explain model.json new.csv --contributions new.csv", 1, "also an input"),
         ("explain model.json --report model.json", 1, "also an input"),

@@ -36,7 +36,7 @@ def test_planted_shapes_are_named():
         "mostly": "falls with it",
     }
     assert ways["shop"].raising == [("y", pytest.approx(2 / 3, abs=0.1))] and len(ways["shop"].lowering) == 2
-    assert ways["gap"].raising[0][0] == "missing" and ways["seldom"].raising == [("> 0", pytest.approx(2.9, abs=0.4))]
+    assert ways["gap"].raising[0][0] == "missing" and ways["seldom"].raising == [("> 0.5", pytest.approx(2.9, abs=0.4))]
 
 
 @pytest.mark.parametrize("form", [np.asarray, csr_array])

@@ -4,10 +4,12 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from explained_models import KINDS, booster, kind_name, mixed, ten_points
 from sklearn.naive_bayes import GaussianNB
 
-from stumpwise import AdaBoostClassifier
+from stumpwise import AdaBoostClassifier, AdditiveClassifier, AdditiveRegressor, ScorecardClassifier
+from stumpwise.cli import main
 
 MARKUP = '</script><img src=x id="ours">{{7*7}}'
 
@@ -40,7 +42,7 @@ def opened(browser, tmp_path):
 
 
 def test_the_slider_steps_through_the_textbooks_rounds(opened):
-    page = opened(booster("two", criterion="error", target_error=0).fit(*ten_points()), *ten_points())
+    page = opened(booster("two", criterion="error", target_error=0).fit(*ten_points()), *ten_points(), show_rows=True)
 
     def shown():
         radii = page.eval_on_selector_all("#stage circle", "all => all.map(circle => +circle.getAttribute('r'))")
@@ -62,7 +64,7 @@ def test_chinese_renders_and_markup_stays_text(opened):
     X, y = mixed("two")
     X = X.rename(columns={"a": MARKUP, "b": "含糖率"}).replace({"red": MARKUP + "红"})
     y = np.where(y == "yes", MARKUP + "是", "否")
-    page = opened(booster("two", n_estimators=20).fit(X, y), X, y, title=MARKUP)
+    page = opened(booster("two", n_estimators=20).fit(X, y), X, y, title=MARKUP, show_rows=True)
     assert page.locator("img, #ours").count() == 0 and page.locator("script").count() == 1
     assert page.title() == page.inner_text("h1") == MARKUP
     for part in "#rules", "#scorecard", "#directions":
@@ -73,7 +75,8 @@ def test_chinese_renders_and_markup_stays_text(opened):
 def test_it_leads_from_the_baseline_to_a_decision(opened):
     (X, y), (X_test, y_test) = mixed("two"), mixed("two", 100, seed=1)
     model = booster("two", threshold=0.25).fit(X, y)
-    page = opened(model, X, y, X_test=X_test.set_axis([f"case {k}" for k in range(100)]), y_test=y_test)
+    named = X_test.set_axis([f"case {k}" for k in range(100)])
+    page = opened(model, X, y, X_test=named, y_test=y_test, show_rows=True)
     called, actual = model.predict(X_test) == "yes", y_test == "yes"
     precision, recall, text = actual[called].mean(), called[actual].mean(), page.inner_text("body")
     assert f"baseline: {max(actual.mean(), 1 - actual.mean()):.2%}" in text
@@ -85,9 +88,17 @@ def test_it_leads_from_the_baseline_to_a_decision(opened):
     assert f"case {model.hardest_rows(X_test, y_test).rows[0]}\t" in text
 
 
+@pytest.mark.parametrize("task", ["two", "amount"])
+def test_by_default_no_row_is_drawn_and_the_page_says_how_to_get_them(opened, task):
+    page = opened(booster(task).fit(*mixed(task)), *mixed(task))
+    assert page.locator("script, #stage, #weights, .dots, details").count() == 0
+    assert "--show-rows" in page.inner_text("body") and "show_rows=True" in page.inner_text("body")
+    assert all(chart.locator("polyline").count() for chart in page.locator(".chart").all())
+
+
 @pytest.mark.parametrize("task", ["two", "many"])
 def test_it_fits_a_phone(opened, task):
-    page = opened(booster(task).fit(*mixed(task)), *mixed(task))
+    page = opened(booster(task).fit(*mixed(task)), *mixed(task), show_rows=True)
     page.set_viewport_size({"width": 375, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
@@ -103,7 +114,7 @@ def written(model, folder, *rows, **options):
 def test_every_kind_of_model_gets_its_scores(task, options, tmp_path):
     (X, y), (X_test, y_test) = mixed(task), mixed(task, 100, seed=1)
     model = booster(task, **options).fit(X, y)
-    page = written(model, tmp_path, X, y, X_test=X_test, y_test=y_test)
+    page = written(model, tmp_path, X, y, X_test=X_test, y_test=y_test, show_rows=True)
     assert f"<b>{model.score(X_test, y_test):{'.3f' if task == 'amount' else '.2%'}}</b>" in page
     assert all(part in page for part in ("Error by round", "Importance", "Round by round", "Hardest rows"))
     assert "baseline: " in page and "Which way they push" in page and ("Lift" in page) == (task != "amount")
@@ -121,15 +132,115 @@ def test_every_kind_of_model_gets_its_scores(task, options, tmp_path):
         (np.eye(3), [2.5, 2.5, 2.5]),
     ],
 )
-def test_odd_tables_get_a_report(X, y, tmp_path):
+@pytest.mark.parametrize("show_rows", [False, True])
+def test_odd_tables_get_a_report(X, y, show_rows, tmp_path):
     model = booster("amount" if y[0] == 2.5 else "two").fit(X, y)
-    assert "Rules" in written(model, tmp_path, X, y)
+    assert "Rules" in written(model, tmp_path, X, y, show_rows=show_rows)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("form", ["largest", "both ends", "all huge", "all tiny"])
+@pytest.mark.parametrize(
+    "model",
+    [booster("two"), booster("amount"), AdditiveClassifier(), AdditiveRegressor(), ScorecardClassifier(bad=1)],
+    ids=lambda model: type(model).__name__,
+)
+def test_cells_of_any_size_get_a_report(model, form, tmp_path):
+    X, largest = np.random.default_rng(0).uniform(-1, 1, (400, 2)), np.finfo(float).max
+    y = (X.sum(axis=1) > 0).astype(int)
+    X[:, 0] = {
+        "largest": np.where(X[:, 0] > 0.5, largest, X[:, 0]),
+        "both ends": np.where(abs(X[:, 0]) > 0.5, np.sign(X[:, 0]) * largest, X[:, 0]),
+        "all huge": X[:, 0] * largest,
+        "all tiny": X[:, 0] * 1e-322,
+    }[form]
+    assert "Importance" in written(model.fit(X, y), tmp_path, X, y, show_rows=True)
+
+
+def people(task):
+    """Rows, and the cells that identify them: ids, seven-digit pay, rare towns, and an outlier's target."""
+    random = np.random.default_rng(0)
+    pay = np.sort(random.choice(np.arange(1_000_007, 9_000_000, 100), 300, replace=False))
+    pay[::2] += 10  # so that no threshold, which lies between two rows, is a third row's pay
+    town = [*random.choice(["Leeds", "York"], 294), "Solo", "Duo", "Duo", "Trio", "Trio", "Trio"]
+    X = pd.DataFrame({"pay": pay, "town": town}, [f"person{k}" for k in range(300)])
+    amount = (pay / 1000 + 2000 * (X.town == "York") + random.normal(0, 1000, 300)).round(1)
+    amount.iloc[294] = 76543.25
+    y = amount if task == "amount" else (amount > 6000).astype(int)
+    return X, y, re.compile("person|Solo|Duo|76,?543")
+
+
+def pay_in(text, X):
+    return set(re.findall(r"\d+", text.replace(",", ""))) & set(X.pay.astype(str))
+
+
+@pytest.mark.parametrize(
+    ("task", "model"),
+    [
+        ("two", booster("two", n_estimators=50)),
+        ("two", booster("two", algorithm="logit", max_depth=3, additive_share=0.5)),
+        ("two", AdditiveClassifier()),
+        ("two", ScorecardClassifier(bad=1)),
+        ("amount", booster("amount")),
+        ("amount", AdditiveRegressor()),
+    ],
+    ids=["stumps", "blend", "additive", "card", "R2", "additive amounts"],
+)
+def test_no_cell_of_a_single_row_is_in_the_file_unless_asked_for(task, model, tmp_path):
+    X, y, marks = people(task)
+    model.fit(X, y)
+    for rows in {"X": X, "y": y}, {"X_test": X, "y_test": y}, {"X": X, "y": y, "X_test": X[::-3], "y_test": y[::-3]}:
+        page = written(model, tmp_path, **rows)
+        assert not marks.search(page) and not pay_in(page, X) and re.search("York|Leeds", page)
+    page = written(model, tmp_path, X, y, show_rows=True)
+    assert "person" in page and len(pay_in(page, X)) >= 20 and "--show-rows" not in page
+
+
+def test_an_additive_model_knows_its_rare_categories_without_the_rows(tmp_path):
+    X, y, marks = people("amount")
+    model = AdditiveRegressor().fit(X, y)
+    assert not marks.search(page := written(model, tmp_path)) and "Trio" in page and "(rare " in page
+    assert "Solo" in written(model, tmp_path, show_rows=True)
+
+
+def test_a_leaf_that_holds_one_rows_target_is_withheld(tmp_path):
+    X, y, _ = people("amount")
+    model = booster("amount").fit(X, y)
+    assert "(withheld)" in (page := written(model, tmp_path, X, y)) and "shows them all" not in page
+    assert "76543.25" in (page := written(model, tmp_path)) and "shows them all" in page
+
+
+@pytest.mark.parametrize("name", ["report.html", "report.txt"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "fit people.csv --target y --ignore id",
+        "fit people.csv --target y --ignore id --algorithm R2 --test-size 0",
+        "evaluate model.json people.csv",
+        "explain model.json people.csv --keep id",
+    ],
+)
+def test_nor_is_one_in_the_report_of_any_command(command, name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X, y, marks = people("amount")
+    X.assign(y=y).to_csv("people.csv", index_label="id")
+    booster("amount").fit(X, y).save("model.json")
+
+    def report(*options):
+        target = [] if command.startswith("fit") else ["--target", "y"]
+        result = CliRunner().invoke(main, [*command.split(), *target, "--report", name, *options])
+        assert result.exit_code == 0, result.output
+        return (tmp_path / name).read_text("utf-8")
+
+    assert not marks.search(text := report()) and not pay_in(text, X) and "--show-rows" in text
+    assert "hardest" in (text := report("--show-rows")).lower() and "--show-rows" not in text
+    assert ("person" in text) == ("--keep" in command)
 
 
 def test_a_learner_of_ones_own_gets_what_applies(tmp_path):
     X, y = mixed("two")
     X = X[["a", "noise"]]
-    page = written(booster("two", estimator=GaussianNB()).fit(X, y), tmp_path, X, y)
+    page = written(booster("two", estimator=GaussianNB()).fit(X, y), tmp_path, X, y, show_rows=True)
     assert "GaussianNB()" in page and "colours behind them" in page and "Importance" not in page
 
 

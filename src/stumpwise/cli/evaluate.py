@@ -10,7 +10,7 @@ from stumpwise.cli.options import (
     json_option,
     model_argument,
     reading_options,
-    report_option,
+    report_options,
     row_options,
     target_option,
 )
@@ -33,7 +33,7 @@ Examples:
 @click.argument("data")
 @target_option
 @cost_option
-@report_option
+@report_options
 @json_option
 @row_options
 @reading_options
@@ -42,6 +42,7 @@ def evaluate(
     data: str,
     cost: dict[str, float] | None,
     report: str | None,
+    show_rows: bool,
     as_json: bool,
     **choices: Unpack["RowChoices"],
 ) -> None:
@@ -60,17 +61,18 @@ def evaluate(
     check_outputs([report], [model_path, data])
     model = load_model(model_path)
     model = replace(model, notes=model.notes | cost_notes(cost, model))
-    kept = [read_all(model, data, labelled=True, **choices)] if report and is_page(report) else []
+    kept = [read_all(model, data, labelled=True, **choices)] if show_rows or (report and is_page(report)) else []
     batches = kept or read_rows(model, data, labelled=True, **choices)
     if (result := score((model, rows) for rows in batches)) is None:
         raise ValueError(f"{data}: there are no rows to use")
     text = "\n\n".join(filter(None, [overall_text(result, f"of {data}"), threshold_text(model), *class_tables(result)]))
-    if report and kept:
-        from stumpwise.cli.explaining import file_sample, write_page
+    if report:
+        from stumpwise.cli.explaining import file_sample, hardest_text, write_page
 
-        write_page(report, model, model_path, file_sample(model, data, kept[0]))
-    elif report:
-        write_text(report, text + "\n")
+        if is_page(report):
+            write_page(report, model, model_path, file_sample(model, data, kept[0]), show_rows)
+        else:
+            write_text(report, f"{text}\n\n{hardest_text(model, kept[0] if show_rows else None)}\n")
     if as_json:
         print_json(result | {"task": model.link.task.name, "threshold": model.link.threshold})
     else:

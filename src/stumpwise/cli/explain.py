@@ -9,7 +9,7 @@ from stumpwise.cli.options import (
     keep_option,
     model_argument,
     reading_options,
-    report_option,
+    report_options,
     row_options,
     target_option,
 )
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _EXAMPLES = """\b
 Examples:
   stumpwise explain model.json
-  stumpwise explain model.json train.csv --keep customer_id --report report.html
+  stumpwise explain model.json train.csv --keep customer_id --report report.html --show-rows
   stumpwise explain model.json new.csv --row 17
   stumpwise explain model.json new.csv --contributions shap.csv
 """
@@ -37,13 +37,13 @@ Examples:
 @click.option("--all", "whole", is_flag=True, help="List every column and every learner.")
 @keep_option
 @target_option
-@report_option
+@report_options
 @json_option
 @row_options
 @reading_options
 def explain(
     model_path: str, data: str | None, row: int | None, line: int | None, contributions: str | None, top: int,
-    whole: bool, report: str | None, as_json: bool, **choices: Unpack["RowChoices"],
+    whole: bool, report: str | None, show_rows: bool, as_json: bool, **choices: Unpack["RowChoices"],
 ) -> None:  # fmt: skip
     """Show what a model has learned, or why a row got its answer.
 
@@ -69,9 +69,8 @@ def explain(
         rows = read_all(model, data, labelled=True, **choices) if data else None
         text, facts = explaining.overview(model, rows, most, top)
         if report and is_page(report):
-            explaining.write_page(
-                report, model, model_path, explaining.file_sample(model, data, rows) if data and rows else None
-            )
+            sample = explaining.file_sample(model, data, rows) if data and rows else None
+            explaining.write_page(report, model, model_path, sample, show_rows)
         elif report:
-            write_text(report, explaining.overview(model, rows, None, top)[0] + "\n")
+            write_text(report, explaining.overview_text(model, rows, top, show_rows))
     return print_json(facts) if as_json else click.echo(text)

@@ -1,4 +1,4 @@
-"""The explain command's results, and the HTML report of any command."""
+"""The explain command's results, and the report of any command."""
 
 import json
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ from stumpwise.inspection.contributions import contributions
 from stumpwise.inspection.importance import importance
 from stumpwise.inspection.margins import hardest_rows
 from stumpwise.inspection.rules import rules
-from stumpwise.inspection.samples import LabelledRows
+from stumpwise.inspection.samples import LabelledRows, without_cells
 from stumpwise.inspection.scorecard import Scorecard, has_scorecard, scorecard
 from stumpwise.inspection.trace import is_training
 from stumpwise.inspection.why import why
@@ -37,6 +37,7 @@ Result = tuple[str, dict[str, object]]  # as text, and for JSON
 
 LINE = "line"  # a row's number in its file counts the header too, as a spreadsheet's does
 _BATCH_CELLS = 1 << 22  # of contributions held at once
+_NO_ROWS = "This report leaves out single rows, so that it can be sent on; --show-rows adds them."
 
 
 def file_sample(model: Model, path: str, rows: FileRows, weights: Array | None = None) -> LabelledRows:
@@ -63,7 +64,12 @@ def _hardest(model: Model, rows: FileRows, count: int) -> tuple[str, list[dict[s
     facts = [dict(zip([LINE, "actual", "predicted", hard.measure], line, strict=True)) for line in found]
     for k, fact in enumerate(facts if hard.ids else ()):
         fact["kept"] = {name: values[k] for name, values in hard.ids.items()}
-    return hard.text(rows.numbers, LINE), facts
+    return f"The hardest of the {len(rows.y):,} rows:\n\n{hard.text(rows.numbers, LINE)}", facts
+
+
+def hardest_text(model: Model, rows: FileRows | None) -> str:
+    """The end of a text report, which has rows only if it may show them."""
+    return _hardest(model, rows, 10)[0] if rows else _NO_ROWS
 
 
 def _card_facts(card: Scorecard) -> dict[str, object]:
@@ -100,8 +106,16 @@ def overview(model: Model, rows: FileRows | None, most: int | None, n_hardest: i
         facts["terms"] = {name: json.loads(table.write_json()) for name, table in terms.frames(model).items()}
     if rows:
         table, facts["hardest"] = _hardest(model, rows, n_hardest)
-        parts += [f"The hardest of the {len(rows.y):,} rows:", table]
+        parts.append(table)
     return "\n\n".join(parts), facts
+
+
+def overview_text(model: Model, rows: FileRows | None, n_hardest: int, show_rows: bool) -> str:
+    """The text report of `explain`."""
+    if show_rows:
+        return overview(model, rows, None, n_hardest)[0] + "\n"
+    model = without_cells(model, rows and _labelled("", model, rows))
+    return f"{overview(model, None, None, n_hardest)[0]}\n\n{_NO_ROWS}\n"
 
 
 def _unlabelled_rows(model: Model, path: str, choices: RowChoices) -> Iterator[FileRows]:
@@ -157,16 +171,32 @@ def _title(model: Model, otherwise: str) -> str:
     return f"Predicting {formatting.listing(targets, 3)}" if targets else Path(otherwise).name
 
 
-def write_page(path: str, model: Model, model_path: str, sample: LabelledRows | None) -> None:
+def write_page(path: str, model: Model, model_path: str, sample: LabelledRows | None, show_rows: bool) -> None:
     """The report on a saved model. Rows that it was trained on are recognised, and shown as such."""
     from stumpwise.inspection.report import write_report
 
     trained_on = sample and (terms.counted_in(sample) if is_additive(model) else is_training(sample))
     samples = (replace(sample, name="training"), None) if sample and trained_on else (None, sample)
-    write_report(path, model, *samples, title=_title(model, model_path))
+    write_report(path, model, *samples, title=_title(model, model_path), show_rows=show_rows)
 
 
-def write_fit_page(path: str, source: str, outcome: "Outcome") -> None:
+def fit_text(outcome: "Outcome", show_rows: bool) -> str:
+    """The text report of `fit`."""
+    from stumpwise.cli.summary import Summary
+
+    model, reading, rows = outcome.model, outcome.reading, outcome.training
+    if not show_rows:
+        model = without_cells(model, rows and _labelled("training", model, rows))
+        if not model.link.task.has_classes:  # the ends of the target's range are two rows' cells
+            reading = replace(reading, target=reading.target.rsplit(", from ", 1)[0])
+    test = outcome.test
+    if test and not outcome.refitted:  # a refit is told by the test's having another model
+        test = test._replace(model=model)
+    summary = Summary(replace(outcome, model=model, test=test)).text(whole=True)
+    return f"{reading.text()}\n\n{summary}\n\n{hardest_text(model, rows if show_rows else None)}\n"
+
+
+def write_fit_page(path: str, source: str, outcome: "Outcome", show_rows: bool) -> None:
     from stumpwise.inspection.report import write_report
 
     model, test = outcome.model, outcome.test
@@ -183,4 +213,6 @@ def write_fit_page(path: str, source: str, outcome: "Outcome") -> None:
             "The test's figures are those of a model that had not seen these rows. It was then refitted on all."
         )
     tested = test and _labelled("test", test.model, test.rows)
-    write_report(path, model, training, tested, title=_title(model, source), notes=[" ".join(notes)])
+    write_report(
+        path, model, training, tested, title=_title(model, source), notes=[" ".join(notes)], show_rows=show_rows
+    )

@@ -11,7 +11,7 @@ import click
 from stumpwise.cli import additive, parameters
 from stumpwise.cli.config import config_option
 from stumpwise.cli.errors import note
-from stumpwise.cli.options import Command, cost_option, json_option, reading_options, report_option, row_options
+from stumpwise.cli.options import Command, cost_option, json_option, reading_options, report_options, row_options
 from stumpwise.cli.outputs import check_outputs, is_page, print_json, write_text
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def _saving_afterwards(model: "Model", path: str | None) -> Iterator[None]:
     save()
 
 
-def _fitted(request: "Request", output: str | None, report: str | None, as_json: bool) -> "Summary":
+def _fitted(request: "Request", output: str | None, report: str | None, show_rows: bool, as_json: bool) -> "Summary":
     """Train, save the model, and write the report."""
     from stumpwise.cli.fitting import fit_here
     from stumpwise.cli.summary import Summary
@@ -76,12 +76,13 @@ def _fitted(request: "Request", output: str | None, report: str | None, as_json:
 
             write_card(outcome.model, request.additive.card)
         summary = Summary(outcome)
-        if report and is_page(report):
-            from stumpwise.cli.explaining import write_fit_page
+        if report:
+            from stumpwise.cli.explaining import fit_text, write_fit_page
 
-            write_fit_page(report, request.data, outcome)
-        elif report:
-            write_text(report, f"{outcome.reading.text()}\n\n{summary.text(whole=True)}\n")
+            if is_page(report):
+                write_fit_page(report, request.data, outcome, show_rows)
+            else:
+                write_text(report, fit_text(outcome, show_rows))
     return summary
 
 
@@ -115,7 +116,7 @@ def _columns(*flags: str, help: str) -> Callable[[Command], Command]:
 @click.option("--group", multiple=True, metavar="COLUMN", help="Keep rows that share this on one side of every split.")
 @click.option("--order", multiple=True, metavar="COLUMN", help="Score on rows that come later in this than training's.")
 @click.option("--seed", "--random-state", type=click.IntRange(0, 2**32 - 1), metavar="N", help="By default 0.")
-@report_option
+@report_options
 @json_option
 @config_option
 @click.option("--task", type=click.Choice(["classification", "regression"]), help="By default, as the target suggests.")
@@ -146,8 +147,9 @@ def _columns(*flags: str, help: str) -> Callable[[Command], Command]:
 @parameters.parameter_options
 @parameters.in_option_words()
 def fit(
-    data: tuple[str, ...], output: str | None, report: str | None, as_json: bool, config: str | None, **given: Any
-) -> None:
+    data: tuple[str, ...], output: str | None, report: str | None, show_rows: bool, as_json: bool, config: str | None,
+    **given: Any,
+) -> None:  # fmt: skip
     """Train a model on DATA, test it, and show what it relies on.
 
     By default the settings are chosen by a search, and the model is scored on a held-out 20% of the rows and then
@@ -179,9 +181,11 @@ def fit(
         raise ValueError("--model, --report and --checkpoint take a file's name; standard output has the result")
     if request.cluster and report and is_page(report):
         raise ValueError("a cluster's --report is text; `stumpwise evaluate --report` makes the page from one file")
+    if request.cluster and show_rows:
+        raise ValueError("a cluster keeps its rows; `stumpwise evaluate --report --show-rows` shows those of one file")
     inputs = [*files, request.test, request.previous, request.mend, config]
     check_outputs([output, chosen.card, report, request.checkpoint], inputs)
-    summary = _fitted(request, output, report, as_json)
+    summary = _fitted(request, output, report, show_rows, as_json)
     if request.checkpoint and output:
         Path(request.checkpoint).unlink(missing_ok=True)
     if as_json:

@@ -78,4 +78,18 @@ cost_option = click.option(
 keep_option = click.option(
     "--keep", multiple=True, metavar="COLUMNS", help="Columns of DATA, such as ids, to copy beside each row's result."
 )
-report_option = click.option("--report", metavar="FILE", help="Also write the full result: text, or a page if .html.")
+
+
+def report_options(command: Command) -> Command:
+    """Adds --report and --show-rows."""
+
+    @functools.wraps(command)
+    def checked(**given: Any) -> Any:
+        if given["show_rows"] and not given["report"]:
+            raise click.UsageError("--show-rows needs --report")
+        return command(**given)
+
+    return options(
+        click.option("--report", metavar="FILE", help="Also write the full result: text, or a page if .html."),
+        click.option("--show-rows", is_flag=True, help="Let the report quote single rows, such as the hardest."),
+    )(checked)

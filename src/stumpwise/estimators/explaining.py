@@ -304,10 +304,11 @@ class Explaining:
         X_test: TableLike | None = None,
         y_test: ArrayLike | None = None,
         title: str | None = None,
+        show_rows: bool = False,
     ) -> None:
-        """Write one HTML file with scores, plots, rules and the hardest rows.
+        """Write one HTML file with scores, plots and rules.
 
-        The file loads nothing, so it works offline. It quotes some of the rows' values.
+        The file loads nothing, so it works offline. It is made to be sent on, so it leaves out single rows.
 
         Parameters
         ----------
@@ -325,6 +326,9 @@ class Explaining:
             Their targets.
         title : str, default=None
             The page's heading; by default, the kind of model.
+        show_rows : bool, default=False
+            Add what quotes single rows: the hardest rows, the slider through the rounds, a regressor's dot for each
+            row, and the names of categories that under three rows have.
 
         Examples
         --------
@@ -338,4 +342,4 @@ class Explaining:
         if (X is None) != (y is None):
             raise ValueError("X and y must be given together")
         training = None if X is None or y is None else self._training(X, y, sample_weight)
-        write_report(path, self.model_, training, *self._test_sample(X_test, y_test), title=title)
+        write_report(path, self.model_, training, *self._test_sample(X_test, y_test), title=title, show_rows=show_rows)

@@ -25,6 +25,8 @@ GUIDE = "#777777"
 SIGNS = (COLOURS[0], COLOURS[5])  # in a heat map: below zero, and above
 POINTS = 400  # on a curve
 _BARS = 15
+_GROUPS, _GROUP_ROWS = 20, 10  # in place of a dot for each row
+_LARGEST, SHORTEST = 1e300, 1e-300  # a value on an axis, and an axis: beyond these, margins overflow or ticks underflow
 
 
 class Series(NamedTuple):
@@ -79,6 +81,11 @@ class HeatMap(NamedTuple):
 
 
 Picture = Chart | Bars | HeatMap
+
+
+def drawable(values: Array) -> Array:
+    """Which values have a place on an axis. The others are treated as infinities are."""
+    return np.abs(values) <= np.float64(_LARGEST)
 
 
 def _diagonal(name: str, low: float = 0.0, high: float = 1.0) -> Series:
@@ -171,6 +178,15 @@ def predictions_chart(sample: LabelledRows) -> Chart:
     return Chart("Predictions", "actual", "predicted", [dots, _diagonal("ideal", sample.y.min(), sample.y.max())])
 
 
+def grouped_predictions_chart(sample: LabelledRows) -> Chart:
+    """The mean and the standard deviation of the targets, in equal groups of rows by their predictions."""
+    predicted = sample.raw_scores[:, 0]
+    groups = np.array_split(np.argsort(predicted), int(np.clip(len(predicted) // _GROUP_ROWS, 1, _GROUPS)))
+    x, y, spread = np.array([(predicted[at].mean(), sample.y[at].mean(), sample.y[at].std()) for at in groups]).T
+    means = Series(sample.name, x, y, "marked", spread)
+    return Chart("Predictions", "mean prediction", "actual", [means, _diagonal("ideal", x[0], x[-1])])
+
+
 def importance_bars(model: Model, most: int = _BARS) -> Bars:
     shown = importance(model).ranking[:most]
     shares = np.array([entry.share for entry in shown]).reshape(-1, 1)
@@ -188,7 +204,7 @@ def _steps_chart(steps: Steps, scores: Sequence[str]) -> Chart | Bars:
         counts = zip(steps.rows.tolist(), rates, strict=True)
         remarks = [formatting.counted(n, "row") + rate for n, rate in counts]
         return Bars(steps.name, "points", steps.labels, points, [], remarks=remarks)
-    if not len(edges) or not np.isfinite(edges).all():
+    if not len(edges) or not drawable(edges).all():
         rows = np.sort(np.argsort(-np.abs(points).max(axis=1), kind="stable")[:_BARS])
         return Bars(steps.name, label, [steps.labels[k] for k in rows], points[rows], names)
     reach = (edges[-1] - edges[0]) / 6 or (86400.0 if steps.kind == "datetime" else abs(edges[0]) / 2 or 1.0)

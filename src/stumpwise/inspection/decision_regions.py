@@ -10,6 +10,7 @@ import numpy as np
 from stumpwise.core.columns import read_columns
 from stumpwise.core.matrix import Matrix, is_sparse
 from stumpwise.inspection import formatting
+from stumpwise.inspection.charts import SHORTEST, drawable
 from stumpwise.inspection.importance import importance
 from stumpwise.inspection.samples import LabelledRows
 from stumpwise.inspection.trace import Trace, Traces
@@ -54,13 +55,13 @@ def _ordered_columns(sample: LabelledRows) -> tuple[dict[int, Array], bool]:
         found = {j: columns.numbers(j) for j in range(schema.n_columns) if columns.kind(j) == "number"}
     else:
         found = {}
-    found = {j: found[j] for j in sorted(found) if np.isfinite(found[j]).any()}
+    found = {j: found[j] for j in sorted(found) if drawable(found[j]).any()}
     return found, len(found) == schema.n_columns
 
 
 def _axis(sample: LabelledRows, j: int, values: Array, cells: int) -> PlotAxis:
-    low, high = (end(values[np.isfinite(values)]) for end in (np.min, np.max))
-    room, schema = (high - low) / 14 or abs(low) / 2 or 1.0, sample.model.schema
+    low, high = (end(values[drawable(values)]) for end in (np.min, np.max))
+    room, schema = max((high - low) / 14 or abs(low) / 2 or 1.0, SHORTEST), sample.model.schema
     edges = np.linspace(low - room, high + room, cells + 1)
     if isinstance(forest := sample.model.learners, Forest):
         # Trees change their answer only at their thresholds, so cells between those are exact.

@@ -8,6 +8,7 @@ from scipy.optimize import isotonic_regression
 
 from stumpwise.cards import spelling
 from stumpwise.cards.card import feature_values
+from stumpwise.core.model import Model
 from stumpwise.core.schema import Schema
 from stumpwise.inspection import formatting
 from stumpwise.inspection.contributions import contributions
@@ -67,13 +68,16 @@ def _shape(stretches: _Groups) -> str:
     return next((name for name, left in misfits.items() if left <= _SLIGHT * stretches.squares()), "rises and falls")
 
 
-def _edges(present: Array) -> Array:
-    """Values that end stretches of about equal rows. A rare greatest value has a stretch of its own."""
-    present = np.sort(present)
-    if not len(below := present[present < present.max(initial=-np.inf)]):
+def _edges(present: Array, cuts: Array) -> Array:
+    """Those of the model's thresholds that end stretches of about equal rows, so that no row's value is quoted.
+
+    A rare greatest value has a stretch of its own.
+    """
+    bins = np.sort(np.searchsorted(cuts, present))
+    if not len(below := bins[bins < bins.max(initial=0)]):
         return np.empty(0)
-    count = np.clip(len(present) // _STRETCH_ROWS, *_STRETCHES)
-    return np.unique(np.minimum(present[np.arange(1, count) * len(present) // count], below[-1]))
+    count = np.clip(len(bins) // _STRETCH_ROWS, *_STRETCHES)
+    return cuts[np.unique(np.minimum(bins[np.arange(1, count) * len(bins) // count], below[-1]))]
 
 
 def _extreme(stretches: _Groups, sign: int, edges: Array, kind: str) -> Effect:
@@ -86,9 +90,9 @@ def _extreme(stretches: _Groups, sign: int, edges: Array, kind: str) -> Effect:
     return names[int(start > 0)], stretches.part(slice(start, stop)).mean()
 
 
-def _of_numbers(values: Array, effects: Array, kind: str) -> tuple[_Groups, str, list[Effect]]:
-    missing = np.isnan(values)
-    edges = _edges(values[~missing]).astype(np.float64)
+def _of_numbers(model: Model, j: int, values: Array, effects: Array) -> tuple[_Groups, str, list[Effect]]:
+    missing, kind, nodes = np.isnan(values), model.schema.kind(j), formatting.forest_of(model, "directions").nodes
+    edges = _edges(values[~missing], np.unique(nodes["threshold"][nodes["column"] == j]))
     groups = _Groups.of(np.where(missing, len(edges) + 1, np.searchsorted(edges, values)), effects, len(edges) + 2)
     stretches = groups.part(slice(-1))
     found = [(spelling.MISSING, float(groups.means[-1]))] if missing.any() else []
@@ -113,14 +117,15 @@ def _of_categories(schema: Schema, j: int, values: Array, effects: Array) -> tup
     return groups, "by category", found
 
 
-def _direction(schema: Schema, j: int, values: Array, effects: Array, subject: str) -> Direction:
+def _direction(model: Model, j: int, values: Array, effects: Array, subject: str) -> Direction:
+    schema = model.schema
     name, most = formatting.feature_name(schema, j), _NAMED if j in schema.categories else 1
     if not np.ptp(effects):
         return Direction(name, subject, "the same for all these rows", [], [])
     if j in schema.categories or j >= schema.n_columns:
         groups, trend, found = _of_categories(schema, j, values, effects)
     else:
-        groups, trend, found = _of_numbers(values, effects, schema.kind(j))
+        groups, trend, found = _of_numbers(model, j, values, effects)
     if groups.squares() < 2 * _SLIGHT * len(effects) * effects.var():
         trend = "depends on other columns"
     found.sort(key=lambda effect: -abs(effect[1]))
@@ -144,6 +149,6 @@ def directions(sample: LabelledRows, features: Sequence[int], sought: int | None
     with np.errstate(over="ignore", invalid="ignore"):
         moved = effects.var(axis=0).argmax(axis=1)
         return [
-            _direction(model.schema, j, feature_values(X, j), effects[:, k, moved[k]], subjects[moved[k]])
+            _direction(model, j, feature_values(X, j), effects[:, k, moved[k]], subjects[moved[k]])
             for k, j in enumerate(features)
         ]

@@ -1,4 +1,7 @@
-"""One HTML file that shows a model and how it does. It loads nothing, so it works offline and can be mailed."""
+"""One HTML file that shows a model and how it does. It loads nothing, so it works offline and can be mailed.
+
+Because it is sent on, it holds no row's cells unless `show_rows` asks for them.
+"""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,7 +22,7 @@ from stumpwise.inspection.directions import directions
 from stumpwise.inspection.importance import importance
 from stumpwise.inspection.margins import hardest_rows
 from stumpwise.inspection.rules import rules
-from stumpwise.inspection.samples import LabelledRows
+from stumpwise.inspection.samples import FEWEST_SHARING, LabelledRows, without_cells
 from stumpwise.inspection.scorecard import has_scorecard, scorecard
 from stumpwise.inspection.trace import Trace, trace
 from stumpwise.tree.forest import Forest
@@ -68,10 +71,9 @@ def _errors_chart(model: Model, training: LabelledRows | None, test: LabelledRow
     return chart, caption
 
 
-def _charted(sample: LabelledRows) -> tuple[LabelledRows, str]:
+def _charted(sample: LabelledRows, as_dots: bool = False) -> tuple[LabelledRows, str]:
     """As many of the rows as a curve needs, and which those are."""
-    link = sample.model.link
-    most = max(1000, _CHART_CELLS // len(link.base)) if link.task.has_classes else _DOTS
+    most = _DOTS if as_dots else max(1000, _CHART_CELLS // len(sample.model.link.base))
     drawn = f" ({most:,} of them, drawn at random)" if len(sample.y) > most else ""
     return sample.thinned(most), f"On the {sample.name} rows{drawn}"
 
@@ -103,15 +105,20 @@ def _laid_out(figures: Iterable[tuple[charts.Chart, str]]) -> list[dict[str, Any
 
 
 def _figures(
-    model: Model, training: LabelledRows | None, test: LabelledRows | None, sought: int | None
+    model: Model, training: LabelledRows | None, test: LabelledRows | None, sought: int | None, show_rows: bool
 ) -> Iterator[tuple[charts.Chart, str]]:
     """Each chart of how the model does, and its caption."""
     if not is_additive(model):
         yield _errors_chart(model, training, test)
-    samples, captions = zip(*(_charted(sample) for sample in (training, test) if sample), strict=True)
+    as_dots = show_rows and not model.link.task.has_classes
+    samples, captions = zip(*(_charted(sample, as_dots) for sample in (training, test) if sample), strict=True)
     scored, which = samples[-1], captions[-1]
-    if not model.link.task.has_classes:
+    if as_dots:
         yield charts.predictions_chart(scored), f"{which}. Good predictions lie near the grey line."
+        return
+    if not model.link.task.has_classes:
+        how = "the mean target, and one standard deviation to each side. Good predictions keep it near the grey line"
+        yield charts.grouped_predictions_chart(scored), f"{which}, grouped by their predictions: {how}."
         return
     if not is_additive(model):
         yield charts.margins_chart(*samples), "How far the right answer leads the vote. Further right is more certain."
@@ -172,7 +179,7 @@ def _slider_picture(sample: LabelledRows, where: decision_regions.Plane) -> dict
     x, y = where.x, where.y
     size = (640, 400 if y.name else 150)
     frame = svg.axes((x.edges[0], x.edges[-1]), (y.edges[0], y.edges[-1]), x.kind, y.name and y.kind, size)
-    placed = np.flatnonzero(np.isfinite(x.values) & np.isfinite(y.values))
+    placed = np.flatnonzero(charts.drawable(x.values) & charts.drawable(y.values))
     return {
         "frame": frame,
         "x_label": x.name,
@@ -219,8 +226,14 @@ def report(
     *,
     title: str | None = None,
     notes: Sequence[str] = (),
+    show_rows: bool = False,
 ) -> str:
     """The page. Without rows it shows the model alone; `notes` are sentences to show under its title."""
+    if not show_rows:
+        model = without_cells(model, training, test)
+        training, test = (
+            sample and replace(sample, model=replace(sample.model, schema=model.schema)) for sample in (training, test)
+        )
     samples = [sample for sample in (test, training) if sample]
     ranking = importance(model).ranking if isinstance(model.learners, Forest) else []
     features = [entry.feature for entry in ranking]
@@ -233,7 +246,7 @@ def report(
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    figures = _figures(model, training, test, sought) if samples else ()
+    figures = _figures(model, training, test, sought, show_rows) if samples else ()
     return environment.get_template("report.html").render(
         title=title
         or ("Scorecard" if is_card(model) else "Additive model" if is_additive(model) else "AdaBoost model"),
@@ -254,18 +267,20 @@ def report(
         importance=svg.laid_out(charts.importance_bars(model)) if ranking else None,
         by_word=bool(model.schema.words),
         n_used=len(ranking),
-        slider=None if is_additive(model) else _slider(training),
+        slider=_slider(training) if show_rows and not is_additive(model) else None,
         n_rounds=model.n_rounds,
         scorecard=_card(model),
         terms=_terms(model),
         rules=None if is_additive(model) else _rules(model),
-        hardest={sample.name: _hardest(sample, features[:_SHOWN_COLUMNS]) for sample in samples},
+        hardest={sample.name: _hardest(sample, features[:_SHOWN_COLUMNS]) for sample in samples if show_rows},
+        show_rows=show_rows,
+        fewest_sharing=FEWEST_SHARING,
         shortened=formatting.shortened,
     )
 
 
 def write_report(path: str | os.PathLike[str], model: Model, *samples: LabelledRows | None, **details: Any) -> None:
-    """Write `report(model, training, test, title=..., notes=...)`."""
+    """Write `report(model, training, test, title=..., notes=..., show_rows=...)`."""
     page = report(model, *samples, **details)
     with atomic_write(path) as stream:
         stream.write(page.encode(errors="replace"))

@@ -166,6 +166,8 @@ class Describer:
         link = self._link
         if link.task.has_classes and link.algorithm.discrete and not values.any():
             return "no vote"  # outside the box of a correction
+        if values[0] in self._model.notes.get("withheld", ()):
+            return "(withheld)"
         if not link.task.has_classes:
             return formatting.number(values[0]) if link.combine == "median" else f"{values[0]:+z.5g}"
         if len(values) > 1 and link.algorithm.discrete:

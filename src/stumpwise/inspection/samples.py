@@ -1,19 +1,25 @@
 """Labelled rows, and how a model does on them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from stumpwise.additive import is_additive
+from stumpwise.additive import is_additive, terms
+from stumpwise.cards.card import feature_values
+from stumpwise.core.categories import BLANK_CATEGORY
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.matrix import Matrix
 from stumpwise.core.model import Model
 from stumpwise.inspection import formatting
 from stumpwise.inspection.ids import Ids, taken
 from stumpwise.runtime.types import Array
+from stumpwise.tree.forest import Forest
 from stumpwise.tree.predictor import Predictor
+
+FEWEST_SHARING = 3  # rows that must share a value for a report to quote it: the threshold rule of official statistics
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,3 +61,41 @@ class LabelledRows:
         data = Dataset(self.X, self.y, np.ones(len(self.y)) if self.weights is None else self.weights)
         rows = np.flatnonzero(data.weights)
         return data if len(rows) == len(self.y) else data.take(rows), rows
+
+
+def _category_rows(model: Model, samples: Sequence[LabelledRows]) -> dict[int, Array]:
+    """By column, the rows that have each category. Without rows, only an additive model knows: those of its bin."""
+    if not samples:
+        columns = [term for term in terms(model) if len(term.axes) == 1] if is_additive(model) else []
+        return {one.features[0]: one.rows[groups] for one in columns if (groups := one.axes[0].groups) is not None}
+
+    def counts(codes: Array, size: int) -> Array:
+        return np.bincount(codes[~np.isnan(codes)].astype(np.intp), minlength=size)
+
+    # Not their sum, since the training rows of a refitted model include the test rows.
+    return {
+        j: np.max([counts(feature_values(sample.X, j), len(names)) for sample in samples], axis=0)
+        for j, names in model.schema.categories.items()
+    }
+
+
+def _quoting_leaves(model: Model, samples: Sequence[LabelledRows]) -> set[float]:
+    """The leaves of AdaBoost.R2 hold means of targets, so one that an outlier has to itself holds that row's cell."""
+    if not (samples and model.link.combine == "median" and isinstance(model.learners, Forest)):
+        return set()
+    leaves, (targets, counts) = model.learners.values.ravel(), np.unique(samples[0].y, return_counts=True)
+    nearest = np.interp(leaves, targets, np.arange(len(targets))).round().astype(np.intp)
+    same = np.abs(leaves - targets[nearest]) <= 1e-12 * np.abs(targets).max()
+    return set(leaves[same & (counts[nearest] < FEWEST_SHARING)].tolist())
+
+
+def without_cells(model: Model, *given: LabelledRows | None) -> Model:
+    """A copy to put into words, less the cells of single rows that the model holds. The training rows come first."""
+    samples, categories = [sample for sample in given if sample], dict(model.schema.categories)
+    for j, counts in _category_rows(model, samples).items():
+        categories[j] = tuple(
+            name if count >= FEWEST_SHARING or name == BLANK_CATEGORY else f"(rare {code + 1})"
+            for code, (name, count) in enumerate(zip(categories[j], counts, strict=True))
+        )
+    notes = model.notes | {"withheld": _quoting_leaves(model, samples)}
+    return replace(model, schema=replace(model.schema, categories=categories), notes=notes)

@@ -34,6 +34,7 @@ class Scale(NamedTuple):
 def _range(values: Array) -> tuple[float, float]:
     low, high = float(values.min()), float(values.max())
     room = max((high - low) / 30, abs(low) * 1e-12) if high > low else abs(low) / 2 or 0.5
+    room = max(room, charts.SHORTEST)
     return low - room, high + room
 
 

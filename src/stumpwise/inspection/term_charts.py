@@ -61,15 +61,15 @@ def _edge_ticks(axis: Axis, schema: Schema) -> list[tuple[float, str]]:
 def _curve(model: Model, term: Term, shown: Array, names: list[str]) -> Chart:
     (axis,), rows = term.axes, term.rows[:-1]
     assert axis.edges is not None
-    reach = np.ptp(axis.edges) / 20
-    edges, kind = (
-        np.concatenate([axis.edges[:1] - reach, axis.edges, axis.edges[-1:] + reach]),
-        model.schema.kind(axis.feature),
-    )
+    to_scale = charts.drawable(axis.edges).all() and np.ptp(axis.edges) > charts.SHORTEST
+    inner = axis.edges if to_scale else np.arange(len(axis.edges))
+    reach, kind = np.ptp(inner) / 20, model.schema.kind(axis.feature)
+    edges = np.concatenate([inner[:1] - reach, inner, inner[-1:] + reach])
     running, ticks = np.append(0, rows.cumsum()), []
     label = "missing: " + ", ".join(f"{value:+z.3g}" for value in term.values[-1, shown])
     label += f" ({terms.remarks(term)[-1]})"
-    if np.ptp(np.interp(running[-1] * np.array([0.25, 0.75]), running, edges)) < _CROWDED * np.ptp(edges):
+    middle_half = np.ptp(np.interp(running[-1] * np.array([0.25, 0.75]), running, edges))
+    if not to_scale or middle_half < _CROWDED * np.ptp(edges):
         edges, kind, ticks = np.arange(len(edges)), "number", _edge_ticks(axis, model.schema)
         histogram, label = (edges, rows), f"spaced by bin; {label}"
     else:
