@@ -6,7 +6,7 @@ ENGINE := tests/tree tests/algorithms tests/runtime
 NEWEST_PYTHON := 3.14
 LOWEST_NUMBA := 0.61.0
 
-.PHONY: demo test test-bounds test-lowest-numba test-newest bench
+.PHONY: demo test test-bare test-bounds test-lowest-numba test-newest bench
 
 demo: .venv/.base
 	@$(BIN)/python examples/demo.py
@@ -17,6 +17,12 @@ test: .venv/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest
+
+# What a newcomer has after `pip install .`, with no extras.
+test-bare:
+	$(PYTHON) -m venv --clear .venv/bare
+	.venv/bare/bin/python -m pip install --quiet .
+	NUMBA_CACHE_DIR=$(CURDIR)/.venv/bare/cache .ci/run-readme .venv/bare
 
 test-bounds: .venv/.test
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(CURDIR)/.venv/bounds-cache $(BIN)/pytest $(ENGINE)
