@@ -32,7 +32,8 @@ for axes, (column, title) in zip(figure.subplots(1, 2), PANELS.items(), strict=T
     axes.tick_params(labelsize=9)
     axes.spines[["top", "right", "bottom"]].set_visible(False)
 figure.supxlabel(
-    "Exact splits on two cores, 200 rounds unless stated, with no side models to calibrate. Gradient boosters bin.",
+    "Default settings, so exact splits and calibration included, on two cores; 200 rounds unless stated. "
+    "Gradient boosters bin.",
     fontsize=9,
 )
 figure.savefig(DOCS / "images" / "speed.png", dpi=110)

@@ -1,5 +1,6 @@
 """Timing, and printing tables."""
 
+import contextlib
 import inspect
 import platform
 import subprocess
@@ -56,15 +57,21 @@ def machine():
 
 
 def show(table):
-    """Print a generator's rows, which are dicts with the same keys, as each is measured."""
-    print(f"\n{inspect.getdoc(table)}\n")
+    """Print a generator's rows, which are dicts with the same keys.
+
+    They come in one piece at the end, since a line that a library printed between two would cut the table apart.
+    """
+    lines = []
     try:
-        for number, row in enumerate(table()):
-            if not number:
-                print(f"| {' | '.join(row)} |\n|{'---|' * len(row)}")
-            print(f"| {' | '.join(map(str, row.values()))} |", flush=True)
+        with contextlib.redirect_stdout(sys.stderr):
+            for row in table():
+                if not lines:
+                    lines += [f"| {' | '.join(row)} |", f"|{'---|' * len(row)}"]
+                lines.append(f"| {' | '.join(map(str, row.values()))} |")
     except Absent as reason:
-        print(f"Skipped: {reason}")
+        lines.append(f"\nSkipped: {reason}")
+    finally:
+        print(f"\n{inspect.getdoc(table)}\n", *lines, sep="\n", flush=True)
 
 
 def warm_time(call, budget=2.0):

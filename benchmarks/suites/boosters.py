@@ -23,12 +23,12 @@ def fits(work, split, rounds, depth, variants):
         settings = VARIANTS[variant] | {"n_estimators": rounds, "max_depth": depth}
         if "algorithm" in settings and depth > 1:
             settings["learning_rate"] = 0.1
-        ours, model = warm_time(lambda: AdaBoostClassifier(calibration="training", **settings).fit(X, y))
-        default, _ = best_time(lambda: AdaBoostClassifier(**settings).fit(X, y), budget=1)
+        ours, model = warm_time(lambda: AdaBoostClassifier(**settings).fit(X, y))
+        quick, _ = best_time(lambda: AdaBoostClassifier(calibration="training", **settings).fit(X, y), budget=1)
         yield {
             "work": f"{work}, {rounds} {f'of depth {depth}' if depth > 1 else 'stumps'}, {variant}",
             "stumpwise (test error)": f"{seconds(ours)} ({error(model, X_test, y_test)})",
-            "calibrated": seconds(default),
+            "without side models": seconds(quick),
             "fastest GBDT": f"{name} {seconds(theirs)} ({error(peer, X_test, y_test)})",
             "against GBDT": ratio(theirs, ours),
         }
@@ -71,7 +71,7 @@ def growth():
     """50 exact trees on 10 columns, as the rows grow tenfold. n log n would take 11.8 times as long."""
     for name, model in (
         ("R2", AdaBoostRegressor()),
-        ("SAMME", AdaBoostClassifier(max_depth=3, calibration="training")),
+        ("SAMME", AdaBoostClassifier(max_depth=3)),
     ):
         X, _, y, _ = data.smooth(3_000_000, 10) if name == "R2" else smooth_classes(3_000_000, 10)
         model.set_params(random_state=0)

@@ -13,9 +13,9 @@ ROUNDS = 200
 
 
 def our_times(X, y, **shape):
-    """Without side models, since the peers do not calibrate; then as by default; and the model."""
-    models = [AdaBoostClassifier(n_estimators=ROUNDS, calibration=kind, **shape) for kind in ("training", "auto")]
-    return *(warm_time(lambda: model.fit(X, y), budget=2)[0] for model in models), models[1]
+    """As by default, which the ratios are for; then without calibration's side models; and the default's model."""
+    models = [AdaBoostClassifier(n_estimators=ROUNDS, **shape, **more) for more in ({}, {"calibration": "training"})]
+    return *(warm_time(lambda: model.fit(X, y), budget=2)[0] for model in models), models[0]
 
 
 def fits(work, split, depth, bins=(None,)):
@@ -25,12 +25,12 @@ def fits(work, split, depth, bins=(None,)):
     boosters = peers.gbdt_times(X, y, ROUNDS, depth)
     name, (fast, fast_model) = next(iter(boosters.items()))
     for max_bins in bins:
-        taken, default, ours = our_times(X, y, max_depth=depth, max_bins=max_bins)
+        taken, quick, ours = our_times(X, y, max_depth=depth, max_bins=max_bins)
         slow_error = error(slow_model, peers.for_sklearn(X_test), y_test) if slow_model else "scaled"
         yield {
             "work": f"{work}, {f'{max_bins} bins' if max_bins else 'exact'}",
             "stumpwise (test error)": f"{seconds(taken)} ({error(ours, X_test, y_test)})",
-            "calibrated": seconds(default),
+            "without side models": seconds(quick),
             "scikit-learn": f"{seconds(slow)} ({slow_error})",
             "fastest GBDT": f"{name} {seconds(fast)} ({error(fast_model, X_test, y_test)})",
             "against scikit-learn": ratio(slow, taken),
@@ -61,12 +61,12 @@ def real_fits():
         if depth == 1:
             yield from fits(f"stumps, {work}", split, depth)
             continue
-        taken, default, model = our_times(*split[::2], max_depth=depth)
+        taken, quick, model = our_times(*split[::2], max_depth=depth)
         slow, slow_model = peers.adaboost_time(*split[::2], ROUNDS, depth, budget=30)
         yield {
             "work": f"depth {depth}, {work}, exact",
-            "stumpwise": f"{seconds(taken)} ({error(model, *split[1::2])})",
-            "calibrated": seconds(default),
+            "stumpwise (test error)": f"{seconds(taken)} ({error(model, *split[1::2])})",
+            "without side models": seconds(quick),
             "scikit-learn": f"{seconds(slow)} ({error(slow_model, *split[1::2]) if slow_model else 'scaled'})",
             "fastest GBDT": "not run",
             "against scikit-learn": ratio(slow, taken),

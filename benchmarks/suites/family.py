@@ -33,7 +33,7 @@ def published():
             )
 
         depth = max(range(6, 21, 2), key=held_out)
-        model = AdaBoostClassifier(n_estimators=200, max_depth=depth, calibration="training")
+        model = AdaBoostClassifier(n_estimators=200, max_depth=depth)
         taken = best_time(lambda: model.fit(X, y))[0] * 200 / len(model)
         short = error(model, X_test, y_test)
         long = error(model.set_params(n_estimators=600).fit(X, y), X_test, y_test)
@@ -64,9 +64,7 @@ def many_labels():
         X, X_test, y, y_test = split(name)
         slow, theirs = best_time(lambda: MultiOutputClassifier(peers.adaboost(rounds=200)).fit(X, y))
         for algorithm, rounds, rate in (("SAMME", 200, 1), ("real", 200, 1), ("gentle", 600, 0.1)):
-            ours = AdaBoostClassifier(
-                n_estimators=rounds, algorithm=algorithm, learning_rate=rate, calibration="training"
-            )
+            ours = AdaBoostClassifier(n_estimators=rounds, algorithm=algorithm, learning_rate=rate)
             taken, _ = warm_time(lambda: ours.fit(X, y))
             losses = [f"{hamming_loss(y_test, model.predict(X_test)):.4f}" for model in (ours, theirs)]
             yield {
@@ -112,7 +110,7 @@ def imbalance():
         for seed in range(10):
             X, X_test, y, y_test = split(name, seed)
             models = (
-                AdaBoostClassifier(sampling="balanced", random_state=seed, calibration="training"),
+                AdaBoostClassifier(sampling="balanced", random_state=seed),
                 RUSBoostClassifier(random_state=seed),
             )
             for rows, model in zip(found.values(), models, strict=True):

@@ -55,7 +55,7 @@ pandas.Series(pickle.load(open(sys.argv[2], "rb")).predict(X)).to_csv(sys.argv[3
 
 
 def _compared(X, y, depth):
-    ours = AdaBoostClassifier(n_estimators=100, max_depth=depth, calibration="training")
+    ours = AdaBoostClassifier(n_estimators=100, max_depth=depth)
     fitting = warm_time(lambda: ours.fit(X, y), 1)[0] * 100 / len(ours)
     boosters = peers.gbdt_times(X, y, 100, depth, names=peers.GBDT[:2])
     models = [ours, *(model for _, model in boosters.values())]
@@ -96,7 +96,7 @@ def csv_files():
         for name, X, y in _frames():
             words = {column: "v" + X[column].astype(str) for column in X.select_dtypes("category")}
             pl.from_pandas(X.assign(**words, target=y)).write_csv(table)
-            options = "--no-search --n-estimators 100 --max-depth 3 --calibration training"
+            options = "--no-search --n-estimators 100 --max-depth 3"
             options += " --test-size 0 --task classification --model"
             stumpwise("fit", table, *options.split(), ours, budget=ONCE)  # which may compile
             fitting = stumpwise("fit", table, *options.split(), ours, budget=3)[0]
@@ -117,15 +117,13 @@ def growth():
 
     def cost(rounds=50, **shape):
         X, y = rows(**base | shape)
-        taken = warm_time(
-            lambda: AdaBoostClassifier(n_estimators=rounds, max_depth=3, calibration="training").fit(X, y), 1
-        )[0]
+        taken = warm_time(lambda: AdaBoostClassifier(n_estimators=rounds, max_depth=3).fit(X, y), 1)[0]
         setup = f"""
 from benchmarks.suites.shapes import AdaBoostClassifier, rows
 (X, y), size = rows(**{base | shape}), 1
 AdaBoostClassifier(n_estimators=2, max_depth=3).fit(X, y)
 """
-        work = f"AdaBoostClassifier(n_estimators={rounds}, max_depth=3, calibration='training').fit(X, y)"
+        work = f"AdaBoostClassifier(n_estimators={rounds}, max_depth=3).fit(X, y)"
         return np.array([taken, peak_growth(setup, work)])
 
     for name, size in (base | {"rounds": 50, "n_classes": 5, "categories": 50}).items():

@@ -36,7 +36,7 @@ def text():
     """200 stumps on sms_spam as TF-IDF."""
     X, y = data.table("sms_spam")
     X, X_test, y, y_test = data.split(TfidfVectorizer().fit_transform(X.iloc[:, 0].astype(str)), data.numbered(y))
-    taken, ours = warm_time(lambda: AdaBoostClassifier(n_estimators=200, calibration="training").fit(X, y))
+    taken, ours = warm_time(lambda: AdaBoostClassifier(n_estimators=200).fit(X, y))
     others = {"scikit-learn": peers.adaboost_time(X, y, 200, 1)} | peers.gbdt_times(X, y, 200, 1, names=["LightGBM"])
     for name, (theirs, model) in others.items():
         yield row(
@@ -58,7 +58,7 @@ def own_learners():
     """50 rounds of another learner on 20,000 × 50, beside scikit-learn's AdaBoost, per round that each ran."""
     X, _, y, _ = data.synthetic(20_000)
     for learner in (GaussianNB(), LogisticRegression(solver="newton-cholesky")):
-        models = [AdaBoostClassifier(learner, calibration="training"), ensemble.AdaBoostClassifier(learner)]
+        models = [AdaBoostClassifier(learner), ensemble.AdaBoostClassifier(learner)]
         times = [warm_time(lambda: model.fit(X, y))[0] * 50 / len(model) for model in models]
         yield row(type(learner).__name__, *times)
 
