@@ -11,11 +11,31 @@ _DAY_NAME = rf"^(\d{{1,2}})[- ]({_MONTH})[a-z]*\.?[- ](\d{{4}})" + _TIME
 _SHORT_DAY_NAME = rf"^(\d{{1,2}})-({_MONTH})-(\d\d)" + _TIME  # Excel's
 _SHORT_DOTTED = r"^(0[1-9]|[12]\d|3[01])\.(0[1-9]|1[0-2])\.(\d\d)" + _TIME  # strict, or version numbers would pass
 _NAME_DAY = rf"^({_MONTH})[a-z]*\.? (\d{{1,2}}),? (\d{{4}})" + _TIME
+_YEAR, _MONTH_NUMBER = r"(?<year>(?:19|20)\d\d)", r"(?<month>0[1-9]|1[0-2])"  # strict, or part numbers would pass
+_MONTH_NAME = rf"(?<month>{_MONTH})(?i:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
+# A month stands for its first day. Sep-15 is not here, since it may be a day of no year.
+_MONTHS = {
+    rf"^{_YEAR}[-/M]{_MONTH_NUMBER}$": "${year}-${month}-01",
+    rf"^{_YEAR}年(?<month>\d\d?)月$": "${year}-${month}-01",
+    rf"^{_MONTH_NUMBER}[-/]{_YEAR}$": "${year}-${month}-01",
+    rf"^(?<month>[1-9])/{_YEAR}$": "${year}-${month}-01",
+    rf"^{_MONTH_NAME},?[-/ ]?{_YEAR}$": "1 ${month} ${year}",
+    rf"^{_YEAR}[-/ ]{_MONTH_NAME}$": "1 ${month} ${year}",
+}
 _CLOCKS = ["%H:%M:%S%.f", "%H:%M", "%H:%M:%S%.f%#z", "%H:%M%#z", "%H:%M:%S%.f %#z", "%I:%M:%S %p", "%I:%M %p"]
 
 
 def looks_like_date(text: pl.Series) -> pl.Series:
-    return text.str.contains("|".join(_forms("dmy")))
+    """Of distinct values. 2011-12 is a season, not a month, where every such value names two years in a row."""
+    years = text.str.extract_groups(r"^\d\d(\d\d)[-/](\d\d)$").struct.unnest().cast(pl.Int8).drop_nulls()
+    seasons = years.height > 1 and ((years["1"] + 1) % 100 == years["2"]).all()
+    return (text if seasons else _with_days(text)).str.contains("|".join(_forms("dmy")))
+
+
+def _with_days(text: pl.Series) -> pl.Series:
+    for month, day in _MONTHS.items():
+        text = text.str.replace(month, day)
+    return text
 
 
 def proven_order(text: pl.Series) -> str | None:
@@ -42,7 +62,7 @@ def _forms(order: str) -> dict[str, str]:
 
 
 def _parse(text: pl.Series, order: str) -> pl.Series:
-    text = text.str.replace(r" (UTC|GMT)$", "")
+    text = _with_days(text).str.replace(r" (UTC|GMT)$", "")
     times = pl.Series(text.name, dtype=pl.Datetime("us")).extend_constant(None, len(text))
     for pattern, day in _forms(order).items():
         fits = text.str.contains(pattern).fill_null(False)
