@@ -189,7 +189,7 @@ def assert_refused(path, reason):
         (lambda data: pickle.dumps({}), "not a stumpwise model"),
         (lambda data: b'{"learner": {}}', "not a stumpwise model"),
         (lambda data: b'{"a":' + b"[" * 100_000, "wrong form"),
-        (lambda data: data.replace(b'"version":3', b'"version":4'), "version is 4.*upgrade"),
+        (lambda data: data.replace(b'"version":4', b'"version":5'), "version is 5.*upgrade"),
         (lambda data: data.replace(b'"base":[0.0]', b'"base":[1.0]'), "checksum"),
     ],
 )

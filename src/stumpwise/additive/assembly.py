@@ -20,6 +20,7 @@ _NO_ROWS = 1e-12  # stands for zero in a cell that training never saw, since eve
 
 def to_model(options: Options, schema: Schema, link: Link, terms: Sequence[Term]) -> Model:
     """The model whose raw scores are `link.base` plus the terms, exactly as they are. The strongest tree is first."""
+    terms = [term.listed(schema) for term in terms]
     trees = to_trees(terms, len(link.base))
     count = len(trees)
     parameters = replace(options.settings(), n_estimators=count).saved()

@@ -82,7 +82,7 @@ def on_axes(X: Matrix, axes: Sequence[Axis], order: Array) -> Design:
 
 
 def binned(X: Matrix, schema: Schema, max_bins: int, order: Array, threads: ThreadPool) -> tuple[list[Axis], Design]:
-    """With bins of about equal rows, and a bin for each category."""
+    """With bins of about equal rows, and a bin for each category. Ordered ones are cut by their codes, as numbers."""
     max_bins = min(max_bins, max(_FEW_BINS, len(order) // _BIN_ROWS))
     return (_from_sparse if is_sparse(X) else _from_dense)(X, schema, max_bins, order, threads)
 
@@ -90,7 +90,7 @@ def binned(X: Matrix, schema: Schema, max_bins: int, order: Array, threads: Thre
 def _axes(schema: Schema, columns: Array, bins: Array) -> list[Axis]:
     edges, axes = np.maximum(bins["edge"], -_LARGEST), []  # a file cannot hold an infinite one
     for j, (first, count) in enumerate(columns[["first", "bins"]][:-1].tolist()):
-        if j in schema.categories:
+        if j in schema.categories and j not in schema.ordered:
             axes.append(Axis(j, groups=np.arange(len(schema.categories[j]))))
         else:
             axes.append(Axis(j, edges[first : first + max(count - 1, 0)]))
@@ -107,7 +107,7 @@ def _from_dense(
 
     def arrange(worker: int) -> None:
         for j in range(*threads.share(len(axes), worker)):
-            own = np.fmin(X[:, j], axes[j].size - 1) if j in schema.categories else codes[j]
+            own = codes[j] if axes[j].groups is None else np.fmin(X[:, j], axes[j].size - 1)
             codes[j, : len(order)] = own.take(order)
 
     threads.run(arrange)
@@ -119,7 +119,7 @@ def _from_dense(
 def _from_sparse(
     X: Matrix, schema: Schema, max_bins: int, order: Array, threads: ThreadPool
 ) -> tuple[list[Axis], Design]:
-    table = binning.bin_matrix(X, schema.categorical, max_bins, threads).table
+    table = binning.bin_matrix(X, schema.unordered, max_bins, threads).table
     axes, n_rows = _axes(schema, table.columns, table.bins), len(order)
     by_column = X[order].tocsc()
     by_column.eliminate_zeros()

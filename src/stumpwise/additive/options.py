@@ -100,8 +100,9 @@ class Options:
                 raise ValueError(f"monotonic_cst has {len(given)} entries, but X has {schema.n_columns} columns")
             signs[: schema.n_columns] = given
         for j in np.flatnonzero(signs).tolist():
-            if schema.kind(j) in ("category", "text"):
-                raise conflict("monotonic_cst", f"the {schema.kind(j)} column {schema.title(j)!r}", "it has no order")
+            if schema.kind(j) in ("category", "text") and j not in schema.ordered:
+                reason = "it has no order, as an ordered Categorical or an Enum has"
+                raise conflict("monotonic_cst", f"the {schema.kind(j)} column {schema.title(j)!r}", reason)
         if signs.any() and n_classes > 2:
             raise conflict("monotonic_cst", f"{n_classes} classes", "it needs one score, as two classes have")
         return signs

@@ -1,11 +1,12 @@
 """An additive model's terms, and the plain data that the model keeps them as."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from stumpwise.core.model import Model
+from stumpwise.core.schema import Schema
 from stumpwise.runtime.types import Array
 
 NOTE = "additive"  # the entry of `Model.notes`
@@ -16,7 +17,8 @@ class Axis:
     """The bins of one of the schema's features. One more bin, the last, is for blanks and for new categories.
 
     For numbers, times (in seconds) and words, bin k holds the values above edges[k - 1], up to and including edges[k].
-    For categories, groups[code] is the bin of the category with that code.
+    For categories, groups[code] is the bin of the category with that code. Ordered ones are fitted as numbers,
+    with edges between their codes, and then listed.
     """
 
     feature: int
@@ -38,6 +40,12 @@ class Axis:
             return np.append(self.groups, self.size - 1)[np.where(blank, -1, values).astype(np.intp)]
         assert self.edges is not None
         return np.where(blank, self.size - 1, np.searchsorted(self.edges, values))
+
+    def listed(self, schema: Schema) -> Self:
+        """With groups, if its edges lie between the codes of categories."""
+        if self.edges is None or self.feature not in schema.categories:
+            return self
+        return type(self)(self.feature, groups=self.bins(np.arange(len(schema.categories[self.feature]))))
 
     def plain(self) -> dict[str, Any]:
         lists = {name: array.tolist() for name in ("edges", "groups") if (array := getattr(self, name)) is not None}
@@ -73,6 +81,9 @@ class Term:
         """Of its values over the training rows, added over the scores."""
         shares, values = self.weights.ravel() / (self.weights.sum() or 1), self.values.reshape(self.rows.size, -1)
         return float((shares[:, None] * np.square(values - (shares[:, None] * values).sum(axis=0))).sum())
+
+    def listed(self, schema: Schema) -> Self:
+        return replace(self, axes=tuple(axis.listed(schema) for axis in self.axes))
 
     def plain(self) -> dict[str, Any]:
         arrays = {"values": self.values, "spread": self.spread, "rows": self.rows, "positives": self.positives}

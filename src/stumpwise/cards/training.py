@@ -151,8 +151,10 @@ def _suitable(terms: list[Term], schema: Schema, most: int) -> list[Term]:
 
 
 def _fine_axis(term: Term, schema: Schema, sample: Dataset) -> Axis:
-    """Round thresholds; or the categories in order of risk, with neighbours together if they are many."""
+    """Round thresholds; or the categories in their own order, or else in that of risk, with neighbours together."""
     (axis,) = term.axes
+    if axis.feature in schema.ordered:
+        return axis
     if axis.groups is None:
         values = feature_values(sample.X, axis.feature)
         return Axis(axis.feature, thresholds.candidates(values, schema.kind(axis.feature)))

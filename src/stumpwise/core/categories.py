@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stumpwise.core.columns import is_missing
-from stumpwise.core.spelling import MISSING, NO, YES, spell, tidied
+from stumpwise.core.spelling import BLANK, MISSING, NO, YES, spell, tidied
 from stumpwise.runtime.types import Array
 
 Category = str | int | float | bool
@@ -76,6 +76,13 @@ def sorted_categories(values: Iterable[Category], title: str) -> tuple[Category,
     return (*typed, *texts)
 
 
+def ordered_categories(levels: Iterable[Any], title: str) -> tuple[Category, ...]:
+    """Levels that no row has are kept: their place in the order says what to expect of them."""
+    found = tuple(dict.fromkeys(_decoded(level) for level in levels if not is_missing(level)))
+    refuse_too_many(len(found), title)
+    return found
+
+
 def refuse_too_many(count: int, title: str) -> None:
     if count > MOST_CATEGORIES:
         raise ValueError(
@@ -84,16 +91,20 @@ def refuse_too_many(count: int, title: str) -> None:
         )
 
 
-def find_categories(values: Sequence[Any], title: str, literal: bool) -> tuple[tuple[Category, ...], tuple[str, ...]]:
+def find_categories(
+    values: Sequence[Any], title: str, literal: bool, has_nulls: bool = False
+) -> tuple[tuple[Category, ...], tuple[str, ...]]:
     """The categories among the values, and the other spellings of them that were met.
 
-    Unless the values are `literal`, text is read as in a file: trimmed, and with NA and the like for missing.
+    Unless the values are `literal`, text is read as in a file: trimmed, and with NA and the like for missing. But a
+    column that `has_nulls` has a mark of its own for that, so its NA is a word.
     """
     found = values if _all_text(values) else [_decoded(value) for value in values if not is_missing(value)]
     if literal:
         return sorted_categories(found, title), ()
     texts = [value for value in found if isinstance(value, str)]
-    tidy = {text: kept for text, kept in zip(texts, tidied(texts), strict=True) if kept not in _GAPS}
+    gaps = BLANK if has_nulls else _GAPS
+    tidy = {text: kept for text, kept in zip(texts, tidied(texts), strict=True) if kept not in gaps}
     typed = [value for value in found if not isinstance(value, str)]
     others = sorted(text for text, kept in tidy.items() if text != kept)
     return sorted_categories([*typed, *tidy.values()], title), tuple(others)

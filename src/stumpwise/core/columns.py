@@ -35,6 +35,9 @@ class Columns(Protocol):
     def distinct(self, j: int) -> Distinct:
         """The values as Python objects, each once."""
 
+    def levels(self, j: int) -> list[Any]:
+        """All the categories of a column whose type puts them in an order; or else none."""
+
 
 def is_frame(X: Any) -> bool:
     """Asked of the type, since a polars LazyFrame warns if it is asked for its columns."""
@@ -152,6 +155,9 @@ class _ArrayColumns:
             return values.tolist(), places
         return _distinct_objects(column.tolist())
 
+    def levels(self, j: int) -> list[Any]:
+        return []
+
 
 class _PandasColumns:
     def __init__(self, frame: Any) -> None:
@@ -201,6 +207,11 @@ class _PandasColumns:
             return arrow.distinct(0)
         places, values = self._frame.iloc[:, j].factorize()
         return values.tolist(), places
+
+    def levels(self, j: int) -> list[Any]:
+        if arrow := self._in_arrow(j):
+            return arrow.levels(0)
+        return self._dtypes[j].categories.tolist() if getattr(self._dtypes[j], "ordered", False) else []
 
 
 def _nested(name: str, dtype: object) -> ValueError:
@@ -257,6 +268,10 @@ class _PolarsColumns:
         values = column.drop_nulls().unique(maintain_order=True)
         places = column.to_physical().replace_strict(values.to_physical(), np.arange(len(values)), default=-1)
         return values.to_list(), places.to_numpy()
+
+    def levels(self, j: int) -> list[Any]:
+        dtype = self._dtypes[j]
+        return dtype.categories.to_list() if isinstance(dtype, self._pl.Enum) else []
 
 
 def _arrow_kind(dtype: Any, name: str) -> ColumnType:
@@ -332,3 +347,8 @@ class _ArrowColumns:
             return [], np.full(len(column), -1)
         coded = column.dictionary_encode().combine_chunks()
         return coded.dictionary.to_pylist(), coded.indices.fill_null(-1).to_numpy()
+
+    def levels(self, j: int) -> list[Any]:
+        if not getattr(self._dtypes[j], "ordered", False):
+            return []
+        return list(dict.fromkeys(v for chunk in self._table.column(j).chunks for v in chunk.dictionary.to_pylist()))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from stumpwise.core import bag_of_words
-from stumpwise.core.categories import Category, find_categories
+from stumpwise.core.categories import Category, find_categories, ordered_categories
 from stumpwise.core.columns import Columns, Distinct
 from stumpwise.core.matrix import Matrix
 from stumpwise.core.spelling import MISSING, repeats_like_categories
@@ -19,13 +19,14 @@ _FIX = "correct or empty the cell, or name the column in categorical_features"
 
 @dataclass
 class Findings:
-    """By column: the first five as `Schema` has them, and then the cells that need not be read again."""
+    """By column: what `Schema` has under the same names, and then the cells that need not be read again."""
 
     categories: dict[int, tuple[Category, ...]] = field(default_factory=dict)
     times: dict[int, str] = field(default_factory=dict)
     words: dict[int, tuple[str, ...]] = field(default_factory=dict)
     notations: dict[int, str] = field(default_factory=dict)
     spellings: dict[int, tuple[str, ...]] = field(default_factory=dict)
+    ordered: frozenset[int] = frozenset()
     distinct: dict[int, Distinct] = field(default_factory=dict)
     parsed: dict[int, Matrix] = field(default_factory=dict)  # numbers, or the matrix of a text's words
 
@@ -50,9 +51,12 @@ def infer_columns(
         elif kind == "boolean":
             spelled = bag_of_words.as_texts(found.distinct[j][0])
             found.categories[j] = tuple(sorted({text.lower() == "true" for text in spelled if text}))
+        elif kind == "category" and (levels := columns.levels(j)):
+            found.categories[j] = ordered_categories(levels, title(j))
+            found.ordered |= {j}
         elif kind != "number":
-            literal = j not in strings
-            found.categories[j], spellings = find_categories(found.distinct[j][0], title(j), literal)
+            values, places = found.distinct[j]
+            found.categories[j], spellings = find_categories(values, title(j), j not in strings, places.min() < 0)
             if spellings:
                 found.spellings[j] = spellings
     return found

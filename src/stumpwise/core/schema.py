@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 
 from stumpwise.core import drift
-from stumpwise.core.categories import Category, Matcher, find_categories, refuse_too_many, sorted_categories
+from stumpwise.core.categories import (
+    Category,
+    Matcher,
+    find_categories,
+    ordered_categories,
+    refuse_too_many,
+    sorted_categories,
+)
 from stumpwise.core.columns import read_columns
 from stumpwise.core.encoding import encode_columns, recode_sparse
 from stumpwise.core.inference import infer_columns
@@ -39,6 +46,8 @@ class Schema:
     # The share of new rows that can be expected to be blank or unseen, if it is not 0. None if nothing is known.
     usual_gaps: dict[int, float] | None = field(default=None, compare=False)
     blank: frozenset[int] = field(default=frozenset(), compare=False)  # had no value; only for `merge_schemas`
+    # The columns whose categories are in the user's order. Their blanks stay NaN, as among numbers.
+    ordered: frozenset[int] = frozenset()
 
     @property
     def plain(self) -> bool:
@@ -59,6 +68,13 @@ class Schema:
         """A mask of the features."""
         mask = np.zeros(self.n_features, bool)
         mask[list(self.categories)] = True
+        return mask
+
+    @property
+    def unordered(self) -> Array:
+        """A mask of the features whose codes mean nothing as numbers."""
+        mask = self.categorical
+        mask[list(self.ordered)] = False
         return mask
 
     def name(self, j: int) -> str:
@@ -151,6 +167,7 @@ def learn_schema(X: Any, categorical: Any = None, text: Any = None) -> tuple[Sch
         words=found.words,
         notations=found.notations,
         spellings=found.spellings,
+        ordered=found.ordered,
     )
     matrix = encode_columns(columns, schema, range(n_columns), found.distinct, found.parsed)
     unseen = {j: _share_alone(found.distinct[j][1]) for j in schema.categories}
@@ -183,22 +200,31 @@ def _with_usual_gaps(schema: Schema, X: Matrix, unseen: dict[int, float]) -> tup
 
 
 def extend_schema(schema: Schema, X: Any) -> tuple[Schema, Matrix]:
-    """Encode more training rows. New categories get new codes, and the old ones keep theirs."""
+    """Encode more training rows. New categories get new codes, and the old ones keep theirs.
+
+    An ordered column stays so unless it gains a category that its type does not put after all the old ones.
+    """
     if not schema.categories or is_sparse(X):
         return schema, schema.encode(X)
     columns = read_columns(X)
     positions = schema.positions(checked_shape(columns), columns.names, columns.keys)
-    categories, spellings, distinct = {}, dict(schema.spellings), {}
+    categories, spellings, distinct, ordered = {}, dict(schema.spellings), {}, schema.ordered
     for j, known in schema.categories.items():
-        values, _ = distinct[j] = columns.distinct(positions[j])
+        values, places = distinct[j] = columns.distinct(positions[j])
         unseen = [value for value, code in zip(values, schema.matchers[j](values), strict=False) if code != code]
         literal = schema.exact or columns.kind(positions[j]) != "string"
-        new, others = find_categories(unseen, schema.title(j), literal)
+        new, others = find_categories(unseen, schema.title(j), literal, places.min() < 0)
         categories[j] = known + tuple(value for value in new if value not in schema.matchers[j].codes)
         refuse_too_many(len(categories[j]), schema.title(j))
+        if j in ordered and categories[j] != known:
+            levels = ordered_categories(columns.levels(positions[j]), schema.title(j))
+            if levels[: len(known)] == known:
+                categories[j] = levels
+            else:
+                ordered -= {j}
         if others:
             spellings[j] = spellings.get(j, ()) + others
-    schema = replace(schema, categories=categories, spellings=spellings)
+    schema = replace(schema, categories=categories, spellings=spellings, ordered=ordered)
     return schema, encode_columns(columns, schema, positions, distinct, {})
 
 
@@ -209,9 +235,12 @@ def merge_schemas(schemas: Sequence[Schema]) -> Schema:
         raise ValueError("the partitions do not all have the same columns")
     merged = replace(first, categories={}, times={}, notations={}, spellings={}, usual_gaps=_most_gaps(schemas))
     merged = replace(merged, blank=frozenset.intersection(*(schema.blank for schema in schemas)))
+    merged = replace(merged, ordered=frozenset.union(*(schema.ordered for schema in schemas)))
     for j in sorted({j for s in schemas for j in (*s.categories, *s.times, *s.words, *s.notations)}):
         kind = _agreed_kind(schemas, j)
-        if kind == "category":
+        if j in merged.ordered:
+            merged.categories[j] = _agreed_order(schemas, j)
+        elif kind == "category":
             values = (value for schema in schemas for value in schema.categories.get(j, ()))
             merged.categories[j] = sorted_categories(values, first.title(j))
         elif kind != "number":
@@ -243,6 +272,16 @@ def _agreed_kind(schemas: Sequence[Schema], j: int) -> str:
             "first, or name it in categorical_features"
         )
     return kinds[0] if kinds else schemas[0].kind(j)
+
+
+def _agreed_order(schemas: Sequence[Schema], j: int) -> tuple[Category, ...]:
+    orders = {schema.categories[j] for schema in schemas if schema.categories.get(j)}
+    if len(orders) > 1:
+        raise ValueError(
+            f"column {schemas[0].title(j)!r} is ordered, but its categories differ between partitions; give it one "
+            "type that lists them all"
+        )
+    return orders.pop()
 
 
 def _most_gaps(schemas: Sequence[Schema]) -> dict[int, float] | None:

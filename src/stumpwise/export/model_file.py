@@ -23,7 +23,7 @@ from stumpwise.export.validation import check_link, check_schema, check_trees, r
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 
-FORMAT, VERSION = "stumpwise", 3
+FORMAT, VERSION = "stumpwise", 4
 _LABEL_TYPES = re.compile(r"str|object|bool|u?int(8|16|32|64)|float(16|32|64)|(datetime|timedelta)64\[\w+\]")
 
 
@@ -176,6 +176,7 @@ def _write_schema(schema: Schema) -> dict[str, Any]:
         return {str(j): entry for j, entry in getattr(schema, name).items()}
 
     optional = {name: getattr(schema, name) for name in ("markers", "keys", "labels", "exact")}
+    optional["ordered"] = sorted(schema.ordered)
     optional |= {name: by_position(name) for name in ("notations", "spellings")}
     entries: dict[str, Any] = {"count": schema.n_columns, "names": schema.names}
     entries |= {name: by_position(name) for name in ("categories", "times", "words")}
@@ -215,6 +216,7 @@ def _read_schema(entry: dict[str, Any], version: int) -> Schema:
             labels=_listed(entry.get("labels", ())),
             notations=_by_position(entry.get("notations", {})),
             spellings=_lists_by_position(entry.get("spellings", {})),
+            ordered=frozenset(_listed(entry.get("ordered", ()))),
             exact=entry.get("exact", False),
             usual_gaps=_by_position(entry["usual_gaps"]) if "usual_gaps" in entry else None,
         )

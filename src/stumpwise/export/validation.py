@@ -43,7 +43,7 @@ def check_schema(schema: Schema) -> None:
 
 
 def _check_reading(schema: Schema) -> None:
-    """What version 2 added."""
+    """What versions after the first added."""
     columns = range(schema.n_columns)
     if (keys := schema.keys) is not None:
         require(
@@ -54,6 +54,8 @@ def _check_reading(schema: Schema) -> None:
         require(j in columns and notation in _NOTATIONS.get(schema.kind(j), ()), "its notations are damaged")
     for j, spellings in schema.spellings.items():
         require(j in schema.categories and _distinct(spellings, str), "its spellings are damaged")
+    ordered = schema.ordered
+    require(_distinct(tuple(ordered), int) and ordered <= schema.categories.keys(), "its ordered columns are damaged")
     require(type(schema.exact) is bool, "its entry exact is not true or false")
     for j, share in (schema.usual_gaps or {}).items():
         require(j in columns and type(share) in (int, float) and 0 <= share <= 1, "its usual gaps are damaged")

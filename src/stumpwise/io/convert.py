@@ -68,7 +68,12 @@ class Converter:
             self.learn_date_order(column)
             return as_dates(column, rows, self.date_order or self.usual_date_order, self.fix)
         if kind == "category":  # declared, so that the model's schema does not judge the column again
-            return as_text(column, gaps(column, self.literal)).cast(pl.Categorical)
+            text = as_text(column, gaps(column, self.literal))
+            if isinstance(column.dtype, pl.Enum):
+                return text.cast(
+                    pl.Enum(as_text(column.dtype.categories, [""]).drop_nulls().unique(maintain_order=True))
+                )
+            return text.cast(pl.Categorical)
         return as_text(column)
 
     def target(self, column: pl.Series, task: Task, rows: pl.Series, literal: bool) -> pl.Series:

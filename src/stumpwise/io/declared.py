@@ -1,7 +1,7 @@
 """What ARFF and Parquet files declare of their columns, which no guess may overrule.
 
 They have a mark of their own for a missing value, so NA may be Namibia. Their readers give declared categories as
-polars' Enum or Categorical.
+polars' Categorical, or as its Enum if they have an order.
 """
 
 from collections.abc import Collection, Iterable

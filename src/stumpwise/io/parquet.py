@@ -1,11 +1,14 @@
 """Parquet files."""
 
 import os
+import warnings
 from collections.abc import Collection, Iterator
+from itertools import product
 from pathlib import Path
 
 import polars as pl
 
+from stumpwise.core.columns import read_columns
 from stumpwise.io.declared import code_columns
 from stumpwise.io.names import header_names
 from stumpwise.io.raw import BATCH_CELLS, RawTable, numbered
@@ -22,6 +25,8 @@ def open_parquet(path: Path) -> RawTable:
     if not types:
         raise ValueError("the file has no columns")
     names = header_names(types.names())
+    orders = _orders(path, [name for name, dtype in types.items() if dtype == pl.Categorical])
+    scan = scan.cast(dict.fromkeys(orders, pl.String)).cast({name: pl.Enum(order) for name, order in orders.items()})
     scan = scan.select(_plain(pl.nth(j), dtype).alias(names[j]) for j, dtype in enumerate(types.dtypes()))
 
     def frames(numbers: Collection[str]) -> Iterator[pl.DataFrame]:
@@ -32,6 +37,24 @@ def open_parquet(path: Path) -> RawTable:
     declared = [name for name, dtype in zip(names, types.dtypes(), strict=True) if dtype in (pl.Categorical, pl.Enum)]
     codes = code_columns(scan.head(_SAMPLE_ROWS).select(pl.col(pl.String)).collect())
     return RawTable("Parquet", names, frames, decimal=".", categories=frozenset(declared + codes), typed=True)
+
+
+def _orders(path: Path, names: list[str]) -> dict[str, list[str]]:
+    """The categories of those columns that are ordered dictionaries. polars keeps the order only of its own Enum."""
+    if not names:
+        return {}
+    try:
+        from pyarrow.parquet import ParquetFile
+    except ImportError:
+        if '"ordered": true' in pl.read_parquet_metadata(path).get("pandas", ""):
+            warnings.warn("the file's ordered categories are read as unordered; install pyarrow", stacklevel=1)
+        return {}
+    with ParquetFile(path) as file:
+        ordered = [name for name in names if getattr(file.schema_arrow.field(name).type, "ordered", False)]
+        orders: dict[str, dict[str, None]] = {name: {} for name in ordered}
+        for name, group in product(ordered, range(file.num_row_groups)):
+            orders[name] |= dict.fromkeys(read_columns(file.read_row_group(group, [name])).levels(0))
+    return {name: list(order) for name, order in orders.items()}
 
 
 def _plain(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:

@@ -174,6 +174,7 @@ def _typed(text: pl.Series, attribute: _Attribute, rows: pl.Series) -> pl.Series
         values, problem = text.cast(pl.Float64, strict=False), "is a word where its attribute declares a number"
     elif attribute.type == "nominal":
         values, problem = text.cast(pl.Enum(attribute.values), strict=False), "is not declared by its attribute"
+        values = values.cast(pl.String).cast(pl.Categorical)  # an Enum has an order, and a nominal attribute has none
     elif attribute.date_format is not None:
         parse = date_parser(attribute.date_format)
         times = {cell: EPOCH if cell == attribute.zero else parse(cell) for cell in text.drop_nulls().unique()}

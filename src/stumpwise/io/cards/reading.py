@@ -149,8 +149,11 @@ def _of_categories(name: str, lines: list[Line]) -> _Bins:
             for value in spelling.parse_values(line.bin):
                 if places.setdefault(value, place) != place:
                     raise ValueError(f"{value!r} in {name!r} is also on line {lines[places[value]].number}")
-    categories = tuple(sorted(sorted_categories(places, name), key=lambda value: value == BLANK_CATEGORY))
-    for value in places.keys() - set(categories):
+    kept = set(sorted_categories(places, name))
+    # As the lines list them, which for an ordered column is its order.
+    in_order = (value for value in places if value in kept)
+    categories = tuple(sorted(in_order, key=lambda value: (value == BLANK_CATEGORY, isinstance(value, str))))
+    for value in places.keys() - kept:
         with _at(lines[places[value]]):
             raise ValueError(f"{value!r} in {name!r} is there both with quotes and without")
     return _Bins("category", lines, None, categories, np.array([places[value] for value in categories]))
