@@ -120,7 +120,7 @@ SENTENCES = [f"we {verb} it on day {k} of the week" for k in range(20) for verb 
 def test_a_declaration_wins_and_its_values_are_literal(cells):
     tables = [
         (pd.DataFrame({"x": pd.Categorical(cells)}), None),
-        (pl.DataFrame({"x": pl.Series(cells, dtype=pl.Enum(cells))}), None),
+        (pl.DataFrame({"x": pl.Series(cells, dtype=pl.Enum(sorted(cells)))}), None),
         (pa.table({"x": pa.array(cells).dictionary_encode()}), None),
         (pd.DataFrame({"x": cells}), ["x"]),
     ]
@@ -201,3 +201,36 @@ def test_numerals_too_long_for_a_double_stay_apart():
     codes = np.arange(200) % 4
     X = pd.DataFrame({"account": [str(10**19 + k) for k in codes.tolist()]})
     assert AdaBoostClassifier().fit(X, codes % 2).score(X, codes % 2) == 1
+
+
+@pytest.mark.parametrize("table", ["pandas", "objects", "arrow-backed", "polars", "arrow", "array", "lists"])
+def test_na_beside_real_nulls_is_a_value(table):
+    make = TABLES[table]
+    schema, X = learn_schema(make({"region": ["NA", "EU", None, ""] * 3, "amount": ["NA", "1", None, "2"] * 3}))
+    assert schema.categories == {0: ("EU", "NA")}
+    assert_array_equal(X[:4].T, [[1, 0, np.nan, np.nan], [np.nan, 1, np.nan, 2]])
+    assert_array_equal(schema.encode(make({"region": ["NA"], "amount": ["NA"]})), [[1, np.nan]])
+
+
+@pytest.mark.parametrize(
+    "form", ["%b-%Y", "%b %Y", "%B %Y", "%B, %Y", "%b%Y", "%Y-%m", "%Y/%m", "%m/%Y", "%YM%m", "%Y %b", "%Y年%m月"]
+)
+def test_a_month_is_its_first_day(form):
+    months = pd.date_range("2010-01-01", periods=30, freq="MS")
+    schema, X = learn([month.strftime(form) for month in months])
+    assert schema.times == {0: "datetime"}
+    assert X[:, 0].tolist() == [month.timestamp() for month in months]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [f"{year}-{year % 100 + 1:02}" for year in range(2000, 2013)],
+        [f"2020-{week:02}" for week in range(1, 53)],
+        ["4711-01", "4711-02"],
+        ["Marathon 2015", "Mayor 2016"],
+        ["Sep-15", "Oct-15"],
+    ],
+)
+def test_seasons_weeks_and_part_numbers_are_no_months(cells):
+    assert learn(cells)[0].kind(0) == "category"

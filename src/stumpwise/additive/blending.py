@@ -107,7 +107,7 @@ def _rounds(terms: list[Term], n_scores: int, factor: float) -> list[Tree]:
 def _terms_model(schema: Schema, link: Link, terms: list[Term], share: float, temperature: float) -> Model:
     """Its scaled scores are `share` of the additive model's. Its learners' weights go by their strength."""
     n_scores, factor = len(link.base), share / temperature
-    forest = Forest.join(_rounds(terms, n_scores, factor))
+    forest = Forest.join(_rounds([term.listed(schema) for term in terms], n_scores, factor))
     strength = np.sqrt(forest.stats[forest.starts[:-1], 0].reshape(-1, n_scores).sum(axis=1))
     weights = np.repeat(np.maximum(strength / (strength.sum() or 1), 1e-9) / n_scores, n_scores)
     history = np.arange(len(forest)) // n_scores, weights, np.full(len(forest), _TERM_ERROR)

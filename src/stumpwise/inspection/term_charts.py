@@ -34,7 +34,7 @@ def picture(model: Model, term: Term) -> Picture:
 
 def _bars(model: Model, term: Term, shown: Array, names: list[str]) -> Bars:
     (axis,), label = term.axes, terms.unit(model)
-    bins = np.arange(axis.size - 1) if axis.groups is None else terms.weightiest(term, _BARS)
+    bins = np.arange(axis.size - 1) if axis.groups is None else terms.weightiest(term, _BARS, model.schema)
     if len(bins) < axis.size - 1:
         label += f"; the {len(bins)} weightiest of {axis.size - 1:,} categories"
     if axis.feature < model.schema.n_columns:  # a word is never missing

@@ -169,7 +169,7 @@ def _stretches(model: Model, term: Term) -> list[tuple[str, Array]]:
     if is_card(model) or (axis.edges is not None and len(rows) <= _STRETCHES):
         return [(label, np.array([k])) for k, label in enumerate(_labels(model, axis)[:-1])]
     if axis.edges is None:
-        names, shown = labels(axis, model.schema), weightiest(term, _STRETCHES)
+        names, shown = labels(axis, model.schema), weightiest(term, _STRETCHES, model.schema)
         others = np.setdiff1d(np.arange(len(rows)), shown)
         found = [(formatting.shortened(names[k], 50), np.array([k])) for k in shown.tolist()]
         return found + [(formatting.counted(len(others), "other"), others)] * bool(len(others))
@@ -182,10 +182,12 @@ def _stretches(model: Model, term: Term) -> list[tuple[str, Array]]:
     return [(label, np.arange(*ends)) for label, ends in zip(coarse, pairwise(bounds), strict=False)]
 
 
-def weightiest(term: Term, most: int) -> Array:
-    """The bins of categories that move the total most over the training rows, the highest score first."""
+def weightiest(term: Term, most: int, schema: Schema) -> Array:
+    """The bins of categories that move the total most over the training rows, in their order or else by score."""
     values = term.values[:-1]
     chosen = np.argsort(-term.weights[:-1] * np.square(values).sum(axis=1), kind="stable")[:most]
+    if term.features[0] in schema.ordered:
+        return np.sort(chosen)
     return chosen[np.argsort(-values[chosen, 0], kind="stable")]
 
 

@@ -34,7 +34,8 @@ def looks_like_date(text: pl.Series) -> pl.Series:
 
 def _with_days(text: pl.Series) -> pl.Series:
     for month, day in _MONTHS.items():
-        text = text.str.replace(month, day)
+        if text.str.contains(month).any():  # several times faster than replacing nothing
+            text = text.str.replace(month, day)
     return text
 
 
