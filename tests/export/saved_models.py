@@ -11,7 +11,14 @@ import numpy as np
 import pandas as pd
 from export.kinds import answers, estimator, mixed_table, target
 
-from stumpwise import AdaBoostClassifier, AdaBoostRegressor, AdditiveClassifier, ScorecardClassifier, load
+from stumpwise import (
+    AdaBoostClassifier,
+    AdaBoostRegressor,
+    AdditiveClassifier,
+    AdditiveRegressor,
+    ScorecardClassifier,
+    load,
+)
 from stumpwise.export.model_file import VERSION
 
 SAVED = Path(__file__).with_name("saved")
@@ -40,6 +47,10 @@ def with_years(X):
     return X.set_axis(range(2020, 2020 + X.shape[1]), axis=1)
 
 
+def with_units_and_order(X):
+    return X.assign(size=X["size"].clip(-9, 9).map("{:.3f} kg".format), count=pd.cut(X["count"], [-1, 1, 3, 10, 99]))
+
+
 # How each model of version 2 is given the saved rows, and the table that it was trained on.
 FORMS = {
     "as-text": (lambda X: as_text(X).iloc[:, ::-1], as_text),
@@ -51,16 +62,20 @@ FORMS = {
     **dict.fromkeys(("additive", "card", "offset", "quantile"), (pd.DataFrame, pd.DataFrame)),
 }
 ADDED_IN_3 = {"threshold": (pd.DataFrame, pd.DataFrame)}
+ADDED_IN_4 = {"units-and-order": (with_units_and_order, with_units_and_order)}
 
 
 def trained(name):
     X, signal = mixed_table()
-    X = (FORMS | ADDED_IN_3)[name][1](X)
+    X = (FORMS | ADDED_IN_3 | ADDED_IN_4)[name][1](X)
     if name == "keys-and-labels":
         y = pd.DataFrame(target("labels", signal), columns=["warm", "hot", "mild"])
         return estimator("labels-gentle", max_depth=3, n_estimators=6).fit(X, y)
     if name == "additive":
         return AdditiveClassifier(interactions=1, max_bins=8, random_state=0).fit(X, target("two", signal))
+    if name == "units-and-order":
+        y = [f"{value:.2f} m" for value in target("value", signal)]
+        return AdditiveRegressor(interactions=0, max_bins=8, random_state=0).fit(X, y)
     if name == "card":
         return ScorecardClassifier(bad="no", random_state=0).fit(X, target("two", signal))
     if name == "offset":  # a rare class that the columns say nothing of
@@ -78,7 +93,7 @@ def trained(name):
 if __name__ == "__main__":
     folder = SAVED / f"version-{VERSION}"
     folder.mkdir(exist_ok=True)
-    for name, (form, _) in ADDED_IN_3.items():
+    for name, (form, _) in ADDED_IN_4.items():
         if not (path := folder / f"{name}.model.json").exists():
             trained(name).save(path)
             expected = {method: values.tolist() for method, values in answers(load(path), form(saved_rows())).items()}

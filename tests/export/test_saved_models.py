@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 from export.kinds import KINDS, answers
-from export.saved_models import ADDED_IN_3, FORMS, SAVED, saved_rows
+from export.saved_models import ADDED_IN_3, ADDED_IN_4, FORMS, SAVED, saved_rows
 
 from stumpwise import load
 
@@ -32,6 +32,11 @@ def test_files_of_version_2_predict_as_they_did(name):
 @pytest.mark.parametrize("name", ADDED_IN_3)
 def test_files_of_version_3_predict_as_they_did(name):
     assert_answers(SAVED / "version-3", name, ADDED_IN_3[name][0](saved_rows()))
+
+
+@pytest.mark.parametrize("name", ADDED_IN_4)
+def test_files_of_version_4_predict_as_they_did(name):
+    assert_answers(SAVED / "version-4", name, ADDED_IN_4[name][0](saved_rows()))
 
 
 def test_version_1_matches_only_the_spellings_that_it_did_even_if_saved_again(tmp_path):

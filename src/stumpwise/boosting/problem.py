@@ -16,7 +16,7 @@ from stumpwise.core.matrix import Matrix, is_sparse, on_device
 from stumpwise.core.model import Model
 from stumpwise.core.names import label_names, labels_in_order
 from stumpwise.core.schema import Schema, extend_schema, learn_schema
-from stumpwise.core.targets import read_targets, read_weights, with_class_weights
+from stumpwise.core.targets import read_targets, read_weights, target_unit, with_class_weights
 from stumpwise.runtime.types import Array
 
 Reader = Callable[[Any], tuple[Schema, Matrix]]
@@ -87,7 +87,9 @@ def prepare(
     labels = previous.schema.labels if previous else label_names(y)
     if labels:
         schema, y = replace(schema, labels=labels), labels_in_order(y, labels)
-    data, kept = _weighted_rows(settings, X, y, sample_weight)
+    if not previous:
+        schema = replace(schema, target_unit=target_unit(y, settings.task))
+    data, kept = _weighted_rows(settings, X, y, sample_weight, schema.target_unit if previous else None)
     task = settings.task.refined(data.y)
     settings.check_task(task)
     classes = previous.link.classes if previous and task.one_class_each else task.find_classes(data.y)
@@ -100,15 +102,18 @@ def prepare(
         settings = replace(settings, class_weight=dict.fromkeys(classes.tolist(), 1.0) | factors)
     X_val = read(validation[0])[1] if read and not on_device(X) else schema.encode(validation[0])
     warn_of_lost_columns(schema, X_val)
-    held, kept = _weighted_rows(settings, X_val, labels_in_order(validation[1], labels, "y_val"), validation[2])
+    y_val = labels_in_order(validation[1], labels, "y_val")
+    held, kept = _weighted_rows(settings, X_val, y_val, validation[2], schema.target_unit)
     if held.y.shape[1:] != data.y.shape[1:]:
         raise ValueError(f"y_val has shape {held.y.shape}, which does not match y's {data.y.shape}")
     held = held._replace(y=task.encode(held.y, classes, "y_val"))
     return replace(problem, validation=held, held_rows=np.arange(len(held.y)) if kept is None else np.flatnonzero(kept))
 
 
-def _weighted_rows(settings: Settings, X: Matrix, y: Any, sample_weight: Any) -> tuple[Dataset, Array | None]:
-    y, weights = read_targets(y, X.shape[0], settings.task), read_weights(sample_weight, X.shape[0])
+def _weighted_rows(
+    settings: Settings, X: Matrix, y: Any, sample_weight: Any, unit: str | None
+) -> tuple[Dataset, Array | None]:
+    y, weights = read_targets(y, X.shape[0], settings.task, unit), read_weights(sample_weight, X.shape[0])
     if y.ndim == 1:
         weights = with_class_weights(weights, y, settings.class_weight)
     if weights.all():

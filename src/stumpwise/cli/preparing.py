@@ -77,6 +77,9 @@ def _reading_like(schema: Schema, file: dict[str, Any]) -> Schema:
     by_kind = {"number": file["decimal"], "datetime": file["date_order"]}
     notations = {j: notation for j in range(len(file["features"])) if (notation := by_kind.get(schema.kind(j)))}
     labels = tuple(file["targets"]) if len(file["targets"]) > 1 else ()
+    names = [name for name, _ in file["features"]]
+    units = {names.index(name): unit for name, unit in file.get("units", {}).items()}
+    schema = replace(schema, units=units, target_unit=file.get("target_unit", ""))
     return replace(
         schema, markers=numbers_among(file["missing"]), notations=notations | schema.notations, labels=labels
     )

@@ -74,7 +74,7 @@ def _parsed(columns: Columns, position: int, schema: "Schema", j: int) -> Array:
     column = StringColumn(title, columns.distinct(position), f"{title!r} held a {kind} in training")
     if kind == "datetime":
         return column.seconds(notation or column.date_order())
-    return column.numbers(notation, stated=True)[0]
+    return column.numbers(notation, schema.units.get(j, ""), stated=True)[0]
 
 
 def recode_sparse(X: Matrix, schema: "Schema") -> Matrix:

@@ -26,6 +26,7 @@ class Findings:
     words: dict[int, tuple[str, ...]] = field(default_factory=dict)
     notations: dict[int, str] = field(default_factory=dict)
     spellings: dict[int, tuple[str, ...]] = field(default_factory=dict)
+    units: dict[int, str] = field(default_factory=dict)
     ordered: frozenset[int] = frozenset()
     distinct: dict[int, Distinct] = field(default_factory=dict)
     parsed: dict[int, Matrix] = field(default_factory=dict)  # numbers, or the matrix of a text's words
@@ -88,7 +89,9 @@ def _read_strings(columns: Columns, titles: dict[int, str], found: Findings) -> 
     for j, kind in kinds.items():
         notation = None
         if kind == "number":
-            found.parsed[j], notation = strings[j].numbers(decimal, stated=False)
+            if unit := strings[j].unit():
+                found.units[j] = unit
+            found.parsed[j], notation = strings[j].numbers(decimal, unit, stated=False)
         elif kind == "datetime":
             notation = orders[j] or usual_order
             found.parsed[j] = strings[j].seconds(notation)

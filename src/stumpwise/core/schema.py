@@ -48,6 +48,12 @@ class Schema:
     blank: frozenset[int] = field(default=frozenset(), compare=False)  # had no value; only for `merge_schemas`
     # The columns whose categories are in the user's order. Their blanks stay NaN, as among numbers.
     ordered: frozenset[int] = frozenset()
+    units: dict[int, str] = field(default_factory=dict)  # such as "kW", that a column's numbers had as text
+    target_unit: str = ""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """The pickle of a model with a learner of the user's own may be older than some of the fields."""
+        vars(self).update(vars(Schema(0)) | state)
 
     @property
     def plain(self) -> bool:
@@ -168,6 +174,7 @@ def learn_schema(X: Any, categorical: Any = None, text: Any = None) -> tuple[Sch
         notations=found.notations,
         spellings=found.spellings,
         ordered=found.ordered,
+        units=found.units,
     )
     matrix = encode_columns(columns, schema, range(n_columns), found.distinct, found.parsed)
     unseen = {j: _share_alone(found.distinct[j][1]) for j in schema.categories}
@@ -233,10 +240,12 @@ def merge_schemas(schemas: Sequence[Schema]) -> Schema:
     first = schemas[0]
     if len({(schema.n_columns, schema.names, schema.keys, schema.labels) for schema in schemas}) > 1:
         raise ValueError("the partitions do not all have the same columns")
-    merged = replace(first, categories={}, times={}, notations={}, spellings={}, usual_gaps=_most_gaps(schemas))
-    merged = replace(merged, blank=frozenset.intersection(*(schema.blank for schema in schemas)))
-    merged = replace(merged, ordered=frozenset.union(*(schema.ordered for schema in schemas)))
-    for j in sorted({j for s in schemas for j in (*s.categories, *s.times, *s.words, *s.notations)}):
+    if len(units := sorted({schema.target_unit for schema in schemas})) > 1:
+        raise ValueError(f"y has the unit {units[0]!r} in one partition and {units[1]!r} in another")
+    merged = replace(first, categories={}, times={}, notations={}, spellings={}, units={})
+    blank, ordered = frozenset.intersection(*(s.blank for s in schemas)), frozenset.union(*(s.ordered for s in schemas))
+    merged = replace(merged, usual_gaps=_most_gaps(schemas), blank=blank, ordered=ordered)
+    for j in sorted({j for s in schemas for j in (*s.categories, *s.times, *s.words, *s.notations, *s.units)}):
         kind = _agreed_kind(schemas, j)
         if j in merged.ordered:
             merged.categories[j] = _agreed_order(schemas, j)
@@ -247,13 +256,15 @@ def merge_schemas(schemas: Sequence[Schema]) -> Schema:
             merged.times[j] = kind
         if spellings := {text for schema in schemas for text in schema.spellings.get(j, ())}:
             merged.spellings[j] = tuple(sorted(spellings))
-        if notations := sorted({schema.notations[j] for schema in schemas if j in schema.notations}):
-            if len(notations) > 1:
+        for name in ("notations", "units"):
+            ways = sorted({getattr(schema, name).get(j) for schema in schemas} - {None})
+            if len(ways) > 1:
                 raise ValueError(
-                    f"column {first.title(j)!r} is written with {notations[0]!r} in one partition and "
-                    f"{notations[1]!r} in another; convert it from text first"
+                    f"column {first.title(j)!r} is written with {ways[0]!r} in one partition and {ways[1]!r} in "
+                    "another; convert it from text first"
                 )
-            merged.notations[j] = notations[0]
+            if ways:
+                getattr(merged, name)[j] = ways[0]
     return merged
 
 

@@ -17,9 +17,9 @@ class Totals(NamedTuple):
     squares: float = 0.0  # about that mean
 
 
-def totals(link: Link, choices: Array, y: Any, sample_weight: Any = None) -> Totals:
+def totals(link: Link, choices: Array, y: Any, sample_weight: Any = None, unit: str | None = None) -> Totals:
     """`y` is the user's. A label that the model never saw counts as a mistake."""
-    y, weights = read_targets(y, len(choices), link.task), read_weights(sample_weight, len(choices))
+    y, weights = read_targets(y, len(choices), link.task, unit), read_weights(sample_weight, len(choices))
     if y.shape != choices.shape:
         raise ValueError(f"y has shape {y.shape}, but this model needs {choices.shape}")
     if not link.task.has_classes:

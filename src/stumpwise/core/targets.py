@@ -7,20 +7,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from stumpwise.core.allreduce import LOCAL, AllReduce
-from stumpwise.core.amounts import amount_among
-from stumpwise.core.columns import is_missing
+from stumpwise.core.columns import is_missing, read_columns
 from stumpwise.core.matrix import is_sparse
 from stumpwise.runtime.types import Array
 
 if TYPE_CHECKING:
+    from stumpwise.core.parsing.frames import StringColumn
     from stumpwise.core.tasks import Task
 
 MOST_CLASSES = 65_535
 LARGEST_TARGET = 1e100  # squares of sums must stay finite
+FEW_AMOUNTS = 30  # "1 star" to "5 stars", or "36 months" and "60 months", may well be classes
 
 
-def read_targets(y: Any, n_rows: int, task: "Task") -> Array:
-    """Floats, labels, or a boolean matrix with a column for each label."""
+def read_targets(y: Any, n_rows: int, task: "Task", unit: str | None = None) -> Array:
+    """Floats, labels, or a boolean matrix with a column for each label. `unit` is a model's, if there is one."""
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None")
     array = y.toarray() if is_sparse(y) else np.asarray(y)
@@ -40,7 +41,7 @@ def read_targets(y: Any, n_rows: int, task: "Task") -> Array:
         raise ValueError("Complex data not supported")
     _refuse_missing(array)
     if not task.has_classes:
-        return _numbers(array)
+        return _numbers(array, unit)
     if array.ndim == 2:
         if not ((array == 0) | (array == 1)).all():
             raise ValueError("Unknown label type: a 2-D y must hold only 0 and 1, with a column for each label")
@@ -59,11 +60,35 @@ def _refuse_missing(y: Array) -> None:
     raise ValueError(f"y is missing (NaN or None) in {len(rows)} of {len(y)} rows, first at position {rows[0]}")
 
 
-def _numbers(y: Array) -> Array:
+def _as_text(y: Array) -> "StringColumn":
+    from stumpwise.core.parsing.frames import StringColumn
+
+    return StringColumn("y", read_columns(y.reshape(-1, 1)).distinct(0), "regression needs numbers in y")
+
+
+def _may_be_amounts(y: Any, task: "Task") -> bool:
+    return not task.has_classes and (array := np.asarray(y)).dtype.kind in "OUT" and array.ndim > 0
+
+
+def target_unit(y: Any, task: "Task") -> str:
+    """The unit of regression targets that are text, such as "712 kg"; or else ""."""
+    return _as_text(np.asarray(y)).unit() if _may_be_amounts(y, task) else ""
+
+
+def scored_targets(y: Any, task: "Task", unit: str) -> Any:
+    """As the user gave them, unless they are amounts in text, which a scorer could not read."""
+    return _numbers(np.asarray(y), unit) if _may_be_amounts(y, task) else y
+
+
+def _numbers(y: Array, unit: str | None) -> Array:
     try:
         numbers = y.astype(np.float64)
-    except (ValueError, TypeError) as error:
+    except TypeError as error:
         raise ValueError(f"regression needs numbers in y: {error}") from None
+    except ValueError:
+        text = _as_text(y)
+        numbers = text.numbers(None, text.unit() if unit is None else unit, stated=unit is not None)[0]
+        _refuse_missing(numbers)
     if (largest := np.abs(numbers).max()) > LARGEST_TARGET:
         raise ValueError(f"y contains infinity or a value beyond the limit of {LARGEST_TARGET:g}")
     if 0 < largest < 1 / LARGEST_TARGET:
@@ -87,13 +112,18 @@ def find_classes(y: Array) -> Array:
         raise ValueError("Unknown label type: y is continuous (it has fractions or infinity). Use the regressor for it")
     if len(classes) > MOST_CLASSES:
         raise ValueError(f"y has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. Is this regression?")
-    if classes.dtype.kind in "OU" and (amount := amount_among(classes.tolist())):
-        warnings.warn(
-            f"y has {len(classes):,} classes, which look like amounts, such as {amount!r}. "
-            "To predict an amount, make y numbers and use the regressor",
-            stacklevel=1,
-        )
+    if len(classes) > FEW_AMOUNTS and isinstance(classes[0], str):
+        _warn_of_amounts(classes.tolist())
     return classes
+
+
+def _warn_of_amounts(labels: list[str]) -> None:
+    from stumpwise.core.parsing.cells import strings
+    from stumpwise.core.parsing.kinds import amount_among
+
+    if amount := amount_among(strings(labels)):
+        message = f"y has {len(labels):,} classes, which look like amounts, such as {amount!r}. Use the regressor"
+        warnings.warn(message, stacklevel=1)
 
 
 def _places(y: Array, classes: Array) -> tuple[Array, Array]:

@@ -5,18 +5,18 @@ from dataclasses import replace
 from typing import Any, NoReturn, Self, TypeVar
 
 from numpy.typing import ArrayLike
-from sklearn.base import RegressorMixin
 
 from stumpwise import additive
 from stumpwise.backends.dask import is_lazy
 from stumpwise.boosting.problem import prepare
 from stumpwise.core.checks import conflict
 from stumpwise.core.matrix import on_device
-from stumpwise.core.tasks import CLASSIFICATION, REGRESSION
+from stumpwise.core.tasks import CLASSIFICATION
 from stumpwise.core.thresholds import check_threshold, with_threshold
 from stumpwise.estimators.base import Fitted
 from stumpwise.estimators.classifier import Classifier
 from stumpwise.estimators.docstrings import parameter_entry
+from stumpwise.estimators.regressor import Regressor
 from stumpwise.estimators.terms import Terms
 from stumpwise.estimators.types import TableLike
 from stumpwise.runtime.types import Array
@@ -33,7 +33,7 @@ interactions : 'auto', int or list of pairs, default='auto'
 monotonic_cst : list or dict of {-1, 0, 1}, default=None
     1 where the prediction may only rise with a column, and -1 where it may only fall:
     one for each column, or a dict by name or position. It holds in the whole model,
-    for every value but a blank. It is not for categories, nor for over two classes.
+    for every value but a blank. It is not for unordered categories, nor for over two classes.
 max_bins : int, default=1023
     The most bins in the curve of a column of numbers or times. Small tables get fewer,
     and neighbours that end with the same value are joined.
@@ -197,7 +197,7 @@ class AdditiveClassifier(Additive, Classifier):
 
 
 @_documented
-class AdditiveRegressor(RegressorMixin, Additive):
+class AdditiveRegressor(Additive, Regressor):
     """Numbers from a sum of one curve for each column, and a table for each of a few pairs of columns.
 
     It minimises the squared error, and needs no tuning. Columns may hold missing values, categories, dates and text.
@@ -216,5 +216,3 @@ class AdditiveRegressor(RegressorMixin, Additive):
     >>> model.score(X[1::2], y[1::2]) > 0.95
     True
     """
-
-    _task = REGRESSION

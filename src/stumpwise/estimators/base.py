@@ -189,7 +189,7 @@ class Fitted(Plotting, Persistence, MetaEstimatorMixin, BaseEstimator):
 
     def _score(self, choices: Array, y: ArrayLike, sample_weight: ArrayLike | None) -> float:
         link, y = self.model_.link, labels_in_order(y, self.model_.schema.labels)
-        return scores.score(link, [scores.totals(link, choices, y, sample_weight)])
+        return scores.score(link, [scores.totals(link, choices, y, sample_weight, self.model_.schema.target_unit)])
 
     def staged_predict(self, X: TableLike) -> Iterator[Array]:
         """Predict after each round.

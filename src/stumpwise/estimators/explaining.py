@@ -38,8 +38,8 @@ class Explaining:
         def _encode(self, X: TableLike) -> Matrix: ...
 
     def _targets(self, y: ArrayLike, n_rows: int) -> Array:
-        link = self.model_.link
-        targets = read_targets(labels_in_order(y, self.model_.schema.labels), n_rows, link.task.stated)
+        link, schema = self.model_.link, self.model_.schema
+        targets = read_targets(labels_in_order(y, schema.labels), n_rows, link.task.stated, schema.target_unit)
         wanted = (n_rows, len(link.classes)) if link.task.many_labels else (n_rows,)
         if targets.shape != wanted:
             raise ValueError(f"y has shape {targets.shape}, but this model needs {wanted}")

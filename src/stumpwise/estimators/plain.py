@@ -18,6 +18,7 @@ from stumpwise.boosting.settings import Settings
 from stumpwise.core.checks import conflict
 from stumpwise.core.model import Model
 from stumpwise.core.parameters import TREE_PARAMETERS
+from stumpwise.core.schema import Schema
 from stumpwise.estimators.base import reporter
 from stumpwise.estimators.mending import Mending
 from stumpwise.estimators.own_learner import OwnLearner, is_built_in
@@ -52,14 +53,14 @@ class Plain(Mending):
         settings: Settings,
         described: Callable[[Model], Model],
         given: tuple[Any, Any, Any],
-        labels: Sequence[str],
+        schema: Schema,
     ) -> Hooks | None:
         """`given` is the X, y and weights that any held-out rows are among."""
 
         def wrap(model: Model) -> "Plain":
             return clone(self)._adopt(described(model))
 
-        scorer = None if settings.scoring is None else HeldOutScorer(self, settings.scoring, wrap, given, labels)
+        scorer = None if settings.scoring is None else HeldOutScorer(self, settings.scoring, wrap, given, schema)
         callback = partial(tell, settings.callbacks, wrap) if settings.callbacks else None
         return Hooks(scorer, callback) if scorer or callback else None
 
@@ -125,7 +126,7 @@ class Plain(Mending):
                 )
             if own:
                 notes = notes | {ROWS_NOTE: len(problem.data.y)}
-            hooks = self._hooks(settings, described, validation or (X, y, sample_weight), problem.schema.labels)
+            hooks = self._hooks(settings, described, validation or (X, y, sample_weight), problem.schema)
             model = train(settings, problem, previous=previous, own=own, progress=progress, hooks=hooks)
         elif own:
             raise conflict("estimator", "a Dask collection", "a learner of your own needs all the rows in one place")

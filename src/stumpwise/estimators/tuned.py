@@ -16,7 +16,7 @@ from stumpwise.core.checks import conflict
 from stumpwise.core.columns import collected
 from stumpwise.core.model import Model
 from stumpwise.core.splits import Split
-from stumpwise.core.targets import read_weights
+from stumpwise.core.targets import read_weights, scored_targets
 from stumpwise.estimators.base import reporter
 from stumpwise.estimators.mending import Mending
 from stumpwise.estimators.own_learner import Table
@@ -98,6 +98,7 @@ class Tuned(Mending):
         X = collected(X)
         problem = prepare(settings, X, y, sample_weight, groups=_checked_groups(groups, y))
         kept = np.ones(len(problem.data.y), bool) if problem.kept is None else problem.kept
+        y = scored_targets(y, self._task, problem.schema.target_unit)
         result = search(
             settings,
             problem,

@@ -16,7 +16,9 @@ from stumpwise.core.columns import collected
 from stumpwise.core.matrix import on_device
 from stumpwise.core.model import Model
 from stumpwise.core.names import labels_in_order
-from stumpwise.core.targets import read_weights
+from stumpwise.core.schema import Schema
+from stumpwise.core.targets import read_weights, scored_targets
+from stumpwise.core.tasks import Task
 from stumpwise.estimators.base import Fitted
 from stumpwise.estimators.own_learner import Table
 from stumpwise.estimators.types import TableLike
@@ -117,23 +119,24 @@ class HeldOutScorer:
     """A scikit-learn scorer on the held-out rows as the user gave them, without predicting them anew."""
 
     def __init__(
-        self, estimator: Fitted, scoring: Any, wrap: Wrap, given: tuple[Any, Any, Any], labels: Sequence[str]
+        self, estimator: Fitted, scoring: Any, wrap: Wrap, given: tuple[Any, Any, Any], schema: Schema
     ) -> None:
-        """`given` is the X, y and weights that the held-out rows are among. `labels` are the names of many labels."""
-        self._scorer, self._wrap, self._given, self._labels = check_scoring(estimator, scoring), wrap, given, labels
+        """`given` is the X, y and weights that the held-out rows are among."""
+        self._scorer, self._wrap, self._given, self._schema = check_scoring(estimator, scoring), wrap, given, schema
         self._scoring = scoring
         self._taken: tuple[Any, Any, dict[str, Array]] | None = None
 
-    def _take(self, rows: Array) -> tuple[Any, Any, dict[str, Array]]:
+    def _take(self, rows: Array, task: Task) -> tuple[Any, Any, dict[str, Array]]:
         X, y, weights = (part.get() if on_device(part) else part for part in self._given)
-        X, y = Table(collected(X)), Table(labels_in_order(y, self._labels))
+        y = scored_targets(labels_in_order(y, self._schema.labels), task, self._schema.target_unit)
+        X, y = Table(collected(X)), Table(y)
         weighted = weights is not None and takes_weights(self._scorer)
         # These lack class_weight, which is about training.
         options = {"sample_weight": read_weights(weights, X.shape[0])[rows]} if weighted else {}
         return X[rows].X, y[rows].X, options
 
     def __call__(self, held: HeldOut) -> float:
-        X, y, options = self._taken = self._taken or self._take(held.rows)
+        X, y, options = self._taken = self._taken or self._take(held.rows, held.link.task)
         if needs_numbers(self._scoring, held.link.classes):
             y, held = held.y, held._replace(link=replace(held.link, classes=np.arange(2)))
         kind = _ClassifierSoFar if held.link.task.has_classes else _RegressorSoFar

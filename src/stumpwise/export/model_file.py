@@ -175,9 +175,9 @@ def _write_schema(schema: Schema) -> dict[str, Any]:
     def by_position(name: str) -> dict[str, Any]:
         return {str(j): entry for j, entry in getattr(schema, name).items()}
 
-    optional = {name: getattr(schema, name) for name in ("markers", "keys", "labels", "exact")}
+    optional = {name: getattr(schema, name) for name in ("markers", "keys", "labels", "exact", "target_unit")}
     optional["ordered"] = sorted(schema.ordered)
-    optional |= {name: by_position(name) for name in ("notations", "spellings")}
+    optional |= {name: by_position(name) for name in ("notations", "spellings", "units")}
     entries: dict[str, Any] = {"count": schema.n_columns, "names": schema.names}
     entries |= {name: by_position(name) for name in ("categories", "times", "words")}
     entries |= {name: entry for name, entry in optional.items() if entry}
@@ -217,6 +217,8 @@ def _read_schema(entry: dict[str, Any], version: int) -> Schema:
             notations=_by_position(entry.get("notations", {})),
             spellings=_lists_by_position(entry.get("spellings", {})),
             ordered=frozenset(_listed(entry.get("ordered", ()))),
+            units=_by_position(entry.get("units", {})),
+            target_unit=entry.get("target_unit", ""),
             exact=entry.get("exact", False),
             usual_gaps=_by_position(entry["usual_gaps"]) if "usual_gaps" in entry else None,
         )

@@ -62,12 +62,14 @@ class Reading:
     missing: tuple[str, ...]  # the words given to --missing
     decimal: str | None
     tidied: bool  # whether spaces around a category, and the like, are ignored
+    unit: str
 
     @classmethod
     def of(cls, model: Model, j: int) -> Self:
         file = model.notes.get("table", {})  # the command line's account of the file that it trained on
         decimal = model.schema.notations.get(j, file.get("decimal"))
-        return cls(tuple(file.get("missing", ())), decimal, tidied=bool(file) or not model.schema.exact)
+        tidied = bool(file) or not model.schema.exact
+        return cls(tuple(file.get("missing", ())), decimal, tidied, model.schema.units.get(j, ""))
 
 
 @dataclass(frozen=True)

@@ -71,11 +71,26 @@ class Cell:
             cases[self._among(text, self._reading.missing)] = "NULL"
         if self._column.kind == "truth":
             cases |= {f"LOWER({text}) = 'true'": "1", f"LOWER({text}) = 'false'": "0"}
+        if self._reading.unit not in ("", "%", "％"):  # which changes the value
+            text = self._without_unit(text)
+            cases[self._among(f"LOWER({text})", _GAPS)] = "NULL"
         if self._reading.decimal == ",":
             cases[f"{text} LIKE '%.___'"] = self._failure("may have a thousands mark")
             text = f"REPLACE({text}, ',', '.')"
         lines = "".join(f"\n    WHEN {test} THEN {result}" for test, result in cases.items())
         return f"CASE{lines}\n    ELSE {sql.parsed(text, failure)} END"
+
+    def _without_unit(self, text: str) -> str:
+        """Any other unit stays, and so fails."""
+        unit, literal = self._reading.unit, self._sql.literal
+        stem = re.sub(r"(?<=[a-z]{2})s$", "", unit)
+        words = [f"{stem}s", stem] if re.search("[a-z]{2}$", stem) else [unit]
+        forms = {f"{unit}%": unit} | {f"%{word}": word for word in words}
+        cases = [
+            f"WHEN {text} LIKE {literal(pattern)} THEN TRIM(REPLACE({text}, {literal(word)}, ''))"
+            for pattern, word in forms.items()
+        ]
+        return f"CASE {' '.join(cases)} ELSE {text} END"
 
     def _text_code(self) -> str:
         codes = {str(key): code for key, code in self._column.codes.items()}

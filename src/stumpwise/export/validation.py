@@ -54,6 +54,9 @@ def _check_reading(schema: Schema) -> None:
         require(j in columns and notation in _NOTATIONS.get(schema.kind(j), ()), "its notations are damaged")
     for j, spellings in schema.spellings.items():
         require(j in schema.categories and _distinct(spellings, str), "its spellings are damaged")
+    for j, unit in schema.units.items():
+        require(j in columns and schema.kind(j) == "number" and type(unit) is str, "its units are damaged")
+    require(type(schema.target_unit) is str, "its target's unit is damaged")
     ordered = schema.ordered
     require(_distinct(tuple(ordered), int) and ordered <= schema.categories.keys(), "its ordered columns are damaged")
     require(type(schema.exact) is bool, "its entry exact is not true or false")

@@ -1,14 +1,15 @@
 """Raw columns to typed ones. Training and prediction both go through here, so they cannot disagree."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import polars as pl
 
 from stumpwise.core.parsing.cells import is_declared
 from stumpwise.core.parsing.dates import proven_order
+from stumpwise.core.parsing.numbers import usual_unit
 from stumpwise.core.tasks import Task
-from stumpwise.io.cells import as_text, as_truth
+from stumpwise.io.cells import as_text, as_truth, as_values
 from stumpwise.io.dates import as_dates
 from stumpwise.io.declared import GAP_WORDS, gaps, label_gaps
 from stumpwise.io.numbers import Notation, as_numbers
@@ -28,6 +29,8 @@ class Converter:
     decimal_stated: bool = False
     literal: tuple[str, ...] = ()  # usual spellings of a missing value that are categories here
     fix: str = "correct the cell, or give its text to --missing"
+    model: FileSchema | None = None  # whose units the file must keep to
+    found_units: dict[str, str] = field(default_factory=dict)  # by column, where there is no model
 
     @classmethod
     def of(cls, table: RawTable, options: ReadOptions) -> Self:
@@ -42,7 +45,7 @@ class Converter:
         own.literal = schema.literal_values
         from_a_frame = not schema.file_columns
         usual = schema.decimal if from_a_frame or table.separator == schema.separator else None
-        return replace(own, decimal=own.decimal or usual, usual_date_order=schema.date_order)
+        return replace(own, decimal=own.decimal or usual, usual_date_order=schema.date_order, model=schema)
 
     @property
     def points_are_safe(self) -> bool:
@@ -57,27 +60,34 @@ class Converter:
         if self.date_order is None and (column.dtype == pl.String or is_declared(column)):
             self.date_order = proven_order(as_text(column))
 
+    def _numbers(self, column: pl.Series, rows: pl.Series, fix: str, unit: str | None) -> pl.Series:
+        """Without a `unit`, the column shows its own."""
+        if unit is not None or not (column.dtype == pl.String or is_declared(column)):
+            return as_numbers(column, rows, self.notation, fix, unit or "")
+        if own := usual_unit(as_values(column)):
+            self.found_units[column.name] = own
+        return as_numbers(column, rows, self.notation, fix, own, learning=True)
+
     def feature(self, column: pl.Series, kind: Kind, rows: pl.Series) -> pl.Series:
         if kind == "number":
-            return as_numbers(column, rows, self.notation, self.fix)
+            return self._numbers(column, rows, self.fix, self.model.units.get(column.name, "") if self.model else None)
         if kind == "boolean":
             return as_truth(column, rows, f"is not true or false; {self.fix}")
         if kind == "duration":  # text holds it as seconds
-            return (self.feature(column, "number", rows) * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))
+            return (self._numbers(column, rows, self.fix, "") * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))
         if kind == "datetime":
             self.learn_date_order(column)
             return as_dates(column, rows, self.date_order or self.usual_date_order, self.fix)
         if kind == "category":  # declared, so that the model's schema does not judge the column again
             text = as_text(column, gaps(column, self.literal))
             if isinstance(column.dtype, pl.Enum):
-                return text.cast(
-                    pl.Enum(as_text(column.dtype.categories, [""]).drop_nulls().unique(maintain_order=True))
-                )
+                levels = as_text(column.dtype.categories, [""]).drop_nulls().unique(maintain_order=True)
+                return text.cast(pl.Enum(levels))
             return text.cast(pl.Categorical)
         return as_text(column)
 
     def target(self, column: pl.Series, task: Task, rows: pl.Series, literal: bool) -> pl.Series:
         if not task.has_classes:
             fix = "correct the cell, or give --task classification"
-            return as_numbers(column, rows, self.notation, fix)
+            return self._numbers(column, rows, fix, self.model.target_unit if self.model else None)
         return as_text(column, label_gaps(column, literal))

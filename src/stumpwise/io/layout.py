@@ -7,7 +7,7 @@ from itertools import dropwhile, pairwise, takewhile
 from stumpwise.io.cells import NO_VALUE, is_number, is_number_or_date
 from stumpwise.io.headers import Rows, is_second_header, lacks_row_names, merged_header, without_copies
 from stumpwise.io.names import fold, header_names, made_up_name
-from stumpwise.io.numbers import decimal_mark
+from stumpwise.io.numbers import decimal_mark, numerals_of
 from stumpwise.io.options import Hints, ReadOptions
 
 SAMPLE_CELLS = 5_000
@@ -50,16 +50,12 @@ def find_layout(rows: Rows, options: ReadOptions, hints: Hints) -> Layout:
         skipped=sum(map(any, rows[:top])),
         start=top + header,
         sample=sample,
-        decimal=options.decimal or decimal_mark([cell for column in _numeric_columns(sample) for cell in column]),
+        decimal=options.decimal or decimal_mark(numerals_of(zip(*sample, strict=True))),
     )
 
 
 def _padded(row: list[str], width: int) -> list[str]:
     return (row + [""] * width)[:width]
-
-
-def _numeric_columns(rows: Rows) -> list[tuple[str, ...]]:
-    return [column for column in zip(*rows, strict=True) if all(is_number(c) or c in NO_VALUE for c in column)]
 
 
 def _filled(row: list[str]) -> int:

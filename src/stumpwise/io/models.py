@@ -29,6 +29,8 @@ def table_schema(model: Model) -> FileSchema:
         literal_values=() if schema.exact else literal,
         decimal=_shared_notation(model, "number"),
         date_order=_shared_notation(model, "datetime"),
+        units={schema.name(j): unit for j, unit in schema.units.items()},
+        target_unit=schema.target_unit,
     )
 
 

@@ -41,7 +41,7 @@ class Hints:
         return cls(
             names=frozenset(map(fold, [*schema.features, *schema.targets])),
             header=schema.named or "number" in kinds,
-            one_text_column=kinds in (["text"], ["category"], ["datetime"])
+            one_text_column=(kinds in (["text"], ["category"], ["datetime"]) or len(kinds) == len(schema.units) == 1)
             and not with_targets
             and schema.separator != " ",
             every_row=not with_targets,

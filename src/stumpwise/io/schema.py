@@ -1,6 +1,6 @@
 """The facts about a training file that a model needs in order to read other files the same way."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, get_args
 
 from stumpwise.core.tasks import CLASSIFICATION, TASKS, Task
@@ -36,6 +36,8 @@ class FileSchema:
     missing: tuple[str, ...] = ()
     first_index: int | None = None  # LIBSVM only: the index of the first feature
     sparse_width: int = 0  # LIBSVM only: stands in for `features`, which could hold millions of names
+    units: dict[str, str] = field(default_factory=dict)  # such as "kW", of the features that have one
+    target_unit: str = ""
 
     @property
     def feature_names(self) -> list[str]:
@@ -57,7 +59,9 @@ class FileSchema:
             lists = ("targets", "file_columns", "missing", "literal_values")
             tuples = {key: tuple(map(str, facts.get(key, ()))) for key in lists}
             features = {str(name): _KINDS[kind] for name, kind in facts["features"]}
+            units = {str(name): str(unit) for name, unit in facts.get("units", {}).items()}
             fields: dict[str, Any] = facts | tuples | {"features": features, "task": TASKS[facts["task"]]}
+            fields |= {"units": units, "target_unit": str(facts.get("target_unit", ""))}
             return cls(**fields)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ValueError(f"the model's description of its columns is damaged: {error}") from None

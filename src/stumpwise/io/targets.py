@@ -4,7 +4,9 @@ from collections.abc import Iterable, Sequence
 
 import polars as pl
 
-from stumpwise.core.amounts import amount_among
+from stumpwise.core.parsing.kinds import amount_among
+from stumpwise.core.parsing.numbers import split_units
+from stumpwise.core.targets import FEW_AMOUNTS
 from stumpwise.core.tasks import CLASSIFICATION, REGRESSION, Task
 from stumpwise.io.cells import ROW, as_text, cell_error, numbers_among
 from stumpwise.io.choices import Choices
@@ -25,7 +27,8 @@ def without_markers(
     if not (markers := numbers_among(missing)):
         return frame
     for name in (name for name in names if frame[name].dtype == pl.String):
-        marked = parse_numbers(as_text(frame[name]), converter.notation)[0].is_in(markers).fill_null(False)
+        numerals = split_units(as_text(frame[name]))[0]
+        marked = parse_numbers(numerals, converter.notation)[0].is_in(markers).fill_null(False)
         frame = frame.with_columns(frame[name].set(marked, "?"))
     return frame
 
@@ -91,10 +94,11 @@ def read_targets(
     targets = convert_targets(frame, choices.target, task, literal, converter)
     if task.one_class_each and not others:
         distinct = targets[first].unique().sort()
-        if choices.task is None and not choices.classes and (amount := amount_among(distinct.to_list())):
+        guessed = choices.task is None and not choices.classes
+        if guessed and len(distinct) > FEW_AMOUNTS and (amount := amount_among(distinct)):
             raise ValueError(
-                f"the target {first!r} holds amounts with a unit, such as {amount!r}, which would be "
-                f"{len(distinct):,} classes; remove the unit to predict the amount, or give --task classification"
+                f"the target {first!r} holds amounts such as {amount!r}, which would be {len(distinct):,} classes; "
+                "write them as numbers in one unit and give --task regression, or give --task classification"
             )
         if choices.task is None and len(distinct) > max(_FEW_CLASSES, frame.height / 2):
             raise ValueError(

@@ -76,7 +76,8 @@ def _read_like(table: RawTable, choices: Choices, options: ReadOptions, like: Fi
     choices = replace(choices, ignore=sorted(set(names) - {*own.values(), *choices.weight}))
     choices = replace(choices, keep=[name for name in choices.group if name in own.values()])
     kinds = {own[name]: kind for name, kind in like.kinds.items()}
-    read = _read_dense(table, names, choices, kinds, Converter.following(like, table, options))
+    renamed = replace(like, units={own[name]: unit for name, unit in like.units.items()})
+    read = _read_dense(table, names, choices, kinds, Converter.following(renamed, table, options))
     features = pl.DataFrame({name: read.features[own[name]] for name in like.kinds})
     return replace(read, features=features, schema=like)
 
@@ -132,6 +133,8 @@ def _read_dense(
         decimal=converter.decimal,
         date_order=converter.date_order,
         missing=table.missing,
+        units={name: unit for name, unit in converter.found_units.items() if name in values},
+        target_unit="" if task.has_classes else converter.found_units.get(choices.target[0], ""),
     )
     columns, how = [described[name] for name in names], _how(table, converter.date_order) + which_rows
     how += task_phrases(targets, task, choices)

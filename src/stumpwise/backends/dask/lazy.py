@@ -38,7 +38,13 @@ def _totals(model: Model, part: Part) -> scores.Totals | None:
     if not part.X.shape[0] or (part.weights is not None and not np.any(part.weights)):
         return None
     y = labels_in_order(part.y, model.schema.labels)
-    return scores.totals(model.link, Predictor(model).choices(model.schema.encode(part.X), 1), y, part.weights)
+    return scores.totals(
+        model.link,
+        Predictor(model).choices(model.schema.encode(part.X), 1),
+        y,
+        part.weights,
+        model.schema.target_unit,
+    )
 
 
 def score_lazily(model: Model, parts: Sequence[Any]) -> float:

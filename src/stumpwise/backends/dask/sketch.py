@@ -14,7 +14,7 @@ from stumpwise.core.hashing import scattered
 from stumpwise.core.matrix import is_sparse, refuse_cudf
 from stumpwise.core.names import label_names, labels_in_order
 from stumpwise.core.schema import Schema, learn_schema, merge_schemas
-from stumpwise.core.targets import class_factors, class_numbers, find_classes, read_targets, read_weights
+from stumpwise.core.targets import class_factors, class_numbers, find_classes, read_targets, read_weights, target_unit
 from stumpwise.core.tasks import MULTILABEL, Task
 from stumpwise.runtime.types import Array
 
@@ -55,7 +55,8 @@ def sketch_partition(part: Part, settings: Settings, number: int) -> Sketch | No
     if not len(kept):
         return None
     schema, X = learn_schema(part.X, settings.categorical_features, settings.text_features)
-    schema = merge_schemas([replace(schema, labels=label_names(part.y))])  # which refuses free text
+    schema = replace(schema, labels=label_names(part.y), target_unit=target_unit(part.y, settings.task))
+    schema = merge_schemas([schema])  # which refuses free text
     # The least of all is found many times faster than each column's.
     missing = np.isnan(X.min(axis=0)) if np.isnan(X.min()) else np.zeros(X.shape[1], bool)
     classes, totals = np.empty(0), np.empty((0, 2))

@@ -12,8 +12,8 @@ from stumpwise.core.columns import Columns, Distinct, is_missing
 from stumpwise.core.parsing.cells import as_text, strings, without
 from stumpwise.core.parsing.dates import parse_dates, proven_order
 from stumpwise.core.parsing.kinds import TextKind, kind_of_text
-from stumpwise.core.parsing.numbers import Notation, decimal_mark, parse_numbers
-from stumpwise.core.spelling import NO_VALUE, is_number, spell
+from stumpwise.core.parsing.numbers import Notation, decimal_mark, numerals_of, parse_numbers, usual_unit, without_unit
+from stumpwise.core.spelling import NO_VALUE, spell
 from stumpwise.runtime.types import Array
 
 _SAMPLE = 200  # values of each column that are asked for the table's decimal mark
@@ -29,7 +29,7 @@ class StringColumn:
         self._spelled = self._values
         if not self._all_text:
             self._spelled = ["" if is_missing(value) else spell(value) for value in self._values]
-        self._text = as_text(strings([*self._spelled, ""]))  # the last is for the place -1
+        self._text = as_text(strings([*self._spelled, ""]).alias(title))  # the last is for the place -1
 
     @cached_property
     def _typed(self) -> dict[int, float]:
@@ -37,10 +37,8 @@ class StringColumn:
         cells = () if self._all_text else enumerate(self._values)
         return {k: float(value) for k, value in cells if isinstance(value, Real | Decimal)}
 
-    def sample_of_numerals(self) -> list[str]:
-        """Some of its text, if all of that looks like numbers."""
-        cells = [spell(value).strip() for value in self._values[:_SAMPLE] if isinstance(value, str | bytes)]
-        return cells if all(is_number(cell) or cell in NO_VALUE for cell in cells) else []
+    def sample(self) -> list[str]:
+        return [spell(value).strip() for value in self._values[:_SAMPLE] if isinstance(value, str | bytes)]
 
     def kind(self, decimal: str | None) -> TextKind:
         return kind_of_text(self._text, lambda: self._text.gather(self._places), _notation(decimal, stated=False))
@@ -48,9 +46,13 @@ class StringColumn:
     def date_order(self) -> str | None:
         return proven_order(self._text)
 
-    def numbers(self, decimal: str | None, stated: bool) -> tuple[Array, str | None]:
-        """Each row's number, and the decimal mark that they were read by."""
-        text = without(self._text, NO_VALUE)
+    def unit(self) -> str:
+        return usual_unit(without(self._text, NO_VALUE))
+
+    def numbers(self, decimal: str | None, unit: str, stated: bool) -> tuple[Array, str | None]:
+        """Each row's number, and the decimal mark that they were read by. The first two are `stated` by a model."""
+        text, foreign = without_unit(without(self._text, NO_VALUE), unit, learning=not stated)
+        self._refuse(foreign, f"is not in the column's unit, {unit!r}; {self._fix}")
         if self._typed:
             text = text.clone().scatter(list(self._typed), None)
         values, doubtful, mark = parse_numbers(text, _notation(decimal, stated))
@@ -88,7 +90,7 @@ def _notation(decimal: str | None, stated: bool) -> Notation:
 
 def table_decimal(columns: Columns, texts: Iterable[StringColumn]) -> str | None:
     """The decimal mark that a table's numbers prove, where its text has commas that raise the question."""
-    cells = [cell for column in texts for cell in column.sample_of_numerals()]
+    cells = numerals_of(column.sample() for column in texts)
     if not any("," in cell for cell in cells):
         return None
     if mark := decimal_mark(cells):

@@ -1,5 +1,6 @@
 """What a column of text holds."""
 
+import warnings
 from collections.abc import Callable
 from typing import Literal
 
@@ -7,13 +8,23 @@ import polars as pl
 
 from stumpwise.core.parsing.cells import without
 from stumpwise.core.parsing.dates import looks_like_date
-from stumpwise.core.parsing.numbers import Notation, parse_numbers
+from stumpwise.core.parsing.numbers import (
+    Notation,
+    commonest_first,
+    parse_numbers,
+    split_units,
+    unit_keys,
+    usual_unit,
+    without_unit,
+)
 from stumpwise.core.spelling import NO_VALUE, repeats_like_categories
 
 TextKind = Literal["number", "category", "boolean", "datetime", "text", "empty"]
 Cells = Callable[[], pl.Series]
 
 EXACT_WHOLE = 2.0**53  # from here on, a double stands for several whole numbers
+_MOST_UNITS = 4  # numbers with more endings are addresses or names
+_ORDINAL = r"^\d+(?i:st|nd|rd|th)$"
 
 
 def kind_of_text(distinct: pl.Series, cells: Cells, notation: Notation) -> TextKind:
@@ -30,11 +41,46 @@ def kind_of_text(distinct: pl.Series, cells: Cells, notation: Notation) -> TextK
             return "datetime"
         if _mostly(cells, values, parse_numbers(values, notation).values.is_not_null()):
             return "category" if _are_codes(values) else "number"
+        if are_amounts(values, cells) and _may_be_numbers(values, cells):
+            return "number"
     if distinct.str.contains(r"^(?i:true|false)$").all():
         return "boolean"
     if not distinct.str.contains(r"[^!-~]").any():  # no cell holds two words
         return "category"
     return "text" if _is_prose(cells().drop_nulls(), len(distinct)) else "category"
+
+
+def are_amounts(distinct: pl.Series, cells: Cells) -> bool:
+    """Whether they are numbers with a unit, or with one of a few. 1st, seats such as 12A, and 1 Low, 2 High are not."""
+    numerals, units = split_units(distinct)
+    keys = unit_keys(units)
+    lettered = distinct.filter(keys != "")
+    if lettered.is_empty() or lettered.str.contains(_ORDINAL).any() or _are_codes(numerals.filter(keys != "")):
+        return False
+    several = keys.filter(distinct != "0").drop_nulls().n_unique() > 1
+    if several and (keys.is_unique().all() or lettered.str.contains(r"^\d+[A-Za-z]$").all()):
+        return False
+    usual = keys.is_in(commonest_first(keys)[:_MOST_UNITS]).fill_null(False)
+    return _mostly(cells, distinct, usual & _are_numbers(numerals))
+
+
+def _are_numbers(numerals: pl.Series) -> pl.Series:
+    return parse_numbers(numerals, Notation(None, stated=False, points_are_safe=True)).values.is_not_null()
+
+
+def _may_be_numbers(amounts: pl.Series, cells: Cells) -> bool:
+    """Amounts that do not all share a unit can serve as categories if they repeat. If not, converting names a cell."""
+    unit = usual_unit(amounts)
+    numerals, foreign = without_unit(amounts, unit, learning=True)
+    odd = foreign | (numerals.is_not_null() & ~_are_numbers(numerals))
+    if not odd.any() or not repeats_like_categories(len(amounts), cells().count()):
+        return True
+    warnings.warn(
+        f"column {amounts.name!r} has both {amounts.filter(~odd).max()!r} and {amounts.filter(odd).max()!r}, which "
+        "do not share a unit, so it is read as categories; write it in one unit to have numbers",
+        stacklevel=1,
+    )
+    return False
 
 
 def _are_codes(numerals: pl.Series) -> bool:
@@ -43,6 +89,15 @@ def _are_codes(numerals: pl.Series) -> bool:
         return True
     long = numerals.filter(numerals.str.contains(r"^[-+]?[0-9]{16,}$")).cast(pl.Float64)
     return bool((long.abs() >= EXACT_WHOLE).any()) and not numerals.str.contains(r"[.,]\d").any()
+
+
+def amount_among(labels: pl.Series) -> str | None:
+    """One of the distinct labels, if they are amounts, though perhaps bounds such as < 5 mg or sums such as 2h 30m."""
+    simple = labels.str.strip_chars_start("<>≤≥~ ").str.replace(r"(\d\s?\p{L}+)\s?\d+\s?\p{L}+$", "$1")
+    if not are_amounts(simple, lambda: simple):
+        return None
+    amounts = labels.filter(split_units(simple)[1] != "")
+    return str(amounts[len(amounts) // 2])
 
 
 def _mostly(cells: Cells, distinct: pl.Series, fits: pl.Series) -> bool:

@@ -31,6 +31,7 @@ from stumpwise.runtime.types import Array
 
 _REQUIRED = (writing.BAD, writing.GOOD, writing.BASE_SCORE, writing.ODDS, writing.TO_DOUBLE, writing.START)
 _SETTINGS = (*_REQUIRED, writing.TARGET, writing.GAPS, writing.DECIMAL, writing.DATE_ORDER, writing.UNNAMED)
+_UNIT = re.compile(r"\(unit of (.+)\)", re.IGNORECASE)
 
 
 class Line(NamedTuple):
@@ -250,9 +251,22 @@ def _schema(columns: dict[str, _Bins], settings: _Settings) -> tuple[Schema, dic
     ), placed
 
 
+def _units(lines: list[Line], numbers: dict[str, int]) -> Iterator[tuple[int, str]]:
+    for line in lines:
+        if found := _UNIT.fullmatch(line.column):
+            with _at(line):
+                if (name := spelling.parse_name(found[1])) not in numbers:
+                    raise ValueError(f"the card has no column of numbers {name!r}{_suggestion(name, list(numbers))}")
+                if len(units := spelling.parse_values(line.bin)) > 1 or not isinstance(units[0], str):
+                    raise ValueError('a unit is written like: is "kW"')
+            yield numbers[name], units[0]
+
+
 def _model(lines: list[Line]) -> Model:
-    settings = _Settings([line for line in lines if line.column.startswith("(")])
+    settings = _Settings([line for line in lines if line.column.startswith("(") and not _UNIT.fullmatch(line.column)])
     schema, columns = _schema(_by_column([line for line in lines if not line.column.startswith("(")]), settings)
+    numbers = {schema.name(j): j for j, bins in columns.items() if bins.kind == "number"}
+    schema = replace(schema, units=dict(_units(lines, numbers)))
     (classes, bad), start = settings.classes(), settings.whole(writing.START)
     assert start is not None
     terms = [_term(feature, bins, bad) for feature, bins in columns.items()]

@@ -21,6 +21,7 @@ BAD, GOOD, START = "(bad class)", "(good class)", "(starting points)"
 BASE_SCORE, ODDS, TO_DOUBLE = "(base score)", "(good to bad odds at the base score)", "(points to double the odds)"
 TARGET, GAPS, DECIMAL, DATE_ORDER = "(target)", "(also missing)", "(decimal mark)", "(date order)"
 UNNAMED = "(number of unnamed columns)"
+UNIT = "(unit of {})"
 
 Line = tuple[str, str | None, int | None, int | None, float | None]
 
@@ -39,6 +40,9 @@ def _reading_settings(model: Model, card: Card) -> Iterator[Line]:
             raise ValueError(f"a card's file has one {name[1:-1]}, and these columns differ; convert them from text")
         stated[name] = list(notations - {"."})
     yield from ((name, spelling.spell_values(values), None, None, None) for name, values in stated.items() if values)
+    for j in filter(schema.units.get, used):
+        setting = UNIT.format(spelling.spell_name(schema.name(j)))
+        yield setting, spelling.spell_values([schema.units[j]]), None, None, None
     if not (schema.names or schema.keys) or schema.keys == tuple(range(schema.n_columns)):
         yield UNNAMED, None, schema.n_columns, None, None
     elif not (schema.names and file.named):
