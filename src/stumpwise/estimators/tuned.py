@@ -16,7 +16,7 @@ from stumpwise.core.checks import conflict
 from stumpwise.core.columns import collected
 from stumpwise.core.model import Model
 from stumpwise.core.splitter import Split
-from stumpwise.core.targets import read_weights
+from stumpwise.core.targets import read_weights, scored_targets
 from stumpwise.estimators.base import reporter
 from stumpwise.estimators.mending import Mending
 from stumpwise.estimators.own_learner import Table
@@ -97,6 +97,7 @@ class Tuned(Mending):
         settings = starting_settings(self._task, given)
         X = collected(X)
         problem = prepare(settings, X, y, sample_weight).splittable(_checked_groups(groups, y))
+        y = scored_targets(y, self._task, problem.schema.target_unit)
         result = search(
             settings,
             problem,

@@ -31,6 +31,7 @@ from stumpwise.runtime.types import Array
 
 _REQUIRED = (writing.BAD, writing.GOOD, writing.BASE_SCORE, writing.ODDS, writing.TO_DOUBLE, writing.START)
 _SETTINGS = (*_REQUIRED, writing.TARGET, writing.GAPS, writing.DECIMAL, writing.DATE_ORDER, writing.UNNAMED)
+_UNIT = re.compile(r"\(unit of (.+)\)", re.IGNORECASE)
 
 
 class Line(NamedTuple):
@@ -149,8 +150,11 @@ def _of_categories(name: str, lines: list[Line]) -> _Bins:
             for value in spelling.parse_values(line.bin):
                 if places.setdefault(value, place) != place:
                     raise ValueError(f"{value!r} in {name!r} is also on line {lines[places[value]].number}")
-    categories = tuple(sorted(sorted_categories(places, name), key=lambda value: value == BLANK_CATEGORY))
-    for value in places.keys() - set(categories):
+    kept = set(sorted_categories(places, name))
+    # As the lines list them, which for an ordered column is its order.
+    in_order = (value for value in places if value in kept)
+    categories = tuple(sorted(in_order, key=lambda value: (value == BLANK_CATEGORY, isinstance(value, str))))
+    for value in places.keys() - kept:
         with _at(lines[places[value]]):
             raise ValueError(f"{value!r} in {name!r} is there both with quotes and without")
     return _Bins("category", lines, None, categories, np.array([places[value] for value in categories]))
@@ -247,9 +251,22 @@ def _schema(columns: dict[str, _Bins], settings: _Settings) -> tuple[Schema, dic
     ), placed
 
 
+def _units(lines: list[Line], numbers: dict[str, int]) -> Iterator[tuple[int, str]]:
+    for line in lines:
+        if found := _UNIT.fullmatch(line.column):
+            with _at(line):
+                if (name := spelling.parse_name(found[1])) not in numbers:
+                    raise ValueError(f"the card has no column of numbers {name!r}{_suggestion(name, list(numbers))}")
+                if len(units := spelling.parse_values(line.bin)) > 1 or not isinstance(units[0], str):
+                    raise ValueError('a unit is written like: is "kW"')
+            yield numbers[name], units[0]
+
+
 def _model(lines: list[Line]) -> Model:
-    settings = _Settings([line for line in lines if line.column.startswith("(")])
+    settings = _Settings([line for line in lines if line.column.startswith("(") and not _UNIT.fullmatch(line.column)])
     schema, columns = _schema(_by_column([line for line in lines if not line.column.startswith("(")]), settings)
+    numbers = {schema.name(j): j for j, bins in columns.items() if bins.kind == "number"}
+    schema = replace(schema, units=dict(_units(lines, numbers)))
     (classes, bad), start = settings.classes(), settings.whole(writing.START)
     assert start is not None
     terms = [_term(feature, bins, bad) for feature, bins in columns.items()]
