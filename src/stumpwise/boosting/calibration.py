@@ -9,7 +9,7 @@ import numpy as np
 from stumpwise.boosting.evaluator import weighted_mean
 from stumpwise.boosting.problem import Problem, out_of_fold
 from stumpwise.core.dataset import Dataset
-from stumpwise.core.matrix import on_device
+from stumpwise.core.matrix import on_host
 from stumpwise.core.model import Link, Model
 from stumpwise.core.temperature import fit_offset, fit_temperature
 from stumpwise.runtime.types import Array
@@ -28,7 +28,7 @@ def _fitted(link: Link, raw_scores: Array, data: Dataset, offset: bool, evidence
     y, weights, allreduce = data.y, data.weights, data.allreduce
     scale = fit_temperature(raw_scores, y, weights, allreduce=allreduce, evidence=evidence)[0], 0.0
     if offset and link.task.one_class_each and len(link.classes) == 2:
-        scale = fit_offset(raw_scores.get() if on_device(raw_scores) else raw_scores, y, weights, scale[0], allreduce)
+        scale = fit_offset(on_host(raw_scores), y, weights, scale[0], allreduce)
     return replace(link, temperature=scale[0], offset=scale[1])
 
 

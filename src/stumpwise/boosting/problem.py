@@ -7,21 +7,23 @@ from typing import Any
 import numpy as np
 
 from stumpwise.boosting.settings import Settings
+from stumpwise.core.categories import BLANK_CATEGORY, MOST_CATEGORIES
 from stumpwise.core.checks import conflict
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.drift import warn_of_lost_columns
 from stumpwise.core.duplicates import Cases, counts_among, find_cases
-from stumpwise.core.matrix import Matrix, is_sparse, on_device
+from stumpwise.core.matrix import Matrix, is_sparse, on_device, on_host
 from stumpwise.core.model import Model
 from stumpwise.core.names import label_names, labels_in_order
 from stumpwise.core.schema import Schema, extend_schema, learn_schema
 from stumpwise.core.splitter import Split, Splitter
-from stumpwise.core.targets import read_targets, read_weights, target_unit, with_class_weights
+from stumpwise.core.targets import in_range, read_targets, read_weights, target_unit, with_class_weights
 from stumpwise.runtime.types import Array
 
 Reader = Callable[[Any], tuple[Schema, Matrix]]
 
 FEW_CATEGORIES = 12  # sets of so few cannot spell out many labels
+COMMON_BLANKS = 20  # rows, which are enough to learn what a blank means
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Problem:
         if self.known_splitter:
             return self
         data, positions = self.data, self.positions
-        X = data.X.get() if on_device(data.X) else data.X
+        X = on_host(data.X)
         readable = isinstance(X, np.ndarray) or is_sparse(X)  # a learner of the user's own may take anything
         keys, repeats = find_cases(X, data.y, self.counts) if readable else Cases(np.arange(len(data.y)))
         if repeats is not None:
@@ -67,6 +69,44 @@ class Problem:
         """Some of the rows of a splittable problem, with no validation rows."""
         data, splitter = self.data.take(rows), self.splitter.take(rows)
         return Problem(self.schema, self.classes, data, self.given_rows[rows], known_splitter=splitter)
+
+
+def many_categories(schema: Schema) -> list[int]:
+    """The columns whose sets of categories could spell out any labels."""
+    return [j for j, values in schema.categories.items() if len(values) > FEW_CATEGORIES and j not in schema.ordered]
+
+
+def with_blank_categories(schema: Schema, columns: Iterable[int]) -> Schema:
+    """The blanks in these columns become a category. A schema otherwise reads them as it does new categories.
+
+    In an ordered column they have no place, and stay missing as among numbers.
+    """
+    known = {j: schema.categories[j] for j in columns if j not in schema.ordered}
+    added = {j: (*values, BLANK_CATEGORY) for j, values in known.items() if 0 < len(values) < MOST_CATEGORIES}
+    return replace(schema, categories=schema.categories | added) if added else schema
+
+
+def with_blanks(problem: Problem, fewest: int = 1, columns: Iterable[int] | None = None) -> Problem:
+    """The same, for those of the columns of categories that have so many blanks.
+
+    It recodes the encoded matrix in place, so use only the problem that it returns.
+    """
+    X, schema = problem.data.X, problem.schema
+    for j in problem.schema.categories if columns is None else columns:
+        cells = X.data if is_sparse(X) else X[:, j]
+        blank = np.isnan(cells) & (X.indices == j) if is_sparse(X) else np.isnan(cells)
+        if blank.sum() >= fewest and (marked := with_blank_categories(schema, [j])) is not schema:
+            cells[blank], schema = len(schema.categories[j]), marked
+    return replace(problem, schema=schema)
+
+
+def as_trees_need(problem: Problem, settings: Settings) -> Problem:
+    """Splittable, if categories are to be encoded out of fold, or if a leaf's least rows should heed counts.
+
+    scikit-learn's algorithms count the rows as they are given, as scikit-learn does.
+    """
+    counted = problem.counts is not None and settings.min_samples_leaf and not settings.algorithm_class.discrete
+    return problem.splittable() if counted or many_categories(problem.schema) else problem
 
 
 def out_of_fold(
@@ -128,6 +168,9 @@ def prepare(
     classes = previous.link.classes if previous and task.one_class_each else task.find_classes(data.y)
     data = data._replace(y=task.encode(data.y, classes))
     problem = Problem(schema, classes, data, kept, counts=counts, n_weightless=X.shape[0] - len(data.y))
+    if not (read or previous):  # among many categories, new ones are common, and must not pass for blanks
+        problem = with_blanks(problem, COMMON_BLANKS, many_categories(schema))
+        schema = problem.schema
     if groups is not None or times is not None:
         problem = problem.splittable(groups, times)
     if validation is None:
@@ -148,8 +191,9 @@ def _weighted_rows(
     settings: Settings, X: Matrix, y: Any, sample_weight: Any, unit: str | None
 ) -> tuple[Dataset, Array | None, Array | None]:
     """The rows that have weight, their `Problem.positions` and their `Problem.counts`."""
-    y, given = read_targets(y, X.shape[0], settings.task, unit), read_weights(sample_weight, X.shape[0])
-    data, kept = Dataset(X, y, with_class_weights(given, y, settings.class_weight) if y.ndim == 1 else given), None
+    y, given = read_targets(y, X.shape[0], settings.task, unit), in_range(read_weights(sample_weight, X.shape[0]))
+    weights = in_range(with_class_weights(given, y, settings.class_weight)) if y.ndim == 1 else given
+    data, kept = Dataset(X, y, weights), None
     if not data.weights.all():
         kept = np.flatnonzero(data.weights)
         data, given = data.take(kept), given[kept]

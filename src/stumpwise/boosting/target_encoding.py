@@ -7,7 +7,8 @@ Sets of rare categories can spell out any labels. So such a column reaches the t
 - The categories themselves, each in two random halves, by which `tree.category_splitting` tells a real difference from
   chance in every node. This finds effects that depend on other columns, which no mean shows.
 
-A split on either is a set of categories, and that is what the finished model holds.
+Ordered categories, however many, reach the trees as their ranks. A split on any of these is a set of categories, and
+that is what the finished model holds.
 """
 
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.boosting.problem import FEW_CATEGORIES, Problem
+from stumpwise.boosting.problem import Problem, many_categories
 from stumpwise.boosting.runs import Trees
 from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.trainer import trees_for
@@ -35,7 +36,7 @@ _MOST_TARGETS = 16
 _CAUTION = 2.0  # standard errors, taken off the variance between categories
 _STEPS = 64  # of a mean, in one standard deviation of the target. Finer ones would mostly tell a category's folds apart
 _APART = 4.0  # between the ranges of two means, so that a threshold tells which one it is on
-_MOST_HALVED, _ROWS_A_HALVED = 1024, 64  # categories; a tall table has one for every so many rows
+_MOST_HALVED, _ROWS_A_HALVED = 1024, 256  # categories; a tall table has one for every so many rows
 _BLOCK_CELLS = 1 << 22
 
 
@@ -100,32 +101,30 @@ def _halves(j: int, rows: Array) -> _Feature | None:
     return _Feature(j, codes, codes + np.arange(_FOLDS)[:, None] % 2, halved=True)
 
 
-def _many_categories(schema: Schema) -> list[int]:
-    return [j for j, values in schema.categories.items() if len(values) > FEW_CATEGORIES]
-
-
-def for_encoding(problem: Problem) -> Problem:
-    """As `TargetEncoder` needs it."""
-    return problem.splittable() if _many_categories(problem.schema) else problem
+def _ranks(j: int, count: int) -> _Feature:
+    """Of ordered categories, which trees then split as they do numbers."""
+    ranks = np.append(np.arange(count) / count, np.nan)
+    return _Feature(j, ranks, np.tile(ranks, (_FOLDS, 1)))
 
 
 class TargetEncoder:
     """For one set of training rows. Where no column has many categories, it changes nothing."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, settings: Settings) -> None:
         self.schema = self._original = schema = problem.schema
-        self._codes = {
-            j: category_codes(problem.data.X, j, len(schema.categories[j])) for j in _many_categories(schema)
-        }
+        many, ordered = [] if settings.category_splits == "sets" else many_categories(schema), sorted(schema.ordered)
+        self._codes = {j: category_codes(problem.data.X, j, len(schema.categories[j])) for j in many + ordered}
         self._features: list[_Feature] = []
         if not self._codes:
             return
-        self._folds = problem.splitter.folds(_FOLDS, 0, stratified=False)
-        self._features = list(self._means(problem.data, len(problem.classes)))
-        if not self._features and len(self._codes) == schema.n_features:  # a table to look up would be left empty
+        self._folds = problem.splitter.folds(_FOLDS, 0, stratified=False) if many else np.zeros(1, np.intp)
+        self._features = list(self._means(problem.data, len(problem.classes), many)) if many else []
+        if not self._features and len(many) == schema.n_features:  # a table to look up would be left empty
             self._codes = {}
             return
-        self._features += filter(None, (_halves(j, self._sums(problem.data, j, None)) for j in self._codes))
+        if settings.category_splits == "both":
+            self._features += filter(None, (_halves(j, self._sums(problem.data, j, None)) for j in many))
+        self._features += (_ranks(j, len(schema.categories[j])) for j in ordered)
         few = {j: values for j, values in schema.categories.items() if j not in self._codes}
         added = {j: () for j, feature in enumerate(self._features, schema.n_features) if feature.halved}
         self.schema = Schema(schema.n_features + len(self._features), categories=few | added)
@@ -136,9 +135,9 @@ class TargetEncoder:
         sums = np.bincount(self._folds * count + self._codes[j], values, _FOLDS * count)
         return data.allreduce.sum(sums).reshape(_FOLDS, count)
 
-    def _means(self, data: Dataset, n_classes: int) -> Iterator[_Feature]:
+    def _means(self, data: Dataset, n_classes: int, columns: list[int]) -> Iterator[_Feature]:
         total, weights = data.allreduce.sum, data.weights / data.allreduce.max(data.weights.max())
-        masses, whole = {j: self._sums(data, j, weights) for j in self._codes}, total(weights.sum())
+        masses, whole = {j: self._sums(data, j, weights) for j in columns}, total(weights.sum())
         unit = total(np.square(weights).sum()) / whole
         for number, target in enumerate(_targets(data, n_classes, weights), 1):
             variance = total((weights * target**2).sum()) / whole

@@ -11,10 +11,10 @@ import numpy as np
 from stumpwise.algorithms.base import Source
 from stumpwise.boosting.calibration import SideModels, calibrated_on, can_memorise
 from stumpwise.boosting.monitor import Hooks, Monitor
-from stumpwise.boosting.problem import Problem
+from stumpwise.boosting.problem import Problem, as_trees_need
 from stumpwise.boosting.runs import make_link
 from stumpwise.boosting.settings import Settings
-from stumpwise.boosting.target_encoding import TargetEncoder, for_encoding
+from stumpwise.boosting.target_encoding import TargetEncoder
 from stumpwise.boosting.trainer import Checkpoint, Progress, Trainer, assemble, threads_for
 from stumpwise.core.checks import conflict
 from stumpwise.core.dataset import Dataset
@@ -84,7 +84,7 @@ def _boost(
     previous: Model | None = None, progress: Progress | None = None, checkpoint: Checkpoint | None = None,
     hooks: Hooks | None = None,
 ) -> _Boosted:  # fmt: skip
-    encoder = TargetEncoder(problem)
+    encoder = TargetEncoder(problem, settings)
     data = placement.training_rows(
         settings, encoder.training_rows(problem.data, bool(previous)), encoder.schema.categorical
     )
@@ -135,7 +135,7 @@ def train(
 ) -> Model:
     """Boost and calibrate. `own` makes the learners, if they are not the built-in trees."""
     random = settings.random()
-    problem = _with_validation(settings, for_encoding(problem), random)
+    problem = _with_validation(settings, as_trees_need(problem, settings), random)
     boosted = _boost(settings, problem, random, own, placement, previous, progress, checkpoint, hooks)
     model, data, validation, encoder, _ = boosted
     if model.stop_reason == "diverged":

@@ -7,13 +7,12 @@ import numpy as np
 import polars as pl
 
 from stumpwise import algorithms, io
-from stumpwise.additive import blending, is_additive, with_blanks
+from stumpwise.additive import blending, is_additive
 from stumpwise.backends.devices import prepare
 from stumpwise.boosting.continuing import why_unprotected
-from stumpwise.boosting.problem import Problem
+from stumpwise.boosting.problem import COMMON_BLANKS, Problem, with_blanks
 from stumpwise.boosting.runs import make_link
 from stumpwise.boosting.settings import Settings
-from stumpwise.cards.blanks import with_common_blanks
 from stumpwise.cli.costs import cost_notes
 from stumpwise.cli.errors import note
 from stumpwise.cli.inputs import FileRows, load_model, table_schema
@@ -125,7 +124,7 @@ def prepare_request(request: Request) -> Prepared:
             f"a few cases: fit OLD_ROWS --continue {request.previous} --mend {request.data}"
         )
     if request.additive.option:
-        problem = with_common_blanks(problem) if request.additive.card else with_blanks(problem)
+        problem = with_blanks(problem, COMMON_BLANKS if request.additive.card else 1)
     held_share = request.held_share(len(_firsts(problem)))
     if request.cv or held_share or request.threshold_by:
         problem = problem.splittable()

@@ -93,6 +93,11 @@ def on_device(X: Any) -> bool:
     return _is_cudf(X) or (hasattr(X, "__cuda_array_interface__") and hasattr(X, "__dlpack__"))
 
 
+def on_host(array: Any) -> Any:
+    """CuPy's array as NumPy's. Anything else comes back as it is."""
+    return array.get() if on_device(array) else array
+
+
 def refuse_cudf(*given: Any) -> None:
     if any(map(_is_cudf, given)):
         raise ValueError(

@@ -103,6 +103,12 @@ class Parameters:
         whole(2, MOST_BINS),
         NONE,
     )
+    category_splits: str = _parameter(
+        "both",
+        "How trees split a column of over 12 categories: by their out-of-fold target 'means', which is fastest; by any "
+        "'sets' of them, which finds weak interactions but overfits noise; or by 'both' means and reliable sets.",
+        among("both", "means", "sets"),
+    )
     additive_share: float = _parameter(
         0.0,
         "The weight of an additive model that is averaged with the trees. Its terms are extra rounds, before theirs. "

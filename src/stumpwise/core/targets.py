@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from stumpwise.core.tasks import Task
 
 MOST_CLASSES = 65_535
+_WEIGHT_BITS = 64
 LARGEST_TARGET = 1e100  # squares of sums must stay finite
 FEW_AMOUNTS = 30  # "1 star" to "5 stars", or "36 months" and "60 months", may well be classes
 
@@ -164,7 +165,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> Array:
         weights = np.array(sample_weight, np.float64)
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}: one weight for each row")
-    if not np.isfinite(weights.sum()):
+    if not np.isfinite(weights.min() + weights.max()):
         raise ValueError("sample_weight contains NaN or infinity")
     if weights.min() < 0:
         raise ValueError(
@@ -202,6 +203,13 @@ def effective_weights(weights: Array, allreduce: AllReduce = LOCAL) -> Array:
     total, count = allreduce.sum(np.array([float(weights.sum()), len(weights)]))
     lightest = -allreduce.max(-float(weights.min()) if len(weights) else -np.inf)
     return weights / max(lightest, min(1.0, total / count))
+
+
+def in_range(weights: Array, allreduce: AllReduce = LOCAL) -> Array:
+    """Times a power of two, which changes no model, so that their products with targets stay finite and above zero."""
+    exponent = int(np.frexp(allreduce.max(float(weights.max(initial=0))))[1])
+    excess = exponent - max(-_WEIGHT_BITS, min(exponent, _WEIGHT_BITS))
+    return np.ldexp(weights, -excess) if excess else weights
 
 
 def with_class_weights(weights: Array, y: Array, class_weight: Any) -> Array:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from stumpwise import additive
 from stumpwise.backends.dask import is_lazy
-from stumpwise.boosting.problem import prepare
+from stumpwise.boosting.problem import prepare, with_blanks
 from stumpwise.core.checks import conflict
 from stumpwise.core.matrix import on_device
 from stumpwise.core.tasks import CLASSIFICATION
@@ -133,7 +133,7 @@ class Additive(Terms, Fitted):
         options = additive.Options(self._task, **parameters)
         settings = replace(options.settings(), threshold=threshold)
         self._check_in_memory(X)
-        problem = additive.with_blanks(prepare(settings, X, y, sample_weight))
+        problem = with_blanks(prepare(settings, X, y, sample_weight))
         if threshold is not None:
             check_threshold(self._task, len(problem.classes))
         return self._adopt(with_threshold(additive.train(options, problem), threshold))

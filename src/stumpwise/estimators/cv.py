@@ -13,8 +13,8 @@ class AdaBoostClassifierCV(Classifier, Tuned):
     """A classifier that needs no tuning: it blends trees and an additive model as cross-validation suggests.
 
     It chooses `algorithm`, `n_estimators`, `learning_rate`, the trees' size, `min_samples_leaf`, `max_features`,
-    `max_bins`, `l2_regularization`, `additive_share` and `calibration`, unless they are set. Any other that is None
-    has `AdaBoostClassifier`'s default.
+    `max_bins`, `category_splits`, `l2_regularization`, `additive_share` and `calibration`, unless they are set. Any
+    other that is None has `AdaBoostClassifier`'s default.
 
     Parameters
     ----------
@@ -77,6 +77,7 @@ class AdaBoostClassifierCV(Classifier, Tuned):
         criterion: str | None = None,
         l2_regularization: float | None = None,
         max_bins: int | None = None,
+        category_splits: str | None = None,
         additive_share: float | None = None,
         subsample: float | None = None,
         resample: bool | str | None = None,
@@ -99,8 +100,8 @@ class AdaBoostRegressorCV(Regressor, Tuned):
     """A regressor that needs no tuning: it blends trees and an additive model as cross-validation suggests.
 
     It chooses `algorithm`, `n_estimators`, `learning_rate`, the trees' size, `min_samples_leaf`, `max_features`,
-    `max_bins`, `l2_regularization` and `additive_share`, unless they are set. Any other that is None has
-    `AdaBoostRegressor`'s default.
+    `max_bins`, `category_splits`, `l2_regularization` and `additive_share`, unless they are set. Any other that is None
+    has `AdaBoostRegressor`'s default.
 
     Parameters
     ----------
@@ -164,6 +165,7 @@ class AdaBoostRegressorCV(Regressor, Tuned):
         criterion: str | None = None,
         l2_regularization: float | None = None,
         max_bins: int | None = None,
+        category_splits: str | None = None,
         additive_share: float | None = None,
         subsample: float | None = None,
         resample: bool | str | None = None,

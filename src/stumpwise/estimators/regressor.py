@@ -77,6 +77,7 @@ class AdaBoostRegressor(Regressor, Plain):
         criterion: str | None = None,
         l2_regularization: float = 0.0,
         max_bins: int | None = None,
+        category_splits: str = "both",
         additive_share: float = 0.0,
         categorical_features: Any = None,
         text_features: Any = "auto",

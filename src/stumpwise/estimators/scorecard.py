@@ -8,9 +8,8 @@ import narwhals.stable.v2 as nw
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from stumpwise.boosting.problem import prepare
+from stumpwise.boosting.problem import COMMON_BLANKS, prepare, with_blanks
 from stumpwise.cards import matches_only_by_name
-from stumpwise.cards.blanks import with_common_blanks
 from stumpwise.cards.card import Card
 from stumpwise.cards.training import CardOptions, train_card
 from stumpwise.core.matrix import Matrix
@@ -123,7 +122,7 @@ class ScorecardClassifier(Additive, Classifier):
         """
         options = CardOptions(**self.get_params())
         self._check_in_memory(X)
-        problem = with_common_blanks(prepare(options.smooth().settings(), X, y, sample_weight))
+        problem = with_blanks(prepare(options.smooth().settings(), X, y, sample_weight), COMMON_BLANKS)
         return self._adopt(train_card(options, problem))
 
     def _encode(self, X: Any) -> Matrix:

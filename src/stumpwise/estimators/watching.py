@@ -14,7 +14,7 @@ from sklearn.metrics import check_scoring
 from stumpwise.boosting.monitor import HeldOut
 from stumpwise.boosting.runs import Run
 from stumpwise.core.columns import collected
-from stumpwise.core.matrix import on_device
+from stumpwise.core.matrix import on_host
 from stumpwise.core.model import Model
 from stumpwise.core.names import labels_in_order
 from stumpwise.core.schema import Schema
@@ -133,7 +133,7 @@ class HeldOutScorer:
         self._taken: tuple[Any, Any, dict[str, Array]] | None = None
 
     def _take(self, rows: Array, task: Task) -> tuple[Any, Any, dict[str, Array]]:
-        X, y, weights = (part.get() if on_device(part) else part for part in self._given)
+        X, y, weights = map(on_host, self._given)
         y = scored_targets(labels_in_order(y, self._schema.labels), task, self._schema.target_unit)
         X, y = Table(collected(X)), Table(y)
         weighted = weights is not None and takes_weights(self._scorer)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.boosting.problem import Problem
+from stumpwise.boosting.problem import Problem, as_trees_need
 from stumpwise.boosting.settings import Settings
-from stumpwise.boosting.target_encoding import TargetEncoder, for_encoding
+from stumpwise.boosting.target_encoding import TargetEncoder
 from stumpwise.boosting.trainer import two_class_views
 from stumpwise.boosting.training import early_stopping_split
 from stumpwise.core.dataset import Dataset
@@ -64,7 +64,9 @@ class Replay(NamedTuple):
 
 
 def as_in_training(model: Model, data: Dataset, settings: Settings) -> Replay:
-    problem = for_encoding(Problem(model.schema, model.link.classes, data, counts=counts_among(data.weights)))
+    problem = as_trees_need(
+        Problem(model.schema, model.link.classes, data, counts=counts_among(data.weights)), settings
+    )
     choices = [problem]
     if settings.early_stopping:
         problem = problem.splittable()
@@ -72,7 +74,7 @@ def as_in_training(model: Model, data: Dataset, settings: Settings) -> Replay:
             training, _ = early_stopping_split(settings, problem, copy.deepcopy(settings.random()))
             choices.insert(0, problem.take(training))
     for part in choices:
-        encoder = TargetEncoder(part)
+        encoder = TargetEncoder(part, settings)
         encoded, encoded_data = encoder.to_thresholds(model), encoder.training_rows(part.data, keep_categories=True)
         if _starts_as_trained(encoded, encoded_data, settings):
             notes = []

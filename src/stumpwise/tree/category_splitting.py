@@ -25,7 +25,7 @@ from stumpwise.tree.values import sort_items, sort_key
 
 ORDERS = 8
 SCAN, WRITE = 0, 1
-_CAUTION = 0.0  # over the root of the categories, this is the standard error of that ratio
+_CAUTION = 2.0  # over the root of the categories, this is the standard error of that ratio, and is taken off too
 
 
 @inline

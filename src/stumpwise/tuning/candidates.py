@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from stumpwise.boosting.prior import rarities
-from stumpwise.boosting.problem import Problem
+from stumpwise.boosting.prior import rareness, rarities
+from stumpwise.boosting.problem import Problem, many_categories
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.matrix import is_sparse
 
@@ -49,6 +49,16 @@ def leaf_count(candidate: Candidate) -> int:
     return candidate.get("max_leaf_nodes") or 2 ** candidate.get("max_depth", 0)
 
 
+def _ridge(settings: Settings, problem: Problem) -> float:
+    """Leaves learn a rare class by heart unless a ridge outweighs the little that its rows add to their Hessians."""
+    y, n_classes = problem.data.y, len(problem.classes)
+    ridge = len(y) // _ROWS_A_RIDGE if len(y) >= 2 * _ROWS_A_RIDGE and n_classes <= 2 and y.ndim == 1 else 0
+    if settings.task.refined(y).one_class_each:
+        rarity = rarities(problem.data, n_classes)
+        ridge = max(ridge, int((rareness(rarity) * rarity).max()))
+    return float(min(ridge, _MOST_RIDGE))
+
+
 class Plan:
     """For one table. `fixed` names the settings that the user set, and `losses` holds those of each algorithm."""
 
@@ -60,10 +70,8 @@ class Plan:
         X, y, _ = problem.data
         self._n_rows, self._n_columns = X.shape
         self._sparse, self._many_labels, self._n_classes = is_sparse(X), y.ndim == 2, len(problem.classes)
-        # Leaves learn a rare class by heart unless a ridge outweighs the little that its rows add to their Hessians.
-        rarity = rarities(problem.data, self._n_classes).max() if settings.task.refined(y).one_class_each else 0
-        by_rows = self._n_rows / _ROWS_A_RIDGE if self._n_classes <= 2 and not self._many_labels else 0
-        self._ridge = float(min(_MOST_RIDGE, math.floor(by_rows + rarity)))
+        self._ridge = _ridge(settings, problem)
+        self._many_categories = many_categories(problem.schema)
         self._n_scores = self._n_classes if self._n_classes > 2 or self._many_labels else 1
         self._work = (X.nnz if self._sparse else X.size) * self._n_scores + 1
 
@@ -136,12 +144,14 @@ class Plan:
 
     def _completed(self, outline: Candidate) -> Candidate | None:
         """Without the parameters that the user set; or None if it cannot go with them."""
-        shared = {
+        shared: Candidate = {
             "learning_rate": _QUICK_RATE,
             "max_features": self._columns(),
             "min_samples_leaf": self._least_rows(),
             "max_bins": 255 if self._n_rows > 5 * self._n_columns else 32,
         }
+        if self._many_categories:
+            shared["category_splits"] = "means"
         candidate = self._unfixed(shared | outline)
         if not allows(self._settings, candidate):
             return None

@@ -32,9 +32,26 @@ class Fold(NamedTuple):
     @classmethod
     def of(cls, settings: Settings, problem: Problem, split: Split, threads: ThreadPool) -> "Fold":
         part = problem.take(split[0])
-        encoder = TargetEncoder(part)
+        encoder = TargetEncoder(part, settings)
         train, held = encoder.training_rows(part.data), encoder.other_rows(problem.data.take(split[1]))
         return cls(train, encoder.trees(train.X, settings, threads), split[1], held, encoder)
+
+
+class BinnedFolds:
+    """The folds as the latest candidate needed them. Only another way of splitting categories bins them anew."""
+
+    def __init__(self, problem: Problem, splits: Sequence[Split], threads: ThreadPool) -> None:
+        self._problem, self.splits, self._threads = problem, splits, threads
+        self._made: dict[str, list[Fold]] = {}
+
+    def __call__(self, settings: Settings) -> list[Fold]:
+        if (way := settings.category_splits) not in self._made:
+            self.clear()
+            self._made[way] = [Fold.of(settings, self._problem, split, self._threads) for split in self.splits]
+        return self._made[way]
+
+    def clear(self) -> None:
+        self._made.clear()
 
 
 def default_splits(problem: Problem, seed: int) -> tuple[list[Split], Folds]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.settings import Settings
 from stumpwise.tuning.candidates import Candidate, leaf_count
-from stumpwise.tuning.folds import Fold
+from stumpwise.tuning.folds import BinnedFolds
 from stumpwise.tuning.trials import HeldOut, Point, Race, Trial, Unscorable
 
 _GROWTH = 1.3  # of the rounds between scorings; the curve is flat near its best
@@ -53,7 +53,7 @@ def _verdict(points: Sequence[Point], bar: float, scored: int) -> str | None:
 class Races:
     settings: Settings
     problem: Problem
-    folds: Sequence[Fold]
+    folds: BinnedFolds
     held: HeldOut
     seed: int
     fixed_rounds: int  # the number that the user set, or 0
@@ -62,7 +62,7 @@ class Races:
     refusal: Unscorable | None = None
 
     def __post_init__(self) -> None:
-        self._refit_share = len(self.problem.data.y) / sum(len(fold.train.y) for fold in self.folds)
+        self._refit_share = len(self.problem.data.y) / sum(len(training) for training, _ in self.folds.splits)
 
     def _eligible(self, trial: Trial, point: Point) -> bool:
         last = point is trial.points[-1]
@@ -79,11 +79,16 @@ class Races:
         tied = [pair for pair in found if pair.point.score >= best - TIED * abs(best)]
         return min(tied, key=lambda pair: (leaf_count(pair.trial.candidate), pair.point.rounds, -pair.point.score))
 
+    def _doubt(self, score: float) -> float:
+        return 0.0 if self.fixed_rounds else _CLEARLY / math.sqrt(len(self.held.y)) * abs(score)
+
     def steadier(self, chosen: Choice, trial: Trial) -> Choice:
         """A trial at a lower rate stands unless it does clearly worse."""
         other, score = self.choice([trial]), chosen.point.score
-        doubt = 0.0 if self.fixed_rounds else _CLEARLY / math.sqrt(len(self.held.y)) * abs(score)
-        return other if other and other.point.score > score - doubt else chosen
+        return other if other and other.point.score > score - self._doubt(score) else chosen
+
+    def clearly_better(self, point: Point, other: Point) -> bool:
+        return point.score > other.score + self._doubt(other.score)
 
     def refit_seconds(self, point: Point) -> float:
         return point.seconds * self._refit_share
@@ -100,7 +105,8 @@ class Races:
         if not self.has_time():
             return trial
         bar = chosen.point.score if chosen and not least else -math.inf
-        race = Race(trial, replace(self.settings, **candidate), self.problem.classes, self.folds, self.held, self.seed)
+        settings = replace(self.settings, **candidate)
+        race = Race(trial, settings, self.problem.classes, self.folds(settings), self.held, self.seed)
         self.trials.append(trial)
         try:
             trial.outcome = self._run(race, trial.points, self.fixed_rounds or most, least, bar, tick)

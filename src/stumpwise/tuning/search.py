@@ -23,7 +23,7 @@ from stumpwise.core.splitter import Split
 from stumpwise.core.tasks import Task
 from stumpwise.core.thresholds import check_threshold, with_threshold
 from stumpwise.tuning.candidates import Candidate, Plan, allows
-from stumpwise.tuning.folds import Fold, as_folds, default_splits
+from stumpwise.tuning.folds import BinnedFolds, as_folds, default_splits
 from stumpwise.tuning.losses import ConstantScorer, suited_losses
 from stumpwise.tuning.meter import Meter
 from stumpwise.tuning.mixing import Mixer, beside_slower_trees, simplest
@@ -60,13 +60,13 @@ class _Search:
     def __init__(self, races: Races, plan: Plan, fixed: Collection[str], meter: Meter) -> None:
         self._races, self._plan, self._fixed, self._meter = races, plan, fixed, meter
         self._settings, self._problem = races.settings, races.problem
-        self._steadier: Choice | None = None
+        self._preferred: Choice | None = None  # to the best score
         self._additive: Fit | None = None
         self._blends, self._share = dict[float, Point](), 0.0
 
     @property
     def trees(self) -> Choice:
-        if chosen := self._steadier or self._races.choice():
+        if chosen := self._preferred or self._races.choice():
             return chosen
         raise self._races.refusal or ValueError(
             "no learner did better than chance on these folds, so there is nothing to choose from"
@@ -74,17 +74,26 @@ class _Search:
 
     def race(self, candidates: Sequence[Candidate]) -> None:
         for candidate in candidates:
-            tick = self._meter.stage(0.2, _USUAL_ROUNDS * len(self._races.folds))
+            tick = self._meter.stage(0.2, _USUAL_ROUNDS * len(self._races.held.rows))
             self._races.attempt(candidate, self._plan.most_rounds, tick)
+
+    def try_category_sets(self) -> None:
+        """The best trees with ever freer sets of categories, for as long as that helps."""
+        for way in ("both", "sets") if "category_splits" in self.trees.trial.candidate else ():
+            trial, point = self.trees
+            self.race([trial.candidate | {"category_splits": way}])
+            if not self._races.clearly_better(self.trees.point, point):
+                self._preferred = Choice(trial, point)
+                return
 
     def try_slower(self) -> None:
         """Score the lower rate, instead of taking it on trust."""
         trial, point = self.trees
         slower, rounds = self._plan.slower(trial.candidate, min(point.rounds, _USUAL_ROUNDS))
         if slower != trial.candidate:
-            tick = self._meter.stage(0.5, rounds * len(self._races.folds))
+            tick = self._meter.stage(0.5, rounds * len(self._races.held.rows))
             tried = self._races.attempt(slower, self._plan.most_rounds, tick, least=rounds // 2)
-            self._steadier = self._races.steadier(self.trees, tried)
+            self._preferred = self._races.steadier(self.trees, tried)
 
     def blend(self, folds: Folds) -> None:
         started, tick, required = time.monotonic(), self._meter.stage(0.4, _USUAL_SWEEPS), self._settings.additive_share
@@ -142,7 +151,7 @@ class _Search:
     def result(self, point: Point, trees: Callable[[Settings], Model]) -> SearchResult:
         settings = replace(self._settings, **self._chosen(point))
         model = trees(settings) if not self._additive or settings.additive_share < 1 else None
-        if model and "calibration" in self._chosen(point) and model.link.task.one_class_each:
+        if model and "calibration" in self._chosen(point):
             # The temperature was found for other trees, on fewer rows.
             temperature = float(f"{matched_temperature(model, self._problem.data, settings.n_jobs):.3g}")
             model = replace(model, link=replace(model.link, temperature=temperature))
@@ -220,11 +229,12 @@ def search(
     first = plan.candidates(blends=bags is not None)
     held = HeldOut(problem, [rows for _, rows in splits], scorer, settings.threshold)
     with threads_for(problem.data.X, settings.n_jobs, 4) as threads:
-        folds = [Fold.of(replace(settings, **first[0]), problem, split, threads) for split in splits]
+        folds = BinnedFolds(problem, splits, threads)
         races = Races(settings, problem, folds, held, seed, rounds, deadline)
         state = _Search(races, plan, fixed, meter)
         try:
             state.race(first)
+            state.try_category_sets()
             if not on_trust:
                 state.try_slower()
             folds.clear()  # what follows needs their memory

@@ -16,6 +16,7 @@ from stumpwise.core.allreduce import AllReduce
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Model
 from stumpwise.core.splitter import Splitter
+from stumpwise.core.targets import in_range
 
 _SNAPSHOT_SECONDS = 0.25
 
@@ -67,7 +68,7 @@ class _Channel(AllReduce):
 def _data(parts: Sequence[Encoded], plan: FitPlan, channel: _Channel) -> Dataset:
     codes, y, weights, _ = zip(*parts, strict=True)
     X = QuantisedShard(list(codes), plan.agreed, int(channel.sum(sum(map(len, y)))), channel)
-    return Dataset(X, np.concatenate(y), np.concatenate(weights))
+    return Dataset(X, np.concatenate(y), in_range(np.concatenate(weights), channel))
 
 
 def _work(channel: _Channel, parts: list[Any], plan: FitPlan, previous: Model | None) -> None:

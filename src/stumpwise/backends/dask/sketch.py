@@ -7,7 +7,7 @@ import numpy as np
 
 from stumpwise.backends.cpu_shard import agree_bins, encode_rows
 from stumpwise.backends.dask.partitions import Part, pairing
-from stumpwise.boosting.problem import FEW_CATEGORIES
+from stumpwise.boosting.problem import many_categories, with_blank_categories
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.duplicates import find_cases
 from stumpwise.core.hashing import scattered
@@ -111,7 +111,7 @@ class FitPlan:
 
 def _duplicates_matter(found: Sketch, settings: Settings, schema: Schema) -> bool:
     """Whether a model could learn a row by heart, so that its duplicates must stay on its side of any split."""
-    if settings.early_stopping or any(len(values) > FEW_CATEGORIES for values in schema.categories.values()):
+    if settings.early_stopping or many_categories(schema):
         return True
     shape = settings.tree_shape(found.rows, schema.n_columns)
     leaves = settings.n_estimators * (shape.max_leaves or 2 ** min(shape.max_depth, 64))
@@ -123,6 +123,8 @@ def agree(found: Sketch | None, settings: Settings, earlier: tuple[Schema, Array
     if found is None:
         raise ValueError("X is empty, or every sample_weight is zero")
     schema, classes = earlier or (found.schema, np.arange(found.labels[0]) if found.labels else found.classes)
+    if not earlier:
+        schema = with_blank_categories(schema, [j for j in many_categories(schema) if found.missing[j]])
     if found.labels:
         settings.check_task(MULTILABEL)
     longest = max([len(found.sketch), *(len(values) + 1 for values in schema.categories.values())])
