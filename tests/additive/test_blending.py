@@ -112,7 +112,7 @@ def test_many_labels_are_refused():
 @pytest.mark.parametrize("absent", [0, 2])
 def test_the_rows_may_lack_a_class(absent):
     settings = Settings(algorithm="logit", additive_share=1, random_state=0)
-    problem = prepare(settings, *table(3))
+    problem = prepare(settings, *table(3)).splittable()
     part = problem.take(np.flatnonzero(problem.data.y != absent))
     model = blending.train(settings, part)
     assert model.link.probabilities(Predictor(model).raw_scores(part.data.X))[:, absent].mean() < 0.01

@@ -66,19 +66,19 @@ def test_fifty_states_are_learned_from_five_rows_each(kind):
     assert kind(random_state=0).fit(X[:250], y[:250]).score(X[250:], y[250:]) > 0.9
 
 
-def test_a_row_never_sees_its_own_answer():
+def test_a_row_never_sees_its_own_target():
     X, y, w = shops("values")
-    problem = prepare(Settings.for_task(REGRESSION, {"categorical_features": [6]}), X, y, w)
-    encoder = TargetEncoder(problem)
-    found, folds = encoder.training_rows(problem.data).X[:, -1], encoder._folds
+    settings = Settings.for_task(REGRESSION, {"categorical_features": [6], "category_splits": "means"})
+    problem = prepare(settings, X, y, w).splittable()
+    encoder = TargetEncoder(problem, settings)
+    found, folds, codes = encoder.training_rows(problem.data).X[:, -1], encoder._folds, problem.data.X[:, 6]
     centred = y - np.average(y, weights=w)
-    others = (X[:, 6] == X[:, 6, None]) & (folds != folds[:, None])
+    others = (codes == codes[:, None]) & (folds != folds[:, None])
     assert_array_equal(np.isnan(found), ~others.any(axis=1))
     known = others.any(axis=1)
     totals, weights = others[known] @ (w * centred) / np.abs(centred).max(), others[known] @ w
-    smoothing = totals / found[known] - weights
-    assert_allclose(smoothing, smoothing[0], rtol=1e-6)
-    assert 1 < smoothing[0] < 10
+    # They are the other folds' means, for some one weight of the prior, to within their rounding.
+    assert min(np.ptp(found[known] - totals / (weights + prior)) for prior in np.arange(1, 10, 0.02)) < 0.01
 
 
 @pytest.mark.parametrize(("count", "n"), [(12, 60), (14, 6000)])
@@ -132,13 +132,40 @@ def test_exports_agree(runtime, tmp_path):
     assert_agrees(runtime, model, np.vstack([X, shops(2, seed=1)[0] + [0, 0, 0, 0, 0, 0, 20]]), tmp_path)
 
 
-@pytest.mark.parametrize("classes", [4, "values"])
-def test_a_column_that_is_not_used_changes_no_tree(classes):
-    X, y, _ = shops(classes)
-    noisy = np.column_stack([np.arange(len(y)), X])
-    expected = made_up.scores(estimator(classes, max_depth=7).fit(X, y), X)
-    model = estimator(classes, max_depth=7, categorical_features=[0, 6, 7]).fit(noisy, y)
-    assert_allclose(made_up.scores(model, noisy), expected, atol=1e-9)
+@pytest.mark.parametrize("way", ["both", "means", "sets"])
+def test_a_column_of_serial_numbers_is_used_only_by_free_sets(way):
+    X, y, _ = shops("values")
+    model = estimator("values", max_depth=7, categorical_features=[0, 6, 7], category_splits=way)
+    assert (model.fit(np.column_stack([np.arange(len(y)), X]), y).feature_importances_[0] > 0) == (way == "sets")
+
+
+@pytest.mark.parametrize("count", [10, 12, 13, 40, 41, 150])
+def test_the_search_finds_a_slope_for_each_category_at_any_count(count):
+    random = np.random.default_rng(0)
+    X = np.column_stack([random.integers(count, size=8000), random.normal(size=8000)])
+    y = random.normal(size=count)[X[:, 0].astype(int)] * X[:, 1] + 0.5 * random.normal(size=8000)
+    model = AdaBoostRegressorCV(categorical_features=[0], random_state=0).fit(X[:6000], y[:6000])
+    assert np.mean((model.predict(X[6000:]) - y[6000:]) ** 2) < 0.37  # the noise is 0.25, and the slopes 1
+
+
+def test_a_blank_among_thousands_of_codes_is_not_taken_for_a_new_one(tmp_path):
+    random = np.random.default_rng(0)
+    y = random.random(3000) < 0.5
+    X = pd.DataFrame({"x": random.normal(size=3000), "cabin": pd.Series(random.permutation(3000)).astype(str).mask(y)})
+    AdaBoostClassifier(categorical_features=["cabin"]).fit(X[:2000], y[:2000]).save(tmp_path / "m.json")
+    assert load(tmp_path / "m.json").score(X[2000:], y[2000:]) == 1
+
+
+@pytest.mark.parametrize("count", [5, 60])
+def test_ordered_categories_are_split_as_their_ranks_are(count):
+    random = np.random.default_rng(0)
+    ranks, x = random.integers(count, size=500), random.normal(size=500)
+    y = np.sin(ranks) + x + random.normal(size=500)
+    grades = pd.Categorical.from_codes(ranks, [f"g{k}" for k in random.permutation(count)], ordered=True)
+    model = AdaBoostRegressor(algorithm="squared", max_depth=2, n_estimators=20)
+    X, numbered = (pd.DataFrame({"x": x, "grade": own}) for own in (grades, ranks))
+    assert_allclose(model.fit(X, y).predict(X), model.fit(numbered, y).predict(numbered))
+    assert model.fit(X, y).trace(X, y).as_trained
 
 
 def test_a_category_that_matters_only_beside_another_column_is_found():

@@ -61,8 +61,8 @@ def test_the_score_is_of_rows_that_training_never_saw(result_of):
         ("--test-size 0", None, 150),
         ("--rows 41:89", None, 49),
         ("--rows :100", 20, 100),
-        ("--classes versicolor,virginica --test iris.csv", None, 100),
-        ("--rows 21: --classes setosa,versicolor --test iris.csv", 20, 80),
+        ("--classes versicolor,virginica --test iris.csv", 100, 100),
+        ("--rows 21: --classes setosa,versicolor --test iris.csv", 100, 80),
     ],
 )
 def test_which_rows_are_used(result_of, options, tested, trained):

@@ -29,7 +29,7 @@ def test_an_evenly_spaced_measurement_is_learned_from_and_said_to_be(cli, result
     assert "check    'x0' taken as measured; if one only numbers" in cli("fit wells.csv --no-search").stdout
 
 
-def test_copies_stay_on_one_side(result_of):
+def test_duplicates_stay_on_one_side(result_of):
     pd.concat([noise(200)] * 6).to_csv("six.csv", index=False)
     result = result_of("fit six.csv --no-search --max-depth 20")
     assert (result["rows"], result["data"]["kept_together"]) == (240, 1200)
@@ -62,6 +62,55 @@ def test_training_rows_in_the_test_file_are_counted_and_not_scored(cli, result_o
     assert result["confusion"] == result_of(f"{command} new.csv")["confusion"]
     assert f"has {n_seen} training row" in cli(f"{command} test.csv").stdout
     assert "only training rows (300)" in cli(f"{command} train.csv").stdout
+
+
+@pytest.mark.parametrize("case", ["relabelled", "measured again", "oversampled"])
+def test_duplicates_cannot_be_learned_by_heart(cli, result_of, case):
+    frame, random = pd.concat([noise(400)] * 5), np.random.default_rng(1)
+    if case == "oversampled":
+        frame = pd.concat([noise(2000).assign(y=0), *[noise(40, 1).assign(y=1)] * 50])
+    else:
+        frame["y"] = (
+            frame.y ^ (random.random(2000) < 0.04) if case == "relabelled" else frame.y + random.random(2000) / 99
+        )
+    frame.to_csv("t.csv", index=False)
+    result = result_of(command := "fit t.csv --no-search --max-depth 20")
+    measure = "r2" if case == "measured again" else "accuracy"
+    assert result[measure] < 0.65 and result["other_score"][measure] > 0.85
+    assert "if identical rows are separate cases" in cli(command).stdout
+
+
+def test_coded_rows_that_repeat_are_learned_and_get_both_scores(result_of):
+    random = np.random.default_rng(0)
+    codes = random.integers(5, size=(3000, 3))
+    pd.DataFrame(codes).add_prefix("x").assign(y=random.integers(2, size=125)[codes @ [25, 5, 1]]).to_csv(
+        "t.csv", index=False
+    )
+    result = result_of("fit t.csv --no-search --max-depth 20")
+    assert result["accuracy"] == 1 and result["other_score"]["accuracy"] < 0.75
+    noise(500).to_csv("t.csv", index=False)
+    assert result_of("fit t.csv --no-search")["other_score"] is None
+
+
+def test_a_training_file_without_repeats_costs_the_test_no_row(cli, result_of):
+    coded = noise(4000).round().assign(y=lambda frame: frame.x0 > 0)
+    coded[:3000].drop_duplicates().to_csv("train.csv", index=False)
+    coded[3000:].to_csv("test.csv", index=False)
+    result = result_of(command := "fit train.csv --no-search --test test.csv")
+    new = (coded[3000:].merge(coded[:3000].drop_duplicates(), how="left", indicator=True)._merge == "left_only").sum()
+    assert (result["rows"], result["other_score"]["rows"]) == (1000, new)
+    assert f"if the {1000 - new} with all the values of a training row are duplicates: on {new}" in cli(command).stdout
+
+
+def test_a_table_of_counts_is_scored_as_its_rows(result_of):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(random.integers(8, size=(20000, 2)), columns=["a", "b"])
+    rows["y"] = random.random(20000) < (rows.a + rows.b + 1) / 16
+    rows.to_csv("rows.csv", index=False)
+    (counts := rows.value_counts().reset_index()).to_csv("counts.csv", index=False)
+    found, expected = (result_of(f"fit {data} --target y") for data in ("counts.csv --weight count", "rows.csv"))
+    assert found["log_loss"] == pytest.approx(expected["log_loss"], rel=0.03)
+    assert (found["rows"], found["training"]["rows"]) == (4000, len(counts))
 
 
 def test_rows_that_are_alike_by_chance_are_scored(result_of):

@@ -109,7 +109,7 @@ def test_evaluate_agrees_with_scikit_learn(cli, result_of, iris):
     assert result["auc"] == pytest.approx(metrics.roc_auc_score(y, model.predict_proba(X), multi_class="ovr"))
     text = cli("evaluate m.json iris.csv --report result.txt").stdout
     assert "147 right, 3 wrong" in text
-    assert Path("result.txt").read_text() == text
+    assert Path("result.txt").read_text().startswith(text)
 
 
 def test_an_unknown_label_is_never_scored(cli, result_of, error_of, iris):

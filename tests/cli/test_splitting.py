@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import stumpwise
+from stumpwise.boosting import training
 from stumpwise.cli import fitting
 
 
@@ -23,18 +24,18 @@ def visits(cli):
 
 @pytest.fixture
 def watched(monkeypatch):
-    """The problems that were trained on and searched, the latter with their splits."""
+    """The problems that were trained on and searched."""
     calls, train, search = {"train": [], "search": []}, fitting.train, fitting.search
 
-    def training(settings, problem, **named):
+    def trained(settings, problem, **named):
         calls["train"].append(problem)
         return train(settings, problem, **named)
 
     def searching(settings, problem, *given, **named):
-        calls["search"].append((problem, named["splits"]))
+        calls["search"].append(problem)
         return search(settings, problem, *given, **named)
 
-    monkeypatch.setattr(fitting, "train", training)
+    monkeypatch.setattr(fitting, "train", trained)
     monkeypatch.setattr(fitting, "search", searching)
     return calls
 
@@ -55,9 +56,9 @@ def test_a_group_can_be_learned_from_on_request(result_of, visits):
 
 def test_the_search_is_given_the_groups(cli, visits, watched):
     cli("fit visits.csv --group who --n-estimators 3")
-    [(problem, splits)] = watched["search"]
-    pairs = set(zip(problem.data.keys, problem.data.X[:, 0].astype(int), strict=True))
-    assert splits is None and len(pairs) == len(set(problem.data.keys)) < 60
+    [problem] = watched["search"]
+    keys = problem.splitter.keys
+    assert len(set(zip(keys, problem.data.X[:, 0].astype(int), strict=True))) == len(set(keys)) < 60
 
 
 def test_a_few_large_groups(result_of, visits):
@@ -67,11 +68,11 @@ def test_a_few_large_groups(result_of, visits):
 
 
 def test_a_test_files_rows_of_known_groups_are_not_scored(cli, result_of, visits):
-    training = visits[:300][visits.who[:300] < "030"]
-    training.to_csv("train.csv", index=False)
+    known = visits[:300][visits.who[:300] < "030"]
+    known.to_csv("train.csv", index=False)
     visits[300:].to_csv("test.csv", index=False)
     result = result_of("fit train.csv --group who --test test.csv --no-search")
-    assert result["rows"] == (~visits.who[300:].isin(training.who)).sum() == 300 - result["training_rows_in_test"]
+    assert result["rows"] == (~visits.who[300:].isin(known.who)).sum() == 300 - result["training_rows_in_test"]
 
 
 def test_folds_score_every_row_once_and_the_saved_model_has_them_all(cli, result_of, watched):
@@ -89,22 +90,24 @@ def test_folds_score_every_row_once_and_the_saved_model_has_them_all(cli, result
 
 def test_each_fold_has_a_search_of_its_own(cli, watched):
     cli("fit iris.csv --cv 2 --n-estimators 3")
-    first, second, whole = (len(problem.data.y) for problem, _ in watched["search"])
+    first, second, whole = (len(problem.data.y) for problem in watched["search"])
     assert first + second == whole == 150
 
 
 def test_every_split_goes_forward_in_time(result_of, visits, watched):
     result = result_of("fit visits.csv --target y --ignore who --order day --n-estimators 3")
-    [(problem, splits)] = watched["search"]
-    days = problem.data.X[:, 1]
+    [problem] = watched["search"]
+    days, splits = problem.data.X[:, 1], problem.splitter.forward()
     assert result["rows"] == (visits.day > days.max()).sum() == 600 - len(days)
-    assert len(splits) == 3 and all(days[training].max() < days[held].min() for training, held in splits)
+    assert len(splits) == 3 and all(days[early].max() < days[held].min() for early, held in splits)
 
 
-def test_early_stopping_holds_out_the_latest_rows(cli, visits, watched):
+def test_early_stopping_holds_out_the_latest_rows(cli, visits, monkeypatch):
+    boosted, boost = [], training._boost
+    monkeypatch.setattr(training, "_boost", lambda *given: boosted.append(given[1]) or boost(*given))
     cli("fit visits.csv --target y --order day --cv 2 --no-search --early-stopping")
-    assert len(watched["train"]) == 3
-    assert all(p.data.X[:, 1].max() < p.validation.X[:, 1].min() for p in watched["train"])
+    assert len(boosted) == 3
+    assert all(p.data.X[:, 1].max() < p.validation.X[:, 1].min() for p in boosted)
 
 
 @pytest.mark.parametrize("model", ["--no-search", "--additive"])

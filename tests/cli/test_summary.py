@@ -89,7 +89,7 @@ def test_a_short_run_shows_each_round(cli):
     ]  # fmt: skip
 
 
-def test_a_target_with_a_unit_is_named_before_any_training(cli, error_of):
+def test_a_target_with_a_unit_is_an_amount_unless_told_otherwise(cli, result_of):
     pd.DataFrame({"x": np.arange(300) % 31 / 7, "w": [f"{700 + k % 31} kg" for k in range(300)]}).to_csv("t.csv")
-    assert "amounts with a unit, such as '715 kg', which would be 31 classes" in error_of("fit t.csv")
+    assert result_of("fit t.csv --no-search")["task"] == "regression"
     cli("fit t.csv --task classification --no-search --n-estimators 2")

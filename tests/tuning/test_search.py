@@ -52,7 +52,7 @@ def test_the_choice_does_not_depend_on_threads():
 
 
 def test_the_additive_model_is_stopped_on_the_folds_that_were_given():
-    problem, groups = labelled().keyed(), np.arange(1000) // 7
+    problem, groups = labelled().splittable(), np.arange(1000) // 7
     splits = list(GroupKFold(4).split(groups, groups=groups))
     folds = as_folds(problem, splits)
     for number, (_, held) in enumerate(splits):

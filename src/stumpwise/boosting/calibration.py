@@ -34,10 +34,10 @@ def _fitted(link: Link, raw_scores: Array, data: Dataset, offset: bool, evidence
 
 def calibrated_on(model: Model, data: Dataset, offset: bool, n_jobs: int | None, known: Array | None = None) -> Link:
     """Its link, fitted to these rows. `known` holds its raw scores for them, if the caller has those."""
-    if known is None or known.size > _MOST_CELLS:
-        data = data.thinned(_most_rows(model))
-        known = Predictor(model).raw_scores(data.X, n_jobs)
-    return _fitted(model.link, np.ascontiguousarray(known), data, offset)
+    if known is not None and known.size <= _MOST_CELLS:
+        return _fitted(model.link, np.ascontiguousarray(known), data, offset)
+    data = data.thinned(_most_rows(model))
+    return _fitted(model.link, Predictor(model).raw_scores(data.X, n_jobs), data, offset)
 
 
 def _most_rows(model: Model) -> int:

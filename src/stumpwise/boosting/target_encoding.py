@@ -31,9 +31,8 @@ from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 
 _FOLDS = 10
-_DOUBT = 0.4
 _MOST_TARGETS = 16
-_CAUTION = 2.0  # standard errors, taken off the variance between categories
+_CAUTION = 2.5  # standard errors, taken off the variance between categories
 _STEPS = 64  # of a mean, in one standard deviation of the target. Finer ones would mostly tell a category's folds apart
 _APART = 4.0  # between the ranges of two means, so that a threshold tells which one it is on
 _MOST_HALVED, _ROWS_A_HALVED = 1024, 256  # categories; a tall table has one for every so many rows
@@ -144,8 +143,8 @@ class TargetEncoder:
             for j, mass in masses.items():
                 totals = self._sums(data, j, weights * target)
                 if (smoothing := _smoothing(mass[:, :-1], totals[:, :-1], variance, unit)) < np.inf:
-                    own = np.minimum(smoothing / (mass.sum(axis=0) + smoothing) / _DOUBT, 1) ** 2
-                    seen, found = (part.sum(axis=0) - own * np.vstack([part, 0 * own]) for part in (mass, totals))
+                    # The others' sums for each fold, and last those of all the folds.
+                    seen, found = (part.sum(axis=0) - np.pad(part, ((0, 1), (0, 0))) for part in (mass, totals))
                     step = np.sqrt(variance) / _STEPS
                     means = np.where(seen > 1e-9 * unit, np.rint(found / (seen + smoothing) / step) * step, np.nan)
                     means[:, -1] = np.nan

@@ -70,10 +70,9 @@ class _Boosted(NamedTuple):
         """Finished, with a temperature from the validation rows, or else the training rows."""
         model = self.encoder.to_sets(self.model)
         if model.link.calibrated and isinstance(how := settings.calibration, str):
-            rows = self.validation or self.data
-            model = replace(
-                model, link=calibrated_on(self.model, rows, how == "auto", settings.n_jobs, self.raw_scores)
-            )
+            # Early stopping scored each round by its temperature alone, so the model that it chose gets no offset.
+            rows, offset = self.validation or self.data, how == "auto" and not self.validation
+            model = replace(model, link=calibrated_on(self.model, rows, offset, settings.n_jobs, self.raw_scores))
         elif model.link.calibrated:
             model = replace(model, link=replace(model.link, temperature=float(settings.calibration), offset=0.0))
         return with_threshold(model, settings.threshold)

@@ -155,7 +155,7 @@ def _cross_validated(fitter: _Fitter, prepared: Prepared, plan: TestPlan) -> _Tr
     folds = []
     for k, ((training, held), (title, _)) in enumerate(zip(plan.splits, plan.parts, strict=True), 1):
         model = fitter.choosing(rows.take(training), f"Fold {k} of {len(plan.splits)}").model
-        folds.append(Test(model, file_rows.take(held), title, training))
+        folds.append(Test(model, file_rows.take(held), title, prepared.places_in_file(training)))
     final = fitter.choosing_or_so_far(rows, "On all rows")
     last = folds[-1]._replace(source=f"in the last of {len(folds)} folds")
     other = _other_test(fitter, final, prepared, 1 / len(folds))
@@ -172,7 +172,7 @@ def _trained(request: Request, prepared: Prepared) -> _Trained:
         return _cross_validated(fitter, prepared, plan)
     [(training, held)] = plan.splits
     first = fitter.choosing_or_so_far(rows.take(training))
-    test = Test(first.model, prepared.rows.take(held), plan.source, training)
+    test = Test(first.model, prepared.rows.take(held), plan.source, prepared.places_in_file(training))
     parts = [Test(first.model, prepared.rows.take(own), title) for title, own in plan.parts if len(plan.parts) > 1]
     other = _other_test(fitter, first, prepared, prepared.held_share)
     final = fitter.on_all_rows(first, rows)

@@ -70,6 +70,10 @@ class Prepared:
         firsts, weights = _firsts(self.problem), self.problem.data.weights
         return self.rows if len(firsts) == len(weights) else self.rows.take(firsts), np.add.reduceat(weights, firsts)
 
+    def places_in_file(self, rows: Array) -> Array:
+        """Of some of the problem's rows, among those of `as_in_file`."""
+        return np.searchsorted(_firsts(self.problem), rows, "right") - 1
+
 
 def _firsts(problem: Problem) -> Array:
     """The first of the problem's rows for each of the file's."""

@@ -14,6 +14,7 @@ from stumpwise.inspection.formatting import counted, number, plain
 from stumpwise.runtime.types import Array
 
 _PARTS = 5  # of one set of held-out rows, that show how much its score varies
+_TOO_FEW = "leaves under two rows or groups to train on; duplicates join their groups"
 _TELLING_SHARE = 0.05  # of the rows: fewer repeats could not move a score by much
 
 
@@ -69,6 +70,8 @@ def _at_random(request: Request, splitter: Splitter, size: float, seed: int) -> 
             raise ValueError(f"--cv {request.cv} needs as many rows or groups that can be parted, not {count}")
         return TestPlan(splits, f"in {request.cv} folds ({how})", _numbered("fold", [held for _, held in splits]))
     if not (split := splitter.hold_out(size, seed)):
+        if request.choices.group:
+            raise ValueError(f"--group {_TOO_FEW}")
         if request.test_size:
             raise ValueError(f"--test-size {size:g} of these {n_rows:,} rows holds out none; raise it, or give 0")
         return None
@@ -82,7 +85,7 @@ def _check_training_rows(request: Request, problem: Problem, rows: Array) -> Non
     """Groups and periods, unlike single rows, cannot always be dealt so that there is something to learn."""
     option, data = "--order" if request.choices.order else "--group" if request.choices.group else "--cv", problem.data
     if len(np.unique(problem.splitter.keys[rows])) < 2:
-        raise ValueError(f"{option} leaves under two rows or groups to train on; duplicates join their groups")
+        raise ValueError(f"{option} {_TOO_FEW}")
     if len(problem.classes) > 1 and data.y.ndim == 1 and np.ptp(data.y[rows]) == 0:
         raise ValueError(f"{option} leaves only rows of one class to train on")
 
@@ -115,5 +118,5 @@ def other_view(problem: Problem) -> OtherView | None:
     if most - fewest < _TELLING_SHARE * n_rows or (np.diff(problem.given_rows) == 0).any():  # counts state their cases
         return None
     if own - fewest < most - own:
-        return OtherView(apart, "If identical rows are separate cases, and new rows will repeat them too")
-    return OtherView(together, "If identical rows are one case each, or new rows will differ from them all")
+        return OtherView(apart, "if identical rows are separate cases, which new rows will repeat")
+    return OtherView(together, "if identical rows are duplicates, which new rows will not repeat")

@@ -1,7 +1,5 @@
 """What `fit` says about its model."""
 
-from typing import Any
-
 from stumpwise.additive import Options, blending, is_additive
 from stumpwise.boosting.continuing import rows_trained_on
 from stumpwise.cards import is_card
@@ -10,7 +8,7 @@ from stumpwise.cli.costs import threshold_text
 from stumpwise.cli.outcome import Correction, Outcome, Test
 from stumpwise.cli.reliance import find_giveaway, reliance_text
 from stumpwise.cli.request import FEWEST_ROWS_TO_HOLD_OUT
-from stumpwise.cli.scoring import brief_score, class_tables, headline, overall_text, score
+from stumpwise.cli.scoring import Score, brief_score, class_tables, headline, overall_text, score
 from stumpwise.cli.spread import spread, spread_text
 from stumpwise.core.model import STOP_REASONS, Model
 from stumpwise.core.saved_parameters import plain_parameters
@@ -64,10 +62,8 @@ def _mended_text(correction: Correction, seconds: float) -> str:
     return "\n".join(lines)
 
 
-def other_test_text(other: Test, found: dict[str, Any] | None) -> str:
-    if not found:
-        return f"{other.source}, there is no test."
-    return f"{other.source}, the score is that of {counted(found['rows'], 'row')}:\n  {headline(found)}"
+def _other_text(other: Test, found: Score | None) -> str:
+    return f"{other.source}: " + (f"on {counted(found['rows'], 'row')}, {headline(found)}" if found else "no test")
 
 
 class Summary:
@@ -118,7 +114,7 @@ class Summary:
         if self._test:
             parts.append(overall_text(self._test, self._source))
         if outcome.other_test:
-            parts.append(other_test_text(outcome.other_test, self._other))
+            parts[-1] += f"\n  {_other_text(outcome.other_test, self._other)}"
         if self._spread:
             parts.append(spread_text(self._spread))
         if self._before:

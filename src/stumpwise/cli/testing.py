@@ -63,6 +63,6 @@ def scored_rows(request: Request, model: Model, rows: FileRows, seen: Array, gro
     rows, new = rows._replace(kept=None), ~(seen | left_out)
     test, other = Test(model, rows.take(~left_out) if left_out.any() else rows, f"of {request.test}"), None
     if repeats := (seen & ~left_out).sum():
-        supposing = f"{repeats:,} of them have all the values of a training row. If those are the same cases"
+        supposing = f"if the {repeats:,} with all the values of a training row are duplicates"
         other = Test(model, rows.take(new), supposing)
     return Scored(test, other, int(left_out.sum()))

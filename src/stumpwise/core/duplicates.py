@@ -22,8 +22,8 @@ _MANY_REPEATS = 10  # of each kind of row: from about here on, new rows are like
 _FEW_KINDS = 10  # about so few cannot stand for one another
 _MOST_CASES = 200_000  # rows that a table of counts is spread over; beyond them, each carries several cases
 _BLOCK_CELLS = 1 << 14
-_SAMPLED_KINDS = 100
-_NEVER = 1e-14  # that two rows agree. Adult, whose rows do match by chance now and then, comes to 1e-10
+_SAMPLED_ROWS = 1000
+_NEVER = 1e-9  # that two rows agree. Two columns without a tie come to this in 180 rows, and three in 32
 
 
 class Cases(NamedTuple):
@@ -55,13 +55,13 @@ def find_cases(X: Matrix, y: Array, counts: Array | None = None, first: int = 0)
 
 
 def never_alike(X: Matrix) -> bool:
-    """Whether independent rows of such a table could not be identical: none are, and its values seldom recur."""
-    if X.shape[0] < 2 or not np.diff(np.sort(row_hashes(X))).all():
+    """Whether independent rows of such a table could not be identical, since its measurements never tie."""
+    if not np.diff(np.sort(row_hashes(X))).all():
         return False
-    sample = X[:: max(1, X.shape[0] // _SAMPLED_KINDS)]
-    columns = np.nan_to_num(_dense(sample[:, np.unique(sample.nonzero()[1])])).T
-    alike = np.array([np.square(np.unique(column, return_counts=True)[1]).sum() - len(column) for column in columns])
-    return bool(np.prod(np.maximum(alike, 1) / (sample.shape[0] * (sample.shape[0] - 1))) < _NEVER)
+    sample = X[:: 1 + X.shape[0] // _SAMPLED_ROWS]
+    columns = np.sort(_dense(sample[:, np.unique(sample[:1].nonzero()[1])]), axis=0)
+    untied = (np.diff(columns, axis=0) > 0).all(axis=0).sum()
+    return bool(float(sample.shape[0]) ** (-2 * untied) < _NEVER)
 
 
 def _tabulated(kinds: Array, y: Array) -> float:
@@ -88,20 +88,26 @@ def _chance_of_known_kind(kinds: Matrix, sizes: Array, recurring: float) -> floa
 
     Columns are not independent in a table of shops and their attributes, where one code gives the whole row.
     """
+    shares = sizes / sizes.sum()
+    too_little = np.sqrt(shares.max() / 2)  # to part even the commonest kind
+    if shares[sizes > 1].sum() < too_little:  # by Good and Turing, the chance is at most the share that repeats
+        return 0.0
     by_code = recurring * max(_numbering(kinds), 1 / (1 + (len(sizes) / _FEW_KINDS) ** 2)) ** 2
+    # Dependent columns fill only part of their grid. The more its kinds recur, the likelier that they are all.
+    dependence = 1 / np.sqrt(1 - recurring)
     stored = kinds.nnz if is_sparse(kinds) else kinds.size
-    step, shares = max(1, _BLOCK_CELLS * kinds.shape[1] // max(stored, 1)), sizes / sizes.sum()
+    step = max(1, _BLOCK_CELLS * kinds.shape[1] // max(stored, 1))
     kinds, logs = kinds.tocsc() if is_sparse(kinds) else kinds, np.zeros(len(sizes))
     for start in range(0, kinds.shape[1], step):
         logs += _log_shares(kinds[:, start : start + step], shares, recurring)
-        if (chance := float(np.exp(logs).sum())) < max(by_code, np.sqrt(shares.max() / 2)):
+        if (chance := min(1.0, dependence * np.exp(logs).sum())) < max(by_code, too_little):
             break  # further columns can only lower it, and it already decides nothing
     return max(chance, by_code)
 
 
 def _numbering(kinds: Matrix) -> float:
     """1 if a column numbers the kinds, and less as its whole numbers repeat or leave gaps."""
-    sample, n_kinds = np.nan_to_num(_dense(kinds[:_SAMPLED_KINDS])).clip(-1e15, 1e15), kinds.shape[0]
+    sample, n_kinds = np.nan_to_num(_dense(kinds[: _SAMPLED_ROWS // 10])).clip(-1e15, 1e15), kinds.shape[0]
     spans = (np.ptp(sample, axis=0) + 1) * (sample % 1 == 0).all(axis=0)
     values = np.unique(_dense(kinds[:, [np.abs(spans - n_kinds).argmin()]]))
     values = values[np.abs(values) < 1e15]

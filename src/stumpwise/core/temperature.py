@@ -133,6 +133,9 @@ def fit_offset(
         chances = np.exp(-np.logaddexp(0, -with_offset(slopes, offsets[:, None])))
         offsets += ((hits.sum() - chances @ (ones + zeros)) / ((chances - chances**2) @ (ones + zeros) + 1)).clip(-1, 1)
     losses, without = loss(with_offset(slopes, offsets[:, None])), loss(points)
-    if without - losses.min() < max(_WORTH_NATS, _WORTH_SHARE * without):
+    # The rarer a class, the less its sum shows in the loss, and the more it needs an offset.
+    rarer = min(float(n_ones), float(n_zeros)) / float(n_ones + n_zeros)
+    worth = max(_WORTH_NATS, _WORTH_SHARE * float(without)) * min(1.0, 10 * rarer) ** 2
+    if without - losses.min() <= worth:
         return temperature, 0.0
     return float(temperature * _FACTORS[losses.argmin()]), float(offsets[losses.argmin()])

@@ -64,10 +64,8 @@ class Replay(NamedTuple):
 
 
 def as_in_training(model: Model, data: Dataset, settings: Settings) -> Replay:
-    problem = as_trees_need(
-        Problem(model.schema, model.link.classes, data, counts=counts_among(data.weights)), settings
-    )
-    choices = [problem]
+    given = Problem(model.schema, model.link.classes, data, counts=counts_among(data.weights))
+    choices = [problem := as_trees_need(given, settings)]
     if settings.early_stopping:
         problem = problem.splittable()
         with contextlib.suppress(ValueError):  # these rows are too few to have been the model's

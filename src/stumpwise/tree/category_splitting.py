@@ -25,7 +25,7 @@ from stumpwise.tree.values import sort_items, sort_key
 
 ORDERS = 8
 SCAN, WRITE = 0, 1
-_CAUTION = 2.0  # over the root of the categories, this is the standard error of that ratio, and is taken off too
+_CAUTION = 2.0  # standard errors. With 1, columns of noise cost the search on concrete twice as much
 
 
 @inline
@@ -69,7 +69,10 @@ def _gather(table: Bins, j: int, cells: Array, total: Array, node: Record, spec:
         for c in range(width * paired):
             one[c], other[c] = one[c] + other[c], 0.0
         k += 1 + paired
-    return 1 - noise * (1 + _CAUTION / math.sqrt(count)) / found if found > 0 else 0.0
+    if found <= 0:
+        return 0.0
+    # The first doubt is the ratio's standard error. The second is for small nodes, whose halves may agree by luck.
+    return 1 - noise / found * (1 + _CAUTION / math.sqrt(count)) - _CAUTION / math.sqrt(max(node.rows, 1))
 
 
 @inner

@@ -99,8 +99,13 @@ class Races:
             return True
         return time.monotonic() + needed + self.refit_seconds(chosen.point) < self.deadline
 
-    def attempt(self, candidate: Candidate, most: int, tick: Callable[[], None], least: int = 0) -> Trial:
-        """Given a `least` number of rounds, it is neither dropped nor ended before them."""
+    def attempt(
+        self, candidate: Candidate, most: int, tick: Callable[[], None], least: int = 0, rival: Trial | None = None
+    ) -> Trial:
+        """Given a `least` number of rounds, it is neither dropped nor ended before them.
+
+        Given a `rival`, it is dropped unless it stays clearly ahead of that, round for round.
+        """
         chosen, trial = self.choice(), Trial(candidate)
         if not self.has_time():
             return trial
@@ -109,12 +114,19 @@ class Races:
         race = Race(trial, settings, self.problem.classes, self.folds(settings), self.held, self.seed)
         self.trials.append(trial)
         try:
-            trial.outcome = self._run(race, trial.points, self.fixed_rounds or most, least, bar, tick)
+            trial.outcome = self._run(race, trial.points, self.fixed_rounds or most, least, bar, tick, rival)
         except Unscorable as refusal:  # such as Poisson deviance, of a negative prediction
             trial.outcome, self.refusal = "could not be scored", refusal
         return trial
 
-    def _run(self, race: Race, points: list[Point], most: int, least: int, bar: float, tick: Callable[[], None]) -> str:
+    def _leads(self, points: list[Point], rival: Trial) -> bool:
+        best, other = (max(own[: len(points)], key=lambda point: point.score) for own in (points, rival.points))
+        return points[-1].rounds < _FEWEST_ROUNDS or self.clearly_better(best, other)
+
+    def _run(
+        self, race: Race, points: list[Point], most: int, least: int, bar: float, tick: Callable[[], None],
+        rival: Trial | None,
+    ) -> str:  # fmt: skip
         for rounds in _ladder(most):
             more = points[-1].seconds * (rounds / points[-1].rounds - 1) if points else 0.0
             if points and not self.has_time(more * (1 + self._refit_share)):
@@ -122,7 +134,7 @@ class Races:
             if (point := race.advance(rounds, tick)) is None:
                 break
             points.append(point)
-            verdict = _verdict(points, bar, len(self.held.y))
+            verdict = "dropped" if rival and not self._leads(points, rival) else _verdict(points, bar, len(self.held.y))
             if verdict == "dropped" or (verdict and not self.fixed_rounds and rounds >= least):
                 return verdict
         return "finished"

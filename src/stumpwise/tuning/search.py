@@ -72,16 +72,16 @@ class _Search:
             "no learner did better than chance on these folds, so there is nothing to choose from"
         )
 
-    def race(self, candidates: Sequence[Candidate]) -> None:
+    def race(self, candidates: Sequence[Candidate], rival: Trial | None = None) -> None:
         for candidate in candidates:
             tick = self._meter.stage(0.2, _USUAL_ROUNDS * len(self._races.held.rows))
-            self._races.attempt(candidate, self._plan.most_rounds, tick)
+            self._races.attempt(candidate, self._plan.most_rounds, tick, rival=rival)
 
     def try_category_sets(self) -> None:
         """The best trees with ever freer sets of categories, for as long as that helps."""
         for way in ("both", "sets") if "category_splits" in self.trees.trial.candidate else ():
             trial, point = self.trees
-            self.race([trial.candidate | {"category_splits": way}])
+            self.race([trial.candidate | {"category_splits": way}], rival=trial)
             if not self._races.clearly_better(self.trees.point, point):
                 self._preferred = Choice(trial, point)
                 return

@@ -31,7 +31,7 @@ def frame(tmp_path):
 
 
 def test_local_workers_train_one_machines_model(frame, tmp_path):
-    new = frame[500:1000].assign(c0=frame.c0 + 0.5, c1=frame.c1 + 0.5)
+    new = frame[500:1000].assign(c0=frame.c0 + 0.5, c2=frame.c2 + 0.5)
     pd.concat([frame[::50], new]).to_parquet(tmp_path / "test.parquet", index=False)
     done = fit(tmp_path, "--workers", "2", "--max-depth", "2", "--test", "test.parquet", "--json")
     X, expected = frame.drop(columns="y"), AdaBoostClassifier(max_depth=2, max_bins=255)
