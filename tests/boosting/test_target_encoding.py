@@ -9,7 +9,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from sklearn.model_selection import train_test_split
 
-from stumpwise import AdaBoostClassifier, AdaBoostRegressor, AdaBoostRegressorCV, algorithms, load
+from stumpwise import (
+    AdaBoostClassifier,
+    AdaBoostClassifierCV,
+    AdaBoostRegressor,
+    AdaBoostRegressorCV,
+    AdditiveClassifier,
+    algorithms,
+    load,
+)
 from stumpwise.boosting.problem import prepare
 from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.target_encoding import TargetEncoder
@@ -148,12 +156,15 @@ def test_the_search_finds_a_slope_for_each_category_at_any_count(count):
     assert np.mean((model.predict(X[6000:]) - y[6000:]) ** 2) < 0.37  # the noise is 0.25, and the slopes 1
 
 
-def test_a_blank_among_thousands_of_codes_is_not_taken_for_a_new_one(tmp_path):
+@pytest.mark.parametrize("share", [0.005, 0.5])
+@pytest.mark.parametrize("kind", [AdaBoostClassifier, AdaBoostClassifierCV, AdditiveClassifier])
+def test_a_blank_among_thousands_of_codes_is_not_taken_for_a_new_one(kind, share, tmp_path):
     random = np.random.default_rng(0)
-    y = random.random(3000) < 0.5
+    y = random.random(3000) < share
     X = pd.DataFrame({"x": random.normal(size=3000), "cabin": pd.Series(random.permutation(3000)).astype(str).mask(y)})
-    AdaBoostClassifier(categorical_features=["cabin"]).fit(X[:2000], y[:2000]).save(tmp_path / "m.json")
-    assert load(tmp_path / "m.json").score(X[2000:], y[2000:]) == 1
+    kind(categorical_features=["cabin"], random_state=0).fit(X[:2000], y[:2000]).save(tmp_path / "m.json")
+    model = load(tmp_path / "m.json")
+    assert model.score(X[2000:], y[2000:]) == 1 and model.predict_proba(X[2000:][~y[2000:]])[:, 1].mean() < 0.05
 
 
 @pytest.mark.parametrize("count", [5, 60])

@@ -42,6 +42,15 @@ def test_a_table_of_counts_gives_the_model_of_its_rows(model, columns):
     assert log_loss(y_new, model.predict_proba(X_new[columns])) == pytest.approx(expected, rel=0.005)
 
 
+@pytest.mark.parametrize("kind", [AdaBoostClassifierCV, AdditiveClassifier])
+def test_so_does_a_table_of_shares(kind):
+    (X, y), (X_new, y_new), model = shops(8000, 0), shops(8000, 1), kind(random_state=0)
+    shares = X.assign(y=y).value_counts(normalize=True).reset_index()
+    expected = log_loss(y_new, model.fit(X, y).predict_proba(X_new))
+    model.fit(shares[X.columns], shares.y, sample_weight=shares.proportion)
+    assert log_loss(y_new, model.predict_proba(X_new)) == pytest.approx(expected, rel=0.01)
+
+
 @pytest.mark.parametrize("factor", [2.0**-1000, 2.0**1020])
 @pytest.mark.parametrize("model", [AdaBoostRegressor(algorithm="squared"), AdditiveRegressor(random_state=0)], ids=str)
 def test_weights_of_any_size_give_the_same_model(model, factor):

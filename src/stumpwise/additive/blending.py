@@ -19,9 +19,8 @@ from stumpwise.additive.tables import Term
 from stumpwise.additive.training import BaggedFit, Fit
 from stumpwise.boosting import training
 from stumpwise.boosting.prior import with_matched_base
-from stumpwise.boosting.problem import FEW_CATEGORIES, Problem
+from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.settings import Settings
-from stumpwise.core.added_columns import with_columns
 from stumpwise.core.checks import conflict
 from stumpwise.core.model import Link, Model, Votes
 from stumpwise.core.sampling import SEED_LIMIT
@@ -35,7 +34,6 @@ _CAREFUL_SIZE = 12_500  # rows times scores. In a blend, smaller bags cost a ten
 _ROWS_FOR_SMALL_BAGS = 25_000
 _MOST_PAIRED_SCORES = 6  # with more classes, pairs take longer than the trees, which find them too
 _MOST_PAIRED_COLUMNS = 1000
-_ROWS_A_CATEGORY = 4  # a column with fewer is left to the trees, which first test whether it means anything
 _TERM_ERROR = 0.5  # recorded as a term's round's: it was not weighed against the rows
 
 
@@ -58,9 +56,6 @@ def _options(settings: Settings, problem: Problem) -> Options:
 
 
 def fit_part(settings: Settings, problem: Problem, folds: Folds, watch: Watch | None = None) -> BaggedFit:
-    most = max(FEW_CATEGORIES, len(problem.data.y) / _ROWS_A_CATEGORY)
-    if identifying := [j for j, values in problem.schema.categories.items() if len(values) > most]:
-        problem = replace(problem, data=problem.data._replace(X=with_columns(problem.data.X, identifying, [])))
     return BaggedFit(_options(settings, problem), problem, folds, watch=watch)
 
 
@@ -159,7 +154,7 @@ def alone(settings: Settings, problem: Problem, additive: Fit) -> Model:
         term.values.take(-1, number)
         for term in additive.terms
         for number, axis in enumerate(term.axes)
-        if axis.groups is not None
+        if axis.groups is not None and term.rows.take(-1, number).any()
     ]
     return as_rounds(model) if any(end.any() for end in ends) else model
 

@@ -10,6 +10,8 @@ from stumpwise.additive.assembly import LEVELS
 from stumpwise.additive.bags import Bags, TermGroup
 from stumpwise.additive.design import Design
 from stumpwise.additive.tables import Axis, Term
+from stumpwise.core.categories import BLANK_CATEGORY
+from stumpwise.core.schema import Schema
 from stumpwise.runtime.types import Array
 
 _PRECISION = 1 / 64  # of the noise: all terms' rounding together adds about two parts in 100,000 to the loss
@@ -64,6 +66,15 @@ def _settle(term: Term, directions: Array, unit: float, score_blanks: bool) -> A
     flat -= (shares[:, None] * flat).sum(axis=0) / (shares.sum() or 1)
     values[~known] = term.spread[~known] = 0
     return level
+
+
+def score_new_categories(term: Term, schema: Schema) -> None:
+    """In place. A new category is at least no blank, so it scores as the others do on average, which is otherwise 0."""
+    axis = term.axes[0]
+    if len(term.axes) == 1 and axis.groups is not None and BLANK_CATEGORY in schema.categories[axis.feature]:
+        weights = term.weights.copy()
+        weights[axis.groups[schema.categories[axis.feature].index(BLANK_CATEGORY)]] = 0
+        term.values[-1] = weights @ term.values / (weights.sum() or 1)
 
 
 def _unknown(axis: Axis, rows: Array, score_blanks: bool) -> Array:

@@ -114,6 +114,8 @@ class BaggedFit:
         """The mean of all the bags. `score_blanks` is as for `finishing.settle`."""
         loss, terms = self._bags.loss, [replace(t, values=t.values.copy(), spread=t.spread.copy()) for t in self._terms]
         level = finishing.settle(terms, self._directions, loss.noise(min(self._losses)), score_blanks)
+        for term in terms:
+            finishing.score_new_categories(term, self._schema)
         if not self._given_axes:
             terms = [finishing.simplified(term) for term in terms if _worth_keeping(term, self._schema, self._options)]
         return Fit(replace(self._link, base=self._link.base + level), terms, np.array(self._losses) * loss.scale**2)

@@ -23,7 +23,6 @@ from stumpwise.runtime.types import Array
 Reader = Callable[[Any], tuple[Schema, Matrix]]
 
 FEW_CATEGORIES = 12  # sets of so few cannot spell out many labels
-COMMON_BLANKS = 20  # rows, which are enough to learn what a blank means
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Problem:
     positions: Array | None = None  # of those rows in the user's table, unless they are all there, once each
     validation: Dataset | None = None
     held_rows: Array | None = None  # the validation rows' positions in the user's X_val, or else X
-    counts: Array | None = None  # the sample weights, if they can be counts
+    counts: Array | None = None  # what the sample weights would be as counts
     n_weightless: int = 0
     known_splitter: Splitter | None = None
 
@@ -144,10 +143,11 @@ def prepare(
     read: Reader | None = None,
     groups: Array | None = None,
     times: Array | None = None,
+    fewest_blanks: int = 1,
 ) -> Problem:
     """`validation` is X, y and weights. `previous` is a model to continue. `groups` and `times` are for the splitter.
 
-    `read` takes the place of encoding, for a table that must stay as it is.
+    `read` takes the place of encoding, for a table that must stay as it is. `fewest_blanks` is for `with_blanks`.
     """
     if on_device(X) and settings.device != "cuda":
         raise conflict("device='cpu'", "an X that is on a GPU", "set device='cuda', or copy X to the host")
@@ -169,7 +169,7 @@ def prepare(
     data = data._replace(y=task.encode(data.y, classes))
     problem = Problem(schema, classes, data, kept, counts=counts, n_weightless=X.shape[0] - len(data.y))
     if not (read or previous):  # among many categories, new ones are common, and must not pass for blanks
-        problem = with_blanks(problem, COMMON_BLANKS, many_categories(schema))
+        problem = with_blanks(problem, fewest_blanks, many_categories(schema))
         schema = problem.schema
     if groups is not None or times is not None:
         problem = problem.splittable(groups, times)

@@ -17,6 +17,7 @@ from stumpwise.core.schema import Schema
 from stumpwise.core.tasks import CLASSIFICATION, REGRESSION
 from stumpwise.runtime.types import Array
 
+FEWEST_ROWS = 20  # that a bin's points are learned from
 MOST_POINTS = 1_000_000
 _GRID = 2.0**-40  # on it, log odds add up exactly, so rounding never settles a total at even odds
 

@@ -9,10 +9,10 @@ from scipy.special import expit
 
 from stumpwise import additive
 from stumpwise.additive import Axis, Term
-from stumpwise.boosting.problem import COMMON_BLANKS, Problem
+from stumpwise.boosting.problem import Problem
 from stumpwise.cards import NOTE, thresholds
 from stumpwise.cards.binning import BinnedColumn, BinSearch, Limits
-from stumpwise.cards.card import Card, PointScale, feature_values
+from stumpwise.cards.card import FEWEST_ROWS, Card, PointScale, feature_values
 from stumpwise.core.checks import conflict, number, whole
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Model
@@ -22,7 +22,6 @@ from stumpwise.core.schema import Schema
 from stumpwise.runtime.types import Array
 
 MOST_CATEGORIES = 300  # that a person can be asked to read
-FEWEST_ROWS = COMMON_BLANKS  # that a bin's points are learned from
 _SEARCH_ROWS = 40_000  # their targets are free of noise, so more would change little
 _CATEGORY_CELLS = 40
 _CERTAIN = 800.0  # log odds
@@ -87,7 +86,7 @@ class CardOptions:
 
 
 def train_card(options: CardOptions, problem: Problem) -> Model:
-    """`problem` is from `with_blanks(prepare(options.smooth().settings(), ...), COMMON_BLANKS)`."""
+    """`problem` is prepared by `options.smooth().settings()`, and has `with_blanks` of at least `FEWEST_ROWS`."""
     bad, problem = options.bad_place(problem), problem.splittable()  # bins are sized by cases, which a count stands for
     schema, data, scale = problem.schema, problem.data, options.scale()
     is_bad = (data.y == bad).astype(data.y.dtype)

@@ -10,9 +10,10 @@ from stumpwise import algorithms, io
 from stumpwise.additive import blending, is_additive
 from stumpwise.backends.devices import prepare
 from stumpwise.boosting.continuing import why_unprotected
-from stumpwise.boosting.problem import COMMON_BLANKS, Problem, with_blanks
+from stumpwise.boosting.problem import Problem, with_blanks
 from stumpwise.boosting.runs import make_link
 from stumpwise.boosting.settings import Settings
+from stumpwise.cards.card import FEWEST_ROWS
 from stumpwise.cli.costs import cost_notes
 from stumpwise.cli.errors import note
 from stumpwise.cli.inputs import FileRows, load_model, table_schema
@@ -118,7 +119,8 @@ def prepare_request(request: Request) -> Prepared:
         y, classes, labels = _answers(table, previous)
     notes = notes_for(table.schema, previous) | ({"labels": labels} if labels else {})
     settings = settings_for(request, table.schema.task, classes, previous)
-    problem, cases = _problem(settings, table, y, classes, previous), None
+    fewest_blanks = FEWEST_ROWS if request.additive.card else 1
+    problem, cases = _problem(settings, table, y, classes, previous, fewest_blanks), None
     if previous and request.mend:
         schema, cases = _read_cases(request, request.mend, table.schema, replace(previous, schema=problem.schema))
         problem = replace(problem, schema=schema)
@@ -128,7 +130,7 @@ def prepare_request(request: Request) -> Prepared:
             f"a few cases: fit OLD_ROWS --continue {request.previous} --mend {request.data}"
         )
     if request.additive.option:
-        problem = with_blanks(problem, COMMON_BLANKS if request.additive.card else 1)
+        problem = with_blanks(problem, fewest_blanks)
     held_share = request.held_share(len(_firsts(problem)))
     if request.cv or held_share or request.threshold_by:
         problem = problem.splittable()
@@ -229,8 +231,9 @@ def settings_for(request: Request, task: Task, classes: Array | None, previous: 
 
 
 def _problem(
-    settings: Settings, table: io.TrainingTable, y: Array, classes: Array | None, previous: Model | None
-) -> Problem:
+    settings: Settings, table: io.TrainingTable, y: Array, classes: Array | None, previous: Model | None,
+    fewest_blanks: int = 1,
+) -> Problem:  # fmt: skip
     """The engine is given class numbers, which it reads far faster than text, and is told the classes afterwards."""
     if classes is not None:
         if isinstance(weights := settings.class_weight, dict):
@@ -239,7 +242,9 @@ def _problem(
     text = [name for name, kind in table.schema.features.items() if kind == "text"]
     settings, times = replace(settings, text_features=text), table.times
     stated = {"groups": table.groups, "times": None if times is None else times.to_physical().to_numpy()}
-    problem = prepare(settings, table.features, y, table.weights, previous=previous, **stated)
+    problem = prepare(
+        settings, table.features, y, table.weights, previous=previous, fewest_blanks=fewest_blanks, **stated
+    )
     if classes is not None:
         problem = replace(problem, classes=classes[problem.classes])
     if not previous and 0 < table.schema.sparse_width <= _MOST_NAMED_INDICES:

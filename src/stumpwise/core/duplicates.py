@@ -32,17 +32,21 @@ class Cases(NamedTuple):
 
 
 def counts_among(weights: Array) -> Array | None:
-    """The weights, if they are whole numbers. One weight on every row counts nothing."""
-    return weights if np.ptp(weights) and not (weights % 1).any() else None
+    """The cases that rows would stand for in a table of counts or shares. One weight on every row counts nothing."""
+    if not np.ptp(weights):
+        return None
+    return weights / min(1, max(weights.min(), weights.max() * 1e-12))  # the lightest row is at least one case
 
 
 def find_cases(X: Matrix, y: Array, counts: Array | None = None, first: int = 0) -> Cases:
     """`first` numbers the first row, in a part of a table."""
-    keys = row_hashes(X)
-    if counts is None and np.diff(np.sort(keys)).all():
+    keys, whole = row_hashes(X), counts is not None and not (counts % 1).any()
+    if not whole and np.diff(np.sort(keys)).all():
         return Cases(keys)
     _, firsts, kinds, n_rows = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
-    cases = np.ones(len(keys)) if counts is None else counts ** _tabulated(kinds, y)
+    cases = np.ones(len(keys))
+    if counts is not None:  # fractions are taken for shares only where they divide a kind among its targets
+        cases = np.where(whole | (n_rows[kinds] > 1), counts, 1) ** _tabulated(kinds, y)
     sizes = np.bincount(kinds, cases)
     # A weight on a row that is alone of its kind does not show that kinds recur.
     recurring = 1 / (1 + (_MANY_REPEATS / np.where(n_rows > 1, sizes, 1).mean()) ** 2)

@@ -8,9 +8,9 @@ import narwhals.stable.v2 as nw
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from stumpwise.boosting.problem import COMMON_BLANKS, prepare, with_blanks
+from stumpwise.boosting.problem import prepare, with_blanks
 from stumpwise.cards import matches_only_by_name
-from stumpwise.cards.card import Card
+from stumpwise.cards.card import FEWEST_ROWS, Card
 from stumpwise.cards.training import CardOptions, train_card
 from stumpwise.core.matrix import Matrix
 from stumpwise.estimators.additive import Additive
@@ -122,7 +122,8 @@ class ScorecardClassifier(Additive, Classifier):
         """
         options = CardOptions(**self.get_params())
         self._check_in_memory(X)
-        problem = with_blanks(prepare(options.smooth().settings(), X, y, sample_weight), COMMON_BLANKS)
+        problem = prepare(options.smooth().settings(), X, y, sample_weight, fewest_blanks=FEWEST_ROWS)
+        problem = with_blanks(problem, FEWEST_ROWS)
         return self._adopt(train_card(options, problem))
 
     def _encode(self, X: Any) -> Matrix:
