@@ -8,11 +8,12 @@ import pandas as pd
 from scipy.optimize import minimize_scalar
 from sklearn import ensemble
 from sklearn.metrics import log_loss, mean_absolute_error, mean_pinball_loss
+from sklearn.model_selection import train_test_split
 from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks import data
 from benchmarks.harness import THREADS, best_time, ratio, seconds, warm_time
-from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressor, algorithms
+from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressor, AdaBoostRegressorCV, algorithms
 from stumpwise.core.tasks import CLASSIFICATION, REGRESSION
 
 CLASSIFIERS = [kind.name for kind in algorithms.for_task(CLASSIFICATION)]
@@ -39,6 +40,12 @@ CLASSED = [
     "adult",
     "flights",
     "give_me_some_credit",
+]
+THINNED = [
+    *itertools.product(["give_me_some_credit", "flights", "adult", "bank_marketing"], [0.001, 0.01]),
+    *itertools.product(["lending_club", "mammography", "telco_churn"], [0.003, 0.01]),
+    ("higgs_7500", 0.01),
+    ("spambase", 0.01),
 ]
 NUMERIC = ["sonar", "glass", "oil_spill", "spambase", "satimage", "higgs_7500", "pendigits", "mammography"]
 
@@ -80,6 +87,60 @@ def flights():
     """Test log loss of AdaBoostClassifierCV on flights, which has 3,808 tail numbers."""
     X, X_test, y, y_test = _split("flights")
     yield {"log loss": f"{log_loss(y_test, AdaBoostClassifierCV(random_state=0).fit(X, y).predict_proba(X_test)):.4f}"}
+
+
+def _by_category(effect, n_rows, count, seed):
+    """Training and test rows, in which each category has a level and a slope or a season of its own."""
+    random, size = np.random.default_rng(seed), n_rows + 8000
+    codes, day, x = random.integers(count, size=size), random.integers(365, size=size), random.normal(size=size)
+    level, slope, phase = np.array([*random.normal(size=(2, count)), random.uniform(0, 6.3, count)])[:, codes]
+    y = level + (slope * x if effect == "slope" else 2 * np.sin(day / 58 + phase)) + 0.5 * random.normal(size=size)
+    X = pd.DataFrame({"shop": pd.Categorical(codes), "day": day, "x": x})
+    return X[:n_rows], X[n_rows:], y[:n_rows], y[n_rows:]
+
+
+def categories():
+    """The search's squared error over default LightGBM's, by the number of categories, each of which has a slope or a
+    season of its own. Means of three draws."""
+    import lightgbm
+
+    models = AdaBoostRegressorCV(random_state=0), lightgbm.LGBMRegressor(n_jobs=THREADS, verbose=-1)
+    for effect, n_rows in itertools.product(("slope", "season"), (4000, 20_000)):
+        row = {"each has a": effect, "rows": f"{n_rows:,}"}
+        for count in (10, 12, 13, 25, 40, 41, 100, 300, 1000):
+            draws = [_by_category(effect, n_rows, count, seed) for seed in range(10, 13)]
+            errors = [[np.mean((model.fit(A, a).predict(B) - b) ** 2) for model in models] for A, B, a, b in draws]
+            row[f"{count:,}"] = f"{np.divide(*np.mean(errors, axis=0)):.2f}"
+        yield row
+
+
+def _thinned(name, share, seed):
+    X, y = data.table(name)
+    y = (y == y.value_counts().idxmin()).to_numpy() * 1
+    kept = (y == 0) | (np.random.default_rng(seed).random(len(y)) < share * (1 - y.mean()) / y.mean())
+    return train_test_split(X[kept], y[kept], test_size=0.4, stratify=y[kept], random_state=seed)
+
+
+def rare_classes():
+    """With the rarer class thinned to a share of the rows: the sum of the search's probabilities over the test rows'
+    positives, and default SAMME's log loss over the prior's. Means of ten draws."""
+    for name, share in THINNED:
+        found = []
+        for X, X_test, y, y_test in (_thinned(name, share, seed) for seed in range(10, 20)):
+            searched, plain = (
+                kind(random_state=0).fit(X, y).predict_proba(X_test)[:, 1]
+                for kind in (AdaBoostClassifierCV, AdaBoostClassifier)
+            )
+            prior = log_loss(y_test, np.full(len(y_test), y.mean()))
+            found.append((y.sum(), searched.sum() / y_test.sum(), log_loss(y_test, plain) / prior))
+        positives, total, loss = np.mean(found, axis=0)
+        yield {
+            "table": name,
+            "share": f"{share:.1%}",
+            "positives to train on": f"{positives:.0f}",
+            "the search's sum": f"{total:.2f}",
+            "SAMME's loss": f"{loss:.3f}",
+        }
 
 
 def _losses(model, X, y):
@@ -171,4 +232,4 @@ def robust_losses():
         }
 
 
-TABLES = [noise, flights, probabilities, calibration_time, deep_trees, robust_losses]
+TABLES = [noise, flights, categories, rare_classes, probabilities, calibration_time, deep_trees, robust_losses]

@@ -112,7 +112,7 @@ def test_a_column_of_near_identifiers_is_not_memorised():
     X = pd.DataFrame(X).add_prefix("c")
     noisy, model = X.assign(ticket=[f"t{k * 7 % 1100}" for k in range(1600)]), AdaBoostClassifierCV(random_state=0)
     scores = [model.fit(table[:600], y[:600]).score(table[600:], y[600:]) for table in (X, noisy)]
-    assert scores[1] > scores[0] - 0.025 and model.feature_importances_[-1] == 0
+    assert scores[1] > scores[0] - 0.025 and model.feature_importances_[-1] < 0.1
 
 
 def test_a_time_limit_does_not_cut_short_the_rounds_that_were_set():

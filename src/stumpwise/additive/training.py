@@ -18,7 +18,7 @@ from stumpwise.additive.options import Options
 from stumpwise.additive.pairs import Pair
 from stumpwise.additive.tables import Axis, Term
 from stumpwise.boosting.prior import with_matched_base
-from stumpwise.boosting.problem import Problem
+from stumpwise.boosting.problem import Problem, many_categories
 from stumpwise.core.checks import conflict
 from stumpwise.core.model import Link, Model
 from stumpwise.core.sampling import SEED_LIMIT
@@ -114,8 +114,10 @@ class BaggedFit:
         """The mean of all the bags. `score_blanks` is as for `finishing.settle`."""
         loss, terms = self._bags.loss, [replace(t, values=t.values.copy(), spread=t.spread.copy()) for t in self._terms]
         level = finishing.settle(terms, self._directions, loss.noise(min(self._losses)), score_blanks)
+        many = set(many_categories(self._schema))
         for term in terms:
-            finishing.score_new_categories(term, self._schema)
+            if term.features[0] in many:  # among few categories new ones are rare, and neutral is easier to read
+                finishing.score_new_categories(term, self._schema)
         if not self._given_axes:
             terms = [finishing.simplified(term) for term in terms if _worth_keeping(term, self._schema, self._options)]
         return Fit(replace(self._link, base=self._link.base + level), terms, np.array(self._losses) * loss.scale**2)
