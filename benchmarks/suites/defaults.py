@@ -116,7 +116,7 @@ def categories():
 
 def _thinned(name, share, seed):
     X, y = data.table(name)
-    y = (y == y.value_counts().idxmin()).to_numpy() * 1
+    y = (y == pd.Series(y).value_counts().idxmin()) * 1
     kept = (y == 0) | (np.random.default_rng(seed).random(len(y)) < share * (1 - y.mean()) / y.mean())
     return train_test_split(X[kept], y[kept], test_size=0.4, stratify=y[kept], random_state=seed)
 

@@ -20,8 +20,8 @@ from stumpwise.core.targets import effective_weights
 from stumpwise.runtime.types import Array
 from stumpwise.tree.predictor import Predictor
 
-# c, as a share of the rarity. On real tables thinned to 1% or less, 0.3 gave up to 15% too little, 0.5 13% too much.
-_REACH = 0.35
+# c, as a share of the rarity. On real tables thinned to 1% or less, 0.5 gave up to 13% too much, and 1 up to 24%.
+_REACH = 0.3
 _DOUBT = 1.0  # rows added to both sums, which settles them where the classes are separated
 _MOST_ROWS = 100_000  # shared among the classes
 _COMMON = 0.1  # of the commonest class's size

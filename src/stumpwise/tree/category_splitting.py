@@ -10,7 +10,7 @@ all alike, (a - b)² would on average be as great as (a + b)², whatever the los
     reliability = 1 - sum (a - b)² / w  ÷  sum (a + b)² / w
 
 is the share of their differences that new rows will have too, as in split-half reliability. A set competes with the
-other splits on that share of its gain.
+other splits on that share of its gain, less a margin for the error in the share itself.
 """
 
 import math
@@ -25,7 +25,7 @@ from stumpwise.tree.values import sort_items, sort_key
 
 ORDERS = 8
 SCAN, WRITE = 0, 1
-_CAUTION = 2.0  # standard errors. With 1, columns of noise cost the search on concrete twice as much
+_CAUTION = 4.0  # standard errors, since every node is tried. With 2, noise cost german_credit 0.01 of accuracy
 
 
 @inline
