@@ -102,6 +102,12 @@ def test_a_training_file_without_repeats_costs_the_test_no_row(cli, result_of):
     assert f"if the {1000 - new} with all the values of a training row are duplicates: on {new}" in cli(command).stdout
 
 
+def test_new_observations_of_the_same_shops_are_scored(result_of):
+    for seed, name in enumerate(["train.csv", "test.csv"]):
+        noise(300).assign(y=noise(300, seed + 1).y).to_csv(name, index=False)
+    assert result_of("fit train.csv --no-search --test test.csv")["rows"] == 300
+
+
 def test_a_table_of_counts_is_scored_as_its_rows(result_of):
     random = np.random.default_rng(0)
     rows = pd.DataFrame(random.integers(8, size=(20000, 2)), columns=["a", "b"])

@@ -74,6 +74,22 @@ def test_a_table_of_counts_becomes_its_cases_but_weighted_measurements_do_not():
     assert find_cases(random.normal(size=(40, 3)), y, counts).repeats is None
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_weights_on_ordinary_rows_are_not_counts(seed):
+    random = np.random.default_rng(seed)
+    survey, weights = random.integers(8, size=(100, 3)) * 1.0, random.integers(1000, 90_000, 100) * 1.0
+    assert find_cases(survey, random.integers(2, size=100), weights).repeats is None
+    grid = np.indices((10, 10)).reshape(2, -1).T * 1.0
+    for X in (grid, grid[:, :1]):  # means of groups, and a panel
+        assert find_cases(X, random.normal(size=100), weights).repeats is None
+
+
+def test_a_serial_number_does_not_part_duplicates():
+    random = np.random.default_rng(0)
+    X = np.column_stack([random.permutation(400), random.normal(size=(400, 5))]).repeat(20, axis=0)
+    assert parted(X, random.integers(2, size=400).repeat(20)) == 0
+
+
 def test_only_fine_measurements_are_never_alike():
     random = np.random.default_rng(0)
     X = random.normal(size=(200, 5))

@@ -51,6 +51,15 @@ def test_so_does_a_table_of_shares(kind):
     assert log_loss(y_new, model.predict_proba(X_new)) == pytest.approx(expected, rel=0.01)
 
 
+@pytest.mark.parametrize("parameters", [{}, {"algorithm": "logit", "min_samples_leaf": 5}, {"early_stopping": True}])
+def test_it_can_be_continued_on_the_same_table(parameters):
+    X, y = shops(8000, 0)
+    counts = X.assign(y=y).value_counts().reset_index()
+    given = counts[X.columns], counts.y, counts["count"]
+    model = AdaBoostClassifier(n_estimators=3, warm_start=True, random_state=0, **parameters).fit(*given)
+    assert len(model) < len(model.set_params(n_estimators=20).fit(*given))
+
+
 @pytest.mark.parametrize("factor", [2.0**-1000, 2.0**1020])
 @pytest.mark.parametrize("model", [AdaBoostRegressor(algorithm="squared"), AdditiveRegressor(random_state=0)], ids=str)
 def test_weights_of_any_size_give_the_same_model(model, factor):

@@ -171,6 +171,8 @@ def _why_other_rows_fail(settings: Settings, problem: Problem, previous: Model) 
 
 def why_unprotected(settings: Settings, problem: Problem, previous: Model) -> str | None:
     """Why more rounds on these rows would damage the model on others, if they would."""
+    if problem.counts is not None:  # the model may have counted the cases of a table of counts
+        problem = problem.splittable()
     data, n_rows = problem.data, len(problem.data.y)
     previous = with_threshold(previous, None)  # the signs of damage are those of a model that seeks accuracy
     raw_scores = Predictor(previous).raw_scores(data.X, settings.n_jobs)

@@ -26,7 +26,7 @@ from stumpwise.cli.request import Request
 from stumpwise.cli.testing import Scored, read_test, scored_rows, seen_in
 from stumpwise.core.model import Model
 from stumpwise.inspection.formatting import counted, plain
-from stumpwise.io.labels import class_places, classes_of, indicators
+from stumpwise.io.labels import class_places, classes_of, indicators, right_answers
 from stumpwise.runtime.thread_pool import thread_count
 from stumpwise.runtime.types import Array
 
@@ -84,10 +84,18 @@ def _read_part(path: str, request: Request, schema: io.FileSchema, spelled: bool
 
 def _seen_in_part(path: str, request: Request, model: Model, test: FileRows) -> Array:
     table = _read_table(path, request, table_schema(model))
-    features = table.features if table.weights is None else table.features.filter(table.weights > 0)
-    if features.is_empty():
-        return np.zeros(len(test.y), bool)
-    return seen_in(model.schema.encode(features), test)
+    if table.weights is not None:
+        used = table.weights > 0
+        table = replace(
+            table,
+            features=table.features.filter(used),
+            targets=table.targets.filter(used),
+            rows=table.rows.filter(used),
+        )
+    if table.rows.is_empty():
+        return np.zeros(len(test.y), int)
+    y = right_answers(model.link, table.targets, table.rows)
+    return seen_in(FileRows(model.schema.encode(table.features), y, table.rows.to_numpy()), test)
 
 
 def _fingerprint(request: Request, recipe: Recipe) -> int:
@@ -122,5 +130,5 @@ def fit_on_cluster(request: Request, announce: Announce) -> Outcome:
         if given := read_test(request, model):
             [check] = client.scatter([partial(_seen_in_part, request=alone, model=model, test=given)], hash=False)
             known = client.gather([client.submit(operator.call, check, path) for path in request.files])
-            scored = scored_rows(request, model, given, np.logical_or.reduce(known))
+            scored = scored_rows(request, model, given, np.max(known, axis=0))
     return Outcome(reading, model, previous, seconds, *scored)

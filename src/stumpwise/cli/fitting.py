@@ -142,8 +142,9 @@ def _other_test(fitter: _Fitter, fitted: _Fitted, prepared: Prepared, size: floa
         return None
     if not (split := view.splitter.hold_out(size, fitted.recipe.settings.random_state)):
         return None
+    rows, title = replace(prepared.problem, known_splitter=view.splitter).take(split[0]), "Scoring another way"
     try:
-        model = fitter.as_chosen(fitted.recipe, prepared.problem.take(split[0]), "Scoring repeated rows another way")
+        model = fitter.choosing(rows, title).model if view.most else fitter.as_chosen(fitted.recipe, rows, title)
     except ValueError:  # the few kinds that are left may have nothing to learn from
         return None
     return Test(model, prepared.rows.take(split[1]), view.supposing)
@@ -199,7 +200,7 @@ def fit_here(request: Request, announce: Announce) -> Outcome:
         trained = _trained(request, prepared)
     model, seconds, scored = trained.model, time.perf_counter() - started, Scored(trained.test, trained.other_test)
     if given:
-        seen = np.logical_or.reduce([seen_in(rows.X, given) for rows in (prepared.rows, prepared.cases) if rows])
+        seen = np.max([seen_in(rows, given) for rows in (prepared.rows, prepared.cases) if rows], axis=0)
         grouped = None if prepared.group_names is None else in_groups(prepared.group_names, given)
         scored = scored_rows(request, model, given, seen, grouped)
     return Outcome(

@@ -108,6 +108,7 @@ class OtherView(NamedTuple):
 
     splitter: Splitter
     supposing: str
+    most: bool  # of the rows are repeats, so settings that suit one view may not suit the other
 
 
 def other_view(problem: Problem) -> OtherView | None:
@@ -118,5 +119,7 @@ def other_view(problem: Problem) -> OtherView | None:
     if most - fewest < _TELLING_SHARE * n_rows or (np.diff(problem.given_rows) == 0).any():  # counts state their cases
         return None
     if own - fewest < most - own:
-        return OtherView(apart, "if identical rows are separate cases, which new rows will repeat")
-    return OtherView(together, "if identical rows are duplicates, which new rows will not repeat")
+        view, supposing = apart, "if identical rows are separate cases, which new rows will repeat"
+    else:
+        view, supposing = together, "if identical rows are duplicates, which new rows will not repeat"
+    return OtherView(view, supposing, 2 * (most - fewest) > n_rows)

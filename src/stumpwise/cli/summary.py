@@ -63,7 +63,9 @@ def _mended_text(correction: Correction, seconds: float) -> str:
 
 
 def _other_text(other: Test, found: Score | None) -> str:
-    return f"{other.source}: " + (f"on {counted(found['rows'], 'row')}, {headline(found)}" if found else "no test")
+    if not found:
+        return f"{other.source}: no other row is left to score"
+    return f"{other.source}: on {counted(found['rows'], 'row')}, {headline(found)}"
 
 
 class Summary:

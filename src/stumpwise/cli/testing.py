@@ -10,7 +10,6 @@ from stumpwise.cli.outcome import Test
 from stumpwise.cli.request import Request
 from stumpwise.core.duplicates import never_alike
 from stumpwise.core.hashing import row_hashes
-from stumpwise.core.matrix import Matrix
 from stumpwise.core.model import Model
 from stumpwise.io.cells import as_text
 from stumpwise.runtime.types import Array
@@ -38,9 +37,14 @@ def in_groups(group_names: pl.Series, test: FileRows) -> Array:
     return as_text(test.kept.to_series()).is_in(group_names.unique().implode()).fill_null(False).to_numpy()
 
 
-def seen_in(training: Matrix, test: FileRows) -> Array:
-    """Which test rows have all the values of a training row."""
-    return np.isin(row_hashes(test.X), row_hashes(training))
+def seen_in(training: FileRows, test: FileRows) -> Array:
+    """For each test row: 0 if it is new, 1 if a training row has all its values, and 2 if its target too."""
+    new, old = row_hashes(test.X), row_hashes(training.X)
+    return 1 * np.isin(new, old) + np.isin(new ^ _target_hashes(test), old ^ _target_hashes(training))
+
+
+def _target_hashes(rows: FileRows) -> Array:
+    return row_hashes(rows.y.reshape(len(rows.y), -1).astype(np.float64))
 
 
 class Scored(NamedTuple):
@@ -50,12 +54,13 @@ class Scored(NamedTuple):
 
 
 def scored_rows(request: Request, model: Model, rows: FileRows, seen: Array, grouped: Array | None = None) -> Scored:
-    """The masks are from `seen_in` and `in_groups`.
+    """The arrays are from `seen_in` and `in_groups`.
 
-    A row that repeats a training row is left out only if independent rows could not be alike. Otherwise nothing says
-    whether it is the same case, so there is a score with such rows and one without.
+    Rows that repeat training rows are left out only if none has another target, and independent rows could not be
+    alike. Otherwise nothing says that they are the same cases, so there is a score with them and one without.
     """
-    left_out = seen & (seen.any() and never_alike(rows.X))
+    seen, retested = seen > 0, (seen == 1).any()
+    left_out = seen & (seen.any() and not retested and never_alike(rows.X))
     if grouped is not None:
         left_out |= grouped
     if left_out.all():

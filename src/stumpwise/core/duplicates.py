@@ -8,8 +8,13 @@ the chance that a new row, with its values drawn independently, would be of a ki
 for measurements however often they were duplicated, and 1 for a full grid of codes. Its square is the share of the rows
 that may be parted from their like, the commonest kinds first. It is squared because keeping a kind whole costs little
 while others share its values, whereas parting true duplicates rewards learning them by heart.
+
+A table of counts states its cases, so it needs no guess. It is known by its form: a kind of row comes once for each of
+its targets. Weights on any other table are only weights, since copies of one target would not show how a kind varies.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +26,8 @@ from stumpwise.runtime.types import Array
 _MANY_REPEATS = 10  # of each kind of row: from about here on, new rows are likelier to be of the same kinds than not
 _FEW_KINDS = 10  # about so few cannot stand for one another
 _MOST_CASES = 200_000  # rows that a table of counts is spread over; beyond them, each carries several cases
+_VARIED = 0.1  # of the targets' variance, within kinds
+_SLIPS = 0.02  # of the rows of a table of counts may repeat a kind and target, as when two spellings are read alike
 _BLOCK_CELLS = 1 << 14
 _SAMPLED_ROWS = 1000
 _NEVER = 1e-9  # that two rows agree. Two columns without a tie come to this in 180 rows, and three in 32
@@ -40,22 +47,15 @@ def counts_among(weights: Array) -> Array | None:
 
 def find_cases(X: Matrix, y: Array, counts: Array | None = None, first: int = 0) -> Cases:
     """`first` numbers the first row, in a part of a table."""
-    keys, whole = row_hashes(X), counts is not None and not (counts % 1).any()
-    if not whole and np.diff(np.sort(keys)).all():
+    keys = row_hashes(X)
+    if np.diff(np.sort(keys)).all():
         return Cases(keys)
-    _, firsts, kinds, n_rows = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
-    cases = np.ones(len(keys))
-    if counts is not None:  # fractions are taken for shares only where they divide a kind among its targets
-        cases = np.where(whole | (n_rows[kinds] > 1), counts, 1) ** _tabulated(kinds, y)
-    sizes = np.bincount(kinds, cases)
-    # A weight on a row that is alone of its kind does not show that kinds recur.
-    recurring = 1 / (1 + (_MANY_REPEATS / np.where(n_rows > 1, sizes, 1).mean()) ** 2)
-    parted = _largest(sizes, _chance_of_known_kind(X[firsts], sizes, recurring) ** 2)[kinds]
-    repeats = None
-    if counts is not None and (parted & (cases >= 2)).any():
-        repeats = np.where(parted, cases * min(1, _MOST_CASES / cases[parted].sum()), 1).round().clip(1).astype(np.intp)
-        keys, parted = keys.repeat(repeats), parted.repeat(repeats)
-    return Cases(keys + parted * (first + np.arange(len(keys))), repeats)
+    _, firsts, kinds, sizes = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+    if counts is not None and _is_tabulated(kinds, y, counts):
+        repeats = (counts * min(1, _MOST_CASES / counts.sum())).round().clip(1).astype(np.intp)
+        return Cases(keys.repeat(repeats) + first + np.arange(repeats.sum()), repeats)
+    parted = _largest(sizes, _chance_of_known_kind(X[firsts], sizes, partial(_variation, kinds, y)) ** 2)[kinds]
+    return Cases(keys + parted * (first + np.arange(len(keys))))
 
 
 def never_alike(X: Matrix) -> bool:
@@ -68,12 +68,20 @@ def never_alike(X: Matrix) -> bool:
     return bool(float(sample.shape[0]) ** (-2 * untied) < _NEVER)
 
 
-def _tabulated(kinds: Array, y: Array) -> float:
-    """1 if there is one row for each kind and target, as in a table of counts; near 0 for weighted cases."""
+def _is_tabulated(kinds: Array, y: Array, counts: Array) -> bool:
+    """Whether targets recur, but hardly ever within a kind, and most of the rarer ones share a kind with another."""
     _, targets, frequency = np.unique(y, return_inverse=True, return_counts=True, axis=0)
-    _, cells, n_rows = np.unique(kinds * len(frequency) + targets, return_inverse=True, return_counts=True)
-    summary = (frequency[targets] > 1) | (np.bincount(kinds)[kinds] == 1)  # a class, or the kind's mean
-    return float(((n_rows[cells] == 1) & summary).mean() ** 4)
+    shared = np.bincount(kinds)[kinds] > 1
+    repeated = len(y) - len(np.unique(kinds * len(frequency) + targets))
+    rarer = (targets != np.bincount(targets, counts).argmax()) * counts
+    return bool(repeated <= _SLIPS * shared.sum() and 2 * len(frequency) <= len(y) and 2 * rarer @ shared > rarer.sum())
+
+
+def _variation(kinds: Array, y: Array) -> float:
+    """The share of the targets' variance that lies within kinds."""
+    values = y @ np.arange(1.0, y.shape[1] + 1) if y.ndim == 2 else y.astype(np.float64)
+    within = values - (np.bincount(kinds, values) / np.bincount(kinds))[kinds]
+    return float(within.var() / (values.var() or 1))
 
 
 def _largest(sizes: Array, share: float) -> Array:
@@ -87,16 +95,19 @@ def _dense(X: Matrix) -> Array:
     return X.toarray() if is_sparse(X) else X
 
 
-def _chance_of_known_kind(kinds: Matrix, sizes: Array, recurring: float) -> float:
-    """`kinds` are the distinct rows, and `recurring` goes from 0 to 1 as they repeat more often.
+def _chance_of_known_kind(kinds: Matrix, sizes: Array, variation: Callable[[], float]) -> float:
+    """`kinds` are the distinct rows.
 
-    Columns are not independent in a table of shops and their attributes, where one code gives the whole row.
+    Columns are not independent in a table of shops and their attributes, where one code gives the whole row. So it is
+    with a serial number in duplicated rows too, but their targets hardly vary.
     """
     shares = sizes / sizes.sum()
     too_little = np.sqrt(shares.max() / 2)  # to part even the commonest kind
     if shares[sizes > 1].sum() < too_little:  # by Good and Turing, the chance is at most the share that repeats
         return 0.0
-    by_code = recurring * max(_numbering(kinds), 1 / (1 + (len(sizes) / _FEW_KINDS) ** 2)) ** 2
+    recurring = 1 / (1 + (_MANY_REPEATS / sizes.mean()) ** 2)
+    numbered = _numbering(kinds) * min(1, variation() / _VARIED)
+    by_code = recurring * max(numbered, 1 / (1 + (len(sizes) / _FEW_KINDS) ** 2)) ** 2
     # Dependent columns fill only part of their grid. The more its kinds recur, the likelier that they are all.
     dependence = 1 / np.sqrt(1 - recurring)
     stored = kinds.nnz if is_sparse(kinds) else kinds.size

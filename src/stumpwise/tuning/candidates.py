@@ -25,6 +25,7 @@ _MOST_SLOWER = 8.0  # times the quick rate
 _MORE_ROUNDS = 1.3  # for all the rows and a lower rate, both of which put off overfitting
 _FEWEST_LEAVES, _MOST_LEAVES = 8, 255
 _ROWS_A_RIDGE, _MOST_RIDGE = 4000, 10
+_SET_ROWS = 40  # on made-up slopes and seasons, the usual leaves were up to a quarter worse under free sets
 _SMALL, _LARGE = 1000, 10_000  # rows, for up to four classes
 _ROWS_TO_TELL = 2500  # with fewer, a race between like candidates is won by luck
 _CLASSES_FOR_ONE_TREE = range(13, 41)  # one tree for them all predicts faster, but with more it is slow to grow
@@ -161,6 +162,16 @@ class Plan:
         if "l2_regularization" in kind.parameters and self._ridge:
             candidate["l2_regularization"] = self._ridge
         return self._unfixed(candidate)
+
+    def with_free_sets(self, candidate: Candidate) -> Candidate:
+        """Nothing else holds such sets back, so the trees have fewer, fuller leaves and a greater ridge."""
+        changed: Candidate = {"category_splits": "sets", "min_samples_leaf": max(1, min(_SET_ROWS, self._n_rows // 30))}
+        if leaves := candidate.get("max_leaf_nodes"):
+            changed["max_leaf_nodes"] = max(_FEWEST_LEAVES, leaves // 2)
+        if "l2_regularization" in replace(self._settings, **candidate).algorithm_class.parameters:
+            # A row adds 1 to the Hessian of squared error, and about 0.2 to that of log loss.
+            changed["l2_regularization"] = max(self._ridge, _SET_ROWS * (0.2 if self._n_classes else 1.0))
+        return candidate | self._unfixed(changed)
 
     def _unfixed(self, candidate: Candidate) -> Candidate:
         return {name: value for name, value in candidate.items() if name not in self._fixed}

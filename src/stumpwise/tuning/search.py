@@ -78,13 +78,13 @@ class _Search:
             self._races.attempt(candidate, self._plan.most_rounds, tick, rival=rival)
 
     def try_category_sets(self) -> None:
-        """The best trees with ever freer sets of categories, for as long as that helps."""
-        for way in ("both", "sets") if "category_splits" in self.trees.trial.candidate else ():
-            trial, point = self.trees
-            self.race([trial.candidate | {"category_splits": way}], rival=trial)
-            if not self._races.clearly_better(self.trees.point, point):
-                self._preferred = Choice(trial, point)
-                return
+        """Sets are slower than means, and make a larger model, so they must be clearly better."""
+        by_means = self.trees
+        if "category_splits" in (candidate := by_means.trial.candidate):
+            self.race([candidate | {"category_splits": "both"}], rival=by_means.trial)
+            self.race([self._plan.with_free_sets(candidate)])
+            if not self._races.clearly_better(self.trees.point, by_means.point):
+                self._preferred = by_means
 
     def try_slower(self) -> None:
         """Score the lower rate, instead of taking it on trust."""
