@@ -87,9 +87,6 @@ class Races:
         other, score = self.choice([trial]), chosen.point.score
         return other if other and other.point.score > score - self._doubt(score) else chosen
 
-    def clearly_better(self, point: Point, other: Point) -> bool:
-        return point.score > other.score + self._doubt(other.score)
-
     def refit_seconds(self, point: Point) -> float:
         return point.seconds * self._refit_share
 
@@ -121,7 +118,7 @@ class Races:
 
     def _leads(self, points: list[Point], rival: Trial) -> bool:
         best, other = (max(own[: len(points)], key=lambda point: point.score) for own in (points, rival.points))
-        return points[-1].rounds < _FEWEST_ROUNDS or self.clearly_better(best, other)
+        return points[-1].rounds < _FEWEST_ROUNDS or best.score > other.score + self._doubt(other.score)
 
     def _run(
         self, race: Race, points: list[Point], most: int, least: int, bar: float, tick: Callable[[], None],

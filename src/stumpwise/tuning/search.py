@@ -78,12 +78,14 @@ class _Search:
             self._races.attempt(candidate, self._plan.most_rounds, tick, rival=rival)
 
     def try_category_sets(self) -> None:
-        """Sets are slower than means, and make a larger model, so they must be clearly better."""
+        """Sets are slower than means, and make a larger model, so they must be surely better."""
         by_means = self.trees
         if "category_splits" in (candidate := by_means.trial.candidate):
             self.race([candidate | {"category_splits": "both"}], rival=by_means.trial)
             self.race([self._plan.with_free_sets(candidate)])
-            if not self._races.clearly_better(self.trees.point, by_means.point):
+            settings = replace(self._settings, **candidate)
+            algorithm = settings.algorithm_class(settings, by_means.trial.grown[0].link)
+            if not self._races.held.surely_lower(algorithm, self.trees.point.logits, by_means.point.logits):
                 self._preferred = by_means
 
     def try_slower(self) -> None:

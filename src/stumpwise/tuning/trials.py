@@ -53,6 +53,11 @@ class HeldOut:
         """Each fold's part of the mean loss."""
         return np.bincount(self._folds, algorithm.losses(logits, self.y) * self.weights) / self.weights.sum()
 
+    def surely_lower(self, algorithm: Algorithm, logits: Array, others: Array) -> bool:
+        """Whether a loss is lower than another by two standard errors of the rows' differences."""
+        gains = (algorithm.losses(others, self.y) - algorithm.losses(logits, self.y)) * self.weights
+        return bool(gains.mean() > 2 * gains.std() / np.sqrt(len(gains)))
+
     def scores(self, algorithm: Algorithm, logits: Array, model_of: Callable[[int], Model]) -> Scores:
         """`logits` come from the folds' models, which only a scorer needs."""
         losses = self.losses(algorithm, logits)
