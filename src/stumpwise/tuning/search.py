@@ -81,8 +81,8 @@ class _Search:
         """Sets are slower than means, and make a larger model, so they must be surely better."""
         by_means = self.trees
         if "category_splits" in (candidate := by_means.trial.candidate):
+            self.race([self._plan.with_free_sets(candidate)])  # first, since it starts slowly against a high bar
             self.race([candidate | {"category_splits": "both"}], rival=by_means.trial)
-            self.race([self._plan.with_free_sets(candidate)])
             settings = replace(self._settings, **candidate)
             algorithm = settings.algorithm_class(settings, by_means.trial.grown[0].link)
             if not self._races.held.surely_lower(algorithm, self.trees.point.logits, by_means.point.logits):
