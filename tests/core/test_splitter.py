@@ -84,6 +84,14 @@ def test_weights_on_ordinary_rows_are_not_counts(seed):
         assert find_cases(X, random.normal(size=100), weights).repeats is None
 
 
+def test_a_row_of_zeros_that_fills_the_table_is_parted_but_a_few_oversampled_rows_are_not():
+    X, y, _ = made_up.rows(0, 600)
+    rows = np.append(np.arange(600), np.arange(3).repeat(200))
+    assert parted(X[rows], y[rows]) == 0
+    X[:200] = 0
+    assert parted(X, y) == 1
+
+
 def test_a_serial_number_does_not_part_duplicates():
     random = np.random.default_rng(0)
     X = np.column_stack([random.permutation(400), random.normal(size=(400, 5))]).repeat(20, axis=0)

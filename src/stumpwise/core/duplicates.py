@@ -26,6 +26,7 @@ from stumpwise.runtime.types import Array
 _MANY_REPEATS = 10  # of each kind of row: from about here on, new rows are likelier to be of the same kinds than not
 _FEW_KINDS = 10  # about so few cannot stand for one another
 _MOST_CASES = 200_000  # rows that a table of counts is spread over; beyond them, each carries several cases
+_NOTICEABLE = 0.02  # of the rows
 _VARIED = 0.1  # of the targets' variance, within kinds
 _SLIPS = 0.02  # of the rows of a table of counts may repeat a kind and target, as when two spellings are read alike
 _BLOCK_CELLS = 1 << 14
@@ -54,7 +55,8 @@ def find_cases(X: Matrix, y: Array, counts: Array | None = None, first: int = 0)
     if counts is not None and _is_tabulated(kinds, y, counts):
         repeats = (counts * min(1, _MOST_CASES / counts.sum())).round().clip(1).astype(np.intp)
         return Cases(keys.repeat(repeats) + first + np.arange(repeats.sum()), repeats)
-    parted = _largest(sizes, _chance_of_known_kind(X[firsts], sizes, partial(_variation, kinds, y)) ** 2)[kinds]
+    chance = _chance_of_known_kind(X[firsts], sizes, partial(_variation, kinds, y))
+    parted = (_largest(sizes, chance**2) | _stand_out(sizes))[kinds]
     return Cases(keys + parted * (first + np.arange(len(keys))))
 
 
@@ -89,6 +91,14 @@ def _largest(sizes: Array, share: float) -> Array:
     order, chosen = np.argsort(-sizes, kind="stable"), np.empty(len(sizes), bool)
     chosen[order] = (sizes[order].cumsum() - sizes[order] / 2 < share * sizes.sum()) & (sizes[order] > 1)
     return chosen
+
+
+def _stand_out(sizes: Array) -> Array:
+    """A mask of up to two kinds that dwarf the rest, such as a row of zeros. New rows will be of them too, and whole
+    they would swamp a fold. Oversampling makes several kinds of about one size.
+    """
+    third = np.partition(np.append(sizes, [0, 0]), -3)[-3]
+    return sizes > max(3 * third, _NOTICEABLE * sizes.sum(), 1)
 
 
 def _dense(X: Matrix) -> Array:

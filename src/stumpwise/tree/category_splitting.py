@@ -9,8 +9,9 @@ all alike, (a - b)² would on average be as great as (a + b)², whatever the los
 
     reliability = 1 - sum (a - b)² / w  ÷  sum (a + b)² / w
 
-is the share of their differences that new rows will have too, as in split-half reliability. A set competes with the
-other splits on that share of its gain, less a margin for the error in the share itself.
+is the share of their differences that new rows will have too, as in split-half reliability. A step of the whole
+difference gains on that share and loses on the rest, so a set competes with the other splits on 2 * reliability - 1 of
+its gain, less a margin for the error in that.
 """
 
 import math
@@ -25,7 +26,7 @@ from stumpwise.tree.values import sort_items, sort_key
 
 ORDERS = 8
 SCAN, WRITE = 0, 1
-_CAUTION = 4.0  # standard errors, since every node is tried. With 2, noise cost german_credit 0.01 of accuracy
+_CAUTION = 2.0  # standard errors
 
 
 @inline
@@ -48,7 +49,7 @@ def _excess(cell: Array, channel: int, total: Array, spec: Record) -> float:
 
 @inner
 def _gather(table: Bins, j: int, cells: Array, total: Array, node: Record, spec: Record, out: Array) -> float:
-    """Copy a column's cells, with each category whole in its first. Return their reliability."""
+    """Copy a column's cells, with each category whole in its first. Return the share of their gain that counts."""
     column, width = table.columns[j], spec.width
     size = table.columns[j + 1].first - column.first
     for k in range((column.bins + 1) * width):
@@ -72,7 +73,7 @@ def _gather(table: Bins, j: int, cells: Array, total: Array, node: Record, spec:
     if found <= 0:
         return 0.0
     # The first doubt is the ratio's standard error. The second is for small nodes, whose halves may agree by luck.
-    return 1 - noise / found * (1 + _CAUTION / math.sqrt(count)) - _CAUTION / math.sqrt(max(node.rows, 1))
+    return 1 - 2 * noise / found * (1 + _CAUTION / math.sqrt(count)) - _CAUTION / math.sqrt(max(node.rows, 1))
 
 
 @inner
