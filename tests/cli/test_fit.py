@@ -1,4 +1,5 @@
 import re
+from itertools import chain
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -8,6 +9,15 @@ import pytest
 
 import stumpwise
 from stumpwise.cli import fitting, parameters
+from stumpwise.cli.fit import fit
+
+
+def test_help_lists_each_option_once_and_a_newcomers_first(cli):
+    sections = re.findall(r"^(\w.*):\n((?:  .*\n)+)", cli("fit --help").stdout, re.MULTILINE)
+    listed = {heading: re.findall(r"^  ([\w-]+)", lines, re.MULTILINE) for heading, lines in sections}
+    assert next(iter(listed.items())) == ("Start here", ["--target", "--model", "--report", "--ignore", "--test"])
+    assert listed["Other options"] == ["--show-rows", "--json", "--config", "--verbose", "-h"]
+    assert len(set(flags := list(chain(*listed.values())))) == len(flags) == len(fit.params)  # -h in the place of DATA
 
 
 def test_it_says_what_it_read_learned_and_scored(cli):

@@ -11,6 +11,7 @@ import click
 from stumpwise.cli import additive, parameters
 from stumpwise.cli.config import config_option
 from stumpwise.cli.errors import note
+from stumpwise.cli.help import Sectioned
 from stumpwise.cli.options import Command, cost_option, json_option, reading_options, report_options, row_options
 from stumpwise.cli.outputs import check_outputs, is_page, print_json, write_text
 
@@ -22,6 +23,27 @@ if TYPE_CHECKING:
 
 # The names of core.thresholds.METRICS, whose import would slow --help.
 SCORINGS = ("accuracy", "balanced_accuracy", "f1", "jaccard", "matthews_corrcoef")
+_SECTIONS = {
+    "Start here": "--target --model --report --ignore --test",
+    "Columns and rows": "--task --keep --categories --text --weight --classes --rows --drop-unlabelled",
+    "Reading the file": "--encoding --separator --header --decimal --date-order --missing --sheet",
+    "The score": "--test-size --cv --group --order --drop-unknown --seed",
+    "Thresholds, for two classes": "--cost --scoring --threshold",
+    "The search": "--search --time-limit --additive-share",
+    "Additive models": "--additive --monotonic --interactions",
+    "Scorecards": "--card --bad --max-lines --min-bin-size --base-score --odds --points-to-double",
+    "Boosting": (
+        "--algorithm --n-estimators --learning-rate --loss --quantile --multi-class --class-weight --subsample "
+        "--sampling --max-weight --resample --calibration"
+    ),
+    "Trees": (
+        "--max-depth --max-leaf-nodes --min-samples-leaf --min-weight-fraction-leaf --max-features --criterion "
+        "--l2-regularization --max-bins --category-splits"
+    ),
+    "Stopping early": "--early-stopping --validation-fraction --n-iter-no-change --target-error",
+    "Going on from a model": "--continue --mend --checkpoint",
+    "Where it runs": "--n-jobs --device --scheduler --workers",
+}
 _EXAMPLES = """\b
 Examples:
   stumpwise fit train.csv --target species --model model.json
@@ -101,7 +123,7 @@ def _columns(*flags: str, help: str) -> Callable[[Command], Command]:
     return click.option(*flags, multiple=True, metavar="COLUMNS", help=help)
 
 
-@click.command(epilog=_EXAMPLES)
+@click.command(cls=Sectioned, sections=_SECTIONS, epilog=_EXAMPLES)
 @click.argument("data", metavar="DATA", nargs=-1, required=True)
 @_columns("--target", help="What to predict; by default the last column. Several 0/1 columns are many labels.")
 @click.option("--model", "output", metavar="FILE", help="Save the model here.")
