@@ -22,8 +22,8 @@ def write_array(array: Array) -> Any:
     return {"type": name, "base64": write_bytes(values.astype(_little(name), copy=False))}
 
 
-def write_bytes(array: Array) -> memoryview:
-    return memoryview(pybase64.b64encode(np.ravel(array).data))
+def write_bytes(array: Array) -> str:
+    return pybase64.b64encode_as_string(np.ravel(array).data)
 
 
 def _little(name: str) -> np.dtype:
