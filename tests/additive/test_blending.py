@@ -55,8 +55,11 @@ def test_it_is_saved_explained_and_replayed(classes, share, tmp_path):
     assert_array_equal(scores(model, X), scores(fitted, X))
     assert_allclose(list(model.staged_predict(X))[-1], model.predict(X))
     assert model.importance().shares.sum() == pytest.approx(1) == model.feature_importances_.sum()
-    assert "shop" in str(model.rules()) and len(model.estimators_) == len(model) and model.estimators_[0] is not None
-    assert "This is a blend" in " ".join(model.trace(X, y).notes)
+    assert "shop" in str(model.rules()) and len(model.estimators_) == len(model) == (8 if share < 1 else 0)
+    replayed = model.trace(X, y)
+    assert ("This is a blend" if share < 1 else "has no rounds") in str(replayed)
+    if share < 1 and not classes:
+        assert replayed.train_error[-1] == pytest.approx(np.mean(np.square(model.predict(X) - y)))
     model.report(tmp_path / "report.html", X, y)
     assert "shop" in (tmp_path / "report.html").read_text()
 

@@ -5,9 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import isotonic_regression
 
-from stumpwise.additive import Axis, Term, kernels, pairs
+from stumpwise.additive import kernels, pairs
 from stumpwise.additive.design import on_axes
 from stumpwise.additive.steps import Pace
+from stumpwise.core.terms import Axis, Term
 
 ROWS, FLOOR = 300, 0.02
 SPANS = np.array([[120, ROWS], [0, 70]])

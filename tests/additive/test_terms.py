@@ -9,9 +9,11 @@ import pytest
 from additive.untidy import TASKS, estimator, fitted, new_rows, rows
 from numpy.testing import assert_allclose, assert_array_equal
 
-from stumpwise import AdaBoostClassifier, additive
+from stumpwise import additive
 from stumpwise.boosting.problem import prepare
+from stumpwise.core.terms import Axis
 from stumpwise.export.model_file import from_document, to_document
+from stumpwise.tree.lowering import lowered, model_of_terms
 from stumpwise.tree.predictor import Predictor
 
 
@@ -21,21 +23,21 @@ def cells(term, encoded):
 
 def looked_up(model, X):
     encoded = model.schema.encode(X)
-    return model.link.base + sum(term.values[cells(term, encoded)] for term in additive.terms(model))
+    return model.link.base + sum(term.values[cells(term, encoded)] for term in model.terms)
 
 
 @pytest.mark.parametrize("task", TASKS)
 def test_the_trees_add_up_to_the_tables(task):
     model, X = from_document(to_document(fitted(task).model_)), new_rows()
     assert_allclose(Predictor(model).raw_scores(model.schema.encode(X)), looked_up(model, X), atol=1e-12)
-    assert len(model.learners.nodes) < 2 * sum(term.values.size for term in additive.terms(model))
+    assert len(lowered(model).nodes) < 2 * sum(term.values.size for term in model.terms)
 
 
 @pytest.mark.parametrize("task", TASKS)
 def test_terms_are_centred_and_count_their_rows(task):
     (X, y), weights = rows(task), np.arange(3000) % 3 + 0.5
     model = estimator(task, interactions=2).fit(X, y, weights).model_
-    for term in additive.terms(model):
+    for term in model.terms:
         own = cells(term, model.schema.encode(X))
         assert_allclose(np.average(term.values[own], axis=0, weights=weights), 0, atol=1e-12)
         counted = {"rows": 1, "weights": weights} | ({"positives": weights * (y == "yes")} if task == "two" else {})
@@ -50,7 +52,7 @@ def test_terms_are_centred_and_count_their_rows(task):
 def test_what_training_never_saw_scores_zero(task):
     model = fitted(task).model_
     X = rows(task)[0].assign(age=np.nan, day=None, region="abroad", shop=None, noise=np.nan, empty=3.0, income=np.nan)
-    income = additive.terms(model)[1]
+    income = model.terms[1]
     assert np.abs(income.values[-1]).max() > 1  # its blanks were seen, and matter
     assert_allclose(looked_up(model, X[:1])[0], model.link.base + income.values[-1])
 
@@ -67,7 +69,7 @@ def test_the_band_is_about_the_size_of_the_error():
     for _ in range(20):
         X = np.arange(1000)[:, None] % 10
         model = estimator("regression", categorical_features=[0]).fit(X, X[:, 0] + random.normal(size=1000) + 0.0)
-        (term,) = additive.terms(model.model_)
+        (term,) = model.model_.terms
         errors.append([term.values[:-1, 0] - np.arange(10) + 4.5, term.spread[:-1, 0]])
     error, band = np.sqrt(np.square(errors).mean(axis=(0, 2)))
     assert band == pytest.approx(error, rel=0.25)
@@ -77,22 +79,38 @@ def test_given_bins_are_kept_and_edited_terms_become_a_model():
     X, y = rows("two")
     options = additive.Options(interactions=0, monotonic_cst={"income": 1}, random_state=0)
     problem = prepare(options.settings(), X, y)
-    axes = [additive.Axis(1, np.array([-1, 0, 1, 50.0])), additive.Axis(3, groups=np.array([0, 1, 1, 2]))]
+    axes = [Axis(1, np.array([-1, 0, 1, 50.0])), Axis(3, groups=np.array([0, 1, 1, 2]))]
     link, (income, region), _ = additive.fit_terms(options, problem, axes)
     assert income.rows[4] == 0 and (np.diff(income.values[:-1, 0]) >= 0).all() and income.values[0] < income.values[3]
     assert_array_equal(region.rows[:2], [(X["region"] == "east").sum(), X["region"].isin(["north", "south"]).sum()])
     edited = replace(region, values=np.array([[1.0], [2], [3], [-7]]))
-    model = additive.to_model(options, problem.schema, replace(link, base=np.array([10.0])), [edited])
+    model = model_of_terms(problem.schema, replace(link, base=np.array([10.0])), [edited])
     new = X[:4].assign(region=["east", "south", "west", "abroad"])
     assert Predictor(model).raw_scores(model.schema.encode(new)).ravel().tolist() == [11, 12, 13, 3]
 
 
-def test_only_sound_additive_models_have_terms():
-    with pytest.raises(ValueError, match="only an additive model"):
-        additive.terms(AdaBoostClassifier().fit([[0], [1]], [0, 1]).model_)
-    damaged = replace(fitted("two").model_, notes={"additive": {"terms": [{"axes": [{"feature": 0, "edges": []}]}]}})
-    with pytest.raises(ValueError, match="terms are damaged"):
-        additive.terms(damaged)
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        ({"axes": [{"feature": 99, "edges": []}]}, "a column that it does not have"),
+        ({"axes": [{"feature": 0, "edges": [2, 1]}]}, "out of order"),
+        ({"axes": []}, "neither one column nor two"),
+        ({"values": [0.5]}, "terms.values has 1 values"),
+        ({"rows": None}, "terms.rows is not a list"),
+    ],
+)
+def test_a_damaged_term_is_refused_on_loading(damage, cause):
+    document = to_document(fitted("two").model_)
+    document["terms"][0] |= damage
+    with pytest.raises(ValueError, match=cause):
+        from_document(document)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_the_terms_are_saved_once_and_are_no_rounds(task):
+    document = to_document(fitted(task).model_)
+    assert document["terms"] and document["trees"]["sizes"] == document["nodes"]["column"] == []
+    assert len(fitted(task)) == 0
 
 
 def test_the_engine_needs_no_scikit_learn():

@@ -3,10 +3,10 @@ from itertools import combinations, pairwise
 import numpy as np
 import pytest
 
-from stumpwise.additive import Axis
 from stumpwise.cards import spelling, thresholds
 from stumpwise.cards.binning import BinnedColumn, Limits, binnings
 from stumpwise.core.schema import Schema
+from stumpwise.core.terms import Axis
 
 
 @pytest.mark.parametrize("seed", range(10))

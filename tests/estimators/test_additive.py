@@ -17,6 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import stumpwise
 from stumpwise import AdditiveClassifier, AdditiveRegressor
 from stumpwise.additive import folds
+from stumpwise.export.model_file import to_document
 
 
 @parametrize_with_checks([AdditiveClassifier(), AdditiveRegressor()])
@@ -68,7 +69,7 @@ def test_the_model_is_the_same_at_any_n_jobs(task, ample_rows, monkeypatch):
     monkeypatch.setattr(folds, "_AMPLE_ROWS", ample_rows)
     monkeypatch.setattr("stumpwise.additive.training._THREAD_CELLS", 1)
     one, three = (estimator(task, n_jobs=n_jobs).fit(*rows(task, 12_000)) for n_jobs in (1, 3))
-    assert one.model_.notes["additive"]["terms"] == three.model_.notes["additive"]["terms"]
+    assert to_document(one.model_)["terms"] == to_document(three.model_)["terms"]
     assert one.score(*rows(task, seed=1)) > fitted(task).score(*rows(task, seed=1))
 
 

@@ -16,6 +16,7 @@ from stumpwise import AdaBoostClassifier, AdaBoostRegressor, load
 from stumpwise.boosting.problem import prepare
 from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.training import train
+from stumpwise.core.file_format import FileFormat
 from stumpwise.export.arrays import LONGEST_LIST, read_numbers, write_array
 from stumpwise.export.model_file import load_model, save_model
 
@@ -99,12 +100,13 @@ def test_extreme_values(scale, path):
     assert_survives(AdaBoostRegressor(n_estimators=5).fit(X * scale**3, X[:, 0] * scale), X * scale**3, path)
 
 
-def test_text_columns_and_notes(path):
+def test_text_columns_and_the_training_files_format(path):
     X = pd.DataFrame({"message": [f"{word} now {k % 5}" for k in range(20) for word in ("win", "hello")]})
     model = train(Settings(), prepare(Settings(text_features=["message"]), X, ["spam", "ham"] * 20))
-    save_model(replace(model, notes={"target": "类", "missing": ["?"]}), path)
+    file = FileFormat(targets=("类",), missing=("?",), kinds=("text",), class_spellings={"ham": "HAM"})
+    save_model(replace(model, schema=replace(model.schema, file=file)), path)
     assert load(path).predict(X).tolist() == ["spam", "ham"] * 20
-    assert load_model(path).notes == {"target": "类", "missing": ["?"]}
+    assert load_model(path).schema.file == file
 
 
 def test_how_columns_are_read_comes_back(path):
@@ -189,7 +191,7 @@ def assert_refused(path, reason):
         (lambda data: pickle.dumps({}), "not a stumpwise model"),
         (lambda data: b'{"learner": {}}', "not a stumpwise model"),
         (lambda data: b'{"a":' + b"[" * 100_000, "wrong form"),
-        (lambda data: data.replace(b'"version":4', b'"version":5'), "version is 5.*upgrade"),
+        (lambda data: data.replace(b'"version":5', b'"version":6'), "version is 6.*upgrade"),
         (lambda data: data.replace(b'"base":[0.0]', b'"base":[1.0]'), "checksum"),
     ],
 )
@@ -242,15 +244,15 @@ def test_what_could_not_be_loaded_is_not_saved(path):
 
 def test_a_large_file_is_what_the_json_library_would_write_and_any_changed_byte_is_caught(path):
     model = fitted("many-SAMME", 7).model_
-    notes = {"nodes": {"base64": 'a"b\n'}, "text": '",\n"nodes":{"base64":"'}
-    save_model(replace(model, notes=notes), path)
+    parameters = {"nodes": {"base64": 'a"b\n'}, "text": '",\n"nodes":{"base64":"'}
+    save_model(replace(model, parameters=parameters), path)
     data = path.read_bytes()
     document = json.loads(data)
     assert "base64" in document["statistics"]["values"]
     lines = [json.dumps({key: value}, separators=(",", ":"))[1:-1] for key, value in document.items()]
     assert data.decode() == "{\n" + ",\n".join(lines) + "\n}\n"
     assert document["checksum"] == f"{zlib.crc32(''.join(lines[:-1]).encode()):08x}"
-    assert load_model(path).notes == notes
+    assert load_model(path).parameters == parameters
     for place in [0, len(data) - 2, *np.random.default_rng(0).integers(len(data) - 30, size=40)]:
         path.write_bytes(data[:place] + bytes([data[place] ^ 1]) + data[place + 1 :])
         assert_refused(path, "")

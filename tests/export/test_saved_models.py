@@ -7,6 +7,8 @@ from export.saved_models import ADDED_IN_3, ADDED_IN_4, FORMS, SAVED, saved_rows
 
 from stumpwise import load
 
+FOREST_ENTRIES = ("nodes", "splits", "category_sets", "leaves", "statistics")
+
 
 def assert_answers(folder, name, X):
     expected = json.loads((folder / f"{name}.expected.json").read_text())
@@ -54,5 +56,15 @@ def test_version_1_matches_only_the_spellings_that_it_did_even_if_saved_again(tm
 def test_nothing_in_a_file_is_lost_by_opening_it(path, tmp_path):
     load(path).save(tmp_path / "again.json")
     before, after = (json.loads(file.read_text()) for file in (path, tmp_path / "again.json"))
+    notes = before.pop("notes", {})
+    if "additive" in notes:  # its trees repeated its terms, and its parameters were made up to go with those
+        assert after["terms"] == notes["additive"]["terms"]
+        assert after["parameters"] in (notes.get("card", notes["additive"])["options"], before["parameters"])
+        before = {entry: before[entry] for entry in before.keys() - {"parameters", "trees", *FOREST_ENTRIES}}
+    if table := notes.get("table"):
+        file = after["columns"].pop("file")
+        assert list(zip(after["columns"]["names"], file["kinds"], strict=True)) == list(map(tuple, table["features"]))
+        assert all(file[name] == table[name] for name in table.keys() - {"features", "task", "sparse_width"})
+    assert after.get("costs") == notes.get("costs", before.get("costs"))
     for entry in before.keys() - {"version", "checksum"}:
         assert after[entry] == before[entry], entry

@@ -21,7 +21,7 @@ def rare(label):
 def test_each_line_of_the_table_is_what_a_model_with_that_threshold_does(label, threshold):
     X, y = rare(label)
     model = booster("two", threshold=threshold).fit(X, y)
-    model.model_.notes["costs"] = [10 if name == label else 2 for name in model.classes_]
+    model._adopt(replace(model.model_, costs=tuple(10 if name == label else 2 for name in model.classes_)))
     sample = model._sample(X, y)
     sought = deciding.sought_class(sample)
     table = deciding.threshold_table(sample, sought)

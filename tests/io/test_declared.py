@@ -1,7 +1,6 @@
 """What ARFF and Parquet files declare is kept, in training and in prediction."""
 
 import io
-import json
 from datetime import datetime
 
 import pandas as pd
@@ -20,8 +19,7 @@ def parquet(**columns):
 
 
 def reread(path, table, **options):
-    schema = FileSchema.from_dict(json.loads(json.dumps(table.schema.to_dict())))
-    [batch] = read_batches(path, schema, **options)
+    [batch] = read_batches(path, table.schema, **options)
     return batch
 
 

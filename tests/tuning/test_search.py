@@ -6,7 +6,6 @@ from numpy.testing import assert_array_equal
 from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 
 from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressorCV
-from stumpwise.additive import is_additive
 from stumpwise.boosting.problem import prepare
 from stumpwise.boosting.settings import Settings
 from stumpwise.tree.predictor import Predictor
@@ -31,7 +30,7 @@ def labelled():
 
 def test_an_additive_model_wins_where_it_is_as_good():
     model = AdaBoostRegressorCV(random_state=0).fit(*curves(3000))
-    assert model.best_params_ == {"algorithm": "squared", "additive_share": 1.0} and is_additive(model.model_)
+    assert model.best_params_ == {"algorithm": "squared", "additive_share": 1.0} and not len(model)
 
 
 def test_a_blend_beats_both_of_its_parts_on_new_rows():

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.additive.tables import Axis
 from stumpwise.core.matrix import Matrix, is_sparse, raw_view
 from stumpwise.core.schema import Schema
+from stumpwise.core.terms import Axis
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 from stumpwise.tree import binning

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from stumpwise.additive import kernels
-from stumpwise.additive.assembly import LEVELS
 from stumpwise.additive.bags import Bags, TermGroup
 from stumpwise.additive.design import Design
-from stumpwise.additive.tables import Axis, Term
 from stumpwise.core.categories import BLANK_CATEGORY
 from stumpwise.core.schema import Schema
+from stumpwise.core.terms import Axis, Term
 from stumpwise.runtime.types import Array
+from stumpwise.tree.lowering import LEVELS
 
 _PRECISION = 1 / 64  # of the noise: all terms' rounding together adds about two parts in 100,000 to the loss
 

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from stumpwise.additive.tables import NOTE
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.checks import Check, among, conflict, whole
 from stumpwise.core.model import Model
@@ -82,7 +81,7 @@ class Options:
     @classmethod
     def of(cls, model: Model) -> Self:
         """Those that an additive model was trained with."""
-        given = dict(model.notes[NOTE]["options"])
+        given = dict(model.parameters)
         if (signs := given.get("monotonic_cst")) and isinstance(signs[0], list):
             given["monotonic_cst"] = dict(signs)
         if isinstance(given.get("interactions"), list):

@@ -10,7 +10,7 @@ import numpy as np
 from stumpwise.additive import kernels
 from stumpwise.additive.bags import Bags, TermGroup
 from stumpwise.additive.design import PAIR, Design, make_slots
-from stumpwise.additive.tables import Axis, Term
+from stumpwise.core.terms import Axis, Term
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 

@@ -9,22 +9,22 @@ import numpy as np
 
 from stumpwise import algorithms
 from stumpwise.additive import finishing, pairs
-from stumpwise.additive.assembly import to_model
 from stumpwise.additive.bags import Bags, TermGroup, Watch
 from stumpwise.additive.design import binned, on_axes
 from stumpwise.additive.folds import Folds, deal
 from stumpwise.additive.losses import loss_for
 from stumpwise.additive.options import Options
 from stumpwise.additive.pairs import Pair
-from stumpwise.additive.tables import Axis, Term
 from stumpwise.boosting.prior import with_matched_base
 from stumpwise.boosting.problem import Problem, many_categories
 from stumpwise.core.checks import conflict
 from stumpwise.core.model import Link, Model
 from stumpwise.core.sampling import SEED_LIMIT
 from stumpwise.core.schema import Schema
+from stumpwise.core.terms import Axis, Term
 from stumpwise.runtime.thread_pool import ThreadPool, thread_count
 from stumpwise.runtime.types import Array
+from stumpwise.tree.lowering import model_of_terms
 
 _THREAD_CELLS = 1 << 16  # of the table, that make a thread worth starting
 _WORTHWHILE = 0.001  # of the held-out loss: pairs that take off less are not worth reading
@@ -44,7 +44,8 @@ class _Stage(NamedTuple):
 def train(options: Options, problem: Problem, axes: Sequence[Axis] | None = None) -> Model:
     """`problem` is from `prepare(options.settings(), ...)`. `axes` is as for `fit_terms`."""
     link, terms, losses = fit_terms(options, problem, axes)
-    model = replace(to_model(options, problem.schema, link, terms), validation_loss=losses)
+    model = model_of_terms(problem.schema, link, terms)
+    model = replace(model, validation_loss=losses, method="additive", parameters=options.plain())
     return with_matched_base(model, problem.data, options.n_jobs)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.learner import Learner
-from stumpwise.core.model import Link, Round, Votes
+from stumpwise.core.model import Link, Round, Votes, WeakLearner
 from stumpwise.core.sampling import Sampler
 from stumpwise.core.targets import balancing
 from stumpwise.core.tasks import Task
@@ -61,6 +61,10 @@ class Booster(Protocol):
 
     def resume(self, rounds: Sequence[Round]) -> bool:
         """Weigh the rows as if these earlier rounds had been run on them. Return whether more rounds could help."""
+
+    def start_from(self, terms: Sequence[WeakLearner]) -> None:
+        """Add the votes of a model's terms to the rows' scores. Only algorithms that take `additive_share` can."""
+        raise ValueError("this algorithm cannot go on from an additive model's terms")
 
     def raw_scores(self) -> Array | None:
         """The rows', with the latest round's votes, if it keeps them. They spare predicting the rows."""

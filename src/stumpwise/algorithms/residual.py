@@ -61,8 +61,9 @@ class Residuals:
         total = self._data.allreduce.sum
         return penalty * total(float(self.start.sum())) / total(self.counts.sum())
 
-    def add(self, step: Round) -> None:
-        for scores, learner in zip(self.scores, step.learners, strict=True):
+    def add(self, learners: Sequence[WeakLearner]) -> None:
+        for learner in learners:
+            scores = self.scores[learner.first_output]
             scores += learner.votes(self._data.X).values[:, 0]
 
     def weights(self) -> Array:
@@ -79,7 +80,7 @@ class Residuals:
     def replay(self, step: Round) -> Measured:
         problems = zip(step.learners, self._algorithm.problems(self), strict=True)
         error = np.mean([self._unexplained(tree, *problem) for tree, problem in problems])
-        self.add(step)
+        self.add(step.learners)
         return Measured(float(error), math.nan)
 
 
@@ -194,8 +195,11 @@ class ResidualBooster(Booster):
             return None
         return (self._rows.scores + [values.take(leaves) for values, leaves in self._changes]).T
 
+    def start_from(self, terms: Sequence[WeakLearner]) -> None:
+        self._rows.add(terms)
+
     def resume(self, rounds: Sequence[Round]) -> bool:
         for step in rounds:
             self.sampler.skip_round()
-            self._rows.add(step)
+            self._rows.add(step.learners)
         return True

@@ -110,9 +110,8 @@ class QuantisedShard(QuantisedMatrix):
         return out
 
     def raw_scores(self, predictor: Any, n_jobs: int | None) -> Array:
-        columns = predictor.model.learners.nodes["column"]
         out = np.empty((self.shape[0], len(predictor.model.link.base)))
-        for part, block in self._blocks(np.unique(columns[columns >= 0]), self.shape[1]):
+        for part, block in self._blocks(predictor.used_columns, self.shape[1]):
             out[part] = predictor.raw_scores(block, n_jobs)
         return out
 

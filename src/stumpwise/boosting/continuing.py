@@ -13,9 +13,8 @@ from stumpwise.core.tasks import Task
 from stumpwise.core.thresholds import with_threshold
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest, Tree
+from stumpwise.tree.lowering import lowered
 from stumpwise.tree.predictor import Predictor
-
-ROWS_NOTE = "training_rows"  # in the notes of a model whose learners do not count their rows
 
 _COMPARED_TREES = 10
 _COMPARABLE = 0.5  # times as many rows as the old ones
@@ -41,7 +40,9 @@ def wrong_rows(task: Task, choices: Array, y: Array) -> Array:
 def rows_trained_on(model: Model) -> float:
     """As far as its trees tell; 0 if nothing does."""
     if not isinstance(model.learners, Forest):
-        return model.notes.get(ROWS_NOTE, 0)
+        return model.n_rows
+    if not model.n_rounds:
+        return float(max((term.rows.sum() for term in model.terms), default=0))
     most = model.learners.nodes["rows"][model.learners.starts[:-1]].max()
     return float(most / model.parameters.get("subsample", 1))
 
@@ -76,9 +77,9 @@ def _covers(model: Model, tree: Tree, data: Dataset) -> bool:
 
 def _includes_old_rows(model: Model, data: Dataset) -> bool:
     """Those of the first rounds or of the last, which differ if the model was continued or mended."""
-    forest = model.learners
-    if not isinstance(forest, Forest):
+    if not isinstance(model.learners, Forest):
         return len(data.y) >= rows_trained_on(model)
+    forest = lowered(model)
     old, new = _node_counts(model, forest[-1], data)
     if len(old) > 1 and np.array_equal(old, new):  # however few rounds were added on them
         return True
@@ -89,9 +90,9 @@ def _includes_old_rows(model: Model, data: Dataset) -> bool:
 
 def _share_unrepresented(model: Model, data: Dataset) -> float:
     """The largest share of the old rows that these fail to stand for in any node, beyond chance."""
-    forest, most = model.learners, 0.0
-    if not isinstance(forest, Forest):
-        return most
+    if not isinstance(model.learners, Forest):
+        return 0.0
+    forest, most = lowered(model), 0.0
     last = 0 if _draws_rows(model) else len(forest) - 1  # only the first draw is even
     for number in np.unique(np.linspace(0, last, 2 * _COMPARED_TREES).astype(int)).tolist():
         old, new = _node_counts(model, forest[number], data)

@@ -170,14 +170,14 @@ def _summed_trees(model: Model, draft: Draft, data: Dataset) -> Iterator[tuple[T
     assert isinstance(model.learners, Forest)
     link, width = model.link, model.learners.values.shape[1]
     parts = {0: draft}
-    by_score = link.multi_class != "native" or len(model.rounds) > model.n_rounds
+    by_score = link.multi_class != "native" or len(model.rounds) > model.n_rounds or not model.n_rounds
     if by_score:
         for k in range(len(link.base)):
             parts[k] = draft.pruned({leaf: vote[k : k + 1] for leaf, vote in draft.votes.items() if vote[k]})
     for k, part in parts.items():
         if not part.votes and link.multi_class != "native":
             continue
-        tree, weight = _described(part, model, data, k), model.weights[-1]
+        tree, weight = _described(part, model, data, k), model.weights[-1] if model.n_rounds else 1.0
         values = _leaf_values(part, tree, 1 if by_score else len(link.base))
         outputs = np.full(len(values), k)
         if (per_weight := link.algorithm.alphas(link, np.ones(1))) is not None:  # all its leaves share one alpha

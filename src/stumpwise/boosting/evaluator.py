@@ -8,7 +8,7 @@ import numpy as np
 
 from stumpwise.algorithms.base import Algorithm
 from stumpwise.core.dataset import Dataset
-from stumpwise.core.model import Link, Round
+from stumpwise.core.model import Link, Round, WeakLearner
 from stumpwise.core.temperature import fit_temperature
 from stumpwise.runtime.types import Array
 from stumpwise.tree.predictor import RunningScores
@@ -46,11 +46,13 @@ class ValidationLoss:
 
 
 class Evaluator:
-    def __init__(self, algorithm: Algorithm, data: Dataset, earlier: Iterable[Round] = ()) -> None:
+    def __init__(
+        self, algorithm: Algorithm, data: Dataset, earlier: Iterable[Round] = (), start: Iterable[WeakLearner] = ()
+    ) -> None:
         self._link = algorithm.link
         self._data = data
         self._loss = ValidationLoss(algorithm, data)
-        self._scores = RunningScores(algorithm.link, data.X, earlier)
+        self._scores = RunningScores(algorithm.link, data.X, earlier, start)
         self.add = self._scores.add_round
 
     def error(self) -> float:

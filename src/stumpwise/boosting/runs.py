@@ -15,7 +15,7 @@ from stumpwise.boosting.settings import Settings
 from stumpwise.core.checks import conflict
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.learner import Learner
-from stumpwise.core.model import Link, Round
+from stumpwise.core.model import Link, Round, WeakLearner
 from stumpwise.core.thresholds import check_threshold
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
@@ -71,27 +71,31 @@ class Run:
         earlier: Sequence[Round] = (),
         n_rows: int = 0,
         scorer: Callable[[Sequence[Round], Link, Array], float] | None = None,
+        start: Sequence[WeakLearner] = (),
     ) -> None:
         """`n_rows` counts the rows given, those of zero weight too: AdaBoost.R2 draws that many.
 
-        `scorer` gets the rounds so far, and their link and raw scores for the validation rows.
+        `scorer` gets the rounds so far, and their link and raw scores for the validation rows. `start` holds the
+        terms of a model that is continued.
         """
-        self.link, self._data, self._earlier = link, data, len(earlier)
+        self.link, self._data, self._earlier, self._start = link, data, len(earlier), start
         self.algorithm = link.algorithm(settings, link)
         self._booster = self.algorithm.booster(data, source, random, n_rows or len(data.y))
         self._attempts = self.algorithm.attempts(self._booster.sampler)
         self.rounds, self.stop_reason = list(earlier), ""
         self._callbacks: list[Callback] = []
         self.stopper: EarlyStopping | None = None
+        if start:
+            self._booster.start_from(start)
         if earlier and not self._booster.resume(earlier):
             self.stop_reason = "perfect_fit" if earlier[-1].error == 0 else "no_better_than_chance"
         if settings.target_error is not None:
-            evaluator = Evaluator(self.algorithm, data, earlier)
+            evaluator = Evaluator(self.algorithm, data, earlier, start)
             self._callbacks.append(TargetError(evaluator, settings.target_error))
             if earlier and evaluator.error() <= settings.target_error:
                 self.stop_reason = "target_error"
         if validation is not None:
-            evaluator = Evaluator(self.algorithm, validation, earlier)
+            evaluator = Evaluator(self.algorithm, validation, earlier, start)
             score = partial(scorer, self.rounds) if scorer else None
             self.stopper = EarlyStopping(evaluator, settings.n_iter_no_change, len(earlier), score)
             self._callbacks.append(self.stopper)
@@ -123,7 +127,7 @@ class Run:
         return self._booster.raw_scores() if whole and self.link.calibrated else None
 
     def _training_errors(self) -> Array:
-        evaluator, errors = Evaluator(self.algorithm, self._data), []
+        evaluator, errors = Evaluator(self.algorithm, self._data, start=self._start), []
         with np.errstate(over="ignore"):
             for step in self.rounds:
                 evaluator.add(step)

@@ -48,7 +48,8 @@ class Settings(Parameters):
     @classmethod
     def of(cls, model: Model) -> Self:
         """Those that a model was trained with."""
-        given: dict[str, Any] = {"algorithm": model.link.algorithm.name} | restored_parameters(model.parameters)
+        stated = restored_parameters(model.parameters) if model.method in ("boosting", "search") else {}
+        given: dict[str, Any] = {"algorithm": model.link.algorithm.name} | stated
         tree = given.pop("estimator", None)
         settings = cls(task=model.link.task.stated, **given)
         return settings if tree is None else settings.with_tree(tree)

@@ -20,6 +20,7 @@ from stumpwise.runtime.thread_pool import ThreadPool, thread_count
 from stumpwise.runtime.types import Array
 from stumpwise.tree.binning import bin_matrix
 from stumpwise.tree.forest import Forest, Tree
+from stumpwise.tree.lowering import term_trees
 from stumpwise.tree.rows import CpuRows, TreeRows
 
 Progress = Callable[[int, int], None]  # rounds done, and the most that there will be
@@ -101,14 +102,19 @@ class Trainer:
 
         run.advance(limit, after_round if watch or self.monitor else None)
 
+    def model_of(self, rounds: Sequence[Round], stop_reason: str = "n_estimators") -> Model:
+        model = assemble(self.schema, self.link, [rounds], stop_reason)
+        return replace(model, terms=self.previous.terms) if self.previous else model
+
     def native(self, data: Dataset, validation: Dataset | None, n_rows: int) -> Model:
         earlier = self.previous.all_rounds() if self.previous else []
         scorer = self.monitor.score if self.monitor and self.monitor.hooks.scorer else None
-        run = Run(self.settings, self.link, data, self.source(data), self.random, validation, earlier, n_rows, scorer)
-        self._complete(run, lambda rounds: assemble(self.schema, self.link, [rounds], "n_estimators"))
+        start, source = term_trees(self.previous) if self.previous else (), self.source(data)
+        run = Run(self.settings, self.link, data, source, self.random, validation, earlier, n_rows, scorer, start)
+        self._complete(run, self.model_of)
         run.finish()
         self.training_scores = run.training_scores() if isinstance(self.settings.calibration, str) else None
-        model = assemble(self.schema, self.link, [run.rounds], run.stop_reason)
+        model = self.model_of(run.rounds, run.stop_reason)
         if not run.stopper:
             return model
         if set(run.stopper.scores) == {-np.inf}:

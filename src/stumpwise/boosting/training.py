@@ -15,7 +15,7 @@ from stumpwise.boosting.problem import Problem, as_trees_need
 from stumpwise.boosting.runs import make_link
 from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.target_encoding import TargetEncoder
-from stumpwise.boosting.trainer import Checkpoint, Progress, Trainer, assemble, threads_for
+from stumpwise.boosting.trainer import Checkpoint, Progress, Trainer, threads_for
 from stumpwise.core.checks import conflict
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Link, Model, Round
@@ -90,6 +90,7 @@ def _boost(
     validation = problem.validation and encoder.other_rows(placement.held_rows(problem.validation))
     link = make_link(settings, problem.classes, data)
     if previous:
+        previous = _on_boosting_scale(previous, settings)
         link, previous = _continued(previous, link, settings), encoder.to_thresholds(previous)
 
     def source(rows: Dataset) -> Source:
@@ -104,8 +105,7 @@ def _boost(
             checkpoint(lambda: encoder.to_sets(so_far()))
 
     def finish(rounds: Sequence[Round]) -> Model:
-        model = assemble(encoder.schema, link, [rounds], "n_estimators")
-        return _Boosted(model, data, validation, encoder).scaled(settings)
+        return _Boosted(trainer.model_of(rounds), data, validation, encoder).scaled(settings)
 
     if hooks:
         hooks.check(link, validation is not None)
@@ -156,6 +156,18 @@ def train(
         if link := side_models.calibrated(finished, problem):
             return replace(finished, link=link)
     return boosted.scaled(settings)
+
+
+def _on_boosting_scale(model: Model, settings: Settings) -> Model:
+    """The same predictions, from raw scores that rounds can be added to. Terms alone are in log odds."""
+    link, temperature = model.link, settings.calibration
+    if model.n_rounds or not link.calibrated:
+        return model
+    if isinstance(temperature, str):
+        temperature = 2.0 if len(link.classes) == 2 else 1.0  # LogitBoost's one score is half the log odds
+    factor = link.temperature / temperature
+    terms = tuple(term.scaled(factor) for term in model.terms)
+    return replace(model, terms=terms, link=replace(link, base=link.base * factor, temperature=temperature))
 
 
 def _continued(previous: Model, link: Link, settings: Settings) -> Link:

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stumpwise.additive import Axis
 from stumpwise.cards.thresholds import UNITS
 from stumpwise.core.categories import BLANK_CATEGORY
 from stumpwise.core.schema import Schema
+from stumpwise.core.terms import Axis
 
 MISSING, NEW, MISSING_OR_NEW = "missing", "new", "missing or new"
 _ANY = {"number": "any value", "datetime": "any date", "duration": "any duration"}
@@ -88,7 +88,7 @@ def members(axis: Axis, schema: Schema) -> list[list[Any]]:
     """The categories of each bin but the last."""
     assert axis.groups is not None
     found: list[list[Any]] = [[] for _ in range(axis.size - 1)]
-    for category, place in zip(schema.categories[axis.feature], axis.groups.tolist(), strict=True):
+    for category, place in zip(schema.categories[axis.feature], axis.groups.tolist(), strict=False):
         found[place].append(category)
     return found
 

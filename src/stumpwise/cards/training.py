@@ -8,17 +8,18 @@ from scipy.optimize import brentq, isotonic_regression
 from scipy.special import expit
 
 from stumpwise import additive
-from stumpwise.additive import Axis, Term
 from stumpwise.boosting.problem import Problem
-from stumpwise.cards import NOTE, thresholds
+from stumpwise.cards import thresholds
 from stumpwise.cards.binning import BinnedColumn, BinSearch, Limits
-from stumpwise.cards.card import FEWEST_ROWS, Card, PointScale, feature_values
+from stumpwise.cards.card import FEWEST_ROWS, Card, feature_values
 from stumpwise.core.checks import conflict, number, whole
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Model
 from stumpwise.core.parameters import check_value
+from stumpwise.core.points import PointScale
 from stumpwise.core.saved_parameters import plain_parameters
 from stumpwise.core.schema import Schema
+from stumpwise.core.terms import Axis, Term
 from stumpwise.runtime.types import Array
 
 MOST_CATEGORIES = 300  # that a person can be asked to read
@@ -66,7 +67,7 @@ class CardOptions:
     def of(cls, model: Model) -> Self:
         """Those that a card was trained with, as far as it knows them."""
         card = Card.of(model)
-        given: dict[str, Any] = {**model.notes[NOTE].get("options", {}), **card.scale.plain()}
+        given: dict[str, Any] = {**model.parameters, **card.scale.plain()}
         if (signs := given.get("monotonic_cst")) and isinstance(signs[0], list):
             given["monotonic_cst"] = dict(signs)
         return cls(**given | {"bad": card.classes.tolist()[card.bad]})
@@ -110,9 +111,9 @@ def train_card(options: CardOptions, problem: Problem) -> Model:
             kept.append(_merged(fine, points + 0.0))
     if not kept:
         raise ValueError("no column tells the bad rows from the good well enough to earn points")
-    stated = plain_parameters({name: value for name, value in options.parameters().items() if name != "bad"})
+    stated = {name: value for name, value in options.parameters().items() if name not in ("bad", *scale.plain())}
     card = Card(schema, problem.classes, bad, scale, 0, kept)
-    return replace(card, start=_start(card, data)).to_model(options=stated)
+    return replace(replace(card, start=_start(card, data)).to_model(), parameters=plain_parameters(stated))
 
 
 def _start(card: Card, data: Dataset) -> int:

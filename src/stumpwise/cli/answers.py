@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from stumpwise.cards import is_card, point_columns
+from stumpwise.cards import point_columns
 from stumpwise.cli.inputs import answer_names
 from stumpwise.core.matrix import Matrix
 from stumpwise.core.model import Model
@@ -19,7 +19,7 @@ class Answers:
         self.names = labels if model.link.task.many_labels else ["prediction"]
         self.names = self.names + [f"probability_{label}" for label in labels if proba]
         self._card, self._reasons = None, reasons or 0
-        if reasons or is_card(model):
+        if reasons or model.card:
             from stumpwise.cards.card import Card
 
             self._card = Card.of(model)

@@ -5,8 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from stumpwise.additive import is_additive
-from stumpwise.cards import is_card
 from stumpwise.core.model import Model
 from stumpwise.inspection.formatting import aligned, counted
 from stumpwise.inspection.rules import Describer, alphas, rules, strengths
@@ -65,10 +63,10 @@ def _strongest(model: Model) -> str:
 
 def brief_rules(model: Model) -> str:
     """A card, a short run or the strongest stumps. Trees and curves take pages, so they are only pointed to."""
-    if is_card(model):
+    if model.card:
         return str(rules(model))
     forest = model.learners
-    if is_additive(model):
+    if model.terms or not model.n_rounds:
         return "`stumpwise explain MODEL` shows each term, and --report FILE.html draws them."
     if not isinstance(forest, Forest) or np.diff(forest.starts).max() > _STUMP or model.link.combine == "median":
         return "`stumpwise explain MODEL` shows its trees, and --report FILE has them all."

@@ -31,7 +31,7 @@ def fingerprint(settings: Settings, problem: Problem, previous: Model | None, st
 
 
 class Checkpoints:
-    """The file is the model so far, as an ordinary model file. Its notes also hold any model finished before it."""
+    """The file is the model so far, as an ordinary model file. An extra entry holds any model finished before it."""
 
     def __init__(self, path: str, run: int, describe: Callable[[Model], Model]) -> None:
         self._path, self._run, self._describe, self._due = Path(path), run, describe, time.monotonic() + LEAST_INTERVAL
@@ -44,7 +44,8 @@ class Checkpoints:
     def _read(self) -> None:
         try:
             model = load_model(self._path)
-            run, self._finished = (model.notes["checkpoint"][key] for key in ("run", "finished"))
+            state = json.loads(self._path.read_bytes())["checkpoint"]
+            run, self._finished = state["run"], state["finished"]
         except (ValueError, KeyError, TypeError):
             raise ValueError(
                 f"--checkpoint: {self._path} exists and is not a checkpoint; choose another name"
@@ -59,7 +60,7 @@ class Checkpoints:
         if (started := time.monotonic()) >= self._due:
             model = self._describe(so_far())
             state = {"run": self._run, "finished": self._finished}
-            save_model(replace(model, notes=model.notes | {"checkpoint": state}), self._path)
+            save_model(model, self._path, checkpoint=state)
             self._due = time.monotonic() + max(LEAST_INTERVAL, (time.monotonic() - started) / SAVING_SHARE)
 
     def next_model(self, train: Callable[..., Model]) -> Model:

@@ -20,7 +20,7 @@ from stumpwise.backends.dask.sketch import Part
 from stumpwise.cli.fitting import Announce, Fits
 from stumpwise.cli.inputs import FileRows, load_model, table_schema
 from stumpwise.cli.outcome import Outcome
-from stumpwise.cli.preparing import Recipe, notes_for, settings_for
+from stumpwise.cli.preparing import Recipe, settings_for
 from stumpwise.cli.reading import InputSummary
 from stumpwise.cli.request import Request
 from stumpwise.cli.testing import Scored, read_test, scored_rows, seen_in
@@ -117,7 +117,7 @@ def fit_on_cluster(request: Request, announce: Announce) -> Outcome:
             raise ValueError("a cluster takes no free text or LIBSVM files; --ignore or --categories can name a column")
         announce(reading)
         settings = settings_for(request, schema.task, classes, previous)
-        recipe = Recipe(replace(settings, n_jobs=None), previous, notes_for(schema, previous))
+        recipe = Recipe(replace(settings, n_jobs=None), previous, schema, previous.costs if previous else ())
         if request.workers and settings.n_jobs is None:
             settings = replace(settings, n_jobs=max(1, thread_count(None, 1 << 16) // request.workers))
         alone = replace(request, files=request.files[:1])  # or each task would carry every file's name

@@ -1,4 +1,4 @@
-"""What mistakes cost, and the threshold that weighs them. A model's notes keep `--cost`, a number for each class."""
+"""What mistakes cost, and the threshold that weighs them."""
 
 import math
 from collections.abc import Mapping
@@ -14,16 +14,16 @@ from stumpwise.io.labels import by_class
 from stumpwise.runtime.types import Array
 
 
-def cost_notes(given: Mapping[str, float] | None, model: Model) -> dict[str, list[float]]:
-    """A mistake on a row of a class that is not named costs 1."""
+def stated_costs(given: Mapping[str, float] | None, model: Model) -> tuple[float, ...]:
+    """A mistake on a row of a class that is not named costs 1. With none given, they are the model's."""
     if not given:
-        return {}
+        return model.costs
     if not model.link.task.one_class_each:
         raise ValueError(f"--cost needs one class for each row, and this is {model.link.task.name}")
     if not all(0 < cost < math.inf for cost in given.values()):
         raise ValueError("--cost takes numbers above 0")
     costs = by_class(given, model.link.classes, "--cost")
-    return {"costs": [costs.get(label, 1.0) for label in model.link.classes.tolist()]}
+    return tuple(costs.get(label, 1.0) for label in model.link.classes.tolist())
 
 
 def with_cost(score: dict[str, Any], model: Model, y: Array, choices: Array, likeliest: Array) -> dict[str, Any]:

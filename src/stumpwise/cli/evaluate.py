@@ -52,7 +52,7 @@ def evaluate(
     absolute errors. Both come with the score of always giving one answer, and classes with their cost if --cost is
     given here or was given to fit. A label that the model never saw is an error, not a wrong answer.
     """
-    from stumpwise.cli.costs import cost_notes, threshold_text
+    from stumpwise.cli.costs import stated_costs, threshold_text
     from stumpwise.cli.inputs import load_model, read_all, read_rows
     from stumpwise.cli.scoring import class_tables, overall_text, score
 
@@ -60,7 +60,7 @@ def evaluate(
         raise ValueError("--report takes a file's name; standard output has the result")
     check_outputs([report], [model_path, data])
     model = load_model(model_path)
-    model = replace(model, notes=model.notes | cost_notes(cost, model))
+    model = replace(model, costs=stated_costs(cost, model))
     kept = [read_all(model, data, labelled=True, **choices)] if show_rows or (report and is_page(report)) else []
     batches = kept or read_rows(model, data, labelled=True, **choices)
     if (result := score((model, rows) for rows in batches)) is None:

@@ -10,7 +10,6 @@ import numpy as np
 import polars as pl
 
 from stumpwise import io
-from stumpwise.additive import is_additive
 from stumpwise.boosting.settings import Settings
 from stumpwise.cli.answers import beside_kept
 from stumpwise.cli.errors import note
@@ -83,14 +82,14 @@ def _card_facts(card: Scorecard) -> dict[str, object]:
 
 
 def _n_rules(model: Model) -> int:
-    return len(terms.by_strength(model)) if is_additive(model) else len(model.weights)
+    return len(terms.by_strength(model)) if not model.n_rounds else len(model.weights)
 
 
 def overview(model: Model, rows: FileRows | None, most: int | None, n_hardest: int) -> Result:
     ranked, learners = importance(model), rules(model, most if most and _n_rules(model) > most else None)
     card = scorecard(model) if has_scorecard(model) else None
     parts = [ranked.text(most)] * bool(ranked.ranking)
-    if not (card and is_additive(model)):  # a card's rules are its lines
+    if not (card and not model.n_rounds):  # a card's rules are its lines
         parts += [learners.heading, learners.table()]
     if card and (most is None or card.fits_a_page):
         parts.append(str(card))
@@ -102,7 +101,7 @@ def overview(model: Model, rows: FileRows | None, most: int | None, n_hardest: i
         "rules": [rule._asdict() for rule in learners],
         "scorecard": card and _card_facts(card),
     }
-    if is_additive(model):
+    if not model.n_rounds:
         facts["terms"] = {name: json.loads(table.write_json()) for name, table in terms.frames(model).items()}
     if rows:
         table, facts["hardest"] = _hardest(model, rows, n_hardest)
@@ -167,7 +166,7 @@ def write_contributions(model: Model, path: str, output: str, choices: RowChoice
 
 
 def _title(model: Model, otherwise: str) -> str:
-    targets = [formatting.plain(name) for name in model.notes.get("table", {}).get("targets", ())]
+    targets = [formatting.plain(name) for name in model.schema.target_names]
     return f"Predicting {formatting.listing(targets, 3)}" if targets else Path(otherwise).name
 
 
@@ -175,7 +174,7 @@ def write_page(path: str, model: Model, model_path: str, sample: LabelledRows | 
     """The report on a saved model. Rows that it was trained on are recognised, and shown as such."""
     from stumpwise.inspection.report import write_report
 
-    trained_on = sample and (terms.counted_in(sample) if is_additive(model) else is_training(sample))
+    trained_on = sample and (terms.counted_in(sample) if model.terms else is_training(sample))
     samples = (replace(sample, name="training"), None) if sample and trained_on else (None, sample)
     write_report(path, model, *samples, title=_title(model, model_path), show_rows=show_rows)
 

@@ -49,6 +49,6 @@ def export(
 
     check_outputs([output], [model_path])
     model = load_model_or_card(model_path)
-    whole = model.notes.get("table", {}).get("file_columns", ())  # a name may have a comma in it
+    whole = model.schema.file.file_columns if model.schema.file else ()  # a name may have a comma in it
     keep = [name for item in keep for name in ([item] if item in whole else map(str.strip, item.split(",")))]
     export_model_or_card(model, output, table=table, keep=keep, dialect=dialect, reasons=reasons, points=points)

@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from stumpwise import io
-from stumpwise.cards import matches_only_by_name
 from stumpwise.cli.errors import note
 from stumpwise.core.drift import describe_lost, lost_columns
 from stumpwise.core.matrix import Matrix, is_sparse
@@ -51,8 +50,9 @@ class RowChoices(TypedDict, total=False):
 def answer_names(model: Model) -> list[str]:
     """The classes as text, or the names of many labels."""
     if not model.link.task.many_labels:
-        return [model.notes.get("labels", {}).get(label, label) for label in spellings(model.link.classes)]
-    return list(table_schema(model).targets) or [f"label_{k + 1}" for k in range(len(model.link.classes))]
+        respelled = model.schema.file.class_spellings if model.schema.file else {}
+        return [respelled.get(label, label) for label in spellings(model.link.classes)]
+    return list(model.schema.target_names) or [f"label_{k + 1}" for k in range(len(model.link.classes))]
 
 
 def _known_only(batch: io.Batch, model: Model, unknown: Counter[str]) -> io.Batch:
@@ -96,7 +96,7 @@ def read_rows(
     """
     count = labelled * (len(model.link.classes) if model.link.task.many_labels else 1)
     advice, unknown, unlabelled = "" if drop_unknown is None else "; --drop-unknown skips such rows", Counter[str](), 0
-    if matches_only_by_name(model):
+    if model.card and model.card.by_name:
         reading = replace(reading or io.ReadOptions(), header=True)
     new: dict[str, object] = {}
     lost, n_rows = Counter[int](), 0

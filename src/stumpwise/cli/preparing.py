@@ -7,25 +7,24 @@ import numpy as np
 import polars as pl
 
 from stumpwise import algorithms, io
-from stumpwise.additive import blending, is_additive
 from stumpwise.backends.devices import prepare
 from stumpwise.boosting.continuing import why_unprotected
 from stumpwise.boosting.problem import Problem, with_blanks
 from stumpwise.boosting.runs import make_link
 from stumpwise.boosting.settings import Settings
 from stumpwise.cards.card import FEWEST_ROWS
-from stumpwise.cli.costs import cost_notes
+from stumpwise.cli.costs import stated_costs
 from stumpwise.cli.errors import note
 from stumpwise.cli.inputs import FileRows, load_model, table_schema
 from stumpwise.cli.reading import InputSummary, target_text
 from stumpwise.cli.request import Request
-from stumpwise.core.model import Model
+from stumpwise.core.model import Method, Model
 from stumpwise.core.parameters import PARAMETERS
 from stumpwise.core.schema import Schema
 from stumpwise.core.tasks import REGRESSION, Task
 from stumpwise.core.thresholds import with_threshold
-from stumpwise.io.cells import numbers_among
 from stumpwise.io.labels import by_class, class_places, classes_of, indicators, right_answers, spellings
+from stumpwise.io.models import file_format, with_file
 from stumpwise.io.names import fold
 from stumpwise.io.opening import blaming
 from stumpwise.runtime.types import Array
@@ -41,17 +40,18 @@ class Recipe:
 
     settings: Settings
     previous: Model | None
-    notes: dict[str, Any]
+    file: io.FileSchema
+    costs: tuple[float, ...]
+    method: Method = "boosting"
 
     def described(self, model: Model) -> Model:
         """The model with what `stumpwise.load` and the other commands need to know of it."""
-        schema = _reading_like(model.schema, self.notes["table"])
+        model = replace(model, schema=with_file(model.schema, self.file), costs=self.costs)
         if self.settings.threshold is not None:
             model = with_threshold(model, self.settings.threshold)
-        if is_additive(model) and self.settings.additive_share < 1:
-            return replace(model, schema=schema, notes=model.notes | self.notes)
-        notes = self.notes | blending.own_notes(model)
-        return replace(model, schema=schema, parameters=self.settings.saved(), notes=notes)
+        if model.method in ("additive", "card"):
+            return model
+        return replace(model, parameters=self.settings.saved(), method=self.method)
 
 
 @dataclass(frozen=True)
@@ -81,25 +81,6 @@ def _firsts(problem: Problem) -> Array:
     return np.flatnonzero(np.diff(problem.given_rows, prepend=-1))
 
 
-def notes_for(schema: io.FileSchema, previous: Model | None) -> dict[str, Any]:
-    notes = (previous.notes if previous else {}) | {"table": schema.to_dict()}
-    notes.pop("checkpoint", None)
-    return notes
-
-
-def _reading_like(schema: Schema, file: dict[str, Any]) -> Schema:
-    """The schema with the file's conventions, so that a data frame of its cells is read as the file was."""
-    by_kind = {"number": file["decimal"], "datetime": file["date_order"]}
-    notations = {j: notation for j in range(len(file["features"])) if (notation := by_kind.get(schema.kind(j)))}
-    labels = tuple(file["targets"]) if len(file["targets"]) > 1 else ()
-    names = [name for name, _ in file["features"]]
-    units = {names.index(name): unit for name, unit in file.get("units", {}).items()}
-    schema = replace(schema, units=units, target_unit=file.get("target_unit", ""))
-    return replace(
-        schema, markers=numbers_among(file["missing"]), notations=notations | schema.notations, labels=labels
-    )
-
-
 def _only_for_regression(parameters: dict[str, object]) -> bool:
     if "algorithm" in parameters and algorithms.named(str(parameters["algorithm"])).tasks == (REGRESSION,):
         return True
@@ -107,8 +88,8 @@ def _only_for_regression(parameters: dict[str, object]) -> bool:
 
 
 def prepare_request(request: Request) -> Prepared:
-    previous, choices = blending.as_rounds(load_model(request.previous)) if request.previous else None, request.choices
-    if previous and is_additive(previous):
+    previous, choices = load_model(request.previous) if request.previous else None, request.choices
+    if previous and previous.method in ("additive", "card"):
         raise ValueError(
             f"--continue cannot add rounds or corrections to {request.previous}: it is additive; fit it anew"
         )
@@ -117,7 +98,7 @@ def prepare_request(request: Request) -> Prepared:
     table = io.read_training(request.data, choices, request.reading, table_schema(previous) if previous else None)
     with blaming(request.data):
         y, classes, labels = _answers(table, previous)
-    notes = notes_for(table.schema, previous) | ({"labels": labels} if labels else {})
+    file = replace(table.schema, class_spellings=labels) if labels else table.schema
     settings = settings_for(request, table.schema.task, classes, previous)
     fewest_blanks = FEWEST_ROWS if request.additive.card else 1
     problem, cases = _problem(settings, table, y, classes, previous, fewest_blanks), None
@@ -136,11 +117,12 @@ def prepare_request(request: Request) -> Prepared:
         problem = problem.splittable()
     _warn_of_near_twins(problem, table.targets.columns[0])
     link, nothing = make_link(settings, problem.classes, problem.data), np.empty(0)
-    untrained = Model(problem.schema, link, (), nothing, nothing, nothing, "", notes=notes)
+    untrained = Model(replace(problem.schema, file=file_format(file)), link, (), nothing, nothing, nothing, "")
     if request.threshold_by and not (link.task.one_class_each and len(link.classes) == 2):
         raise ValueError(f"{request.threshold_by} chooses a threshold, so it needs a target of two classes")
-    notes = notes | cost_notes(request.cost, untrained)
-    recipe = Recipe(settings, previous and replace(previous, schema=problem.schema), notes)
+    costs = stated_costs(request.cost, untrained) or (previous.costs if previous else ())
+    method: Method = previous.method if previous else "boosting" if request.no_search_because else "search"
+    recipe = Recipe(settings, previous and replace(previous, schema=problem.schema), file, costs, method)
     reading = _reading(request.data, table, problem, untrained)
     times, groups = (own if own is None else own[problem.given_rows] for own in (table.times, table.group_names))
     return Prepared(reading, recipe, problem, _file_rows(table, problem), untrained, cases, times, groups, held_share)

@@ -1,8 +1,6 @@
 """What `fit` says about its model."""
 
-from stumpwise.additive import Options, blending, is_additive
 from stumpwise.boosting.continuing import rows_trained_on
-from stumpwise.cards import is_card
 from stumpwise.cli.brief_rules import brief_rules
 from stumpwise.cli.costs import threshold_text
 from stumpwise.cli.outcome import Correction, Outcome, Test
@@ -22,25 +20,23 @@ _LISTED = 8
 
 
 def _parameters(model: Model) -> dict[str, object]:
-    if is_card(model):
+    if model.card:
         from stumpwise.cards.training import CardOptions
 
         return plain_parameters(CardOptions.of(model).parameters())
-    return Options.of(model).plain() if is_additive(model) and not blending.is_alone(model) else model.parameters
+    return model.parameters
 
 
 def _make_up(model: Model, previous: Model | None) -> str:
-    if is_additive(model):
+    if not model.n_rounds:
         return f"{description(model)},"
     algorithm = model.link.algorithm.name
     if previous:
         return f"{counted(model.n_rounds, 'round')} ({model.n_rounds - previous.n_rounds:,} new) of {algorithm}"
-    if not (n_terms := blending.term_learners(model) // len(model.link.base)):
+    if not model.terms:
         return f"{counted(model.n_rounds, 'round')} of {algorithm}"
-    terms, share = f"an additive model of {counted(n_terms, 'term')}", blending.share_of(model)
-    if share == 1:
-        return terms
-    return f"a blend of {terms} ({share:.0%}) and {counted(model.n_rounds - n_terms, 'round')} of {algorithm}"
+    terms, share = f"an additive model of {counted(len(model.terms), 'term')}", model.parameters["additive_share"]
+    return f"a blend of {terms} ({share:.0%}) and {counted(model.n_rounds, 'round')} of {algorithm}"
 
 
 def _mended_text(correction: Correction, seconds: float) -> str:
@@ -100,7 +96,7 @@ class Summary:
         }
         if steps := list(filter(included.get, included)):
             line += f", including {' and '.join(filter(None, [', '.join(steps[:-1]), steps[-1]]))}"
-        if model.stop_reason != "n_estimators" and not is_additive(model):
+        if model.stop_reason != "n_estimators" and model.n_rounds:
             line += f"; stopped because {STOP_REASONS[model.stop_reason]}"
         if outcome.interrupted:
             return f"{line}\nIt was stopped early, so this is the best model so far, trained on only part of the rows."

@@ -113,7 +113,7 @@ def find_categories(
 class Matcher:
     """Finds values among one column's categories: as they are, or failing that by what they spell or stand for.
 
-    An `exact` one takes only the first step, as models of format 1 do. `spellings` are others met in training.
+    An `exact` one takes only the first step. `spellings` are others met in training.
     """
 
     def __init__(self, title: str, categories: Sequence[Category], spellings: Sequence[str], exact: bool) -> None:

@@ -1,22 +1,25 @@
-"""A finished model: its weak learners, and the link that turns their sums into answers."""
+"""A finished model: its terms and weak learners, and the link that turns their sums into predictions."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from stumpwise.core.matrix import Matrix
+from stumpwise.core.points import Points
 from stumpwise.core.schema import Schema
 from stumpwise.core.tasks import Task
 from stumpwise.core.temperature import with_offset
+from stumpwise.core.terms import Term
 from stumpwise.runtime.types import Array
 
 if TYPE_CHECKING:
     from stumpwise.algorithms.base import Algorithm
 
+Method = Literal["boosting", "search", "additive", "card"]
 STOP_REASONS = {
     "n_estimators": "all rounds were run",
     "perfect_fit": "a learner made no mistakes",
@@ -179,6 +182,8 @@ class Link:
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """A row's raw scores are `link.base`, plus a cell of each term, plus the learners' votes. Either may be absent."""
+
     schema: Schema
     link: Link
     learners: Sequence[Any]  # a Forest, unless the learner is the user's own
@@ -188,12 +193,16 @@ class Model:
     stop_reason: str
     parameters: dict[str, Any] = field(default_factory=dict)  # the estimator's, as plain data
     validation_loss: Array = field(default_factory=lambda: np.empty(0))  # after each round that was run
-    notes: dict[str, Any] = field(default_factory=dict)  # plain data from the program that trained it
     validation_score: Array = field(default_factory=lambda: np.empty(0))  # like the loss, if a scorer was followed
+    terms: tuple[Term, ...] = ()
+    method: Method = "boosting"  # what trained it, and so whose `parameters` it has; a search's are boosting's
+    card: Points | None = None
+    costs: tuple[float, ...] = ()  # of a mistake on a row of each class, if they were stated
+    n_rows: int = 0  # that it was trained on, where its learners are the user's own and do not count them
 
     @property
     def n_rounds(self) -> int:
-        return int(self.rounds[-1]) + 1
+        return int(self.rounds.max(initial=-1)) + 1
 
     def by_round(self) -> Iterator[range]:
         """The numbers of each round's learners."""
@@ -226,3 +235,4 @@ class History(NamedTuple):
     link: Link
     rounds: list[Round]
     numbers: list[int]  # each round's first learner in the model
+    start: Sequence[WeakLearner] = ()  # the model's terms, whose votes come before any round's

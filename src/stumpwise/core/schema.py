@@ -18,6 +18,7 @@ from stumpwise.core.categories import (
 )
 from stumpwise.core.columns import read_columns
 from stumpwise.core.encoding import encode_columns, recode_sparse
+from stumpwise.core.file_format import FileFormat
 from stumpwise.core.inference import infer_columns
 from stumpwise.core.matrix import Matrix, as_matrix, is_sparse
 from stumpwise.core.names import chosen_columns, only_count, places_by_name, plain_keys, refuse_repeats, some
@@ -42,7 +43,7 @@ class Schema:
     labels: tuple[str, ...] = ()  # the names of a 2-D y's columns
     notations: dict[int, str] = field(default_factory=dict)  # how text is read: "." or ",", or "dmy" or "mdy"
     spellings: dict[int, tuple[str, ...]] = field(default_factory=dict)  # of categories, before they were tidied
-    exact: bool = False  # categories and words are taken just as they are given, as by models of format 1
+    exact: bool = False  # categories and words are taken just as they are given, and not tidied
     # The share of new rows that can be expected to be blank or unseen, if it is not 0. None if nothing is known.
     usual_gaps: dict[int, float] | None = field(default=None, compare=False)
     blank: frozenset[int] = field(default=frozenset(), compare=False)  # had no value; only for `merge_schemas`
@@ -50,10 +51,16 @@ class Schema:
     ordered: frozenset[int] = frozenset()
     units: dict[int, str] = field(default_factory=dict)  # such as "kW", that a column's numbers had as text
     target_unit: str = ""
+    file: FileFormat | None = field(default=None, compare=False)  # if the table came from one
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """The pickle of a model with a learner of the user's own may be older than some of the fields."""
         vars(self).update(vars(Schema(0)) | state)
+
+    @property
+    def target_names(self) -> tuple[str, ...]:
+        """As far as they are known."""
+        return (self.file and self.file.targets) or self.labels
 
     @property
     def plain(self) -> bool:

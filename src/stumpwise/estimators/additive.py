@@ -19,7 +19,6 @@ from stumpwise.estimators.docstrings import parameter_entry
 from stumpwise.estimators.regressor import Regressor
 from stumpwise.estimators.terms import Terms
 from stumpwise.estimators.types import TableLike
-from stumpwise.runtime.types import Array
 
 Documented = TypeVar("Documented", bound=type)
 
@@ -96,7 +95,7 @@ def _no_rounds(estimator: object) -> NoReturn:
 
 
 class Additive(Terms, Fitted):
-    """What the two share. Each term is one tree, the strongest first, and the staged methods add a tree at a time."""
+    """What the two share."""
 
     def __init__(
         self,
@@ -146,12 +145,7 @@ class Additive(Terms, Fitted):
     @property
     def term_features_(self) -> list[tuple[int, ...]]:
         """For each term, the position of its column, or those of its two columns. Words follow the columns."""
-        return [term.features for term in additive.terms(self.model_)]
-
-    @property
-    def feature_importances_(self) -> Array:
-        """Each column's share of the variance of the terms."""
-        return self.importance().shares
+        return [term.features for term in self.model_.terms]
 
     trace = plot_rounds = plot_errors = property(_no_rounds)  # type: ignore[assignment]
 

@@ -278,8 +278,13 @@ class Fitted(Plotting, Persistence, MetaEstimatorMixin, BaseEstimator):
 
     @property
     def feature_importances_(self) -> Array:
-        """The weighted mean of each learner's own importances, as in scikit-learn."""
+        """The weighted mean of each learner's own importances, as in scikit-learn.
+
+        Terms are no learners, so a model that has any, or that a search chose, gives the shares of `importance`.
+        """
         model = self.model_
+        if model.terms or model.method != "boosting":
+            return self.importance().shares
         shares = model.weights / model.weights.sum()
         if not isinstance(model.learners, Forest):
             if not hasattr(model.learners[0].estimator, "feature_importances_"):

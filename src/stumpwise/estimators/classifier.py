@@ -109,7 +109,7 @@ class Classifier(ClassifierMixin, Fitted):
             What `decision_function` would give with only the rounds so far.
         """
         model = self.model_
-        totals = np.bincount(model.rounds, model.weights).cumsum()
+        totals = np.bincount(model.rounds, model.weights, minlength=1).cumsum()
         yield from map(model.link.decision, self._staged_raw_scores(X), totals)
 
     def staged_predict_proba(self, X: TableLike) -> Iterator[Array]:

@@ -5,8 +5,6 @@ import os
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from stumpwise import additive
-from stumpwise.additive.blending import is_alone
-from stumpwise.cards import is_card
 from stumpwise.cards.training import CardOptions
 from stumpwise.core.model import Model
 from stumpwise.core.saved_parameters import restored_parameters
@@ -45,18 +43,16 @@ def load(
     """
     model = load_model_or_card(path)
     try:
-        estimator = _additive(model) if additive.is_additive(model) and not is_alone(model) else _boosted(model)
+        estimator = _additive(model) if model.method in ("additive", "card") else _boosted(model)
     except (TypeError, ValueError, KeyError, AttributeError, RecursionError) as error:
         raise unloadable(path, f"its parameters are damaged ({error})") from None
     if (threshold := model.link.threshold) is not None:  # it may have been chosen after the fit
-        if "threshold" not in estimator.get_params():
-            raise unloadable(path, "it has a threshold, which a scorecard cannot have")
         estimator.set_params(threshold=threshold)
     return estimator._adopt(model)
 
 
 def _additive(model: Model) -> AdditiveClassifier | AdditiveRegressor | ScorecardClassifier:
-    if is_card(model):
+    if model.card:
         return ScorecardClassifier(**CardOptions.of(model).parameters())
     kind = AdditiveClassifier if model.link.task.has_classes else AdditiveRegressor
     return kind(**additive.Options.of(model).parameters())

@@ -4,7 +4,6 @@ import warnings
 from dataclasses import replace
 from typing import Any, Self
 
-from stumpwise.additive.blending import as_rounds
 from stumpwise.boosting.mending import mend
 from stumpwise.boosting.problem import prepare
 from stumpwise.boosting.settings import Settings
@@ -54,7 +53,7 @@ class Mending(Fitted):
         >>> model.mend(X[wrong], y[wrong], X_old=X[:400], y_old=y[:400]).score(X[wrong], y[wrong])
         1.0
         """
-        model = as_rounds(self.model_)
+        model = self.model_
         if not isinstance(model.learners, Forest):
             raise ValueError("only a model of built-in trees can be mended, and this one boosts a learner of your own")
         settings = Settings.for_task(self._task, {})

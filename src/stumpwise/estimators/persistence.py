@@ -13,6 +13,7 @@ import stumpwise
 from stumpwise.core.model import Model
 from stumpwise.estimators.sklearn_trees import TREES, FittedLearners, tree_settings, unfitted_tree
 from stumpwise.export.dispatch import export_model
+from stumpwise.export.migrations import migrated_objects
 from stumpwise.export.model_file import from_bytes, save_model, to_bytes
 
 
@@ -42,7 +43,7 @@ def _unpacked(packed: dict[str, Any]) -> Model:
             f"this pickle was made with {packed['versions']}, and might predict differently with {_versions()}. "
             "Load it with the old versions; only models on the built-in trees move between them"
         )
-    return packed["objects"]
+    return migrated_objects(packed["objects"])
 
 
 class Persistence:

@@ -7,12 +7,11 @@ from typing import Any, Self
 
 from sklearn.base import clone
 
-from stumpwise.additive import blending
 from stumpwise.backends.dask import is_lazy
 from stumpwise.backends.dask.driver import train_on_cluster
 from stumpwise.backends.dask.partitions import partitions
 from stumpwise.backends.devices import prepare, train
-from stumpwise.boosting.continuing import ROWS_NOTE, why_unprotected
+from stumpwise.boosting.continuing import why_unprotected
 from stumpwise.boosting.monitor import Hooks
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.checks import conflict
@@ -100,7 +99,7 @@ class Plain(Mending):
         settings, own = self._with_estimator(stated)
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together")
-        previous = blending.as_rounds(self.model_) if settings.warm_start and self.__sklearn_is_fitted__() else None
+        previous = self.model_ if settings.warm_start and self.__sklearn_is_fitted__() else None
         if previous and isinstance(previous.learners, Forest) == bool(own):
             raise conflict(
                 "warm_start", "a different kind of estimator", "built-in trees and other learners do not mix"
@@ -109,11 +108,13 @@ class Plain(Mending):
             self._encode(X)
         validation = None if X_val is None else (X_val, y_val, sample_weight_val)
         progress = reporter("round") if settings.verbose else None
-        notes = previous.notes if previous else {}
+        n_rows = 0
         tree = None if own or self.estimator is None else self.estimator.get_params()
 
         def described(model: Model) -> Model:
-            return replace(model, parameters=stated.saved(tree), notes=notes | blending.own_notes(model))
+            if previous:
+                model = replace(model, method=previous.method, costs=previous.costs)
+            return replace(model, parameters=stated.saved(tree), n_rows=n_rows)
 
         if not is_lazy(X):
             problem = prepare(
@@ -125,7 +126,7 @@ class Plain(Mending):
                     "new, or to correct a few cases, call mend(X, y, X_old=..., y_old=...)"
                 )
             if own:
-                notes = notes | {ROWS_NOTE: len(problem.data.y)}
+                n_rows = len(problem.data.y)
             hooks = self._hooks(settings, described, validation or (X, y, sample_weight), problem.schema)
             model = train(settings, problem, previous=previous, own=own, progress=progress, hooks=hooks)
         elif own:

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from stumpwise.boosting.problem import prepare, with_blanks
-from stumpwise.cards import matches_only_by_name
 from stumpwise.cards.card import FEWEST_ROWS, Card
 from stumpwise.cards.training import CardOptions, train_card
 from stumpwise.core.matrix import Matrix
@@ -136,7 +135,7 @@ class ScorecardClassifier(Additive, Classifier):
             named = all(isinstance(name, str) for name in given)
         else:
             named = False
-        if not named and matches_only_by_name(self.model_):
+        if not named and self.model_.card and self.model_.card.by_name:
             raise ValueError("a card that is read from a file finds its columns by name, so X must be a data frame")
         return super()._encode(X)
 

@@ -108,7 +108,7 @@ class Tuned(Mending):
             scorer=None if self.scoring is None else self._scorer(X, y, sample_weight, problem),
             constant_scorer=None if self.scoring is None else partial(self._score_constant, X),
         )
-        self._adopt(replace(result.model, parameters=result.settings.saved()))
+        self._adopt(replace(result.model, parameters=result.settings.saved(), method="search"))
         self.best_params_, self.best_score_, self.cv_results_ = result.best_params, result.point.score, _results(result)
         self.best_index_ = len(self.cv_results_["params"]) - 1
         return self

@@ -68,7 +68,7 @@ def read_forest(document: dict[str, Any], schema: Schema, link: Link) -> Forest:
 
 def _read_nodes(document: dict[str, Any], column: Array) -> Array:
     count, entry, splits = len(column), document["splits"], np.flatnonzero(column >= 0)
-    require(0 <= 2 * len(splits) < count, "its nodes do not form trees")
+    require(2 * len(splits) < max(count, 1), "its nodes do not form trees")
     nodes = np.zeros(count, NODE)
     nodes["column"], nodes["category_set"] = column, -1
     for name in ("rows", "weight"):

@@ -5,13 +5,14 @@ import os
 import re
 import reprlib
 import textwrap
-from dataclasses import replace
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from stumpwise import algorithms
+from stumpwise.core.file_format import FileFormat
 from stumpwise.core.files import atomic_write
 from stumpwise.core.model import Link, Model
 from stumpwise.core.schema import Schema
@@ -19,16 +20,19 @@ from stumpwise.core.tasks import TASKS
 from stumpwise.export.arrays import read_integers, read_numbers, write_array
 from stumpwise.export.forest_entries import FOREST_ENTRIES, read_forest, write_forest
 from stumpwise.export.json_lines import check_checksum, read_document, write_document
-from stumpwise.export.validation import check_link, check_schema, check_trees, require
+from stumpwise.export.migrations import migrated
+from stumpwise.export.term_entries import read_card, read_term, write_card, write_term
+from stumpwise.export.validation import check_link, check_model, check_schema, require
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 
-FORMAT, VERSION = "stumpwise", 4
+FORMAT, VERSION = "stumpwise", 5
 _LABEL_TYPES = re.compile(r"str|object|bool|u?int(8|16|32|64)|float(16|32|64)|(datetime|timedelta)64\[\w+\]")
 
 
-def save_model(model: Model, path: str | os.PathLike[str]) -> None:
-    pieces = write_document(_entries(model))
+def save_model(model: Model, path: str | os.PathLike[str], **extra: object) -> None:
+    """`extra` entries are plain data, which loading ignores."""
+    pieces = write_document(_entries(model) | extra)
     with atomic_write(path) as stream:
         stream.writelines(pieces)
 
@@ -74,7 +78,7 @@ def _entries(model: Model) -> dict[str, Any]:
     try:  # better refused now, while the model is still in memory, than when the file is opened
         check_schema(model.schema)
         check_link(link)
-        check_trees(model)
+        check_model(model)
     except ValueError as error:
         raise ValueError(f"cannot save the model: {error}") from None
     history = {name: write_array(getattr(model, name)) for name in ("rounds", "weights", "errors")}
@@ -91,11 +95,14 @@ def _entries(model: Model) -> dict[str, Any]:
         **({"offset": link.offset} if link.offset else {}),
         **({} if link.threshold is None else {"threshold": link.threshold}),
         "columns": _write_schema(model.schema),
+        "method": model.method,
         "parameters": model.parameters,
-        "notes": model.notes,
+        **({"costs": model.costs} if model.costs else {}),
         "stop_reason": model.stop_reason,
         "validation_loss": write_array(model.validation_loss),
         **({"validation_score": write_array(model.validation_score)} if len(model.validation_score) else {}),
+        **({"card": write_card(model.card)} if model.card else {}),
+        "terms": list(map(write_term, model.terms)),
         "trees": {"sizes": write_array(np.diff(model.learners.starts)), **history},
         **write_forest(model.learners),
     }
@@ -109,7 +116,8 @@ def from_document(document: Any) -> Model:
         f"its format version is {reprlib.repr(version)}, and this release reads 1 to {VERSION}; upgrade stumpwise",
     )
     check_checksum(document)
-    schema, link, trees = _read_schema(document["columns"], version), _read_link(document), document["trees"]
+    document = migrated(document)
+    schema, link, trees = _read_schema(document["columns"]), _read_link(document), document["trees"]
     forest = read_forest(document, schema, link)
     model = Model(
         schema,
@@ -121,10 +129,13 @@ def from_document(document: Any) -> Model:
         document["stop_reason"],
         document["parameters"],
         read_numbers(document["validation_loss"], "validation_loss", infinite=True),
-        document["notes"],
         read_numbers(document.get("validation_score", []), "validation_score", infinite=True),
+        tuple(read_term(entry, schema, link) for entry in _listed(document["terms"])),
+        document["method"],
+        read_card(document["card"]) if "card" in document else None,
+        tuple(read_numbers(document.get("costs", []), "costs").tolist()),
     )
-    check_trees(model)
+    check_model(model)
     return model
 
 
@@ -183,11 +194,13 @@ def _write_schema(schema: Schema) -> dict[str, Any]:
     entries |= {name: entry for name, entry in optional.items() if entry}
     if schema.usual_gaps is not None:
         entries["usual_gaps"] = by_position("usual_gaps")
+    if schema.file:
+        entries["file"] = vars(schema.file)
     return entries
 
 
 def _listed(values: Any) -> tuple[Any, ...]:
-    require(isinstance(values, list | tuple), "its columns are damaged")
+    require(isinstance(values, list | tuple), "an entry is not a list")
     return tuple(values)
 
 
@@ -199,7 +212,13 @@ def _lists_by_position(entry: dict[str, Any]) -> dict[int, tuple[Any, ...]]:
     return {int(j): _listed(values) for j, values in entry.items()}
 
 
-def _read_schema(entry: dict[str, Any], version: int) -> Schema:
+def _read_file_format(entry: dict[str, Any]) -> FileFormat:
+    stated = {one.name: entry[one.name] for one in fields(FileFormat) if one.name in entry}
+    stated |= {name: _listed(stated[name]) for name in stated if isinstance(getattr(FileFormat(), name), tuple)}
+    return FileFormat(**stated)
+
+
+def _read_schema(entry: dict[str, Any]) -> Schema:
     schema = Schema(
         entry["count"],
         None if entry["names"] is None else _listed(entry["names"]),
@@ -207,20 +226,16 @@ def _read_schema(entry: dict[str, Any], version: int) -> Schema:
         _by_position(entry["times"]),
         _lists_by_position(entry["words"]),
         tuple(read_numbers(list(_listed(entry.get("markers", ()))), "markers").tolist()),
-        exact=True,
+        keys=_listed(entry["keys"]) if "keys" in entry else None,
+        labels=_listed(entry.get("labels", ())),
+        notations=_by_position(entry.get("notations", {})),
+        spellings=_lists_by_position(entry.get("spellings", {})),
+        ordered=frozenset(_listed(entry.get("ordered", ()))),
+        units=_by_position(entry.get("units", {})),
+        target_unit=entry.get("target_unit", ""),
+        exact=entry.get("exact", False),
+        usual_gaps=_by_position(entry["usual_gaps"]) if "usual_gaps" in entry else None,
+        file=_read_file_format(entry["file"]) if "file" in entry else None,
     )
-    if version > 1:
-        schema = replace(
-            schema,
-            keys=_listed(entry["keys"]) if "keys" in entry else None,
-            labels=_listed(entry.get("labels", ())),
-            notations=_by_position(entry.get("notations", {})),
-            spellings=_lists_by_position(entry.get("spellings", {})),
-            ordered=frozenset(_listed(entry.get("ordered", ()))),
-            units=_by_position(entry.get("units", {})),
-            target_unit=entry.get("target_unit", ""),
-            exact=entry.get("exact", False),
-            usual_gaps=_by_position(entry["usual_gaps"]) if "usual_gaps" in entry else None,
-        )
     check_schema(schema)
     return schema

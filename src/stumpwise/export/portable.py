@@ -7,6 +7,7 @@ from typing import Literal, Self
 import numpy as np
 
 from stumpwise.core.categories import BLANK_CATEGORY
+from stumpwise.core.file_format import FileFormat
 from stumpwise.core.model import Link, Model
 from stumpwise.core.schema import Schema
 from stumpwise.core.spelling import MISSING
@@ -65,11 +66,10 @@ class Reading:
     unit: str
 
     @classmethod
-    def of(cls, model: Model, j: int) -> Self:
-        file = model.notes.get("table", {})  # the command line's account of the file that it trained on
-        decimal = model.schema.notations.get(j, file.get("decimal"))
-        tidied = bool(file) or not model.schema.exact
-        return cls(tuple(file.get("missing", ())), decimal, tidied, model.schema.units.get(j, ""))
+    def of(cls, schema: Schema, j: int) -> Self:
+        file = schema.file or FileFormat()
+        tidied = bool(schema.file) or not schema.exact
+        return cls(file.missing, schema.notations.get(j, file.decimal), tidied, schema.units.get(j, ""))
 
 
 @dataclass(frozen=True)
@@ -87,11 +87,10 @@ class Portable:
 
     @classmethod
     def of(cls, model: Model) -> Self:
-        model, schema = summable(model), model.schema
-        forest, link = model.learners, model.link
+        (link, forest, weights), schema = summable(model), model.schema
         if not isinstance(forest, Forest):
             raise ValueError("it boosts a learner of your own, and only the built-in trees can be exported")
-        if can_fold(model):
+        if can_fold(forest, link, schema):
             forest, link = folded(forest, link, schema.n_features)
         inputs, words = {}, dict[int, dict[int, str]]()
         for feature in np.unique(forest.nodes["column"]).tolist():
@@ -103,8 +102,8 @@ class Portable:
         for j, column in inputs.items():
             if j in schema.times and column.name in (schema.names or ()):
                 raise ValueError(f"column {schema.name(j)!r} would be read as {column.name!r}, which is another's name")
-        readings = {j: Reading.of(model, j) for j in (*inputs, *words)}
-        return cls(schema, link, forest, model.weights, inputs, _labels(model), readings, words)
+        readings = {j: Reading.of(schema, j) for j in (*inputs, *words)}
+        return cls(schema, link, forest, weights, inputs, _labels(model), readings, words)
 
     def members(self, node: Array) -> list[int]:
         """The codes that a split on a set sends the other way from missing values."""

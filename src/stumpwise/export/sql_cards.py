@@ -1,8 +1,8 @@
 """A scorecard in SQL: a CASE for each column, in the card's own points, and the reasons that follow from them."""
 
-from stumpwise.additive import Term
 from stumpwise.cards import point_columns
 from stumpwise.cards.card import Card
+from stumpwise.core.terms import Term
 from stumpwise.export.sql_dialects import SqlDialect
 from stumpwise.export.sql_trees import total
 

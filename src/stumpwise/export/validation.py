@@ -1,9 +1,12 @@
 """Checks on a model in a file. Kernels index without checking, so nothing reaches them that has not passed these."""
 
+from typing import get_args
+
 import numpy as np
 
 from stumpwise.core.categories import MOST_CATEGORIES
-from stumpwise.core.model import STOP_REASONS, Link, Model
+from stumpwise.core.file_format import FileFormat, Kind
+from stumpwise.core.model import STOP_REASONS, Link, Method, Model
 from stumpwise.core.schema import Schema
 from stumpwise.tree.forest import Forest
 
@@ -40,10 +43,11 @@ def check_schema(schema: Schema) -> None:
         )
     require(all(_distinct(words, str) for words in schema.words.values()), "its words are damaged")
     _check_reading(schema)
+    if schema.file:
+        _check_file(schema.file, schema.n_columns)
 
 
 def _check_reading(schema: Schema) -> None:
-    """What versions after the first added."""
     columns = range(schema.n_columns)
     if (keys := schema.keys) is not None:
         require(
@@ -64,6 +68,19 @@ def _check_reading(schema: Schema) -> None:
         require(j in columns and type(share) in (int, float) and 0 <= share <= 1, "its usual gaps are damaged")
 
 
+def _check_file(file: FileFormat, n_columns: int) -> None:
+    texts = [*file.targets, *file.file_columns, *file.literal_values, *file.missing, *file.class_spellings.values()]
+    texts += [mark for mark in (file.separator, file.decimal, file.date_order) if mark is not None]
+    dense = file.first_index is None
+    require(
+        set(map(type, texts)) <= {str}
+        and (dense or type(file.first_index) is int)
+        and len(file.kinds) == (n_columns if dense else 0)
+        and set(file.kinds) <= set(get_args(Kind)),
+        "its description of its training file is damaged",
+    )
+
+
 def check_link(link: Link) -> None:
     task, count = link.task, len(link.classes)
     require(task.stated in link.algorithm.tasks, f"its algorithm {link.algorithm.name!r} does not fit its task")
@@ -80,23 +97,48 @@ def check_link(link: Link) -> None:
     require(np.abs(link.base).max() < _LARGEST, "its base is out of range")
 
 
-def check_trees(model: Model) -> None:
+def check_model(model: Model) -> None:
     """What the lengths and ranges of single arrays, which are checked as they are read, do not settle."""
-    forest = model.learners
+    link, forest = model.link, model.learners
     assert isinstance(forest, Forest)
+    if len(forest):
+        _check_trees(model, forest)
+    if model.terms or not len(forest):
+        _check_terms(model, forest)
+    if link.task.one_class_each and len(link.classes) == 1:
+        silent = not model.terms and max(forest.values.max(initial=0), link.base.max()) <= 0
+        require(silent, "it votes for a class that it does not have")
+    labels = len(link.classes) if link.task.many_labels else 0
+    require(len(model.schema.labels) in (0, labels), "its names of labels do not fit its classes")
+    require(model.stop_reason in STOP_REASONS, "its reason for stopping is unknown")
+    require(isinstance(model.parameters, dict), "its parameters are damaged")
+    require(model.method in get_args(Method), "its method is unknown")
+    require(model.method in ("boosting", "search") or not len(forest), "it has trees, which its method does not grow")
+    require(len(model.costs) in (0, len(link.classes)) and min(model.costs, default=1) > 0, "its costs are damaged")
+    require((model.method == "card") == bool(model.card), "its method does not fit its card")
+    if model.card:
+        counted = all(len(term.axes) == 1 and term.positives is not None for term in model.terms)
+        require(counted and len(link.classes) == 2 and link.threshold is None, "its card is damaged")
+
+
+def _check_terms(model: Model, forest: Forest) -> None:
+    link = model.link
+    adds_up = link.combine == "sum" and link.multi_class == "native" and not link.task.many_labels
+    takes_terms = "additive_share" in link.algorithm.parameters or not (model.terms or len(forest))
+    require(adds_up and takes_terms and forest.values.shape[1] == 1, "its terms do not fit its algorithm")
+    for term in model.terms:
+        require(np.abs(term.values).max() < _LARGEST, "a term's value is out of range")
+        require(0 <= term.weights.min() <= term.weights.max() < _LARGEST, "a term's weight is out of range")
+
+
+def _check_trees(model: Model, forest: Forest) -> None:
     _check_links(forest)
     nodes = forest.nodes
     for values in (nodes["rows"], nodes["weight"], model.weights):
         require(values.min() > 0 and values.max() < _LARGEST, "a weight or a count of rows is out of range")
     require(nodes["gain"].min() >= 0, "a split's gain is negative")
     require(-_LARGEST < forest.values.min() <= forest.values.max() < _LARGEST, "a leaf's value is out of range")
-    if model.link.task.one_class_each and len(model.link.classes) == 1:
-        require(max(forest.values.max(), model.link.base.max()) <= 0, "it votes for a class that it does not have")
-    labels = len(model.link.classes) if model.link.task.many_labels else 0
-    require(len(model.schema.labels) in (0, labels), "its names of labels do not fit its classes")
     require(model.rounds[0] == 0 and np.isin(np.diff(model.rounds), (0, 1)).all(), "its rounds are out of order")
-    require(model.stop_reason in STOP_REASONS, "its reason for stopping is unknown")
-    require(isinstance(model.parameters, dict) and isinstance(model.notes, dict), "its parameters are damaged")
 
 
 def _check_links(forest: Forest) -> None:

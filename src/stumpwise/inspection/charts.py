@@ -18,6 +18,7 @@ from stumpwise.inspection.scorecard import MOST_SCORES, Steps, most_moved
 from stumpwise.inspection.staged import staged_errors
 from stumpwise.inspection.trace import Trace, trace
 from stumpwise.runtime.types import Array
+from stumpwise.tree.lowering import term_trees
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers, and two more.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a5195", "#8c6d31", "#b5ad1f", "#333333")
@@ -109,7 +110,9 @@ def errors_chart(training: LabelledRows | None, *others: LabelledRows) -> Chart:
     for sample in others:
         data = Dataset(sample.X, sample.y, np.ones(len(sample.y)))
         unmoved = replace(sample.model.link, threshold=None)  # as in the trace: the bounds are about the vote
-        series.append((sample.name, staged_errors(unmoved, sample.model.all_rounds(), data)[0]))
+        series.append(
+            (sample.name, staged_errors(unmoved, sample.model.all_rounds(), data, term_trees(sample.model))[0])
+        )
     regression = not link.task.has_classes
     lines = [
         Series(name, np.arange(1, len(y) + 1), np.sqrt(y) if regression else y, "marked" if len(y) <= 20 else "line")

@@ -8,11 +8,7 @@ from stumpwise.runtime.types import Array
 
 def costs_of(model: Model) -> Array | None:
     """For each class, the cost of a mistake on one of its rows."""
-    if (costs := model.notes.get("costs")) is None:
-        return None
-    if np.shape(costs) != model.link.classes.shape or np.asarray(costs).dtype.kind not in "if":
-        raise ValueError("the model's costs are damaged; give --cost")
-    return np.array(costs, float)
+    return np.array(model.costs) if model.costs else None
 
 
 def constant_costs(costs: Array, y: Array) -> Array:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.cards import is_card
 from stumpwise.cards.card import Card
 from stumpwise.core import metrics
 from stumpwise.core.thresholds import Outcomes, outcomes
@@ -41,7 +40,7 @@ def sought_class(sample: LabelledRows) -> int | None:
     link = sample.model.link
     if not link.task.one_class_each or len(link.classes) != 2:
         return None
-    return Card.of(sample.model).bad if is_card(sample.model) else int(np.mean(sample.y == 0) >= _RARE)
+    return Card.of(sample.model).bad if sample.model.card else int(np.mean(sample.y == 0) >= _RARE)
 
 
 def threshold_table(sample: LabelledRows, sought: int) -> list[Choice]:

@@ -16,6 +16,7 @@ from stumpwise.inspection.samples import LabelledRows
 from stumpwise.inspection.trace import Trace, Traces
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
+from stumpwise.tree.lowering import lowered
 from stumpwise.tree.predictor import Predictor
 
 
@@ -63,7 +64,8 @@ def _axis(sample: LabelledRows, j: int, values: Array, cells: int) -> PlotAxis:
     low, high = (end(values[drawable(values)]) for end in (np.min, np.max))
     room, schema = max((high - low) / 14 or abs(low) / 2 or 1.0, SHORTEST), sample.model.schema
     edges = np.linspace(low - room, high + room, cells + 1)
-    if isinstance(forest := sample.model.learners, Forest):
+    if isinstance(sample.model.learners, Forest):
+        forest = lowered(sample.model)
         # Trees change their answer only at their thresholds, so cells between those are exact.
         cuts = np.unique(forest.nodes["threshold"][forest.nodes["column"] == j])
         cuts = cuts[(cuts > edges[0]) & (cuts < edges[-1])]

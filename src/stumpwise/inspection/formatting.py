@@ -12,6 +12,7 @@ from stumpwise.core.model import Model
 from stumpwise.core.schema import Schema
 from stumpwise.runtime.types import Array, Record
 from stumpwise.tree.forest import Forest
+from stumpwise.tree.lowering import lowered
 
 _DIGITS = 7  # all that a float32 has, so its rounding noise stays out of sight
 _LAST_SECOND = 2e11  # of the dates and durations that can be spelled
@@ -129,9 +130,9 @@ def cell(schema: Schema, j: int, value: float) -> str:
 def class_names(model: Model) -> list[str]:
     """The classes, or the names of many labels, as the training file spelled them if there was one."""
     if not model.link.task.many_labels:
-        respelled = model.notes.get("labels", {})
+        respelled = model.schema.file.class_spellings if model.schema.file else {}
         return [plain(respelled.get(str(label), label)) for label in model.link.classes.tolist()]
-    names = model.notes.get("table", {}).get("targets", ()) or model.schema.labels
+    names = model.schema.target_names
     return [plain(names[k]) if k < len(names) else f"label_{k + 1}" for k in range(len(model.link.classes))]
 
 
@@ -146,14 +147,14 @@ def score_names(model: Model) -> list[str]:
 
 
 def forest_of(model: Model, wanted: str) -> Forest:
-    """The model's trees, or a refusal that says what to use instead."""
+    """The model's terms and trees as one forest, or a refusal that says what to use instead."""
     if not isinstance(model.learners, Forest):
         raise ValueError(
             f"only the built-in trees have {wanted}, and this model's learner is "
             f"{type(model.learners[0].estimator).__name__}. Its trace, margins and hardest rows are available, and "
             "so is sklearn.inspection.permutation_importance"
         )
-    return model.learners
+    return lowered(model)
 
 
 class Tests:

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.additive import blending, is_additive
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.model import Model
 from stumpwise.inspection import formatting, structure
@@ -110,19 +109,19 @@ class Importance(Tabular):
 
 def _losses_removed(model: Model, gains: Array) -> Array:
     """For each learner, the loss that its splits removed. `gains` are the falls in impurity that they made."""
-    if is_additive(model):  # its terms were fitted together, so none met a loss that the others had lowered
+    if not model.n_rounds:  # its terms were fitted together, so none met a loss that the others had lowered
         return gains
-    if not (n_terms := blending.term_learners(model)):
+    if not (n_terms := len(gains) - len(model.weights)):
         return _removed_by_rounds(model, gains)
     # The two parts of a blend were fitted apart, so each has its own shares, which count as the part does.
-    of_terms = gains * (np.arange(len(gains)) < n_terms)
-    of_trees, share = _removed_by_rounds(model, gains - of_terms), min(blending.share_of(model), 0.99)
-    return share * of_terms / (of_terms.sum() or 1) + (1 - share) * of_trees / (of_trees.sum() or 1)
+    of_terms, of_trees = gains[:n_terms], _removed_by_rounds(model, gains[n_terms:])
+    share = min(model.parameters.get("additive_share") or 0.5, 0.99)
+    return np.append(share * of_terms / (of_terms.sum() or 1), (1 - share) * of_trees / (of_trees.sum() or 1))
 
 
 def _removed_by_rounds(model: Model, gains: Array) -> Array:
     settings, removed = Settings.of(model), np.zeros(len(gains))
-    for link, rounds, firsts in model.runs():
+    for link, rounds, firsts, _ in model.runs():
         if rounds:
             numbers = np.add.outer(firsts, np.arange(len(rounds[0].learners)))
             removed[numbers] = (
@@ -140,8 +139,10 @@ def importance(model: Model) -> Importance:
     removed = gains / np.maximum(by_tree, 1e-300)[trees] * _losses_removed(model, by_tree)[trees]
     shares = np.bincount(features, removed / (removed.sum() or 1), schema.n_features)
     used, first = np.unique(features, return_index=True)
+    n_terms = len(forest) - len(model.weights)
+    rounds = np.append(np.arange(n_terms), n_terms + model.rounds)
     ranking = [
-        Ranked(formatting.feature_name(schema, j), j, float(shares[j]), int(model.rounds[trees[at]]) + 1)
+        Ranked(formatting.feature_name(schema, j), j, float(shares[j]), int(rounds[trees[at]]) + 1)
         for j, at in zip(used.tolist(), first, strict=True)
     ]
     sources = formatting.source_columns(schema)

@@ -12,11 +12,12 @@ from stumpwise.inspection.rules import alphas
 from stumpwise.inspection.tables import Cells, Data, Tabular
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
+from stumpwise.tree.lowering import lowered
 
 
 def _greatest_lead(model: Model) -> Array | float:
     """The lead that a class, or each label, would have if every learner backed it as strongly as it can."""
-    link, forest = model.link, model.learners
+    link, forest = model.link, lowered(model) if isinstance(model.learners, Forest) else model.learners
     if link.combine == "vote":
         return len(link.classes) - 1 / 3  # all its contests, and the two thirds of a win that break ties
     apart = link.task.many_labels or len(link.base) == 1

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stumpwise.algorithms.base import RowState
+from stumpwise.algorithms.residual import Residuals
 from stumpwise.boosting.problem import Problem, as_trees_need
 from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.target_encoding import TargetEncoder
@@ -18,6 +20,7 @@ from stumpwise.core.duplicates import counts_among
 from stumpwise.core.model import History, Link, Model
 from stumpwise.inspection import formatting
 from stumpwise.runtime.types import Array
+from stumpwise.tree.lowering import term_trees
 
 
 def checkable(settings: Settings, link: Link) -> bool:
@@ -26,10 +29,18 @@ def checkable(settings: Settings, link: Link) -> bool:
     return link.algorithm.measures_all_rows or not samples
 
 
+def starting_state(settings: Settings, run: History, data: Dataset) -> RowState:
+    """Before the first round."""
+    state = run.link.algorithm(settings, run.link).row_state(data)
+    if isinstance(state, Residuals):
+        state.add(run.start)
+    return state
+
+
 def measure(settings: Settings, run: History, data: Dataset) -> tuple[Array, Array, bool | None]:
     """Each round's error and normaliser, and whether the errors are those that training recorded."""
-    state = run.link.algorithm(settings, run.link).row_state(data)
-    error, z = np.array([state.replay(step) for step in run.rounds]).T
+    state = starting_state(settings, run, data)
+    error, z = np.array([state.replay(step) for step in run.rounds]).reshape(-1, 2).T
     recorded = [step.error for step in run.rounds]
     return error, z, bool(np.allclose(error, recorded, 1e-5, 1e-9)) if checkable(settings, run.link) else None
 
@@ -38,7 +49,7 @@ def problems(model: Model, data: Dataset) -> Iterator[tuple[str, History, Datase
     """Each run that has rounds and rows, with its name, its data and which rows those are."""
     everyone = np.arange(len(data.y))
     if model.link.multi_class == "native":
-        yield "", model.runs()[0], data, everyone
+        yield "", model.runs()[0]._replace(start=term_trees(model)), data, everyone
         return
     views, numbered = (two_class_views(model.link, table) for table in (data, data._replace(X=everyone)))
     for name, run, view, places in zip(formatting.score_names(model), model.runs(), views, numbered, strict=True):

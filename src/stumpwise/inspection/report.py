@@ -12,8 +12,6 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from stumpwise.additive import blending, is_additive
-from stumpwise.cards import is_card
 from stumpwise.core.files import atomic_write
 from stumpwise.core.model import STOP_REASONS, Model
 from stumpwise.inspection import charts, deciding, decision_regions, formatting, svg, term_charts, terms
@@ -37,22 +35,22 @@ _TERM_CHARTS, _TERM_CELLS, _DIRECTIONS = 40, 40_000, 8
 
 
 def _facts(model: Model) -> dict[str, str]:
-    link, names, n_terms = model.link, formatting.class_names(model), blending.term_learners(model)
+    link, names = model.link, formatting.class_names(model)
     if isinstance(forest := model.learners, Forest):
-        leaves = int(np.diff(forest.starts)[n_terms:].max(initial=1) + 1) // 2
+        leaves = int(np.diff(forest.starts).max(initial=1) + 1) // 2
         learner = "stumps" if leaves <= 2 else f"trees of up to {leaves:,} leaves"
     else:
         learner = f"× {type(forest[0].estimator).__name__}"
     kinds = {"classification": "Classes", "multilabel": "Labels"}
     method = {"ovr": ", one against the rest", "ovo": ", one against one"}.get(link.multi_class, "")
-    blended = ", blended with an additive model" if n_terms else ""
+    blended = ", blended with an additive model" if model.terms else ""
     how = {
-        "Method": f"{link.algorithm.name}{method}, {len(model.weights) - n_terms:,} {learner}{blended}",
+        "Method": f"{link.algorithm.name}{method}, {len(model.weights):,} {learner}{blended}",
         "Rounds": f"{model.n_rounds:,}: {STOP_REASONS[model.stop_reason]}",
     }
     return {
         kinds.get(link.task.name, "Task"): formatting.listing(names, 6) or "regression",
-        **({"Method": terms.description(model)} if is_additive(model) else how),
+        **({"Method": terms.description(model)} if not model.n_rounds else how),
         "Columns": f"{model.schema.n_columns:,}",
         **({} if link.threshold is None else {"Threshold": f"{formatting.number(link.threshold)} for {names[1]}"}),
     }
@@ -108,7 +106,7 @@ def _figures(
     model: Model, training: LabelledRows | None, test: LabelledRows | None, sought: int | None, show_rows: bool
 ) -> Iterator[tuple[charts.Chart, str]]:
     """Each chart of how the model does, and its caption."""
-    if not is_additive(model):
+    if model.n_rounds:
         yield _errors_chart(model, training, test)
     as_dots = show_rows and not model.link.task.has_classes
     samples, captions = zip(*(_charted(sample, as_dots) for sample in (training, test) if sample), strict=True)
@@ -120,7 +118,7 @@ def _figures(
         how = "the mean target, and one standard deviation to each side. Good predictions keep it near the grey line"
         yield charts.grouped_predictions_chart(scored), f"{which}, grouped by their predictions: {how}."
         return
-    if not is_additive(model):
+    if model.n_rounds:
         yield charts.margins_chart(*samples), "How far the right answer leads the vote. Further right is more certain."
     if len((roc := charts.roc_chart(scored, sought)).series) > 1:
         yield roc, f"{which}: what is caught, against false alarms, as the threshold moves."
@@ -157,12 +155,12 @@ def _card(model: Model) -> dict[str, Any] | None:
     cells = np.cumsum([steps.points.size for steps in card.columns])
     shown = card.columns[: np.searchsorted(cells, _CARD_CELLS)] if len(card.scores) <= _WIDEST_TABLE else []
     drawn = charts.steps_charts(model.schema, card.columns, card.scores)
-    pictures = list(map(svg.laid_out, islice(drawn, _TERM_CHARTS if is_card(model) else _STEP_CHARTS)))
+    pictures = list(map(svg.laid_out, islice(drawn, _TERM_CHARTS if bool(model.card) else _STEP_CHARTS)))
     return {"card": card, "columns": shown, "table": replace(card, columns=shown).table(), "pictures": pictures}
 
 
 def _terms(model: Model) -> dict[str, Any] | None:
-    if not is_additive(model) or is_card(model):
+    if model.n_rounds or bool(model.card):
         return None
     ranked, room, tables = terms.by_strength(model), _TERM_CELLS, {}
     shown = ranked[:_TERM_CHARTS]
@@ -249,7 +247,7 @@ def report(
     figures = _figures(model, training, test, sought, show_rows) if samples else ()
     return environment.get_template("report.html").render(
         title=title
-        or ("Scorecard" if is_card(model) else "Additive model" if is_additive(model) else "AdaBoost model"),
+        or ("Scorecard" if bool(model.card) else "Additive model" if not model.n_rounds else "AdaBoost model"),
         notes=notes,
         facts=_facts(model),
         task=model.link.task,
@@ -263,15 +261,15 @@ def report(
         deciding=_deciding(samples[0], sought) if samples else None,
         directions=directions(samples[-1], features[:_DIRECTIONS], sought) if samples and features else [],
         by_pair=model.link.combine == "vote",
-        is_card=is_card(model),
+        is_card=bool(model.card),
         importance=svg.laid_out(charts.importance_bars(model)) if ranking else None,
         by_word=bool(model.schema.words),
         n_used=len(ranking),
-        slider=_slider(training) if show_rows and not is_additive(model) else None,
+        slider=_slider(training) if show_rows and model.n_rounds else None,
         n_rounds=model.n_rounds,
         scorecard=_card(model),
         terms=_terms(model),
-        rules=None if is_additive(model) else _rules(model),
+        rules=None if not model.n_rounds else _rules(model),
         hardest={sample.name: _hardest(sample, features[:_SHOWN_COLUMNS]) for sample in samples if show_rows},
         show_rows=show_rows,
         fewest_sharing=FEWEST_SHARING,

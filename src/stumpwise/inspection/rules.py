@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from stumpwise.additive import is_additive
 from stumpwise.core.model import Model
 from stumpwise.inspection import formatting, terms
 from stumpwise.inspection.scorecard import Scorecard, decision_rule, has_scorecard, scorecard
@@ -166,7 +165,7 @@ class Describer:
         link = self._link
         if link.task.has_classes and link.algorithm.discrete and not values.any():
             return "no vote"  # outside the box of a correction
-        if values[0] in self._model.notes.get("withheld", ()):
+        if np.isnan(values[0]):
             return "(withheld)"
         if not link.task.has_classes:
             return formatting.number(values[0]) if link.combine == "median" else f"{values[0]:+z.5g}"
@@ -252,7 +251,7 @@ def rules(model: Model, strongest: int | None = None, most_names: int | None = N
     """All the learners in order, or only so many of the strongest, the strongest first."""
     if strongest is not None and strongest < 1:
         raise ValueError(f"strongest must be at least 1, not {strongest}")
-    if is_additive(model):
+    if not model.n_rounds:
         return _term_rules(model, strongest)
     numbers: Sequence[int] = range(len(model.weights))
     if strongest is not None:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any, Self
 
 import numpy as np
 
-from stumpwise.additive import is_additive, terms
 from stumpwise.cards.card import feature_values
 from stumpwise.core.categories import BLANK_CATEGORY
 from stumpwise.core.dataset import Dataset
@@ -56,17 +56,15 @@ class LabelledRows:
 
     def for_replay(self) -> tuple[Dataset, Array]:
         """The rows that weigh something, and their positions."""
-        if is_additive(self.model):
-            raise ValueError("an additive model adds its rounds up into terms, so they cannot be replayed")
         data = Dataset(self.X, self.y, np.ones(len(self.y)) if self.weights is None else self.weights)
         rows = np.flatnonzero(data.weights)
         return data if len(rows) == len(self.y) else data.take(rows), rows
 
 
 def _category_rows(model: Model, samples: Sequence[LabelledRows]) -> dict[int, Array]:
-    """By column, the rows that have each category. Without rows, only an additive model knows: those of its bin."""
+    """By column, the rows that have each category. Without rows, only a model's terms know: those of its bin."""
     if not samples:
-        columns = [term for term in terms(model) if len(term.axes) == 1] if is_additive(model) else []
+        columns = [term for term in model.terms if len(term.axes) == 1]
         return {one.features[0]: one.rows[groups] for one in columns if (groups := one.axes[0].groups) is not None}
 
     def counts(codes: Array, size: int) -> Array:
@@ -79,14 +77,17 @@ def _category_rows(model: Model, samples: Sequence[LabelledRows]) -> dict[int, A
     }
 
 
-def _quoting_leaves(model: Model, samples: Sequence[LabelledRows]) -> set[float]:
-    """The leaves of AdaBoost.R2 hold means of targets, so one that an outlier has to itself holds that row's cell."""
+def _unquoted(model: Model, samples: Sequence[LabelledRows]) -> Sequence[Any]:
+    """The leaves of AdaBoost.R2 hold means of targets, so one that an outlier has to itself holds that row's cell.
+
+    Such a leaf becomes NaN.
+    """
     if not (samples and model.link.combine == "median" and isinstance(model.learners, Forest)):
-        return set()
+        return model.learners
     leaves, (targets, counts) = model.learners.values.ravel(), np.unique(samples[0].y, return_counts=True)
     nearest = np.interp(leaves, targets, np.arange(len(targets))).round().astype(np.intp)
     same = np.abs(leaves - targets[nearest]) <= 1e-12 * np.abs(targets).max()
-    return set(leaves[same & (counts[nearest] < FEWEST_SHARING)].tolist())
+    return replace(model.learners, values=np.where(same & (counts[nearest] < FEWEST_SHARING), np.nan, leaves)[:, None])
 
 
 def without_cells(model: Model, *given: LabelledRows | None) -> Model:
@@ -95,7 +96,6 @@ def without_cells(model: Model, *given: LabelledRows | None) -> Model:
     for j, counts in _category_rows(model, samples).items():
         categories[j] = tuple(
             name if count >= FEWEST_SHARING or name == BLANK_CATEGORY else f"(rare {code + 1})"
-            for code, (name, count) in enumerate(zip(categories[j], counts, strict=True))
+            for code, (name, count) in enumerate(zip_longest(categories[j], counts, fillvalue=0))
         )
-    notes = model.notes | {"withheld": _quoting_leaves(model, samples)}
-    return replace(model, schema=replace(model.schema, categories=categories), notes=notes)
+    return replace(model, schema=replace(model.schema, categories=categories), learners=_unquoted(model, samples))

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.additive import is_additive
-from stumpwise.cards import is_card, spelling
+from stumpwise.cards import spelling
 from stumpwise.cards.card import Card
 from stumpwise.core.model import Link, Model
 from stumpwise.core.schema import Schema
@@ -178,7 +177,7 @@ def most_moved(points: Array) -> Array:
 
 
 def has_scorecard(model: Model) -> bool:
-    return is_card(model) if is_additive(model) else can_fold(model)
+    return bool(model.card) if model.terms or not model.n_rounds else can_fold(model.learners, model.link, model.schema)
 
 
 def _of_card(model: Model) -> Scorecard:
@@ -196,9 +195,9 @@ def _of_card(model: Model) -> Scorecard:
 
 def scorecard(model: Model) -> Scorecard:
     """The model as a table of points. For stumps they add up to the textbook's score: the sum of alpha times h."""
-    if is_card(model):
+    if model.card:
         return _of_card(model)
-    if is_additive(model):
+    if model.terms or not model.n_rounds:
         raise ValueError(
             "an additive model's curves are too fine for a scorecard. Read them with terms and plot_terms, "
             "or fit a ScorecardClassifier"
@@ -209,7 +208,7 @@ def scorecard(model: Model) -> Scorecard:
             "AdaBoost.R2 predicts a median of its trees, not a sum, so it has no scorecard. "
             "Read its rules, or fit with algorithm='squared' and max_depth=1"
         )
-    if not can_fold(model):
+    if not can_fold(forest, model.link, model.schema):
         raise ValueError(
             "only stumps fold into a scorecard, of up to 16 million cells. Read this model's rules instead"
         )
@@ -289,7 +288,7 @@ def _two_class_chance(model: Model) -> str:
 
 def conversion(model: Model) -> str:
     """How the model's scores become its answers and probabilities."""
-    if is_card(model):
+    if model.card:
         return _card_conversion(model)
     link, names, t = model.link, formatting.class_names(model), f"{model.link.temperature:.6g}"
     if not link.task.has_classes:

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from stumpwise.additive import Axis, Term
-from stumpwise.cards import is_card
 from stumpwise.core.model import Model
 from stumpwise.core.schema import Schema
+from stumpwise.core.terms import Axis, Term
 from stumpwise.inspection import charts, formatting, terms
 from stumpwise.inspection.charts import Bars, Chart, HeatMap, Picture, Series
 from stumpwise.inspection.scorecard import most_moved, scorecard
@@ -19,7 +18,7 @@ _TICKS, _TICK_LETTERS = 5, 14
 
 
 def picture(model: Model, term: Term) -> Picture:
-    if is_card(model):
+    if model.card:
         card = scorecard(model)
         own = [steps for steps in card.columns if steps.feature == term.features[0]]
         return next(charts.steps_charts(model.schema, own, card.scores))

@@ -5,13 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from stumpwise import additive
-from stumpwise.additive import Axis, Term
-from stumpwise.cards import is_card, spelling
+from stumpwise.cards import spelling
 from stumpwise.cards.card import Card, feature_values
 from stumpwise.core.categories import BLANK_CATEGORY
 from stumpwise.core.model import Model
 from stumpwise.core.schema import Schema
+from stumpwise.core.terms import Axis, Term
 from stumpwise.inspection import formatting
 from stumpwise.inspection.samples import LabelledRows
 from stumpwise.inspection.scorecard import conversion, most_moved
@@ -26,7 +25,7 @@ _PAIR_CELLS = 2  # at each extreme
 
 def by_strength(model: Model) -> list[Term]:
     """Those of a card are in points."""
-    return sorted(Card.of(model).columns if is_card(model) else additive.terms(model), key=lambda term: -term.variance)
+    return sorted(Card.of(model).columns if model.card else model.terms, key=lambda term: -term.variance)
 
 
 def name(model: Model, term: Term) -> str:
@@ -34,7 +33,7 @@ def name(model: Model, term: Term) -> str:
 
 
 def unit(model: Model) -> str:
-    if is_card(model):
+    if model.card:
         return "points"
     scores = formatting.score_names(model)
     if not model.link.task.has_classes:
@@ -43,8 +42,8 @@ def unit(model: Model) -> str:
 
 
 def description(model: Model) -> str:
-    terms = additive.terms(model)
-    if is_card(model):
+    terms = model.terms
+    if model.card:
         lines = sum(len(term.values) for term in terms)
         return f"a scorecard of {formatting.counted(lines, 'line')} on {formatting.counted(len(terms), 'column')}"
     pairs = sum(len(term.axes) == 2 for term in terms)
@@ -53,7 +52,7 @@ def description(model: Model) -> str:
 
 def heading(model: Model, shown: int, total: int) -> str:
     which = formatting.counted(total, "term") if shown == total else f"The {shown} strongest of {total:,} terms"
-    if is_card(model):
+    if model.card:
         return f"{which}. Start with {Card.of(model).start} points, and add one line of each. {conversion(model)}"
     starts = [f"{value:+z.5g}" for value in model.link.base]
     if len(starts) > 1:
@@ -88,7 +87,7 @@ def labels(axis: Axis, schema: Schema) -> list[str]:
 
 
 def _labels(model: Model, axis: Axis) -> list[str]:
-    return (spelling.spell_bins if is_card(model) else labels)(axis, model.schema)
+    return (spelling.spell_bins if model.card else labels)(axis, model.schema)
 
 
 def neutral(term: Term) -> Array:
@@ -134,7 +133,7 @@ def frame(model: Model, term: Term) -> "pl.DataFrame":
         described = {"bin": pl.Series(_labels(model, axis)), **_bounds(axis, model.schema)}
         table |= {prefix + key: values.gather(at) for key, values in described.items()}
     cells = tuple(places)
-    if is_card(model):
+    if model.card:
         rates = pl.Series(Card.of(model).bad_rates(term)).fill_nan(None)
         return pl.DataFrame(table | {"points": term.values.ravel().astype(int), "rows": term.rows, "bad_rate": rates})
     if term.values.shape[-1] > 1:
@@ -166,7 +165,7 @@ def cells(model: Model, term: Term) -> list[list[str]]:
 def _stretches(model: Model, term: Term) -> list[tuple[str, Array]]:
     """A few labelled sets of a column's bins, without that of blanks. Together they are all the rest."""
     (axis,), rows = term.axes, term.rows[:-1]
-    if is_card(model) or (axis.edges is not None and len(rows) <= _STRETCHES):
+    if model.card or (axis.edges is not None and len(rows) <= _STRETCHES):
         return [(label, np.array([k])) for k, label in enumerate(_labels(model, axis)[:-1])]
     if axis.edges is None:
         names, shown = labels(axis, model.schema), weightiest(term, _STRETCHES, model.schema)
@@ -199,10 +198,10 @@ def _column_lines(model: Model, term: Term, shown: Array) -> list[list[str]]:
         figures = []
         for values in term.values[bins][:, shown].T:
             ends = values[np.sort([values.argmin(), values.argmax()])]
-            spelled = [f"{end:.0f}" for end in ends] if is_card(model) else _spelled(ends, term)
+            spelled = [f"{end:.0f}" for end in ends] if model.card else _spelled(ends, term)
             figures.append(" to ".join(dict.fromkeys(spelled)))
         rows = formatting.counted(int(term.rows[bins].sum()), "row")
-        lines.append([label, *figures, notes[bins[0]] if len(bins) == 1 and not is_card(model) else rows])
+        lines.append([label, *figures, notes[bins[0]] if len(bins) == 1 and not model.card else rows])
     return lines
 
 

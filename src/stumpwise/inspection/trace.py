@@ -1,13 +1,12 @@
 """Every round's error, vote, normaliser, bounds and row weights, replayed from a finished model."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stumpwise.additive import blending
 from stumpwise.algorithms.base import Algorithm
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.dataset import Dataset
@@ -258,7 +257,8 @@ def _trace_run(model: Model, settings: Settings, run: History, data: Dataset, ro
     error, z, as_trained = measure(settings, run, data)
     algorithm = run.link.algorithm(settings, run.link)
     on_bounds, bound, edge_bound = algorithm.bounds(error, z)
-    train_error, wrong = staged_errors(run.link, run.rounds, data._replace(weights=algorithm.starting_weights(data)))
+    weighted = data._replace(weights=algorithm.starting_weights(data))
+    train_error, wrong = staged_errors(run.link, run.rounds, weighted, run.start)
     describer, complete, alpha = Describer(model), _complete_features(model, data.X), alphas(model)
     learners = [
         describer.line(number, complete)
@@ -269,9 +269,11 @@ def _trace_run(model: Model, settings: Settings, run: History, data: Dataset, ro
     notes = [f"{_meanings(algorithm)} {on_bounds}".strip()]
     if model.link.threshold is not None:
         notes.append("Rows are right or wrong by the vote alone. The threshold applies to the finished model.")
-    if blending.term_learners(model):
+    if not model.n_rounds:
+        notes = ["This model is a sum of terms, and has no rounds. For a textbook's trace, set the algorithm."]
+    elif model.terms:
         notes.append(
-            "This is a blend: its first rounds are an additive model's terms, and its trees grew without them. "
+            "This is a blend: the rounds start from an additive model's terms, though its trees grew without them. "
             "The learners and their votes are the model's, and the rest is measured on these rows."
         )
     elif as_trained is False:
@@ -303,7 +305,6 @@ def is_training(sample: LabelledRows) -> bool:
 
 def trace(sample: LabelledRows) -> Trace | Traces:
     """Replay a model on the rows that it was trained on, or on others."""
-    sample = replace(sample, model=blending.as_rounds(sample.model))
     model, (data, rows), settings = sample.model, sample.for_replay(), Settings.of(sample.model)
     replay, traces = as_in_training(model, data, settings), Traces()
     rows = rows if replay.rows is None else rows[replay.rows]

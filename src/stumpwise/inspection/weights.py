@@ -8,6 +8,7 @@ import numpy as np
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import History
+from stumpwise.inspection.replay import starting_state
 from stumpwise.runtime.types import Array
 
 
@@ -25,7 +26,7 @@ class Weights(Sequence[Array]):
         return len(self._run.rounds) + 1
 
     def __iter__(self) -> Iterator[Array]:
-        state = self._run.link.algorithm(self._settings, self._run.link).row_state(self._data)
+        state = starting_state(self._settings, self._run, self._data)
         for step in [None, *self._run.rounds]:
             if step:
                 state.replay(step)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.cards import is_card
 from stumpwise.cards.card import Card
 from stumpwise.core.matrix import Matrix
 from stumpwise.core.model import Model
@@ -206,5 +205,5 @@ def why(model: Model, row: Matrix) -> Why:
 
     choices = link.choices(raw_scores)
     sure = float(link.probabilities(raw_scores)[0, choices[0]]) if link.task.one_class_each else None
-    accounts = [_on_card(model, row)] if is_card(model) else list(map(account, contests, contests.values()))
+    accounts = [_on_card(model, row)] if model.card else list(map(account, contests, contests.values()))
     return Why(spelled_answers(model, choices)[0], sure, accounts, note)

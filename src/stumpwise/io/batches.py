@@ -73,7 +73,7 @@ def _dense_batches(
     table: RawTable, schema: FileSchema, with_targets: bool, window: _Window, drop: bool, options: ReadOptions,
     keep: list[str],
 ) -> Iterator[Batch]:  # fmt: skip
-    kinds, targets = schema.kinds, schema.targets if with_targets else ()
+    kinds, targets = schema.feature_kinds, schema.targets if with_targets else ()
     source_of = match_columns(table, schema, [*kinds, *targets])
     converter = Converter.following(schema, table, options)
     numbers = {source_of[name] for name, kind in kinds.items() if kind == "number" and converter.points_are_safe}

@@ -75,10 +75,10 @@ def _read_like(table: RawTable, choices: Choices, options: ReadOptions, like: Fi
     choices = replace(choices, target=targets, task=like.task, categories=targets * like.literal_labels).resolved(names)
     choices = replace(choices, ignore=sorted(set(names) - {*own.values(), *choices.weight}))
     choices = replace(choices, keep=[name for name in choices.group if name in own.values()])
-    kinds = {own[name]: kind for name, kind in like.kinds.items()}
+    kinds = {own[name]: kind for name, kind in like.feature_kinds.items()}
     renamed = replace(like, units={own[name]: unit for name, unit in like.units.items()})
     read = _read_dense(table, names, choices, kinds, Converter.following(renamed, table, options))
-    features = pl.DataFrame({name: read.features[own[name]] for name in like.kinds})
+    features = pl.DataFrame({name: read.features[own[name]] for name in like.feature_kinds})
     return replace(read, features=features, schema=like)
 
 
@@ -261,7 +261,7 @@ def _read_sparse(file: SparseFile, choices: Choices, like: FileSchema | None) ->
         raise cell_error(labels[LABEL], several, labels[ROW], "is several labels; use a CSV column for each")
     targets, task = read_targets(labels, choices, False, Converter(".", None))
     first, width = sparse_shape(rows, like)
-    schema = like or FileSchema({}, (LABEL,), task, named=False, first_index=first, sparse_width=width)
+    schema = like or FileSchema({}, task, targets=(LABEL,), named=False, first_index=first, sparse_width=width)
     label = Column(LABEL, "category" if task.has_classes else "number", "target")
     how = ["LIBSVM", file.encoding, f"indices from {first}", *which_rows, *task_phrases(targets, task, choices)]
     return TrainingTable(rows.matrix(first, width, labels[ROW]), targets, None, labels[ROW], schema, [label], how)

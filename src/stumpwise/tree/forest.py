@@ -63,6 +63,10 @@ class Forest(Sequence[Tree]):
     starts: Array  # each tree's first node, then the number of nodes
 
     @classmethod
+    def empty(cls) -> Self:
+        return cls(np.empty(0, NODE), np.empty((0, 0), np.uint8), np.empty((0, 1)), np.empty((0, 1)), np.zeros(1, int))
+
+    @classmethod
     def join(cls, trees: Sequence[Tree]) -> Self:
         nodes = np.concatenate([tree.nodes.view(np.uint8) for tree in trees]).view(NODE)  # not field by field
         sizes = np.array([len(tree.nodes) for tree in trees])
@@ -81,6 +85,18 @@ class Forest(Sequence[Tree]):
         sets = np.repeat(splits["missing_left"][:, None] * np.uint8(255), width, axis=1)
         sets[:, : self.sets.shape[1]] = self.sets[splits["category_set"]]
         return sets
+
+    def followed_by(self, other: "Forest") -> "Forest":
+        """Without statistics, which only some trees have."""
+        nodes = np.concatenate([self.nodes.view(np.uint8), other.nodes.view(np.uint8)]).view(NODE)
+        width = max(self.sets.shape[1], other.sets.shape[1])
+        sets = [part.widened_sets(part.nodes[part.nodes["category_set"] >= 0], width) for part in (self, other)]
+        nodes["category_set"][nodes["category_set"] >= 0] = np.arange(sum(map(len, sets)))
+        values, starts = (
+            np.vstack([self.values, other.values]),
+            np.append(self.starts, len(self.nodes) + other.starts[1:]),
+        )
+        return Forest(nodes, np.vstack(sets), np.empty((len(nodes), 0)), values, starts)
 
     def __len__(self) -> int:
         return len(self.starts) - 1

@@ -1,19 +1,22 @@
 """A model arranged for fast prediction."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stumpwise.core.matrix import Matrix, QuantisedMatrix, Raw, raw_view
 from stumpwise.core.model import Link, Model, Round, WeakLearner
+from stumpwise.core.schema import Schema
 from stumpwise.runtime.memory import aligned_zeros
 from stumpwise.runtime.thread_pool import ThreadPool, thread_count
 from stumpwise.runtime.types import Array
 from stumpwise.tree import predictor_kernels
 from stumpwise.tree.forest import Forest
+from stumpwise.tree.lowering import lowered
 from stumpwise.tree.medians import RunningMedian, weighted_median
 
 _THREAD_WORK = 1 << 19  # rows times learners that make a thread worth starting
@@ -44,28 +47,38 @@ def _on_grid(values: Array, bound: float) -> Array:
     return np.rint(values / unit) * unit
 
 
-def summable(model: Model) -> Model:
+class Ensemble(NamedTuple):
+    """What it takes to predict."""
+
+    link: Link
+    learners: Sequence[Any]  # the terms among them
+    weights: Array  # of the model's own learners, for a median
+
+
+def summable(model: Model) -> Ensemble:
     """The model with its votes rounded, by about as much as adding them would, so that they add up exactly.
 
     Sums are then the same in any order: folded, staged, or in an export. Otherwise rounding would settle tied votes.
     """
-    forest, link = model.learners, model.link
-    if not isinstance(forest, Forest) or (not link.task.has_classes and link.combine == "sum"):
-        return model
+    link = model.link
+    if not isinstance(model.learners, Forest):
+        return Ensemble(link, model.learners, model.weights)
+    forest = lowered(model)
     if link.combine == "median":
-        return replace(model, weights=_on_grid(model.weights, model.weights.sum()))
+        return Ensemble(link, forest, _on_grid(model.weights, model.weights.sum()))
+    if not link.task.has_classes:
+        return Ensemble(link, forest, model.weights)
     largest = np.maximum.reduceat(np.abs(forest.values).ravel(), forest.starts[:-1] * forest.values.shape[1])
     bound = largest.sum() + np.abs(link.base).sum()
     forest = replace(forest, values=_on_grid(forest.values, bound))
-    return replace(model, learners=forest, link=replace(link, base=_on_grid(link.base, bound)))
+    return Ensemble(replace(link, base=_on_grid(link.base, bound)), forest, model.weights)
 
 
-def can_fold(model: Model) -> bool:
-    """Whether the model is a sum of stumps, and few enough for `StepFunctions`."""
-    forest = model.learners
-    if not isinstance(forest, Forest) or model.link.combine == "median" or np.diff(forest.starts).max() > 3:
+def can_fold(forest: Sequence[Any], link: Link, schema: Schema) -> bool:
+    """Whether the learners are a sum of stumps, and few enough for `StepFunctions`."""
+    if not isinstance(forest, Forest) or link.combine == "median" or np.diff(forest.starts).max() > 3:
         return False
-    return (len(forest) + 8 * forest.sets.shape[1] * len(model.schema.categories)) * len(model.link.base) < _FOLD_CELLS
+    return (len(forest) + 8 * forest.sets.shape[1] * len(schema.categories)) * len(link.base) < _FOLD_CELLS
 
 
 class StepFunctions:
@@ -165,9 +178,12 @@ class _Trees:
 class RunningScores:
     """An ensemble's raw scores on fixed rows, as learners are added one at a time."""
 
-    def __init__(self, link: Link, X: Matrix, earlier: Iterable[Round] = ()) -> None:
+    def __init__(self, link: Link, X: Matrix, earlier: Iterable[Round] = (), start: Iterable[WeakLearner] = ()) -> None:
+        """`start` holds a model's terms."""
         self._link, self._X, self._scores = link, X, np.tile(link.base, (X.shape[0], 1))
         self._median = RunningMedian(X.shape[0]) if link.combine == "median" else None
+        for learner in start:
+            learner.votes(X).add_to(self._scores)
         for step in earlier:
             self.add_round(step)
 
@@ -192,23 +208,30 @@ class Predictor:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self._summable = model = summable(model)
+        self._summable = link, forest, _ = summable(model)
         self._plan: StepFunctions | _Trees | None = None
-        if isinstance(forest := model.learners, Forest):
-            arrange = StepFunctions if model.link.combine == "sum" and can_fold(model) else _Trees
-            self._plan = arrange(forest, model.link, model.schema.n_features)
+        if isinstance(forest, Forest):
+            arrange = StepFunctions if link.combine == "sum" and can_fold(forest, link, model.schema) else _Trees
+            self._plan = arrange(forest, link, model.schema.n_features)
+
+    @property
+    def used_columns(self) -> Array:
+        assert self._plan is not None
+        return self._plan.used.columns
 
     def staged(self, X: Matrix) -> Iterator[Array]:
-        """The raw scores after each round."""
-        running, model = RunningScores(self._summable.link, X), self._summable
-        for numbers in model.by_round():
-            running.add([model.learners[k] for k in numbers], model.weights[numbers])
+        """The raw scores after each round, with the terms in all. A model without rounds has one stage."""
+        link, learners, weights = self._summable
+        first = len(learners) - len(weights)
+        running = RunningScores(link, X, start=(learners[k] for k in range(first)))
+        for numbers in list(self.model.by_round()) or [range(0)]:
+            running.add([learners[first + k] for k in numbers], weights[numbers.start : numbers.stop])
             yield running.current().copy()
 
     def raw_scores(self, X: Matrix, n_jobs: int | None = None) -> Array:
         if isinstance(X, QuantisedMatrix):
             return X.raw_scores(self, n_jobs)
-        model, n_rows = self.model, X.shape[0]
+        model, n_rows, n_learners = self.model, X.shape[0], len(self._summable.learners)
         if self._plan is None and model.link.combine == "median":
             values = np.array([learner.votes(X).values[:, 0] for learner in model.learners])
             return weighted_median(values, self._summable.weights)[:, None]
@@ -219,10 +242,10 @@ class Predictor:
         if n_rows == 1 and self._walk and type(X) is np.ndarray:
             return self._one_row(self._walk, X)
         out = np.empty((n_rows, len(model.link.classes) if model.link.combine == "vote" else len(model.link.base)))
-        raw, workers = raw_view(X), thread_count(n_jobs, n_rows * len(model.weights) // _THREAD_WORK)
+        raw, workers = raw_view(X), thread_count(n_jobs, n_rows * n_learners // _THREAD_WORK)
         fills = [self._filler(self._plan, raw, X.dtype, out) for _ in range(workers)]
-        held = {"median": len(model.weights), "vote": len(model.link.base)}.get(model.link.combine, 0)
-        step = max(predictor_kernels.TILE, _CHUNK_CELLS // held if held else _CALL_WORK // len(model.weights))
+        held = {"median": n_learners, "vote": len(model.link.base)}.get(model.link.combine, 0)
+        step = max(predictor_kernels.TILE, _CHUNK_CELLS // held if held else _CALL_WORK // n_learners)
         if workers == 1:
             for start in range(0, n_rows, step):
                 fills[0](start, min(n_rows, start + step))

@@ -6,14 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from stumpwise.additive import blending
-from stumpwise.additive.assembly import to_model
 from stumpwise.additive.folds import Folds
-from stumpwise.additive.options import Options
 from stumpwise.additive.training import BaggedFit
 from stumpwise.algorithms.base import Algorithm
 from stumpwise.core.model import Model
 from stumpwise.core.schema import Schema
 from stumpwise.runtime.types import Array
+from stumpwise.tree.lowering import model_of_terms
 from stumpwise.tuning.racing import TIED, Choice
 from stumpwise.tuning.trials import HeldOut, Scores
 
@@ -46,7 +45,7 @@ class Mixer:
     def model(self, fold: int, share: float) -> Model:
         additive, (trial, point) = self.additive.without(fold), self.trees
         if share == 1:
-            return to_model(Options(additive.link.task), self.schema, additive.link, additive.terms)
+            return model_of_terms(self.schema, additive.link, additive.terms)
         return blending.blended(trial.model(fold, point.rounds, point.temperature), additive, share)
 
     def scores(self, share: float) -> Scores:

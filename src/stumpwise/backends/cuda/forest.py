@@ -39,15 +39,15 @@ def _weighted_median(values: DeviceArray, weights: Array) -> DeviceArray:
 
 def device_scores(model: Model, X: Any) -> DeviceArray:
     """Scores by row, or the weighted median. A slice of X's rows is a matrix on the GPU."""
-    model = summable(model)
-    forest, base, median = model.learners, model.link.base, model.link.combine == "median"
+    link, forest, weights = summable(model)
+    base, median = link.base, link.combine == "median"
     assert isinstance(forest, Forest)
     nodes, out = forest.nodes.copy(), cupy.empty((X.shape[0], len(base)))
     if median:  # each tree has a score of its own
         nodes["output"], base = np.repeat(np.arange(len(forest)), np.diff(forest.starts)), np.zeros(len(forest))
     score = scorer(nodes, forest.sets, forest.starts[:-1], forest.values, base)
     for part in stretches(X.shape[0], max(X.shape[1], len(base))):
-        out[part] = (_weighted_median(score(X[part]), model.weights) if median else score(X[part])).T
+        out[part] = (_weighted_median(score(X[part]), weights) if median else score(X[part])).T
     return out
 
 

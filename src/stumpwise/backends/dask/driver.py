@@ -18,6 +18,7 @@ from stumpwise.core.model import Model
 from stumpwise.core.sampling import SEED_LIMIT
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
+from stumpwise.tree.lowering import lowered
 
 WORKER_WAIT = 60.0  # seconds for any worker to come back
 _RESTARTS = 5  # in a row, with no round gained
@@ -110,7 +111,8 @@ class _Fit:
             found = [delayed(merge)(*found[k : k + _MERGED]) for k in range(0, len(found), _MERGED)]
         earlier = (self._previous.schema, self._previous.link.classes) if self._previous else None
         plan = agree(self._gather(found)[0], settings, earlier, settings.random().randint(SEED_LIMIT))
-        if self._previous and isinstance(forest := self._previous.learners, Forest):
+        if self._previous and isinstance(self._previous.learners, Forest):
+            forest = lowered(self._previous)
             numeric = forest.nodes[(forest.nodes["column"] >= 0) & (forest.nodes["category_set"] < 0)]
             if not set(numeric[["column", "threshold"]].tolist()) <= set(plan.agreed[1][["column", "edge"]].tolist()):
                 raise ValueError("on a cluster, a model can be continued only on the partitions that it began on")

@@ -2,10 +2,8 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
-from stumpwise.cards import is_card
 from stumpwise.cards.card import Card, check_reasons
 from stumpwise.core.files import atomic_write
 from stumpwise.core.model import Model
@@ -26,13 +24,13 @@ def export_model_or_card(
     points: bool,
 ) -> None:
     """A card's query always has its points. With `points`, ONNX and C give the total in place of the class."""
-    if not (is_card(model) or points or reasons is not None):
+    if not (model.card or points or reasons is not None):
         return export_model(model, path, table=table, keep=keep, dialect=dialect)
     card = Card.of(model)
     if Path(path).suffix.lower() != ".sql":
         if reasons is not None:
             raise ValueError(f"only a SQL query gives reasons, and the name of {path} does not end in .sql")
-        exported = replace(card.total_as_model(), notes=model.notes) if points else model
+        exported = card.total_as_model() if points else model
         return export_model(exported, path, table=table, keep=keep, dialect=dialect)
     count, kept = 0 if reasons is None else check_reasons(reasons), [keep] if isinstance(keep, str) else keep
     query = to_sql(Portable.of(model), "data" if table is None else table, kept, dialect_named(dialect), card, count)

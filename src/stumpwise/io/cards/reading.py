@@ -13,16 +13,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stumpwise.additive import Axis, Term
 from stumpwise.cards import spelling
-from stumpwise.cards.card import MOST_POINTS, Card, PointScale
+from stumpwise.cards.card import Card
 from stumpwise.core.categories import BLANK_CATEGORY, Category, sorted_categories
 from stumpwise.core.model import Model
+from stumpwise.core.points import MOST_POINTS, PointScale
 from stumpwise.core.schema import Schema
 from stumpwise.core.spelling import NO_VALUE, spell
+from stumpwise.core.terms import Axis, Term
 from stumpwise.io.cards import writing
 from stumpwise.io.cells import ROW, numbers_among
-from stumpwise.io.models import table_schema
+from stumpwise.io.models import file_format, table_schema
 from stumpwise.io.names import fold
 from stumpwise.io.opening import open_table
 from stumpwise.io.options import Hints, ReadOptions
@@ -275,7 +276,7 @@ def _model(lines: list[Line]) -> Model:
     if target is None and not gaps:
         return model
     file = replace(table_schema(model), targets=() if target is None else (spell(target),), missing=gaps)
-    return replace(model, notes=model.notes | {"table": file.to_dict()})
+    return replace(model, schema=replace(schema, file=file_format(file)))
 
 
 def read_card(path: Path) -> Model:

@@ -1,35 +1,53 @@
-"""From terms to an ordinary model, with a tree for each term."""
+"""A model's terms as trees, so that the predictor, SHAP values and exports need know of nothing else."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from stumpwise.additive.assembly_kernels import BOX, split_table
-from stumpwise.additive.options import Options
-from stumpwise.additive.tables import NOTE, Axis, Term
 from stumpwise.core.model import Link, Model, Votes
 from stumpwise.core.schema import Schema
+from stumpwise.core.terms import Axis, Term
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest, Tree
 from stumpwise.tree.layout import NODE
+from stumpwise.tree.lowering_kernels import BOX, split_table
 
 LEVELS = 255  # of a column with more categories than this, so many distinct values make a tree of bounded size
 _NO_ROWS = 1e-12  # stands for zero in a cell that training never saw, since every node of a model has some weight
 
 
-def to_model(options: Options, schema: Schema, link: Link, terms: Sequence[Term]) -> Model:
-    """The model whose raw scores are `link.base` plus the terms, exactly as they are. The strongest tree is first."""
-    terms = [term.listed(schema) for term in terms]
-    trees = to_trees(terms, len(link.base))
-    count = len(trees)
-    parameters = replace(options.settings(), n_estimators=count).saved()
-    notes = {NOTE: {"options": options.plain(), "terms": [term.plain() for term in terms]}}
-    history = np.arange(count), np.ones(count), np.zeros(count)
-    return Model(schema, link, Forest.join(trees), *history, "early_stopping", parameters, notes=notes)
+def model_of_terms(schema: Schema, link: Link, terms: Sequence[Term]) -> Model:
+    """The model whose raw scores are `link.base` plus the terms."""
+    no_rounds = np.empty(0, np.int64), np.empty(0), np.empty(0)
+    listed = tuple(term.listed(schema) for term in terms)
+    return Model(schema, link, Forest.empty(), *no_rounds, "early_stopping", terms=listed)
 
 
-def to_trees(terms: Sequence[Term], n_scores: int) -> list[Tree]:
+def lowered(model: Model) -> Forest:
+    """One forest with the votes of the whole model: a balanced tree for each term, and then its own trees."""
+    forest = model.learners
+    assert isinstance(forest, Forest)
+    if not len(forest):
+        return _forest(model.terms, len(model.link.base), False)
+    return term_trees(model).followed_by(forest) if model.terms else forest
+
+
+def term_trees(model: Model) -> Forest:
+    """Of the terms alone. Each adds to one score, as the boosted trees that can follow terms do."""
+    return _forest(model.terms, len(model.link.base), True) if model.terms else Forest.empty()
+
+
+@functools.lru_cache(maxsize=4)  # a command predicts with the same terms several times
+def _forest(terms: tuple[Term, ...], n_scores: int, by_score: bool) -> Forest:
+    if not by_score:
+        return Forest.join(_trees(terms, n_scores))
+    parts = ([replace(term, values=term.values[..., k : k + 1]) for term in terms] for k in range(n_scores))
+    return Forest.join([tree.shifted(k) for k, own in enumerate(parts) for tree in _trees(own, 1)])
+
+
+def _trees(terms: Sequence[Term], n_scores: int) -> list[Tree]:
     """At least one, and the strongest first."""
     strongest = sorted(terms, key=lambda term: -term.variance)
     trees = [_tree(part) for term in strongest if term.values.any() for part in _compacted(term)]

@@ -1,0 +1,67 @@
+"""Earlier formats of the model file, each brought up to today's. No other code knows of them.
+
+Versions 2 to 4 only added optional entries.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+from stumpwise.core.model import Model
+from stumpwise.export.forest_entries import write_forest
+from stumpwise.tree.forest import Forest
+
+Document = dict[str, Any]
+
+
+def migrated(document: Document) -> Document:
+    if document["version"] < 2:
+        document = _reading_exactly(document)
+    if document["version"] < 5:
+        document = _without_notes(document)
+    return document
+
+
+def _reading_exactly(document: Document) -> Document:
+    """Version 1 did not tidy categories or words. To do so now would change its predictions for untidy rows."""
+    known = ("count", "names", "categories", "times", "words", "markers")
+    columns = {name: entry for name, entry in document["columns"].items() if name in known}
+    return document | {"columns": columns | {"exact": True}}
+
+
+def _without_notes(document: Document) -> Document:
+    """Up to version 4, all but the trees was in the untyped entry `notes`.
+
+    A blend had its terms only as trees, in its first rounds. They stay so, which keeps its sums to the last bit.
+    """
+    notes = document["notes"]
+    document = document | {"method": "search" if "blend" in notes else "boosting", "terms": []}
+    if "additive" in notes:
+        document |= _additive_entries(document)
+    if notes.get("costs") is not None:
+        document["costs"] = notes["costs"]
+    if "table" in notes:
+        document["columns"] = _with_file(document["columns"], notes["table"], notes.get("labels", {}))
+    return document
+
+
+def _additive_entries(document: Document) -> Document:
+    """An additive model had its terms twice: as tables, and as the trees that those become again on loading."""
+    notes = document["notes"]
+    no_trees: Document = {"sizes": [], "rounds": [], "weights": [], "errors": []}
+    entries = {"terms": notes["additive"]["terms"], "trees": no_trees, **write_forest(Forest.empty())}
+    if "card" in notes:
+        card = {"by_name": False} | notes["card"]
+        return entries | {"method": "card", "card": card, "parameters": card.get("options", {})}
+    if document["parameters"].get("additive_share") == 1:
+        return entries | {"method": "search"}
+    return entries | {"method": "additive", "parameters": notes["additive"]["options"]}
+
+
+def _with_file(columns: Document, table: Document, spellings: dict[str, str]) -> Document:
+    file = table | {"kinds": [kind for _, kind in table["features"]], "class_spellings": spellings}
+    return columns | {"file": file, "target_unit": table.get("target_unit", "")}
+
+
+def migrated_objects(model: Model) -> Model:
+    """One that was pickled as it was, since it boosts a learner of the user's own."""
+    return replace(model, n_rows=vars(model).get("notes", {}).get("training_rows", model.n_rows))
