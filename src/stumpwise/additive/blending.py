@@ -14,7 +14,7 @@ from stumpwise.boosting import training
 from stumpwise.boosting.prior import with_matched_base
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.settings import Settings
-from stumpwise.core.checks import conflict
+from stumpwise.core.checks import Mention, conflict
 from stumpwise.core.model import Model
 from stumpwise.core.sampling import SEED_LIMIT
 from stumpwise.core.thresholds import with_threshold
@@ -77,7 +77,7 @@ def train(settings: Settings, problem: Problem, **options: Any) -> Model:
     if not share or options.get("previous") or len(problem.classes) == 1:
         return training.train(settings, problem, **options)
     if options.get("checkpoint"):
-        raise conflict("additive_share", "a checkpoint", "the trees are blended only once they are finished")
+        raise conflict(Mention("additive_share"), "a checkpoint", "the trees are blended only once they are finished")
     problem = problem.splittable()
     folds = folds_for(problem, settings.random().randint(SEED_LIMIT))
     additive = fit_part(settings, problem, folds).finished(score_blanks=True)

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from stumpwise.boosting.settings import Settings
-from stumpwise.core.checks import Check, among, conflict, whole
+from stumpwise.core.checks import Check, Mention, ParameterError, among, conflict, whole
 from stumpwise.core.model import Model
 from stumpwise.core.names import chosen_columns
 from stumpwise.core.parameters import MOST_BINS, check_value
@@ -101,9 +101,9 @@ class Options:
         for j in np.flatnonzero(signs).tolist():
             if schema.kind(j) in ("category", "text") and j not in schema.ordered:
                 reason = "it has no order, as an ordered Categorical or an Enum has"
-                raise conflict("monotonic_cst", f"the {schema.kind(j)} column {schema.title(j)!r}", reason)
+                raise conflict(Mention("monotonic_cst"), f"the {schema.kind(j)} column {schema.title(j)!r}", reason)
         if signs.any() and n_classes > 2:
-            raise conflict("monotonic_cst", f"{n_classes} classes", "it needs one score, as two classes have")
+            raise conflict(Mention("monotonic_cst"), f"{n_classes} classes", "it needs one score, as two classes have")
         return signs
 
     def named_pairs(self, schema: Schema) -> list[tuple[int, int]] | None:
@@ -114,9 +114,11 @@ class Options:
         for pair in self.interactions:
             first, second = sorted(_position(column, schema, "interactions") for column in pair)
             if first == second:
-                raise ValueError(f"interactions pairs the column {schema.title(first)!r} with itself")
+                raise ParameterError(Mention("interactions"), f" pairs the column {schema.title(first)!r} with itself")
             for j in {first, second} & schema.words.keys():
-                raise conflict("interactions", f"the text column {schema.title(j)!r}", "each word has its own term")
+                raise conflict(
+                    Mention("interactions"), f"the text column {schema.title(j)!r}", "each word has its own term"
+                )
             pairs.append((first, second))
         return list(dict.fromkeys(pairs))
 

@@ -12,7 +12,7 @@ from stumpwise.boosting.callbacks import EarlyStopping, TargetError
 from stumpwise.boosting.evaluator import Evaluator
 from stumpwise.boosting.loop import Callback, boost
 from stumpwise.boosting.settings import Settings
-from stumpwise.core.checks import conflict
+from stumpwise.core.checks import Mention, conflict
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.learner import Learner
 from stumpwise.core.model import Link, Round, WeakLearner
@@ -51,7 +51,9 @@ def make_link(settings: Settings, classes: Array, data: Dataset) -> Link:
         kind = algorithms.default(task)
     if multi_class == "ovo" and count > _MOST_PAIRED:
         raise conflict(
-            "multi_class='ovo'", f"{count:,} classes", f"each pair is boosted, so the limit is {_MOST_PAIRED:,}"
+            Mention("multi_class", "ovo"),
+            f"{count:,} classes",
+            f"each pair is boosted, so the limit is {_MOST_PAIRED:,}",
         )
     link = Link(task, kind, multi_class, classes, np.zeros(task.count_scores(count, multi_class)))
     return replace(link, base=kind(settings, link).intercept(data)) if multi_class == "native" else link

@@ -10,7 +10,7 @@ import numpy as np
 
 from stumpwise import algorithms
 from stumpwise.algorithms.base import Algorithm
-from stumpwise.core.checks import among, conflict, whole
+from stumpwise.core.checks import Mention, among, conflict, whole
 from stumpwise.core.model import Model
 from stumpwise.core.parameters import PARAMETERS, Parameters, check_value, parameters_of
 from stumpwise.core.saved_parameters import plain_parameters, restored_parameters
@@ -28,9 +28,12 @@ HONOURED = (
 )
 
 
-def _refuse(wrong: Mapping[str, object], other: str, reason: str) -> None:
+_CUDA, _OVO = Mention("device", "cuda"), Mention("multi_class", "ovo")
+
+
+def _refuse(wrong: Mapping[Mention, object], other: str | Mention, *reason: str | Mention) -> None:
     for setting in filter(wrong.get, wrong):
-        raise conflict(setting, other, reason)
+        raise conflict(setting, other, *reason)
 
 
 @dataclass(frozen=True)
@@ -89,58 +92,64 @@ class Settings(Parameters):
         if self.additive_share:
             self._check_blend()
         if self.device == "cuda":
-            self.check_backend("cuda", "device='cuda'")
-            refused = {name: self._is_set(name) for name in ("max_weight", "target_error", "warm_start")}
-            _refuse(refused, "device='cuda'", "only the CPU does that")
+            self.check_backend("cuda", _CUDA)
+            _refuse(self._set("max_weight", "target_error", "warm_start"), _CUDA, "only the CPU does that")
 
     def _is_set(self, name: str) -> bool:
         return bool(getattr(self, name) != PARAMETERS[name].default)
 
+    def _set(self, *names: str) -> dict[Mention, object]:
+        return {Mention(name): self._is_set(name) for name in names}
+
+    def _as_set(self, name: str) -> Mention:
+        return Mention(name, getattr(self, name))
+
     def _check_algorithm(self) -> None:
-        kind, algorithm = self.algorithm_class, f"algorithm={self.algorithm!r}"
+        kind, algorithm = self.algorithm_class, self._as_set("algorithm")
         if self.criterion not in (None, *kind.criteria):
-            raise conflict(f"criterion={self.criterion!r}", algorithm, f"it takes {among(*kind.criteria).words}")
+            raise conflict(self._as_set("criterion"), algorithm, f"it takes {among(*kind.criteria).words}")
         for name, parameter in PARAMETERS.items():
             if parameter.only not in (None, self.task.name) and self._is_set(name):
-                raise conflict(name, self.task.name, f"it is for {parameter.only}")
+                raise conflict(Mention(name), self.task.name, f"it is for {parameter.only}")
             if parameter.of_algorithm and name not in kind.parameters and self._is_set(name):
                 takers = [other.name for other in algorithms.for_task(self.task) if name in other.parameters]
-                raise conflict(name, algorithm, f"it is for {among(*takers).words}")
+                raise conflict(Mention(name), algorithm, f"it is for {among(*takers).words}")
 
     def _check_blend(self) -> None:
         refused = {
-            f"multi_class={self.multi_class!r}": self.multi_class != "native",
-            f"algorithm={self.algorithm!r}": self.task.has_classes and self.algorithm_class.name != "logit",
+            self._as_set("multi_class"): self.multi_class != "native",
+            self._as_set("algorithm"): self.task.has_classes and self.algorithm_class.name != "logit",
         }
-        _refuse(refused, "additive_share", "an additive model's scores are the log odds of all classes together")
+        _refuse(
+            refused, Mention("additive_share"), "an additive model's scores are the log odds of all classes together"
+        )
 
-    def check_backend(self, backend: str, place: str) -> None:
+    def check_backend(self, backend: str, place: str | Mention) -> None:
         """For rows that are kept only as bin codes. `place` is how the user asked for that."""
         if backend not in self.algorithm_class.backends:
-            raise conflict(f"algorithm={self.algorithm!r}", place, "only the CPU of one machine does that")
+            raise conflict(self._as_set("algorithm"), place, "only the CPU of one machine does that")
         refused = {
-            "subsample": self.subsample < 1,
-            "sampling": self.sampling is not None,
-            "resample=True": self.resample != "auto" and self.resample,
-            "multi_class='ovo'": self.multi_class == "ovo",
+            Mention("subsample"): self.subsample < 1,
+            Mention("sampling"): self.sampling is not None,
+            Mention("resample", True): self.resample != "auto" and self.resample,
+            _OVO: self.multi_class == "ovo",
         }
         _refuse(refused, place, "there, every tree sees every row")
-        _refuse({"additive_share": self.additive_share}, place, "only the CPU of one machine does that")
+        _refuse(self._set("additive_share"), place, "only the CPU of one machine does that")
 
     def check_task(self, task: Task) -> None:
         """For the task as the answers show it to be."""
         if not task.many_labels:
             return
         labels, reason = "many labels (a 2-D y)", "it needs one class for each row"
-        single = {name: self._is_set(name) for name in ("class_weight", "additive_share")}
-        _refuse({"multi_class='ovo'": self.multi_class == "ovo"} | single, labels, reason)
+        _refuse({_OVO: self.multi_class == "ovo"} | self._set("class_weight", "additive_share"), labels, reason)
         refused = {
-            f"algorithm={self.algorithm!r}": task not in self.algorithm_class.tasks,
-            "sampling='balanced'": self.sampling is not None,
-            f"criterion={self.criterion!r}": self.criterion in ("entropy", "log_loss", "error"),
+            self._as_set("algorithm"): task not in self.algorithm_class.tasks,
+            self._as_set("sampling"): self.sampling is not None,
+            self._as_set("criterion"): self.criterion in ("entropy", "log_loss", "error"),
         }
         if self.multi_class == "native":
-            _refuse(refused, labels, f"{reason}; multi_class='ovr' boosts each label by itself")
+            _refuse(refused, labels, f"{reason}; ", Mention("multi_class", "ovr"), " boosts each label by itself")
 
     def tree_shape(self, n_rows: int, n_features: int) -> TreeShape:
         default_depth = UNLIMITED if self.max_leaf_nodes else self.task.default_depth

@@ -16,7 +16,7 @@ from stumpwise.boosting.runs import make_link
 from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.target_encoding import TargetEncoder
 from stumpwise.boosting.trainer import Checkpoint, Progress, Trainer, threads_for
-from stumpwise.core.checks import conflict
+from stumpwise.core.checks import Mention, ParameterError, conflict
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Link, Model, Round
 from stumpwise.core.sampling import SEED_LIMIT
@@ -45,7 +45,9 @@ def early_stopping_split(settings: Settings, problem: Problem, random: np.random
     if split := problem.splitter.hold_out(settings.validation_fraction, seed):
         return split
     rows = f"{len(problem.data.y)} rows" if problem.splitter.times is None else "rows in order of time"
-    raise ValueError(f"validation_fraction={settings.validation_fraction} of {rows} holds out none")
+    raise ParameterError(
+        Mention("validation_fraction", float(settings.validation_fraction)), f" of {rows} holds out none"
+    )
 
 
 def _with_validation(settings: Settings, problem: Problem, random: np.random.RandomState) -> Problem:
@@ -175,10 +177,10 @@ def _continued(previous: Model, link: Link, settings: Settings) -> Link:
     stated = {"task": (link.task.name, old.task.name), "algorithm": (link.algorithm.name, old.algorithm.name)}
     for name, (new, had) in (stated | {"multi_class": (link.multi_class, old.multi_class)}).items():
         if new != had:
-            raise conflict("warm_start", f"{name}={new!r}", f"the model has {had!r}")
+            raise conflict(Mention("warm_start"), Mention(name, new), f"the model has {had!r}")
     if len(old.base) != len(link.base):
-        raise conflict("warm_start", f"{len(link.base)} labels", f"the model has {len(old.base)}")
+        raise conflict(Mention("warm_start"), f"{len(link.base)} labels", f"the model has {len(old.base)}")
     if settings.n_estimators < previous.n_rounds:
         reason = f"it counts all rounds, and the model already has {previous.n_rounds}"
-        raise conflict("warm_start", f"n_estimators={settings.n_estimators}", reason)
+        raise conflict(Mention("warm_start"), Mention("n_estimators", int(settings.n_estimators)), reason)
     return replace(old, threshold=None)

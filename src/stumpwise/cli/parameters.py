@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping
 
@@ -10,10 +9,12 @@ import click
 
 from stumpwise import algorithms
 from stumpwise.cli.options import Command, class_values, options
+from stumpwise.core.checks import Mention, ParameterError, PythonOnly
 from stumpwise.core.parameters import PARAMETERS, Parameter
 
 # With one of these the user describes a particular run, so its settings are not searched for.
 PARTICULAR = ("algorithm", "criterion", "target_error")
+_OTHER_FLAGS = {"warm_start": "--continue", "monotonic_cst": "--monotonic"}
 
 
 def _number_or_word(text: str) -> int | float | str:
@@ -27,7 +28,7 @@ def _class_weights(text: str) -> str | dict[str, float]:
 
 
 def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    return _OTHER_FLAGS.get(name) or "--" + name.replace("_", "-")
 
 
 def _option(name: str, parameter: Parameter) -> Callable[[Command], Command]:
@@ -51,22 +52,6 @@ NAMES = tuple(name for name, parameter in PARAMETERS.items() if parameter.option
 parameter_options = options(*(_option(name, PARAMETERS[name]) for name in NAMES))
 
 
-@contextlib.contextmanager
-def in_option_words() -> Iterator[None]:
-    """Refusals of settings come out naming options: `--max-depth 2` for `max_depth=2`."""
-    names = "|".join(NAMES)
-    try:
-        yield
-    except ValueError as error:
-        if own := re.match(r"(monotonic|interactions|base_score|odds|points_to_double)(_cst)? ", str(error)):
-            raise ValueError(f"{flag(own[1])} {str(error)[own.end() :]}") from None
-        if not re.match(rf"({names}|warm_start)[ =]", str(error)):
-            raise
-        message = re.sub(rf"\b({names})='?([\w.-]+)'?", r"\1 \2", str(error))
-        message = re.sub(rf"(^|(?<=with )|(?<=; ))({names})\b", lambda found: flag(found[0]), message)
-        raise ValueError(message.replace("warm_start", "--continue").replace(" or None", "")) from None
-
-
 def _typed(name: str, value: object) -> str:
     if isinstance(value, bool):
         return flag(name if value else f"no_{name}")
@@ -78,3 +63,18 @@ def _typed(name: str, value: object) -> str:
 def as_options(parameters: Mapping[str, object]) -> str:
     """Parameters as they would be typed."""
     return " ".join(_typed(name, value) for name, value in parameters.items() if value is not None)
+
+
+def _spelled(part: str | Mention) -> str:
+    if isinstance(part, Mention):
+        return flag(part.name) if part.value is ... else _typed(*part)
+    return "" if isinstance(part, PythonOnly) else part
+
+
+@contextlib.contextmanager
+def in_option_words() -> Iterator[None]:
+    """Refusals of settings come out naming options: `--max-depth 2` for `max_depth=2`."""
+    try:
+        yield
+    except ParameterError as error:
+        raise ValueError("".join(map(_spelled, error.parts))) from None

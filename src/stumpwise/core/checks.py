@@ -1,4 +1,4 @@
-"""The kinds of value that a parameter may take."""
+"""The kinds of value that a parameter may take, and the error that refuses one."""
 
 import math
 from collections.abc import Callable
@@ -32,8 +32,30 @@ def among(*options: Any) -> Check:
     return Check(accepts, " or ".join(map(repr, options)), type(options[0]), options)
 
 
-def conflict(first: str, second: str, reason: str) -> ValueError:
-    return ValueError(f"{first} cannot be used with {second}: {reason}")
+class Mention(NamedTuple):
+    """A parameter in a message, with its value if that matters."""
+
+    name: str
+    value: Any = ...
+
+    def __str__(self) -> str:
+        return self.name if self.value is ... else f"{self.name}={self.value!r}"
+
+
+class PythonOnly(str):
+    """Words in a message that would mean nothing at a command line."""
+
+
+class ParameterError(ValueError):
+    """Its message is its `parts` in a row. They are kept apart so that the command line can spell them as options."""
+
+    def __init__(self, *parts: str | Mention) -> None:
+        super().__init__("".join(map(str, parts)))
+        self.parts = parts
+
+
+def conflict(first: str | Mention, second: str | Mention, *reason: str | Mention) -> ParameterError:
+    return ParameterError(first, " cannot be used with ", second, ": ", *reason)
 
 
 NONE = among(None)

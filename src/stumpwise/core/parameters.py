@@ -4,7 +4,20 @@ import math
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
-from stumpwise.core.checks import DICT, FLAG, FRACTION, NONE, SHARE, Check, among, number, whole
+from stumpwise.core.checks import (
+    DICT,
+    FLAG,
+    FRACTION,
+    NONE,
+    SHARE,
+    Check,
+    Mention,
+    ParameterError,
+    PythonOnly,
+    among,
+    number,
+    whole,
+)
 
 MOST_BINS = 65_535
 
@@ -238,7 +251,8 @@ class Parameters:
 
 def check_value(name: str, value: Any, *checks: Check) -> None:
     if checks and not any(check.accepts(value) for check in checks):
-        raise ValueError(f"{name} must be {' or '.join(check.words for check in checks)}, not {value!r}")
+        before, none, after = " or ".join(check.words for check in checks).partition(" or None")
+        raise ParameterError(Mention(name), f" must be {before}", PythonOnly(none), f"{after}, not {value!r}")
 
 
 PARAMETERS: dict[str, Parameter] = {entry.name: entry.metadata["parameter"] for entry in fields(Parameters)}

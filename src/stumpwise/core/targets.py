@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from stumpwise.core.allreduce import LOCAL, AllReduce
+from stumpwise.core.checks import Mention, ParameterError
 from stumpwise.core.columns import is_missing, read_columns
 from stumpwise.core.matrix import is_sparse
 from stumpwise.runtime.types import Array
@@ -191,10 +192,14 @@ def class_factors(class_weight: Any, y: Array, weights: Array) -> Array:
     names = classes.tolist()
     # As in scikit-learn, a fold may lack a class; but a name that matches nothing while a class goes unnamed is a slip.
     if (unknown := [key for key in class_weight if key not in names]) and any(n not in class_weight for n in names):
-        raise ValueError(f"class_weight names {unknown[0]!r}, which is not among the classes {names[:10]}")
+        raise ParameterError(
+            Mention("class_weight"), f" names {unknown[0]!r}, which is not among the classes {names[:10]}"
+        )
     factors = np.array([class_weight.get(name, 1.0) for name in names], np.float64)
     if not (np.isfinite(factors).all() and factors.min() >= 0 and (factors[labels] * weights).any()):
-        raise ValueError("class_weight must hold finite numbers that are not negative, and leave some row a weight")
+        raise ParameterError(
+            Mention("class_weight"), " must hold finite numbers that are not negative, and leave some row a weight"
+        )
     return factors[labels]
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.core.checks import among, conflict
+from stumpwise.core.checks import Mention, among, conflict
 from stumpwise.core.model import Model
 from stumpwise.core.parameters import PARAMETERS, check_value
 from stumpwise.core.tasks import Task
@@ -59,7 +59,7 @@ def check_threshold(task: Task, n_classes: int) -> None:
     """Refuse a problem that one threshold cannot decide."""
     if not task.one_class_each or n_classes > 2:
         problem = f"{n_classes} classes" if task.one_class_each else "many labels" if task.many_labels else task.name
-        raise conflict("threshold", problem, "it decides between two classes")
+        raise conflict(Mention("threshold"), problem, "it decides between two classes")
 
 
 def with_threshold(model: Model, threshold: float | None) -> Model:

@@ -16,7 +16,7 @@ from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.trainer import Progress, threads_for
 from stumpwise.boosting.training import train
-from stumpwise.core.checks import conflict
+from stumpwise.core.checks import Mention, conflict
 from stumpwise.core.model import Model
 from stumpwise.core.sampling import SEED_LIMIT
 from stumpwise.core.splitter import Split
@@ -194,7 +194,7 @@ def _losses(settings: Settings, fixed: Collection[str], scorer: ConstantScorer |
 
 def _check(settings: Settings, problem: Problem, time_limit: float | None) -> None:
     if settings.multi_class != "native":
-        raise conflict(f"multi_class={settings.multi_class!r}", "a search", "it boosts all classes together")
+        raise conflict(Mention("multi_class", settings.multi_class), "a search", "it boosts all classes together")
     if time_limit is not None and not time_limit > 0:
         raise ValueError(f"time_limit must be a number of seconds above 0, not {time_limit!r}")
     if settings.threshold is not None:
@@ -226,7 +226,9 @@ def search(
     on_trust = not (splits or scorer or rounds)
     splits, bags = (splits, as_folds(problem, splits)) if splits else default_splits(problem, seed)
     if settings.additive_share and not bags:
-        raise conflict("additive_share", "these splits", "it needs folds that score each row once, on all the others")
+        raise conflict(
+            Mention("additive_share"), "these splits", "it needs folds that score each row once, on all the others"
+        )
     bags = bags if plan.blends else None
     first = plan.candidates(blends=bags is not None)
     held = HeldOut(problem, [rows for _, rows in splits], scorer, settings.threshold)

@@ -51,7 +51,7 @@ def test_every_kernel_compiles():
 def test_no_gpu_is_an_error():
     code = "import stumpwise; stumpwise.AdaBoostClassifier(device='cuda').fit([[0], [1]], [0, 1])"
     result = python("-c", code, NUMBA_DISABLE_CUDA="1", PYTHONPATH=STAND_IN)
-    assert "ValueError: device='cuda' needs an NVIDIA GPU" in result.stderr
+    assert "ParameterError: device='cuda' needs an NVIDIA GPU" in result.stderr
 
 
 def test_a_missing_extra_is_named(monkeypatch):

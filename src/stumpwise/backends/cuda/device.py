@@ -10,6 +10,7 @@ import cupy
 import numpy as np
 from numba import cuda
 
+from stumpwise.core.checks import Mention, ParameterError
 from stumpwise.core.matrix import on_device
 from stumpwise.runtime.types import Array
 
@@ -21,9 +22,11 @@ BLOCK_CELLS = 1 << 24  # of a matrix, uploaded or decoded at once
 
 def check_gpu() -> None:
     if not cuda.is_available():
-        raise ValueError(
-            "device='cuda' needs an NVIDIA GPU, its driver and the cuda extra's numba-cuda, and found no working set "
-            "of them. Check nvidia-smi, or use device='cpu'"
+        raise ParameterError(
+            Mention("device", "cuda"),
+            " needs an NVIDIA GPU, its driver and the cuda extra's numba-cuda, and found no working set of them. "
+            "Check nvidia-smi, or use ",
+            Mention("device", "cpu"),
         )
 
 

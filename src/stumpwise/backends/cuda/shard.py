@@ -7,6 +7,7 @@ import numpy as np
 
 from stumpwise.backends.cuda import kernels
 from stumpwise.backends.cuda.device import DeviceArray, blocks_for, capacity, check_memory, launch, upload
+from stumpwise.core.checks import Mention, ParameterError
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 from stumpwise.tree.layout import CLASSES, PAIRS, TARGETS, Growing, Queues
@@ -52,7 +53,7 @@ class DeviceShard:
         spec, n = tree.spec[0], len(words)
         form, self._channels, self._width = (int(spec[name]) for name in ("form", "channels", "width"))
         if self._channels > MOST_CHANNELS:
-            raise ValueError(f"device='cuda' takes at most {MOST_CHANNELS // 2:,} classes or labels")
+            raise ParameterError(Mention("device", "cuda"), f" takes at most {MOST_CHANNELS // 2:,} classes or labels")
         self._tree, self._codes, self._words, self._counted = tree, codes, words, int(spec["min_leaf"] > 1)
         self._span = {CLASSES: self._channels, PAIRS: 2, TARGETS: 1}[form]
         self._size, self._bits = (int(first[-1]) + 1) * self._width, 8 * codes.dtype.itemsize

@@ -9,7 +9,7 @@ from stumpwise.boosting import problem, training
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.trainer import threads_for
-from stumpwise.core.checks import conflict
+from stumpwise.core.checks import Mention, conflict
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.matrix import Matrix, is_sparse, on_device
 from stumpwise.core.model import Model
@@ -39,7 +39,7 @@ class _OnGpu(training.Placement):
 
     def training_rows(self, settings: Settings, data: Dataset, categorical: Array) -> Dataset:
         if is_sparse(data.X):
-            raise conflict("device='cuda'", "a sparse matrix or a text column", "it takes dense tables")
+            raise conflict(Mention("device", "cuda"), "a sparse matrix or a text column", "it takes dense tables")
         with threads_for(data.X, settings.n_jobs) as threads:
             return data._replace(X=DeviceRows(data.X, categorical, int(settings.max_bins or 255), threads))
 

@@ -13,6 +13,7 @@ from stumpwise.backends.dask.sketch import Encoded, FitPlan
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.training import train
 from stumpwise.core.allreduce import AllReduce
+from stumpwise.core.checks import Mention, ParameterError
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Model
 from stumpwise.core.splitter import Splitter
@@ -78,7 +79,9 @@ def _work(channel: _Channel, parts: list[Any], plan: FitPlan, previous: Model | 
         parts.clear()
         validation = held if channel.sum(len(held.y)) else None
         if plan.settings.early_stopping and validation is None:
-            raise ValueError(f"validation_fraction={plan.settings.validation_fraction} holds out no rows")
+            raise ParameterError(
+                Mention("validation_fraction", float(plan.settings.validation_fraction)), " holds out no rows"
+            )
         problem = Problem(plan.schema, plan.classes, data, validation=validation, known_splitter=splitter)
         model = train(
             plan.settings, problem, previous=previous, progress=channel.progress, checkpoint=channel.checkpoint

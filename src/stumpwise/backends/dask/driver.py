@@ -13,7 +13,7 @@ from stumpwise.backends.dask.partitions import check_pairing, place
 from stumpwise.backends.dask.sketch import Encoded, FitPlan, agree, encode_part, merge, sketch_partition
 from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.trainer import Checkpoint, Progress
-from stumpwise.core.checks import conflict
+from stumpwise.core.checks import Mention, conflict
 from stumpwise.core.model import Model
 from stumpwise.core.sampling import SEED_LIMIT
 from stumpwise.runtime.types import Array
@@ -59,7 +59,7 @@ def train_on_cluster(
 
     settings.check_backend("dask", "a Dask collection")
     if settings.device != "cpu":
-        raise conflict(f"device={settings.device!r}", "a Dask collection", "workers train on their CPUs")
+        raise conflict(Mention("device", settings.device), "a Dask collection", "workers train on their CPUs")
     try:
         client = default_client()
     except ValueError:
