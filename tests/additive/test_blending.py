@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor, AdditiveClassifier, AdditiveRegressor, load
-from stumpwise.additive import blending
 from stumpwise.boosting.problem import prepare
 from stumpwise.boosting.settings import Settings
+from stumpwise.training.fit import fit
 from stumpwise.tree.predictor import Predictor
 
 TREES = {"n_estimators": 8, "learning_rate": 0.3, "max_depth": 3, "random_state": 0}
@@ -69,10 +69,10 @@ def test_it_is_saved_explained_and_replayed(classes, share, tmp_path):
 def test_more_rounds_start_from_the_blend(classes, share):
     X, y = table(classes)
     model = estimator(classes, share).fit(X, y)
-    before, fit = scores(model, X), model.score(X, y)
+    before, score = scores(model, X), model.score(X, y)
     model.set_params(warm_start=True, n_estimators=len(model) + 20, learning_rate=1e-9).fit(X, y)
     assert_allclose(scores(model, X), before, atol=1e-6)
-    assert model.set_params(n_estimators=len(model) + 20, learning_rate=0.5).fit(X, y).score(X, y) > fit
+    assert model.set_params(n_estimators=len(model) + 20, learning_rate=0.5).fit(X, y).score(X, y) > score
 
 
 @pytest.mark.parametrize("share", [0.3, 1])
@@ -117,5 +117,5 @@ def test_the_rows_may_lack_a_class(absent):
     settings = Settings(algorithm="logit", additive_share=1, random_state=0)
     problem = prepare(settings, *table(3)).splittable()
     part = problem.take(np.flatnonzero(problem.data.y != absent))
-    model = blending.train(settings, part)
+    model = fit(settings, part).model
     assert model.link.probabilities(Predictor(model).raw_scores(part.data.X))[:, absent].mean() < 0.01

@@ -37,3 +37,9 @@ def error_of(cli):
         return message
 
     return run
+
+
+@pytest.fixture
+def contents_of():
+    """All of a model's file but what trained it, and so its checksum."""
+    return lambda path: json.loads(Path(path).read_bytes()) | {"method": None, "checksum": None}

@@ -77,6 +77,5 @@ def test_options_that_do_not_apply_are_refused_by_name(error_of, options, messag
 
 def test_what_an_additive_model_cannot_do(cli, error_of):
     cli("fit iris.csv --additive --test-size 0 --model m.json")
-    assert "it is additive" in error_of("fit iris.csv --continue m.json")
-    assert "cannot be replayed" in error_of("trace m.json iris.csv")
+    assert "has no rounds" in cli("trace m.json iris.csv").stdout
     assert "only a scorecard has points and reasons" in error_of("predict m.json iris.csv --reasons 2")

@@ -11,9 +11,9 @@ from scipy.special import expit, logit
 from sklearn.metrics import f1_score
 
 import stumpwise
-from stumpwise.cli.deciding import steadied
 from stumpwise.cli.fit import SCORINGS
 from stumpwise.core.thresholds import METRICS, Costs, choose_threshold
+from stumpwise.training.threshold import smoothed_labels
 
 
 def loans(count, seed, rare="late", common="fine"):
@@ -83,7 +83,7 @@ def test_few_rows_give_a_steady_threshold_even_from_overconfident_votes():
     for odds in random.normal(-2, 1.5, (40, 300)):
         rows = random.random(300) < expit(odds), expit(2 * odds)
         raw.append(choose_threshold(*rows, costs=costs))
-        steady.append(choose_threshold(*steadied(*rows), costs=costs))
+        steady.append(choose_threshold(*smoothed_labels(*rows), costs=costs))
     misses = [np.abs(logit(found) / 2 - logit(1 / 11)).mean() for found in (raw, steady)]
     assert misses[1] < 0.6 * misses[0]
 
@@ -117,10 +117,10 @@ def test_a_given_threshold_stands_and_costs_are_only_counted(cli, result_of, mod
     assert "late where the probability of that is 0.25 or more" in cli("evaluate m.json test.csv").stdout
 
 
-def test_the_printed_options_repeat_the_threshold(cli):
+def test_the_printed_options_repeat_the_threshold(cli, contents_of):
     text = cli("fit train.csv --n-estimators 9 --scoring balanced_accuracy --model searched.json").stdout
     cli(f"fit train.csv {re.search('Chose by search: (.*)', text)[1]} --model plain.json")
-    assert Path("plain.json").read_text() == Path("searched.json").read_text()
+    assert contents_of("plain.json") == contents_of("searched.json")
 
 
 @pytest.mark.parametrize(

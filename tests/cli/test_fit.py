@@ -10,6 +10,7 @@ import pytest
 import stumpwise
 from stumpwise.cli import fitting, parameters
 from stumpwise.cli.fit import fit
+from stumpwise.tuning.search import Searcher
 
 
 def test_help_lists_each_option_once_and_a_newcomers_first(cli):
@@ -83,13 +84,13 @@ def test_which_rows_are_used(result_of, options, tested, trained):
 
 @pytest.mark.parametrize(("target", "measure"), [("species", "accuracy"), ("petal_width", "r2")])
 def test_the_search_sees_no_test_row_and_its_choice_is_saved(result_of, monkeypatch, target, measure):
-    seen, search = [], fitting.search
+    seen = []
 
-    def watched(settings, problem, *given, **named):
+    def watched(search, problem, progress):
         seen.append(len(problem.data.y))
-        return search(settings, problem, *given, **named)
+        return Searcher(search, problem, progress)
 
-    monkeypatch.setattr(fitting, "search", watched)
+    monkeypatch.setattr("stumpwise.training.fit.Searcher", watched)
     result = result_of(f"fit iris.csv --target {target} --max-depth 2 --model m.json")
     assert (seen, result["rows"], result["training"]["rows"]) == ([120], 30, 150)
     assert result[measure] > 0.85
@@ -115,7 +116,7 @@ def test_when_there_is_a_search(cli, options, searched):
 
 
 @pytest.mark.parametrize("options", ["", "--seed 4 --n-estimators 15 --class-weight 'a b=3'", "--target x"])
-def test_the_printed_options_give_the_searched_model(cli, options):
+def test_the_printed_options_give_the_searched_model(cli, contents_of, options):
     random = np.random.default_rng(0)
     zips, x = random.integers(60, size=300), random.normal(size=300)
     y = np.where(x + zips % 2 + random.normal(size=300) > 0.5, "a b", "c")
@@ -123,7 +124,8 @@ def test_the_printed_options_give_the_searched_model(cli, options):
     printed = re.search("Chose by search: (.*)", cli(f"fit zips.csv {options} --model searched.json").stdout)[1]
     target = options if "--target" in options else ""
     assert "search:" not in cli(f"fit zips.csv {target} {printed} --model plain.json").stdout
-    assert Path("plain.json").read_text() == Path("searched.json").read_text()
+    assert contents_of("plain.json") == contents_of("searched.json")
+    assert [stumpwise.load(name).model_.method for name in ("plain.json", "searched.json")] == ["boosting", "search"]
     assert ("--n-estimators 15 " in printed) >= ("--n-estimators" in options)
 
 
@@ -247,9 +249,13 @@ def test_progress_goes_to_standard_error(cli):
     assert cli("fit iris.csv --no-search --quiet --json").stderr == ""
 
 
-@pytest.mark.parametrize("last_round", [7, 27])  # in the held-out fit, and in the refit
-def test_a_checkpoint_resumes_to_the_same_result(cli, result_of, error_of, monkeypatch, last_round):
-    command, rounds, train = "fit iris.csv --no-search --n-estimators 20 --subsample 0.8", [], fitting.train
+@pytest.mark.parametrize(
+    ("options", "last_round", "n_fits"),
+    [("", 7, 2), ("", 27, 2), ("--cv 2", 27, 3), ("--algorithm logit --additive-share 0.4 --calibration 2", 27, 2)],
+    ids=["in the held-out fit", "in the refit", "in a fold", "in a blend"],
+)
+def test_a_checkpoint_resumes_to_the_same_result(cli, result_of, error_of, monkeypatch, options, last_round, n_fits):
+    command, rounds, train = f"fit iris.csv --no-search --n-estimators 20 --subsample 0.8 {options}", [], fitting.fit
 
     def count(done, total):
         rounds.append(done)
@@ -259,16 +265,21 @@ def test_a_checkpoint_resumes_to_the_same_result(cli, result_of, error_of, monke
     expected = result_of(f"{command} --model whole.json")
     monkeypatch.setattr("stumpwise.cli.checkpoints.LEAST_INTERVAL", 0)
     monkeypatch.setattr("stumpwise.cli.checkpoints.SAVING_SHARE", 1e9)
-    monkeypatch.setattr(fitting, "train", lambda *given, **named: train(*given, **named | {"progress": count}))
+    monkeypatch.setattr(fitting, "fit", lambda *given, **named: train(*given, **named | {"progress": count}))
     command += " --model m.json --checkpoint part.json"
     cli(command, code=130)
     assert (stumpwise.load("part.json").model_.n_rounds, Path("m.json").exists()) == (6, False)
     assert "other data or settings" in error_of(f"{command} --seed 1")
     assert "other data or settings" in error_of(f"{command} --rows 2:")
     assert result_of(command)["log_loss"] == pytest.approx(expected["log_loss"])
-    assert (len(rounds), Path("part.json").exists()) == (41, False)  # only the interrupted round was repeated
-    resumed, whole = (stumpwise.load(name).estimator_weights_ for name in ("m.json", "whole.json"))
-    np.testing.assert_allclose(resumed, whole, rtol=1e-9)
+    assert (len(rounds), Path("part.json").exists()) == (
+        20 * n_fits + 1,
+        False,
+    )  # only the interrupted round was repeated
+    resumed, whole = (stumpwise.load(name) for name in ("m.json", "whole.json"))
+    np.testing.assert_allclose(resumed.estimator_weights_, whole.estimator_weights_, rtol=1e-9)
+    X = pd.read_csv("iris.csv").drop(columns="species")
+    np.testing.assert_allclose(resumed.predict_proba(X), whole.predict_proba(X), rtol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -58,5 +58,5 @@ def test_a_script_is_not_asked(cli, monkeypatch):
 )
 def test_what_a_search_chose_is_described_continued_and_traced(cli, share, words):
     assert re.search(f"Trained .*{words}", cli(f"fit iris.csv --additive-share {share} --model m.json").stdout)
-    assert "This is a blend" in cli("trace m.json iris.csv").stdout
+    assert ("has no rounds" if share == 1 else "This is a blend") in cli("trace m.json iris.csv").stdout
     assert "(50 new)" in cli("fit iris.csv --continue m.json --model more.json").stdout

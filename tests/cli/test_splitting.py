@@ -9,6 +9,7 @@ import pytest
 import stumpwise
 from stumpwise.boosting import training
 from stumpwise.cli import fitting
+from stumpwise.tuning.search import Search
 
 
 @pytest.fixture
@@ -25,18 +26,13 @@ def visits(cli):
 @pytest.fixture
 def watched(monkeypatch):
     """The problems that were trained on and searched."""
-    calls, train, search = {"train": [], "search": []}, fitting.train, fitting.search
+    calls, fit = {"train": [], "search": []}, fitting.fit
 
-    def trained(settings, problem, **named):
-        calls["train"].append(problem)
-        return train(settings, problem, **named)
+    def watching(settings, problem, **named):
+        calls["search" if isinstance(settings, Search) else "train"].append(problem)
+        return fit(settings, problem, **named)
 
-    def searching(settings, problem, *given, **named):
-        calls["search"].append(problem)
-        return search(settings, problem, *given, **named)
-
-    monkeypatch.setattr(fitting, "train", trained)
-    monkeypatch.setattr(fitting, "search", searching)
+    monkeypatch.setattr(fitting, "fit", watching)
     return calls
 
 
@@ -88,6 +84,24 @@ def test_folds_score_every_row_once_and_the_saved_model_has_them_all(cli, result
     assert "standard deviation" in cli("fit iris.csv --target 1 --cv 2 --no-search").stdout
 
 
+def test_folds_and_a_test_file_each_give_the_score_that_they_would_alone(cli, result_of, visits):
+    visits[:400].to_csv("train.csv", index=False)
+    visits[400:].to_csv("test.csv", index=False)
+    command = "fit train.csv --target y --no-search"
+    both, folds, test = (
+        result_of(f"{command} {own}") for own in ("--cv 3 --test test.csv", "--cv 3", "--test test.csv")
+    )
+    assert (both["rows"], both["log_loss"], both["test"]) == (200, test["log_loss"], "of test.csv")
+    assert (both["folds"]["rows"], both["folds"]["log_loss"], both["spread"]) == (
+        400,
+        folds["log_loss"],
+        folds["spread"],
+    )
+    text = cli(f"{command} --cv 3 --test test.csv --report r.txt").stdout
+    assert 0 < text.index("On 200 rows of test.csv") < text.index("On 400 rows in 3 folds") < text.index("fold 1")
+    assert "On 400 rows in 3 folds" in Path("r.txt").read_text("utf-8")
+
+
 def test_each_fold_has_a_search_of_its_own(cli, watched):
     cli("fit iris.csv --cv 2 --n-estimators 3")
     first, second, whole = (len(problem.data.y) for problem in watched["search"])
@@ -102,10 +116,11 @@ def test_every_split_goes_forward_in_time(result_of, visits, watched):
     assert len(splits) == 3 and all(days[early].max() < days[held].min() for early, held in splits)
 
 
-def test_early_stopping_holds_out_the_latest_rows(cli, visits, monkeypatch):
+@pytest.mark.parametrize("search", ["--no-search", "--max-depth 1"])
+def test_early_stopping_holds_out_the_latest_rows(cli, visits, monkeypatch, search):
     boosted, boost = [], training._boost
     monkeypatch.setattr(training, "_boost", lambda *given: boosted.append(given[1]) or boost(*given))
-    cli("fit visits.csv --target y --order day --cv 2 --no-search --early-stopping")
+    cli(f"fit visits.csv --target y --order day --cv 2 {search} --early-stopping")
     assert len(boosted) == 3
     assert all(p.data.X[:, 1].max() < p.validation.X[:, 1].min() for p in boosted)
 
@@ -133,9 +148,7 @@ def test_with_both_only_later_rows_of_new_groups_are_scored(cli, result_of, visi
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--cv 3 --test visits.csv", "--cv cannot be used with --test:"),
         ("--cv 3 --test-size 0", "--cv cannot be used with --test-size"),
-        ("--cv 3 --checkpoint c.json", "--cv cannot be used with --checkpoint"),
         ("--group who --workers 2", "--group cannot be used with --workers"),
         ("--group who --cv 61", "--cv 61 needs as many rows or groups that can be parted, not 60"),
         ("--group who,day", "--group takes one column"),
@@ -144,9 +157,8 @@ def test_with_both_only_later_rows_of_new_groups_are_scored(cli, result_of, visi
         ("--order dya", "did you mean 'day'"),
         ("--order word", "row 2, column 'word': 'a' (and 599 more) is not a number; --order needs numbers or dates"),
         ("--order gappy", "row 2, column 'gappy': an empty cell is no time"),
-        ("--order day --cv 40", "--order needs 41 different times here, and day has 40"),
+        ("--order day --cv 40", "--order needs 41 different times here, and its column has 40"),
         ("--order day --group who --test-size 0.05", "every row of a later period repeats an earlier row or its group"),
-        ("--order day --early-stopping", "--order with --early-stopping needs --no-search"),
         ("--order sorted --cv 3", "--order leaves only rows of one class to train on"),
     ],
 )

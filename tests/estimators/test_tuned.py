@@ -15,14 +15,21 @@ from sklearn.metrics import make_scorer
 from sklearn.model_selection import KFold, cross_val_score
 
 from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressor, AdaBoostRegressorCV, load
+from stumpwise.tuning.folds import BinnedFolds
 
 
 def test_it_finds_an_interaction_that_stumps_cannot(tmp_path):
     X = np.random.default_rng(0).normal(size=(1200, 4))
     y = np.where(X[:, 0] * X[:, 1] > 0, "same", "differ")
     model = AdaBoostClassifierCV(random_state=0).fit(X[:600], y[:600])
-    assert model.best_params_.get("max_depth") != 1 and model.score(X[600:], y[600:]) > 0.93
-    assert model.cv_results_["params"][model.best_index_] == model.best_params_
+    assert (
+        model.score(X[600:], y[600:]) > 0.93 > 0.7 > AdaBoostClassifier().fit(X[:600], y[:600]).score(X[600:], y[600:])
+    )
+    scored, chosen = model.cv_results_["params"][model.best_index_], model.best_params_
+    assert scored["learning_rate"] > chosen["learning_rate"] and scored["n_estimators"] < chosen["n_estimators"]
+    assert scored["max_leaf_nodes"] == chosen["max_leaf_nodes"] > 2
+    scores = model.cv_results_["mean_test_score"]
+    assert model.best_score_ == scores[model.best_index_] == pytest.approx(scores.max(), rel=0.005)
     model.save(tmp_path / "model.json")
     loaded = load(tmp_path / "model.json")
     assert loaded.get_params().items() >= model.best_params_.items()
@@ -68,6 +75,20 @@ def test_scores_are_those_of_ordinary_cross_validation(scoring):
     assert_allclose([model.cv_results_[f"split{k}_test_score"][model.best_index_] for k in range(3)], expected)
 
 
+@pytest.mark.parametrize("cv", [None, 3])
+def test_each_row_of_the_results_has_the_score_of_its_own_parameters(cv, monkeypatch):
+    X, y, _ = made_up.rows(0)
+    used, fixed = [], {"max_features": 1.0, "additive_share": 0}  # each fold would draw its own columns
+    monkeypatch.setattr(
+        "stumpwise.tuning.search.BinnedFolds", lambda *given: used.extend(given[1]) or BinnedFolds(*given)
+    )
+    results = AdaBoostClassifierCV(cv=cv, random_state=0, **fixed).fit(X, y).cv_results_
+    for row in (0, len(results["params"]) // 2, -1):
+        plain = AdaBoostClassifier(**fixed, **results["params"][row])
+        expected = cross_val_score(plain, X, y, cv=used, scoring="neg_log_loss")
+        assert_allclose([results[f"split{k}_test_score"][row] for k in range(len(used))], expected)
+
+
 def test_groups_stay_in_one_fold():
     random = np.random.default_rng(0)
     groups = np.arange(400) // 10
@@ -87,7 +108,7 @@ def test_rows_of_no_weight_are_left_out_of_given_folds():
 def test_a_time_limit_ends_the_search_with_a_model():
     X, y, _ = made_up.rows(0)
     model = AdaBoostClassifierCV(time_limit=1e-9).fit(X, y)
-    assert model.cv_results_["outcome"].tolist() == ["out of time", "chosen"] and len(model) == 1
+    assert model.cv_results_["outcome"].tolist() == ["out of time"] and len(model) == 1
 
 
 @pytest.mark.parametrize("y", [[0], [0, 0], [0, 1], [0, 1, 2], [0, 0, 0, 0, 1, 1, 1, 1, 2]], ids=str)

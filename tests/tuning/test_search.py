@@ -8,9 +8,10 @@ from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressorCV
 from stumpwise.boosting.problem import prepare
 from stumpwise.boosting.settings import Settings
+from stumpwise.training.fit import Interrupted, fit
 from stumpwise.tree.predictor import Predictor
-from stumpwise.tuning import Interrupted, search
 from stumpwise.tuning.folds import as_folds
+from stumpwise.tuning.search import Search
 
 SETTINGS = Settings(random_state=0)
 
@@ -30,7 +31,9 @@ def labelled():
 
 def test_an_additive_model_wins_where_it_is_as_good():
     model = AdaBoostRegressorCV(random_state=0).fit(*curves(3000))
-    assert model.best_params_ == {"algorithm": "squared", "additive_share": 1.0} and not len(model)
+    assert model.best_params_ == {"algorithm": "squared", "additive_share": 1.0, "learning_rate": 0.1} and not len(
+        model
+    )
 
 
 def test_a_blend_beats_both_of_its_parts_on_new_rows():
@@ -70,7 +73,7 @@ def test_splits_in_time_order_get_trees_alone():
 
 def test_progress_moves_often_and_only_forwards():
     seen = []
-    search(SETTINGS, labelled(), (), progress=lambda done, total: seen.append(done / total))
+    fit(Search(SETTINGS), labelled(), progress=lambda done, total: seen.append(done / total))
     assert seen[0] == 0 and seen[-1] == 1
     assert 0 <= np.diff(seen).min() <= np.diff(seen).max() < 0.05
 
@@ -87,7 +90,7 @@ def interrupt_at(share):
 def test_ctrl_c_leaves_the_best_model_so_far(share):
     problem = labelled()
     with pytest.raises(Interrupted) as stopped:
-        search(SETTINGS, problem, (), progress=interrupt_at(share))
+        fit(Search(SETTINGS), problem, progress=interrupt_at(share))
     model = stopped.value.best_so_far().model
     right = Predictor(model).choices(problem.data.X) == problem.data.y
     assert right.mean() > AdaBoostClassifier(n_estimators=3).fit(*problem.data[:2]).score(*problem.data[:2])
@@ -95,5 +98,5 @@ def test_ctrl_c_leaves_the_best_model_so_far(share):
 
 def test_ctrl_c_before_any_model_offers_none():
     with pytest.raises(KeyboardInterrupt) as stopped:
-        search(SETTINGS, labelled(), (), progress=interrupt_at(0))
+        fit(Search(SETTINGS), labelled(), progress=interrupt_at(0))
     assert not isinstance(stopped.value, Interrupted)

@@ -4,23 +4,23 @@ The two err in different ways: curves are smooth but miss most interactions, and
 """
 
 from dataclasses import replace
-from typing import Any
 
 from stumpwise.additive.bags import Watch
 from stumpwise.additive.folds import Folds, deal
 from stumpwise.additive.options import Options
 from stumpwise.additive.training import BaggedFit, Fit
-from stumpwise.boosting import training
 from stumpwise.boosting.prior import with_matched_base
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.settings import Settings
-from stumpwise.core.checks import Mention, conflict
 from stumpwise.core.model import Model
 from stumpwise.core.sampling import SEED_LIMIT
 from stumpwise.core.thresholds import with_threshold
 from stumpwise.tree.forest import Forest
 from stumpwise.tree.lowering import model_of_terms
 
+# For trees that are added to terms alone. What terms leave is mostly noise, and 50 rounds at the default rate of 1
+# took 0.03 off the R² of a made-up additive table of 3,000 rows.
+RATE_AFTER_TERMS = 0.1
 _CAREFUL_SIZE = 12_500  # rows times scores. In a blend, smaller bags cost a tenth of a percent and a fifth of the time
 _ROWS_FOR_SMALL_BAGS = 25_000
 _MOST_PAIRED_SCORES = 6  # with more classes, pairs take longer than the trees, which find them too
@@ -49,6 +49,12 @@ def fit_part(settings: Settings, problem: Problem, folds: Folds, watch: Watch | 
     return BaggedFit(_options(settings, problem), problem, folds, watch=watch)
 
 
+def fit_terms(settings: Settings, problem: Problem) -> Fit:
+    """The additive part of a blend, as a search with the same seed would have fitted it."""
+    folds = folds_for(problem, settings.random().randint(SEED_LIMIT))
+    return fit_part(settings, problem, folds).finished(score_blanks=True)
+
+
 def blended(trees: Model, additive: Fit, share: float) -> Model:
     """Its log odds, or its values, are `share` of the additive model's and the rest the trees'."""
     link, forest, factor = trees.link, trees.learners, share / trees.link.temperature
@@ -69,16 +75,3 @@ def finished(settings: Settings, problem: Problem, additive: Fit, trees: Model |
     else:
         model = with_threshold(model_of_terms(problem.schema, additive.link, additive.terms), settings.threshold)
     return with_matched_base(model, problem.data, settings.n_jobs)
-
-
-def train(settings: Settings, problem: Problem, **options: Any) -> Model:
-    """As `boosting.training.train`, and obeying `additive_share`. Rounds added to a finished model count in full."""
-    share = settings.additive_share
-    if not share or options.get("previous") or len(problem.classes) == 1:
-        return training.train(settings, problem, **options)
-    if options.get("checkpoint"):
-        raise conflict(Mention("additive_share"), "a checkpoint", "the trees are blended only once they are finished")
-    problem = problem.splittable()
-    folds = folds_for(problem, settings.random().randint(SEED_LIMIT))
-    additive = fit_part(settings, problem, folds).finished(score_blanks=True)
-    return finished(settings, problem, additive, training.train(settings, problem, **options) if share < 1 else None)

@@ -1,7 +1,7 @@
 """The parameters of an additive fit."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
 
@@ -54,6 +54,7 @@ class Options:
     text_features: Any = "auto"
     random_state: Any = None
     n_jobs: int | None = None
+    threshold: float | None = None
 
     def __post_init__(self) -> None:
         check_value("interactions", self.interactions, among("auto"), whole(0), _PAIRS)
@@ -68,12 +69,13 @@ class Options:
 
     def settings(self) -> Settings:
         """For `boosting.problem.prepare`."""
-        shared = ("max_bins", "categorical_features", "text_features", "random_state", "n_jobs")
+        shared = ("max_bins", "categorical_features", "text_features", "random_state", "n_jobs", "threshold")
         algorithm = "logit" if self.task.has_classes else "squared"
         return Settings(task=self.task, algorithm=algorithm, **{name: getattr(self, name) for name in shared})
 
     def parameters(self) -> dict[str, Any]:
-        return {entry.name: getattr(self, entry.name) for entry in fields(self) if entry.name != "task"}
+        """Those that a model keeps. Its link has the task and the threshold."""
+        return {name: value for name, value in vars(self).items() if name not in ("task", "threshold")}
 
     def plain(self) -> dict[str, Any]:
         return plain_parameters(self.parameters())

@@ -1,7 +1,6 @@
 """From checked rows to a scorecard."""
 
-from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import brentq, isotonic_regression
@@ -12,11 +11,9 @@ from stumpwise.boosting.problem import Problem
 from stumpwise.cards import thresholds
 from stumpwise.cards.binning import BinnedColumn, BinSearch, Limits
 from stumpwise.cards.card import FEWEST_ROWS, Card, feature_values
-from stumpwise.core.checks import conflict, number, whole
+from stumpwise.cards.options import CardOptions
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Model
-from stumpwise.core.parameters import check_value
-from stumpwise.core.points import PointScale
 from stumpwise.core.saved_parameters import plain_parameters
 from stumpwise.core.schema import Schema
 from stumpwise.core.terms import Axis, Term
@@ -29,65 +26,8 @@ _CERTAIN = 800.0  # log odds
 _PLAIN_TREND = 0.9  # of a curve's variance, that a monotone one keeps
 
 
-@dataclass(frozen=True)
-class CardOptions:
-    """ScorecardClassifier's parameters. Making one checks all that can be checked without the table."""
-
-    bad: Any = None
-    monotonic_cst: Any = None
-    max_lines: int = 50
-    max_bins: int = 8
-    min_bin_size: float = 0.01
-    base_score: int = 600
-    odds: float = 50
-    points_to_double: int = 20
-    categorical_features: Any = None
-    random_state: Any = None
-    n_jobs: int | None = None
-
-    def __post_init__(self) -> None:
-        check_value("max_lines", self.max_lines, whole(3))
-        check_value("max_bins", self.max_bins, whole(2))
-        check_value("min_bin_size", self.min_bin_size, number(lambda x: 0 <= x <= 0.5, "a fraction from 0 to 0.5"))
-        self.scale()
-        self.smooth()
-
-    def scale(self) -> PointScale:
-        return PointScale(self.base_score, self.odds, self.points_to_double)
-
-    def smooth(self) -> additive.Options:
-        """Of the model that the bins follow."""
-        shared = ("monotonic_cst", "categorical_features", "random_state", "n_jobs")
-        return additive.Options(interactions=0, **{name: getattr(self, name) for name in shared})
-
-    def parameters(self) -> dict[str, Any]:
-        return {entry.name: getattr(self, entry.name) for entry in fields(self)}
-
-    @classmethod
-    def of(cls, model: Model) -> Self:
-        """Those that a card was trained with, as far as it knows them."""
-        card = Card.of(model)
-        given: dict[str, Any] = {**model.parameters, **card.scale.plain()}
-        if (signs := given.get("monotonic_cst")) and isinstance(signs[0], list):
-            given["monotonic_cst"] = dict(signs)
-        return cls(**given | {"bad": card.classes.tolist()[card.bad]})
-
-    def bad_place(self, problem: Problem) -> int:
-        classes = problem.classes.tolist()
-        if problem.data.y.ndim > 1:
-            raise conflict("a scorecard", "many labels (a 2-D y)", "fit one for each label")
-        if len(classes) != 2:
-            raise ValueError(
-                f"Only binary classification is supported: a card needs two classes, not {len(classes)} class(es)"
-            )
-        if np.ndim(self.bad) or self.bad not in classes:
-            given = "" if self.bad is None else f", not {self.bad!r}"
-            raise ValueError(f"bad must name the class that loses points: {classes[0]!r} or {classes[1]!r}{given}")
-        return classes.index(self.bad)
-
-
 def train_card(options: CardOptions, problem: Problem) -> Model:
-    """`problem` is prepared by `options.smooth().settings()`, and has `with_blanks` of at least `FEWEST_ROWS`."""
+    """`problem` is from `training.fit.prepare`, which makes a category of `FEWEST_ROWS` missing values or more."""
     bad, problem = options.bad_place(problem), problem.splittable()  # bins are sized by cases, which a count stands for
     schema, data, scale = problem.schema, problem.data, options.scale()
     is_bad = (data.y == bad).astype(data.y.dtype)

@@ -15,6 +15,7 @@ from stumpwise.cli.errors import note
 from stumpwise.core.matrix import is_sparse
 from stumpwise.core.model import Model
 from stumpwise.export.model_file import from_document, load_model, save_model, to_document
+from stumpwise.training.fit import Result
 
 LEAST_INTERVAL = 1.0  # seconds
 SAVING_SHARE = 0.05  # the most of the time that saving may take
@@ -33,8 +34,8 @@ def fingerprint(settings: Settings, problem: Problem, previous: Model | None, st
 class Checkpoints:
     """The file is the model so far, as an ordinary model file. An extra entry holds any model finished before it."""
 
-    def __init__(self, path: str, run: int, describe: Callable[[Model], Model]) -> None:
-        self._path, self._run, self._describe, self._due = Path(path), run, describe, time.monotonic() + LEAST_INTERVAL
+    def __init__(self, path: str, run: int) -> None:
+        self._path, self._run, self._due = Path(path), run, time.monotonic() + LEAST_INTERVAL
         self._finished: list[dict[str, object]] = []
         self._unfinished: Model | None = None
         self._stage = 0
@@ -58,19 +59,18 @@ class Checkpoints:
 
     def _save(self, so_far: Callable[[], Model]) -> None:
         if (started := time.monotonic()) >= self._due:
-            model = self._describe(so_far())
             state = {"run": self._run, "finished": self._finished}
-            save_model(model, self._path, checkpoint=state)
+            save_model(so_far(), self._path, checkpoint=state)
             self._due = time.monotonic() + max(LEAST_INTERVAL, (time.monotonic() - started) / SAVING_SHARE)
 
-    def next_model(self, train: Callable[..., Model]) -> Model:
-        """The run's next model, trained only as far as the file has not got. `train` is as `training.train`."""
+    def next_model(self, fit: Callable[..., Result]) -> Model:
+        """The run's next model, trained only as far as the file has not got. `fit` has its settings and rows."""
         self._stage += 1
         if self._stage <= len(self._finished):
             return from_document(self._finished[self._stage - 1])
         if self._unfinished:
             note(f"Resuming from {self._path}, which has {len(self._unfinished.weights):,} learners")
-        model = train(checkpoint=self._save, **({"previous": self._unfinished} if self._unfinished else {}))
+        model = fit(checkpoint=self._save, resume=self._unfinished).model
         self._unfinished = None
         self._finished.append(to_document(model))
         return model

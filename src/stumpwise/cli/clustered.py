@@ -15,20 +15,25 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from stumpwise import io
-from stumpwise.backends.dask.driver import await_workers, train_on_cluster
+from stumpwise.backends.dask.driver import await_workers
 from stumpwise.backends.dask.sketch import Part
-from stumpwise.cli.fitting import Announce, Fits
-from stumpwise.cli.inputs import FileRows, load_model, table_schema
+from stumpwise.boosting.settings import Settings
+from stumpwise.cli.checkpoints import Checkpoints
+from stumpwise.cli.fitting import Announce, Terminal, read_test, with_test_file
+from stumpwise.cli.inputs import FileRows, table_schema
 from stumpwise.cli.outcome import Outcome
-from stumpwise.cli.preparing import Recipe, settings_for
+from stumpwise.cli.preparing import previous_model
 from stumpwise.cli.reading import InputSummary
 from stumpwise.cli.request import Request
-from stumpwise.cli.testing import Scored, read_test, scored_rows, seen_in
+from stumpwise.cli.settings import settings_for
 from stumpwise.core.model import Model
 from stumpwise.inspection.formatting import counted, plain
 from stumpwise.io.labels import class_places, classes_of, indicators, right_answers
+from stumpwise.io.models import with_file
 from stumpwise.runtime.thread_pool import thread_count
 from stumpwise.runtime.types import Array
+from stumpwise.training.fit import Partitions
+from stumpwise.training.leakage import seen_in
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -98,14 +103,16 @@ def _seen_in_part(path: str, request: Request, model: Model, test: FileRows) -> 
     return seen_in(FileRows(model.schema.encode(table.features), y, table.rows.to_numpy()), test)
 
 
-def _fingerprint(request: Request, recipe: Recipe) -> int:
+def _checkpoints(request: Request, settings: Settings) -> Checkpoints | None:
+    if not request.checkpoint:
+        return None
     marks = [(path, Path(path).stat().st_size, Path(path).stat().st_mtime_ns) for path in request.files]
-    stated = [asdict(recipe.settings), asdict(request.choices), request.previous]
-    return zlib.crc32(json.dumps([marks, *stated], default=str).encode())
+    stated = [asdict(replace(settings, n_jobs=None)), asdict(request.choices), request.previous]
+    return Checkpoints(request.checkpoint, zlib.crc32(json.dumps([marks, *stated], default=str).encode()))
 
 
 def fit_on_cluster(request: Request, announce: Announce) -> Outcome:
-    previous, started = load_model(request.previous) if request.previous else None, time.perf_counter()
+    previous, started = previous_model(request), time.perf_counter()
     if request.test:
         Path(request.test).stat()  # a slip in its name must not wait for the end of training
     with _connected(request) as client:
@@ -116,19 +123,22 @@ def fit_on_cluster(request: Request, announce: Announce) -> Outcome:
         if "text" in schema.features.values() or schema.sparse_width:
             raise ValueError("a cluster takes no free text or LIBSVM files; --ignore or --categories can name a column")
         announce(reading)
-        settings = settings_for(request, schema.task, classes, previous)
-        recipe = Recipe(replace(settings, n_jobs=None), previous, schema, previous.costs if previous else ())
+        settings = settings_for(request, schema, classes, previous)
+        assert isinstance(settings, Settings)
         if request.workers and settings.n_jobs is None:
             settings = replace(settings, n_jobs=max(1, thread_count(None, 1 << 16) // request.workers))
         alone = replace(request, files=request.files[:1])  # or each task would carry every file's name
         spelled = classes is not None and classes.dtype.kind in "OU"
         read = partial(_read_part, request=alone, schema=schema, spelled=spelled)
         parts = [delayed(read, name="read")(path) for path in request.files]
-        fits = Fits(request, recipe, partial(_fingerprint, request, recipe))
-        model = fits(partial(train_on_cluster, settings, parts), "Training")
-        seconds, scored = time.perf_counter() - started, Scored(None)
-        if given := read_test(request, model):
-            [check] = client.scatter([partial(_seen_in_part, request=alone, model=model, test=given)], hash=False)
-            known = client.gather([client.submit(operator.call, check, path) for path in request.files])
-            scored = scored_rows(request, model, given, np.max(known, axis=0))
-    return Outcome(reading, model, previous, seconds, *scored)
+        model = (
+            Terminal(request, _checkpoints(request, settings)).fit("first", settings, Partitions(parts), previous).model
+        )
+        # The threads were those of this cluster's workers.
+        model = replace(model, schema=with_file(model.schema, schema), parameters=model.parameters | {"n_jobs": None})
+        outcome = Outcome(reading, model, previous, time.perf_counter() - started)
+        if not (request.test and (given := read_test(request, model))):
+            return outcome
+        [check] = client.scatter([partial(_seen_in_part, request=alone, model=model, test=given)], hash=False)
+        seen = client.gather([client.submit(operator.call, check, path) for path in request.files])
+        return with_test_file(outcome, request.test, given, np.max(seen, axis=0))

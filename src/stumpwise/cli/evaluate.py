@@ -52,9 +52,9 @@ def evaluate(
     absolute errors. Both come with the score of always giving one answer, and classes with their cost if --cost is
     given here or was given to fit. A label that the model never saw is an error, not a wrong answer.
     """
-    from stumpwise.cli.costs import stated_costs, threshold_text
-    from stumpwise.cli.inputs import load_model, read_all, read_rows
-    from stumpwise.cli.scoring import class_tables, overall_text, score
+    from stumpwise.cli.inputs import answer_names, load_model, read_all, read_rows
+    from stumpwise.cli.scoring import class_tables, overall_text, stated_costs, threshold_text
+    from stumpwise.training.scores import score
 
     if report == "-":
         raise ValueError("--report takes a file's name; standard output has the result")
@@ -63,7 +63,7 @@ def evaluate(
     model = replace(model, costs=stated_costs(cost, model))
     kept = [read_all(model, data, labelled=True, **choices)] if show_rows or (report and is_page(report)) else []
     batches = kept or read_rows(model, data, labelled=True, **choices)
-    if (result := score((model, rows) for rows in batches)) is None:
+    if (result := score(((model, rows) for rows in batches), answer_names(model))) is None:
         raise ValueError(f"{data}: there are no rows to use")
     text = "\n\n".join(filter(None, [overall_text(result, f"of {data}"), threshold_text(model), *class_tables(result)]))
     if report:

@@ -15,7 +15,7 @@ class Test(NamedTuple):
     model: Model  # which has not seen the rows
     rows: FileRows
     source: str  # where they came from, in words
-    trained_on: Array | None = None  # the places of the model's rows among the training rows, unless it had them all
+    trained_on: Array | slice = slice(None)  # the places of the model's rows among the training rows
 
 
 class Choice(NamedTuple):
@@ -35,16 +35,16 @@ class Outcome:
     reading: InputSummary
     model: Model
     previous: Model | None  # that it was made from
-    seconds: float
-    test: Test | None  # with --cv, the last fold
+    seconds: float = 0.0
+    test: Test | None = None  # with --cv and no --test, the last fold
     other_test: Test | None = None  # on the other view of identical rows, which its `source` states
     seen: int = 0  # rows of the test file that are training rows or of their groups, and were not scored
     training: FileRows | None = None  # a cluster keeps its rows
     weights: Array | None = None  # of those rows
     choice: Choice | None = None
     correction: Correction | None = None
-    parts: Sequence[Test] = ()  # of all the scored rows, each under its title: the folds of --cv, or parts of `test`
-    folds_source: str | None = None  # with --cv, where all the scored rows came from
+    parts: Sequence[Test] = ()  # each under its title: the folds of --cv, or parts of `test`
+    folds_source: str | None = None  # with --cv, where the rows of all the folds came from
     grouped: bool = False  # by --group
     threshold_aim: str | None = None  # what the threshold was chosen for, if it was chosen
     interrupted: bool = False  # the user kept the best model so far, which has not seen all the rows

@@ -5,12 +5,11 @@ It is played as plain Python while the user waits, so every row and round counts
 
 import numpy as np
 
-from stumpwise.additive import blending
-from stumpwise.boosting.problem import prepare
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.tasks import TASKS
 from stumpwise.inspection.contributions import contributions
 from stumpwise.runtime.thread_pool import ThreadPool
+from stumpwise.training.fit import fit, prepare
 from stumpwise.tree.predictor import Predictor
 
 _TREES = {"n_estimators": 1, "max_leaf_nodes": 3, "max_bins": 255, "random_state": 0}
@@ -19,7 +18,7 @@ _TREES = {"n_estimators": 1, "max_leaf_nodes": 3, "max_bins": 255, "random_state
 def _fit(task: str, X: np.ndarray, y: np.ndarray, **parameters: object) -> None:
     settings = Settings.for_task(TASKS[task], _TREES | {"categorical_features": [1]} | parameters)
     problem = prepare(settings, X, y)
-    model = blending.train(settings, problem)
+    model = fit(settings, problem).model
     Predictor(model).raw_scores(problem.data.X)
     model.learners[-1].votes(problem.data.X)
     contributions(model, problem.data.X[:1])

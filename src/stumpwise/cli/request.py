@@ -54,15 +54,9 @@ class Request:
         given = {"--group": self.choices.group, "--order": self.choices.order, "--cv": self.cv}
         splitting = ", ".join(option for option in given if given[option])
         unsplit = self.cluster or (self.mend and "--mend")
-        rivals = {"--test": self.test, "--test-size": self.test_size, "--continue": self.previous}
-        rivals["--checkpoint"] = self.checkpoint
-        rival = next((option for option in rivals if rivals[option] is not None), None)
         return {
             f"{splitting} cannot be used with {unsplit}, which holds out no rows": splitting and unsplit,
-            f"--cv cannot be used with {rival}: give one of them": self.cv and rival,
-            "--order with --early-stopping needs --no-search; the search chooses the rounds on later rows itself": (
-                self.choices.order and self.parameters.get("early_stopping") and not self.no_search_because
-            ),
+            "--cv cannot be used with --test-size: give one of them": self.cv and self.test_size is not None,
         }
 
     def _threshold_refusals(self) -> dict[str, object]:

@@ -1,19 +1,14 @@
-"""A model's measures on labelled rows, as data and as text."""
+"""A model's measures, their spread and its costs, as text."""
 
-import functools
-from collections.abc import Iterable
+import math
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from stumpwise.cli.costs import cost_text, with_cost
-from stumpwise.cli.inputs import FileRows, answer_names
-from stumpwise.core import metrics
+from stumpwise.cli.inputs import answer_names
 from stumpwise.core.model import Model
-from stumpwise.inspection.formatting import aligned, counted, plain
-from stumpwise.tree.predictor import Predictor
-
-Score = dict[str, Any]
+from stumpwise.inspection.formatting import aligned, counted, listing, plain
+from stumpwise.io.labels import by_class
+from stumpwise.training.scores import Score
 
 _WIDEST_CONFUSION = 30  # classes
 _NAMES = {
@@ -27,27 +22,29 @@ _NAMES = {
     "median_error": "median error",
     "max_error": "largest error",
 }
+_SPREAD = {  # each one's heading and format
+    "accuracy": ("accuracy", ".2%"),
+    "baseline_accuracy": ("baseline", ".2%"),
+    "auc": ("AUC", ".4f"),
+    "log_loss": ("log loss", ".4f"),
+    "f1": ("F1", ".4f"),
+    "cost": ("cost", ".4g"),
+    "r2": ("R²", ".4f"),
+    "rmse": ("RMSE", ".6g"),
+    "baseline_rmse": ("baseline", ".6g"),
+}
 
 
-def score(parts: Iterable[tuple[Model, FileRows]]) -> Score | None:
-    """All the measures of the rows together, each answered by the model of its own part. None if there are no rows."""
-    answered, predictor_of = [], functools.cache(Predictor)
-    for model, rows in parts:
-        link, raw_scores = model.link, predictor_of(model).raw_scores(rows.X)
-        answered.append((rows.y, link.choices(raw_scores), link.task.choices(raw_scores), link.logits(raw_scores)))
-    if not answered:
-        return None
-    y, choices, likeliest, logits = map(np.concatenate, zip(*answered, strict=True))
-    measures = link.task.measure(y, choices, logits, answer_names(model))
-    if link.threshold is not None:  # it gives up accuracy to find more of one class, so say how that goes
-        measures["rarer_class"] = min(reversed(measures["classes"]), key=lambda entry: entry["support"])
-    return with_cost(measures, model, y, choices, likeliest)
-
-
-def brief_score(model: Model, rows: FileRows) -> Score:
-    """Only what `headline` shows, which needs no sorting."""
-    choices = model.link.choices(Predictor(model).raw_scores(rows.X))
-    return (metrics.counts if model.link.task.has_classes else metrics.regression)(rows.y, choices)
+def stated_costs(given: Mapping[str, float] | None, model: Model) -> tuple[float, ...]:
+    """A mistake on a row of a class that is not named costs 1. With none given, they are the model's."""
+    if not given:
+        return model.costs
+    if not model.link.task.one_class_each:
+        raise ValueError(f"--cost needs one class for each row, and this is {model.link.task.name}")
+    if not all(0 < cost < math.inf for cost in given.values()):
+        raise ValueError("--cost takes numbers above 0")
+    costs = by_class(given, model.link.classes, "--cost")
+    return tuple(costs.get(label, 1.0) for label in model.link.classes.tolist())
 
 
 def figure(value: float | None, form: str = ".4f") -> str:
@@ -100,10 +97,44 @@ def overall_text(score: Score, source: str) -> str:
     others = ", ".join(f"{name} {figure(score[key], form)}" for key, name in _NAMES.items() if key in score)
     strictness = " (a row is right if all its labels are)" * ("hamming_loss" in score)
     first = f"On {counted(score['rows'], 'row')} {source}: {headline(score)}{strictness}"
-    costs = [cost_text(score)] if "cost" in score else []
+    costs = [_cost_text(score)] if "cost" in score else []
     finding = [_finding(score["rarer_class"])] if "rarer_class" in score else []
     return "\n  ".join([first, f"baseline: {_baseline(score)}", *costs, *finding, others])
 
 
 def class_tables(score: Score) -> list[str]:
     return [table(score) for key, table in (("confusion", _confusion), ("classes", _classes)) if key in score]
+
+
+def _cost_text(score: Mapping[str, Any]) -> str:
+    costs = listing([f"{cost:g} on {plain(label)}" for label, cost in score["costs"].items()], 4)
+    others = [f"{score['baseline']['cost']:.4g} for always answering {plain(score['baseline']['cheapest'])}"]
+    if score["cost_without_threshold"] != score["cost"]:
+        others.insert(0, f"{score['cost_without_threshold']:.4g} without the threshold")
+    return f"cost {score['cost']:.4g} a row, against {' and '.join(others)} (a mistake costs {costs})"
+
+
+def threshold_text(model: Model) -> str:
+    """Empty if it has none."""
+    if (threshold := model.link.threshold) is None:
+        return ""
+    return f"It answers {plain(answer_names(model)[1])} where the probability of that is {threshold:.10g} or more."
+
+
+def spread_text(found: Mapping[str, Any]) -> str:
+    def cells(measures: Score) -> list[str]:
+        return [figure(measures[key], _SPREAD[key][1]) for key in found["mean"]]
+
+    rows = [["", "rows", *(_SPREAD[key][0] for key in found["mean"])]]
+    rows += [[part["part"], f"{part['rows']:,}", *cells(part)] for part in found["parts"]]
+    rows += [["mean", "", *cells(found["mean"])], ["standard deviation", "", *cells(found["std"])]]
+    return aligned(rows, "<>")
+
+
+def comparison_text(before: Score, now: Score) -> str:
+    """More rounds can leave the accuracy as it was and yet spoil the probabilities."""
+    line = f"The earlier model, on the same rows: {headline(before)}"
+    keys = ("mae",) if "r2" in now else ("auc", "log_loss")
+    form = ".6g" if "r2" in now else ".4f"
+    pairs = [f"{_NAMES[key]} {figure(before[key], form)} (now {figure(now[key], form)})" for key in keys]
+    return f"{line}\n  {', '.join(pairs)}"

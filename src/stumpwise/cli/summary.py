@@ -1,30 +1,31 @@
 """What `fit` says about its model."""
 
+from collections.abc import Sequence
+
 from stumpwise.boosting.continuing import rows_trained_on
+from stumpwise.cards.options import CardOptions
 from stumpwise.cli.brief_rules import brief_rules
-from stumpwise.cli.costs import threshold_text
+from stumpwise.cli.inputs import answer_names
 from stumpwise.cli.outcome import Correction, Outcome, Test
-from stumpwise.cli.reliance import find_giveaway, reliance_text
 from stumpwise.cli.request import FEWEST_ROWS_TO_HOLD_OUT
-from stumpwise.cli.scoring import Score, brief_score, class_tables, headline, overall_text, score
-from stumpwise.cli.spread import spread, spread_text
+from stumpwise.cli.scoring import class_tables, comparison_text, headline, overall_text, spread_text, threshold_text
 from stumpwise.core.model import STOP_REASONS, Model
 from stumpwise.core.saved_parameters import plain_parameters
-from stumpwise.inspection.formatting import counted, listing
-from stumpwise.inspection.importance import importance
+from stumpwise.inspection.formatting import aligned, counted, listing
+from stumpwise.inspection.importance import Ranked, importance
 from stumpwise.inspection.rules import rules
 from stumpwise.inspection.terms import description
+from stumpwise.training.leakage import Leak, find_leak
+from stumpwise.training.scores import Score, brief_score, score, spread
 from stumpwise.tree.forest import Forest
 
 _LISTED = 8
+_SHOWN = 6  # columns
+_BAR = 20  # characters, for the whole
 
 
 def _parameters(model: Model) -> dict[str, object]:
-    if model.card:
-        from stumpwise.cards.training import CardOptions
-
-        return plain_parameters(CardOptions.of(model).parameters())
-    return model.parameters
+    return plain_parameters(CardOptions.of(model).parameters()) if model.card else model.parameters
 
 
 def _make_up(model: Model, previous: Model | None) -> str:
@@ -64,24 +65,56 @@ def _other_text(other: Test, found: Score | None) -> str:
     return f"{other.source}: on {counted(found['rows'], 'row')}, {headline(found)}"
 
 
+def _reliance_text(ranking: list[Ranked]) -> str:
+    if not ranking:
+        return "It relies on no column: every row gets the same answer."
+    shown = ranking if len(ranking) <= _SHOWN + 1 else ranking[:_SHOWN]
+    rows = [["", entry.name, f"{entry.share:.1%}", "#" * round(_BAR * entry.share)] for entry in shown]
+    if rest := ranking[len(shown) :]:
+        rows.append(["", counted(len(rest), "other"), f"{sum(entry.share for entry in rest):.1%}", ""])
+    return f"What it relies on, by share of the training loss removed:\n{aligned(rows, '<<><')}"
+
+
+def _leak_text(leak: Leak) -> str:
+    figure = {"r2": "R² {:.4f}", "auc": "AUC {:.4f}", "accuracy": "accuracy {:.2%}"}[leak.measure].format(leak.score)
+    if leak.column is None:
+        return (
+            f"The score is nearly perfect ({figure}), so some columns together may give the answer away.\n"
+            f"Check {', '.join(leak.columns)}: if one is not known when you predict, fit again with --ignore."
+        )
+    return (
+        f"{leak.column} alone gives the answer away: it scores {figure} with no other column.\n"
+        "If it is not known when you predict, fit again with --ignore."
+    )
+
+
 class Summary:
     def __init__(self, outcome: Outcome) -> None:
-        self._outcome = outcome
+        self._outcome, test, names = outcome, outcome.test, answer_names(outcome.model)
+
+        def pooled(parts: Sequence[Test], model: Model | None = None) -> Score | None:
+            return score([(model or part.model, part.rows) for part in parts], names)
+
         self._training = outcome.training and brief_score(outcome.model, outcome.training)
-        scored = [(test.model, test.rows) for test in outcome.parts or filter(None, [outcome.test])]
-        self._test = score(scored)
-        self._source = outcome.folds_source or (outcome.test and outcome.test.source) or ""
-        by_part = [(part.source, own) for part in outcome.parts if (own := score([(part.model, part.rows)]))]
-        self._spread = spread(by_part, self._test) if by_part and self._test else None
+        # The parts make up the test, unless they are the folds of --cv beside a --test file.
+        apart = bool(outcome.folds_source) and not outcome.refitted
+        scored = outcome.parts if outcome.parts and not apart else [test] if test else []
+        self._test, self._folds = pooled(scored), pooled(outcome.parts) if apart else None
+        self._source = (not apart and outcome.folds_source) or (test and test.source) or ""
+        self._before = outcome.previous and pooled(scored, outcome.previous)
+        by_part, whole = (
+            [(part.source, own) for part in outcome.parts if (own := pooled([part]))],
+            self._folds or self._test,
+        )
+        self._spread = spread(by_part, whole) if by_part and whole else None
+        other = outcome.other_test
+        self._other = brief_score(other.model, other.rows) if other and len(other.rows.y) else None
         # A correction's votes are not earned by removing loss, and a user's own learner has no splits to read.
         ranked = isinstance(outcome.model.learners, Forest) and not outcome.correction
         self._ranking = importance(outcome.model).ranking if ranked else None
-        self._giveaway = None
-        if self._ranking and outcome.test and self._test:
-            self._giveaway = find_giveaway(self._ranking, outcome.training, outcome.test, self._test)
-        other = outcome.other_test
-        self._other = brief_score(other.model, other.rows) if other and len(other.rows.y) else None
-        self._before = outcome.previous and outcome.test and brief_score(outcome.previous, outcome.test.rows)
+        self._leak = None
+        if self._ranking and test and self._test:
+            self._leak = find_leak(self._ranking, self._test, test.model, test.rows, outcome.training, test.trained_on)
 
     def _trained(self) -> str:
         outcome, model = self._outcome, self._outcome.model
@@ -92,7 +125,7 @@ class Summary:
         included = {
             "the search": outcome.choice,
             "the threshold's fits": outcome.threshold_aim,
-            first: outcome.refitted,
+            first: outcome.refitted or outcome.folds_source,
         }
         if steps := list(filter(included.get, included)):
             line += f", including {' and '.join(filter(None, [', '.join(steps[:-1]), steps[-1]]))}"
@@ -104,19 +137,23 @@ class Summary:
 
     def _tested(self) -> list[str]:
         outcome, parts = self._outcome, []
-        kin = " or rows of their groups" * bool(outcome.grouped)
+        groups = " or rows of their groups" if outcome.grouped else ""
         if outcome.seen and outcome.test:
-            parts.append(f"The test file has {counted(outcome.seen, 'training row')}{kin}, which the score leaves out.")
+            parts.append(
+                f"The test file has {counted(outcome.seen, 'training row')}{groups}, which the score leaves out."
+            )
         elif outcome.seen:
-            parts.append(f"There is no test score: the test file has only training rows{kin} ({outcome.seen:,}).")
+            parts.append(f"There is no test score: the test file has only training rows{groups} ({outcome.seen:,}).")
         if self._test:
             parts.append(overall_text(self._test, self._source))
         if outcome.other_test:
             parts[-1] += f"\n  {_other_text(outcome.other_test, self._other)}"
+        if self._folds and outcome.folds_source:
+            parts.append(overall_text(self._folds, outcome.folds_source))
         if self._spread:
             parts.append(spread_text(self._spread))
-        if self._before:
-            parts.append(f"The earlier model, on the same rows: {headline(self._before)}")
+        if self._before and self._test:
+            parts.append(comparison_text(self._before, self._test))
         return parts
 
     def _on_training_rows(self) -> str:
@@ -130,7 +167,7 @@ class Summary:
         line = f"On its {counted(n_rows, 'training row')}: {headline(self._training)}"
         if outcome.refitted:
             return f"After the test, the model was refitted on all rows; its columns and rules are the refit's.\n{line}"
-        if outcome.test:
+        if outcome.test or outcome.parts:
             return line
         reason = f" (there are under {FEWEST_ROWS_TO_HOLD_OUT})" * (n_rows < FEWEST_ROWS_TO_HOLD_OUT)
         return f"{line}\nNo rows were held out{reason}, so expect it to do worse on new ones."
@@ -144,9 +181,9 @@ class Summary:
             aim = outcome.threshold_aim
             parts.append(f"{decision}\nThat was chosen on held-out training rows, for {aim}." if aim else decision)
         if self._ranking is not None:
-            parts.append(reliance_text(self._ranking))
-        if self._giveaway:
-            parts.append(self._giveaway.text())
+            parts.append(_reliance_text(self._ranking))
+        if self._leak:
+            parts.append(_leak_text(self._leak))
         parts += class_tables(self._test or {})
         if not (whole or outcome.correction):
             parts.append(brief_rules(outcome.model))
@@ -174,9 +211,10 @@ class Summary:
             "task": model.link.task.name,
             "test": self._source or None,
             "threshold": model.link.threshold,
+            "folds": self._folds,
             "spread": self._spread,
             "importance": {entry.name: entry.share for entry in self._ranking or ()},
-            "giveaway": self._giveaway and self._giveaway._asdict(),
+            "giveaway": self._leak and self._leak._asdict(),
             "training_rows_in_test": outcome.seen,
             "other_score": outcome.other_test and {"supposing": outcome.other_test.source} | (self._other or {}),
             "refitted": outcome.refitted,

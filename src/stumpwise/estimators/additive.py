@@ -1,24 +1,23 @@
 """AdditiveClassifier and AdditiveRegressor."""
 
 import inspect
-from dataclasses import replace
 from typing import Any, NoReturn, Self, TypeVar
 
 from numpy.typing import ArrayLike
 
-from stumpwise import additive
+from stumpwise.additive import Options
 from stumpwise.backends.dask import is_lazy
-from stumpwise.boosting.problem import prepare, with_blanks
+from stumpwise.cards.options import CardOptions
 from stumpwise.core.checks import conflict
 from stumpwise.core.matrix import on_device
 from stumpwise.core.tasks import CLASSIFICATION
-from stumpwise.core.thresholds import check_threshold, with_threshold
 from stumpwise.estimators.base import Fitted
 from stumpwise.estimators.classifier import Classifier
 from stumpwise.estimators.docstrings import parameter_entry
 from stumpwise.estimators.regressor import Regressor
 from stumpwise.estimators.terms import Terms
 from stumpwise.estimators.types import TableLike
+from stumpwise.training.fit import fit, prepare
 
 Documented = TypeVar("Documented", bound=type)
 
@@ -127,20 +126,13 @@ class Additive(Terms, Fitted):
         object
             The estimator itself.
         """
-        parameters = self.get_params()
-        threshold = parameters.pop("threshold", None)
-        options = additive.Options(self._task, **parameters)
-        settings = replace(options.settings(), threshold=threshold)
-        self._check_in_memory(X)
-        problem = with_blanks(prepare(settings, X, y, sample_weight))
-        if threshold is not None:
-            check_threshold(self._task, len(problem.classes))
-        return self._adopt(with_threshold(additive.train(options, problem), threshold))
+        return self._fit(Options(self._task, **self.get_params()), X, y, sample_weight)
 
-    def _check_in_memory(self, X: TableLike) -> None:
+    def _fit(self, options: Options | CardOptions, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None) -> Self:
         if is_lazy(X) or on_device(X):
             place = "a Dask collection" if is_lazy(X) else "an X that is on a GPU"
             raise conflict(type(self).__name__, place, "it needs the rows in this machine's memory")
+        return self._adopt(fit(options, prepare(options, X, y, sample_weight)).model)
 
     @property
     def term_features_(self) -> list[tuple[int, ...]]:

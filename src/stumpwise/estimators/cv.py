@@ -32,12 +32,14 @@ class AdaBoostClassifierCV(Classifier, Tuned):
         With these and the parameters that were set, `AdaBoostClassifier` trains this very model. With `cv` or
         `groups`, it stops its additive part on other folds.
     best_score_ : float
-        The score out of fold that they were chosen on. Unless `cv`, `scoring` or `n_estimators` is set, it is that
-        of the same trees at a higher rate, which is usually a little worse.
+        The score out of fold of the row `best_index_`.
     best_index_ : int
-        Their place in `cv_results_`, which is the last.
+        The row of `cv_results_` that `best_params_` follow from: the simplest of those near the best score. Unless
+        `cv`, `scoring` or `n_estimators` is set, they have a lower rate, more rounds and a smaller `additive_share`
+        than that row, which is usually a little better and is not scored.
     cv_results_ : dict
-        As in `GridSearchCV`, with a row for each candidate and number of rounds.
+        As in `GridSearchCV`, with a row for each candidate, number of rounds and share that was scored. Each has the
+        score of its own `params`.
     {attributes}
 
     See Also
@@ -120,12 +122,14 @@ class AdaBoostRegressorCV(Regressor, Tuned):
         With these and the parameters that were set, `AdaBoostRegressor` trains this very model. With `cv` or
         `groups`, it stops its additive part on other folds.
     best_score_ : float
-        The score out of fold that they were chosen on. Unless `cv`, `scoring` or `n_estimators` is set, it is that
-        of the same trees at a higher rate, which is usually a little worse.
+        The score out of fold of the row `best_index_`.
     best_index_ : int
-        Their place in `cv_results_`, which is the last.
+        The row of `cv_results_` that `best_params_` follow from: the simplest of those near the best score. Unless
+        `cv`, `scoring` or `n_estimators` is set, they have a lower rate, more rounds and a smaller `additive_share`
+        than that row, which is usually a little better and is not scored.
     cv_results_ : dict
-        As in `GridSearchCV`, with a row for each candidate and number of rounds.
+        As in `GridSearchCV`, with a row for each candidate, number of rounds and share that was scored. Each has the
+        score of its own `params`.
     {attributes}
 
     See Also

@@ -5,7 +5,7 @@ import os
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from stumpwise import additive
-from stumpwise.cards.training import CardOptions
+from stumpwise.cards.options import CardOptions
 from stumpwise.core.model import Model
 from stumpwise.core.saved_parameters import restored_parameters
 from stumpwise.estimators.additive import AdditiveClassifier, AdditiveRegressor

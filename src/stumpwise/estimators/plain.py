@@ -8,10 +8,7 @@ from typing import Any, Self
 from sklearn.base import clone
 
 from stumpwise.backends.dask import is_lazy
-from stumpwise.backends.dask.driver import train_on_cluster
 from stumpwise.backends.dask.partitions import partitions
-from stumpwise.backends.devices import prepare, train
-from stumpwise.boosting.continuing import why_unprotected
 from stumpwise.boosting.monitor import Hooks
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.checks import conflict
@@ -23,7 +20,17 @@ from stumpwise.estimators.mending import Mending
 from stumpwise.estimators.own_learner import OwnLearner, is_built_in
 from stumpwise.estimators.watching import HeldOutScorer, UserCallback, tell
 from stumpwise.runtime.types import Array
+from stumpwise.training.fit import Partitions, fit, prepare
+from stumpwise.training.warm_start import check_rows
 from stumpwise.tree.forest import Forest
+
+
+def _check_lazy(settings: Settings, own: OwnLearner | None) -> None:
+    if own:
+        raise conflict("estimator", "a Dask collection", "a learner of your own needs all the rows in one place")
+    if settings.callbacks or settings.scoring is not None:
+        name = "callbacks" if settings.callbacks else "scoring"
+        raise conflict(name, "a Dask collection", "the rounds are run on the workers")
 
 
 class Plain(Mending):
@@ -108,36 +115,26 @@ class Plain(Mending):
             self._encode(X)
         validation = None if X_val is None else (X_val, y_val, sample_weight_val)
         progress = reporter("round") if settings.verbose else None
-        n_rows = 0
         tree = None if own or self.estimator is None else self.estimator.get_params()
+        if is_lazy(X):
+            _check_lazy(settings, own)
+            parts = Partitions(partitions(X, y, sample_weight), partitions(*validation) if validation else ())
+            model = fit(settings, parts, previous=previous, progress=progress).model
+            return self._adopt(replace(model, parameters=stated.saved(tree)))
+        problem = prepare(
+            settings, X, y, sample_weight, validation=validation, previous=previous, read=own and own.read
+        )
+        if previous:
+            check_rows(settings, problem, previous)
 
-        def described(model: Model) -> Model:
-            if previous:
-                model = replace(model, method=previous.method, costs=previous.costs)
-            return replace(model, parameters=stated.saved(tree), n_rows=n_rows)
+        def as_stated(model: Model) -> Model:
+            """Only this class knows of `estimator`."""
+            return replace(model, parameters=stated.saved(tree), n_rows=len(problem.data.y) if own else 0)
 
-        if not is_lazy(X):
-            problem = prepare(
-                settings, X, y, sample_weight, validation=validation, previous=previous, read=own and own.read
-            )
-            if previous and (reason := why_unprotected(settings, problem, previous)):
-                raise ValueError(
-                    f"warm_start would damage the model on other rows: {reason}. Give the old rows together with the "
-                    "new, or to correct a few cases, call mend(X, y, X_old=..., y_old=...)"
-                )
-            if own:
-                n_rows = len(problem.data.y)
-            hooks = self._hooks(settings, described, validation or (X, y, sample_weight), problem.schema)
-            model = train(settings, problem, previous=previous, own=own, progress=progress, hooks=hooks)
-        elif own:
-            raise conflict("estimator", "a Dask collection", "a learner of your own needs all the rows in one place")
-        elif settings.callbacks or settings.scoring is not None:
-            name = "callbacks" if settings.callbacks else "scoring"
-            raise conflict(name, "a Dask collection", "the rounds are run on the workers")
-        else:
-            parts, held = partitions(X, y, sample_weight), partitions(*validation) if validation else ()
-            model = train_on_cluster(settings, parts, validation=held, previous=previous, progress=progress)
-        return self._adopt(described(model))
+        hooks = self._hooks(settings, as_stated, validation or (X, y, sample_weight), problem.schema)
+        return self._adopt(
+            as_stated(fit(settings, problem, previous=previous, progress=progress, own=own, hooks=hooks).model)
+        )
 
     @property
     def validation_score_(self) -> Array:

@@ -8,9 +8,8 @@ import narwhals.stable.v2 as nw
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from stumpwise.boosting.problem import prepare, with_blanks
-from stumpwise.cards.card import FEWEST_ROWS, Card
-from stumpwise.cards.training import CardOptions, train_card
+from stumpwise.cards.card import Card
+from stumpwise.cards.options import CardOptions
 from stumpwise.core.matrix import Matrix
 from stumpwise.estimators.additive import Additive
 from stumpwise.estimators.classifier import Classifier
@@ -119,11 +118,7 @@ class ScorecardClassifier(Additive, Classifier):
         object
             The estimator itself.
         """
-        options = CardOptions(**self.get_params())
-        self._check_in_memory(X)
-        problem = prepare(options.smooth().settings(), X, y, sample_weight, fewest_blanks=FEWEST_ROWS)
-        problem = with_blanks(problem, FEWEST_ROWS)
-        return self._adopt(train_card(options, problem))
+        return self._fit(CardOptions(**self.get_params()), X, y, sample_weight)
 
     def _encode(self, X: Any) -> Matrix:
         """A card's file lists only the columns that have points, so a table's other columns are passed over."""

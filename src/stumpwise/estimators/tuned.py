@@ -11,7 +11,7 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 
 from stumpwise.backends.dask import is_lazy
-from stumpwise.boosting.problem import Problem, prepare
+from stumpwise.boosting.problem import Problem
 from stumpwise.core.checks import conflict
 from stumpwise.core.columns import collected
 from stumpwise.core.model import Model
@@ -22,16 +22,14 @@ from stumpwise.estimators.mending import Mending
 from stumpwise.estimators.own_learner import Table
 from stumpwise.estimators.watching import needs_numbers, takes_weights
 from stumpwise.runtime.types import Array
-from stumpwise.tuning import SearchResult, search, starting_settings
-from stumpwise.tuning.trials import Scorer, Unscorable
+from stumpwise.training.fit import fit, prepare
+from stumpwise.tuning.search import Search, starting_settings
+from stumpwise.tuning.trials import Scorer, Trial, Unscorable
 
 
-def _results(result: SearchResult) -> dict[str, Any]:
-    """A row for each candidate and number of rounds that was scored, under GridSearchCV's names.
-
-    The last is the chosen one.
-    """
-    rows = [(trial, point) for trial in result.trials for point in trial.points]
+def _results(trials: list[Trial]) -> dict[str, Any]:
+    """A row for each candidate and number of rounds that was scored, under GridSearchCV's names."""
+    rows = [(trial, point) for trial in trials for point in trial.points]
     params = [point.params for _, point in rows]
     scores, by_fold = (
         np.array([point.score for _, point in rows]),
@@ -98,19 +96,21 @@ class Tuned(Mending):
         X = collected(X)
         problem = prepare(settings, X, y, sample_weight).splittable(_checked_groups(groups, y))
         y = scored_targets(y, self._task, problem.schema.target_unit)
-        result = search(
+        search = Search(
             settings,
-            problem,
             given,
-            time_limit=self.time_limit,
-            progress=reporter("step") if settings.verbose else None,
-            splits=self._splits(X, y, groups, problem),
+            self.time_limit,
+            self._splits(X, y, groups, problem),
             scorer=None if self.scoring is None else self._scorer(X, y, sample_weight, problem),
             constant_scorer=None if self.scoring is None else partial(self._score_constant, X),
         )
-        self._adopt(replace(result.model, parameters=result.settings.saved(), method="search"))
-        self.best_params_, self.best_score_, self.cv_results_ = result.best_params, result.point.score, _results(result)
-        self.best_index_ = len(self.cv_results_["params"]) - 1
+        model, _, selection, _ = fit(search, problem, progress=reporter("step") if settings.verbose else None)
+        assert selection
+        self._adopt(model)
+        self.best_params_, self.cv_results_ = selection.params, _results(selection.trials)
+        points = [point for trial in selection.trials for point in trial.points]
+        self.best_index_ = next(k for k, point in enumerate(points) if point is selection.point)
+        self.best_score_ = selection.point.score
         return self
 
     def _splits(self, X: Any, y: Any, groups: Any, problem: Problem) -> list[Split] | None:

@@ -1,5 +1,1 @@
-"""Choosing a model by cross-validation."""
-
-from stumpwise.tuning.search import Interrupted, SearchResult, search, starting_settings
-
-__all__ = ["Interrupted", "SearchResult", "search", "starting_settings"]
+"""Choosing a model's settings by cross-validation."""

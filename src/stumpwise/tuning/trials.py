@@ -146,9 +146,11 @@ class Race:
     def _point(self, rounds: int) -> Point:
         algorithm, given = self._runs[0].algorithm, self._settings.calibration
         raw_scores = np.concatenate(self._raw_scores)
+        params = self._trial.candidate | {"n_estimators": rounds}
         if isinstance(given, str):
             given = self._held.temperature(algorithm.link, raw_scores, self._temperature)
+            if algorithm.link.calibrated:  # the score is that of this very temperature
+                params["calibration"] = given
         self._temperature, logits = given, raw_scores * given
         scores = self._held.scores(algorithm, logits, lambda k: self._trial.model(k, rounds, self._temperature))
-        params = self._trial.candidate | {"n_estimators": rounds}
         return Point(params, rounds, scores, time.monotonic() - self._started, given, logits)

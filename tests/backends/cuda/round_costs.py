@@ -8,10 +8,10 @@ import made_up
 import numpy as np
 import pytest
 
-from stumpwise.backends import devices
 from stumpwise.backends.cuda import shard
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.tasks import CLASSIFICATION, REGRESSION
+from stumpwise.training.fit import fit, prepare
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered in scalar add")  # halves of cells wrap round
 
@@ -65,8 +65,8 @@ def costs(classes, rounds, **parameters):
     X, y, _ = made_up.rows(8, ROWS, classes)
     task, totals = REGRESSION if classes == "values" else CLASSIFICATION, []
     settings = Settings(task=task, device="cuda", n_estimators=rounds, max_bins=16, **{"max_depth": 1} | parameters)
-    problem = devices.prepare(settings, X[:, :3], y)
-    devices.train(settings, problem, progress=lambda *_: totals.append(Counter(cupy.traffic)))
+    problem = prepare(settings, X[:, :3], y)
+    fit(settings, problem, progress=lambda *_: totals.append(Counter(cupy.traffic)))
     found = [after - before for before, after in pairwise(totals)]
     print(classes, parameters, {name: max(cost[name] for cost in found) for name in sum(found, Counter())})
     return found

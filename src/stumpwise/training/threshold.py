@@ -1,7 +1,7 @@
-"""Choosing a threshold for `--cost` or `--scoring`, on votes for training rows that the voter has not seen."""
+"""Choosing a threshold by costs or by a metric, on out-of-fold predictions for the training rows."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 
 import numpy as np
@@ -11,7 +11,6 @@ from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Model
 from stumpwise.core.splitter import Split
 from stumpwise.core.thresholds import Costs, choose_threshold
-from stumpwise.inspection.costs import costs_of
 from stumpwise.runtime.types import Array
 from stumpwise.tree.predictor import Predictor
 
@@ -48,7 +47,7 @@ def _platt_curve(positive: Array, probabilities: Array) -> Array:
     return expit(terms @ minimize(loss_and_slope, [1.0, 0.0], jac=True).x)
 
 
-def steadied(positive: Array, probabilities: Array) -> tuple[Array, Array, Array]:
+def smoothed_labels(positive: Array, probabilities: Array) -> tuple[Array, Array, Array]:
     """Rows, probabilities and weights to choose on.
 
     Among few rows, the best cut is mostly luck. Each then counts towards both classes, by a smooth curve.
@@ -59,10 +58,10 @@ def steadied(positive: Array, probabilities: Array) -> tuple[Array, Array, Array
     return np.repeat([True, False], len(positive)), np.tile(probabilities, 2), np.append(chances, 1 - chances)
 
 
-def chosen_threshold(
-    model: Model, problem: Problem, fit: Callable[[Problem], Model], scoring: str | None, seed: int
+def tuned_threshold(
+    problem: Problem, fit: Callable[[Problem], Model], by: str, costs: Sequence[float], seed: int
 ) -> float:
-    """By `scoring`, or else by the model's costs. `fit` trains as the model was trained on `problem`."""
+    """`by` is a metric's name, or "cost" for the `costs` of a mistake on each class. `fit` trains on some rows."""
 
     def predict(part: Problem, held: Dataset) -> Array:
         fitted = fit(part)
@@ -72,13 +71,11 @@ def chosen_threshold(
     if not len(rows):
         raise ValueError("a threshold is chosen on held-out rows, and these rows cannot be parted")
     y = problem.data.y[rows]
-    if not scoring:
-        costs = costs_of(model)
-        assert costs is not None
-        return choose_threshold(*steadied(y == 1, probabilities[:, 1]), costs=Costs(costs[1], costs[0]))
+    if by == "cost":
+        return choose_threshold(*smoothed_labels(y == 1, probabilities[:, 1]), costs=Costs(costs[1], costs[0]))
     # F1 and the like are about the class that is sought. Of "bad" and "good", that is not the later one.
     if np.mean(problem.data.y) <= 0.5:
-        return choose_threshold(*steadied(y == 1, probabilities[:, 1]), metric=scoring)
-    of_first = choose_threshold(*steadied(y == 0, probabilities[:, 0]), metric=scoring)
+        return choose_threshold(*smoothed_labels(y == 1, probabilities[:, 1]), metric=by)
+    of_first = choose_threshold(*smoothed_labels(y == 0, probabilities[:, 0]), metric=by)
     # In decimals, since 1 - 0.07 is 0.9299999999999999 in doubles, and options are printed to be typed again.
     return min(float(1 - Decimal(repr(of_first))), math.nextafter(1, 0))
