@@ -66,7 +66,7 @@ def test_a_plot_has_the_curve_its_band_and_its_rows():
     curve, heat, bars = model.plot_terms(["age", "age & region", "region"]).axes
     table = model.terms()["age"][:-1]
     assert curve.lines[0].get_ydata()[::2].tolist() == table["score"].to_list()
-    top = curve.collections[0].get_paths()[0].vertices[:, 1].max()
+    top = curve.patches[0].get_xy()[:, 1].max()
     assert top == pytest.approx((table["score"] + 2 * table["standard_error"]).max())
     assert "never seen: neutral" in curve.get_xlabel()
     assert heat.collections[0].get_array().max() == model.terms()["age & region"]["score"].max()
@@ -82,7 +82,7 @@ def test_the_report_and_the_plots_show_every_term(task, tmp_path):
     model.report(tmp_path / "r.html", *rows(task))
     page = (tmp_path / "r.html").read_text("utf-8")
     assert all(f"<h3>{name.replace('&', '&amp;')}</h3>" in page for name in model.terms())
-    assert all(part in page for part in ('class="band"', 'class="cell"', 'class="rows"', "never seen: neutral"))
+    assert all(part in page for part in ('class="band"', 'class="cell"', 'fill="#ccd3d9"', "never seen: neutral"))
     assert 'id="rules"' not in page
     assert not re.search(r"\bnan\b", page)
     assert [ax.get_title() for ax in model.plot_terms(list(model.terms())).axes] == list(model.terms())

@@ -1,4 +1,4 @@
-"""What each plot shows, as plain data. Matplotlib draws it in `plots`, and the report draws it as SVG."""
+"""What each plot shows, as plain data. `marks` says how it is drawn."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -23,7 +23,6 @@ from stumpwise.tree.lowering import term_trees
 # Okabe and Ito's colours, which stay apart for colour-blind readers, and two more.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a5195", "#8c6d31", "#b5ad1f", "#333333")
 GUIDE = "#777777"
-SIGNS = (COLOURS[0], COLOURS[5])  # in a heat map: below zero, and above
 POINTS = 400  # on a curve
 _BARS = 15
 _GROUPS, _GROUP_ROWS = 20, 10  # in place of a dot for each row
@@ -35,7 +34,7 @@ class Series(NamedTuple):
     x: Array
     y: Array
     style: str = "line"  # or "dots", "marked" (both), or for a guide "dashed" or "dotted"
-    band: Array | None = None  # how far it reaches to each side of y
+    band: Array | None = None  # how far it reaches to each side of y, or NaN where that is not known
 
 
 class Chart(NamedTuple):
@@ -47,13 +46,6 @@ class Chart(NamedTuple):
     shares: bool = False  # y is a share, from 0 up
     rows: tuple[Array, Array] | None = None  # edges along x, and the rows between each two
     x_ticks: Sequence[tuple[float, str]] = ()  # where x is not the value itself
-
-    def colours(self) -> list[str]:
-        """For each series. Guides come last, and are grey."""
-        return [
-            GUIDE if series.style in ("dashed", "dotted") else COLOURS[k % len(COLOURS)]
-            for k, series in enumerate(self.series)
-        ]
 
 
 class Bars(NamedTuple):
@@ -74,11 +66,6 @@ class HeatMap(NamedTuple):
     ticks: tuple[Sequence[tuple[float, str]], Sequence[tuple[float, str]]]  # cell k reaches from k to k + 1
     values: Array  # (across, up)
     rows: Array
-
-    @property
-    def reach(self) -> float:
-        """The value of the deepest colour."""
-        return float(np.abs(self.values).max()) or 1.0
 
 
 Picture = Chart | Bars | HeatMap
@@ -228,16 +215,3 @@ def steps_charts(schema: Schema, columns: Sequence[Steps], scores: Sequence[str]
             points = np.array([part.points[0] for part in parts])
             steps = steps._replace(name=f"Words in {formatting.feature_name(schema, j)}", labels=words, points=points)
         yield _steps_chart(steps, scores)
-
-
-def ticks(low: float, high: float, kind: str) -> list[tuple[float, str]]:
-    """About five round places between two values, and their labels. `kind` is a chart's `x_kind`, or "share"."""
-    unit = max(size for size in (1, 60, 3600, 86400) if size == 1 or 3 * size <= high - low)
-    unit = unit if kind in ("datetime", "duration") else 1
-    rough = (high - low) / unit / (3 if kind in ("datetime", "duration") else 7)
-    power = 10 ** np.floor(np.log10(rough))
-    step = unit * max(power * min(n for n in (1, 2, 5, 10, 20) if n * power >= rough), kind == "count")
-    places = (np.arange(np.ceil(low / step), np.floor(high / step) + 1) * step + 0.0).tolist()
-    if kind == "share":
-        return [(place, f"{100 * place:.10g}%") for place in places]
-    return [(place, formatting.amount(place, kind)) for place in places]

@@ -80,7 +80,7 @@ def amount(value: float, kind: str, digits: int = _DIGITS) -> str:
     if kind == "datetime" and abs(value) < _LAST_SECOND:
         return str(np.datetime_as_string(np.datetime64(round(value * 1e6), "us"), "auto")).replace("T", " ")
     if kind == "duration" and abs(value) < _LAST_SECOND:
-        return "-" * (value < 0) + str(datetime.timedelta(seconds=abs(value)))
+        return f"{'-' if value < 0 else ''}{datetime.timedelta(seconds=abs(float(value)))}"
     return number(value, digits)
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stumpwise.core.model import Model
-from stumpwise.inspection import charts, decision_regions, formatting, term_charts, terms
-from stumpwise.inspection.charts import COLOURS, Bars, Chart, HeatMap, Picture
+from stumpwise.inspection import charts, decision_regions, formatting, marks, term_charts, terms
+from stumpwise.inspection.charts import COLOURS, Picture
+from stumpwise.inspection.marks import PENS, SIGNS, Drawing, Path, Ticks
 from stumpwise.inspection.samples import LabelledRows
 from stumpwise.inspection.scorecard import scorecard
 from stumpwise.inspection.trace import trace
@@ -25,13 +26,7 @@ except ImportError:
 
 Panels: TypeAlias = Axes | Sequence[Axes] | Array  # one for each panel of a plot
 
-_STYLES = {
-    "line": {},
-    "marked": {"marker": "o", "markersize": 4},
-    "dots": {"marker": "o", "markersize": 3, "linestyle": "none", "alpha": 0.5},
-    "dashed": {"linestyle": "--", "linewidth": 1.2},
-    "dotted": {"linestyle": ":", "linewidth": 1.4},
-}
+_POINTS = 0.75  # to a pixel
 _MARKERS = "osD^v"
 _CHINESE_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "Microsoft YaHei", "PingFang SC", "WenQuanYi Zen Hei")
 _LONGEST_LABEL = 26
@@ -57,14 +52,19 @@ def _axes(ax: Panels | None, count: int, width: float, height: float) -> list[Ax
     return [figure.add_subplot(down, across, k + 1) for k in range(count)]
 
 
-def _percent(share: float, _: float) -> str:
-    return f"{100 * share:zg}%"
-
-
-def _time_ticks(axis: Axis, kind: str) -> None:
-    if kind in ("datetime", "duration"):
-        low, high = axis.get_view_interval()
-        axis.set_ticks(*zip(*charts.ticks(low, high, kind), strict=True))
+def _set_ticks(axis: Axis, kind: Ticks) -> None:
+    """Numbers keep matplotlib's ticks, which follow the view if the user moves it."""
+    if kind == "share":
+        axis.set_major_formatter(lambda share, _: f"{100 * share:zg}%")
+    elif kind == "count":
+        axis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
+    elif kind != "number":
+        low, high = sorted(axis.get_view_interval())
+        ticks = dict(marks.ticks(low, high, kind))
+        labels = [formatting.shortened(label, _LONGEST_LABEL) for label in ticks.values()]
+        axis.set_ticks(list(ticks), labels, size="small")
+        if axis is axis.axes.xaxis and len("".join(labels)) > _LONGEST_LABEL:
+            pyplot.setp(axis.get_ticklabels(), rotation=30, ha="right")
 
 
 def _legend(ax: Axes, handles: Sequence[Any], names: Sequence[str], **options: Any) -> None:
@@ -72,77 +72,42 @@ def _legend(ax: Axes, handles: Sequence[Any], names: Sequence[str], **options: A
         ax.legend(*zip(*named, strict=True), **{"frameon": False, "fontsize": "small"} | options)
 
 
-def _draw_rows(edges: Array, counts: Array, ax: Axes) -> None:
-    """In a strip of their own, under the curves."""
-    low, high = ax.get_ylim()
-    floor = low - 0.22 * (high - low)
-    heights = (low - floor) * counts / (counts.max() or 1)
-    ax.stairs(floor + heights, edges, baseline=floor, fill=True, color="#ccd3d9")
-    ax.set_ylim(floor, high)
+def _artist(path: Path, ax: Axes) -> Any:
+    pen = PENS[path.pen]
+    if pen.fills:
+        return ax.fill(path.x, path.y, color=path.colour, alpha=pen.opacity, lw=0)[0]
+    (line,) = ax.plot(path.x, path.y, color=path.colour, alpha=pen.opacity, lw=_POINTS * pen.width)
+    line.set(marker="o" if pen.dot else "", markersize=_POINTS * pen.dot, markeredgewidth=0)
+    line.set_dashes([length / pen.width for length in pen.dashes])
+    return line
 
 
-def _draw_heat_map(heat: HeatMap, ax: Axes) -> None:
-    palette = colors.LinearSegmentedColormap.from_list("signs", [charts.SIGNS[0], "white", charts.SIGNS[1]])
-    mesh = ax.pcolormesh(heat.values.T, cmap=palette, vmin=-heat.reach, vmax=heat.reach)
-    ax.plot(*(np.argwhere(heat.rows == 0).T + 0.5), ".", color=charts.GUIDE, markersize=1.5)
-    for axis, ticks in zip((ax.xaxis, ax.yaxis), heat.ticks, strict=True):
-        axis.set_ticks([place for place, _ in ticks], [label for _, label in ticks], fontsize="small")
-    ax.tick_params("x", labelrotation=30)
-    ax.set(xlabel=heat.names[0], ylabel=heat.names[1])
-    ax.figure.colorbar(mesh, cax=ax.inset_axes((1.03, 0, 0.04, 1))).set_label(heat.unit, parse_math=False)
-
-
-def _draw_lines(chart: Chart, ax: Axes) -> None:
-    lines = [
-        ax.plot(series.x, series.y, color=colour, **_STYLES[series.style])[0]  # type: ignore[arg-type]
-        for series, colour in zip(chart.series, chart.colours(), strict=True)
-    ]
-    ax.set(xlabel=chart.x_label, ylabel=chart.y_label)
-    ax.grid(alpha=0.25)
-    _time_ticks(ax.xaxis, chart.x_kind)
-    for series, colour in zip(chart.series, chart.colours(), strict=True):
-        if series.band is not None:
-            ax.fill_between(series.x, series.y - series.band, series.y + series.band, color=colour, alpha=0.22, lw=0)
-    if chart.rows:
-        _draw_rows(*chart.rows, ax)
-    if chart.x_ticks:
-        ax.set_xticks(*zip(*chart.x_ticks, strict=True))
-    if chart.x_kind == "count":
-        ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
-    if chart.shares:
-        ax.yaxis.set_major_formatter(_percent)
-        ax.set_ylim(bottom=-0.02 * ax.get_ylim()[1])
-    _legend(ax, lines, [series.name for series in chart.series])
-
-
-def _draw_bars(bars: Bars, ax: Axes) -> None:
-    places, count = np.arange(len(bars.labels)), bars.values.shape[1]
-    groups = []
-    for k in range(count):
-        middles, band = places + (k - (count - 1) / 2) * 0.8 / count, None if bars.band is None else bars.band[:, k]
-        groups.append(ax.barh(middles, bars.values[:, k], 0.8 / count, color=COLOURS[k], xerr=band))
-    for place, remark in enumerate(bars.remarks):
-        ax.annotate(remark, (1.01, place), xycoords=ax.get_yaxis_transform(), va="center", size="x-small")
-    ax.set_xlabel(bars.x_label)
-    ax.set_yticks(places, [formatting.shortened(label, _LONGEST_LABEL) for label in bars.labels])
-    ax.yaxis.set_inverted(True)
-    ax.axvline(0, color=charts.GUIDE, linewidth=0.8)
-    if bars.shares:
-        ax.xaxis.set_major_formatter(_percent)
-    _legend(ax, groups, bars.names)
+def _paint(drawing: Drawing, ax: Axes) -> None:
+    x, y, paths, mesh, _, notes = drawing
+    if mesh:
+        palette = colors.LinearSegmentedColormap.from_list("signs", [SIGNS[0], "white", SIGNS[1]])
+        cells = ax.pcolormesh(mesh.values.T, cmap=palette, vmin=-mesh.reach, vmax=mesh.reach)
+        ax.figure.colorbar(cells, cax=ax.inset_axes((1.03, 0, 0.04, 1))).set_label(mesh.unit, parse_math=False)
+    _legend(ax, [_artist(path, ax) for path in paths], [path.name for path in paths])
+    # Limits are not set outright, so that the axes still make room for whatever else is drawn on them.
+    ax.update_datalim([(x.low, y.low), (x.high, y.high)])
+    ax.margins(0)
+    for axis, ruler in (ax.xaxis, x), (ax.yaxis, y):
+        axis.set_label_text(ruler.label)
+        _set_ticks(axis, ruler.ticks)
+        if isinstance(ruler.ticks, str):
+            axis.grid(alpha=0.25)
+    for place, *texts in zip(ax.get_yticks(), *notes, strict=True) if notes else ():
+        ax.annotate("   ".join(texts), (1.01, place), xycoords=ax.get_yaxis_transform(), va="center", size="x-small")
+    ax.set_axisbelow(True)
+    ax.spines[["top", "right"]].set_visible(False)
 
 
 def draw(pictures: Sequence[Picture], ax: Panels | None = None) -> Figure:
     size = (6.0, 4.0) if len(pictures) == 1 else (5.0, 3.0)
     for picture, axes in zip(pictures, _axes(ax, len(pictures), *size), strict=True):
-        if isinstance(picture, Chart):
-            _draw_lines(picture, axes)
-        elif isinstance(picture, Bars):
-            _draw_bars(picture, axes)
-        else:
-            _draw_heat_map(picture, axes)
+        _paint(marks.drawing(picture), axes)
         axes.set_title(picture.title, size="large" if len(picture.title) <= 40 else "small")
-        axes.spines[["top", "right"]].set_visible(False)
         _as_written(axes)
     return cast(Figure, axes.figure)
 
@@ -189,25 +154,13 @@ def _draw_snapshot(
     ax.pcolormesh(x.edges, y.edges, 0.8 + 0.2 * palette[snapshot.regions])
     sizes = np.clip(min(60, 3000 / len(sample.y)) * snapshot.weights, 4, 600)
     for k in range(count):
-        own = sample.y == k
-        marker = _MARKERS[k % len(_MARKERS)]
-        ax.scatter(
-            x.values[own],
-            y.values[own],
-            sizes[own],
-            color=palette[k],
-            marker=marker,
-            edgecolors="white",
-            lw=0.4,
-            alpha=0.85,
-        )
+        own, look = sample.y == k, {"color": palette[k], "marker": _MARKERS[k % len(_MARKERS)], "alpha": 0.85}
+        ax.scatter(x.values[own], y.values[own], sizes[own], edgecolors="white", lw=0.4, **look)
     rings = (1.3 * np.sqrt(sizes[snapshot.wrong]) + 3) ** 2
     ax.scatter(x.values[snapshot.wrong], y.values[snapshot.wrong], rings, facecolors="none", edgecolors="black", lw=0.8)
     ax.set(xlabel=x.name, ylabel=y.name, xlim=x.edges[[0, -1]], ylim=y.edges[[0, -1]])
-    _time_ticks(ax.xaxis, x.kind)
-    _time_ticks(ax.yaxis, y.kind)
-    if not y.name:
-        ax.set_yticks([])
+    _set_ticks(ax.xaxis, x.kind)
+    _set_ticks(ax.yaxis, y.kind if y.name else [])
 
 
 def plot_rounds(sample: LabelledRows, rounds: ArrayLike | None = None, ax: Panels | None = None) -> Figure:
