@@ -4,24 +4,26 @@ import pytest
 from explained_models import booster
 from scipy.sparse import csr_array
 
-from stumpwise.inspection.directions import directions
+from stumpwise.core.schema import Schema
+from stumpwise.core.terms import Axis, Term
+from stumpwise.inspection.dependence import curves
+from stumpwise.inspection.directions import directions, trend
 
 
-def found(model, X, y, sought=None):
-    features = [entry.feature for entry in model.importance().ranking]
-    return {one.name: one for one in directions(model._sample(X, y), features, sought)}
+def found(model, X, sought=None):
+    own = curves(model.model_, model.model_.schema.encode(X), votes=True)
+    return {one.name: one for one in directions(model.model_, own, 20, sought)}
 
 
 def test_planted_shapes_are_named():
     random = np.random.default_rng(0)
-    X = pd.DataFrame(random.uniform(-1, 1, (3000, 8)), columns=["up", "down", "hill", "dip", "wave", "gap", "p", "q"])
+    X = pd.DataFrame(random.uniform(-1, 1, (10_000, 8)), columns=["up", "down", "hill", "dip", "wave", "gap", "p", "q"])
     X["gap"], X["shop"] = X.gap.where(X.gap < 0.5), random.choice(["x", "y", "z"], len(X))
     X["seldom"], X["mostly"] = (random.random((2, len(X))) < [[0.03], [0.97]]).astype(float)
     y = X.up - X.down - 2 * X.hill**2 + 2 * X.dip**2 + np.sin(7 * X.wave) + X.gap.isna() + (X.shop == "y")
     y += 3 * X.seldom - 3 * X.mostly + 4 * X.p * X.q
-    ways = found(
-        booster("amount", algorithm="squared", max_depth=4, n_estimators=150, learning_rate=0.3).fit(X, y), X, y
-    )
+    options = {"max_depth": 5, "n_estimators": 300, "learning_rate": 0.15, "min_samples_leaf": 50}
+    ways = found(booster("amount", algorithm="squared", **options).fit(X, y), X)
     assert {name: one.trend for name, one in ways.items()} == {
         "up": "rises with it",
         "down": "falls with it",
@@ -44,14 +46,14 @@ def test_they_speak_of_the_class_that_is_sought(form):
     x = np.arange(40.0)[:, None]
     X, y = form(x), np.where(x[:, 0] > 30, "old", "young")
     model = booster("two").fit(X, y)
-    assert found(model, X, y, 0)["x0"][1:3] == ("old", "rises with it")
-    assert found(model, X, y, 1)["x0"][1:3] == ("young", "falls with it")
+    assert found(model, X, 0)["x0"][1:3] == ("old", "rises with it")
+    assert found(model, X, 1)["x0"][1:3] == ("young", "falls with it")
 
 
 def test_each_column_speaks_of_the_class_that_it_moves_most():
     X = np.random.default_rng(0).normal(size=(900, 3))
     y = np.array(list("abc"))[(X * [1, -1, 1]).argmax(axis=1)]
-    ways = found(booster("many", algorithm="logit", n_estimators=30).fit(X, y), X, y)
+    ways = found(booster("many", algorithm="logit", n_estimators=30).fit(X, y), X)
     assert [ways[f"x{j}"][1:3] for j in range(3)] == [
         ("a", "rises with it"),
         ("b", "falls with it"),
@@ -61,12 +63,54 @@ def test_each_column_speaks_of_the_class_that_it_moves_most():
 
 def test_words_push_too():
     X, y = pd.DataFrame({"note": ["free cash", "free prize", "see cash", "see prize"] * 5}), [1, 1, 0, 0] * 5
-    [(name, one)] = found(booster("two", text_features=["note"]).fit(X, y), X, y, 1).items()
+    [(name, one)] = found(booster("two", text_features=["note"]).fit(X, y), X, 1).items()
     assert one.trend == ("rises with the word" if "free" in name else "falls with the word")
 
 
 def test_rare_categories_are_pooled():
     X = pd.DataFrame({"cabin": pd.Categorical(["none"] * 400 + [f"c{k // 2}" for k in range(20)])})
     y = X.cabin != "none"
-    one = found(booster("two").fit(X, y), X, y, 1)["cabin"]
+    one = found(booster("two").fit(X, y), X, 1)["cabin"]
     assert [[name for name, _ in side] for side in (one.raising, one.lowering)] == [["the rare categories"], ["none"]]
+
+
+def curve(heights, rows):
+    values, rows = np.append(heights, 0.0)[:, None], np.append(rows, 0)
+    return Term((Axis(0, np.arange(len(heights) - 1.0)),), values, 0 * values, rows, rows)
+
+
+@pytest.mark.parametrize(
+    ("heights", "rows", "expected"),
+    [
+        ([0, 1, 2, 10], [50, 50, 50, 50], "rises with it"),
+        ([0, 5, 4.8, 10], [50, 50, 50, 50], "rises with it"),  # no reader would see that fall
+        ([0, 5, 10, 8], [50, 50, 50, 10], "mostly rises"),
+        ([0, 6, 4, 10], [50, 50, 50, 50], "mostly rises"),
+        ([0, 5, 10, 9], [500, 500, 500, 1], "rises with it"),
+        ([0, 5, 10, 2], [500, 500, 500, 1], "mostly rises"),
+        ([0, 10, 9, 1], [50, 50, 50, 50], "highest in the middle"),
+        ([0, 10, 0, 10, 0, 10], [50] * 6, "rises and falls"),
+        ([0, 1], [5000, 0], "rises with it"),  # too few rows to have been counted
+        ([0, 0], [50, 50], "does not change with it"),
+    ],
+)
+def test_only_a_curve_that_rises_is_said_to(heights, rows, expected):
+    assert trend(curve(heights, rows), Schema(1), 0) == expected
+    opposite = expected.replace("rises", "falls").replace("falls and", "rises and").replace("highest", "lowest")
+    assert trend(curve(heights, rows).scaled(-1e200), Schema(1), 0) == opposite
+
+
+def test_no_single_rows_value_is_quoted():
+    X = pd.DataFrame({"pay": [*[10.0] * 20, *[20.0] * 20, 7777, np.nan], "name": ["Ann", *["a", "b"] * 20, "a"]})
+    y = X.pay.fillna(-9000) + 9000 * (X.name == "Ann") + 100 * (X.name == "b")
+    ways = found(booster("amount", algorithm="squared", n_estimators=100).fit(X, y), X)
+    assert {name for one in ways.values() for name, _ in one.raising + one.lowering} <= {"≤ 15", "> 15", "a", "b"}
+    assert ways["pay"].raising and ways["name"].lowering
+
+
+def test_models_that_are_no_sums_speak_of_their_votes():
+    X = np.arange(90.0)[:, None]
+    (one,) = found(booster("amount", algorithm="R2").fit(X, -X[:, 0]), X).values()
+    assert one.trend == "falls with it" and 25 < one.raising[0][1] < 45
+    (one,) = found(booster("many", multi_class="ovo").fit(X, np.repeat(list("abc"), 30)), X).values()
+    assert "against" in one.subject and one.trend == "rises with it"

@@ -35,7 +35,7 @@ _NODE_BITS, _FEATURE_CELLS = 1 << 27, 1 << 24  # of those rows times the nodes, 
 _TRIED_PAIRS, _MOST_PAIRS = 100, 8
 _NEGLIGIBLE = 0.001  # of the variance of all the curves and pairs
 _PAIR_BINS = 12  # on each side, besides that for missing values
-_NOT_A_SUM = {
+NOT_A_SUM = {
     "median": "AdaBoost.R2 takes a median of its trees, not a sum, so it has no curves: fit with algorithm='squared'",
     "vote": "one-vs-one counts wins, which is not a sum of trees, so it has no curves: fit with multi_class='ovr'",
 }
@@ -50,6 +50,8 @@ class Curves(NamedTuple):
 
 def _in_units(model: Model, raw_scores: Array) -> Array:
     """What all classes gain moves no probability, so it is taken away."""
+    if model.link.combine != "sum":
+        return raw_scores
     if model.link.task.one_class_each and len(model.link.base) > 1:
         raw_scores = raw_scores - raw_scores.mean(axis=-1, keepdims=True)
     return raw_scores * model.link.temperature
@@ -242,7 +244,7 @@ class _Dependence:
 
     def base(self, X: Matrix | None) -> Array:
         """The mean scores."""
-        if X is not None:
+        if X is not None and self._model.link.combine == "sum":
             return _in_units(self._model, Predictor(self._model).raw_scores(X).mean(axis=0))
         leaves = np.flatnonzero(self._forest.nodes["column"] < 0)
         shares = structure.row_shares(self._forest, structure.levels(self._forest))[leaves]
@@ -373,18 +375,22 @@ def _by_strength(terms: Sequence[Term]) -> list[Term]:
     return sorted(terms, key=lambda term: -term.variance)
 
 
-def curves(model: Model, X: Matrix | None = None) -> Curves:
+def curves(model: Model, X: Matrix | None = None, *, votes: bool = False) -> Curves:
     """The curves of the features that a model uses, over the encoded rows X or else over its training rows.
 
     A model without trees is its own terms. In any other, without X, a term's `rows` are estimates wherever the model
-    has not counted them, and may be 0 in a bin that had a few.
+    has not counted them, and may be 0 in a bin that had a few. A model that is no sum is refused, unless its `votes`
+    will do: the weighted mean of AdaBoost.R2's trees, or the score of each pair of classes.
     """
     link = model.link
     if not model.n_rounds:
         return Curves(link.base * link.temperature, _by_strength([own.scaled(link.temperature) for own in model.terms]))
     forest = model.learners if isinstance(model.learners, Forest) else formatting.forest_of(model, "curves")
-    if link.combine != "sum":
-        raise ValueError(_NOT_A_SUM[link.combine])
+    if link.combine != "sum" and not votes:
+        raise ValueError(NOT_A_SUM[link.combine])
+    if link.combine == "median":
+        shares = np.repeat(model.weights / model.weights.sum(), np.diff(forest.starts))
+        forest = replace(forest, values=forest.values * shares[:, None])
     dependence = _Dependence(model, forest, X)
     columns = dependence.curves()
     return Curves(dependence.base(X), _by_strength([*columns, *dependence.leading_pairs(columns)]))

@@ -1,26 +1,26 @@
-"""Which way a column pushes, from the mean of its contributions over groups of its values."""
+"""Which way a column pushes: its curve in a few words, and the values at its extremes."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import isotonic_regression
 
 from stumpwise.cards import spelling
-from stumpwise.cards.card import feature_values
 from stumpwise.core.model import Model
 from stumpwise.core.schema import Schema
+from stumpwise.core.terms import Term
 from stumpwise.inspection import formatting
-from stumpwise.inspection.contributions import contributions
-from stumpwise.inspection.samples import LabelledRows
+from stumpwise.inspection.dependence import Curves
+from stumpwise.inspection.samples import FEWEST_SHARING
 from stumpwise.runtime.types import Array
 
-_ROWS, _WORK = (500, 5000), 1 << 28  # the work is of rows times the forest's values
 _STRETCHES, _STRETCH_ROWS = (3, 40), 50  # of a column of numbers
-_NAMED, _RARE = 3, 0.005  # categories on each side, and the share of the rows that one must have
+_NAMED, _RARE = 3, 0.005  # categories on each side, and the share of the rows that is more than a few
 _SLIGHT = 0.1  # of a variance or a range
+# Falls that spoil a rise, as shares of the curve's range: about ten pixels of its plot, and more for a few rows.
+_VISIBLE, _GLARING = 0.05, 0.15
 
-Effect = tuple[str, float]  # some values in words, and their mean contribution
+Effect = tuple[str, float]  # some values in words, and the curve's mean over them
 
 
 class Direction(NamedTuple):
@@ -31,124 +31,124 @@ class Direction(NamedTuple):
     lowering: list[Effect]
 
 
-class _Groups(NamedTuple):
-    counts: Array
-    means: Array
-
-    @classmethod
-    def of(cls, places: Array, effects: Array, size: int) -> Self:
-        counts = np.bincount(places, minlength=size)
-        return cls(counts, np.bincount(places, effects, size) / np.maximum(counts, 1))
-
-    def part(self, places: slice | Array) -> "_Groups":
-        return _Groups(self.counts[places], self.means[places])
-
-    def mean(self) -> float:
-        return float(self.counts @ self.means / max(self.counts.sum(), 1))
-
-    def squares(self, around: Array | float | None = None) -> float:
-        """The sum of squares that the groups explain, about their mean or about some fit."""
-        return float(self.counts @ np.square(self.means - (self.mean() if around is None else around)))
-
-    def misfit(self, rising: bool) -> float:
-        """What the best rising or falling fit leaves."""
-        return self.squares(isotonic_regression(self.means, weights=self.counts, increasing=rising).x)
+def _squares(heights: Array, weights: Array) -> float:
+    return float(weights @ np.square(heights - weights @ heights / (weights.sum() or 1)))
 
 
-def _shape(stretches: _Groups) -> str:
-    def turning(at: np.intp, rising: bool) -> float:
-        return stretches.part(slice(at + 1)).misfit(rising) + stretches.part(slice(at, None)).misfit(not rising)
+def _misfit(heights: Array, weights: Array) -> float:
+    """The sum of squares that the best rising fit leaves."""
+    heights, weights = heights[weights > 0], weights[weights > 0]
+    return float(weights @ np.square(heights - isotonic_regression(heights, weights=weights).x)) if len(heights) else 0
 
+
+def _cuts(rows: Array, count: int) -> Array:
+    """The places between bins that come nearest to making so many stretches of equal rows."""
+    nearest = np.abs(rows.cumsum()[:-1, None] - rows.sum() * np.arange(1, count) / count).argmin(axis=0)
+    return np.unique(nearest) + 1
+
+
+def _shape(heights: Array, weights: Array) -> str:
+    """The simplest that fits. A turn must explain a tenth more of the variance than a slope, and no shape a quarter."""
+
+    def peaked(own: Array) -> float:
+        cuts = _cuts(weights, _STRETCHES[1])
+        return min(_misfit(own[:k], weights[:k]) + _misfit(-own[k:], weights[k:]) for k in cuts)
+
+    whole = _squares(heights, weights)
     misfits = {
-        "rises with it": stretches.misfit(rising=True),
-        "falls with it": stretches.misfit(rising=False),
-        "highest in the middle": turning(stretches.means.argmax(), rising=True),
-        "lowest in the middle": turning(stretches.means.argmin(), rising=False),
+        "mostly rises": _misfit(heights, weights),
+        "mostly falls": _misfit(-heights, weights),
+        "highest in the middle": peaked(heights) + _SLIGHT * whole,
+        "lowest in the middle": peaked(-heights) + _SLIGHT * whole,
+        "rises and falls": 0.25 * whole,
     }
-    return next((name for name, left in misfits.items() if left <= _SLIGHT * stretches.squares()), "rises and falls")
+    shape = min(misfits, key=misfits.__getitem__)
+    for word, own in (("rises", heights), ("falls", -heights)):
+        falls = (np.maximum.accumulate(own) - own) / np.ptp(own)
+        steady = falls.max() <= _GLARING and weights[falls > _VISIBLE].sum() <= _RARE * weights.sum()
+        if steady and shape == f"mostly {word}":
+            return f"{word} with it"
+    return shape
 
 
-def _edges(present: Array, cuts: Array) -> Array:
-    """Those of the model's thresholds that end stretches of about equal rows, so that no row's value is quoted.
-
-    A rare greatest value has a stretch of its own.
-    """
-    bins = np.sort(np.searchsorted(cuts, present))
-    if not len(below := bins[bins < bins.max(initial=0)]):
-        return np.empty(0)
-    count = np.clip(len(bins) // _STRETCH_ROWS, *_STRETCHES)
-    return cuts[np.unique(np.minimum(bins[np.arange(1, count) * len(bins) // count], below[-1]))]
-
-
-def _extreme(stretches: _Groups, sign: int, edges: Array, kind: str) -> Effect:
-    """The highest or lowest stretch, with those neighbours that are nearly level with it."""
-    heights = sign * stretches.means
-    lower = np.flatnonzero(heights < heights.max() - _SLIGHT * np.ptp(heights))
-    start = lower[lower < heights.argmax()].max(initial=-1) + 1
-    stop = lower[lower > heights.argmax()].min(initial=len(heights))
-    names = spelling.ranges(formatting.sides([edges[k - 1] for k in (start, stop) if 0 < k <= len(edges)], kind), kind)
-    return names[int(start > 0)], stretches.part(slice(start, stop)).mean()
+def trend(term: Term, schema: Schema, score: int) -> str:
+    """What a column's curve does to one score, in words that follow the score's name."""
+    (axis,), heights, weights = term.axes, term.values[:, score], term.weights
+    if not np.ptp(heights):
+        return "does not change with it"
+    if axis.edges is None:
+        return "by category"
+    if axis.feature >= schema.n_columns:
+        return f"{'rises' if heights[1] > heights[0] else 'falls'} with the word"
+    heights = heights / np.abs(heights).max()  # so that no square overflows
+    if not weights[np.flatnonzero(heights != heights[weights.argmax()])].any():
+        weights = np.ones(len(weights))  # it differs only where the rows are too few to have been counted
+    if _squares(heights[:-1], weights[:-1]) <= _SLIGHT * _squares(heights, weights):
+        return "by whether it is missing"
+    return _shape(heights[:-1], weights[:-1])
 
 
-def _of_numbers(model: Model, j: int, values: Array, effects: Array) -> tuple[_Groups, str, list[Effect]]:
-    missing, kind, nodes = np.isnan(values), model.schema.kind(j), formatting.forest_of(model, "directions").nodes
-    edges = _edges(values[~missing], np.unique(nodes["threshold"][nodes["column"] == j]))
-    groups = _Groups.of(np.where(missing, len(edges) + 1, np.searchsorted(edges, values)), effects, len(edges) + 2)
-    stretches = groups.part(slice(-1))
-    found = [(spelling.MISSING, float(groups.means[-1]))] if missing.any() else []
-    if not missing.all():
-        found += [_extreme(stretches, sign, edges, kind) for sign in (1, -1)]
-    by_value = len(edges) and stretches.squares() >= _SLIGHT * groups.squares()
-    return groups, _shape(stretches) if by_value else "by whether it is missing", found
+def _effect(name: str, term: Term, heights: Array, bins: Array | slice) -> list[Effect]:
+    """None if the rows are so few that it would tell of one of them."""
+    if term.rows[bins].sum() < FEWEST_SHARING or not (weights := term.weights[bins]).any():
+        return []
+    return [(name, float(np.average(heights[bins], weights=weights)))]
 
 
-def _of_categories(schema: Schema, j: int, values: Array, effects: Array) -> tuple[_Groups, str, list[Effect]]:
-    """Or of a word, which a text has or lacks."""
-    is_word = j >= schema.n_columns
-    codes = [0, 1] if is_word else [*range(len(schema.categories[j])), np.nan]
-    places = values != 0 if is_word else np.nan_to_num(values, nan=len(codes) - 1)
-    groups = _Groups.of(places.astype(np.intp), effects, len(codes))
-    common = groups.counts > (0 if is_word else _RARE * len(values))
-    found = [(formatting.cell(schema, j, codes[k]), float(groups.means[k])) for k in np.flatnonzero(common)]
-    if groups.counts[~common].any():
-        found.append(("the rare categories", groups.part(~common).mean()))
-    if is_word:
-        return groups, f"{'rises' if groups.means[1] > groups.means[0] else 'falls'} with the word", found
-    return groups, "by category", found
+def _of_numbers(term: Term, heights: Array, kind: str) -> list[Effect]:
+    """The highest and lowest stretches, each with the neighbours that are nearly level with it; and missing values."""
+    edges, rows, found = term.axes[0].edges, term.rows[:-1], _effect(spelling.MISSING, term, heights, slice(-1, None))
+    assert edges is not None
+    starts = [0]
+    for cut in _cuts(rows, int(np.clip(rows.sum() // _STRETCH_ROWS, *_STRETCHES))) if len(edges) else ():
+        if min(rows[starts[-1] : cut].sum(), rows[cut:].sum()) >= FEWEST_SHARING:
+            starts.append(cut)
+    weights, bounds = term.weights[:-1], [*starts, len(rows)]
+    means = np.add.reduceat(weights * heights[:-1], starts) / np.maximum(np.add.reduceat(weights, starts), 1e-300)
+    for own in (means, -means):
+        lower = np.flatnonzero(own < own.max() - _SLIGHT * np.ptp(own))
+        start = bounds[lower[lower < own.argmax()].max(initial=-1) + 1]
+        stop = bounds[lower[lower > own.argmax()].min(initial=len(own))]
+        sides = formatting.sides([edges[k - 1] for k in (start, stop) if 0 < k < len(rows)], kind)
+        found += _effect(spelling.ranges(sides, kind)[int(start > 0)], term, heights, slice(start, stop))
+    return found
 
 
-def _direction(model: Model, j: int, values: Array, effects: Array, subject: str) -> Direction:
-    schema = model.schema
-    name, most = formatting.feature_name(schema, j), _NAMED if j in schema.categories else 1
-    if not np.ptp(effects):
-        return Direction(name, subject, "the same for all these rows", [], [])
-    if j in schema.categories or j >= schema.n_columns:
-        groups, trend, found = _of_categories(schema, j, values, effects)
+def _of_categories(term: Term, heights: Array, schema: Schema) -> list[Effect]:
+    (axis,), common = term.axes, term.rows >= max(FEWEST_SHARING, _RARE * term.rows.sum())
+    names = [formatting.listing(list(map(formatting.plain, own)), _NAMED) for own in spelling.members(axis, schema)]
+    names.append(spelling.last_category(axis, schema))
+    found = [(names[k], float(heights[k])) for k in np.flatnonzero(common)]
+    return found + _effect("the rare categories", term, heights, ~common)
+
+
+def _extremes(term: Term, heights: Array, schema: Schema) -> tuple[list[Effect], list[Effect]]:
+    (j,) = term.features
+    if j in schema.categories:
+        found = _of_categories(term, heights, schema)
+    elif j >= schema.n_columns:
+        found = _effect("no", term, heights, slice(1)) + _effect("yes", term, heights, slice(1, -1))
     else:
-        groups, trend, found = _of_numbers(model, j, values, effects)
-    if groups.squares() < 2 * _SLIGHT * len(effects) * effects.var():
-        trend = "depends on other columns"
+        found = _of_numbers(term, heights, schema.kind(j))
     found.sort(key=lambda effect: -abs(effect[1]))
-    raising, lowering = ([effect for effect in found if sign * effect[1] > 0][:most] for sign in (1, -1))
-    return Direction(name, subject, trend, raising, lowering)
+    most = _NAMED if j in schema.categories else 1
+    return [one for one in found if one[1] > 0][:most], [one for one in found if one[1] < 0][:most]
 
 
-def directions(sample: LabelledRows, features: Sequence[int], sought: int | None) -> list[Direction]:
-    """In log odds, of the `sought` one of two classes; or in votes, for the models that have none."""
-    model, link = sample.model, sample.model.link
-    X = sample.thinned(int(np.clip(_WORK // formatting.forest_of(model, "directions").values.size, *_ROWS))).X
-    players = np.full(model.schema.n_features, len(features))
-    players[features] = np.arange(len(features))
-    in_odds = link.task.has_classes and link.combine == "sum"
-    effects = np.atleast_3d(contributions(model, X, "log_odds" if in_odds else "votes", players=players))
-    subjects = formatting.score_names(model)
-    if sought == 0:
-        effects, subjects = -effects, formatting.class_names(model)[:1]
-    elif in_odds and link.task.one_class_each and len(subjects) > 1:
-        effects -= effects.mean(axis=2, keepdims=True)  # what all classes gain moves no probability
-    with np.errstate(over="ignore", invalid="ignore"):
-        moved = effects.var(axis=0).argmax(axis=1)
-        return [
-            _direction(model, j, feature_values(X, j), effects[:, k, moved[k]], subjects[moved[k]])
-            for k, j in enumerate(features)
-        ]
+def directions(model: Model, curves: Curves, most: int, sought: int | None) -> list[Direction]:
+    """Of the columns that matter most, alone and in pairs. Of two classes, they speak of the `sought` one."""
+    columns = {term.features[0]: term for term in curves.terms if len(term.axes) == 1}
+    strengths, found = dict.fromkeys(columns, 0.0), []
+    for term in curves.terms:
+        for j in term.features:
+            strengths[j] += term.variance
+    for j in sorted(filter(strengths.get, columns), key=lambda j: -strengths[j])[:most]:
+        term, subjects = columns[j], formatting.score_names(model)
+        if sought == 0:
+            term, subjects = term.scaled(-1), formatting.class_names(model)[:1]
+        score = int((term.weights @ np.square(term.values)).argmax())
+        alone = term.variance >= 2 * _SLIGHT * strengths[j]
+        way = trend(term, model.schema, score) if alone else "depends on other columns"
+        extremes = _extremes(term, term.values[:, score], model.schema)
+        found.append(Direction(formatting.feature_name(model.schema, j), subjects[score], way, *extremes))
+    return found

@@ -16,6 +16,7 @@ from stumpwise.core.files import atomic_write
 from stumpwise.core.model import STOP_REASONS, Model
 from stumpwise.inspection import charts, deciding, decision_regions, formatting, svg, term_charts, terms
 from stumpwise.inspection.costs import constant_costs, costs_of
+from stumpwise.inspection.dependence import curves
 from stumpwise.inspection.directions import directions
 from stumpwise.inspection.importance import importance
 from stumpwise.inspection.margins import hardest_rows
@@ -259,7 +260,9 @@ def report(
         figures=_laid_out(figures),
         sought=sought,
         deciding=_deciding(samples[0], sought) if samples else None,
-        directions=directions(samples[-1], features[:_DIRECTIONS], sought) if samples and features else [],
+        directions=directions(model, curves(model, samples[-1].X, votes=True), _DIRECTIONS, sought)
+        if samples and features
+        else [],
         by_pair=model.link.combine == "vote",
         is_card=bool(model.card),
         importance=svg.laid_out(charts.importance_bars(model)) if ranking else None,

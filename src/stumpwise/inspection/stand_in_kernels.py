@@ -58,7 +58,7 @@ def _partition(own: Array, bins: Array, split: Record, sets: Array) -> int:
 def _bin_across(split: Record, sets: Array, to_left: bool, across: Array, bins: Array, draw: int) -> int:
     """For a row that is to join those `across`: the category of one of them, or else the number nearest to the cut."""
     if len(across):
-        code = np.int64(bins[across[draw % len(across)]])
+        code = bins[across[draw % len(across)]]
         if split.category_set >= 0 or code == split.last:
             return code
     if split.category_set < 0:
