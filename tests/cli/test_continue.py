@@ -51,6 +51,13 @@ def test_a_search_that_chose_terms_alone_shows_the_rate_to_go_on_at(curves, give
     assert stumpwise.load("m.json").learning_rate == search.best_params_.get("learning_rate", given) == rate
 
 
+def test_two_classes_keep_their_scale_when_trees_join_terms_alone(cli, curves):
+    cli(f"{on('high')} --additive-share 1 --model m.json")
+    cli("fit train.csv --continue m.json --learning-rate 1e-9 --model same.json")
+    before, after = (predictions(stumpwise.load(name), curves) for name in ("m.json", "same.json"))
+    assert_allclose(after, before, atol=1e-6)
+
+
 def test_the_two_models_are_compared_by_their_probabilities_too(cli, result_of, curves):
     cli(f"{on('high')} --no-search --n-estimators 5 --model m.json")
     command, earlier = "fit train.csv --continue m.json --test test.csv", result_of("evaluate m.json test.csv")
@@ -75,8 +82,7 @@ def test_rounds_are_added_to_an_additive_model(cli, result_of, curves, target):
     result = result_of("fit train.csv --continue m.json --test test.csv --model more.json")
     measure = "r2" if target == "amount" else "auc"
     assert result["rounds"] == 50 and result[measure] == pytest.approx(result["before"][measure], abs=0.01)
-    scale = "--calibration 2" if target == "high" else ""
-    cli(f"fit train.csv --continue m.json --learning-rate 1e-9 {scale} --model same.json")
+    cli("fit train.csv --continue m.json --learning-rate 1e-9 --model same.json")
     before, after = (predictions(stumpwise.load(name), curves) for name in ("m.json", "same.json"))
     assert_allclose(after, before, atol=1e-6)
 

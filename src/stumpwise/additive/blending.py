@@ -4,6 +4,7 @@ The two err in different ways: curves are smooth but miss most interactions, and
 """
 
 from dataclasses import replace
+from typing import Any
 
 from stumpwise.additive.bags import Watch
 from stumpwise.additive.folds import Folds, deal
@@ -18,9 +19,6 @@ from stumpwise.core.thresholds import with_threshold
 from stumpwise.tree.forest import Forest
 from stumpwise.tree.lowering import model_of_terms
 
-# For trees that are added to terms alone. What terms leave is mostly noise, and 50 rounds at the default rate of 1
-# took 0.03 off the R² of a made-up additive table of 3,000 rows.
-RATE_AFTER_TERMS = 0.1
 _CAREFUL_SIZE = 12_500  # rows times scores. In a blend, smaller bags cost a tenth of a percent and a fifth of the time
 _ROWS_FOR_SMALL_BAGS = 25_000
 _MOST_PAIRED_SCORES = 6  # with more classes, pairs take longer than the trees, which find them too
@@ -70,8 +68,18 @@ def blended(trees: Model, additive: Fit, share: float) -> Model:
 
 def finished(settings: Settings, problem: Problem, additive: Fit, trees: Model | None) -> Model:
     """With the settings' share of the additive model. No trees are needed if that is all."""
-    if trees:
+    if trees and settings.additive_share < 1:
         model = blended(trees, additive, settings.additive_share)
     else:
         model = with_threshold(model_of_terms(problem.schema, additive.link, additive.terms), settings.threshold)
     return with_matched_base(model, problem.data, settings.n_jobs)
+
+
+def for_later_trees(n_classes: int) -> dict[str, Any]:
+    """The settings of trees that a warm start adds to terms alone.
+
+    What terms leave is mostly noise: at the default rate of 1, 50 rounds took 0.03 off the R² of a made-up additive
+    table. Two classes also keep LogitBoost's own scale, which the terms were stopped on out of fold. To fit one anew
+    raised the held-out log loss in all of six trials on five real tables. With more classes it went both ways.
+    """
+    return {"learning_rate": 0.1} | ({"calibration": 2.0} if n_classes == 2 else {})

@@ -15,6 +15,8 @@ from stumpwise.cli.errors import note
 from stumpwise.core.matrix import is_sparse
 from stumpwise.core.model import Model
 from stumpwise.export.model_file import from_document, load_model, save_model, to_document
+from stumpwise.io import FileSchema
+from stumpwise.io.models import with_file
 from stumpwise.training.fit import Result
 
 LEAST_INTERVAL = 1.0  # seconds
@@ -34,7 +36,9 @@ def fingerprint(settings: Settings, problem: Problem, previous: Model | None, st
 class Checkpoints:
     """The file is the model so far, as an ordinary model file. An extra entry holds any model finished before it."""
 
-    def __init__(self, path: str, run: int) -> None:
+    def __init__(self, path: str, run: int, file: FileSchema) -> None:
+        """`run` is a checksum of all that decides the models, and `file` says how their rows were read."""
+        self._file = file
         self._path, self._run, self._due = Path(path), run, time.monotonic() + LEAST_INTERVAL
         self._finished: list[dict[str, object]] = []
         self._unfinished: Model | None = None
@@ -60,7 +64,8 @@ class Checkpoints:
     def _save(self, so_far: Callable[[], Model]) -> None:
         if (started := time.monotonic()) >= self._due:
             state = {"run": self._run, "finished": self._finished}
-            save_model(so_far(), self._path, checkpoint=state)
+            model = so_far()
+            save_model(replace(model, schema=with_file(model.schema, self._file)), self._path, checkpoint=state)
             self._due = time.monotonic() + max(LEAST_INTERVAL, (time.monotonic() - started) / SAVING_SHARE)
 
     def next_model(self, fit: Callable[..., Result]) -> Model:

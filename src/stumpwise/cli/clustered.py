@@ -24,8 +24,7 @@ from stumpwise.cli.inputs import FileRows, table_schema
 from stumpwise.cli.outcome import Outcome
 from stumpwise.cli.preparing import previous_model
 from stumpwise.cli.reading import InputSummary
-from stumpwise.cli.request import Request
-from stumpwise.cli.settings import settings_for
+from stumpwise.cli.request import Request, settings_for
 from stumpwise.core.model import Model
 from stumpwise.inspection.formatting import counted, plain
 from stumpwise.io.labels import class_places, classes_of, indicators, right_answers
@@ -103,12 +102,12 @@ def _seen_in_part(path: str, request: Request, model: Model, test: FileRows) -> 
     return seen_in(FileRows(model.schema.encode(table.features), y, table.rows.to_numpy()), test)
 
 
-def _checkpoints(request: Request, settings: Settings) -> Checkpoints | None:
+def _checkpoints(request: Request, settings: Settings, file: io.FileSchema) -> Checkpoints | None:
     if not request.checkpoint:
         return None
     marks = [(path, Path(path).stat().st_size, Path(path).stat().st_mtime_ns) for path in request.files]
     stated = [asdict(replace(settings, n_jobs=None)), asdict(request.choices), request.previous]
-    return Checkpoints(request.checkpoint, zlib.crc32(json.dumps([marks, *stated], default=str).encode()))
+    return Checkpoints(request.checkpoint, zlib.crc32(json.dumps([marks, *stated], default=str).encode()), file)
 
 
 def fit_on_cluster(request: Request, announce: Announce) -> Outcome:
@@ -131,9 +130,8 @@ def fit_on_cluster(request: Request, announce: Announce) -> Outcome:
         spelled = classes is not None and classes.dtype.kind in "OU"
         read = partial(_read_part, request=alone, schema=schema, spelled=spelled)
         parts = [delayed(read, name="read")(path) for path in request.files]
-        model = (
-            Terminal(request, _checkpoints(request, settings)).fit("first", settings, Partitions(parts), previous).model
-        )
+        terminal = Terminal(request, _checkpoints(request, settings, schema))
+        model = terminal.fit("first", settings, Partitions(parts), previous).model
         # The threads were those of this cluster's workers.
         model = replace(model, schema=with_file(model.schema, schema), parameters=model.parameters | {"n_jobs": None})
         outcome = Outcome(reading, model, previous, time.perf_counter() - started)

@@ -8,11 +8,18 @@ from typing import TYPE_CHECKING, Any, cast
 
 import click
 
-from stumpwise.cli import additive, parameters
-from stumpwise.cli.config import config_option
+from stumpwise.cli import parameters
 from stumpwise.cli.errors import note
-from stumpwise.cli.help import Sectioned
-from stumpwise.cli.options import Command, cost_option, json_option, reading_options, report_options, row_options
+from stumpwise.cli.options import (
+    Command,
+    Sectioned,
+    config_option,
+    cost_option,
+    json_option,
+    reading_options,
+    report_options,
+    row_options,
+)
 from stumpwise.cli.outputs import check_outputs, is_page, print_json, write_text
 
 if TYPE_CHECKING:
@@ -165,7 +172,7 @@ def _columns(*flags: str, help: str) -> Callable[[Command], Command]:
 @click.option("--scheduler", metavar="ADDRESS", help="Train on this Dask cluster; DATA is a pattern of files.")
 @click.option("--workers", type=click.IntRange(1), metavar="N", help="The same, on a cluster started on this machine.")
 @click.option("--verbose/--quiet", default=None, help="Show progress from the start, or never.")
-@additive.additive_options
+@parameters.additive_options
 @parameters.parameter_options
 @parameters.in_option_words()
 def fit(
@@ -195,7 +202,7 @@ def fit(
     given["task"] = TASKS.get(given["task"])
     choices = Choices(**{name: given.pop(name) for name in Choices.__dataclass_fields__})
     files = _matching_files(data) if given["scheduler"] or given["workers"] else data
-    chosen = additive.AdditiveChoices(**{name: given.pop(name) for name in additive.NAMES})
+    chosen = parameters.AdditiveChoices(**{name: given.pop(name) for name in parameters.ADDITIVE_NAMES})
     request = Request(files, choices=choices, parameters=stated, additive=chosen, **given)
     if chosen.card:
         check_card_name(chosen.card)

@@ -14,7 +14,7 @@ from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.settings import Settings
 from stumpwise.cli.checkpoints import Checkpoints, fingerprint
 from stumpwise.cli.errors import note
-from stumpwise.cli.inputs import FileRows, read_all
+from stumpwise.cli.inputs import FileRows, read_all, table_schema
 from stumpwise.cli.outcome import Choice, Correction, Outcome, Test
 from stumpwise.cli.parameters import NAMES, as_options
 from stumpwise.cli.preparing import Prepared, prepare_request
@@ -74,9 +74,8 @@ def _checkpoints(request: Request, prepared: Prepared) -> Checkpoints | None:
         return None
     assert isinstance(prepared.settings, Settings)
     splitting = [request.cv or prepared.held_share, request.choices.group, request.choices.order, request.threshold_by]
-    return Checkpoints(
-        request.checkpoint, fingerprint(prepared.settings, prepared.problem, prepared.previous, splitting)
-    )
+    run = fingerprint(prepared.settings, prepared.problem, prepared.previous, splitting)
+    return Checkpoints(request.checkpoint, run, table_schema(prepared.untrained))
 
 
 def _choice(result: Result, seed: int | None) -> Choice | None:
@@ -138,15 +137,18 @@ def _trained(request: Request, prepared: Prepared, outcome: Outcome) -> Outcome:
     if not plan:
         return outcome
     source, last = _source(request, prepared, plan, procedure.seed), tested[-1]
-    if request.cv:
-        outcome, source = replace(outcome, folds_source=source), f"in the last of {request.cv} folds"
     if other:
         supposing = _AS_SEPARATE if other.separate else _AS_DUPLICATES
         outcome = replace(outcome, other_test=Test(other.tested.model, rows.take(other.tested.held), supposing))
     models = [own.model for own in tested] if request.cv else [last.model] * len(plan.parts)
     parts = list(map(Test, models, map(rows.take, plan.parts), _part_titles(request, prepared, plan)))
     test = Test(last.model, rows.take(last.held), source, prepared.places_in_file(last.training))
-    return replace(outcome, test=test, parts=parts if len(parts) > 1 else ())
+    if request.cv:
+        outcome, test = (
+            replace(outcome, folds_source=source),
+            test._replace(source=f"in the last of {request.cv} folds"),
+        )
+    return replace(outcome, test=test, scored=parts or [test], source=source, parts=parts if len(parts) > 1 else ())
 
 
 def _mended(prepared: Prepared, cases: FileRows, outcome: Outcome) -> Outcome:
@@ -181,13 +183,14 @@ def with_test_file(
     if groups is not None and rows.kept is not None:
         in_groups = as_text(rows.kept.to_series()).is_in(groups.unique().implode()).fill_null(False).to_numpy()
     (known, doubtful), rows = overlap(rows.X, seen, in_groups), rows._replace(kept=None)
-    test = other = None
+    outcome = replace(outcome, test=None, scored=(), source="", seen=int(known.sum()))
     if not known.all():
         test = Test(outcome.model, rows.take(~known) if known.any() else rows, f"of {path}")
+        outcome = replace(outcome, test=test, scored=[test], source=test.source)
     if doubtful.any():
         supposing = f"if the {doubtful.sum():,} with all the values of a training row are duplicates"
-        other = Test(outcome.model, rows.take(~(known | doubtful)), supposing)
-    return replace(outcome, test=test, other_test=other, seen=int(known.sum()))
+        outcome = replace(outcome, other_test=Test(outcome.model, rows.take(~(known | doubtful)), supposing))
+    return outcome
 
 
 def fit_here(request: Request, announce: Announce) -> Outcome:

@@ -1,8 +1,10 @@
-"""Arguments and options that several commands take."""
+"""Arguments and options that several commands take; options from a TOML file; and their help."""
 
+import difflib
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import click
@@ -93,3 +95,60 @@ def report_options(command: Command) -> Command:
         click.option("--report", metavar="FILE", help="Also write the full result: text, or a page if .html."),
         click.option("--show-rows", is_flag=True, help="Let the report quote single rows, such as the hardest."),
     )(checked)
+
+
+def _typed(value: object, option: click.Parameter) -> str | list[str]:
+    """A TOML value as the text that one would type, so that it meets the same checks."""
+    if isinstance(value, dict):
+        return ",".join(f"{key}={entry}" for key, entry in value.items())
+    if option.multiple or option.nargs == -1:
+        return [str(item) for item in (value if isinstance(value, list) else [value])]
+    if isinstance(value, list):
+        raise click.BadParameter("it takes one value, not a list", param_hint=f"{option.opts[-1]} in --config")
+    return str(value)
+
+
+def _read(ctx: click.Context, _: click.Parameter, path: str | None) -> str | None:
+    if path is None:
+        return None
+    import tomllib
+
+    try:
+        entries = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise ValueError(f"{path}: is not valid TOML: {error}") from None
+    options = [option for option in ctx.command.params if option.name != "config"]
+    known = {flag.lstrip("-"): option for option in options for flag in (*option.opts, *option.secondary_opts)}
+    ctx.default_map = {}
+    for key, value in entries.items():
+        if (option := known.get(name := key.replace("_", "-"))) is None:
+            advice = "".join(f"; did you mean {close!r}?" for close in difflib.get_close_matches(name, known, n=1))
+            raise ValueError(f"{path}: there is no option {key!r}{advice}")
+        negated = f"--{name}" in option.secondary_opts
+        ctx.default_map[str(option.name)] = not click.BOOL(str(value), option) if negated else _typed(value, option)
+    return path
+
+
+config_option = click.option(
+    "--config",
+    metavar="FILE",
+    is_eager=True,
+    callback=_read,
+    help="Take options, and DATA, from a TOML file. The command line overrides it.",
+)
+
+
+class Sectioned(click.Command):
+    """A command with too many options for one list. `sections` has each heading's flags, with spaces between."""
+
+    def __init__(self, *arguments: Any, sections: Mapping[str, str], **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self.sections = sections
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        options = [option for option in self.get_params(ctx) if isinstance(option, click.Option)]
+        left = {option.opts[0]: record for option in options if (record := option.get_help_record(ctx))}
+        sections = {heading: [left.pop(flag) for flag in flags.split()] for heading, flags in self.sections.items()}
+        for heading, records in (sections | {"Other options": list(left.values())}).items():
+            with formatter.section(heading):
+                formatter.write_dl(records)

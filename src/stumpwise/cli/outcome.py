@@ -37,6 +37,8 @@ class Outcome:
     previous: Model | None  # that it was made from
     seconds: float = 0.0
     test: Test | None = None  # with --cv and no --test, the last fold
+    scored: Sequence[Test] = ()  # all that the score pools: `test`, or else the parts that it is one of or made of
+    source: str = ""  # where those rows came from
     other_test: Test | None = None  # on the other view of identical rows, which its `source` states
     seen: int = 0  # rows of the test file that are training rows or of their groups, and were not scored
     training: FileRows | None = None  # a cluster keeps its rows

@@ -12,9 +12,8 @@ from stumpwise.boosting.settings import Settings
 from stumpwise.cli.errors import note
 from stumpwise.cli.inputs import FileRows, load_model, table_schema
 from stumpwise.cli.reading import InputSummary, target_text
-from stumpwise.cli.request import Request
+from stumpwise.cli.request import Request, settings_for
 from stumpwise.cli.scoring import stated_costs
-from stumpwise.cli.settings import settings_for
 from stumpwise.core.model import Model
 from stumpwise.core.parameters import PARAMETERS
 from stumpwise.core.schema import Schema

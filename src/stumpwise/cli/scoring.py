@@ -95,7 +95,7 @@ def _finding(entry: Score) -> str:
 def overall_text(score: Score, source: str) -> str:
     form = ".6g" if "r2" in score else ".4f"
     others = ", ".join(f"{name} {figure(score[key], form)}" for key, name in _NAMES.items() if key in score)
-    strictness = " (a row is right if all its labels are)" * ("hamming_loss" in score)
+    strictness = " (a row is right if all its labels are)" if "hamming_loss" in score else ""
     first = f"On {counted(score['rows'], 'row')} {source}: {headline(score)}{strictness}"
     costs = [_cost_text(score)] if "cost" in score else []
     finding = [_finding(score["rarer_class"])] if "rarer_class" in score else []

@@ -96,17 +96,12 @@ class Summary:
             return score([(model or part.model, part.rows) for part in parts], names)
 
         self._training = outcome.training and brief_score(outcome.model, outcome.training)
-        # The parts make up the test, unless they are the folds of --cv beside a --test file.
-        apart = bool(outcome.folds_source) and not outcome.refitted
-        scored = outcome.parts if outcome.parts and not apart else [test] if test else []
-        self._test, self._folds = pooled(scored), pooled(outcome.parts) if apart else None
-        self._source = (not apart and outcome.folds_source) or (test and test.source) or ""
-        self._before = outcome.previous and pooled(scored, outcome.previous)
-        by_part, whole = (
-            [(part.source, own) for part in outcome.parts if (own := pooled([part]))],
-            self._folds or self._test,
-        )
-        self._spread = spread(by_part, whole) if by_part and whole else None
+        self._test, self._before = pooled(outcome.scored), outcome.previous and pooled(outcome.scored, outcome.previous)
+        self._folds = (
+            pooled(outcome.parts) if outcome.folds_source not in (None, outcome.source) else None
+        )  # and --test
+        by_part = [(part.source, own) for part in outcome.parts if (own := pooled([part]))]
+        self._spread = spread(by_part, whole) if by_part and (whole := self._folds or self._test) else None
         other = outcome.other_test
         self._other = brief_score(other.model, other.rows) if other and len(other.rows.y) else None
         # A correction's votes are not earned by removing loss, and a user's own learner has no splits to read.
@@ -145,7 +140,7 @@ class Summary:
         elif outcome.seen:
             parts.append(f"There is no test score: the test file has only training rows{groups} ({outcome.seen:,}).")
         if self._test:
-            parts.append(overall_text(self._test, self._source))
+            parts.append(overall_text(self._test, outcome.source))
         if outcome.other_test:
             parts[-1] += f"\n  {_other_text(outcome.other_test, self._other)}"
         if self._folds and outcome.folds_source:
@@ -169,7 +164,7 @@ class Summary:
             return f"After the test, the model was refitted on all rows; its columns and rules are the refit's.\n{line}"
         if outcome.test or outcome.parts:
             return line
-        reason = f" (there are under {FEWEST_ROWS_TO_HOLD_OUT})" * (n_rows < FEWEST_ROWS_TO_HOLD_OUT)
+        reason = f" (there are under {FEWEST_ROWS_TO_HOLD_OUT})" if n_rows < FEWEST_ROWS_TO_HOLD_OUT else ""
         return f"{line}\nNo rows were held out{reason}, so expect it to do worse on new ones."
 
     def text(self, whole: bool = False) -> str:
@@ -209,7 +204,7 @@ class Summary:
         outcome, model = self._outcome, self._outcome.model
         return (self._test or {"accuracy" if model.link.task.has_classes else "r2": None}) | {
             "task": model.link.task.name,
-            "test": self._source or None,
+            "test": outcome.source or None,
             "threshold": model.link.threshold,
             "folds": self._folds,
             "spread": self._spread,

@@ -132,9 +132,8 @@ class Plain(Mending):
             return replace(model, parameters=stated.saved(tree), n_rows=len(problem.data.y) if own else 0)
 
         hooks = self._hooks(settings, as_stated, validation or (X, y, sample_weight), problem.schema)
-        return self._adopt(
-            as_stated(fit(settings, problem, previous=previous, progress=progress, own=own, hooks=hooks).model)
-        )
+        result = fit(settings, problem, previous=previous, progress=progress, own=own, hooks=hooks)
+        return self._adopt(as_stated(result.model))
 
     @property
     def validation_score_(self) -> Array:

@@ -143,27 +143,27 @@ def _described(model: Model, settings: Settings, previous: Model | None) -> Mode
 
 
 def _searched(search: Search, problem: Problem, progress: Progress | None) -> Result:
+    """The search fits the terms on every row, so only the final trees are left to grow."""
     problem = problem.splittable()
     searcher = Searcher(search, problem, progress)
 
-    def result(selection: Selection, grow: Callable[[], Model]) -> Result:
-        """The search has fitted the terms on every row, so only the trees are left to grow."""
-        model = None
-        if not selection.terms or selection.settings.additive_share < 1:
-            selection, model = selection.calibrated(grow(), problem.data)
-        if selection.terms:
-            model = blending.finished(selection.settings, problem, selection.terms, model)
-        assert model
-        model = replace(model, method="search", parameters=selection.settings.saved())
-        return Result(model, selection.settings, selection)
-
     def so_far() -> Result:
-        return result(searcher.selection(slower=False), searcher.quick_trees)._replace(selection=None, interrupted=True)
+        result = _assembled(searcher.selection(slower=False), problem, searcher.quick_trees())
+        return result._replace(selection=None, interrupted=True)
 
     try:
         chosen = searcher.run()
-        return result(chosen, lambda: train(chosen.settings, problem, progress=searcher.meter.last_stage()))
+        trees = train(chosen.settings, problem, progress=searcher.meter.last_stage()) if chosen.has_trees else None
+        return _assembled(chosen, problem, trees)
     except KeyboardInterrupt:
-        if not searcher.has_trees:
+        if not searcher.has_leader:
             raise
         raise Interrupted(so_far) from None
+
+
+def _assembled(selection: Selection, problem: Problem, trees: Model | None) -> Result:
+    if trees and selection.has_trees:
+        selection, trees = selection.calibrated(trees, problem.data)
+    model = blending.finished(selection.settings, problem, selection.terms, trees) if selection.terms else trees
+    assert model
+    return Result(replace(model, method="search", parameters=selection.settings.saved()), selection.settings, selection)

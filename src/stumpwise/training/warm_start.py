@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from stumpwise.additive import Options
-from stumpwise.additive.blending import RATE_AFTER_TERMS
+from stumpwise.additive.blending import for_later_trees
 from stumpwise.boosting.continuing import why_unprotected
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.settings import Settings
@@ -26,12 +26,10 @@ def starting_model(model: Model) -> Model:
         raise conflict(_WARM_START, "a scorecard", "it holds only points, so fit it anew")
     if model.method != "additive":
         return model
-    options = Options.of(model)
-    if options.directions(model.schema, len(model.link.classes)).any():
+    options, n_classes = replace(Options.of(model), threshold=model.link.threshold), len(model.link.classes)
+    if options.directions(model.schema, n_classes).any():
         raise conflict(_WARM_START, "a monotonic model", "trees would not keep to its directions, so fit it anew")
-    settings = replace(
-        options.settings(), additive_share=1.0, learning_rate=RATE_AFTER_TERMS, threshold=model.link.threshold
-    )
+    settings = replace(options.settings(), additive_share=1.0, **for_later_trees(n_classes))
     return replace(model, method="boosting", parameters=settings.saved())
 
 

@@ -1,16 +1,19 @@
 """What is worth trying, and for how many rounds. It depends on the table and the scores alone, never on the clock."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from stumpwise import algorithms
 from stumpwise.boosting.prior import rareness, rarities
 from stumpwise.boosting.problem import Problem, many_categories
 from stumpwise.boosting.settings import Settings
 from stumpwise.core.matrix import is_sparse
+from stumpwise.core.tasks import REGRESSION
+from stumpwise.runtime.types import Array
 
 Candidate = dict[str, Any]
 
@@ -60,7 +63,7 @@ def _ridge(settings: Settings, problem: Problem) -> float:
     return float(min(ridge, _MOST_RIDGE))
 
 
-class Plan:
+class Candidates:
     """For one table. `fixed` names the settings that the user set, and `losses` holds those of each algorithm."""
 
     def __init__(
@@ -186,3 +189,41 @@ class Plan:
             return winner, rounds
         rate = float(f"{winner['learning_rate'] / factor:.2g}")
         return winner | {"learning_rate": rate}, round(_MORE_ROUNDS * rounds * winner["learning_rate"] / rate)
+
+
+ConstantScorer = Callable[[Array, float], float]  # of one prediction for all these targets; higher is better
+
+N_PROBES = 200
+_LEVELS = (np.arange(N_PROBES) + 0.5) / N_PROBES
+
+
+def _favourite(score: ConstantScorer, y: Array) -> float | None:
+    """The level of the quantile of sorted `y` that scores best; or None if its mean does."""
+    between = np.concatenate([[y.mean()], (y[1:] + y[:-1]) / 2])
+    try:
+        scores = [score(y, constant) for constant in between]
+    except (ValueError, AttributeError):  # a scorer of the user's own may want more of a model
+        return None
+    return int(np.argmax(np.nan_to_num(scores, nan=-np.inf))) / N_PROBES or None
+
+
+def _estimating(*statistics: str) -> list[Candidate]:
+    summing = [kind for kind in algorithms.for_task(REGRESSION) if not kind.discrete]
+    return [{"algorithm": kind.name} for statistic in statistics for kind in summing if kind.estimates == statistic]
+
+
+def suited_losses(score: ConstantScorer | None) -> list[Candidate]:
+    """The regression losses that suit a scorer, the likeliest first.
+
+    It is asked what it likes, so it need not be one that we know. Targets that are skewed both ways tell a mean, a
+    quantile and others apart.
+    """
+    if score is None:
+        return _estimating("mean")
+    skewed = -np.log1p(-_LEVELS)
+    level, again = _favourite(score, 1 + skewed), _favourite(score, 1 + skewed.max() - skewed[::-1])
+    if level is None and again is None:
+        return _estimating("mean")
+    if level != again or level == 0.5:
+        return _estimating("median", "mean")
+    return [loss | {"quantile": level} for loss in _estimating("quantile")]

@@ -13,8 +13,8 @@ from stumpwise.core.model import Model
 from stumpwise.core.schema import Schema
 from stumpwise.runtime.types import Array
 from stumpwise.tree.lowering import model_of_terms
-from stumpwise.tuning.racing import TIED, Choice
-from stumpwise.tuning.trials import HeldOut, Scores
+from stumpwise.tuning.racing import TIED, Leader
+from stumpwise.tuning.trials import OutOfFold, Scores
 
 _SHARES = np.linspace(0, 1, 11)
 _TRUST = 0.5  # that a row counts for: the final trees are better than the ones that were scored, so not just like them
@@ -26,8 +26,8 @@ _SCORES, _LEANS = (3, 9), (1.5, 3.0)  # quick trees lose most where there is one
 class Mixer:
     additive: BaggedFit
     folds: Folds
-    held: HeldOut
-    trees: Choice
+    held: OutOfFold
+    trees: Leader
     algorithm: Algorithm
     schema: Schema
 

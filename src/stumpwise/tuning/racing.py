@@ -10,7 +10,7 @@ from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.settings import Settings
 from stumpwise.tuning.candidates import Candidate, leaf_count
 from stumpwise.tuning.folds import BinnedFolds
-from stumpwise.tuning.trials import HeldOut, Point, Race, Trial, Unscorable
+from stumpwise.tuning.trials import OutOfFold, Point, Race, Trial, Unscorable
 
 _GROWTH = 1.3  # of the rounds between scorings; the curve is flat near its best
 _FEWEST_ROUNDS = 8  # a smaller model that wins has mostly been lucky
@@ -22,7 +22,7 @@ TIED = 0.002
 _CLEARLY = 0.5  # a relative loss of this over the root of the rows scored is more than chance
 
 
-class Choice(NamedTuple):
+class Leader(NamedTuple):
     trial: Trial
     point: Point
 
@@ -54,7 +54,7 @@ class Races:
     settings: Settings
     problem: Problem
     folds: BinnedFolds
-    held: HeldOut
+    held: OutOfFold
     seed: int
     fixed_rounds: int  # the number that the user set, or 0
     deadline: float
@@ -70,9 +70,9 @@ class Races:
             return last and trial.outcome == "finished"
         return last or point.rounds >= _FEWEST_ROUNDS
 
-    def choice(self, among: Sequence[Trial] = ()) -> Choice | None:
+    def leader(self, among: Sequence[Trial] = ()) -> Leader | None:
         """The simplest of those that tie for the best score: the smallest trees, then the fewest."""
-        found = [Choice(trial, point) for trial in among or self.trials for point in trial.points]
+        found = [Leader(trial, point) for trial in among or self.trials for point in trial.points]
         if not (found := [pair for pair in found if self._eligible(*pair)]):
             return None
         best = max(point.score for _, point in found)
@@ -82,9 +82,9 @@ class Races:
     def _doubt(self, score: float) -> float:
         return 0.0 if self.fixed_rounds else _CLEARLY / math.sqrt(len(self.held.y)) * abs(score)
 
-    def steadier(self, chosen: Choice, trial: Trial) -> Choice:
+    def unless_clearly_worse(self, chosen: Leader, trial: Trial) -> Leader:
         """A trial at a lower rate stands unless it does clearly worse."""
-        other, score = self.choice([trial]), chosen.point.score
+        other, score = self.leader([trial]), chosen.point.score
         return other if other and other.point.score > score - self._doubt(score) else chosen
 
     def refit_seconds(self, point: Point) -> float:
@@ -92,7 +92,7 @@ class Races:
 
     def has_time(self, needed: float = 0.0) -> bool:
         """Whether that many seconds leave enough to train the best so far on every row."""
-        if self.deadline == math.inf or not (chosen := self.choice()):
+        if self.deadline == math.inf or not (chosen := self.leader()):
             return True
         return time.monotonic() + needed + self.refit_seconds(chosen.point) < self.deadline
 
@@ -103,7 +103,7 @@ class Races:
 
         Given a `rival`, it is dropped unless it stays clearly ahead of that, round for round.
         """
-        chosen, trial = self.choice(), Trial(candidate)
+        chosen, trial = self.leader(), Trial(candidate)
         if not self.has_time():
             return trial
         bar = chosen.point.score if chosen and not least else -math.inf

@@ -22,13 +22,12 @@ from stumpwise.core.sampling import SEED_LIMIT
 from stumpwise.core.splitter import Split
 from stumpwise.core.tasks import Task
 from stumpwise.core.thresholds import with_threshold
-from stumpwise.tuning.candidates import Candidate, Plan, allows
+from stumpwise.tuning.candidates import Candidate, Candidates, ConstantScorer, allows, suited_losses
 from stumpwise.tuning.folds import BinnedFolds, as_folds, default_splits
-from stumpwise.tuning.losses import ConstantScorer, suited_losses
 from stumpwise.tuning.meter import Meter
 from stumpwise.tuning.mixing import Mixer, beside_slower_trees, simplest
-from stumpwise.tuning.racing import Choice, Races
-from stumpwise.tuning.trials import HeldOut, Point, Scorer, Trial, Unscorable
+from stumpwise.tuning.racing import Leader, Races
+from stumpwise.tuning.trials import OutOfFold, Point, Scorer, Trial, Unscorable
 
 _USUAL_ROUNDS, _USUAL_SWEEPS = 60, 25
 
@@ -61,6 +60,10 @@ class Selection:
     trials: list[Trial]
     point: Point  # among the trials', that the choice follows from; its trees may be quicker
 
+    @property
+    def has_trees(self) -> bool:
+        return not self.terms or self.settings.additive_share < 1
+
     def calibrated(self, trees: Model, data: Dataset) -> tuple["Selection", Model]:
         """With the temperature moved to suit the final trees, since it was found for other trees, on fewer rows."""
         if "calibration" not in self.params:
@@ -83,7 +86,7 @@ class Searcher:
         settings, fixed = search.settings, search.fixed
         self._settings, self._fixed, self._problem, self.meter = settings, fixed, problem, Meter(progress)
         deadline, seed = time.monotonic() + (search.time_limit or math.inf), settings.random().randint(SEED_LIMIT)
-        self._plan = Plan(settings, problem, fixed, _losses(settings, fixed, search.constant_scorer))
+        self._plan = Candidates(settings, problem, fixed, _losses(settings, fixed, search.constant_scorer))
         rounds = settings.n_estimators if "n_estimators" in fixed else 0
         splits = search.splits or problem.splitter.forward()
         self._scores_slower = bool(splits or search.scorer or rounds)  # by default a lower rate is taken to be better
@@ -93,11 +96,11 @@ class Searcher:
             raise conflict(Mention("additive_share"), "these splits", reason)
         self._bags = bags if self._plan.blends else None
         self._threads = threads_for(problem.data.X, settings.n_jobs, 4)
-        held = HeldOut(problem, [rows for _, rows in splits], search.scorer, settings.threshold)
+        held = OutOfFold(problem, [rows for _, rows in splits], search.scorer, settings.threshold)
         self._races = Races(
             settings, problem, BinnedFolds(problem, splits, self._threads), held, seed, rounds, deadline
         )
-        self._preferred: Choice | None = None  # to the best score
+        self._preferred: Leader | None = None  # to the best score
         self._additive: Fit | None = None
         self._blends, self._share = dict[float, Point](), 0.0
 
@@ -113,12 +116,12 @@ class Searcher:
         return self.selection(slower=not self._scores_slower)
 
     @property
-    def has_trees(self) -> bool:
-        return self._races.choice() is not None
+    def has_leader(self) -> bool:
+        return self._races.leader() is not None
 
     @property
-    def trees(self) -> Choice:
-        if chosen := self._preferred or self._races.choice():
+    def trees(self) -> Leader:
+        if chosen := self._preferred or self._races.leader():
             return chosen
         raise self._races.refusal or ValueError(
             "no learner did better than chance on these folds, so there is nothing to choose from"
@@ -147,7 +150,7 @@ class Searcher:
         if slower != trial.candidate:
             tick = self.meter.stage(0.5, rounds * len(self._races.held.rows))
             tried = self._races.attempt(slower, self._plan.most_rounds, tick, least=rounds // 2)
-            self._preferred = self._races.steadier(self.trees, tried)
+            self._preferred = self._races.unless_clearly_worse(self.trees, tried)
 
     def _blend(self, folds: Folds) -> None:
         started, tick, required = time.monotonic(), self.meter.stage(0.4, _USUAL_SWEEPS), self._settings.additive_share
@@ -186,8 +189,8 @@ class Searcher:
 
     def _final_params(self, slower: bool) -> Candidate:
         trial, quick = self.trees
-        if self._share == 1:  # the rate is for any rounds that a warm start adds
-            return self._blends[1].params | {"learning_rate": blending.RATE_AFTER_TERMS}
+        if self._share == 1:  # no trees are grown, but a warm start may add some
+            return self._blends[1].params | blending.for_later_trees(len(self._problem.classes))
         spare = (self._races.deadline - time.monotonic()) / max(self._races.refit_seconds(quick), 1e-9)
         candidate, rounds = self._plan.slower(trial.candidate, quick.rounds, spare if slower else 0)
         params, link = candidate | {"n_estimators": rounds}, trial.grown[0].link

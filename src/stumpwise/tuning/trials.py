@@ -34,7 +34,7 @@ class Scores(NamedTuple):
     by_fold: list[float]
 
 
-class HeldOut:
+class OutOfFold:
     """The rows that are scored, fold after fold."""
 
     def __init__(self, problem: Problem, rows: Sequence[Array], scorer: Scorer | None, threshold: float | None) -> None:
@@ -85,7 +85,7 @@ class Point(NamedTuple):
         return self.scores.score
 
 
-class _Grown(NamedTuple):
+class _FoldRun(NamedTuple):
     """What one fold's model is made from. It keeps none of the run's working arrays."""
 
     encoder: TargetEncoder
@@ -101,7 +101,7 @@ class Trial:
     candidate: Candidate
     points: list[Point] = field(default_factory=list)
     outcome: str = "running"
-    grown: list[_Grown] = field(default_factory=list)
+    grown: list[_FoldRun] = field(default_factory=list)
 
     def model(self, fold: int, rounds: int, temperature: float) -> Model:
         model = self.grown[fold].encoder.to_sets(self.grown[fold].encoded(slice(rounds)))
@@ -112,7 +112,7 @@ class Race:
     """The runs behind a trial."""
 
     def __init__(
-        self, trial: Trial, settings: Settings, classes: Array, folds: Sequence[Fold], held: HeldOut, seed: int
+        self, trial: Trial, settings: Settings, classes: Array, folds: Sequence[Fold], held: OutOfFold, seed: int
     ) -> None:
         """`settings` have the trial's candidate in them."""
         self._trial, self._settings, self._folds, self._held = trial, settings, folds, held
@@ -120,7 +120,7 @@ class Race:
         for k, fold in enumerate(folds):
             link = make_link(settings, classes, fold.train)
             self._runs.append(Run(settings, link, fold.train, fold.trees, np.random.RandomState(seed + k)))
-            trial.grown.append(_Grown(fold.encoder, link, self._runs[-1].rounds))
+            trial.grown.append(_FoldRun(fold.encoder, link, self._runs[-1].rounds))
         self._raw_scores = [
             np.tile(run.link.base, (len(fold.rows), 1)) for run, fold in zip(self._runs, folds, strict=True)
         ]
