@@ -47,6 +47,10 @@ def with_years(X):
     return X.set_axis(range(2020, 2020 + X.shape[1]), axis=1)
 
 
+def four_columns(X):
+    return X[["size", "count", "colour", "flag"]]
+
+
 def with_units_and_order(X):
     return X.assign(size=X["size"].clip(-9, 9).map("{:.3f} kg".format), count=pd.cut(X["count"], [-1, 1, 3, 10, 99]))
 
@@ -62,12 +66,14 @@ FORMS = {
     **dict.fromkeys(("additive", "card", "offset", "quantile"), (pd.DataFrame, pd.DataFrame)),
 }
 ADDED_IN_3 = {"threshold": (pd.DataFrame, pd.DataFrame)}
+ADDED_IN_3 |= dict.fromkeys(("blend", "terms-alone", "from-file"), (four_columns, four_columns))
 ADDED_IN_4 = {"units-and-order": (with_units_and_order, with_units_and_order)}
+ADDED_IN_5 = dict.fromkeys(("blend", "card"), (four_columns, four_columns))
 
 
 def trained(name):
     X, signal = mixed_table()
-    X = (FORMS | ADDED_IN_3 | ADDED_IN_4)[name][1](X)
+    X = (FORMS | ADDED_IN_3 | ADDED_IN_4 | ADDED_IN_5)[name][1](X)
     if name == "keys-and-labels":
         y = pd.DataFrame(target("labels", signal), columns=["warm", "hot", "mild"])
         return estimator("labels-gentle", max_depth=3, n_estimators=6).fit(X, y)
@@ -76,6 +82,9 @@ def trained(name):
     if name == "units-and-order":
         y = [f"{value:.2f} m" for value in target("value", signal)]
         return AdditiveRegressor(interactions=0, max_bins=8, random_state=0).fit(X, y)
+    if name == "blend":
+        trees = {"n_estimators": 4, "max_depth": 2, "learning_rate": 0.3, "random_state": 0}
+        return AdaBoostClassifier(algorithm="logit", additive_share=0.4, **trees).fit(X, target("many", signal))
     if name == "card":
         return ScorecardClassifier(bad="no", random_state=0).fit(X, target("two", signal))
     if name == "offset":  # a rare class that the columns say nothing of
@@ -93,7 +102,7 @@ def trained(name):
 if __name__ == "__main__":
     folder = SAVED / f"version-{VERSION}"
     folder.mkdir(exist_ok=True)
-    for name, (form, _) in ADDED_IN_4.items():
+    for name, (form, _) in ADDED_IN_5.items():
         if not (path := folder / f"{name}.model.json").exists():
             trained(name).save(path)
             expected = {method: values.tolist() for method, values in answers(load(path), form(saved_rows())).items()}

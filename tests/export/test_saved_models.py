@@ -3,9 +3,11 @@ import json
 import numpy as np
 import pytest
 from export.kinds import KINDS, answers
-from export.saved_models import ADDED_IN_3, ADDED_IN_4, FORMS, SAVED, saved_rows
+from export.saved_models import ADDED_IN_3, ADDED_IN_4, ADDED_IN_5, FORMS, SAVED, saved_rows
 
 from stumpwise import load
+from stumpwise.inspection.formatting import class_names
+from stumpwise.io.models import table_schema
 
 FOREST_ENTRIES = ("nodes", "splits", "category_sets", "leaves", "statistics")
 
@@ -41,6 +43,18 @@ def test_files_of_version_4_predict_as_they_did(name):
     assert_answers(SAVED / "version-4", name, ADDED_IN_4[name][0](saved_rows()))
 
 
+@pytest.mark.parametrize("name", ADDED_IN_5)
+def test_files_of_version_5_predict_as_they_did(name):
+    assert_answers(SAVED / "version-5", name, ADDED_IN_5[name][0](saved_rows()))
+
+
+def test_a_model_of_version_3_reads_files_as_its_training_file_was_written():
+    model = load(SAVED / "version-3" / "from-file.model.json").model_
+    file = table_schema(model)
+    assert (file.targets, file.separator, file.decimal, file.missing) == (("late",), ";", ",", ("-999",))
+    assert class_names(model) == ["-1", "+1"] and model.costs == (1, 3)
+
+
 def test_version_1_matches_only_the_spellings_that_it_did_even_if_saved_again(tmp_path):
     model, X = load(SAVED / "packed.model.json"), saved_rows()
     model.save(tmp_path / "again.json")
@@ -59,7 +73,8 @@ def test_nothing_in_a_file_is_lost_by_opening_it(path, tmp_path):
     notes = before.pop("notes", {})
     if "additive" in notes:  # its trees repeated its terms, and its parameters were made up to go with those
         assert after["terms"] == notes["additive"]["terms"]
-        assert after["parameters"] in (notes.get("card", notes["additive"])["options"], before["parameters"])
+        options = notes.get("card", notes["additive"])["options"]
+        assert after["parameters"] == (before["parameters"] if after["method"] == "search" else options)
         before = {entry: before[entry] for entry in before.keys() - {"parameters", "trees", *FOREST_ENTRIES}}
     if table := notes.get("table"):
         file = after["columns"].pop("file")

@@ -11,6 +11,7 @@ from stumpwise.core.matrix import Matrix
 from stumpwise.core.model import Model
 from stumpwise.core.names import labels_in_order
 from stumpwise.core.targets import class_numbers, read_targets, read_weights, with_class_weights
+from stumpwise.estimators.availability import available_if, built_in_trees, has_classes, has_rounds, once_fitted
 from stumpwise.estimators.types import TableLike
 from stumpwise.inspection.contribution_table import Contributions, named
 from stumpwise.inspection.contributions import contributions
@@ -19,7 +20,7 @@ from stumpwise.inspection.importance import Importance, importance
 from stumpwise.inspection.margins import HardRows, hardest_rows, margins
 from stumpwise.inspection.rules import Rules, rules
 from stumpwise.inspection.samples import LabelledRows
-from stumpwise.inspection.scorecard import Scorecard, scorecard
+from stumpwise.inspection.scorecard import Scorecard, check_scorecard, scorecard
 from stumpwise.inspection.trace import Trace, Traces, trace
 from stumpwise.inspection.why import Why, why
 from stumpwise.runtime.types import Array
@@ -100,6 +101,7 @@ class Explaining:
         """
         return rules(self.model_, strongest)
 
+    @available_if(once_fitted(check_scorecard))
     def scorecard(self) -> Scorecard:
         """Fold a model of stumps into one step function for each column, or give a `ScorecardClassifier`'s card.
 
@@ -123,6 +125,7 @@ class Explaining:
         """
         return scorecard(self.model_)
 
+    @available_if(has_rounds)
     def trace(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Trace | Traces:
         """Replay the rounds, to show each one's error, vote, bounds and row weights.
 
@@ -150,6 +153,7 @@ class Explaining:
         """
         return trace(self._as_fitted(X, y, sample_weight))
 
+    @available_if(built_in_trees("exact contributions"))
     def contributions(self, X: TableLike, to: str = "decision") -> Contributions:
         """Compute exact SHAP values: what each column adds to each row's score.
 
@@ -184,6 +188,7 @@ class Explaining:
         """
         return named(contributions(self.model_, self._encode(X), to, n_jobs=self.n_jobs), self.model_, own_index(X))
 
+    @available_if(built_in_trees("exact contributions"))
     def why(self, X: TableLike, row: int = 0) -> Why:
         """Explain one row's answer.
 
@@ -213,6 +218,7 @@ class Explaining:
             raise ValueError(f"row must be a position among the {n_rows:,} rows of X, not {row!r}")
         return why(self.model_, matrix[[row]])
 
+    @available_if(built_in_trees("importance by loss removed"))
     def importance(self) -> Importance:
         """Rank the columns by the training loss that their splits removed.
 
@@ -233,6 +239,7 @@ class Explaining:
         """
         return importance(self.model_)
 
+    @available_if(has_classes)
     def margins(self, X: TableLike, y: ArrayLike) -> Array:
         """Compute the right answer's lead over the best wrong one, as a share of the greatest possible lead.
 

@@ -11,10 +11,12 @@ import sklearn
 
 import stumpwise
 from stumpwise.core.model import Model
+from stumpwise.estimators.availability import available_if, once_fitted
 from stumpwise.estimators.sklearn_trees import TREES, FittedLearners, tree_settings, unfitted_tree
 from stumpwise.export.dispatch import export_model
 from stumpwise.export.migrations import migrated_objects
 from stumpwise.export.model_file import from_bytes, save_model, to_bytes
+from stumpwise.tree.forest import Forest
 
 
 def _versions() -> str:
@@ -46,6 +48,11 @@ def _unpacked(packed: dict[str, Any]) -> Model:
     return migrated_objects(packed["objects"])
 
 
+def _check_plain_data(model: Model) -> None:
+    if not isinstance(model.learners, Forest):
+        raise ValueError("it boosts a learner of your own, and only built-in trees are written; use pickle instead")
+
+
 class Persistence:
     """Methods that write `model_`."""
 
@@ -61,6 +68,7 @@ class Persistence:
         if cls.__module__.startswith("stumpwise.") and cls.__name__ in stumpwise.__all__:
             cls.__module__ = "stumpwise"  # a pickle names a class by this, so the file that defines it may move
 
+    @available_if(once_fitted(_check_plain_data))
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, which `stumpwise.load` and the command line read, in this and later releases.
 
@@ -90,6 +98,7 @@ class Persistence:
         """
         save_model(self.model_, path)
 
+    @available_if(once_fitted(_check_plain_data))
     def export(
         self,
         path: str | os.PathLike[str],

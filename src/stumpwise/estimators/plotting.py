@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
 
+from stumpwise.estimators.availability import available_if, built_in_trees, has_classes, has_rounds, once_fitted
 from stumpwise.estimators.explaining import Explaining
 from stumpwise.estimators.types import TableLike
 from stumpwise.inspection import charts
+from stumpwise.inspection.decision_regions import check_regions
+from stumpwise.inspection.scorecard import check_scorecard
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,6 +28,7 @@ def _plots() -> ModuleType:
 class Plotting(Explaining):
     """Methods that draw `model_`."""
 
+    @available_if(has_classes, has_rounds, once_fitted(check_regions))
     def plot_rounds(
         self,
         X: TableLike,
@@ -65,6 +69,7 @@ class Plotting(Explaining):
         """
         return _plots().plot_rounds(self._training(X, y, sample_weight), rounds, ax)
 
+    @available_if(has_rounds)
     def plot_errors(
         self,
         X: TableLike,
@@ -107,6 +112,7 @@ class Plotting(Explaining):
         samples = self._training(X, y, sample_weight), *self._test_sample(X_test, y_test)
         return _plots().draw([charts.errors_chart(*samples)], ax)
 
+    @available_if(has_classes)
     def plot_margins(
         self,
         X: TableLike,
@@ -147,6 +153,7 @@ class Plotting(Explaining):
         sample = self._sample(X, y, name="training" if tests else "")  # one curve needs no legend
         return _plots().draw([charts.margins_chart(sample, *tests)], ax)
 
+    @available_if(once_fitted(check_scorecard))
     def plot_steps(
         self, columns: str | int | Sequence[str | int] | None = None, *, ax: "Panels | None" = None
     ) -> "Figure":
@@ -173,6 +180,7 @@ class Plotting(Explaining):
         """
         return _plots().plot_steps(self.model_, columns, ax)
 
+    @available_if(built_in_trees("importance by loss removed"))
     def plot_importance(self, most: int = 15, *, ax: "Panels | None" = None) -> "Figure":
         """Plot the share of the training loss that each column removed.
 
@@ -197,6 +205,7 @@ class Plotting(Explaining):
         """
         return _plots().draw([charts.importance_bars(self.model_, most)], ax)
 
+    @available_if(has_classes)
     def plot_roc(self, X: TableLike, y: ArrayLike, *, ax: "Panels | None" = None) -> "Figure":
         """Plot the ROC curve of each class or label against the rest. More than six are pooled.
 
@@ -223,6 +232,7 @@ class Plotting(Explaining):
         """
         return _plots().draw([charts.roc_chart(self._sample(X, y))], ax)
 
+    @available_if(has_classes)
     def plot_calibration(self, X: TableLike, y: ArrayLike, *, ax: "Panels | None" = None) -> "Figure":
         """Plot predicted probabilities against how often they came true.
 

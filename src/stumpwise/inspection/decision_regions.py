@@ -9,6 +9,7 @@ import numpy as np
 
 from stumpwise.core.columns import read_columns
 from stumpwise.core.matrix import Matrix, is_sparse
+from stumpwise.core.model import Model
 from stumpwise.inspection import formatting
 from stumpwise.inspection.charts import SHORTEST, drawable
 from stumpwise.inspection.importance import importance
@@ -82,6 +83,16 @@ def _like_the_table(sample: LabelledRows, grid: Array) -> Matrix:
 
         grid = narwhals.from_numpy(grid, names, backend=narwhals.get_native_namespace(sample.X.X)).to_native()
     return type(sample.X)(grid)
+
+
+def check_regions(model: Model) -> None:
+    schema = model.schema
+    if not model.link.task.one_class_each or schema.n_columns > 2 or schema.categories or schema.words:
+        raise ValueError(
+            "decision regions need a classifier with one label for each row, on one or two columns of numbers"
+        )
+    if not model.n_rounds:
+        raise ValueError("it is a sum of terms, and has no rounds. Read it with terms and plot_terms")
 
 
 def plane(sample: LabelledRows, cells: int) -> Plane | None:

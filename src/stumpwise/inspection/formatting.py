@@ -146,14 +146,19 @@ def score_names(model: Model) -> list[str]:
     return names[-1:] if len(link.base) == 1 else names
 
 
-def forest_of(model: Model, wanted: str) -> Forest:
-    """The model's terms and trees as one forest, or a refusal that says what to use instead."""
+def check_built_in(model: Model, wanted: str) -> None:
+    """A refusal says what to use instead."""
     if not isinstance(model.learners, Forest):
         raise ValueError(
             f"only the built-in trees have {wanted}, and this model's learner is "
-            f"{type(model.learners[0].estimator).__name__}. Its trace, margins and hardest rows are available, and "
+            f"{type(model.learners[0].estimator).__name__}. Its trace and hardest rows are available, and "
             "so is sklearn.inspection.permutation_importance"
         )
+
+
+def forest_of(model: Model, wanted: str) -> Forest:
+    """The model's terms and trees as one forest."""
+    check_built_in(model, wanted)
     return lowered(model)
 
 

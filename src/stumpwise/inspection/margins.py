@@ -37,8 +37,6 @@ def _greatest_lead(model: Model) -> Array | float:
 
 def margins(model: Model, raw_scores: Array, y: Array) -> Array:
     """The right answer's lead over the best wrong one, from -1 to 1; for many labels, a column for each."""
-    if not model.link.task.has_classes:
-        raise ValueError("margins are about classes. For regression, look at the residuals or the hardest rows")
     cut = model.link.cut
     if y.ndim == 2 or raw_scores.shape[1] == 1:
         leads = np.where(y.reshape(raw_scores.shape), raw_scores - cut, cut - raw_scores).reshape(y.shape)

@@ -193,25 +193,30 @@ def _of_card(model: Model) -> Scorecard:
     return Scorecard(np.array([card.start]), columns, [good], conversion(model), card.scale.point, even, even)
 
 
-def scorecard(model: Model) -> Scorecard:
-    """The model as a table of points. For stumps they add up to the textbook's score: the sum of alpha times h."""
-    if model.card:
-        return _of_card(model)
-    if model.terms or not model.n_rounds:
-        raise ValueError(
-            "an additive model's curves are too fine for a scorecard. Read them with terms and plot_terms, "
-            "or fit a ScorecardClassifier"
-        )
-    forest = formatting.forest_of(model, "a scorecard")
+def check_scorecard(model: Model) -> None:
+    if has_scorecard(model):
+        return
+    formatting.check_built_in(model, "a scorecard")
     if model.link.combine == "median":
         raise ValueError(
             "AdaBoost.R2 predicts a median of its trees, not a sum, so it has no scorecard. "
             "Read its rules, or fit with algorithm='squared' and max_depth=1"
         )
-    if not can_fold(forest, model.link, model.schema):
+    if model.terms or not model.n_rounds:
         raise ValueError(
-            "only stumps fold into a scorecard, of up to 16 million cells. Read this model's rules instead"
+            "an additive model's curves are too fine for a scorecard. Read them with terms and plot_terms, "
+            "or fit a ScorecardClassifier"
         )
+    instead = "terms and plot_terms" if model.link.combine == "sum" else "rules"
+    raise ValueError(f"only stumps fold into a scorecard, of up to 16 million cells. Read this model with {instead}")
+
+
+def scorecard(model: Model) -> Scorecard:
+    """The model as a table of points. For stumps they add up to the textbook's score: the sum of alpha times h."""
+    check_scorecard(model)
+    if model.card:
+        return _of_card(model)
+    forest = formatting.forest_of(model, "a scorecard")
     schema, folded = model.schema, StepFunctions(forest, model.link, model.schema.n_features)
     base, columns = folded.base.copy(), []
     noise = 1e-12 * np.abs(forest.values).max()  # votes that cancel, but for rounding
