@@ -23,7 +23,6 @@ ESTIMATORS = {
     "additive regressor": sw.AdditiveRegressor(random_state=0),
 }
 ALONE = ["rules", "scorecard", "importance", "terms", "plot_terms", "plot_steps", "plot_importance"]
-WITH_ROWS = ["contributions", "why"]
 WITH_TARGETS = [
     "trace",
     "margins",
@@ -57,7 +56,8 @@ def test_every_method_that_is_there_works_and_the_others_say_why_not(name, tmp_p
     X = X[:, :2].clip(-9, 9)
     X[X != X] = 0
     model = ESTIMATORS[name].fit(X, y)
-    calls = dict.fromkeys(ALONE, ()) | dict.fromkeys(WITH_ROWS, (X,)) | dict.fromkeys(WITH_TARGETS, (X, y))
+    calls = dict.fromkeys(ALONE, ()) | dict.fromkeys(WITH_TARGETS, (X, y))
+    calls |= {"why": (X,), "contributions": (X, "votes")}
     absent = {method for method in calls if not hasattr(model, method)}
     assert absent == (ABSENT["blend" if len(model) else "alone"] if name == "searched" else ABSENT[name])
     for method in calls.keys() - absent:

@@ -47,7 +47,7 @@ def assert_same(restored, model):
 def test_it_names_only_the_public_class(name):
     model = quick(name).fit(X, Y)
     learned = {key: value for key, value in vars(model).items() if key.endswith("_")}
-    model.estimators_[0]
+    list(model.estimators_)
     pickled = pickle.dumps(model, 3)
     assert named_in(pickled) == {f"stumpwise.{name}"}
     restored = pickle.loads(pickled)

@@ -52,7 +52,7 @@ def test_only_what_training_never_saw_is_neutral():
 def test_rules_are_a_few_lines_for_each_term(task):
     model = fitted(task)
     assert [rule.text.split("\n")[0] for rule in model.rules()] == list(model.terms())
-    assert max(rule.text.count("\n") for rule in model.rules()) <= 11
+    assert max(rule.text.count("\n") for rule in model.rules()) <= 12
     age = next(rule.text for rule in model.rules() if rule.text.startswith("age\n"))
     assert sum(int(count.replace(",", "")) for count in re.findall(r"([\d,]+) rows?$", age, re.MULTILINE)) == 3000
     assert age.endswith("never seen: neutral")

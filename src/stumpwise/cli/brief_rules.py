@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from stumpwise.core.model import Model
-from stumpwise.inspection.formatting import aligned, counted
+from stumpwise.inspection.formatting import aligned, counted, reads_as_curves
 from stumpwise.inspection.rules import Describer, alphas, rules, strengths
 from stumpwise.tree.forest import Forest, Tree
 
@@ -66,8 +66,8 @@ def brief_rules(model: Model) -> str:
     if model.card:
         return str(rules(model))
     forest = model.learners
-    if model.terms or not model.n_rounds:
-        return "`stumpwise explain MODEL` shows each term, and --report FILE.html draws them."
+    if reads_as_curves(model):
+        return "`stumpwise explain MODEL` shows each column's term, and --report FILE.html draws them."
     if not isinstance(forest, Forest) or np.diff(forest.starts).max() > _STUMP or model.link.combine == "median":
         return "`stumpwise explain MODEL` shows its trees, and --report FILE has them all."
     return _by_round(model) if len(forest) <= _EVERY_ROUND and alphas(model) is not None else _strongest(model)

@@ -33,8 +33,9 @@ Examples:
 @click.option("--row", type=click.IntRange(1), metavar="N", help="Tell why this row of DATA, from 1, got its answer.")
 @click.option("--line", type=click.IntRange(1), metavar="N", help="The same, by the line that the hardest rows show.")
 @click.option("--contributions", metavar="FILE", help="Write every row's SHAP values as CSV; - is standard output.")
-@click.option("--top", type=click.IntRange(1), default=10, metavar="N", help="How long lists are; by default 10.")
-@click.option("--all", "whole", is_flag=True, help="List every column and every learner.")
+@click.option("--top", type=click.IntRange(1), metavar="N", help="How long lists are; by default 10, or 3 terms.")
+@click.option("--all", "whole", is_flag=True, help="List every column, term and learner.")
+@click.option("--trees", is_flag=True, help="Show a searched model's strongest trees too.")
 @keep_option
 @target_option
 @report_options
@@ -42,13 +43,14 @@ Examples:
 @row_options
 @reading_options
 def explain(
-    model_path: str, data: str | None, row: int | None, line: int | None, contributions: str | None, top: int,
-    whole: bool, report: str | None, show_rows: bool, as_json: bool, **choices: Unpack["RowChoices"],
+    model_path: str, data: str | None, row: int | None, line: int | None, contributions: str | None, top: int | None,
+    whole: bool, trees: bool, report: str | None, show_rows: bool, as_json: bool, **choices: Unpack["RowChoices"],
 ) -> None:  # fmt: skip
     """Show what a model has learned, or why a row got its answer.
 
-    It prints the columns by importance, the rules or an additive model's terms, and any scorecard. Given DATA with its
-    right answers, it adds the hardest rows. For --row, --line and --contributions, DATA needs no answers.
+    For a searched or additive model it prints how the strongest columns act, and for any other its rules and any
+    scorecard; and the columns by importance. Given DATA with its right answers, it adds the hardest rows.
+    For --row, --line and --contributions, DATA needs no answers.
     """
     from stumpwise.cli import explaining
     from stumpwise.cli.inputs import load_model, read_all
@@ -60,14 +62,14 @@ def explain(
     if report == "-" or (contributions and as_json):
         raise click.UsageError("--report takes a file's name, and --contributions is always CSV")
     check_outputs([report, contributions], [model_path, data])
-    model, most = load_model(model_path), None if whole else top
+    model, most = load_model(model_path), None if whole else top or explaining.LISTED
     if data and contributions:
         return explaining.write_contributions(model, data, contributions, choices)
     if data and (number := row or line):
         text, facts = explaining.one_row(model, data, "row" if row else "line", number, most, choices)
     else:
         rows = read_all(model, data, labelled=True, **choices) if data else None
-        text, facts = explaining.overview(model, rows, most, top)
+        text, facts = explaining.overview(model, rows, top, whole, trees)
         if report and is_page(report):
             sample = explaining.file_sample(model, data, rows) if data and rows else None
             explaining.write_page(report, model, model_path, sample, show_rows)

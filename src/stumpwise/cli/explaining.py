@@ -18,10 +18,10 @@ from stumpwise.cli.outputs import output_stream
 from stumpwise.core.model import Model
 from stumpwise.core.targets import with_class_weights
 from stumpwise.inspection import formatting, terms
-from stumpwise.inspection.contributions import contributions
+from stumpwise.inspection.contributions import contributions, unit_of
 from stumpwise.inspection.importance import importance
 from stumpwise.inspection.margins import hardest_rows
-from stumpwise.inspection.rules import rules
+from stumpwise.inspection.rules import Rules, rules, term_rules
 from stumpwise.inspection.samples import LabelledRows, without_cells
 from stumpwise.inspection.scorecard import Scorecard, has_scorecard, scorecard
 from stumpwise.inspection.trace import is_training
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 Result = tuple[str, dict[str, object]]  # as text, and for JSON
 
 LINE = "line"  # a row's number in its file counts the header too, as a spreadsheet's does
+LISTED, _CURVES = 10, 3  # without --top, which keeps a searched model's overview to a page
 _BATCH_CELLS = 1 << 22  # of contributions held at once
 _NO_ROWS = "This report leaves out single rows, so that it can be sent on; --show-rows adds them."
 
@@ -81,40 +82,49 @@ def _card_facts(card: Scorecard) -> dict[str, object]:
     return {"scores": card.scores, "base": card.base.tolist(), "columns": columns, **conversion}
 
 
-def _n_rules(model: Model) -> int:
-    return len(terms.by_strength(model)) if not model.n_rounds else len(model.weights)
+def _of_curves(model: Model, most: int | None) -> tuple[Rules, dict[str, object]]:
+    found = terms.of(model)
+    tables = {name: json.loads(table.write_json()) for name, table in terms.frames(model, found).items()}
+    return term_rules(model, found, None if model.card else most), {"terms": tables}
 
 
-def overview(model: Model, rows: FileRows | None, most: int | None, n_hardest: int) -> Result:
-    ranked, learners = importance(model), rules(model, most if most and _n_rules(model) > most else None)
+def overview(model: Model, rows: FileRows | None, top: int | None, whole: bool, trees: bool = False) -> Result:
+    """`top`, `whole` and `trees` are the options --top, --all and --trees."""
+    most, facts = None if whole else top or LISTED, dict[str, object]()
+    ranked, parts, shown = importance(model), [], []
+    if as_curves := formatting.reads_as_curves(model):
+        curves, facts = _of_curves(model, None if whole else top or _CURVES)
+        parts, shown = [str(curves)], list(curves)
+    if ranked.ranking:
+        parts.append(ranked.text(most))
     card = scorecard(model) if has_scorecard(model) else None
-    parts = [ranked.text(most)] * bool(ranked.ranking)
-    if not (card and not model.n_rounds):  # a card's rules are its lines
+    if trees or not as_curves or (whole and model.n_rounds):
+        learners = rules(model, most if most and len(model.weights) > most else None, trees=True)
         parts += [learners.heading, learners.table()]
-    if card and (most is None or card.fits_a_page):
-        parts.append(str(card))
-    elif card:
-        parts.append(f"The scorecard has {len(card.scores):,} scores side by side; --all prints it.")
-    facts: dict[str, object] = {
+        shown += learners
+        if card:
+            too_wide = f"The scorecard has {len(card.scores):,} scores side by side; --all prints it."
+            parts.append(str(card) if whole or card.fits_a_page else too_wide)
+    elif model.n_rounds:
+        parts.append("--top N shows more terms, --trees the strongest trees, and --report FILE.html draws the terms.")
+    facts = {
         "importance": [entry._asdict() for entry in ranked.ranking],
         "selected": ranked.selected,
-        "rules": [rule._asdict() for rule in learners],
+        "rules": [rule._asdict() for rule in shown],
         "scorecard": card and _card_facts(card),
-    }
-    if not model.n_rounds:
-        facts["terms"] = {name: json.loads(table.write_json()) for name, table in terms.frames(model).items()}
+    } | facts
     if rows:
-        table, facts["hardest"] = _hardest(model, rows, n_hardest)
+        table, facts["hardest"] = _hardest(model, rows, top or LISTED)
         parts.append(table)
     return "\n\n".join(parts), facts
 
 
-def overview_text(model: Model, rows: FileRows | None, n_hardest: int, show_rows: bool) -> str:
+def overview_text(model: Model, rows: FileRows | None, top: int | None, show_rows: bool) -> str:
     """The text report of `explain`."""
     if show_rows:
-        return overview(model, rows, None, n_hardest)[0] + "\n"
+        return overview(model, rows, top, True)[0] + "\n"
     model = without_cells(model, rows and _labelled("", model, rows))
-    return f"{overview(model, None, None, n_hardest)[0]}\n\n{_NO_ROWS}\n"
+    return f"{overview(model, None, top, True)[0]}\n\n{_NO_ROWS}\n"
 
 
 def _unlabelled_rows(model: Model, path: str, choices: RowChoices) -> Iterator[FileRows]:
@@ -142,7 +152,7 @@ def one_row(model: Model, path: str, noun: str, number: int, most: int | None, c
 
 
 def write_contributions(model: Model, path: str, output: str, choices: RowChoices) -> None:
-    """On the scale of the votes, as --row and the scorecard are. Several scores take a line each."""
+    """In the unit of --row. Several scores take a line each."""
     scores, schema = formatting.score_names(model), model.schema
     names = [schema.name(j) for j in range(schema.n_columns)]
     row, score, base = (formatting.unlike(word, names) for word in (LINE, "score", "base"))
@@ -152,7 +162,7 @@ def write_contributions(model: Model, path: str, output: str, choices: RowChoice
         for rows in _unlabelled_rows(model, path, choices):
             for start in range(0, len(rows.numbers), size):
                 numbers = rows.numbers[start : start + size]
-                values = np.atleast_3d(contributions(model, rows.X[start : start + size], "votes"))
+                values = np.atleast_3d(contributions(model, rows.X[start : start + size], unit_of(model)))
                 keys = {row: numbers.repeat(len(scores))} | ({score: scores * len(numbers)} if scores[1:] else {})
                 table = values.transpose(0, 2, 1).reshape(-1, len(names) + 1)
                 places = np.arange(start, start + len(numbers)).repeat(len(scores))

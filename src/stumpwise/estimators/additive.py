@@ -1,7 +1,7 @@
 """AdditiveClassifier and AdditiveRegressor."""
 
 import inspect
-from typing import Any, NoReturn, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from numpy.typing import ArrayLike
 
@@ -15,7 +15,6 @@ from stumpwise.estimators.base import Fitted
 from stumpwise.estimators.classifier import Classifier
 from stumpwise.estimators.docstrings import parameter_entry
 from stumpwise.estimators.regressor import Regressor
-from stumpwise.estimators.terms import Terms
 from stumpwise.estimators.types import TableLike
 from stumpwise.training.fit import fit, prepare
 
@@ -88,12 +87,7 @@ def _documented(estimator: Documented) -> Documented:
     return estimator
 
 
-def _no_rounds(estimator: object) -> NoReturn:
-    """Not for an additive model, which keeps no rounds to replay."""
-    raise AttributeError(f"{type(estimator).__name__} adds its rounds up into terms, so they cannot be replayed")
-
-
-class Additive(Terms, Fitted):
+class Additive(Fitted):
     """What the two share."""
 
     def __init__(
@@ -138,8 +132,6 @@ class Additive(Terms, Fitted):
     def term_features_(self) -> list[tuple[int, ...]]:
         """For each term, the position of its column, or those of its two columns. Words follow the columns."""
         return [term.features for term in self.model_.terms]
-
-    trace = plot_rounds = plot_errors = property(_no_rounds)  # type: ignore[assignment]
 
 
 @_documented

@@ -37,7 +37,10 @@ class _Conditional:
 
 
 def available_if(*checks: Check) -> Callable[[Function], Function]:
-    return lambda method: cast(Function, _Conditional(method, checks))
+    def decorate(method: Function) -> Function:
+        return cast(Function, _Conditional(method, checks))
+
+    return decorate
 
 
 def once_fitted(check: Callable[[Model], object]) -> Check:

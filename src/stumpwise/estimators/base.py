@@ -30,6 +30,7 @@ from stumpwise.estimators.own_learner import OwnLearner
 from stumpwise.estimators.persistence import Persistence
 from stumpwise.estimators.plotting import Plotting
 from stumpwise.estimators.sklearn_trees import FittedLearners
+from stumpwise.estimators.terms import Terms
 from stumpwise.estimators.types import TableLike
 from stumpwise.inspection.formatting import source_columns
 from stumpwise.runtime.types import Array
@@ -49,7 +50,7 @@ def reporter(unit: str) -> Progress:
     return report
 
 
-class Fitted(Plotting, Persistence, MetaEstimatorMixin, BaseEstimator):
+class Fitted(Terms, Plotting, Persistence, MetaEstimatorMixin, BaseEstimator):
     """An estimator around a model, however that was trained. All that it learns is set at once, or not at all."""
 
     _task: ClassVar[Task]

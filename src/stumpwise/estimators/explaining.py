@@ -78,13 +78,15 @@ class Explaining:
             raise ValueError("X_test and y_test must be given together")
         return [self._sample(X_test, y_test, name="test")]
 
-    def rules(self, strongest: int | None = None) -> Rules:
-        """Put the learners into words.
+    def rules(self, strongest: int | None = None, *, trees: bool = False) -> Rules:
+        """Put the model into words: its learners, or for a searched, blended or additive model, its `terms`.
 
         Parameters
         ----------
         strongest : int, default=None
             Give only this many of the strongest, the strongest first. By default all, in order.
+        trees : bool, default=False
+            Give the trees of a searched or blended model, in place of its terms.
 
         Returns
         -------
@@ -99,7 +101,7 @@ class Explaining:
         >>> model.rules(strongest=1)[0].round
         3
         """
-        return rules(self.model_, strongest)
+        return rules(self.model_, strongest, trees=trees)
 
     @available_if(once_fitted(check_scorecard))
     def scorecard(self) -> Scorecard:

@@ -8,7 +8,7 @@ import numpy as np
 
 from stumpwise.core import metrics
 from stumpwise.core.dataset import Dataset
-from stumpwise.core.model import Model
+from stumpwise.core.model import Model, Round
 from stumpwise.core.schema import Schema
 from stumpwise.inspection import formatting
 from stumpwise.inspection.importance import importance
@@ -84,7 +84,8 @@ def errors_chart(training: LabelledRows | None, *others: LabelledRows) -> Chart:
     """The error after each round, and the bounds on the training error where they hold."""
     model, series, guides = (training or others[0]).model, [], []
     link = model.link
-    if training and link.multi_class != "native":
+    before = [Round([], 0.0, 0.0)] if model.terms or not model.n_rounds else []  # terms have an error before any round
+    if training and (before or link.multi_class != "native"):
         others = (training, *others)
         training = None
     if training:
@@ -98,11 +99,16 @@ def errors_chart(training: LabelledRows | None, *others: LabelledRows) -> Chart:
         data = Dataset(sample.X, sample.y, np.ones(len(sample.y)))
         unmoved = replace(sample.model.link, threshold=None)  # as in the trace: the bounds are about the vote
         series.append(
-            (sample.name, staged_errors(unmoved, sample.model.all_rounds(), data, term_trees(sample.model))[0])
+            (sample.name, staged_errors(unmoved, before + sample.model.all_rounds(), data, term_trees(sample.model))[0])
         )
     regression = not link.task.has_classes
     lines = [
-        Series(name, np.arange(1, len(y) + 1), np.sqrt(y) if regression else y, "marked" if len(y) <= 20 else "line")
+        Series(
+            name,
+            np.arange(len(y)) + 1 - len(before),
+            np.sqrt(y) if regression else y,
+            "marked" if len(y) <= 20 else "line",
+        )
         for name, y in series
     ]
     metric = "root mean squared error" if regression else "labels wrong" if link.task.many_labels else "error"

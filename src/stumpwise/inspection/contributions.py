@@ -95,6 +95,11 @@ def _shapley_values(forest: Forest, values: Array, base: Array, X: Matrix, playe
     return out
 
 
+def unit_of(model: Model) -> str:
+    """The `to` that explanations of this model speak in."""
+    return "log_odds" if formatting.reads_as_curves(model) and model.link.task.has_classes else "votes"
+
+
 def contributions(
     model: Model, X: Matrix, to: str = "decision", *, players: Array | None = None, n_jobs: int | None = None
 ) -> Array:

@@ -146,6 +146,14 @@ def score_names(model: Model) -> list[str]:
     return names[-1:] if len(link.base) == 1 else names
 
 
+def reads_as_curves(model: Model) -> bool:
+    """Whether a model is explained by its columns' curves, in log odds, rather than by its learners and their votes.
+
+    Whoever chose the learners gets those. Terms are curves already, and a search's hundreds of trees say nothing.
+    """
+    return (bool(model.terms) or model.method != "boosting") and model.link.combine == "sum"
+
+
 def check_built_in(model: Model, wanted: str) -> None:
     """A refusal says what to use instead."""
     if not isinstance(model.learners, Forest):

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stumpwise.core.model import Model
+from stumpwise.core.terms import Term
 from stumpwise.inspection import charts, decision_regions, formatting, marks, term_charts, terms
 from stumpwise.inspection.charts import COLOURS, Picture
 from stumpwise.inspection.marks import PENS, SIGNS, Drawing, Path, Ticks
@@ -132,9 +133,9 @@ def plot_steps(
     return draw(list(islice(charts.steps_charts(model.schema, chosen, card.scores), most)), ax)
 
 
-def plot_terms(model: Model, names: str | Sequence[str] | None = None, ax: Panels | None = None) -> Figure:
+def plot_terms(model: Model, found: Sequence[Term], names: str | Sequence[str] | None, ax: Panels | None) -> Figure:
     """These terms; by default the strongest."""
-    named = {terms.name(model, term): term for term in terms.by_strength(model)}
+    named = {terms.name(model, term): term for term in found}
     if names is None:
         names = list(named)[: 9 if ax is None else np.asarray(ax).size]
     names = [names] if isinstance(names, str) else list(names)

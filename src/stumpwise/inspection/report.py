@@ -16,8 +16,8 @@ from stumpwise.core.files import atomic_write
 from stumpwise.core.model import STOP_REASONS, Model
 from stumpwise.inspection import charts, deciding, decision_regions, formatting, svg, term_charts, terms
 from stumpwise.inspection.costs import constant_costs, costs_of
-from stumpwise.inspection.dependence import curves
-from stumpwise.inspection.directions import directions
+from stumpwise.inspection.dependence import Curves, accounted, curves
+from stumpwise.inspection.directions import Direction, directions
 from stumpwise.inspection.importance import importance
 from stumpwise.inspection.margins import hardest_rows
 from stumpwise.inspection.rules import rules
@@ -32,26 +32,34 @@ _CHART_CELLS = 200_000  # of rows times scores in the other curves
 _DOTS, _HARDEST, _SHOWN_COLUMNS, _STEP_CHARTS, _WIDEST_TABLE = 1500, 20, 5, 6, 30
 _SLIDER_ROWS, _SLIDER_ROUNDS, _SLIDER_CELLS = 1000, 200, 80
 _RULE_NODES, _RULE_LINES, _RULE_NAMES, _LONGEST_LINE, _CARD_CELLS = 4000, 1500, 12, 600, 20_000
-_TERM_CHARTS, _TERM_CELLS, _DIRECTIONS = 40, 40_000, 8
+_TERM_CHARTS, _CURVE_CHARTS, _TERM_CELLS, _DIRECTIONS = 40, 16, 40_000, 8
+
+
+def _method(model: Model) -> dict[str, str]:
+    link, forest = model.link, model.learners
+    if not model.n_rounds:
+        return {"Method": terms.description(model)}
+    if isinstance(forest, Forest):
+        leaves = int(np.diff(forest.starts).max() + 1) // 2
+        learner = "stumps" if leaves <= 2 else f"trees of up to {leaves:,} leaves"
+    else:
+        learner = f"× {type(forest[0].estimator).__name__}"
+    if formatting.reads_as_curves(model):
+        blended = ", blended with an additive model" if model.terms else ""
+        return {"Method": f"a sum of {len(forest):,} {learner}{blended}"}
+    reduction = {"ovr": ", one against the rest", "ovo": ", one against one"}.get(link.multi_class, "")
+    return {
+        "Method": f"{link.algorithm.name}{reduction}, {len(forest):,} {learner}",
+        "Rounds": f"{model.n_rounds:,}: {STOP_REASONS[model.stop_reason]}",
+    }
 
 
 def _facts(model: Model) -> dict[str, str]:
     link, names = model.link, formatting.class_names(model)
-    if isinstance(forest := model.learners, Forest):
-        leaves = int(np.diff(forest.starts).max(initial=1) + 1) // 2
-        learner = "stumps" if leaves <= 2 else f"trees of up to {leaves:,} leaves"
-    else:
-        learner = f"× {type(forest[0].estimator).__name__}"
     kinds = {"classification": "Classes", "multilabel": "Labels"}
-    method = {"ovr": ", one against the rest", "ovo": ", one against one"}.get(link.multi_class, "")
-    blended = ", blended with an additive model" if model.terms else ""
-    how = {
-        "Method": f"{link.algorithm.name}{method}, {len(model.weights):,} {learner}{blended}",
-        "Rounds": f"{model.n_rounds:,}: {STOP_REASONS[model.stop_reason]}",
-    }
     return {
         kinds.get(link.task.name, "Task"): formatting.listing(names, 6) or "regression",
-        **({"Method": terms.description(model)} if not model.n_rounds else how),
+        **_method(model),
         "Columns": f"{model.schema.n_columns:,}",
         **({} if link.threshold is None else {"Threshold": f"{formatting.number(link.threshold)} for {names[1]}"}),
     }
@@ -107,7 +115,7 @@ def _figures(
     model: Model, training: LabelledRows | None, test: LabelledRows | None, sought: int | None, show_rows: bool
 ) -> Iterator[tuple[charts.Chart, str]]:
     """Each chart of how the model does, and its caption."""
-    if model.n_rounds:
+    if not formatting.reads_as_curves(model):
         yield _errors_chart(model, training, test)
     as_dots = show_rows and not model.link.task.has_classes
     samples, captions = zip(*(_charted(sample, as_dots) for sample in (training, test) if sample), strict=True)
@@ -119,7 +127,7 @@ def _figures(
         how = "the mean target, and one standard deviation to each side. Good predictions keep it near the grey line"
         yield charts.grouped_predictions_chart(scored), f"{which}, grouped by their predictions: {how}."
         return
-    if model.n_rounds:
+    if not formatting.reads_as_curves(model):
         yield charts.margins_chart(*samples), "How far the right answer leads the vote. Further right is more certain."
     if len((roc := charts.roc_chart(scored, sought)).series) > 1:
         yield roc, f"{which}: what is caught, against false alarms, as the threshold moves."
@@ -160,17 +168,32 @@ def _card(model: Model) -> dict[str, Any] | None:
     return {"card": card, "columns": shown, "table": replace(card, columns=shown).table(), "pictures": pictures}
 
 
-def _terms(model: Model) -> dict[str, Any] | None:
-    if model.n_rounds or bool(model.card):
-        return None
-    ranked, room, tables = terms.by_strength(model), _TERM_CELLS, {}
-    shown = ranked[:_TERM_CHARTS]
+def _directions(model: Model, found: Curves, sought: int | None) -> list[Direction]:
+    """In the unit of `why` and of the rest of the page, and of the same class as any terms that the page draws."""
+    if not formatting.reads_as_curves(model):
+        found = found._replace(terms=[term.scaled(1 / model.link.temperature) for term in found.terms])
+    elif not model.card:
+        sought = None
+    return directions(model, found, _DIRECTIONS, sought)
+
+
+def _terms(model: Model, found: Curves, samples: Sequence[LabelledRows]) -> dict[str, Any]:
+    room, tables, shown = _TERM_CELLS, {}, found.terms[: _CURVE_CHARTS if model.n_rounds else _TERM_CHARTS]
     for term in shown:
         if len(term.axes) == 1 and term.values.size <= room:
             room -= term.values.size
             tables[terms.name(model, term)] = terms.cells(model, term)
-    pictures = [svg.laid_out(term_charts.picture(model, term)) for term in shown]
-    return {"heading": terms.heading(model, len(shown), len(ranked)), "pictures": pictures, "tables": tables}
+    pictures = [
+        svg.laid_out(term_charts.picture(model, term)) | {"caption": terms.in_words(model, term)} for term in shown
+    ]
+    return {
+        "heading": terms.heading(model, found, len(shown)),
+        "pictures": pictures,
+        "tables": tables,
+        "has_trees": bool(model.n_rounds),
+        "has_pairs": any(len(term.axes) == 2 for term in found.terms),
+        "accounted": samples and (samples[-1].name, *accounted(model, found, samples[-1].thinned(_CURVE_ROWS).X)),
+    }
 
 
 def _slider_picture(sample: LabelledRows, where: decision_regions.Plane) -> dict[str, Any]:
@@ -237,6 +260,9 @@ def report(
     ranking = importance(model).ranking if isinstance(model.learners, Forest) else []
     features = [entry.feature for entry in ranking]
     sought = deciding.sought_class(samples[0]) if samples else None
+    as_curves = formatting.reads_as_curves(model)
+    X = samples[-1].X if samples else None
+    found = curves(model, X, votes=True) if features and (samples or as_curves) else None
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("stumpwise.inspection"),
         autoescape=True,
@@ -260,19 +286,18 @@ def report(
         figures=_laid_out(figures),
         sought=sought,
         deciding=_deciding(samples[0], sought) if samples else None,
-        directions=directions(model, curves(model, samples[-1].X, votes=True), _DIRECTIONS, sought)
-        if samples and features
-        else [],
+        directions=_directions(model, found, sought) if found else [],
         by_pair=model.link.combine == "vote",
+        in_votes=not as_curves,
         is_card=bool(model.card),
         importance=svg.laid_out(charts.importance_bars(model)) if ranking else None,
         by_word=bool(model.schema.words),
         n_used=len(ranking),
-        slider=_slider(training) if show_rows and model.n_rounds else None,
+        slider=_slider(training) if show_rows and not as_curves else None,
         n_rounds=model.n_rounds,
-        scorecard=_card(model),
-        terms=_terms(model),
-        rules=None if not model.n_rounds else _rules(model),
+        scorecard=_card(model) if model.card or not as_curves else None,
+        terms=_terms(model, found, samples) if found and as_curves and not model.card else None,
+        rules=None if as_curves else _rules(model),
         hardest={sample.name: _hardest(sample, features[:_SHOWN_COLUMNS]) for sample in samples if show_rows},
         show_rows=show_rows,
         fewest_sharing=FEWEST_SHARING,

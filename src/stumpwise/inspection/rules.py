@@ -8,6 +8,7 @@ import numpy as np
 
 from stumpwise.core.model import Model
 from stumpwise.inspection import formatting, terms
+from stumpwise.inspection.dependence import Curves
 from stumpwise.inspection.scorecard import Scorecard, decision_rule, has_scorecard, scorecard
 from stumpwise.inspection.tables import Cells, Data, Tabular
 from stumpwise.runtime.types import Array
@@ -22,7 +23,7 @@ class Rule(NamedTuple):
     Attributes
     ----------
     round : int
-        Counted from 1. For an additive model, the term's place by strength.
+        Counted from 1. For a term, its place by strength.
     alpha : float or None
         The textbook's weight. None where each leaf has a vote of its own.
     text : str
@@ -38,8 +39,8 @@ class Rule(NamedTuple):
 class Rules(Sequence[Rule], Tabular):
     """A model's learners in words, as a sequence of `Rule`.
 
-    It prints as a table, followed by the scorecard if there is one that fits a page. An additive model has a rule
-    for each term, and a `ScorecardClassifier` prints as its card.
+    It prints as a table, followed by the scorecard if there is one that fits a page. A searched, blended or additive
+    model has a rule for each term, and a `ScorecardClassifier` prints as its card.
 
     Attributes
     ----------
@@ -124,11 +125,10 @@ class _TermRules(Rules):
         return str(self.scorecard) if self.scorecard else super().__repr__()
 
 
-def _term_rules(model: Model, strongest: int | None) -> Rules:
-    ranked = terms.by_strength(model)
-    learners = [Rule(k, None, terms.summary(model, term)) for k, term in enumerate(ranked[:strongest], 1)]
-    card = scorecard(model) if strongest is None and has_scorecard(model) else None
-    return _TermRules(learners, terms.heading(model, len(learners), len(ranked)), card)
+def term_rules(model: Model, found: Curves, strongest: int | None) -> Rules:
+    learners = [Rule(k, None, terms.summary(model, term)) for k, term in enumerate(found.terms[:strongest], 1)]
+    card = scorecard(model) if strongest is None and model.card else None
+    return _TermRules(learners, terms.heading(model, found, len(learners)), card)
 
 
 def alphas(model: Model) -> Array | None:
@@ -240,6 +240,8 @@ def _heading(model: Model, shown: int) -> str:
     link, total = model.link, len(model.weights)
     which = formatting.counted(total, "learner") if shown == total else f"The {shown} strongest of {total:,} learners"
     how = link.algorithm.voting_note(link)
+    if model.terms:
+        how += " The terms of an additive model add to that too."
     if link.threshold is not None:
         how += f" {decision_rule(model)}"
     if isinstance(model.learners, Forest):
@@ -247,12 +249,14 @@ def _heading(model: Model, shown: int) -> str:
     return f"{which}. {how}"
 
 
-def rules(model: Model, strongest: int | None = None, most_names: int | None = None) -> Rules:
-    """All the learners in order, or only so many of the strongest, the strongest first."""
+def rules(model: Model, strongest: int | None = None, most_names: int | None = None, trees: bool = False) -> Rules:
+    """All the terms or learners, or only so many of the strongest. `trees` asks for the learners of any model."""
     if strongest is not None and strongest < 1:
         raise ValueError(f"strongest must be at least 1, not {strongest}")
-    if not model.n_rounds:
-        return _term_rules(model, strongest)
+    if trees and not model.n_rounds:
+        raise ValueError("this model has no trees: its terms are the whole of it")
+    if formatting.reads_as_curves(model) and not trees:
+        return term_rules(model, terms.of(model), strongest)
     numbers: Sequence[int] = range(len(model.weights))
     if strongest is not None:
         numbers = np.argsort(-strengths(model), kind="stable")[:strongest].tolist()

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -287,23 +287,32 @@ def _two_class_chance(model: Model) -> str:
     even = _even(model.link)
     total = f"(total {'-' if even > 0 else '+'} {abs(even):.6g})" if even else "total"
     between = f", but about a half for totals between 0 and {even:.6g}" if even else ""
-    formula = f"1 / (1 + exp(-{model.link.temperature:.6g} × {total}))"
+    formula = f"1 / (1 + exp(-{_times_temperature(model.link, total)}))"
     return f"The probability of {formatting.class_names(model)[1]} is {formula}{between}."
+
+
+def in_log_odds(model: Model) -> Model:
+    """For putting into words totals that already have the model's temperature and offset in them."""
+    return replace(model, link=replace(model.link, temperature=1.0, offset=0.0))
+
+
+def _times_temperature(link: Link, total: str = "total") -> str:
+    return total if link.temperature == 1 else f"{link.temperature:.6g} × {total}"
 
 
 def conversion(model: Model) -> str:
     """How the model's scores become its answers and probabilities."""
     if model.card:
         return _card_conversion(model)
-    link, names, t = model.link, formatting.class_names(model), f"{model.link.temperature:.6g}"
+    link, names, scaled = model.link, formatting.class_names(model), _times_temperature(model.link)
     if not link.task.has_classes:
         return "The total is the prediction."
     if link.task.many_labels:
-        return f"A label is present if its total is above 0, with probability 1 / (1 + exp(-{t} × total))."
+        return f"A label is present if its total is above 0, with probability 1 / (1 + exp(-{scaled}))."
     if len(names) == 1:
         return f"There is one class, so the answer is always {names[0]}."
     if len(names) == 2:
         return f"{decision_rule(model)} {_two_class_chance(model)}"
     if link.combine == "vote":
         return "A total above 0 is a win for the class named first, and any other a loss. Most wins decide the answer."
-    return f"The answer is the class with the highest total. Probabilities are proportional to exp({t} × total)."
+    return f"The answer is the class with the highest total. Probabilities are proportional to exp({scaled})."

@@ -1,4 +1,4 @@
-"""An additive model's terms, as tables and in words."""
+"""A model's curves and pairs, as tables and in words."""
 
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -8,12 +8,15 @@ import numpy as np
 from stumpwise.cards import spelling
 from stumpwise.cards.card import Card, feature_values
 from stumpwise.core.categories import BLANK_CATEGORY
+from stumpwise.core.matrix import Matrix
 from stumpwise.core.model import Model
 from stumpwise.core.schema import Schema
 from stumpwise.core.terms import Axis, Term
 from stumpwise.inspection import formatting
+from stumpwise.inspection.dependence import NOT_A_SUM, Curves, curves
+from stumpwise.inspection.directions import trend
 from stumpwise.inspection.samples import LabelledRows
-from stumpwise.inspection.scorecard import conversion, most_moved
+from stumpwise.inspection.scorecard import conversion, in_log_odds, most_moved
 from stumpwise.runtime.types import Array
 
 if TYPE_CHECKING:
@@ -23,9 +26,18 @@ _STRETCHES = 8  # of a curve, or categories, in a summary
 _PAIR_CELLS = 2  # at each extreme
 
 
-def by_strength(model: Model) -> list[Term]:
-    """Those of a card are in points."""
-    return sorted(Card.of(model).columns if model.card else model.terms, key=lambda term: -term.variance)
+def check_sum(model: Model) -> None:
+    formatting.check_built_in(model, "curves")
+    if model.link.combine != "sum":
+        raise ValueError(NOT_A_SUM[model.link.combine])
+
+
+def of(model: Model, X: Matrix | None = None) -> Curves:
+    """The strongest first. Those of a card are in points."""
+    if not model.card:
+        return curves(model, X)
+    card = Card.of(model)
+    return Curves(np.array([card.start]), sorted(card.columns, key=lambda term: -term.variance))
 
 
 def name(model: Model, term: Term) -> str:
@@ -50,22 +62,30 @@ def description(model: Model) -> str:
     return f"an additive model of {formatting.counted(len(terms), 'term')}, {pairs or 'none'} of them for pairs"
 
 
-def heading(model: Model, shown: int, total: int) -> str:
+def heading(model: Model, found: Curves, shown: int) -> str:
+    total = len(found.terms)
     which = formatting.counted(total, "term") if shown == total else f"The {shown} strongest of {total:,} terms"
     if model.card:
-        return f"{which}. Start with {Card.of(model).start} points, and add one line of each. {conversion(model)}"
-    starts = [f"{value:+z.5g}" for value in model.link.base]
+        return f"{which}. Start with {found.base[0]} points, and add one line of each. {conversion(model)}"
+    starts = [f"{value:+z.5g}" for value in found.base]
     if len(starts) > 1:
         starts = [f"{start} for {label}" for start, label in zip(starts, formatting.score_names(model), strict=True)]
-    return (
-        f"{which}. A row's total starts at {formatting.listing(starts, 6)}, and each term adds one value to it. "
-        f"A term averages 0, which is neutral. {conversion(model)}"
-    )
+    start = formatting.listing(starts, 6)
+    if model.n_rounds:
+        how = (
+            f"An average row's total is {start}. Each term shows what a column's value adds to that, on average over "
+            "the other columns, or what two columns add by coming together."
+        )
+    else:
+        how = (
+            f"A row's total starts at {start}, and each term adds one value to it. A term averages 0, which is neutral."
+        )
+    return f"{which}. {how} {conversion(in_log_odds(model))}"
 
 
 def counted_in(sample: LabelledRows) -> bool:
-    """Whether these are the training rows: they fill the bins of the strongest terms exactly as those did."""
-    columns = [term for term in by_strength(sample.model) if len(term.axes) == 1][:_STRETCHES]
+    """Whether these are the training rows: they fill the bins of its first terms exactly as those did."""
+    columns = [term for term in sample.model.terms if len(term.axes) == 1][:_STRETCHES]
     for term in columns:
         (axis,) = term.axes
         bins = axis.bins(feature_values(sample.X, axis.feature))
@@ -105,10 +125,8 @@ def neutral(term: Term) -> Array:
 
 def remarks(term: Term) -> list[str]:
     """What each bin of a column rests on."""
-    return [
-        f"{formatting.counted(rows, 'row') if rows else 'never seen'}{': neutral' * is_neutral}"
-        for rows, is_neutral in zip(term.rows.tolist(), neutral(term).tolist(), strict=True)
-    ]
+    counts = [formatting.counted(rows, "row") if rows else "never seen" for rows in term.rows.tolist()]
+    return [f"{count}: neutral" if unknown else count for count, unknown in zip(counts, neutral(term), strict=True)]
 
 
 def _bounds(axis: Axis, schema: Schema) -> dict[str, "pl.Series"]:
@@ -138,12 +156,12 @@ def frame(model: Model, term: Term) -> "pl.DataFrame":
         return pl.DataFrame(table | {"points": term.values.ravel().astype(int), "rows": term.rows, "bad_rate": rates})
     if term.values.shape[-1] > 1:
         table["class"] = pl.Series(formatting.score_names(model)).gather(scores)
-    table |= {"score": term.values.ravel(), "standard_error": term.spread.ravel()}
+    table |= {"score": term.values.ravel(), "standard_error": pl.Series(term.spread.ravel()).fill_nan(None)}
     return pl.DataFrame(table | {"rows": term.rows[cells], "neutral": neutral(term)[cells]})
 
 
-def frames(model: Model) -> dict[str, "pl.DataFrame"]:
-    return {name(model, term): frame(model, term) for term in by_strength(model)}
+def frames(model: Model, found: Curves) -> dict[str, "pl.DataFrame"]:
+    return {name(model, term): frame(model, term) for term in found.terms}
 
 
 def _spelled(values: Array, term: Term) -> list[str]:
@@ -157,8 +175,10 @@ def cells(model: Model, term: Term) -> list[list[str]]:
     for label, values, errors, remark in zip(
         labels(term.axes[0], model.schema), term.values, term.spread, remarks(term), strict=True
     ):
-        figures = zip(_spelled(values, term), _spelled(2 * errors, term), strict=True)
-        table.append([label, *(f"{value} ± {reach[1:]}" for value, reach in figures), remark])
+        figures = _spelled(values, term)
+        if not np.isnan(errors).any():
+            figures = [f"{one} ± {reach[1:]}" for one, reach in zip(figures, _spelled(2 * errors, term), strict=True)]
+        table.append([label, *figures, remark])
     return table
 
 
@@ -219,10 +239,20 @@ def _pair_lines(model: Model, term: Term, shown: Array) -> list[list[str]]:
     return [*lines, [f"all {term.rows.size:,} cells", *spans, formatting.counted(int(term.rows.sum()), "row")]]
 
 
+def in_words(model: Model, term: Term) -> str:
+    """Which way a term pushes the score that it moves most."""
+    if len(term.axes) == 2:
+        return "What the two add by coming together."
+    score = int((term.weights @ np.square(term.values)).argmax())
+    subject = f"chance of {formatting.score_names(model)[score]}" if model.link.task.has_classes else "prediction"
+    return f"The {subject} {trend(term, model.schema, score)}."
+
+
 def summary(model: Model, term: Term) -> str:
     """A term in a few lines. Where a line stands for several bins, it gives the range of their values."""
     shown, scores = most_moved(term.values.reshape(term.rows.size, -1)), formatting.score_names(model)
     lines = (_column_lines if len(term.axes) == 1 else _pair_lines)(model, term, shown)
     headings = ["", *(scores[k] for k in shown), ""]
     table = formatting.aligned([["", *line] for line in [headings] * (len(scores) > 1) + lines], "<<>")
-    return f"{name(model, term)}\n{table}"
+    words = "" if model.card else f"\n  {in_words(model, term)}"
+    return f"{name(model, term)}{words}\n{table}"

@@ -10,9 +10,9 @@ from stumpwise.cards.card import Card
 from stumpwise.core.matrix import Matrix
 from stumpwise.core.model import Model
 from stumpwise.inspection import formatting
-from stumpwise.inspection.contributions import contributions
+from stumpwise.inspection.contributions import contributions, unit_of
 from stumpwise.inspection.margins import spelled_answers
-from stumpwise.inspection.scorecard import conversion
+from stumpwise.inspection.scorecard import conversion, in_log_odds
 from stumpwise.inspection.tables import Cells, Data, Tabular, stacked
 from stumpwise.runtime.types import Array
 from stumpwise.tree.predictor import Predictor
@@ -28,7 +28,8 @@ class Reason(NamedTuple):
     value : str
         The row's value there, as text.
     points : float
-        Its SHAP value, on the scale of the learners' votes.
+        Its SHAP value, on the scale of the learners' votes. For a classifier that has terms, or that a search chose, it
+        is in log odds.
     """
 
     name: str
@@ -161,15 +162,17 @@ class Why(Tabular):
 def _contests(model: Model, raw_scores: Array, shares: Array) -> tuple[dict[str, Array], str]:
     """The totals that decided the answer, each as its columns' shares, and how to read them."""
     link, names = model.link, formatting.class_names(model)
+    unit = "for" if unit_of(model) == "votes" else "log odds of"
     if link.combine == "median":
         note = "AdaBoost.R2's answer is a weighted median of its trees, not a sum. This explains their weighted mean."
         return {"adds": shares[:, 0]}, note
     if not link.task.has_classes:
         return {"adds": shares[:, 0]}, conversion(model)
     if link.task.many_labels or len(names) <= 2:
-        return {f"for {name}": shares[:, k] for k, name in enumerate(formatting.score_names(model))}, conversion(model)
+        subjects = [f"{unit} {name}" for name in formatting.score_names(model)]
+        return dict(zip(subjects, shares.T, strict=True)), conversion(model)
     best, second = np.argsort(-raw_scores, kind="stable")[:2].tolist()
-    subject = f"for {names[best]} over {names[second]}"
+    subject = f"{unit} {names[best]} over {names[second]}"
     if link.combine == "sum":
         return {subject: shares[:, best] - shares[:, second]}, "The total is its lead over the runner-up."
     pair = list(link.pairs()).index((min(best, second), max(best, second)))
@@ -189,11 +192,11 @@ def _on_card(model: Model, row: Matrix) -> Account:
 
 
 def why(model: Model, row: Matrix) -> Why:
-    """For a matrix of one encoded row. Points are exact SHAP values on the scale of the learners' votes."""
-    schema, link = model.schema, model.link
-    shares = contributions(model, row, "votes", players=np.arange(schema.n_features)).reshape(schema.n_features + 1, -1)
+    """For a matrix of one encoded row. Points are exact SHAP values in the unit that the model's report uses."""
+    schema, link, unit = model.schema, model.link, unit_of(model)
+    shares = contributions(model, row, unit, players=np.arange(schema.n_features)).reshape(schema.n_features + 1, -1)
     raw_scores = Predictor(model).raw_scores(row)
-    contests, note = _contests(model, raw_scores[0], shares)
+    contests, note = _contests(model if unit == "votes" else in_log_odds(model), raw_scores[0], shares)
 
     def account(subject: str, points: Array) -> Account:
         order = np.argsort(-np.abs(points[:-1]), kind="stable")
