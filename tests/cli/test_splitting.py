@@ -125,6 +125,12 @@ def test_early_stopping_holds_out_the_latest_rows(cli, visits, monkeypatch, sear
     assert all(p.data.X[:, 1].max() < p.validation.X[:, 1].min() for p in boosted)
 
 
+def test_a_search_leaves_the_temperature_to_early_stopping(result_of, visits):
+    command = "fit visits.csv --target y --order day --max-depth 2"
+    assert "calibration" in result_of(command)["chosen"]
+    assert result_of(f"{command} --early-stopping")["parameters"]["calibration"] == "auto"
+
+
 @pytest.mark.parametrize("model", ["--no-search", "--additive"])
 def test_a_trend_cannot_be_read_off_neighbouring_days(cli, result_of, model):
     days = pd.date_range("2024-01-01", periods=200)

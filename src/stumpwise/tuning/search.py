@@ -196,7 +196,8 @@ class Searcher:
         params, link = candidate | {"n_estimators": rounds}, trial.grown[0].link
         if self._share:
             params["additive_share"] = beside_slower_trees(self._share, len(link.base)) if slower else self._share
-        if link.calibrated and not link.algorithm.discrete:
+        # Early stopping may keep far fewer rounds than this temperature suits, and finds its own on its held-out rows.
+        if link.calibrated and not (link.algorithm.discrete or self._settings.early_stopping):
             params["calibration"] = quick.temperature  # or it would take more fits to find it again
         return params
 
