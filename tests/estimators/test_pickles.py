@@ -80,11 +80,12 @@ def test_a_pipeline_opens_in_a_release_with_another_version_and_another_paramete
     assert_array_equal(restored.predict_proba(X), pipeline.predict_proba(X))
 
 
-def test_a_pickle_from_an_earlier_release_opens():
-    """Never regenerate this file: it stands for the pickles that users have kept."""
-    rows, kept = pickle.loads((Path(__file__).parent / "pickles" / "layout-1.pickle").read_bytes())
+@pytest.mark.parametrize("name", ["format-1", "format-2", "layout-1"])
+def test_a_pickle_from_an_earlier_release_opens(name):
+    """Never regenerate these files: they stand for the pickles that users have kept."""
+    rows, kept = pickle.loads((Path(__file__).parent / "pickles" / f"{name}.pickle").read_bytes())
     for model, shown, expected in kept:
-        assert {name: repr(model.get_params()[name]) for name in shown} == shown
+        assert {one: repr(model.get_params()[one]) for one in shown} == shown
         assert_array_equal(model.predict(rows), expected["predict"], strict=True)
         for method in expected.keys() - {"predict"}:
             assert_allclose(getattr(model, method)(rows), expected[method], rtol=1e-12)

@@ -12,6 +12,7 @@ import sklearn
 import stumpwise
 from stumpwise.core.model import Model
 from stumpwise.estimators.availability import available_if, once_fitted
+from stumpwise.estimators.early_pickles import migrated_state
 from stumpwise.estimators.sklearn_trees import TREES, FittedLearners, tree_settings, unfitted_tree
 from stumpwise.export.dispatch import export_model
 from stumpwise.export.migrations import migrated_objects
@@ -162,6 +163,9 @@ class Persistence:
         # A parameter that was added since the pickle was made takes its default.
         parameters = inspect.signature(type(self).__init__).parameters.values()
         vars(self).update({one.name: one.default for one in parameters if one.default is not one.empty})
+        if "attributes" not in state:
+            attributes, model = migrated_state(state)
+            state = {"attributes": attributes} | ({"model": _packed(model)} if model else {})
         vars(self).update(state["attributes"])
         if "tree" in state:
             vars(self)["estimator"] = unfitted_tree(TREES[state["tree"]["name"]], state["tree"]["settings"])
