@@ -129,6 +129,64 @@ def test_a_case_that_contradicts_an_old_row_is_reported():
     assert (model.predict(cases) == y[right]).tolist() == [False, True]
 
 
+def awkward_columns(random, count):
+    steps = random.integers(count, size=count)
+    return {
+        "neighbouring doubles": 1 + steps * 2.0**-52,
+        "huge": random.normal(size=count) * 1e307,
+        "subnormal": (steps - 9) * 5e-324,
+        "infinite": random.choice([-np.inf, 0, 1, np.inf], count),
+        "zero or missing": random.choice([0, np.nan], count),
+        "two values": steps % 2,
+        "many categories": [f"c{step}" if step % 9 else None for step in steps],
+        "ordered": pd.Categorical.from_codes(steps % 20 - 1, range(19), ordered=True),
+    }
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_any_rows_that_differ_are_told_apart(seed):
+    random = np.random.default_rng(seed)
+    X = pd.DataFrame(awkward_columns(random, 400)).sample(1 + seed % 3, axis=1, random_state=seed).drop_duplicates()
+    y, old = random.normal(size=len(X)), slice(len(X) // 2)
+    model = AdaBoostRegressor(algorithm="squared", n_estimators=2).fit(X[old], y[old])
+    expected = np.append(model.predict(X[old]), y[old.stop :])
+    model.mend(X[old.stop :], y[old.stop :], X_old=X[old], y_old=y[old])
+    assert_allclose(model.predict(X), expected, atol=1e-12)
+
+
+def test_a_box_is_tight_but_holds_its_case_in_single_precision():
+    X = np.random.default_rng(0).normal(size=(2000, 2)) + [0, 1000]
+    model = AdaBoostRegressor(algorithm="squared", n_estimators=2).fit(X[50:], X[50:, 0])
+    before = model.predict(X[:50] + 0.003)
+    model.mend(X[:50], np.arange(50.0), X_old=X[50:], y_old=X[50:, 0])
+    assert_allclose(model.predict(X[:50].astype(np.float32)), np.arange(50), atol=1e-9)
+    assert_array_equal(model.predict(X[:50] + 0.003), before)
+
+
+def test_cases_too_few_to_divide_their_region_get_boxes():
+    model, X, y = fitted("two", {})
+    cases = X[model.predict(X)][:9].assign(town="new")
+    answers = model.predict(cases) ^ (np.arange(9) < 5)
+    assert model.mend(cases, answers, X_old=X, y_old=y).score(cases, answers) == 1
+
+
+@pytest.mark.parametrize("share", [0.5, 1])
+@pytest.mark.parametrize("task", ["two", "many", "values"])
+def test_a_model_with_terms_is_mended_and_guarded(task, share, tmp_path):
+    model, X, y = fitted(task, {"algorithm": "squared" if task == "values" else "logit", "additive_share": share})
+    X_new, y_new = rows(task, 1, 600)
+    wrong, right = mistakes(model, X_new, y_new), ~mistakes(model, X, y)
+    before = outputs(model, X[:700][right[:700]])
+    copy.deepcopy(model).set_params(warm_start=True, n_estimators=22).fit(X, y)
+    with pytest.raises(ValueError, match="warm_start would damage"):
+        copy.deepcopy(model).set_params(warm_start=True, n_estimators=22).fit(X_new[wrong], y_new[wrong])
+    model.mend(X_new[wrong], y_new[wrong], X_old=X[:700], y_old=y[:700]).save(tmp_path / "model.json")
+    model = load(tmp_path / "model.json")
+    assert_allclose(model.predict(X_new[wrong]), y_new[wrong])
+    assert_allclose(outputs(model, X[:700][right[:700]]), before, atol=1e-12)
+    assert continuing.rows_trained_on(model.model_) == pytest.approx(len(y))
+
+
 def test_sparse_rows_are_mended_as_dense_ones_are():
     random = np.random.default_rng(0)
     X = (random.random((900, 40)) < 0.2) * 1.0

@@ -38,13 +38,19 @@ def wrong_rows(task: Task, choices: Array, y: Array) -> Array:
 
 
 def rows_trained_on(model: Model) -> float:
-    """As far as its trees tell; 0 if nothing does."""
+    """As far as its terms and trees tell; 0 if nothing does."""
     if not isinstance(model.learners, Forest):
         return model.n_rows
-    if not model.n_rounds:
-        return float(max((term.rows.sum() for term in model.terms), default=0))
-    most = model.learners.nodes["rows"][model.learners.starts[:-1]].max()
-    return float(most / model.parameters.get("subsample", 1))
+    roots = model.learners.nodes["rows"][model.learners.starts[:-1]] / model.parameters.get("subsample", 1)
+    return float(max([roots.max(initial=0), *(term.rows.sum() for term in model.terms)]))
+
+
+def summed_upwards(tree: Tree, counts: Array) -> Array:
+    """Fill in each split's entry as the sum of its children's."""
+    splits = np.flatnonzero(tree.nodes["column"] >= 0)[::-1]
+    for node, left in zip(splits.tolist(), tree.nodes["left"][splits].tolist(), strict=True):
+        counts[node] = counts[left] + counts[left + 1]
+    return counts
 
 
 def _node_counts(model: Model, tree: Tree, data: Dataset) -> tuple[Array, Array]:
@@ -53,12 +59,10 @@ def _node_counts(model: Model, tree: Tree, data: Dataset) -> tuple[Array, Array]
     Nodes below a split on many categories are left out: in training, other rows' targets decided each row's side.
     """
     nodes, categories = tree.nodes, model.schema.categories
-    new, steady = np.bincount(tree.apply(data.X), minlength=len(nodes)), np.ones(len(nodes), bool)
-    splits = [(k, column, left) for k, (column, left) in enumerate(nodes[["column", "left"]].tolist()) if column >= 0]
-    for k, column, left in splits:
-        steady[left : left + 2] = steady[k] and len(categories.get(column, ())) <= FEW_CATEGORIES
-    for k, _, left in reversed(splits):
-        new[k] = new[left] + new[left + 1]
+    new, steady = summed_upwards(tree, np.bincount(tree.apply(data.X), minlength=len(nodes))), np.ones(len(nodes), bool)
+    for k, (column, left) in enumerate(nodes[["column", "left"]].tolist()):
+        if column >= 0:
+            steady[left : left + 2] = steady[k] and len(categories.get(column, ())) <= FEW_CATEGORIES
     return nodes["rows"][steady].round(6), new[steady]  # an empty cell of an additive term holds a trace of a row
 
 

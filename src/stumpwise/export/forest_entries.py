@@ -13,7 +13,6 @@ from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 from stumpwise.tree.layout import NODE
 
-FOREST_ENTRIES = ("nodes", "splits", "category_sets", "leaves", "statistics")
 _BLOCK = 1 << 16  # cells of statistics at a time, so that their places stay in the cache
 
 

@@ -44,7 +44,7 @@ def write_document(document: dict[str, Any]) -> list[bytes | memoryview]:
     return [*pieces, *_lines({"checksum": _checksum(lines)}), b"\n}\n"]
 
 
-def read_document(data: bytes, packed: object = None) -> Any:
+def read_document(data: bytes) -> Any:
     try:
         return msgspec.json.decode(data)
     except (msgspec.DecodeError, UnicodeDecodeError):  # `json` also takes a byte order mark and lone surrogates

@@ -18,7 +18,7 @@ from stumpwise.core.model import Link, Model
 from stumpwise.core.schema import Schema
 from stumpwise.core.tasks import TASKS
 from stumpwise.export.arrays import read_integers, read_numbers, write_array
-from stumpwise.export.forest_entries import FOREST_ENTRIES, read_forest, write_forest
+from stumpwise.export.forest_entries import read_forest, write_forest
 from stumpwise.export.json_lines import check_checksum, read_document, write_document
 from stumpwise.export.migrations import migrated
 from stumpwise.export.term_entries import read_card, read_term, write_card, write_term
@@ -47,7 +47,7 @@ def to_document(model: Model) -> dict[str, Any]:
 
 
 def from_bytes(data: bytes) -> Model:
-    return from_document(read_document(data, FOREST_ENTRIES))
+    return from_document(read_document(data))
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
