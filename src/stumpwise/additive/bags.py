@@ -64,6 +64,7 @@ class Bags:
         self.loss, self.folds, self._threads, self._watch = loss, folds, threads, watch
         self._schedule = _HASTY if folds.ample else _CAREFUL
         self._spans = [folds.spans(bag, folds.taken) for bag in range(folds.count)]
+        self._unseen = [(folds.strangers(fold), folds.spans(fold, 1)) for fold in range(folds.count)]
         self._scores = np.empty((folds.count, len(loss.start), len(folds.order)))  # only a bag's own rows are set
         self._quadratics = [loss.quadratic() for _ in range(threads.size)]
         self._held_out = np.empty(self._scores.shape[1:])
@@ -150,9 +151,29 @@ class Bags:
 
     def fold_scores(self, stages: Sequence[TermGroup], fold: int) -> Array:
         """Of a fold's rows, from the bags that have not seen them."""
-        self._score(stages, self.folds.strangers(fold), self.folds.spans(fold, 1), self._held_out)
+        self._score(stages, *self._unseen[fold], self._held_out)
         return self._held_out[:, slice(*self.folds.starts[fold : fold + 2])]
 
+    def derivatives(self, stages: Sequence[TermGroup]) -> Array:
+        """Each row's weighted negative gradient and curvature under the mean of all the bags: (scores, 2, rows)."""
+        scores, found = self._held_out, np.empty((len(self.loss.start), 2, len(self.folds.order)))
+
+        def task(worker: int) -> None:
+            start, stop = self._threads.share(len(self.folds.order), worker)
+            rows, spans = slice(start, stop), np.array([[start, stop], [0, 0]])
+            space = kernels.new_space(*self._quadratics[worker], 0)
+            self._score(stages, list(range(self.folds.count)), spans, scores)
+            for k in self.loss.linearised(scores, spans, space):
+                found[k, 1, rows] = space.curvatures[rows]
+                np.subtract(space.targets[rows], found[k, 1, rows] * scores[k, rows], out=found[k, 0, rows])
+
+        self._threads.run(task)
+        return found
+
     def held_out_scores(self, stages: Sequence[TermGroup]) -> Array:
-        self._measure(stages)
+        def task(worker: int) -> None:
+            for fold in range(worker, self.folds.count, self._threads.size):
+                self.fold_scores(stages, fold)
+
+        self._threads.run(task)
         return self._held_out

@@ -81,7 +81,13 @@ def on_axes(X: Matrix, axes: Sequence[Axis], order: Array) -> Design:
     return _design(axes, codes, [len(order)] * len(axes))
 
 
-def binned(X: Matrix, schema: Schema, max_bins: int, order: Array, threads: ThreadPool) -> tuple[list[Axis], Design]:
+class Binned(NamedTuple):
+    axes: list[Axis]
+    design: Design
+    extents: list[Array]  # for each feature, the `low` and the `high` value in each of its bins
+
+
+def binned(X: Matrix, schema: Schema, max_bins: int, order: Array, threads: ThreadPool) -> Binned:
     """With bins of about equal rows, and a bin for each category. Ordered ones are cut by their codes, as numbers."""
     max_bins = min(max_bins, max(_FEW_BINS, len(order) // _BIN_ROWS))
     return (_from_sparse if is_sparse(X) else _from_dense)(X, schema, max_bins, order, threads)
@@ -97,9 +103,11 @@ def _axes(schema: Schema, columns: Array, bins: Array) -> list[Axis]:
     return axes
 
 
-def _from_dense(
-    X: Array, schema: Schema, max_bins: int, order: Array, threads: ThreadPool
-) -> tuple[list[Axis], Design]:
+def _extents(columns: Array, bins: Array) -> list[Array]:
+    return [bins[first : first + count] for first, count in columns[["first", "bins"]][:-1].tolist()]
+
+
+def _from_dense(X: Array, schema: Schema, max_bins: int, order: Array, threads: ThreadPool) -> Binned:
     columns, bins = binning.cut_dense(X, np.zeros(X.shape[1], bool), max_bins, threads)
     columns["bins"][:-1] = np.maximum(columns["bins"][:-1], 1)  # so that a column of blanks has them in its last bin
     axes = _axes(schema, columns, bins)
@@ -113,12 +121,10 @@ def _from_dense(
     threads.run(arrange)
     design = _design(axes, codes, [codes.shape[1]] * len(axes))
     design.slots["stop"] = design.slots["start"] + len(order)  # the rest is padding
-    return axes, design
+    return Binned(axes, design, _extents(columns, bins))
 
 
-def _from_sparse(
-    X: Matrix, schema: Schema, max_bins: int, order: Array, threads: ThreadPool
-) -> tuple[list[Axis], Design]:
+def _from_sparse(X: Matrix, schema: Schema, max_bins: int, order: Array, threads: ThreadPool) -> Binned:
     table = binning.bin_matrix(X, schema.unordered, max_bins, threads).table
     axes, n_rows = _axes(schema, table.columns, table.bins), len(order)
     by_column = X[order].tocsc()
@@ -134,4 +140,5 @@ def _from_sparse(
         found = axis.bins(np.append(by_column.data[part], 0))
         out[:] = slot["common"] = found[-1]
         out[slice(None) if listed[j] else by_column.indices[part]] = found[:-1]
-    return axes, design._replace(members=by_column.indices.astype(np.uint32))
+    design = design._replace(members=by_column.indices.astype(np.uint32))
+    return Binned(axes, design, _extents(table.columns, table.bins))

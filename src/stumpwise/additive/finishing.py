@@ -18,19 +18,18 @@ _PRECISION = 1 / 64  # of the noise: all terms' rounding together adds about two
 
 
 def averaged(axes: Sequence[tuple[Axis, ...]], stage: TermGroup, bags: Bags) -> list[Term]:
+    """Their standard errors are left at 0."""
     design, loss, values = stage.design, bags.loss, stage.values * bags.loss.scale
     rows = _count(design, np.ones(len(loss.weights)))
     weights = rows if (loss.weights == 1).all() else _count(design, loss.weights)
     counts = [rows.astype(np.int64), weights, *([] if loss.positives is None else [_count(design, loss.positives)])]
     if values.shape[1] > 1:  # what all classes share changes no probability
         values -= values.mean(axis=1, keepdims=True)
-    levels = np.add.reduceat(values * (weights / loss.weights.sum()), design.slots["first"], axis=2)
-    spread = bags.folds.standard_error(values - np.repeat(levels, design.slots["size"], axis=2))
-    tables, terms = (values.mean(axis=0).T.copy(), spread.T.copy()), []
+    means, terms = values.mean(axis=0).T.copy(), []
     for own, (first, size) in zip(axes, design.slots[["first", "size"]].tolist(), strict=True):
         part, shape = slice(first, first + size), [axis.size for axis in own]
-        by_score = [table[part].reshape(*shape, -1) for table in tables]
-        terms.append(Term(own, *by_score, *(table[part].reshape(shape) for table in counts)))
+        table = means[part].reshape(*shape, -1)
+        terms.append(Term(own, table, np.zeros(table.shape), *(count[part].reshape(shape) for count in counts)))
     return terms
 
 
@@ -54,7 +53,9 @@ def _settle(term: Term, directions: Array, unit: float, score_blanks: bool) -> A
     level = (shares[:, None] * flat).sum(axis=0) / shares.sum()
     if len(term.axes) == 1 and term.axes[0].groups is not None and len(values) > LEVELS + 1:
         unit = max(unit, np.ptp(values) / (LEVELS - 1))
-    values[:] = np.rint((values - level) / unit) * unit
+    exact = values - level
+    values[:] = np.rint(exact / unit) * unit
+    np.hypot(term.spread, values - exact, out=term.spread)
     known = np.ones(term.rows.shape, bool)
     for number, axis in enumerate(term.axes):
         if sign := directions[axis.feature]:  # boosting holds it only to rounding, and only along a pair's last axis
@@ -95,5 +96,5 @@ def simplified(term: Term) -> Term:
     changes = (term.values[1:-1] != term.values[:-2]).any(axis=1)
     starts = np.flatnonzero(np.concatenate([[True], changes, [True]]))
     counts = [np.add.reduceat(part, starts) for part in (term.rows, term.weights, term.positives) if part is not None]
-    spread = np.maximum.reduceat(term.spread, starts)
+    spread = np.add.reduceat(term.spread, starts) / np.add.reduceat(np.ones(term.spread.shape), starts)
     return Term((Axis(axis.feature, axis.edges[changes]),), term.values[starts], spread, *counts)

@@ -1,6 +1,5 @@
 """The folds of the rows, and the bags that are made of them."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,9 +44,9 @@ class Folds:
         """The bags that have not seen a fold; or, if there is only one fold, the only bag."""
         return [bag for bag in range(self.count) if (fold - bag) % self.count >= self.taken] or [0]
 
-    def standard_error(self, values: Array) -> Array:
+    def variance(self, values: Array) -> Array:
         """Of the mean of the bags' values: the delete-d jackknife, since bags that share rows differ too little."""
-        return values.std(axis=0) * math.sqrt(self.taken / max(1, self.count - self.taken))
+        return values.var(axis=0) * (self.taken / max(1, self.count - self.taken))
 
 
 def deal(splitter: Splitter, seed: int) -> Folds:

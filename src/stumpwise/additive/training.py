@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stumpwise import algorithms
-from stumpwise.additive import finishing, pairs
+from stumpwise.additive import finishing, pairs, standard_errors
 from stumpwise.additive.bags import Bags, TermGroup, Watch
 from stumpwise.additive.design import binned, on_axes
 from stumpwise.additive.folds import Folds, deal
@@ -76,9 +76,9 @@ class BaggedFit:
         workers = thread_count(options.n_jobs, min(folds.count, data.X.size * len(loss.start) // _THREAD_CELLS))
         with ThreadPool(workers) as threads:
             if axes is None:
-                found, design = binned(data.X, schema, options.max_bins, folds.order, threads)
+                found, design, extents = binned(data.X, schema, options.max_bins, folds.order, threads)
             else:
-                found, design = list(axes), on_axes(data.X, axes, folds.order)
+                found, design, extents = list(axes), on_axes(data.X, axes, folds.order), []
             design.slots["direction"] = self._directions[[axis.feature for axis in found]]
             self._bags = Bags(loss, folds, threads, watch)
             (stage,), _, self._losses = self._bags.boost([], design)
@@ -88,6 +88,8 @@ class BaggedFit:
             choices = _choose_pairs(options, named, self._terms, stage, self._bags, threads)
             if choices[-1]:
                 self._add_pairs(choices)
+            groups = [group for _, group in self._stages]
+            self._errors = standard_errors.of_terms(self._terms, groups, self._bags, extents, threads)
 
     def _averaged(self, stages: Sequence[_Stage], bags: list[int] | slice = slice(None)) -> list[Term]:
         groups = [(axes, replace(group, values=group.values[bags])) for axes, group in stages]
@@ -113,7 +115,8 @@ class BaggedFit:
 
     def finished(self, score_blanks: bool = False) -> Fit:
         """The mean of all the bags. `score_blanks` is as for `finishing.settle`."""
-        loss, terms = self._bags.loss, [replace(t, values=t.values.copy(), spread=t.spread.copy()) for t in self._terms]
+        loss, both = self._bags.loss, zip(self._terms, self._errors, strict=True)
+        terms = [replace(term, values=term.values.copy(), spread=errors.copy()) for term, errors in both]
         level = finishing.settle(terms, self._directions, loss.noise(min(self._losses)), score_blanks)
         many = set(many_categories(self._schema))
         for term in terms:
