@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor, AdditiveClassifier, AdditiveRegressor, load
+from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.problem import prepare
-from stumpwise.boosting.settings import Settings
 from stumpwise.training.fit import fit
 from stumpwise.tree.predictor import Predictor
 

@@ -18,8 +18,8 @@ from stumpwise import (
     algorithms,
     load,
 )
+from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.problem import prepare
-from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.target_encoding import TargetEncoder
 from stumpwise.core.tasks import CLASSIFICATION, REGRESSION
 

@@ -20,9 +20,9 @@ def command(line, *python_options):
     ("line", "unwanted"),
     [
         ("fit --help", {"sklearn", "numpy", "polars"}),
-        ("fit iris.csv", {"sklearn", "pandas"}),
-        ("predict m.json iris.csv", {"sklearn", "pandas"}),
-        ("evaluate m.json iris.csv", {"sklearn", "pandas"}),
+        ("fit iris.csv", {"sklearn", "pandas", "scipy.optimize", "scipy.sparse"}),
+        ("predict m.json iris.csv", {"sklearn", "pandas", "scipy.optimize", "scipy.sparse"}),
+        ("evaluate m.json iris.csv", {"sklearn", "pandas", "scipy.optimize", "scipy.sparse"}),
     ],
 )
 def test_slow_imports_are_avoided(cli, line, unwanted):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.datasets import make_classification
 
+from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.problem import prepare
-from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.training import train
 from stumpwise.core.tasks import REGRESSION
 from stumpwise.export.model_file import from_document, to_document

@@ -4,7 +4,7 @@ import pickle
 
 import pytest
 
-from stumpwise.boosting.settings import Settings
+from stumpwise.algorithms.settings import Settings
 from stumpwise.cli.parameters import in_option_words
 
 

@@ -6,7 +6,7 @@ import made_up
 import pytest
 
 from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressor, AdaBoostRegressorCV, algorithms
-from stumpwise.boosting.settings import Settings
+from stumpwise.algorithms.settings import Settings
 from stumpwise.cli.fit import fit
 from stumpwise.core.parameters import PARAMETERS, parameters_of
 from stumpwise.core.tasks import TASKS

@@ -14,7 +14,7 @@ from sklearn.datasets import make_friedman1
 from sklearn.metrics import make_scorer, mean_absolute_error, mean_pinball_loss
 
 from stumpwise import AdaBoostRegressor, AdaBoostRegressorCV, algorithms, load
-from stumpwise.boosting.settings import Settings
+from stumpwise.algorithms.settings import Settings
 from stumpwise.cli import main
 from stumpwise.core.tasks import REGRESSION
 

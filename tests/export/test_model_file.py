@@ -13,8 +13,8 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor, load
+from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.problem import prepare
-from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.training import train
 from stumpwise.core.file_format import FileFormat
 from stumpwise.export.arrays import LONGEST_LIST, read_numbers, write_array

@@ -74,7 +74,9 @@ def test_nothing_in_a_file_is_lost_by_opening_it(path, tmp_path):
     if "additive" in notes:  # its trees repeated its terms, and its parameters were made up to go with those
         assert after["terms"] == notes["additive"]["terms"]
         options = notes.get("card", notes["additive"])["options"]
-        assert after["parameters"] == (before["parameters"] if after["method"] == "search" else options)
+        assert after["parameters"] == (
+            before["parameters"] | {"learning_rate": 0.1} if after["method"] == "search" else options
+        )
         before = {entry: before[entry] for entry in before.keys() - {"parameters", "trees", *FOREST_ENTRIES}}
     if table := notes.get("table"):
         file = after["columns"].pop("file")

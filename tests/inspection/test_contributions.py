@@ -10,8 +10,8 @@ from scipy.sparse import csr_array
 from scipy.special import expit, logit, softmax
 from sklearn.linear_model import LogisticRegression
 
+from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.problem import prepare
-from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.training import train
 from stumpwise.inspection.contributions import contributions
 from stumpwise.tree.forest import Forest

@@ -27,13 +27,13 @@ def test_planted_shapes_are_named():
     assert {name: one.trend for name, one in ways.items()} == {
         "up": "rises with it",
         "down": "falls with it",
-        "hill": "highest in the middle",
-        "dip": "lowest in the middle",
+        "hill": "is highest in the middle",
+        "dip": "is lowest in the middle",
         "wave": "rises and falls",
-        "gap": "by whether it is missing",
+        "gap": "differs by whether it is missing",
         "p": "depends on other columns",
         "q": "depends on other columns",
-        "shop": "by category",
+        "shop": "differs by category",
         "seldom": "rises with it",
         "mostly": "falls with it",
     }
@@ -88,7 +88,7 @@ def curve(heights, rows):
         ([0, 6, 4, 10], [50, 50, 50, 50], "mostly rises"),
         ([0, 5, 10, 9], [500, 500, 500, 1], "rises with it"),
         ([0, 5, 10, 2], [500, 500, 500, 1], "mostly rises"),
-        ([0, 10, 9, 1], [50, 50, 50, 50], "highest in the middle"),
+        ([0, 10, 9, 1], [50, 50, 50, 50], "is highest in the middle"),
         ([0, 10, 0, 10, 0, 10], [50] * 6, "rises and falls"),
         ([0, 1], [5000, 0], "rises with it"),  # too few rows to have been counted
         ([0, 0], [50, 50], "does not change with it"),

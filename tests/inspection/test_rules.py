@@ -9,8 +9,8 @@ import pytest
 from explained_models import KINDS, booster, kind_name, mixed, scores_of, ten_points
 from sklearn.linear_model import LogisticRegression
 
+from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.problem import prepare
-from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.training import train
 from stumpwise.inspection.formatting import sides
 from stumpwise.inspection.rules import rules

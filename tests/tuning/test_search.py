@@ -6,8 +6,8 @@ from numpy.testing import assert_array_equal
 from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 
 from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressorCV
+from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.problem import prepare
-from stumpwise.boosting.settings import Settings
 from stumpwise.training.fit import Interrupted, fit
 from stumpwise.tree.predictor import Predictor
 from stumpwise.tuning.folds import as_folds

@@ -10,9 +10,9 @@ from stumpwise.additive.bags import Watch
 from stumpwise.additive.folds import Folds, deal
 from stumpwise.additive.options import Options
 from stumpwise.additive.training import BaggedFit, Fit
+from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.prior import with_matched_base
 from stumpwise.boosting.problem import Problem
-from stumpwise.boosting.settings import Settings
 from stumpwise.core.model import Model
 from stumpwise.core.sampling import SEED_LIMIT
 from stumpwise.core.thresholds import with_threshold

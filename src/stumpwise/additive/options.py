@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from stumpwise.boosting.settings import Settings
+from stumpwise.algorithms.settings import Settings
 from stumpwise.core.checks import Check, Mention, ParameterError, among, conflict, whole
 from stumpwise.core.model import Model
 from stumpwise.core.names import chosen_columns

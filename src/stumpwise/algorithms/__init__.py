@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from stumpwise.algorithms.base import Algorithm
+    from stumpwise.core.model import Link
     from stumpwise.core.tasks import Task
 
 # Each one's name, module and class. The first that can do a task is that task's default.
@@ -27,6 +28,11 @@ REGISTRY = {
 def named(name: str) -> "type[Algorithm]":
     module, _, kind = REGISTRY[name].partition(".")
     return getattr(importlib.import_module(f"{__name__}.{module}"), kind)
+
+
+def of(link: "Link") -> "type[Algorithm]":
+    """The one that trains a model with this link."""
+    return named(link.algorithm.name)
 
 
 def for_task(task: "Task") -> "list[type[Algorithm]]":

@@ -8,14 +8,13 @@ import numpy as np
 
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.learner import Learner
-from stumpwise.core.model import Link, Round, Votes, WeakLearner
+from stumpwise.core.model import Link, Round, Voting, WeakLearner
 from stumpwise.core.sampling import Sampler
 from stumpwise.core.targets import balancing
-from stumpwise.core.tasks import Task
 from stumpwise.runtime.types import Array
 
 if TYPE_CHECKING:
-    from stumpwise.boosting.settings import Settings
+    from stumpwise.algorithms.settings import Settings
 
 EPSILON = float(np.finfo(float).eps)
 OVERFLOW = 700.0  # about the greatest x with a finite exp(x)
@@ -80,18 +79,13 @@ class Source(Protocol):
         """Of `labels`, or else of targets that lie about `centre`."""
 
 
-class Algorithm(ABC):
+class Algorithm(Voting, ABC):
     """The mathematics of one variant, and all else that is particular to it. It holds no rows."""
 
-    name: ClassVar[str]
     summary: ClassVar[str]  # for the estimators' docstrings
-    tasks: ClassVar[tuple[Task, ...]]
     criteria: ClassVar[tuple[str, ...]]  # the first is its own
-    parameters: ClassVar[tuple[str, ...]] = ()  # among those that only some algorithms take
     backends: ClassVar[tuple[str, ...]] = ()  # "dask" and "cuda", if sums over the rows are all that it needs
     learner_method: ClassVar[str | None] = None  # what it calls on a learner of the user's own, if it can boost one
-    combine: ClassVar[str] = "sum"  # or "median"
-    discrete: ClassVar[bool] = False  # a learner only names an answer, and has one weight, alpha
     estimates: ClassVar[str] = "mean"  # of a regression target; or "median" or "quantile"
     measures_all_rows: ClassVar[bool] = True  # a round's error is not that of the learner's sample
 
@@ -149,29 +143,9 @@ class Algorithm(ABC):
             return task.log_losses(raw_scores * temperature, y, len(self.link.classes))
         return task.errors(task.choices(raw_scores), y)
 
-    @staticmethod
-    def decision(raw_scores: Array, total: float) -> Array:
-        """Raw scores on the scale of `decision_function`. `total` adds the learners' weights."""
-        return raw_scores
-
-    @staticmethod
-    def votes_of(outputs: Array) -> Votes:
-        """The votes that follow from the outputs of `learner_method` alone."""
-        raise NotImplementedError
-
     @abstractmethod
     def loss_removed(self, rounds: Sequence[Round], gains: Array) -> Array:
         """The training loss that each tree's splits removed. `gains[round, tree]` are their falls in impurity."""
-
-    @staticmethod
-    def alphas(link: Link, weights: Array) -> Array | None:
-        """The learners' weights on the textbook's scale, if it has such weights."""
-        return None
-
-    @staticmethod
-    def voting_note(link: Link) -> str:
-        """How to read its rules."""
-        return f"Their votes add up{'' if link.task.has_classes else f', starting from {link.base[0]:.7g}'}."
 
     def trace_note(self) -> str:
         """What the trace's symbols mean, where that is not the usual."""

@@ -9,13 +9,14 @@ import numpy as np
 
 from stumpwise.backends.sharded_rows import ShardedRows
 from stumpwise.core.allreduce import AllReduce
-from stumpwise.core.matrix import Looked, QuantisedMatrix, raw_view
+from stumpwise.core.matrix import Looked, raw_view
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 from stumpwise.tree import histogram, partition, reweight
 from stumpwise.tree.binning import Binned, bin_matrix, dense_panels, encode, lay_out
 from stumpwise.tree.forest import find_leaves
 from stumpwise.tree.layout import BIN, COLUMN, TARGETS, Bins, Growing, Queues
+from stumpwise.tree.quantised import Predicts, QuantisedTable
 from stumpwise.tree.rows import CpuRows
 
 _BLOCK_CELLS = 1 << 20  # decoded at once
@@ -53,7 +54,7 @@ def _laid_out(parts: list[tuple[Array, Array]]) -> tuple[Array, ...]:
     return lay_out(columns, np.concatenate([part for _, bins in parts for part in (bins, room)], dtype=BIN), False)
 
 
-class QuantisedShard(QuantisedMatrix):
+class QuantisedShard(QuantisedTable):
     def __init__(self, parts: list[Array], agreed: tuple[Array, ...], n_rows: int, allreduce: AllReduce) -> None:
         """`parts` are matrices of codes by column, and `n_rows` counts the rows of all shards."""
         self.shape = sum(part.shape[1] for part in parts), len(parts[0])
@@ -109,7 +110,7 @@ class QuantisedShard(QuantisedMatrix):
             find_leaves(raw_view(block), nodes, sets, np.arange(len(block), dtype=np.uint32), out[part])
         return out
 
-    def raw_scores(self, predictor: Any, n_jobs: int | None) -> Array:
+    def raw_scores(self, predictor: Predicts, n_jobs: int | None) -> Array:
         out = np.empty((self.shape[0], len(predictor.model.link.base)))
         for part, block in self._blocks(predictor.used_columns, self.shape[1]):
             out[part] = predictor.raw_scores(block, n_jobs)

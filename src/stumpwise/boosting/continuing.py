@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from stumpwise import algorithms
+from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.problem import FEW_CATEGORIES, Problem, out_of_fold
-from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.training import train
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Model
@@ -68,7 +69,7 @@ def _node_counts(model: Model, tree: Tree, data: Dataset) -> tuple[Array, Array]
 
 def _draws_rows(model: Model) -> bool:
     """Whether its trees grew on rows drawn by weight, and so count a hard row many times."""
-    return model.link.algorithm.resamples(model.parameters.get("resample", "auto"))
+    return algorithms.of(model.link).resamples(model.parameters.get("resample", "auto"))
 
 
 def _covers(model: Model, tree: Tree, data: Dataset) -> bool:

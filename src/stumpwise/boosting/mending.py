@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.continuing import rows_trained_on, summed_upwards, wrong_rows
 from stumpwise.boosting.problem import Problem, out_of_fold
-from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.training import train
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.matrix import Matrix, is_sparse

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stumpwise.boosting.settings import Settings
+from stumpwise.algorithms.settings import Settings
 from stumpwise.core.categories import BLANK_CATEGORY, MOST_CATEGORIES
 from stumpwise.core.checks import conflict
 from stumpwise.core.dataset import Dataset

@@ -8,10 +8,10 @@ import numpy as np
 
 from stumpwise import algorithms
 from stumpwise.algorithms.base import Algorithm, Source
+from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.callbacks import EarlyStopping, TargetError
 from stumpwise.boosting.evaluator import Evaluator
 from stumpwise.boosting.loop import Callback, boost
-from stumpwise.boosting.settings import Settings
 from stumpwise.core.checks import Mention, conflict
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.learner import Learner
@@ -81,7 +81,7 @@ class Run:
         terms of a model that is continued.
         """
         self.link, self._data, self._earlier, self._start = link, data, len(earlier), start
-        self.algorithm = link.algorithm(settings, link)
+        self.algorithm = algorithms.of(link)(settings, link)
         self._booster = self.algorithm.booster(data, source, random, n_rows or len(data.y))
         self._attempts = self.algorithm.attempts(self._booster.sampler)
         self.rounds, self.stop_reason = list(earlier), ""

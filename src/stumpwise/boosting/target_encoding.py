@@ -17,9 +17,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.problem import Problem, many_categories
 from stumpwise.boosting.runs import Trees
-from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.trainer import trees_for
 from stumpwise.core.added_columns import category_codes, with_columns
 from stumpwise.core.dataset import Dataset

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from stumpwise.algorithms.base import Source
+from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.monitor import Monitor
 from stumpwise.boosting.runs import Run, Trees, make_link
-from stumpwise.boosting.settings import Settings
 from stumpwise.core.dataset import Dataset
-from stumpwise.core.matrix import Matrix, QuantisedMatrix, is_sparse
+from stumpwise.core.matrix import Matrix, is_sparse
 from stumpwise.core.model import Link, Model, Round
 from stumpwise.core.sampling import SEED_LIMIT
 from stumpwise.core.schema import Schema
@@ -21,6 +21,7 @@ from stumpwise.runtime.types import Array
 from stumpwise.tree.binning import bin_matrix
 from stumpwise.tree.forest import Forest, Tree
 from stumpwise.tree.lowering import term_trees
+from stumpwise.tree.quantised import QuantisedTable
 from stumpwise.tree.rows import CpuRows, TreeRows
 
 Progress = Callable[[int, int], None]  # rounds done, and the most that there will be
@@ -36,7 +37,7 @@ def threads_for(X: Matrix, n_jobs: int | None, channels: int = 1) -> ThreadPool:
 def trees_for(X: Matrix, schema: Schema, settings: Settings, threads: ThreadPool, halved: Sequence[int] = ()) -> Trees:
     """The columns `halved` are as `tree.category_splitting` describes."""
     rows: Callable[..., TreeRows] = CpuRows
-    if isinstance(X, QuantisedMatrix):
+    if isinstance(X, QuantisedTable):
         binned, rows = X.trees(threads)
     else:
         binned = bin_matrix(X, schema.categorical, settings.max_bins and int(settings.max_bins), threads)

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stumpwise import algorithms
 from stumpwise.algorithms.base import Source
+from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.calibration import SideModels, calibrated_on, can_memorise
 from stumpwise.boosting.monitor import Hooks, Monitor
 from stumpwise.boosting.problem import Problem, as_trees_need
 from stumpwise.boosting.runs import make_link
-from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.target_encoding import TargetEncoder
 from stumpwise.boosting.trainer import Checkpoint, Progress, Trainer, threads_for
 from stumpwise.core.checks import Mention, ParameterError, conflict
@@ -112,7 +113,7 @@ def _boost(
     if hooks:
         hooks.check(link, validation is not None)
     monitor = Monitor(hooks, problem, settings.threshold, finish) if hooks else None
-    with ThreadPool(1) if own else threads_for(data.X, settings.n_jobs, link.algorithm.breadth(link)) as threads:
+    with ThreadPool(1) if own else threads_for(data.X, settings.n_jobs, algorithms.of(link).breadth(link)) as threads:
         trainer = Trainer(
             settings, encoder.schema, link, source, random, previous, watch if progress or checkpoint else None, monitor
         )

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.problem import Problem
-from stumpwise.boosting.settings import Settings
 from stumpwise.cli.errors import note
 from stumpwise.core.matrix import is_sparse
 from stumpwise.core.model import Model

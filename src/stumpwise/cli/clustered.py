@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from stumpwise import io
+from stumpwise.algorithms.settings import Settings
 from stumpwise.backends.dask.driver import await_workers
 from stumpwise.backends.dask.sketch import Part
-from stumpwise.boosting.settings import Settings
 from stumpwise.cli.checkpoints import Checkpoints
 from stumpwise.cli.fitting import Announce, Terminal, read_test, with_test_file
 from stumpwise.cli.inputs import FileRows, table_schema

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from stumpwise import io
-from stumpwise.boosting.settings import Settings
+from stumpwise.algorithms.settings import Settings
 from stumpwise.cli.answers import beside_kept
 from stumpwise.cli.errors import note
 from stumpwise.cli.inputs import FileRows, RowChoices, read_rows

@@ -9,9 +9,9 @@ from itertools import count
 import numpy as np
 import polars as pl
 
+from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.mending import mend
 from stumpwise.boosting.problem import Problem
-from stumpwise.boosting.settings import Settings
 from stumpwise.cli.checkpoints import Checkpoints, fingerprint
 from stumpwise.cli.errors import note
 from stumpwise.cli.inputs import FileRows, read_all, table_schema

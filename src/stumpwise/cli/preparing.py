@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from stumpwise import algorithms, io
+from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.runs import make_link
-from stumpwise.boosting.settings import Settings
 from stumpwise.cli.errors import note
 from stumpwise.cli.inputs import FileRows, load_model, table_schema
 from stumpwise.cli.reading import InputSummary, target_text

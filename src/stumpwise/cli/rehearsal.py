@@ -5,7 +5,7 @@ It is played as plain Python while the user waits, so every row and round counts
 
 import numpy as np
 
-from stumpwise.boosting.settings import Settings
+from stumpwise.algorithms.settings import Settings
 from stumpwise.core.tasks import TASKS
 from stumpwise.inspection.contributions import contributions
 from stumpwise.runtime.thread_pool import ThreadPool

@@ -9,7 +9,7 @@ import polars as pl
 
 from stumpwise import io
 from stumpwise.additive import Options
-from stumpwise.boosting.settings import Settings
+from stumpwise.algorithms.settings import Settings
 from stumpwise.cards.options import CardOptions
 from stumpwise.cli.parameters import CARD_PARAMETERS, PARTICULAR, SHARED_PARAMETERS, AdditiveChoices, flag
 from stumpwise.core.model import Model

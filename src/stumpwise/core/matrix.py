@@ -1,20 +1,14 @@
 """The matrices that kernels read: float32 or float64, either contiguous or canonical CSR."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from stumpwise.core.allreduce import AllReduce
 from stumpwise.runtime.types import Array
-
-if TYPE_CHECKING:
-    from stumpwise.runtime.thread_pool import ThreadPool
-    from stumpwise.tree.binning import Binned
-    from stumpwise.tree.predictor import Predictor
-    from stumpwise.tree.rows import TreeRows
 
 Matrix: TypeAlias = Any  # SciPy is imported only by those who bring a sparse matrix
 
@@ -70,14 +64,6 @@ class QuantisedMatrix(ABC):
     @abstractmethod
     def find_leaves(self, nodes: Array, sets: Array) -> Array:
         """For each of its own rows, the place among a tree's leaves of the one that it ends in."""
-
-    @abstractmethod
-    def raw_scores(self, predictor: "Predictor", n_jobs: int | None) -> Array:
-        """What a `Predictor` says of its own rows."""
-
-    @abstractmethod
-    def trees(self, threads: "ThreadPool") -> "tuple[Binned, Callable[..., TreeRows]]":
-        """The `Binned` that describes the whole table, and the maker of `TreeRows` for it."""
 
 
 def is_sparse(X: Any) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -15,9 +15,6 @@ from stumpwise.core.tasks import Task
 from stumpwise.core.temperature import with_offset
 from stumpwise.core.terms import Term
 from stumpwise.runtime.types import Array
-
-if TYPE_CHECKING:
-    from stumpwise.algorithms.base import Algorithm
 
 Method = Literal["boosting", "search", "additive", "card"]
 STOP_REASONS = {
@@ -82,12 +79,44 @@ class Round(NamedTuple):
     stop: str | None = None  # why no round can follow
 
 
+class Voting:
+    """What a finished model needs to know of the algorithm that trained it. `algorithms.of` gives the rest."""
+
+    name: ClassVar[str]
+    tasks: ClassVar[tuple[Task, ...]]
+    parameters: ClassVar[tuple[str, ...]] = ()  # among those that only some algorithms take
+    combine: ClassVar[str] = "sum"  # or "median"
+    discrete: ClassVar[bool] = False  # a learner only names an answer, and has one weight, alpha
+
+    @staticmethod
+    def decision(raw_scores: Array, total: float) -> Array:
+        """Raw scores on the scale of `decision_function`. `total` adds the learners' weights."""
+        return raw_scores
+
+    @staticmethod
+    def votes_of(outputs: Array) -> Votes:
+        """The votes that follow from the outputs of a learner of the user's own alone."""
+        raise NotImplementedError
+
+    @staticmethod
+    def alphas(link: "Link", weights: Array) -> Array | None:
+        """The learners' weights on the textbook's scale, if it has such weights."""
+        return None
+
+    @staticmethod
+    def voting_note(link: "Link") -> str:
+        """How to read its rules."""
+        return (
+            "Their votes add up." if link.task.has_classes else f"Their votes add up, starting from {link.base[0]:.7g}."
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Link:
     """What a model's raw scores mean. One-vs-one has a score for each pair of classes."""
 
     task: Task
-    algorithm: "type[Algorithm]"
+    algorithm: type[Voting]
     multi_class: str
     classes: Array
     base: Array  # the scores before any learner

@@ -10,9 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 from stumpwise.algorithms.r2 import R2
 from stumpwise.algorithms.samme import Samme
 from stumpwise.algorithms.samme_r import SammeR
+from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.calibration import calibrated_on
 from stumpwise.boosting.problem import prepare
-from stumpwise.boosting.settings import Settings
 from stumpwise.core.model import Link, Model, Votes
 from stumpwise.core.schema import Schema
 from stumpwise.core.tasks import CLASSIFICATION, REGRESSION

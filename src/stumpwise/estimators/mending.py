@@ -4,9 +4,9 @@ import warnings
 from dataclasses import replace
 from typing import Any, Self
 
+from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.mending import mend
 from stumpwise.boosting.problem import prepare
-from stumpwise.boosting.settings import Settings
 from stumpwise.estimators.base import Fitted
 from stumpwise.tree.forest import Forest
 

@@ -13,7 +13,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.validation import has_fit_parameter
 
 from stumpwise.algorithms.base import Algorithm
-from stumpwise.boosting.settings import HONOURED, Settings
+from stumpwise.algorithms.settings import HONOURED, Settings
 from stumpwise.core.checks import conflict
 from stumpwise.core.columns import collected, is_frame, read_columns
 from stumpwise.core.dataset import Dataset

@@ -7,10 +7,10 @@ from typing import Any, Self
 
 from sklearn.base import clone
 
+from stumpwise.algorithms.settings import Settings
 from stumpwise.backends.dask import is_lazy
 from stumpwise.backends.dask.partitions import partitions
 from stumpwise.boosting.monitor import Hooks
-from stumpwise.boosting.settings import Settings
 from stumpwise.core.checks import conflict
 from stumpwise.core.model import Model
 from stumpwise.core.parameters import TREE_PARAMETERS

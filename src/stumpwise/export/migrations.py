@@ -35,6 +35,8 @@ def _without_notes(document: Document) -> Document:
     """
     notes = document["notes"]
     document = document | {"method": "search" if "blend" in notes else "boosting", "terms": []}
+    if document["parameters"].get("additive_share") == 1:  # no rate was chosen, and --continue went on at this one
+        document["parameters"] = document["parameters"] | {"learning_rate": 0.1}
     if "additive" in notes:
         document |= _additive_entries(document)
     if notes.get("costs") is not None:

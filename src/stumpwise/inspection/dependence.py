@@ -16,7 +16,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from stumpwise.core.matrix import Matrix, is_sparse
 from stumpwise.core.model import Model, Votes
@@ -303,6 +302,8 @@ class _Dependence:
         sizes *= structure.row_shares(forest, structure.levels(forest))
         leaves = np.concatenate([feature.leaves for feature in features.values()])
         starts = np.cumsum([0, *(len(feature.leaves) for feature in features.values())])
+        from scipy import sparse  # slow to import, and `fit` needs no curves
+
         tested = sparse.csr_array((np.sqrt(sizes[leaves]), leaves, starts), (len(used), len(sizes)))
         shared = sparse.triu(tested @ tested.T, 1)
         best = np.argsort(-shared.data, kind="stable")[:_TRIED_PAIRS]

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 
 from stumpwise.cards import spelling
 from stumpwise.core.model import Model
@@ -37,6 +36,8 @@ def _squares(heights: Array, weights: Array) -> float:
 
 def _misfit(heights: Array, weights: Array) -> float:
     """The sum of squares that the best rising fit leaves."""
+    from scipy.optimize import isotonic_regression  # slow to import, and `fit` needs no curves
+
     heights, weights = heights[weights > 0], weights[weights > 0]
     return float(weights @ np.square(heights - isotonic_regression(heights, weights=weights).x)) if len(heights) else 0
 
@@ -58,8 +59,8 @@ def _shape(heights: Array, weights: Array) -> str:
     misfits = {
         "mostly rises": _misfit(heights, weights),
         "mostly falls": _misfit(-heights, weights),
-        "highest in the middle": peaked(heights) + _SLIGHT * whole,
-        "lowest in the middle": peaked(-heights) + _SLIGHT * whole,
+        "is highest in the middle": peaked(heights) + _SLIGHT * whole,
+        "is lowest in the middle": peaked(-heights) + _SLIGHT * whole,
         "rises and falls": 0.25 * whole,
     }
     shape = min(misfits, key=misfits.__getitem__)
@@ -77,14 +78,14 @@ def trend(term: Term, schema: Schema, score: int) -> str:
     if not np.ptp(heights):
         return "does not change with it"
     if axis.edges is None:
-        return "by category"
+        return "differs by category"
     if axis.feature >= schema.n_columns:
         return f"{'rises' if heights[1] > heights[0] else 'falls'} with the word"
     heights = heights / np.abs(heights).max()  # so that no square overflows
     if not weights[np.flatnonzero(heights != heights[weights.argmax()])].any():
         weights = np.ones(len(weights))  # it differs only where the rows are too few to have been counted
     if _squares(heights[:-1], weights[:-1]) <= _SLIGHT * _squares(heights, weights):
-        return "by whether it is missing"
+        return "differs by whether it is missing"
     return _shape(heights[:-1], weights[:-1])
 
 

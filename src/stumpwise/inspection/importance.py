@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.boosting.settings import Settings
+from stumpwise import algorithms
+from stumpwise.algorithms.settings import Settings
 from stumpwise.core.model import Model
 from stumpwise.inspection import formatting, structure
 from stumpwise.inspection.tables import Cells, Data, Tabular
@@ -125,7 +126,7 @@ def _removed_by_rounds(model: Model, gains: Array) -> Array:
         if rounds:
             numbers = np.add.outer(firsts, np.arange(len(rounds[0].learners)))
             removed[numbers] = (
-                link.algorithm(settings, link).loss_removed(rounds, gains[numbers]).reshape(numbers.shape)
+                algorithms.of(link)(settings, link).loss_removed(rounds, gains[numbers]).reshape(numbers.shape)
             )
     return removed
 

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stumpwise import algorithms
 from stumpwise.algorithms.base import RowState
 from stumpwise.algorithms.residual import Residuals
+from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.problem import Problem, as_trees_need
-from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.target_encoding import TargetEncoder
 from stumpwise.boosting.trainer import two_class_views
 from stumpwise.boosting.training import early_stopping_split
@@ -26,12 +27,12 @@ from stumpwise.tree.lowering import term_trees
 def checkable(settings: Settings, link: Link) -> bool:
     """Whether training recorded errors on all its rows. Trees fitted to residuals record them on their samples."""
     samples = settings.subsample < 1 or settings.sampling or settings.resample is True
-    return link.algorithm.measures_all_rows or not samples
+    return algorithms.of(link).measures_all_rows or not samples
 
 
 def starting_state(settings: Settings, run: History, data: Dataset) -> RowState:
     """Before the first round."""
-    state = run.link.algorithm(settings, run.link).row_state(data)
+    state = algorithms.of(run.link)(settings, run.link).row_state(data)
     if isinstance(state, Residuals):
         state.add(run.start)
     return state

@@ -67,7 +67,7 @@ def heading(model: Model, found: Curves, shown: int) -> str:
     which = formatting.counted(total, "term") if shown == total else f"The {shown} strongest of {total:,} terms"
     if model.card:
         return f"{which}. Start with {found.base[0]} points, and add one line of each. {conversion(model)}"
-    starts = [f"{value:+z.5g}" for value in found.base]
+    starts = [f"{value:+z,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:+z.5g}" for value in found.base]
     if len(starts) > 1:
         starts = [f"{start} for {label}" for start, label in zip(starts, formatting.score_names(model), strict=True)]
     start = formatting.listing(starts, 6)

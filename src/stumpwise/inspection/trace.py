@@ -7,8 +7,9 @@ from typing import NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stumpwise import algorithms
 from stumpwise.algorithms.base import Algorithm
-from stumpwise.boosting.settings import Settings
+from stumpwise.algorithms.settings import Settings
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.matrix import Matrix, is_sparse
 from stumpwise.core.model import History, Model
@@ -255,7 +256,7 @@ def _complete_features(model: Model, X: Matrix) -> Array:
 
 def _trace_run(model: Model, settings: Settings, run: History, data: Dataset, rows: Array, n_rows: int) -> Trace:
     error, z, as_trained = measure(settings, run, data)
-    algorithm = run.link.algorithm(settings, run.link)
+    algorithm = algorithms.of(run.link)(settings, run.link)
     on_bounds, bound, edge_bound = algorithm.bounds(error, z)
     weighted = data._replace(weights=algorithm.starting_weights(data))
     train_error, wrong = staged_errors(run.link, run.rounds, weighted, run.start)

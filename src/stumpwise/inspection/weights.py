@@ -5,7 +5,7 @@ from itertools import islice
 
 import numpy as np
 
-from stumpwise.boosting.settings import Settings
+from stumpwise.algorithms.settings import Settings
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import History
 from stumpwise.inspection.replay import starting_state

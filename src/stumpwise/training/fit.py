@@ -8,9 +8,9 @@ import numpy as np
 
 from stumpwise import additive
 from stumpwise.additive import Options, blending
+from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting import problem as problems
 from stumpwise.boosting.problem import Problem, with_blanks
-from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.trainer import Checkpoint, Progress
 from stumpwise.boosting.training import train
 from stumpwise.cards.card import FEWEST_ROWS

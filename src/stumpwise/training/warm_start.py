@@ -6,9 +6,9 @@ from typing import Any
 
 from stumpwise.additive import Options
 from stumpwise.additive.blending import for_later_trees
+from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.continuing import why_unprotected
 from stumpwise.boosting.problem import Problem
-from stumpwise.boosting.settings import Settings
 from stumpwise.core.checks import Mention, ParameterError, PythonOnly, conflict
 from stumpwise.core.model import Model
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stumpwise.core.matrix import Matrix, QuantisedMatrix, Raw, raw_view
+from stumpwise.core.matrix import Matrix, Raw, raw_view
 from stumpwise.core.model import Link, Model, Round, WeakLearner
 from stumpwise.core.schema import Schema
 from stumpwise.runtime.memory import aligned_zeros
@@ -18,6 +18,7 @@ from stumpwise.tree import predictor_kernels
 from stumpwise.tree.forest import Forest
 from stumpwise.tree.lowering import lowered
 from stumpwise.tree.medians import RunningMedian, weighted_median
+from stumpwise.tree.quantised import QuantisedTable
 
 _THREAD_WORK = 1 << 19  # rows times learners that make a thread worth starting
 _CALL_WORK = 1 << 25  # and that one kernel call gets, so that Ctrl-C is prompt
@@ -229,7 +230,7 @@ class Predictor:
             yield running.current().copy()
 
     def raw_scores(self, X: Matrix, n_jobs: int | None = None) -> Array:
-        if isinstance(X, QuantisedMatrix):
+        if isinstance(X, QuantisedTable):
             return X.raw_scores(self, n_jobs)
         model, n_rows, n_learners = self.model, X.shape[0], len(self._summable.learners)
         if self._plan is None and model.link.combine == "median":

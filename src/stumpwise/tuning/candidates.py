@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from stumpwise import algorithms
+from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.prior import rareness, rarities
 from stumpwise.boosting.problem import Problem, many_categories
-from stumpwise.boosting.settings import Settings
 from stumpwise.core.matrix import is_sparse
 from stumpwise.core.tasks import REGRESSION
 from stumpwise.runtime.types import Array

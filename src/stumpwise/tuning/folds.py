@@ -8,9 +8,9 @@ import numpy as np
 
 from stumpwise.additive.blending import folds_for
 from stumpwise.additive.folds import Folds, arranged
+from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.runs import Trees
-from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.target_encoding import TargetEncoder
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.splitter import Split

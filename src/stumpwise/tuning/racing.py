@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.problem import Problem
-from stumpwise.boosting.settings import Settings
 from stumpwise.tuning.candidates import Candidate, leaf_count
 from stumpwise.tuning.folds import BinnedFolds
 from stumpwise.tuning.trials import OutOfFold, Point, Race, Trial, Unscorable

@@ -11,9 +11,9 @@ from stumpwise import algorithms
 from stumpwise.additive import blending
 from stumpwise.additive.folds import Folds
 from stumpwise.additive.training import Fit
+from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.prior import matched_temperature
 from stumpwise.boosting.problem import Problem
-from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.trainer import Progress, threads_for
 from stumpwise.core.checks import Mention, conflict
 from stumpwise.core.dataset import Dataset

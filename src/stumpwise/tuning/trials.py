@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stumpwise.algorithms.base import Algorithm
+from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.runs import Run, make_link
-from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.target_encoding import TargetEncoder
 from stumpwise.boosting.trainer import assemble
 from stumpwise.core.model import Link, Model, Round

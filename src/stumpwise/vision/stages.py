@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.runs import Run, Trees, make_link
-from stumpwise.boosting.settings import Settings
 from stumpwise.core.dataset import Dataset
 from stumpwise.core.model import Round
 from stumpwise.runtime.thread_pool import ThreadPool, thread_count

@@ -8,8 +8,8 @@ import made_up
 import numpy as np
 import pytest
 
+from stumpwise.algorithms.settings import Settings
 from stumpwise.backends.cuda import shard
-from stumpwise.boosting.settings import Settings
 from stumpwise.core.tasks import CLASSIFICATION, REGRESSION
 from stumpwise.training.fit import fit, prepare
 

@@ -13,9 +13,9 @@ from sklearn.metrics import log_loss
 from sklearn.naive_bayes import GaussianNB
 
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor
+from stumpwise.algorithms.settings import Settings
 from stumpwise.backends.dask import driver, sketch
 from stumpwise.backends.dask.partitions import Part, partitions
-from stumpwise.boosting.settings import Settings
 from stumpwise.core.tasks import REGRESSION
 
 distributed = pytest.importorskip("distributed")

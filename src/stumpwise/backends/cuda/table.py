@@ -13,11 +13,12 @@ from stumpwise.backends.cuda.forest import device_scores, scorer
 from stumpwise.backends.cuda.shard import DeviceShard
 from stumpwise.backends.sharded_rows import ShardedRows
 from stumpwise.core.allreduce import LOCAL
-from stumpwise.core.matrix import QuantisedMatrix, on_device, precision_for, refuse_cudf
+from stumpwise.core.matrix import on_device, precision_for, refuse_cudf
 from stumpwise.core.schema import checked_shape
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 from stumpwise.tree.binning import Binned, cut_dense, edge_sample, lay_out
+from stumpwise.tree.quantised import Predicts, QuantisedTable
 
 MOST_ROWS = 2**31 - 1
 _ROW_BYTES = 64  # about the least that a row takes beside its codes: weights, labels, its place, and temporaries
@@ -36,7 +37,7 @@ def read_matrix(X: Any) -> DeviceArray:
     return X if min(X.strides) > 0 else X.copy()  # Numba takes an array's memory to lie after its first element
 
 
-class DeviceRows(QuantisedMatrix):
+class DeviceRows(QuantisedTable):
     allreduce, passes = LOCAL, passes
 
     def __init__(self, X: Any, categorical: Array, max_bins: int, threads: ThreadPool) -> None:
@@ -84,7 +85,7 @@ class DeviceRows(QuantisedMatrix):
         score = scorer(nodes, sets, np.zeros(1, np.int64), places[:, None], np.zeros(1))
         return np.concatenate([score(self[part])[0].get() for part in stretches(*self.shape)]).astype(np.int32)
 
-    def raw_scores(self, predictor: Any, n_jobs: int | None) -> DeviceArray:
+    def raw_scores(self, predictor: Predicts, n_jobs: int | None) -> DeviceArray:
         return device_scores(predictor.model, self)
 
     def trees(self, threads: ThreadPool) -> tuple[Binned, Any]:

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
+from stumpwise.algorithms.settings import Settings
 from stumpwise.backends.cuda.device import check_gpu, to_host
 from stumpwise.backends.cuda.table import DeviceRows, read_matrix
 from stumpwise.boosting import problem, training
 from stumpwise.boosting.problem import Problem
-from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.trainer import threads_for
 from stumpwise.core.checks import Mention, conflict
 from stumpwise.core.dataset import Dataset

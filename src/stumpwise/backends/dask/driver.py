@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from stumpwise.algorithms.settings import Settings
 from stumpwise.backends.dask.actor import Actor, Message
 from stumpwise.backends.dask.partitions import check_pairing, place
 from stumpwise.backends.dask.sketch import Encoded, FitPlan, agree, encode_part, merge, sketch_partition
-from stumpwise.boosting.settings import Settings
 from stumpwise.boosting.trainer import Checkpoint, Progress
 from stumpwise.core.checks import Mention, conflict
 from stumpwise.core.model import Model

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stumpwise.algorithms.settings import Settings
 from stumpwise.backends.cpu_shard import agree_bins, encode_rows
 from stumpwise.backends.dask.partitions import Part, pairing
 from stumpwise.boosting.problem import many_categories, with_blank_categories
-from stumpwise.boosting.settings import Settings
 from stumpwise.core.duplicates import find_cases
 from stumpwise.core.hashing import scattered
 from stumpwise.core.matrix import is_sparse, refuse_cudf
