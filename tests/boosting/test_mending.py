@@ -306,6 +306,26 @@ def test_a_mended_model_exports(task, parameters, tmp_path):
     assert_allclose(np.reshape(answers, y.shape), model.predict(X), rtol=1e-5)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_warm_start_refuses_a_corner_of_a_column_that_few_stumps_split_on(seed):
+    random = np.random.default_rng(seed)
+    X = np.column_stack([random.normal(size=(8000, 3)), random.random(8000) < 0.3])
+    y, corner = X @ [1, 1, 1, 0.7] + random.normal(size=8000), 4000 + np.flatnonzero(X[4000:, 3])
+    model = AdaBoostRegressor(algorithm="squared", max_depth=1, n_estimators=100).fit(X[:4000], y[:4000])
+    with pytest.raises(ValueError, match="have none like"):
+        model.set_params(warm_start=True, n_estimators=150).fit(X[corner], y[corner])
+
+
+def test_corrections_take_no_share_of_the_feature_importances():
+    X = np.random.default_rng(0).normal(size=(500, 3))
+    y = X[:, 0] * X[:, 1] + X[:, 2] > 0
+    model = AdaBoostClassifier(n_estimators=5).fit(X, y)
+    before, wrong = model.feature_importances_, model.predict(X) != y
+    assert model.mend(X[wrong], y[wrong], X_old=X[~wrong], y_old=y[~wrong]).feature_importances_ == pytest.approx(
+        before
+    )
+
+
 def test_warm_start_refuses_rows_of_one_class():
     model, X, y = fitted("two", {})
     with pytest.raises(ValueError, match="lack a class"):

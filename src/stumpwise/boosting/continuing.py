@@ -98,8 +98,11 @@ def _share_unrepresented(model: Model, data: Dataset) -> float:
     if not isinstance(model.learners, Forest):
         return 0.0
     forest, most = lowered(model), 0.0
-    last = 0 if _draws_rows(model) else len(forest) - 1  # only the first draw is even
-    for number in np.unique(np.linspace(0, last, 2 * _COMPARED_TREES).astype(int)).tolist():
+    # The first tree to split on each column, since the rows may come from one corner of any; and some all along.
+    firsts = np.sort(np.unique(forest.nodes["column"], return_index=True)[1])[: _COMPARED_TREES**2]
+    along = np.linspace(0, len(forest) - 1, 2 * _COMPARED_TREES).astype(int)
+    numbers = np.union1d(np.searchsorted(forest.starts, firsts, "right") - 1, along).tolist()
+    for number in [0] if _draws_rows(model) else numbers:  # only the first draw is even
         old, new = _node_counts(model, forest[number], data)
         shares = old / old[0]
         chance = np.sqrt(shares * (1 - shares) * (1 / old[0] + 1 / new[0]))

@@ -293,6 +293,8 @@ class Fitted(Terms, Plotting, Persistence, MetaEstimatorMixin, BaseEstimator):
             return shares @ np.array([learner.estimator.feature_importances_ for learner in model.learners])
         nodes, starts = model.learners.nodes, model.learners.starts
         totals = np.add.reduceat(nodes["gain"], starts[:-1])
+        corrections = (totals == 0) & (np.diff(starts) > 1)  # the trees of `mend`, whose splits removed no loss
+        shares /= shares[~corrections].sum() or 1
         gains = nodes["gain"] * np.repeat(shares / np.where(totals > 0, totals, 1), np.diff(starts))
         return np.bincount(source_columns(model.schema)[nodes["column"]], gains, model.schema.n_columns)
 
