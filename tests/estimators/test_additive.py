@@ -152,7 +152,7 @@ def test_it_is_saved_and_explained_like_any_model(task, tmp_path):
         assert_array_equal(scores(again, X), scores(model, X))
     assert_allclose(model.contributions(X).sum(axis=1), scores(model, X), atol=1e-9)
     assert "region" in str(model.rules()) and "age" in str(model.why(X))
-    with pytest.raises(AttributeError, match="cannot be replayed"):
+    with pytest.raises(AttributeError, match="has no rounds to replay"):
         model.trace(*rows(task))
 
 

@@ -63,7 +63,7 @@ def test_the_other_curves_show_the_models_numbers(fitted):
     said, seen = model.plot_calibration(X, y).axes[0].lines[0].get_data()
     low = model.predict_proba(X)[:, 1] < 0.2
     assert (said[0], seen[0]) == pytest.approx((model.predict_proba(X)[low, 1].mean(), (y[low] == "yes").mean()))
-    widths = [bar.get_xy()[:, 0].max() for bar in model.plot_importance().axes[0].patches]
+    widths = [bar.get_width() for bar in model.plot_importance().axes[0].patches]
     assert widths == [entry.share for entry in model.importance().ranking]
     steps = next(steps for steps in model.scorecard().columns if steps.name == "a")
     np.testing.assert_allclose(model.plot_steps("a").axes[0].lines[0].get_ydata()[::2], steps.points[:-1, 0])

@@ -124,8 +124,7 @@ class Parameters:
     )
     additive_share: float = _parameter(
         0.0,
-        "The weight of an additive model that is averaged with the trees. Its terms are extra rounds, before theirs. "
-        "At 1 there are no trees.",
+        "The weight of an additive model that is averaged with the trees. At 1 there are no trees.",
         number(lambda x: 0 <= x <= 1, "a number from 0 to 1"),
         of_algorithm=True,
     )

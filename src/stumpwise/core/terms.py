@@ -51,7 +51,7 @@ class Term:
 
     axes: tuple[Axis, ...]
     values: Array  # (bins[, bins], scores)
-    spread: Array  # likewise: their standard error, from the spread between folds
+    spread: Array  # likewise: their standard error; NaN where it is not known
     rows: Array  # (bins[, bins]): the training rows
     weights: Array  # and their sample weight, which equals `rows` if none was given
     positives: Array | None = None  # for two classes: the part of `weights` that is of the second class

@@ -17,7 +17,7 @@ Ticks = str | Sequence[tuple[float, str]]  # a chart's `x_kind`, or places and t
 _INK, _ROWS_COLOUR = "#1c2630", "#ccd3d9"
 SIGNS = (COLOURS[0], COLOURS[5])
 _ROWS_HEIGHT = 0.22  # of the curves' height: the strip under them that shows where the rows lie
-_TIME_UNITS = {1e-9: "ns", 1e-6: "µs", 1e-3: "ms", 1: "s", 60: "min", 3600: "h", 86400: "d"}
+TIME_UNITS = {1e-9: "ns", 1e-6: "µs", 1e-3: "ms", 1: "s", 60: "min", 3600: "h", 86400: "d"}
 
 
 class Pen(NamedTuple):
@@ -38,6 +38,7 @@ PENS = {
     "specks": Pen(dot=1.6),
     "band": Pen(opacity=0.22, fills=True),
     "solid": Pen(fills=True),
+    "bar": Pen(fills=True),
 }
 
 
@@ -113,7 +114,7 @@ def _bars(bars: Bars) -> Drawing:
     for (row, k), value in np.ndenumerate(bars.values):
         middle = np.full(2, 0.6 * (0.5 - (k + 0.5) / n_series) - row)
         name = bars.names[k] if bars.names and row == 0 else ""
-        boxes.append(_between("solid", COLOURS[k], np.array([0, value]), middle, 0.3 / n_series, name))
+        boxes.append(_between("bar", COLOURS[k], np.array([0, value]), middle, 0.3 / n_series, name))
         if bars.band is not None and bars.band[row, k] > 0:
             lines.append(Path("thin", _INK, value + bars.band[row, k] * np.array([-1, 1]), middle))
     form = ".1%" if bars.shares else "+z.4g" if bars.band is None else "+z.3g"
@@ -135,13 +136,13 @@ def ticks(low: float, high: float, kind: Ticks) -> Sequence[tuple[float, str]]:
     if not isinstance(kind, str) or not kind:
         return kind or ()
     timed = kind in ("datetime", "duration")
-    unit = max((size for size in _TIME_UNITS if timed and 3 * size <= high - low), default=1)
+    unit = max((size for size in TIME_UNITS if timed and 3 * size <= high - low), default=1)
     rough = (high - low) / unit / (5 if timed else 7)
     power = 10 ** np.floor(np.log10(rough))
     step = max(power * min(n for n in (1, 2, 5, 10, 20) if n * power >= rough), 1 if kind == "count" else 0)
     counts = (np.arange(np.ceil(low / unit / step), np.floor(high / unit / step) + 1) * step + 0.0).tolist()
     if kind == "duration":
-        return [(count * unit, f"{count:,.15g} {_TIME_UNITS[unit]}") for count in counts]
+        return [(count * unit, f"{count:,.15g} {TIME_UNITS[unit]}") for count in counts]
     if kind == "share":
         return [(count, f"{100 * count:.10g}%") for count in counts]
     return [(count * unit, formatting.amount(count * unit, kind)) for count in counts]

@@ -75,6 +75,8 @@ def _legend(ax: Axes, handles: Sequence[Any], names: Sequence[str], **options: A
 
 def _artist(path: Path, ax: Axes) -> Any:
     pen = PENS[path.pen]
+    if path.pen == "bar":  # as a rectangle, which is what people who restyle or label bars expect
+        return ax.barh(path.y.mean(), path.x[1], np.ptp(path.y), color=path.colour)[0]
     if pen.fills:
         return ax.fill(path.x, path.y, color=path.colour, alpha=pen.opacity, lw=0)[0]
     (line,) = ax.plot(path.x, path.y, color=path.colour, alpha=pen.opacity, lw=_POINTS * pen.width)

@@ -7,6 +7,7 @@ from stumpwise.core.schema import Schema
 from stumpwise.core.terms import Axis, Term
 from stumpwise.inspection import charts, formatting, terms
 from stumpwise.inspection.charts import Bars, Chart, HeatMap, Picture, Series
+from stumpwise.inspection.marks import TIME_UNITS
 from stumpwise.inspection.scorecard import most_moved, scorecard
 from stumpwise.runtime.types import Array
 
@@ -50,6 +51,11 @@ def _edge_ticks(axis: Axis, schema: Schema) -> list[tuple[float, str]]:
     places = np.unique(np.linspace(0, len(axis.edges) - 1, _TICKS).round().astype(int))[: len(axis.edges)].tolist()
     if kind == "number":
         return [(k + 1, f"{float(f'{axis.edges[k]:.3g}'):.10g}") for k in places]
+    if kind == "duration":
+        units = [max((size for size in TIME_UNITS if size <= abs(axis.edges[k])), default=1) for k in places]
+        return [
+            (k + 1, f"{axis.edges[k] / unit:,.1f} {TIME_UNITS[unit]}") for k, unit in zip(places, units, strict=True)
+        ]
     days = np.ptp(axis.edges) > 20 * 86400 if places else False
     return [
         (k + 1, formatting.amount(np.round(axis.edges[k] / (unit := 86400 if days else 1)) * unit, kind))
