@@ -1,7 +1,11 @@
 import numpy as np
 import pytest
 from explained_models import KINDS, booster, kind_name, mixed, scores_of
+from sklearn.inspection import permutation_importance
+from sklearn.metrics import log_loss
 from sklearn.naive_bayes import GaussianNB
+
+from stumpwise import AdaBoostClassifierCV, AdaBoostRegressorCV, AdditiveClassifier, AdditiveRegressor
 
 CLASSES = [kind for kind in KINDS if kind[0] != "amount"]
 
@@ -60,6 +64,60 @@ def test_columns_are_selected_in_order_and_only_if_they_change_a_vote():
     used = [t.nodes["column"][0] for t in model.model_.learners if np.ptp(t.leaf_votes.values)]
     assert len(used) < 30 and model.importance().selected == list(X.columns[list(dict.fromkeys(used))])
     assert not booster("two").fit(np.ones((3, 1)), [0, 0, 1]).importance().shares.any()
+
+
+@pytest.mark.parametrize("share", [0, 1])
+def test_the_noise_in_a_rare_class_counts_little(share):
+    random = np.random.default_rng(3)
+    X = np.column_stack([random.normal(size=30_000), random.integers(60, size=(30_000, 3))])
+    y = random.poisson(0.15 * np.exp(0.25 * X[:, 0])).clip(max=3)
+    assert np.bincount(y)[3] < 30
+    assert AdaBoostClassifierCV(additive_share=share, random_state=0).fit(X, y).importance().shares[0] > 0.85
+
+
+def test_splits_that_the_ridge_silences_count_little():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(20_000, 3))
+    y = random.random(len(X)) < 0.003 * np.exp(X[:, 0])
+    assert AdaBoostClassifierCV(additive_share=0.3, random_state=0).fit(X, y).importance().shares[0] > 0.7
+
+
+def test_logitboost_is_credited_with_the_log_loss_that_it_removed_where_classes_are_uneven():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(20_000, 3))
+    y = np.where(random.random(len(X)) < 0.002 * np.exp(X[:, 1]), 2, X[:, 0] + random.normal(0, 3, len(X)) > 0)
+    model = booster("many", algorithm="logit", n_estimators=60, learning_rate=0.3).fit(X, y)
+    assert model.importance().shares[0] > 0.8 and model.importance().shares[1] > 2 * model.importance().shares[2]
+
+
+def test_a_term_gets_the_loss_that_it_removes():
+    X = np.random.default_rng(0).integers(2, size=(20_000, 2))
+    shares = AdditiveRegressor(random_state=0).fit(X, X @ [3, 1]).importance().shares
+    np.testing.assert_allclose(shares, [0.9, 0.1], atol=0.01)
+    # Both move the log odds by as much, but only the first takes its few rows to where mistakes are made.
+    X = np.random.default_rng(0).random((100_000, 2)) < 0.1
+    y = np.random.default_rng(1).logistic(size=len(X)) < X @ [3, -3] - 3
+
+    def saved(j):
+        return log_loss(y, np.full(len(y), y.mean())) - log_loss(
+            y, np.where(X[:, j], *(y[X[:, j] == v].mean() for v in (1, 0)))
+        )
+
+    shares = AdditiveClassifier(random_state=0).fit(X, y).importance().shares
+    assert shares[0] == pytest.approx(saved(0) / (saved(0) + saved(1)), abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("hpc_jobs", "classes"), ("credit_data", "classes"), ("deliveries", "amount")]
+)
+def test_a_searched_model_broadly_agrees_with_permutation_on_held_out_rows(table, name, kind):
+    X, y = table(f"{name}.csv.gz")
+    X["serial"], held = np.random.default_rng(0).permutation(len(X)), np.arange(len(X)) % 3 == 0
+    search, scoring = (AdaBoostRegressorCV, "r2") if kind == "amount" else (AdaBoostClassifierCV, "neg_log_loss")
+    model = search(random_state=0).fit(X[~held], y[~held])
+    found = permutation_importance(model, X[held], y[held], scoring=scoring, n_repeats=2, random_state=0)
+    theirs, ours = found.importances_mean.clip(0), model.importance().shares
+    assert np.abs(ours - theirs / theirs.sum()).sum() / 2 < 0.2 and ours[-1] < 0.05
 
 
 def test_margins_are_schapires():

@@ -2,6 +2,7 @@
 
 scikit-learn's importances give every round about the same say, although late rounds remove almost no loss and often
 split on noise. Here a round counts for what it took off the loss that was still left, beyond what a constant would.
+A term counts for the loss that it removes by itself.
 """
 
 from dataclasses import dataclass
@@ -10,11 +11,19 @@ from typing import NamedTuple
 import numpy as np
 
 from stumpwise import algorithms
+from stumpwise.algorithms.logit import Logit
 from stumpwise.algorithms.settings import Settings
-from stumpwise.core.model import Model
+from stumpwise.core.model import Link, Model
+from stumpwise.core.terms import Term
 from stumpwise.inspection import formatting, structure
 from stumpwise.inspection.tables import Cells, Data, Tabular
 from stumpwise.runtime.types import Array
+from stumpwise.tree.forest import Forest
+
+# About what the best split on noise gains, in units of its node's variance over its rows. From 8 to 15, the shares
+# of ten business tables are about equally near to those by permutation on held-out rows.
+_CHANCE = 12
+_TINY = 1e-300
 
 
 class Ranked(NamedTuple):
@@ -42,7 +51,8 @@ class Ranked(NamedTuple):
 class Importance(Tabular):
     """Columns ranked by the training loss that their splits removed.
 
-    A round counts for what it took off the loss that was still left, beyond what a constant would have.
+    A round counts for what it took off the loss that was still left, beyond what a constant would have. A term counts
+    for the loss that it removes by itself. In a search's or a blend's trees, gains that noise could make count little.
 
     Attributes
     ----------
@@ -108,42 +118,135 @@ class Importance(Tabular):
         return self.text()
 
 
-def _losses_removed(model: Model, gains: Array) -> Array:
-    """For each learner, the loss that its splits removed. `gains` are the falls in impurity that they made."""
-    if not model.n_rounds:  # its terms were fitted together, so none met a loss that the others had lowered
-        return gains
-    if not (n_terms := len(gains) - len(model.weights)):
-        return _removed_by_rounds(model, gains)
-    # The two parts of a blend were fitted apart, so each has its own shares, which count as the part does.
-    of_terms, of_trees = gains[:n_terms], _removed_by_rounds(model, gains[n_terms:])
-    share = min(model.parameters.get("additive_share") or 0.5, 0.99)
-    return np.append(share * of_terms / (of_terms.sum() or 1), (1 - share) * of_trees / (of_trees.sum() or 1))
+class _Credits(NamedTuple):
+    """An entry for each time that a term or a split uses a feature, in the model's order."""
+
+    features: Array
+    rounds: Array
+    shares: Array  # of the loss that its part of the model removed
 
 
-def _removed_by_rounds(model: Model, gains: Array) -> Array:
+def _mean_logits(model: Model, forest: Forest) -> Array:
+    """Terms average 0, and the trees that go with terms add to one score each."""
+    shares = structure.row_shares(forest, structure.levels(forest))
+    votes = np.bincount(forest.nodes["output"], shares * forest.values[:, 0], len(model.link.base))
+    return (model.link.base + votes) * model.link.temperature
+
+
+def _information(link: Link, mean: Array, term: Term) -> float:
+    """The log loss that a term takes off that of the `mean` logits: its mutual information with the class.
+
+    Its variance would not do. A rare class's log odds are the least certain, and so vary most, but matter least.
+    """
+    logs = link.task.log_probabilities(mean + term.values.reshape(term.rows.size, -1), len(link.classes))
+    joint = _shares(term.weights.reshape(-1, 1)) * np.exp(logs)
+    return max(0.0, float((joint * (logs - np.log(np.maximum(joint.sum(axis=0), _TINY)))).sum()))
+
+
+def _of_terms(model: Model, forest: Forest, share: float) -> _Credits:
+    """They were fitted together, so each is taken by itself. A pair counts for both columns, since it needs both."""
+    link, terms = model.link, [term for term in model.terms if term.values.any()]
+    if link.task.has_classes:
+        mean = _mean_logits(model, forest)
+        removed = np.array([_information(link, mean, term.scaled(link.temperature / share)) for term in terms])
+    else:
+        removed = np.array([term.variance for term in terms])
+    order = np.argsort(-removed, kind="stable")
+    places = np.repeat(np.arange(len(terms)), [len(terms[k].axes) for k in order])
+    features = np.array([j for k in order for j in terms[k].features], np.intp)
+    return _Credits(features, places, _shares(removed[order][places]))
+
+
+def _curvatures(link: Link, steps: Array) -> Array:
+    """LogitBoost's gains are for each unit of a tree's weight, p (1 - p), which falls far for a rare class.
+
+    This is that weight by round and score, over its value at even odds. `steps` are the trees' weighted mean votes,
+    which follow the log odds of each class's mean probability.
+    """
+    before = steps.cumsum(axis=0) - steps
+    if not link.among_classes:
+        return 1 - np.tanh(before) ** 2
+    chances = link.task.probabilities(before, len(link.classes))
+    return 4 * chances * (1 - chances)
+
+
+def _removed_by_trees(model: Model, forest: Forest, gains: Array, share: float) -> Array:
+    """For each tree, the loss that its splits removed. `gains` are the falls in impurity that they made."""
     settings, removed = Settings.of(model), np.zeros(len(gains))
     for link, rounds, firsts, _ in model.runs():
-        if rounds:
-            numbers = np.add.outer(firsts, np.arange(len(rounds[0].learners)))
-            removed[numbers] = (
-                algorithms.of(link)(settings, link).loss_removed(rounds, gains[numbers]).reshape(numbers.shape)
-            )
+        if not rounds:
+            continue
+        numbers = np.add.outer(firsts, np.arange(len(rounds[0].learners)))
+        algorithm = algorithms.of(link)(settings, link)
+        removed[numbers] = algorithm.loss_removed(rounds, gains[numbers]).reshape(numbers.shape)
+        if isinstance(algorithm, Logit) and model.link.combine == "sum":  # pairs of classes have rows of their own
+            steps = np.add.reduceat(forest.values[:, 0] * forest.nodes["weight"], forest.starts[:-1])
+            removed[numbers] *= _curvatures(link, steps[numbers] / share)
     return removed
 
 
-def importance(model: Model) -> Importance:
-    forest, schema = formatting.forest_of(model, "importance by loss removed"), model.schema
+def _unshrunk(forest: Forest, splits: Array) -> Array:
+    """How much of each split's step the ridge left: how far apart its sides vote, for how far their targets were.
+
+    It all but silences the leaves that hold a few rows of a rare class, and those have the greatest gains. The unit
+    is what the fullest roots kept.
+    """
+    weights, means, apart = forest.nodes["weight"], forest.values[:, 0].copy(), np.zeros(len(forest.nodes))
+    for parents, left in reversed(structure.levels(forest)):
+        share, gap = weights[left] / (weights[left] + weights[left + 1]), means[left] - means[left + 1]
+        means[parents], apart[parents] = means[left + 1] + share * gap, np.sqrt(share * weights[left + 1]) * np.abs(gap)
+    steps = apart[splits] / np.sqrt(np.maximum(forest.nodes["gain"][splits], _TINY))
+    whole = np.quantile(steps[np.isin(splits, forest.starts)], 0.9)
+    return np.minimum(steps, whole) / whole if whole else np.ones(len(splits))
+
+
+def _beyond_chance(forest: Forest, splits: Array) -> Array:
+    """The share of each split's gain that counts: little if noise would gain as much, and all if far less."""
+    nodes, kept = forest.nodes[splits], _unshrunk(forest, splits)
+    gains, by_chance = nodes["gain"] * kept, _CHANCE * nodes["weight"] * forest.stats[splits, 0] / nodes["rows"]
+    return kept * np.square(gains / np.maximum(np.hypot(gains, by_chance), _TINY))
+
+
+def _of_trees(model: Model, forest: Forest, share: float) -> _Credits:
     splits = np.flatnonzero(structure.deciding(forest))
-    trees, features = np.searchsorted(forest.starts, splits, "right") - 1, forest.nodes["column"][splits]
-    gains = forest.nodes["gain"][splits]
+    trees, gains = np.searchsorted(forest.starts, splits, "right") - 1, forest.nodes["gain"][splits]
     by_tree = np.bincount(trees, gains, len(forest))
-    removed = gains / np.maximum(by_tree, 1e-300)[trees] * _losses_removed(model, by_tree)[trees]
-    shares = np.bincount(features, removed / (removed.sum() or 1), schema.n_features)
-    used, first = np.unique(features, return_index=True)
-    n_terms = len(forest) - len(model.weights)
-    rounds = np.append(np.arange(n_terms), n_terms + model.rounds)
+    removed = gains / np.maximum(by_tree, _TINY)[trees] * _removed_by_trees(model, forest, by_tree, share)[trees]
+    # A search's trees fit much noise, and count on averaging it away. Only trees of residuals hold their variances.
+    if (model.terms or model.method == "search") and forest.stats.shape[1] == 1 and len(splits):
+        removed *= _beyond_chance(forest, splits)
+    return _Credits(forest.nodes["column"][splits], model.rounds[trees], _shares(removed))
+
+
+def _shares(amounts: Array) -> Array:
+    return amounts / (amounts.sum() or 1)
+
+
+def _credits(model: Model, forest: Forest) -> _Credits:
+    """The two parts of a blend were fitted apart, so each has its own shares, which count as the part does."""
+    if not model.terms:
+        return _of_trees(model, forest, 1)
+    if not model.n_rounds:
+        return _of_terms(model, forest, 1)
+    share = model.parameters.get("additive_share") or 1  # trees that continue terms alone scale nothing down
+    terms, trees = _of_terms(model, forest, share), _of_trees(model, forest, 1 - share or 1)
+    share = min(share, 0.99)
+    return _Credits(
+        np.append(terms.features, trees.features),
+        np.append(terms.rounds, terms.rounds.max(initial=-1) + 1 + trees.rounds),
+        _shares(np.append(share * terms.shares, (1 - share) * trees.shares)),
+    )
+
+
+def importance(model: Model) -> Importance:
+    forest, schema = model.learners, model.schema
+    if not isinstance(forest, Forest):
+        forest = formatting.forest_of(model, "importance by loss removed")  # which refuses
+    credits = _credits(model, forest)
+    shares = np.bincount(credits.features, credits.shares, schema.n_features)
+    used, first = np.unique(credits.features, return_index=True)
     ranking = [
-        Ranked(formatting.feature_name(schema, j), j, float(shares[j]), int(rounds[trees[at]]) + 1)
+        Ranked(formatting.feature_name(schema, j), j, float(shares[j]), int(credits.rounds[at]) + 1)
         for j, at in zip(used.tolist(), first, strict=True)
     ]
     sources = formatting.source_columns(schema)
