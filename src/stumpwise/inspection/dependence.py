@@ -28,10 +28,10 @@ from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 from stumpwise.tree.predictor import Predictor
 
-# The rows that are averaged over. With 2,000, the curves of adult and diamonds are within 1% of those from all.
+# The rows that are averaged over. With 2,000, the curves of adult and diamonds are about 1% off those from all.
 _FEWEST_ROWS, _MOST_ROWS, _MOST_STAND_INS = 256, 20_000, 4096
 _NODE_BITS, _FEATURE_CELLS = 1 << 27, 1 << 24  # of those rows times the nodes, and times the features
-_TRIED_PAIRS, _MOST_PAIRS = 100, 8
+_TRIED_PAIRS, _MOST_PAIRS = 100, 8  # on ames, trying all the pairs finds the same
 _NEGLIGIBLE = 0.001  # of the variance of all the curves and pairs
 _PAIR_BINS = 12  # on each side, besides that for missing values
 NOT_A_SUM = {

@@ -5,7 +5,7 @@ their training rows. But below a split on the column in question those weights h
 where columns are correlated it strays far from the average over real rows: by 25% of the curves' standard deviation
 on adult, and 49% on ames. The same counts say much about how the rows were spread, though. So rows are drawn at random,
 and then moved as little as will make every split divide them as it did the real ones, in the manner of iterative
-proportional fitting. The curves over such rows are off by 3% and 9%, and by less where terms have counted the columns.
+proportional fitting. The curves over such rows are off by 2% and 10%, and by less where terms have counted the columns.
 """
 
 from collections.abc import Mapping
