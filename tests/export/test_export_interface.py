@@ -35,14 +35,15 @@ def on_words():
     return model
 
 
+def test_a_learner_of_ones_own_is_not_exported(tmp_path):
+    model = on({"a": np.arange(20) % 4 + 9 * np.array(Y)}, estimator=GaussianNB())
+    with pytest.raises(ValueError, match="no export: it boosts a learner of your own"):
+        model.export(tmp_path / "model.c")
+
+
 @pytest.mark.parametrize(
     ("make", "suffixes", "reason"),
     [
-        (
-            lambda: on({"a": np.arange(20) % 4 + 9 * np.array(Y)}, estimator=GaussianNB()),
-            "onnx c sql",
-            "learner of your own",
-        ),
         (on_words, "onnx c", "words of column 'shop', which only SQL"),
         (on_words, "sql", "words of column 'shop'.* give the dialect"),
         (spelled_alike, "onnx c sql", "spelled alike"),

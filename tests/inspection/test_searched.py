@@ -4,6 +4,7 @@ import functools
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 from scipy.special import expit
@@ -62,6 +63,16 @@ def test_why_the_curves_and_the_report_are_all_in_log_odds(share, tmp_path):
     page = (tmp_path / "report.html").read_text()
     assert account.subject == "log odds of yes" and account.subject in page and 'id="rules"' not in page
     assert 90 <= int(re.search(r"curves account for (\d+)% of the variance", page)[1]) <= 100
+
+
+@pytest.mark.parametrize(("share", "hidden"), [(0, False), (0.5, True)])
+def test_a_report_without_rows_claims_to_hide_rare_categories_only_if_it_can(share, hidden, tmp_path):
+    X, y = rows()
+    frame = pd.DataFrame({"x": X[:, 0], "who": np.where(y == "yes", "a", "b").astype(object)})
+    frame.loc[0, "who"] = "Loner"
+    AdaBoostClassifierCV(additive_share=share, random_state=0).fit(frame, y).report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert ("Loner" not in page) == ("is called “rare”" in page) == hidden
 
 
 def test_the_report_of_stumps_is_in_votes_as_why_is(tmp_path):

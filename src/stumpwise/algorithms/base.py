@@ -147,6 +147,10 @@ class Algorithm(Voting, ABC):
     def loss_removed(self, rounds: Sequence[Round], gains: Array) -> Array:
         """The training loss that each tree's splits removed. `gains[round, tree]` are their falls in impurity."""
 
+    def tree_weights(self, steps: Array) -> Array | float:
+        """The factor that `loss_removed` lacks, from `steps[round, tree]`, which are the trees' weighted mean votes."""
+        return 1.0
+
     def trace_note(self) -> str:
         """What the trace's symbols mean, where that is not the usual."""
         return ""

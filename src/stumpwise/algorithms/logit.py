@@ -43,3 +43,14 @@ class Logit(ResidualLoss):
         # Its targets are about twice Gentle AdaBoost's, and so are the roots of its falls in impurity.
         removed = np.minimum(self.reach * gains / 8, 0.9)
         return of_loss_left(1 - removed, removed)
+
+    def tree_weights(self, steps: Array) -> Array:
+        """Gains are for each unit of a tree's weight, p (1 - p), which falls far for a rare class.
+
+        This is that weight over its value at even odds. The steps follow the log odds of each class's mean probability.
+        """
+        link, before = self.link, steps.cumsum(axis=0) - steps
+        if not link.among_classes:
+            return 1 - np.tanh(before) ** 2
+        chances = link.task.probabilities(before, len(link.classes))
+        return 4 * chances * (1 - chances)

@@ -49,7 +49,7 @@ Attributes
 {classes}term_features_ : list of tuple
     For each term, the position of its column, or those of its two columns.
 feature_importances_ : ndarray of shape (n_features_in_,)
-    Each column's share of the variance of the terms, as `importance` gives it.
+    Each column's share of the loss that the terms remove, as `importance` gives it.
 validation_loss_ : ndarray
     The held-out {loss} at the start and after each sweep over the columns,
     and then likewise with the pairs.

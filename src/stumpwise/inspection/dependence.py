@@ -45,6 +45,7 @@ class Curves(NamedTuple):
 
     base: Array
     terms: list[Term]  # the strongest first
+    estimated: bool = False  # whether their rows are stand-ins
 
 
 def _in_units(model: Model, raw_scores: Array) -> Array:
@@ -295,6 +296,8 @@ class _Dependence:
 
     def _likely_pairs(self) -> list[tuple[int, int]]:
         """Two features interact only in leaves that test both. These pairs have the weightiest such leaves."""
+        from scipy import sparse  # slow to import, and `fit` needs no curves
+
         if not (features := self._boxes.features):
             return []
         forest, used = self._forest, np.array(list(features))
@@ -302,8 +305,6 @@ class _Dependence:
         sizes *= structure.row_shares(forest, structure.levels(forest))
         leaves = np.concatenate([feature.leaves for feature in features.values()])
         starts = np.cumsum([0, *(len(feature.leaves) for feature in features.values())])
-        from scipy import sparse  # slow to import, and `fit` needs no curves
-
         tested = sparse.csr_array((np.sqrt(sizes[leaves]), leaves, starts), (len(used), len(sizes)))
         shared = sparse.triu(tested @ tested.T, 1)
         best = np.argsort(-shared.data, kind="stable")[:_TRIED_PAIRS]
@@ -386,7 +387,9 @@ def curves(model: Model, X: Matrix | None = None, *, votes: bool = False) -> Cur
     link = model.link
     if not model.n_rounds:
         return Curves(link.base * link.temperature, _by_strength([own.scaled(link.temperature) for own in model.terms]))
-    forest = model.learners if isinstance(model.learners, Forest) else formatting.forest_of(model, "curves")
+    formatting.check_built_in(model, "curves")
+    forest = model.learners
+    assert isinstance(forest, Forest)
     if link.combine != "sum" and not votes:
         raise ValueError(NOT_A_SUM[link.combine])
     if link.combine == "median":
@@ -394,7 +397,7 @@ def curves(model: Model, X: Matrix | None = None, *, votes: bool = False) -> Cur
         forest = replace(forest, values=forest.values * shares[:, None])
     dependence = _Dependence(model, forest, X)
     columns = dependence.curves()
-    return Curves(dependence.base(X), _by_strength([*columns, *dependence.leading_pairs(columns)]))
+    return Curves(dependence.base(X), _by_strength([*columns, *dependence.leading_pairs(columns)]), X is None)
 
 
 def _add(term: Term, X: Matrix, totals: Array) -> None:

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from stumpwise import algorithms
-from stumpwise.algorithms.logit import Logit
 from stumpwise.algorithms.settings import Settings
 from stumpwise.core.model import Link, Model
 from stumpwise.core.terms import Term
@@ -157,19 +156,6 @@ def _of_terms(model: Model, forest: Forest, share: float) -> _Credits:
     return _Credits(features, places, _shares(removed[order][places]))
 
 
-def _curvatures(link: Link, steps: Array) -> Array:
-    """LogitBoost's gains are for each unit of a tree's weight, p (1 - p), which falls far for a rare class.
-
-    This is that weight by round and score, over its value at even odds. `steps` are the trees' weighted mean votes,
-    which follow the log odds of each class's mean probability.
-    """
-    before = steps.cumsum(axis=0) - steps
-    if not link.among_classes:
-        return 1 - np.tanh(before) ** 2
-    chances = link.task.probabilities(before, len(link.classes))
-    return 4 * chances * (1 - chances)
-
-
 def _removed_by_trees(model: Model, forest: Forest, gains: Array, share: float) -> Array:
     """For each tree, the loss that its splits removed. `gains` are the falls in impurity that they made."""
     settings, removed = Settings.of(model), np.zeros(len(gains))
@@ -179,9 +165,9 @@ def _removed_by_trees(model: Model, forest: Forest, gains: Array, share: float) 
         numbers = np.add.outer(firsts, np.arange(len(rounds[0].learners)))
         algorithm = algorithms.of(link)(settings, link)
         removed[numbers] = algorithm.loss_removed(rounds, gains[numbers]).reshape(numbers.shape)
-        if isinstance(algorithm, Logit) and model.link.combine == "sum":  # pairs of classes have rows of their own
+        if model.link.combine == "sum":  # pairs of classes have rows of their own
             steps = np.add.reduceat(forest.values[:, 0] * forest.nodes["weight"], forest.starts[:-1])
-            removed[numbers] *= _curvatures(link, steps[numbers] / share)
+            removed[numbers] *= algorithm.tree_weights(steps[numbers] / share)
     return removed
 
 
@@ -240,8 +226,8 @@ def _credits(model: Model, forest: Forest) -> _Credits:
 
 def importance(model: Model) -> Importance:
     forest, schema = model.learners, model.schema
-    if not isinstance(forest, Forest):
-        forest = formatting.forest_of(model, "importance by loss removed")  # which refuses
+    formatting.check_built_in(model, "importance by loss removed")
+    assert isinstance(forest, Forest)
     credits = _credits(model, forest)
     shares = np.bincount(credits.features, credits.shares, schema.n_features)
     used, first = np.unique(credits.features, return_index=True)

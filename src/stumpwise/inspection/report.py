@@ -300,6 +300,7 @@ def report(
         rules=None if as_curves else _rules(model),
         hardest={sample.name: _hardest(sample, features[:_SHOWN_COLUMNS]) for sample in samples if show_rows},
         show_rows=show_rows,
+        knows_rare=bool(samples or model.terms or not model.n_rounds),
         fewest_sharing=FEWEST_SHARING,
         shortened=formatting.shortened,
     )

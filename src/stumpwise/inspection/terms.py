@@ -80,6 +80,8 @@ def heading(model: Model, found: Curves, shown: int) -> str:
         how = (
             f"A row's total starts at {start}, and each term adds one value to it. A term averages 0, which is neutral."
         )
+    if found.estimated:
+        how += " The counts of rows are estimates."
     return f"{which}. {how} {conversion(in_log_odds(model))}"
 
 
@@ -124,8 +126,9 @@ def neutral(term: Term) -> Array:
 
 
 def remarks(term: Term) -> list[str]:
-    """What each bin of a column rests on."""
-    counts = [formatting.counted(rows, "row") if rows else "never seen" for rows in term.rows.tolist()]
+    """What each bin of a column rests on. Where trees add to a curve, its rows need not be the training rows."""
+    empty = "few or none" if np.isnan(term.spread).any() else "never seen"
+    counts = [formatting.counted(rows, "row") if rows else empty for rows in term.rows.tolist()]
     return [f"{count}: neutral" if unknown else count for count, unknown in zip(counts, neutral(term), strict=True)]
 
 
