@@ -69,6 +69,11 @@ def number(value: float, digits: int = _DIGITS) -> str:
     return f"{value:.{min(17, max(digits, math.floor(math.log10(abs(value) or 1)) + 2))}g}"
 
 
+def signed(value: float, digits: int) -> str:
+    """To so many digits, but with thousands in full, which people read more easily than an exponent."""
+    return f"{value:+z,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:+z.{digits}g}"
+
+
 def points(values: Iterable[float], largest: float) -> list[str]:
     """Signed numbers for adding up, with the decimals that give `largest` five digits."""
     decimals = max(0, 4 - math.floor(math.log10(largest or 1)))

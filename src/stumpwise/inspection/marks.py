@@ -117,8 +117,8 @@ def _bars(bars: Bars) -> Drawing:
         boxes.append(_between("bar", COLOURS[k], np.array([0, value]), middle, 0.3 / n_series, name))
         if bars.band is not None and bars.band[row, k] > 0:
             lines.append(Path("thin", _INK, value + bars.band[row, k] * np.array([-1, 1]), middle))
-    form = ".1%" if bars.shares else "+z.4g" if bars.band is None else "+z.3g"
-    figures = [format(value, form) for value in bars.values[:, 0]] if n_series == 1 else []
+    shown, digits = bars.values[:, 0] if n_series == 1 else (), 4 if bars.band is None else 3
+    figures = [f"{value:.1%}" if bars.shares else formatting.signed(value, digits) for value in shown]
     x = Ruler(bars.x_label, *_range([path.x for path in boxes + lines]), "share" if bars.shares else "number")
     y = Ruler("", 0.4 - n_labels, 0.6, [(-row, label) for row, label in enumerate(bars.labels)])
     return Drawing(x, y, boxes + lines, None, 30 * n_labels + 6, list(filter(None, (figures, bars.remarks))))

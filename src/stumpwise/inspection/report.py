@@ -303,6 +303,7 @@ def report(
         knows_rare=bool(samples or model.terms or not model.n_rounds),
         fewest_sharing=FEWEST_SHARING,
         shortened=formatting.shortened,
+        signed=formatting.signed,
     )
 
 

@@ -71,7 +71,7 @@ def _curve(model: Model, term: Term, shown: Array, names: list[str]) -> Chart:
     reach, kind = np.ptp(inner) / 20, model.schema.kind(axis.feature)
     edges = np.concatenate([inner[:1] - reach, inner, inner[-1:] + reach])
     running, ticks = np.append(0, rows.cumsum()), []
-    label = "missing: " + ", ".join(f"{value:+z.3g}" for value in term.values[-1, shown])
+    label = "missing: " + ", ".join(formatting.signed(value, 3) for value in term.values[-1, shown])
     label += f" ({terms.remarks(term)[-1]})"
     middle_half = np.ptp(np.interp(running[-1] * np.array([0.25, 0.75]), running, edges))
     if not to_scale or middle_half < _CROWDED * np.ptp(edges):

@@ -67,7 +67,7 @@ def heading(model: Model, found: Curves, shown: int) -> str:
     which = formatting.counted(total, "term") if shown == total else f"The {shown} strongest of {total:,} terms"
     if model.card:
         return f"{which}. Start with {found.base[0]} points, and add one line of each. {conversion(model)}"
-    starts = [f"{value:+z,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:+z.5g}" for value in found.base]
+    starts = [formatting.signed(value, 5) for value in found.base]
     if len(starts) > 1:
         starts = [f"{start} for {label}" for start, label in zip(starts, formatting.score_names(model), strict=True)]
     start = formatting.listing(starts, 6)
@@ -247,7 +247,10 @@ def in_words(model: Model, term: Term) -> str:
     if len(term.axes) == 2:
         return "What the two add by coming together."
     score = int((term.weights @ np.square(term.values)).argmax())
-    subject = f"chance of {formatting.score_names(model)[score]}" if model.link.task.has_classes else "prediction"
+    subject, targets = formatting.score_names(model)[score], model.schema.target_names
+    if len(targets) == 1 and model.link.classes.dtype.kind in "biuf" and model.link.task.has_classes:
+        subject = f"{formatting.plain(targets[0])} = {subject}"  # a class such as 1 says nothing by itself
+    subject = f"chance of {subject}" if model.link.task.has_classes else subject
     return f"The {subject} {trend(term, model.schema, score)}."
 
 
