@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 from scipy.special import expit
 
-from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV, load
+from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressorCV, load
 from stumpwise.cli import main
 
 KINDS = pytest.mark.parametrize("share", [0, 0.5, 1], ids=["trees", "blend", "terms"])
@@ -73,6 +73,24 @@ def test_a_report_without_rows_claims_to_hide_rare_categories_only_if_it_can(sha
     AdaBoostClassifierCV(additive_share=share, random_state=0).fit(frame, y).report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert ("Loner" not in page) == ("is called “rare”" in page) == hidden
+
+
+def test_both_parts_of_a_blend_are_averaged_over_the_same_rows_whatever_their_weights():
+    random = np.random.default_rng(0)
+    X = np.column_stack([random.random(2000), random.random(2000) < 0.5])
+    y, weights = X[:, 0] * (4 - 6 * X[:, 1]) + 0.1 * random.normal(size=2000), 1 + 19.5 * X[:, 1]
+    model = AdaBoostRegressorCV(additive_share=0.5, random_state=0).fit(X, y, weights)
+    without, given = (model.terms(*arguments)["x0"]["score"][:-1].to_numpy() for arguments in ((), (X,)))
+    assert given[-1] - given[0] > 0.7
+    np.testing.assert_allclose(without, given, atol=0.05)
+
+
+def test_trees_alone_give_no_counts_of_categories_unless_they_are_given_rows():
+    X, y = rows()
+    frame = pd.DataFrame({"shop": np.where(X[:, 0] > 0, np.where(X[:, 1] > 1.9, "small", "large"), "other")})
+    model = AdaBoostClassifierCV(additive_share=0, random_state=0).fit(frame, y)
+    assert model.terms()["shop"]["rows"].is_null().all() and "row" not in model.rules(1)[0].text
+    assert model.terms(frame)["shop"]["rows"].to_list()[:-1] == frame["shop"].value_counts().sort_index().tolist()
 
 
 def test_the_report_of_stumps_is_in_votes_as_why_is(tmp_path):

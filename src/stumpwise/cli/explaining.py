@@ -82,8 +82,8 @@ def _card_facts(card: Scorecard) -> dict[str, object]:
     return {"scores": card.scores, "base": card.base.tolist(), "columns": columns, **conversion}
 
 
-def _of_curves(model: Model, most: int | None) -> tuple[Rules, dict[str, object]]:
-    found = terms.of(model)
+def _of_curves(model: Model, rows: FileRows | None, most: int | None) -> tuple[Rules, dict[str, object]]:
+    found = terms.of(model, rows.X if rows else None)
     tables = {name: json.loads(table.write_json()) for name, table in terms.frames(model, found).items()}
     return term_rules(model, found, None if model.card else most), {"terms": tables}
 
@@ -93,7 +93,7 @@ def overview(model: Model, rows: FileRows | None, top: int | None, whole: bool, 
     most, facts = None if whole else top or LISTED, dict[str, object]()
     ranked, parts, shown = importance(model), [], []
     if as_curves := formatting.reads_as_curves(model):
-        curves, facts = _of_curves(model, None if whole else top or _CURVES)
+        curves, facts = _of_curves(model, rows, None if whole else top or _CURVES)
         parts, shown = [str(curves)], list(curves)
     if ranked.ranking:
         parts.append(ranked.text(most))

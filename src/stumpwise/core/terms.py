@@ -1,6 +1,6 @@
 """The additive part of a model: a table of scores for a column, or for a pair of columns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -55,6 +55,7 @@ class Term:
     rows: Array  # (bins[, bins]): the training rows
     weights: Array  # and their sample weight, which equals `rows` if none was given
     positives: Array | None = None  # for two classes: the part of `weights` that is of the second class
+    counted: bool = field(default=True, kw_only=True)  # False if `rows` are too rough a guess to be shown
 
     @property
     def features(self) -> tuple[int, ...]:

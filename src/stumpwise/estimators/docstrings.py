@@ -24,7 +24,8 @@ estimator_weights_ : ndarray of shape (n_estimators,)
 estimator_errors_ : ndarray of shape (n_estimators,)
     Each round's weighted error, padded with ones.
 feature_importances_ : ndarray of shape (n_features_in_,)
-    As in scikit-learn. `importance` ranks the columns better.
+    As in scikit-learn, though `importance` ranks the columns better. For a searched model or a
+    blend, those of `importance`.
 stop_reason_ : str
     Why training ended.
 n_features_in_ : int

@@ -262,7 +262,10 @@ class _Dependence:
 
     def _term(self, axes: tuple[Axis, ...], values: Array, rows: Array, weights: Array) -> Term:
         values = _in_units(self._model, values)
-        return Term(axes, values - _mean(values, weights), np.full(values.shape, np.nan), rows, weights)
+        # Splits tell how numbers were spread, but nothing of categories that they never part.
+        counted = self._X is not None or all(axis.groups is None or self._own[axis.feature] for axis in axes)
+        spread = np.full(values.shape, np.nan)
+        return Term(axes, values - _mean(values, weights), spread, rows, weights, counted=counted)
 
     def _curve(self, j: int) -> Term:
         axis, feature, own = self._axes[j], self._boxes.features.get(j), self._own[j]
@@ -395,6 +398,8 @@ def curves(model: Model, X: Matrix | None = None, *, votes: bool = False) -> Cur
     if link.combine == "median":
         shares = np.repeat(model.weights / model.weights.sum(), np.diff(forest.starts))
         forest = replace(forest, values=forest.values * shares[:, None])
+    # Trees count rows and not their weights, and both parts must be averaged over the same rows.
+    model = replace(model, terms=tuple(replace(term, weights=term.rows.astype(float)) for term in model.terms))
     dependence = _Dependence(model, forest, X)
     columns = dependence.curves()
     return Curves(dependence.base(X), _by_strength([*columns, *dependence.leading_pairs(columns)]), X is None)

@@ -37,7 +37,8 @@ class Ranked(NamedTuple):
     share : float
         Of the loss removed.
     first_round : int
-        The first round that split on it, counted from 1. In an additive model, the strongest term that has it.
+        The first round that split on it, counted from 1. Terms are numbered before the rounds, the strongest
+        first.
     """
 
     name: str
@@ -60,7 +61,10 @@ class Importance(Tabular):
     ranking : list of Ranked
         The columns and words that the model uses, the most important first.
     selected : list of str or list of int
-        Those columns in the order that boosting chose them; their positions if they have no names.
+        Those columns in the order that boosting chose them, or in that of their strongest terms; their positions if
+        they have no names.
+    by_rounds : bool
+        Whether the model has no terms, so that its first rounds are worth printing.
 
     See Also
     --------
@@ -79,6 +83,7 @@ class Importance(Tabular):
     shares: Array
     ranking: list[Ranked]
     selected: list[str] | list[int]
+    by_rounds: bool = True
 
     def text(self, most: int | None = None) -> str:
         """Lay the ranking out as it prints.
@@ -101,7 +106,7 @@ class Importance(Tabular):
         rest = self.ranking[len(shown) :]
         if rest:
             rows.append([f"{len(rest):,} more", f"{sum(entry.share for entry in rest):.1%}", ""])
-        return [["column", "loss removed", "first round"], *rows]
+        return [line if self.by_rounds else line[:2] for line in (["column", "loss removed", "first round"], *rows)]
 
     def _parts(self) -> list[Cells]:
         return [Cells(self._lines(None), "<>")]
@@ -241,4 +246,5 @@ def importance(model: Model) -> Importance:
         np.bincount(sources, shares, schema.n_columns),
         sorted(ranking, key=lambda entry: -entry.share),
         [schema.name(j) for j in chosen] if schema.names else chosen,
+        not model.terms,
     )

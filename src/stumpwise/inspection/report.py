@@ -261,7 +261,7 @@ def report(
     features = [entry.feature for entry in ranking]
     sought = deciding.sought_class(samples[0]) if samples else None
     as_curves = formatting.reads_as_curves(model)
-    X = samples[-1].X if samples else None
+    X = samples[-1].one_for_one() if samples else None
     found = curves(model, X, votes=True) if features and (samples or as_curves) else None
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("stumpwise.inspection"),

@@ -54,6 +54,10 @@ class LabelledRows:
             return self
         return self.take(np.sort(np.random.default_rng(0).choice(len(self.y), most, replace=False)))
 
+    def one_for_one(self) -> Matrix | None:
+        """The rows to average curves over. None if they have weights, which may be counts that the model has heeded."""
+        return None if self.weights is not None and np.ptp(self.weights) else self.X
+
     def for_replay(self) -> tuple[Dataset, Array]:
         """The rows that weigh something, and their positions."""
         data = Dataset(self.X, self.y, np.ones(len(self.y)) if self.weights is None else self.weights)

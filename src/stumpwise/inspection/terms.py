@@ -125,10 +125,16 @@ def neutral(term: Term) -> Array:
     return unknown & ~term.values.any(axis=-1)
 
 
+def _rows(term: Term, count: int) -> str:
+    if not term.counted:
+        return ""
+    # Where trees add to a curve, its rows need not be the training rows.
+    return formatting.counted(count, "row") if count else "few or none" if np.isnan(term.spread).any() else "never seen"
+
+
 def remarks(term: Term) -> list[str]:
-    """What each bin of a column rests on. Where trees add to a curve, its rows need not be the training rows."""
-    empty = "few or none" if np.isnan(term.spread).any() else "never seen"
-    counts = [formatting.counted(rows, "row") if rows else empty for rows in term.rows.tolist()]
+    """What each bin of a column rests on."""
+    counts = [_rows(term, rows) for rows in term.rows.tolist()]
     return [f"{count}: neutral" if unknown else count for count, unknown in zip(counts, neutral(term), strict=True)]
 
 
@@ -160,7 +166,10 @@ def frame(model: Model, term: Term) -> "pl.DataFrame":
     if term.values.shape[-1] > 1:
         table["class"] = pl.Series(formatting.score_names(model)).gather(scores)
     table |= {"score": term.values.ravel(), "standard_error": pl.Series(term.spread.ravel()).fill_nan(None)}
-    return pl.DataFrame(table | {"rows": term.rows[cells], "neutral": neutral(term)[cells]})
+    rows = pl.Series(term.rows[cells])
+    return pl.DataFrame(
+        table | {"rows": rows if term.counted else rows.clear(len(rows)), "neutral": neutral(term)[cells]}
+    )
 
 
 def frames(model: Model, found: Curves) -> dict[str, "pl.DataFrame"]:
@@ -223,7 +232,8 @@ def _column_lines(model: Model, term: Term, shown: Array) -> list[list[str]]:
             ends = values[np.sort([values.argmin(), values.argmax()])]
             spelled = [f"{end:.0f}" for end in ends] if model.card else _spelled(ends, term)
             figures.append(" to ".join(dict.fromkeys(spelled)))
-        rows = formatting.counted(int(term.rows[bins].sum()), "row")
+        count = int(term.rows[bins].sum())
+        rows = formatting.counted(count, "row") if model.card else _rows(term, count)
         lines.append([label, *figures, notes[bins[0]] if len(bins) == 1 and not model.card else rows])
     return lines
 
@@ -236,10 +246,10 @@ def _pair_lines(model: Model, term: Term, shown: Array) -> list[list[str]]:
     order, lines = np.argsort(-pulls, kind="stable"), []
     for cell in dict.fromkeys([*order[:_PAIR_CELLS].tolist(), *order[-_PAIR_CELLS:].tolist()]):
         a, b = divmod(cell, len(second))
-        label = f"{formatting.shortened(first[a], 40)}; {formatting.shortened(second[b], 40)}"
-        lines.append([label, *_spelled(values[a, b], term), formatting.counted(int(term.rows[a, b]), "row")])
+        label = f"{formatting.shortened(first[a], 50)}; {formatting.shortened(second[b], 50)}"
+        lines.append([label, *_spelled(values[a, b], term), _rows(term, int(term.rows[a, b]))])
     spans = [" to ".join(_spelled(np.array([own.min(), own.max()]), term)) for own in values.T]
-    return [*lines, [f"all {term.rows.size:,} cells", *spans, formatting.counted(int(term.rows.sum()), "row")]]
+    return [*lines, [f"all {term.rows.size:,} cells", *spans, _rows(term, int(term.rows.sum()))]]
 
 
 def in_words(model: Model, term: Term) -> str:
