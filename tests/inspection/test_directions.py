@@ -6,6 +6,7 @@ from scipy.sparse import csr_array
 
 from stumpwise.core.schema import Schema
 from stumpwise.core.terms import Axis, Term
+from stumpwise.inspection import report
 from stumpwise.inspection.dependence import curves
 from stumpwise.inspection.directions import directions, trend
 
@@ -114,3 +115,13 @@ def test_models_that_are_no_sums_speak_of_their_votes():
     assert one.trend == "falls with it" and 25 < one.raising[0][1] < 45
     (one,) = found(booster("many", multi_class="ovo").fit(X, np.repeat(list("abc"), 30)), X).values()
     assert "against" in one.subject and one.trend == "rises with it"
+
+
+@pytest.mark.parametrize("multi_class", ["native", "ovr", "ovo"])
+def test_the_figures_of_a_report_in_votes_do_not_depend_on_the_temperature(multi_class):
+    X, y = np.arange(90.0)[:, None], np.repeat(list("abc"), 30)
+    models = [booster("many", multi_class=multi_class, calibration=factor).fit(X, y) for factor in (1.0, 3.0)]
+    plain, scaled = (report._directions(one.model_, curves(one.model_, X, votes=True), None)[0] for one in models)
+    assert scaled.raising[0][1] == pytest.approx(plain.raising[0][1])
+    if multi_class == "ovo":  # whose scores are not centred, so that they are those of `why`
+        assert scaled.raising[0][1] == pytest.approx(models[1].contributions(X, "votes")[:, 0, 0].max())

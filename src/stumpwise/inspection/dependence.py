@@ -50,9 +50,7 @@ class Curves(NamedTuple):
 
 def _in_units(model: Model, raw_scores: Array) -> Array:
     """What all classes gain moves no probability, so it is taken away."""
-    if model.link.combine != "sum":
-        return raw_scores
-    if model.link.task.one_class_each and len(model.link.base) > 1:
+    if model.link.combine == "sum" and model.link.task.one_class_each and len(model.link.base) > 1:
         raw_scores = raw_scores - raw_scores.mean(axis=-1, keepdims=True)
     return raw_scores * model.link.temperature
 
