@@ -69,7 +69,7 @@ def explain(
         text, facts = explaining.one_row(model, data, "row" if row else "line", number, most, choices)
     else:
         rows = read_all(model, data, labelled=True, **choices) if data else None
-        text, facts = explaining.overview(model, rows, top, whole, trees)
+        text, facts = explaining.overview(model, rows, top, whole, trees, as_json)
         if report and is_page(report):
             sample = explaining.file_sample(model, data, rows) if data and rows else None
             explaining.write_page(report, model, model_path, sample, show_rows)

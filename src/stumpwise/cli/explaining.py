@@ -21,7 +21,7 @@ from stumpwise.inspection import formatting, terms
 from stumpwise.inspection.contributions import contributions, unit_of
 from stumpwise.inspection.importance import importance
 from stumpwise.inspection.margins import hardest_rows
-from stumpwise.inspection.rules import Rules, rules, term_rules
+from stumpwise.inspection.rules import rules, term_rules
 from stumpwise.inspection.samples import LabelledRows, without_cells
 from stumpwise.inspection.scorecard import Scorecard, has_scorecard, scorecard
 from stumpwise.inspection.trace import is_training
@@ -82,19 +82,18 @@ def _card_facts(card: Scorecard) -> dict[str, object]:
     return {"scores": card.scores, "base": card.base.tolist(), "columns": columns, **conversion}
 
 
-def _of_curves(model: Model, rows: FileRows | None, most: int | None) -> tuple[Rules, dict[str, object]]:
-    found = terms.of(model, rows.X if rows else None)
-    tables = {name: json.loads(table.write_json()) for name, table in terms.frames(model, found).items()}
-    return term_rules(model, found, None if model.card else most), {"terms": tables}
-
-
-def overview(model: Model, rows: FileRows | None, top: int | None, whole: bool, trees: bool = False) -> Result:
-    """`top`, `whole` and `trees` are the options --top, --all and --trees."""
+def overview(
+    model: Model, rows: FileRows | None, top: int | None, whole: bool, trees: bool = False, as_json: bool = False
+) -> Result:
+    """The rest are the options --top, --all, --trees and --json. Only the last needs the terms' whole tables."""
     most, facts = None if whole else top or LISTED, dict[str, object]()
     ranked, parts, shown = importance(model), [], []
     if as_curves := formatting.reads_as_curves(model):
-        curves, facts = _of_curves(model, rows, None if whole else top or _CURVES)
+        found = terms.of(model, rows.X if rows else None)
+        curves = term_rules(model, found, None if whole or model.card else top or _CURVES)
         parts, shown = [str(curves)], list(curves)
+        if as_json:
+            facts["terms"] = {name: json.loads(own.write_json()) for name, own in terms.frames(model, found).items()}
     if ranked.ranking:
         parts.append(ranked.text(most))
     card = scorecard(model) if has_scorecard(model) else None

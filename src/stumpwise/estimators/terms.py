@@ -8,8 +8,7 @@ from stumpwise.core.model import Model
 from stumpwise.estimators.availability import available_if, once_fitted
 from stumpwise.estimators.types import TableLike
 from stumpwise.inspection import terms
-from stumpwise.inspection.dependence import Curves
-from stumpwise.inspection.terms import check_sum
+from stumpwise.inspection.dependence import Curves, check_sum
 
 if TYPE_CHECKING:
     import polars as pl

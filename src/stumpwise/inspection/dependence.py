@@ -34,7 +34,7 @@ _NODE_BITS, _FEATURE_CELLS = 1 << 27, 1 << 24  # of those rows times the nodes, 
 _TRIED_PAIRS, _MOST_PAIRS = 100, 8  # on ames, trying all the pairs finds the same
 _NEGLIGIBLE = 0.001  # of the variance of all the curves and pairs
 _PAIR_BINS = 12  # on each side, besides that for missing values
-NOT_A_SUM = {
+_NOT_A_SUM = {
     "median": "AdaBoost.R2 takes a median of its trees, not a sum, so it has no curves: fit with algorithm='squared'",
     "vote": "one-vs-one counts wins, which is not a sum of trees, so it has no curves: fit with multi_class='ovr'",
 }
@@ -175,7 +175,10 @@ def _coarse_axis(fine: Axis, weights: Array, gains: Array, ordered: bool) -> Axi
 
 
 class _Dependence:
-    """Of a model with trees, over the rows of X or else over stand-ins for its training rows."""
+    """Of a model with trees, over the rows of X or else over stand-ins for its training rows.
+
+    Trees count rows and not their weights, so the model's terms too are averaged by their `rows`.
+    """
 
     def __init__(self, model: Model, forest: Forest, X: Matrix | None) -> None:
         self._model, self._forest, self._X = model, forest, None if X is None else _by_column(X)
@@ -211,24 +214,21 @@ class _Dependence:
         counted = {j: self._counted(j) for j, own in self._own.items() if own}
         n_rows = _training_rows(self._model, self._forest)
         count = most - most % n_rows if n_rows < most else most  # a multiple, so that counts can come out exact
-        known = {j: (rows, places) for j, (rows, _, places) in counted.items()}
-        self._bins = stand_ins(self._boxes, self._axes, known, self._model.schema, count)
+        self._bins = stand_ins(self._boxes, self._axes, counted, self._model.schema, count)
         self._rows, self._weights = {}, {}
         for j, axis in self._axes.items():
             found = np.bincount(self._bins.get(j, np.empty(0, np.intp)), minlength=axis.size)
-            rows, weights, places = counted.get(j) or (np.array([n_rows]),) * 2 + (np.zeros(axis.size, np.intp),)
-            self._rows[j] = apportioned(spread_over(rows, places, found), rows.sum())
-            self._weights[j] = spread_over(weights, places, found)
+            rows, places = counted.get(j) or (np.array([n_rows]), np.zeros(axis.size, np.intp))
+            self._weights[j] = spread_over(rows, places, found)
+            self._rows[j] = apportioned(self._weights[j], rows.sum())
         return count
 
-    def _counted(self, j: int) -> tuple[Array, Array, Array]:
-        """The rows and weights of a feature's first term, and the places of its fine bins among those."""
+    def _counted(self, j: int) -> tuple[Array, Array]:
+        """The rows of a feature's first term, and the places of its fine bins among those."""
         term = self._own[j][0]
         side = term.features.index(j)
-        rows, weights = (
-            np.moveaxis(part, side, 0).reshape(term.axes[side].size, -1) for part in (term.rows, term.weights)
-        )
-        return rows.sum(axis=1), weights.sum(axis=1), _places(self._axes[j], term.axes[side])
+        rows = np.moveaxis(term.rows, side, 0).reshape(term.axes[side].size, -1)
+        return rows.sum(axis=1), _places(self._axes[j], term.axes[side])
 
     def _votes(self, leaves: Array) -> Votes:
         return Votes(self._forest.values[leaves], self._forest.nodes["output"][leaves])
@@ -247,7 +247,7 @@ class _Dependence:
         leaves = np.flatnonzero(self._forest.nodes["column"] < 0)
         shares = structure.row_shares(self._forest, structure.levels(self._forest))[leaves]
         mean = self._model.link.base + self._votes_by(np.zeros_like(leaves), 1, leaves, shares)[0]
-        return _in_units(self._model, mean + sum(_mean(term.values, term.weights) for term in self._model.terms))
+        return _in_units(self._model, mean + sum(_mean(term.values, term.rows) for term in self._model.terms))
 
     def _averaged(self, term: Term, kept: int) -> Array:
         """A term on the bins of one of its features. A pair's is averaged over the rows' values of the other."""
@@ -334,10 +334,8 @@ class _Dependence:
 
     def _pair(self, j: int, k: int) -> Term:
         """Each cell has the mean of the interaction over its finer bins."""
-        grids, own = (
-            (self._grid(j), self._grid(k)),
-            [term for term in self._own[j] if term.features in ((j, k), (k, j))],
-        )
+        grids = self._grid(j), self._grid(k)
+        own = [term for term in self._own[j] if term.features in ((j, k), (k, j))]
         shape = [grid.axis.size for grid in grids]
         table, n_rows = np.zeros((*shape, self._n_scores)), self._rows[j].sum()
         if j in self._bins and k in self._bins:
@@ -350,7 +348,7 @@ class _Dependence:
             down, across = (sums_by(places[n], grids[n].shares, pure.shape[n]) for n in (0, 1))
             table += np.einsum("ac,abs,bd->cds", down, pure, across, optimize=True)
             down, across = (self._division(feature, places[n], pure.shape[n]) for n, feature in enumerate((j, k)))
-            weights = down.T @ term.weights.transpose(a, b) @ across
+            weights = down.T @ term.rows.transpose(a, b) @ across
         weights = weights * (self._weights[j].sum() / (weights.sum() or 1))
         return self._term((grids[0].axis, grids[1].axis), table, apportioned(weights, n_rows), weights)
 
@@ -367,15 +365,21 @@ class _Dependence:
     def leading_pairs(self, curves: Sequence[Term]) -> list[Term]:
         own = {(min(term.features), max(term.features)) for terms in self._own.values() for term in terms}
         tried = sorted({*self._likely_pairs(), *((j, k) for j, k in own if j != k)})
-        pairs = _by_strength([self._pair(j, k) for j, k in tried])[:_MOST_PAIRS]
+        pairs = by_strength([self._pair(j, k) for j, k in tried])[:_MOST_PAIRS]
         if self._X is not None:
             pairs = [self._recounted(pair) for pair in pairs]
         least = _NEGLIGIBLE * sum(term.variance for term in (*curves, *pairs))
         return [pair for pair in pairs if pair.variance > least]
 
 
-def _by_strength(terms: Sequence[Term]) -> list[Term]:
+def by_strength(terms: Sequence[Term]) -> list[Term]:
     return sorted(terms, key=lambda term: -term.variance)
+
+
+def check_sum(model: Model) -> None:
+    formatting.check_built_in(model, "curves")
+    if model.link.combine != "sum":
+        raise ValueError(_NOT_A_SUM[model.link.combine])
 
 
 def curves(model: Model, X: Matrix | None = None, *, votes: bool = False) -> Curves:
@@ -387,20 +391,17 @@ def curves(model: Model, X: Matrix | None = None, *, votes: bool = False) -> Cur
     """
     link = model.link
     if not model.n_rounds:
-        return Curves(link.base * link.temperature, _by_strength([own.scaled(link.temperature) for own in model.terms]))
-    formatting.check_built_in(model, "curves")
+        return Curves(link.base * link.temperature, by_strength([own.scaled(link.temperature) for own in model.terms]))
+    if not (votes and isinstance(model.learners, Forest)):
+        check_sum(model)
     forest = model.learners
     assert isinstance(forest, Forest)
-    if link.combine != "sum" and not votes:
-        raise ValueError(NOT_A_SUM[link.combine])
     if link.combine == "median":
         shares = np.repeat(model.weights / model.weights.sum(), np.diff(forest.starts))
         forest = replace(forest, values=forest.values * shares[:, None])
-    # Trees count rows and not their weights, and both parts must be averaged over the same rows.
-    model = replace(model, terms=tuple(replace(term, weights=term.rows.astype(float)) for term in model.terms))
     dependence = _Dependence(model, forest, X)
     columns = dependence.curves()
-    return Curves(dependence.base(X), _by_strength([*columns, *dependence.leading_pairs(columns)]), X is None)
+    return Curves(dependence.base(X), by_strength([*columns, *dependence.leading_pairs(columns)]), X is None)
 
 
 def _add(term: Term, X: Matrix, totals: Array) -> None:

@@ -72,6 +72,11 @@ def _shape(heights: Array, weights: Array) -> str:
     return shape
 
 
+def strongest_score(term: Term) -> int:
+    """The one that a column's curve moves most over the rows."""
+    return int((term.weights @ np.square(term.values)).argmax())
+
+
 def trend(term: Term, schema: Schema, score: int) -> str:
     """What a column's curve does to one score, in words that follow the score's name."""
     (axis,), heights, weights = term.axes, term.values[:, score], term.weights
@@ -147,7 +152,7 @@ def directions(model: Model, curves: Curves, most: int, sought: int | None) -> l
         term, subjects = columns[j], formatting.score_names(model)
         if sought == 0:
             term, subjects = term.scaled(-1), formatting.class_names(model)[:1]
-        score = int((term.weights @ np.square(term.values)).argmax())
+        score = strongest_score(term)
         alone = term.variance >= 2 * _SLIGHT * strengths[j]
         way = trend(term, model.schema, score) if alone else "depends on other columns"
         extremes = _extremes(term, term.values[:, score], model.schema)

@@ -164,7 +164,7 @@ def _card(model: Model) -> dict[str, Any] | None:
     cells = np.cumsum([steps.points.size for steps in card.columns])
     shown = card.columns[: np.searchsorted(cells, _CARD_CELLS)] if len(card.scores) <= _WIDEST_TABLE else []
     drawn = charts.steps_charts(model.schema, card.columns, card.scores)
-    pictures = list(map(svg.laid_out, islice(drawn, _TERM_CHARTS if bool(model.card) else _STEP_CHARTS)))
+    pictures = list(map(svg.laid_out, islice(drawn, _TERM_CHARTS if model.card else _STEP_CHARTS)))
     return {"card": card, "columns": shown, "table": replace(card, columns=shown).table(), "pictures": pictures}
 
 
@@ -273,8 +273,7 @@ def report(
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     figures = _figures(model, training, test, sought, show_rows) if samples else ()
     return environment.get_template("report.html").render(
-        title=title
-        or ("Scorecard" if bool(model.card) else "Additive model" if not model.n_rounds else "AdaBoost model"),
+        title=title or ("Scorecard" if model.card else "Additive model" if not model.n_rounds else "AdaBoost model"),
         notes=notes,
         facts=_facts(model),
         task=model.link.task,

@@ -13,8 +13,8 @@ from stumpwise.core.model import Model
 from stumpwise.core.schema import Schema
 from stumpwise.core.terms import Axis, Term
 from stumpwise.inspection import formatting
-from stumpwise.inspection.dependence import NOT_A_SUM, Curves, curves
-from stumpwise.inspection.directions import trend
+from stumpwise.inspection.dependence import Curves, by_strength, curves
+from stumpwise.inspection.directions import strongest_score, trend
 from stumpwise.inspection.samples import LabelledRows
 from stumpwise.inspection.scorecard import conversion, in_log_odds, most_moved
 from stumpwise.runtime.types import Array
@@ -26,18 +26,12 @@ _STRETCHES = 8  # of a curve, or categories, in a summary
 _PAIR_CELLS = 2  # at each extreme
 
 
-def check_sum(model: Model) -> None:
-    formatting.check_built_in(model, "curves")
-    if model.link.combine != "sum":
-        raise ValueError(NOT_A_SUM[model.link.combine])
-
-
 def of(model: Model, X: Matrix | None = None) -> Curves:
     """The strongest first. Those of a card are in points."""
     if not model.card:
         return curves(model, X)
     card = Card.of(model)
-    return Curves(np.array([card.start]), sorted(card.columns, key=lambda term: -term.variance))
+    return Curves(np.array([card.start]), by_strength(card.columns))
 
 
 def name(model: Model, term: Term) -> str:
@@ -256,7 +250,7 @@ def in_words(model: Model, term: Term) -> str:
     """Which way a term pushes the score that it moves most."""
     if len(term.axes) == 2:
         return "What the two add by coming together."
-    score = int((term.weights @ np.square(term.values)).argmax())
+    score = strongest_score(term)
     subject, targets = formatting.score_names(model)[score], model.schema.target_names
     if len(targets) == 1 and model.link.classes.dtype.kind in "biuf" and model.link.task.has_classes:
         subject = f"{formatting.plain(targets[0])} = {subject}"  # a class such as 1 says nothing by itself
