@@ -5,8 +5,7 @@ from PIL import Image, ImageDraw
 from scipy.ndimage import gaussian_filter
 
 from stumpwise.vision.cascade import Cascade, Stage
-from stumpwise.vision.features import Catalogue, Window
-from stumpwise.vision.haar_kernels import SPLIT
+from stumpwise.vision.features import SPLIT, Catalogue, Window
 
 
 def feature_value(patch, feature):

@@ -8,7 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from stumpwise import io
+from stumpwise.io.batches import read_batches
+from stumpwise.io.training_table import read_training
 
 ORIGINALS = {
     "text": [
@@ -50,9 +51,9 @@ def attempt(path, schema):
     """Read it to train on, or as `predict` would for a model with that schema."""
     try:
         if schema:
-            parts = [(batch.features, batch.rows) for batch in io.read_batches(path, schema)]
+            parts = [(batch.features, batch.rows) for batch in read_batches(path, schema)]
         else:
-            table = io.read_training(path)
+            table = read_training(path)
             assert len(table.targets) == len(table.rows) > 0
             parts = [(table.features, table.rows)]
     except ValueError as error:
@@ -68,7 +69,7 @@ def main(kind, count, seed=0):
         path = Path(folder, "data")
         for data in ORIGINALS[kind]:
             path.write_bytes(data)
-            cases += [(data, None), (data, io.read_training(path).schema)]
+            cases += [(data, None), (data, read_training(path).schema)]
         for number in range(seed, seed + count):
             draw = random.Random(number)
             data, schema = draw.choice(cases)

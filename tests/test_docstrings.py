@@ -12,7 +12,7 @@ from numpydoc.validate import validate
 
 import stumpwise
 import stumpwise.vision
-from stumpwise.vision.training import CascadeSettings
+from stumpwise.vision.cascade_training import CascadeSettings
 
 # As in scikit-learn: where the quotes go, and whether what is returned is named.
 LAYOUT = {"GL01", "GL02", "RT02"}

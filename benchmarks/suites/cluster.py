@@ -14,7 +14,7 @@ from distributed import Client, LocalCluster, wait
 from benchmarks.harness import best_time, error, ratio, seconds
 from stumpwise import AdaBoostClassifier
 from stumpwise.algorithms.settings import Settings
-from stumpwise.backends.dask.driver import Traffic, train_on_cluster
+from stumpwise.backends.dask.cluster import Traffic, train_on_cluster
 from stumpwise.backends.dask.partitions import partitions
 
 ROWS, PART, COLUMNS, ROUNDS = 10_000_000, 500_000, 50, 200

@@ -14,7 +14,7 @@ from sklearn.tree import DecisionTreeClassifier
 from benchmarks import data
 from benchmarks.harness import THREADS, best_time, ratio, seconds, warm_time
 from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressor, AdaBoostRegressorCV, algorithms
-from stumpwise.core.tasks import CLASSIFICATION, REGRESSION
+from stumpwise.models.tasks import CLASSIFICATION, REGRESSION
 
 CLASSIFIERS = [kind.name for kind in algorithms.for_task(CLASSIFICATION)]
 DEPTHS = {"1": 1, "3": 3, "5": 5, "unlimited": 10_000}

@@ -12,7 +12,7 @@ from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
 from benchmarks.data import data_path
 from benchmarks.harness import THREADS, best_time, python, ratio, seconds
 from stumpwise import vision
-from stumpwise.vision.boxes import match
+from stumpwise.vision.images import match
 
 N_STUMPS = 200
 PART_PATCHES, PART_FEATURES, PART_ROUNDS = 20, 1000, 3  # the peers would take hours on the whole

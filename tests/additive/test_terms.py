@@ -9,12 +9,13 @@ import pytest
 from additive.untidy import TASKS, estimator, fitted, new_rows, rows
 from numpy.testing import assert_allclose, assert_array_equal
 
-from stumpwise import additive
-from stumpwise.boosting.problem import prepare
-from stumpwise.core.terms import Axis
+from stumpwise.additive.fit_terms import fit_terms
+from stumpwise.additive.settings import AdditiveSettings
+from stumpwise.boosting.problem import make_problem
 from stumpwise.export.model_file import from_document, to_document
-from stumpwise.tree.lowering import lowered, model_of_terms
+from stumpwise.models.terms import Axis
 from stumpwise.tree.predictor import Predictor
+from stumpwise.tree.term_trees import lowered, model_of_terms
 
 
 def cells(term, encoded):
@@ -77,10 +78,10 @@ def test_the_band_is_about_the_size_of_the_error():
 
 def test_given_bins_are_kept_and_edited_terms_become_a_model():
     X, y = rows("two")
-    options = additive.Options(interactions=0, monotonic_cst={"income": 1}, random_state=0)
-    problem = prepare(options.settings(), X, y)
+    options = AdditiveSettings(interactions=0, monotonic_cst={"income": 1}, random_state=0)
+    problem = make_problem(options.settings(), X, y)
     axes = [Axis(1, np.array([-1, 0, 1, 50.0])), Axis(3, groups=np.array([0, 1, 1, 2]))]
-    link, (income, region), _ = additive.fit_terms(options, problem, axes)
+    link, (income, region), _ = fit_terms(options, problem, axes)
     assert income.rows[4] == 0 and (np.diff(income.values[:-1, 0]) >= 0).all() and income.values[0] < income.values[3]
     assert_array_equal(region.rows[:2], [(X["region"] == "east").sum(), X["region"].isin(["north", "south"]).sum()])
     edited = replace(region, values=np.array([[1.0], [2], [3], [-7]]))

@@ -12,8 +12,8 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import log_loss
 
 from stumpwise import AdaBoostClassifier, algorithms, load
-from stumpwise.boosting import training
-from stumpwise.core.tasks import CLASSIFICATION
+from stumpwise.boosting import train
+from stumpwise.models.tasks import CLASSIFICATION
 
 every_algorithm = pytest.mark.parametrize("algorithm", [kind.name for kind in algorithms.for_task(CLASSIFICATION)])
 
@@ -76,8 +76,8 @@ def test_a_learner_of_ones_own_is_calibrated_on_unseen_rows_too():
 
 @pytest.mark.parametrize(("n_rows", "depth", "fits"), [(5000, 1, 1), (5000, 5, 2), (300, 1, 5)])
 def test_side_models_are_trained_only_as_needed(n_rows, depth, fits, monkeypatch):
-    calls, boost = [], training._boost
-    monkeypatch.setattr(training, "_boost", lambda *given: calls.append(len(given[1].data.y)) or boost(*given))
+    calls, boost = [], train._boost
+    monkeypatch.setattr(train, "_boost", lambda *given: calls.append(len(given[1].data.y)) or boost(*given))
     AdaBoostClassifier(max_depth=depth).fit(*made_up.rows(0, n_rows)[:2])
     assert len(calls) == fits
     assert all(size < 0.82 * n_rows for size in calls[1:])

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor, load
 from stumpwise.algorithms import weight_kernels as kernels
 from stumpwise.boosting import calibration
-from stumpwise.core.temperature import fit_temperature
+from stumpwise.models.temperature import fit_temperature
 
 
 def case(seed, n=300, drawn=False):

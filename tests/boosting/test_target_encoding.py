@@ -19,9 +19,9 @@ from stumpwise import (
     load,
 )
 from stumpwise.algorithms.settings import Settings
-from stumpwise.boosting.problem import prepare
+from stumpwise.boosting.problem import make_problem
 from stumpwise.boosting.target_encoding import TargetEncoder
-from stumpwise.core.tasks import CLASSIFICATION, REGRESSION
+from stumpwise.models.tasks import CLASSIFICATION, REGRESSION
 
 
 def shops(classes, n=600, seed=0):
@@ -77,7 +77,7 @@ def test_fifty_states_are_learned_from_five_rows_each(kind):
 def test_a_row_never_sees_its_own_target():
     X, y, w = shops("values")
     settings = Settings.for_task(REGRESSION, {"categorical_features": [6], "category_splits": "means"})
-    problem = prepare(settings, X, y, w).splittable()
+    problem = make_problem(settings, X, y, w).splittable()
     encoder = TargetEncoder(problem, settings)
     found, folds, codes = encoder.training_rows(problem.data).X[:, -1], encoder._folds, problem.data.X[:, 6]
     centred = y - np.average(y, weights=w)

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from cards.loans import BY_HAND, rows
+from additive.loans import BY_HAND, rows
 
 import stumpwise
 

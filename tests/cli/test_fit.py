@@ -8,9 +8,10 @@ import pandas as pd
 import pytest
 
 import stumpwise
-from stumpwise.cli import fitting, parameters
+from stumpwise.cli import fit_local
+from stumpwise.cli import options as parameters
 from stumpwise.cli.fit import fit
-from stumpwise.tuning.search import Searcher
+from stumpwise.training.search import Searcher
 
 
 def test_help_lists_each_option_once_and_a_newcomers_first(cli):
@@ -255,7 +256,7 @@ def test_progress_goes_to_standard_error(cli):
     ids=["in the held-out fit", "in the refit", "in a fold", "in a blend"],
 )
 def test_a_checkpoint_resumes_to_the_same_result(cli, result_of, error_of, monkeypatch, options, last_round, n_fits):
-    command, rounds, train = f"fit iris.csv --no-search --n-estimators 20 --subsample 0.8 {options}", [], fitting.fit
+    command, rounds, train = f"fit iris.csv --no-search --n-estimators 20 --subsample 0.8 {options}", [], fit_local.fit
 
     def count(done, total):
         rounds.append(done)
@@ -263,9 +264,9 @@ def test_a_checkpoint_resumes_to_the_same_result(cli, result_of, error_of, monke
             raise KeyboardInterrupt
 
     expected = result_of(f"{command} --model whole.json")
-    monkeypatch.setattr("stumpwise.cli.checkpoints.LEAST_INTERVAL", 0)
-    monkeypatch.setattr("stumpwise.cli.checkpoints.SAVING_SHARE", 1e9)
-    monkeypatch.setattr(fitting, "fit", lambda *given, **named: train(*given, **named | {"progress": count}))
+    monkeypatch.setattr("stumpwise.cli.fit_local.LEAST_INTERVAL", 0)
+    monkeypatch.setattr("stumpwise.cli.fit_local.SAVING_SHARE", 1e9)
+    monkeypatch.setattr(fit_local, "fit", lambda *given, **named: train(*given, **named | {"progress": count}))
     command += " --model m.json --checkpoint part.json"
     cli(command, code=130)
     assert (stumpwise.load("part.json").model_.n_rounds, Path("m.json").exists()) == (6, False)

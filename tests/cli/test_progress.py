@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 import stumpwise
-from stumpwise.cli import fitting, progress
+from stumpwise.cli import console, fit_local
 
 
 def test_a_log_gets_an_estimate_from_the_first_second(monkeypatch, capsys):
     clock = iter([0.0, 0.5, 1.0, 2.0, 50.0])
-    monkeypatch.setattr(progress.time, "monotonic", lambda: next(clock))
-    with progress.showing_progress("Trying settings", None, in_percent=True) as report:
+    monkeypatch.setattr(console.time, "monotonic", lambda: next(clock))
+    with console.showing_progress("Trying settings", None, in_percent=True) as report:
         for done in (1, 5, 8, 10):
             report(done, 100)
     assert capsys.readouterr().err.splitlines() == [
@@ -34,7 +34,7 @@ def press_ctrl_c(monkeypatch, during, terminal=True):
 
         yield report
 
-    monkeypatch.setattr(fitting, "showing_progress", showing)
+    monkeypatch.setattr(fit_local, "showing_progress", showing)
 
 
 @pytest.mark.parametrize("during", ["Trying settings", "Training on all rows"])

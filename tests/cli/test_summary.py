@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import stumpwise
-from stumpwise.cli.brief_rules import merged_stumps
+from stumpwise.cli.fit_summary import merged_stumps
 from stumpwise.tree.predictor import Predictor
 
 

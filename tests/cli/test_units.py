@@ -6,7 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import stumpwise
-from stumpwise.io import ReadOptions, read_training
+from stumpwise.io.options import ReadOptions
+from stumpwise.io.training_table import read_training
 
 QUICK = "--no-search --n-estimators 20"
 

@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import stumpwise
 from stumpwise import AdditiveClassifier, AdditiveRegressor
-from stumpwise.additive import folds
+from stumpwise.additive import design
 from stumpwise.export.model_file import to_document
 
 
@@ -66,8 +66,8 @@ def test_noise_is_not_learned_even_from_copied_rows(copies):
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize("ample_rows", [200_000, 4000])
 def test_the_model_is_the_same_at_any_n_jobs(task, ample_rows, monkeypatch):
-    monkeypatch.setattr(folds, "_AMPLE_ROWS", ample_rows)
-    monkeypatch.setattr("stumpwise.additive.training._THREAD_CELLS", 1)
+    monkeypatch.setattr(design, "_AMPLE_ROWS", ample_rows)
+    monkeypatch.setattr("stumpwise.additive.fit_terms._THREAD_CELLS", 1)
     one, three = (estimator(task, n_jobs=n_jobs).fit(*rows(task, 12_000)) for n_jobs in (1, 3))
     assert to_document(one.model_)["terms"] == to_document(three.model_)["terms"]
     assert one.score(*rows(task, seed=1)) > fitted(task).score(*rows(task, seed=1))

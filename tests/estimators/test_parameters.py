@@ -8,8 +8,8 @@ import pytest
 from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressor, AdaBoostRegressorCV, algorithms
 from stumpwise.algorithms.settings import Settings
 from stumpwise.cli.fit import fit
-from stumpwise.core.parameters import PARAMETERS, parameters_of
-from stumpwise.core.tasks import TASKS
+from stumpwise.models.tasks import TASKS
+from stumpwise.parameters import PARAMETERS, parameters_of
 
 
 def defaults(kind):

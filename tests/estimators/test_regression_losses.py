@@ -16,7 +16,7 @@ from sklearn.metrics import make_scorer, mean_absolute_error, mean_pinball_loss
 from stumpwise import AdaBoostRegressor, AdaBoostRegressorCV, algorithms, load
 from stumpwise.algorithms.settings import Settings
 from stumpwise.cli import main
-from stumpwise.core.tasks import REGRESSION
+from stumpwise.models.tasks import REGRESSION
 
 SUMS = [kind for kind in algorithms.for_task(REGRESSION) if kind.combine == "sum"]
 ROBUST = [kind for kind in SUMS if kind.estimates != "mean"]

@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTre
 
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor, from_sklearn, load
 from stumpwise.estimators import conversion
-from stumpwise.estimators.own_learner import Table
+from stumpwise.estimators.custom_learner import Table
 
 with_categories = pytest.mark.skipif(
     "categorical_features" not in DecisionTreeClassifier().get_params(), reason="needs scikit-learn 1.10"

@@ -15,8 +15,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV, train_test_split
 
 from stumpwise import AdaBoostClassifier, AdditiveClassifier, load
-from stumpwise.core.thresholds import Costs, choose_threshold, outcomes, with_threshold
 from stumpwise.export.model_file import save_model
+from stumpwise.models.thresholds import Costs, choose_threshold, outcomes, with_threshold
 
 X, y = make_classification(400, 6, weights=[0.8], flip_y=0.1, random_state=0)
 ESTIMATORS = [

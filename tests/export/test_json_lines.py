@@ -4,7 +4,7 @@ import zlib
 import pytest
 from export.saved_models import SAVED
 
-from stumpwise.export.json_lines import check_checksum, read_document, write_document
+from stumpwise.export.model_file import check_checksum, read_document, write_document
 
 
 def test_every_saved_file_is_written_again_to_the_byte_and_verifies_in_any_layout():

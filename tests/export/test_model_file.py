@@ -14,10 +14,10 @@ from sklearn.tree import DecisionTreeClassifier
 
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor, load
 from stumpwise.algorithms.settings import Settings
-from stumpwise.boosting.problem import prepare
-from stumpwise.boosting.training import train
-from stumpwise.core.file_format import FileFormat
-from stumpwise.export.arrays import LONGEST_LIST, read_numbers, write_array
+from stumpwise.boosting.problem import make_problem
+from stumpwise.boosting.train import train
+from stumpwise.data.schema import FileFormat
+from stumpwise.export.model_entries import LONGEST_LIST, read_numbers, write_array
 from stumpwise.export.model_file import load_model, save_model
 
 
@@ -102,7 +102,7 @@ def test_extreme_values(scale, path):
 
 def test_text_columns_and_the_training_files_format(path):
     X = pd.DataFrame({"message": [f"{word} now {k % 5}" for k in range(20) for word in ("win", "hello")]})
-    model = train(Settings(), prepare(Settings(text_features=["message"]), X, ["spam", "ham"] * 20))
+    model = train(Settings(), make_problem(Settings(text_features=["message"]), X, ["spam", "ham"] * 20))
     file = FileFormat(targets=("类",), missing=("?",), kinds=("text",), class_spellings={"ham": "HAM"})
     save_model(replace(model, schema=replace(model.schema, file=file)), path)
     assert load(path).predict(X).tolist() == ["spam", "ham"] * 20
@@ -263,6 +263,6 @@ def test_statistics_do_not_depend_on_the_size_of_a_block(block, path, monkeypatc
     model = fitted("many-SAMME", 3, 5)
     model.save(path)
     whole = path.read_bytes()
-    monkeypatch.setattr("stumpwise.export.forest_entries._BLOCK", block)
+    monkeypatch.setattr("stumpwise.export.model_entries._BLOCK", block)
     assert_survives(model, new_rows(), path)
     assert path.read_bytes() == whole

@@ -7,7 +7,7 @@ from export.saved_models import ADDED_IN_3, ADDED_IN_4, ADDED_IN_5, FORMS, SAVED
 
 from stumpwise import load
 from stumpwise.inspection.formatting import class_names
-from stumpwise.io.models import table_schema
+from stumpwise.io.batches import table_schema
 
 FOREST_ENTRIES = ("nodes", "splits", "category_sets", "leaves", "statistics")
 

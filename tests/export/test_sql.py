@@ -13,7 +13,7 @@ from export.runtimes import plain_columns
 
 from stumpwise import AdaBoostClassifier
 from stumpwise.cli import main
-from stumpwise.core.spelling import NO_VALUE
+from stumpwise.data.cells import NO_VALUE
 from stumpwise.export.sql_dialects import DIALECTS
 
 AGES = [str(age) for age in range(20, 80, 5)]

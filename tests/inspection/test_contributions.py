@@ -11,8 +11,8 @@ from scipy.special import expit, logit, softmax
 from sklearn.linear_model import LogisticRegression
 
 from stumpwise.algorithms.settings import Settings
-from stumpwise.boosting.problem import prepare
-from stumpwise.boosting.training import train
+from stumpwise.boosting.problem import make_problem
+from stumpwise.boosting.train import train
 from stumpwise.inspection.contributions import contributions
 from stumpwise.tree.forest import Forest
 from stumpwise.tree.predictor import Predictor
@@ -166,7 +166,7 @@ def test_sparse_rows_single_precision_and_threads_change_nothing():
 def test_words_add_up_to_their_column():
     X = pd.DataFrame({"message": ["free cash", "free prize", "see you", "see me", "cash you", "me prize"], "n": 1.0})
     settings = Settings(n_estimators=5)
-    model = train(settings, prepare(Settings(text_features=["message"]), X, [1, 1, 0, 0, 1, 0]))
+    model = train(settings, make_problem(Settings(text_features=["message"]), X, [1, 1, 0, 0, 1, 0]))
     rows, each = model.schema.encode(X), np.arange(model.schema.n_features)
     whole, apart = contributions(model, rows), contributions(model, rows, players=each)
     assert whole.shape == (6, 3) and whole[:, 0].any()

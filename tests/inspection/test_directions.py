@@ -4,11 +4,11 @@ import pytest
 from explained_models import booster
 from scipy.sparse import csr_array
 
-from stumpwise.core.schema import Schema
-from stumpwise.core.terms import Axis, Term
+from stumpwise.data.schema import Schema
 from stumpwise.inspection import report
-from stumpwise.inspection.dependence import curves
-from stumpwise.inspection.directions import directions, trend
+from stumpwise.inspection.partial_dependence import curves
+from stumpwise.inspection.terms import directions, trend
+from stumpwise.models.terms import Axis, Term
 
 
 def found(model, X, sought=None):

@@ -10,8 +10,8 @@ from explained_models import KINDS, booster, kind_name, mixed, scores_of, ten_po
 from sklearn.linear_model import LogisticRegression
 
 from stumpwise.algorithms.settings import Settings
-from stumpwise.boosting.problem import prepare
-from stumpwise.boosting.training import train
+from stumpwise.boosting.problem import make_problem
+from stumpwise.boosting.train import train
 from stumpwise.inspection.formatting import sides
 from stumpwise.inspection.rules import rules
 from stumpwise.inspection.scorecard import scorecard
@@ -135,7 +135,9 @@ def test_close_thresholds_get_the_digits_that_tell_them_apart():
 
 def test_words_are_named():
     X = pd.DataFrame({"message": ["free cash", "free prize", "see you", "see me", "free me"]})
-    model = train(Settings(), prepare(Settings(text_features=["message"]), X, ["spam", "spam", "ham", "ham", "spam"]))
+    model = train(
+        Settings(), make_problem(Settings(text_features=["message"]), X, ["spam", "spam", "ham", "ham", "spam"])
+    )
     assert rules(model)[0].text == 'if message has "free" then spam, else ham'
     card = scorecard(model)
     assert card.base + card.columns[0].points[:, 0] == pytest.approx([0.5, -0.5])

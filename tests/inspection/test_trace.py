@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from stumpwise import load
-from stumpwise.inspection import staged
+from stumpwise.inspection import trace
 
 
 def each(found):
@@ -199,7 +199,7 @@ def test_labels_that_do_not_fit_the_model_are_refused():
 
 @pytest.mark.parametrize("task", ["two", "amount"])
 def test_it_does_not_hold_rounds_times_rows(task, monkeypatch):
-    monkeypatch.setattr(staged, "_MEDIAN_CELLS", 50_000)
+    monkeypatch.setattr(trace, "_MEDIAN_CELLS", 50_000)
     X, y = mixed(task, 5000)
     X = X[["a", "noise"]].to_numpy()
     model = booster(task, n_estimators=150, learning_rate=0.01, max_depth=1).fit(X, y)

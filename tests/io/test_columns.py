@@ -8,10 +8,14 @@ import numpy as np
 import polars as pl
 import pytest
 
-from stumpwise.core.tasks import REGRESSION
-from stumpwise.io import Choices, ReadOptions, delimited, read_batches, read_training, write_csv
-from stumpwise.io.labels import classes_of
-from stumpwise.io.names import find_columns
+from stumpwise.io import delimited
+from stumpwise.io.batches import read_batches
+from stumpwise.io.cells import find_columns
+from stumpwise.io.delimited import write_csv
+from stumpwise.io.options import Choices, ReadOptions
+from stumpwise.io.targets import classes_of
+from stumpwise.io.training_table import read_training
+from stumpwise.models.tasks import REGRESSION
 
 
 @pytest.fixture

@@ -13,7 +13,10 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from stumpwise.io import Choices, ReadOptions, delimited, read_batches, read_training
+from stumpwise.io import delimited
+from stumpwise.io.batches import read_batches
+from stumpwise.io.options import Choices, ReadOptions
+from stumpwise.io.training_table import read_training
 
 PLAIN = "size,town,code,label\n1.5,Köln,007,yes\n-2,São Paulo,7,no\n,Köln,010,no\n1200.25,,007,yes\n"
 FEATURES = {

@@ -2,7 +2,10 @@
 
 import pytest
 
-from stumpwise.io import Choices, delimited, read_batches, read_training
+from stumpwise.io import delimited
+from stumpwise.io.batches import read_batches
+from stumpwise.io.options import Choices
+from stumpwise.io.training_table import read_training
 
 BODY = [f"{k % 7}.5,{k % 3},{'ab'[k % 2]}" for k in range(30)]
 VALUES = [(k % 7 + 0.5, k % 3) for k in range(30)]

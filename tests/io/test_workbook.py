@@ -6,7 +6,9 @@ from datetime import timedelta
 import pytest
 import xlsxwriter
 
-from stumpwise.io import Choices, ReadOptions, read_batches, read_training
+from stumpwise.io.batches import read_batches
+from stumpwise.io.options import Choices, ReadOptions
+from stumpwise.io.training_table import read_training
 
 VALUES = [(k % 7 + 0.5, k % 3) for k in range(30)]
 DATA = [["heat", "wind", "y"], *([*values, "ab"[k % 2]] for k, values in enumerate(VALUES))]

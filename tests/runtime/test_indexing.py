@@ -1,4 +1,4 @@
-"""Indexing in a kernel against NumPy's. test_modes.py runs this under every compiler."""
+"""Indexing in a kernel against NumPy's. test_compilers.py runs this under every compiler."""
 
 import numpy as np
 import pytest

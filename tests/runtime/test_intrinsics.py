@@ -1,4 +1,4 @@
-"""Machine operations against NumPy. test_modes.py runs this under every compiler."""
+"""Machine operations against NumPy. test_compilers.py runs this under every compiler."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from stumpwise.runtime import elementary, intrinsics, prefix_sums, vectors
+from stumpwise.runtime import intrinsics
+from stumpwise.runtime import intrinsics as elementary
+from stumpwise.runtime import intrinsics as prefix_sums
+from stumpwise.runtime import intrinsics as vectors
 from stumpwise.runtime.jit import kernel
 from stumpwise.runtime.struct import Struct
 

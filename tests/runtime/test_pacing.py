@@ -1,6 +1,6 @@
 import pytest
 
-from stumpwise.runtime.pacing import Pacer
+from stumpwise.runtime.thread_pool import Pacer
 
 
 def share_alone(pacer, alone, shared, repeats=300):

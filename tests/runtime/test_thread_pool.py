@@ -10,8 +10,7 @@ from numpy.testing import assert_array_equal
 from stumpwise.runtime import thread_pool
 from stumpwise.runtime.jit import kernel, stage_address
 from stumpwise.runtime.struct import Struct
-from stumpwise.runtime.task_queue import FAILED, GROWING, run_stages
-from stumpwise.runtime.thread_pool import ThreadPool, thread_count
+from stumpwise.runtime.thread_pool import FAILED, GROWING, ThreadPool, run_stages, thread_count
 
 run_program = kernel(run_stages)
 

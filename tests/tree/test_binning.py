@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from tree.engine import LAYOUTS, binned_as, codes_of, make_matrix, own_bins
 
-from stumpwise.tree.layout import LAST_OF_VALUE, ROW
+from stumpwise.tree.structs import LAST_OF_VALUE, ROW
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

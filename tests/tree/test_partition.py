@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from tree.engine import LAYOUTS, TASKS, Root, make_problem, own_bins
 
-from stumpwise.core.sampling import Sample
+from stumpwise.data.sampling import Sample
 from stumpwise.tree import partition
 
 layouts = pytest.mark.parametrize("layout", LAYOUTS)

@@ -7,13 +7,13 @@ from scipy.sparse import csr_array
 
 from stumpwise.algorithms.r2 import R2
 from stumpwise.algorithms.squared import Squared
-from stumpwise.core.model import Link, Model, Votes
-from stumpwise.core.schema import Schema
-from stumpwise.core.tasks import CLASSIFICATION, REGRESSION
+from stumpwise.data.schema import Schema
+from stumpwise.models.model import Link, Model, Votes
+from stumpwise.models.tasks import CLASSIFICATION, REGRESSION
 from stumpwise.tree import predictor
 from stumpwise.tree.forest import Forest, Tree
-from stumpwise.tree.layout import NODE
 from stumpwise.tree.predictor import Predictor
+from stumpwise.tree.structs import NODE
 
 NUMERIC = 3  # columns; one of categories follows them
 SINGLE = float(np.finfo(np.float32).max)

@@ -7,7 +7,9 @@ from scipy.sparse import csr_array
 from tree.engine import make_problem
 
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor
-from stumpwise.tree import binning, binning_kernels, learner, reweight, side_by_side
+from stumpwise.tree import binning, learner, reweight
+from stumpwise.tree import binning as binning_kernels
+from stumpwise.tree import learner as side_by_side
 
 
 def counted(monkeypatch, owner, name):

@@ -8,9 +8,9 @@ from scipy.special import entr
 from tree.engine import LAYOUTS, Root, make_problem, own_bins
 
 from stumpwise.runtime.jit import kernel
-from stumpwise.tree import category_splitting, growth, splitting
+from stumpwise.tree import category_splitting, grower, splitting
 
-plant, choose = kernel(growth.plant), kernel(splitting.choose)
+plant, choose = kernel(grower.plant), kernel(splitting.choose)
 NUMERIC = range(4)
 CASES = [
     *itertools.product(["two classes", "five classes"], ["gini", "entropy", "error"]),

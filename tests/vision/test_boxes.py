@@ -8,11 +8,10 @@ from PIL import Image
 from slow_vision import SCENE_BOXES, clouds, finds_the_scene, marked_scenes, scene
 
 from stumpwise import vision
-from stumpwise.vision.boxes import match, overlaps, turned
 from stumpwise.vision.cascade import Cascade, Frame
-from stumpwise.vision.examples import mine
+from stumpwise.vision.examples import cut_boxes, mine
 from stumpwise.vision.features import Window
-from stumpwise.vision.positives import cut_boxes
+from stumpwise.vision.images import match, overlaps, turned
 
 
 def pixels(box, shape=(30, 40)):

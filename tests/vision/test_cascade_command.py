@@ -13,7 +13,7 @@ from slow_vision import clouds, finds_the_scene, marked_scenes, scene, smiley
 from stumpwise import vision
 from stumpwise.cli import main
 from stumpwise.cli.cascade import train as train_command
-from stumpwise.vision.training import CascadeSettings
+from stumpwise.vision.cascade_training import CascadeSettings
 
 TRAIN = (
     "train faces others --model new.xml --n-stages 3 --n-positives 300 --n-negatives 300 --max-features 600 "

@@ -3,9 +3,17 @@ import pytest
 from slow_vision import clouds, smiley
 
 from stumpwise.runtime.thread_pool import ThreadPool
-from stumpwise.vision import Cascade, jitter, load_cascade, mine_negatives, save_cascade, stages, train_classifier
+from stumpwise.vision import (
+    Cascade,
+    cascade_training,
+    jitter,
+    load_cascade,
+    mine_negatives,
+    save_cascade,
+    train_classifier,
+)
+from stumpwise.vision.examples import read_patches
 from stumpwise.vision.features import Catalogue, Patches, Window
-from stumpwise.vision.positives import read_patches
 
 SMILEYS = np.array([smiley(12, seed) for seed in range(30)])
 
@@ -20,7 +28,9 @@ def test_stumps_are_those_of_plain_gentle_adaboost():
     patches, catalogue = Patches(np.concatenate([positives, negatives])), Catalogue(Window(6, 5))
     numbers = np.arange(len(catalogue))
     values = patches.values(catalogue.features(numbers))
-    edges = stages._bin(patches, catalogue, numbers, ThreadPool(1)).table.bins["edge"].reshape(len(numbers), -1)
+    edges = (
+        cascade_training._bin(patches, catalogue, numbers, ThreadPool(1)).table.bins["edge"].reshape(len(numbers), -1)
+    )
     left = values[:, None] < edges[:, :-1, None]
     y, weights = np.repeat([1, -1], [70, 110]), np.repeat([1 / 70, 1 / 110], [70, 110])
     (stage,) = train_classifier(positives, negatives, 12).stages
@@ -35,7 +45,7 @@ def test_stumps_are_those_of_plain_gentle_adaboost():
 
 
 def test_all_features_of_the_usual_window_fit_the_memory_limit():
-    assert 162_336 <= stages.features_that_fit(Patches(np.zeros((10_000, 24, 24), np.uint8))) < 170_000
+    assert 162_336 <= cascade_training.features_that_fit(Patches(np.zeros((10_000, 24, 24), np.uint8))) < 170_000
 
 
 def test_stages_meet_their_rates_and_report_them(train):

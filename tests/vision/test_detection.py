@@ -4,8 +4,8 @@ from slow_vision import accepts, clouds, finds_the_scene, random_cascade, scene,
 
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.vision import Cascade, detect, detection, load_cascade, read_image, save_cascade
+from stumpwise.vision.detection import Level, cut_strips, pyramid, scan
 from stumpwise.vision.features import Window
-from stumpwise.vision.scanning import Level, cut_strips, pyramid, scan
 
 
 def boxes_of(found):

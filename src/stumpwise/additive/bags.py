@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.additive import kernels
-from stumpwise.additive.design import Design
-from stumpwise.additive.folds import Folds
+from stumpwise.additive import solver
+from stumpwise.additive.design import Design, Folds
 from stumpwise.additive.losses import Loss
-from stumpwise.additive.steps import TINY, Pace
+from stumpwise.additive.solver import TINY, Pace
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 
@@ -99,7 +98,7 @@ class Bags:
             self._score(stages, [bag], self._spans[bag], self._scores[bag])
         stages.append(TermGroup(design, parts or [design] * count, values, gains))
         size = max(int(stage.design.slots["size"].max()) for stage in stages)
-        spaces = [kernels.new_space(*quadratic, size) for quadratic in self._quadratics]
+        spaces = [solver.new_space(*quadratic, size) for quadratic in self._quadratics]
         rate = self._schedule.first_rate / (1 + 10 * len(stages[0].design.slots) / _MANY_TERMS)
 
         def task(worker: int) -> None:
@@ -114,12 +113,12 @@ class Bags:
             yield stages, rate
             rate *= self._schedule.growth
 
-    def _sweep(self, stage: TermGroup, bag: int, rate: float, space: kernels.Space) -> None:
+    def _sweep(self, stage: TermGroup, bag: int, rate: float, space: solver.Space) -> None:
         design, scores, spans, values = stage.parts[bag], self._scores[bag], self._spans[bag], stage.values[bag]
         least = 0.5 * len(design.slots) / (len(design.slots) + _MANY_TERMS)
         pace = Pace(rate, float(stage.gains[bag]), least, _FLOOR + _FLOOR_ROWS / (self.folds.n_units + _FLOOR_ROWS))
         gains = [
-            kernels.sweep(design, spans, pace, values[k], scores[k], space)
+            solver.sweep(design, spans, pace, values[k], scores[k], space)
             for k in self.loss.linearised(scores, spans, space)
         ]
         stage.gains[bag] = max(TINY, *gains)
@@ -133,7 +132,7 @@ class Bags:
             if len(bags) > 1:
                 design, values = stage.design, stage.values[bags].mean(axis=0)
             for own, out in zip(values, scores, strict=True):
-                kernels.add_terms(design, own, spans, out)
+                solver.add_terms(design, own, spans, out)
 
     def _measure(self, stages: Sequence[TermGroup]) -> float:
         """The mean loss of the rows under the bags that have not seen them."""
@@ -161,7 +160,7 @@ class Bags:
         def task(worker: int) -> None:
             start, stop = self._threads.share(len(self.folds.order), worker)
             rows, spans = slice(start, stop), np.array([[start, stop], [0, 0]])
-            space = kernels.new_space(*self._quadratics[worker], 0)
+            space = solver.new_space(*self._quadratics[worker], 0)
             self._score(stages, list(range(self.folds.count)), spans, scores)
             for k in self.loss.linearised(scores, spans, space):
                 found[k, 1, rows] = space.curvatures[rows]

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stumpwise.additive import kernels
-from stumpwise.core.tasks import CLASSIFICATION
+from stumpwise.additive import solver
+from stumpwise.models.tasks import CLASSIFICATION
 from stumpwise.runtime.types import Array
 
 
@@ -26,7 +26,7 @@ class Loss(ABC):
         return np.empty(len(self.weights)), np.empty(len(self.weights))
 
     @abstractmethod
-    def linearised(self, scores: Array, spans: Array, space: kernels.Space) -> Iterator[int]:
+    def linearised(self, scores: Array, spans: Array, space: solver.Space) -> Iterator[int]:
         """Each score's number, once `space` holds the loss as a quadratic in it. The caller may then change it."""
 
     @abstractmethod
@@ -52,7 +52,7 @@ class SquaredError(Loss):
     def quadratic(self) -> tuple[Array, Array]:
         return self.shares * self._y, self.shares
 
-    def linearised(self, scores: Array, spans: Array, space: kernels.Space) -> Iterator[int]:
+    def linearised(self, scores: Array, spans: Array, space: solver.Space) -> Iterator[int]:
         yield 0  # it is a quadratic already
 
     def of_rows(self, scores: Array, rows: slice, doubt: float) -> Array:
@@ -76,14 +76,14 @@ class Logistic(Loss):
         self.start, self.positives = np.diff(_log_sizes(y, weights, 2)), weights * y
         self._second, self._rivals = y == 1, np.zeros(len(y))
 
-    def linearised(self, scores: Array, spans: Array, space: kernels.Space) -> Iterator[int]:
+    def linearised(self, scores: Array, spans: Array, space: solver.Space) -> Iterator[int]:
         for start, stop in spans.tolist():
-            kernels.linearise(scores[0], self._rivals, self._second[start:stop], self.shares, start, space)
+            solver.linearise(scores[0], self._rivals, self._second[start:stop], self.shares, start, space)
         yield 0
 
     def of_rows(self, scores: Array, rows: slice, doubt: float) -> Array:
         losses = np.empty(scores.shape[1])
-        kernels.log_losses(scores[0], self._second[rows], doubt, losses)
+        solver.log_losses(scores[0], self._second[rows], doubt, losses)
         return losses
 
     def derivatives(self, scores: Array, rows: slice) -> tuple[Array, Array]:
@@ -99,14 +99,14 @@ class Softmax(Loss):
         logs = _log_sizes(y, weights, n_classes)
         self.start, self._y = logs - logs.mean(), y
 
-    def linearised(self, scores: Array, spans: Array, space: kernels.Space) -> Iterator[int]:
+    def linearised(self, scores: Array, spans: Array, space: solver.Space) -> Iterator[int]:
         parts = [slice(start, stop) for start, stop in spans.tolist() if stop > start]
         tops = [scores[:, part].max(axis=0) for part in parts]
         totals = [np.exp(scores[:, part] - top).sum(axis=0) for part, top in zip(parts, tops, strict=True)]
         for k, own in enumerate(scores):
             for part, top, total in zip(parts, tops, totals, strict=True):
                 np.maximum(total - np.exp(own[part] - top), 1e-16, out=total)
-                kernels.linearise(own, np.log(total) + top, self._y[part] == k, self.shares, part.start, space)
+                solver.linearise(own, np.log(total) + top, self._y[part] == k, self.shares, part.start, space)
             yield k
             for part, top, total in zip(parts, tops, totals, strict=True):
                 total += np.exp(np.minimum(own[part] - top, 30))

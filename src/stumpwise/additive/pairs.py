@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.additive import kernels
+from stumpwise.additive import solver
 from stumpwise.additive.bags import Bags, TermGroup
 from stumpwise.additive.design import PAIR, Design, make_slots
-from stumpwise.core.terms import Axis, Term
+from stumpwise.models.terms import Axis, Term
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 
@@ -94,7 +94,7 @@ def _assured_gains(mains: dict[int, Term], pairs: Array, stage: TermGroup, bags:
         def task(worker: int) -> None:
             part, sums = slice(*threads.share(len(judged), worker)), np.empty((len(starts) - 1, side + 1, side + 1, 2))
             for gradients, curvatures in zip(*derivatives, strict=True):
-                kernels.pair_gains(codes, gradients, curvatures, starts, judged[part], sums, found[part])
+                solver.pair_gains(codes, gradients, curvatures, starts, judged[part], sums, found[part])
 
         threads.run(task)
         alone, together = np.split(found, [len(mains)])  # what a column gains alone is no credit to its pairs

@@ -22,7 +22,7 @@ import numpy as np
 
 from stumpwise.additive.bags import Bags, TermGroup
 from stumpwise.additive.design import Design
-from stumpwise.core.terms import Term
+from stumpwise.models.terms import Term
 from stumpwise.runtime.jit import inner, kernel
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array, Record

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from stumpwise.algorithms.base import Algorithm
-    from stumpwise.core.model import Link
-    from stumpwise.core.tasks import Task
+    from stumpwise.models.model import Link
+    from stumpwise.models.tasks import Task
 
 # Each one's name, module and class. The first that can do a task is that task's default.
 REGISTRY = {

@@ -1,20 +1,44 @@
 """What the rest of the package asks of an algorithm."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
+from numbers import Integral
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
-from stumpwise.core.dataset import Dataset
-from stumpwise.core.learner import Learner
-from stumpwise.core.model import Link, Round, Voting, WeakLearner
-from stumpwise.core.sampling import Sampler
-from stumpwise.core.targets import balancing
+from stumpwise.data.dataset import Dataset, balancing
+from stumpwise.data.sampling import Sample, Sampler
+from stumpwise.models.model import Link, Round, Votes, Voting, WeakLearner
+from stumpwise.parameters import Parameters
 from stumpwise.runtime.types import Array
+from stumpwise.tree.learner import UNLIMITED, TreeShape
 
-if TYPE_CHECKING:
-    from stumpwise.algorithms.settings import Settings
+# MERGED core.learner: What algorithms ask of a learner.
+
+
+class Hypothesis(Protocol):
+    """A division of the rows into leaves, good until its learner is next used."""
+
+    summary: Array  # for each leaf, the weight in each channel, or the mean target, among the rows it was fitted on
+
+    def leaves(self) -> Array:
+        """Every row's leaf."""
+
+    def weak_learner(self, votes: Votes) -> WeakLearner:
+        """The finished learner, whose leaves cast these votes."""
+
+
+class Learner(Protocol):
+    n_seeds: int  # the random seeds that one fit takes
+
+    def fit(self, weights: Array, targets: Array | None, sample: Sample | None, seeds: Sequence[int]) -> Hypothesis:
+        """Fit the learner's labels, or `targets`, on the sample (all rows if None). It may overwrite `weights`."""
+
+
+# MERGED algorithms.base: What the rest of the package asks of an algorithm.
+
 
 EPSILON = float(np.finfo(float).eps)
 OVERFLOW = 700.0  # about the greatest x with a finite exp(x)
@@ -70,7 +94,7 @@ class Booster(Protocol):
         return None
 
 
-class Source(Protocol):
+class LearnerSource(Protocol):
     """Makes learners for one set of rows."""
 
     takes_weights: bool
@@ -89,7 +113,7 @@ class Algorithm(Voting, ABC):
     estimates: ClassVar[str] = "mean"  # of a regression target; or "median" or "quantile"
     measures_all_rows: ClassVar[bool] = True  # a round's error is not that of the learner's sample
 
-    def __init__(self, settings: "Settings", link: Link) -> None:
+    def __init__(self, settings: Parameters, link: Link) -> None:
         self.settings = settings
         self.link = link
         self.rate = float(settings.learning_rate)
@@ -103,8 +127,27 @@ class Algorithm(Voting, ABC):
         """As it is before the first round."""
 
     @abstractmethod
-    def booster(self, data: Dataset, source: Source, random: np.random.RandomState, n_rows: int) -> Booster:
+    def booster(self, data: Dataset, source: LearnerSource, random: np.random.RandomState, n_rows: int) -> Booster:
         """`n_rows` counts the rows that the user gave, those of zero weight too."""
+
+    @classmethod
+    def tree_shape(cls, settings: Parameters, n_rows: int, n_features: int) -> TreeShape:
+        """The limits on its trees, with defaults filled in and fractions turned into counts."""
+        default_depth = UNLIMITED if settings.max_leaf_nodes else cls.tasks[0].default_depth
+        leaf, features = settings.min_samples_leaf or 1, settings.max_features
+        if isinstance(features, str):
+            features = max(1, int(math.sqrt(n_features) if features == "sqrt" else math.log2(n_features)))
+        elif features is not None and not isinstance(features, Integral):
+            features = max(1, int(features * n_features))
+        return TreeShape(
+            criterion=settings.criterion or cls.criteria[0],
+            max_depth=1 if settings.max_leaf_nodes == 2 else min(int(settings.max_depth or default_depth), UNLIMITED),
+            max_leaves=settings.max_leaf_nodes and min(int(settings.max_leaf_nodes), UNLIMITED),
+            min_leaf=min(math.ceil(leaf * n_rows if leaf < 1 else leaf), UNLIMITED),
+            min_share=settings.min_weight_fraction_leaf or 0.0,
+            min_split=settings.min_samples_split,
+            max_features=None if features is None else int(features),
+        )
 
     def starting_weights(self, data: Dataset) -> Array:
         weights = data.weights
@@ -118,7 +161,7 @@ class Algorithm(Voting, ABC):
         """Whether, with this `resample`, its learners grow on rows drawn by weight."""
         return not takes_weights if resample == "auto" else bool(resample)
 
-    def sampler(self, data: Dataset, source: Source, learner: Learner, random: np.random.RandomState) -> Sampler:
+    def sampler(self, data: Dataset, source: LearnerSource, learner: Learner, random: np.random.RandomState) -> Sampler:
         settings = self.settings
         resample = self.resamples(settings.resample, source.takes_weights)
         chance: float | Array = settings.subsample

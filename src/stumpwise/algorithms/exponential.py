@@ -5,21 +5,40 @@ They differ in how leaves vote. A vote follows from `seen`, the sums over the ro
 present. Two classes are one label.
 """
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from stumpwise.algorithms.base import OVERFLOW, Algorithm, Booster, Bounds, Source, of_loss_left
-from stumpwise.algorithms.exponential_rows import CarriedBooster, ExponentialBooster, RowWeights
-from stumpwise.core.dataset import Dataset
-from stumpwise.core.model import Round, Votes
-from stumpwise.core.tasks import CLASSIFICATION, MULTILABEL, Task
+from stumpwise.algorithms import weight_kernels
+from stumpwise.algorithms.base import (
+    OVERFLOW,
+    Algorithm,
+    Booster,
+    Bounds,
+    Hypothesis,
+    Learner,
+    LearnerSource,
+    Measured,
+    of_loss_left,
+)
+from stumpwise.data.dataset import Dataset, effective_weights
+from stumpwise.data.sampling import Sampler
+from stumpwise.models.model import Round, Votes
+from stumpwise.models.tasks import CLASSIFICATION, MULTILABEL, Task
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Tree
-from stumpwise.tree.layout import TINY
 from stumpwise.tree.learner import TreeLearner
+from stumpwise.tree.structs import TINY
+
+# MERGED algorithms.exponential: What the AdaBoosts proper share: a row weighs exp(-margin) times what it started with.
+#
+# They differ in how leaves vote. A vote follows from `seen`, the sums over the rows that the learner was fitted on, and
+# `sums`, over all rows. Both are (leaves, channels), where a channel is a class, or one of each label's pair: absent,
+# present. Two classes are one label.
+
 
 _SIGNS = np.array([1.0, -1.0])
 
@@ -31,6 +50,156 @@ class RoundResult(NamedTuple):
     error: float
     useful: bool  # better than chance
     spread: float  # at least the greatest difference between exponents
+
+
+# MERGED algorithms.exponential_rows: Rows under exponential loss: their weights, and the two ways of boosting them.
+
+
+class RowWeights:
+    """Each row's weight, kept as a logarithm so that no number of rounds can overflow it."""
+
+    def __init__(self, algorithm: "ExponentialLoss", data: Dataset) -> None:
+        self.labels = labels = algorithm.labels(data.y)
+        self._algorithm = algorithm
+        self._X = data.X
+        self._allreduce = data.allreduce
+        self._cap = math.log(algorithm.settings.max_weight or math.inf)
+        channels = labels[:, None] if labels.ndim == 1 else labels + 2 * np.arange(labels.shape[1])
+        self._channels = np.ascontiguousarray(channels, np.uint16 if labels.ndim == 1 else np.uint32)
+        start = algorithm.starting_weights(data)
+        self._start = start if labels.ndim == 1 else start.repeat(labels.shape[1])
+        self._logs = np.zeros(labels.size)
+        self._latest: tuple[Array, float] | None = None
+        if algorithm.floor:
+            self._least_start, self._total_start = math.log(start.min()), self._allreduce.sum(start.sum())
+
+    def current(self) -> Array:
+        weights = np.empty(self.labels.shape)
+        weight_kernels.exponentiate(self._logs, self._start, self._cap, self._log_unit(), weights.reshape(-1))
+        return weights
+
+    def _log_unit(self) -> float:
+        """The logarithm of what `current` divides the weights by, to keep them in range."""
+        return min(self._cap, self._allreduce.max(self._logs.max()))
+
+    def sums(self, leaves: Array, weights: Array, shape: tuple[int, ...]) -> Array:
+        """The weight in each leaf and channel."""
+        parts = np.zeros((4, *shape))
+        weight_kernels.sum_by_leaf(weights.reshape(-1), leaves.astype(np.int32, copy=False), self._channels, parts)
+        return self._allreduce.sum(parts.sum(axis=0))
+
+    def add(self, exponents: Array, leaves: Array) -> None:
+        weight_kernels.add_by_leaf(exponents, leaves.astype(np.int32, copy=False), self._channels, self._logs)
+        self._latest = None
+        if floor := self._algorithm.floor:
+            most, lightest = self._allreduce.max(np.array([self._logs.max(), -self._logs.min() - self._least_start]))
+            # No row weighs more than exp(most), so rows that are clear of this need no closer look.
+            if math.exp(-lightest - most) < floor * self._total_start:
+                total = self._allreduce.sum(self.current().sum())
+                np.maximum(self._logs, most + math.log(floor * total) - np.log(self._start), out=self._logs)
+
+    def all_right(self) -> bool:
+        return bool(self._allreduce.max(self._logs.max()) < 0)
+
+    def scores_and_leaves(self, step: Round) -> tuple[Array, Array]:
+        """A finished round's scores for each leaf, and each row's leaf."""
+        [learner], n_scores = step.learners, len(self._algorithm.link.base)
+        if isinstance(learner, Tree):
+            return learner.leaf_votes.as_scores(n_scores), learner.find_leaves(self._X)
+        return learner.votes(self._X).as_scores(n_scores), np.arange(len(self.labels))
+
+    def _with_log_total(self) -> tuple[Array, float]:
+        if self._latest is None:
+            weights = self.current()
+            self._latest = weights, math.log(weights.sum()) + self._log_unit()
+        return self._latest
+
+    def weights(self) -> Array:
+        weights, _ = self._with_log_total()
+        return weights / weights.sum()
+
+    def replay(self, step: Round) -> Measured:
+        (scores, leaves), (weights, before) = self.scores_and_leaves(step), self._with_log_total()
+        exponents = self._algorithm.exponents(scores)
+        sums = self.sums(leaves, weights, exponents.shape)
+        if sums.shape == scores.shape:  # a channel for each class
+            wrong = scores.argmax(axis=1)[:, None] != np.arange(scores.shape[1])
+        else:  # two for each label: absent, present
+            wrong = np.stack([scores > 0, scores <= 0], axis=2).reshape(sums.shape)
+        self.add(exponents, leaves)
+        return Measured(sums[wrong].sum() / sums.sum(), math.exp(min(self._with_log_total()[1] - before, OVERFLOW)))
+
+
+class ExponentialBooster(Booster):
+    def __init__(
+        self, algorithm: "ExponentialLoss", data: Dataset, rows: RowWeights, learner: Learner, sampler: Sampler
+    ) -> None:
+        self.sampler = sampler
+        self._algorithm = algorithm
+        self._data = data
+        self._rows = rows
+        self._learner = learner
+        self._n_rows = data.allreduce.sum(effective_weights(data.weights, data.allreduce).sum())
+
+    def find(self, number: int, attempt: int) -> None:
+        weights = self._rows.current()
+        seeds = self.sampler.seeds(attempt)
+        fitted, sample = self.sampler.draw(weights, number, attempt)
+        self._hypothesis: Hypothesis = self._learner.fit(fitted, None, sample, seeds)
+        self._leaves = self._hypothesis.leaves()
+        self._sums = self._rows.sums(self._leaves, weights, self._hypothesis.summary.shape)
+
+    def weigh(self, earlier: Sequence[Round]) -> Round:
+        result = self._algorithm.vote(self._hypothesis.summary, self._sums, self._n_rows)
+        if self.sampler.samples and isinstance(self._learner, TreeLearner) and self._misled(result):
+            result = self._algorithm.vote(self._sums, self._sums, self._n_rows)  # let all rows vote
+        if not result.useful:
+            return Round((), 0.0, result.error, "no_better_than_chance")
+        stop = "diverged" if result.spread > OVERFLOW else None
+        if result.error == 0 and self._algorithm.ends_when_perfect:
+            result, stop = self._algorithm.perfect(result, earlier, self._data), "perfect_fit"
+        self._result = result
+        return Round((self._hypothesis.weak_learner(result.votes),), result.weight, result.error, stop)
+
+    def _misled(self, result: "RoundResult") -> bool:
+        """Whether votes from a sample do no good on all the rows, or raise their loss."""
+        if not result.useful:
+            return self.sampler.thins
+        return bool((self._sums * np.expm1(np.minimum(result.exponents, OVERFLOW))).sum() > 0)
+
+    def reweight(self) -> None:
+        self._rows.add(self._result.exponents, self._leaves)
+
+    def resume(self, rounds: Sequence[Round]) -> bool:
+        for step in rounds:
+            scores, leaves = self._rows.scores_and_leaves(step)
+            self._rows.add(self._algorithm.exponents(scores), leaves)
+            self.sampler.skip_round()
+        return not (self._algorithm.ends_when_perfect and rounds[-1].error == 0 and self._rows.all_right())
+
+
+class CarriedBooster(ExponentialBooster):
+    """The same, when every tree sees every row and nothing caps a weight.
+
+    A round then scales a row by a factor that depends on its leaf and channel alone, so the learner can keep the
+    weights and carry its histogram from one round to the next.
+    """
+
+    _learner: TreeLearner
+    _started = False
+
+    def find(self, number: int, attempt: int) -> None:
+        if attempt:
+            self._learner.scale_weights(np.ones_like(self._sums))
+        elif not self._started:
+            self._learner.set_weights(self._rows.current())
+            self._started = True
+            del self._rows  # the learner has the weights now
+        self._hypothesis = self._learner.grow(self.sampler.seeds(attempt) if self._learner.n_seeds else ())
+        self._sums = self._hypothesis.summary
+
+    def reweight(self) -> None:
+        self._learner.scale_weights(np.exp(self._result.exponents))
 
 
 class ExponentialLoss(Algorithm):
@@ -69,7 +238,7 @@ class ExponentialLoss(Algorithm):
     def row_state(self, data: Dataset) -> RowWeights:
         return RowWeights(self, data)
 
-    def booster(self, data: Dataset, source: Source, random: np.random.RandomState, n_rows: int) -> Booster:
+    def booster(self, data: Dataset, source: LearnerSource, random: np.random.RandomState, n_rows: int) -> Booster:
         rows = self.row_state(data)
         learner = source.learner(self, data, rows.labels)
         sampler = self.sampler(data, source, learner, random)

@@ -6,7 +6,7 @@ import numpy as np
 
 from stumpwise.algorithms.absolute import Absolute
 from stumpwise.algorithms.residual import Grown, Residuals
-from stumpwise.core.quantiles import quantile
+from stumpwise.data.quantiles import quantile
 from stumpwise.runtime.types import Array
 
 _SQUARED_SHARE = 0.9  # of the rows, whose residuals count in full

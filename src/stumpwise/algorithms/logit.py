@@ -7,8 +7,8 @@ import numpy as np
 
 from stumpwise.algorithms.base import of_loss_left
 from stumpwise.algorithms.residual import ResidualLoss, Residuals
-from stumpwise.core.model import Round
-from stumpwise.core.tasks import CLASSIFICATION, MULTILABEL
+from stumpwise.models.model import Round
+from stumpwise.models.tasks import CLASSIFICATION, MULTILABEL
 from stumpwise.runtime.types import Array
 
 

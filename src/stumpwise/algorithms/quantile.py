@@ -6,10 +6,10 @@ from typing import ClassVar
 import numpy as np
 
 from stumpwise.algorithms.residual import Grown, ResidualLoss, Residuals
-from stumpwise.core.dataset import Dataset
-from stumpwise.core.model import Round
-from stumpwise.core.quantiles import group_quantiles, quantile
-from stumpwise.core.tasks import REGRESSION
+from stumpwise.data.dataset import Dataset
+from stumpwise.data.quantiles import group_quantiles, quantile
+from stumpwise.models.model import Round
+from stumpwise.models.tasks import REGRESSION
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Tree
 

@@ -5,13 +5,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from stumpwise.algorithms.base import EPSILON, OVERFLOW, Algorithm, Booster, Measured, Source
-from stumpwise.core.dataset import Dataset
-from stumpwise.core.learner import Learner
-from stumpwise.core.matrix import beside
-from stumpwise.core.model import Link, Round, Votes
-from stumpwise.core.sampling import Sampler
-from stumpwise.core.tasks import REGRESSION
+from stumpwise.algorithms.base import EPSILON, OVERFLOW, Algorithm, Booster, Learner, LearnerSource, Measured
+from stumpwise.data.dataset import Dataset
+from stumpwise.data.matrix import beside
+from stumpwise.data.sampling import Sampler
+from stumpwise.models.model import Link, Round, Votes
+from stumpwise.models.tasks import REGRESSION
 from stumpwise.runtime.types import Array
 
 _LOSSES: dict[str, Callable[[Array], Array]] = {
@@ -35,7 +34,7 @@ class R2(Algorithm):
     def row_state(self, data: Dataset) -> "_Shares":
         return _Shares(data, self.starting_weights(data), self.settings.loss)
 
-    def booster(self, data: Dataset, source: Source, random: np.random.RandomState, n_rows: int) -> Booster:
+    def booster(self, data: Dataset, source: LearnerSource, random: np.random.RandomState, n_rows: int) -> Booster:
         centre = data.allreduce.max(float(np.quantile(data.y[:: -(-len(data.y) // 999)], 0.5, method="lower")))
         learner = source.learner(self, data, None, centre)
         if self.resamples(self.settings.resample):

@@ -9,18 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from stumpwise.algorithms import weight_kernels
-from stumpwise.algorithms.base import Algorithm, Booster, Measured, Source
-from stumpwise.core.dataset import Dataset
-from stumpwise.core.matrix import QuantisedMatrix, beside
-from stumpwise.core.model import Link, Round, Votes, WeakLearner
-from stumpwise.core.sampling import Sample, Sampler
-from stumpwise.core.targets import effective_weights
+from stumpwise.algorithms.base import Algorithm, Booster, LearnerSource, Measured
+from stumpwise.data.dataset import Dataset, effective_weights
+from stumpwise.data.matrix import QuantisedMatrix, beside
+from stumpwise.data.sampling import Sample, Sampler
+from stumpwise.models.model import Link, Round, Votes, WeakLearner
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
-from stumpwise.tree.forest import Tree
-from stumpwise.tree.grown import GrownTree
-from stumpwise.tree.learner import TreeLearner
-from stumpwise.tree.side_by_side import SideBySide
+from stumpwise.tree.forest import GrownTree, Tree
+from stumpwise.tree.learner import SideBySide, TreeLearner
 
 _DIVERGED = 1e120
 
@@ -128,7 +125,7 @@ class ResidualLoss(Algorithm):
     def row_state(self, data: Dataset) -> Residuals:
         return Residuals(self, data)
 
-    def booster(self, data: Dataset, source: Source, random: np.random.RandomState, n_rows: int) -> Booster:
+    def booster(self, data: Dataset, source: LearnerSource, random: np.random.RandomState, n_rows: int) -> Booster:
         learner = source.learner(self, data, None)
         assert isinstance(learner, TreeLearner)
         return self.booster_of(self.row_state(data), learner, self.sampler(data, source, learner, random))

@@ -7,12 +7,12 @@ import numpy as np
 
 from stumpwise.algorithms.base import Bounds
 from stumpwise.algorithms.exponential import ExponentialLoss, RoundResult
-from stumpwise.core.dataset import Dataset
-from stumpwise.core.model import Link, Round, Votes
+from stumpwise.data.dataset import Dataset
+from stumpwise.models.model import Link, Round, Votes
 from stumpwise.runtime.types import Array
-from stumpwise.tree.layout import TINY
 from stumpwise.tree.predictor import RunningScores
 from stumpwise.tree.reweight import majority
+from stumpwise.tree.structs import TINY
 
 _CLEARLY = 1 + 1e-6  # so that rounding does not turn a bare win into a tie
 

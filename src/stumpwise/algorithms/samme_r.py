@@ -4,8 +4,8 @@ import numpy as np
 
 from stumpwise.algorithms.base import EPSILON
 from stumpwise.algorithms.exponential import ExponentialLoss, RoundResult
-from stumpwise.core.model import Votes
-from stumpwise.core.tasks import CLASSIFICATION
+from stumpwise.models.model import Votes
+from stumpwise.models.tasks import CLASSIFICATION
 from stumpwise.runtime.types import Array
 
 

@@ -1,21 +1,28 @@
 """The parameters of one fit, and which of them can go together."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
 from stumpwise import algorithms
 from stumpwise.algorithms.base import Algorithm
-from stumpwise.core.checks import Mention, among, conflict, whole
-from stumpwise.core.model import Model
-from stumpwise.core.parameters import PARAMETERS, Parameters, check_value, parameters_of
-from stumpwise.core.saved_parameters import plain_parameters, restored_parameters
-from stumpwise.core.tasks import CLASSIFICATION, Task
-from stumpwise.tree.learner import UNLIMITED, TreeShape
+from stumpwise.models.model import Model
+from stumpwise.models.tasks import CLASSIFICATION, Task
+from stumpwise.parameters import (
+    PARAMETERS,
+    Mention,
+    Parameters,
+    among,
+    check_value,
+    conflict,
+    parameters_of,
+    plain_parameters,
+    restored_parameters,
+    whole,
+)
+from stumpwise.tree.learner import UNLIMITED
 
 # The parameters of scikit-learn's trees that the built-in tree follows exactly.
 HONOURED = (
@@ -41,7 +48,6 @@ class Settings(Parameters):
     """Making one checks it."""
 
     task: Task = CLASSIFICATION  # as the user states it, so many labels count as classification
-    min_samples_split: int = 2  # only a scikit-learn tree given as the learner sets this
 
     @classmethod
     def for_task(cls, task: Task, parameters: Mapping[str, Any]) -> Self:
@@ -150,23 +156,6 @@ class Settings(Parameters):
         }
         if self.multi_class == "native":
             _refuse(refused, labels, f"{reason}; ", Mention("multi_class", "ovr"), " boosts each label by itself")
-
-    def tree_shape(self, n_rows: int, n_features: int) -> TreeShape:
-        default_depth = UNLIMITED if self.max_leaf_nodes else self.task.default_depth
-        leaf, features = self.min_samples_leaf or 1, self.max_features
-        if isinstance(features, str):
-            features = max(1, int(math.sqrt(n_features) if features == "sqrt" else math.log2(n_features)))
-        elif features is not None and not isinstance(features, Integral):
-            features = max(1, int(features * n_features))
-        return TreeShape(
-            criterion=self.criterion or self.algorithm_class.criteria[0],
-            max_depth=1 if self.max_leaf_nodes == 2 else min(int(self.max_depth or default_depth), UNLIMITED),
-            max_leaves=self.max_leaf_nodes and min(int(self.max_leaf_nodes), UNLIMITED),
-            min_leaf=min(math.ceil(leaf * n_rows if leaf < 1 else leaf), UNLIMITED),
-            min_share=self.min_weight_fraction_leaf or 0.0,
-            min_split=self.min_samples_split,
-            max_features=None if features is None else int(features),
-        )
 
     def random(self) -> np.random.RandomState:
         if isinstance(self.random_state, np.random.RandomState):

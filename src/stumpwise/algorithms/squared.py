@@ -6,10 +6,10 @@ import numpy as np
 
 from stumpwise.algorithms.base import Booster
 from stumpwise.algorithms.residual import Grown, ResidualBooster, ResidualLoss, Residuals
-from stumpwise.core.dataset import Dataset
-from stumpwise.core.model import Round
-from stumpwise.core.sampling import Sampler
-from stumpwise.core.tasks import CLASSIFICATION, MULTILABEL, REGRESSION
+from stumpwise.data.dataset import Dataset
+from stumpwise.data.sampling import Sampler
+from stumpwise.models.model import Round
+from stumpwise.models.tasks import CLASSIFICATION, MULTILABEL, REGRESSION
 from stumpwise.runtime.types import Array
 from stumpwise.tree.learner import TreeLearner
 

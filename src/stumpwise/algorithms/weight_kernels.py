@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stumpwise.runtime.elementary import exp
+from stumpwise.runtime.intrinsics import exp
 from stumpwise.runtime.jit import inline, kernel
 from stumpwise.runtime.types import Array
 from stumpwise.tree.reweight import FLOOR

@@ -1,9 +1,32 @@
 """The boosting loop."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 
-from stumpwise.algorithms.base import Booster
-from stumpwise.core.model import Round
+import numpy as np
+
+from stumpwise import algorithms
+from stumpwise.algorithms.base import Algorithm, Booster, Learner, LearnerSource
+from stumpwise.algorithms.settings import Settings
+from stumpwise.boosting.callbacks import EarlyStopping, Evaluator, TargetError
+from stumpwise.data.dataset import Dataset
+from stumpwise.data.matrix import Matrix, is_sparse
+from stumpwise.data.schema import Schema
+from stumpwise.models.model import Link, Round, WeakLearner
+from stumpwise.models.thresholds import check_threshold
+from stumpwise.parameters import Mention, conflict
+from stumpwise.runtime.thread_pool import ThreadPool, thread_count
+from stumpwise.runtime.types import Array
+from stumpwise.tree.binning import Binned, bin_matrix
+from stumpwise.tree.learner import TreeLearner
+from stumpwise.tree.rows import CpuRows, QuantisedTable, TreeRows
+
+_THREAD_CELLS = 25_000  # the least that keeps a thread busy for longer than it takes to hand it work
+
+
+# MERGED boosting.loop: The boosting loop.
+
 
 # Sees each round as it is added, and may give a reason to stop.
 Callback = Callable[[Round], str | None]
@@ -32,3 +55,146 @@ def boost(booster: Booster, rounds: list[Round], limit: int, attempts: int, call
         if len(rounds) < limit:
             booster.reweight()
     return "n_estimators"
+
+
+# MERGED boosting.runs: One run of the boosting loop: its parts put together from the settings.
+
+
+_MOST_PAIRED = 2000  # classes, which make two million pairs
+_UNSTABLE_RATE = 2.0  # from here on, a step overshoots by as much as it corrects
+
+
+class TreeSource:
+    """The built-in trees, on a matrix that is binned once for any number of runs."""
+
+    takes_weights = True
+
+    def __init__(self, binned: Binned, threads: ThreadPool, rows: Callable[..., TreeRows] = CpuRows) -> None:
+        self._binned, self._threads, self._rows = binned, threads, rows
+
+    def learner(self, algorithm: Algorithm, data: Dataset, labels: Array | None, centre: float = 0.0) -> Learner:
+        count = len(algorithm.link.classes) if labels is None or labels.ndim == 1 else labels.shape[1]
+        shape = algorithm.tree_shape(algorithm.settings, self._binned.table.n_rows, data.X.shape[1])
+        return TreeLearner(self._binned, labels, count, shape, self._threads, centre, self._rows)
+
+
+def make_link(settings: Settings, classes: Array, data: Dataset) -> Link:
+    """The link of a model that is yet to be trained."""
+    task, count, kind = settings.task.refined(data.y), len(classes), settings.algorithm_class
+    multi_class = settings.multi_class if task.reductions(count) else "native"
+    if settings.threshold is not None:
+        check_threshold(task, count)
+    if count == 1:  # there is nothing to learn, which only the task's own algorithm allows for
+        kind = algorithms.default(task)
+    if multi_class == "ovo" and count > _MOST_PAIRED:
+        raise conflict(
+            Mention("multi_class", "ovo"),
+            f"{count:,} classes",
+            f"each pair is boosted, so the limit is {_MOST_PAIRED:,}",
+        )
+    link = Link(task, kind, multi_class, classes, np.zeros(task.count_scores(count, multi_class)))
+    return replace(link, base=kind(settings, link).intercept(data)) if multi_class == "native" else link
+
+
+class Run:
+    """Rounds on one problem. It can be advanced again and again."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        link: Link,
+        data: Dataset,
+        source: LearnerSource,
+        random: np.random.RandomState,
+        validation: Dataset | None = None,
+        earlier: Sequence[Round] = (),
+        n_rows: int = 0,
+        scorer: Callable[[Sequence[Round], Link, Array], float] | None = None,
+        start: Sequence[WeakLearner] = (),
+    ) -> None:
+        """`n_rows` counts the rows given, those of zero weight too: AdaBoost.R2 draws that many.
+
+        `scorer` gets the rounds so far, and their link and raw scores for the validation rows. `start` holds the
+        terms of a model that is continued.
+        """
+        self.link, self._data, self._earlier, self._start = link, data, len(earlier), start
+        self.algorithm = algorithms.of(link)(settings, link)
+        self._booster = self.algorithm.booster(data, source, random, n_rows or len(data.y))
+        self._attempts = self.algorithm.attempts(self._booster.sampler)
+        self.rounds, self.stop_reason = list(earlier), ""
+        self._callbacks: list[Callback] = []
+        self.stopper: EarlyStopping | None = None
+        if start:
+            self._booster.start_from(start)
+        if earlier and not self._booster.resume(earlier):
+            self.stop_reason = "perfect_fit" if earlier[-1].error == 0 else "no_better_than_chance"
+        if settings.target_error is not None:
+            evaluator = Evaluator(self.algorithm, data, earlier, start)
+            self._callbacks.append(TargetError(evaluator, settings.target_error))
+            if earlier and evaluator.error() <= settings.target_error:
+                self.stop_reason = "target_error"
+        if validation is not None:
+            evaluator = Evaluator(self.algorithm, validation, earlier, start)
+            score = partial(scorer, self.rounds) if scorer else None
+            self.stopper = EarlyStopping(evaluator, settings.n_iter_no_change, len(earlier), score)
+            self._callbacks.append(self.stopper)
+
+    def advance(self, limit: int, callback: Callback | None = None) -> None:
+        """Boost until there are `limit` rounds, unless the run has ended for another reason."""
+        if self.stop_reason in ("", "n_estimators") and len(self.rounds) < limit:
+            if self.stop_reason:
+                self._booster.reweight()
+            callbacks = [*self._callbacks, callback] if callback else self._callbacks
+            self.stop_reason = boost(self._booster, self.rounds, limit, self._attempts, callbacks)
+
+    def finish(self) -> None:
+        """Keep the best rounds."""
+        self.stop_reason = self.stop_reason or "n_estimators"
+        if not self.rounds:
+            raise ValueError(
+                "The first learner is no better or worse than random, so there is nothing to boost: no split of any "
+                "column changes the balance of classes. Check for constant columns, or try a greater max_depth"
+            )
+        if self.stop_reason == "diverged" or self.algorithm.rate >= _UNSTABLE_RATE:
+            self._undo_divergence()
+        if self.stopper:
+            del self.rounds[self.stopper.best_count :]
+
+    def training_scores(self) -> Array | None:
+        """The finished model's raw scores for its own rows, if they are at hand."""
+        whole = self.stop_reason == "n_estimators" and not self.stopper and len(self.rounds) > self._earlier
+        return self._booster.raw_scores() if whole and self.link.calibrated else None
+
+    def _training_errors(self) -> Array:
+        evaluator, errors = Evaluator(self.algorithm, self._data, start=self._start), []
+        with np.errstate(over="ignore"):
+            for step in self.rounds:
+                evaluator.add(step)
+                errors.append(evaluator.error() if self.link.task.has_classes else evaluator.loss())
+        return np.array(errors)
+
+    def _undo_divergence(self) -> None:
+        errors = self._training_errors()
+        if self.stop_reason != "diverged" and errors[-1] <= errors[0] and errors[-1] <= 2 * errors.min():
+            return
+        first = max(0, self._earlier - 1)
+        del self.rounds[first + 1 + int(errors[first:].argmin()) :]
+        self.stop_reason = "diverged"
+
+
+def threads_for(X: Matrix, n_jobs: int | None, channels: int = 1) -> ThreadPool:
+    cells = X.nnz if is_sparse(X) else X.shape[0] * X.shape[1]
+    return ThreadPool(thread_count(n_jobs, min(X.shape[1], cells * channels // _THREAD_CELLS)))
+
+
+def trees_for(
+    X: Matrix, schema: Schema, settings: Settings, threads: ThreadPool, halved: Sequence[int] = ()
+) -> TreeSource:
+    """The columns `halved` are as `tree.category_splitting` describes."""
+    rows: Callable[..., TreeRows] = CpuRows
+    if isinstance(X, QuantisedTable):
+        binned, rows = X.trees(threads)
+    else:
+        binned = bin_matrix(X, schema.categorical, settings.max_bins and int(settings.max_bins), threads)
+    binned.table.columns["halved"][list(halved)] = True
+    return TreeSource(binned, threads, rows)

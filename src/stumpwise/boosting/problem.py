@@ -7,17 +7,15 @@ from typing import Any
 import numpy as np
 
 from stumpwise.algorithms.settings import Settings
-from stumpwise.core.categories import BLANK_CATEGORY, MOST_CATEGORIES
-from stumpwise.core.checks import conflict
-from stumpwise.core.dataset import Dataset
-from stumpwise.core.drift import warn_of_lost_columns
-from stumpwise.core.duplicates import Cases, counts_among, find_cases
-from stumpwise.core.matrix import Matrix, is_sparse, on_device, on_host
-from stumpwise.core.model import Model
-from stumpwise.core.names import label_names, labels_in_order
-from stumpwise.core.schema import Schema, extend_schema, learn_schema
-from stumpwise.core.splitter import Split, Splitter
-from stumpwise.core.targets import in_range, read_targets, read_weights, target_unit, with_class_weights
+from stumpwise.data.categories import BLANK_CATEGORY, MOST_CATEGORIES
+from stumpwise.data.columns import label_names, labels_in_order
+from stumpwise.data.dataset import Dataset, in_range, read_targets, read_weights, target_unit, with_class_weights
+from stumpwise.data.inference import extend_schema, learn_schema
+from stumpwise.data.matrix import Matrix, is_sparse, on_device, on_host
+from stumpwise.data.schema import Schema, warn_of_lost_columns
+from stumpwise.data.splitter import Cases, Split, Splitter, counts_among, find_cases
+from stumpwise.models.model import Model
+from stumpwise.parameters import conflict
 from stumpwise.runtime.types import Array
 
 Reader = Callable[[Any], tuple[Schema, Matrix]]
@@ -132,7 +130,7 @@ def out_of_fold(
     return np.concatenate(scored), np.concatenate(predictions or [np.empty((0, 0))])
 
 
-def prepare(
+def make_problem(
     settings: Settings,
     X: Any,
     y: Any,
@@ -161,7 +159,7 @@ def prepare(
     if labels:
         schema, y = replace(schema, labels=labels), labels_in_order(y, labels)
     if not previous:
-        schema = replace(schema, target_unit=target_unit(y, settings.task))
+        schema = replace(schema, target_unit=target_unit(y, settings.task.has_classes))
     data, kept, counts = _weighted_rows(settings, X, y, sample_weight, schema.target_unit if previous else None)
     task = settings.task.refined(data.y)
     settings.check_task(task)
@@ -191,7 +189,8 @@ def _weighted_rows(
     settings: Settings, X: Matrix, y: Any, sample_weight: Any, unit: str | None
 ) -> tuple[Dataset, Array | None, Array | None]:
     """The rows that have weight, their `Problem.positions` and their `Problem.counts`."""
-    y, given = read_targets(y, X.shape[0], settings.task, unit), in_range(read_weights(sample_weight, X.shape[0]))
+    y = read_targets(y, X.shape[0], settings.task.has_classes, unit)
+    given = in_range(read_weights(sample_weight, X.shape[0]))
     weights = in_range(with_class_weights(given, y, settings.class_weight)) if y.ndim == 1 else given
     data, kept = Dataset(X, y, weights), None
     if not data.weights.all():

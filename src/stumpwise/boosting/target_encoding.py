@@ -18,14 +18,12 @@ from typing import NamedTuple
 import numpy as np
 
 from stumpwise.algorithms.settings import Settings
+from stumpwise.boosting.loop import TreeSource, trees_for
 from stumpwise.boosting.problem import Problem, many_categories
-from stumpwise.boosting.runs import Trees
-from stumpwise.boosting.trainer import trees_for
-from stumpwise.core.added_columns import category_codes, with_columns
-from stumpwise.core.dataset import Dataset
-from stumpwise.core.matrix import Looked, Matrix
-from stumpwise.core.model import Model
-from stumpwise.core.schema import Schema
+from stumpwise.data.dataset import Dataset
+from stumpwise.data.matrix import Looked, Matrix, category_codes, with_columns
+from stumpwise.data.schema import Schema
+from stumpwise.models.model import Model
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
@@ -150,7 +148,7 @@ class TargetEncoder:
                     means[:, -1] = np.nan
                     yield _Feature(j, means[-1] + _APART * number, means[:-1] + _APART * number)
 
-    def trees(self, X: Matrix, settings: Settings, threads: ThreadPool) -> Trees:
+    def trees(self, X: Matrix, settings: Settings, threads: ThreadPool) -> TreeSource:
         """On encoded training rows."""
         halved = [j for j in self.schema.categories if j >= self._original.n_features]
         return trees_for(X, self.schema, settings, threads, halved)

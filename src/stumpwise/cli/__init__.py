@@ -6,7 +6,7 @@ Those modules import NumPy, polars and the engine only inside their commands, so
 import click
 
 from stumpwise.cli import cascade, evaluate, explain, export, fit, predict, trace
-from stumpwise.cli.errors import Program
+from stumpwise.cli.console import Program
 
 _EXAMPLES = """\b
 Examples:

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stumpwise.cli.errors import FAILED, note
+from stumpwise.cli.console import FAILED, check_outputs, note, output_stream, print_json
 from stumpwise.cli.options import json_option, model_argument
-from stumpwise.cli.outputs import check_outputs, output_stream, print_json
 
 if TYPE_CHECKING:
     from stumpwise.runtime.types import Array
     from stumpwise.vision import Box, Cascade
-    from stumpwise.vision.training import StageProgress
+    from stumpwise.vision.cascade_training import StageProgress
+
 
 _EXAMPLES = """\b
 Examples:
@@ -116,8 +116,7 @@ def train(
     a folder of pictures with no object in them, which cropped positives need and boxes gain from.
     """
     from stumpwise.vision import fit_frame, save_cascade, train_cascade
-    from stumpwise.vision.boxes import marked_pictures
-    from stumpwise.vision.images import list_images
+    from stumpwise.vision.images import list_images, marked_pictures
 
     start = _start(model_path, resume, overwrite)
     if not Path(positives).exists():
@@ -202,8 +201,7 @@ def detect(model_path: str, images: Sequence[str], as_json: bool, draw: str | No
     A picture that cannot be read is named, the others are still searched, and the exit code is 1.
     """
     from stumpwise.vision import load_cascade
-    from stumpwise.vision.detection import Detector
-    from stumpwise.vision.drawing import draw_boxes, format_of
+    from stumpwise.vision.detection import Detector, draw_boxes, format_of
     from stumpwise.vision.images import open_image
 
     marked = _marked_paths(images, draw)
@@ -268,7 +266,7 @@ def _print(found: "list[tuple[str, list[Box]]]", as_json: bool) -> None:
         return
     import polars as pl
 
-    from stumpwise.io.writing import write_csv
+    from stumpwise.io.delimited import write_csv
     from stumpwise.vision import Box
 
     rows = [(name, *box) for name, boxes in found for box in boxes]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Unpack
 
 import click
 
+from stumpwise.cli.console import check_outputs, is_page, print_json, write_text
 from stumpwise.cli.options import (
     cost_option,
     json_option,
@@ -14,10 +15,10 @@ from stumpwise.cli.options import (
     row_options,
     target_option,
 )
-from stumpwise.cli.outputs import check_outputs, is_page, print_json, write_text
 
 if TYPE_CHECKING:
-    from stumpwise.cli.inputs import RowChoices
+    from stumpwise.cli.tables import RowChoices
+
 
 _EXAMPLES = """\b
 Examples:
@@ -52,14 +53,15 @@ def evaluate(
     absolute errors. Both come with the score of always giving one answer, and classes with their cost if --cost is
     given here or was given to fit. A label that the model never saw is an error, not a wrong answer.
     """
-    from stumpwise.cli.inputs import answer_names, load_model, read_all, read_rows
-    from stumpwise.cli.scoring import class_tables, overall_text, stated_costs, threshold_text
-    from stumpwise.training.scores import score
+    from stumpwise.cli.metrics_text import class_tables, overall_text, stated_costs, threshold_text
+    from stumpwise.cli.tables import answer_names, read_all, read_rows
+    from stumpwise.io.model_files import load_model_or_card
+    from stumpwise.training.evaluation import score
 
     if report == "-":
         raise ValueError("--report takes a file's name; standard output has the result")
     check_outputs([report], [model_path, data])
-    model = load_model(model_path)
+    model = load_model_or_card(model_path)
     model = replace(model, costs=stated_costs(cost, model))
     kept = [read_all(model, data, labelled=True, **choices)] if show_rows or (report and is_page(report)) else []
     batches = kept or read_rows(model, data, labelled=True, **choices)
@@ -67,7 +69,7 @@ def evaluate(
         raise ValueError(f"{data}: there are no rows to use")
     text = "\n\n".join(filter(None, [overall_text(result, f"of {data}"), threshold_text(model), *class_tables(result)]))
     if report:
-        from stumpwise.cli.explaining import file_sample, hardest_text, write_page
+        from stumpwise.cli.explanations import file_sample, hardest_text, write_page
 
         if is_page(report):
             write_page(report, model, model_path, file_sample(model, data, kept[0]), show_rows)

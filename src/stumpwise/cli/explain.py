@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Unpack
 
 import click
 
+from stumpwise.cli.console import check_outputs, is_page, print_json, write_text
 from stumpwise.cli.options import (
     json_option,
     keep_option,
@@ -13,10 +14,10 @@ from stumpwise.cli.options import (
     row_options,
     target_option,
 )
-from stumpwise.cli.outputs import check_outputs, is_page, print_json, write_text
 
 if TYPE_CHECKING:
-    from stumpwise.cli.inputs import RowChoices
+    from stumpwise.cli.tables import RowChoices
+
 
 _EXAMPLES = """\b
 Examples:
@@ -52,8 +53,9 @@ def explain(
     scorecard; and the columns by importance. Given DATA with its right answers, it adds the hardest rows.
     For --row, --line and --contributions, DATA needs no answers.
     """
-    from stumpwise.cli import explaining
-    from stumpwise.cli.inputs import load_model, read_all
+    from stumpwise.cli import explanations
+    from stumpwise.cli.tables import read_all
+    from stumpwise.io.model_files import load_model_or_card
 
     if (row or line or contributions or choices["keep"]) and not data:
         raise click.UsageError("--row, --line, --contributions and --keep need DATA")
@@ -62,17 +64,17 @@ def explain(
     if report == "-" or (contributions and as_json):
         raise click.UsageError("--report takes a file's name, and --contributions is always CSV")
     check_outputs([report, contributions], [model_path, data])
-    model, most = load_model(model_path), None if whole else top or explaining.LISTED
+    model, most = load_model_or_card(model_path), None if whole else top or explanations.LISTED
     if data and contributions:
-        return explaining.write_contributions(model, data, contributions, choices)
+        return explanations.write_contributions(model, data, contributions, choices)
     if data and (number := row or line):
-        text, facts = explaining.one_row(model, data, "row" if row else "line", number, most, choices)
+        text, facts = explanations.one_row(model, data, "row" if row else "line", number, most, choices)
     else:
         rows = read_all(model, data, labelled=True, **choices) if data else None
-        text, facts = explaining.overview(model, rows, top, whole, trees, as_json)
+        text, facts = explanations.overview(model, rows, top, whole, trees, as_json)
         if report and is_page(report):
-            sample = explaining.file_sample(model, data, rows) if data and rows else None
-            explaining.write_page(report, model, model_path, sample, show_rows)
+            sample = explanations.file_sample(model, data, rows) if data and rows else None
+            explanations.write_page(report, model, model_path, sample, show_rows)
         elif report:
-            write_text(report, explaining.overview_text(model, rows, top, show_rows))
+            write_text(report, explanations.overview_text(model, rows, top, show_rows))
     return print_json(facts) if as_json else click.echo(text)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import click
 
+from stumpwise.cli.console import check_outputs
 from stumpwise.cli.options import model_argument
-from stumpwise.cli.outputs import check_outputs
 
 _EXAMPLES = """\b
 Examples:
@@ -44,11 +44,11 @@ def export(
 
     OUTPUT's suffix chooses: .onnx, .c (one C99 file) or .sql (one query).
     """
-    from stumpwise.io.cards.exporting import export_model_or_card
-    from stumpwise.io.cards.files import load_model_or_card
+    from stumpwise.export.dispatch import export_model
+    from stumpwise.io.model_files import load_model_or_card
 
     check_outputs([output], [model_path])
     model = load_model_or_card(model_path)
     whole = model.schema.file.file_columns if model.schema.file else ()  # a name may have a comma in it
     keep = [name for item in keep for name in ([item] if item in whole else map(str.strip, item.split(",")))]
-    export_model_or_card(model, output, table=table, keep=keep, dialect=dialect, reasons=reasons, points=points)
+    export_model(model, output, table=table, keep=keep, dialect=dialect, reasons=reasons, points=points)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 import click
 
-from stumpwise.cli import parameters
-from stumpwise.cli.errors import note
+from stumpwise.cli import options
+from stumpwise.cli.console import check_outputs, is_page, note, print_json, write_text
 from stumpwise.cli.options import (
     Command,
     Sectioned,
@@ -20,13 +20,12 @@ from stumpwise.cli.options import (
     report_options,
     row_options,
 )
-from stumpwise.cli.outputs import check_outputs, is_page, print_json, write_text
 
 if TYPE_CHECKING:
-    from stumpwise.cli.reading import InputSummary
-    from stumpwise.cli.request import Request
-    from stumpwise.cli.summary import Summary
-    from stumpwise.core.model import Model
+    from stumpwise.cli.fit_request import Request
+    from stumpwise.cli.fit_summary import InputSummary, Summary
+    from stumpwise.models.model import Model
+
 
 # The names of core.thresholds.METRICS, whose import would slow --help.
 SCORINGS = ("accuracy", "balanced_accuracy", "f1", "jaccard", "matthews_corrcoef")
@@ -82,9 +81,9 @@ def _saving_afterwards(model: "Model", path: str | None) -> Iterator[None]:
 
 def _fitted(request: "Request", output: str | None, report: str | None, show_rows: bool, as_json: bool) -> "Summary":
     """Train, save the model, and write the report."""
-    from stumpwise.cli.fitting import fit_here
-    from stumpwise.cli.summary import Summary
-    from stumpwise.runtime.ahead import compiling_ahead
+    from stumpwise.cli.fit_local import fit_here
+    from stumpwise.cli.fit_summary import Summary
+    from stumpwise.runtime.warmup import warming_up
 
     def announce(reading: "InputSummary") -> None:
         if not (as_json and request.verbose is False):
@@ -92,21 +91,21 @@ def _fitted(request: "Request", output: str | None, report: str | None, show_row
         finish_compiling()  # after any complaint about the data, and before --time-limit's clock starts
 
     n_jobs = cast("int | None", request.parameters.get("n_jobs"))
-    with compiling_ahead("stumpwise.cli.rehearsal", n_jobs) as finish_compiling:
+    with warming_up("stumpwise.cli.warmup", n_jobs) as finish_compiling:
         if request.cluster:
-            from stumpwise.cli.clustered import fit_on_cluster
+            from stumpwise.cli.fit_cluster import fit_on_cluster
 
             outcome = fit_on_cluster(request, announce)
         else:
             outcome = fit_here(request, announce)
     with _saving_afterwards(outcome.model, output):
         if request.additive.card:
-            from stumpwise.io.cards.writing import write_card
+            from stumpwise.io.card_csv import write_card
 
             write_card(outcome.model, request.additive.card)
         summary = Summary(outcome)
         if report:
-            from stumpwise.cli.explaining import fit_text, write_fit_page
+            from stumpwise.cli.explanations import fit_text, write_fit_page
 
             if is_page(report):
                 write_fit_page(report, request.data, outcome, show_rows)
@@ -172,9 +171,9 @@ def _columns(*flags: str, help: str) -> Callable[[Command], Command]:
 @click.option("--scheduler", metavar="ADDRESS", help="Train on this Dask cluster; DATA is a pattern of files.")
 @click.option("--workers", type=click.IntRange(1), metavar="N", help="The same, on a cluster started on this machine.")
 @click.option("--verbose/--quiet", default=None, help="Show progress from the start, or never.")
-@parameters.additive_options
-@parameters.parameter_options
-@parameters.in_option_words()
+@options.additive_options
+@options.parameter_options
+@options.in_option_words()
 def fit(
     data: tuple[str, ...], output: str | None, report: str | None, show_rows: bool, as_json: bool, config: str | None,
     **given: Any,
@@ -193,16 +192,16 @@ def fit(
     DATA is CSV, TSV, spaced text, Parquet, xlsx, ARFF or LIBSVM; - is standard input. COLUMNS are names, positions
     from 1, ranges such as 3-7 or patterns such as 'tag_*', with commas between them.
     """
-    from stumpwise.cli.request import Request
-    from stumpwise.core.tasks import TASKS
-    from stumpwise.io import Choices
-    from stumpwise.io.cards.files import check_card_name
+    from stumpwise.cli.fit_request import Request
+    from stumpwise.io.model_files import check_card_name
+    from stumpwise.io.options import Choices
+    from stumpwise.models.tasks import TASKS
 
-    stated = {name: value for name in parameters.NAMES if (value := given.pop(name)) is not None}
+    stated = {name: value for name in options.NAMES if (value := given.pop(name)) is not None}
     given["task"] = TASKS.get(given["task"])
     choices = Choices(**{name: given.pop(name) for name in Choices.__dataclass_fields__})
     files = _matching_files(data) if given["scheduler"] or given["workers"] else data
-    chosen = parameters.AdditiveChoices(**{name: given.pop(name) for name in parameters.ADDITIVE_NAMES})
+    chosen = options.AdditiveChoices(**{name: given.pop(name) for name in options.ADDITIVE_NAMES})
     request = Request(files, choices=choices, parameters=stated, additive=chosen, **given)
     if chosen.card:
         check_card_name(chosen.card)

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 
 import click
 
+from stumpwise.cli.console import check_outputs, output_stream
 from stumpwise.cli.options import keep_option, model_argument, reading_options, target_option
-from stumpwise.cli.outputs import check_outputs, output_stream
 
 if TYPE_CHECKING:
-    from stumpwise.io import ReadOptions
+    from stumpwise.io.options import ReadOptions
+
 
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".json", ".gz", ".bz2", ".xz", ".zst", ".zip")
 _EXAMPLES = """\b
@@ -45,14 +46,14 @@ def predict(
     Columns are matched to the model's by name, and others are ignored. DATA may be - for standard input.
     MODEL may be a scorecard's file, and then each row gets its points too.
     """
-    from stumpwise.cli.answers import Answers, beside_kept
-    from stumpwise.cli.inputs import load_model, read_rows
-    from stumpwise.io import write_csv
+    from stumpwise.cli.tables import Answers, beside_kept, read_rows
+    from stumpwise.io.delimited import write_csv
+    from stumpwise.io.model_files import load_model_or_card
 
     if output and output.lower().endswith(_OTHER_FORMATS):
         raise ValueError(f"will not write {output}: predictions are plain CSV, so end its name in .csv")
     check_outputs([output], [model_path, data])
-    model = load_model(model_path)
+    model = load_model_or_card(model_path)
     answers = Answers(model, proba, reasons)
     batches = read_rows(model, data, reading, target=target, keep=keep)
     names = [name.strip() for item in keep for name in item.split(",")] + answers.names  # for a file without rows

@@ -4,11 +4,12 @@ from typing import TYPE_CHECKING, Unpack
 
 import click
 
+from stumpwise.cli.console import check_outputs, print_json
 from stumpwise.cli.options import json_option, model_argument, reading_options, row_options, target_option
-from stumpwise.cli.outputs import check_outputs, print_json
 
 if TYPE_CHECKING:
-    from stumpwise.cli.inputs import RowChoices
+    from stumpwise.cli.tables import RowChoices
+
 
 _EXAMPLES = """\b
 Examples:
@@ -35,14 +36,14 @@ def trace(
     For each round: the learner, its weighted error ε, its vote α, the normaliser Z, the training error, and the
     bounds on that error where they are proved. For a handful of rows, their weights too.
     """
-    from stumpwise.cli import tracing
-    from stumpwise.cli.inputs import load_model
+    from stumpwise.cli import explanations
     from stumpwise.inspection.trace import trace as replay
+    from stumpwise.io.model_files import load_model_or_card
 
     check_outputs([output], [model_path, data])
-    sample = tracing.read_sample(load_model(model_path), data, weight, choices)
+    sample = explanations.read_sample(load_model_or_card(model_path), data, weight, choices)
     found = replay(sample)
     if output:
-        tracing.write_weights(found, sample, output)
+        explanations.write_weights(found, sample, output)
     if output != "-":
-        print_json(tracing.facts(found)) if as_json else click.echo(found.text(*tracing.row_names(sample)))
+        print_json(explanations.facts(found)) if as_json else click.echo(found.text(*explanations.row_names(sample)))

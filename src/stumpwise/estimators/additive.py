@@ -5,17 +5,14 @@ from typing import Any, Self, TypeVar
 
 from numpy.typing import ArrayLike
 
-from stumpwise.additive import Options
+from stumpwise.additive.settings import AdditiveSettings, CardSettings
 from stumpwise.backends.dask import is_lazy
-from stumpwise.cards.options import CardOptions
-from stumpwise.core.checks import conflict
-from stumpwise.core.matrix import on_device
-from stumpwise.core.tasks import CLASSIFICATION
-from stumpwise.estimators.base import Fitted
-from stumpwise.estimators.classifier import Classifier
-from stumpwise.estimators.docstrings import parameter_entry
-from stumpwise.estimators.regressor import Regressor
-from stumpwise.estimators.types import TableLike
+from stumpwise.data.matrix import on_device
+from stumpwise.estimators.base import BaseClassifier, BaseModel, BaseRegressor
+from stumpwise.estimators.decorators import parameter_entry
+from stumpwise.models.tasks import CLASSIFICATION
+from stumpwise.parameters import conflict
+from stumpwise.runtime.types import TableLike
 from stumpwise.training.fit import fit, prepare
 
 Documented = TypeVar("Documented", bound=type)
@@ -77,7 +74,7 @@ n_classes_ : int
 
 
 def _documented(estimator: Documented) -> Documented:
-    classes = issubclass(estimator, Classifier)
+    classes = issubclass(estimator, BaseClassifier)
     shared = _SHARED.replace("{classes}", _CLASSES if classes else "")
     shared = shared.replace("{threshold}", parameter_entry("threshold", None, CLASSIFICATION) + "\n" if classes else "")
     shared = shared.replace("{loss}", "log loss" if classes else "mean squared error")
@@ -87,7 +84,7 @@ def _documented(estimator: Documented) -> Documented:
     return estimator
 
 
-class Additive(Fitted):
+class BaseAdditive(BaseModel):
     """What the two share."""
 
     def __init__(
@@ -120,9 +117,11 @@ class Additive(Fitted):
         object
             The estimator itself.
         """
-        return self._fit(Options(self._task, **self.get_params()), X, y, sample_weight)
+        return self._fit(AdditiveSettings(self._task, **self.get_params()), X, y, sample_weight)
 
-    def _fit(self, options: Options | CardOptions, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None) -> Self:
+    def _fit(
+        self, options: AdditiveSettings | CardSettings, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> Self:
         if is_lazy(X) or on_device(X):
             place = "a Dask collection" if is_lazy(X) else "an X that is on a GPU"
             raise conflict(type(self).__name__, place, "it needs the rows in this machine's memory")
@@ -135,7 +134,7 @@ class Additive(Fitted):
 
 
 @_documented
-class AdditiveClassifier(Additive, Classifier):
+class AdditiveClassifier(BaseAdditive, BaseClassifier):
     """Classes from a sum of one curve for each column, and a table for each of a few pairs of columns.
 
     The sum is the log odds; with more than two classes there is one for each. It needs no tuning. Columns may hold
@@ -175,7 +174,7 @@ class AdditiveClassifier(Additive, Classifier):
 
 
 @_documented
-class AdditiveRegressor(Additive, Regressor):
+class AdditiveRegressor(BaseAdditive, BaseRegressor):
     """Numbers from a sum of one curve for each column, and a table for each of a few pairs of columns.
 
     It minimises the squared error, and needs no tuning. Columns may hold missing values, categories, dates and text.

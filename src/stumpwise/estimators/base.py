@@ -4,36 +4,34 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import Tags
 
 from stumpwise.backends.dask import is_lazy
-from stumpwise.backends.dask.lazy import answer_lazily, score_lazily
-from stumpwise.backends.dask.partitions import partitions
-from stumpwise.boosting.trainer import Progress
-from stumpwise.core import scores
-from stumpwise.core.checks import conflict
-from stumpwise.core.columns import is_frame
-from stumpwise.core.drift import warn_of_lost_columns
-from stumpwise.core.matrix import Matrix, on_device
-from stumpwise.core.model import Model
-from stumpwise.core.names import labels_in_order
-from stumpwise.core.parameters import TREE_PARAMETERS
-from stumpwise.core.tasks import Task
-from stumpwise.estimators.own_learner import OwnLearner
-from stumpwise.estimators.persistence import Persistence
-from stumpwise.estimators.plotting import Plotting
+from stumpwise.backends.dask.partitions import answer_lazily, partitions, score_lazily
+from stumpwise.boosting.train import Progress
+from stumpwise.data.columns import is_frame, labels_in_order
+from stumpwise.data.matrix import Matrix, on_device
+from stumpwise.data.schema import warn_of_lost_columns
+from stumpwise.estimators.custom_learner import OwnLearner
+from stumpwise.estimators.inspection import TermsMixin
+from stumpwise.estimators.persistence import PersistenceMixin
+from stumpwise.estimators.plots import PlotMixin
 from stumpwise.estimators.sklearn_trees import FittedLearners
-from stumpwise.estimators.terms import Terms
-from stumpwise.estimators.types import TableLike
 from stumpwise.inspection.formatting import source_columns
-from stumpwise.runtime.types import Array
+from stumpwise.models import tasks
+from stumpwise.models.model import Model
+from stumpwise.models.tasks import CLASSIFICATION, REGRESSION, Task
+from stumpwise.models.thresholds import with_threshold
+from stumpwise.parameters import TREE_PARAMETERS, conflict
+from stumpwise.runtime.types import Array, TableLike
 from stumpwise.tree.forest import Forest
 from stumpwise.tree.predictor import Predictor
 
@@ -50,7 +48,7 @@ def reporter(unit: str) -> Progress:
     return report
 
 
-class Fitted(Terms, Plotting, Persistence, MetaEstimatorMixin, BaseEstimator):
+class BaseModel(TermsMixin, PlotMixin, PersistenceMixin, MetaEstimatorMixin, BaseEstimator):
     """An estimator around a model, however that was trained. All that it learns is set at once, or not at all."""
 
     _task: ClassVar[Task]
@@ -190,7 +188,9 @@ class Fitted(Terms, Plotting, Persistence, MetaEstimatorMixin, BaseEstimator):
 
     def _score(self, choices: Array, y: ArrayLike, sample_weight: ArrayLike | None) -> float:
         link, y = self.model_.link, labels_in_order(y, self.model_.schema.labels)
-        return scores.score(link, [scores.totals(link, choices, y, sample_weight, self.model_.schema.target_unit)])
+        return tasks.score(
+            link.classes, [tasks.totals(link.classes, choices, y, sample_weight, self.model_.schema.target_unit)]
+        )
 
     def staged_predict(self, X: TableLike) -> Iterator[Array]:
         """Predict after each round.
@@ -317,3 +317,125 @@ class Fitted(Terms, Plotting, Persistence, MetaEstimatorMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
+
+
+class BaseClassifier(ClassifierMixin, BaseModel):
+    """What a fitted classifier answers."""
+
+    _task = CLASSIFICATION
+    score = BaseModel.score  # not the mixin's
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. A new `threshold` takes effect at once, and the others at the next fit.
+
+        Parameters
+        ----------
+        **params : dict
+            Values by the parameters' names.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
+        if "threshold" in params and hasattr(self, "threshold") and self.__sklearn_is_fitted__():
+            self._adopt(with_threshold(self.model_, params["threshold"]))
+        return super().set_params(**params)
+
+    def decision_function(self, X: TableLike) -> Array:
+        """Compute each class's score.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            Rows with the columns that `fit` was given. For a Dask collection the result is lazy.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes) or (n_samples,)
+            A column for each class or label. Two classes have one score, which is positive where `classes_[1]` is the
+            likelier, whatever the `threshold`.
+        """
+        return self._answer(X, partial(self.model_.link.decision, total=self.model_.weights.sum()))
+
+    def predict_proba(self, X: TableLike) -> Array:
+        """Predict calibrated probabilities.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            Rows with the columns that `fit` was given. For a Dask collection the result is lazy.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The probability of each class in `classes_`, or of each label's being present.
+
+        Examples
+        --------
+        >>> from stumpwise import AdaBoostClassifier
+        >>> X, y = [[x] for x in range(10)], list("aaabbbaaab")
+        >>> model = AdaBoostClassifier(n_estimators=3).fit(X, y)
+        >>> model.predict_proba([[1.5], [4.0]]).argmax(axis=1)
+        array([0, 1])
+        """
+        return self._answer(X, self.model_.link.probabilities)
+
+    def predict_log_proba(self, X: TableLike) -> Array:
+        """Predict the logarithms of the probabilities.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            Rows with the columns that `fit` was given. For a Dask collection the result is lazy.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The logarithm of `predict_proba`, finite however small that is.
+        """
+        return self._answer(X, self.model_.link.log_probabilities)
+
+    def staged_decision_function(self, X: TableLike) -> Iterator[Array]:
+        """Compute each class's score after each round.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            Rows with the columns that `fit` was given.
+
+        Yields
+        ------
+        ndarray of shape (n_samples, n_classes) or (n_samples,)
+            What `decision_function` would give with only the rounds so far.
+        """
+        model = self.model_
+        totals = np.bincount(model.rounds, model.weights, minlength=1).cumsum()
+        yield from map(model.link.decision, self._staged_raw_scores(X), totals)
+
+    def staged_predict_proba(self, X: TableLike) -> Iterator[Array]:
+        """Predict probabilities after each round.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            Rows with the columns that `fit` was given.
+
+        Yields
+        ------
+        ndarray of shape (n_samples, n_classes)
+            The probabilities from the rounds so far, on the scale that was calibrated for the finished model.
+        """
+        yield from map(self.model_.link.probabilities, self._staged_raw_scores(X))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+class BaseRegressor(RegressorMixin, BaseModel):
+    """What a fitted regressor answers."""
+
+    _task = REGRESSION
+    score = BaseModel.score  # not the mixin's

@@ -1,19 +1,25 @@
-"""Opening a saved model as an estimator."""
+"""Opening a saved model as an estimator, and letting old pickles find the classes that they name."""
 
 import os
+import sys
+from types import ModuleType, SimpleNamespace
 
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from stumpwise import additive
-from stumpwise.cards.options import CardOptions
-from stumpwise.core.model import Model
-from stumpwise.core.saved_parameters import restored_parameters
+from stumpwise.additive.settings import AdditiveSettings, CardSettings
+from stumpwise.data.categories import Matcher
+from stumpwise.data.schema import Schema
+from stumpwise.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
+from stumpwise.estimators.adaboost_cv import AdaBoostClassifierCV, AdaBoostRegressorCV
 from stumpwise.estimators.additive import AdditiveClassifier, AdditiveRegressor
-from stumpwise.estimators.classifier import AdaBoostClassifier
-from stumpwise.estimators.regressor import AdaBoostRegressor
+from stumpwise.estimators.custom_learner import OwnWeakLearner
 from stumpwise.estimators.scorecard import ScorecardClassifier
 from stumpwise.export.model_file import unloadable
-from stumpwise.io.cards.files import load_model_or_card
+from stumpwise.io.model_files import load_model_or_card
+from stumpwise.models import tasks
+from stumpwise.models.model import Link, Model, Votes
+from stumpwise.parameters import restored_parameters
+from stumpwise.tree.forest import Forest
 
 
 def load(
@@ -53,9 +59,9 @@ def load(
 
 def _additive(model: Model) -> AdditiveClassifier | AdditiveRegressor | ScorecardClassifier:
     if model.card:
-        return ScorecardClassifier(**CardOptions.of(model).parameters())
+        return ScorecardClassifier(**CardSettings.of(model).parameters())
     kind = AdditiveClassifier if model.link.task.has_classes else AdditiveRegressor
-    return kind(**additive.Options.of(model).parameters())
+    return kind(**AdditiveSettings.of(model).parameters())
 
 
 def _boosted(model: Model) -> AdaBoostClassifier | AdaBoostRegressor:
@@ -68,3 +74,32 @@ def _boosted(model: Model) -> AdaBoostClassifier | AdaBoostRegressor:
     estimator = AdaBoostRegressor(**parameters) if regression else AdaBoostClassifier(**parameters)
     estimator._with_estimator(estimator._stated_settings())
     return estimator
+
+
+def register_old_modules() -> None:
+    """A pickle names classes by the modules that they were in, so those that releases had and we lack are made up.
+
+    The estimator's class comes first in a pickle, and looking for it imports the package that calls this.
+    """
+    searched: dict[str, object] = {
+        "AdaBoostClassifierCV": AdaBoostClassifierCV,
+        "AdaBoostRegressorCV": AdaBoostRegressorCV,
+    }
+    old_modules: dict[str, dict[str, object]] = {
+        "model": {"Model": SimpleNamespace, "Head": SimpleNamespace, "Forest": Forest},
+        "features": {"Schema": Schema},
+        "core.model": {"Model": Model, "Link": Link, "Votes": Votes},
+        "core.schema": {"Schema": Schema},
+        "core.categories": {"Matcher": Matcher},
+        "core.tasks.classification": {"CLASSIFICATION": tasks.CLASSIFICATION},
+        "core.tasks.multilabel": {"MULTILABEL": tasks.MULTILABEL},
+        "core.tasks.regression": {"REGRESSION": tasks.REGRESSION},
+        "estimators.classifier": {"AdaBoostClassifier": AdaBoostClassifier},
+        "estimators.regressor": {"AdaBoostRegressor": AdaBoostRegressor},
+        "estimators.tuned": searched,
+        "estimators.cv": searched,
+        "estimators.own_learner": {"OwnWeakLearner": OwnWeakLearner},
+    }
+    for name, contents in old_modules.items():
+        module = sys.modules[f"stumpwise.{name}"] = ModuleType(f"stumpwise.{name}")
+        vars(module).update(contents)

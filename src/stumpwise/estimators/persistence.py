@@ -3,21 +3,52 @@
 import inspect
 import os
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import sklearn
 
 import stumpwise
-from stumpwise.core.model import Model
-from stumpwise.estimators.availability import available_if, once_fitted
-from stumpwise.estimators.early_pickles import migrated_state
+from stumpwise import algorithms
+from stumpwise.data.schema import Schema
+from stumpwise.estimators.decorators import available_if, once_fitted
 from stumpwise.estimators.sklearn_trees import TREES, FittedLearners, tree_settings, unfitted_tree
 from stumpwise.export.dispatch import export_model
 from stumpwise.export.migrations import migrated_objects
-from stumpwise.export.model_file import from_bytes, save_model, to_bytes
+from stumpwise.export.model_file import from_bytes, from_document, save_model, to_bytes, to_document
+from stumpwise.models.model import Link, Model
+from stumpwise.models.tasks import TASKS
 from stumpwise.tree.forest import Forest
+
+# MERGED estimators.early_pickles: Pickles from the releases of formats 1 and 2, which held the model's objects and not
+# its document.
+
+
+def migrated_state(state: dict[str, Any]) -> tuple[dict[str, Any], Model | None]:
+    """The estimator's attributes, and its model if it was fitted."""
+    attributes = dict(state)
+    return attributes, _model(vars(attributes.pop("_pickled")[1])) if "_pickled" in attributes else None
+
+
+def _model(old: dict[str, Any]) -> Model:
+    """By way of its release's document, so that the file's migrations and checks serve here too."""
+    version, link = (1, old["head"]) if "head" in old else (2, old["link"])
+    forest = old["members" if version == 1 else "learners"]
+    if not isinstance(forest, Forest):
+        raise ValueError("this pickle boosts a learner of your own, so it opens only in the release that made it")
+    task, algorithm = (
+        (TASKS[link.task], algorithms.named(link.algorithm)) if version == 1 else (link.task, link.algorithm)
+    )
+    numbered = Link(task, algorithm, link.multi_class, np.arange(len(link.classes)), link.base, link.temperature)
+    schema = Schema(**{entry.name: getattr(old["schema"], entry.name) for entry in fields(Schema)})
+    history = (old[name] for name in ("rounds", "weights", "errors", "stop_reason", "parameters", "validation_loss"))
+    document = to_document(Model(schema, numbered, forest, *history))
+    model = from_document(document | {"version": version, "notes": old["notes"]})
+    return replace(model, link=replace(model.link, classes=link.classes))
+
+
+# MERGED estimators.persistence: Saving, exporting and pickling a fitted estimator.
 
 
 def _versions() -> str:
@@ -54,7 +85,7 @@ def _check_plain_data(model: Model) -> None:
         raise ValueError("it boosts a learner of your own, and only built-in trees are written; use pickle instead")
 
 
-class Persistence:
+class PersistenceMixin:
     """Methods that write `model_`."""
 
     if TYPE_CHECKING:

@@ -8,18 +8,17 @@ import narwhals.stable.v2 as nw
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from stumpwise.cards.card import Card
-from stumpwise.cards.options import CardOptions
-from stumpwise.core.matrix import Matrix
-from stumpwise.estimators.additive import Additive
-from stumpwise.estimators.classifier import Classifier
-from stumpwise.estimators.types import TableLike
-from stumpwise.io.cards.exporting import export_model_or_card
-from stumpwise.io.cards.files import save_model_or_card
-from stumpwise.runtime.types import Array
+from stumpwise.additive.card import Card
+from stumpwise.additive.settings import CardSettings
+from stumpwise.data.matrix import Matrix
+from stumpwise.estimators.additive import BaseAdditive
+from stumpwise.estimators.base import BaseClassifier
+from stumpwise.export.dispatch import export_model
+from stumpwise.io.model_files import save_model_or_card
+from stumpwise.runtime.types import Array, TableLike
 
 
-class ScorecardClassifier(Additive, Classifier):
+class ScorecardClassifier(BaseAdditive, BaseClassifier):
     """A points scorecard for two classes: a few bins for each column, and whole points for each bin.
 
     A row's total is the starting points plus one bin's from each column, and more points are safer. The bins have
@@ -118,7 +117,7 @@ class ScorecardClassifier(Additive, Classifier):
         object
             The estimator itself.
         """
-        return self._fit(CardOptions(**self.get_params()), X, y, sample_weight)
+        return self._fit(CardSettings(**self.get_params()), X, y, sample_weight)
 
     def _encode(self, X: Any) -> Matrix:
         """A card's file lists only the columns that have points, so a table's other columns are passed over."""
@@ -238,7 +237,7 @@ class ScorecardClassifier(Additive, Classifier):
         >>> card = ScorecardClassifier(bad="defaulted", random_state=0).fit(X, y)
         >>> card.export("card.sql", table="applicants", reasons=2)
         """
-        export_model_or_card(self.model_, path, table=table, keep=keep, dialect=dialect, reasons=reasons, points=points)
+        export_model(self.model_, path, table=table, keep=keep, dialect=dialect, reasons=reasons, points=points)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -10,8 +10,8 @@ from scipy.sparse import csr_matrix
 from scipy.special import entr
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
 
-from stumpwise.core.model import Model
-from stumpwise.core.schema import Schema
+from stumpwise.data.schema import Schema
+from stumpwise.models.model import Model
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest, Tree
 

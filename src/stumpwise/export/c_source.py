@@ -10,8 +10,8 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from stumpwise.core.temperature import FAINT
 from stumpwise.export.portable import Input, Portable, without_nul
+from stumpwise.models.temperature import FAINT
 
 # Octal escapes leave no way to end a string, open a comment, or spell a trigraph.
 _BYTES = [chr(byte) if re.fullmatch(rb"[\w .,:;<>=+()&-]", bytes([byte])) else f"\\{byte:03o}" for byte in range(256)]

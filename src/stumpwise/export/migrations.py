@@ -6,8 +6,8 @@ Versions 2 to 4 only added optional entries.
 from dataclasses import replace
 from typing import Any
 
-from stumpwise.core.model import Model
-from stumpwise.export.forest_entries import write_forest
+from stumpwise.export.model_entries import write_forest
+from stumpwise.models.model import Model
 from stumpwise.tree.forest import Forest
 
 Document = dict[str, Any]

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from stumpwise.core.model import Link
-from stumpwise.core.temperature import FAINT
 from stumpwise.export.portable import Input, Portable
+from stumpwise.models.model import Link
+from stumpwise.models.temperature import FAINT
 from stumpwise.runtime.types import Array
 
 try:

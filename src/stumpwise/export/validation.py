@@ -4,10 +4,9 @@ from typing import get_args
 
 import numpy as np
 
-from stumpwise.core.categories import MOST_CATEGORIES
-from stumpwise.core.file_format import FileFormat, Kind
-from stumpwise.core.model import STOP_REASONS, Link, Method, Model
-from stumpwise.core.schema import Schema
+from stumpwise.data.categories import MOST_CATEGORIES
+from stumpwise.data.schema import FileFormat, Kind, Schema
+from stumpwise.models.model import STOP_REASONS, Link, Method, Model
 from stumpwise.tree.forest import Forest
 
 MOST_COLUMNS = 1 << 26

@@ -6,19 +6,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.core import metrics
-from stumpwise.core.dataset import Dataset
-from stumpwise.core.model import Model, Round
-from stumpwise.core.schema import Schema
-from stumpwise.inspection import formatting
+from stumpwise.additive.card import Card
+from stumpwise.data.dataset import Dataset
+from stumpwise.data.schema import Schema
+from stumpwise.inspection import formatting, terms
+from stumpwise.inspection.formatting import TIME_UNITS
 from stumpwise.inspection.importance import importance
+from stumpwise.inspection.labelled_rows import LabelledRows
 from stumpwise.inspection.margins import margins
-from stumpwise.inspection.samples import LabelledRows
-from stumpwise.inspection.scorecard import MOST_SCORES, Steps, most_moved
-from stumpwise.inspection.staged import staged_errors
-from stumpwise.inspection.trace import Trace, trace
+from stumpwise.inspection.scorecard import MOST_SCORES, Steps, most_moved, scorecard
+from stumpwise.inspection.trace import Trace, staged_errors, trace
+from stumpwise.models import metrics
+from stumpwise.models.model import Model, Round
+from stumpwise.models.terms import Axis, Term
+from stumpwise.models.thresholds import Outcomes, costs_of, outcomes
 from stumpwise.runtime.types import Array
-from stumpwise.tree.lowering import term_trees
+from stumpwise.tree.term_trees import term_trees
+
+# MERGED inspection.charts: What each plot shows, as plain data. `marks` says how it is drawn.
+
+
+# MERGED inspection.charts: What each plot shows, as plain data. `marks` says how it is drawn.
+
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers, and two more.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a5195", "#8c6d31", "#b5ad1f", "#333333")
@@ -221,3 +230,223 @@ def steps_charts(schema: Schema, columns: Sequence[Steps], scores: Sequence[str]
             points = np.array([part.points[0] for part in parts])
             steps = steps._replace(name=f"Words in {formatting.feature_name(schema, j)}", labels=words, points=points)
         yield _steps_chart(steps, scores)
+
+
+# MERGED inspection.term_charts: An additive model's terms as pictures: bars, a curve, or for a pair a heat map.
+
+
+_BAND = 2  # standard errors
+_FEW_BINS, _TERM_BARS, _HEAT_CATEGORIES = 8, 12, 14
+_BUCKETS = 30  # of rows, under a curve
+_CROWDED = 0.15  # if the middle half of the rows takes less of a curve's width, its bins are spaced evenly
+_TICKS, _TICK_LETTERS = 5, 14
+
+
+def picture(model: Model, term: Term) -> Picture:
+    if model.card:
+        card = scorecard(model)
+        own = [steps for steps in card.columns if steps.feature == term.features[0]]
+        return next(steps_charts(model.schema, own, card.scores))
+    if len(term.axes) == 2:
+        return _heat_map(model, term)
+    shown, scores = most_moved(term.values), formatting.score_names(model)
+    names = [scores[k] for k in shown] if len(scores) > 1 else []
+    if term.axes[0].edges is None or len(term.values) <= _FEW_BINS + 1:
+        return _bars(model, term, shown, names)
+    return _curve(model, term, shown, names)
+
+
+def _bars(model: Model, term: Term, shown: Array, names: list[str]) -> Bars:
+    (axis,), label = term.axes, terms.unit(model)
+    bins = np.arange(axis.size - 1) if axis.groups is None else terms.weightiest(term, _TERM_BARS, model.schema)
+    if len(bins) < axis.size - 1:
+        label += f"; the {len(bins)} weightiest of {axis.size - 1:,} categories"
+    if axis.feature < model.schema.n_columns:  # a word is never missing
+        bins = np.append(bins, -1)
+    labels, remarks = ([texts[k] for k in bins] for texts in (terms.labels(axis, model.schema), terms.remarks(term)))
+    values, band = term.values[bins][:, shown], _BAND * term.spread[bins][:, shown]
+    return Bars(terms.name(model, term), label, labels, values, names, band=band, remarks=remarks)
+
+
+def _edge_ticks(axis: Axis, schema: Schema) -> list[tuple[float, str]]:
+    """Where bin k reaches from k to k + 1."""
+    assert axis.edges is not None
+    kind = schema.kind(axis.feature)
+    places = np.unique(np.linspace(0, len(axis.edges) - 1, _TICKS).round().astype(int))[: len(axis.edges)].tolist()
+    if kind == "number":
+        return [(k + 1, f"{float(f'{axis.edges[k]:.3g}'):.10g}") for k in places]
+    if kind == "duration":
+        units = [max((size for size in TIME_UNITS if size <= abs(axis.edges[k])), default=1) for k in places]
+        return [
+            (k + 1, f"{axis.edges[k] / unit:,.1f} {TIME_UNITS[unit]}") for k, unit in zip(places, units, strict=True)
+        ]
+    days = np.ptp(axis.edges) > 20 * 86400 if places else False
+    return [
+        (k + 1, formatting.amount(np.round(axis.edges[k] / (unit := 86400 if days else 1)) * unit, kind))
+        for k in places
+    ]
+
+
+def _curve(model: Model, term: Term, shown: Array, names: list[str]) -> Chart:
+    (axis,), rows = term.axes, term.rows[:-1]
+    assert axis.edges is not None
+    to_scale = drawable(axis.edges).all() and np.ptp(axis.edges) > SHORTEST
+    inner = axis.edges if to_scale else np.arange(len(axis.edges))
+    reach, kind = np.ptp(inner) / 20, model.schema.kind(axis.feature)
+    edges = np.concatenate([inner[:1] - reach, inner, inner[-1:] + reach])
+    running, ticks = np.append(0, rows.cumsum()), []
+    label = "missing: " + ", ".join(formatting.signed(value, 3) for value in term.values[-1, shown])
+    label += f" ({terms.remarks(term)[-1]})"
+    middle_half = np.ptp(np.interp(running[-1] * np.array([0.25, 0.75]), running, edges))
+    if not to_scale or middle_half < _CROWDED * np.ptp(edges):
+        edges, kind, ticks = np.arange(len(edges)), "number", _edge_ticks(axis, model.schema)
+        histogram, label = (edges, rows), f"spaced by bin; {label}"
+    else:
+        buckets = np.linspace(edges[0], edges[-1], _BUCKETS + 1)
+        histogram = buckets, np.diff(np.interp(buckets, edges, running))
+    x, values, band = (
+        edges.repeat(2)[1:-1],
+        term.values[:-1].repeat(2, axis=0),
+        _BAND * term.spread[:-1].repeat(2, axis=0),
+    )
+    series = [Series(names[n] if names else "", x, values[:, k], band=band[:, k]) for n, k in enumerate(shown)]
+    zero = Series("", edges[[0, -1]], np.zeros(2), "dotted")
+    return Chart(
+        terms.name(model, term), label, terms.unit(model), [*series, zero], kind, rows=histogram, x_ticks=ticks
+    )
+
+
+def _heat_axis(axis: Axis, rows: Array, schema: Schema) -> tuple[Array, list[tuple[float, str]]]:
+    """The bins to draw, and their ticks. Blanks are drawn only if training had any."""
+    names = terms.labels(axis, schema)
+    if axis.edges is None:
+        bins = np.sort(np.argsort(-rows[:-1], kind="stable")[:_HEAT_CATEGORIES])
+        ticks = [(place + 0.5, formatting.shortened(names[k], _TICK_LETTERS)) for place, k in enumerate(bins)]
+    else:
+        bins, ticks = np.arange(axis.size - 1), _edge_ticks(axis, schema)
+    if not rows[-1]:
+        return bins, ticks
+    clear = [tick for tick in ticks if axis.edges is None or tick[0] < 0.85 * len(bins)]
+    return np.append(bins, -1), [*clear, (len(bins) + 0.5, "missing")]
+
+
+def _heat_map(model: Model, term: Term) -> HeatMap:
+    """For the score that the pair moves most. Categories go up the side, where their names have room."""
+    order = (1, 0) if term.axes[0].edges is None and term.axes[1].edges is not None else (0, 1)
+    axes, rows, values = [term.axes[k] for k in order], term.rows.transpose(order), term.values.transpose(*order, 2)
+    (across, x_ticks), (up, y_ticks) = (_heat_axis(axes[k], rows.sum(axis=1 - k), model.schema) for k in range(2))
+    score, scores = int(np.ptp(values, axis=(0, 1)).argmax()), formatting.score_names(model)
+    unit = terms.unit(model) + (f" of {scores[score]}" if len(scores) > 1 else "")
+    first, second = (formatting.shortened(formatting.feature_name(model.schema, axis.feature), 40) for axis in axes)
+    cells = np.ix_(across, up)
+    return HeatMap(
+        terms.name(model, term), unit, (first, second), (x_ticks, y_ticks), values[cells][..., score], rows[cells]
+    )
+
+
+# MERGED inspection.lift: What acting on a classifier's scores would catch and miss: precision, recall and lift, by
+# threshold.
+
+
+_RARE = 0.4  # of the rows: below this, it is the first of two classes that is looked for
+_TAILS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05)
+_THRESHOLDS = (*_TAILS, *(k / 10 for k in range(1, 10)), *(round(1 - tail, 3) for tail in _TAILS))
+_MOST_CALLED = 0.9  # of the rows: a threshold that calls more decides next to nothing
+
+
+class ThresholdRow(NamedTuple):
+    """What a threshold does, to the class that is looked for."""
+
+    threshold: float  # as the model takes it: on the probability of the second class
+    own: bool  # the one that the model predicts by
+    called: float  # the share of rows that are given the class
+    precision: float | None
+    recall: float
+    lift: float | None
+    false_alarms: int
+    missed: int
+    accuracy: float
+    cost: float | None  # for a row, if the model holds costs
+
+
+def sought_class(sample: LabelledRows) -> int | None:
+    """Of two classes, the one that people look for: a card's bad class, or a rare one, or else the second."""
+    link = sample.model.link
+    if not link.task.one_class_each or len(link.classes) != 2:
+        return None
+    return Card.of(sample.model).bad if sample.model.card else int(np.mean(sample.y == 0) >= _RARE)
+
+
+def threshold_table(sample: LabelledRows, sought: int) -> list[ThresholdRow]:
+    """Round thresholds that decide differently, and the model's own. It is empty unless both classes have rows."""
+    link, n_rows, n_sought = sample.model.link, len(sample.y), np.count_nonzero(sample.y == sought)
+    if n_sought in (0, n_rows):
+        return []
+    own = 0.5 if link.threshold is None else link.threshold
+    thresholds = [own, *sorted(set(_THRESHOLDS) - {own}, key=lambda threshold: abs(threshold - own))]
+    # By raw scores, as `predict` decides, since a probability of a half may be on either side.
+    cuts = [link.cut, *(replace(link, threshold=threshold).cut for threshold in thresholds[1:])]
+    found = outcomes(sample.y == 1, sample.raw_scores[:, 0], np.nextafter(cuts, np.inf))
+    found = found if sought else Outcomes(tp=found.tn, fp=found.fn, fn=found.fp, tn=found.tp)
+    costs = costs_of(sample.model)
+    choices: dict[float, ThresholdRow] = {}
+    for threshold, tp, fp, fn, tn in zip(thresholds, *found, strict=True):
+        if threshold != own and (tp + fp in choices or not 0 < tp + fp <= _MOST_CALLED * n_rows):
+            continue
+        precision = tp / (tp + fp) if tp + fp else None
+        choices[tp + fp] = ThresholdRow(
+            threshold=threshold,
+            own=threshold == own,
+            called=(tp + fp) / n_rows,
+            precision=precision,
+            recall=tp / n_sought,
+            lift=None if precision is None else precision * n_rows / n_sought,
+            false_alarms=int(fp),
+            missed=int(fn),
+            accuracy=(tp + tn) / n_rows,
+            cost=None if costs is None else (costs[sought] * fn + costs[1 - sought] * fp) / n_rows,
+        )
+    return sorted(choices.values(), key=lambda choice: choice.called)
+
+
+class Gains(NamedTuple):
+    """Going down the rows from the likeliest, at each distinct score."""
+
+    name: str
+    base_rate: float
+    called: Array  # the share of the rows so far, from 0
+    recall: Array
+
+    def lift(self, called: Array) -> Array:
+        """Rows that tie are taken in no order, so their gain is spread evenly."""
+        return np.interp(called, self.called, self.recall) / called
+
+
+def gains(sample: LabelledRows, sought: int | None) -> list[Gains]:
+    found = []
+    for name, positive, logs in curves(sample, sought):
+        (false, true), rate = metrics.roc_points(positive, logs), float(positive.mean())
+        found.append(Gains(name, rate, rate * true + (1 - rate) * false, true))
+    return found
+
+
+def precision_chart(curves: list[Gains], own: ThresholdRow | None) -> Chart:
+    series = []
+    for name, rate, called, recall in curves:
+        precision = rate * recall[1:] / called[1:]
+        at = np.unique(np.searchsorted(recall[1:], np.linspace(0, 1, POINTS)[1:]))
+        # In steps, since straight lines between far points would promise more than any threshold gives.
+        x, y = np.append(0, recall[1:][at]).repeat(2)[1:-1], precision[at].repeat(2)
+        series.append(Series(f"{name} (average precision {np.diff(recall) @ precision:.3f})", x, y))
+    if own and own.precision is not None:
+        series.append(Series("its answers", np.array([own.recall]), np.array([own.precision]), "marked"))
+    if len(curves) == 1:
+        series.append(Series("chance", np.array([0.0, 1.0]), np.full(2, curves[0].base_rate), "dashed"))
+    return Chart("Precision and recall", "recall", "precision", series, "share", shares=True)
+
+
+def lift_chart(curves: list[Gains]) -> Chart:
+    called = np.arange(1, 101) / 100
+    series = [Series(curve.name, called, curve.lift(called)) for curve in curves]
+    chance = Series("chance", np.array([0.0, 1.0]), np.ones(2), "dashed")
+    return Chart("Lift", "rows taken, the likeliest first", "lift", [*series, chance], "share")

@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.core.columns import read_columns
-from stumpwise.core.matrix import Matrix, is_sparse
-from stumpwise.core.model import Model
+from stumpwise.data.columns import read_columns
+from stumpwise.data.matrix import Matrix, is_sparse
 from stumpwise.inspection import formatting
 from stumpwise.inspection.charts import SHORTEST, drawable
 from stumpwise.inspection.importance import importance
-from stumpwise.inspection.samples import LabelledRows
+from stumpwise.inspection.labelled_rows import LabelledRows
 from stumpwise.inspection.trace import Trace, Traces
+from stumpwise.models.model import Model
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
-from stumpwise.tree.lowering import lowered
 from stumpwise.tree.predictor import Predictor
+from stumpwise.tree.term_trees import lowered
 
 
 class PlotAxis(NamedTuple):

@@ -12,11 +12,12 @@ import numpy as np
 
 from stumpwise import algorithms
 from stumpwise.algorithms.settings import Settings
-from stumpwise.core.model import Link, Model
-from stumpwise.core.terms import Term
-from stumpwise.inspection import formatting, structure
-from stumpwise.inspection.tables import Cells, Data, Tabular
+from stumpwise.inspection import formatting
+from stumpwise.inspection.formatting import Cells, Data, Tabular
+from stumpwise.models.model import Link, Model
+from stumpwise.models.terms import Term
 from stumpwise.runtime.types import Array
+from stumpwise.tree import forest as structure
 from stumpwise.tree.forest import Forest
 
 # About what the best split on noise gains, in units of its node's variance over its rows. From 8 to 15, the shares

@@ -9,11 +9,21 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from stumpwise.core.schema import Schema
-from stumpwise.core.terms import Axis
-from stumpwise.inspection import structure
-from stumpwise.runtime.types import Array
+from stumpwise.data.matrix import frozen
+from stumpwise.data.schema import Schema
+from stumpwise.models.terms import Axis
+from stumpwise.runtime.jit import inline, inner, kernel
+from stumpwise.runtime.types import Array, Record
+from stumpwise.tree import forest as structure
 from stumpwise.tree.forest import Forest
+from stumpwise.tree.structs import in_set
+
+# MERGED inspection.leaf_regions: A forest's leaves as boxes: for each feature on a leaf's path, the region of its bins
+# that leads there.
+#
+# A leaf's vote times the indicators of its regions is a product of functions of one feature each. So whatever is linear
+# in the votes, as partial dependence is, comes from sums over regions, and no row has to be predicted.
+
 
 _BLOCK_CELLS = 1 << 22  # of sets' bits that are unpacked at once
 
@@ -190,3 +200,204 @@ class Boxes(NamedTuple):
     @classmethod
     def of(cls, forest: Forest, features: dict[int, Feature], axes: Mapping[int, Axis], schema: Schema) -> Self:
         return cls(forest, features, {j: _regions(forest, own, axes[j], schema) for j, own in features.items()})
+
+
+# MERGED inspection.stand_in_kernels: Moving made-up rows until a forest's splits divide them as they did the training
+# rows.
+
+
+SPLIT = np.dtype(
+    [
+        ("node", "i8"),  # counted from the forest's first, as `left` is
+        ("left", "i8"),
+        ("place", "i8"),  # of its feature, among the lines of `bins`
+        ("last", "i8"),  # the feature's bin for missing values
+        ("cut", "i8"),  # bins below this go left
+        ("category_set", "i8"),
+        ("missing_left", "?"),
+        ("left_share", "f8"),  # of its training rows
+    ],
+    align=True,
+)
+
+
+class Rows(NamedTuple):
+    bins: Array  # by feature and row
+    order: Array  # a node's rows are order[starts[node]:stops[node]]
+    starts: Array
+    stops: Array
+    draws: Array  # random whole numbers, so many that they may be used again and again
+
+
+@inline
+def _goes_left(code: int, split: Record, sets: Array) -> bool:
+    if code == split.last or (split.category_set >= 0 and code >= 8 * sets.shape[1]):
+        return split.missing_left
+    return in_set(sets[split.category_set], code) if split.category_set >= 0 else code < split.cut
+
+
+@inline
+def _draw(draws: Array, turn: int, count: int) -> int:
+    return draws[turn % len(draws)] % count
+
+
+@inner
+def _partition(own: Array, bins: Array, split: Record, sets: Array) -> int:
+    """Put the rows that go left first, and count them."""
+    n_left = 0
+    for i in range(len(own)):
+        if _goes_left(np.int64(bins[own[i]]), split, sets):
+            own[i], own[n_left] = own[n_left], own[i]
+            n_left += 1
+    return n_left
+
+
+@inner
+def _bin_across(split: Record, sets: Array, to_left: bool, across: Array, bins: Array, draw: int) -> int:
+    """For a row that is to join those `across`: the category of one of them, or else the number nearest to the cut."""
+    if len(across):
+        code = bins[across[draw % len(across)]]
+        if split.category_set >= 0 or code == split.last:
+            return code
+    if split.category_set < 0:
+        return split.cut - 1 if to_left else split.cut
+    for k in range(split.last):
+        if _goes_left((draw + k) % split.last, split, sets) == to_left:
+            return (draw + k) % split.last
+    return split.last
+
+
+@inner
+def _move(split: Record, sets: Array, to_left: bool, count: int, here: Array, across: Array, rows: Rows) -> None:
+    """Send so many of the rows `here` across. Numbers nearest the cut go first, which disturbs other splits least."""
+    bins, turn, n_missing = rows.bins[split.place], 7 * split.node, 0
+    for i in range(len(here)):
+        other = i + _draw(rows.draws, turn + i, len(here) - i)
+        here[i], here[other] = here[other], here[i]
+    for i in range(count):  # the first are now a fair draw, in which missing values go in proportion
+        if split.category_set >= 0 or bins[here[i]] == split.last:
+            here[i], here[n_missing] = here[n_missing], here[i]
+            n_missing += 1
+    chosen = n_missing
+    while chosen < count:
+        nearest = split.last if to_left else -1
+        for i in range(chosen, len(here)):
+            code = np.int64(bins[here[i]])
+            if code != split.last:
+                nearest = min(nearest, code) if to_left else max(nearest, code)
+        for i in range(chosen, len(here)):
+            if bins[here[i]] == nearest and chosen < count:
+                here[i], here[chosen] = here[chosen], here[i]
+                chosen += 1
+    for i in range(count):
+        bins[here[i]] = _bin_across(split, sets, to_left, across, bins, rows.draws[(3 * turn + i) % len(rows.draws)])
+
+
+@kernel
+def match_splits(splits: Array, sets: Array, rows: Rows) -> None:
+    """One split after another. A tree's are together, parents first, and its root starts with all the rows."""
+    for k in range(len(splits)):
+        split = splits[k]
+        start, stop = rows.starts[split.node], rows.stops[split.node]
+        own, bins = rows.order[start:stop], rows.bins[split.place]
+        n_left = _partition(own, bins, split, sets)
+        lacking = split.left_share * len(own) - n_left
+        count = np.int64(abs(lacking) + 1e-6)  # a fraction of a row is let be
+        if count:
+            left, right = own[:n_left], own[n_left:]
+            here, across = (right, left) if lacking > 0 else (left, right)
+            _move(split, sets, lacking > 0, count, here, across, rows)
+            n_left = _partition(own, bins, split, sets)
+        rows.starts[split.left], rows.stops[split.left] = start, start + n_left
+        rows.starts[split.left + 1], rows.stops[split.left + 1] = start + n_left, stop
+
+
+# MERGED inspection.stand_ins: Made-up rows that stand in for the training rows, which a model does not keep.
+#
+# Partial dependence averages over rows. Friedman's (2001) recursion needs none, since it weighs a split's sides by
+# their training rows. But below a split on the column in question those weights hold only for that side's values, so
+# where columns are correlated it strays far from the average over real rows: by 25% of the curves' standard deviation
+# on adult, and 49% on ames. The same counts say much about how the rows were spread, though. So rows are drawn at
+# random, and then moved as little as will make every split divide them as it did the real ones, in the manner of
+# iterative proportional fitting. The curves over such rows are off by 2% and 10%, and by less where terms have counted
+# the columns.
+
+
+_SWEEPS = 3  # through the forest. On adult, ames and diamonds, 32 were hardly better
+_FIRST_STEPS = 10
+_DRAWS = 1 << 16
+
+
+def apportioned(weights: Array, total: int) -> Array:
+    """Whole numbers that add up to `total`, each within 1 of its share."""
+    below = np.rint(weights.ravel().cumsum() / (weights.sum() or 1) * total)
+    return np.diff(below, prepend=0).astype(np.int64).reshape(weights.shape)
+
+
+def spread_over(totals: Array, places: Array, counts: Array) -> Array:
+    """Share each of `totals` among the finer bins that have its place, by their `counts`, or evenly if all are 0."""
+    counts = counts + (np.bincount(places, counts) == 0)[places]
+    return totals[places] * counts / np.bincount(places, counts)[places]
+
+
+def _first_shares(boxes: Boxes, feature: Feature, axis: Axis, schema: Schema) -> Array:
+    """A feature's rows by bin, from its own splits alone: some steps of Turnbull's (1976) estimate from intervals."""
+    j, regions, shares = axis.feature, boxes.regions[axis.feature], np.ones((axis.size, 1))
+    gaps = (schema.usual_gaps or {}).get(j, 0.0) if j in schema.ordered or j not in schema.categories else 0.0
+    rows = boxes.forest.nodes["rows"][feature.children] * (feature.outer < 0)
+    for _ in range(_FIRST_STEPS):
+        shares[:-1] *= (1 - gaps) / (shares[:-1].sum() or 1)
+        shares[-1] = gaps
+        held = regions.by_region(shares)
+        shares = shares * regions.by_bin(np.divide(rows[:, None], held, out=np.zeros_like(held), where=held > 1e-9))
+    return np.maximum(shares[:, 0], 0)
+
+
+def _splits(boxes: Boxes, axes: Mapping[int, Axis]) -> Array:
+    """The last tree's come first, so that the early trees, whose splits are the evenest, have the last word."""
+    nodes, parts = boxes.forest.nodes, []
+    for place, (j, feature) in enumerate(boxes.features.items()):
+        own, (left, right) = np.zeros(len(feature.splits), SPLIT), feature.children.reshape(-1, 2).T
+        own["node"], own["left"], own["place"], own["last"] = feature.splits, left, place, axes[j].size - 1
+        own["left_share"] = nodes["rows"][left] / (nodes["rows"][left] + nodes["rows"][right])
+        if isinstance(regions := boxes.regions[j], Intervals):
+            own["cut"] = regions.high[::2]
+        parts.append(own)
+    splits = np.concatenate(parts).astype(SPLIT)
+    for name in ("category_set", "missing_left"):
+        splits[name] = nodes[name][splits["node"]]
+    return splits[np.lexsort((splits["node"], -np.searchsorted(boxes.forest.starts, splits["node"], "right")))]
+
+
+def _recount(bins: Array, shares: Array, random: np.random.Generator) -> None:
+    """Move rows out of the bins that have more than their share, and in the same order into those that lack some."""
+    order = random.permutation(len(bins))
+    order = order[np.argsort(bins[order], kind="stable")]
+    counts, wanted = np.bincount(bins, minlength=len(shares)), apportioned(shares, len(bins))
+    spare = np.arange(len(bins)) >= (counts.cumsum() - counts + wanted)[bins[order]]
+    bins[order[spare]] = np.repeat(np.arange(len(shares)), np.maximum(wanted - counts, 0))
+
+
+def stand_ins(
+    boxes: Boxes, axes: Mapping[int, Axis], known: Mapping[int, tuple[Array, Array]], schema: Schema, count: int
+) -> dict[int, Array]:
+    """For each feature that the trees split on, the bins of so many rows.
+
+    Where a term has counted a feature's rows, `known` has those counts, and each bin's place among the term's.
+    """
+    if not boxes.features:
+        return {}
+    random, bins = np.random.default_rng(0), np.empty((len(boxes.features), count), np.int32)
+    for line, (j, feature) in zip(bins, boxes.features.items(), strict=True):
+        shares = _first_shares(boxes, feature, axes[j], schema)
+        shares = spread_over(*known[j], shares) if j in known else shares + (not shares.any())
+        line[:] = random.permutation(np.repeat(np.arange(len(shares)), apportioned(shares, count)))
+    splits, n_nodes = frozen(_splits(boxes, axes)), len(boxes.forest.nodes)
+    for _ in range(_SWEEPS):
+        ends = np.zeros(n_nodes, np.int64), np.full(n_nodes, count)
+        rows = Rows(bins, np.arange(count), *ends, random.integers(1 << 62, size=_DRAWS))
+        match_splits(splits, frozen(np.ascontiguousarray(boxes.forest.sets)), rows)
+        for line, j in zip(bins, boxes.features, strict=True):
+            if j in known:
+                _recount(line, spread_over(*known[j], np.bincount(line, minlength=axes[j].size)), random)
+    return dict(zip(boxes.features, bins, strict=True))

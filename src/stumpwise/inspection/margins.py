@@ -5,14 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stumpwise.core.model import Model
 from stumpwise.inspection import formatting
-from stumpwise.inspection.ids import Ids, renamed, spelled, taken
+from stumpwise.inspection.formatting import Cells, Data, Ids, Tabular, renamed, spelled, taken
 from stumpwise.inspection.rules import alphas
-from stumpwise.inspection.tables import Cells, Data, Tabular
+from stumpwise.models.model import Model
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
-from stumpwise.tree.lowering import lowered
+from stumpwise.tree.term_trees import lowered
 
 
 def _greatest_lead(model: Model) -> Array | float:

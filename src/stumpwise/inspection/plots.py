@@ -7,14 +7,16 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stumpwise.core.model import Model
-from stumpwise.core.terms import Term
-from stumpwise.inspection import charts, decision_regions, formatting, marks, term_charts, terms
+from stumpwise.inspection import charts, decision_regions, formatting, terms
+from stumpwise.inspection import charts as term_charts
+from stumpwise.inspection import drawing as marks
 from stumpwise.inspection.charts import COLOURS, Picture
-from stumpwise.inspection.marks import PENS, SIGNS, Drawing, Path, Ticks
-from stumpwise.inspection.samples import LabelledRows
+from stumpwise.inspection.drawing import PENS, SIGNS, Drawing, Path, Ticks
+from stumpwise.inspection.labelled_rows import LabelledRows
 from stumpwise.inspection.scorecard import scorecard
 from stumpwise.inspection.trace import trace
+from stumpwise.models.model import Model
+from stumpwise.models.terms import Term
 from stumpwise.runtime.types import Array
 
 try:

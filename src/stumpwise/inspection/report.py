@@ -12,18 +12,20 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from stumpwise.core.files import atomic_write
-from stumpwise.core.model import STOP_REASONS, Model
-from stumpwise.inspection import charts, deciding, decision_regions, formatting, svg, term_charts, terms
-from stumpwise.inspection.costs import constant_costs, costs_of
-from stumpwise.inspection.dependence import Curves, accounted, curves
-from stumpwise.inspection.directions import Direction, directions
+from stumpwise.inspection import charts, decision_regions, drawing, formatting, terms
+from stumpwise.inspection import charts as lift
+from stumpwise.inspection import charts as term_charts
 from stumpwise.inspection.importance import importance
+from stumpwise.inspection.labelled_rows import FEWEST_SHARING, LabelledRows, without_cells
 from stumpwise.inspection.margins import hardest_rows
+from stumpwise.inspection.partial_dependence import Curves, accounted, curves
 from stumpwise.inspection.rules import rules
-from stumpwise.inspection.samples import FEWEST_SHARING, LabelledRows, without_cells
 from stumpwise.inspection.scorecard import has_scorecard, scorecard
+from stumpwise.inspection.terms import Direction, directions
 from stumpwise.inspection.trace import Trace, trace
+from stumpwise.models.model import STOP_REASONS, Model
+from stumpwise.models.thresholds import constant_costs, costs_of
+from stumpwise.runtime.files import atomic_write
 from stumpwise.tree.forest import Forest
 
 _CURVE_ROWS = 20_000  # replayed for the error curve
@@ -89,13 +91,13 @@ def _deciding(sample: LabelledRows, sought: int | None) -> dict[str, Any] | None
     if not sample.model.link.task.has_classes:
         return None
     charted, which = _charted(sample)
-    if not (curves := deciding.gains(charted, sought)):
+    if not (curves := lift.gains(charted, sought)):
         return None
-    choices = [] if sought is None else deciding.threshold_table(sample, sought)
+    choices = [] if sought is None else lift.threshold_table(sample, sought)
     own = next((choice for choice in choices if choice.own), None)
     figures = [
-        (deciding.precision_chart(curves, own), f"{which}: catching more of a class takes more false alarms."),
-        (deciding.lift_chart(curves), f"{which}: how many times commoner a class is among its likeliest rows."),
+        (lift.precision_chart(curves, own), f"{which}: catching more of a class takes more false alarms."),
+        (lift.lift_chart(curves), f"{which}: how many times commoner a class is among its likeliest rows."),
     ]
     costs = costs_of(sample.model)
     return {
@@ -108,7 +110,7 @@ def _deciding(sample: LabelledRows, sought: int | None) -> dict[str, Any] | None
 
 
 def _laid_out(figures: Iterable[tuple[charts.Chart, str]]) -> list[dict[str, Any]]:
-    return [svg.laid_out(chart) | {"caption": caption} for chart, caption in figures]
+    return [drawing.laid_out(chart) | {"caption": caption} for chart, caption in figures]
 
 
 def _figures(
@@ -164,7 +166,7 @@ def _card(model: Model) -> dict[str, Any] | None:
     cells = np.cumsum([steps.points.size for steps in card.columns])
     shown = card.columns[: np.searchsorted(cells, _CARD_CELLS)] if len(card.scores) <= _WIDEST_TABLE else []
     drawn = charts.steps_charts(model.schema, card.columns, card.scores)
-    pictures = list(map(svg.laid_out, islice(drawn, _TERM_CHARTS if model.card else _STEP_CHARTS)))
+    pictures = list(map(drawing.laid_out, islice(drawn, _TERM_CHARTS if model.card else _STEP_CHARTS)))
     return {"card": card, "columns": shown, "table": replace(card, columns=shown).table(), "pictures": pictures}
 
 
@@ -184,7 +186,7 @@ def _terms(model: Model, found: Curves, samples: Sequence[LabelledRows]) -> dict
             room -= term.values.size
             tables[terms.name(model, term)] = terms.cells(model, term)
     pictures = [
-        svg.laid_out(term_charts.picture(model, term)) | {"caption": terms.in_words(model, term)} for term in shown
+        drawing.laid_out(term_charts.picture(model, term)) | {"caption": terms.in_words(model, term)} for term in shown
     ]
     return {
         "heading": terms.heading(model, found, len(shown)),
@@ -200,7 +202,7 @@ def _slider_picture(sample: LabelledRows, where: decision_regions.Plane) -> dict
     """Where the slider's picture puts each row and cell."""
     x, y = where.x, where.y
     size = (640, 400 if y.name else 150)
-    frame = svg.axes((x.edges[0], x.edges[-1]), (y.edges[0], y.edges[-1]), x.kind, y.name and y.kind, size)
+    frame = drawing.axes((x.edges[0], x.edges[-1]), (y.edges[0], y.edges[-1]), x.kind, y.name and y.kind, size)
     placed = np.flatnonzero(charts.drawable(x.values) & charts.drawable(y.values))
     return {
         "frame": frame,
@@ -259,7 +261,7 @@ def report(
     samples = [sample for sample in (test, training) if sample]
     ranking = importance(model).ranking if isinstance(model.learners, Forest) else []
     features = [entry.feature for entry in ranking]
-    sought = deciding.sought_class(samples[0]) if samples else None
+    sought = lift.sought_class(samples[0]) if samples else None
     as_curves = formatting.reads_as_curves(model)
     X = samples[-1].one_for_one() if samples else None
     found = curves(model, X, votes=True) if features and (samples or as_curves) else None
@@ -289,7 +291,7 @@ def report(
         by_pair=model.link.combine == "vote",
         in_votes=not as_curves,
         is_card=bool(model.card),
-        importance=svg.laid_out(charts.importance_bars(model)) if ranking else None,
+        importance=drawing.laid_out(charts.importance_bars(model)) if ranking else None,
         by_word=bool(model.schema.words),
         n_used=len(ranking),
         slider=_slider(training) if show_rows and not as_curves else None,

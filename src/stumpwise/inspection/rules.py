@@ -6,11 +6,11 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from stumpwise.core.model import Model
 from stumpwise.inspection import formatting, terms
-from stumpwise.inspection.dependence import Curves
+from stumpwise.inspection.formatting import Cells, Data, Tabular
+from stumpwise.inspection.partial_dependence import Curves
 from stumpwise.inspection.scorecard import Scorecard, decision_rule, has_scorecard, scorecard
-from stumpwise.inspection.tables import Cells, Data, Tabular
+from stumpwise.models.model import Model
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest, Tree
 

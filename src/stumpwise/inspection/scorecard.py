@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.cards import spelling
-from stumpwise.cards.card import Card
-from stumpwise.core.model import Link, Model
-from stumpwise.core.schema import Schema
+from stumpwise.additive import bin_labels
+from stumpwise.additive.card import Card
+from stumpwise.data.schema import Schema
 from stumpwise.inspection import formatting
-from stumpwise.inspection.tables import Cells, Data, Tabular
+from stumpwise.inspection.formatting import Cells, Data, Tabular
+from stumpwise.models.model import Link, Model
 from stumpwise.runtime.types import Array
 from stumpwise.tree.predictor import StepFunctions, can_fold
 
@@ -184,8 +184,8 @@ def _of_card(model: Model) -> Scorecard:
     card, schema, columns = Card.of(model), model.schema, []
     for term in card.columns:
         (axis,), (j,) = term.axes, term.features
-        edges, groups = (np.empty(0), spelling.members(axis, schema)) if axis.edges is None else (axis.edges, [])
-        name, labels = formatting.feature_name(schema, j), spelling.spell_bins(axis, schema)
+        edges, groups = (np.empty(0), bin_labels.members(axis, schema)) if axis.edges is None else (axis.edges, [])
+        name, labels = formatting.feature_name(schema, j), bin_labels.spell_bins(axis, schema)
         points, rates = term.values.astype(np.int64), card.bad_rates(term)
         columns.append(Steps(name, j, schema.kind(j), labels, points, edges, groups, term.rows, rates))
     good = formatting.class_names(model)[1 - card.bad]
@@ -254,7 +254,7 @@ def _by_threshold(schema: Schema, j: int, table: Array, ends: Array, noise: floa
     ends, wide = np.unique(ends, return_index=True)  # a repeated threshold leaves steps that no value falls in
     changes = np.append(np.abs(np.diff(table[wide], axis=0)).max(axis=1) > noise, True)
     thresholds, points = ends[changes][:-1], table[np.append(wide[changes], -1)]
-    labels = spelling.ranges(formatting.sides(thresholds.tolist(), schema.kind(j)), schema.kind(j))
+    labels = bin_labels.ranges(formatting.sides(thresholds.tolist(), schema.kind(j)), schema.kind(j))
     return Steps(formatting.feature_name(schema, j), j, schema.kind(j), [*labels, "missing"], points, thresholds, [])
 
 

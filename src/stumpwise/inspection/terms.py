@@ -1,28 +1,181 @@
 """A model's curves and pairs, as tables and in words."""
 
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from stumpwise.cards import spelling
-from stumpwise.cards.card import Card, feature_values
-from stumpwise.core.categories import BLANK_CATEGORY
-from stumpwise.core.matrix import Matrix
-from stumpwise.core.model import Model
-from stumpwise.core.schema import Schema
-from stumpwise.core.terms import Axis, Term
+from stumpwise.additive import bin_labels
+from stumpwise.additive.card import Card, feature_values
+from stumpwise.data.categories import BLANK_CATEGORY
+from stumpwise.data.matrix import Matrix
+from stumpwise.data.schema import Schema
 from stumpwise.inspection import formatting
-from stumpwise.inspection.dependence import Curves, by_strength, curves
-from stumpwise.inspection.directions import strongest_score, trend
-from stumpwise.inspection.samples import LabelledRows
+from stumpwise.inspection.labelled_rows import FEWEST_SHARING, LabelledRows
+from stumpwise.inspection.partial_dependence import Curves, by_strength, curves
 from stumpwise.inspection.scorecard import conversion, in_log_odds, most_moved
+from stumpwise.models.model import Model
+from stumpwise.models.terms import Axis, Term
 from stumpwise.runtime.types import Array
 
 if TYPE_CHECKING:
     import polars as pl
 
-_STRETCHES = 8  # of a curve, or categories, in a summary
+
+# MERGED inspection.directions: Which way a column pushes: its curve in a few words, and the values at its extremes.
+
+
+_STRETCHES, _STRETCH_ROWS = (3, 40), 50  # of a column of numbers
+_NAMED, _RARE = 3, 0.005  # categories on each side, and the share of the rows that is more than a few
+_SLIGHT = 0.1  # of a variance or a range
+# Falls that spoil a rise, as shares of the curve's range: about ten pixels of its plot, and more for a few rows.
+_VISIBLE, _GLARING = 0.05, 0.15
+
+Effect = tuple[str, float]  # some values in words, and the curve's mean over them
+
+
+class Direction(NamedTuple):
+    name: str
+    subject: str  # the score that the column moves most
+    trend: str  # of that score, in words
+    raising: list[Effect]  # the values that add most to it
+    lowering: list[Effect]
+
+
+def _squares(heights: Array, weights: Array) -> float:
+    return float(weights @ np.square(heights - weights @ heights / (weights.sum() or 1)))
+
+
+def _misfit(heights: Array, weights: Array) -> float:
+    """The sum of squares that the best rising fit leaves."""
+    from scipy.optimize import isotonic_regression  # slow to import, and `fit` needs no curves
+
+    heights, weights = heights[weights > 0], weights[weights > 0]
+    return float(weights @ np.square(heights - isotonic_regression(heights, weights=weights).x)) if len(heights) else 0
+
+
+def _cuts(rows: Array, count: int) -> Array:
+    """The places between bins that come nearest to making so many stretches of equal rows."""
+    nearest = np.abs(rows.cumsum()[:-1, None] - rows.sum() * np.arange(1, count) / count).argmin(axis=0)
+    return np.unique(nearest) + 1
+
+
+def _shape(heights: Array, weights: Array) -> str:
+    """The simplest that fits. A turn must explain a tenth more of the variance than a slope, and no shape a quarter."""
+
+    def peaked(own: Array) -> float:
+        cuts = _cuts(weights, _STRETCHES[1])
+        return min(_misfit(own[:k], weights[:k]) + _misfit(-own[k:], weights[k:]) for k in cuts)
+
+    whole = _squares(heights, weights)
+    misfits = {
+        "mostly rises": _misfit(heights, weights),
+        "mostly falls": _misfit(-heights, weights),
+        "is highest in the middle": peaked(heights) + _SLIGHT * whole,
+        "is lowest in the middle": peaked(-heights) + _SLIGHT * whole,
+        "rises and falls": 0.25 * whole,
+    }
+    shape = min(misfits, key=misfits.__getitem__)
+    for word, own in (("rises", heights), ("falls", -heights)):
+        falls = (np.maximum.accumulate(own) - own) / np.ptp(own)
+        steady = falls.max() <= _GLARING and weights[falls > _VISIBLE].sum() <= _RARE * weights.sum()
+        if steady and shape == f"mostly {word}":
+            return f"{word} with it"
+    return shape
+
+
+def strongest_score(term: Term) -> int:
+    """The one that a column's curve moves most over the rows."""
+    return int((term.weights @ np.square(term.values)).argmax())
+
+
+def trend(term: Term, schema: Schema, score: int) -> str:
+    """What a column's curve does to one score, in words that follow the score's name."""
+    (axis,), heights, weights = term.axes, term.values[:, score], term.weights
+    if not np.ptp(heights):
+        return "does not change with it"
+    if axis.edges is None:
+        return "differs by category"
+    if axis.feature >= schema.n_columns:
+        return f"{'rises' if heights[1] > heights[0] else 'falls'} with the word"
+    heights = heights / np.abs(heights).max()  # so that no square overflows
+    if not weights[np.flatnonzero(heights != heights[weights.argmax()])].any():
+        weights = np.ones(len(weights))  # it differs only where the rows are too few to have been counted
+    if _squares(heights[:-1], weights[:-1]) <= _SLIGHT * _squares(heights, weights):
+        return "differs by whether it is missing"
+    return _shape(heights[:-1], weights[:-1])
+
+
+def _effect(name: str, term: Term, heights: Array, bins: Array | slice) -> list[Effect]:
+    """None if the rows are so few that it would tell of one of them."""
+    if term.rows[bins].sum() < FEWEST_SHARING or not (weights := term.weights[bins]).any():
+        return []
+    return [(name, float(np.average(heights[bins], weights=weights)))]
+
+
+def _of_numbers(term: Term, heights: Array, kind: str) -> list[Effect]:
+    """The highest and lowest stretches, each with the neighbours that are nearly level with it; and missing values."""
+    edges, rows, found = term.axes[0].edges, term.rows[:-1], _effect(bin_labels.MISSING, term, heights, slice(-1, None))
+    assert edges is not None
+    starts = [0]
+    for cut in _cuts(rows, int(np.clip(rows.sum() // _STRETCH_ROWS, *_STRETCHES))) if len(edges) else ():
+        if min(rows[starts[-1] : cut].sum(), rows[cut:].sum()) >= FEWEST_SHARING:
+            starts.append(cut)
+    weights, bounds = term.weights[:-1], [*starts, len(rows)]
+    means = np.add.reduceat(weights * heights[:-1], starts) / np.maximum(np.add.reduceat(weights, starts), 1e-300)
+    for own in (means, -means):
+        lower = np.flatnonzero(own < own.max() - _SLIGHT * np.ptp(own))
+        start = bounds[lower[lower < own.argmax()].max(initial=-1) + 1]
+        stop = bounds[lower[lower > own.argmax()].min(initial=len(own))]
+        sides = formatting.sides([edges[k - 1] for k in (start, stop) if 0 < k < len(rows)], kind)
+        found += _effect(bin_labels.ranges(sides, kind)[int(start > 0)], term, heights, slice(start, stop))
+    return found
+
+
+def _of_categories(term: Term, heights: Array, schema: Schema) -> list[Effect]:
+    (axis,), common = term.axes, term.rows >= max(FEWEST_SHARING, _RARE * term.rows.sum())
+    names = [formatting.listing(list(map(formatting.plain, own)), _NAMED) for own in bin_labels.members(axis, schema)]
+    names.append(bin_labels.last_category(axis, schema))
+    found = [(names[k], float(heights[k])) for k in np.flatnonzero(common)]
+    return found + _effect("the rare categories", term, heights, ~common)
+
+
+def _extremes(term: Term, heights: Array, schema: Schema) -> tuple[list[Effect], list[Effect]]:
+    (j,) = term.features
+    if j in schema.categories:
+        found = _of_categories(term, heights, schema)
+    elif j >= schema.n_columns:
+        found = _effect("no", term, heights, slice(1)) + _effect("yes", term, heights, slice(1, -1))
+    else:
+        found = _of_numbers(term, heights, schema.kind(j))
+    found.sort(key=lambda effect: -abs(effect[1]))
+    most = _NAMED if j in schema.categories else 1
+    return [one for one in found if one[1] > 0][:most], [one for one in found if one[1] < 0][:most]
+
+
+def directions(model: Model, curves: Curves, most: int, sought: int | None) -> list[Direction]:
+    """Of the columns that matter most, alone and in pairs. Of two classes, they speak of the `sought` one."""
+    columns = {term.features[0]: term for term in curves.terms if len(term.axes) == 1}
+    strengths, found = dict.fromkeys(columns, 0.0), []
+    for term in curves.terms:
+        for j in term.features:
+            strengths[j] += term.variance
+    for j in sorted(filter(strengths.get, columns), key=lambda j: -strengths[j])[:most]:
+        term, subjects = columns[j], formatting.score_names(model)
+        if sought == 0:
+            term, subjects = term.scaled(-1), formatting.class_names(model)[:1]
+        score = strongest_score(term)
+        alone = term.variance >= 2 * _SLIGHT * strengths[j]
+        way = trend(term, model.schema, score) if alone else "depends on other columns"
+        extremes = _extremes(term, term.values[:, score], model.schema)
+        found.append(Direction(formatting.feature_name(model.schema, j), subjects[score], way, *extremes))
+    return found
+
+
+# MERGED inspection.terms: A model's curves and pairs, as tables and in words.
+
+
+_STRETCHES_SHOWN = 8  # of a curve, or categories, in a summary
 _PAIR_CELLS = 2  # at each extreme
 
 
@@ -81,7 +234,7 @@ def heading(model: Model, found: Curves, shown: int) -> str:
 
 def counted_in(sample: LabelledRows) -> bool:
     """Whether these are the training rows: they fill the bins of its first terms exactly as those did."""
-    columns = [term for term in sample.model.terms if len(term.axes) == 1][:_STRETCHES]
+    columns = [term for term in sample.model.terms if len(term.axes) == 1][:_STRETCHES_SHOWN]
     for term in columns:
         (axis,) = term.axes
         bins = axis.bins(feature_values(sample.X, axis.feature))
@@ -93,17 +246,19 @@ def counted_in(sample: LabelledRows) -> bool:
 def labels(axis: Axis, schema: Schema) -> list[str]:
     """Each bin in words."""
     if axis.edges is None:
-        groups = spelling.members(axis, schema)
-        names = [[spelling.MISSING if v == BLANK_CATEGORY else formatting.plain(v) for v in group] for group in groups]
-        return [*map(formatting.listing, names), spelling.last_category(axis, schema)]
+        groups = bin_labels.members(axis, schema)
+        names = [
+            [bin_labels.MISSING if v == BLANK_CATEGORY else formatting.plain(v) for v in group] for group in groups
+        ]
+        return [*map(formatting.listing, names), bin_labels.last_category(axis, schema)]
     if axis.feature >= schema.n_columns and len(axis.edges) == 1:
-        return ["no", "yes", spelling.MISSING]
+        return ["no", "yes", bin_labels.MISSING]
     kind = schema.kind(axis.feature)
-    return [*spelling.ranges(formatting.sides(axis.edges.tolist(), kind), kind), spelling.MISSING]
+    return [*bin_labels.ranges(formatting.sides(axis.edges.tolist(), kind), kind), bin_labels.MISSING]
 
 
 def _labels(model: Model, axis: Axis) -> list[str]:
-    return (spelling.spell_bins if model.card else labels)(axis, model.schema)
+    return (bin_labels.spell_bins if model.card else labels)(axis, model.schema)
 
 
 def neutral(term: Term) -> Array:
@@ -191,17 +346,17 @@ def cells(model: Model, term: Term) -> list[list[str]]:
 def _stretches(model: Model, term: Term) -> list[tuple[str, Array]]:
     """A few labelled sets of a column's bins, without that of blanks. Together they are all the rest."""
     (axis,), rows = term.axes, term.rows[:-1]
-    if model.card or (axis.edges is not None and len(rows) <= _STRETCHES):
+    if model.card or (axis.edges is not None and len(rows) <= _STRETCHES_SHOWN):
         return [(label, np.array([k])) for k, label in enumerate(_labels(model, axis)[:-1])]
     if axis.edges is None:
-        names, shown = labels(axis, model.schema), weightiest(term, _STRETCHES, model.schema)
+        names, shown = labels(axis, model.schema), weightiest(term, _STRETCHES_SHOWN, model.schema)
         others = np.setdiff1d(np.arange(len(rows)), shown)
         found = [(formatting.shortened(names[k], 50), np.array([k])) for k in shown.tolist()]
         return found + [(formatting.counted(len(others), "other"), others)] * bool(len(others))
     # Cut by rows and by change alike, so that a steep tail of few rows gets a line of its own.
     changes = np.abs(np.diff(term.values[:-1], axis=0)).sum(axis=1).cumsum()
     progress = rows.cumsum()[:-1] / (rows.sum() or 1) + changes / (changes[-1] or 1)
-    cuts = np.unique(np.searchsorted(progress[:-1], np.arange(1, _STRETCHES) * 2 / _STRETCHES))
+    cuts = np.unique(np.searchsorted(progress[:-1], np.arange(1, _STRETCHES_SHOWN) * 2 / _STRETCHES_SHOWN))
     bounds = [0, *(cuts + 1).tolist(), len(rows)]
     coarse = labels(Axis(axis.feature, axis.edges[cuts]), model.schema)
     return [(label, np.arange(*ends)) for label, ends in zip(coarse, pairwise(bounds), strict=False)]

@@ -1,27 +1,184 @@
 """Every round's error, vote, normaliser, bounds and row weights, replayed from a finished model."""
 
-from collections.abc import Iterator
+import contextlib
+import copy
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NoReturn
+from itertools import islice
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from stumpwise import algorithms
-from stumpwise.algorithms.base import Algorithm
+from stumpwise.algorithms.base import Algorithm, RowState
+from stumpwise.algorithms.residual import Residuals
 from stumpwise.algorithms.settings import Settings
-from stumpwise.core.dataset import Dataset
-from stumpwise.core.matrix import Matrix, is_sparse
-from stumpwise.core.model import History, Model
+from stumpwise.boosting.callbacks import mean_error
+from stumpwise.boosting.problem import Problem, as_trees_need
+from stumpwise.boosting.target_encoding import TargetEncoder
+from stumpwise.boosting.train import early_stopping_split, two_class_views
+from stumpwise.data.dataset import Dataset
+from stumpwise.data.matrix import Matrix, is_sparse
+from stumpwise.data.splitter import counts_among
 from stumpwise.inspection import formatting
-from stumpwise.inspection.replay import as_in_training, checkable, measure, problems
+from stumpwise.inspection.formatting import Cells, Data, Tabular, stacked
+from stumpwise.inspection.labelled_rows import LabelledRows
 from stumpwise.inspection.rules import Describer, alphas
-from stumpwise.inspection.samples import LabelledRows
-from stumpwise.inspection.staged import staged_errors
-from stumpwise.inspection.tables import Cells, Data, Tabular, stacked
-from stumpwise.inspection.weights import Weights
+from stumpwise.models.model import History, Link, Model, Round, WeakLearner
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
+from stumpwise.tree.predictor import RunningScores
+from stumpwise.tree.term_trees import term_trees
+
+# MERGED inspection.replay: Putting a model and rows back into the form in which it was trained on them, and checking
+# that they are.
+
+
+def checkable(settings: Settings, link: Link) -> bool:
+    """Whether training recorded errors on all its rows. Trees fitted to residuals record them on their samples."""
+    samples = settings.subsample < 1 or settings.sampling or settings.resample is True
+    return algorithms.of(link).measures_all_rows or not samples
+
+
+def starting_state(settings: Settings, run: History, data: Dataset) -> RowState:
+    """Before the first round."""
+    state = algorithms.of(run.link)(settings, run.link).row_state(data)
+    if isinstance(state, Residuals):
+        state.add(run.start)
+    return state
+
+
+def measure(settings: Settings, run: History, data: Dataset) -> tuple[Array, Array, bool | None]:
+    """Each round's error and normaliser, and whether the errors are those that training recorded."""
+    state = starting_state(settings, run, data)
+    error, z = np.array([state.replay(step) for step in run.rounds]).reshape(-1, 2).T
+    recorded = [step.error for step in run.rounds]
+    return error, z, bool(np.allclose(error, recorded, 1e-5, 1e-9)) if checkable(settings, run.link) else None
+
+
+def problems(model: Model, data: Dataset) -> Iterator[tuple[str, History, Dataset, Array]]:
+    """Each run that has rounds and rows, with its name, its data and which rows those are."""
+    everyone = np.arange(len(data.y))
+    if model.link.multi_class == "native":
+        yield "", model.runs()[0]._replace(start=term_trees(model)), data, everyone
+        return
+    views, numbered = (two_class_views(model.link, table) for table in (data, data._replace(X=everyone)))
+    for name, run, view, places in zip(formatting.score_names(model), model.runs(), views, numbered, strict=True):
+        if run.rounds and len(view.y):
+            yield name, run, view, places.X
+
+
+def _starts_as_trained(model: Model, data: Dataset, settings: Settings) -> bool:
+    first = islice(problems(model, data), 1)
+    return any(
+        measure(settings, run._replace(rounds=run.rounds[:5]), view)[2] is not False for _, run, view, _ in first
+    )
+
+
+class Replay(NamedTuple):
+    """A model and rows, in the form in which it was trained on them, if it was."""
+
+    model: Model
+    data: Dataset
+    rows: Array | None  # their positions among those given, unless they are all
+    as_trained: bool  # as far as the first rounds can tell
+    notes: list[str]
+
+
+def as_in_training(model: Model, data: Dataset, settings: Settings) -> Replay:
+    given = Problem(model.schema, model.link.classes, data, counts=counts_among(data.weights))
+    choices = [problem := as_trees_need(given, settings)]
+    if settings.early_stopping:
+        problem = problem.splittable()
+        with contextlib.suppress(ValueError):  # these rows are too few to have been the model's
+            training, _ = early_stopping_split(settings, problem, copy.deepcopy(settings.random()))
+            choices.insert(0, problem.take(training))
+    for part in choices:
+        encoder = TargetEncoder(part, settings)
+        encoded, encoded_data = encoder.to_thresholds(model), encoder.training_rows(part.data, keep_categories=True)
+        if _starts_as_trained(encoded, encoded_data, settings):
+            notes = []
+            if part is not choices[-1]:
+                held = len(problem.data.y) - len(part.data.y)
+                notes.append(f"Early stopping held out {formatting.counted(held, 'row')}, left out here too.")
+            if encoder.schema.n_features > model.schema.n_features:
+                notes.append("As in training, a row of a column with many categories goes by the other rows' targets.")
+            return Replay(encoded, encoded_data, part.positions, True, notes)
+    return Replay(model, data, None, False, [])
+
+
+# MERGED inspection.weights: The rows' weights after each round, replayed when they are asked for.
+
+
+class Weights(Sequence[Array]):
+    """The rows' shares of the weight: item 0 at the start, and item t after round t.
+
+    Where a row has a weight for each class or label, an item has a column for each. Indexing replays the rounds up to
+    that item, so iterate to get them all in one pass.
+    """
+
+    def __init__(self, settings: Settings, run: History, data: Dataset, rows: Array, n_rows: int) -> None:
+        self._settings, self._run, self._data, self._rows, self._n_rows = settings, run, data, rows, n_rows
+
+    def __len__(self) -> int:
+        return len(self._run.rounds) + 1
+
+    def __iter__(self) -> Iterator[Array]:
+        state = starting_state(self._settings, self._run, self._data)
+        for step in [None, *self._run.rounds]:
+            if step:
+                state.replay(step)
+            own = state.weights()
+            everyone = np.zeros((self._n_rows, *own.shape[1:]))
+            everyone[self._rows] = own
+            yield everyone
+
+    def __getitem__(self, index: int | slice) -> Array:  # type: ignore[override]  # a slice is stacked into one array
+        wanted = range(len(self))[index]
+        if isinstance(wanted, int):
+            return next(islice(self, wanted, None))
+        found = [weights for number, weights in enumerate(self) if number in wanted]
+        return np.array(found[:: 1 if wanted.step > 0 else -1])
+
+    def __repr__(self) -> str:
+        return f"<the weights of {self._n_rows:,} rows, at the start and after each of {len(self) - 1:,} rounds>"
+
+
+# MERGED inspection.staged: A finished model's error after each round.
+
+
+_MEDIAN_CELLS = 1 << 22  # of rounds times rows, held at once for AdaBoost.R2's median
+
+
+def _parts(link: Link, n_rounds: int, data: Dataset) -> Iterator[Dataset]:
+    size = max(1, _MEDIAN_CELLS // max(1, n_rounds))
+    if link.combine != "median" or len(data.y) <= size:
+        yield data
+        return
+    for start in range(0, len(data.y), size):
+        yield data.take(np.arange(start, min(start + size, len(data.y))))
+
+
+def staged_errors(
+    link: Link, rounds: Sequence[Round], data: Dataset, start: Sequence[WeakLearner] = ()
+) -> tuple[Array, Array]:
+    """After each round, the weighted error (for regression, the mean squared error) and the count of rows wrong."""
+    errors, wrong = np.zeros(len(rounds)), np.zeros(len(rounds), np.int64)
+    for part in _parts(link, len(rounds), data):
+        scores, share = RunningScores(link, part.X, start=start), part.weights.sum() / data.weights.sum()
+        for number, step in enumerate(rounds):
+            scores.add_round(step)
+            errors[number] += share * mean_error(link, scores.current(), part)
+            if link.task.has_classes:
+                misses = link.choices(scores.current()) != part.y
+                wrong[number] += np.count_nonzero(misses.any(axis=1) if misses.ndim == 2 else misses)
+    return errors, wrong
+
+
+# MERGED inspection.trace: Every round's error, vote, normaliser, bounds and row weights, replayed from a finished
+# model.
+
 
 _PRINTED_ROWS = 200  # the most whose weights are looked at for printing
 _PRINTED_GROUPS = 8  # of rows that always weigh alike

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.cards.card import Card
-from stumpwise.core.matrix import Matrix
-from stumpwise.core.model import Model
+from stumpwise.additive.card import Card
+from stumpwise.data.matrix import Matrix
 from stumpwise.inspection import formatting
 from stumpwise.inspection.contributions import contributions, unit_of
+from stumpwise.inspection.formatting import Cells, Data, Tabular, stacked
 from stumpwise.inspection.margins import spelled_answers
 from stumpwise.inspection.scorecard import conversion, in_log_odds
-from stumpwise.inspection.tables import Cells, Data, Tabular, stacked
+from stumpwise.models.model import Model
 from stumpwise.runtime.types import Array
 from stumpwise.tree.predictor import Predictor
 

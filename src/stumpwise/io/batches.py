@@ -1,21 +1,160 @@
 """Reads a file by a model's schema, in batches of bounded size."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import polars as pl
 
-from stumpwise.io.cells import ROW
+from stumpwise.data.categories import BLANK_CATEGORY
+from stumpwise.data.schema import FileFormat, Kind, Schema
+from stumpwise.io.cells import ROW, find_columns, fold, listing, numbers_among
 from stumpwise.io.convert import Converter
 from stumpwise.io.libsvm import LABEL, SparseFile, sparse_shape
-from stumpwise.io.matching import match_columns, with_other_targets
-from stumpwise.io.names import find_columns
-from stumpwise.io.opening import open_table
-from stumpwise.io.options import Hints, ReadOptions
-from stumpwise.io.raw import RawTable, blank_rows
-from stumpwise.io.schema import FileSchema
+from stumpwise.io.open_file import open_table
+from stumpwise.io.options import FileSchema, Hints, ReadOptions
+from stumpwise.io.raw_table import GAP_WORDS, RawTable, blank_rows, real_names
 from stumpwise.io.targets import convert_targets, labelled_rows, without_markers
+from stumpwise.models.model import Model
+
+# MERGED io.model_schema: How a model reads files.
+
+
+def table_schema(model: Model) -> FileSchema:
+    """How to read a file for this model: as its training file was, or else as far as its columns tell."""
+    schema = model.schema
+    file = schema.file or _likely_format(schema)
+    return FileSchema(
+        {schema.name(j): kind for j, kind in enumerate(file.kinds)},
+        model.link.task.stated,
+        0 if file.first_index is None else schema.n_columns,
+        {schema.name(j): unit for j, unit in schema.units.items()},
+        schema.target_unit,
+        **vars(file),
+    )
+
+
+def _likely_format(schema: Schema) -> FileFormat:
+    def kind(j: int) -> Kind:
+        coded = j in schema.categories and all(
+            type(value) in (int, float) or value == BLANK_CATEGORY for value in schema.categories[j]
+        )
+        return "number" if coded else cast(Kind, schema.kind(j))  # so that 7.0 finds the category 7
+
+    literal = tuple(word for word in GAP_WORDS if any(word in codes for codes in schema.codes.values()))
+    return FileFormat(
+        targets=schema.labels,
+        named=schema.names is not None,
+        literal_values=() if schema.exact else literal,
+        decimal=_shared_notation(schema, "number"),
+        date_order=_shared_notation(schema, "datetime"),
+        kinds=tuple(map(kind, range(schema.n_columns))),
+    )
+
+
+def _shared_notation(schema: Schema, kind: str) -> str | None:
+    notations = {notation for j, notation in schema.notations.items() if schema.kind(j) == kind}
+    return notations.pop() if len(notations) == 1 else None
+
+
+def file_format(file: FileSchema) -> FileFormat:
+    known = {entry.name: getattr(file, entry.name) for entry in fields(FileFormat)}
+    return replace(FileFormat(**known), kinds=tuple(file.features.values()))
+
+
+def with_file(schema: Schema, file: FileSchema) -> Schema:
+    """The schema of a file's table, which also reads a data frame of its cells as the file was read."""
+    by_kind, names = {"number": file.decimal, "datetime": file.date_order}, list(file.features)
+    notations = {j: notation for j in range(len(names)) if (notation := by_kind.get(schema.kind(j)))}
+    return replace(
+        schema,
+        file=file_format(file),
+        markers=numbers_among(file.missing),
+        notations=notations | schema.notations,
+        labels=file.targets if len(file.targets) > 1 else (),
+        units={names.index(name): unit for name, unit in file.units.items()},
+        target_unit=file.target_unit,
+    )
+
+
+# MERGED io.batches: Reads a file by a model's schema, in batches of bounded size.
+
+
+# MERGED io.matching: Finds a model's columns in a file.
+
+
+def match_columns(table: RawTable, schema: FileSchema, wanted: Sequence[str]) -> dict[str, str]:
+    """For each wanted column of the model, its name in the file."""
+    if table.header:
+        found = _by_name([*table.names, table.weight] if table.weight else table.names, wanted)
+        missing = [name for name in wanted if name not in found]
+        if not missing:
+            return found
+        if schema.named:
+            fix = "" if found or not table.sample else "; if the first line is data, use --no-header"
+            plural = "s" * (len(missing) > 1)
+            raise ValueError(f"missing column{plural} {listing(missing)}; the file has {listing(table.names)}{fix}")
+    return _by_position(table, schema, wanted)
+
+
+def with_other_targets(table: RawTable, schema: FileSchema, target: Sequence[str], count: int) -> FileSchema:
+    """The schema with the targets that a user chose in this file, or else its last `count` spare columns."""
+    names = real_names(table)
+    by_name = table.header and schema.named
+    features = set(_by_name(names, schema.feature_names).values()) if by_name else set()
+    chosen = (
+        find_columns(target, names, "--target") or [name for name in names if name not in features][-(count or 1) :]
+    )
+    if not chosen or (not target and len(names) <= len(schema.feature_names)):
+        raise ValueError("there is no column of right answers besides the model's own columns")
+    if count and len(chosen) != count:
+        raise ValueError(f"--target: the model has {count} target(s), but {len(chosen)} were found")
+    if taken := features.intersection(chosen):
+        raise ValueError(f"--target: column {min(taken)!r} is one that the model learns from")
+    if by_name:
+        return replace(schema, targets=tuple(chosen))
+    order = [name for name in schema.file_columns if name not in schema.targets]
+    order = order if len(order) + len(chosen) == len(names) else schema.feature_names
+    renamed = {name: name if name not in order else f"{name} (target)" for name in chosen}
+    for place in sorted(map(names.index, chosen)):
+        order.insert(place, renamed[names[place]])
+    return replace(schema, targets=tuple(renamed.values()), file_columns=tuple(order))
+
+
+def _by_name(names: list[str], wanted: Sequence[str]) -> dict[str, str]:
+    exact, spoken_for = set(names), set(wanted)
+    alike = defaultdict(list)
+    for name in names:
+        if name not in spoken_for:
+            alike[fold(name)].append(name)
+    found = {name: name for name in wanted if name in exact}
+    return found | {name: alike[fold(name)][0] for name in wanted if name not in exact and len(alike[fold(name)]) == 1}
+
+
+def _by_position(table: RawTable, schema: FileSchema, wanted: Sequence[str]) -> dict[str, str]:
+    """The file may have the training file's columns, those without the targets, or only the features."""
+    features = schema.feature_names
+    whole = list(schema.file_columns) or (
+        [*features, *schema.targets] if schema.first_index is None else [*schema.targets, *features]
+    )
+    forms = [whole, [name for name in whole if name not in schema.targets], features]
+    forms = [form for form in forms if set(wanted) <= set(form)]
+    # An empty last column may be a column of gaps, or only a separator at the end of each line.
+    names = table.names if len(table.names) in map(len, forms) else real_names(table)
+    unclear = [len(form) for form in forms if len(form) < len(names) == len(whole) and whole[-1] not in schema.targets]
+    if unclear and len(real_names(table)) in unclear:
+        raise ValueError("the last column is empty, so it is unclear whether the file has the target; add a header")
+    for form in forms:
+        if len(form) == len(names):
+            places = dict(zip(form, names, strict=True))
+            return {name: places[name] for name in wanted}
+    widths = " or ".join(map(str, dict.fromkeys(map(len, forms))))
+    raise ValueError(f"columns are matched by position here, and the file has {len(names)} where {widths} are expected")
+
+
+# MERGED io.batches: Reads a file by a model's schema, in batches of bounded size.
 
 
 class Batch(NamedTuple):

@@ -1,28 +1,75 @@
 """What a single cell can say, and how to point a user at one."""
 
+import difflib
+import fnmatch
+import math
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 
 import polars as pl
 
-from stumpwise.core.parsing.cells import as_text, is_declared, without
-from stumpwise.core.spelling import BLANK, MISSING, NO, NO_VALUE, YES, is_number, spell
+from stumpwise.data.cells import MISSING, NO, NO_VALUE, YES, is_number, spell
+from stumpwise.data.parsing import Notation, as_text, is_declared, parse_dates, parse_numbers, without_unit
 
-__all__ = [
-    "BLANK",
-    "MISSING",
-    "NO_VALUE",
-    "ROW",
-    "as_text",
-    "as_truth",
-    "as_values",
-    "cell_error",
-    "is_number",
-    "is_number_or_date",
-    "numbers_among",
-    "spell",
-    "without",
-]
+# MERGED io.names: Column names: making, comparing and finding them.
+
+
+def fold(name: str) -> str:
+    """A name without the differences that people do not mean: case, spacing and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def made_up_name(place: int) -> str:
+    return f"column_{place + 1}"
+
+
+def header_names(cells: Sequence[str]) -> list[str]:
+    names = [" ".join(unicodedata.normalize("NFC", cell).split()) or made_up_name(j) for j, cell in enumerate(cells)]
+    for name, count in Counter(names).items():
+        if count > 1:
+            places = " and ".join(str(j + 1) for j, other in enumerate(names) if other == name)
+            raise ValueError(f"columns {places} have the same name, {name!r}; rename one, or use --no-header")
+    return names
+
+
+def listing(names: Sequence[str], most: int = 8) -> str:
+    return ", ".join(map(repr, names[:most])) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def find_columns(wanted: Sequence[str], names: Sequence[str], option: str) -> list[str]:
+    """Each item is a column, or else several: a list with commas, a range such as 3-7, or a pattern such as tag_*."""
+    found = []
+    for item in wanted:
+        for part in [item] if fold(item) in map(fold, names) else map(str.strip, item.split(",")):
+            span = re.fullmatch(r"(\d+)-(\d+)", part)
+            if part not in names and span and int(span[1]) <= int(span[2]):
+                found += [_find_column(str(j), names, option) for j in range(int(span[1]), int(span[2]) + 1)]
+            elif part not in names and "*" in part and (alike := fnmatch.filter(names, part)):
+                found += alike
+            else:
+                found.append(_find_column(part, names, option))
+    return list(dict.fromkeys(found))
+
+
+def _find_column(wanted: str, names: Sequence[str], option: str) -> str:
+    """The column that a user means by a name or a 1-based position. A name comes first."""
+    if wanted in names:
+        return wanted
+    if len(alike := [name for name in names if fold(name) == fold(wanted)]) == 1:
+        return alike[0]
+    if not wanted.isdecimal():
+        close = difflib.get_close_matches(wanted, names, n=1)
+        advice = f"did you mean {close[0]!r}?" if close else f"the columns are {listing(names)}"
+        raise ValueError(f"{option}: there is no column {wanted!r}; {advice}")
+    if not 1 <= int(wanted) <= len(names):
+        raise ValueError(f"{option}: there is no column {wanted}; positions run from 1 to {len(names)}")
+    return names[int(wanted) - 1]
+
+
+# MERGED io.cells: What a single cell can say, and how to point a user at one.
+
 
 # Every raw frame carries each row's number in its file. Headers are stripped, so none can have this name.
 ROW = " row "
@@ -58,3 +105,48 @@ def cell_error(column: pl.Series, wrong: pl.Series, rows: pl.Series, problem: st
     shown = repr(value if len(value) <= 40 else value[:40] + "...") if value else "an empty cell"
     more = f" (and {len(places) - 1:,} more)" if len(places) > 1 else ""
     return ValueError(f"row {rows[places[0]]}, column {column.name!r}: {shown}{more} {problem}")
+
+
+# MERGED io.numbers: A file's column as numbers, or an error that names the cell.
+
+
+def as_numbers(
+    column: pl.Series, rows: pl.Series, notation: Notation, fix: str, unit: str = "", learning: bool = False
+) -> pl.Series:
+    """The column as Float64 with null for missing. A cell that is no finite number in the unit is an error."""
+    if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+        values = column if column.dtype == pl.Float64 else column.cast(pl.Float64)
+    elif column.dtype == pl.Duration:
+        values = column.dt.total_microseconds() / 1e6
+    else:
+        text = as_values(column)
+        numerals, foreign = without_unit(text, unit, learning)
+        if foreign.any():
+            raise cell_error(text, foreign, rows, f"is not in the column's unit, {unit!r}; {fix}")
+        values, doubtful, _ = parse_numbers(numerals, notation)
+        if values.null_count() > numerals.null_count():
+            raise cell_error(text, values.is_null() & numerals.is_not_null(), rows, f"is not a number; {fix}")
+        if doubtful is not None and doubtful.any():
+            problem = "may have a decimal mark or a thousands mark; give --decimal . or --decimal ,"
+            raise cell_error(text, doubtful, rows, problem)
+    if math.isfinite(values.sum()):  # many times faster than asking of each value
+        return values
+    if values.is_infinite().any():
+        raise cell_error(column, values.is_infinite(), rows, "is infinite; correct the cell or empty it")
+    return values.fill_nan(None)
+
+
+# MERGED io.dates: A file's column as times, or an error that names the cell.
+
+
+def as_dates(column: pl.Series, rows: pl.Series, order: str | None, fix: str) -> pl.Series:
+    """The column as times without a zone; those that have one are moved to UTC."""
+    if column.dtype in (pl.Date, pl.Datetime):
+        return column.cast(pl.Datetime("us"))
+    text = as_values(column)
+    times, doubtful = parse_dates(text, order)
+    if times.null_count() > text.null_count():
+        raise cell_error(text, times.is_null() & text.is_not_null(), rows, f"is not a date; {fix}")
+    if doubtful is not None and doubtful.any():
+        raise cell_error(text, doubtful, rows, "may have the day or the month first; give --date-order dmy or mdy")
+    return times

@@ -5,17 +5,14 @@ from typing import Self
 
 import polars as pl
 
-from stumpwise.core.parsing.cells import is_declared
-from stumpwise.core.parsing.dates import proven_order
-from stumpwise.core.parsing.numbers import usual_unit
-from stumpwise.core.tasks import Task
-from stumpwise.io.cells import as_text, as_truth, as_values
-from stumpwise.io.dates import as_dates
-from stumpwise.io.declared import GAP_WORDS, gaps, label_gaps
-from stumpwise.io.numbers import Notation, as_numbers
-from stumpwise.io.options import ReadOptions
-from stumpwise.io.raw import RawTable
-from stumpwise.io.schema import FileSchema, Kind
+from stumpwise.data.parsing import Notation, as_text, is_declared, kind_of_text, proven_order, usual_unit
+from stumpwise.data.schema import Kind
+from stumpwise.io.cells import as_dates, as_numbers, as_truth, as_values
+from stumpwise.io.options import FileSchema, ReadOptions
+from stumpwise.io.raw_table import GAP_WORDS, RawTable, gaps, label_gaps
+from stumpwise.models.tasks import Task
+
+# MERGED io.convert: Raw columns to typed ones. Training and prediction both go through here, so they cannot disagree.
 
 
 @dataclass
@@ -91,3 +88,21 @@ class Converter:
             fix = "correct the cell, or give --task classification"
             return self._numbers(column, rows, fix, self.model.target_unit if self.model else None)
         return as_text(column, label_gaps(column, literal))
+
+
+# MERGED io.kinds: What a column of a training file holds.
+
+
+def kind_of(column: pl.Series, converter: Converter) -> Kind:
+    """What its type says, or else what its text shows."""
+    if column.null_count() == len(column):
+        return "empty"
+    if column.dtype.is_numeric():
+        return "number"
+    if column.dtype == pl.Duration:
+        return "duration"
+    if column.dtype in (pl.Date, pl.Datetime):
+        return "datetime"
+    if is_declared(column):
+        return "category"
+    return kind_of_text(as_text(column.unique()), lambda: as_text(column), converter.notation)

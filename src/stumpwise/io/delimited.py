@@ -6,18 +6,102 @@ the csv module, which is slower but tells exactly what each row holds.
 
 import csv
 import io
-from collections.abc import Collection, Generator, Iterator
+import re
+from collections import Counter
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
 import polars as pl
 
-from stumpwise.io.cells import NO_VALUE
-from stumpwise.io.dialect import SPACES, Dialect, find_dialect
-from stumpwise.io.layout import Layout, find_layout
+from stumpwise.data.cells import NO_VALUE, is_number
+from stumpwise.io.cells import fold
+from stumpwise.io.headers import Layout, find_layout
 from stumpwise.io.options import Hints, ReadOptions
-from stumpwise.io.raw import RawTable, Record, blank_rows, frames_of, numbered
+from stumpwise.io.raw_table import RawTable, Record, blank_rows, frames_of, numbered
+
+# MERGED io.dialect: How the lines of a text table divide into cells.
+
+
+# On a tie the earlier wins: a comma on every line of a semicolon file is a decimal comma.
+_SEPARATORS = "\t;|,"
+SPACES = " "
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    quoted: bool = True
+
+    def split(self, lines: Iterable[str], strict: bool = True) -> Iterator[list[str]]:
+        csv.field_size_limit(max(csv.field_size_limit(), 1 << 24))
+        if self.separator == SPACES:
+            lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+        elif self.quoted:
+            padding = re.compile(rf'(?<!")" +(?={re.escape(self.separator)}|\r?$)')
+            lines = (padding.sub('"', line) if '" ' in line else line for line in lines)
+        quote = '"' if self.quoted else None
+        return csv.reader(lines, delimiter=self.separator, quotechar=quote, skipinitialspace=True, strict=strict)
+
+
+def find_dialect(lines: list[str], separator: str | None, hints: Hints) -> Dialect:
+    if separator is None:
+        declared = re.fullmatch(r"sep=([ -~\t])\s*", lines[0]) if lines else None
+        separator = declared[1] if declared else _find_separator(lines, hints)
+    return Dialect(separator, separator != "\t" or _quotes_enclose_cells(lines))
+
+
+def _quotes_enclose_cells(lines: list[str]) -> bool:
+    """Many tab-separated files have no quoting, so that a cell may simply begin with a quotation mark."""
+    try:
+        list(Dialect("\t").split([*lines, '"\n'] if "".join(lines).count('"') % 2 else lines))
+    except csv.Error:
+        return False
+    return True
+
+
+def _rows(lines: list[str], separator: str) -> list[list[str]]:
+    return [row for row in Dialect(separator).split(lines, strict=False) if any(row)]
+
+
+def _agreement(rows: list[list[str]]) -> float:
+    """The share of rows with the usual number of cells; zero unless most rows divide at all."""
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    return max(widths.values()) / len(rows) if widths and 2 * widths.total() >= len(rows) else 0
+
+
+def _find_separator(lines: list[str], hints: Hints) -> str:
+    lines = [line for line in lines[:200] if not line.startswith("#")] or lines
+    if hints.one_text_column and lines and fold(lines[0].strip().strip('"')) in hints.names:
+        return ","
+    scores = {mark: _agreement(_rows(lines, mark)) for mark in _SEPARATORS if any(mark in line for line in lines)}
+    best = max(scores, key=scores.__getitem__, default=",")
+    score = scores.get(best, 0)
+    if hints.one_text_column or score == 1 and best != ",":
+        return best
+    spaced = _rows(lines, SPACES)
+    if score == 0:
+        return SPACES if _agreement(spaced) >= 0.5 else best
+    # Decimal commas between spaces, or columns lined up with any number of tabs.
+    only_numbers = 2 * sum(all(map(is_number, row)) for row in spaced) > len(spaced)
+    if best == "," and _agreement(spaced) > score and all(is_number(c) for row in spaced for c in row if "," in c):
+        return SPACES
+    better = _agreement(spaced) > score or (best == "," and _agreement(spaced) == score)
+    return SPACES if only_numbers and better and best in ",\t" and not _has_empty_cells(lines, best) else best
+
+
+def _has_empty_cells(lines: list[str], separator: str) -> bool:
+    rows = _rows(lines, separator)
+    return any("" in row and len(row) == len(rows[0]) for row in rows[1:])
+
+
+# MERGED io.delimited: CSV, TSV and whitespace-separated text, a block at a time.
+#
+# polars parses each block that is regular. It pads short rows and trips on loose quotes, so any other block goes to the
+# csv module, which is slower but tells exactly what each row holds.
+
 
 BLOCK_BYTES = 16 << 20
 
@@ -137,3 +221,47 @@ def _next_block(file: BinaryIO) -> bytes:
 
 def _replace(block: bytes, pattern: str, new: str) -> bytes:
     return pl.Series([block.decode()]).str.replace_all(pattern, new).cast(pl.Binary)[0]
+
+
+# MERGED io.writing: Predictions as CSV that is safe to open in a spreadsheet.
+
+
+_FORMULA = r"^(\s*[-=+@＝＋－＠]|[\t\r\n])"
+# A signed number or a bare sign computes nothing, and labels are often spelled so.
+_HARMLESS = r"^([-+]([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?|[-+])$"
+# A spreadsheet set to semicolons or tabs starts a new cell there, whatever the quotes say.
+_INNER_FORMULA = r"([;\t\r\n][\s\x22]*)([=@]|[-+][^;]*[(|!])"
+
+
+def write_csv(batches: Iterable[pl.DataFrame], stream: IO[bytes], columns: Sequence[str] = ()) -> int:
+    """Writes UTF-8 with one header, and returns the number of rows. `columns` is the header if no batch comes."""
+    rows, started = 0, False
+    for batch in batches:
+        if not started:
+            _write_header(batch.columns, stream)
+            started = True
+        _write(batch, stream)
+        rows += batch.height
+    if not started and columns:
+        _write_header(columns, stream)
+    return rows
+
+
+def _write_header(names: Sequence[str], stream: IO[bytes]) -> None:
+    _write(pl.DataFrame([pl.Series(str(j), [name]) for j, name in enumerate(names)]), stream)
+
+
+def _write(batch: pl.DataFrame, stream: IO[bytes]) -> None:
+    safe = pl.DataFrame([_defuse(column) for column in batch.iter_columns()])
+    # A lone gap would be a blank line, which readers skip.
+    gap = '""' if safe.width == 1 else ""
+    # Writing through the stream keeps a closed pipe or a full disk an ordinary Python error.
+    stream.write(safe.write_csv(include_header=False, null_value=gap).encode())
+
+
+def _defuse(column: pl.Series) -> pl.Series:
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return column
+    text = column.cast(pl.String).str.replace_all(_INNER_FORMULA, "${1}'${2}")
+    risky = (text.str.contains(_FORMULA) & ~text.str.contains(_HARMLESS)).fill_null(False)
+    return ("'" + text).zip_with(risky, text).alias(column.name) if risky.any() else text

@@ -1,14 +1,20 @@
 """Headers that are not simply one row of names above the data."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import dropwhile, pairwise, takewhile
 
 import polars as pl
 
-from stumpwise.io.cells import NO_VALUE, ROW, is_number, is_number_or_date, spell
-from stumpwise.io.names import fold, made_up_name
-from stumpwise.io.options import Hints
-from stumpwise.io.raw import RawTable
+from stumpwise.data.cells import NO_VALUE, is_number, spell
+from stumpwise.data.parsing import decimal_mark, numerals_of
+from stumpwise.io.cells import ROW, fold, header_names, is_number_or_date, made_up_name
+from stumpwise.io.options import Hints, ReadOptions
+from stumpwise.io.raw_table import RawTable
+
+# MERGED io.headers: Headers that are not simply one row of names above the data.
+
 
 Rows = list[list[str]]
 _PADDING = " \t\ufeff"  # files that were joined end to end keep their byte-order marks
@@ -102,3 +108,150 @@ def _checked(frames: Iterator[pl.DataFrame], names: Sequence[str]) -> Iterator[p
                         "remove that row and any title above it, or give each table a file"
                     )
         yield frame
+
+
+# MERGED io.layout: Where the table starts among a file's first rows, and whether it starts with a header.
+
+
+SAMPLE_CELLS = 5_000
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: list[str]
+    header: bool
+    skipped: int  # title lines
+    start: int  # the place of the first row of data, counting blank rows too
+    sample: Rows
+    decimal: str | None
+
+
+def find_layout(rows: Rows, options: ReadOptions, hints: Hints) -> Layout:
+    spelled, rows = rows, [["?" if cell in hints.missing else cell for cell in map(str.strip, row)] for row in rows]
+    if not any(map(any, rows)):
+        raise ValueError("the file is empty")
+    top = _top_of_table(rows, hints)
+    first, names = rows[top], spelled[top]
+    below = [row for row in rows[top + 1 :] if any(row)][: max(10, SAMPLE_CELLS // len(first))]
+    header = options.header
+    if header is not False and lacks_row_names(first, without_copies(first, below)):
+        first, names, header = ["", *first], ["", *names], True
+    width = len(first)
+    body = [_padded(row, width) for row in below]
+    if header is None:
+        header = _is_header(first, without_copies(first, body), hints)
+    sample = body if header else [first, *body]
+    if not header:
+        above = _data_above(rows[:top], sample, hints)
+        top, sample = top - len(above), [*filter(any, above), *sample]
+    elif below and below[0] is rows[top + 1] and is_second_header(body[0], body[1:]):
+        names = merged_header(names, _padded(spelled[top + 1], width), hints)
+        top, sample = top + 1, body[1:]
+    return Layout(
+        names=header_names(names) if header else [made_up_name(j) for j in range(width)],
+        header=header,
+        skipped=sum(map(any, rows[:top])),
+        start=top + header,
+        sample=sample,
+        decimal=options.decimal or decimal_mark(numerals_of(zip(*sample, strict=True))),
+    )
+
+
+def _padded(row: list[str], width: int) -> list[str]:
+    return (row + [""] * width)[:width]
+
+
+def _filled(row: list[str]) -> int:
+    return sum(map(bool, row))
+
+
+def _top_of_table(rows: Rows, hints: Hints) -> int:
+    """The first row that is not a title. A row that could be data is never passed over."""
+    filled = [j for j, row in enumerate(rows) if any(row)]
+    width = Counter(len(rows[j]) for j in reversed(filled)).most_common(1)[0][0]
+    used = max(_filled(row) for row in rows)
+    header = _header_below_titles(rows, filled, width, used, hints)
+    for j in filled[:-1]:
+        set_apart = any(not any(row) for row in rows[j + 1 : min(j + 10, filled[-1])])
+        if j >= header and not _is_title(rows[j], width, used, set_apart, hints):
+            return j
+    return filled[-1]
+
+
+def _header_below_titles(rows: Rows, filled: list[int], width: int, used: int, hints: Hints) -> int:
+    """Where a header starts that has only thinly filled rows above it, whatever those hold. Otherwise 0."""
+    top = next((j for j in filled if _filled(rows[j]) > max(2, min(3, used - 2), used / 2)), 0)
+    names = _padded([""] * (len(rows[top]) == width - 1) + rows[top], width)  # the first column may have no name
+    body = [_padded(rows[j], width) for j in filled if j > top][: max(10, SAMPLE_CELLS // width)]
+    # A first row of words may be data, unless a column of few values shows that it does not belong.
+    categories = any(_has_few_values(column) for column in zip(*body, strict=True) if all(column))
+    if not (top and body and _is_header(names, body, replace(hints, header=categories))):
+        return 0
+    wanted = [len(hints.names.intersection(map(fold, row))) for row in rows[: top + 1]]
+    if max(wanted) > wanted[top]:
+        return 0
+    # Where names repeat or are missing, the row above may be headings that complete them.
+    may_be_headings = any(rows[top - 1]) and len(rows[top - 1]) == len(rows[top]) == width
+    return top - 1 if may_be_headings and len(set(names) - {""}) < used else top
+
+
+def _is_title(row: list[str], width: int, used: int, set_apart: bool, hints: Hints) -> bool:
+    lead = next(cell for cell in row if cell)
+    if is_number(lead) or lead in NO_VALUE or any(fold(cell) in hints.names for cell in row):
+        return False
+    if len(row) != width and lead.startswith(("#", "%", "//")):
+        return True
+    if _filled(row) == 1:
+        return len(row) < width or (bool(row[0]) and used > (1 if set_apart else 2))
+    if len(row) < width and len(row) <= 3 and " " in lead and not any(map(is_number, row[1:-1])):
+        return set_apart or 2 * len(row) <= width  # a title with a comma in it
+    return _filled(row) == 2 and used > 2 and (set_apart or 2 * len(row) < width)  # "Exported on", a date
+
+
+def _data_above(rows: Rows, sample: Rows, hints: Hints) -> Rows:
+    """With no header, the last of the rows that were taken for titles may be data with few of its cells filled."""
+    columns = list(zip(*sample, strict=True))
+    above = list(takewhile(lambda row: len(row) == len(columns), reversed(rows)))[::-1]
+    for row, below in pairwise([*above, sample[0]]):
+        new = [(cell, column) for cell, column in zip(row, columns, strict=True) if cell and cell not in column]
+        words = [column for cell, column in new if not is_number_or_date(cell)]
+        if any(map(_holds_numbers, words)) or (words and not (hints.every_row and (any(below) or _filled(row) > 1))):
+            return []
+    return above if hints.every_row else list(dropwhile(lambda row: not any(row), above))
+
+
+def _is_header(first: list[str], body: Rows, hints: Hints) -> bool:
+    columns = list(zip(*body, strict=True)) if body else [()] * len(first)
+    pairs = [(cell, column) for cell, column in zip(first, columns, strict=True) if cell not in NO_VALUE]
+    words = [(cell, column) for cell, column in pairs if not is_number_or_date(cell)]
+    numbers = [cell for cell, _ in pairs if is_number_or_date(cell)]
+    if any(fold(cell) in hints.names and cell not in column for cell, column in words):
+        return True
+    above_numbers = sum(_holds_numbers(column) for _, column in words)
+    if above_numbers > len(numbers):
+        return True
+    if any(cell in column for cell, column in words):
+        return False
+    if not numbers:
+        return hints.header and bool(words)
+    # Years, wavelengths and pandas' 0, 1, 2 are names too. They rise, and their neighbours are out of place.
+    if len(first) >= 3 and first == [str(j) for j in range(len(first))]:
+        return len(first) >= 5 or not all(cell.isdecimal() for row in body for cell in row)
+    out_of_place = above_numbers > 0 or any(_has_few_values(column) for _, column in words)
+    return out_of_place and _rise_evenly(numbers)
+
+
+def _has_few_values(column: tuple[str, ...]) -> bool:
+    return len(column) >= 4 * len(set(column)) > 0
+
+
+def _holds_numbers(column: tuple[str, ...]) -> bool:
+    present = [cell for cell in column if cell not in NO_VALUE]
+    return 2 * sum(map(is_number_or_date, present)) > len(present)
+
+
+def _rise_evenly(cells: list[str]) -> bool:
+    if not all(cell.replace(".", "", 1).isdecimal() for cell in cells):
+        return False
+    steps = {round(float(b) - float(a), 6) for a, b in pairwise(cells)}
+    return steps == {1} or (len(cells) >= 3 and len(steps) == 1 and min(steps) > 0) or cells == ["0"]

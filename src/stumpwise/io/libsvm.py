@@ -8,8 +8,8 @@ from typing import Any
 import polars as pl
 
 from stumpwise.io.cells import ROW, cell_error
-from stumpwise.io.raw import numbered
-from stumpwise.io.schema import FileSchema
+from stumpwise.io.options import FileSchema
+from stumpwise.io.raw_table import numbered
 
 BLOCK_BYTES = 4 << 20
 LABEL = "label"

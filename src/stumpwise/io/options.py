@@ -1,10 +1,49 @@
 """What a user can state about a file, and what a caller already knows about it."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import combinations
 from typing import Literal, Self
 
-from stumpwise.io.names import fold
-from stumpwise.io.schema import FileSchema
+from stumpwise.data.schema import FileFormat, Kind
+from stumpwise.io.cells import find_columns, fold
+from stumpwise.models.tasks import CLASSIFICATION, Task
+
+# MERGED io.schema: What the readers of files are told about the columns to read.
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column of a training file, as it was read."""
+
+    name: str
+    kind: Kind | None  # None if it was not looked at
+    role: Literal["feature", "target", "weight", "group", "ignored", "left out"]
+    missing: int = 0
+
+
+@dataclass(frozen=True)
+class FileSchema(FileFormat):
+    """A file's format with its columns. No model keeps one: `io.batches` makes it from a model's schema, and back."""
+
+    features: dict[str, Kind]
+    task: Task = CLASSIFICATION
+    sparse_width: int = 0  # LIBSVM only: stands in for `features`, which could hold millions of names
+    units: dict[str, str] = field(default_factory=dict)  # such as "kW", of the features that have one
+    target_unit: str = ""
+
+    @property
+    def feature_names(self) -> list[str]:
+        if self.first_index is None:
+            return list(self.features)
+        return [f"feature_{self.first_index + j}" for j in range(self.sparse_width)]
+
+    @property
+    def feature_kinds(self) -> dict[str, Kind]:
+        return self.features or dict.fromkeys(self.feature_names, "number")
+
+
+# MERGED io.options: What a user can state about a file, and what a caller already knows about it.
 
 
 @dataclass(frozen=True)
@@ -48,3 +87,53 @@ class Hints:
             libsvm=schema.first_index is not None,
             missing=schema.missing,
         )
+
+
+# MERGED io.choices: What a user chose to learn from in a training file, and for what purpose.
+
+
+COLUMN_OPTIONS = ("target", "weight", "ignore", "keep", "categories", "text", "group", "order")
+_EXCLUSIVE = (
+    *combinations(["target", "weight", "ignore", "keep"], 2),
+    ("categories", "text"),
+    ("target", "group"),
+    ("target", "order"),
+)
+
+
+@dataclass(frozen=True)
+class Choices:
+    """Columns are given as `names.find_columns` takes them."""
+
+    target: Sequence[str] = ()  # by default the last column
+    weight: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    categories: Sequence[str] = ()
+    text: Sequence[str] = ()
+    group: Sequence[str] = ()
+    order: Sequence[str] = ()
+    task: Task | None = None
+    rows: slice | None = None  # of the rows of data, from 0
+    classes: Sequence[str] = ()
+    drop_unlabelled: bool = False
+
+    def resolved(self, names: Sequence[str]) -> "Choices":
+        """The same choices, with each column under its own name."""
+        chosen = {option: find_columns(getattr(self, option), names, f"--{option}") for option in COLUMN_OPTIONS}
+        if not chosen["target"]:
+            taken = chosen["ignore"] + chosen["weight"] + chosen["group"] + chosen["order"]
+            chosen["target"] = [name for name in names if name not in taken][-1:]
+        if not chosen["target"]:
+            raise ValueError("no column is left to be the target")
+        for option in ("weight", "group", "order"):
+            if len(chosen[option]) > 1:
+                raise ValueError(f"--{option} takes one column, not {len(chosen[option])}")
+        for one, other in _EXCLUSIVE:
+            if both := set(chosen[one]) & set(chosen[other]):
+                raise ValueError(f"column {min(both)!r} cannot be given to both --{one} and --{other}")
+        return replace(self, **chosen)  # type: ignore[arg-type]
+
+    def features(self, names: Sequence[str]) -> list[str]:
+        taken = {*self.target, *self.ignore, *self.weight, *(name for name in self.group if name not in self.keep)}
+        return [name for name in names if name not in taken]

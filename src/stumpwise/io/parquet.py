@@ -8,10 +8,9 @@ from pathlib import Path
 
 import polars as pl
 
-from stumpwise.core.columns import read_columns
-from stumpwise.io.declared import code_columns
-from stumpwise.io.names import header_names
-from stumpwise.io.raw import BATCH_CELLS, RawTable, numbered
+from stumpwise.data.columns import read_columns
+from stumpwise.io.cells import header_names
+from stumpwise.io.raw_table import BATCH_CELLS, RawTable, code_columns, numbered
 
 _SAMPLE_ROWS = 10_000
 

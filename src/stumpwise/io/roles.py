@@ -7,12 +7,11 @@ from itertools import islice
 import numpy as np
 import polars as pl
 
-from stumpwise.core.categories import MOST_CATEGORIES
-from stumpwise.core.splitter import joined_keys
-from stumpwise.core.tasks import CLASSIFICATION, REGRESSION, Task
-from stumpwise.io.convert import Converter
-from stumpwise.io.kinds import kind_of
-from stumpwise.io.names import made_up_name
+from stumpwise.data.categories import MOST_CATEGORIES
+from stumpwise.data.splitter import joined_keys
+from stumpwise.io.cells import made_up_name
+from stumpwise.io.convert import Converter, kind_of
+from stumpwise.models.tasks import CLASSIFICATION, REGRESSION, Task
 from stumpwise.runtime.types import Array
 
 MOST_NUMBERED_CLASSES = 30  # beyond this, the other columns must show that whole numbers are classes

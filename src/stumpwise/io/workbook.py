@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-from stumpwise.io.cells import NO_VALUE, is_number, spell
-from stumpwise.io.headers import Rows
-from stumpwise.io.layout import find_layout
-from stumpwise.io.names import fold, listing
-from stumpwise.io.numbers import decimal_mark
+from stumpwise.data.cells import NO_VALUE, is_number, spell
+from stumpwise.data.parsing import decimal_mark
+from stumpwise.io.cells import fold, listing
+from stumpwise.io.headers import Rows, find_layout
 from stumpwise.io.options import Hints, ReadOptions
-from stumpwise.io.raw import RawTable, frames_of
+from stumpwise.io.raw_table import RawTable, frames_of
 
 _LONGEST_COVER = 50  # rows
 _THOUSANDS_OR_FRACTION = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")

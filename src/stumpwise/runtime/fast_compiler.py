@@ -6,23 +6,209 @@ It uses much of Numba that is not public, so `jit` imports it only on the versio
 import contextlib
 import functools
 import gc
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from llvmlite import ir
 from llvmlite.binding import Linkage
 from numba import njit, types
-from numba.core import untyped_passes
+from numba.core import cgutils, untyped_passes
+from numba.core.analysis import compute_cfg_from_blocks, compute_use_defs, must_use_alloca
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, Flags, compile_extra
+from numba.core.compiler_machinery import register_pass
+from numba.core.ir import Assign
+from numba.core.lowering import Lower
 from numba.core.postproc import PostProcessor
 from numba.core.registry import cpu_target
 from numba.core.transforms import canonicalize_cfg
 from numba.core.typed_passes import IRLegalization, NativeLowering, NopythonRewrites
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
+from numba.np.arrayobj import load_item, store_item
 
 from stumpwise.runtime.cache import KernelCache
-from stumpwise.runtime.lowering import BriefLowering
+from stumpwise.runtime.struct import assembled, contiguous_array
+
+# MERGED runtime.indexing: Indexing contiguous arrays in few instructions, with Python's meaning.
+#
+# Numba's own indexing writes several times the instructions, and kernels are mostly indexing, so they would compile
+# more slowly.
+
+
+_I64 = ir.IntType(64)
+
+
+def _parts(array: Any, index: Any) -> tuple[Any, ...] | None:
+    """The index's types, if they are integers and then perhaps a slice with no step, into a contiguous array."""
+    parts = tuple(index) if isinstance(index, types.BaseTuple) else (index,)
+    if not (isinstance(array, types.Array) and array.layout == "C" and parts):
+        return None
+    sliced = isinstance(parts[-1], types.SliceType) and not parts[-1].has_step
+    return parts if all(isinstance(part, types.Integer) for part in parts[: len(parts) - sliced]) else None
+
+
+class PlainIndexing(Lower):
+    def record(self, kind: Any, **fields: Any) -> Any:
+        return assembled(self.context, self.builder, kind, **fields)
+
+    def field(self, kind: Any, array: Any, name: str, *within: int) -> Any:
+        return self.builder.extract_value(
+            array, [self.context.data_model_manager[kind].get_field_position(name), *within]
+        )
+
+    def _wrap(self, index: Any, length: Any) -> Any:
+        """A negative index counts from the end."""
+        negative = self.builder.icmp_signed("<", index, _I64(0))
+        return self.builder.select(negative, self.builder.add(index, length), index)
+
+    def _slice_end(self, whole: Any, which: int, low: Any, high: Any) -> Any:
+        """A slice's start (0) or stop (1), kept within low..high."""
+        value = self._wrap(self.builder.extract_value(whole, which), high)
+        value = self.builder.select(self.builder.icmp_signed("<", value, low), low, value)
+        return self.builder.select(self.builder.icmp_signed(">", value, high), high, value)
+
+    def _locate(self, variable: Any, index: Any, parts: tuple[Any, ...]) -> tuple[Any, list[Any]]:
+        """The address of what is indexed, and its shape."""
+        builder, kind, array = self.builder, self.typeof(variable.name), self.loadvar(variable.name)
+        given, offset, shape = self.loadvar(index.name), None, []
+        values = (
+            cgutils.unpack_tuple(builder, given) if isinstance(self.typeof(index.name), types.BaseTuple) else [given]
+        )
+        for axis in range(kind.ndim):
+            length = self.field(kind, array, "shape", axis)
+            offset = offset and builder.mul(offset, length)
+            if axis >= len(parts):
+                shape.append(length)
+                continue
+            if isinstance(parts[axis], types.Integer):
+                place = self.context.cast(builder, values[axis], parts[axis], types.int64)
+                if parts[axis].signed:
+                    place = self._wrap(place, length)
+                if self.context.enable_boundscheck:
+                    cgutils.do_boundscheck(self.context, builder, place, length, axis)
+            else:
+                place = self._slice_end(values[axis], 0, _I64(0), length)
+                shape.append(builder.sub(self._slice_end(values[axis], 1, place, length), place))
+            offset = builder.add(offset, place) if offset else place
+        return builder.gep(self.field(kind, array, "data"), [offset], inbounds=True), shape
+
+    def lower_getitem(self, wanted: Any, expression: Any, variable: Any, index: Any, signature: Any) -> Any:
+        whole, kind = self.typeof(variable.name), signature.return_type
+        if not (parts := _parts(whole, self.typeof(index.name))):
+            return super().lower_getitem(wanted, expression, variable, index, signature)
+        data, shape = self._locate(variable, index, parts)
+        if shape:
+            view = contiguous_array(self.context, self.builder, kind, data, shape)
+            return self.context.cast(self.builder, view, kind, wanted)
+        return self.context.cast(self.builder, load_item(self.context, self.builder, whole, data), kind, wanted)
+
+    def lower_setitem(self, variable: Any, index: Any, value: Any, signature: Any) -> Any:
+        whole = self.typeof(variable.name)
+        parts = _parts(whole, self.typeof(index.name))
+        if not parts or len(parts) < whole.ndim or isinstance(parts[-1], types.SliceType):
+            return super().lower_setitem(variable, index, value, signature)
+        item = self.context.cast(self.builder, self.loadvar(value.name), self.typeof(value.name), whole.dtype)
+        return store_item(self.context, self.builder, whole, item, self._locate(variable, index, parts)[0])
+
+
+# MERGED runtime.lowering: Variables and loops in few instructions. The time that a kernel takes to compile follows
+# their number.
+
+
+_PAIR = {"pair_first": 0, "pair_second": 1}
+
+
+class _Lower(PlainIndexing):
+    def init(self) -> None:
+        super().init()
+        self._rising: set[str] = set()  # the variables that hold a range with no step
+
+    def _find_singly_assigned_variable(self) -> None:
+        """A variable that is set once, before every use, needs no place in memory. Numba sees that within a block."""
+        places = defaultdict(list)
+        for offset, block in self.blocks.items():
+            for assignment in block.find_insts(Assign):
+                places[assignment.target.name].append(offset)
+        once = {name: offsets[0] for name, offsets in places.items() if len(offsets) == 1}
+        dominators, unsettled = compute_cfg_from_blocks(self.blocks).dominators(), must_use_alloca(self.blocks)
+        for offset, names in compute_use_defs(self.blocks).usemap.items():
+            # Blocks are lowered in the order of their offsets.
+            earlier = {other for other in dominators.get(offset, ()) if other < offset}
+            unsettled |= {name for name in names if once.get(name) not in earlier}
+        self._singly_assigned_vars = once.keys() - unsettled
+        self._blk_local_varmap: dict[str, Any] = {}
+
+    def alloca_lltype(self, name: str, kind: Any, datamodel: Any = None) -> Any:
+        """Without measuring each variable for a debugger."""
+        return cgutils.alloca_once(self.builder, kind, name=name, zfill=False)
+
+    def lower_assign(self, kind: Any, assignment: Any) -> Any:
+        call, name = assignment.value, assignment.target.name
+        stepless = self._calls(call, range) and len(call.args) < 3 and kind == types.range_state64_type
+        if not (stepless and name in self._singly_assigned_vars):
+            return super().lower_assign(kind, assignment)
+        self._rising.add(name)
+        *start, stop = (self._cast_var(end, types.int64) for end in call.args)
+        return self.record(kind, start=start[0] if start else _I64(0), stop=stop, step=_I64(1))
+
+    def _calls(self, expression: Any, function: object) -> bool:
+        plain = getattr(expression, "op", None) == "call" and not expression.vararg
+        return plain and getattr(self.typeof(expression.func.name), "typing_key", None) is function
+
+    def lower_expr(self, wanted: Any, expression: Any) -> Any:
+        if expression.op in _PAIR:
+            first = self.typeof(expression.value.name).first_type
+            if first == types.int64:
+                return self._pair_item(wanted, expression)
+        elif expression.op == "getiter" and expression.value.name in self._rising:
+            return self._start_loop(wanted, self.loadvar(expression.value.name))
+        elif expression.op == "iternext" and self.typeof(expression.value.name) == types.range_iter64_type:
+            return self._next_turn(wanted, self.loadvar(expression.value.name))
+        elif self._calls(expression, len):
+            kind = self.typeof(expression.args[0].name)
+            if isinstance(kind, types.Array) and kind.ndim:
+                length = self.field(kind, self.loadvar(expression.args[0].name), "shape", 0)
+                return self.context.cast(self.builder, length, types.intp, wanted)
+        return super().lower_expr(wanted, expression)
+
+    def _pair_item(self, wanted: Any, expression: Any) -> Any:
+        pair, place = self.typeof(expression.value.name), _PAIR[expression.op]
+        item = self.builder.extract_value(self.loadvar(expression.value.name), place)
+        return self.context.cast(self.builder, item, (pair.first_type, pair.second_type)[place], wanted)
+
+    def _start_loop(self, kind: Any, ends: Any) -> Any:
+        """Numba's own iterator, with none of the division and branches that a step would need."""
+        builder = self.builder
+        start, stop = (self.field(types.range_state64_type, ends, name) for name in ("start", "stop"))
+        value, count = (cgutils.alloca_once(builder, _I64, zfill=False) for _ in range(2))
+        builder.store(start, value)
+        length = builder.sub(stop, start)
+        builder.store(builder.select(builder.icmp_signed(">", length, _I64(0)), length, _I64(0)), count)
+        return self.record(kind, iter=value, stop=stop, step=_I64(1), count=count)
+
+    def _next_turn(self, pair: Any, loop: Any) -> Any:
+        builder = self.builder
+        at, step, left = (self.field(types.range_iter64_type, loop, name) for name in ("iter", "step", "count"))
+        value, count = builder.load(at), builder.load(left)
+        valid = builder.icmp_signed(">", count, _I64(0))
+        with builder.if_then(valid):
+            builder.store(builder.sub(count, _I64(1), flags=["nsw"]), left)
+            builder.store(builder.add(value, step), at)
+        return self.record(pair, first=value, second=valid)
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class BriefLowering(NativeLowering):
+    _name = "stumpwise_lowering"
+    lowering_class = _Lower
+
+
+# MERGED runtime.fast_compiler: Compiling kernels in a fraction of stock Numba's time, by leaving out work that they do
+# not need.
+#
+# It uses much of Numba that is not public, so `jit` imports it only on the versions that it was tested with.
 
 
 class LightCache(KernelCache):

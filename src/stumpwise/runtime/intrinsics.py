@@ -4,21 +4,31 @@ Each is given with the plain Python that stands in for it under NUMBA_DISABLE_JI
 """
 
 import ctypes
+import functools
+import math
 import sys
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, models, register_model
+from numpy.typing import DTypeLike
 
 from stumpwise.runtime import interpreter
-from stumpwise.runtime.jit import INTERPRETED
+from stumpwise.runtime.jit import INTERPRETED, inline
 from stumpwise.runtime.types import Array
+
+# MERGED runtime.intrinsics: Machine operations that Numba has no name for, as portable LLVM instructions. None checks
+# bounds.
+#
+# Each is given with the plain Python that stands in for it under NUMBA_DISABLE_JIT=1.
+
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _ATOMIC = threading.Lock()
@@ -201,3 +211,240 @@ def eight_bytes(typing: Any, array: Any, at: Any) -> Any:
         return builder.load(builder.bitcast(address, _I64.as_pointer()), align=1)
 
     return types.int64(array, types.int64), generate
+
+
+# MERGED runtime.elementary: Functions that, unlike the library's, are compiled to vector instructions. Both are right
+# to rounding.
+
+
+_ROUNDER = 1.5 * 2.0**52  # adding it leaves a whole number in the low bits
+_LN2_HIGH, _LN2_LOW = 0.693147180369123816490, 1.90821492927058770002e-10
+_ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
+_ROUNDER_BITS = 0x4338000000000000
+
+
+@inline
+def exp(x: float) -> float:
+    """e ** x, for x within 700 of zero."""
+    x = x if x > -700.0 else -700.0
+    x = x if x < 700.0 else 700.0
+    shifted = multiply_add(x, 1.4426950408889634, _ROUNDER)
+    twos = shifted - _ROUNDER
+    rest, series, factor = multiply_add(twos, -_LN2_LOW, x - twos * _LN2_HIGH), 0.0, 1 / 6227020800
+    for power in range(13, -1, -1):
+        series, factor = multiply_add(series, rest, factor), factor * power
+    return series * np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
+
+
+@inline
+def log(x: float) -> float:
+    """For a positive, normal x. It is 2 ** twos times a number near 1, whose logarithm is a series in artanh."""
+    bits = np.float64(x).view(np.int64)
+    twos = (bits - _ROOT_HALF_BITS) >> 52
+    near = np.int64(bits - (twos << 52)).view(np.float64)
+    ratio, series = (near - 1) / (near + 1), 0.0
+    for odd in range(21, 0, -2):
+        series = multiply_add(series, ratio * ratio, 2 / odd)
+    return (np.int64(twos + _ROUNDER_BITS).view(np.float64) - _ROUNDER) * (_LN2_HIGH + _LN2_LOW) + ratio * series
+
+
+# MERGED runtime.vectors: Eight floats side by side, as portable LLVM instructions.
+
+
+WIDTH = 8
+_FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(ir.IntType(32), WIDTH)
+
+
+class _VectorType(types.Type):
+    pass
+
+
+@register_model(_VectorType)
+class _Register(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _VectorType) -> None:
+        super().__init__(manager, kind, _FLOATS)
+
+
+_VECTOR = _VectorType("EightFloats")
+
+
+def _instructions(signature: Any, build: Callable[..., Any]) -> Any:
+    """An intrinsic that calls build(builder, *arguments), where each array is given as `_pointer` into it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        given = [
+            functools.partial(_pointer, context, builder, kind, value) if isinstance(kind, types.Array) else value
+            for kind, value in zip(signature.args, arguments, strict=True)
+        ]
+        result = build(builder, *given)
+        return None if signature.return_type == types.void else result
+
+    return signature, generate
+
+
+def _pointer(context: Any, builder: Any, kind: Any, value: Any, *offsets: Any) -> Any:
+    """To the vector that starts at the offsets' sum in the flattened array. NUMBA_BOUNDSCHECK=1 has it checked."""
+    array = context.make_array(kind)(context, builder, value)
+    if context.enable_boundscheck:
+        first = functools.reduce(builder.add, offsets)
+        for end in (first, builder.add(first, first.type(WIDTH - 1))):
+            cgutils.do_boundscheck(context, builder, end, array.nitems)
+    address = functools.reduce(lambda at, offset: builder.gep(at, [offset]), offsets, array.data)
+    return builder.bitcast(address, ir.VectorType(context.get_data_type(kind.dtype), WIDTH).as_pointer())
+
+
+def _plain_vector(array: Array, at: int) -> Array:
+    return np.asarray(array).reshape(-1)[at : at + WIDTH]
+
+
+def _plain_box_sums(sums: Array, at: int, corners: tuple[int, ...]) -> Array:
+    a, b, c, d = (_plain_vector(sums, at + corner) for corner in corners)
+    return (a - b - c + d).view(np.int32).astype(np.float32)
+
+
+@instruction(lambda array, at: _plain_vector(array, at).copy())
+def load(typing: Any, array: Any, at: Any) -> Any:
+    return _instructions(_VECTOR(array, types.int64), lambda builder, into, at: builder.load(into(at), align=4))
+
+
+@instruction(lambda array, at, vector: np.copyto(_plain_vector(array, at), vector))
+def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
+    signature = types.void(array, types.int64, _VECTOR)
+    return _instructions(signature, lambda builder, into, at, vector: builder.store(vector, into(at), align=4))
+
+
+@instruction(lambda value: np.full(WIDTH, value, np.float32))
+def spread(typing: Any, value: Any) -> Any:
+    def build(builder: Any, value: Any) -> Any:
+        first = builder.insert_element(ir.Constant(_FLOATS, None), value, ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, ir.Constant(_INTEGERS, None))
+
+    return _instructions(_VECTOR(types.float32), build)
+
+
+@instruction(np.add)
+def plus(typing: Any, a: Any, b: Any) -> Any:
+    return _instructions(_VECTOR(_VECTOR, _VECTOR), ir.IRBuilder.fadd)
+
+
+@instruction(np.multiply)
+def times(typing: Any, a: Any, b: Any) -> Any:
+    return _instructions(_VECTOR(_VECTOR, _VECTOR), ir.IRBuilder.fmul)
+
+
+@instruction(lambda a, b, then, otherwise: np.where(a < b, then, otherwise))
+def where_less(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    def build(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
+
+    return _instructions(_VECTOR(*[_VECTOR] * 4), build)
+
+
+@instruction(lambda a, b: bit_mask(a < b))
+def mask_less(typing: Any, a: Any, b: Any) -> Any:
+    """Bit k says whether a[k] < b[k]."""
+
+    def build(builder: Any, a: Any, b: Any) -> Any:
+        return builder.zext(builder.bitcast(builder.fcmp_ordered("<", a, b), ir.IntType(WIDTH)), ir.IntType(64))
+
+    return _instructions(types.int64(_VECTOR, _VECTOR), build)
+
+
+@instruction(_plain_box_sums)
+def box_sums(typing: Any, sums: Any, at: Any, corners: Any) -> Any:
+    """The first less the second less the third plus the fourth of sums[at + corner], whose int32 may wrap."""
+
+    def build(builder: Any, into: Any, at: Any, corners: Any) -> Any:
+        a, b, c, d = (builder.load(into(builder.extract_value(corners, k), at), align=4) for k in range(4))
+        return builder.sitofp(builder.sub(builder.add(a, d), builder.add(b, c)), _FLOATS)
+
+    return _instructions(_VECTOR(sums, types.int64, types.UniTuple(types.int64, 4)), build)
+
+
+# MERGED runtime.prefix_sums: Running sums of eight cells at once, as portable LLVM instructions. One at a time, each
+# would wait for the last.
+
+
+LANES = 8
+_DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
+# Sklansky's scan (1960): the lane that each one adds, in three steps. Lane 8 is zero.
+_ADDED = ([8, 0, 8, 2, 8, 4, 8, 6], [8, 8, 1, 1, 8, 8, 5, 5], [8, 8, 8, 8, 3, 3, 3, 3])
+
+
+def _shuffle(builder: Any, first: Any, second: Any, places: Any) -> Any:
+    places = list(places)
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_I32, len(places)), places))
+
+
+def _spread(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(ir.Constant(ir.VectorType(value.type, LANES), None), value, _I32(0))
+    return _shuffle(builder, first, first, [0] * LANES)
+
+
+def _scan(builder: Any, vector: Any) -> Any:
+    for lanes in _ADDED:
+        vector = builder.fadd(vector, _shuffle(builder, vector, ir.Constant(_DOUBLES, None), lanes))
+    return vector
+
+
+def _cell_pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any, lanes: int = 1) -> Any:
+    address = address_of(context, builder, kind, array, index)
+    vector = ir.VectorType(context.get_data_type(kind.dtype), lanes)
+    return address if lanes == 1 else builder.bitcast(address, vector.as_pointer())
+
+
+def _load_pairs(builder: Any, cells: Any, width: Any, steps: Any, t: Any) -> Any:
+    each = [builder.zext(builder.load(steps(builder.add(t, _I64(k)))), _I64) for k in range(LANES)]
+    parts = [builder.load(cells(builder.mul(step, width), 2), align=8) for step in each]
+    while len(parts) > 1:
+        size = 2 * parts[0].type.count
+        parts = [_shuffle(builder, low, high, range(size)) for low, high in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0]
+
+
+def _plain_sum_pairs(
+    cells: Array, width: int, steps: Array, t: int, before: tuple[float, float], unit: float, a: Array, b: Array
+) -> tuple[float, float]:
+    sums = np.asarray(cells)[np.asarray(steps)[t : t + LANES, None].astype(int) * width + (0, 1)]
+    for lanes in _ADDED:
+        sums += np.vstack([sums, (0, 0)])[lanes]
+    sums += before
+    a[t : t + LANES], b[t : t + LANES] = sums.T * unit
+    return sums[-1, 0], sums[-1, 1]
+
+
+@instruction(_plain_sum_pairs)
+def sum_pairs(typing: Any, cells: Any, width: Any, steps: Any, t: Any, before: Any, unit: Any, a: Any, b: Any) -> Any:
+    """Add the first two values of the cells steps[t : t + 8] to the sums `before`, and return those.
+
+    Each sum on the way, times `unit`, is written to a[t:] and b[t:].
+    """
+    sums = types.UniTuple(types.float64, 2)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        cells, steps, *outs = (
+            partial(_cell_pointer, context, builder, signature.args[k], arguments[k]) for k in (0, 2, 6, 7)
+        )
+        _, width, _, t, before, unit, _, _ = arguments
+        pairs, after = _load_pairs(builder, cells, width, steps, t), []
+        for side, out in enumerate(outs):
+            own = _scan(builder, _shuffle(builder, pairs, pairs, range(side, 2 * LANES, 2)))
+            start = builder.extract_value(before, side)
+            scaled = builder.fmul(builder.fadd(own, _spread(builder, start)), _spread(builder, unit))
+            builder.store(scaled, out(t, LANES), align=8)
+            after.append(builder.fadd(start, builder.extract_element(own, _I32(LANES - 1))))
+        return context.make_tuple(builder, sums, after)
+
+    return sums(cells, types.int64, steps, types.int64, sums, types.float64, a, b), generate
+
+
+# MERGED runtime.memory: Work space for vector instructions, which are slow where they straddle two cache lines.
+
+
+_LINE = 64  # bytes
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Array:
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    space = np.zeros(size + _LINE, np.uint8)
+    return space[-space.ctypes.data % _LINE :][:size].view(dtype).reshape(shape)

@@ -1,16 +1,110 @@
 """Running kernels on several cores."""
 
 import functools
+import math
 import os
 import threading
 from collections.abc import Callable
 from queue import SimpleQueue
+from statistics import median
 from typing import Self
 
 import numpy as np
 
-from stumpwise.runtime import task_queue
-from stumpwise.runtime.jit import INTERPRETED
+from stumpwise.runtime.intrinsics import atomic_add, atomic_load, atomic_swap, call_stage, yield_core
+from stumpwise.runtime.jit import INTERPRETED, inline, inner, kernel
+from stumpwise.runtime.types import Array
+
+# MERGED runtime.task_queue: Handing compiled stages to other threads without the GIL. Waking a thread takes longer than
+# many a stage runs.
+#
+# Threads share a task queue of integers. A worker's share of a stage goes to whoever claims it first, so a thread that
+# is asleep or has lost its core holds nobody up.
+
+
+# Places on the task queue. Those that different threads write are a cache line apart.
+POSTED = 0  # Python tasks
+TURN = 1  # stages
+GROWING = 2  # while a tree grows, more stages will come, and a thread that fell asleep could not be woken for them
+PROGRAM = 3  # how many stages are to be run in a row, then each one's address and argument
+FINISHED, DONE, FAILED, RESTING = 16, 32, 33, 48
+WORKERS, LINE = 64, 16  # then for each worker: whether it is claimed, and the address of its struct
+
+_PATIENCE = 100_000  # turns of about five nanoseconds
+_SPIN = 2048  # turns between offers of the core: the thread that is waited for may need it
+_GRACE = 500
+
+
+@inline
+def _pause(idle: float, spins: int) -> float:
+    if spins % _SPIN == _SPIN - 1:
+        yield_core()
+    return math.sqrt(idle + 1)  # slow and narrow: it leaves the core to a sibling thread
+
+
+@inner
+def _claim_and_run(task_queue: Array, worker: int) -> None:
+    at = WORKERS + worker * LINE
+    if atomic_swap(task_queue, at, 1):
+        return
+    for k in range(task_queue[PROGRAM]):
+        if call_stage(task_queue[PROGRAM + 1 + 2 * k], task_queue[at + 1], task_queue[PROGRAM + 2 + 2 * k]):
+            task_queue[FAILED] = 1
+    atomic_add(task_queue, DONE, 1)
+
+
+@inner
+def run_stages(task_queue: Array, workers: Array, program: Array, together: bool) -> None:
+    """Run the program's rows, each an address and an argument, on every worker; on other threads too if `together`."""
+    task_queue[PROGRAM], task_queue[DONE] = len(program), 0
+    for k in range(len(program)):
+        task_queue[PROGRAM + 1 + 2 * k], task_queue[PROGRAM + 2 + 2 * k] = program[k, 0], program[k, 1]
+    for worker in range(len(workers)):
+        task_queue[WORKERS + worker * LINE + 1] = workers[worker]
+        atomic_swap(task_queue, WORKERS + worker * LINE, 0)
+    if together:
+        atomic_add(task_queue, TURN, 1)
+    for worker in range(len(workers)):
+        _claim_and_run(task_queue, worker)
+    idle, spins = 2.0, 0
+    while atomic_load(task_queue, DONE) < len(workers):
+        idle = _pause(idle, spins)
+        spins += 1
+    task_queue[FAILED] |= idle < 0  # never; but an unused pause would be optimised away
+
+
+@kernel
+def serve(task_queue: Array, worker: int, served: int) -> float:
+    """Report a Python task done, then run stages until the next is posted or patience runs out."""
+    idle, turn, waited, spins = 2.0, -1, 0, 0
+    atomic_add(task_queue, FINISHED, 1)
+    while waited < _PATIENCE and atomic_load(task_queue, POSTED) <= served:
+        idle = _pause(idle, spins)
+        spins += 1
+        waited += 1 - atomic_load(task_queue, GROWING)
+        if atomic_load(task_queue, TURN) != turn:
+            turn, waited, spins = atomic_load(task_queue, TURN), 0, 0
+            _claim_and_run(task_queue, worker)
+    if waited == _PATIENCE:
+        atomic_swap(task_queue, RESTING, 1)
+    for spins in range(_GRACE):  # let the poster leave the GIL before asking for it
+        idle = _pause(idle, spins)
+    return idle
+
+
+@kernel
+def await_tasks(task_queue: Array, wanted: int) -> float:
+    """Spin for a short while, or until that many Python tasks are done."""
+    idle = 2.0
+    for spins in range(_PATIENCE):
+        if atomic_load(task_queue, FINISHED) >= wanted:
+            break
+        idle = _pause(idle, spins)
+    return idle
+
+
+# MERGED runtime.thread_pool: Running kernels on several cores.
+
 
 Task = Callable[[int], object]
 
@@ -51,8 +145,8 @@ class ThreadPool:
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self.task_queue = np.zeros(task_queue.WORKERS + size * task_queue.LINE, np.int64)
-        self.task_queue[task_queue.WORKERS :: task_queue.LINE] = self.task_queue[task_queue.RESTING] = 1
+        self.task_queue = np.zeros(WORKERS + size * LINE, np.int64)
+        self.task_queue[WORKERS::LINE] = self.task_queue[RESTING] = 1
         self._posted = 0
         self._inboxes: list[SimpleQueue[Task | None]] = []
         self._results: SimpleQueue[BaseException | None] = SimpleQueue()
@@ -73,7 +167,7 @@ class ThreadPool:
             return
         self._post(task)
         task(0)
-        task_queue.await_tasks(self.task_queue, self._posted * (self.size - 1))
+        await_tasks(self.task_queue, self._posted * (self.size - 1))
         for error in [self._results.get() for _ in self._helpers]:
             if error is not None:
                 raise error
@@ -91,7 +185,7 @@ class ThreadPool:
 
     def wake(self) -> None:
         """Have the threads watch the task queue, for compiled stages are about to be put on it."""
-        if self.size > 1 and self.task_queue[task_queue.RESTING]:
+        if self.size > 1 and self.task_queue[RESTING]:
             self._post(_watch)
 
     def share(self, count: int, worker: int) -> tuple[int, int]:
@@ -110,7 +204,7 @@ class ThreadPool:
         for inbox in self._inboxes:
             inbox.put(task)
         self._posted += 1
-        self.task_queue[task_queue.POSTED], self.task_queue[task_queue.RESTING] = self._posted, 0
+        self.task_queue[POSTED], self.task_queue[RESTING] = self._posted, 0
 
     def _serve(self, worker: int) -> None:
         served = 0
@@ -122,4 +216,34 @@ class ThreadPool:
             except BaseException as error:
                 self._results.put(error)
             served += 1
-            task_queue.serve(self.task_queue, worker, served)
+            serve(self.task_queue, worker, served)
+
+
+# MERGED runtime.pacing: Finding out, while a short task is repeated, whether it is quicker on one thread.
+#
+# That depends on how far apart the cores are and on who else is using them, which only a clock can tell.
+
+
+_TRIAL = 5  # repeats that are timed in each way
+_PERIOD = 100  # from one trial to the next
+_LONG = 0.01  # seconds; a task that takes this long is worth sharing
+_GAIN = 0.9  # of the time alone. Sharing also slows what follows, whose data has moved to other cores
+
+
+class Pacer:
+    def __init__(self) -> None:
+        self.alone = self._trying = False
+        self._seconds: list[float] = []
+
+    def record(self, seconds: float) -> None:
+        """Note how long the task just took, and decide `alone` for the next time."""
+        times = self._seconds
+        times.append(seconds)
+        if len(times) == _TRIAL and (self.alone or median(times) < _LONG):
+            self.alone, self._trying = not self.alone, True
+        elif len(times) == 2 * _TRIAL and self._trying:
+            before, tried = median(times[:_TRIAL]), median(times[_TRIAL:])
+            alone, shared = (tried, before) if self.alone else (before, tried)
+            self.alone, self._trying = shared > _GAIN * alone, False
+        elif len(times) == _PERIOD:
+            times.clear()

@@ -4,22 +4,103 @@ Settings and thresholds are chosen anew within each split's training rows, so no
 The model that is kept is then trained on all the rows.
 """
 
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from stumpwise.boosting.problem import Problem
-from stumpwise.cards.options import CardOptions
-from stumpwise.core.checks import Mention, ParameterError
-from stumpwise.core.hashing import row_hashes
-from stumpwise.core.model import Model
-from stumpwise.core.splitter import Split, Splitter, evenly, periods
-from stumpwise.core.thresholds import with_threshold
+from stumpwise.additive.settings import CardSettings
+from stumpwise.boosting.problem import Problem, out_of_fold
+from stumpwise.data.dataset import Dataset
+from stumpwise.data.splitter import Split, Splitter, evenly, periods, row_hashes
+from stumpwise.models.model import Model
+from stumpwise.models.thresholds import Costs, choose_threshold, with_threshold
+from stumpwise.parameters import Mention, ParameterError
 from stumpwise.runtime.types import Array
 from stumpwise.training.fit import AnySettings, Interrupted, Result, common_settings, fit
-from stumpwise.training.threshold import tuned_threshold
-from stumpwise.tuning.search import Search
+from stumpwise.training.search import SearchSettings
+from stumpwise.tree.predictor import Predictor
+
+# MERGED training.threshold: Choosing a threshold by costs or by a metric, on out-of-fold predictions for the training
+# rows.
+
+
+_FOLDS = 5
+_FEWEST = 10  # rows of each class, in the latest periods
+_ENOUGH = 1000  # rows of each class; more would hardly move the threshold
+_SUREST = 1e-6  # probabilities beyond this tell no more, and would bend the curve
+
+
+def _rarest(y: Array) -> int:
+    return int(np.bincount(y, minlength=2).min())
+
+
+def _splits(problem: Problem, seed: int) -> list[Split]:
+    """The latest periods first; or stretches of all times, if those periods hardly have one of the classes."""
+    forward = problem.splitter.forward()
+    if forward and _rarest(problem.data.y[np.concatenate([held for _, held in forward])]) >= _FEWEST:
+        return forward[::-1]
+    return problem.splitter.splits(_FOLDS, seed)[::-1]
+
+
+def _platt_curve(positive: Array, probabilities: Array) -> Array:
+    """Each row's chance of being positive, by a logistic curve through the log odds, with Platt's smoothed targets."""
+    from scipy.optimize import minimize  # slow to import, and most fits choose no threshold
+    from scipy.special import expit, logit
+
+    terms = np.column_stack([logit(probabilities.clip(_SUREST, 1 - _SUREST)), np.ones(len(positive))])
+    targets = np.where(positive, 1 - 1 / (positive.sum() + 2), 1 / ((~positive).sum() + 2))
+
+    def loss_and_slope(line: Array) -> tuple[float, Array]:
+        odds = terms @ line
+        return np.logaddexp(0, odds).sum() - targets @ odds, (expit(odds) - targets) @ terms
+
+    return expit(terms @ minimize(loss_and_slope, [1.0, 0.0], jac=True).x)
+
+
+def smoothed_labels(positive: Array, probabilities: Array) -> tuple[Array, Array, Array]:
+    """Rows, probabilities and weights to choose on.
+
+    Among few rows, the best cut is mostly luck. Each then counts towards both classes, by a smooth curve.
+    """
+    if not 0 < _rarest(positive) < _ENOUGH:
+        return positive, probabilities, np.ones(len(positive))
+    chances = _platt_curve(positive, probabilities)
+    return np.repeat([True, False], len(positive)), np.tile(probabilities, 2), np.append(chances, 1 - chances)
+
+
+def tuned_threshold(
+    problem: Problem, fit: Callable[[Problem], Model], by: str, costs: Sequence[float], seed: int
+) -> float:
+    """`by` is a metric's name, or "cost" for the `costs` of a mistake on each class. `fit` trains on some rows."""
+
+    def predict(part: Problem, held: Dataset) -> Array:
+        fitted = fit(part)
+        return fitted.link.probabilities(Predictor(fitted).raw_scores(held.X))
+
+    rows, probabilities = out_of_fold(problem, _splits(problem, seed), predict, _ENOUGH)
+    if not len(rows):
+        raise ValueError("a threshold is chosen on held-out rows, and these rows cannot be parted")
+    y = problem.data.y[rows]
+    if by == "cost":
+        return choose_threshold(*smoothed_labels(y == 1, probabilities[:, 1]), costs=Costs(costs[1], costs[0]))
+    # F1 and the like are about the class that is sought. Of "bad" and "good", that is not the later one.
+    if np.mean(problem.data.y) <= 0.5:
+        return choose_threshold(*smoothed_labels(y == 1, probabilities[:, 1]), metric=by)
+    of_first = choose_threshold(*smoothed_labels(y == 0, probabilities[:, 0]), metric=by)
+    # In decimals, since 1 - 0.07 is 0.9299999999999999 in doubles, and options are printed to be typed again.
+    return min(float(1 - Decimal(repr(of_first))), math.nextafter(1, 0))
+
+
+# MERGED training.cross_validation: Scoring a whole fit on rows that it has not seen: one hold-out or K folds, at
+# random, by groups or in time order.
+#
+# Settings and thresholds are chosen anew within each split's training rows, so no choice has seen the rows that score
+# it. The model that is kept is then trained on all the rows.
+
 
 _PARTS = 5  # of one set of held-out rows, that show how much its score varies
 _TELLING_SHARE = 0.05  # of the rows: fewer duplicates could not move a score by much
@@ -128,7 +209,7 @@ class Procedure:
     settings: AnySettings
     previous: Model | None = None
     costs: tuple[float, ...] = ()  # for the model to keep
-    threshold_by: str | None = None  # "cost", or one of `core.thresholds.METRICS`
+    threshold_by: str | None = None  # "cost", or one of `models.thresholds.METRICS`
     observer: Observer = field(default_factory=Observer)
 
     @property
@@ -153,7 +234,7 @@ class Procedure:
 
     def _with_threshold(self, result: Result, rows: Problem) -> Result:
         assert self.threshold_by
-        assert not isinstance(result.settings, CardOptions)
+        assert not isinstance(result.settings, CardSettings)
         threshold = tuned_threshold(
             rows, lambda part: self.repeat(result, part, "threshold"), self.threshold_by, self.costs, self.seed
         )
@@ -178,7 +259,7 @@ def fit_and_test(
         result = procedure.run(problem.take(training))
         tested = [Tested(result.model, training, held)]
     else:
-        if isinstance(search := procedure.settings, Search) and search.time_limit:
+        if isinstance(search := procedure.settings, SearchSettings) and search.time_limit:
             procedure = replace(
                 procedure, settings=replace(search, time_limit=search.time_limit / (len(plan.splits) + 1))
             )

@@ -6,23 +6,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stumpwise import additive
-from stumpwise.additive import Options, blending
+from stumpwise.additive import blend
+from stumpwise.additive.card import FEWEST_ROWS
+from stumpwise.additive.fit_terms import train_additive
+from stumpwise.additive.settings import AdditiveSettings, CardSettings
 from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting import problem as problems
 from stumpwise.boosting.problem import Problem, with_blanks
-from stumpwise.boosting.trainer import Checkpoint, Progress
-from stumpwise.boosting.training import train
-from stumpwise.cards.card import FEWEST_ROWS
-from stumpwise.cards.options import CardOptions
-from stumpwise.core.checks import conflict
-from stumpwise.core.matrix import refuse_cudf
-from stumpwise.core.model import Model
-from stumpwise.core.thresholds import check_threshold, with_threshold
+from stumpwise.boosting.train import Checkpoint, Progress, train
+from stumpwise.data.matrix import refuse_cudf
+from stumpwise.models.model import Model
+from stumpwise.models.thresholds import check_threshold, with_threshold
+from stumpwise.parameters import conflict
 from stumpwise.runtime.types import Array
-from stumpwise.tuning.search import Search, Searcher, Selection
+from stumpwise.training.search import Searcher, SearchSettings, Selection
 
-AnySettings = Settings | Search | Options | CardOptions
+AnySettings = Settings | SearchSettings | AdditiveSettings | CardSettings
 
 
 class Partitions(NamedTuple):
@@ -34,7 +33,9 @@ class Partitions(NamedTuple):
 
 class Result(NamedTuple):
     model: Model
-    settings: Settings | Options | CardOptions  # with all that was chosen, so that they train it again on other rows
+    settings: (
+        Settings | AdditiveSettings | CardSettings
+    )  # with all that was chosen, so that they train it again on other rows
     selection: Selection | None = None  # of a search
     interrupted: bool = False  # it is the best model that there was at Ctrl-C, which no settings repeat
 
@@ -49,24 +50,24 @@ class Interrupted(KeyboardInterrupt):
 
 def common_settings(settings: AnySettings) -> Settings:
     """What every kind of model has, such as the task, the seed and the kinds of the columns."""
-    if isinstance(settings, Search):
+    if isinstance(settings, SearchSettings):
         return settings.settings
-    if isinstance(settings, CardOptions):
+    if isinstance(settings, CardSettings):
         return settings.smooth().settings()
-    return settings.settings() if isinstance(settings, Options) else settings
+    return settings.settings() if isinstance(settings, AdditiveSettings) else settings
 
 
 def prepare(
     settings: AnySettings, X: Any, y: Any, sample_weight: Any = None, *, previous: Model | None = None,
     classes: Array | None = None, text_features: Sequence[str] | None = None, **options: Any,
 ) -> Problem:  # fmt: skip
-    """The rows as `fit` takes them. `options` are those of `boosting.problem.prepare`.
+    """The rows as `fit` takes them. `options` are those of `boosting.problem.make_problem`.
 
     The reader of a file already knows its `text_features`, and its `classes`. Then `y` holds positions among those,
     which are read far faster than text.
     """
     refuse_cudf(X, y, sample_weight, *(options.get("validation") or ()))
-    common, encode = common_settings(settings), problems.prepare
+    common, encode = common_settings(settings), problems.make_problem
     if text_features is not None:
         common = replace(common, text_features=text_features)
     if classes is not None:
@@ -77,9 +78,9 @@ def prepare(
         from stumpwise.backends import cuda  # importing it touches CUDA
 
         encode = cuda.prepare
-    fewest_blanks = FEWEST_ROWS if isinstance(settings, CardOptions) else 1
+    fewest_blanks = FEWEST_ROWS if isinstance(settings, CardSettings) else 1
     problem = encode(common, X, y, sample_weight, previous=previous, fewest_blanks=fewest_blanks, **options)
-    if isinstance(settings, Options | CardOptions):
+    if isinstance(settings, AdditiveSettings | CardSettings):
         problem = with_blanks(problem, fewest_blanks)
     if common.threshold is not None:
         check_threshold(common.task.refined(problem.data.y), len(problem.classes))
@@ -100,15 +101,15 @@ def fit(
     """Train a model, and record in it how.
 
     The rest is for `Settings` alone. `previous` is a finished model to add rounds to, and `resume` one that the
-    `checkpoint` of this same fit was given. `options` are the `own` learner and `hooks` of `boosting.training.train`.
+    `checkpoint` of this same fit was given. `options` are the `own` learner and `hooks` of `boosting.train.train`.
     """
     if not isinstance(settings, Settings):
         assert isinstance(rows, Problem)
-        if isinstance(settings, Search):
+        if isinstance(settings, SearchSettings):
             return _searched(settings, rows, progress)
-        if isinstance(settings, Options):
-            return Result(with_threshold(additive.train(settings, rows), settings.threshold), settings)
-        from stumpwise.cards.training import train_card  # it imports scipy.optimize, which is slow
+        if isinstance(settings, AdditiveSettings):
+            return Result(with_threshold(train_additive(settings, rows), settings.threshold), settings)
+        from stumpwise.additive.fit_card import train_card  # it imports scipy.optimize, which is slow
 
         return Result(train_card(settings, rows), settings)
 
@@ -120,7 +121,7 @@ def fit(
     # A finished model has its terms already, and the rounds that are added to it count in full.
     own = replace(settings, additive_share=0.0) if previous else settings
     if isinstance(rows, Partitions):
-        from stumpwise.backends.dask.driver import train_on_cluster
+        from stumpwise.backends.dask.cluster import train_on_cluster
 
         model = train_on_cluster(own, rows.training, validation=rows.validation, **options)
     elif own.device == "cuda":
@@ -129,8 +130,8 @@ def fit(
         model = cuda.train(own, rows, **options)
     elif own.additive_share and len(rows.classes) != 1:
         rows = rows.splittable()
-        terms = blending.fit_terms(own, rows)
-        model = blending.finished(own, rows, terms, train(own, rows, **options) if own.additive_share < 1 else None)
+        terms = blend.fit_terms(own, rows)
+        model = blend.finished(own, rows, terms, train(own, rows, **options) if own.additive_share < 1 else None)
     else:
         model = train(own, rows, **options)
     return Result(_described(model, settings, previous), settings)
@@ -142,7 +143,7 @@ def _described(model: Model, settings: Settings, previous: Model | None) -> Mode
     return replace(model, parameters=settings.saved())
 
 
-def _searched(search: Search, problem: Problem, progress: Progress | None) -> Result:
+def _searched(search: SearchSettings, problem: Problem, progress: Progress | None) -> Result:
     """The search fits the terms on every row, so only the final trees are left to grow."""
     problem = problem.splittable()
     searcher = Searcher(search, problem, progress)
@@ -164,6 +165,6 @@ def _searched(search: Search, problem: Problem, progress: Progress | None) -> Re
 def _assembled(selection: Selection, problem: Problem, trees: Model | None) -> Result:
     if trees and selection.has_trees:
         selection, trees = selection.calibrated(trees, problem.data)
-    model = blending.finished(selection.settings, problem, selection.terms, trees) if selection.terms else trees
+    model = blend.finished(selection.settings, problem, selection.terms, trees) if selection.terms else trees
     assert model
     return Result(replace(model, method="search", parameters=selection.settings.saved()), selection.settings, selection)

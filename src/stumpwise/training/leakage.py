@@ -4,15 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.core import metrics
-from stumpwise.core.duplicates import never_alike
-from stumpwise.core.hashing import row_hashes
-from stumpwise.core.matrix import Matrix, is_sparse
-from stumpwise.core.model import Model
+from stumpwise.data.matrix import Matrix, is_sparse
+from stumpwise.data.splitter import never_alike, row_hashes
 from stumpwise.inspection.formatting import forest_of
 from stumpwise.inspection.importance import Ranked
+from stumpwise.models import metrics
+from stumpwise.models.model import Model
 from stumpwise.runtime.types import Array
-from stumpwise.training.scores import Labelled, Score
+from stumpwise.training.evaluation import Labelled, Score
 
 _SUSPECT = 0.15  # of the loss removed; columns like it may have the rest
 _LEFT_OVER = 0.1  # of the baseline's mistakes, that a column which gives the target away may leave

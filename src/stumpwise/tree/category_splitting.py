@@ -21,8 +21,19 @@ import numpy as np
 from stumpwise.runtime.jit import inline, inner, kernel
 from stumpwise.runtime.types import Array, Record
 from stumpwise.tree.gains import REALS, evaluate
-from stumpwise.tree.layout import CONTINUES, PAIRS, TARGETS, TINY, Bins, Growing, Scratch, Search, Worker
-from stumpwise.tree.values import sort_items, sort_key
+from stumpwise.tree.structs import (
+    CONTINUES,
+    PAIRS,
+    TARGETS,
+    TINY,
+    Bins,
+    Growing,
+    Scratch,
+    Search,
+    Worker,
+    sort_items,
+    sort_key,
+)
 
 ORDERS = 8
 SCAN, WRITE = 0, 1

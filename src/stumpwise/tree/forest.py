@@ -1,16 +1,18 @@
 """Finished trees, as plain arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from stumpwise.core.matrix import Matrix, QuantisedMatrix, Raw, frozen, raw_view
-from stumpwise.core.model import Votes
+from stumpwise.data.matrix import Matrix, QuantisedMatrix, Raw, frozen, raw_view
+from stumpwise.models.model import Votes
 from stumpwise.runtime.types import Array
 from stumpwise.tree import predictor_kernels
-from stumpwise.tree.layout import NODE
+from stumpwise.tree.structs import NODE
+
+# MERGED tree.forest: Finished trees, as plain arrays.
 
 
 def find_leaves(raw: Raw, nodes: Array, sets: Array, rows: Array, out: Array) -> None:
@@ -124,3 +126,87 @@ def _join_sets(trees: Sequence[Tree], nodes: Array) -> Array:
         at += len(bits)
     nodes["category_set"][uses] = np.arange(len(sets))
     return sets
+
+
+# MERGED tree.grown: A tree that has its leaves, and is yet to vote.
+
+
+RowLeaves = Callable[[Array], Array]  # for every row, the position of its node among these leaves
+
+
+class GrownTree:
+    """The `Hypothesis` of the built-in learner. It copies what it needs of the arrays in which it grew."""
+
+    summary: Array
+    _stats: Array
+
+    def __init__(self, nodes: Array, sets: Array, leaves: Array, row_leaves: RowLeaves) -> None:
+        self.nodes = np.frombuffer(nodes.tobytes(), NODE)  # much faster than a copy field by field
+        self.leaf_nodes = leaves[: (len(nodes) + 1) // 2].copy()
+        self._sets, self._row_leaves = sets[: len(nodes)].copy(), row_leaves
+
+    @classmethod
+    def of_targets(cls, nodes: Array, work: Array, sets: Array, leaves: Array, centre: float, rows: RowLeaves) -> Self:
+        tree = cls(nodes, sets, leaves, rows)
+        tree._stats = work["variance"][: len(nodes), None].copy()
+        tree.summary = work["mean"][tree.leaf_nodes] + centre
+        return tree
+
+    @classmethod
+    def of_weights(cls, nodes: Array, sums: Array, sets: Array, leaves: Array, classes: bool, rows: RowLeaves) -> Self:
+        tree = cls(nodes, sets, leaves, rows)
+        tree._stats = (sums / tree.nodes["weight"][0]).astype(np.float32) if classes else np.empty((len(nodes), 0))
+        tree.summary = sums.take(tree.leaf_nodes, axis=0)
+        return tree
+
+    def leaf_weights(self) -> Array:
+        return self.nodes["weight"][self.leaf_nodes]
+
+    def unexplained(self) -> float:
+        """The share of the targets' variance that the tree leaves."""
+        whole = self.nodes["weight"][0] * self._stats[0, 0]
+        return max(0.0, 1 - np.add.reduce(self.nodes["gain"]) / whole) if whole else 0.0
+
+    def leaves(self) -> Array:
+        return self._row_leaves(self.leaf_nodes)
+
+    def weak_learner(self, votes: Votes) -> Tree:
+        return Tree(self.nodes, self._sets, self._stats, self.leaf_nodes, votes)
+
+
+# MERGED inspection.structure: Facts about a forest's nodes, found a level at a time for all trees at once.
+
+
+class SplitsAtDepth(NamedTuple):
+    parents: Array  # the splits at one depth
+    left: Array  # their left children, each followed by its sibling
+
+
+def levels(forest: Forest) -> list[SplitsAtDepth]:
+    """From the roots down."""
+    found, here = [], forest.starts[:-1]
+    roots, splits, left = here, forest.nodes["column"] >= 0, forest.nodes["left"]
+    while splits[here].any():
+        here, roots = here[splits[here]], roots[splits[here]]
+        found.append(SplitsAtDepth(here, roots + left[here]))
+        here, roots = np.concatenate([found[-1].left, found[-1].left + 1]), np.concatenate([roots, roots])
+    return found
+
+
+def row_shares(forest: Forest, by_depth: list[SplitsAtDepth]) -> Array:
+    """The share of its tree's training rows that reached each node."""
+    shares, rows = np.ones(len(forest.nodes)), forest.nodes["rows"]
+    for parents, left in by_depth:
+        each = shares[parents] / (rows[left] + rows[left + 1])
+        shares[left], shares[left + 1] = each * rows[left], each * rows[left + 1]
+    return shares
+
+
+def deciding(forest: Forest) -> Array:
+    """Which nodes are splits that make a difference: not all the leaves below them vote alike."""
+    values, outputs, decides = forest.values.copy(), forest.nodes["output"].copy(), np.zeros(len(forest.nodes), bool)
+    for parents, left in reversed(levels(forest)):
+        differ = (values[left] != values[left + 1]).any(axis=1) | (outputs[left] != outputs[left + 1])
+        decides[parents] = differ | decides[left] | decides[left + 1]
+        values[parents], outputs[parents] = values[left], outputs[left]
+    return decides

@@ -5,7 +5,7 @@ import numpy as np
 from stumpwise.runtime.intrinsics import add_lanes, eight_bytes, prefetch
 from stumpwise.runtime.jit import inline, inner, kernel
 from stumpwise.runtime.types import Array, Record
-from stumpwise.tree.layout import TARGETS, Worker
+from stumpwise.tree.structs import TARGETS, Worker
 
 PANEL_COLUMNS = 8  # two-class histograms of this many fill the fastest cache
 GRID_CELLS = 260  # for each column: every byte, and a little more so that columns do not share cache sets

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stumpwise.core.matrix import Matrix, Raw, raw_view
-from stumpwise.core.model import Link, Model, Round, WeakLearner
-from stumpwise.core.schema import Schema
-from stumpwise.runtime.memory import aligned_zeros
+from stumpwise.data.matrix import Matrix, Raw, raw_view
+from stumpwise.data.quantiles import RunningMedian, weighted_median
+from stumpwise.data.schema import Schema
+from stumpwise.models.model import Link, Model, Round, WeakLearner
+from stumpwise.runtime.intrinsics import aligned_zeros
 from stumpwise.runtime.thread_pool import ThreadPool, thread_count
 from stumpwise.runtime.types import Array
 from stumpwise.tree import predictor_kernels
 from stumpwise.tree.forest import Forest
-from stumpwise.tree.lowering import lowered
-from stumpwise.tree.medians import RunningMedian, weighted_median
-from stumpwise.tree.quantised import QuantisedTable
+from stumpwise.tree.rows import QuantisedTable
+from stumpwise.tree.term_trees import lowered
 
 _THREAD_WORK = 1 << 19  # rows times learners that make a thread worth starting
 _CALL_WORK = 1 << 25  # and that one kernel call gets, so that Ctrl-C is prompt

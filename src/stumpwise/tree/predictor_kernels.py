@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.core.matrix import Raw
+from stumpwise.data.matrix import Raw
 from stumpwise.runtime.jit import inline, inner, kernel
 from stumpwise.runtime.struct import Struct
 from stumpwise.runtime.types import Array, Record
-from stumpwise.tree.values import copy_stretch, in_set, value_at
+from stumpwise.tree.structs import copy_stretch, in_set, value_at
 
 TILE = 256
 # Nodes times the size of a code. Up to here, testing every node on every row beats following each row's path.

@@ -6,7 +6,7 @@ from stumpwise.runtime.intrinsics import prefetch
 from stumpwise.runtime.jit import inline, inner, kernel
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
-from stumpwise.tree.layout import TINY, Growing, Picked, Rows, Worker
+from stumpwise.tree.structs import TINY, Growing, Picked, Rows, Worker
 
 FLOOR = 1e-280  # no weight falls to zero or into the slow subnormal floats
 _TILE, _LEAF_ROWS = 1 << 15, 256  # rows in a tile, and the fewest that it should have for each leaf

@@ -17,9 +17,8 @@ from stumpwise.vision.opencv import load_cascade, save_cascade
 
 if TYPE_CHECKING:
     from stumpwise.vision.annotations import read_boxes
+    from stumpwise.vision.cascade_training import train_cascade, train_classifier
     from stumpwise.vision.examples import jitter, mine_negatives
-    from stumpwise.vision.stages import train_classifier
-    from stumpwise.vision.training import train_cascade
     from stumpwise.vision.transformer import HaarFeatures
 
 __all__ = [
@@ -45,8 +44,8 @@ _LATER = {
     "jitter": "examples",
     "mine_negatives": "examples",
     "read_boxes": "annotations",
-    "train_cascade": "training",
-    "train_classifier": "stages",
+    "train_cascade": "cascade_training",
+    "train_classifier": "cascade_training",
 }
 
 

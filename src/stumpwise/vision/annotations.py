@@ -10,13 +10,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from stumpwise.io.cells import ROW, as_text
-from stumpwise.io.names import fold, listing
-from stumpwise.io.numbers import Notation, as_numbers
-from stumpwise.io.opening import blaming, open_table
+from stumpwise.data.parsing import Notation, as_text
+from stumpwise.io.cells import ROW, as_numbers, fold, listing
+from stumpwise.io.open_file import blaming, open_table, plain_file, utf8_file
 from stumpwise.io.options import Hints, ReadOptions
-from stumpwise.io.raw import RawTable, blank_rows
-from stumpwise.io.source import plain_file, utf8_file
+from stumpwise.io.raw_table import RawTable, blank_rows
 from stumpwise.runtime.types import Array
 
 _PICTURE_COLUMNS = ("image", "file", "filename", "path")

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stumpwise.runtime.intrinsics import WIDTH
 from stumpwise.runtime.types import Array
-from stumpwise.runtime.vectors import WIDTH
-from stumpwise.vision import haar_kernels
+from stumpwise.vision import features as haar_kernels
 from stumpwise.vision.features import FEATURE, Patches, Window, corner_points
 from stumpwise.vision.images import as_patches
 

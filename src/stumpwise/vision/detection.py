@@ -1,15 +1,241 @@
 """Finding objects in a picture."""
 
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from PIL import Image, ImageDraw
 
+from stumpwise.runtime.intrinsics import WIDTH
+from stumpwise.runtime.jit import inline, kernel
+from stumpwise.runtime.thread_pool import ThreadPool, thread_count
 from stumpwise.runtime.types import Array
-from stumpwise.vision import picture_kernels
-from stumpwise.vision.cascade import Cascade, Frame
-from stumpwise.vision.images import Picture, read_image
-from stumpwise.vision.scanning import Hits, Level, cut_strips, pyramid, scan, threads_for
+from stumpwise.vision import features
+from stumpwise.vision.cascade import Cascade, Frame, Workspace, kernel_stages
+from stumpwise.vision.features import LEAST_CONTRAST, Window, make_sheet
+from stumpwise.vision.images import FORMATS, Picture, read_image
+
+# MERGED vision.picture_kernels: Shrinking and integrating a picture, and merging the boxes found in it.
+
+
+_SLACK = 0.2  # of their size, by which two boxes' edges may differ: OpenCV's value
+
+
+@inline
+def _tap(position: int, source: int, target: int) -> tuple[int, int]:
+    """The source pixel at or before a target pixel's centre, and the next one's share in 256ths."""
+    centre = max((position + 0.5) / (target / source) - 0.5, 0.0)
+    before = min(int(centre), source - 1)
+    return before, int(np.rint((centre - before) * 256)) if before < source - 1 else 0
+
+
+@kernel
+def shrink(image: Array, height: int, width: int, top: int, left: int, out: Array, space: Array) -> None:
+    """Part of the image at a smaller size, by bilinear interpolation in the fixed point that OpenCV uses."""
+    columns, shares, blend, n = space[0], space[1], space[2], out.shape[1]
+    start = _tap(left, image.shape[1], width)[0]
+    for x in range(n):
+        before, shares[x] = _tap(left + x, image.shape[1], width)
+        columns[x] = before - start
+    span = min(np.int64(columns[n - 1]) + 2, image.shape[1] - start)
+    for y in range(len(out)):
+        before, share = _tap(top + y, image.shape[0], height)
+        upper, lower, row = image[before, start:], image[before + (share > 0), start:], out[y]
+        for x in range(span):
+            blend[x] = upper[x] * (256 - share) + lower[x] * share
+        after = blend[1:]
+        for x in range(n):
+            row[x] = (blend[columns[x]] * (256 - shares[x]) + after[columns[x]] * shares[x] + 32768) >> 16
+
+
+@kernel
+def integrate(pixels: Array, odd: int, sums: Array, squares: Array) -> None:
+    """Integral images, modulo 2**32, below their first rows of zeros.
+
+    Unless `odd` is 0, even columns come first and odd ones start there, so that every second window is a neighbour.
+    """
+    for y in range(len(pixels)):
+        row, above, below, above_squared, below_squared = pixels[y], sums[y], sums[y + 1], squares[y], squares[y + 1]
+        total = squared = below[0] = below_squared[0] = 0
+        for x in range(len(row)):
+            at = np.uint64(((x + 1) >> 1) + (0 if x & 1 else odd) if odd else x + 1)
+            value = row[x]
+            total, squared = total + value, squared + value * value
+            below[at], below_squared[at] = above[at] + total, above_squared[at] + squared
+
+
+@inline
+def _root(parents: Array, i: int) -> int:
+    while parents[i] != i:
+        parents[i] = parents[parents[i]]
+        i = parents[i]
+    return i
+
+
+@kernel
+def link_boxes(boxes: Array, parents: Array) -> None:
+    """Name each box's group by its first member. Boxes are left, top, width and height, in order of left."""
+    for i in range(len(boxes)):
+        parents[i] = i
+    for i in range(len(boxes)):
+        left, top, width, height = boxes[i, 0], boxes[i, 1], boxes[i, 2], boxes[i, 3]
+        for j in range(i + 1, len(boxes)):
+            across, down = boxes[j, 0] - left, boxes[j, 1] - top
+            if across > _SLACK * (width + height) * 0.5:
+                break
+            apart = max(max(across, abs(down)), abs(across + boxes[j, 2] - width), abs(down + boxes[j, 3] - height))
+            if apart <= _SLACK * (min(width, boxes[j, 2]) + min(height, boxes[j, 3])) * 0.5:
+                a, b = _root(parents, i), _root(parents, j)
+                parents[max(a, b)] = min(a, b)
+    for i in range(len(boxes)):
+        parents[i] = parents[parents[i]]
+
+
+@kernel
+def mark_nested(boxes: Array, sizes: Array, nested: Array) -> None:
+    """Mark boxes that lie within another, if that one merges more windows or they merge fewer than three."""
+    for j in range(len(boxes)):
+        across, down = int(np.rint(boxes[j, 2] * _SLACK)), int(np.rint(boxes[j, 3] * _SLACK))
+        left, right = boxes[j, 0] - across, boxes[j, 0] + boxes[j, 2] + across
+        top, bottom = boxes[j, 1] - down, boxes[j, 1] + boxes[j, 3] + down
+        for i in range(len(boxes)):
+            x, y = boxes[i, 0], boxes[i, 1]
+            if i != j and x >= left and x + boxes[i, 2] <= right and y >= top and y + boxes[i, 3] <= bottom:
+                nested[i] |= sizes[j] > max(3, sizes[i]) or sizes[i] < 3
+
+
+# MERGED vision.scanning: Running a cascade over a picture at many sizes, a strip at a time so that memory stays small.
+
+
+_STRIP_ROWS = 192  # even, so that every strip starts on a row of windows
+_THREAD_PIXELS = 10_000  # the least that is worth starting a thread for
+Kept = TypeVar("Kept")
+
+
+class Level(NamedTuple):
+    """The picture, shrunk until objects of one size fit the window."""
+
+    scale: np.float32  # OpenCV's precision, which settles how sizes round
+    height: int
+    width: int
+    step: int  # between windows
+
+    def cut(self, image: Array, top: int, left: int, out: Array) -> Array:
+        space = np.empty((3, image.shape[1] + 1), np.uint32)
+        shrink(image, self.height, self.width, top, left, out, space)
+        return out
+
+
+class Strip(NamedTuple):
+    number: int
+    level: Level
+    top: int
+    n_rows: int  # of windows
+    length: int  # of each row
+
+
+def pyramid(shape: tuple[int, ...], window: Window, factor: float, first: float = 1.0) -> Iterator[Level]:
+    while True:
+        scale = np.float32(first)
+        height, width = (round(side / scale) for side in shape)
+        if height < window.height or width < window.width:
+            return
+        yield Level(scale, height, width, 1 if scale >= 2 else 2)
+        first *= factor
+
+
+def cut_strips(levels: Sequence[Level], window: Window) -> list[Strip]:
+    strips: list[Strip] = []
+    for level in levels:
+        tops, length = level.height - window.height + 1, (level.width - window.width) // level.step + 1
+        for top in range(0, tops, _STRIP_ROWS):
+            strips.append(Strip(len(strips), level, top, -(-min(_STRIP_ROWS, tops - top) // level.step), length))
+    return strips
+
+
+class _Layout:
+    """Where windows that are `step` apart have their corners, in an integral image wide enough for all strips."""
+
+    def __init__(self, cascade: Cascade, strips: Sequence[Strip], step: int) -> None:
+        self.window, self.step, self.n_rows = cascade.window, step, max(strip.n_rows for strip in strips)
+        plane = (max(strip.level.width for strip in strips) // step + 2 * WIDTH) // WIDTH * WIDTH  # a load may overhang
+        self.stride, self.odd = step * plane + WIDTH * (plane % 64 == 0), (step - 1) * plane  # rows share no cache set
+        y, x = np.indices((self.window.height + 1, self.window.width + 1)).reshape(2, -1)
+        self.offsets = y * self.stride + x // step + x % step * plane
+        self.stages = kernel_stages(cascade, self.offsets)
+
+    def new_sheet(self) -> features.Sheet:
+        length = self.n_rows * self.step * self.stride
+        whole = length + (self.window.height + 1) * self.stride
+        return make_sheet(self.window, self.offsets, whole, self.step * self.stride, length)
+
+    def fill(self, sheet: features.Sheet, image: Array, strip: Strip) -> None:
+        shape = (strip.n_rows - 1) * self.step + self.window.height, strip.level.width
+        pixels = strip.level.cut(image, strip.top, 0, np.empty(shape, np.uint8))
+        sums, squares = sheet.sums.reshape(-1, self.stride), sheet.squares.reshape(-1, self.stride)
+        integrate(pixels, self.odd, sums, squares)
+        features.normalise(sheet, strip.n_rows, strip.length, 1 / LEAST_CONTRAST)
+
+
+class Hits(NamedTuple):
+    """The windows of one strip that passed."""
+
+    strip: Strip
+    positions: Array  # in the sheet
+    row_step: int
+
+    def corners(self, which: Array | slice = slice(None)) -> tuple[Array, Array]:
+        """Their tops and lefts, in the level's pixels."""
+        rows, columns = np.divmod(self.positions[which], self.row_step)
+        return self.strip.top + rows * self.strip.level.step, columns * self.strip.level.step
+
+    def boxes(self, window: Window) -> Array:
+        """Rows of left, top, width and height, in the picture's pixels."""
+        boxes = np.empty((len(self.positions), 4), np.float32)
+        boxes[:, 1], boxes[:, 0], boxes[:, 2:] = *self.corners(), window
+        return np.rint(boxes * self.strip.level.scale).astype(np.int64)
+
+
+def threads_for(image: Array, n_jobs: int | None) -> ThreadPool:
+    return ThreadPool(thread_count(n_jobs, image.size // _THREAD_PIXELS))
+
+
+def scan(
+    cascade: Cascade,
+    image: Array,
+    strips: Sequence[Strip],
+    threads: ThreadPool,
+    skips: bool,
+    keep: Callable[[Hits], Kept],
+) -> list[Kept]:
+    """What `keep` makes of each strip that has hits, in order. It is called on the pool's threads."""
+    steps = {strip.level.step for strip in strips}
+    layouts = {step: _Layout(cascade, [strip for strip in strips if strip.level.step == step], step) for step in steps}
+    pending, kept = deque([*strips, *[None] * threads.size]), {}
+
+    def work(worker: int) -> None:
+        space = Workspace(cascade, max((strip.n_rows * strip.length for strip in strips), default=0))
+        sheets = {step: layout.new_sheet() for step, layout in layouts.items()}
+        try:
+            while strip := pending.popleft():
+                layout, sheet = layouts[strip.level.step], sheets[strip.level.step]
+                layout.fill(sheet, image, strip)
+                positions, _ = space.scan(sheet, layout.stages, strip.n_rows, strip.length, skips)
+                if len(positions):
+                    kept[strip.number] = keep(Hits(strip, positions, sheet.row_step))
+        except BaseException:
+            pending.extendleft([None] * threads.size)  # the other threads stop too
+            raise
+
+    threads.run(work)
+    return [kept[number] for number in sorted(kept)]
+
+
+# MERGED vision.detection: Finding objects in a picture.
+
 
 LEAST_SCALE_FACTOR, MOST_SCALE_FACTOR = 1.001, 100
 MOST_HITS = 500_000  # windows in one picture; a face gives some tens
@@ -169,11 +395,30 @@ def detect(
 def merge(boxes: Array, min_neighbors: int) -> tuple[Array, Array]:
     """The mean and size of each group of like boxes, by OpenCV's rules."""
     boxes, groups = boxes[np.argsort(boxes[:, 0], kind="stable")], np.empty(len(boxes), np.int64)
-    picture_kernels.link_boxes(boxes, groups)
+    link_boxes(boxes, groups)
     sums, sizes = np.zeros_like(boxes), np.bincount(groups, minlength=len(boxes))
     np.add.at(sums, groups, boxes)
     sums, sizes = sums[sizes > min_neighbors], sizes[sizes > min_neighbors]
     means = np.rint(sums.astype(np.float32) * (1 / sizes.astype(np.float32))[:, None]).astype(np.int64)
     nested = np.zeros(len(means), bool)
-    picture_kernels.mark_nested(means, sizes, nested)
+    mark_nested(means, sizes, nested)
     return means[~nested], sizes[~nested]
+
+
+# MERGED vision.drawing: Pictures with their boxes marked.
+
+
+def format_of(path: Path) -> str:
+    name = Image.registered_extensions().get(path.suffix.lower(), "")
+    if name not in FORMATS:
+        raise ValueError(f"cannot write {path}: its suffix must be a picture's, such as .png or .jpg")
+    return name
+
+
+def draw_boxes(picture: Image.Image, boxes: Iterable[Box]) -> Image.Image:
+    """A colour copy, with lines that are as plain on a large picture as on a small one."""
+    marked, line = picture.convert("RGB"), max(2, max(picture.size) // 400)
+    pen = ImageDraw.Draw(marked)
+    for left, top, width, height, _ in boxes:
+        pen.rectangle((left, top, left + width - 1, top + height - 1), outline="lime", width=line)
+    return marked

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stumpwise.runtime.types import Array
-from stumpwise.vision.boxes import NO_BOXES, Marked, marked_pictures, match
 from stumpwise.vision.cascade import Cascade, Frame
 from stumpwise.vision.detection import Detector
+from stumpwise.vision.images import NO_BOXES, Marked, marked_pictures, match
 
 _LOOSE_IOU = 0.2  # enough for a window of half the box's side
 _FEWEST_HITS = 3

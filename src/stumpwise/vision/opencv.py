@@ -9,10 +9,9 @@ import numpy as np
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring
 
-from stumpwise.core.files import atomic_write
+from stumpwise.runtime.files import atomic_write
 from stumpwise.vision.cascade import Cascade, Frame, Stage
-from stumpwise.vision.features import FEATURE, Window
-from stumpwise.vision.haar_kernels import SPLIT
+from stumpwise.vision.features import FEATURE, SPLIT, Window
 
 MOST_BYTES = 32_000_000  # twelve times OpenCV's largest
 MOST_SPLITS = 1024  # in one tree

@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor, load
 from stumpwise.backends.cuda import device, kernels, shard
-from stumpwise.backends.cuda.table import DeviceRows
+from stumpwise.backends.cuda.shard import DeviceRows
 from stumpwise.cli import main
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.tree import binning

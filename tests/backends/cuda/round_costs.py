@@ -10,7 +10,7 @@ import pytest
 
 from stumpwise.algorithms.settings import Settings
 from stumpwise.backends.cuda import shard
-from stumpwise.core.tasks import CLASSIFICATION, REGRESSION
+from stumpwise.models.tasks import CLASSIFICATION, REGRESSION
 from stumpwise.training.fit import fit, prepare
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered in scalar add")  # halves of cells wrap round

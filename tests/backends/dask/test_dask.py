@@ -14,9 +14,10 @@ from sklearn.naive_bayes import GaussianNB
 
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor
 from stumpwise.algorithms.settings import Settings
-from stumpwise.backends.dask import driver, sketch
+from stumpwise.backends.dask import cluster as driver
+from stumpwise.backends.dask import sketch
 from stumpwise.backends.dask.partitions import Part, partitions
-from stumpwise.core.tasks import REGRESSION
+from stumpwise.models.tasks import REGRESSION
 
 distributed = pytest.importorskip("distributed")
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")

@@ -5,8 +5,7 @@ try:
 except ImportError as error:
     raise ImportError('CuPy cannot be imported. A GPU needs the cuda extra: pip install ".[cuda]"') from error
 
-from stumpwise.backends.cuda.forest import raw_scores
-from stumpwise.backends.cuda.table import read_matrix
-from stumpwise.backends.cuda.training import prepare, train
+from stumpwise.backends.cuda.predictor import raw_scores
+from stumpwise.backends.cuda.shard import prepare, read_matrix, train
 
 __all__ = ["prepare", "raw_scores", "read_matrix", "train"]

@@ -10,8 +10,8 @@ import cupy
 import numpy as np
 from numba import cuda
 
-from stumpwise.core.checks import Mention, ParameterError
-from stumpwise.core.matrix import on_device
+from stumpwise.data.matrix import on_device
+from stumpwise.parameters import Mention, ParameterError
 from stumpwise.runtime.types import Array
 
 DeviceArray: TypeAlias = Any

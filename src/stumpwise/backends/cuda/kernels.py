@@ -12,11 +12,25 @@ No result depends on the order in which threads run: floats are added in a fixed
 
 import math
 
+import cupy
 from numba import config, cuda, float64, int64, uint32
 
 from stumpwise.algorithms import weight_kernels as host
-from stumpwise.backends.cuda.device import THREADS, DeviceArray
+from stumpwise.backends.cuda.device import THREADS, DeviceArray, launch_over
+from stumpwise.runtime.types import Array
 from stumpwise.tree.reweight import FLOOR
+
+# MERGED backends.cuda.kernels: The GPU's kernels.
+#
+# A row's node is looked up from its key, which is its bin code in one column until a tree has a second level. A row has
+# a value in each of a few slots. Slot k adds to channel k * span + labels[k, row].
+#
+# The rows that a job needs are first packed into a list, so that whole warps work on them. Each of the threads that
+# list rows is a lane. It owns the rows and the places lane, lane + lanes, ..., so listing takes no atomics and no
+# barriers. A lane's part of a job is at the places from ends[job, lane] up to ends[job + 1, lane].
+#
+# No result depends on the order in which threads run: floats are added in a fixed pattern, and atomics add integers.
+
 
 WINDOW = 6144  # histogram entries in a block's 48 KiB of shared memory
 _HALVES = 2 * WINDOW
@@ -231,3 +245,27 @@ def add_trees(
                 node = roots[t] + links[node, 1] + (0 if left else 1)
             for c in range(values.shape[1]):
                 scores[links[node, 4] + c, row] += values[node, c]
+
+
+# MERGED backends.cuda.passes: The passes of `weight_kernels` that LogitBoost and squared loss make, for rows on the
+# GPU.
+
+
+def add_values(values: Array, leaves: DeviceArray, out: DeviceArray) -> None:
+    out += cupy.asarray(values).take(leaves)
+
+
+def log_partition(scores: DeviceArray, most: DeviceArray, total: DeviceArray) -> None:
+    most[:] = scores.max(axis=0)
+    total[:] = cupy.exp(scores - most).sum(axis=0)
+
+
+def logit_problem(scores: DeviceArray, most: DeviceArray, total: DeviceArray, *rows: DeviceArray) -> None:
+    if len(total):
+        p = cupy.exp(scores - most) / total
+        q = 1 - p
+    else:
+        odds = cupy.exp(cupy.minimum(2 * scores, 700.0))
+        q = 1 / (1 + odds)
+        p = odds * q
+    launch_over(newton, len(scores), p, q, *rows)

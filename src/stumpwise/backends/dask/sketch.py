@@ -6,16 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from stumpwise.algorithms.settings import Settings
-from stumpwise.backends.cpu_shard import agree_bins, encode_rows
 from stumpwise.backends.dask.partitions import Part, pairing
+from stumpwise.backends.shards import agree_bins, encode_rows
 from stumpwise.boosting.problem import many_categories, with_blank_categories
-from stumpwise.core.duplicates import find_cases
-from stumpwise.core.hashing import scattered
-from stumpwise.core.matrix import is_sparse, refuse_cudf
-from stumpwise.core.names import label_names, labels_in_order
-from stumpwise.core.schema import Schema, learn_schema, merge_schemas
-from stumpwise.core.targets import class_factors, class_numbers, find_classes, read_targets, read_weights, target_unit
-from stumpwise.core.tasks import MULTILABEL, Task
+from stumpwise.data.columns import label_names, labels_in_order
+from stumpwise.data.dataset import class_factors, class_numbers, find_classes, read_targets, read_weights, target_unit
+from stumpwise.data.inference import learn_schema, merge_schemas
+from stumpwise.data.matrix import is_sparse, refuse_cudf
+from stumpwise.data.schema import Schema
+from stumpwise.data.splitter import find_cases, scattered
+from stumpwise.models.tasks import MULTILABEL, Task
 from stumpwise.runtime.types import Array
 
 SKETCH = 25_500  # values of each column: as many as place the bin edges on one machine
@@ -42,7 +42,10 @@ def _weighed(part: Part, task: Task) -> tuple[Array, Array, Array]:
     if is_sparse(part.X):
         raise ValueError("Dask partitions must be dense; a sparse matrix that fits one machine trains there as it is")
     n_rows = part.X.shape[0]
-    y, weightless = read_targets(part.y, n_rows, task), part.weights is not None and not np.any(part.weights)
+    y, weightless = (
+        read_targets(part.y, n_rows, task.has_classes),
+        part.weights is not None and not np.any(part.weights),
+    )
     weights = np.zeros(n_rows) if weightless else read_weights(part.weights, n_rows)
     kept = np.flatnonzero(weights)
     return kept, y[kept], weights[kept]
@@ -55,7 +58,7 @@ def sketch_partition(part: Part, settings: Settings, number: int) -> Sketch | No
     if not len(kept):
         return None
     schema, X = learn_schema(part.X, settings.categorical_features, settings.text_features)
-    schema = replace(schema, labels=label_names(part.y), target_unit=target_unit(part.y, settings.task))
+    schema = replace(schema, labels=label_names(part.y), target_unit=target_unit(part.y, settings.task.has_classes))
     schema = merge_schemas([schema])  # which refuses free text
     # The least of all is found many times faster than each column's.
     missing = np.isnan(X.min(axis=0)) if np.isnan(X.min()) else np.zeros(X.shape[1], bool)
@@ -113,7 +116,7 @@ def _duplicates_matter(found: Sketch, settings: Settings, schema: Schema) -> boo
     """Whether a model could learn a row by heart, so that its duplicates must stay on its side of any split."""
     if settings.early_stopping or many_categories(schema):
         return True
-    shape = settings.tree_shape(found.rows, schema.n_columns)
+    shape = settings.algorithm_class.tree_shape(settings, found.rows, schema.n_columns)
     leaves = settings.n_estimators * (shape.max_leaves or 2 ** min(shape.max_depth, 64))
     return found.rows - int(found.totals[:, 1].max(initial=0)) < _ROWS_A_LEAF * leaves
 

@@ -1,0 +1,146 @@
+"""A card's names and bins as text that says exactly what they are, and that no spreadsheet takes for anything else."""
+
+import datetime
+import json
+import math
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stumpwise.data.categories import BLANK_CATEGORY
+from stumpwise.data.schema import Schema
+from stumpwise.models.terms import Axis
+
+UNITS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
+
+
+MISSING, NEW, MISSING_OR_NEW = "missing", "new", "missing or new"
+_ANY = {"number": "any value", "datetime": "any date", "duration": "any duration"}
+
+_QUOTED = r'"(?:[^"\\]|\\.)*"'
+_NUMERAL = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
+_VALUE = rf"{_QUOTED}|{_NUMERAL}|true|false|{MISSING}"
+_LIKE_A_VALUE = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/. ]*\d[-\d/., ]*|true|false"
+_SIDE = re.compile(r"(<=|>=|<|>)\s*(.+)")
+
+
+def literal(value: Any) -> str:
+    """Text in quotes, and a number or truth value bare, as in JSON."""
+    if type(value) not in (str, int, float, bool):
+        raise ValueError(f"a card's file cannot hold {value!r}; use text, numbers or truth values")
+    text = json.dumps(value, ensure_ascii=isinstance(value, str) and not value.isprintable())
+    return re.sub(r';(?=[\s"]*[-+=@])', r"\\u003b", text)  # where cells end at semicolons, a formula would follow
+
+
+def _value(text: str) -> Any:
+    if text.lower() == MISSING:
+        return BLANK_CATEGORY
+    if text.startswith('"') or text.lower() in ("true", "false"):
+        return json.loads(text if text.startswith('"') else text.lower(), strict=False)
+    return int(text) if re.fullmatch(r"[-+]?\d+", text) else _finite(text)
+
+
+def spell_name(name: str) -> str:
+    ordinary = re.fullmatch(r'[^\W\d][^;"]*(?<!\s)', name) and name.isprintable()
+    return name if ordinary and not re.fullmatch(_LIKE_A_VALUE, name, re.IGNORECASE) else literal(name)
+
+
+def parse_name(text: str) -> str:
+    return _value(text) if re.fullmatch(_QUOTED, text) else text
+
+
+def spell_values(values: list[Any]) -> str:
+    return "is " + " or ".join(MISSING if value == BLANK_CATEGORY else literal(value) for value in values)
+
+
+def parse_values(text: str) -> list[Any]:
+    if not re.fullmatch(rf"is\s+({_VALUE})(\s+or\s+({_VALUE}))*", text, re.IGNORECASE):
+        raise ValueError(f'{text!r} is not written like: is "rent" or "own", with straight quotes about text')
+    return [_value(found) for found in re.findall(_VALUE, text, re.IGNORECASE)]
+
+
+def numeral(value: float) -> str:
+    return repr(value + 0.0).removesuffix(".0")
+
+
+def _amount(value: float, kind: str) -> str:
+    if kind == "datetime":
+        return str(np.datetime_as_string(np.datetime64(round(value * 1e6), "us"), "auto")).replace("T", " ")
+    if kind == "duration":
+        unit = next((unit for unit, seconds in UNITS.items() if value % seconds == 0), "seconds")
+        return f"{numeral(value / UNITS[unit])} {unit}"
+    return numeral(value)
+
+
+def _sides(edge: float, kind: str) -> tuple[str, str]:
+    """An edge that is a hair under a round value leaves that value on the upper side."""
+    if len(repr(above := math.nextafter(edge, math.inf))) + 2 < len(repr(edge)):
+        return f"< {_amount(above, kind)}", f">= {_amount(above, kind)}"
+    return f"<= {_amount(edge, kind)}", f"> {_amount(edge, kind)}"
+
+
+def ranges(sides: list[tuple[str, str]], kind: str) -> list[str]:
+    """The bins between thresholds, from each threshold's lower and upper side."""
+    between = [f"{low[1]} and {high[0]}" for low, high in zip(sides, sides[1:], strict=False)]
+    return [sides[0][0], *between, sides[-1][1]] if sides else [_ANY[kind]]
+
+
+def members(axis: Axis, schema: Schema) -> list[list[Any]]:
+    """The categories of each bin but the last."""
+    assert axis.groups is not None
+    found: list[list[Any]] = [[] for _ in range(axis.size - 1)]
+    for category, place in zip(schema.categories[axis.feature], axis.groups.tolist(), strict=False):
+        found[place].append(category)
+    return found
+
+
+def last_category(axis: Axis, schema: Schema) -> str:
+    """Blanks are in the last bin unless they are a category."""
+    return NEW if BLANK_CATEGORY in schema.categories[axis.feature] else MISSING_OR_NEW
+
+
+def spell_bins(axis: Axis, schema: Schema) -> list[str]:
+    if axis.edges is None:
+        return [*map(spell_values, members(axis, schema)), last_category(axis, schema)]
+    kind = schema.kind(axis.feature)
+    return [*ranges([_sides(edge, kind) for edge in axis.edges.tolist()], kind), MISSING]
+
+
+class Range(NamedTuple):
+    """The values above `low`, up to and including `high`."""
+
+    low: float
+    high: float
+    kinds: frozenset[str]  # of its ends
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(value := float(text)):
+        raise ValueError(f"{text!r} is too large")
+    return value
+
+
+def _parse_amount(text: str) -> tuple[float, str]:
+    if re.fullmatch(_NUMERAL, text):
+        return _finite(text), "number"
+    if found := re.fullmatch(rf"({_NUMERAL})\s*(day|hour|minute|second)s?", text):
+        return _finite(found[1]) * UNITS[found[2] + "s"], "duration"
+    if re.fullmatch(r"\d{4}-\d\d-\d\d([ t][\d:.]+)?", text):
+        return datetime.datetime.fromisoformat(text).replace(tzinfo=datetime.UTC).timestamp(), "datetime"
+    raise ValueError(f"{text!r} is not a number like 1250.5, a date like 2024-01-31 or a duration like 3 days")
+
+
+def parse_range(text: str) -> Range:
+    plain = " ".join(text.lower().split()).replace("≤", "<=").replace("≥", ">=").replace("−", "-")
+    ends, kinds = dict[str, float](), {kind for kind, words in _ANY.items() if words == plain}
+    for part in [] if kinds else plain.split(" and "):
+        if not (found := _SIDE.fullmatch(part)) or found[1][0] in ends:
+            raise ValueError(f'the bin {text!r} is not written like: <= 5, > 5 and <= 9, > 9, is "rent", or missing')
+        value, kind = _parse_amount(found[2])
+        ends[found[1][0]] = math.nextafter(value, -math.inf) if found[1] in ("<", ">=") else value
+        kinds.add(kind)
+    low, high = ends.get(">", -math.inf), ends.get("<", math.inf)
+    if low >= high:
+        raise ValueError(f"no value is {text}")
+    return Range(low, high, frozenset(kinds))

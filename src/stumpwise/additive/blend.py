@@ -1,0 +1,87 @@
+"""A weighted mean of an additive model and boosted trees.
+
+The two err in different ways: curves are smooth but miss most interactions, and trees find those but are rough.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+from stumpwise.additive.bags import Watch
+from stumpwise.additive.design import Folds, deal
+from stumpwise.additive.fit_terms import BaggedFit, Fit
+from stumpwise.additive.settings import AdditiveSettings
+from stumpwise.algorithms.settings import Settings
+from stumpwise.boosting.calibration import with_matched_base
+from stumpwise.boosting.problem import Problem
+from stumpwise.data.sampling import SEED_LIMIT
+from stumpwise.models.model import Model
+from stumpwise.models.thresholds import with_threshold
+from stumpwise.tree.forest import Forest
+from stumpwise.tree.term_trees import model_of_terms
+
+_CAREFUL_SIZE = 12_500  # rows times scores. In a blend, smaller bags cost a tenth of a percent and a fifth of the time
+_ROWS_FOR_SMALL_BAGS = 25_000
+_MOST_PAIRED_SCORES = 6  # with more classes, pairs take longer than the trees, which find them too
+_MOST_PAIRED_COLUMNS = 1000
+
+
+def folds_for(problem: Problem, seed: int) -> Folds:
+    """The folds of a splittable problem, in bags no larger than a blend needs."""
+    folds, n_rows = deal(problem.splitter, seed), len(problem.data.y)
+    if n_rows * _count_scores(problem) <= _CAREFUL_SIZE:
+        return folds
+    return replace(folds, taken=min(folds.taken, 3 if n_rows < _ROWS_FOR_SMALL_BAGS else 2))
+
+
+def _count_scores(problem: Problem) -> int:
+    return len(problem.classes) if len(problem.classes) > 2 else 1
+
+
+def _options(settings: Settings, problem: Problem) -> AdditiveSettings:
+    paired = _count_scores(problem) <= _MOST_PAIRED_SCORES and problem.schema.n_features <= _MOST_PAIRED_COLUMNS
+    shared = ("categorical_features", "text_features", "random_state", "n_jobs")
+    return AdditiveSettings(
+        settings.task, "auto" if paired else 0, **{name: getattr(settings, name) for name in shared}
+    )
+
+
+def fit_part(settings: Settings, problem: Problem, folds: Folds, watch: Watch | None = None) -> BaggedFit:
+    return BaggedFit(_options(settings, problem), problem, folds, watch=watch)
+
+
+def fit_terms(settings: Settings, problem: Problem) -> Fit:
+    """The additive part of a blend, as a search with the same seed would have fitted it."""
+    folds = folds_for(problem, settings.random().randint(SEED_LIMIT))
+    return fit_part(settings, problem, folds).finished(score_blanks=True)
+
+
+def blended(trees: Model, additive: Fit, share: float) -> Model:
+    """Its log odds, or its values, are `share` of the additive model's and the rest the trees'."""
+    link, forest, factor = trees.link, trees.learners, share / trees.link.temperature
+    assert isinstance(forest, Forest)
+    return replace(
+        trees,
+        link=replace(link, base=additive.link.base * factor + (1 - share) * link.base, offset=0.0),
+        terms=tuple(term.listed(trees.schema).scaled(factor) for term in additive.terms),
+        learners=replace(forest, values=(1 - share) * forest.values),
+        weights=(1 - share) * trees.weights,
+    )
+
+
+def finished(settings: Settings, problem: Problem, additive: Fit, trees: Model | None) -> Model:
+    """With the settings' share of the additive model. No trees are needed if that is all."""
+    if trees and settings.additive_share < 1:
+        model = blended(trees, additive, settings.additive_share)
+    else:
+        model = with_threshold(model_of_terms(problem.schema, additive.link, additive.terms), settings.threshold)
+    return with_matched_base(model, problem.data, settings.n_jobs)
+
+
+def for_later_trees(n_classes: int) -> dict[str, Any]:
+    """The settings of trees that a warm start adds to terms alone.
+
+    What terms leave is mostly noise: at the default rate of 1, 50 rounds took 0.03 off the R² of a made-up additive
+    table. Two classes also keep LogitBoost's own scale, which the terms were stopped on out of fold. To fit one anew
+    raised the held-out log loss in all of six trials on five real tables. With more classes it went both ways.
+    """
+    return {"learning_rate": 0.1} | ({"calibration": 2.0} if n_classes == 2 else {})

@@ -1,1 +1,0 @@
-"""Rows, columns, parameters and models as plain data."""

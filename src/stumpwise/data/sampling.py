@@ -1,0 +1,138 @@
+"""Which rows and seeds each round gets."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stumpwise.runtime.intrinsics import prefetch
+from stumpwise.runtime.jit import inline, kernel
+from stumpwise.runtime.types import Array
+
+# MERGED core.sampling_kernels: Random choices of rows.
+
+
+_AHEAD = 32  # draws; enough to hide a trip to memory
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+@inline
+def _mix(state: np.uint64) -> np.uint64:
+    """SplitMix64's finaliser (Steele, Lea and Flood 2014)."""
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state ^ (state >> np.uint64(31))
+
+
+@inline
+def uniform(seed: int, stream: int, index: int) -> float:
+    """A number in [0, 1) that depends on these three alone, so that rows can be drawn anywhere and in any order."""
+    start = _mix(_mix(np.uint64(seed) + _GOLDEN) + np.int64(stream).view(np.uint64))
+    return np.int64(_mix(start + np.uint64(index) * _GOLDEN) >> np.uint64(11)) * 2.0**-53
+
+
+@kernel
+def fill_uniform(seed: int, stream: int, out: Array) -> None:
+    for index in range(len(out)):
+        out[index] = uniform(seed, stream, index)
+
+
+@kernel
+def draw_rows(weights: Array, uniforms: Array, cumulative: Array, guide: Array, out: Array, copies: Array) -> None:
+    """The rows that numpy's legacy `choice` draws from these uniforms, found from a guide table and not by search.
+
+    `copies` gets how often each row was drawn.
+    """
+    n, total = len(weights), 0.0
+    for row in range(n):
+        total += weights[row]
+        cumulative[row], guide[row + 1], copies[row] = total, 0, 0.0
+    guide[0] = guide[n + 1] = 0
+    for row in range(n):
+        cumulative[row] /= total
+        guide[np.uint64(cumulative[row] * n) + np.uint64(1)] = row + 1
+    for k in range(1, n + 1):
+        guide[k] = max(guide[k], guide[k - 1])
+    for k in range(len(out)):
+        prefetch(guide, np.uint64(uniforms[np.uint64(min(k + 2 * _AHEAD, len(out) - 1))] * n))
+        later = guide[np.uint64(uniforms[np.uint64(min(k + _AHEAD, len(out) - 1))] * n)]
+        prefetch(cumulative, later)
+        prefetch(copies, later)
+        at = np.uint64(guide[np.uint64(uniforms[k] * n)])
+        at += np.uint64(cumulative[at] <= uniforms[k])  # most draws end within two steps, taken without a branch
+        at += np.uint64(cumulative[at] <= uniforms[k])
+        while cumulative[at] <= uniforms[k]:
+            at += np.uint64(1)
+        out[k] = at
+        copies[at] += 1.0
+
+
+# MERGED core.sampling: Which rows and seeds each round gets.
+
+
+SEED_LIMIT = 2**31 - 1
+
+
+class Sample(NamedTuple):
+    """The rows that one learner sees."""
+
+    rows: Array  # distinct and ascending
+    copies: Array | None = None  # when drawn with replacement: how often each row of the matrix was
+    drawn: Array | None = None  # and the rows in the order drawn
+
+
+def uniforms(seed: int, stream: int, count: int) -> Array:
+    out = np.empty(count)
+    fill_uniform(seed, stream, out)
+    return out
+
+
+@dataclass
+class Sampler:
+    random: np.random.RandomState
+    n_seeds: int
+    chance: float | Array = 1.0  # of a row's being kept
+    resample: bool = False
+    legacy_draws: int = 0  # AdaBoost.R2 draws this many rows from `random` itself, exactly as scikit-learn does
+
+    def __post_init__(self) -> None:
+        self.thins = isinstance(self.chance, np.ndarray) or self.chance < 1
+        self.samples = self.thins or self.resample
+        self._seed = self.random.randint(SEED_LIMIT) if self.samples and not self.legacy_draws else 0
+        self._seeds: list[int] = []
+        self._space: tuple[Array, ...] = ()
+
+    def seeds(self, attempt: int = 0) -> list[int]:
+        """The learner's seeds for the next round, or for another attempt at this one."""
+        if attempt:
+            return [(seed + attempt) % SEED_LIMIT for seed in self._seeds]
+        self._seeds = [int(self.random.randint(SEED_LIMIT)) for _ in range(self.n_seeds)]
+        return self._seeds
+
+    def skip_round(self) -> None:
+        self.seeds()
+        self.random.random_sample(self.legacy_draws)
+
+    def draw(self, weights: Array, number: int, attempt: int = 0) -> tuple[Array, Sample | None]:
+        """The weights and rows to fit on. Weights are one for each row, or for each row and label."""
+        if not self.samples:
+            return weights, None
+        n, stream = len(weights), 2 * (number + (attempt << 32))
+        if self.legacy_draws:
+            return self._resample(weights, self.random.random_sample(self.legacy_draws))
+        kept = uniforms(self._seed, stream, n) < self.chance if self.thins else np.ones(n, bool)
+        if not kept.any():
+            return weights, None
+        if isinstance(self.chance, np.ndarray):
+            weights = (weights.T / self.chance).T  # each class keeps its share of the weight
+        if self.resample:
+            return self._resample((weights.T * kept).T, uniforms(self._seed, stream + 1, int(kept.sum())))
+        return weights, Sample(kept.nonzero()[0])
+
+    def _resample(self, weights: Array, chances: Array) -> tuple[Array, Sample]:
+        n, totals = len(weights), weights if weights.ndim == 1 else weights.sum(axis=1)
+        drawn, copies = np.empty(len(chances), np.uint32), np.empty(n)
+        self._space = self._space or (np.empty(n), np.empty(n + 2, np.uint32))
+        draw_rows(totals, chances, *self._space, drawn, copies)
+        fitted = copies if weights.ndim == 1 else weights * (copies / np.maximum(totals, 1e-300))[:, None]
+        return fitted, Sample((copies > 0).nonzero()[0], copies, drawn)

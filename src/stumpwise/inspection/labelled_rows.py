@@ -1,0 +1,105 @@
+"""Labelled rows, and how a model does on them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import zip_longest
+from typing import Any, Self
+
+import numpy as np
+
+from stumpwise.additive.card import feature_values
+from stumpwise.data.categories import BLANK_CATEGORY
+from stumpwise.data.dataset import Dataset
+from stumpwise.data.matrix import Matrix
+from stumpwise.inspection import formatting
+from stumpwise.inspection.formatting import Ids, taken
+from stumpwise.models.model import Model
+from stumpwise.runtime.types import Array
+from stumpwise.tree.forest import Forest
+from stumpwise.tree.predictor import Predictor
+
+FEWEST_SHARING = 3  # rows that must share a value for a report to quote it: the threshold rule of official statistics
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledRows:
+    name: str  # such as "training" or "test"
+    model: Model
+    X: Matrix  # encoded
+    y: Array  # class numbers, a boolean matrix of labels, or floats
+    row_names: Array | None = None  # by default, rows go by their positions
+    weights: Array | None = None  # with any class weights in them; they matter only to a replay
+    row_noun: str = "row"  # what `row_names` number
+    ids: Ids = field(default_factory=dict)  # shown beside the hardest rows
+
+    @cached_property
+    def raw_scores(self) -> Array:
+        return Predictor(self.model).raw_scores(self.X)
+
+    def measure(self) -> dict[str, Any]:
+        """The metrics that suit the model's task."""
+        return self.model.link.measure(self.y, self.raw_scores, formatting.class_names(self.model))
+
+    def take(self, rows: Array) -> Self:
+        names = rows if self.row_names is None else self.row_names[rows]
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(
+            self, X=self.X[rows], y=self.y[rows], row_names=names, weights=weights, ids=taken(self.ids, rows)
+        )
+
+    def thinned(self, most: int | None) -> Self:
+        """At most so many of the rows, drawn at random but the same every time."""
+        if most is None or len(self.y) <= most:
+            return self
+        return self.take(np.sort(np.random.default_rng(0).choice(len(self.y), most, replace=False)))
+
+    def one_for_one(self) -> Matrix | None:
+        """The rows to average curves over. None if they have weights, which may be counts that the model has heeded."""
+        return None if self.weights is not None and np.ptp(self.weights) else self.X
+
+    def for_replay(self) -> tuple[Dataset, Array]:
+        """The rows that weigh something, and their positions."""
+        data = Dataset(self.X, self.y, np.ones(len(self.y)) if self.weights is None else self.weights)
+        rows = np.flatnonzero(data.weights)
+        return data if len(rows) == len(self.y) else data.take(rows), rows
+
+
+def _category_rows(model: Model, samples: Sequence[LabelledRows]) -> dict[int, Array]:
+    """By column, the rows that have each category. Without rows, only a model's terms know: those of its bin."""
+    if not samples:
+        columns = [term for term in model.terms if len(term.axes) == 1]
+        return {one.features[0]: one.rows[groups] for one in columns if (groups := one.axes[0].groups) is not None}
+
+    def counts(codes: Array, size: int) -> Array:
+        return np.bincount(codes[~np.isnan(codes)].astype(np.intp), minlength=size)
+
+    # Not their sum, since the training rows of a refitted model include the test rows.
+    return {
+        j: np.max([counts(feature_values(sample.X, j), len(names)) for sample in samples], axis=0)
+        for j, names in model.schema.categories.items()
+    }
+
+
+def _unquoted(model: Model, samples: Sequence[LabelledRows]) -> Sequence[Any]:
+    """The leaves of AdaBoost.R2 hold means of targets, so one that an outlier has to itself holds that row's cell.
+
+    Such a leaf becomes NaN.
+    """
+    if not (samples and model.link.combine == "median" and isinstance(model.learners, Forest)):
+        return model.learners
+    leaves, (targets, counts) = model.learners.values.ravel(), np.unique(samples[0].y, return_counts=True)
+    nearest = np.interp(leaves, targets, np.arange(len(targets))).round().astype(np.intp)
+    same = np.abs(leaves - targets[nearest]) <= 1e-12 * np.abs(targets).max()
+    return replace(model.learners, values=np.where(same & (counts[nearest] < FEWEST_SHARING), np.nan, leaves)[:, None])
+
+
+def without_cells(model: Model, *given: LabelledRows | None) -> Model:
+    """A copy to put into words, less the cells of single rows that the model holds. The training rows come first."""
+    samples, categories = [sample for sample in given if sample], dict(model.schema.categories)
+    for j, counts in _category_rows(model, samples).items():
+        categories[j] = tuple(
+            name if count >= FEWEST_SHARING or name == BLANK_CATEGORY else f"(rare {code + 1})"
+            for code, (name, count) in enumerate(zip_longest(categories[j], counts, fillvalue=0))
+        )
+    return replace(model, schema=replace(model.schema, categories=categories), learners=_unquoted(model, samples))

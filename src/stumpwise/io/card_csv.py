@@ -1,0 +1,353 @@
+"""A card's table, as a person may have left it, checked and made into a model."""
+
+import difflib
+import math
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from stumpwise.additive import bin_labels
+from stumpwise.additive.card import Card
+from stumpwise.data.categories import BLANK_CATEGORY, Category, sorted_categories
+from stumpwise.data.cells import NO_VALUE, spell
+from stumpwise.data.schema import Schema
+from stumpwise.io.batches import file_format, table_schema
+from stumpwise.io.cells import ROW, fold, numbers_among
+from stumpwise.io.delimited import write_csv
+from stumpwise.io.open_file import open_table
+from stumpwise.io.options import Hints, ReadOptions
+from stumpwise.io.raw_table import RawTable
+from stumpwise.models.model import Model
+from stumpwise.models.terms import MOST_POINTS, Axis, PointScale, Term
+from stumpwise.runtime.files import atomic_write
+from stumpwise.runtime.types import Array
+
+# MERGED io.cards.writing: A card as one table of CSV: its settings, then a line for each bin.
+
+
+HEADER = {"column": pl.String, "bin": pl.String, "points": pl.Int64, "rows": pl.Int64, "bad rate": pl.Float64}
+
+# The settings. No column's name is written in brackets.
+BAD, GOOD, START = "(bad class)", "(good class)", "(starting points)"
+BASE_SCORE, ODDS, TO_DOUBLE = "(base score)", "(good to bad odds at the base score)", "(points to double the odds)"
+TARGET, GAPS, DECIMAL, DATE_ORDER = "(target)", "(also missing)", "(decimal mark)", "(date order)"
+UNNAMED = "(number of unnamed columns)"
+UNIT = "(unit of {})"
+
+_CsvRow = tuple[str, str | None, int | None, int | None, float | None]
+
+
+def _reading_settings(model: Model, card: Card) -> Iterator[_CsvRow]:
+    """What it takes to read a table as the model does."""
+    file, schema = table_schema(model), model.schema
+    used = [term.features[0] for term in card.columns]
+    stated: dict[str, list[Any]] = {
+        TARGET: list(file.targets),
+        GAPS: list(file.missing) or [f"{marker:.17g}" for marker in schema.markers],
+    }
+    for name, kind in (DECIMAL, "number"), (DATE_ORDER, "datetime"):
+        notations = {schema.notations[j] for j in used if j in schema.notations and schema.kind(j) == kind}
+        if len(notations) > 1:
+            raise ValueError(f"a card's file has one {name[1:-1]}, and these columns differ; convert them from text")
+        stated[name] = list(notations - {"."})
+    yield from ((name, bin_labels.spell_values(values), None, None, None) for name, values in stated.items() if values)
+    for j in filter(schema.units.get, used):
+        setting = UNIT.format(bin_labels.spell_name(schema.name(j)))
+        yield setting, bin_labels.spell_values([schema.units[j]]), None, None, None
+    if not (schema.names or schema.keys) or schema.keys == tuple(range(schema.n_columns)):
+        yield UNNAMED, None, schema.n_columns, None, None
+    elif not (schema.names and file.named):
+        raise ValueError("a card's file needs columns that are named by text; name them, or save the model as JSON")
+
+
+def _csv_rows(model: Model) -> Iterator[_CsvRow]:
+    card = Card.of(model)
+    classes, scale = card.classes.tolist(), card.scale
+    yield BAD, bin_labels.spell_values([classes[card.bad]]), None, None, None
+    yield GOOD, bin_labels.spell_values([classes[1 - card.bad]]), None, None, None
+    yield from _reading_settings(model, card)
+    yield BASE_SCORE, None, scale.base_score, None, None
+    yield ODDS, f"{bin_labels.numeral(float(scale.odds))} to 1", None, None, None
+    yield TO_DOUBLE, None, scale.points_to_double, None, None
+    yield START, None, card.start, None, None
+    for name, term in zip(card.names, card.columns, strict=True):
+        bins, rates = bin_labels.spell_bins(term.axes[0], card.schema), card.bad_rates(term).round(4)
+        for label, points, rows, rate in zip(bins, term.values[:, 0], term.rows, rates, strict=True):
+            yield bin_labels.spell_name(name), label, int(points), int(rows), None if np.isnan(rate) else float(rate)
+
+
+def write_card(model: Model, path: str | os.PathLike[str]) -> None:
+    table = pl.DataFrame(list(_csv_rows(model)), HEADER, orient="row")
+    with atomic_write(path) as stream:
+        if not all(text.isascii() for name in ("column", "bin") for text in table[name].drop_nulls()):
+            stream.write("\ufeff".encode())  # without it, Excel reads the file in the system's own encoding
+        write_csv([table], stream)
+
+
+# MERGED io.cards.reading: A card's table, as a person may have left it, checked and made into a model.
+
+
+_REQUIRED = (BAD, GOOD, BASE_SCORE, ODDS, TO_DOUBLE, START)
+_SETTINGS = (*_REQUIRED, TARGET, GAPS, DECIMAL, DATE_ORDER, UNNAMED)
+_UNIT = re.compile(r"\(unit of (.+)\)", re.IGNORECASE)
+
+
+class Line(NamedTuple):
+    number: int
+    column: str
+    bin: str
+    points: str
+    rows: str
+    bad_rate: str
+
+
+@contextmanager
+def _at(line: Line) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"line {line.number}: {error}") from None
+
+
+def _suggestion(word: str, known: list[str] | tuple[str, ...]) -> str:
+    return "".join(f"; did you mean {close!r}?" for close in difflib.get_close_matches(word, known, n=1, cutoff=0.8))
+
+
+def _whole(text: str, what: str, most: float = MOST_POINTS) -> int:
+    found = re.fullmatch(r"([-+]?\d+)([.,]00?)?", text.replace("−", "-"))
+    if not found or abs(int(found[1])) > most:
+        raise ValueError(f"{what} must be a whole number, without a thousands mark and up to {most:,}, not {text!r}")
+    return int(found[1])
+
+
+def _counts(line: Line) -> tuple[int, float, float]:
+    """Its rows, those that its bad rate is of, and the bad ones. They decide no prediction, so may be empty."""
+    rows = _whole(re.sub(r"[,.'’\s](?=\d{3}(?!\d))", "", line.rows) or "0", "rows", 10**15)
+    stated = line.bad_rate not in NO_VALUE
+    rate = re.fullmatch(r"(\d*[.,]?\d+(?:[eE]-?\d+)?)\s*(%?)", line.bad_rate if stated else "0")
+    if rows < 0 or not rate or (share := float(rate[1].replace(",", ".")) / (100 if rate[2] else 1)) > 1:
+        raise ValueError(f"{line.rows!r} rows at a bad rate of {line.bad_rate!r} are not a count and a share")
+    return rows, rows * stated, rows * share
+
+
+def _lines(table: RawTable) -> Iterator[Line]:
+    """Columns of the user's own, such as remarks, are passed over."""
+    own = {fold(name): name for name in table.names}
+    for frame in table.frames(()):
+        for row in frame.iter_rows(named=True):
+            cells = [spell(row.get(own.get(fold(name), ""))).strip() for name in HEADER]
+            if any(cells):
+                yield Line(row[ROW], *cells)
+
+
+class _Settings:
+    def __init__(self, lines: list[Line]) -> None:
+        self._lines: dict[str, Line] = {}
+        for line in lines:
+            with _at(line):
+                if (name := " ".join(line.column.lower().split())) not in _SETTINGS:
+                    raise ValueError(f"there is no setting {line.column}{_suggestion(name, _SETTINGS)}")
+                if (first := self._lines.setdefault(name, line)) is not line:
+                    raise ValueError(f"{name} is already on line {first.number}")
+        for name in _REQUIRED:
+            if name not in self._lines:
+                raise ValueError(f"the card has no line for {name}")
+
+    def whole(self, name: str, least: int = -MOST_POINTS) -> int | None:
+        if (line := self._lines.get(name)) is None:
+            return None
+        with _at(line):
+            if (value := _whole(line.points, name)) < least:
+                raise ValueError(f"{name} must be at least {least}, not {value}")
+            return value
+
+    def values(self, name: str) -> list[Any]:
+        if (line := self._lines.get(name)) is None:
+            return []
+        with _at(line):
+            return bin_labels.parse_values(line.bin)
+
+    def one(self, name: str, allowed: tuple[str, ...] = ()) -> Any:
+        if not (values := self.values(name)):
+            return None
+        with _at(self._lines[name]):
+            if len(values) > 1 or (allowed and values[0] not in allowed):
+                raise ValueError(f"{name} takes {' or '.join(map(bin_labels.literal, allowed)) or 'one value'}")
+            return values[0]
+
+    def classes(self) -> tuple[Array, int]:
+        bad, good = self.one(BAD), self.one(GOOD)
+        with _at(self._lines[GOOD]):
+            if type(bad) is not type(good) or bad == good:
+                raise ValueError(f"the classes must be two values of one type, not {bad!r} and {good!r}")
+        return np.array(sorted([bad, good]), object if isinstance(bad, str) else None), int(bad > good)
+
+    def scale(self) -> PointScale:
+        base, to_double = self.whole(BASE_SCORE), self.whole(TO_DOUBLE, 1)
+        assert base is not None and to_double is not None
+        with _at(line := self._lines[ODDS]):
+            odds = re.fullmatch(r"(\d+\.?\d*(?:e[-+]\d+)?)\s+to\s+1", line.bin.lower())
+            if not odds or not 0 < float(odds[1]) < math.inf:
+                raise ValueError(f"the odds must be written like 50 to 1, not {line.bin!r}")
+        with _at(self._lines[TO_DOUBLE]):
+            return PointScale(base, float(odds[1]), to_double)
+
+
+class _Bins(NamedTuple):
+    kind: str
+    lines: list[Line]  # in the order of the axis
+    edges: Array | None = None
+    categories: tuple[Category, ...] = ()
+    groups: Array | None = None
+
+
+def _of_categories(name: str, lines: list[Line]) -> _Bins:
+    places: dict[Category, int] = {}
+    for place, line in enumerate(lines):
+        with _at(line):
+            for value in bin_labels.parse_values(line.bin):
+                if places.setdefault(value, place) != place:
+                    raise ValueError(f"{value!r} in {name!r} is also on line {lines[places[value]].number}")
+    kept = set(sorted_categories(places, name))
+    # As the lines list them, which for an ordered column is its order.
+    in_order = (value for value in places if value in kept)
+    categories = tuple(sorted(in_order, key=lambda value: (value == BLANK_CATEGORY, isinstance(value, str))))
+    for value in places.keys() - kept:
+        with _at(lines[places[value]]):
+            raise ValueError(f"{value!r} in {name!r} is there both with quotes and without")
+    return _Bins("category", lines, None, categories, np.array([places[value] for value in categories]))
+
+
+def _of_ranges(name: str, lines: list[Line]) -> _Bins:
+    ranges, kinds = [], set[str]()
+    for line in lines:
+        with _at(line):
+            ranges.append((found := bin_labels.parse_range(line.bin), line))
+            if len(kinds := kinds | found.kinds) > 1:
+                raise ValueError(f"{name!r} has thresholds of two kinds: {' and '.join(sorted(kinds))}")
+    ranges.sort(key=lambda entry: entry[0][:2])
+    for (low, lower), (high, upper) in pairwise(ranges):
+        if low.high != high.low:
+            problem = "leave a gap" if low.high < high.low else "overlap"
+            raise ValueError(f"lines {lower.number} and {upper.number}: {name!r} {lower.bin} and {upper.bin} {problem}")
+    for end, line, side in (ranges[0][0].low, ranges[0][1], "below"), (ranges[-1][0].high, ranges[-1][1], "above"):
+        if math.isfinite(end):
+            raise ValueError(f"line {line.number}: {name!r} has no bin for the values {side} {line.bin}")
+    return _Bins(kinds.pop(), [line for _, line in ranges], np.array([found.high for found, _ in ranges[:-1]]))
+
+
+def _words(line: Line) -> str:
+    return " ".join(line.bin.lower().split())
+
+
+def _bins(name: str, lines: list[Line]) -> _Bins:
+    """The last is for blanks; or in a column of categories, for new ones and for blanks that no other line has."""
+    if listed := any(_words(line).startswith("is ") for line in lines):
+        lines = [line._replace(bin=f"is {line.bin}") if _words(line) == bin_labels.MISSING else line for line in lines]
+    lasts = [line for line in lines if _words(line) in (bin_labels.MISSING, bin_labels.NEW, bin_labels.MISSING_OR_NEW)]
+    if not (others := [line for line in lines if line not in lasts]):
+        raise ValueError(f"line {lines[0].number}: {name!r} has no bin but {lines[0].bin}")
+    bins = (_of_categories if listed else _of_ranges)(name, others)
+    wanted = "new categories" if listed else "missing values"
+    if not lasts:
+        raise ValueError(f"line {lines[-1].number}: {name!r} has no line for {wanted}")
+    if len(lasts) > 1:
+        raise ValueError(f"lines {lasts[0].number} and {lasts[1].number}: {name!r} has two lines for {wanted}")
+    if (BLANK_CATEGORY in bins.categories) != (_words(lasts[0]) == bin_labels.NEW):
+        count = "two lines" if BLANK_CATEGORY in bins.categories else "no line"
+        raise ValueError(f"line {lasts[0].number}: {name!r} has {count} for missing values")
+    return bins._replace(lines=bins.lines + lasts)
+
+
+def _by_column(lines: list[Line]) -> dict[str, _Bins]:
+    columns, spellings = dict[str, list[Line]](), dict[str, str]()
+    for line in lines:
+        with _at(line):
+            if not line.column:
+                raise ValueError("it names no column")
+            name = bin_labels.parse_name(line.column)
+            name = spellings.setdefault(unicodedata.normalize("NFC", name), name)  # an accent, typed in another way
+            columns.setdefault(name, []).append(line)
+    if not columns:
+        raise ValueError("the card has no bins")
+    for name, (line, *others) in columns.items():
+        if not others:  # a column has two lines at least, so this is a slip, and the gap that it leaves is no news
+            advice = _suggestion(name, [other for other in columns if other != name]) or "; a column needs two lines"
+            raise ValueError(f"line {line.number}: no other line has the column {name!r}{advice}")
+    return {name: _bins(name, own) for name, own in columns.items()}
+
+
+def _term(feature: int, bins: _Bins, bad: int) -> Term:
+    figures = []
+    for line in bins.lines:
+        with _at(line):
+            figures.append((_whole(line.points, "points"), *_counts(line)))
+    points, rows, rated, bad_rows = np.array(figures, np.float64).T
+    axis, positives = Axis(feature, bins.edges, bins.groups), bad_rows if bad else rated - bad_rows
+    return Term((axis,), points[:, None], np.zeros((len(rows), 1)), rows.astype(np.int64), rated, positives)
+
+
+def _schema(columns: dict[str, _Bins], settings: _Settings) -> tuple[Schema, dict[int, _Bins]]:
+    if unnamed := settings.whole(UNNAMED, 1):
+        schema, placed = Schema(unnamed), {}
+        for name, bins in columns.items():
+            if not re.fullmatch(r"x(0|[1-9]\d*)", name) or int(name[1:]) >= unnamed:
+                raise ValueError(f"line {bins.lines[0].number}: {name!r} is not among x0 to x{unnamed - 1}")
+            placed[int(name[1:])] = bins
+    else:
+        schema, placed = Schema(len(columns), tuple(columns)), dict(enumerate(columns.values()))
+    notations = {
+        "number": settings.one(DECIMAL, (".", ",")),
+        "datetime": settings.one(DATE_ORDER, ("dmy", "mdy")),
+    }
+    return replace(
+        schema,
+        categories={j: bins.categories for j, bins in placed.items() if bins.kind == "category"},
+        times={j: bins.kind for j, bins in placed.items() if bins.kind in ("datetime", "duration")},
+        markers=numbers_among(list(map(spell, settings.values(GAPS)))),
+        notations={j: notation for j, bins in placed.items() if (notation := notations.get(bins.kind))},
+    ), placed
+
+
+def _units(lines: list[Line], numbers: dict[str, int]) -> Iterator[tuple[int, str]]:
+    for line in lines:
+        if found := _UNIT.fullmatch(line.column):
+            with _at(line):
+                if (name := bin_labels.parse_name(found[1])) not in numbers:
+                    raise ValueError(f"the card has no column of numbers {name!r}{_suggestion(name, list(numbers))}")
+                if len(units := bin_labels.parse_values(line.bin)) > 1 or not isinstance(units[0], str):
+                    raise ValueError('a unit is written like: is "kW"')
+            yield numbers[name], units[0]
+
+
+def _model(lines: list[Line]) -> Model:
+    settings = _Settings([line for line in lines if line.column.startswith("(") and not _UNIT.fullmatch(line.column)])
+    schema, columns = _schema(_by_column([line for line in lines if not line.column.startswith("(")]), settings)
+    numbers = {schema.name(j): j for j, bins in columns.items() if bins.kind == "number"}
+    schema = replace(schema, units=dict(_units(lines, numbers)))
+    (classes, bad), start = settings.classes(), settings.whole(START)
+    assert start is not None
+    terms = [_term(feature, bins, bad) for feature, bins in columns.items()]
+    model = Card(schema, classes, bad, settings.scale(), start, terms).to_model(by_name=schema.names is not None)
+    target, gaps = settings.one(TARGET), tuple(map(spell, settings.values(GAPS)))
+    if target is None and not gaps:
+        return model
+    file = replace(table_schema(model), targets=() if target is None else (spell(target),), missing=gaps)
+    return replace(model, schema=replace(schema, file=file_format(file)))
+
+
+def read_card(path: Path) -> Model:
+    hints = Hints(names=frozenset(map(fold, HEADER)))
+    with open_table(path, ReadOptions(header=True), hints) as table:
+        if not isinstance(table, RawTable) or not {"column", "bin", "points"} <= set(map(fold, table.names)):
+            raise ValueError("it is not a stumpwise model, nor a scorecard, whose header has column, bin and points")
+        return _model(list(_lines(table)))

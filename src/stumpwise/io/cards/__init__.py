@@ -1,1 +1,0 @@
-"""A scorecard as a file: writing it, reading it back after edits, and exporting it."""

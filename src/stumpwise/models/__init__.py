@@ -1,0 +1,1 @@
+"""A finished model as plain data, and what its raw scores mean."""

@@ -1,0 +1,275 @@
+"""Accuracy and R² as scikit-learn defines them, for any answers that `fit` takes, and in parts that can be joined."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from stumpwise.data import dataset
+from stumpwise.data.dataset import known_class_numbers, read_targets, read_weights
+from stumpwise.models import metrics
+from stumpwise.runtime.types import Array
+
+# MERGED core.tasks.base: What every task says.
+
+
+class Task(ABC):
+    """There is one instance of each. `y` is as `encode` gives it, and logits are raw scores times their scale."""
+
+    name: ClassVar[str]
+    has_classes: ClassVar[bool]  # and so probabilities
+    one_class_each: ClassVar[bool] = False
+    many_labels: ClassVar[bool] = False
+    default_depth: ClassVar[int] = 1
+    error_name: ClassVar[str]  # of the mean of `errors`
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> str:
+        return self.name.upper()  # so that a copy is the one instance
+
+    @property
+    def stated(self) -> "Task":
+        """The task as a user names it."""
+        return self
+
+    def refined(self, y: Array) -> "Task":
+        """The task that these answers make of the one that the user named."""
+        return self
+
+    @abstractmethod
+    def find_classes(self, y: Array) -> Array:
+        """From the user's answers."""
+
+    def encode(self, y: Array, classes: Array, name: str = "y") -> Array:
+        """The user's answers as class numbers, a boolean matrix of labels, or floats."""
+        return y
+
+    def strata(self, y: Array) -> Array:
+        """Groups that a held-out part should share with the rest in proportion."""
+        return np.zeros(len(y), np.uint16)
+
+    def reductions(self, n_classes: int) -> tuple[str, ...]:
+        """The values of `multi_class` that divide it into two-class problems."""
+        return ()
+
+    @abstractmethod
+    def count_scores(self, n_classes: int, multi_class: str) -> int: ...
+
+    @abstractmethod
+    def signed_targets(self, y: Array, n_scores: int) -> Array:
+        """A row of targets for each score: the values themselves, or -1 and +1."""
+
+    @abstractmethod
+    def choices(self, raw_scores: Array) -> Array:
+        """Predictions, in the form of `y`."""
+
+    def answers(self, choices: Array, classes: Array) -> Array:
+        """Predictions in the user's form."""
+        return choices
+
+    def errors(self, choices: Array, y: Array) -> Array:
+        return choices != y
+
+    def probabilities(self, logits: Array, n_classes: int) -> Array:
+        """It may overwrite `logits`, as `log_probabilities` may."""
+        raise ValueError(f"{self} has no probabilities")
+
+    def log_probabilities(self, logits: Array, n_classes: int) -> Array:
+        raise ValueError(f"{self} has no probabilities")
+
+    def log_losses(self, logits: Array, y: Array, n_classes: int) -> Array:
+        """One for each row."""
+        raise ValueError(f"{self} has no probabilities")
+
+    @abstractmethod
+    def measure(self, y: Array, choices: Array, logits: Array, names: Sequence[str]) -> dict[str, Any]:
+        """The metrics that suit it, as plain data."""
+
+
+def falling_sigmoid(logits: Array) -> Array:
+    """1 / (1 + exp(logits)), in place."""
+    odds = np.exp(np.minimum(logits, 700, out=logits), out=logits)
+    return np.reciprocal(np.add(odds, 1, out=odds), out=odds)
+
+
+# MERGED core.tasks.classification: One class for each row.
+
+
+class Classification(Task):
+    """Two classes share one score, the textbook's sum of alpha times h, which is positive for the second class."""
+
+    name = "classification"
+    has_classes = one_class_each = True
+    error_name = "share of rows that are wrong"
+
+    def refined(self, y: Array) -> Task:
+        return MULTILABEL if y.ndim == 2 else self
+
+    def find_classes(self, y: Array) -> Array:
+        return dataset.find_classes(y)
+
+    def encode(self, y: Array, classes: Array, name: str = "y") -> Array:
+        return dataset.class_numbers(y, classes, name)
+
+    def strata(self, y: Array) -> Array:
+        return y
+
+    def reductions(self, n_classes: int) -> tuple[str, ...]:
+        return ("ovr", "ovo") if n_classes > 2 else ()
+
+    def count_scores(self, n_classes: int, multi_class: str) -> int:
+        if n_classes <= 2:
+            return 1
+        return n_classes * (n_classes - 1) // 2 if multi_class == "ovo" else n_classes
+
+    def signed_targets(self, y: Array, n_scores: int) -> Array:
+        return np.where(y[None] if n_scores == 1 else y == np.arange(n_scores)[:, None], 1.0, -1.0)
+
+    def choices(self, raw_scores: Array) -> Array:
+        return (raw_scores[:, 0] > 0).view(np.uint8) if raw_scores.shape[1] == 1 else raw_scores.argmax(axis=1)
+
+    def answers(self, choices: Array, classes: Array) -> Array:
+        return classes.take(choices)
+
+    def probabilities(self, logits: Array, n_classes: int) -> Array:
+        if n_classes == 2:
+            return falling_sigmoid(np.concatenate([logits, -logits], axis=1))
+        logits -= logits.max(axis=1, keepdims=True)
+        shares = np.exp(logits, out=logits)
+        return np.divide(shares, shares.sum(axis=1, keepdims=True), out=shares)
+
+    def log_probabilities(self, logits: Array, n_classes: int) -> Array:
+        if n_classes == 2:
+            return -np.logaddexp(0, logits * [1, -1])
+        logits -= logits.max(axis=1, keepdims=True)
+        return logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
+
+    def log_losses(self, logits: Array, y: Array, n_classes: int) -> Array:
+        return -self.log_probabilities(logits, n_classes)[np.arange(len(y)), y]
+
+    def measure(self, y: Array, choices: Array, logits: Array, names: Sequence[str]) -> dict[str, Any]:
+        logs = self.log_probabilities(logits, len(names))
+        return metrics.classification(y, choices, logs, names)
+
+
+CLASSIFICATION = Classification()
+
+
+# MERGED core.tasks.multilabel: Any number of labels for each row.
+
+
+class Multilabel(Task):
+    """Each label has a score, which is positive where it is present. The classes are the labels' positions."""
+
+    name = "multilabel"
+    has_classes = many_labels = True
+    error_name = "share of labels that are wrong"
+
+    @property
+    def stated(self) -> Task:
+
+        return CLASSIFICATION
+
+    def find_classes(self, y: Array) -> Array:
+        return np.arange(y.shape[1])
+
+    def reductions(self, n_classes: int) -> tuple[str, ...]:
+        return ("ovr",)
+
+    def count_scores(self, n_classes: int, multi_class: str) -> int:
+        return n_classes
+
+    def signed_targets(self, y: Array, n_scores: int) -> Array:
+        return np.where(np.ascontiguousarray(y.T), 1.0, -1.0)
+
+    def choices(self, raw_scores: Array) -> Array:
+        return (raw_scores > 0).view(np.uint8)
+
+    def answers(self, choices: Array, classes: Array) -> Array:
+        return choices.astype(np.int64)
+
+    def probabilities(self, logits: Array, n_classes: int) -> Array:
+        return falling_sigmoid(-logits)
+
+    def log_probabilities(self, logits: Array, n_classes: int) -> Array:
+        return -np.logaddexp(0, -logits)
+
+    def log_losses(self, logits: Array, y: Array, n_classes: int) -> Array:
+        return -self.log_probabilities(np.where(y, logits, -logits), n_classes).mean(axis=1)
+
+    def measure(self, y: Array, choices: Array, logits: Array, names: Sequence[str]) -> dict[str, Any]:
+        return metrics.many_labels(y, choices, logits, names)
+
+
+MULTILABEL = Multilabel()
+
+
+# MERGED core.tasks.regression: A number for each row.
+
+
+class Regression(Task):
+    name = "regression"
+    has_classes = False
+    default_depth = 3
+    error_name = "mean squared error"
+
+    def find_classes(self, y: Array) -> Array:
+        return np.empty(0)
+
+    def count_scores(self, n_classes: int, multi_class: str) -> int:
+        return 1
+
+    def signed_targets(self, y: Array, n_scores: int) -> Array:
+        return y[None]
+
+    def choices(self, raw_scores: Array) -> Array:
+        return raw_scores[:, 0]
+
+    def errors(self, choices: Array, y: Array) -> Array:
+        return np.square(choices - y)
+
+    def measure(self, y: Array, choices: Array, logits: Array, names: Sequence[str]) -> dict[str, Any]:
+        return metrics.regression(y, choices)
+
+
+REGRESSION = Regression()
+
+
+# MERGED core.tasks: What is predicted. A task's class owns all that differs between classes, labels and values.
+
+
+TASKS: dict[str, Task] = {task.name: task for task in (CLASSIFICATION, MULTILABEL, REGRESSION)}
+
+
+# MERGED core.scores: Accuracy and R² as scikit-learn defines them, for any answers that `fit` takes, and in parts that
+# can be joined.
+
+
+class Totals(NamedTuple):
+    weight: float
+    error: float  # the weighted sum of squared errors, or the weight of the rows that are wrong
+    mean: float = 0.0  # of regression targets
+    squares: float = 0.0  # about that mean
+
+
+def totals(classes: Array, choices: Array, y: Any, sample_weight: Any = None, unit: str | None = None) -> Totals:
+    """`y` is the user's. A label that the model never saw counts as a mistake. Regression has no `classes`."""
+    y, weights = read_targets(y, len(choices), len(classes) > 0, unit), read_weights(sample_weight, len(choices))
+    if y.shape != choices.shape:
+        raise ValueError(f"y has shape {y.shape}, but this model needs {choices.shape}")
+    if not len(classes):
+        mean = np.average(y, weights=weights)
+        return Totals(weights.sum(), weights @ np.square(y - choices), mean, weights @ np.square(y - mean))
+    wrong = (y != choices).any(axis=1) if y.ndim == 2 else known_class_numbers(y, classes) != choices
+    return Totals(weights.sum(), weights @ wrong)
+
+
+def score(classes: Array, parts: Sequence[Totals]) -> float:
+    weights, errors, means, squares = np.array(parts).T
+    if len(classes):
+        return float((weights.sum() - errors.sum()) / weights.sum())
+    spread = squares.sum() + weights @ np.square(means - np.average(means, weights=weights)) * (len(parts) > 1)
+    return float(1 - errors.sum() / spread) if spread else float(not errors.any())

@@ -1,0 +1,120 @@
+"""How a scorecard's points stand for log odds."""
+
+import math
+from dataclasses import asdict, dataclass, field, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from stumpwise.data.schema import Schema
+from stumpwise.parameters import check_value, number, whole
+from stumpwise.runtime.types import Array
+
+# MERGED core.terms: The additive part of a model: a table of scores for a column, or for a pair of columns.
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """The bins of one of the schema's features. One more bin, the last, is for blanks and for new categories.
+
+    For numbers, times (in seconds) and words, bin k holds the values above edges[k - 1], up to and including edges[k].
+    For categories, groups[code] is the bin of the category with that code. Ordered ones are fitted as numbers,
+    with edges between their codes, and then listed.
+    """
+
+    feature: int
+    edges: Array | None = None  # finite and ascending
+    groups: Array | None = None
+
+    @property
+    def size(self) -> int:
+        """The number of bins, the last included."""
+        if self.groups is not None:
+            return int(self.groups.max(initial=-1)) + 2
+        assert self.edges is not None
+        return len(self.edges) + 2
+
+    def bins(self, values: Array) -> Array:
+        """The bin of each value in the feature's column of an encoded matrix."""
+        if self.groups is not None:
+            # Categories that a warm start added come after those that the term knows.
+            return np.append(self.groups, self.size - 1)[np.fmin(values, len(self.groups)).astype(np.intp)]
+        assert self.edges is not None
+        return np.where(np.isnan(values), self.size - 1, np.searchsorted(self.edges, values))
+
+    def listed(self, schema: Schema) -> Self:
+        """With groups, if its edges lie between the codes of categories."""
+        if self.edges is None or self.feature not in schema.categories:
+            return self
+        return type(self)(self.feature, groups=self.bins(np.arange(len(schema.categories[self.feature]))))
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """A column's table, with one axis, or a pair's, with two. A row's raw scores are the base plus a cell of each."""
+
+    axes: tuple[Axis, ...]
+    values: Array  # (bins[, bins], scores)
+    spread: Array  # likewise: their standard error; NaN where it is not known
+    rows: Array  # (bins[, bins]): the training rows
+    weights: Array  # and their sample weight, which equals `rows` if none was given
+    positives: Array | None = None  # for two classes: the part of `weights` that is of the second class
+    counted: bool = field(default=True, kw_only=True)  # False if `rows` are too rough a guess to be shown
+
+    @property
+    def features(self) -> tuple[int, ...]:
+        return tuple(axis.feature for axis in self.axes)
+
+    @property
+    def variance(self) -> float:
+        """Of its values over the training rows, added over the scores."""
+        shares, values = self.weights.ravel() / (self.weights.sum() or 1), self.values.reshape(self.rows.size, -1)
+        return float((shares[:, None] * np.square(values - (shares[:, None] * values).sum(axis=0))).sum())
+
+    def listed(self, schema: Schema) -> Self:
+        return replace(self, axes=tuple(axis.listed(schema) for axis in self.axes))
+
+    def scaled(self, factor: float) -> Self:
+        return replace(self, values=self.values * factor, spread=self.spread * abs(factor))
+
+
+# MERGED core.points: How a scorecard's points stand for log odds.
+
+
+MOST_POINTS = 1_000_000
+_GRID = 2.0**-40  # on it, log odds add up exactly, so rounding never settles a total at even odds
+
+
+@dataclass(frozen=True)
+class PointScale:
+    """What a total means: at `base_score` there are `odds` good rows to each bad one."""
+
+    base_score: int = 600
+    odds: float = 50
+    points_to_double: int = 20
+
+    def __post_init__(self) -> None:
+        check_value("base_score", self.base_score, whole(-MOST_POINTS, MOST_POINTS))
+        check_value("odds", self.odds, number(lambda odds: 0 < odds < math.inf, "a number above 0"))
+        check_value("points_to_double", self.points_to_double, whole(1, 10_000))
+
+    @property
+    def point(self) -> float:
+        """One point, in log odds."""
+        return round(math.log(2) / self.points_to_double / _GRID) * _GRID
+
+    @property
+    def even(self) -> float:
+        """The total at which good and bad are equally likely."""
+        return self.base_score - self.points_to_double * math.log2(self.odds)
+
+    def plain(self) -> dict[str, float]:
+        return {name: np.asarray(value).item() for name, value in asdict(self).items()}
+
+
+class Points(NamedTuple):
+    """What makes a model's terms a card."""
+
+    scale: PointScale
+    bad: int  # the place of the class that loses points
+    by_name: bool = False  # a card's file lists only the columns with points, in any order, so positions mean nothing

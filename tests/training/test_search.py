@@ -1,0 +1,102 @@
+"""What the search chooses, on which rows, and how it reports."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
+
+from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressorCV
+from stumpwise.algorithms.settings import Settings
+from stumpwise.boosting.problem import make_problem
+from stumpwise.training.fit import Interrupted, fit
+from stumpwise.training.racing import as_folds
+from stumpwise.training.search import SearchSettings
+from stumpwise.tree.predictor import Predictor
+
+SETTINGS = Settings(random_state=0)
+
+
+def curves(n_rows=1000, together=0.0):
+    """`together` weighs an effect of three columns, which no additive model has."""
+    random = np.random.default_rng(0)
+    X = random.uniform(-1, 1, size=(n_rows, 5))
+    y = np.sin(3 * X[:, 0]) + X[:, 1] + X[:, 2] ** 2 + together * (X[:, 2:] > 0).all(axis=1)
+    return X, y + 0.3 * random.normal(size=n_rows)
+
+
+def labelled():
+    X, y = curves(together=2)
+    return make_problem(SETTINGS, X, y > 0.5)
+
+
+def test_an_additive_model_wins_where_it_is_as_good():
+    model = AdaBoostRegressorCV(random_state=0).fit(*curves(3000))
+    assert model.best_params_ == {"algorithm": "squared", "additive_share": 1.0, "learning_rate": 0.1} and not len(
+        model
+    )
+
+
+def test_a_blend_beats_both_of_its_parts_on_new_rows():
+    X, y = curves(6000, together=1)
+    blend, trees, terms = (
+        AdaBoostRegressorCV(additive_share=share, random_state=0).fit(X[:1000], y[:1000]) for share in (None, 0, 1)
+    )
+    assert 0 < blend.best_params_["additive_share"] < 1
+    assert blend.score(X[1000:], y[1000:]) > max(part.score(X[1000:], y[1000:]) for part in (trees, terms))
+
+
+def test_the_choice_does_not_depend_on_threads():
+    X, y = curves(3000, together=2)
+    X = np.tile(X, 10)
+    one, two = (AdaBoostClassifierCV(n_jobs=n_jobs, random_state=0).fit(X, y > 0.5) for n_jobs in (1, 2))
+    assert one.best_params_ == two.best_params_
+    assert_array_equal(one.predict_proba(X), two.predict_proba(X))
+
+
+def test_the_additive_model_is_stopped_on_the_folds_that_were_given():
+    problem, groups = labelled().splittable(), np.arange(1000) // 7
+    splits = list(GroupKFold(4).split(groups, groups=groups))
+    folds = as_folds(problem, splits)
+    for number, (_, held) in enumerate(splits):
+        assert_array_equal(folds.rows(number), held)
+    assert as_folds(problem, splits[:3]) is None
+    assert as_folds(problem, [(train[5:], held) for train, held in splits]) is None
+
+
+def test_splits_in_time_order_get_trees_alone():
+    X, y = curves(300)
+    assert "param_additive_share" in AdaBoostRegressorCV(cv=KFold(2), random_state=0).fit(X, y).cv_results_
+    assert "param_additive_share" not in AdaBoostRegressorCV(cv=TimeSeriesSplit(2)).fit(X, y).cv_results_
+    with pytest.raises(ValueError, match="additive_share cannot be used with these splits"):
+        AdaBoostRegressorCV(cv=TimeSeriesSplit(2), additive_share=0.5).fit(X, y)
+
+
+def test_progress_moves_often_and_only_forwards():
+    seen = []
+    fit(SearchSettings(SETTINGS), labelled(), progress=lambda done, total: seen.append(done / total))
+    assert seen[0] == 0 and seen[-1] == 1
+    assert 0 <= np.diff(seen).min() <= np.diff(seen).max() < 0.05
+
+
+def interrupt_at(share):
+    def progress(done, total):
+        if done > share * total:
+            raise KeyboardInterrupt
+
+    return progress
+
+
+@pytest.mark.parametrize("share", [0.1, 0.3, 0.9])
+def test_ctrl_c_leaves_the_best_model_so_far(share):
+    problem = labelled()
+    with pytest.raises(Interrupted) as stopped:
+        fit(SearchSettings(SETTINGS), problem, progress=interrupt_at(share))
+    model = stopped.value.best_so_far().model
+    right = Predictor(model).choices(problem.data.X) == problem.data.y
+    assert right.mean() > AdaBoostClassifier(n_estimators=3).fit(*problem.data[:2]).score(*problem.data[:2])
+
+
+def test_ctrl_c_before_any_model_offers_none():
+    with pytest.raises(KeyboardInterrupt) as stopped:
+        fit(SearchSettings(SETTINGS), labelled(), progress=interrupt_at(0))
+    assert not isinstance(stopped.value, Interrupted)
