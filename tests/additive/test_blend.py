@@ -1,9 +1,9 @@
 """A blend is the weighted mean of its parts, and an ordinary model."""
 
-import made_up
 import numpy as np
 import pandas as pd
 import pytest
+import synthetic_tables
 from numpy.testing import assert_allclose, assert_array_equal
 
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor, AdditiveClassifier, AdditiveRegressor, load
@@ -17,7 +17,7 @@ KINDS = pytest.mark.parametrize("classes", [0, 2, 3])
 
 
 def table(classes):
-    X, y, _ = made_up.rows(0, classes=max(classes, 2))
+    X, y, _ = synthetic_tables.rows(0, classes=max(classes, 2))
     X = pd.DataFrame(X).add_prefix("c").assign(shop=[f"s{k}" for k in np.arange(300) % 10 + 5 * (y > 0)])
     return X, y if classes else y + np.nan_to_num(X["c0"].to_numpy())
 
@@ -109,7 +109,7 @@ def test_what_cannot_be_blended_is_refused_by_name(given, named):
 
 def test_many_labels_are_refused():
     with pytest.raises(ValueError, match="additive_share cannot be used with many labels"):
-        estimator(2, 0.5).fit(*made_up.rows(0, classes="labels")[:2])
+        estimator(2, 0.5).fit(*synthetic_tables.rows(0, classes="labels")[:2])
 
 
 @pytest.mark.parametrize("absent", [0, 2])

@@ -1,8 +1,8 @@
 """Worked examples from the books, and the theorem."""
 
-import made_up
 import numpy as np
 import pytest
+import synthetic_tables
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_iris, make_hastie_10_2
 from sklearn.model_selection import train_test_split
@@ -70,7 +70,7 @@ def test_ten_gaussians():
 
 @pytest.mark.parametrize("seed", range(20))
 def test_the_training_error_is_within_its_bounds(seed):
-    X, y, w = made_up.rows(seed, n=40 + 30 * seed)
+    X, y, w = synthetic_tables.rows(seed, n=40 + 30 * seed)
     criterion = ("error", "gini", "entropy")[seed % 3]
     model = AdaBoostClassifier(n_estimators=80, max_depth=1 + seed % 2, criterion=criterion).fit(X, y, w)
     errors = model.estimator_errors_[: len(model)]

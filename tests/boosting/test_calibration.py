@@ -1,8 +1,8 @@
 """Probabilities that hold on new rows."""
 
-import made_up
 import numpy as np
 import pytest
+import synthetic_tables
 from export.runtimes import RUNTIMES, assert_agrees
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize_scalar
@@ -33,7 +33,7 @@ def rare(seed, n):
 @pytest.mark.parametrize("depth", [1, 5, 100])
 @pytest.mark.parametrize("classes", [2, 4])
 def test_they_beat_the_prior_and_are_near_the_best_scale(classes, depth, algorithm):
-    (X, y, _), (X_test, y_test, _) = made_up.rows(0, 600, classes), made_up.rows(1, 3000, classes)
+    (X, y, _), (X_test, y_test, _) = synthetic_tables.rows(0, 600, classes), synthetic_tables.rows(1, 3000, classes)
     parameters = {"algorithm": algorithm, "max_depth": depth, "n_estimators": 20}
     model = AdaBoostClassifier(**parameters).fit(X, y)
     logs = model.predict_log_proba(X_test)
@@ -43,7 +43,7 @@ def test_they_beat_the_prior_and_are_near_the_best_scale(classes, depth, algorit
 
     assert loss(1) < min(prior_loss(y, y_test), 1.04 * minimize_scalar(loss, bounds=(0, 5)).fun)
     uncalibrated = AdaBoostClassifier(calibration="training", **parameters).fit(X, y)
-    assert_array_equal(made_up.scores(model, X_test), made_up.scores(uncalibrated, X_test))
+    assert_array_equal(synthetic_tables.scores(model, X_test), synthetic_tables.scores(uncalibrated, X_test))
     assert_array_equal(logs.argmax(axis=1), model.predict(X_test))
 
 
@@ -69,7 +69,10 @@ def test_exports_have_the_offset(sign, run, tmp_path):
 
 
 def test_a_learner_of_ones_own_is_calibrated_on_unseen_rows_too():
-    (X, y, _), (X_test, y_test, _) = made_up.rows(0, missing=False), made_up.rows(1, 1000, missing=False)
+    (X, y, _), (X_test, y_test, _) = (
+        synthetic_tables.rows(0, missing=False),
+        synthetic_tables.rows(1, 1000, missing=False),
+    )
     model = AdaBoostClassifier(RandomForestClassifier(3, max_depth=6), n_estimators=5, random_state=0).fit(X, y)
     assert log_loss(y_test, model.predict_proba(X_test)) < prior_loss(y, y_test)
 
@@ -78,7 +81,7 @@ def test_a_learner_of_ones_own_is_calibrated_on_unseen_rows_too():
 def test_side_models_are_trained_only_as_needed(n_rows, depth, fits, monkeypatch):
     calls, boost = [], train._boost
     monkeypatch.setattr(train, "_boost", lambda *given: calls.append(len(given[1].data.y)) or boost(*given))
-    AdaBoostClassifier(max_depth=depth).fit(*made_up.rows(0, n_rows)[:2])
+    AdaBoostClassifier(max_depth=depth).fit(*synthetic_tables.rows(0, n_rows)[:2])
     assert len(calls) == fits
     assert all(size < 0.82 * n_rows for size in calls[1:])
 
@@ -94,7 +97,7 @@ def test_one_weight_on_every_row_changes_nothing(weight, algorithm, calibration)
 
 
 def test_copies_of_the_rows_do_not_fool_it():
-    (X, y, _), (X_test, y_test, _) = made_up.rows(0), made_up.rows(1, 2000)
+    (X, y, _), (X_test, y_test, _) = synthetic_tables.rows(0), synthetic_tables.rows(1, 2000)
     once, often = (AdaBoostClassifier(max_depth=5).fit(X.repeat(n, axis=0), y.repeat(n)) for n in (1, 6))
     assert log_loss(y_test, often.predict_proba(X_test)) == pytest.approx(
         log_loss(y_test, once.predict_proba(X_test)), rel=0.03
@@ -103,7 +106,7 @@ def test_copies_of_the_rows_do_not_fool_it():
 
 @every_algorithm
 def test_a_continued_fit_equals_one_run_even_past_a_tree_without_mistakes(algorithm):
-    X, y, _ = made_up.rows(0, 80, 3)
+    X, y, _ = synthetic_tables.rows(0, 80, 3)
     whole = AdaBoostClassifier(algorithm=algorithm, max_depth=9, n_estimators=12).fit(X, y)
     model = AdaBoostClassifier(algorithm=algorithm, max_depth=9, n_estimators=4, warm_start=True).fit(X, y)
     assert len(model.set_params(n_estimators=12).fit(X, y)) == len(whole)

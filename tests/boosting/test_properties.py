@@ -3,9 +3,9 @@
 import functools
 import pickle
 
-import made_up
 import numpy as np
 import pytest
+import synthetic_tables
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
@@ -37,12 +37,12 @@ def case(seed, n=300, drawn=False):
         settings |= any_of({}, {"subsample": 0.6}, {"resample": True}, {"max_features": 1}, {"max_features": 0.7})
         settings |= any_of({}, {"max_bins": 16}, {"max_bins": 400}, {"min_samples_leaf": 7})
     kind = AdaBoostRegressor if classes == "values" else AdaBoostClassifier
-    return lambda **more: kind(**settings | more), *made_up.rows(seed, n, classes)
+    return lambda **more: kind(**settings | more), *synthetic_tables.rows(seed, n, classes)
 
 
 def assert_same(first, second, X, X_second=None):
-    found = made_up.scores(second, X if X_second is None else X_second)
-    assert_allclose(found, made_up.scores(first, X), rtol=1e-7, atol=1e-7)
+    found = synthetic_tables.scores(second, X if X_second is None else X_second)
+    assert_allclose(found, synthetic_tables.scores(first, X), rtol=1e-7, atol=1e-7)
 
 
 seeds = pytest.mark.parametrize("seed", range(40))
@@ -78,7 +78,7 @@ def test_threads_change_no_bit(seed, many_cores):
     one, *others = (make(n_jobs=n_jobs, n_estimators=4).fit(X, y, w) for n_jobs in (1, 2, 3))
     for other in others:
         assert_array_equal(other.model_.learners.nodes, one.model_.learners.nodes)
-        assert_array_equal(made_up.scores(other, X), made_up.scores(one, X))
+        assert_array_equal(synthetic_tables.scores(other, X), synthetic_tables.scores(one, X))
         assert other.model_.link.temperature == one.model_.link.temperature
 
 
@@ -105,19 +105,19 @@ def test_warm_start_equals_one_run_also_after_saving(seed, tmp_path):
 def test_every_way_to_predict_agrees(seed):
     make, X, y, w = case(seed, drawn=True)
     model = make().fit(X, y, w)
-    new = np.concatenate([made_up.rows(seed + 100, 700)[0], X]).astype(np.float32)
+    new = np.concatenate([synthetic_tables.rows(seed + 100, 700)[0], X]).astype(np.float32)
     new[:40, 5], new[40:50, 0], new[50:60, 2] = 9, np.inf, -np.inf
-    expected = made_up.scores(model, new)
+    expected = synthetic_tables.scores(model, new)
     for table in (new.astype(float), np.asfortranarray(new), csr_array(new)):
-        assert_array_equal(made_up.scores(model, table), expected)
-    assert_array_equal(made_up.scores(pickle.loads(pickle.dumps(model)), new), expected)
-    assert_array_equal(np.concatenate([made_up.scores(model, row[None]) for row in new[:70]]), expected[:70])
+        assert_array_equal(synthetic_tables.scores(model, table), expected)
+    assert_array_equal(synthetic_tables.scores(pickle.loads(pickle.dumps(model)), new), expected)
+    assert_array_equal(np.concatenate([synthetic_tables.scores(model, row[None]) for row in new[:70]]), expected[:70])
     assert_allclose(list(model._staged_raw_scores(new))[-1], expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_deep_trees_grow_until_they_are_pure(seed):
-    X, y, _ = made_up.rows(seed, 3000, 5)
+    X, y, _ = synthetic_tables.rows(seed, 3000, 5)
     shape = ({"max_depth": 1000}, {"max_leaf_nodes": 100_000})[seed % 2]
     model = AdaBoostClassifier(**shape).fit(csr_array(X) if seed % 3 else X, y)
     assert (len(model), model.score(X, y), model.stop_reason_) == (1, 1.0, "perfect_fit")
@@ -141,7 +141,7 @@ def test_thresholds_part_neighbouring_and_extreme_values(seed):
 
 
 def test_a_tall_table_has_the_same_splits_with_its_finer_bins():
-    X, y, w = made_up.rows(0, 330_000)
+    X, y, w = synthetic_tables.rows(0, 330_000)
     wider = np.column_stack([X, np.zeros((len(X), 4))])
     make = functools.partial(AdaBoostClassifier, n_estimators=4, max_depth=3)
     assert_same(make().fit(X, y, w), make().fit(wider, y, w), X, wider)
@@ -149,7 +149,7 @@ def test_a_tall_table_has_the_same_splits_with_its_finer_bins():
 
 @pytest.mark.parametrize("classes", [2, 5])
 def test_a_sample_of_the_rows_gives_nearly_the_same_probabilities(classes, monkeypatch):
-    X, y, w = made_up.rows(0, 40_000, classes)
+    X, y, w = synthetic_tables.rows(0, 40_000, classes)
     X, y, w = (part[np.argsort(y)] for part in (X, y, w**4 / 100))
     whole = AdaBoostClassifier().fit(X, y, w).model_.link.temperature
     monkeypatch.setattr(calibration, "_MOST_CELLS", 20_000)

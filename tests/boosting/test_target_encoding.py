@@ -1,9 +1,9 @@
 """Columns of many categories."""
 
-import made_up
 import numpy as np
 import pandas as pd
 import pytest
+import synthetic_tables
 from export.runtimes import RUNTIMES, assert_agrees
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
@@ -26,7 +26,7 @@ from stumpwise.models.tasks import CLASSIFICATION, REGRESSION
 
 def shops(classes, n=600, seed=0):
     """Column 6 has 120 categories, and says something of the answer."""
-    X, y, w = made_up.rows(seed, n, classes)
+    X, y, w = synthetic_tables.rows(seed, n, classes)
     hint = y > np.median(y) if classes == "values" else y.reshape(n, -1)[:, 0]
     codes = (np.random.default_rng(seed).integers(0, 70, n) + 35 * hint) % 120
     return np.column_stack([X, np.where(np.arange(n) % 17, codes, np.nan)]), y, w
@@ -46,7 +46,7 @@ def test_a_column_of_noise_costs_next_to_nothing(classes, algorithm, depth):
     costs = {50: [], 400: [], 10**9: []}
     model = estimator(classes, algorithm=algorithm, max_depth=depth, categorical_features=[6])
     for seed in range(3):
-        X, y, _ = made_up.rows(seed, 2400, classes)
+        X, y, _ = synthetic_tables.rows(seed, 2400, classes)
         scores = {}
         for count in (1, *costs):
             noisy = np.column_stack([X, np.random.default_rng(seed).integers(0, count, len(y))])
@@ -121,14 +121,14 @@ def test_the_trace_and_a_warm_start_agree_with_the_fit(classes, parameters, layo
     assert all(one.as_trained for one in (found.values() if isinstance(found, dict) else [found]))
     estimator(classes, **parameters, n_estimators=5).fit(layout(X), y, w).save(tmp_path / "first.json")
     continued = load(tmp_path / "first.json").set_params(warm_start=True, n_estimators=12).fit(layout(X), y, w)
-    assert_allclose(made_up.scores(continued, X), made_up.scores(whole, X), atol=1e-8)
+    assert_allclose(synthetic_tables.scores(continued, X), synthetic_tables.scores(whole, X), atol=1e-8)
 
 
 def test_going_on_with_other_rows_leaves_the_earlier_trees_as_they_were():
     (X, y, _), (more, answers, _) = shops(2), shops(2, seed=1)
     more[:, 6] += 20  # some are new
     model = estimator(2, max_depth=3, warm_start=True).fit(X, y)
-    before = made_up.scores(model, more)
+    before = synthetic_tables.scores(model, more)
     model.set_params(n_estimators=20).fit(np.vstack([X, more]), np.append(y, answers))
     assert_allclose(list(model._staged_raw_scores(more))[11], before, atol=1e-9)
 

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 REHEARSED = """
-from stumpwise.cli.rehearsal import rehearse
+from stumpwise.cli.warmup import warm_up
 from stumpwise.runtime.interpreter import noting_calls
 with noting_calls() as calls:
-    rehearse()
+    warm_up()
 for kernel, forms in calls.items():
     for form in forms:
         print("kernel", kernel.__name__, *form)

@@ -153,7 +153,7 @@ def test_new_sentences_are_told_apart_by_their_words():
 def test_polars_is_not_imported_for_numbers_or_plain_words():
     script = """
 import sys, pandas as pd, pyarrow as pa
-from stumpwise.core.schema import learn_schema
+from stumpwise.data.inference import learn_schema
 for X in pd.DataFrame({"a": [1.5, 2] * 3, "b": ["x", " y"] * 3}), pa.table({"a": [1.5, 2]}):
     learn_schema(X, None, "auto")[0].encode(X)
 assert "polars" not in sys.modules

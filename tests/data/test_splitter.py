@@ -1,8 +1,8 @@
 """Which rows are duplicates, and which are held out."""
 
-import made_up
 import numpy as np
 import pytest
+import synthetic_tables
 from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 
@@ -20,7 +20,7 @@ def parted(X, y):
 
 
 def test_a_rows_hash_depends_on_its_values_alone():
-    X = made_up.rows(0)[0].astype(np.float32)
+    X = synthetic_tables.rows(0)[0].astype(np.float32)
     hashes = row_hashes(X)
     assert len(set(hashes)) == len(X)
     for same in (X.astype(float), np.asfortranarray(X), csr_array(X), np.where(X == 0, np.float32(-0.0), X)):
@@ -31,7 +31,7 @@ def test_a_rows_hash_depends_on_its_values_alone():
 @pytest.mark.parametrize("layout", [np.asarray, csr_array])
 @pytest.mark.parametrize("stratified", [True, False])
 def test_duplicates_go_where_one_row_would(stratified, layout):
-    X, y, _ = made_up.rows(0, classes=3)
+    X, y, _ = synthetic_tables.rows(0, classes=3)
     rows = np.random.default_rng(0).permutation(np.arange(300).repeat(1 + np.arange(300) % 6))
     found = splitter(layout(X[rows]), y[rows]).folds(5, 1, stratified)
     assert_array_equal(found, splitter(X, y).folds(5, 1, stratified)[rows])
@@ -83,7 +83,7 @@ def test_weights_on_ordinary_rows_are_not_counts(seed):
 
 
 def test_a_row_of_zeros_that_fills_the_table_is_parted_but_a_few_oversampled_rows_are_not():
-    X, y, _ = made_up.rows(0, 600)
+    X, y, _ = synthetic_tables.rows(0, 600)
     rows = np.append(np.arange(600), np.arange(3).repeat(200))
     assert parted(X[rows], y[rows]) == 0
     X[:200] = 0
@@ -105,7 +105,7 @@ def test_only_fine_measurements_are_never_alike():
 
 
 def test_groups_and_duplicates_are_joined():
-    X, y, _ = made_up.rows(0, 60)
+    X, y, _ = synthetic_tables.rows(0, 60)
     X[2], y[2] = X[1], y[1]
     keys = splitter(X, y, np.arange(60) // 2).keys
     assert len(set(keys[:4])) == 1 and len(set(keys)) == 29
@@ -114,12 +114,12 @@ def test_groups_and_duplicates_are_joined():
 @pytest.mark.parametrize("seed", range(5))
 def test_each_class_is_held_out_in_proportion_and_keeps_a_row(seed):
     y = np.repeat([0, 1, 2, 3], [200, 80, 19, 1])
-    _, held = splitter(made_up.rows(seed)[0], y).hold_out(0.25, seed)
+    _, held = splitter(synthetic_tables.rows(seed)[0], y).hold_out(0.25, seed)
     assert np.bincount(y[held], minlength=4).tolist() == [50, 20, 5, 0]
 
 
 def test_duplicates_are_held_out_together_and_counted_as_rows():
-    X, y, _ = made_up.rows(0)
+    X, y, _ = synthetic_tables.rows(0)
     rows = np.arange(300).repeat(np.where(np.arange(300) % 10, 1, 12))
     training, held = splitter(X[rows], y[rows]).hold_out(0.2, 0)
     assert not set(rows[held]) & set(rows[training])

@@ -3,10 +3,10 @@
 import pickle
 from functools import partial
 
-import made_up
 import numpy as np
 import pandas as pd
 import pytest
+import synthetic_tables
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from sklearn.base import clone
@@ -57,7 +57,7 @@ def test_the_regressor_beats_the_default():
     ids=str,
 )
 def test_the_best_parameters_give_the_very_model(fixed):
-    X, y, _ = made_up.rows(0)
+    X, y, _ = synthetic_tables.rows(0)
     X = pd.DataFrame(X).add_prefix("c").assign(shop=[f"s{k}" for k in np.arange(300) % 20 + 10 * y])
     tuned = AdaBoostClassifierCV(random_state=0, **fixed).fit(X, y)
     plain = AdaBoostClassifier(random_state=0, **fixed, **tuned.best_params_).fit(X, y)
@@ -67,7 +67,7 @@ def test_the_best_parameters_give_the_very_model(fixed):
 
 @pytest.mark.parametrize("scoring", ["accuracy", "roc_auc"])
 def test_scores_are_those_of_ordinary_cross_validation(scoring):
-    X, y, _ = made_up.rows(0)
+    X, y, _ = synthetic_tables.rows(0)
     X, folds = pd.DataFrame(X).add_prefix("c").astype({"c5": "category"}), KFold(3)
     fixed = {"algorithm": "gentle", "max_features": 1.0, "subsample": 1.0}
     model = AdaBoostClassifierCV(cv=folds, scoring=scoring, **fixed).fit(X, y)
@@ -77,7 +77,7 @@ def test_scores_are_those_of_ordinary_cross_validation(scoring):
 
 @pytest.mark.parametrize("cv", [None, 3])
 def test_each_row_of_the_results_has_the_score_of_its_own_parameters(cv, monkeypatch):
-    X, y, _ = made_up.rows(0)
+    X, y, _ = synthetic_tables.rows(0)
     used, fixed = [], {"max_features": 1.0, "additive_share": 0}  # each fold would draw its own columns
     monkeypatch.setattr(
         "stumpwise.training.search.BinnedFolds", lambda *given: used.extend(given[1]) or BinnedFolds(*given)
@@ -100,13 +100,13 @@ def test_groups_stay_in_one_fold():
 
 
 def test_rows_of_no_weight_are_left_out_of_given_folds():
-    X, y, _ = made_up.rows(0)
+    X, y, _ = synthetic_tables.rows(0)
     kept, model = np.arange(300) % 3 > 0, AdaBoostClassifierCV(cv=KFold(2), n_estimators=10, random_state=0)
     assert model.fit(X, np.where(kept, y, 1 - y), kept).best_score_ == model.fit(X[kept], y[kept]).best_score_
 
 
 def test_a_time_limit_ends_the_search_with_a_model():
-    X, y, _ = made_up.rows(0)
+    X, y, _ = synthetic_tables.rows(0)
     model = AdaBoostClassifierCV(time_limit=1e-9).fit(X, y)
     assert model.cv_results_["outcome"].tolist() == ["out of time"] and len(model) == 1
 
@@ -123,13 +123,13 @@ def test_tiny_tables_and_a_class_of_one_row(y):
 
 @pytest.mark.parametrize("classes", [3, "labels"])
 def test_sparse_input(classes):
-    X, y, w = made_up.rows(0, classes=classes)
+    X, y, w = synthetic_tables.rows(0, classes=classes)
     model = AdaBoostClassifierCV(n_estimators=15, random_state=0).fit(csr_array(X), y, w)
     assert (model.predict(X) == y).mean() > 0.65
 
 
 def test_a_column_of_near_identifiers_is_not_memorised():
-    X, y, _ = made_up.rows(0, 1600)
+    X, y, _ = synthetic_tables.rows(0, 1600)
     X = pd.DataFrame(X).add_prefix("c")
     noisy, model = X.assign(ticket=[f"t{k * 7 % 1100}" for k in range(1600)]), AdaBoostClassifierCV(random_state=0)
     scores = [model.fit(table[:600], y[:600]).score(table[600:], y[600:]) for table in (X, noisy)]
@@ -137,20 +137,20 @@ def test_a_column_of_near_identifiers_is_not_memorised():
 
 
 def test_a_time_limit_does_not_cut_short_the_rounds_that_were_set():
-    X, y, _ = made_up.rows(0)
+    X, y, _ = synthetic_tables.rows(0)
     model = AdaBoostClassifierCV(n_estimators=200, time_limit=1e-9, random_state=0).fit(X, y)
     assert model.cv_results_["param_n_estimators"][model.best_index_] == len(model) == 200
 
 
 @pytest.mark.parametrize("scoring", ["accuracy", lambda model, X, y: model.score(X, y)])
 def test_weights_of_one_change_no_score(scoring):
-    X, y, _ = made_up.rows(0, classes=5)
+    X, y, _ = synthetic_tables.rows(0, classes=5)
     model = AdaBoostClassifierCV(scoring=scoring, class_weight="balanced", max_depth=1, random_state=0)
     assert clone(model).fit(X, y > 0).best_score_ == pytest.approx(model.fit(X, y > 0, np.ones(300)).best_score_)
 
 
 def test_any_whole_number_of_folds_keeps_groups_whole():
-    X, y, _ = made_up.rows(0)
+    X, y, _ = synthetic_tables.rows(0)
     models = [AdaBoostClassifierCV(cv=cv, max_depth=1, random_state=0) for cv in (3, np.int64(3))]
     assert len({model.fit(X, y, groups=np.arange(300) // 7).best_score_ for model in models}) == 1
 
@@ -161,7 +161,7 @@ def test_any_whole_number_of_folds_keeps_groups_whole():
     ids=["search", "early stopping"],
 )
 def test_a_metric_that_takes_no_weights_scores_without_them(model):
-    X, y, w = made_up.rows(0)
+    X, y, w = synthetic_tables.rows(0)
 
     def score(metric):
         model.set_params(scoring=make_scorer(metric)).fit(X, y, w)
@@ -174,7 +174,7 @@ def test_a_metric_that_takes_no_weights_scores_without_them(model):
 
 
 def test_a_scorer_that_takes_any_keyword_gets_the_weights():
-    (X, y, w), given = made_up.rows(0), []
+    (X, y, w), given = synthetic_tables.rows(0), []
 
     def scoring(model, X, y, **options):
         given.append(options["sample_weight"])
@@ -186,7 +186,7 @@ def test_a_scorer_that_takes_any_keyword_gets_the_weights():
 
 @pytest.mark.parametrize("fixed", [{"max_weight": 5}, {"criterion": "entropy"}, {"max_depth": 2}], ids=str)
 def test_settings_for_trees_get_trees_that_obey_them(fixed):
-    X, y, _ = made_up.rows(0)
+    X, y, _ = synthetic_tables.rows(0)
     model = AdaBoostClassifierCV(random_state=0, **fixed).fit(X, y)
     assert model.model_.parameters.items() >= fixed.items()
     assert "param_additive_share" not in model.cv_results_ and len(model) <= model.best_params_["n_estimators"]
@@ -194,7 +194,7 @@ def test_settings_for_trees_get_trees_that_obey_them(fixed):
 
 @pytest.mark.parametrize("share", [0, 0.5, 1])
 def test_the_threshold_decides_in_the_folds_and_in_the_model(share):
-    X, y, _ = made_up.rows(0)
+    X, y, _ = synthetic_tables.rows(0)
     make = partial(AdaBoostClassifierCV, scoring="recall", additive_share=share, random_state=0)
     eager, even = make(threshold=0.1).fit(X, y), make().fit(X, y)
     assert eager.best_score_ > even.best_score_
@@ -203,7 +203,7 @@ def test_the_threshold_decides_in_the_folds_and_in_the_model(share):
 
 @pytest.mark.parametrize("classes", [2, 3])
 def test_a_scorer_sees_the_blend_whose_loss_is_reported(classes):
-    X, y, _ = made_up.rows(0, classes=classes)
+    X, y, _ = synthetic_tables.rows(0, classes=classes)
     make = partial(AdaBoostClassifierCV, cv=KFold(3), n_estimators=20, learning_rate=0.2, max_depth=3, random_state=0)
     own, scored = (make(additive_share=0.5, scoring=scoring).fit(X, y) for scoring in (None, "neg_log_loss"))
     assert scored.best_score_ == pytest.approx(own.best_score_, rel=1e-6)
@@ -212,10 +212,10 @@ def test_a_scorer_sees_the_blend_whose_loss_is_reported(classes):
 @pytest.mark.parametrize(("groups", "words"), [([0, 1], "each of the 300 rows"), (["a"] * 300, "only one group")])
 def test_groups_that_cannot_make_folds_are_refused(groups, words):
     with pytest.raises(ValueError, match=words):
-        AdaBoostClassifierCV().fit(*made_up.rows(0)[:2], groups=groups)
+        AdaBoostClassifierCV().fit(*synthetic_tables.rows(0)[:2], groups=groups)
 
 
 def test_a_scorer_takes_the_second_of_two_words_for_the_positive_class():
-    X, y, _ = made_up.rows(0)
+    X, y, _ = synthetic_tables.rows(0)
     model = AdaBoostClassifierCV(scoring="f1", max_depth=1, random_state=0)
     assert clone(model).fit(X, y).best_score_ == model.fit(X, np.where(y, "yes", "no")).best_score_

@@ -1,8 +1,8 @@
 """An estimator has just the methods that can work on it."""
 
-import made_up
 import matplotlib.pyplot as pyplot
 import pytest
+import synthetic_tables
 from sklearn.naive_bayes import GaussianNB
 
 import stumpwise as sw
@@ -52,7 +52,7 @@ ABSENT = {
 
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_every_method_that_is_there_works_and_the_others_say_why_not(name, tmp_path):
-    X, y, _ = made_up.rows(0, classes=3 if name == "ovo" else 2)
+    X, y, _ = synthetic_tables.rows(0, classes=3 if name == "ovo" else 2)
     X = X[:, :2].clip(-9, 9)
     X[X != X] = 0
     model = ESTIMATORS[name].fit(X, y)

@@ -3,9 +3,9 @@
 import pickle
 import threading
 
-import made_up
 import numpy as np
 import pytest
+import synthetic_tables
 from export.kinds import mixed_table, target
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
@@ -159,7 +159,7 @@ def test_a_score_that_stands_still_does_not_stop_a_model_that_improves():
 )
 def test_refusals(options, message):
     with pytest.raises(ValueError, match=message):
-        AdaBoostClassifier(**options).fit(*made_up.rows(0, classes=3))
+        AdaBoostClassifier(**options).fit(*synthetic_tables.rows(0, classes=3))
 
 
 def test_dask_refuses_them():

@@ -6,9 +6,9 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import made_up
 import numpy as np
 import pytest
+import synthetic_tables
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.feature_selection import RFE, SelectFromModel
@@ -51,7 +51,7 @@ def test_calibration_wraps_it():
 @pytest.mark.parametrize("learner", [GaussianNB(), LogisticRegression(), make_pipeline(StandardScaler(), GaussianNB())])
 @pytest.mark.parametrize("more", [{}, {"algorithm": "SAMME.R"}, {"multi_class": "ovo"}, {"subsample": 0.7}], ids=str)
 def test_other_learners_are_boosted_but_not_saved(learner, more, tmp_path):
-    X, y, _ = made_up.rows(0, classes=3, missing=False)
+    X, y, _ = synthetic_tables.rows(0, classes=3, missing=False)
     model = AdaBoostClassifier(learner, n_estimators=5, random_state=0, **more).fit(np.arcsinh(X), y)
     assert model.score(np.arcsinh(X), y) > 0.4
     assert_allclose(list(model.staged_predict_proba(np.arcsinh(X)))[-1], model.predict_proba(np.arcsinh(X)))
@@ -61,7 +61,7 @@ def test_other_learners_are_boosted_but_not_saved(learner, more, tmp_path):
 
 
 def threaded_fit(_=None):
-    X, y, _ = made_up.rows(0, 20_000)
+    X, y, _ = synthetic_tables.rows(0, 20_000)
     return AdaBoostClassifier(max_depth=3, n_jobs=2).fit(X, y).predict_proba(X)
 
 

@@ -1,9 +1,9 @@
 """Reductions, imbalance, drawing and stopping."""
 
-import made_up
 import numpy as np
 import pandas as pd
 import pytest
+import synthetic_tables
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.datasets import make_blobs, make_classification
@@ -15,11 +15,13 @@ from stumpwise import AdaBoostClassifier, AdaBoostRegressor
 
 @pytest.mark.parametrize("algorithm", ["SAMME", "gentle"])
 def test_reductions_are_two_class_models(algorithm):
-    X, y, _ = made_up.rows(0, classes=4)
+    X, y, _ = synthetic_tables.rows(0, classes=4)
     single = AdaBoostClassifier(algorithm=algorithm)
     ovr, ovo = (AdaBoostClassifier(algorithm=algorithm, multi_class=way).fit(X, y) for way in ("ovr", "ovo"))
     parts = OneVsRestClassifier(single).fit(X, y).estimators_
-    assert_allclose(ovr.decision_function(X), np.hstack([made_up.scores(part, X) for part in parts]), atol=1e-9)
+    assert_allclose(
+        ovr.decision_function(X), np.hstack([synthetic_tables.scores(part, X) for part in parts]), atol=1e-9
+    )
     assert_array_equal(
         ovo.decision_function(X).round(), OneVsOneClassifier(single).fit(X, y).decision_function(X).round()
     )
@@ -32,7 +34,7 @@ def test_five_hundred_classes():
 
 
 def test_class_weights_are_sample_weights():
-    X, y, w = made_up.rows(0, classes=3)
+    X, y, w = synthetic_tables.rows(0, classes=3)
     by_class = AdaBoostClassifier(class_weight={0: 5, 2: 0.5}).fit(X, y, w)
     assert_allclose(
         by_class.predict_proba(X), AdaBoostClassifier().fit(X, y, w * np.take([5, 1, 0.5], y)).predict_proba(X)
@@ -59,7 +61,7 @@ def test_balanced_sampling_keeps_boosting(algorithm):
 )
 @pytest.mark.parametrize("algorithm", ["SAMME", "logit"])
 def test_draws_follow_the_seed_and_still_learn(drawing, algorithm):
-    X, y, _ = made_up.rows(0, 2000)
+    X, y, _ = synthetic_tables.rows(0, 2000)
     first, again, other = (
         AdaBoostClassifier(algorithm=algorithm, max_depth=2, random_state=seed, **drawing).fit(X, y)
         for seed in (0, 0, 1)
@@ -73,7 +75,7 @@ def test_draws_follow_the_seed_and_still_learn(drawing, algorithm):
 
 @pytest.mark.parametrize("classes", [2, 4, "labels", "values"])
 def test_early_stopping_keeps_the_best_round_on_given_rows(classes):
-    (X, y, _), (X_val, y_val, _) = (made_up.rows(seed, classes=classes) for seed in (0, 1))
+    (X, y, _), (X_val, y_val, _) = (synthetic_tables.rows(seed, classes=classes) for seed in (0, 1))
     kind, algorithm = (AdaBoostRegressor, "squared") if classes == "values" else (AdaBoostClassifier, "gentle")
     model = kind(algorithm=algorithm, max_depth=3, learning_rate=0.2, n_estimators=900, n_iter_no_change=7)
     model.fit(X, y, X_val=X_val, y_val=y_val)
@@ -96,13 +98,13 @@ def test_warm_start_corrects_a_model_on_new_rows_and_categories():
 
 @pytest.mark.parametrize("change, cause", [({"n_estimators": 3}, "already has 50"), ({"algorithm": "real"}, "'SAMME'")])
 def test_warm_start_refuses_what_it_cannot_continue(change, cause):
-    X, y, _ = made_up.rows(0)
+    X, y, _ = synthetic_tables.rows(0)
     with pytest.raises(ValueError, match=cause):
         AdaBoostClassifier().fit(X, y).set_params(warm_start=True, **change).fit(X, y)
 
 
 def test_a_hundred_rounds_twice_are_two_hundred():
-    X, y, w = made_up.rows(0, 2000, classes=3)
+    X, y, w = synthetic_tables.rows(0, 2000, classes=3)
     twice = AdaBoostClassifier(n_estimators=100, warm_start=True).fit(X, y, w).set_params(n_estimators=200).fit(X, y, w)
     once = AdaBoostClassifier(n_estimators=200).fit(X, y, w)
     assert_array_equal(twice.model_.learners.nodes["threshold"], once.model_.learners.nodes["threshold"])
@@ -110,7 +112,7 @@ def test_a_hundred_rounds_twice_are_two_hundred():
 
 
 def test_small_samples_at_a_full_rate_never_raise_the_loss():
-    X, y, _ = made_up.rows(0, classes="values")
+    X, y, _ = synthetic_tables.rows(0, classes="values")
     model = AdaBoostRegressor(algorithm="squared", subsample=0.2, n_estimators=300, random_state=0).fit(X, y)
     scores = list(model.staged_score(X, y))
     assert np.diff(scores).min() > -1e-12 and scores[-1] > 0.7
@@ -132,7 +134,7 @@ def test_a_class_that_one_split_tells_apart_is_not_outvoted():
 
 
 def test_going_on_holds_out_the_same_rows():
-    X, y, _ = made_up.rows(0)
+    X, y, _ = synthetic_tables.rows(0)
     model = AdaBoostClassifier(early_stopping=True, warm_start=True, n_estimators=5, n_iter_no_change=100)
     whole = clone(model).set_params(n_estimators=30).fit(X, y)
     model.fit(X, y).set_params(n_estimators=30).fit(X, y)
@@ -140,6 +142,6 @@ def test_going_on_holds_out_the_same_rows():
 
 
 def test_validation_rows_may_lack_a_weighted_class():
-    X, y, _ = made_up.rows(0)
+    X, y, _ = synthetic_tables.rows(0)
     model = AdaBoostClassifier(class_weight={0: 3}).fit(X, y, X_val=X[y == 1], y_val=y[y == 1])
     assert len(model.validation_loss_) >= len(model)

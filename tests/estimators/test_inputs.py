@@ -3,12 +3,12 @@
 import datetime
 import tracemalloc
 
-import made_up
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import synthetic_tables
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
@@ -134,7 +134,7 @@ def test_sparse_input_is_never_made_dense():
 
 
 def test_the_input_is_left_as_it_was():
-    X, y, w = made_up.rows(0)
+    X, y, w = synthetic_tables.rows(0)
     table = sparse.csr_array(X)
     table.data[::5] = 0
     given = (X, y, w, table.data, table.indices)

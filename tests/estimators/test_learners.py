@@ -1,12 +1,12 @@
 """The rounds' learners, as `estimators_` gives them."""
 
-import made_up
+import synthetic_tables
 
 from stumpwise import AdaBoostClassifier
 
 
 def test_learners_are_kept_until_the_next_fit():
-    X, y, _ = made_up.rows(0, classes=2)
+    X, y, _ = synthetic_tables.rows(0, classes=2)
     model = AdaBoostClassifier(n_estimators=3).fit(X, y)
     first = model.estimators_
     assert model.estimators_ is first

@@ -2,8 +2,8 @@
 
 import inspect
 
-import made_up
 import pytest
+import synthetic_tables
 
 from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressor, AdaBoostRegressorCV, algorithms
 from stumpwise.algorithms.settings import Settings
@@ -35,7 +35,7 @@ def test_the_command_line_has_an_option_for_each():
 
 @pytest.mark.parametrize(("kind", "classes"), [(AdaBoostClassifier, 2), (AdaBoostRegressor, "values")])
 def test_a_model_keeps_every_parameter(kind, classes):
-    estimator = kind(max_depth=2, subsample=0.8, random_state=3).fit(*made_up.rows(0, classes=classes))
+    estimator = kind(max_depth=2, subsample=0.8, random_state=3).fit(*synthetic_tables.rows(0, classes=classes))
     assert estimator.model_.parameters == estimator.get_params()
     assert Settings.of(estimator.model_) == estimator._stated_settings()
 

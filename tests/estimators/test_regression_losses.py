@@ -2,11 +2,11 @@
 
 import json
 
-import made_up
 import numpy as np
 import pandas as pd
 import pytest
 import reference
+import synthetic_tables
 from click.testing import CliRunner
 from export.runtimes import RUNTIMES, assert_agrees
 from numpy.testing import assert_allclose, assert_array_equal
@@ -20,7 +20,7 @@ from stumpwise.models.tasks import REGRESSION
 
 SUMS = [kind for kind in algorithms.for_task(REGRESSION) if kind.combine == "sum"]
 ROBUST = [kind for kind in SUMS if kind.estimates != "mean"]
-X, y, w = made_up.rows(0, classes="values")
+X, y, w = synthetic_tables.rows(0, classes="values")
 
 
 def each(kinds):
@@ -64,7 +64,7 @@ def test_a_quantile_has_its_share_of_the_rows_below_it(level):
 
 @each(SUMS)
 def test_early_stopping_keeps_the_round_of_least_loss(name):
-    X_val, y_val, _ = made_up.rows(1, classes="values")
+    X_val, y_val, _ = synthetic_tables.rows(1, classes="values")
     model = booster(name, n_estimators=500, n_iter_no_change=5).fit(X, y, X_val=X_val, y_val=y_val)
     assert model.stop_reason_ == "early_stopping"
     assert len(model) == model.validation_loss_.argmin() + 1

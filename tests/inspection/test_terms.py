@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from additive import loans
 from additive.untidy import TASKS, estimator, fitted, new_rows, rows, scores
-from cards import loans
 from matplotlib import pyplot
 
 pyplot.switch_backend("Agg")

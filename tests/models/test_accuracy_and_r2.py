@@ -1,7 +1,7 @@
-import made_up
 import numpy as np
 import pandas as pd
 import pytest
+import synthetic_tables
 from sklearn.metrics import accuracy_score, r2_score
 
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor
@@ -10,7 +10,7 @@ from stumpwise.tree import predictor
 
 @pytest.mark.parametrize("classes", [2, 4, "labels", "values"])
 def test_a_score_is_scikit_learns(classes):
-    X, y, w = made_up.rows(0, classes=classes)
+    X, y, w = synthetic_tables.rows(0, classes=classes)
     kind, metric = (AdaBoostRegressor, r2_score) if classes == "values" else (AdaBoostClassifier, accuracy_score)
     model = kind(n_estimators=5).fit(X, y)
     assert model.score(X, y, w) == pytest.approx(metric(y, model.predict(X), sample_weight=w))
@@ -36,7 +36,7 @@ def test_a_new_class_is_a_mistake_and_labels_of_another_kind_are_refused():
 
 
 def test_many_classes_are_predicted_a_few_rows_at_a_time(monkeypatch):
-    X, y, _ = made_up.rows(0, 2000, classes=9)
+    X, y, _ = synthetic_tables.rows(0, 2000, classes=9)
     model, sizes, whole = AdaBoostClassifier().fit(X, y), [], predictor.Predictor.raw_scores
     expected = model.predict_proba(X).argmax(axis=1)
     monkeypatch.setattr(predictor, "_SCORE_CELLS", 9 * 300)

@@ -24,7 +24,7 @@ def old(tmp_path):
 def test_a_kill_during_a_write_leaves_the_old_file(old):
     code = """
 import os, sys
-from stumpwise.core.files import atomic_write
+from stumpwise.runtime.files import atomic_write
 with atomic_write(sys.argv[1]) as stream:
     stream.write(b"new" * 100_000)
     stream.flush()

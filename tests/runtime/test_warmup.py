@@ -1,4 +1,4 @@
-"""Compiling ahead, on a copy of the runtime with a few small kernels."""
+"""Compiling kernels before they are called, on a copy of the runtime with a few small kernels."""
 
 import os
 import shutil
@@ -19,7 +19,7 @@ KERNELS = "from stumpwise.runtime.jit import kernel\n" + "".join(
 )
 REHEARSAL = f"""
 from stumpwise.kernels import *
-def rehearse():
+def warm_up():
     print("no user is to see this", file=__import__("sys").stderr)
     return [kernel(x) for kernel in ({", ".join(NAMES)}) for x in (1, 0.5)]
 """
@@ -27,7 +27,7 @@ def rehearse():
 MAIN = """
 import signal, subprocess, sys
 from stumpwise import kernels
-from stumpwise.runtime import ahead, jit, thread_pool
+from stumpwise.runtime import jit, thread_pool, warmup
 thread_pool._cores = lambda: int(sys.argv[1])
 signal.signal(signal.SIGINT, signal.default_int_handler)
 started = []
@@ -38,7 +38,7 @@ class Noted(subprocess.Popen):
 subprocess.Popen = Noted
 def compiled(): return sum(sum(kernel.stats.cache_misses.values()) for kernel in jit.kernels)
 try:
-    with ahead.compiling_ahead("stumpwise.rehearsal", eval(sys.argv[2])) as finish:
+    with warmup.warming_up("stumpwise.rehearsal", eval(sys.argv[2])) as finish:
         exec(sys.argv[3])
         finish()
 except KeyboardInterrupt:
@@ -94,7 +94,7 @@ def test_one_core_starts_no_process(folder, limit):
     assert ended(start(folder, **limit)) == (0, 8)
 
 
-@pytest.mark.parametrize("broken", ["def rehearse(): raise ValueError", "import os; os._exit(0)"])
+@pytest.mark.parametrize("broken", ["def warm_up(): raise ValueError", "import os; os._exit(0)"])
 def test_a_failed_rehearsal_costs_only_time(folder, broken):
     (folder / "stumpwise" / "rehearsal.py").write_text(broken)
     assert ended(start(folder)) == (2, 8)

@@ -11,6 +11,7 @@ import numpy as np
 from stumpwise.data.dataset import Dataset, balancing
 from stumpwise.data.sampling import Sample, Sampler
 from stumpwise.models.model import Link, Round, Votes, Voting, WeakLearner
+from stumpwise.models.tasks import Task
 from stumpwise.parameters import Parameters
 from stumpwise.runtime.types import Array
 from stumpwise.tree.learner import UNLIMITED, TreeShape
@@ -131,9 +132,9 @@ class Algorithm(Voting, ABC):
         """`n_rows` counts the rows that the user gave, those of zero weight too."""
 
     @classmethod
-    def tree_shape(cls, settings: Parameters, n_rows: int, n_features: int) -> TreeShape:
+    def tree_shape(cls, settings: Parameters, task: Task, n_rows: int, n_features: int) -> TreeShape:
         """The limits on its trees, with defaults filled in and fractions turned into counts."""
-        default_depth = UNLIMITED if settings.max_leaf_nodes else cls.tasks[0].default_depth
+        default_depth = UNLIMITED if settings.max_leaf_nodes else task.default_depth
         leaf, features = settings.min_samples_leaf or 1, settings.max_features
         if isinstance(features, str):
             features = max(1, int(math.sqrt(n_features) if features == "sqrt" else math.log2(n_features)))

@@ -74,7 +74,9 @@ class TreeSource:
 
     def learner(self, algorithm: Algorithm, data: Dataset, labels: Array | None, centre: float = 0.0) -> Learner:
         count = len(algorithm.link.classes) if labels is None or labels.ndim == 1 else labels.shape[1]
-        shape = algorithm.tree_shape(algorithm.settings, self._binned.table.n_rows, data.X.shape[1])
+        shape = algorithm.tree_shape(
+            algorithm.settings, algorithm.link.task, self._binned.table.n_rows, data.X.shape[1]
+        )
         return TreeLearner(self._binned, labels, count, shape, self._threads, centre, self._rows)
 
 

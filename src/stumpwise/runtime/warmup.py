@@ -60,7 +60,7 @@ def _length(kernel: FunctionType) -> int:
 def report_calls(rehearsal: str) -> None:
     """The rehearsing process. The longest jobs come first, so that all processes finish together."""
     with interpreter.noting_calls() as calls:
-        importlib.import_module(rehearsal).rehearse()
+        importlib.import_module(rehearsal).warm_up()
     kernels = sorted(calls, key=_length, reverse=True)
     pickle.dump([Job(kernel.__module__, kernel.__name__, calls[kernel]) for kernel in kernels], sys.stdout.buffer)
 
@@ -140,7 +140,7 @@ def _receipt(rehearsal: str) -> Path | None:
 
 @contextlib.contextmanager
 def warming_up(rehearsal: str, n_jobs: int | None) -> Iterator[Callable[[], None]]:
-    """Start to compile the kernels that the named module's `rehearse()` calls, if other cores may share the work.
+    """Start to compile the kernels that the named module's `warm_up()` calls, if other cores may share the work.
 
     Gives a function that finishes the work. After it, or after the block, the other processes have ended. Whatever goes
     wrong in them, kernels are still compiled as they are called.

@@ -3,10 +3,10 @@
 import json
 
 import cupy
-import made_up
 import numpy as np
 import pandas as pd
 import pytest
+import synthetic_tables
 from click.testing import CliRunner
 from gpu_signatures import SIGNATURES, signature_of
 from numpy.testing import assert_allclose, assert_array_equal
@@ -74,33 +74,33 @@ CASES = [
 
 @pytest.mark.parametrize("classes, parameters", CASES, ids=str)
 def test_each_round_is_the_binned_cpu_models(classes, parameters):
-    X, y, w = made_up.rows(0, ROWS, classes)
+    X, y, w = synthetic_tables.rows(0, ROWS, classes)
     found, expected = (estimator(classes, device=place, **parameters).fit(X, y, w) for place in ("cuda", "cpu"))
     assert_same(found, expected, X)
 
 
 def test_a_histogram_wider_than_shared_memory_and_codes_wider_than_a_byte():
-    X, y, w = made_up.rows(1, 2 * ROWS, 8)
+    X, y, w = synthetic_tables.rows(1, 2 * ROWS, 8)
     found, expected = (estimator(8, device=d, max_bins=300, n_estimators=2).fit(X, y, w) for d in ("cuda", "cpu"))
     assert 8 * sum(min(300, len(np.unique(column))) for column in X.T[:4]) > kernels.WINDOW
     assert_same(found, expected, X)
 
 
 def test_columns_in_several_words():
-    X, y, _ = made_up.rows(1, ROWS)
+    X, y, _ = synthetic_tables.rows(1, ROWS)
     X = np.column_stack([X[::-1], X[::-1, :5], X])
     assert_same(*(estimator(2, device=place, max_depth=2).fit(X, y) for place in ("cuda", "cpu")), X)
 
 
 def test_the_defaults_are_255_bins_and_weighing():
-    X, y, _ = made_up.rows(2, 2 * ROWS, "values")
+    X, y, _ = synthetic_tables.rows(2, 2 * ROWS, "values")
     found = AdaBoostRegressor(n_estimators=2, max_depth=1, device="cuda").fit(X, y)
     assert_same(found, AdaBoostRegressor(n_estimators=2, max_depth=1, max_bins=255, resample=False).fit(X, y), X)
 
 
 @pytest.mark.filterwarnings("ignore:Sample weights have reached")
 def test_weights_that_span_many_powers_of_ten():
-    X, y, w = made_up.rows(3, ROWS)
+    X, y, w = synthetic_tables.rows(3, ROWS)
     parameters = {"learning_rate": 3, "n_estimators": 8}
     found, expected = (estimator(2, device=place, **parameters).fit(X, y, w) for place in ("cuda", "cpu"))
     assert found.stop_reason_ == "diverged"
@@ -109,14 +109,14 @@ def test_weights_that_span_many_powers_of_ten():
 
 @pytest.mark.parametrize("scale, shift", [(1e-60, 0), (1e60, 0), (1, 1.7e9)])
 def test_targets_of_any_size(scale, shift):
-    X, y, _ = made_up.rows(4, ROWS, "values")
+    X, y, _ = synthetic_tables.rows(4, ROWS, "values")
     parameters = {"n_estimators": 2, "max_depth": 2, "resample": False}
     found = estimator("values", device="cuda", **parameters).fit(X, y * scale + shift).predict(X)
     assert_allclose((found - shift) / scale, estimator("values", **parameters).fit(X, y).predict(X), atol=1e-5)
 
 
 def test_input_on_the_device_gives_the_same_file_as_input_on_the_host(tmp_path):
-    X, y, w = made_up.rows(5, ROWS)
+    X, y, w = synthetic_tables.rows(5, ROWS)
     X, w[::7] = np.asfortranarray(X, np.float32), 0
     for name, place in (("host", np.asarray), ("device", cupy.asarray)):
         estimator(2, device="cuda", early_stopping=True).fit(*map(place, (X, y, w))).save(tmp_path / name)
@@ -127,13 +127,13 @@ def test_input_on_the_device_gives_the_same_file_as_input_on_the_host(tmp_path):
 
 @pytest.mark.parametrize("place", [np.asarray, cupy.asarray], ids=["host", "device"])
 def test_side_models_calibrate_it_as_on_the_cpu(place):
-    X, y, _ = made_up.rows(5, ROWS)
+    X, y, _ = synthetic_tables.rows(5, ROWS)
     found = estimator(2, device="cuda", calibration="auto", n_estimators=2, max_depth=2).fit(place(X), y)
     assert_same(found, estimator(2, calibration="auto", n_estimators=2, max_depth=2).fit(X, y), X)
 
 
 def test_scoring_callbacks_and_a_threshold_with_x_on_the_device():
-    X, y, _ = made_up.rows(5, ROWS)
+    X, y, _ = synthetic_tables.rows(5, ROWS)
 
     def fit(name, place):
         errors = []
@@ -146,7 +146,7 @@ def test_scoring_callbacks_and_a_threshold_with_x_on_the_device():
 
 
 def test_many_categories_are_encoded_as_on_the_cpu():
-    X, y, _ = made_up.rows(5, ROWS)
+    X, y, _ = synthetic_tables.rows(5, ROWS)
     X[:, 5] = np.arange(ROWS) % 16 + 10 * y
     found, expected = (estimator(2, device=name, categorical_features=[5]).fit(X, y) for name in ("cuda", "cpu"))
     assert found.feature_importances_[5] > 0
@@ -155,7 +155,7 @@ def test_many_categories_are_encoded_as_on_the_cpu():
 
 def test_bins_are_the_cpus_when_a_sample_places_them(monkeypatch):
     monkeypatch.setattr(binning, "_SAMPLE_PER_BIN", 1)
-    X, _, _ = made_up.rows(6, 400, missing=False)
+    X, _, _ = synthetic_tables.rows(6, 400, missing=False)
     unsampled = np.setdiff1d(np.arange(400), binning.edge_sample(400, 8))
     X[unsampled[:3], 0], X[:, 1] = (np.nan, np.inf, -np.inf), np.nan
     expected = binning.bin_matrix(X, np.zeros(6, bool), 8, ThreadPool(1)).table
@@ -169,9 +169,9 @@ def test_bins_are_the_cpus_when_a_sample_places_them(monkeypatch):
 )
 @pytest.mark.parametrize("kind", ["f4", "f8"])
 def test_any_model_predicts_on_the_device_exactly_as_on_the_host(classes, parameters, kind):
-    X, y, _ = made_up.rows(7, ROWS, classes)
+    X, y, _ = synthetic_tables.rows(7, ROWS, classes)
     model, X = estimator(classes, max_bins=None, n_estimators=7, **parameters).fit(X, y), X.astype(kind)
-    assert_array_equal(made_up.scores(model, cupy.asarray(X)), made_up.scores(model, X))
+    assert_array_equal(synthetic_tables.scores(model, cupy.asarray(X)), synthetic_tables.scores(model, X))
     assert_array_equal(model.predict(cupy.asarray(X)[::-2]), model.predict(X[::-2]))
 
 
@@ -179,11 +179,11 @@ def test_any_model_predicts_on_the_device_exactly_as_on_the_host(classes, parame
 def test_too_little_memory(monkeypatch):
     monkeypatch.setattr(cupy.gpu, "mem_info", (1000, 10**9))
     with pytest.raises(MemoryError, match="GB on the GPU, which has 1e-06 GB free"):
-        estimator(2, device="cuda").fit(*made_up.rows(0))
+        estimator(2, device="cuda").fit(*synthetic_tables.rows(0))
 
 
 def test_what_the_device_cannot_take():
-    X, y, _ = made_up.rows(0, missing=False)
+    X, y, _ = synthetic_tables.rows(0, missing=False)
     there, plain = cupy.asarray(X), estimator(2).fit(X, y)
     refusals = {
         "device='cpu' cannot": lambda: estimator(2).fit(there, y),
@@ -201,7 +201,7 @@ def test_what_the_device_cannot_take():
 
 
 def test_the_command_line_trains_there_without_a_search(tmp_path):
-    X, y, _ = made_up.rows(9, 40)
+    X, y, _ = synthetic_tables.rows(9, 40)
     frame = pd.DataFrame({"a": X[:, 0], "town": np.where(X[:, 5] > 1, "north", "south")})
     frame.assign(y=y).to_csv(tmp_path / "rows.csv", index=False)
     words = ["fit", str(tmp_path / "rows.csv"), "--target", "y", "--device", "cuda", "--model", str(tmp_path / "m")]

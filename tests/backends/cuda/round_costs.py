@@ -4,9 +4,9 @@ from collections import Counter
 from itertools import pairwise
 
 import cupy
-import made_up
 import numpy as np
 import pytest
+import synthetic_tables
 
 from stumpwise.algorithms.settings import Settings
 from stumpwise.backends.cuda import shard
@@ -62,7 +62,7 @@ def watch_rows(monkeypatch):
 
 def costs(classes, rounds, **parameters):
     """Of each round after the first."""
-    X, y, _ = made_up.rows(8, ROWS, classes)
+    X, y, _ = synthetic_tables.rows(8, ROWS, classes)
     task, totals = REGRESSION if classes == "values" else CLASSIFICATION, []
     settings = Settings(task=task, device="cuda", n_estimators=rounds, max_bins=16, **{"max_depth": 1} | parameters)
     problem = prepare(settings, X[:, :3], y)

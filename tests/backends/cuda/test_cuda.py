@@ -8,8 +8,8 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-import made_up
 import pytest
+import synthetic_tables
 from click.testing import CliRunner
 from numpy.testing import assert_array_equal
 from sklearn.naive_bayes import GaussianNB
@@ -57,11 +57,11 @@ def test_no_gpu_is_an_error():
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     with pytest.raises(ImportError, match=r'pip install "\.\[cuda\]"'):
-        AdaBoostClassifier(device="cuda").fit(*made_up.rows(0))
+        AdaBoostClassifier(device="cuda").fit(*synthetic_tables.rows(0))
 
 
 def test_a_model_from_a_gpu_is_used_without_touching_cuda(tmp_path):
-    X, y, _ = made_up.rows(0)
+    X, y, _ = synthetic_tables.rows(0)
     model = AdaBoostClassifier(max_bins=255).fit(X, y)
     model._adopt(replace(model.model_, parameters=model.model_.parameters | {"device": "cuda"})).save(tmp_path / "m")
     assert_array_equal(load(tmp_path / "m").predict(X), model.predict(X))
@@ -87,18 +87,18 @@ def test_a_model_from_a_gpu_is_used_without_touching_cuda(tmp_path):
 )
 def test_what_only_the_cpu_does_is_refused(name, value):
     with pytest.raises(ValueError, match=f"^{name}.* cannot be used with device='cuda'"):
-        AdaBoostClassifier(device="cuda", **{name: value}).fit(*made_up.rows(0))
+        AdaBoostClassifier(device="cuda", **{name: value}).fit(*synthetic_tables.rows(0))
 
 
 @pytest.mark.parametrize("algorithm", ["huber", "absolute", "quantile"])
 def test_the_robust_losses_are_refused(algorithm):
     with pytest.raises(ValueError, match=f"^algorithm='{algorithm}' cannot be used with device='cuda'"):
-        AdaBoostRegressor(device="cuda", algorithm=algorithm).fit(*made_up.rows(0, classes="values"))
+        AdaBoostRegressor(device="cuda", algorithm=algorithm).fit(*synthetic_tables.rows(0, classes="values"))
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_cudf_is_refused_by_name(device):
-    X, y, _ = made_up.rows(0)
+    X, y, _ = synthetic_tables.rows(0)
     frame = type("DataFrame", (), {"__module__": "cudf.core.dataframe"})()
     for given in ({"X": frame}, {"y": frame}, {"sample_weight": frame}, {"X_val": frame, "y_val": y}):
         with pytest.raises(ValueError, match=r"cuDF frames and series are not supported. Give \.to_cupy"):

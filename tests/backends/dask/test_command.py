@@ -4,10 +4,10 @@ import json
 import subprocess
 import sys
 
-import made_up
 import numpy as np
 import pandas as pd
 import pytest
+import synthetic_tables
 from numpy.testing import assert_allclose
 
 from stumpwise import AdaBoostClassifier, load
@@ -22,7 +22,7 @@ def fit(folder, *arguments, data=("part-*.parquet",)):
 
 @pytest.fixture
 def frame(tmp_path):
-    X, y, _ = made_up.rows(0, 1500, 3)
+    X, y, _ = synthetic_tables.rows(0, 1500, 3)
     frame = pd.DataFrame(X).add_prefix("c").assign(town=np.repeat(list("cab"), 500), y=np.take(["x", "y", "7"], y))
     frame = frame.sort_values("y", ascending=False)
     for k in range(3):

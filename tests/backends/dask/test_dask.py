@@ -4,10 +4,10 @@ import os
 import signal
 import threading
 
-import made_up
 import numpy as np
 import pandas as pd
 import pytest
+import synthetic_tables
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import log_loss
 from sklearn.naive_bayes import GaussianNB
@@ -31,7 +31,7 @@ def cluster(n_workers):
 
 @pytest.fixture(scope="module")
 def client():
-    X, y, _ = made_up.rows(0)
+    X, y, _ = synthetic_tables.rows(0)
     AdaBoostClassifier(categorical_features=[5]).fit(X, y)  # compiles here once what each worker would
     with cluster(3) as workers, distributed.Client(workers, direct_to_workers=True) as client:
         yield client
@@ -73,7 +73,7 @@ CASES = [
 
 @pytest.mark.parametrize("classes, parameters", CASES, ids=str)
 def test_the_model_is_one_machines_binned_model(client, classes, parameters):
-    X, y, w = made_up.rows(0, sum(UNEVEN), classes)
+    X, y, w = synthetic_tables.rows(0, sum(UNEVEN), classes)
     order = np.lexsort((X[:, 5], y if y.ndim == 1 else y[:, 0]))  # so that partitions lack classes and categories
     X, y, w = X[order], y[order], w[order]
     kind = AdaBoostRegressor if classes == "values" else AdaBoostClassifier
@@ -82,12 +82,12 @@ def test_the_model_is_one_machines_binned_model(client, classes, parameters):
     near, far = kind(**parameters).fit(X, y, w), kind(**parameters).fit(*spread(client, X, y, w))
     assert (len(far), far.stop_reason_) == (len(near), near.stop_reason_)
     assert_array_equal(*(np.sort(model.model_.learners.nodes["rows"]) for model in (far, near)))
-    assert_allclose(made_up.scores(far, X), made_up.scores(near, X), rtol=1e-7, atol=1e-7)
+    assert_allclose(synthetic_tables.scores(far, X), synthetic_tables.scores(near, X), rtol=1e-7, atol=1e-7)
     assert far.model_.link.temperature == pytest.approx(near.model_.link.temperature, rel=1e-4)
 
 
 def test_frames_agree_on_categories_and_predict_lazily(client):
-    X, y, _ = made_up.rows(1, 2000, 3)
+    X, y, _ = synthetic_tables.rows(1, 2000, 3)
     frame = pd.DataFrame(X).add_prefix("c").assign(town=np.repeat(list("dcba"), 500), y=np.take(["x", "y", "z"], y))
     frame.loc[frame.town == "b", "y"] = "w"
     lazy = dd.from_pandas(frame, npartitions=5)
@@ -130,7 +130,7 @@ def test_arrays_that_are_shuffled_apart_are_refused(client):
 
 @pytest.mark.parametrize("classes", [2, 3])
 def test_many_categories_and_side_models(client, classes):
-    X, y, _ = made_up.rows(0, 2 * sum(UNEVEN), classes)
+    X, y, _ = synthetic_tables.rows(0, 2 * sum(UNEVEN), classes)
     random = np.random.default_rng(0)
     X = np.column_stack([X, random.integers(0, 150, len(y)) + 50 * y, random.integers(0, 900, len(y))])
     parameters = {"max_depth": 4, "n_estimators": 15, "categorical_features": [6, 7], "max_bins": 255}
@@ -153,7 +153,7 @@ def test_many_categories_in_regression(client):
 
 
 def test_copies_are_sought_wherever_a_model_could_learn_them():
-    X, y, _ = made_up.rows(0, 4000)
+    X, y, _ = synthetic_tables.rows(0, 4000)
 
     def keyed(y, **parameters):
         settings = Settings(**{"n_estimators": 5} | parameters)
@@ -165,7 +165,7 @@ def test_copies_are_sought_wherever_a_model_could_learn_them():
 
 
 def test_a_model_of_many_rows_needs_no_keys(client):
-    (X, y, _), (X_val, y_val, _) = (made_up.rows(seed, sum(UNEVEN)) for seed in (0, 1))
+    (X, y, _), (X_val, y_val, _) = (synthetic_tables.rows(seed, sum(UNEVEN)) for seed in (0, 1))
     model = AdaBoostClassifier(n_estimators=3, max_bins=255)
     expected = model.fit(X, y, X_val=X_val, y_val=y_val).validation_loss_
     X, y, X_val, y_val = spread(client, X, y, X_val, y_val)
@@ -173,7 +173,7 @@ def test_a_model_of_many_rows_needs_no_keys(client):
 
 
 def test_more_rows_than_the_sketch_holds(client):
-    X, y, _ = made_up.rows(2, 90_000, missing=False)
+    X, y, _ = synthetic_tables.rows(2, 90_000, missing=False)
     X[12_345, 0] = np.nan
     far = AdaBoostClassifier().fit(da.from_array(X, chunks=(9000, 2)), da.from_array(y, chunks=30_000))
     assert far.score(X, y) == pytest.approx(AdaBoostClassifier().fit(X, y).score(X, y), abs=0.005)
@@ -182,7 +182,7 @@ def test_more_rows_than_the_sketch_holds(client):
 
 @pytest.mark.parametrize("classes", [3, "values"])
 def test_early_stopping(client, classes):
-    (X, y, _), (X_val, y_val, _) = (made_up.rows(seed, sum(UNEVEN), classes) for seed in (0, 1))
+    (X, y, _), (X_val, y_val, _) = (synthetic_tables.rows(seed, sum(UNEVEN), classes) for seed in (0, 1))
     kind, more = (
         (AdaBoostRegressor, {"resample": False})
         if classes == "values"
@@ -197,7 +197,7 @@ def test_early_stopping(client, classes):
 
 
 def test_a_level_takes_one_trip(client):
-    X, y, _ = spread(client, *made_up.rows(0, sum(UNEVEN)))
+    X, y, _ = spread(client, *synthetic_tables.rows(0, sum(UNEVEN)))
     trips = []
     for rounds in (2, 12):
         traffic, settings = driver.Traffic(), Settings(task=REGRESSION, algorithm="squared", n_estimators=rounds)
@@ -207,7 +207,7 @@ def test_a_level_takes_one_trip(client):
 
 
 def test_a_stump_takes_at_most_one_trip(client):
-    X, y, _ = spread(client, *made_up.rows(0, sum(UNEVEN)))
+    X, y, _ = spread(client, *synthetic_tables.rows(0, sum(UNEVEN)))
     for algorithm, least in (("gentle", 1), ("SAMME", 0)):  # whose sides may vote alike, so that no weight changes
         traffic, trips = driver.Traffic(), []
         settings = Settings(algorithm=algorithm, n_estimators=40)
@@ -232,7 +232,7 @@ def test_bad_rows_on_a_worker_are_named(client):
 
 
 def test_workers_are_left_with_no_threads_of_ours(client):
-    X, y, _ = spread(client, *made_up.rows(0, sum(UNEVEN)))
+    X, y, _ = spread(client, *synthetic_tables.rows(0, sum(UNEVEN)))
 
     def interrupt(done, total):
         raise KeyboardInterrupt
@@ -249,7 +249,7 @@ def test_workers_are_left_with_no_threads_of_ours(client):
 
 def fit_with(disaster, settings):
     """Have something happen in round 20."""
-    X, y, _ = made_up.rows(0, 4000)
+    X, y, _ = synthetic_tables.rows(0, 4000)
     struck = []
 
     def progress(done, total):

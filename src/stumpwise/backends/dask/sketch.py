@@ -116,7 +116,7 @@ def _duplicates_matter(found: Sketch, settings: Settings, schema: Schema) -> boo
     """Whether a model could learn a row by heart, so that its duplicates must stay on its side of any split."""
     if settings.early_stopping or many_categories(schema):
         return True
-    shape = settings.algorithm_class.tree_shape(settings, found.rows, schema.n_columns)
+    shape = settings.algorithm_class.tree_shape(settings, settings.task, found.rows, schema.n_columns)
     leaves = settings.n_estimators * (shape.max_leaves or 2 ** min(shape.max_depth, 64))
     return found.rows - int(found.totals[:, 1].max(initial=0)) < _ROWS_A_LEAF * leaves
 
