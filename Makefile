@@ -11,12 +11,13 @@ LOWEST_NUMBA := 0.61.0
 demo: .venv/.base
 	@$(BIN)/python examples/demo.py
 
+# A process for each core, so one thread in each unless a test asks for more. PYTEST_ADDOPTS=--all adds the slow tests.
 test: .venv/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --dist=worksteal
 
 # What a newcomer has after `pip install .`, with no extras.
 test-bare:

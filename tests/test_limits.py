@@ -61,7 +61,9 @@ assert (stumpwise.load("model.json").predict(line) == stripes).all()
 """
 
 
-@pytest.mark.parametrize("code", [PAST, WITHIN], ids=["refused past them", "done within them"])
+@pytest.mark.parametrize(
+    "code", [PAST, pytest.param(WITHIN, marks=pytest.mark.slow)], ids=["refused past them", "done within them"]
+)
 def test_limits(code, tmp_path):
     few_threads = os.environ | {"OMP_NUM_THREADS": "2"}  # each one reserves address space
     done = subprocess.run([sys.executable, "-c", SETUP + code], cwd=tmp_path, env=few_threads, capture_output=True)

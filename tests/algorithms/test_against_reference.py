@@ -92,6 +92,7 @@ def test_the_best_set_of_categories_is_found(depth):
     assert_matches(expected, X, y, w, algorithm="logit", max_depth=depth, categorical_features=[3, 5])
 
 
+@pytest.mark.slow
 def test_ten_thousand_rounds_stay_finite_and_right():
     X, y, w = synthetic_tables.rows(8, n=60)
     X = X[:, :2]

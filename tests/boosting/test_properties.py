@@ -140,6 +140,7 @@ def test_thresholds_part_neighbouring_and_extreme_values(seed):
         assert AdaBoostClassifier(max_depth=5000, n_estimators=1).fit(table, y).score(table, y) == 1
 
 
+@pytest.mark.slow
 def test_a_tall_table_has_the_same_splits_with_its_finer_bins():
     X, y, w = synthetic_tables.rows(0, 330_000)
     wider = np.column_stack([X, np.zeros((len(X), 4))])

@@ -26,6 +26,7 @@ X = np.random.default_rng(0).normal(size=(400, 5))
 y = ((X[:, 1] > 0) ^ (X[:, 3] > 0.7)).astype(int)
 
 
+@pytest.mark.slow
 def test_a_grid_search_in_processes_reaches_the_learners_parameters():
     pipeline = make_pipeline(StandardScaler(), AdaBoostClassifier(DecisionTreeClassifier()))
     search = GridSearchCV(pipeline, {"adaboostclassifier__estimator__max_depth": [1, 2]}, n_jobs=2).fit(X, y)

@@ -27,6 +27,7 @@ def test_reductions_are_two_class_models(algorithm):
     )
 
 
+@pytest.mark.slow
 def test_five_hundred_classes():
     X, y = make_blobs(4000, 10, centers=500, cluster_std=0.5, random_state=0)
     model = AdaBoostClassifier(algorithm="real", n_estimators=60, max_bins=32).fit(X[:3500], y[:3500])

@@ -123,7 +123,7 @@ def test_labels_come_back_in_their_type(classes):
 
 
 def test_sparse_input_is_never_made_dense():
-    X = sparse.random_array((20_000, 20_000), density=5e-4, format="csr", random_state=0)
+    X = sparse.random_array((20_000, 20_000), density=5e-4, format="csr", random_state=np.random.default_rng(0))
     y = X[:, :500].sum(axis=1) > 0
     fitted(X[:100], y[:100]).predict(X[:100])
     tracemalloc.start()

@@ -73,6 +73,7 @@ def test_every_kind_of_model_and_column(kind, depth, agrees):
     [(name, algorithm) for name in ("adult.csv.gz", "soybean.csv") for algorithm in CLASSIFIERS]
     + [("california_housing.csv.gz", algorithm) for algorithm in ("R2", "squared")],
 )
+@pytest.mark.slow
 def test_real_tables(name, algorithm, depth, table, all_agree):
     X, y = table(name)
     kind = AdaBoostRegressor if name.startswith("california") else AdaBoostClassifier
@@ -123,6 +124,7 @@ def noise(n_rows=300, n_columns=3):
     ],
     ids=["stumps", "trees", "median"],
 )
+@pytest.mark.slow
 def test_2000_rounds(model, all_agree):
     X = pd.DataFrame(noise())
     model.set_params(n_estimators=2000).fit(X[[0, 1]], (X.sum(axis=1) > 0).astype(int))

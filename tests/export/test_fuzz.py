@@ -4,7 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 
+
+@pytest.mark.slow
 def test_damaged_models_are_refused_or_safe_to_use():
     """In a process of its own, since kernels check their indices only if compiled to. STUMPWISE_FUZZ sets the count."""
     count = int(os.environ.get("STUMPWISE_FUZZ", 1000))

@@ -45,6 +45,7 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 
 
 @posix
+@pytest.mark.slow
 def test_a_read_only_image_uses_its_warm_cache_and_works_without_one(tmp_path):
     ordinary = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] if os.getuid() == 0 else []
     if ordinary and (not shutil.which("setpriv") or subprocess.run([*ordinary, "true"]).returncode):

@@ -59,7 +59,7 @@ class Copy:
         return path
 
 
-@pytest.fixture(params=["", "1"], ids=["default", "stock"])
+@pytest.fixture(params=["", pytest.param("1", marks=pytest.mark.slow)], ids=["default", "stock"])
 def warm(request, tmp_path):
     copy = Copy(tmp_path, request.param)
     assert copy.run() == (21, True)
@@ -114,6 +114,6 @@ def imported_files(path):
 
 
 def test_no_import_of_any_module_is_overlooked():
-    assert PACKAGE / "core" / "matrix.py" in cache.sources(PACKAGE / "tree" / "grower.py")
+    assert PACKAGE / "data" / "matrix.py" in cache.sources(PACKAGE / "tree" / "grower.py")
     for path in PACKAGE.rglob("*.py"):
         assert imported_files(path) <= cache.sources(path), path

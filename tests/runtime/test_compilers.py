@@ -21,15 +21,17 @@ def python(*arguments, **variables):
 
 
 @other_modes
+@pytest.mark.slow
 def test_fits_and_predictions_are_the_same(switch, tmp_path):
     python(small_fits.__file__, tmp_path / "scores.npy", **{switch: "1"})
     assert_allclose(np.load(tmp_path / "scores.npy"), small_fits.scores(), rtol=0, atol=1e-12)
 
 
 @other_modes
+@pytest.mark.slow
 def test_indexing_and_intrinsics_are_the_same(switch):
     files = HERE / "test_indexing.py", HERE / "test_intrinsics.py"
-    python("-m", "pytest", "-q", "-p", "no:cacheprovider", *files, **{switch: "1"})
+    python("-m", "pytest", "-q", "--all", "-p", "no:cacheprovider", *files, **{switch: "1"})
 
 
 @pytest.mark.parametrize(

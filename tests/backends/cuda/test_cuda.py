@@ -27,11 +27,12 @@ def python(*arguments, **environment):
 
 
 def passes(name, **environment):
-    result = python("-m", "pytest", "-q", "-p", "no:cacheprovider", str(HERE / name), **environment)
+    result = python("-m", "pytest", "-q", "--all", "-p", "no:cacheprovider", str(HERE / name), **environment)
     assert result.returncode == 0, result.stdout + result.stderr
 
 
 @pytest.mark.parametrize("name", ["on_device.py", "round_costs.py"])
+@pytest.mark.slow
 def test_on_the_simulator(name):
     passes(name, NUMBA_ENABLE_CUDASIM="1", PYTHONPATH=STAND_IN)
 

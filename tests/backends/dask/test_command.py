@@ -41,11 +41,13 @@ def test_local_workers_train_one_machines_model(frame, tmp_path):
     assert json.loads(done.stdout)["training_rows_in_test"] == 30
 
 
+@pytest.mark.slow
 def test_a_pattern_that_a_shell_has_expanded(frame, tmp_path):
     done = fit(tmp_path, "--workers", "1", "--n-estimators", "2", data=["part-0.parquet", "part-2.parquet"])
     assert "trained on 1,000 rows" in done.stdout, done.stderr
 
 
+@pytest.mark.slow
 def test_a_running_cluster_and_a_bad_part(frame, tmp_path):
     with distributed.LocalCluster(
         n_workers=1, threads_per_worker=1, dashboard_address=None, host="127.0.0.1"

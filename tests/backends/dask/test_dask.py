@@ -1,5 +1,6 @@
 """Training and predicting on a cluster of real worker processes."""
 
+import contextlib
 import os
 import signal
 import threading
@@ -33,8 +34,12 @@ def cluster(n_workers):
 def client():
     X, y, _ = synthetic_tables.rows(0)
     AdaBoostClassifier(categorical_features=[5]).fit(X, y)  # compiles here once what each worker would
-    with cluster(3) as workers, distributed.Client(workers, direct_to_workers=True) as client:
+    workers = cluster(3)
+    with distributed.Client(workers, direct_to_workers=True) as client:
         yield client
+    # On a busy machine, Dask may hear of a worker's end after it has forgotten the worker. All have stopped by then.
+    with contextlib.suppress(KeyError):
+        workers.close()
 
 
 def spread(client, *arrays):
@@ -129,6 +134,7 @@ def test_arrays_that_are_shuffled_apart_are_refused(client):
 
 
 @pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.slow
 def test_many_categories_and_side_models(client, classes):
     X, y, _ = synthetic_tables.rows(0, 2 * sum(UNEVEN), classes)
     random = np.random.default_rng(0)
@@ -271,12 +277,14 @@ def test_a_killed_worker_costs_time_but_not_the_result(client):
     assert_allclose(model.weights, expected.estimator_weights_, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_every_worker_ends_in_an_error(monkeypatch):
     monkeypatch.setattr(driver, "WORKER_WAIT", 1.0)
     with cluster(1) as workers, distributed.Client(workers), pytest.raises(ConnectionError, match="no workers"):
         fit_with(lambda: workers.scale(0), Settings(n_estimators=100_000))
 
 
+@pytest.mark.slow
 def test_text_in_partitions_is_read_as_in_one_frame(client):
     X = pd.DataFrame({"amount": [""] * 30 + [f"{k},5" for k in range(60)], "code": ["10", "20"] * 30 + ["07"] * 30})
     y = pd.DataFrame({"high": X.index > 70, "odd": X.index % 2 == 1})
