@@ -28,7 +28,7 @@ def fits(work, split, rounds, depth, variants):
         yield {
             "work": f"{work}, {rounds} {f'of depth {depth}' if depth > 1 else 'stumps'}, {variant}",
             "stumpwise (test error)": f"{seconds(ours)} ({error(model, X_test, y_test)})",
-            "without side models": seconds(quick),
+            "without out-of-fold fits": seconds(quick),
             "fastest GBDT": f"{name} {seconds(theirs)} ({error(peer, X_test, y_test)})",
             "against GBDT": ratio(theirs, ours),
         }

@@ -75,7 +75,7 @@ def traffic():
             found = []
             for rounds in (110, 10, 410):  # the first compiles
                 counted, started = Traffic(), time.perf_counter()
-                # On so few rows, side models would repeat every round.
+                # On so few rows, out-of-fold fits would repeat every round.
                 settings = Settings(n_estimators=rounds, max_depth=depth, n_jobs=1, calibration="training")
                 train_on_cluster(settings, partitions(X, y), traffic=counted)
                 found.append((counted.trips, counted.bytes, time.perf_counter() - started))

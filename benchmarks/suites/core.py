@@ -13,7 +13,7 @@ ROUNDS = 200
 
 
 def our_times(X, y, **shape):
-    """As by default, which the ratios are for; then without calibration's side models; and the default's model."""
+    """As by default, which the ratios are for; then without calibration's out-of-fold fits; and the default's model."""
     models = [AdaBoostClassifier(n_estimators=ROUNDS, **shape, **more) for more in ({}, {"calibration": "training"})]
     return *(warm_time(lambda: model.fit(X, y), budget=2)[0] for model in models), models[0]
 
@@ -30,7 +30,7 @@ def fits(work, split, depth, bins=(None,)):
         yield {
             "work": f"{work}, {f'{max_bins} bins' if max_bins else 'exact'}",
             "stumpwise (test error)": f"{seconds(taken)} ({error(ours, X_test, y_test)})",
-            "without side models": seconds(quick),
+            "without out-of-fold fits": seconds(quick),
             "scikit-learn": f"{seconds(slow)} ({slow_error})",
             "fastest GBDT": f"{name} {seconds(fast)} ({error(fast_model, X_test, y_test)})",
             "against scikit-learn": ratio(slow, taken),
@@ -66,7 +66,7 @@ def real_fits():
         yield {
             "work": f"depth {depth}, {work}, exact",
             "stumpwise (test error)": f"{seconds(taken)} ({error(model, *split[1::2])})",
-            "without side models": seconds(quick),
+            "without out-of-fold fits": seconds(quick),
             "scikit-learn": f"{seconds(slow)} ({error(slow_model, *split[1::2]) if slow_model else 'scaled'})",
             "fastest GBDT": "not run",
             "against scikit-learn": ratio(slow, taken),

@@ -61,7 +61,7 @@ def onnx_speed():
                 "predict": seconds(own),
                 "Our ONNX over skl2onnx": ratio(peer, exported),
                 "predict over our ONNX": ratio(exported, own),
-                "Answers that differ": int((np.concatenate(answers) != expected).sum()),
+                "Predictions that differ": int((np.concatenate(answers) != expected).sum()),
             }
 
 

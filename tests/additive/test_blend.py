@@ -84,7 +84,7 @@ def test_it_can_be_mended(share):
 
 
 @pytest.mark.parametrize("share", [0.5, 1])
-def test_a_blank_category_keeps_its_effect(share):
+def test_a_missing_category_keeps_its_effect(share):
     X = pd.DataFrame({"plan": np.tile(np.array(["a", "b", None]), 100)})
     y = 10.0 * X["plan"].isna()
     model = AdaBoostRegressor(algorithm="squared", additive_share=share, random_state=0).fit(X, y)

@@ -83,7 +83,7 @@ def test_a_plain_trend_or_an_asked_one_is_kept_and_a_valley_is_not_flattened():
         assert changes(ScorecardClassifier(bad=bad, monotonic_cst={"age": sign}).fit(*rows()), "age") == {-sign}
 
 
-def test_blanks_earn_what_training_showed_or_else_nothing():
+def test_missing_values_earn_what_training_showed_or_else_nothing():
     points = {name: table["points"].to_list() for name, table in fitted().terms().items()}
     assert points["age"][-1] == 0
     assert 0 < points["debt"][-1] < max(points["debt"])
@@ -132,7 +132,7 @@ def queried(card, X, database, folder):
 
 
 @pytest.mark.parametrize("database", DATABASES)
-def test_sql_gives_the_same_answers_points_and_reasons(database, tmp_path):
+def test_sql_gives_the_same_predictions_points_and_reasons(database, tmp_path):
     card, X = fitted(), new_rows()
     found = queried(card, X, database(), tmp_path)
     assert found[:, 1].tolist() == card.predict(X).tolist()
@@ -142,7 +142,7 @@ def test_sql_gives_the_same_answers_points_and_reasons(database, tmp_path):
 
 
 @pytest.mark.parametrize("run", [runtimes.run_onnx, runtimes.run_c])
-def test_onnx_and_c_give_the_same_answers(run, tmp_path):
+def test_onnx_and_c_give_the_same_predictions(run, tmp_path):
     runtimes.assert_agrees(run, fitted(), new_rows(), tmp_path)
 
 

@@ -18,7 +18,7 @@ def model():
     return stumpwise.AdditiveRegressor(categorical_features=["shop"], random_state=0).fit(X, y)
 
 
-def test_a_blank_is_learned_and_a_new_category_is_average(model, tmp_path):
+def test_a_missing_value_is_learned_and_a_new_category_is_average(model, tmp_path):
     model.save(tmp_path / "model.json")
     assert_allclose(stumpwise.load(tmp_path / "model.json").predict(NEW), [1, 19, 59, 29, 54, 24], atol=0.01)
 

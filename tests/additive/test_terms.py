@@ -58,7 +58,7 @@ def test_what_training_never_saw_scores_zero(task):
     assert_allclose(looked_up(model, X[:1])[0], model.link.base + income.values[-1])
 
 
-def test_a_new_category_scores_zero_although_training_had_blanks():
+def test_a_new_category_scores_zero_although_training_had_missing_values():
     X, y = rows("regression")
     X, y = X[["region"]].mask(X["age"] > 1), y + 5 * (X["age"] > 1)
     model = estimator("regression").fit(X, y)

@@ -19,7 +19,7 @@ def test_under_logit_it_is_added_to_the_curvature():
     np.testing.assert_allclose(model.decision_function([[0], [1]]), [-15 / 10 / 2, 5 / 5 / 2])
 
 
-def test_whole_weights_act_as_copies():
+def test_whole_weights_act_as_repeated_rows():
     y, copies = np.random.default_rng(0).normal(size=40), 1 + np.arange(40) % 3
     model = AdaBoostRegressor(algorithm="squared", n_estimators=3, l2_regularization=7.0)
     weighed = model.fit(X, y, sample_weight=copies).predict(X)

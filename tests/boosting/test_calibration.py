@@ -78,7 +78,7 @@ def test_a_learner_of_ones_own_is_calibrated_on_unseen_rows_too():
 
 
 @pytest.mark.parametrize(("n_rows", "depth", "fits"), [(5000, 1, 1), (5000, 5, 2), (300, 1, 5)])
-def test_side_models_are_trained_only_as_needed(n_rows, depth, fits, monkeypatch):
+def test_out_of_fold_fits_are_trained_only_as_needed(n_rows, depth, fits, monkeypatch):
     calls, boost = [], train._boost
     monkeypatch.setattr(train, "_boost", lambda *given: calls.append(len(given[1].data.y)) or boost(*given))
     AdaBoostClassifier(max_depth=depth).fit(*synthetic_tables.rows(0, n_rows)[:2])
@@ -96,7 +96,7 @@ def test_one_weight_on_every_row_changes_nothing(weight, algorithm, calibration)
     assert_allclose(model.fit(X, y, np.full(len(y), weight)).predict_proba(X), expected, atol=1e-6)
 
 
-def test_copies_of_the_rows_do_not_fool_it():
+def test_duplicates_of_the_rows_do_not_fool_it():
     (X, y, _), (X_test, y_test, _) = synthetic_tables.rows(0), synthetic_tables.rows(1, 2000)
     once, often = (AdaBoostClassifier(max_depth=5).fit(X.repeat(n, axis=0), y.repeat(n)) for n in (1, 6))
     assert log_loss(y_test, often.predict_proba(X_test)) == pytest.approx(

@@ -158,7 +158,7 @@ def test_the_search_finds_a_slope_for_each_category_at_any_count(count):
 
 @pytest.mark.parametrize("share", [0.005, 0.5])
 @pytest.mark.parametrize("kind", [AdaBoostClassifier, AdaBoostClassifierCV, AdditiveClassifier])
-def test_a_blank_among_thousands_of_codes_is_not_taken_for_a_new_one(kind, share, tmp_path):
+def test_a_missing_value_among_thousands_of_codes_is_not_taken_for_a_new_one(kind, share, tmp_path):
     random = np.random.default_rng(0)
     y = random.random(3000) < share
     X = pd.DataFrame({"x": random.normal(size=3000), "cabin": pd.Series(random.permutation(3000)).astype(str).mask(y)})

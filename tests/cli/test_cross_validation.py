@@ -182,6 +182,6 @@ def test_an_additive_model_does_not_learn_a_drift_by_heart(result_of):
     assert result_of("fit walks.csv --order t --additive --cv 3")["log_loss"] < 1.5  # 2.0 with folds of rows
 
 
-def test_a_parts_baseline_gives_the_same_answer_as_the_wholes(result_of):
+def test_a_parts_baseline_gives_the_same_prediction_as_the_wholes(result_of):
     result = result_of("fit iris.csv --rows 51:130 --cv 80 --no-search --n-estimators 1")
     assert result["spread"]["mean"]["baseline_accuracy"] == result["baseline"]["accuracy"] == 50 / 80

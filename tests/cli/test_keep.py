@@ -24,7 +24,7 @@ def cells(text):
     return list(csv.reader(io.StringIO(text)))
 
 
-def test_ids_and_features_are_copied_as_written_and_change_no_answer(cli):
+def test_ids_and_features_are_copied_as_written_and_change_no_prediction(cli):
     plain = cells(cli("predict m.json new.csv --proba").stdout)
     header, *rows = cells(cli("predict m.json new.csv --proba --keep ID,4").stdout)
     assert header == ["id", "petal_width", *plain[0]]

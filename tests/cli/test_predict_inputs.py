@@ -25,7 +25,7 @@ def test_a_first_row_with_few_cells_is_no_title(answers, first, options):
 
 
 @pytest.mark.parametrize("title", ["Our towns\n", "Our towns,,\n,,\n", "Exported,today,\n,,\n"])
-def test_a_title_gets_no_answer(answers, title):
+def test_a_title_gets_no_prediction(answers, title):
     assert answers(title + "Lyon,3,300\nParis,15,1500\n") == ["small", "big"]
 
 

@@ -42,7 +42,7 @@ def test_the_score_and_its_baseline_come_first_and_trees_not_at_all(cli, orders)
     ids=["threshold", "missing", "category", "regression"],
 )
 @pytest.mark.parametrize("model", ["--no-search", "--additive"])
-def test_a_column_that_gives_the_answer_away_is_named(cli, result_of, orders, leak, target, model):
+def test_a_column_that_gives_the_target_away_is_named(cli, result_of, orders, leak, target, model):
     pd.concat([orders[["size", "shop", target]], leak(orders).rename("leak")], axis=1).to_csv("t.csv", index=False)
     found = result_of(f"fit t.csv --target {target} {model} --test-size 0.4")["giveaway"]
     assert found["column"] == "leak" and found["score"] > 0.95
@@ -50,7 +50,7 @@ def test_a_column_that_gives_the_answer_away_is_named(cli, result_of, orders, le
 
 
 @pytest.mark.parametrize(("target", "share"), [("lost", 0.2), ("lost", 0.01), ("loss", 0.8)])
-def test_columns_that_give_the_answer_away_together_are_named(cli, result_of, target, share):
+def test_columns_that_give_the_target_away_together_are_named(cli, result_of, target, share):
     random = np.random.default_rng(0)
     lent, lost = random.integers(1, 9, 3000) * 100, random.random(3000) < share
     repaid = np.where(lost, lent * random.integers(1, 3, 3000) / 4, lent)

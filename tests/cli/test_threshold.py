@@ -34,7 +34,7 @@ def answers(cli, model):
 
 
 @pytest.mark.parametrize("model", ["--algorithm logit", "--additive", "--max-depth 1", "--algorithm logit --order day"])
-def test_costs_move_the_answers_and_not_the_probabilities(cli, result_of, model):
+def test_costs_move_the_predictions_and_not_the_probabilities(cli, result_of, model):
     cli(f"fit train.csv {model} --model plain.json")
     threshold = result_of(f"fit train.csv {model} --cost late=10 --model m.json")["threshold"]
     plain, found, y = answers(cli, "plain.json"), answers(cli, "m.json"), loans(4000, 1).y

@@ -1,4 +1,4 @@
-"""The rehearsal must keep up with what a default fit does."""
+"""The warm-up must keep up with what a default fit does."""
 
 import os
 import subprocess
@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 
-REHEARSED = """
+WARMED_UP = """
 from stumpwise.cli.warmup import warm_up
 from stumpwise.runtime.interpreter import noting_calls
 with noting_calls() as calls:
@@ -39,7 +39,7 @@ def kernels(folder, code, *arguments, **variables):
     return {line for line in output.splitlines() if line.startswith("kernel ")}
 
 
-def test_default_fits_call_only_rehearsed_kernels(tmp_path):
+def test_default_fits_call_only_warmed_up_kernels(tmp_path):
     random = np.random.default_rng(0)
     table = pd.DataFrame(random.normal(size=(400, 20)), columns=list("abcdefghijklmnopqrst"))
     table["colour"] = random.choice(["red", "green", "blue"], len(table))
@@ -47,4 +47,4 @@ def test_default_fits_call_only_rehearsed_kernels(tmp_path):
     table["sign"], table["size"] = table.amount > 0, pd.qcut(table.amount, 3, ["low", "middle", "high"])
     table.to_csv(tmp_path / "table.csv", index=False)
     called = kernels(tmp_path, CALLED, "amount", "sign", "size")
-    assert called and not called - kernels(tmp_path, REHEARSED, NUMBA_DISABLE_JIT="1")
+    assert called and not called - kernels(tmp_path, WARMED_UP, NUMBA_DISABLE_JIT="1")

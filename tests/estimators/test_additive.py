@@ -56,7 +56,7 @@ def test_a_strong_column_of_a_wide_table_is_not_paired_with_every_other():
 
 
 @pytest.mark.parametrize("copies", [1, 5])
-def test_noise_is_not_learned_even_from_copied_rows(copies):
+def test_noise_is_not_learned_even_from_duplicated_rows(copies):
     random = np.random.default_rng(0)
     X, y = random.normal(size=(2400, 15)), random.random(2400) < 0.3
     model = AdditiveClassifier(random_state=0).fit(X[:400].repeat(copies, axis=0), y[:400].repeat(copies))

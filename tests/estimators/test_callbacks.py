@@ -44,7 +44,7 @@ def test_reports_hold_what_the_model_keeps():
 
 
 @pytest.mark.parametrize("learner", [{"max_depth": 5}, {"estimator": LogisticRegression()}], ids=["trees", "own"])
-def test_a_stopped_fit_is_the_fit_of_that_many_rounds_and_side_models_call_nobody(learner):
+def test_a_stopped_fit_is_the_fit_of_that_many_rounds_and_out_of_fold_fits_call_nobody(learner):
     log, options = Log(), {"random_state": 0, **learner}
     stopped = AdaBoostClassifier(n_estimators=10**6, callbacks=[lambda report: report.round == 3, log], **options)
     short, uncalibrated = (

@@ -75,7 +75,7 @@ def on_the_training_file(database, cells, *options, kind=None, separator=","):
     ],
     ids=str,
 )
-def test_the_training_file_gets_the_models_answers(database, cells, options):
+def test_the_training_file_gets_the_models_predictions(database, cells, options):
     found, expected = on_the_training_file(database, cells, *options.split())
     assert found == expected
     assert len(set(expected)) >= min(len(cells), len(AGES))

@@ -36,7 +36,7 @@ def test_the_textbooks_regions_after_3_5_and_10_stumps(data_file):
     assert zeros.get_sizes().argmax() == model.trace(X, y).weights[10][y == 0].argmax()
 
 
-def test_each_region_has_the_colour_of_the_models_answer():
+def test_each_region_has_the_colour_of_the_models_prediction():
     X, y = mixed("many")
     X = X[["a", "noise"]].to_numpy()
     model = booster("many", max_depth=2).fit(X, y)

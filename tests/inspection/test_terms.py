@@ -89,7 +89,7 @@ def test_the_report_and_the_plots_show_every_term(task, tmp_path):
     pyplot.close("all")
 
 
-def test_a_blank_category_has_its_own_line():
+def test_a_missing_category_has_its_own_line():
     table = estimator("regression").fit(pd.DataFrame({"c": ["a", None] * 50}), [0, 2] * 50).terms()["c"]
     assert table.select("bin", "rows", "neutral").rows() == [("a", 50, False), ("missing", 50, False), ("new", 0, True)]
 

@@ -77,7 +77,7 @@ def test_a_bad_rate_that_is_left_out_is_unknown(load):
     assert card.terms()["age"]["bad_rate"].to_list() == [None, None, pytest.approx(0.1), None]
 
 
-def test_blanks_and_new_categories_can_be_told_apart(load):
+def test_missing_values_and_new_categories_can_be_told_apart(load):
     card = load(BY_HAND.replace("home,missing or new,20,0,", "home,new,1,,\nhome,missing,7,,"))
     assert card.points(APPLICANTS).tolist() == [*POINTS[:3], 561, 527]
 

@@ -17,7 +17,7 @@ NAMES = ["first", "second", "third", "fourth"]
 KERNELS = "from stumpwise.runtime.jit import kernel\n" + "".join(
     f"@kernel\ndef {name}(x): return x + {k}\n" for k, name in enumerate(NAMES)
 )
-REHEARSAL = f"""
+WARM_UP = f"""
 from stumpwise.kernels import *
 def warm_up():
     print("no user is to see this", file=__import__("sys").stderr)
@@ -38,7 +38,7 @@ class Noted(subprocess.Popen):
 subprocess.Popen = Noted
 def compiled(): return sum(sum(kernel.stats.cache_misses.values()) for kernel in jit.kernels)
 try:
-    with warmup.warming_up("stumpwise.rehearsal", eval(sys.argv[2])) as finish:
+    with warmup.warming_up("stumpwise.warm_up", eval(sys.argv[2])) as finish:
         exec(sys.argv[3])
         finish()
 except KeyboardInterrupt:
@@ -53,7 +53,7 @@ print(len(started), sum(process.poll() is None for process in started), total, c
 def folder(tmp_path):
     package = tmp_path / "stumpwise"
     shutil.copytree(PACKAGE / "runtime", package / "runtime", ignore=shutil.ignore_patterns("__pycache__"))
-    for name, text in {"__init__": "", "kernels": KERNELS, "rehearsal": REHEARSAL}.items():
+    for name, text in {"__init__": "", "kernels": KERNELS, "warm_up": WARM_UP}.items():
         (package / f"{name}.py").write_text(text)
     return tmp_path
 
@@ -95,8 +95,8 @@ def test_one_core_starts_no_process(folder, limit):
 
 
 @pytest.mark.parametrize("broken", ["def warm_up(): raise ValueError", "import os; os._exit(0)"])
-def test_a_failed_rehearsal_costs_only_time(folder, broken):
-    (folder / "stumpwise" / "rehearsal.py").write_text(broken)
+def test_a_failed_warm_up_costs_only_time(folder, broken):
+    (folder / "stumpwise" / "warm_up.py").write_text(broken)
     assert ended(start(folder)) == (2, 8)
 
 
@@ -107,7 +107,7 @@ def test_a_lost_helper_costs_only_time(folder):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no such signal to send")
 def test_ctrl_c_ends_every_process(folder):
-    (folder / "stumpwise" / "rehearsal.py").write_text("import time; open('begun', 'w'); time.sleep(600)")
+    (folder / "stumpwise" / "warm_up.py").write_text("import time; open('begun', 'w'); time.sleep(600)")
     process = start(folder)
     while not (folder / "begun").exists() and process.poll() is None:
         time.sleep(0.05)

@@ -41,7 +41,7 @@ def only_signatures_that_are_compiled(monkeypatch):
 
 def estimator(classes, **parameters):
     kind = AdaBoostRegressor if classes == "values" else AdaBoostClassifier
-    quick = {} if classes == "values" else {"calibration": "training"}  # side models are slow on the simulator
+    quick = {} if classes == "values" else {"calibration": "training"}  # out-of-fold fits are slow on the simulator
     return kind(**{"n_estimators": 4, "random_state": 0, "max_bins": 16} | quick | parameters)
 
 
@@ -126,7 +126,7 @@ def test_input_on_the_device_gives_the_same_file_as_input_on_the_host(tmp_path):
 
 
 @pytest.mark.parametrize("place", [np.asarray, cupy.asarray], ids=["host", "device"])
-def test_side_models_calibrate_it_as_on_the_cpu(place):
+def test_out_of_fold_fits_calibrate_it_as_on_the_cpu(place):
     X, y, _ = synthetic_tables.rows(5, ROWS)
     found = estimator(2, device="cuda", calibration="auto", n_estimators=2, max_depth=2).fit(place(X), y)
     assert_same(found, estimator(2, calibration="auto", n_estimators=2, max_depth=2).fit(X, y), X)

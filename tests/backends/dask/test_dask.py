@@ -83,7 +83,7 @@ def test_the_model_is_one_machines_binned_model(client, classes, parameters):
     X, y, w = X[order], y[order], w[order]
     kind = AdaBoostRegressor if classes == "values" else AdaBoostClassifier
     parameters = {"n_estimators": 10, "random_state": 0, "max_bins": 255} | parameters
-    parameters |= {} if classes == "values" else {"calibration": "training"}  # side models are binned anew here
+    parameters |= {} if classes == "values" else {"calibration": "training"}  # out-of-fold fits are binned anew here
     near, far = kind(**parameters).fit(X, y, w), kind(**parameters).fit(*spread(client, X, y, w))
     assert (len(far), far.stop_reason_) == (len(near), near.stop_reason_)
     assert_array_equal(*(np.sort(model.model_.learners.nodes["rows"]) for model in (far, near)))
@@ -135,7 +135,7 @@ def test_arrays_that_are_shuffled_apart_are_refused(client):
 
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.slow
-def test_many_categories_and_side_models(client, classes):
+def test_many_categories_and_out_of_fold_fits(client, classes):
     X, y, _ = synthetic_tables.rows(0, 2 * sum(UNEVEN), classes)
     random = np.random.default_rng(0)
     X = np.column_stack([X, random.integers(0, 150, len(y)) + 50 * y, random.integers(0, 900, len(y))])
@@ -158,7 +158,7 @@ def test_many_categories_in_regression(client):
     assert np.std(model.fit(*spread(client, X[::2], y[::2])).predict(X[1::2]) - y[1::2]) < 1.3  # without them, 1.45
 
 
-def test_copies_are_sought_wherever_a_model_could_learn_them():
+def test_duplicates_are_sought_wherever_a_model_could_learn_them():
     X, y, _ = synthetic_tables.rows(0, 4000)
 
     def keyed(y, **parameters):
