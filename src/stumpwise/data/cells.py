@@ -1,11 +1,12 @@
-"""How a text file spells a cell: gaps, truth values and typed values."""
+"""How text spells a cell: missing values, truth values and numbers. It needs no polars, unlike `parsing`."""
 
 import re
 
-BLANK = ["", "?"]
+BLANK = ["", "?"]  # missing even where a table has nulls of its own, and NA is therefore a word
 MISSING = [*BLANK, "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"]
 # In a column of words these can be real values; among numbers or dates they cannot.
 NO_VALUE = [*MISSING, "na", "NAN", "None", "NaT"]
+# In lower case. Only true and false make a column boolean, but later files and many labels may use any of these.
 YES = ["1", "1.0", "+1", "true", "t", "yes", "y"]
 NO = ["0", "0.0", "-1", "false", "f", "no", "n"]
 
@@ -13,6 +14,7 @@ _NUMBER = re.compile(r"[-+−(]?[$€£¥]?(\d[\d.,\xa0\u202f]*(?<!,)|[.,]\d+)([
 
 
 def is_number(cell: str) -> bool:
+    """Whether it looks like a number in some notation. `parsing.parse_numbers` decides which number."""
     return _NUMBER.fullmatch(cell) is not None
 
 

@@ -1,4 +1,12 @@
-"""Finding columns by name: those of a new table, those that a parameter lists, and the labels of a 2-D y."""
+"""One interface to the columns of whatever table a user brings: arrays, lists, pandas, polars or Arrow.
+
+`read_columns` wraps a table as `Columns`, which has an adapter for each library. An adapter reports what a column's
+type says of it, as a `ColumnType`, and gives its cells as numbers or as distinct values. What the column holds is then
+decided in `inference`, whose docstring lists the steps to add a kind of column. A new library needs only a new adapter
+here.
+
+The last part of the file finds columns by name.
+"""
 
 import datetime
 import numbers
@@ -12,21 +20,22 @@ import numpy as np
 from stumpwise.data.cells import spell
 from stumpwise.runtime.types import Array
 
-# MERGED core.columns: Reading the columns of whatever table a user brings: arrays, lists, pandas, polars or Arrow.
-
-
 # A "category" is declared by its type. A "string" column holds text, which may spell anything.
 ColumnType = Literal["number", "category", "string", "datetime", "duration"]
-Distinct = tuple[list[Any], Array]  # the distinct values, and each row's place among them or -1 for missing
+# A column's distinct values, and each row's place among them, or -1 if it is missing. Cells are parsed once for each
+# distinct value. An array of the results ends in one more entry, which the place -1 then selects.
+Distinct = tuple[list[Any], Array]
 
 _TIME_TYPES = {"datetime": "datetime64[us]", "duration": "timedelta64[us]"}
 _DTYPE_KINDS: dict[str, ColumnType] = {"f": "number", "i": "number", "u": "number", "M": "datetime", "m": "duration"}
 
 
 class Columns(Protocol):
+    """A table, read one column at a time by its position j."""
+
     shape: tuple[int, ...]
     names: tuple[str, ...] | None
-    keys: tuple[Hashable, ...] | None  # what stands in place of names if none is text, as pandas allows
+    keys: tuple[Hashable, ...] | None  # pandas' column labels, in place of `names` if none of them is text
 
     def matrix(self) -> Array | None:
         """The whole table if it is plain numbers and can be had at once, else None."""
@@ -38,23 +47,14 @@ class Columns(Protocol):
         """Floats, with NaN for missing; times in seconds, since 1970 UTC if they are dates."""
 
     def distinct(self, j: int) -> Distinct:
-        """The values as Python objects, each once."""
+        """The values as Python objects, each once, and each row's place among them."""
 
     def levels(self, j: int) -> list[Any]:
         """All the categories of a column whose type puts them in an order; or else none."""
 
 
-def is_frame(X: Any) -> bool:
-    """Asked of the type, since a polars LazyFrame warns if it is asked for its columns."""
-    return hasattr(type(X), "columns") or hasattr(X, "columns")
-
-
-def collected(X: Any) -> Any:
-    """A polars LazyFrame's rows, for those who must index them; any other table as it is."""
-    return X.collect() if hasattr(type(X), "collect_schema") and hasattr(type(X), "collect") else X
-
-
 def read_columns(X: Any) -> Columns:
+    """The adapter for a dense table. Libraries are recognised by their attributes, so that none has to be imported."""
     if hasattr(X, "__dask_graph__"):
         raise ValueError("X is a Dask collection, which only fit and the predictions take; compute a part of it")
     if isinstance(X, np.ndarray) or not is_frame(X):
@@ -64,45 +64,27 @@ def read_columns(X: Any) -> Columns:
     return _ArrowColumns(X) if hasattr(X, "column_names") else _PolarsColumns(X)
 
 
+def is_frame(X: Any) -> bool:
+    """Asked of the type, since a polars LazyFrame warns if it is asked for its columns."""
+    return hasattr(type(X), "columns") or hasattr(X, "columns")
+
+
+def collected(X: Any) -> Any:
+    """A polars LazyFrame's rows, for callers that must index them; any other table as it is."""
+    return X.collect() if hasattr(type(X), "collect_schema") and hasattr(type(X), "collect") else X
+
+
 def is_missing(value: Any) -> bool:
-    return value is None or (value == value) is not True and (value == value) is not np.True_
+    """Whether it is None or does not equal itself: NaN, NaT, or pandas' NA, whose comparisons give NA."""
+    return value is None or ((value == value) is not True and (value == value) is not np.True_)
 
 
-def _seconds(times: Array) -> Array:
-    if times.dtype.kind == "M":
-        times = times - np.datetime64(0, "s")
-    return times / np.timedelta64(1, "s")
-
-
-def _frame_seconds(times: Array) -> Array:
-    """Dates to the microsecond, so that they are the same number from every library."""
-    return _seconds(times.astype("datetime64[us]", copy=False) if times.dtype.kind == "M" else times)
-
-
-def _kind_of_objects(values: Iterable[Any]) -> ColumnType:
-    types = set(map(type, values))
-    if any(issubclass(kind, str | bytes) for kind in types):
-        return "string"
-    if all(issubclass(kind, datetime.timedelta | np.timedelta64) for kind in types):
-        return "duration" if types else "number"
-    if all(issubclass(kind, numbers.Real | Decimal) and kind is not bool for kind in types):
-        return "number"
-    return "datetime" if all(issubclass(kind, datetime.date | np.datetime64) for kind in types) else "category"
-
-
-def _numbers_of_objects(values: list[Any], places: Array) -> Array:
-    if unit := _TIME_TYPES.get(_kind_of_objects(values)):
-        return np.append(_seconds(np.array(values, unit)), np.nan)[places]
-    return np.array([*map(float, values), np.nan])[places]
-
-
-def _distinct_objects(cells: list[Any]) -> Distinct:
-    seen: dict[Any, int] = {}
-    places = np.array([-1 if is_missing(cell) else seen.setdefault(cell, len(seen)) for cell in cells])
-    return list(seen), places
+# An adapter for each library
 
 
 class _ArrayColumns:
+    """A NumPy array, masked or not, or anything that NumPy makes one of, such as a list of rows."""
+
     names: tuple[str, ...] | None = None
     keys: tuple[Hashable, ...] | None = None
 
@@ -165,13 +147,15 @@ class _ArrayColumns:
 
 
 class _PandasColumns:
+    """A pandas frame, whose columns may be held by NumPy, by pandas' own extension types or by Arrow."""
+
     def __init__(self, frame: Any) -> None:
         self._frame, self._dtypes, self.shape = frame, frame.dtypes.tolist(), frame.shape
         keys = tuple(frame.columns.tolist())
         self.names = tuple(map(str, keys)) if any(isinstance(key, str) for key in keys) else None
         self.keys = None if self.names else keys
 
-    def _in_arrow(self, j: int) -> Columns | None:
+    def _as_arrow(self, j: int) -> Columns | None:
         """A column of an `ArrowDtype` by itself. pandas lacks methods for several of Arrow's types."""
         if not hasattr(self._dtypes[j], "pyarrow_dtype"):
             return None
@@ -196,7 +180,7 @@ class _PandasColumns:
         return _DTYPE_KINDS.get(dtype.kind, "category")
 
     def numbers(self, j: int) -> Array:
-        if arrow := self._in_arrow(j):
+        if arrow := self._as_arrow(j):
             return arrow.numbers(0)
         column, kind = self._frame.iloc[:, j], self._dtypes[j].kind
         if kind in "fiub":
@@ -208,19 +192,15 @@ class _PandasColumns:
         return _numbers_of_objects(*self.distinct(j))
 
     def distinct(self, j: int) -> Distinct:
-        if arrow := self._in_arrow(j):
+        if arrow := self._as_arrow(j):
             return arrow.distinct(0)
         places, values = self._frame.iloc[:, j].factorize()
         return values.tolist(), places
 
     def levels(self, j: int) -> list[Any]:
-        if arrow := self._in_arrow(j):
+        if arrow := self._as_arrow(j):
             return arrow.levels(0)
         return self._dtypes[j].categories.tolist() if getattr(self._dtypes[j], "ordered", False) else []
-
-
-def _nested(name: str, dtype: object) -> ValueError:
-    return ValueError(f"column {name!r} holds {dtype}, not numbers, categories or times")
 
 
 class _PolarsColumns:
@@ -247,7 +227,7 @@ class _PolarsColumns:
         if dtype.is_numeric():
             return "number"
         if dtype.is_nested():
-            raise _nested(self._frame.columns[j], dtype)
+            raise _nested_column_error(self._frame.columns[j], dtype)
         if dtype in (pl.String, pl.Binary):
             return "string"
         if dtype == pl.Object:
@@ -277,24 +257,6 @@ class _PolarsColumns:
     def levels(self, j: int) -> list[Any]:
         dtype = self._dtypes[j]
         return dtype.categories.to_list() if isinstance(dtype, self._pl.Enum) else []
-
-
-def _arrow_kind(dtype: Any, name: str) -> ColumnType:
-    from pyarrow import types
-
-    if types.is_integer(dtype) or types.is_floating(dtype) or types.is_decimal(dtype):
-        return "number"
-    if types.is_run_end_encoded(dtype):
-        return _arrow_kind(dtype.value_type, name)
-    if types.is_nested(dtype):
-        raise _nested(name, dtype)
-    if types.is_timestamp(dtype) or types.is_date(dtype):
-        return "datetime"
-    if types.is_duration(dtype):
-        return "duration"
-    if types.is_dictionary(dtype):
-        return "category"
-    return "string" if "string" in str(dtype) or "binary" in str(dtype) else "category"  # large, fixed or a view
 
 
 class _ArrowColumns:
@@ -359,42 +321,78 @@ class _ArrowColumns:
         return list(dict.fromkeys(v for chunk in self._table.column(j).chunks for v in chunk.dictionary.to_pylist()))
 
 
-# MERGED core.names: Finding columns by name: those of a new table, those that a parameter lists, and the labels of a
-# 2-D y.
+def _arrow_kind(dtype: Any, name: str) -> ColumnType:
+    from pyarrow import types
+
+    if types.is_integer(dtype) or types.is_floating(dtype) or types.is_decimal(dtype):
+        return "number"
+    if types.is_run_end_encoded(dtype):
+        return _arrow_kind(dtype.value_type, name)
+    if types.is_nested(dtype):
+        raise _nested_column_error(name, dtype)
+    if types.is_timestamp(dtype) or types.is_date(dtype):
+        return "datetime"
+    if types.is_duration(dtype):
+        return "duration"
+    if types.is_dictionary(dtype):
+        return "category"
+    return "string" if "string" in str(dtype) or "binary" in str(dtype) else "category"  # large, fixed or a view
 
 
-def some(names: Sequence[object]) -> str:
-    return ", ".join(map(repr, names[:5])) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+def _nested_column_error(name: str, dtype: object) -> ValueError:
+    return ValueError(f"column {name!r} holds {dtype}, not numbers, categories or times")
 
 
-def refuse_repeats(names: Sequence[str] | None, table: str = "X") -> None:
-    if names and len(set(names)) < len(names):
-        repeated = [name for name, count in Counter(names).items() if count > 1]
-        raise ValueError(f"{table} has several columns named {some(repeated)}")
+def _kind_of_objects(values: Iterable[Any]) -> ColumnType:
+    """The type of a column of Python objects. One string makes it text, and any other mixture makes it categories."""
+    types = set(map(type, values))
+    if any(issubclass(kind, str | bytes) for kind in types):
+        return "string"
+    if all(issubclass(kind, datetime.timedelta | np.timedelta64) for kind in types):
+        return "duration" if types else "number"
+    if all(issubclass(kind, numbers.Real | Decimal) and kind is not bool for kind in types):
+        return "number"
+    if all(issubclass(kind, datetime.date | np.datetime64) for kind in types):
+        return "datetime"
+    return "category"
 
 
-def plain_keys(keys: Sequence[Hashable] | None) -> tuple[int | str, ...] | None:
-    """Names that are not text, as JSON can hold them. If they repeat, they name nothing."""
-    if keys is None:
-        return None
-    plain = tuple(key if type(key) is int else spell(key) for key in keys)
-    return plain if len(set(map(str, plain))) == len(plain) else None
+def _numbers_of_objects(values: list[Any], places: Array) -> Array:
+    if unit := _TIME_TYPES.get(_kind_of_objects(values)):
+        return np.append(_seconds(np.array(values, unit)), np.nan)[places]
+    return np.array([*map(float, values), np.nan])[places]
 
 
-def only_count(keys: Sequence[Hashable] | None) -> bool:
-    """Whether they are the 0, 1, 2, … that pandas gives to columns without names."""
-    return keys is not None and tuple(keys) == tuple(range(len(keys)))
+def _distinct_objects(cells: list[Any]) -> Distinct:
+    seen: dict[Any, int] = {}
+    places = np.array([-1 if is_missing(cell) else seen.setdefault(cell, len(seen)) for cell in cells])
+    return list(seen), places
+
+
+def _seconds(times: Array) -> Array:
+    if times.dtype.kind == "M":
+        times = times - np.datetime64(0, "s")
+    return times / np.timedelta64(1, "s")
+
+
+def _frame_seconds(times: Array) -> Array:
+    """Dates to the microsecond, so that they are the same number from every library."""
+    return _seconds(times.astype("datetime64[us]", copy=False) if times.dtype.kind == "M" else times)
+
+
+# Finding columns by name: those of a new table, those that a parameter lists, and the labels of a 2-D y
 
 
 def places_by_name(known: Sequence[str], given: Sequence[str], table: str = "X") -> list[int]:
     """Where each known name is among those given, which must be the same names."""
-    refuse_repeats(given, table)
+    refuse_repeated_names(given, table)
     place, wanted = {name: j for j, name in enumerate(given)}, set(known)
-    problems = {
-        "lacks": [name for name in known if name not in place],
-        "has unexpected": [name for name in given if name not in wanted],
-    }
-    if found := [f"{verb} columns {some(wrong)}" for verb, wrong in problems.items() if wrong]:
+    found = []
+    if absent := [name for name in known if name not in place]:
+        found.append(f"lacks columns {quote_names(absent)}")
+    if unexpected := [name for name in given if name not in wanted]:
+        found.append(f"has unexpected columns {quote_names(unexpected)}")
+    if found:
         subject = "feature" if table == "X" else "label"
         raise ValueError(
             f"The {subject} names should match those that were passed during fit: {table} {' and '.join(found)}"
@@ -403,7 +401,7 @@ def places_by_name(known: Sequence[str], given: Sequence[str], table: str = "X")
 
 
 def chosen_columns(choice: Any, parameter: str, n_columns: int, names: Sequence[Hashable] | None) -> set[int]:
-    """Column numbers from names, positions or a mask. A whole number that can be a position is one."""
+    """The columns that a parameter gives by names, positions or a mask. A valid position is never read as a name."""
     if choice is None:
         return set()
     # NumPy would take apart the names in a list that are tuples.
@@ -416,7 +414,7 @@ def chosen_columns(choice: Any, parameter: str, n_columns: int, names: Sequence[
         return set(np.flatnonzero(given).tolist())
     known = {name: j for j, name in enumerate(names or ())} | {j: j for j in range(n_columns)}
     if unknown := [item for item in given if not isinstance(item, Hashable) or item not in known]:
-        raise ValueError(f"{parameter} names {some(unknown)}, which X has no column for")
+        raise ValueError(f"{parameter} names {quote_names(unknown)}, which X has no column for")
     return {known[item] for item in given}
 
 
@@ -425,10 +423,10 @@ def label_names(y: Any) -> tuple[str, ...]:
     if not is_frame(y) or len(getattr(y, "shape", ())) != 2 or y.shape[1] < 2:
         return ()
     columns = read_columns(y)
-    if only_count(columns.keys):
+    if are_default_keys(columns.keys):
         return ()
     names = columns.names or tuple(map(str, plain_keys(columns.keys) or ()))
-    refuse_repeats(names, "y")
+    refuse_repeated_names(names, "y")
     return names
 
 
@@ -438,3 +436,28 @@ def labels_in_order(y: Any, known: Sequence[str], table: str = "y") -> Any:
     if not given or given == tuple(known):
         return y
     return np.asarray(y)[:, places_by_name(known, given, table)]
+
+
+def refuse_repeated_names(names: Sequence[str] | None, table: str = "X") -> None:
+    if names and len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise ValueError(f"{table} has several columns named {quote_names(repeated)}")
+
+
+def plain_keys(keys: Sequence[Hashable] | None) -> tuple[int | str, ...] | None:
+    """Column labels that are not text, as JSON can hold them. None if they repeat, since they then name nothing."""
+    if keys is None:
+        return None
+    plain = tuple(key if type(key) is int else spell(key) for key in keys)
+    return plain if len(set(map(str, plain))) == len(plain) else None
+
+
+def are_default_keys(keys: Sequence[Hashable] | None) -> bool:
+    """Whether they are the 0, 1, 2, … that pandas gives to columns without names."""
+    return keys is not None and tuple(keys) == tuple(range(len(keys)))
+
+
+def quote_names(names: Sequence[object], most: int = 5) -> str:
+    """The first few names, quoted for a message, and how many more there are."""
+    shown = ", ".join(map(repr, names[:most]))
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown

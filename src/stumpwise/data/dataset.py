@@ -1,4 +1,4 @@
-"""Rows with their answers and weights."""
+"""The `Dataset` that training works on, and the checking and encoding of its targets and weights."""
 
 import warnings
 from numbers import Real
@@ -15,13 +15,36 @@ if TYPE_CHECKING:
     from stumpwise.data.parsing import StringColumn
 
 
-# MERGED core.targets: Checking and encoding what is to be predicted, and how much each row counts.
-
-
 MOST_CLASSES = 65_535
-_WEIGHT_BITS = 64
+_WEIGHT_BITS = 64  # the greatest weight is kept within about so many powers of two of 1
 LARGEST_TARGET = 1e100  # squares of sums must stay finite
 FEW_AMOUNTS = 30  # "1 star" to "5 stars", or "36 months" and "60 months", may well be classes
+
+
+class Dataset(NamedTuple):
+    """Encoded rows with their targets and weights."""
+
+    X: Matrix
+    y: Array  # class numbers, a boolean matrix of labels, or floats
+    weights: Array  # all above zero
+
+    @property
+    def allreduce(self) -> AllReduce:
+        return self.X.allreduce if isinstance(self.X, QuantisedMatrix) else LOCAL
+
+    def take(self, rows: Array) -> "Dataset":
+        return Dataset(self.X[rows], self.y[rows], self.weights[rows])
+
+    def thinned(self, count: int) -> "Dataset":
+        """At most `count` rows that stand for them all: one drawn from each equal stretch of the total weight."""
+        if len(self.y) <= count or isinstance(self.X, QuantisedMatrix):
+            return self
+        ends = np.cumsum(effective_weights(self.weights))
+        points = (np.arange(count) + np.random.default_rng(0).random(count)) * (ends[-1] / count)
+        return self.take(np.searchsorted(ends[:-1], points))._replace(weights=np.full(count, ends[-1] / count))
+
+
+# Targets
 
 
 def read_targets(y: Any, n_rows: int, has_classes: bool, unit: str | None = None) -> Array:
@@ -45,7 +68,7 @@ def read_targets(y: Any, n_rows: int, has_classes: bool, unit: str | None = None
         raise ValueError("Complex data not supported")
     _refuse_missing(array)
     if not has_classes:
-        return _numbers(array, unit)
+        return _regression_targets(array, unit)
     if array.ndim == 2:
         if not ((array == 0) | (array == 1)).all():
             raise ValueError("Unknown label type: a 2-D y must hold only 0 and 1, with a column for each label")
@@ -53,51 +76,63 @@ def read_targets(y: Any, n_rows: int, has_classes: bool, unit: str | None = None
     return array
 
 
+def target_unit(y: Any, has_classes: bool) -> str:
+    """The unit of regression targets that are text, such as "712 kg"; or else ""."""
+    return _as_string_column(np.asarray(y)).unit() if _may_be_amounts(y, has_classes) else ""
+
+
+def scored_targets(y: Any, has_classes: bool, unit: str) -> Any:
+    """Targets for a user's scorer: as they were given, unless they are amounts in text, which it could not read."""
+    return _regression_targets(np.asarray(y), unit) if _may_be_amounts(y, has_classes) else y
+
+
 def _refuse_missing(y: Array) -> None:
     if y.dtype == object:
         if not any(map(is_missing, set(y.ravel().tolist()))):
             return
         missing = np.array([is_missing(value) for value in y.ravel().tolist()]).reshape(y.shape)
-    elif y.dtype.kind not in "fMm" or not (missing := np.isnan(y)).any():
+    elif y.dtype.kind in "fMm":
+        missing = np.isnan(y)
+        if not missing.any():
+            return
+    else:
         return
     rows = np.flatnonzero(missing.reshape(len(y), -1).any(axis=1))
     raise ValueError(f"y is missing (NaN or None) in {len(rows)} of {len(y)} rows, first at position {rows[0]}")
 
 
-def _as_text(y: Array) -> "StringColumn":
-    from stumpwise.data.parsing import StringColumn
-
-    return StringColumn("y", read_columns(y.reshape(-1, 1)).distinct(0), "regression needs numbers in y")
-
-
-def _may_be_amounts(y: Any, has_classes: bool) -> bool:
-    return not has_classes and (array := np.asarray(y)).dtype.kind in "OUT" and array.ndim > 0
-
-
-def target_unit(y: Any, has_classes: bool) -> str:
-    """The unit of regression targets that are text, such as "712 kg"; or else ""."""
-    return _as_text(np.asarray(y)).unit() if _may_be_amounts(y, has_classes) else ""
-
-
-def scored_targets(y: Any, has_classes: bool, unit: str) -> Any:
-    """As the user gave them, unless they are amounts in text, which a scorer could not read."""
-    return _numbers(np.asarray(y), unit) if _may_be_amounts(y, has_classes) else y
-
-
-def _numbers(y: Array, unit: str | None) -> Array:
+def _regression_targets(y: Array, unit: str | None) -> Array:
     try:
         numbers = y.astype(np.float64)
     except TypeError as error:
         raise ValueError(f"regression needs numbers in y: {error}") from None
     except ValueError:
-        text = _as_text(y)
+        text = _as_string_column(y)
         numbers = text.numbers(None, text.unit() if unit is None else unit, stated=unit is not None)[0]
         _refuse_missing(numbers)
-    if (largest := np.abs(numbers).max()) > LARGEST_TARGET:
+    largest = np.abs(numbers).max()
+    if largest > LARGEST_TARGET:
         raise ValueError(f"y contains infinity or a value beyond the limit of {LARGEST_TARGET:g}")
     if 0 < largest < 1 / LARGEST_TARGET:
         raise ValueError(f"every value of y is nearer zero than the limit of {1 / LARGEST_TARGET:g}; rescale it")
     return numbers
+
+
+def _may_be_amounts(y: Any, has_classes: bool) -> bool:
+    """Whether they are regression targets that are held as text or objects."""
+    if has_classes:
+        return False
+    array = np.asarray(y)
+    return array.dtype.kind in "OUT" and array.ndim > 0
+
+
+def _as_string_column(y: Array) -> "StringColumn":
+    from stumpwise.data.parsing import StringColumn
+
+    return StringColumn("y", read_columns(y.reshape(-1, 1)).distinct(0), "regression needs numbers in y")
+
+
+# Classes
 
 
 def find_classes(y: Array) -> Array:
@@ -121,15 +156,26 @@ def find_classes(y: Array) -> Array:
     return classes
 
 
-def _warn_of_amounts(labels: list[str]) -> None:
-    from stumpwise.data.parsing import amount_among, strings
+def class_numbers(y: Array, classes: Array, name: str = "y") -> Array:
+    """Each label's place in `classes`. A label that is not there is an error."""
+    numbers, unknown = _find_labels(y, classes)
+    if unknown.any():
+        raise ValueError(f"{name} has the label {y[unknown][:1].tolist()[0]!r}, which is not among the model's classes")
+    return numbers
 
-    if amount := amount_among(strings(labels)):
-        message = f"y has {len(labels):,} classes, which look like amounts, such as {amount!r}. Use the regressor"
-        warnings.warn(message, stacklevel=1)
+
+def known_class_numbers(y: Array, classes: Array) -> Array:
+    """As `class_numbers`, but with -1 for a new class. Text in place of numbers, or the reverse, is still an error."""
+    numbers, unknown = _find_labels(y, classes)
+    if unknown.any():
+        new, known = y[unknown][:1].tolist()[0], classes[:1].tolist()[0]
+        if any(isinstance(new, kind) != isinstance(known, kind) for kind in (str, bytes)):
+            raise ValueError(f"y has labels such as {new!r}, but the model's classes are such as {known!r}")
+        find_classes(y[unknown])  # which refuses continuous values
+    return np.where(unknown, -1, numbers.astype(np.intp))
 
 
-def _places(y: Array, classes: Array) -> tuple[Array, Array]:
+def _find_labels(y: Array, classes: Array) -> tuple[Array, Array]:
     """Each label's place in `classes`, and whether it is not there at all."""
     if y.dtype == object or classes.dtype == object or (y.dtype.kind in "US") != (classes.dtype.kind in "US"):
         place = {label: number for number, label in enumerate(classes.tolist())}
@@ -141,26 +187,19 @@ def _places(y: Array, classes: Array) -> tuple[Array, Array]:
     return numbers, classes.take(numbers) != y
 
 
-def class_numbers(y: Array, classes: Array, name: str = "y") -> Array:
-    """Each label's place in `classes`."""
-    numbers, unknown = _places(y, classes)
-    if unknown.any():
-        raise ValueError(f"{name} has the label {y[unknown][:1].tolist()[0]!r}, which is not among the model's classes")
-    return numbers
+def _warn_of_amounts(labels: list[str]) -> None:
+    from stumpwise.data.parsing import amount_among, strings
+
+    if amount := amount_among(strings(labels)):
+        message = f"y has {len(labels):,} classes, which look like amounts, such as {amount!r}. Use the regressor"
+        warnings.warn(message, stacklevel=1)
 
 
-def known_class_numbers(y: Array, classes: Array) -> Array:
-    """The same, with -1 for a new class. Labels of another kind than the classes are a slip, and are refused."""
-    numbers, unknown = _places(y, classes)
-    if unknown.any():
-        new, known = y[unknown][:1].tolist()[0], classes[:1].tolist()[0]
-        if any(isinstance(new, kind) != isinstance(known, kind) for kind in (str, bytes)):
-            raise ValueError(f"y has labels such as {new!r}, but the model's classes are such as {known!r}")
-        find_classes(y[unknown])  # which refuses continuous values
-    return np.where(unknown, -1, numbers.astype(np.intp))
+# Weights
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> Array:
+    """`sample_weight` as a new array of floats, with one for each row."""
     if sample_weight is None or isinstance(sample_weight, Real):
         weights = np.full(n_rows, 1.0 if sample_weight is None else float(sample_weight))
     else:
@@ -178,10 +217,9 @@ def read_weights(sample_weight: Any, n_rows: int) -> Array:
     return weights
 
 
-def balancing(labels: Array, weights: Array) -> Array:
-    """For each class, the factor that gives all classes the same total weight."""
-    totals = np.bincount(labels, weights)
-    return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
+def with_class_weights(weights: Array, y: Array, class_weight: Any) -> Array:
+    """The weights times each row's factor under `class_weight`. `y` holds the user's own labels."""
+    return weights if class_weight is None else weights * class_factors(class_weight, y, weights)
 
 
 def class_factors(class_weight: Any, y: Array, weights: Array) -> Array:
@@ -191,8 +229,9 @@ def class_factors(class_weight: Any, y: Array, weights: Array) -> Array:
     if not isinstance(class_weight, dict):
         return balancing(labels, weights)[labels]
     names = classes.tolist()
-    # As in scikit-learn, a fold may lack a class; but a name that matches nothing while a class goes unnamed is a slip.
-    if (unknown := [key for key in class_weight if key not in names]) and any(n not in class_weight for n in names):
+    # As in scikit-learn, a fold may lack a class; but a name that matches nothing while a class goes unnamed is a typo.
+    unknown = [key for key in class_weight if key not in names]
+    if unknown and any(name not in class_weight for name in names):
         raise ParameterError(
             Mention("class_weight"), f" names {unknown[0]!r}, which is not among the classes {names[:10]}"
         )
@@ -204,44 +243,28 @@ def class_factors(class_weight: Any, y: Array, weights: Array) -> Array:
     return factors[labels]
 
 
+def balancing(labels: Array, weights: Array) -> Array:
+    """For each class, the factor that gives all classes the same total weight."""
+    totals = np.bincount(labels, weights)
+    return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
+
+
 def effective_weights(weights: Array, allreduce: AllReduce = LOCAL) -> Array:
-    """Weights as counts of rows. They are raised until their mean is 1, or lowered until the lightest is."""
+    """Weights as counts of rows, for where the amount of evidence matters, as in smoothing.
+
+    A factor that all rows share is no evidence. So weights are raised until their mean is 1, or lowered until the
+    lightest is 1, and the same weight on every row gives the model of no weights at all.
+    """
     total, count = allreduce.sum(np.array([float(weights.sum()), len(weights)]))
     lightest = -allreduce.max(-float(weights.min()) if len(weights) else -np.inf)
     return weights / max(lightest, min(1.0, total / count))
 
 
 def in_range(weights: Array, allreduce: AllReduce = LOCAL) -> Array:
-    """Times a power of two, which changes no model, so that their products with targets stay finite and above zero."""
+    """The weights times a power of two, so that their products with targets neither overflow nor underflow.
+
+    Such a factor is exact, and changes no model.
+    """
     exponent = int(np.frexp(allreduce.max(float(weights.max(initial=0))))[1])
     excess = exponent - max(-_WEIGHT_BITS, min(exponent, _WEIGHT_BITS))
     return np.ldexp(weights, -excess) if excess else weights
-
-
-def with_class_weights(weights: Array, y: Array, class_weight: Any) -> Array:
-    """`y` holds the user's own labels."""
-    return weights if class_weight is None else weights * class_factors(class_weight, y, weights)
-
-
-# MERGED core.dataset: Rows with their answers and weights.
-
-
-class Dataset(NamedTuple):
-    X: Matrix
-    y: Array  # class numbers, a boolean matrix of labels, or floats
-    weights: Array  # all above zero
-
-    @property
-    def allreduce(self) -> AllReduce:
-        return self.X.allreduce if isinstance(self.X, QuantisedMatrix) else LOCAL
-
-    def take(self, rows: Array) -> "Dataset":
-        return Dataset(self.X[rows], self.y[rows], self.weights[rows])
-
-    def thinned(self, count: int) -> "Dataset":
-        """At most `count` rows that stand for them all: one drawn from each equal stretch of the total weight."""
-        if len(self.y) <= count or isinstance(self.X, QuantisedMatrix):
-            return self
-        ends = np.cumsum(effective_weights(self.weights))
-        points = (np.arange(count) + np.random.default_rng(0).random(count)) * (ends[-1] / count)
-        return self.take(np.searchsorted(ends[:-1], points))._replace(weights=np.full(count, ends[-1] / count))

@@ -1,4 +1,8 @@
-"""Which rows and seeds each round gets."""
+"""Which rows and seeds each round of boosting gets: subsampling, balanced sampling and resampling by weight.
+
+The random numbers for rows are hashes of the seed, the round and the row (`uniform`). They keep no state, so they do
+not depend on the order of the work. Rows that are held out of training altogether are drawn in `splitter`.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,11 +13,91 @@ from stumpwise.runtime.intrinsics import prefetch
 from stumpwise.runtime.jit import inline, kernel
 from stumpwise.runtime.types import Array
 
-# MERGED core.sampling_kernels: Random choices of rows.
+_AHEAD = 32  # `draw_rows` prefetches so many draws ahead, to hide a trip to memory
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # SplitMix64's step: 2⁶⁴ over the golden ratio
 
 
-_AHEAD = 32  # draws; enough to hide a trip to memory
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+SEED_LIMIT = 2**31 - 1
+
+
+class Sample(NamedTuple):
+    """The rows that one learner sees."""
+
+    rows: Array  # distinct and ascending
+    copies: Array | None = None  # when drawn with replacement: how often each row of the matrix was
+    drawn: Array | None = None  # and the rows in the order drawn
+
+
+@dataclass
+class Sampler:
+    """Gives each round its seeds and its rows.
+
+    A round first keeps each row with its `chance`, if that is under 1 or differs by row (`thins`). With `resample`, it
+    then draws as many rows as it kept, with replacement and by weight. If it does neither, `samples` is false.
+    """
+
+    random: np.random.RandomState
+    n_seeds: int
+    chance: float | Array = 1.0  # of a row's being kept
+    resample: bool = False
+    legacy_draws: int = 0  # AdaBoost.R2 draws this many rows from `random` itself, exactly as scikit-learn does
+
+    def __post_init__(self) -> None:
+        self.thins = isinstance(self.chance, np.ndarray) or self.chance < 1
+        self.samples = self.thins or self.resample
+        self._seed = self.random.randint(SEED_LIMIT) if self.samples and not self.legacy_draws else 0
+        self._seeds: list[int] = []
+        self._space: tuple[Array, ...] = ()
+
+    def seeds(self, attempt: int = 0) -> list[int]:
+        """The learner's seeds for the next round, or for another attempt at this one."""
+        if attempt:
+            return [(seed + attempt) % SEED_LIMIT for seed in self._seeds]
+        self._seeds = [int(self.random.randint(SEED_LIMIT)) for _ in range(self.n_seeds)]
+        return self._seeds
+
+    def skip_round(self) -> None:
+        """Use up one round's random numbers, so that a continued fit draws what an uninterrupted one would."""
+        self.seeds()
+        self.random.random_sample(self.legacy_draws)
+
+    def draw(self, weights: Array, number: int, attempt: int = 0) -> tuple[Array, Sample | None]:
+        """The weights and rows to fit round `number` on, with None for all rows.
+
+        There is a weight for each row, or for each row and label.
+        """
+        if not self.samples:
+            return weights, None
+        n = len(weights)
+        stream = 2 * (number + (attempt << 32))  # each attempt has two streams: one to keep rows, and one to draw them
+        if self.legacy_draws:
+            return self._resample(weights, self.random.random_sample(self.legacy_draws))
+        kept = uniforms(self._seed, stream, n) < self.chance if self.thins else np.ones(n, bool)
+        if not kept.any():
+            return weights, None
+        if isinstance(self.chance, np.ndarray):
+            weights = (weights.T / self.chance).T  # each class keeps its share of the weight
+        if self.resample:
+            return self._resample((weights.T * kept).T, uniforms(self._seed, stream + 1, int(kept.sum())))
+        return weights, Sample(kept.nonzero()[0])
+
+    def _resample(self, weights: Array, chances: Array) -> tuple[Array, Sample]:
+        """Draw a row for each of the uniforms in `chances`. A row's weight becomes the times that it was drawn."""
+        n, totals = len(weights), weights if weights.ndim == 1 else weights.sum(axis=1)
+        drawn, copies = np.empty(len(chances), np.uint32), np.empty(n)
+        self._space = self._space or (np.empty(n), np.empty(n + 2, np.uint32))
+        draw_rows(totals, chances, *self._space, drawn, copies)
+        fitted = copies if weights.ndim == 1 else weights * (copies / np.maximum(totals, 1e-300))[:, None]
+        return fitted, Sample((copies > 0).nonzero()[0], copies, drawn)
+
+
+# Random numbers and draws
+
+
+def uniforms(seed: int, stream: int, count: int) -> Array:
+    out = np.empty(count)
+    fill_uniform(seed, stream, out)
+    return out
 
 
 @inline
@@ -39,9 +123,14 @@ def fill_uniform(seed: int, stream: int, out: Array) -> None:
 
 @kernel
 def draw_rows(weights: Array, uniforms: Array, cumulative: Array, guide: Array, out: Array, copies: Array) -> None:
-    """The rows that numpy's legacy `choice` draws from these uniforms, found from a guide table and not by search.
+    """Draw rows with replacement, in proportion to their weights, as NumPy's legacy `choice` does from these uniforms.
 
-    `copies` gets how often each row was drawn.
+    A uniform u draws the first row whose cumulative share of the weight exceeds u. In place of a binary search,
+    guide[k] holds the first row whose cumulative share reaches k / n. A draw starts at guide[floor(u n)] and walks
+    forward, which takes about one step on average.
+
+    `out` gets the rows, and `copies` how often each was drawn. `cumulative` and `guide` are work space, of n and n + 2
+    entries.
     """
     n, total = len(weights), 0.0
     for row in range(n):
@@ -54,6 +143,7 @@ def draw_rows(weights: Array, uniforms: Array, cumulative: Array, guide: Array, 
     for k in range(1, n + 1):
         guide[k] = max(guide[k], guide[k - 1])
     for k in range(len(out)):
+        # A draw reads the guide and then the row that it names, so the guide is fetched twice as far ahead.
         prefetch(guide, np.uint64(uniforms[np.uint64(min(k + 2 * _AHEAD, len(out) - 1))] * n))
         later = guide[np.uint64(uniforms[np.uint64(min(k + _AHEAD, len(out) - 1))] * n)]
         prefetch(cumulative, later)
@@ -65,74 +155,3 @@ def draw_rows(weights: Array, uniforms: Array, cumulative: Array, guide: Array, 
             at += np.uint64(1)
         out[k] = at
         copies[at] += 1.0
-
-
-# MERGED core.sampling: Which rows and seeds each round gets.
-
-
-SEED_LIMIT = 2**31 - 1
-
-
-class Sample(NamedTuple):
-    """The rows that one learner sees."""
-
-    rows: Array  # distinct and ascending
-    copies: Array | None = None  # when drawn with replacement: how often each row of the matrix was
-    drawn: Array | None = None  # and the rows in the order drawn
-
-
-def uniforms(seed: int, stream: int, count: int) -> Array:
-    out = np.empty(count)
-    fill_uniform(seed, stream, out)
-    return out
-
-
-@dataclass
-class Sampler:
-    random: np.random.RandomState
-    n_seeds: int
-    chance: float | Array = 1.0  # of a row's being kept
-    resample: bool = False
-    legacy_draws: int = 0  # AdaBoost.R2 draws this many rows from `random` itself, exactly as scikit-learn does
-
-    def __post_init__(self) -> None:
-        self.thins = isinstance(self.chance, np.ndarray) or self.chance < 1
-        self.samples = self.thins or self.resample
-        self._seed = self.random.randint(SEED_LIMIT) if self.samples and not self.legacy_draws else 0
-        self._seeds: list[int] = []
-        self._space: tuple[Array, ...] = ()
-
-    def seeds(self, attempt: int = 0) -> list[int]:
-        """The learner's seeds for the next round, or for another attempt at this one."""
-        if attempt:
-            return [(seed + attempt) % SEED_LIMIT for seed in self._seeds]
-        self._seeds = [int(self.random.randint(SEED_LIMIT)) for _ in range(self.n_seeds)]
-        return self._seeds
-
-    def skip_round(self) -> None:
-        self.seeds()
-        self.random.random_sample(self.legacy_draws)
-
-    def draw(self, weights: Array, number: int, attempt: int = 0) -> tuple[Array, Sample | None]:
-        """The weights and rows to fit on. Weights are one for each row, or for each row and label."""
-        if not self.samples:
-            return weights, None
-        n, stream = len(weights), 2 * (number + (attempt << 32))
-        if self.legacy_draws:
-            return self._resample(weights, self.random.random_sample(self.legacy_draws))
-        kept = uniforms(self._seed, stream, n) < self.chance if self.thins else np.ones(n, bool)
-        if not kept.any():
-            return weights, None
-        if isinstance(self.chance, np.ndarray):
-            weights = (weights.T / self.chance).T  # each class keeps its share of the weight
-        if self.resample:
-            return self._resample((weights.T * kept).T, uniforms(self._seed, stream + 1, int(kept.sum())))
-        return weights, Sample(kept.nonzero()[0])
-
-    def _resample(self, weights: Array, chances: Array) -> tuple[Array, Sample]:
-        n, totals = len(weights), weights if weights.ndim == 1 else weights.sum(axis=1)
-        drawn, copies = np.empty(len(chances), np.uint32), np.empty(n)
-        self._space = self._space or (np.empty(n), np.empty(n + 2, np.uint32))
-        draw_rows(totals, chances, *self._space, drawn, copies)
-        fitted = copies if weights.ndim == 1 else weights * (copies / np.maximum(totals, 1e-300))[:, None]
-        return fitted, Sample((copies > 0).nonzero()[0], copies, drawn)

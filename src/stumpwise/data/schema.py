@@ -1,4 +1,11 @@
-"""Noticing a column that tells a model nothing any more, because it has become blank or its categories are new."""
+"""The `Schema`: what a model knows of its columns, and how it turns a table into the matrix that trees read.
+
+`inference` learns a schema from the training table, and lists the steps to add a kind of column. `encode_columns`
+encodes that table and every later one, so training and prediction cannot disagree. The last part of the file warns of a
+column that has become mostly missing or unseen since training.
+
+Model files and pickles hold the fields of `Schema` and `FileFormat` by name.
+"""
 
 import inspect
 import traceback
@@ -14,20 +21,26 @@ import numpy as np
 from stumpwise.data import bag_of_words
 from stumpwise.data.categories import Category, Matcher
 from stumpwise.data.cells import spell
-from stumpwise.data.columns import Columns, Distinct, only_count, places_by_name, plain_keys, read_columns, some
+from stumpwise.data.columns import (
+    Columns,
+    Distinct,
+    are_default_keys,
+    places_by_name,
+    plain_keys,
+    quote_names,
+    read_columns,
+)
 from stumpwise.data.matrix import Matrix, as_matrix, is_sparse
 from stumpwise.runtime.types import Array
 
-# MERGED core.file_format: How the file that a model was trained from was written, so that other files are read the same
-# way.
-
-
+# What a column of a file can be read as. `Schema.kind` gives fewer: to a model, booleans are categories, and
+# identifiers and empty columns were left out.
 Kind = Literal["number", "category", "boolean", "datetime", "duration", "text", "identifier", "empty"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class FileFormat:
-    """What a model's columns do not tell."""
+    """How a model's training file was written, so that later files are read the same way."""
 
     targets: tuple[str, ...] = ()
     named: bool = True  # False: the names are made up, so columns are matched by position
@@ -37,20 +50,21 @@ class FileFormat:
     separator: str | None = None
     decimal: str | None = None
     date_order: str | None = None
-    missing: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()  # further spellings of a missing value, from --missing
     first_index: int | None = None  # LIBSVM only: the index of the first feature
     kinds: tuple[Kind, ...] = ()  # what each of the model's columns was read as; none for LIBSVM
     class_spellings: dict[str, str] = field(default_factory=dict)  # such as "+1", of classes that Python spells "1"
 
 
-# MERGED core.schema: A table's columns as the matrix that trees read.
-
-
 @dataclass(frozen=True)
 class Schema:
-    """Feature j is column j: a number, a category's place in its list, or a time in seconds; NaN is missing.
+    """The kinds of a model's columns, and what it takes to encode each.
 
-    A text column's own feature is always zero. Its words' features follow all the columns, in column order.
+    Feature j is column j: a number, a category's place in its list, or a time in seconds. NaN is missing, and so is a
+    category that training never saw. A text column's own feature is always zero. A 0/1 feature for each of its words
+    follows all the columns, in column order.
+
+    A column's kind is given by which of `categories`, `times` and `words` has it. A column in none of them is numbers.
     """
 
     n_columns: int
@@ -62,12 +76,12 @@ class Schema:
     keys: tuple[int | str, ...] | None = None  # in place of `names`, for pandas' integers, tuples and the like
     labels: tuple[str, ...] = ()  # the names of a 2-D y's columns
     notations: dict[int, str] = field(default_factory=dict)  # how text is read: "." or ",", or "dmy" or "mdy"
-    spellings: dict[int, tuple[str, ...]] = field(default_factory=dict)  # of categories, before they were tidied
-    exact: bool = False  # categories and words are taken just as they are given, and not tidied
-    # The share of new rows that can be expected to be blank or unseen, if it is not 0. None if nothing is known.
+    spellings: dict[int, tuple[str, ...]] = field(default_factory=dict)  # of categories, before they were tidy_texts
+    exact: bool = False  # categories and words are not tidy_texts, as in models from the first file format
+    # By column, the share of new rows that can be expected to be missing or unseen, if not 0. None if nothing is known.
     usual_gaps: dict[int, float] | None = field(default=None, compare=False)
-    blank: frozenset[int] = field(default=frozenset(), compare=False)  # had no value; only for `merge_schemas`
-    # The columns whose categories are in the user's order. Their blanks stay NaN, as among numbers.
+    blank: frozenset[int] = field(default=frozenset(), compare=False)  # columns with no value, for `merge_schemas`
+    # The columns whose categories are in the user's order. Their missing values stay NaN, as among numbers.
     ordered: frozenset[int] = frozenset()
     units: dict[int, str] = field(default_factory=dict)  # such as "kW", that a column's numbers had as text
     target_unit: str = ""
@@ -79,7 +93,7 @@ class Schema:
 
     @property
     def target_names(self) -> tuple[str, ...]:
-        """As far as they are known."""
+        """The names of the target columns, as far as they are known."""
         return (self.file and self.file.targets) or self.labels
 
     @property
@@ -98,7 +112,7 @@ class Schema:
 
     @property
     def categorical(self) -> Array:
-        """A mask of the features."""
+        """A mask of the features that hold category codes."""
         mask = np.zeros(self.n_features, bool)
         mask[list(self.categories)] = True
         return mask
@@ -115,10 +129,15 @@ class Schema:
 
     def title(self, j: int) -> str:
         """What a message calls the column."""
-        return str(self.keys[j]) if self.keys and not only_count(self.keys) else self.name(j)
+        return str(self.keys[j]) if self.keys and not are_default_keys(self.keys) else self.name(j)
 
     def kind(self, j: int) -> str:
-        return "category" if j in self.categories else "text" if j in self.words else self.times.get(j, "number")
+        """One of "number", "category", "text", "datetime" and "duration"."""
+        if j in self.categories:
+            return "category"
+        if j in self.words:
+            return "text"
+        return self.times.get(j, "number")
 
     @cached_property
     def matchers(self) -> dict[int, Matcher]:
@@ -134,6 +153,7 @@ class Schema:
 
     def encode(self, X: Any) -> Matrix:
         """The matrix for new rows. Named columns are matched by name, others by position."""
+        # An array of floats goes straight through, which matters when rows are predicted one at a time.
         ready = self.plain and type(X) is np.ndarray and X.dtype.kind == "f"
         if ready and X.ndim == 2 and X.shape[1] == self.n_columns and len(X):
             return as_matrix(X)
@@ -147,13 +167,17 @@ class Schema:
     def positions(
         self, shape: tuple[int, ...], names: tuple[str, ...] | None, keys: tuple[Hashable, ...] | None = None
     ) -> Sequence[int]:
-        """Where each of the model's columns is in a table. It is a range if they are all in their places."""
+        """Where each of the model's columns is in a table. It is a range if they are all in their places.
+
+        Columns are matched by name if both sides have real names, or if the table has the model's own labels in another
+        order. Otherwise they are matched by position.
+        """
         known, given = self.names or self.keys, names or keys
         if known and given and known != given:
             ours, theirs = list(map(str, known)), list(map(spell, given))
             # pandas' own 0, 1, 2, … are no names, and scikit-learn takes numbers in place of text by position.
-            named = names is not None or (self.names is None and plain_keys(keys) and not only_count(keys))
-            if ours != theirs and ((named and not only_count(self.keys)) or sorted(ours) == sorted(theirs)):
+            named = names is not None or (self.names is None and plain_keys(keys) and not are_default_keys(keys))
+            if ours != theirs and ((named and not are_default_keys(self.keys)) or sorted(ours) == sorted(theirs)):
                 return places_by_name(ours, theirs)
         if shape[1] != self.n_columns:
             raise ValueError(
@@ -171,7 +195,7 @@ def checked_shape(X: Any) -> tuple[int, ...]:
     return X.shape
 
 
-# MERGED core.encoding: A table's cells as numbers, by what a schema says of its columns.
+# Encoding a table
 
 
 def encode_columns(
@@ -181,41 +205,45 @@ def encode_columns(
     distinct: Mapping[int, Distinct],
     parsed: Mapping[int, Matrix],
 ) -> Matrix:
-    """`distinct` and `parsed` hold the columns that have been read already."""
+    """A table's cells as numbers, by what the schema says of each column. The matrix is sparse if there is text.
+
+    `positions` comes from `Schema.positions`. `distinct` and `parsed` hold the columns that have been read already.
+    """
     if schema.plain and (plain := columns.matrix()) is not None:
         return as_matrix(plain if isinstance(positions, range) else plain[:, positions])
-    matrix, parts = np.zeros(columns.shape, order="F"), []
+    matrix, word_matrices = np.zeros(columns.shape, order="F"), []
     for j, position in enumerate(positions):
         if j in schema.words:
-            parts.append(parsed[j] if j in parsed else _words(columns, position, schema, j))
+            word_matrices.append(parsed[j] if j in parsed else _encode_words(columns, position, schema, j))
         elif j in schema.categories:
             values, places = distinct.get(j) or columns.distinct(position)
             matrix[:, j] = schema.matchers[j](values)[places]
         else:
-            matrix[:, j] = parsed[j] if j in parsed else _numbers(columns, position, schema, j)
-    if not parts:
+            matrix[:, j] = parsed[j] if j in parsed else _encode_numbers(columns, position, schema, j)
+    if not word_matrices:
         return matrix
     from scipy.sparse import csr_array, hstack
 
-    return as_matrix(hstack([csr_array(matrix), *parts], format="csr"))
+    return as_matrix(hstack([csr_array(matrix), *word_matrices], format="csr"))
 
 
-def _words(columns: Columns, position: int, schema: "Schema", j: int) -> Matrix:
+def _encode_words(columns: Columns, position: int, schema: "Schema", j: int) -> Matrix:
     values, places = columns.distinct(position)
     return bag_of_words.word_matrix(values if schema.exact else bag_of_words.as_texts(values), places, schema.words[j])
 
 
-def _numbers(columns: Columns, position: int, schema: "Schema", j: int) -> Array:
+def _encode_numbers(columns: Columns, position: int, schema: "Schema", j: int) -> Array:
+    """A column of numbers or times. Strings that are no plain numerals go to the slower rules of `parsing`."""
     expected = schema.kind(j)
     if schema.notations.get(j) == "," and columns.kind(position) in ("string", "category"):
-        values = _parsed(columns, position, schema, j)  # Python would read 1.500 as one and a half
+        values = _parse_strings(columns, position, schema, j)  # Python would read 1.500 as one and a half
     else:
         try:
             values = columns.numbers(position)
         except (ValueError, TypeError) as error:
             if isinstance(error, TypeError) and columns.kind(position) != "string":
                 raise
-            values = _parsed(columns, position, schema, j)
+            values = _parse_strings(columns, position, schema, j)
     if columns.names:
         kind = columns.kind(position)
         if kind not in (expected, "category", "string") and (values == values).any():
@@ -225,8 +253,8 @@ def _numbers(columns: Columns, position: int, schema: "Schema", j: int) -> Array
     return values
 
 
-def _parsed(columns: Columns, position: int, schema: "Schema", j: int) -> Array:
-    """Text that is more than plain numerals."""
+def _parse_strings(columns: Columns, position: int, schema: "Schema", j: int) -> Array:
+    """Numbers or dates from text, in the notation and unit that training found."""
     from stumpwise.data.parsing import StringColumn
 
     title, kind, notation = schema.title(j), schema.kind(j), schema.notations.get(j)
@@ -238,6 +266,7 @@ def _parsed(columns: Columns, position: int, schema: "Schema", j: int) -> Array:
 
 
 def recode_sparse(X: Matrix, schema: "Schema") -> Matrix:
+    """A sparse matrix, with the values in its columns of categories replaced by their codes."""
     if X.dtype.kind == "c":
         raise ValueError("Complex data not supported")
     if schema.times or schema.words or schema.markers:
@@ -252,28 +281,62 @@ def recode_sparse(X: Matrix, schema: "Schema") -> Matrix:
     for k, j in enumerate(chosen):
         values, places = np.unique(codes[:, k], return_inverse=True)
         codes[:, k] = schema.matchers[j](values.tolist())[places]
+    # Zero the chosen columns, and add the codes in their places. Assigning to CSR columns is slow.
     others, recoded = X.copy(), csr_array(codes)
     others.data[np.isin(others.indices, chosen)] = 0
     return as_matrix(others + csr_array((recoded.data, np.take(chosen, recoded.indices), recoded.indptr), X.shape))
 
 
-# MERGED core.drift: Noticing a column that tells a model nothing any more, because it has become blank or its
-# categories are new.
+# Columns that have become mostly missing
 
 
-FEWEST_ROWS = 10
+_FEWEST_ROWS = 10  # fewer can all be missing by chance
 # Steps of the golden ratio spread over the rows evenly, and fall in step with no pattern in them.
-_SPREAD = np.arange(500) * 0.6180339887498949 % 1
-_GLANCE = 12  # rows; most tables have no gap in them, and cost nothing more
+_SAMPLE_POSITIONS = np.arange(500) * 0.6180339887498949 % 1
+_FIRST_LOOK_ROWS = 12  # most tables have no missing value in so many rows, and then cost nothing more
 
 
-def _sample(X: Matrix, count: int) -> Matrix:
-    return X if X.shape[0] <= count else X[(_SPREAD[:count] * X.shape[0]).astype(np.intp)]
+def warn_of_lost_columns(schema: "Schema", X: Matrix) -> None:
+    """Warn of any `lost_columns`, at the user's own line, through however many of our functions the call came."""
+    if lost := lost_columns(schema, X):
+        modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(inspect.currentframe())]
+        ours = list(takewhile(lambda name: name.startswith("stumpwise."), modules))
+        warnings.warn(describe_lost(schema, lost), stacklevel=len(ours) + 1)
 
 
-def gap_shares(schema: "Schema", X: Matrix) -> Array:
-    """For each column, the share of an encoded table's rows that have no value, known category or known word."""
-    X = _sample(X, len(_SPREAD))
+def lost_columns(schema: "Schema", X: Matrix) -> list[int]:
+    """The columns of an encoded table that are missing or unseen in most rows, far more than training led to expect.
+
+    The share must have risen by more than chance explains, and over half of the way from its usual value to 1.
+    """
+    n_rows = X.shape[0]
+    if schema.usual_gaps is None or n_rows < _FEWEST_ROWS:
+        return []
+    if not schema.words and not np.isnan(X.data if is_sparse(X) else _sample(X, _FIRST_LOOK_ROWS)).any():
+        return []
+    shares = missing_shares(schema, X)
+    chance = 1.5 / np.sqrt(min(n_rows, len(_SAMPLE_POSITIONS)))  # three standard errors, at their greatest
+    lost = []
+    for j in np.flatnonzero(shares > 0.5).tolist():
+        usual = schema.usual_gaps.get(j, 0.0)
+        if usual <= 0.5 and shares[j] - usual > max(chance, (1 - usual) / 2):
+            lost.append(j)
+    return lost
+
+
+def describe_lost(schema: "Schema", lost: list[int]) -> str:
+    titles = quote_names([schema.title(j) for j in lost])
+    subject = f"column {titles} is" if len(lost) == 1 else f"columns {titles} are"
+    unseen = " or unseen in training" if any(schema.kind(j) in ("category", "text") for j in lost) else ""
+    return f"{subject} blank{unseen} in most rows, so the answers may be poor"
+
+
+def missing_shares(schema: "Schema", X: Matrix) -> Array:
+    """For each column, the share of an encoded table's rows that have no value, known category or known word.
+
+    It is estimated from at most 500 rows.
+    """
+    X = _sample(X, len(_SAMPLE_POSITIONS))
     if not is_sparse(X):
         return np.isnan(X).mean(axis=0)
     shares = np.bincount(X.indices[np.isnan(X.data)], minlength=schema.n_columns) / X.shape[0]
@@ -284,33 +347,5 @@ def gap_shares(schema: "Schema", X: Matrix) -> Array:
     return shares
 
 
-def lost_columns(schema: "Schema", X: Matrix) -> list[int]:
-    """The columns in which most rows of an encoded table have a gap, far more than training gave cause to expect."""
-    n_rows = X.shape[0]
-    if schema.usual_gaps is None or n_rows < FEWEST_ROWS:
-        return []
-    if not schema.words and not np.isnan(X.data if is_sparse(X) else _sample(X, _GLANCE)).any():
-        return []
-    shares = gap_shares(schema, X)
-    chance = 1.5 / np.sqrt(min(n_rows, len(_SPREAD)))  # three standard errors, at their greatest
-    lost = []
-    for j in np.flatnonzero(shares > 0.5).tolist():
-        usual = schema.usual_gaps.get(j, 0.0)
-        if usual <= 0.5 and shares[j] - usual > max(chance, (1 - usual) / 2):
-            lost.append(j)
-    return lost
-
-
-def describe_lost(schema: "Schema", lost: list[int]) -> str:
-    titles = some([schema.title(j) for j in lost])
-    subject = f"column {titles} is" if len(lost) == 1 else f"columns {titles} are"
-    unseen = " or unseen in training" if any(schema.kind(j) in ("category", "text") for j in lost) else ""
-    return f"{subject} blank{unseen} in most rows, so the answers may be poor"
-
-
-def warn_of_lost_columns(schema: "Schema", X: Matrix) -> None:
-    """The warning points at the caller's line, through however many of our functions it came."""
-    if lost := lost_columns(schema, X):
-        modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(inspect.currentframe())]
-        ours = list(takewhile(lambda name: name.startswith("stumpwise."), modules))
-        warnings.warn(describe_lost(schema, lost), stacklevel=len(ours) + 1)
+def _sample(X: Matrix, count: int) -> Matrix:
+    return X if X.shape[0] <= count else X[(_SAMPLE_POSITIONS[:count] * X.shape[0]).astype(np.intp)]

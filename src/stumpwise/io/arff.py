@@ -15,9 +15,6 @@ import polars as pl
 from stumpwise.io.cells import ROW, cell_error, header_names
 from stumpwise.io.raw_table import RawTable, Record, code_columns, frames_of
 
-# MERGED io.java_dates: Date formats as Java's SimpleDateFormat spells them, which ARFF files declare.
-
-
 EPOCH = datetime(1970, 1, 1)
 
 _PART = re.compile(r"([A-Za-z])\1*|'(?:[^']|'')*'|.", re.DOTALL)
@@ -71,11 +68,6 @@ def _translate(part: str, java_format: str) -> str:
         raise ValueError(f"the date format {java_format!r} has {part!r}; only {' '.join(_DIRECTIVES)} can be read")
     directives = _DIRECTIVES[part[0]]
     return directives[min(len(part), len(directives)) - 1]
-
-
-# MERGED io.weka: Weka's ARFF files, dense or sparse.
-#
-# As in Weka, commas and white space both divide values, % starts a comment, and only a bare ? is missing.
 
 
 WEIGHT = "instance weight"

@@ -19,8 +19,6 @@ from stumpwise.io.raw_table import GAP_WORDS, RawTable, blank_rows, real_names
 from stumpwise.io.targets import convert_targets, labelled_rows, without_markers
 from stumpwise.models.model import Model
 
-# MERGED io.model_schema: How a model reads files.
-
 
 def table_schema(model: Model) -> FileSchema:
     """How to read a file for this model: as its training file was, or else as far as its columns tell."""
@@ -77,12 +75,6 @@ def with_file(schema: Schema, file: FileSchema) -> Schema:
         units={names.index(name): unit for name, unit in file.units.items()},
         target_unit=file.target_unit,
     )
-
-
-# MERGED io.batches: Reads a file by a model's schema, in batches of bounded size.
-
-
-# MERGED io.matching: Finds a model's columns in a file.
 
 
 def match_columns(table: RawTable, schema: FileSchema, wanted: Sequence[str]) -> dict[str, str]:
@@ -152,9 +144,6 @@ def _by_position(table: RawTable, schema: FileSchema, wanted: Sequence[str]) -> 
             return {name: places[name] for name in wanted}
     widths = " or ".join(map(str, dict.fromkeys(map(len, forms))))
     raise ValueError(f"columns are matched by position here, and the file has {len(names)} where {widths} are expected")
-
-
-# MERGED io.batches: Reads a file by a model's schema, in batches of bounded size.
 
 
 class Batch(NamedTuple):

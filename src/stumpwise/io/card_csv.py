@@ -31,9 +31,6 @@ from stumpwise.models.terms import MOST_POINTS, Axis, PointScale, Term
 from stumpwise.runtime.files import atomic_write
 from stumpwise.runtime.types import Array
 
-# MERGED io.cards.writing: A card as one table of CSV: its settings, then a line for each bin.
-
-
 HEADER = {"column": pl.String, "bin": pl.String, "points": pl.Int64, "rows": pl.Int64, "bad rate": pl.Float64}
 
 # The settings. No column's name is written in brackets.
@@ -91,9 +88,6 @@ def write_card(model: Model, path: str | os.PathLike[str]) -> None:
         if not all(text.isascii() for name in ("column", "bin") for text in table[name].drop_nulls()):
             stream.write("\ufeff".encode())  # without it, Excel reads the file in the system's own encoding
         write_csv([table], stream)
-
-
-# MERGED io.cards.reading: A card's table, as a person may have left it, checked and made into a model.
 
 
 _REQUIRED = (BAD, GOOD, BASE_SCORE, ODDS, TO_DOUBLE, START)

@@ -13,8 +13,6 @@ import polars as pl
 from stumpwise.data.cells import MISSING, NO, NO_VALUE, YES, is_number, spell
 from stumpwise.data.parsing import Notation, as_text, is_declared, parse_dates, parse_numbers, without_unit
 
-# MERGED io.names: Column names: making, comparing and finding them.
-
 
 def fold(name: str) -> str:
     """A name without the differences that people do not mean: case, spacing and Unicode form."""
@@ -68,9 +66,6 @@ def _find_column(wanted: str, names: Sequence[str], option: str) -> str:
     return names[int(wanted) - 1]
 
 
-# MERGED io.cells: What a single cell can say, and how to point a user at one.
-
-
 # Every raw frame carries each row's number in its file. Headers are stripped, so none can have this name.
 ROW = " row "
 
@@ -107,9 +102,6 @@ def cell_error(column: pl.Series, wrong: pl.Series, rows: pl.Series, problem: st
     return ValueError(f"row {rows[places[0]]}, column {column.name!r}: {shown}{more} {problem}")
 
 
-# MERGED io.numbers: A file's column as numbers, or an error that names the cell.
-
-
 def as_numbers(
     column: pl.Series, rows: pl.Series, notation: Notation, fix: str, unit: str = "", learning: bool = False
 ) -> pl.Series:
@@ -134,9 +126,6 @@ def as_numbers(
     if values.is_infinite().any():
         raise cell_error(column, values.is_infinite(), rows, "is infinite; correct the cell or empty it")
     return values.fill_nan(None)
-
-
-# MERGED io.dates: A file's column as times, or an error that names the cell.
 
 
 def as_dates(column: pl.Series, rows: pl.Series, order: str | None, fix: str) -> pl.Series:

@@ -12,8 +12,6 @@ from stumpwise.io.options import FileSchema, ReadOptions
 from stumpwise.io.raw_table import GAP_WORDS, RawTable, gaps, label_gaps
 from stumpwise.models.tasks import Task
 
-# MERGED io.convert: Raw columns to typed ones. Training and prediction both go through here, so they cannot disagree.
-
 
 @dataclass
 class Converter:
@@ -88,9 +86,6 @@ class Converter:
             fix = "correct the cell, or give --task classification"
             return self._numbers(column, rows, fix, self.model.target_unit if self.model else None)
         return as_text(column, label_gaps(column, literal))
-
-
-# MERGED io.kinds: What a column of a training file holds.
 
 
 def kind_of(column: pl.Series, converter: Converter) -> Kind:

@@ -22,9 +22,6 @@ from stumpwise.io.headers import Layout, find_layout
 from stumpwise.io.options import Hints, ReadOptions
 from stumpwise.io.raw_table import RawTable, Record, blank_rows, frames_of, numbered
 
-# MERGED io.dialect: How the lines of a text table divide into cells.
-
-
 # On a tie the earlier wins: a comma on every line of a semicolon file is a decimal comma.
 _SEPARATORS = "\t;|,"
 SPACES = " "
@@ -95,12 +92,6 @@ def _find_separator(lines: list[str], hints: Hints) -> str:
 def _has_empty_cells(lines: list[str], separator: str) -> bool:
     rows = _rows(lines, separator)
     return any("" in row and len(row) == len(rows[0]) for row in rows[1:])
-
-
-# MERGED io.delimited: CSV, TSV and whitespace-separated text, a block at a time.
-#
-# polars parses each block that is regular. It pads short rows and trips on loose quotes, so any other block goes to the
-# csv module, which is slower but tells exactly what each row holds.
 
 
 BLOCK_BYTES = 16 << 20
@@ -221,9 +212,6 @@ def _next_block(file: BinaryIO) -> bytes:
 
 def _replace(block: bytes, pattern: str, new: str) -> bytes:
     return pl.Series([block.decode()]).str.replace_all(pattern, new).cast(pl.Binary)[0]
-
-
-# MERGED io.writing: Predictions as CSV that is safe to open in a spreadsheet.
 
 
 _FORMULA = r"^(\s*[-=+@＝＋－＠]|[\t\r\n])"

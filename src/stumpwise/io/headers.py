@@ -13,9 +13,6 @@ from stumpwise.io.cells import ROW, fold, header_names, is_number_or_date, made_
 from stumpwise.io.options import Hints, ReadOptions
 from stumpwise.io.raw_table import RawTable
 
-# MERGED io.headers: Headers that are not simply one row of names above the data.
-
-
 Rows = list[list[str]]
 _PADDING = " \t\ufeff"  # files that were joined end to end keep their byte-order marks
 
@@ -108,9 +105,6 @@ def _checked(frames: Iterator[pl.DataFrame], names: Sequence[str]) -> Iterator[p
                         "remove that row and any title above it, or give each table a file"
                     )
         yield frame
-
-
-# MERGED io.layout: Where the table starts among a file's first rows, and whether it starts with a header.
 
 
 SAMPLE_CELLS = 5_000

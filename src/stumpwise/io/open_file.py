@@ -23,9 +23,6 @@ from stumpwise.io.options import Hints, ReadOptions
 from stumpwise.io.parquet import open_parquet
 from stumpwise.io.raw_table import RawTable
 
-# MERGED io.source: From a path or standard input to a plain file that can be read more than once.
-
-
 HEAD_BYTES = 1 << 20
 _COMPRESSED = (b"\x1f\x8b", b"\xfd7zXZ\x00", b"\x28\xb5\x2f\xfd", *(b"BZh%d1AY&SY" % level for level in range(1, 10)))
 # Each further candidate makes short files likelier to be mistaken for it; the others take --encoding.
@@ -104,9 +101,6 @@ def utf8_file(path: Path, encoding: str | None, stack: ExitStack) -> tuple[Path,
     except LookupError:
         raise ValueError(f"--encoding: there is no text encoding called {encoding!r}") from None
     return copy, encoding
-
-
-# MERGED io.opening: Opens a file with the reader for its format, which its content decides and not its name.
 
 
 SAMPLE_BYTES = 1 << 17

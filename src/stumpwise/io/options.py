@@ -9,8 +9,6 @@ from stumpwise.data.schema import FileFormat, Kind
 from stumpwise.io.cells import find_columns, fold
 from stumpwise.models.tasks import CLASSIFICATION, Task
 
-# MERGED io.schema: What the readers of files are told about the columns to read.
-
 
 @dataclass(frozen=True)
 class Column:
@@ -41,9 +39,6 @@ class FileSchema(FileFormat):
     @property
     def feature_kinds(self) -> dict[str, Kind]:
         return self.features or dict.fromkeys(self.feature_names, "number")
-
-
-# MERGED io.options: What a user can state about a file, and what a caller already knows about it.
 
 
 @dataclass(frozen=True)
@@ -87,9 +82,6 @@ class Hints:
             libsvm=schema.first_index is not None,
             missing=schema.missing,
         )
-
-
-# MERGED io.choices: What a user chose to learn from in a training file, and for what purpose.
 
 
 COLUMN_OPTIONS = ("target", "weight", "ignore", "keep", "categories", "text", "group", "order")

@@ -17,9 +17,6 @@ from stumpwise.data.parsing import is_declared
 from stumpwise.io.cells import ROW, made_up_name, numbers_among
 from stumpwise.io.options import Choices
 
-# MERGED io.raw: A table as it lies in a file, before its columns have kinds.
-
-
 BATCH_CELLS = 1_000_000
 
 # A row's number in its file, and its cells.
@@ -97,12 +94,6 @@ def real_names(table: RawTable) -> list[str]:
             break
         names.pop()
     return names
-
-
-# MERGED io.declared: What ARFF and Parquet files declare of their columns, which no guess may overrule.
-#
-# They have a mark of their own for a missing value, so NA may be Namibia. Their readers give declared categories as
-# polars' Categorical, or as its Enum if they have an order.
 
 
 GAP_WORDS = tuple(spelling for spelling in MISSING if spelling not in BLANK)

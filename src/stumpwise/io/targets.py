@@ -18,8 +18,6 @@ from stumpwise.models.model import Link
 from stumpwise.models.tasks import CLASSIFICATION, REGRESSION, Task
 from stumpwise.runtime.types import Array
 
-# MERGED io.labels: Labels as a file spells them, and as a model holds them.
-
 
 def label_key(label: str) -> Any:
     """What two spellings of one label share: 1, +1 and 1.0 are one number. With leading zeros it is a code."""
@@ -78,9 +76,6 @@ def by_class(values: Mapping[str, float], classes: Array, option: str) -> dict[A
         unknown = list(values)[places.is_null().arg_true()[0]]
         raise ValueError(f"{option}: there is no class {unknown!r}; the classes are {listing(classes.tolist())}")
     return dict(zip(classes[places.to_numpy()].tolist(), values.values(), strict=True))
-
-
-# MERGED io.targets: The target columns of a file, and which rows they leave to learn from.
 
 
 _DIGITS = 10  # up to so many numbered classes are too usual for a remark
