@@ -275,7 +275,7 @@ def proven_order(text: pl.Series) -> str | None:
 
 
 def _looks_like_date(text: pl.Series) -> pl.Series:
-    """Which distinct values have a date's form. 2011-12 is a season, not a month, if all such name two years in a row."""
+    """Which distinct values have a date's form. 2011-12 is a season if all such values name two years in a row."""
     years = text.str.extract_groups(r"^\d\d(\d\d)[-/](\d\d)$").struct.unnest().cast(pl.Int8).drop_nulls()
     seasons = years.height > 1 and ((years["1"] + 1) % 100 == years["2"]).all()
     return (text if seasons else _months_as_days(text)).str.contains("|".join(_date_forms("dmy")))

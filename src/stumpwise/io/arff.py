@@ -1,6 +1,9 @@
 """Weka's ARFF files, dense or sparse.
 
-As in Weka, commas and white space both divide values, % starts a comment, and only a bare ? is missing.
+As in Weka, commas and white space both divide values, % starts a comment, and only a bare ? is missing. A number in
+braces at the end of a row, such as {5}, is its weight. Relational attributes are refused.
+
+The reader is our own because liac-arff has no wheel, refuses valid files, and drops date formats, quotes and weights.
 """
 
 import mmap
@@ -13,62 +16,7 @@ from pathlib import Path
 import polars as pl
 
 from stumpwise.io.cells import ROW, cell_error, header_names
-from stumpwise.io.raw_table import RawTable, Record, code_columns, frames_of
-
-EPOCH = datetime(1970, 1, 1)
-
-_PART = re.compile(r"([A-Za-z])\1*|'(?:[^']|'')*'|.", re.DOTALL)
-# For each letter, the directive when it is written once, twice, and so on; the last serves for any more.
-_DIRECTIVES = {
-    "y": ("%Y", "%y", "%Y"),
-    "M": ("%m", "%m", "%b", "%B"),
-    "E": ("%a", "%a", "%a", "%A"),
-    "d": ("%d",),
-    "D": ("%j",),
-    "H": ("%H",),
-    "h": ("%I",),
-    "a": ("%p",),
-    "m": ("%M",),
-    "s": ("%S",),
-    "S": ("%f",),
-    "X": ("%z",),
-    "Z": ("%z",),
-    "z": ("%z",),
-}
-_NAMED_ZONE = re.compile(r"(?:UTC|GMT)(?=[-+]\d)|(UTC|GMT)")
-_HOURS_ONLY = re.compile(r"(?<=:\d\d)((?:\.\d+)? ?[-+]\d\d)(?![\d:])")
-
-
-def date_parser(java_format: str) -> Callable[[str], datetime | None]:
-    """A function that gives a cell's time, in UTC if it has a zone; or None if it is not of this form."""
-    parts = [_translate(part[0], java_format) for part in _PART.finditer(java_format)]
-    fields = [part for part in parts if re.fullmatch("%[A-Za-z]", part)]
-    if len(set(fields)) < len(fields):
-        raise ValueError(f"the date format {java_format!r} has a field twice; months are MM and minutes are mm")
-    has_year = "%y" in fields or "%Y" in fields
-    form = "".join(parts) if has_year else "%Y " + "".join(parts)
-
-    def parse(cell: str) -> datetime | None:
-        if "%z" in fields:
-            cell = _HOURS_ONLY.sub(r"\g<1>00", _NAMED_ZONE.sub(lambda zone: "+0000" if zone[1] else "", cell))
-        try:
-            time = datetime.strptime(cell if has_year else f"{EPOCH.year} {cell}", form)
-            return time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
-        except (ValueError, OverflowError):
-            return None
-
-    return parse
-
-
-def _translate(part: str, java_format: str) -> str:
-    if not (part[0].isascii() and part[0].isalpha()):
-        literal = part[1:-1] if len(part) > 2 else part
-        return literal.replace("''", "'").replace("%", "%%")
-    if part[0] not in _DIRECTIVES:
-        raise ValueError(f"the date format {java_format!r} has {part!r}; only {' '.join(_DIRECTIVES)} can be read")
-    directives = _DIRECTIVES[part[0]]
-    return directives[min(len(part), len(directives)) - 1]
-
+from stumpwise.io.raw_table import RawTable, Record, code_columns, frames_from_records
 
 WEIGHT = "instance weight"
 
@@ -78,7 +26,7 @@ _ESCAPE = re.compile(r"\\([0-3][0-7]{2}|[0-7]{1,2}|.)")
 _CONTROLS = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
 _MAY_BE_WEIGHT = re.compile(rb"\{[ \t,]*+[^\s,{}]++[ \t,]*+\}")
 
-_Lines = Iterator[tuple[int, list[str]]]
+_Lines = Iterator[tuple[int, list[str]]]  # each line's number and tokens
 
 
 @dataclass(frozen=True)
@@ -103,7 +51,7 @@ def open_arff(path: Path) -> RawTable:
         columns[WEIGHT] = _Attribute(WEIGHT, "numeric")
 
     def frames(numbers: Collection[str]) -> Iterator[pl.DataFrame]:
-        for frame in frames_of(_records(path, weighted), list(columns)):
+        for frame in frames_from_records(_records(path, weighted), list(columns)):
             text = frame.to_dict()
             yield pl.DataFrame([*(_typed(text[name], columns[name], text[ROW]) for name in columns), text[ROW]])
 
@@ -117,7 +65,7 @@ def open_arff(path: Path) -> RawTable:
         decimal=".",
         categories=frozenset(categories),
         typed=True,
-        gaps_are_meant=True,
+        missing_is_explicit=True,
         weight=WEIGHT if weighted else None,
     )
 
@@ -126,6 +74,9 @@ def _may_have_weights(path: Path) -> bool:
     """Far quicker than reading the rows, and false for most files."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         return _MAY_BE_WEIGHT.search(content) is not None
+
+
+# Tokens and the header
 
 
 def _token_lines(lines: Iterable[str]) -> _Lines:
@@ -184,10 +135,7 @@ def _read_attribute(tokens: list[str], row: int) -> _Attribute:
     raise ValueError(f"row {row}: attribute {name!r} is {declared!r}; it must be numeric, nominal, string or date")
 
 
-def _split_weight(tokens: list[str]) -> tuple[list[str], str | None]:
-    if len(tokens) > 3 and tokens[-1] == "}" and tokens[-3] == "{":
-        return tokens[:-3], tokens[-2]
-    return tokens, None
+# Rows
 
 
 def _records(path: Path, weighted: bool) -> Iterator[Record]:
@@ -200,7 +148,15 @@ def _records(path: Path, weighted: bool) -> Iterator[Record]:
             if len(values) != len(zeros):
                 advice = "quote a value that has spaces" if len(values) > len(zeros) else "write ? for a missing one"
                 raise ValueError(f"row {row} has {len(values)} value(s) for {len(zeros)} attributes; {advice}")
-            yield row, [*values, _unquoted(weight or "1")] if weighted else values
+            if weighted:
+                values.append(_unquoted(weight or "1"))
+            yield row, values
+
+
+def _split_weight(tokens: list[str]) -> tuple[list[str], str | None]:
+    if len(tokens) > 3 and tokens[-1] == "}" and tokens[-3] == "{":
+        return tokens[:-3], tokens[-2]
+    return tokens, None
 
 
 def _values(tokens: list[str], row: int) -> list[str | None]:
@@ -223,13 +179,14 @@ def _sparse_values(tokens: list[str], zeros: list[str | None], row: int) -> list
 
 
 def _typed(text: pl.Series, attribute: _Attribute, rows: pl.Series) -> pl.Series:
+    """The column in the type that its attribute declares. A cell that is not of that type is an error."""
     if attribute.type == "numeric":
         values, problem = text.cast(pl.Float64, strict=False), "is a word where its attribute declares a number"
     elif attribute.type == "nominal":
         values, problem = text.cast(pl.Enum(attribute.values), strict=False), "is not declared by its attribute"
         values = values.cast(pl.String).cast(pl.Categorical)  # an Enum has an order, and a nominal attribute has none
     elif attribute.date_format is not None:
-        parse = date_parser(attribute.date_format)
+        parse = _date_parser(attribute.date_format)
         times = {cell: EPOCH if cell == attribute.zero else parse(cell) for cell in text.drop_nulls().unique()}
         values = pl.Series(text.name, [times.get(cell) for cell in text], pl.Datetime("us"))
         problem = f"is not a date of the declared form {attribute.date_format!r}"
@@ -238,3 +195,65 @@ def _typed(text: pl.Series, attribute: _Attribute, rows: pl.Series) -> pl.Series
     if values.null_count() > text.null_count():
         raise cell_error(text, values.is_null() & text.is_not_null(), rows, problem)
     return values
+
+
+# Date formats, which ARFF declares as Java's SimpleDateFormat spells them
+
+
+EPOCH = datetime(1970, 1, 1)
+
+_PART = re.compile(r"([A-Za-z])\1*|'(?:[^']|'')*'|.", re.DOTALL)
+# For each letter, the directive when it is written once, twice, and so on; the last serves for any more.
+_DIRECTIVES = {
+    "y": ("%Y", "%y", "%Y"),
+    "M": ("%m", "%m", "%b", "%B"),
+    "E": ("%a", "%a", "%a", "%A"),
+    "d": ("%d",),
+    "D": ("%j",),
+    "H": ("%H",),
+    "h": ("%I",),
+    "a": ("%p",),
+    "m": ("%M",),
+    "s": ("%S",),
+    "S": ("%f",),
+    "X": ("%z",),
+    "Z": ("%z",),
+    "z": ("%z",),
+}
+_NAMED_ZONE = re.compile(r"(?:UTC|GMT)(?=[-+]\d)|(UTC|GMT)")
+_HOURS_ONLY = re.compile(r"(?<=:\d\d)((?:\.\d+)? ?[-+]\d\d)(?![\d:])")
+
+
+def _date_parser(java_format: str) -> Callable[[str], datetime | None]:
+    """A function that gives a cell's time, in UTC if it has a zone; or None if it is not of this form.
+
+    Names are English, and zones are offsets, UTC or GMT. A two-digit year is from 1969 to 2068, and no year is 1970.
+    """
+    parts = [_translate(part[0], java_format) for part in _PART.finditer(java_format)]
+    fields = [part for part in parts if re.fullmatch("%[A-Za-z]", part)]
+    if len(set(fields)) < len(fields):
+        raise ValueError(f"the date format {java_format!r} has a field twice; months are MM and minutes are mm")
+    has_year = "%y" in fields or "%Y" in fields
+    form = "".join(parts) if has_year else "%Y " + "".join(parts)
+
+    def parse(cell: str) -> datetime | None:
+        if "%z" in fields:
+            cell = _HOURS_ONLY.sub(r"\g<1>00", _NAMED_ZONE.sub(lambda zone: "+0000" if zone[1] else "", cell))
+        try:
+            time = datetime.strptime(cell if has_year else f"{EPOCH.year} {cell}", form)
+            return time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
+        except (ValueError, OverflowError):
+            return None
+
+    return parse
+
+
+def _translate(part: str, java_format: str) -> str:
+    """A run of one letter as strptime's directive, and anything else as literal text."""
+    if not (part[0].isascii() and part[0].isalpha()):
+        literal = part[1:-1] if len(part) > 2 else part
+        return literal.replace("''", "'").replace("%", "%%")
+    if part[0] not in _DIRECTIVES:
+        raise ValueError(f"the date format {java_format!r} has {part!r}; only {' '.join(_DIRECTIVES)} can be read")
+    directives = _DIRECTIVES[part[0]]
+    return directives[min(len(part), len(directives)) - 1]

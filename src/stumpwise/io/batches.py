@@ -1,4 +1,9 @@
-"""Reads a file by a model's schema, in batches of bounded size."""
+"""Reading a file for a model that exists, in batches of bounded size.
+
+Each column is read as the kind that it had in training, so 007 is still the category 007. With a header, columns are
+matched by name in any order, whatever their case and spacing, and extra ones are ignored. If either this file or the
+training file has no header, they are matched by position.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,138 +20,14 @@ from stumpwise.io.convert import Converter
 from stumpwise.io.libsvm import LABEL, SparseFile, sparse_shape
 from stumpwise.io.open_file import open_table
 from stumpwise.io.options import FileSchema, Hints, ReadOptions
-from stumpwise.io.raw_table import GAP_WORDS, RawTable, blank_rows, real_names
+from stumpwise.io.raw_table import MISSING_WORDS, RawTable, blank_rows, names_without_trailing
 from stumpwise.io.targets import convert_targets, labelled_rows, without_markers
 from stumpwise.models.model import Model
 
 
-def table_schema(model: Model) -> FileSchema:
-    """How to read a file for this model: as its training file was, or else as far as its columns tell."""
-    schema = model.schema
-    file = schema.file or _likely_format(schema)
-    return FileSchema(
-        {schema.name(j): kind for j, kind in enumerate(file.kinds)},
-        model.link.task.stated,
-        0 if file.first_index is None else schema.n_columns,
-        {schema.name(j): unit for j, unit in schema.units.items()},
-        schema.target_unit,
-        **vars(file),
-    )
-
-
-def _likely_format(schema: Schema) -> FileFormat:
-    def kind(j: int) -> Kind:
-        coded = j in schema.categories and all(
-            type(value) in (int, float) or value == BLANK_CATEGORY for value in schema.categories[j]
-        )
-        return "number" if coded else cast(Kind, schema.kind(j))  # so that 7.0 finds the category 7
-
-    literal = tuple(word for word in GAP_WORDS if any(word in codes for codes in schema.codes.values()))
-    return FileFormat(
-        targets=schema.labels,
-        named=schema.names is not None,
-        literal_values=() if schema.exact else literal,
-        decimal=_shared_notation(schema, "number"),
-        date_order=_shared_notation(schema, "datetime"),
-        kinds=tuple(map(kind, range(schema.n_columns))),
-    )
-
-
-def _shared_notation(schema: Schema, kind: str) -> str | None:
-    notations = {notation for j, notation in schema.notations.items() if schema.kind(j) == kind}
-    return notations.pop() if len(notations) == 1 else None
-
-
-def file_format(file: FileSchema) -> FileFormat:
-    known = {entry.name: getattr(file, entry.name) for entry in fields(FileFormat)}
-    return replace(FileFormat(**known), kinds=tuple(file.features.values()))
-
-
-def with_file(schema: Schema, file: FileSchema) -> Schema:
-    """The schema of a file's table, which also reads a data frame of its cells as the file was read."""
-    by_kind, names = {"number": file.decimal, "datetime": file.date_order}, list(file.features)
-    notations = {j: notation for j in range(len(names)) if (notation := by_kind.get(schema.kind(j)))}
-    return replace(
-        schema,
-        file=file_format(file),
-        markers=numbers_among(file.missing),
-        notations=notations | schema.notations,
-        labels=file.targets if len(file.targets) > 1 else (),
-        units={names.index(name): unit for name, unit in file.units.items()},
-        target_unit=file.target_unit,
-    )
-
-
-def match_columns(table: RawTable, schema: FileSchema, wanted: Sequence[str]) -> dict[str, str]:
-    """For each wanted column of the model, its name in the file."""
-    if table.header:
-        found = _by_name([*table.names, table.weight] if table.weight else table.names, wanted)
-        missing = [name for name in wanted if name not in found]
-        if not missing:
-            return found
-        if schema.named:
-            fix = "" if found or not table.sample else "; if the first line is data, use --no-header"
-            plural = "s" * (len(missing) > 1)
-            raise ValueError(f"missing column{plural} {listing(missing)}; the file has {listing(table.names)}{fix}")
-    return _by_position(table, schema, wanted)
-
-
-def with_other_targets(table: RawTable, schema: FileSchema, target: Sequence[str], count: int) -> FileSchema:
-    """The schema with the targets that a user chose in this file, or else its last `count` spare columns."""
-    names = real_names(table)
-    by_name = table.header and schema.named
-    features = set(_by_name(names, schema.feature_names).values()) if by_name else set()
-    chosen = (
-        find_columns(target, names, "--target") or [name for name in names if name not in features][-(count or 1) :]
-    )
-    if not chosen or (not target and len(names) <= len(schema.feature_names)):
-        raise ValueError("there is no column of right answers besides the model's own columns")
-    if count and len(chosen) != count:
-        raise ValueError(f"--target: the model has {count} target(s), but {len(chosen)} were found")
-    if taken := features.intersection(chosen):
-        raise ValueError(f"--target: column {min(taken)!r} is one that the model learns from")
-    if by_name:
-        return replace(schema, targets=tuple(chosen))
-    order = [name for name in schema.file_columns if name not in schema.targets]
-    order = order if len(order) + len(chosen) == len(names) else schema.feature_names
-    renamed = {name: name if name not in order else f"{name} (target)" for name in chosen}
-    for place in sorted(map(names.index, chosen)):
-        order.insert(place, renamed[names[place]])
-    return replace(schema, targets=tuple(renamed.values()), file_columns=tuple(order))
-
-
-def _by_name(names: list[str], wanted: Sequence[str]) -> dict[str, str]:
-    exact, spoken_for = set(names), set(wanted)
-    alike = defaultdict(list)
-    for name in names:
-        if name not in spoken_for:
-            alike[fold(name)].append(name)
-    found = {name: name for name in wanted if name in exact}
-    return found | {name: alike[fold(name)][0] for name in wanted if name not in exact and len(alike[fold(name)]) == 1}
-
-
-def _by_position(table: RawTable, schema: FileSchema, wanted: Sequence[str]) -> dict[str, str]:
-    """The file may have the training file's columns, those without the targets, or only the features."""
-    features = schema.feature_names
-    whole = list(schema.file_columns) or (
-        [*features, *schema.targets] if schema.first_index is None else [*schema.targets, *features]
-    )
-    forms = [whole, [name for name in whole if name not in schema.targets], features]
-    forms = [form for form in forms if set(wanted) <= set(form)]
-    # An empty last column may be a column of gaps, or only a separator at the end of each line.
-    names = table.names if len(table.names) in map(len, forms) else real_names(table)
-    unclear = [len(form) for form in forms if len(form) < len(names) == len(whole) and whole[-1] not in schema.targets]
-    if unclear and len(real_names(table)) in unclear:
-        raise ValueError("the last column is empty, so it is unclear whether the file has the target; add a header")
-    for form in forms:
-        if len(form) == len(names):
-            places = dict(zip(form, names, strict=True))
-            return {name: places[name] for name in wanted}
-    widths = " or ".join(map(str, dict.fromkeys(map(len, forms))))
-    raise ValueError(f"columns are matched by position here, and the file has {len(names)} where {widths} are expected")
-
-
 class Batch(NamedTuple):
+    """Some rows of a file, converted for a model."""
+
     features: Any  # a polars frame with exactly the schema's features, or a SciPy CSR matrix for LIBSVM
     targets: pl.DataFrame | None
     rows: pl.Series  # each row's number in the file
@@ -169,23 +50,23 @@ def read_batches(
     """One row for each row of the file, or of those in `rows`, in order.
 
     `n_targets` target columns are read too: those in `target`, or else the schema's, or else the last.
-    `keep` names any of the file's columns, as `names.find_columns` takes them from `keep_option`.
+    `keep` names any of the file's columns, as `cells.find_columns` takes them from `keep_option`.
     """
     options, with_targets = options or ReadOptions(), n_targets > 0
     with open_table(source, options, Hints.of(schema, with_targets)) as table:
         if isinstance(table, SparseFile):
             if keep:
                 raise ValueError("--keep does not apply to a LIBSVM file, which has only features and a label")
-            yield from _sparse_batches(table, schema, with_targets, _Window(rows), drop_unlabelled)
+            yield from _sparse_batches(table, schema, with_targets, _RowWindow(rows), drop_unlabelled)
             return
         if target or (with_targets and not schema.targets):
             schema = with_other_targets(table, schema, target, n_targets)
-        drop = drop_unlabelled or table.gaps_are_meant
+        drop = drop_unlabelled or table.missing_is_explicit
         kept = find_columns(keep, table.names, keep_option)
-        yield from _dense_batches(table, schema, with_targets, _Window(rows), drop, options, kept)
+        yield from _dense_batches(table, schema, with_targets, _RowWindow(rows), drop, options, kept)
 
 
-class _Window:
+class _RowWindow:
     """A slice of all the rows, applied to frames as they come."""
 
     def __init__(self, rows: slice | None) -> None:
@@ -198,7 +79,7 @@ class _Window:
 
 
 def _dense_batches(
-    table: RawTable, schema: FileSchema, with_targets: bool, window: _Window, drop: bool, options: ReadOptions,
+    table: RawTable, schema: FileSchema, with_targets: bool, window: _RowWindow, drop: bool, options: ReadOptions,
     keep: list[str],
 ) -> Iterator[Batch]:  # fmt: skip
     kinds, targets = schema.feature_kinds, schema.targets if with_targets else ()
@@ -207,7 +88,7 @@ def _dense_batches(
     numbers = {source_of[name] for name, kind in kinds.items() if kind == "number" and converter.points_are_safe}
     frames = table.frames(numbers.difference(keep))
     for raw in map(window, _without_padding(frames, table.format, keep_inner=not with_targets)):
-        columns = table.emptied(raw).to_dict()
+        columns = table.without_missing_markers(raw).to_dict()
         frame = pl.DataFrame({name: columns[own] for name, own in source_of.items()} | {ROW: columns[ROW]})
         labels = None
         if with_targets:
@@ -220,17 +101,24 @@ def _dense_batches(
         yield Batch(pl.DataFrame(features), labels, columns[ROW], raw.height - frame.height, kept)
 
 
-def _as_written(raw: pl.DataFrame, names: list[str], rows: pl.Series) -> pl.DataFrame:
-    for column in (raw[name] for name in names):
-        if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object, pl.Duration):
-            raise ValueError(f"--keep: column {column.name!r} holds {column.dtype}, which CSV cannot")
-    return pl.DataFrame([raw[name] for name in names])[raw[ROW].search_sorted(rows)]
+def _sparse_batches(
+    file: SparseFile, schema: FileSchema, with_targets: bool, window: _RowWindow, drop: bool
+) -> Iterator[Batch]:
+    for block in file.blocks():
+        labels = raw = window(block.labels)
+        targets = None
+        if with_targets:
+            labels = raw.filter(labelled_rows(raw, [LABEL], False, drop))
+            targets = convert_targets(labels, [LABEL], schema.task, False, Converter(".", None))
+        matrix = block.matrix(*sparse_shape(block, schema), labels[ROW])
+        yield Batch(matrix, targets, labels[ROW], raw.height - labels.height)
 
 
 def _without_padding(frames: Iterable[pl.DataFrame], format: str, keep_inner: bool) -> Iterator[pl.DataFrame]:
     """Drops the rows of empty cells that spreadsheets leave below a table.
 
-    Such a row inside the table is kept for prediction: without it, every later answer would sit beside the wrong row.
+    With `keep_inner`, such a row inside the table stays: without it, every later prediction would sit beside the wrong
+    row. Empty rows are then held back until a filled one shows that they are inside.
     """
     if format not in ("text", "workbook"):
         yield from frames
@@ -248,14 +136,149 @@ def _without_padding(frames: Iterable[pl.DataFrame], format: str, keep_inner: bo
             held = [frame.slice(end)] if end < frame.height else []
 
 
-def _sparse_batches(
-    file: SparseFile, schema: FileSchema, with_targets: bool, window: _Window, drop: bool
-) -> Iterator[Batch]:
-    for block in file.blocks():
-        labels = raw = window(block.labels)
-        targets = None
-        if with_targets:
-            labels = raw.filter(labelled_rows(raw, [LABEL], False, drop))
-            targets = convert_targets(labels, [LABEL], schema.task, False, Converter(".", None))
-        matrix = block.matrix(*sparse_shape(block, schema), labels[ROW])
-        yield Batch(matrix, targets, labels[ROW], raw.height - labels.height)
+def _as_written(raw: pl.DataFrame, names: list[str], rows: pl.Series) -> pl.DataFrame:
+    """The columns of --keep for these rows, unconverted, so that 007 and long numbers keep every digit."""
+    for column in (raw[name] for name in names):
+        if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object, pl.Duration):
+            raise ValueError(f"--keep: column {column.name!r} holds {column.dtype}, which CSV cannot")
+    return pl.DataFrame([raw[name] for name in names])[raw[ROW].search_sorted(rows)]
+
+
+# Finding a model's columns in a file
+
+
+def match_columns(table: RawTable, schema: FileSchema, wanted: Sequence[str]) -> dict[str, str]:
+    """For each wanted column of the model, its name in the file."""
+    if table.header:
+        found = _by_name([*table.names, table.weight] if table.weight else table.names, wanted)
+        missing = [name for name in wanted if name not in found]
+        if not missing:
+            return found
+        if schema.named:
+            fix = "" if found or not table.sample else "; if the first line is data, use --no-header"
+            plural = "s" if len(missing) > 1 else ""
+            raise ValueError(f"missing column{plural} {listing(missing)}; the file has {listing(table.names)}{fix}")
+    return _by_position(table, schema, wanted)
+
+
+def with_other_targets(table: RawTable, schema: FileSchema, target: Sequence[str], count: int) -> FileSchema:
+    """The schema with the targets that a user chose in this file, or else its last `count` spare columns."""
+    names = names_without_trailing(table)
+    by_name = table.header and schema.named
+    features = set(_by_name(names, schema.feature_names).values()) if by_name else set()
+    spare = [name for name in names if name not in features]
+    chosen = find_columns(target, names, "--target") or spare[-(count or 1) :]
+    if not chosen or (not target and len(names) <= len(schema.feature_names)):
+        raise ValueError("there is no column of right answers besides the model's own columns")
+    if count and len(chosen) != count:
+        raise ValueError(f"--target: the model has {count} target(s), but {len(chosen)} were found")
+    if taken := features.intersection(chosen):
+        raise ValueError(f"--target: column {min(taken)!r} is one that the model learns from")
+    if by_name:
+        return replace(schema, targets=tuple(chosen))
+    # Columns will be matched by position, so the new targets are put at their places among the model's columns.
+    order = [name for name in schema.file_columns if name not in schema.targets]
+    if len(order) + len(chosen) != len(names):
+        order = schema.feature_names
+    renamed = {name: name if name not in order else f"{name} (target)" for name in chosen}
+    for place in sorted(map(names.index, chosen)):
+        order.insert(place, renamed[names[place]])
+    return replace(schema, targets=tuple(renamed.values()), file_columns=tuple(order))
+
+
+def _by_name(names: list[str], wanted: Sequence[str]) -> dict[str, str]:
+    """Each wanted name that the file has: exactly, or else in just one other spelling."""
+    exact, spoken_for = set(names), set(wanted)
+    alike = defaultdict(list)
+    for name in names:
+        if name not in spoken_for:
+            alike[fold(name)].append(name)
+    found = {name: name for name in wanted if name in exact}
+    return found | {name: alike[fold(name)][0] for name in wanted if name not in exact and len(alike[fold(name)]) == 1}
+
+
+def _by_position(table: RawTable, schema: FileSchema, wanted: Sequence[str]) -> dict[str, str]:
+    """The file may have the training file's columns, those without the targets, or only the features."""
+    features = schema.feature_names
+    if schema.file_columns:
+        whole = list(schema.file_columns)
+    elif schema.first_index is None:
+        whole = [*features, *schema.targets]
+    else:  # in LIBSVM the label comes first
+        whole = [*schema.targets, *features]
+    forms = [whole, [name for name in whole if name not in schema.targets], features]
+    forms = [form for form in forms if set(wanted) <= set(form)]
+    # An empty last column may be a column of missing values, or only a separator at the end of each line.
+    names = table.names if len(table.names) in map(len, forms) else names_without_trailing(table)
+    unclear = [len(form) for form in forms if len(form) < len(names) == len(whole) and whole[-1] not in schema.targets]
+    if unclear and len(names_without_trailing(table)) in unclear:
+        raise ValueError("the last column is empty, so it is unclear whether the file has the target; add a header")
+    for form in forms:
+        if len(form) == len(names):
+            places = dict(zip(form, names, strict=True))
+            return {name: places[name] for name in wanted}
+    widths = " or ".join(map(str, dict.fromkeys(map(len, forms))))
+    raise ValueError(f"columns are matched by position here, and the file has {len(names)} where {widths} are expected")
+
+
+# Between a model's schema and a file's
+
+
+def table_schema(model: Model) -> FileSchema:
+    """How to read a file for this model: as its training file was, or else as far as its columns tell."""
+    schema = model.schema
+    file = schema.file or _likely_format(schema)
+    return FileSchema(
+        features={schema.name(j): kind for j, kind in enumerate(file.kinds)},
+        task=model.link.task.stated,
+        sparse_width=0 if file.first_index is None else schema.n_columns,
+        units={schema.name(j): unit for j, unit in schema.units.items()},
+        target_unit=schema.target_unit,
+        **vars(file),
+    )
+
+
+def with_file(schema: Schema, file: FileSchema) -> Schema:
+    """A model's schema with its training file's format, so that it also reads a data frame of such cells alike."""
+    by_kind, names = {"number": file.decimal, "datetime": file.date_order}, list(file.features)
+    notations = {j: notation for j in range(len(names)) if (notation := by_kind.get(schema.kind(j)))}
+    return replace(
+        schema,
+        file=file_format(file),
+        markers=numbers_among(file.missing),
+        notations=notations | schema.notations,
+        labels=file.targets if len(file.targets) > 1 else (),
+        units={names.index(name): unit for name, unit in file.units.items()},
+        target_unit=file.target_unit,
+    )
+
+
+def file_format(file: FileSchema) -> FileFormat:
+    """The part of a file's schema that a model keeps."""
+    known = {entry.name: getattr(file, entry.name) for entry in fields(FileFormat)}
+    return replace(FileFormat(**known), kinds=tuple(file.features.values()))
+
+
+def _likely_format(schema: Schema) -> FileFormat:
+    """The format that a file should have for a model that was trained in Python."""
+
+    def kind(j: int) -> Kind:
+        coded = j in schema.categories and all(
+            type(value) in (int, float) or value == BLANK_CATEGORY for value in schema.categories[j]
+        )
+        return "number" if coded else cast(Kind, schema.kind(j))  # so that 7.0 finds the category 7
+
+    literal = tuple(word for word in MISSING_WORDS if any(word in codes for codes in schema.codes.values()))
+    return FileFormat(
+        targets=schema.labels,
+        named=schema.names is not None,
+        literal_values=() if schema.exact else literal,
+        decimal=_shared_notation(schema, "number"),
+        date_order=_shared_notation(schema, "datetime"),
+        kinds=tuple(map(kind, range(schema.n_columns))),
+    )
+
+
+def _shared_notation(schema: Schema, kind: str) -> str | None:
+    notations = {notation for j, notation in schema.notations.items() if schema.kind(j) == kind}
+    return notations.pop() if len(notations) == 1 else None

@@ -1,4 +1,8 @@
-"""What a single cell can say, and how to point a user at one."""
+"""Column names and cells as a file has them, and the errors that point a user at one.
+
+The parsing is done by `data.parsing`. Here a cell that fails it becomes an error with its row and column, and with the
+option that would settle it.
+"""
 
 import difflib
 import fnmatch
@@ -11,7 +15,17 @@ from collections.abc import Sequence
 import polars as pl
 
 from stumpwise.data.cells import MISSING, NO, NO_VALUE, YES, is_number, spell
+from stumpwise.data.columns import quote_names
 from stumpwise.data.parsing import Notation, as_text, is_declared, parse_dates, parse_numbers, without_unit
+
+# Every raw frame carries each row's number in its file, which counts the header and any lines above it, as a
+# spreadsheet does. Headers are stripped, so none can have this name.
+ROW = " row "
+
+_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?")
+
+
+# Column names
 
 
 def fold(name: str) -> str:
@@ -24,6 +38,7 @@ def made_up_name(place: int) -> str:
 
 
 def header_names(cells: Sequence[str]) -> list[str]:
+    """Column names from a header. A line break or a run of spaces becomes one space; an empty name is made up."""
     names = [" ".join(unicodedata.normalize("NFC", cell).split()) or made_up_name(j) for j, cell in enumerate(cells)]
     for name, count in Counter(names).items():
         if count > 1:
@@ -33,14 +48,15 @@ def header_names(cells: Sequence[str]) -> list[str]:
 
 
 def listing(names: Sequence[str], most: int = 8) -> str:
-    return ", ".join(map(repr, names[:most])) + (f" and {len(names) - most} more" if len(names) > most else "")
+    return quote_names(names, most)
 
 
 def find_columns(wanted: Sequence[str], names: Sequence[str], option: str) -> list[str]:
     """Each item is a column, or else several: a list with commas, a range such as 3-7, or a pattern such as tag_*."""
     found = []
     for item in wanted:
-        for part in [item] if fold(item) in map(fold, names) else map(str.strip, item.split(",")):
+        is_name = fold(item) in map(fold, names)  # a name may itself have a comma
+        for part in [item] if is_name else map(str.strip, item.split(",")):
             span = re.fullmatch(r"(\d+)-(\d+)", part)
             if part not in names and span and int(span[1]) <= int(span[2]):
                 found += [_find_column(str(j), names, option) for j in range(int(span[1]), int(span[2]) + 1)]
@@ -55,7 +71,8 @@ def _find_column(wanted: str, names: Sequence[str], option: str) -> str:
     """The column that a user means by a name or a 1-based position. A name comes first."""
     if wanted in names:
         return wanted
-    if len(alike := [name for name in names if fold(name) == fold(wanted)]) == 1:
+    alike = [name for name in names if fold(name) == fold(wanted)]
+    if len(alike) == 1:
         return alike[0]
     if not wanted.isdecimal():
         close = difflib.get_close_matches(wanted, names, n=1)
@@ -66,40 +83,23 @@ def _find_column(wanted: str, names: Sequence[str], option: str) -> str:
     return names[int(wanted) - 1]
 
 
-# Every raw frame carries each row's number in its file. Headers are stripped, so none can have this name.
-ROW = " row "
-
-_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?")
-
-
-def is_number_or_date(cell: str) -> bool:
-    return is_number(cell) or _DATE.fullmatch(cell) is not None
-
-
-def numbers_among(spellings: Sequence[str]) -> tuple[float, ...]:
-    numbers = pl.Series(spellings, dtype=pl.String).cast(pl.Float64, strict=False)
-    return tuple(numbers.filter(numbers.is_finite()).unique().sort())
-
-
-def as_values(column: pl.Series, missing: list[str] = NO_VALUE) -> pl.Series:
-    """The text of a column that must hold numbers, dates or truth values, whatever its file declares it to hold."""
-    return as_text(column.cast(pl.String) if is_declared(column) else column, missing)
-
-
-def as_truth(column: pl.Series, rows: pl.Series, problem: str) -> pl.Series:
-    text = as_values(column, MISSING).str.to_lowercase()
-    if (wrong := ~text.is_in(YES + NO)).any():
-        raise cell_error(column, wrong, rows, problem)
-    return text.is_in(YES)
+# Cells
 
 
 def cell_error(column: pl.Series, wrong: pl.Series, rows: pl.Series, problem: str) -> ValueError:
     """An error about the first of the wrong cells."""
     places = wrong.fill_null(False).arg_true()
     value = spell(column[places[0]])
-    shown = repr(value if len(value) <= 40 else value[:40] + "...") if value else "an empty cell"
+    if len(value) > 40:
+        value = value[:40] + "..."
+    shown = repr(value) if value else "an empty cell"
     more = f" (and {len(places) - 1:,} more)" if len(places) > 1 else ""
     return ValueError(f"row {rows[places[0]]}, column {column.name!r}: {shown}{more} {problem}")
+
+
+def as_values(column: pl.Series, missing: list[str] = NO_VALUE) -> pl.Series:
+    """The text of a column that must hold numbers, dates or truth values, whatever its file declares it to hold."""
+    return as_text(column.cast(pl.String) if is_declared(column) else column, missing)
 
 
 def as_numbers(
@@ -112,9 +112,9 @@ def as_numbers(
         values = column.dt.total_microseconds() / 1e6
     else:
         text = as_values(column)
-        numerals, foreign = without_unit(text, unit, learning)
-        if foreign.any():
-            raise cell_error(text, foreign, rows, f"is not in the column's unit, {unit!r}; {fix}")
+        numerals, other_unit = without_unit(text, unit, learning)
+        if other_unit.any():
+            raise cell_error(text, other_unit, rows, f"is not in the column's unit, {unit!r}; {fix}")
         values, doubtful, _ = parse_numbers(numerals, notation)
         if values.null_count() > numerals.null_count():
             raise cell_error(text, values.is_null() & numerals.is_not_null(), rows, f"is not a number; {fix}")
@@ -139,3 +139,25 @@ def as_dates(column: pl.Series, rows: pl.Series, order: str | None, fix: str) ->
     if doubtful is not None and doubtful.any():
         raise cell_error(text, doubtful, rows, "may have the day or the month first; give --date-order dmy or mdy")
     return times
+
+
+def as_truth(column: pl.Series, rows: pl.Series, problem: str) -> pl.Series:
+    """The column as booleans. Besides true and false it may have 1, yes, y or t, and their opposites."""
+    text = as_values(column, MISSING).str.to_lowercase()
+    if (wrong := ~text.is_in(YES + NO)).any():
+        raise cell_error(column, wrong, rows, problem)
+    return text.is_in(YES)
+
+
+def is_number_or_date(cell: str) -> bool:
+    return is_number(cell) or _DATE.fullmatch(cell) is not None
+
+
+def holds_whole_numbers(values: pl.Series) -> bool:
+    return values.dtype.is_float() and bool((values == values.floor()).all())
+
+
+def numbers_among(spellings: Sequence[str]) -> tuple[float, ...]:
+    """The finite numbers among the spellings of a missing value, such as -999."""
+    numbers = pl.Series(spellings, dtype=pl.String).cast(pl.Float64, strict=False)
+    return tuple(numbers.filter(numbers.is_finite()).unique().sort())

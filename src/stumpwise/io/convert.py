@@ -1,4 +1,7 @@
-"""Raw columns to typed ones. Training and prediction both go through here, so they cannot disagree."""
+"""From a file's raw columns to typed ones. Training and prediction both go through here, so they cannot disagree.
+
+`kind_of` decides what a column of a training file holds, and `Converter.feature` converts a column of a known kind.
+"""
 
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -9,7 +12,7 @@ from stumpwise.data.parsing import Notation, as_text, is_declared, kind_of_text,
 from stumpwise.data.schema import Kind
 from stumpwise.io.cells import as_dates, as_numbers, as_truth, as_values
 from stumpwise.io.options import FileSchema, ReadOptions
-from stumpwise.io.raw_table import GAP_WORDS, RawTable, gaps, label_gaps
+from stumpwise.io.raw_table import MISSING_WORDS, RawTable, missing_label_spellings, missing_spellings
 from stumpwise.models.tasks import Task
 
 
@@ -23,19 +26,23 @@ class Converter:
     usual_date_order: str | None = None  # the training file's, for a file that shows none
     decimal_stated: bool = False
     literal: tuple[str, ...] = ()  # usual spellings of a missing value that are categories here
-    fix: str = "correct the cell, or give its text to --missing"
+    fix: str = "correct the cell, or give its text to --missing"  # the advice in an error about a cell
     model: FileSchema | None = None  # whose units the file must keep to
     found_units: dict[str, str] = field(default_factory=dict)  # by column, where there is no model
 
     @classmethod
     def of(cls, table: RawTable, options: ReadOptions) -> Self:
+        """For a training file."""
         decimal = options.decimal or table.decimal
-        literal = GAP_WORDS if table.typed else ()
+        literal = MISSING_WORDS if table.typed else ()
         return cls(decimal, table.separator, options.date_order, decimal_stated=bool(options.decimal), literal=literal)
 
     @classmethod
     def following(cls, schema: FileSchema, table: RawTable, options: ReadOptions) -> Self:
-        """A file that shows no conventions of its own is taken to follow the training file, if it is of its sort."""
+        """For a file that a model reads, which follows the training file in whatever it does not show itself.
+
+        The decimal mark carries over only between files with the same separator, or from a data frame.
+        """
         own = cls.of(table, options)
         own.literal = schema.literal_values
         from_a_frame = not schema.file_columns
@@ -52,6 +59,7 @@ class Converter:
         return Notation(self.decimal, self.decimal_stated, self.points_are_safe)
 
     def learn_date_order(self, column: pl.Series) -> None:
+        """The first column that shows whether days or months come first settles it for the whole file."""
         if self.date_order is None and (column.dtype == pl.String or is_declared(column)):
             self.date_order = proven_order(as_text(column))
 
@@ -64,8 +72,10 @@ class Converter:
         return as_numbers(column, rows, self.notation, fix, own, learning=True)
 
     def feature(self, column: pl.Series, kind: Kind, rows: pl.Series) -> pl.Series:
+        """The column in the polars type of its kind. `rows` numbers its cells, for errors."""
         if kind == "number":
-            return self._numbers(column, rows, self.fix, self.model.units.get(column.name, "") if self.model else None)
+            unit = self.model.units.get(column.name, "") if self.model else None
+            return self._numbers(column, rows, self.fix, unit)
         if kind == "boolean":
             return as_truth(column, rows, f"is not true or false; {self.fix}")
         if kind == "duration":  # text holds it as seconds
@@ -74,7 +84,7 @@ class Converter:
             self.learn_date_order(column)
             return as_dates(column, rows, self.date_order or self.usual_date_order, self.fix)
         if kind == "category":  # declared, so that the model's schema does not judge the column again
-            text = as_text(column, gaps(column, self.literal))
+            text = as_text(column, missing_spellings(column, self.literal))
             if isinstance(column.dtype, pl.Enum):
                 levels = as_text(column.dtype.categories, [""]).drop_nulls().unique(maintain_order=True)
                 return text.cast(pl.Enum(levels))
@@ -82,14 +92,15 @@ class Converter:
         return as_text(column)
 
     def target(self, column: pl.Series, task: Task, rows: pl.Series, literal: bool) -> pl.Series:
+        """Floats for regression, and otherwise labels as text."""
         if not task.has_classes:
             fix = "correct the cell, or give --task classification"
             return self._numbers(column, rows, fix, self.model.target_unit if self.model else None)
-        return as_text(column, label_gaps(column, literal))
+        return as_text(column, missing_label_spellings(column, literal))
 
 
 def kind_of(column: pl.Series, converter: Converter) -> Kind:
-    """What its type says, or else what its text shows."""
+    """What a column holds: as its type says, or else as its text shows."""
     if column.null_count() == len(column):
         return "empty"
     if column.dtype.is_numeric():

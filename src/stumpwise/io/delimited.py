@@ -1,7 +1,12 @@
-"""CSV, TSV and whitespace-separated text, a block at a time.
+"""Reading CSV, TSV and whitespace-separated text a block at a time, and writing predictions as CSV.
 
-polars parses each block that is regular. It pads short rows and trips on loose quotes, so any other block goes to
-the csv module, which is slower but tells exactly what each row holds.
+polars parses each block that is regular. It pads short rows and trips on loose quotes, so any other block goes to the
+csv module, which is slower but tells exactly what each row holds. A row with too few or too many cells is an error.
+Blank lines, spaces around values and a separator at the end of each line are passed over.
+
+The rules for the separator, and those in `headers`, are our own because the libraries miss too much. On 104 text tables
+from the tests and public files, DuckDB's sniffer got the separator, width or header wrong for 10, including every
+space-separated one. CleverCSV missed one separator, splits "1,5 2,5 0" at its commas, and finds no titles.
 """
 
 import csv
@@ -20,90 +25,19 @@ from stumpwise.data.cells import NO_VALUE, is_number
 from stumpwise.io.cells import fold
 from stumpwise.io.headers import Layout, find_layout
 from stumpwise.io.options import Hints, ReadOptions
-from stumpwise.io.raw_table import RawTable, Record, blank_rows, frames_of, numbered
-
-# On a tie the earlier wins: a comma on every line of a semicolon file is a decimal comma.
-_SEPARATORS = "\t;|,"
-SPACES = " "
-
-
-@dataclass(frozen=True)
-class Dialect:
-    separator: str
-    quoted: bool = True
-
-    def split(self, lines: Iterable[str], strict: bool = True) -> Iterator[list[str]]:
-        csv.field_size_limit(max(csv.field_size_limit(), 1 << 24))
-        if self.separator == SPACES:
-            lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-        elif self.quoted:
-            padding = re.compile(rf'(?<!")" +(?={re.escape(self.separator)}|\r?$)')
-            lines = (padding.sub('"', line) if '" ' in line else line for line in lines)
-        quote = '"' if self.quoted else None
-        return csv.reader(lines, delimiter=self.separator, quotechar=quote, skipinitialspace=True, strict=strict)
-
-
-def find_dialect(lines: list[str], separator: str | None, hints: Hints) -> Dialect:
-    if separator is None:
-        declared = re.fullmatch(r"sep=([ -~\t])\s*", lines[0]) if lines else None
-        separator = declared[1] if declared else _find_separator(lines, hints)
-    return Dialect(separator, separator != "\t" or _quotes_enclose_cells(lines))
-
-
-def _quotes_enclose_cells(lines: list[str]) -> bool:
-    """Many tab-separated files have no quoting, so that a cell may simply begin with a quotation mark."""
-    try:
-        list(Dialect("\t").split([*lines, '"\n'] if "".join(lines).count('"') % 2 else lines))
-    except csv.Error:
-        return False
-    return True
-
-
-def _rows(lines: list[str], separator: str) -> list[list[str]]:
-    return [row for row in Dialect(separator).split(lines, strict=False) if any(row)]
-
-
-def _agreement(rows: list[list[str]]) -> float:
-    """The share of rows with the usual number of cells; zero unless most rows divide at all."""
-    widths = Counter(len(row) for row in rows if len(row) > 1)
-    return max(widths.values()) / len(rows) if widths and 2 * widths.total() >= len(rows) else 0
-
-
-def _find_separator(lines: list[str], hints: Hints) -> str:
-    lines = [line for line in lines[:200] if not line.startswith("#")] or lines
-    if hints.one_text_column and lines and fold(lines[0].strip().strip('"')) in hints.names:
-        return ","
-    scores = {mark: _agreement(_rows(lines, mark)) for mark in _SEPARATORS if any(mark in line for line in lines)}
-    best = max(scores, key=scores.__getitem__, default=",")
-    score = scores.get(best, 0)
-    if hints.one_text_column or score == 1 and best != ",":
-        return best
-    spaced = _rows(lines, SPACES)
-    if score == 0:
-        return SPACES if _agreement(spaced) >= 0.5 else best
-    # Decimal commas between spaces, or columns lined up with any number of tabs.
-    only_numbers = 2 * sum(all(map(is_number, row)) for row in spaced) > len(spaced)
-    if best == "," and _agreement(spaced) > score and all(is_number(c) for row in spaced for c in row if "," in c):
-        return SPACES
-    better = _agreement(spaced) > score or (best == "," and _agreement(spaced) == score)
-    return SPACES if only_numbers and better and best in ",\t" and not _has_empty_cells(lines, best) else best
-
-
-def _has_empty_cells(lines: list[str], separator: str) -> bool:
-    rows = _rows(lines, separator)
-    return any("" in row and len(row) == len(rows[0]) for row in rows[1:])
-
+from stumpwise.io.raw_table import RawTable, Record, blank_rows, frames_from_records, numbered
 
 BLOCK_BYTES = 16 << 20
 
 
 def open_delimited(path: Path, lines: list[str], options: ReadOptions, hints: Hints) -> RawTable:
+    """`lines` are the first of the file, from which its separator and header are worked out."""
     dialect = find_dialect(lines, options.separator, hints)
     layout = find_layout(list(dialect.split(lines, strict=False)), options, hints)
     return RawTable(
         "text",
         layout.names,
-        _Reader(path, dialect, layout).frames,
+        _BlockReader(path, dialect, layout).frames,
         header=layout.header,
         separator=dialect.separator,
         decimal=layout.decimal,
@@ -112,12 +46,106 @@ def open_delimited(path: Path, lines: list[str], options: ReadOptions, hints: Hi
     )
 
 
-class _Reader:
+# How lines divide into cells
+
+
+# On a tie the earlier wins: a comma on every line of a semicolon file is a decimal comma.
+_SEPARATORS = "\t;|,"
+SPACES = " "  # as a separator, it stands for any run of spaces and tabs
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How the lines of a text table divide into cells."""
+
+    separator: str
+    quoted: bool = True
+
+    def split(self, lines: Iterable[str], strict: bool = True) -> Iterator[list[str]]:
+        csv.field_size_limit(max(csv.field_size_limit(), 1 << 24))
+        if self.separator == SPACES:
+            lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+        elif self.quoted:
+            # The csv module refuses spaces between a closing quote and the separator.
+            padding = re.compile(rf'(?<!")" +(?={re.escape(self.separator)}|\r?$)')
+            lines = (padding.sub('"', line) if '" ' in line else line for line in lines)
+        quote = '"' if self.quoted else None
+        return csv.reader(lines, delimiter=self.separator, quotechar=quote, skipinitialspace=True, strict=strict)
+
+
+def find_dialect(lines: list[str], separator: str | None, hints: Hints) -> Dialect:
+    """The user's separator, or that of a first line such as Excel's "sep=;", or else the one that the lines show."""
+    if separator is None:
+        declared = re.fullmatch(r"sep=([ -~\t])\s*", lines[0]) if lines else None
+        separator = declared[1] if declared else _find_separator(lines, hints)
+    return Dialect(separator, quoted=separator != "\t" or _quotes_enclose_cells(lines))
+
+
+def _find_separator(lines: list[str], hints: Hints) -> str:
+    """The separator that divides the first rows most evenly.
+
+    Spaces also occur inside cells, so they win only where no other separator divides most rows, or where they divide
+    numbers at least as evenly as commas do, or more evenly than tabs.
+    """
+    lines = [line for line in lines[:200] if not line.startswith("#")] or lines
+    if hints.one_text_column and lines and fold(lines[0].strip().strip('"')) in hints.names:
+        return ","
+    scores = {mark: _agreement(_rows(lines, mark)) for mark in _SEPARATORS if any(mark in line for line in lines)}
+    best = max(scores, key=scores.__getitem__, default=",")
+    score = scores.get(best, 0)
+    if hints.one_text_column or (score == 1 and best != ","):
+        return best
+    spaced = _rows(lines, SPACES)
+    spaced_score = _agreement(spaced)
+    if score == 0:
+        return SPACES if spaced_score >= 0.5 else best
+    # Decimal commas between spaces, or columns lined up with any number of tabs.
+    only_numbers = 2 * sum(all(map(is_number, row)) for row in spaced) > len(spaced)
+    if best == "," and spaced_score > score and all(is_number(c) for row in spaced for c in row if "," in c):
+        return SPACES
+    better = spaced_score > score or (best == "," and spaced_score == score)
+    if only_numbers and better and best in ",\t" and not _has_empty_cells(lines, best):
+        return SPACES
+    return best
+
+
+def _agreement(rows: list[list[str]]) -> float:
+    """The share of rows with the usual number of cells; zero unless most rows divide at all."""
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    if not widths or 2 * widths.total() < len(rows):
+        return 0
+    return max(widths.values()) / len(rows)
+
+
+def _rows(lines: list[str], separator: str) -> list[list[str]]:
+    return [row for row in Dialect(separator).split(lines, strict=False) if any(row)]
+
+
+def _has_empty_cells(lines: list[str], separator: str) -> bool:
+    rows = _rows(lines, separator)
+    return any("" in row and len(row) == len(rows[0]) for row in rows[1:])
+
+
+def _quotes_enclose_cells(lines: list[str]) -> bool:
+    """Many tab-separated files have no quoting, so that a cell may simply begin with a quotation mark."""
+    if "".join(lines).count('"') % 2:  # the sample may end inside a quoted cell
+        lines = [*lines, '"\n']
+    try:
+        list(Dialect("\t").split(lines))
+    except csv.Error:
+        return False
+    return True
+
+
+# Reading blocks
+
+
+class _BlockReader:
     def __init__(self, path: Path, dialect: Dialect, layout: Layout) -> None:
         self.path, self.dialect, self.layout = path, dialect, layout
         self.width = len(layout.names)
-        gaps = {cell for row in layout.sample for cell in row}.intersection(NO_VALUE) - {""}
-        self.gap = min(gaps, default=None)  # polars takes one spelling of "missing" for each column
+        missing = {cell for row in layout.sample for cell in row}.intersection(NO_VALUE) - {""}
+        self.null_value = min(missing, default=None)  # polars takes one spelling of "missing" for each column
 
     def frames(self, numbers: Collection[str]) -> Iterator[pl.DataFrame]:
         with self.path.open("rb") as file:
@@ -132,18 +160,19 @@ class _Reader:
                     row += frame.height
 
     def _parse_regular(self, block: bytes, numbers: Collection[str]) -> pl.DataFrame | None:
+        """The block as polars reads it, or None if that cannot be trusted."""
         has_quotes = self.dialect.quoted and b'"' in block
         if self.width == 1 or (has_quotes and (self.dialect.separator == SPACES or not self._well_quoted(block))):
             return None
         if self.dialect.separator == SPACES:
             block = _replace(_replace(block, r"[ \t]{2,}|\t", " "), r"(?mR)^ | $", "")
-        frame = self._read(block, numbers)
+        frame = self._read_with_polars(block, numbers)
         # As floats, a last row of NA could not be told from the empty rows below a table.
-        if numbers and (frame is None or (self.gap and blank_rows(frame.tail(1)).any())):
-            frame = self._read(block, ())
+        if numbers and (frame is None or (self.null_value and blank_rows(frame.tail(1)).any())):
+            frame = self._read_with_polars(block, ())
         if frame is None or not frame.to_series(self.width - 1).has_nulls():
             return frame
-        # A gap in the last column may be a short row. No row is too long, so the total of separators tells.
+        # A null in the last column may be a short row. No row is too long, so the total of separators tells.
         bare = _replace(block, r'"[^"]*"', "") if has_quotes else block
         return frame if bare.count(self.dialect.separator.encode()) == frame.height * (self.width - 1) else None
 
@@ -152,7 +181,7 @@ class _Reader:
         cell = rf'(?:"(?:[^"]|"")*"|[^"\r\n{mark}]*)'
         return bool(pl.Series([block.decode()]).str.contains(rf"\A(?:{cell}(?:{mark}|\r?\n))*{cell}\z")[0])
 
-    def _read(self, block: bytes, numbers: Collection[str]) -> pl.DataFrame | None:
+    def _read_with_polars(self, block: bytes, numbers: Collection[str]) -> pl.DataFrame | None:
         try:
             return pl.read_csv(
                 block,
@@ -160,7 +189,7 @@ class _Reader:
                 separator=self.dialect.separator,
                 quote_char='"' if self.dialect.quoted else None,
                 schema={name: pl.Float64 if name in numbers else pl.String for name in self.layout.names},
-                null_values=dict.fromkeys(numbers, self.gap) if self.gap and numbers else None,
+                null_values=dict.fromkeys(numbers, self.null_value) if self.null_value and numbers else None,
             )
         except pl.exceptions.PolarsError:
             return None
@@ -178,10 +207,10 @@ class _Reader:
                 except csv.Error as error:
                     raise ValueError(f"row {row} has a broken quotation or line end ({error})") from None
                 if not self._is_filler(cells):
-                    yield row, cells if len(cells) == self.width else self._fit(cells, row)
+                    yield row, cells if len(cells) == self.width else self._fit_to_width(cells, row)
                 row += 1
 
-        yield from frames_of(records(), self.layout.names)
+        yield from frames_from_records(records(), self.layout.names)
         return row
 
     def _is_filler(self, cells: list[str]) -> bool:
@@ -190,7 +219,7 @@ class _Reader:
             return True
         return len(cells) != self.width and not "".join(cells).strip()
 
-    def _fit(self, cells: list[str], row: int) -> list[str]:
+    def _fit_to_width(self, cells: list[str], row: int) -> list[str]:
         """Allows for a separator at the end of the header alone, or at the end of the rows alone."""
         names = self.layout.names
         if len(cells) > self.width and not "".join(cells[self.width :]).strip():
@@ -198,7 +227,8 @@ class _Reader:
         if len(cells) == self.width - 1 and self.layout.header and names[-1] == f"column_{self.width}":
             return [*cells, ""]
         first = "the header" if self.layout.header else "the first row"
-        raise ValueError(f"row {row} has {len(cells)} cell{'s' * (len(cells) != 1)}, but {first} has {self.width}")
+        noun = "cell" if len(cells) == 1 else "cells"
+        raise ValueError(f"row {row} has {len(cells)} {noun}, but {first} has {self.width}")
 
 
 def _next_block(file: BinaryIO) -> bytes:
@@ -212,6 +242,9 @@ def _next_block(file: BinaryIO) -> bytes:
 
 def _replace(block: bytes, pattern: str, new: str) -> bytes:
     return pl.Series([block.decode()]).str.replace_all(pattern, new).cast(pl.Binary)[0]
+
+
+# Writing CSV that is safe to open in a spreadsheet
 
 
 _FORMULA = r"^(\s*[-=+@＝＋－＠]|[\t\r\n])"
@@ -240,14 +273,15 @@ def _write_header(names: Sequence[str], stream: IO[bytes]) -> None:
 
 
 def _write(batch: pl.DataFrame, stream: IO[bytes]) -> None:
-    safe = pl.DataFrame([_defuse(column) for column in batch.iter_columns()])
-    # A lone gap would be a blank line, which readers skip.
-    gap = '""' if safe.width == 1 else ""
+    safe = pl.DataFrame([_escape_formulas(column) for column in batch.iter_columns()])
+    # A lone missing value would be a blank line, which readers skip.
+    null_value = '""' if safe.width == 1 else ""
     # Writing through the stream keeps a closed pipe or a full disk an ordinary Python error.
-    stream.write(safe.write_csv(include_header=False, null_value=gap).encode())
+    stream.write(safe.write_csv(include_header=False, null_value=null_value).encode())
 
 
-def _defuse(column: pl.Series) -> pl.Series:
+def _escape_formulas(column: pl.Series) -> pl.Series:
+    """Put an apostrophe before text that a spreadsheet would run as a formula, such as =SUM(A1)."""
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return column
     text = column.cast(pl.String).str.replace_all(_INNER_FORMULA, "${1}'${2}")

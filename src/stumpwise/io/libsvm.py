@@ -1,4 +1,8 @@
-"""LIBSVM files: on each line a label, then index:value pairs."""
+"""LIBSVM files: on each line one label, then index:value pairs.
+
+The features stay sparse, and index 7 is named feature_7. Indices start at 1, unless the file has a 0. Comments and qid
+are passed over.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,6 +21,8 @@ LABEL = "label"
 
 @dataclass(frozen=True)
 class SparseRows:
+    """Some lines of a file, parsed."""
+
     labels: pl.DataFrame  # LABEL, as written, and ROW
     entries: pl.DataFrame  # ROW, index and value
 
@@ -28,6 +34,21 @@ class SparseRows:
         kept = self.entries.filter(inside, pl.col(ROW).is_in(rows.implode()))
         places = rows.search_sorted(kept[ROW]).to_numpy(), (kept["index"] - first_index).to_numpy()
         return csr_matrix((kept["value"].to_numpy(), places), shape=(len(rows), width))
+
+
+@dataclass(frozen=True)
+class SparseFile:
+    """What `open_table` gives for a LIBSVM file, in place of a `RawTable`."""
+
+    path: Path
+    encoding: str
+
+    def blocks(self) -> Iterator[SparseRows]:
+        row = 1
+        with self.path.open(encoding="utf-8") as file:
+            while lines := file.readlines(BLOCK_BYTES):
+                yield _parse(numbered(pl.DataFrame({"line": lines}), row))
+                row += len(lines)
 
 
 def sparse_shape(rows: SparseRows, schema: FileSchema | None) -> tuple[int, int]:
@@ -43,19 +64,6 @@ def sparse_shape(rows: SparseRows, schema: FileSchema | None) -> tuple[int, int]
     if first == 0:
         raise ValueError("has indices from 0, but the model numbers its columns from 1")
     return 1, len(schema.features)
-
-
-@dataclass(frozen=True)
-class SparseFile:
-    path: Path
-    encoding: str
-
-    def blocks(self) -> Iterator[SparseRows]:
-        row = 1
-        with self.path.open(encoding="utf-8") as file:
-            while lines := file.readlines(BLOCK_BYTES):
-                yield _parse(numbered(pl.DataFrame({"line": lines}), row))
-                row += len(lines)
 
 
 def _parse(lines: pl.DataFrame) -> SparseRows:

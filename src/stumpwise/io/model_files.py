@@ -1,4 +1,7 @@
-"""A card's file stands wherever a model's does. Its reader and writer import polars, so they are imported late."""
+"""Loading and saving a model as JSON, or a scorecard as a sheet, by the ending of the file's name.
+
+A card's file can stand wherever a model's does. Its reader and writer import polars, so they are imported late.
+"""
 
 import os
 from pathlib import Path
@@ -9,8 +12,22 @@ from stumpwise.models.model import Model
 _SHEETS = (".csv", ".tsv", ".xlsx", ".xls", ".ods")
 
 
-def is_sheet(path: str | os.PathLike[str]) -> bool:
-    return Path(path).suffix.lower() in _SHEETS
+def load_model_or_card(path: str | os.PathLike[str]) -> Model:
+    if not _is_sheet(path) or _is_json(Path(path)):
+        return load_model(path)
+    from stumpwise.io.card_csv import read_card
+
+    return read_card(Path(path))
+
+
+def save_model_or_card(model: Model, path: str | os.PathLike[str]) -> None:
+    if not _is_sheet(path):
+        save_model(model, path)
+        return
+    from stumpwise.io.card_csv import write_card
+
+    check_card_name(path)
+    write_card(model, path)
 
 
 def check_card_name(path: str | os.PathLike[str]) -> None:
@@ -18,24 +35,11 @@ def check_card_name(path: str | os.PathLike[str]) -> None:
         raise ValueError(f"will not write {path}: a card is written as CSV, so end its name in .csv")
 
 
-def load_model_or_card(path: str | os.PathLike[str]) -> Model:
-    if not is_sheet(path) or _is_json(Path(path)):
-        return load_model(path)
-    from stumpwise.io.card_csv import read_card
-
-    return read_card(Path(path))
+def _is_sheet(path: str | os.PathLike[str]) -> bool:
+    return Path(path).suffix.lower() in _SHEETS
 
 
 def _is_json(path: Path) -> bool:
     """A model's file may have any name."""
     with path.open("rb") as stream:
         return stream.read(1) == b"{"
-
-
-def save_model_or_card(model: Model, path: str | os.PathLike[str]) -> None:
-    if not is_sheet(path):
-        return save_model(model, path)
-    from stumpwise.io.card_csv import write_card
-
-    check_card_name(path)
-    return write_card(model, path)

@@ -1,4 +1,4 @@
-"""Parquet files."""
+"""Parquet files, whose columns keep their declared types. A nested column is an error only if it is used."""
 
 import os
 import warnings
@@ -12,7 +12,7 @@ from stumpwise.data.columns import read_columns
 from stumpwise.io.cells import header_names
 from stumpwise.io.raw_table import BATCH_CELLS, RawTable, code_columns, numbered
 
-_SAMPLE_ROWS = 10_000
+_SAMPLE_ROWS = 10_000  # strings of digits are judged to be codes or numbers from so many
 
 
 def open_parquet(path: Path) -> RawTable:
@@ -24,9 +24,9 @@ def open_parquet(path: Path) -> RawTable:
     if not types:
         raise ValueError("the file has no columns")
     names = header_names(types.names())
-    orders = _orders(path, [name for name, dtype in types.items() if dtype == pl.Categorical])
+    orders = _ordered_categories(path, [name for name, dtype in types.items() if dtype == pl.Categorical])
     scan = scan.cast(dict.fromkeys(orders, pl.String)).cast({name: pl.Enum(order) for name, order in orders.items()})
-    scan = scan.select(_plain(pl.nth(j), dtype).alias(names[j]) for j, dtype in enumerate(types.dtypes()))
+    scan = scan.select(_plain_type(pl.nth(j), dtype).alias(names[j]) for j, dtype in enumerate(types.dtypes()))
 
     def frames(numbers: Collection[str]) -> Iterator[pl.DataFrame]:
         size = max(1000, 8 * BATCH_CELLS // len(names))
@@ -38,8 +38,11 @@ def open_parquet(path: Path) -> RawTable:
     return RawTable("Parquet", names, frames, decimal=".", categories=frozenset(declared + codes), typed=True)
 
 
-def _orders(path: Path, names: list[str]) -> dict[str, list[str]]:
-    """The categories of those columns that are ordered dictionaries. polars keeps the order only of its own Enum."""
+def _ordered_categories(path: Path, names: list[str]) -> dict[str, list[str]]:
+    """The categories of the columns that are ordered dictionaries.
+
+    polars keeps the order only of its own Enum, so those that pandas wrote need pyarrow.
+    """
     if not names:
         return {}
     try:
@@ -56,7 +59,8 @@ def _orders(path: Path, names: list[str]) -> dict[str, list[str]]:
     return {name: list(order) for name, order in orders.items()}
 
 
-def _plain(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+def _plain_type(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """The column without any extension type or time zone."""
     if isinstance(dtype, pl.BaseExtension):  # such as pandas' periods, which are stored as counts
         return column.ext.storage()
     if isinstance(dtype, pl.Datetime) and dtype.time_zone:

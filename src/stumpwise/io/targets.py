@@ -1,7 +1,8 @@
-"""The target columns of a file, and which rows they leave to learn from."""
+"""The target columns of a file: which rows have a label, what task the labels ask for, and how they match classes."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,150 +10,42 @@ import polars as pl
 
 from stumpwise.data.dataset import FEW_AMOUNTS
 from stumpwise.data.parsing import amount_among, as_text, parse_numbers, split_units
-from stumpwise.io.cells import ROW, as_truth, cell_error, listing, numbers_among
-from stumpwise.io.convert import Converter
+from stumpwise.io.cells import ROW, as_truth, cell_error, holds_whole_numbers, listing, numbers_among
+from stumpwise.io.convert import Converter, kind_of
 from stumpwise.io.options import Choices
-from stumpwise.io.raw_table import label_gaps
-from stumpwise.io.roles import could_number_classes, task_of
+from stumpwise.io.raw_table import missing_label_spellings
 from stumpwise.models.model import Link
 from stumpwise.models.tasks import CLASSIFICATION, REGRESSION, Task
 from stumpwise.runtime.types import Array
 
-
-def label_key(label: str) -> Any:
-    """What two spellings of one label share: 1, +1 and 1.0 are one number. With leading zeros it is a code."""
-    if re.fullmatch(r"[-+]?(?!0\d|\d{16})(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", label):
-        return float(label)
-    return label.lower() if label.lower() in ("true", "false") else label
-
-
-def spellings(classes: Array) -> list[str]:
-    return [label.decode("latin-1") if isinstance(label, bytes) else str(label) for label in classes.tolist()]
-
-
-def classes_of(labels: pl.Series) -> tuple[Array, list[str]]:
-    """The distinct labels in order, as integers or truth values if they all are; and their spellings."""
-    names = sorted(labels.unique())
-    if list(map(label_key, names)) == ["false", "true"]:
-        return np.array([False, True]), names
-    values = {name: value for name in names if isinstance(value := label_key(name), float) and value.is_integer()}
-    if len(set(values.values())) < len(names) or max(map(abs, values.values())) > 2**53:
-        return np.array(names, object), names
-    return np.array(sorted(values.values()), np.int64), sorted(names, key=float)
-
-
-def class_places(labels: pl.Series, classes: Array) -> pl.Series:
-    """Each label's place among the classes, or null."""
-    names = spellings(classes)
-    exact, alike = ({key(name): k for k, name in enumerate(names)} for key in (str, label_key))
-    places = {label: exact.get(label, alike.get(label_key(label))) for label in labels.unique()}
-    return labels.replace_strict(places, return_dtype=pl.UInt16)
-
-
-def indicators(targets: pl.DataFrame, rows: pl.Series) -> Array:
-    """Which of many labels each row has."""
-    problem = "is not 0 or 1, as it must be where there are several targets"
-    return np.column_stack([as_truth(column, rows, problem).to_numpy() for column in targets.iter_columns()])
-
-
-def right_answers(link: Link, targets: pl.DataFrame, rows: pl.Series, advice: str = "") -> Array:
-    """Class numbers, a boolean matrix of labels, or values. A label that the model never saw is an error."""
-    if link.task.many_labels:
-        return indicators(targets, rows)
-    column = targets.to_series()
-    if not link.task.has_classes:
-        return column.to_numpy()
-    places = class_places(column, link.classes)
-    if places.has_nulls():
-        problem = f"is a label that the model never saw; it knows {listing(spellings(link.classes))}"
-        raise cell_error(column, places.is_null(), rows, problem + advice)
-    return places.to_numpy()
-
-
-def by_class(values: Mapping[str, float], classes: Array, option: str) -> dict[Any, float]:
-    """An option's values, under the classes that its labels spell."""
-    places = class_places(pl.Series(list(values)), classes)
-    if places.has_nulls():
-        unknown = list(values)[places.is_null().arg_true()[0]]
-        raise ValueError(f"{option}: there is no class {unknown!r}; the classes are {listing(classes.tolist())}")
-    return dict(zip(classes[places.to_numpy()].tolist(), values.values(), strict=True))
-
-
 _DIGITS = 10  # up to so many numbered classes are too usual for a remark
 _FEW_CLASSES = 100  # beyond this, labels that hardly repeat are a sign of the wrong column
-
-
-def without_markers(
-    frame: pl.DataFrame, names: Sequence[str], missing: Sequence[str], converter: Converter
-) -> pl.DataFrame:
-    """With `?` for the labels that are a number in `missing`, however they spell it."""
-    if not (markers := numbers_among(missing)):
-        return frame
-    for name in (name for name in names if frame[name].dtype == pl.String):
-        numerals = split_units(as_text(frame[name]))[0]
-        marked = parse_numbers(numerals, converter.notation)[0].is_in(markers).fill_null(False)
-        frame = frame.with_columns(frame[name].set(marked, "?"))
-    return frame
-
-
-def labelled_rows(frame: pl.DataFrame, names: Sequence[str], literal: bool, drop: bool) -> pl.Series:
-    """Which rows have all their labels. A `?` says that the label is unknown; any other gap may be an accident."""
-    labelled = pl.repeat(True, frame.height, eager=True)
-    for name in names:
-        text = as_text(frame[name], [])
-        missing = text.is_in(label_gaps(frame[name], literal)).fill_null(True)
-        if not drop and (unexplained := missing & text.ne_missing("?")).any():
-            fix = "fill it in or use --drop-unlabelled"
-            if text.filter(unexplained)[0]:
-                fix += ", or name the column in --categories if that is a class"
-            raise cell_error(frame[name], unexplained, frame[ROW], f"is a missing label; {fix}")
-        labelled &= ~missing
-    return labelled
-
-
-def choose_rows(frame: pl.DataFrame, choices: Choices, literal: bool) -> tuple[pl.DataFrame, list[str]]:
-    """The rows to learn from, and phrases that say which were left."""
-    phrases = []
-    if choices.rows is not None:
-        span = range(frame.height)[choices.rows]
-        if not span:
-            raise ValueError(f"--rows starts after the last of the file's {frame.height:,} rows")
-        phrases.append(f"rows {span.start + 1:,} to {span.stop:,} of {frame.height:,}")
-        frame = frame.slice(span.start, len(span))
-    labelled = labelled_rows(frame, choices.target, literal, choices.drop_unlabelled)
-    if count := (~labelled).sum():
-        phrases.append(f"{count:,} unlabelled row{'s' * (count != 1)} dropped")
-        frame = frame.filter(labelled)
-    if frame.is_empty():
-        raise ValueError("no row has a label")
-    if choices.classes:
-        if len(choices.target) > 1 or choices.task is REGRESSION:
-            raise ValueError("--classes needs one target, which holds classes")
-        wanted = _among(as_text(frame[choices.target[0]], []), choices.classes)
-        phrases.append(f"{(~wanted).sum():,} rows of other classes dropped")
-        frame = frame.filter(wanted)
-    return frame, phrases
-
-
-def _among(labels: pl.Series, classes: Sequence[str]) -> pl.Series:
-    known = sorted(labels.unique())
-    wanted = [part.strip() for item in classes for part in ([item] if item in known else item.split(","))]
-    for label in wanted:
-        if label_key(label) not in map(label_key, known):
-            raise ValueError(f"--classes: no row of {labels.name!r} is {label!r}; its classes are {listing(known)}")
-    return labels.is_in([label for label in known if label_key(label) in map(label_key, wanted)])
+_MOST_NUMBERED_CLASSES = 30  # beyond this, the other columns must show that whole numbers are classes
+_MOST_DOUBTED = 1000  # more whole numbers than this are amounts, unless the other columns show otherwise
+_MOST_DISTINCT = 0.85  # numbered classes repeat, so they are at most this share of the rows
+_MOST_COMPARED = 50  # columns that are asked whether the labels have an order
+_LEAST_WITHIN = 0.01  # at least this share of a column's variance is taken to lie within classes
+_INFORMATIVE = 3.0  # a column's means by label must spread so many times as much as chance would make them
+_CHANCE_MEDIAN = 0.45  # the median of the square of a standard normal variable
 
 
 def read_targets(
     frame: pl.DataFrame, choices: Choices, literal: bool, converter: Converter, features: Iterable[pl.Series] = ()
 ) -> tuple[pl.DataFrame, Task]:
-    """`features` help to tell numbered classes from amounts."""
+    """The converted targets, and the task: the user's, or else the one that they ask for.
+
+    An inferred classification is refused if the labels look like amounts in mixed units, or hardly repeat. `features`
+    help to tell numbered classes from amounts.
+    """
     first, *others = choices.target
     if others and choices.task is REGRESSION:
         raise ValueError("regression takes one target; several are for many labels, each 0 or 1")
-    task = choices.task or (
-        CLASSIFICATION if others or choices.classes else task_of(frame[first], frame[ROW], converter, features)
-    )
+    if choices.task:
+        task = choices.task
+    elif others or choices.classes:
+        task = CLASSIFICATION
+    else:
+        task = _infer_task(frame[first], frame[ROW], converter, features)
     targets = convert_targets(frame, choices.target, task, literal, converter)
     if task.one_class_each and not others:
         distinct = targets[first].unique().sort()
@@ -172,22 +65,10 @@ def read_targets(
     return targets, task
 
 
-def task_phrases(targets: pl.DataFrame, task: Task, choices: Choices) -> list[str]:
-    """Says how a target was read that could have been read otherwise."""
-    if choices.task or choices.classes:
-        return []
-    if task.has_classes:
-        labels = targets.to_series().unique().cast(pl.String).cast(pl.Float64, strict=False)
-        doubt = "the target's whole numbers taken as classes; if they count or measure, give --task regression"
-        return [doubt] * (len(labels) > _DIGITS and not labels.has_nulls())
-    if not could_number_classes(targets.to_series()):
-        return []
-    return ["the target's whole numbers taken as amounts; if they number classes, give --task classification"]
-
-
 def convert_targets(
     frame: pl.DataFrame, names: Sequence[str], task: Task, literal: bool, converter: Converter
 ) -> pl.DataFrame:
+    """The target columns for a known task, none of which may have a missing value."""
     targets = pl.DataFrame([converter.target(frame[name], task, frame[ROW], literal) for name in names])
     for target in targets.iter_columns():
         if target.has_nulls():
@@ -199,8 +80,258 @@ def _refuse_two_spellings(distinct: pl.Series) -> None:
     """1, +1 and 1.0 would be three classes."""
     seen: dict[object, str] = {}
     for label in distinct:
-        if (other := seen.setdefault(label_key(label), label)) != label:
+        if (other := seen.setdefault(_label_key(label), label)) != label:
             raise ValueError(
                 f"column {distinct.name!r} has both {other!r} and {label!r} as labels; "
                 "spell them alike, or name the column in --categories if they differ"
             )
+
+
+# The rows to learn from
+
+
+def choose_rows(frame: pl.DataFrame, choices: Choices, literal: bool) -> tuple[pl.DataFrame, list[str]]:
+    """The rows to learn from, by --rows, the labels and --classes; and phrases that say which were left out."""
+    phrases = []
+    if choices.rows is not None:
+        span = range(frame.height)[choices.rows]
+        if not span:
+            raise ValueError(f"--rows starts after the last of the file's {frame.height:,} rows")
+        phrases.append(f"rows {span.start + 1:,} to {span.stop:,} of {frame.height:,}")
+        frame = frame.slice(span.start, len(span))
+    labelled = labelled_rows(frame, choices.target, literal, choices.drop_unlabelled)
+    if count := (~labelled).sum():
+        noun = "row" if count == 1 else "rows"
+        phrases.append(f"{count:,} unlabelled {noun} dropped")
+        frame = frame.filter(labelled)
+    if frame.is_empty():
+        raise ValueError("no row has a label")
+    if choices.classes:
+        if len(choices.target) > 1 or choices.task is REGRESSION:
+            raise ValueError("--classes needs one target, which holds classes")
+        wanted = _of_chosen_classes(as_text(frame[choices.target[0]], []), choices.classes)
+        phrases.append(f"{(~wanted).sum():,} rows of other classes dropped")
+        frame = frame.filter(wanted)
+    return frame, phrases
+
+
+def labelled_rows(frame: pl.DataFrame, names: Sequence[str], literal: bool, drop: bool) -> pl.Series:
+    """Which rows have all their labels.
+
+    A `?` says that the label is unknown. Any other missing label may be an accident, and is an error unless `drop`.
+    """
+    labelled = pl.repeat(True, frame.height, eager=True)
+    for name in names:
+        text = as_text(frame[name], [])
+        missing = text.is_in(missing_label_spellings(frame[name], literal)).fill_null(True)
+        unexplained = missing & text.ne_missing("?")
+        if not drop and unexplained.any():
+            fix = "fill it in or use --drop-unlabelled"
+            if text.filter(unexplained)[0]:
+                fix += ", or name the column in --categories if that is a class"
+            raise cell_error(frame[name], unexplained, frame[ROW], f"is a missing label; {fix}")
+        labelled &= ~missing
+    return labelled
+
+
+def without_markers(
+    frame: pl.DataFrame, names: Sequence[str], missing: Sequence[str], converter: Converter
+) -> pl.DataFrame:
+    """With `?` for the labels that are a number in `missing`, however they spell it."""
+    if not (markers := numbers_among(missing)):
+        return frame
+    for name in (name for name in names if frame[name].dtype == pl.String):
+        numerals = split_units(as_text(frame[name]))[0]
+        marked = parse_numbers(numerals, converter.notation)[0].is_in(markers).fill_null(False)
+        frame = frame.with_columns(frame[name].set(marked, "?"))
+    return frame
+
+
+def _of_chosen_classes(labels: pl.Series, classes: Sequence[str]) -> pl.Series:
+    known = sorted(labels.unique())
+    wanted = [part.strip() for item in classes for part in ([item] if item in known else item.split(","))]
+    for label in wanted:
+        if _label_key(label) not in map(_label_key, known):
+            raise ValueError(f"--classes: no row of {labels.name!r} is {label!r}; its classes are {listing(known)}")
+    return labels.is_in([label for label in known if _label_key(label) in map(_label_key, wanted)])
+
+
+# Classification or regression
+
+
+def task_phrases(targets: pl.DataFrame, task: Task, choices: Choices) -> list[str]:
+    """Says how a target was read that could have been read otherwise."""
+    if choices.task or choices.classes:
+        return []
+    if task.has_classes:
+        labels = targets.to_series().unique().cast(pl.String).cast(pl.Float64, strict=False)
+        if len(labels) <= _DIGITS or labels.has_nulls():
+            return []
+        return ["the target's whole numbers taken as classes; if they count or measure, give --task regression"]
+    if not _could_number_classes(targets.to_series()):
+        return []
+    return ["the target's whole numbers taken as amounts; if they number classes, give --task classification"]
+
+
+def _infer_task(column: pl.Series, rows: pl.Series, converter: Converter, features: Iterable[pl.Series] = ()) -> Task:
+    """Classification for words, two values, or up to 30 whole numbers that repeat. Most other targets are regression.
+
+    $712, 12% and 712 kg count as numbers.
+    """
+    if kind_of(column, converter) != "number":
+        return CLASSIFICATION
+    target = converter.target(column, REGRESSION, rows, literal=False)
+    values = target.drop_nulls()
+    distinct = values.n_unique()
+    if distinct <= 2:
+        return CLASSIFICATION
+    if not holds_whole_numbers(values):
+        return REGRESSION
+    if distinct > _MOST_NUMBERED_CLASSES and not target.has_nulls():
+        return _task_of_many_numbers(values, features)
+    most_classes = min(_MOST_NUMBERED_CLASSES, max(3, len(values) // 2))
+    return CLASSIFICATION if distinct <= most_classes else REGRESSION
+
+
+def _task_of_many_numbers(values: pl.Series, features: Iterable[pl.Series]) -> Task:
+    """Whole numbers that fill a range from 0 or 1 may number classes, or may count or measure something.
+
+    They are classes if the other columns show that their order means nothing. If nothing shows either way, and they all
+    recur without thinning out as counts do, the user has to say.
+    """
+    if values.min() not in (0, 1) or not _fill_their_range(values):
+        return REGRESSION
+    labels = values.to_numpy().astype(np.intp)
+    unordered, sizes = _order_means_nothing(labels, features), np.bincount(labels)[1:]
+    # Counts thin out, and their largest come once or are skipped.
+    level = sizes.min() > 1 and sizes[-len(sizes) // 4 :].mean() > sizes.mean() / 2
+    if unordered is None and level and _could_number_classes(values):
+        raise ValueError(
+            f"the target {values.name!r} holds the whole numbers {labels.min()} to {labels.max()}, which may "
+            "number classes or measure something; give --task classification or --task regression"
+        )
+    return CLASSIFICATION if unordered else REGRESSION
+
+
+def _order_means_nothing(labels: Array, features: Iterable[pl.Series]) -> bool | None:
+    """Whether rows of neighbouring labels differ as much as those of any two. None if no column tells labels apart.
+
+    For each column, let m[k] be its mean over the n[k] rows of label k, less the overall mean, in units of the standard
+    deviation within labels. Then
+
+        spread[k] = n[k] m[k]²
+        step[k] = (m[k + 1] - m[k])² / (1 / n[k] + 1 / n[k + 1])
+
+    By chance alone, each is the square of a standard normal variable. If the labels measure something, m moves
+    smoothly, and the steps stay near chance however great the spreads. If they number classes, the steps are as great
+    as the spreads. The answer is whether the steps exceed chance by over half as much as the spreads do.
+    """
+    steps, spreads = [], []
+    compared = (column for column in features if column.dtype.is_float() or column.dtype == pl.Categorical)
+    for values in map(_comparable_values, islice(compared, _MOST_COMPARED)):
+        known = np.isfinite(values)
+        sizes = np.bincount(labels[known])
+        if not _MOST_NUMBERED_CLASSES / 2 <= (sizes > 0).sum() <= known.sum() / 2 or not values[known].std():
+            continue
+        standard = (values[known] - values[known].mean()) / values[known].std()
+        means = np.bincount(labels[known], standard)[sizes > 0] / sizes[sizes > 0]
+        sizes = sizes[sizes > 0]
+        within = max(1 - sizes @ means**2 / sizes.sum(), _LEAST_WITHIN) * sizes.sum() / (sizes.sum() - len(sizes))
+        means /= np.sqrt(within)
+        spread = sizes * means**2
+        if spread.mean() > _INFORMATIVE:
+            spreads.append(spread)
+            steps.append(np.diff(means) ** 2 / (1 / sizes[1:] + 1 / sizes[:-1]))
+    if not spreads:
+        return None
+    # Medians, since a mean would follow one jump, such as from none to some.
+    excess_step = np.median(np.concatenate(steps)) - _CHANCE_MEDIAN
+    excess_spread = np.median(np.concatenate(spreads)) - _CHANCE_MEDIAN
+    return bool(excess_step > excess_spread / 2)
+
+
+def _comparable_values(column: pl.Series) -> Array:
+    """A column as numbers. Each category gets one at random, so that labels with like categories have like means."""
+    if column.dtype.is_float():
+        return column.to_numpy()
+    codes = column.cast(pl.String).rank("dense").fill_null(0).to_numpy()
+    return np.random.default_rng(0).normal(size=codes.max() + 1)[codes]
+
+
+def _could_number_classes(values: pl.Series) -> bool:
+    return _fill_their_range(values) and values.n_unique() <= _MOST_DOUBTED
+
+
+def _fill_their_range(values: pl.Series) -> bool:
+    """Whether they are whole numbers that repeat, and take at least about half of the values in their range."""
+    return holds_whole_numbers(values) and bool(
+        np.ptp(values.to_numpy()) / 2 <= values.n_unique() <= _MOST_DISTINCT * len(values)
+    )
+
+
+# Labels as a file spells them, and as a model holds them
+
+
+def right_answers(link: Link, targets: pl.DataFrame, rows: pl.Series, advice: str = "") -> Array:
+    """The targets as a model holds them: class numbers, a boolean matrix of labels, or values.
+
+    A label that the model never saw is an error.
+    """
+    if link.task.many_labels:
+        return indicators(targets, rows)
+    column = targets.to_series()
+    if not link.task.has_classes:
+        return column.to_numpy()
+    places = class_places(column, link.classes)
+    if places.has_nulls():
+        problem = f"is a label that the model never saw; it knows {listing(spellings(link.classes))}"
+        raise cell_error(column, places.is_null(), rows, problem + advice)
+    return places.to_numpy()
+
+
+def classes_of(labels: pl.Series) -> tuple[Array, list[str]]:
+    """The distinct labels in order, as integers or truth values if they all are; and their spellings."""
+    names = sorted(labels.unique())
+    keys = [_label_key(name) for name in names]
+    if keys == ["false", "true"]:
+        return np.array([False, True]), names
+    whole = {key for key in keys if isinstance(key, float) and key.is_integer()}
+    if len(whole) < len(names) or max(map(abs, whole)) > 2**53:
+        return np.array(names, object), names
+    return np.array(sorted(whole), np.int64), sorted(names, key=float)
+
+
+def class_places(labels: pl.Series, classes: Array) -> pl.Series:
+    """Each label's place among the classes, or null. A label that is not spelled as any class is matched by value."""
+    names = spellings(classes)
+    exact = {name: k for k, name in enumerate(names)}
+    alike = {_label_key(name): k for k, name in enumerate(names)}
+    places = {label: exact.get(label, alike.get(_label_key(label))) for label in labels.unique()}
+    return labels.replace_strict(places, return_dtype=pl.UInt16)
+
+
+def indicators(targets: pl.DataFrame, rows: pl.Series) -> Array:
+    """Which of many labels each row has."""
+    problem = "is not 0 or 1, as it must be where there are several targets"
+    return np.column_stack([as_truth(column, rows, problem).to_numpy() for column in targets.iter_columns()])
+
+
+def by_class(values: Mapping[str, float], classes: Array, option: str) -> dict[Any, float]:
+    """An option's values, under the classes that its labels spell."""
+    places = class_places(pl.Series(list(values)), classes)
+    if places.has_nulls():
+        unknown = list(values)[places.is_null().arg_true()[0]]
+        raise ValueError(f"{option}: there is no class {unknown!r}; the classes are {listing(classes.tolist())}")
+    return dict(zip(classes[places.to_numpy()].tolist(), values.values(), strict=True))
+
+
+def spellings(classes: Array) -> list[str]:
+    """A model's classes as text."""
+    return [label.decode("latin-1") if isinstance(label, bytes) else str(label) for label in classes.tolist()]
+
+
+def _label_key(label: str) -> Any:
+    """What two spellings of one label share: 1, +1 and 1.0 are one number. With leading zeros it is a code."""
+    if re.fullmatch(r"[-+]?(?!0\d|\d{16})(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", label):
+        return float(label)
+    return label.lower() if label.lower() in ("true", "false") else label
