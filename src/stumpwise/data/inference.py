@@ -158,7 +158,7 @@ def infer_columns(
         elif kind == "category" and (levels := columns.levels(j)):
             found.categories[j] = ordered_categories(levels, title(j))
             found.ordered |= {j}
-        elif kind != "number":
+        elif kind != "number":  # whatever is left is categories, so a new kind needs a branch above
             values, places = found.distinct[j]
             found.categories[j], spellings = find_categories(
                 values, title(j), literal=j not in strings, has_nulls=places.min() < 0

@@ -1,4 +1,4 @@
-"""Holding out rows: every fold and validation set comes from a `Splitter`.
+"""Holding out rows: the `Splitter` that draws folds and validation sets, and what counts as a duplicate.
 
 A model that has seen one copy of a row knows the others, so a split that separates them rewards memorising. Each row
 therefore has a key, and rows that share a key stay on one side of every split:
@@ -6,7 +6,7 @@ therefore has a key, and rows that share a key stay on one side of every split:
 - Duplicates, which are one case recorded again, share a key whatever their targets. `find_cases` tells them from
   separate cases that merely have the same features.
 - The rows of a group, such as one patient's, share a key. So do all rows that are linked through groups and duplicates
-  together (`joined_keys`).
+  together (`joined_keys`). Groups come from the user, or from a file's identifiers (`io.identifiers`).
 
 A key starts as a hash of the row's values, and keys are shuffled by hashing them with the seed. Unless rows repeat, a
 split thus does not depend on their order, and the shards of a table can agree on it without communicating. Classes are
@@ -29,7 +29,7 @@ from stumpwise.runtime.types import Array
 
 Split = tuple[Array, Array]  # rows to train on, and rows to score
 
-# With times, folds are dealt from this many stretches, provided that the times fill at least the fewest.
+# With times, folds are dealt from 40 stretches. If ties leave fewer than five, they are dealt from the keys instead.
 _STRETCHES, _FEWEST_STRETCHES = 40, 5
 # The shares of the rows at which the periods for choosing settings start: three in a small table, or else one.
 _FEW_ROWS = 12_000

@@ -121,7 +121,7 @@ class Hints:
     """Evidence from outside the file, for files too small or too plain to speak for themselves."""
 
     names: frozenset[str] = frozenset()  # folded names that a header would hold
-    header: bool = True  # the answer when the cells give none
+    header: bool = True  # whether to assume one, if the cells do not show
     one_text_column: bool = False  # then spaces are part of the values
     every_row: bool = False  # each needs a prediction, so one that is passed over would shift the rest
     libsvm: bool = False  # then a line may be a bare label, or have none
