@@ -1,4 +1,8 @@
-"""Estimator parameters as plain data, and back."""
+"""The one table of the estimators' parameters, `Parameters`, with the checks on their values.
+
+Checks, command-line options, docstrings and saved parameters all follow from the table. This file imports nothing
+heavy, not even NumPy, so that `stumpwise --help` stays instant.
+"""
 
 import math
 from collections.abc import Callable
@@ -6,10 +10,12 @@ from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
-# MERGED core.checks: The kinds of value that a parameter may take, and the error that refuses one.
+# The kinds of value that a parameter may take, and the error that refuses one.
 
 
 class Check(NamedTuple):
+    """One kind of value that a parameter may take."""
+
     accepts: Callable[[Any], bool]
     words: str  # for an error message
     kind: type
@@ -17,17 +23,24 @@ class Check(NamedTuple):
 
 
 def whole(low: float, high: float = math.inf, words: str = "") -> Check:
+    """A check for a whole number from `low` to `high`."""
+
     def accepts(value: Any) -> bool:
         return isinstance(value, Integral) and not isinstance(value, bool) and low <= int(value) <= high
 
-    return Check(accepts, words or f"a whole number from {low} " + ("up" if high == math.inf else f"to {high}"), int)
+    if not words:
+        words = f"a whole number from {low} up" if high == math.inf else f"a whole number from {low} to {high}"
+    return Check(accepts, words, int)
 
 
 def number(within: Callable[[Any], bool], words: str) -> Check:
+    """A check for a real number that is `within` its range."""
     return Check(lambda value: isinstance(value, Real) and not isinstance(value, bool) and within(value), words, float)
 
 
 def among(*options: Any) -> Check:
+    """A check for one of these strings, truth values or None."""
+
     def accepts(value: Any) -> bool:
         # NumPy's truth values are known by name, so that `stumpwise --help` need not import it.
         return (value is None or isinstance(value, str) or type(value).__name__ == "bool") and value in options
@@ -58,7 +71,15 @@ class ParameterError(ValueError):
 
 
 def conflict(first: str | Mention, second: str | Mention, *reason: str | Mention) -> ParameterError:
+    """The error for two things that cannot go together."""
     return ParameterError(first, " cannot be used with ", second, ": ", *reason)
+
+
+def check_value(name: str, value: Any, *checks: Check) -> None:
+    """Raise a `ParameterError` unless the value passes one of the checks, or there are none."""
+    if checks and not any(check.accepts(value) for check in checks):
+        before, none, after = " or ".join(check.words for check in checks).partition(" or None")
+        raise ParameterError(Mention(name), f" must be {before}", PythonOnly(none), f"{after}, not {value!r}")
 
 
 NONE = among(None)
@@ -68,14 +89,14 @@ SHARE = number(lambda x: 0 < x <= 1, "a fraction above 0 and up to 1")
 FRACTION = number(lambda x: 0 < x < 1, "a fraction between 0 and 1")
 
 
-# MERGED core.parameters: The one table of parameters. Checks, command-line options, docstrings and saved parameters all
-# follow from it.
-
+# The table.
 
 MOST_BINS = 65_535
 
 
 class Parameter(NamedTuple):
+    """All that is known of one parameter."""
+
     default: Any
     meaning: str  # its first sentence is the command line's help
     checks: tuple[Check, ...]  # it must pass one; with none, it is checked where it is used
@@ -224,10 +245,10 @@ class Parameters:
     )
     calibration: str | float = _parameter(
         "auto",
-        "Where the probabilities' scale is fitted. 'auto' trains side models, so as to fit it on votes for unseen "
-        "rows, if the model is large enough to memorise its rows. 'training' always takes the training rows, which "
-        "costs nothing but can be overconfident. A number is the scale itself. None changes a label, unless "
-        "`threshold` or `additive_share` is set.",
+        "Where the probabilities' scale is fitted. 'auto' fits it on out-of-fold predictions, which takes up to four "
+        "more fits, if the model is large enough to memorise its rows. 'training' always takes the training rows, "
+        "which costs nothing but can be overconfident. A number is the scale itself. The choice changes no label, "
+        "unless `threshold` or `additive_share` is set.",
         among("auto", "training"),
         number(lambda x: 0 < x < 1e100, "a number above 0"),
         only="classification",
@@ -302,12 +323,6 @@ class Parameters:
             check_value(name, getattr(self, name), *parameter.checks)
 
 
-def check_value(name: str, value: Any, *checks: Check) -> None:
-    if checks and not any(check.accepts(value) for check in checks):
-        before, none, after = " or ".join(check.words for check in checks).partition(" or None")
-        raise ParameterError(Mention(name), f" must be {before}", PythonOnly(none), f"{after}, not {value!r}")
-
-
 PARAMETERS: dict[str, Parameter] = {
     entry.name: entry.metadata["parameter"] for entry in fields(Parameters) if entry.metadata
 }
@@ -315,7 +330,7 @@ TREE_PARAMETERS = tuple(name for name, parameter in PARAMETERS.items() if parame
 
 
 def parameters_of(task_name: str, search: bool = False) -> dict[str, Parameter]:
-    """Those that an estimator takes."""
+    """The parameters that the estimator for a task takes, or with `search` its CV estimator."""
     return {
         name: parameter
         for name, parameter in PARAMETERS.items()
@@ -323,32 +338,40 @@ def parameters_of(task_name: str, search: bool = False) -> dict[str, Parameter]:
     }
 
 
-# MERGED core.saved_parameters: Estimator parameters as plain data, and back.
+# Parameters as the plain data that a model file holds, and back.
 
 
 def _plain(value: Any) -> Any:
-    value = value.tolist() if hasattr(value, "tolist") else value
+    if hasattr(value, "tolist"):
+        value = value.tolist()
     if isinstance(value, list | tuple | set | range):
         return [_plain(item) for item in value]
-    return (
-        value
-        if isinstance(value, str | int | float) and value == value and value not in (math.inf, -math.inf)
-        else None
-    )
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value if isinstance(value, str | int | float) else None
 
 
 def plain_parameters(parameters: dict[str, Any]) -> dict[str, Any]:
-    """Class weights become pairs, since JSON's keys are only text. What has no plain form becomes None."""
-    parameters = {name: None if name == "callbacks" else value for name, value in parameters.items()}
-    return {
-        name: plain_parameters(value)
-        if name == "estimator" and value
-        else _plain(list(value.items()) if isinstance(value, dict) else value)
-        for name, value in parameters.items()
-    }
+    """The parameters as JSON can hold them.
+
+    Dicts, such as class weights, become lists of pairs, since JSON's keys are only text. What has no plain form becomes
+    None.
+    """
+    plain: dict[str, Any] = {}
+    for name, value in parameters.items():
+        if name == "callbacks":
+            plain[name] = None
+        elif name == "estimator" and value:
+            plain[name] = plain_parameters(value)
+        elif isinstance(value, dict):
+            plain[name] = _plain(list(value.items()))
+        else:
+            plain[name] = _plain(value)
+    return plain
 
 
 def restored_parameters(plain: dict[str, Any]) -> dict[str, Any]:
+    """Undo `plain_parameters`, as far as that can be done."""
     parameters = dict(plain)
     if isinstance(plain.get("class_weight"), list):
         parameters["class_weight"] = dict(plain["class_weight"])

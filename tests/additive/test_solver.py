@@ -7,7 +7,7 @@ from scipy.optimize import isotonic_regression
 
 from stumpwise.additive import pairs, solver
 from stumpwise.additive.design import on_axes
-from stumpwise.additive.solver import Pace
+from stumpwise.additive.solver import Shrinkage
 from stumpwise.models.terms import Axis, Term
 
 ROWS, FLOOR = 300, 0.02
@@ -59,8 +59,8 @@ def slow_categories(bins, size, residuals, weights, rate, best):
 
 def swept(design, y, weights, rate, best):
     values, scores = np.zeros(design.n_cells), np.zeros(len(y))
-    space = solver.new_space(weights * y, weights, design.n_cells)
-    solver.sweep(design, SPANS, Pace(rate, best, 0.0, FLOOR), values, scores, space)
+    space = solver.new_buffers(weights * y, weights, design.n_cells)
+    solver.sweep(design, SPANS, Shrinkage(rate, best, 0.0, FLOOR), values, scores, space)
     again = np.zeros(len(y))
     solver.add_terms(design, values, SPANS, again)
     assert_allclose(again, scores, atol=1e-12)
@@ -120,7 +120,7 @@ def test_a_pairs_gain_counts_only_products_across_folds():
 def test_the_quadratic_has_the_log_losss_gradient_and_bounds_a_rows_step():
     scores, rivals = np.random.default_rng(0).normal(size=(2, ROWS)) * 5
     labels, weights = np.arange(ROWS) % 2 == 0, made(0)[2]
-    space, losses = solver.new_space(np.empty(ROWS), np.empty(ROWS), 1), np.empty(ROWS)
+    space, losses = solver.new_buffers(np.empty(ROWS), np.empty(ROWS), 1), np.empty(ROWS)
     solver.linearise(scores, rivals, labels, weights, 0, space)
     chances = 1 / (1 + np.exp(rivals - scores))
     assert_allclose(space.targets - space.curvatures * scores, weights * (labels - chances), atol=1e-15)

@@ -1,4 +1,11 @@
-"""Boosting a model for each bag of folds, side by side, until the rows that they have not seen stop gaining."""
+"""Bagged boosting of an additive model, with early stopping on out-of-fold rows.
+
+Each bag boosts its own model on most of the folds, and all the bags sweep in step. After each sweep, every row is
+scored by the bags that have not seen it. That one loss stops them all, so no row is lost to validation, and the final
+model is the mean of the bags.
+
+Terms join in stages: first the columns, and then any pairs.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,18 +17,18 @@ import numpy as np
 from stumpwise.additive import solver
 from stumpwise.additive.design import Design, Folds
 from stumpwise.additive.losses import Loss
-from stumpwise.additive.solver import TINY, Pace
+from stumpwise.additive.solver import TINY, Shrinkage
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 
-_SETTLED = 0.1  # earlier terms go on, to make room for later ones, at so much of the rate that they ended with
-_MANY_TERMS = 1000  # among so many, the noise in the weak ones would add up and drown the strong
-_FLOOR, _FLOOR_ROWS = 0.015, 200  # `Pace.floor` is this share and so many rows
-_TOLERANCE = 1e-4  # a smaller fall in the loss is no gain
+_EARLIER_RATE = 0.1  # earlier stages adjust to a later one at this share of the rate that they ended with
+_MANY_TERMS = 1000  # towards so many, the rate starts lower and weak terms are cut off, or their noise would add up
+_FLOOR, _FLOOR_ROWS = 0.015, 200  # `Shrinkage.floor` is this share of the rows, plus about so many rows
+_TOLERANCE = 1e-4  # a smaller relative fall in the loss does not count as a gain
 _LEAST_LAST_RATE = 0.5  # at a lower rate, a sweep may gain nothing only because its steps are so short
 _MOST_SWEEPS = 100
 
-Watch = Callable[[], None]  # is called after each sweep
+SweepCallback = Callable[[], None]  # is called after each sweep
 
 
 class Schedule(NamedTuple):
@@ -32,98 +39,107 @@ class Schedule(NamedTuple):
     patience: int  # sweeps without a gain
 
 
-_CAREFUL = Schedule(0.1, 1.3, 3)
-_HASTY = Schedule(0.5, 2.5, 2)  # where rows are so many that the way there matters little
+_SLOW = Schedule(0.1, 1.3, 3)
+_FAST = Schedule(0.5, 2.5, 2)  # for large tables, where short steps make little difference to the result
 
 
 @dataclass(frozen=True)
 class TermGroup:
-    """Terms that joined the model together."""
+    """One stage: the terms that joined the model together, with their values in every bag."""
 
     design: Design
     parts: Sequence[Design]  # the terms that each bag has
     values: Array  # (bags, scores, cells)
     gains: Array  # the greatest that each bag's last sweep met
-    most_rate: float = np.inf
+    max_rate: float = np.inf
 
-    def copy(self, most_rate: float) -> "TermGroup":
-        return replace(self, values=self.values.copy(), gains=self.gains.copy(), most_rate=most_rate)
+    def copy(self, max_rate: float) -> "TermGroup":
+        return replace(self, values=self.values.copy(), gains=self.gains.copy(), max_rate=max_rate)
 
 
 class BagRun(NamedTuple):
+    """The stages at their best sweep."""
+
     stages: list[TermGroup]
     sweeps: int  # that led to them
     losses: list[float]  # on held-out rows, after every sweep that was tried
 
 
 class Bags:
-    """Rows are in the folds' order."""
+    """The bags' scores and the sweeps over them. All rows are in the folds' order, and threads divide the bags."""
 
-    def __init__(self, loss: Loss, folds: Folds, threads: ThreadPool, watch: Watch | None = None) -> None:
-        self.loss, self.folds, self._threads, self._watch = loss, folds, threads, watch
-        self._schedule = _HASTY if folds.ample else _CAREFUL
+    def __init__(self, loss: Loss, folds: Folds, threads: ThreadPool, on_sweep: SweepCallback | None = None) -> None:
+        self.loss, self.folds, self._threads, self._on_sweep = loss, folds, threads, on_sweep
+        self._schedule = _FAST if folds.is_large else _SLOW
         self._spans = [folds.spans(bag, folds.taken) for bag in range(folds.count)]
-        self._unseen = [(folds.strangers(fold), folds.spans(fold, 1)) for fold in range(folds.count)]
+        self._unseen = [(folds.bags_without(fold), folds.spans(fold, 1)) for fold in range(folds.count)]
         self._scores = np.empty((folds.count, len(loss.start), len(folds.order)))  # only a bag's own rows are set
         self._quadratics = [loss.quadratic() for _ in range(threads.size)]
         self._held_out = np.empty(self._scores.shape[1:])
 
     def boost(self, earlier: Sequence[TermGroup], design: Design, parts: Sequence[Design] = ()) -> BagRun:
-        """Add a stage, and sweep over all stages for as long as that helps. By default every bag has every term."""
+        """Add the stage `design`, and sweep over all stages until the out-of-fold loss stops falling.
+
+        `parts` gives each bag its own choice of the new terms. By default every bag has them all.
+        """
         lowest, waited, losses, kept = np.inf, 0, [], BagRun([], 0, [])
         for sweeps, (stages, rate) in enumerate(islice(self._sweeps(earlier, design, parts), _MOST_SWEEPS)):
-            losses.append(loss := self._measure(stages))
+            loss = self._out_of_fold_loss(stages)
+            losses.append(loss)
             waited = 0 if loss < lowest * (1 - _TOLERANCE) else waited + 1
             if loss < lowest or waited <= 1:  # the mean of the bags can bear one more sweep than each of them
-                lowest, kept = (
-                    min(lowest, loss),
-                    BagRun([stage.copy(_SETTLED * rate) for stage in stages], sweeps, losses),
-                )
+                lowest = min(lowest, loss)
+                kept = BagRun([stage.copy(_EARLIER_RATE * rate) for stage in stages], sweeps, losses)
             if waited >= self._schedule.patience and rate >= _LEAST_LAST_RATE:
                 break
         return kept
 
     def repeat(self, earlier: Sequence[TermGroup], design: Design, sweeps: int) -> list[TermGroup]:
-        """The same, for a known number of sweeps."""
+        """Add a stage as `boost` does, but for a known number of sweeps."""
         return next(islice(self._sweeps(earlier, design, ()), sweeps, None))[0]
 
     def _sweeps(
         self, earlier: Sequence[TermGroup], design: Design, parts: Sequence[Design]
     ) -> Iterator[tuple[list[TermGroup], float]]:
-        """The stages and the rate, after each sweep. The first moves next to nothing: it measures the gains."""
+        """Yield the stages and the rate after each sweep, without end.
+
+        The new stage starts with an infinite best gain. So its first sweep only measures the gains, and moves nothing
+        but the level.
+        """
         count = self.folds.count
         values, gains = np.zeros((count, len(self.loss.start), design.n_cells)), np.full(count, np.inf)
-        stages = [stage.copy(stage.most_rate) for stage in earlier]
+        stages = [stage.copy(stage.max_rate) for stage in earlier]
         for bag in range(count):
-            self._score(stages, [bag], self._spans[bag], self._scores[bag])
+            self._set_scores(stages, [bag], self._spans[bag], self._scores[bag])
         stages.append(TermGroup(design, parts or [design] * count, values, gains))
         size = max(int(stage.design.slots["size"].max()) for stage in stages)
-        spaces = [solver.new_space(*quadratic, size) for quadratic in self._quadratics]
+        thread_buffers = [solver.new_buffers(*quadratic, size) for quadratic in self._quadratics]
         rate = self._schedule.first_rate / (1 + 10 * len(stages[0].design.slots) / _MANY_TERMS)
 
         def task(worker: int) -> None:
             for bag in range(worker, count, self._threads.size):
                 for stage in stages:
-                    self._sweep(stage, bag, min(rate, stage.most_rate), spaces[worker])
+                    self._sweep(stage, bag, min(rate, stage.max_rate), thread_buffers[worker])
 
         while True:
             self._threads.run(task)
-            if self._watch:
-                self._watch()
+            if self._on_sweep:
+                self._on_sweep()
             yield stages, rate
             rate *= self._schedule.growth
 
-    def _sweep(self, stage: TermGroup, bag: int, rate: float, space: solver.Space) -> None:
+    def _sweep(self, stage: TermGroup, bag: int, rate: float, buffers: solver.SweepBuffers) -> None:
         design, scores, spans, values = stage.parts[bag], self._scores[bag], self._spans[bag], stage.values[bag]
-        least = 0.5 * len(design.slots) / (len(design.slots) + _MANY_TERMS)
-        pace = Pace(rate, float(stage.gains[bag]), least, _FLOOR + _FLOOR_ROWS / (self.folds.n_units + _FLOOR_ROWS))
+        cutoff = 0.5 * len(design.slots) / (len(design.slots) + _MANY_TERMS)
+        floor = _FLOOR + _FLOOR_ROWS / (self.folds.n_units + _FLOOR_ROWS)
+        shrinkage = Shrinkage(rate, float(stage.gains[bag]), cutoff, floor)
         gains = [
-            solver.sweep(design, spans, pace, values[k], scores[k], space)
-            for k in self.loss.linearised(scores, spans, space)
+            solver.sweep(design, spans, shrinkage, values[k], scores[k], buffers)
+            for k in self.loss.linearised(scores, spans, buffers)
         ]
         stage.gains[bag] = max(TINY, *gains)
 
-    def _score(self, stages: Sequence[TermGroup], bags: list[int], spans: Array, scores: Array) -> None:
+    def _set_scores(self, stages: Sequence[TermGroup], bags: list[int], spans: Array, scores: Array) -> None:
         """Set the scores of the rows in `spans` to the mean of these bags'."""
         for start, stop in spans.tolist():
             scores[:, start:stop] = self.loss.start[:, None]
@@ -134,23 +150,23 @@ class Bags:
             for own, out in zip(values, scores, strict=True):
                 solver.add_terms(design, own, spans, out)
 
-    def _measure(self, stages: Sequence[TermGroup]) -> float:
+    def _out_of_fold_loss(self, stages: Sequence[TermGroup]) -> float:
         """The mean loss of the rows under the bags that have not seen them."""
         folds, losses = self.folds, np.zeros(self.folds.count)
-        doubt = 0.5 / (folds.n_units + 1)  # or a few rows that can be told apart would lead on to certainty
+        smoothing = 0.5 / (folds.n_units + 1)  # without it, a few separable rows would be boosted to certainty
 
         def task(worker: int) -> None:
             for fold in range(worker, folds.count, self._threads.size):
                 rows = slice(*folds.starts[fold : fold + 2])
                 scores = self.fold_scores(stages, fold)
-                losses[fold] = (self.loss.of_rows(scores, rows, doubt) * self.loss.shares[rows]).sum()
+                losses[fold] = (self.loss.of_rows(scores, rows, smoothing) * self.loss.shares[rows]).sum()
 
         self._threads.run(task)
         return float(losses.sum())
 
     def fold_scores(self, stages: Sequence[TermGroup], fold: int) -> Array:
-        """Of a fold's rows, from the bags that have not seen them."""
-        self._score(stages, *self._unseen[fold], self._held_out)
+        """The scores of a fold's rows, from the bags that have not seen them. The next call may overwrite them."""
+        self._set_scores(stages, *self._unseen[fold], self._held_out)
         return self._held_out[:, slice(*self.folds.starts[fold : fold + 2])]
 
     def derivatives(self, stages: Sequence[TermGroup]) -> Array:
@@ -160,16 +176,18 @@ class Bags:
         def task(worker: int) -> None:
             start, stop = self._threads.share(len(self.folds.order), worker)
             rows, spans = slice(start, stop), np.array([[start, stop], [0, 0]])
-            space = solver.new_space(*self._quadratics[worker], 0)
-            self._score(stages, list(range(self.folds.count)), spans, scores)
-            for k in self.loss.linearised(scores, spans, space):
-                found[k, 1, rows] = space.curvatures[rows]
-                np.subtract(space.targets[rows], found[k, 1, rows] * scores[k, rows], out=found[k, 0, rows])
+            buffers = solver.new_buffers(*self._quadratics[worker], 0)
+            self._set_scores(stages, list(range(self.folds.count)), spans, scores)
+            for k in self.loss.linearised(scores, spans, buffers):
+                found[k, 1, rows] = buffers.curvatures[rows]
+                np.subtract(buffers.targets[rows], found[k, 1, rows] * scores[k, rows], out=found[k, 0, rows])
 
         self._threads.run(task)
         return found
 
     def held_out_scores(self, stages: Sequence[TermGroup]) -> Array:
+        """Every row's out-of-fold scores."""
+
         def task(worker: int) -> None:
             for fold in range(worker, self.folds.count, self._threads.size):
                 self.fold_scores(stages, fold)

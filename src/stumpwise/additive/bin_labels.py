@@ -1,4 +1,12 @@
-"""A card's names and bins as text that says exactly what they are, and that no spreadsheet takes for anything else."""
+"""Writing a card's names and bins as text, and reading them back.
+
+The text says exactly what a bin holds, and no spreadsheet takes it for a formula or a date:
+
+    numbers       <= 30      > 30 and <= 50      > 50      (or with < and >=)
+    times         < 2024-01-01      > 3 days
+    categories    is "own" or "parents"      is 7      is true      is "rent" or missing
+    the last bin  missing      new      missing or new
+"""
 
 import datetime
 import json
@@ -12,8 +20,7 @@ from stumpwise.data.categories import BLANK_CATEGORY
 from stumpwise.data.schema import Schema
 from stumpwise.models.terms import Axis
 
-UNITS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
-
+UNITS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}  # in seconds
 
 MISSING, NEW, MISSING_OR_NEW = "missing", "new", "missing or new"
 _ANY = {"number": "any value", "datetime": "any date", "duration": "any duration"}
@@ -33,21 +40,24 @@ def literal(value: Any) -> str:
     return re.sub(r';(?=[\s"]*[-+=@])', r"\\u003b", text)  # where cells end at semicolons, a formula would follow
 
 
-def _value(text: str) -> Any:
+def _parse_literal(text: str) -> Any:
     if text.lower() == MISSING:
         return BLANK_CATEGORY
-    if text.startswith('"') or text.lower() in ("true", "false"):
-        return json.loads(text if text.startswith('"') else text.lower(), strict=False)
+    if text.startswith('"'):
+        return json.loads(text, strict=False)
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
     return int(text) if re.fullmatch(r"[-+]?\d+", text) else _finite(text)
 
 
 def spell_name(name: str) -> str:
+    """A column's name, in quotes if a spreadsheet could take it for something else, as it takes SEPT2 for a date."""
     ordinary = re.fullmatch(r'[^\W\d][^;"]*(?<!\s)', name) and name.isprintable()
     return name if ordinary and not re.fullmatch(_LIKE_A_VALUE, name, re.IGNORECASE) else literal(name)
 
 
 def parse_name(text: str) -> str:
-    return _value(text) if re.fullmatch(_QUOTED, text) else text
+    return _parse_literal(text) if re.fullmatch(_QUOTED, text) else text
 
 
 def spell_values(values: list[Any]) -> str:
@@ -57,14 +67,15 @@ def spell_values(values: list[Any]) -> str:
 def parse_values(text: str) -> list[Any]:
     if not re.fullmatch(rf"is\s+({_VALUE})(\s+or\s+({_VALUE}))*", text, re.IGNORECASE):
         raise ValueError(f'{text!r} is not written like: is "rent" or "own", with straight quotes about text')
-    return [_value(found) for found in re.findall(_VALUE, text, re.IGNORECASE)]
+    return [_parse_literal(found) for found in re.findall(_VALUE, text, re.IGNORECASE)]
 
 
 def numeral(value: float) -> str:
+    """The shortest text that reads back as this number, with no ".0" and no minus on zero."""
     return repr(value + 0.0).removesuffix(".0")
 
 
-def _amount(value: float, kind: str) -> str:
+def _format_amount(value: float, kind: str) -> str:
     if kind == "datetime":
         return str(np.datetime_as_string(np.datetime64(round(value * 1e6), "us"), "auto")).replace("T", " ")
     if kind == "duration":
@@ -73,11 +84,15 @@ def _amount(value: float, kind: str) -> str:
     return numeral(value)
 
 
-def _sides(edge: float, kind: str) -> tuple[str, str]:
-    """An edge that is a hair under a round value leaves that value on the upper side."""
-    if len(repr(above := math.nextafter(edge, math.inf))) + 2 < len(repr(edge)):
-        return f"< {_amount(above, kind)}", f">= {_amount(above, kind)}"
-    return f"<= {_amount(edge, kind)}", f"> {_amount(edge, kind)}"
+def _edge_labels(edge: float, kind: str) -> tuple[str, str]:
+    """The conditions for lying below an edge and above it.
+
+    An edge that is a hair under a round value is written as that value, with < and >=.
+    """
+    above = math.nextafter(edge, math.inf)
+    if len(repr(above)) + 2 < len(repr(edge)):
+        return f"< {_format_amount(above, kind)}", f">= {_format_amount(above, kind)}"
+    return f"<= {_format_amount(edge, kind)}", f"> {_format_amount(edge, kind)}"
 
 
 def ranges(sides: list[tuple[str, str]], kind: str) -> list[str]:
@@ -96,15 +111,16 @@ def members(axis: Axis, schema: Schema) -> list[list[Any]]:
 
 
 def last_category(axis: Axis, schema: Schema) -> str:
-    """Blanks are in the last bin unless they are a category."""
+    """The label of the last bin of categories. It holds missing values too, unless they are a category."""
     return NEW if BLANK_CATEGORY in schema.categories[axis.feature] else MISSING_OR_NEW
 
 
 def spell_bins(axis: Axis, schema: Schema) -> list[str]:
+    """The label of each of an axis's bins."""
     if axis.edges is None:
         return [*map(spell_values, members(axis, schema)), last_category(axis, schema)]
     kind = schema.kind(axis.feature)
-    return [*ranges([_sides(edge, kind) for edge in axis.edges.tolist()], kind), MISSING]
+    return [*ranges([_edge_labels(edge, kind) for edge in axis.edges.tolist()], kind), MISSING]
 
 
 class Range(NamedTuple):
@@ -116,12 +132,14 @@ class Range(NamedTuple):
 
 
 def _finite(text: str) -> float:
-    if not math.isfinite(value := float(text)):
+    value = float(text)
+    if not math.isfinite(value):
         raise ValueError(f"{text!r} is too large")
     return value
 
 
 def _parse_amount(text: str) -> tuple[float, str]:
+    """A threshold's value, which for times is in seconds, and its kind."""
     if re.fullmatch(_NUMERAL, text):
         return _finite(text), "number"
     if found := re.fullmatch(rf"({_NUMERAL})\s*(day|hour|minute|second)s?", text):
@@ -132,13 +150,21 @@ def _parse_amount(text: str) -> tuple[float, str]:
 
 
 def parse_range(text: str) -> Range:
+    """Read the label of a bin of numbers or times."""
     plain = " ".join(text.lower().split()).replace("≤", "<=").replace("≥", ">=").replace("−", "-")
-    ends, kinds = dict[str, float](), {kind for kind, words in _ANY.items() if words == plain}
-    for part in [] if kinds else plain.split(" and "):
-        if not (found := _SIDE.fullmatch(part)) or found[1][0] in ends:
+    kinds = {kind for kind, words in _ANY.items() if words == plain}
+    if kinds:
+        return Range(-math.inf, math.inf, frozenset(kinds))
+    ends: dict[str, float] = {}  # under ">" and "<"
+    for part in plain.split(" and "):
+        found = _SIDE.fullmatch(part)
+        if not found or found[1][0] in ends:
             raise ValueError(f'the bin {text!r} is not written like: <= 5, > 5 and <= 9, > 9, is "rent", or missing')
+        comparison = found[1]
         value, kind = _parse_amount(found[2])
-        ends[found[1][0]] = math.nextafter(value, -math.inf) if found[1] in ("<", ">=") else value
+        if comparison in ("<", ">="):  # the same as <= or > with the double just below
+            value = math.nextafter(value, -math.inf)
+        ends[comparison[0]] = value
         kinds.add(kind)
     low, high = ends.get(">", -math.inf), ends.get("<", math.inf)
     if low >= high:

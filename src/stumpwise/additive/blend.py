@@ -1,15 +1,19 @@
-"""A weighted mean of an additive model and boosted trees.
+"""Blends: weighted means of an additive model and boosted trees.
 
-The two err in different ways: curves are smooth but miss most interactions, and trees find those but are rough.
+    log odds, or prediction = share × the additive model's + (1 - share) × the trees'
+
+The two err in different ways: curves are smooth but miss most interactions, and trees find those but are rough. They
+are fitted apart, because boosting the trees on the additive model's held-out residuals was about 4% worse.
 """
 
 from dataclasses import replace
 from typing import Any
 
-from stumpwise.additive.bags import Watch
-from stumpwise.additive.design import Folds, deal
+from stumpwise.additive.bags import SweepCallback
+from stumpwise.additive.design import Folds, make_folds
 from stumpwise.additive.fit_terms import BaggedFit, Fit
 from stumpwise.additive.settings import AdditiveSettings
+from stumpwise.algorithms.base import LOGIT_TEMPERATURE
 from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.calibration import with_matched_base
 from stumpwise.boosting.problem import Problem
@@ -19,7 +23,8 @@ from stumpwise.models.thresholds import with_threshold
 from stumpwise.tree.forest import Forest
 from stumpwise.tree.term_trees import model_of_terms
 
-_CAREFUL_SIZE = 12_500  # rows times scores. In a blend, smaller bags cost a tenth of a percent and a fifth of the time
+# Beyond so many rows × scores, bags take fewer folds. In a blend that costs a tenth of a percent, and is faster.
+_FULL_BAGS_SIZE = 12_500
 _ROWS_FOR_SMALL_BAGS = 25_000
 _MOST_PAIRED_SCORES = 6  # with more classes, pairs take longer than the trees, which find them too
 _MOST_PAIRED_COLUMNS = 1000
@@ -27,26 +32,15 @@ _MOST_PAIRED_COLUMNS = 1000
 
 def folds_for(problem: Problem, seed: int) -> Folds:
     """The folds of a splittable problem, in bags no larger than a blend needs."""
-    folds, n_rows = deal(problem.splitter, seed), len(problem.data.y)
-    if n_rows * _count_scores(problem) <= _CAREFUL_SIZE:
+    folds, n_rows = make_folds(problem.splitter, seed), len(problem.data.y)
+    if n_rows * _count_scores(problem) <= _FULL_BAGS_SIZE:
         return folds
     return replace(folds, taken=min(folds.taken, 3 if n_rows < _ROWS_FOR_SMALL_BAGS else 2))
 
 
-def _count_scores(problem: Problem) -> int:
-    return len(problem.classes) if len(problem.classes) > 2 else 1
-
-
-def _options(settings: Settings, problem: Problem) -> AdditiveSettings:
-    paired = _count_scores(problem) <= _MOST_PAIRED_SCORES and problem.schema.n_features <= _MOST_PAIRED_COLUMNS
-    shared = ("categorical_features", "text_features", "random_state", "n_jobs")
-    return AdditiveSettings(
-        settings.task, "auto" if paired else 0, **{name: getattr(settings, name) for name in shared}
-    )
-
-
-def fit_part(settings: Settings, problem: Problem, folds: Folds, watch: Watch | None = None) -> BaggedFit:
-    return BaggedFit(_options(settings, problem), problem, folds, watch=watch)
+def fit_part(settings: Settings, problem: Problem, folds: Folds, on_sweep: SweepCallback | None = None) -> BaggedFit:
+    """Boost the bags of a blend's additive part."""
+    return BaggedFit(_options(settings, problem), problem, folds, on_sweep=on_sweep)
 
 
 def fit_terms(settings: Settings, problem: Problem) -> Fit:
@@ -56,8 +50,9 @@ def fit_terms(settings: Settings, problem: Problem) -> Fit:
 
 
 def blended(trees: Model, additive: Fit, share: float) -> Model:
-    """Its log odds, or its values, are `share` of the additive model's and the rest the trees'."""
-    link, forest, factor = trees.link, trees.learners, share / trees.link.temperature
+    """The model whose log odds, or values, are `share` of the additive model's and the rest the trees'."""
+    link, forest = trees.link, trees.learners
+    factor = share / link.temperature  # terms are in log odds, and the blend keeps the trees' temperature
     assert isinstance(forest, Forest)
     return replace(
         trees,
@@ -69,7 +64,7 @@ def blended(trees: Model, additive: Fit, share: float) -> Model:
 
 
 def finished(settings: Settings, problem: Problem, additive: Fit, trees: Model | None) -> Model:
-    """With the settings' share of the additive model. No trees are needed if that is all."""
+    """The final model, with the settings' `additive_share`. If that is 1, it needs no trees."""
     if trees and settings.additive_share < 1:
         model = blended(trees, additive, settings.additive_share)
     else:
@@ -84,4 +79,19 @@ def for_later_trees(n_classes: int) -> dict[str, Any]:
     table. Two classes also keep LogitBoost's own scale, which the terms were stopped on out of fold. To fit one anew
     raised the held-out log loss in all of six trials on five real tables. With more classes it went both ways.
     """
-    return {"learning_rate": 0.1} | ({"calibration": 2.0} if n_classes == 2 else {})
+    parameters = {"learning_rate": 0.1}
+    if n_classes == 2:
+        parameters["calibration"] = LOGIT_TEMPERATURE
+    return parameters
+
+
+def _count_scores(problem: Problem) -> int:
+    return len(problem.classes) if len(problem.classes) > 2 else 1
+
+
+def _options(settings: Settings, problem: Problem) -> AdditiveSettings:
+    paired = _count_scores(problem) <= _MOST_PAIRED_SCORES and problem.schema.n_features <= _MOST_PAIRED_COLUMNS
+    shared = ("categorical_features", "text_features", "random_state", "n_jobs")
+    return AdditiveSettings(
+        settings.task, "auto" if paired else 0, **{name: getattr(settings, name) for name in shared}
+    )

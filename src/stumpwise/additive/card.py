@@ -1,4 +1,8 @@
-"""A card's points, and the ordinary model that predicts what they say."""
+"""Scorecards as lenders write them: additive models of two classes, with a few bins a column and whole points.
+
+A `Card` is the view in points, with totals and reasons. It converts to and from the ordinary `Model` that predicts,
+saves and exports it, whose terms are the same points in log odds.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -15,22 +19,16 @@ from stumpwise.parameters import check_value, whole
 from stumpwise.runtime.types import Array
 from stumpwise.tree.term_trees import model_of_terms
 
-# MERGED cards: Scorecards as lenders write them: additive models of two classes, with a few bins a column and whole
-# points.
+FEWEST_ROWS = 20  # from which a bin's points may be learned
 
 
 def point_columns(n_reasons: int) -> list[str]:
-    """What a card adds to a table of predictions."""
+    """The names of the columns that a card adds to a table of predictions."""
     return ["points", *(f"reason_{k + 1}" for k in range(n_reasons))]
 
 
-# MERGED cards.card: A card's points, and the ordinary model that predicts what they say.
-
-
-FEWEST_ROWS = 20  # that a bin's points are learned from
-
-
 def feature_values(X: Matrix, feature: int) -> Array:
+    """One column of a dense or sparse matrix, as a dense array."""
     return X[:, [feature]].toarray()[:, 0] if is_sparse(X) else X[:, feature]
 
 
@@ -39,7 +37,8 @@ def check_reasons(count: int) -> int:
     return count
 
 
-def _toward_second_class(scale: PointScale, bad: int) -> float:
+def _point_in_log_odds(scale: PointScale, bad: int) -> float:
+    """What one point adds to the log odds of the second class. Points count against the bad class."""
     return -scale.point if bad else scale.point
 
 
@@ -59,16 +58,16 @@ class Card:
         if not model.card:
             raise ValueError("only a scorecard has points and reasons; fit a ScorecardClassifier, or use fit --card")
         scale, bad, _ = model.card
-        point = _toward_second_class(scale, bad)
+        point = _point_in_log_odds(scale, bad)
+        # Adding 0.0 turns -0.0 into 0.0, here and below.
         columns = [replace(term, values=np.rint(term.values / point) + 0.0) for term in model.terms]
-        return cls(
-            model.schema, model.link.classes, bad, scale, round(model.link.base[0] / point + scale.even), columns
-        )
+        start = round(model.link.base[0] / point + scale.even)
+        return cls(model.schema, model.link.classes, bad, scale, start, columns)
 
     @property
     def point(self) -> float:
         """What one point adds to the log odds of the second class."""
-        return _toward_second_class(self.scale, self.bad)
+        return _point_in_log_odds(self.scale, self.bad)
 
     def to_model(self, by_name: bool = False) -> Model:
         base = np.array([self.point * (self.start - self.scale.even)])
@@ -87,7 +86,7 @@ class Card:
         return [self.schema.name(term.features[0]) for term in self.columns]
 
     def bad_rates(self, term: Term) -> Array:
-        """For each bin; NaN where it had no rows."""
+        """The bad class's share of each bin's training weight, or NaN where it had none."""
         assert term.positives is not None
         bad = term.positives if self.bad else term.weights - term.positives
         return np.divide(bad, term.weights, out=np.full(len(bad), np.nan), where=term.weights > 0)
@@ -112,10 +111,13 @@ class Card:
         return self.best - points
 
     def reasons(self, points: Array, count: int) -> Array:
-        """Each row's columns that fall furthest short of their best, the earlier on a tie; then None."""
+        """For each row, the names of the `count` columns in which it falls furthest short of the best points.
+
+        Ties go by the card's order. A column that cost nothing is no reason, and None takes its place.
+        """
         check_reasons(count)
         lost = self.shortfalls(points)
         order = np.argsort(-lost, axis=1, kind="stable")[:, :count]
-        places = np.full((len(points), count), -1)
+        places = np.full((len(points), count), -1)  # which picks the None after the names
         places[:, : order.shape[1]] = np.where(np.take_along_axis(lost, order, axis=1) > 0, order, -1)
         return np.array([*self.names, None], object)[places]

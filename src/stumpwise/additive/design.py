@@ -1,4 +1,8 @@
-"""The rows as the cells that they fall in, term by term, sorted by fold."""
+"""The additive solver's view of the rows: their folds and bags, and the cell that each falls in for every term.
+
+The rows are sorted by fold, and a bag is a run of consecutive folds that may wrap round. So any bag is two ranges of
+rows, and all the bags share one copy of the codes.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,22 +18,19 @@ from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 from stumpwise.tree import binning
 
-# MERGED additive.folds: The folds of the rows, and the bags that are made of them.
-
-
 FOLDS = 5
-_FOLDS_OF_MANY = 4  # which share out evenly among threads
+_FOLDS_OF_MANY = 4  # for a large table, since four bags share out evenly among threads
 _AMPLE_ROWS = 200_000  # a bag needs no more than these, so a large table's bags take fewer folds
-_COUNTED_ROWS = 10_000  # beyond so many, the number of units hardly matters
+_COUNTED_ROWS = 10_000  # beyond so many rows, `Folds.n_units` hardly matters and is not worth counting
 
 
 @dataclass(frozen=True, eq=False)
 class Folds:
-    """There are as many bags as folds."""
+    """The rows' folds, and the bags that are made of them. There are as many bags as folds."""
 
     order: Array  # the rows, fold after fold
     starts: Array  # of each fold in that order, then the number of rows
-    taken: int  # bag k takes so many folds, from fold k on, going round
+    taken: int  # bag k takes so many folds, from fold k on, wrapping round
     n_units: int  # rows, where duplicates and the rows of a group count once
 
     @property
@@ -37,7 +38,7 @@ class Folds:
         return len(self.starts) - 1
 
     @property
-    def ample(self) -> bool:
+    def is_large(self) -> bool:
         """Whether the rows are so many that a bag leaves out several folds."""
         return self.taken < self.count - 1
 
@@ -45,27 +46,32 @@ class Folds:
         return self.order[self.starts[fold] : self.starts[fold + 1]]
 
     def spans(self, first: int, length: int) -> Array:
-        """The rows of `length` folds, as two ranges. The second is empty unless they go round."""
+        """The rows of `length` folds from `first` on, as two ranges. The second is empty unless they wrap round."""
         last = first + length
         wrapped = self.starts[max(0, last - self.count)]
         return np.array([[self.starts[first], self.starts[min(last, self.count)]], [0, wrapped]])
 
-    def strangers(self, fold: int) -> list[int]:
+    def bags_without(self, fold: int) -> list[int]:
         """The bags that have not seen a fold; or, if there is only one fold, the only bag."""
-        return [bag for bag in range(self.count) if (fold - bag) % self.count >= self.taken] or [0]
+        bags = [bag for bag in range(self.count) if (fold - bag) % self.count >= self.taken]
+        return bags or [0]
 
     def variance(self, values: Array) -> Array:
-        """Of the mean of the bags' values: the delete-d jackknife, since bags that share rows differ too little."""
+        """The variance of the mean of the bags' values, which lie along the first axis.
+
+        It is the delete-d jackknife's, since bags that share rows differ less than independent ones would.
+        """
         return values.var(axis=0) * (self.taken / max(1, self.count - self.taken))
 
 
-def deal(splitter: Splitter, seed: int) -> Folds:
-    ample = len(splitter.keys) > _AMPLE_ROWS
-    return arranged(splitter, splitter.folds(_FOLDS_OF_MANY if ample else FOLDS, seed, stratified=not ample))
+def make_folds(splitter: Splitter, seed: int) -> Folds:
+    """Draw the folds. Those of a large table are not stratified, which is quicker."""
+    is_large = len(splitter.keys) > _AMPLE_ROWS
+    return arranged(splitter, splitter.folds(_FOLDS_OF_MANY if is_large else FOLDS, seed, stratified=not is_large))
 
 
 def arranged(splitter: Splitter, folds: Array) -> Folds:
-    """From each row's fold, which is below 256."""
+    """Make the folds from each row's fold number, which is below 256. Empty folds are dropped."""
     n_rows = len(folds)
     sizes = np.bincount(folds)
     sizes = sizes[sizes > 0]
@@ -74,14 +80,13 @@ def arranged(splitter: Splitter, folds: Array) -> Folds:
     return Folds(np.argsort(folds.astype(np.uint8), kind="stable"), np.append(0, sizes.cumsum()), taken, n_units)
 
 
-# MERGED additive.design: The rows as the cells that they fall in, term by term, sorted by fold.
-
-
-ORDERED, CATEGORIES, PAIR = range(3)
+ORDERED, CATEGORIES, PAIR = range(3)  # the kinds of term
 _FEW_BINS, _BIN_ROWS = 255, 16  # a column gets more bins than the first only if each then has so many rows
 _LISTED_SHARE = 0.05  # a sparse column with fewer rows than this that are not zero lists only those
 _LARGEST = np.finfo(np.float64).max
 
+# Where one term's cells and codes are, in a form that kernels can read. A sparse term has codes only for the rows that
+# it lists. A pair's cell is its bin on the first axis × `width`, plus its bin on the second.
 SLOT = np.dtype(
     [
         ("kind", "i8"),
@@ -91,8 +96,8 @@ SLOT = np.dtype(
         ("stop", "i8"),
         ("listed", "i8"),  # where its rows start in `members`; -1 if it has a code for every row
         ("common", "i8"),  # the bin of the rows that are not listed
-        ("direction", "i8"),  # the way that it must go along its first axis, or 0
-        ("across", "i8"),  # and along its second
+        ("direction", "i8"),  # 1 if it may only rise along its first axis, -1 if it may only fall, or else 0
+        ("across", "i8"),  # the same for its second axis
         ("width", "i8"),  # the bins of its second axis
         ("basis", "i8"),  # of its first axis, among `Design.bases`
         ("other_basis", "i8"),
@@ -101,6 +106,8 @@ SLOT = np.dtype(
 
 
 class Design(NamedTuple):
+    """Every row's cell in each of some terms."""
+
     slots: Array  # a SLOT for each term
     codes: Array
     members: Array = np.empty(0, np.uint32)  # the rows of the terms that list theirs
@@ -124,21 +131,15 @@ class Design(NamedTuple):
 
 
 def make_slots(sizes: Sequence[int], lengths: Sequence[int] | Array) -> Array:
-    """For terms with so many cells and so many codes, laid end to end."""
+    """The slots of terms with so many cells and so many codes, laid end to end."""
     slots = np.zeros(len(sizes), SLOT)
     slots["size"], slots["stop"], slots["listed"], slots["width"] = sizes, np.cumsum(lengths), -1, 1
     slots["first"], slots["start"] = np.cumsum(sizes) - sizes, slots["stop"] - lengths
     return slots
 
 
-def _design(axes: Sequence[Axis], codes: Array, lengths: Sequence[int] | Array) -> Design:
-    slots = make_slots([axis.size for axis in axes], lengths)
-    slots["kind"] = [ORDERED if axis.groups is None else CATEGORIES for axis in axes]
-    return Design(slots, codes.ravel())
-
-
 def on_axes(X: Matrix, axes: Sequence[Axis], order: Array) -> Design:
-    """With the bins that are given. `order` lists the rows."""
+    """The design for bins that are given, with the rows in this `order`."""
     codes = np.empty((len(axes), len(order)), np.uint16)
     for out, axis in zip(codes, axes, strict=True):
         values = X[:, [axis.feature]].toarray()[:, 0] if is_sparse(X) else X[:, axis.feature]
@@ -146,16 +147,28 @@ def on_axes(X: Matrix, axes: Sequence[Axis], order: Array) -> Design:
     return _design(axes, codes, [len(order)] * len(axes))
 
 
-class Binned(NamedTuple):
+class BinnedTerms(NamedTuple):
     axes: list[Axis]
     design: Design
     extents: list[Array]  # for each feature, the `low` and the `high` value in each of its bins
 
 
-def binned(X: Matrix, schema: Schema, max_bins: int, order: Array, threads: ThreadPool) -> Binned:
-    """With bins of about equal rows, and a bin for each category. Ordered ones are cut by their codes, as numbers."""
+def bin_terms(X: Matrix, schema: Schema, max_bins: int, order: Array, threads: ThreadPool) -> BinnedTerms:
+    """Bin every feature, and make the design with the rows in this `order`.
+
+    Numbers get bins of about equal rows, and each category gets its own. Ordered categories are cut by their codes, as
+    numbers are, so a bin is a run of neighbours and a category without rows scores as a neighbour does.
+    """
     max_bins = min(max_bins, max(_FEW_BINS, len(order) // _BIN_ROWS))
-    return (_from_sparse if is_sparse(X) else _from_dense)(X, schema, max_bins, order, threads)
+    if is_sparse(X):
+        return _from_sparse(X, schema, max_bins, order, threads)
+    return _from_dense(X, schema, max_bins, order, threads)
+
+
+def _design(axes: Sequence[Axis], codes: Array, lengths: Sequence[int] | Array) -> Design:
+    slots = make_slots([axis.size for axis in axes], lengths)
+    slots["kind"] = [ORDERED if axis.groups is None else CATEGORIES for axis in axes]
+    return Design(slots, codes.ravel())
 
 
 def _axes(schema: Schema, columns: Array, bins: Array) -> list[Axis]:
@@ -172,9 +185,9 @@ def _extents(columns: Array, bins: Array) -> list[Array]:
     return [bins[first : first + count] for first, count in columns[["first", "bins"]][:-1].tolist()]
 
 
-def _from_dense(X: Array, schema: Schema, max_bins: int, order: Array, threads: ThreadPool) -> Binned:
+def _from_dense(X: Array, schema: Schema, max_bins: int, order: Array, threads: ThreadPool) -> BinnedTerms:
     columns, bins = binning.cut_dense(X, np.zeros(X.shape[1], bool), max_bins, threads)
-    columns["bins"][:-1] = np.maximum(columns["bins"][:-1], 1)  # so that a column of blanks has them in its last bin
+    columns["bins"][:-1] = np.maximum(columns["bins"][:-1], 1)  # so that a wholly missing column falls in its last bin
     axes = _axes(schema, columns, bins)
     codes = binning.encode(raw_view(X), X.shape, columns, bins, threads).astype(np.uint16, copy=False)
 
@@ -186,10 +199,10 @@ def _from_dense(X: Array, schema: Schema, max_bins: int, order: Array, threads: 
     threads.run(arrange)
     design = _design(axes, codes, [codes.shape[1]] * len(axes))
     design.slots["stop"] = design.slots["start"] + len(order)  # the rest is padding
-    return Binned(axes, design, _extents(columns, bins))
+    return BinnedTerms(axes, design, _extents(columns, bins))
 
 
-def _from_sparse(X: Matrix, schema: Schema, max_bins: int, order: Array, threads: ThreadPool) -> Binned:
+def _from_sparse(X: Matrix, schema: Schema, max_bins: int, order: Array, threads: ThreadPool) -> BinnedTerms:
     table = binning.bin_matrix(X, schema.unordered, max_bins, threads).table
     axes, n_rows = _axes(schema, table.columns, table.bins), len(order)
     by_column = X[order].tocsc()
@@ -202,8 +215,11 @@ def _from_sparse(X: Matrix, schema: Schema, max_bins: int, order: Array, threads
     design.slots["listed"] = np.where(listed, by_column.indptr[:-1], -1)
     for j, (axis, slot) in enumerate(zip(axes, design.slots, strict=True)):
         part, out = slice(*by_column.indptr[j : j + 2]), design.codes[slot["start"] : slot["stop"]]
-        found = axis.bins(np.append(by_column.data[part], 0))
+        found = axis.bins(np.append(by_column.data[part], 0))  # the last is the bin of zero
         out[:] = slot["common"] = found[-1]
-        out[slice(None) if listed[j] else by_column.indices[part]] = found[:-1]
+        if listed[j]:
+            out[:] = found[:-1]
+        else:
+            out[by_column.indices[part]] = found[:-1]
     design = design._replace(members=by_column.indices.astype(np.uint32))
-    return Binned(axes, design, _extents(table.columns, table.bins))
+    return BinnedTerms(axes, design, _extents(table.columns, table.bins))

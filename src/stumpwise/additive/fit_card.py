@@ -1,4 +1,14 @@
-"""From checked rows to a scorecard."""
+"""Fitting a scorecard: the few bins and columns whose points come closest to an additive model's probabilities.
+
+Bins that are cut to fit the labels follow their noise. So `train_card` works in these steps:
+
+1. Fit an additive model, which smooths that noise away. Its probabilities of the bad class are the rows' risks.
+2. Cut each column finely, at round thresholds (`candidates`).
+3. Join those cells into bins, a line at a time, to minimise the log loss against the risks (`BinSearch`). This is what
+   lenders call coarse classing.
+4. Scale the log odds to whole points, and set the starting points so that the card expects as many bad rows as there
+   were.
+"""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -21,238 +31,56 @@ from stumpwise.models.terms import Axis, Term
 from stumpwise.parameters import plain_parameters
 from stumpwise.runtime.types import Array
 
-# MERGED cards.thresholds: Round numbers, dates and durations at which a column may be cut.
-
-
-# One threshold is sought between each two of these quantiles. Risk tends to gather in the tails.
-_TAIL = np.array([0, 0.004, 0.01, 0.02, 0.035, 0.05])
-_SHARES = np.concatenate([_TAIL, np.linspace(0.08, 0.92, 22), 1 - _TAIL[::-1]])
-_LARGEST = 1e300
-
-
-def _roundest(low: float, high: float) -> float:
-    """From `low` up to but not including `high`."""
-    largest = math.ceil(math.log10(max(abs(low), abs(high), 1e-300)))
-    for power in range(largest, max(largest - 17, -300), -1):
-        for digit in (10, 5, 2):
-            step = digit * 10.0 ** (power - 1)
-            nearest = round((low + high) / 2 / step)
-            for multiple in (nearest, nearest - 1):
-                if low <= (value := float(f"{multiple * digit}e{power - 1}")) < high:
-                    return value
-    return low
-
-
-def _digits(value: float) -> int:
-    return len(f"{abs(value):.15e}".partition("e")[0].replace(".", "").rstrip("0"))
-
-
-def _roundest_number(low: float, high: float) -> float:
-    """Values heap at round numbers, which leaves little room below them: < 1300 reads better than <= 1298."""
-    value = _roundest(low, high)
-    return math.nextafter(high, -math.inf) if _digits(value) > max(2, _digits(high)) else value
-
-
-def _roundest_duration(low: float, high: float) -> float:
-    for unit in UNITS.values():
-        if (value := _roundest(low / unit, high / unit)).is_integer() and low <= value * unit < high:
-            return value * unit
-    return _roundest(low, high)
-
-
-def _roundest_time(low: float, high: float) -> float:
-    """Just short of the start of a year, month or day, so that the whole of it lies on one side."""
-    for unit in "YMDhms":
-        start = float(np.datetime64(math.floor(high), "s").astype(f"M8[{unit}]").astype("M8[s]").astype(np.int64))
-        if start > low:
-            break
-    return math.nextafter(start, -math.inf)
-
-
-def candidates(values: Array, kind: str) -> Array:
-    """Ascending. A value that equals a threshold belongs below it."""
-    known = values[np.abs(values) < np.float64(_LARGEST)].astype(np.float64)
-    if not len(known):
-        return np.empty(0)
-    marks = np.unique(np.quantile(known, _SHARES, method="inverted_cdf")).tolist()
-    roundest = {"datetime": _roundest_time, "duration": _roundest_duration}.get(kind, _roundest_number)
-    return np.unique([roundest(low, high) for low, high in pairwise(marks)])
-
-
-# MERGED cards.binning: Coarse classing: the few bins and columns whose sum comes closest to a smooth model's
-# probabilities.
-#
-# Bins that are cut to fit the labels follow their noise. These follow an additive model, which has smoothed it away.
-
-
-_TINY = 1e-9  # of curvature, in a cell that the sample has no rows of
-_LONGEST_STEP = 3.0  # in log odds: a Newton step overshoots in a cell that is nearly pure
-_LEAST_GAIN = 0.1  # in log likelihood, that is worth a line
-_LEAST_SHARE = 5e-5  # or of all the gain so far
-# Each column's points are drawn to its mean as if by so much more curvature. On few rows, the smooth model is surer of
-# them than of new ones, and a card that matched it would be surer still.
-_PRIOR = 6.0
-_POLISHING = 8  # sweeps
-
-
-@dataclass
-class BinnedColumn:
-    """A column cut finely into ordered cells. One more cell, the last, is for blanks."""
-
-    codes: Array  # each row's cell
-    sizes: Array  # each cell's share of all the training rows
-    direction: int  # 1 if the risk may only rise from cell to cell, -1 if it may only fall, or else 0
-    n_bins: int = 0  # without that of blanks; 0 while it is not on the card
-    values: Array = field(init=False)  # the log odds that each cell adds
-
-    def __post_init__(self) -> None:
-        self.values = np.zeros(len(self.sizes))
-
-
-class Limits(NamedTuple):
-    lines: int
-    bins: int
-    size: float
-
-
-class Binning(NamedTuple):
-    values: Array  # for each cell
-    gain: float  # over having no points for the column
-
-
-def binnings(targets: Array, weights: Array, column: BinnedColumn, limits: Limits) -> list[Binning]:
-    """The steps that fit the cells' targets best by least squares, for 0 bins, 1, 2 and so on within the limits."""
-    level = weights @ targets / weights.sum()
-    targets, found = targets - level, [Binning(np.zeros(len(targets)), 0.0)]
-    blank_gain, ordered = weights[-1] * targets[-1] ** 2, targets[:-1]
-    if column.direction:
-        ordered = isotonic_regression(ordered, weights=weights[:-1], increasing=column.direction > 0).x
-    sums, mass, sizes = (_spans(part) for part in (weights[:-1] * ordered, weights[:-1], column.sizes[:-1]))
-    means = sums / np.maximum(mass, _TINY / 2)
-    gains = np.where(sizes >= limits.size * (1 - 1e-9), sums * means, -np.inf)
-    gains[0, -1] = sums[0, -1] * means[0, -1]  # one bin is never too small
-    best, starts = gains[0], [np.zeros(len(gains), np.intp)]
-    while len(found) <= limits.bins and best[-1] > -np.inf:
-        values, stop = targets.copy(), len(ordered)
-        for chosen in reversed(starts):
-            values[chosen[stop] : stop], stop = means[chosen[stop], stop], chosen[stop]
-        found.append(Binning(values + level, (best[-1] + blank_gain) / 2))
-        options = best[:, None] + gains
-        best = options.max(axis=0)
-        starts.append(options.argmax(axis=0))
-    return found
-
-
-def _spans(values: Array) -> Array:
-    """At [i, j], the sum of values[i:j]; it is not positive unless i < j."""
-    running = np.append(0, values.cumsum())
-    return running - running[:, None]
-
-
-def _lines(n_bins: int) -> int:
-    return n_bins + 1 if n_bins else 0
-
-
-class BinSearch:
-    """Forward selection of one bin or column at a time. Between additions, every column is cut afresh."""
-
-    def __init__(self, columns: list[BinnedColumn], risks: Array, weights: Array, limits: Limits) -> None:
-        """`weights` add up to the number of training rows."""
-        self._columns, self._risks, self._weights, self._limits = columns, risks, weights, limits
-        self._scores = np.full(len(risks), logit(np.average(risks, weights=weights)))
-        self._linearise()
-
-    def run(self) -> None:
-        gained = 0.0
-        while True:
-            rate, number, n_bins = max(self._offers(), default=(0.0, 0, 0))
-            if rate < max(_LEAST_GAIN, _LEAST_SHARE * gained):
-                break
-            column = self._columns[number]
-            gained += rate * (_lines(n_bins) - _lines(column.n_bins))
-            column.n_bins = n_bins
-            self._refit(column)
-            self._sweep()
-        for _ in range(_POLISHING):
-            self._sweep()
-
-    def _sweep(self) -> None:
-        for column in self._columns:
-            if column.n_bins:
-                self._refit(column)
-
-    def _offers(self) -> list[tuple[float, int, int]]:
-        """Each addition that there is room for: its gain for each line, its column, and that column's new bins."""
-        room, offers = self._limits.lines - sum(_lines(column.n_bins) for column in self._columns), []
-        for number, column in enumerate(self._columns):
-            found, now = self._binnings(column, column.n_bins + 2), column.n_bins
-            for n_bins in range(now + 1, len(found)):
-                if (cost := _lines(n_bins) - _lines(now)) <= room:
-                    offers.append(((found[n_bins].gain - found[now].gain) / cost, number, n_bins))
-        return offers
-
-    def _binnings(self, column: BinnedColumn, most: int) -> list[Binning]:
-        size = len(column.sizes)
-        prior = _PRIOR * column.sizes
-        curvatures = np.bincount(column.codes, self._curvatures, size) + prior + _TINY
-        pulls = prior * (column.values - column.sizes @ column.values)
-        steps = (np.bincount(column.codes, self._residuals, size) - pulls) / curvatures
-        limits = self._limits._replace(bins=min(most, self._limits.bins))
-        return binnings(column.values + steps.clip(-_LONGEST_STEP, _LONGEST_STEP), curvatures, column, limits)
-
-    def _refit(self, column: BinnedColumn) -> None:
-        values = self._binnings(column, column.n_bins)[-1].values
-        self._scores += (values - column.values).take(column.codes)
-        column.values = values
-        self._linearise()
-
-    def _linearise(self) -> None:
-        chances = expit(self._scores)
-        self._residuals = self._weights * (self._risks - chances)
-        self._curvatures = self._weights * chances * (1 - chances)
-
-
-# MERGED cards.training: From checked rows to a scorecard.
-
-
 MOST_CATEGORIES = 300  # that a person can be asked to read
 _SEARCH_ROWS = 40_000  # their targets are free of noise, so more would change little
-_CATEGORY_CELLS = 40
-_CERTAIN = 800.0  # log odds
-_PLAIN_TREND = 0.9  # of a curve's variance, that a monotone one keeps
+_CATEGORY_CELLS = 40  # the most that a column of categories is cut into
+_CERTAIN = 800.0  # log odds at which a probability is 0 or 1 in doubles, which brackets the starting points
+_MONOTONE_SHARE = 0.9  # a column is made monotone if that keeps so much of its curve's variance
 
 
 def train_card(options: CardSettings, problem: Problem) -> Model:
     """`problem` is from `training.fit.prepare`, which makes a category of `FEWEST_ROWS` missing values or more."""
-    bad, problem = options.bad_place(problem), problem.splittable()  # bins are sized by cases, which a count stands for
+    bad = options.bad_position(problem)
+    problem = problem.splittable()  # this spreads a table of counts over its cases, by which bins are sized
     schema, data, scale = problem.schema, problem.data, options.scale()
+
+    # The smooth model, and the risks that it gives.
     is_bad = (data.y == bad).astype(data.y.dtype)
     link, smooth, _ = fit_terms(options.smooth(), replace(problem, data=data._replace(y=is_bad)))
     sample = data.thinned(_SEARCH_ROWS)
     risks = _risks(link.base[0], smooth, sample)
-    asked, terms = options.smooth().directions(schema, 2), _suitable(smooth, schema, options.max_lines)
-    axes = [_fine_axis(term, schema, sample) for term in terms]
-    cells = [_counted(axis, data) for axis in axes]
-    columns = [
-        BinnedColumn(_bins(axis, sample), fine.weights / fine.weights.sum(), asked[axis.feature] or _trend(term))
-        for term, axis, fine in zip(terms, axes, cells, strict=True)
-    ]
+
+    # The fine cells.
+    directions = options.smooth().directions(schema, 2)
+    fine_terms, columns = [], []
+    for term in _eligible_terms(smooth, schema, options.max_lines):
+        axis = _fine_axis(term, schema, sample)
+        fine = _empty_term(axis, data)
+        direction = directions[axis.feature] or _trend(term)
+        fine_terms.append(fine)
+        columns.append(BinnedColumn(_bins(axis, sample), fine.weights / fine.weights.sum(), direction))
+
+    # The bins. Each needs FEWEST_ROWS rows, or a quarter of a tiny table.
     n_rows = len(data.y)
     limits = Limits(options.max_lines, options.max_bins, max(options.min_bin_size, min(FEWEST_ROWS / n_rows, 0.25)))
     BinSearch(columns, risks, sample.weights * (n_rows / sample.weights.sum()), limits).run()
+
+    # The points.
     kept = []
-    for fine, column in zip(cells, columns, strict=True):
-        points = _floored_if_unseen(-column.values / scale.point, fine)
-        if (points := np.rint(points - _rounding_shift(points, fine.weights))).any():
-            kept.append(_merged(fine, points + 0.0))
+    for fine, column in zip(fine_terms, columns, strict=True):
+        points = _lowest_points_if_unseen(-column.values / scale.point, fine)
+        points = np.rint(points - _rounding_shift(points, fine.weights))
+        if points.any():
+            kept.append(_merge_equal_cells(fine, points + 0.0))  # adding 0.0 turns -0.0 into 0.0
     if not kept:
         raise ValueError("no column tells the bad rows from the good well enough to earn points")
-    stated = {name: value for name, value in options.parameters().items() if name not in ("bad", *scale.plain())}
     card = Card(schema, problem.classes, bad, scale, 0, kept)
-    return replace(replace(card, start=_start(card, data)).to_model(), parameters=plain_parameters(stated))
+    card = replace(card, start=_starting_points(card, data))
+    stated = {name: value for name, value in options.parameters().items() if name not in ("bad", *scale.plain())}
+    return replace(card.to_model(), parameters=plain_parameters(stated))
 
 
-def _start(card: Card, data: Dataset) -> int:
+def _starting_points(card: Card, data: Dataset) -> int:
     """The starting points at which the card expects as many bad rows as there were."""
     totals, scale = card.points(data.X).sum(axis=1), card.scale
     weights, bad_weight = np.bincount(totals, data.weights), data.weights @ (data.y == card.bad)
@@ -269,14 +97,15 @@ def _bins(axis: Axis, data: Dataset) -> Array:
 
 
 def _risks(base: float, smooth: list[Term], sample: Dataset) -> Array:
+    """The smooth model's probability that each row is bad."""
     scores = np.full(len(sample.y), base)
     for term in smooth:
         scores += term.values[_bins(term.axes[0], sample), 0]
     return expit(scores)
 
 
-def _suitable(terms: list[Term], schema: Schema, most: int) -> list[Term]:
-    """The strongest of those that a card can spell out, in the columns' order."""
+def _eligible_terms(terms: list[Term], schema: Schema, most: int) -> list[Term]:
+    """The `most` strongest terms that a card can list, in the columns' order. Free text's words are not among them."""
     readable = [
         term
         for term in terms
@@ -288,7 +117,11 @@ def _suitable(terms: list[Term], schema: Schema, most: int) -> list[Term]:
 
 
 def _fine_axis(term: Term, schema: Schema, sample: Dataset) -> Axis:
-    """Round thresholds; or the categories in their own order, or else in that of risk, with neighbours together."""
+    """The cells that a column's bins will be made of.
+
+    Numbers are cut at round thresholds. Ordered categories keep their order. Other categories are sorted by risk, and
+    neighbours share a cell if there are many.
+    """
     (axis,) = term.axes
     if axis.feature in schema.ordered:
         return axis
@@ -300,27 +133,31 @@ def _fine_axis(term: Term, schema: Schema, sample: Dataset) -> Axis:
     return Axis(axis.feature, groups=ranks * min(n_ranks, _CATEGORY_CELLS) // n_ranks)
 
 
-def _counted(axis: Axis, data: Dataset) -> Term:
+def _empty_term(axis: Axis, data: Dataset) -> Term:
+    """A term of zeros that holds the rows and weights in each of an axis's bins."""
     bins, nothing = _bins(axis, data), np.zeros((axis.size, 1))
     counts = [np.bincount(bins, weights, axis.size) for weights in (None, data.weights, data.weights * data.y)]
     return Term((axis,), nothing, nothing, *counts)
 
 
 def _trend(term: Term) -> int:
-    """The way that a column's cells must go: that of its curve, if the curve nearly keeps to one."""
+    """The direction that a column is held to: that of its curve if it is nearly monotone, or else 0."""
     if term.axes[0].groups is not None:
-        return 1
+        return 1  # its cells are sorted by risk
     values, weights = term.values[:-1, 0], term.weights[:-1] + 1e-12 * term.weights.sum()
     variance = weights @ np.square(values - np.average(values, weights=weights))
     for sign in (1, -1):
         monotone = isotonic_regression(values, weights=weights, increasing=sign > 0).x
-        if weights @ np.square(values - monotone) <= (1 - _PLAIN_TREND) * variance:
+        if weights @ np.square(values - monotone) <= (1 - _MONOTONE_SHARE) * variance:
             return sign
     return 0
 
 
-def _floored_if_unseen(points: Array, fine: Term) -> Array:
-    """Even neutral points for a blank would let a bad applicant pass as average by leaving fields empty."""
+def _lowest_points_if_unseen(points: Array, fine: Term) -> Array:
+    """Give missing values the column's lowest points, if training had too few to learn from.
+
+    Even neutral points would let a bad applicant pass as average by leaving fields empty.
+    """
     if fine.rows[-1] < FEWEST_ROWS:
         points[-1] = points[:-1].min()
     return points
@@ -333,8 +170,8 @@ def _rounding_shift(points: Array, weights: Array) -> float:
     return float(shifts[(np.square(errors) @ weights).argmin()])
 
 
-def _merged(fine: Term, points: Array) -> Term:
-    """With a bin for each stretch of cells that have equal points."""
+def _merge_equal_cells(fine: Term, points: Array) -> Term:
+    """The card's term, with a bin for each stretch of cells that have equal points."""
     (axis,), changes = fine.axes, np.diff(points[:-1]) != 0
     places = np.concatenate([[0], changes.cumsum(), [changes.sum() + 1]])
     starts = np.unique(places, return_index=True)[1]
@@ -344,3 +181,214 @@ def _merged(fine: Term, points: Array) -> Term:
         axis = Axis(axis.feature, axis.edges[changes])
     counts = [np.add.reduceat(part, starts) for part in (fine.rows, fine.weights, fine.positives) if part is not None]
     return Term((axis,), points[starts, None], fine.spread[starts], *counts)
+
+
+# Coarse classing: joining cells into bins.
+
+_TINY = 1e-9  # of curvature, in a cell that the sample has no rows of
+_LONGEST_STEP = 3.0  # in log odds: a Newton step overshoots in a cell that is nearly pure
+_LEAST_GAIN = 0.1  # a line must add so much to the log likelihood
+_LEAST_SHARE = 5e-5  # and so great a share of all the gain so far
+# Each column's points are drawn to its mean as if by so much more curvature. On few rows, the smooth model is
+# overconfident about its own rows, and a card that matched it would be more so.
+_PRIOR = 6.0
+_FINAL_SWEEPS = 8
+
+
+@dataclass
+class BinnedColumn:
+    """A column cut finely into ordered cells. One more cell, the last, is for missing values."""
+
+    codes: Array  # each row's cell
+    sizes: Array  # each cell's share of all the training rows
+    direction: int  # 1 if the risk may only rise from cell to cell, -1 if it may only fall, or else 0
+    n_bins: int = 0  # without that of missing values; 0 while it is not on the card
+    values: Array = field(init=False)  # the log odds that each cell adds
+
+    def __post_init__(self) -> None:
+        self.values = np.zeros(len(self.sizes))
+
+
+class Limits(NamedTuple):
+    lines: int  # on the whole card
+    bins: int  # in one column, besides that of missing values
+    size: float  # a bin's least share of the rows
+
+
+class Binning(NamedTuple):
+    values: Array  # for each cell
+    gain: float  # over having no points for the column
+
+
+def binnings(targets: Array, weights: Array, column: BinnedColumn, limits: Limits) -> list[Binning]:
+    """The step functions that fit the cells' targets best by weighted least squares, with 0 bins, 1, 2 and so on.
+
+    This is dynamic programming. A bin of the cells i to j - 1 gains (sum of weight × target)² / (sum of weight), and
+
+        best with k + 1 bins up to cell j = max over i of (best with k bins up to cell i + gains[i, j]).
+
+    A monotone column's targets are made isotonic first, so any bins of them are monotone too. The cell of missing
+    values always keeps its own target.
+    """
+    level = weights @ targets / weights.sum()
+    targets, found = targets - level, [Binning(np.zeros(len(targets)), 0.0)]
+    missing_gain, ordered = weights[-1] * targets[-1] ** 2, targets[:-1]
+    if column.direction:
+        ordered = isotonic_regression(ordered, weights=weights[:-1], increasing=column.direction > 0).x
+    sums, mass, sizes = (_range_sums(part) for part in (weights[:-1] * ordered, weights[:-1], column.sizes[:-1]))
+    means = sums / np.maximum(mass, _TINY / 2)
+    gains = np.where(sizes >= limits.size * (1 - 1e-9), sums * means, -np.inf)
+    gains[0, -1] = sums[0, -1] * means[0, -1]  # one bin is never too small
+    # best[j] is the greatest gain up to cell j, and starts[k][j] is where the last of k + 1 such bins begins.
+    best, starts = gains[0], [np.zeros(len(gains), np.intp)]
+    while len(found) <= limits.bins and best[-1] > -np.inf:
+        values, stop = targets.copy(), len(ordered)
+        for chosen in reversed(starts):
+            start = chosen[stop]
+            values[start:stop] = means[start, stop]
+            stop = start
+        found.append(Binning(values + level, (best[-1] + missing_gain) / 2))
+        options = best[:, None] + gains
+        best = options.max(axis=0)
+        starts.append(options.argmax(axis=0))
+    return found
+
+
+def _range_sums(values: Array) -> Array:
+    """At [i, j], the sum of values[i:j]; it is not positive unless i < j."""
+    running = np.append(0, values.cumsum())
+    return running - running[:, None]
+
+
+def _lines(n_bins: int) -> int:
+    """The lines that a column takes on the card, with the one for missing values."""
+    return n_bins + 1 if n_bins else 0
+
+
+class BinSearch:
+    """Forward selection of bins and columns. The result is left in the columns' `values`.
+
+    Each step takes the addition that gains most for each line that it costs. Then every column on the card is cut
+    afresh, given the others, so early thresholds are not final.
+    """
+
+    def __init__(self, columns: list[BinnedColumn], risks: Array, weights: Array, limits: Limits) -> None:
+        """`weights` add up to the number of training rows."""
+        self._columns, self._risks, self._weights, self._limits = columns, risks, weights, limits
+        self._scores = np.full(len(risks), logit(np.average(risks, weights=weights)))
+        self._linearise()
+
+    def run(self) -> None:
+        gained = 0.0
+        while True:
+            rate, number, n_bins = max(self._additions(), default=(0.0, 0, 0))
+            if rate < max(_LEAST_GAIN, _LEAST_SHARE * gained):
+                break
+            column = self._columns[number]
+            gained += rate * (_lines(n_bins) - _lines(column.n_bins))
+            column.n_bins = n_bins
+            self._refit(column)
+            self._sweep()
+        for _ in range(_FINAL_SWEEPS):
+            self._sweep()
+
+    def _sweep(self) -> None:
+        for column in self._columns:
+            if column.n_bins:
+                self._refit(column)
+
+    def _additions(self) -> list[tuple[float, int, int]]:
+        """Each addition that there is room for: its gain for each line, its column, and that column's new bins."""
+        room, additions = self._limits.lines - sum(_lines(column.n_bins) for column in self._columns), []
+        for number, column in enumerate(self._columns):
+            # Two more bins at once: a column's first split needs two, and so does a bump inside a bin.
+            found, now = self._binnings(column, column.n_bins + 2), column.n_bins
+            for n_bins in range(now + 1, len(found)):
+                cost = _lines(n_bins) - _lines(now)
+                if cost <= room:
+                    additions.append(((found[n_bins].gain - found[now].gain) / cost, number, n_bins))
+        return additions
+
+    def _binnings(self, column: BinnedColumn, most: int) -> list[Binning]:
+        """The best binnings, of up to `most` bins, of where a Newton step would take each of the column's cells."""
+        size = len(column.sizes)
+        prior = _PRIOR * column.sizes
+        curvatures = np.bincount(column.codes, self._curvatures, size) + prior + _TINY
+        pulls = prior * (column.values - column.sizes @ column.values)
+        steps = (np.bincount(column.codes, self._residuals, size) - pulls) / curvatures
+        limits = self._limits._replace(bins=min(most, self._limits.bins))
+        return binnings(column.values + steps.clip(-_LONGEST_STEP, _LONGEST_STEP), curvatures, column, limits)
+
+    def _refit(self, column: BinnedColumn) -> None:
+        values = self._binnings(column, column.n_bins)[-1].values
+        self._scores += (values - column.values).take(column.codes)
+        column.values = values
+        self._linearise()
+
+    def _linearise(self) -> None:
+        probabilities = expit(self._scores)
+        self._residuals = self._weights * (self._risks - probabilities)
+        self._curvatures = self._weights * probabilities * (1 - probabilities)
+
+
+# Round thresholds, at which a column may be cut into cells.
+
+# One threshold is sought between each two of these quantiles. Risk tends to gather in the tails.
+_TAIL = np.array([0, 0.004, 0.01, 0.02, 0.035, 0.05])
+_QUANTILES = np.concatenate([_TAIL, np.linspace(0.08, 0.92, 22), 1 - _TAIL[::-1]])
+_LARGEST = 1e300  # greater values are passed over, since rounding them could overflow
+
+
+def candidates(values: Array, kind: str) -> Array:
+    """Round thresholds at which a column of this kind may be cut, ascending. A value that equals one lies below it."""
+    known = values[np.abs(values) < np.float64(_LARGEST)].astype(np.float64)
+    if not len(known):
+        return np.empty(0)
+    marks = np.unique(np.quantile(known, _QUANTILES, method="inverted_cdf")).tolist()
+    roundest = {"datetime": _roundest_time, "duration": _roundest_duration}.get(kind, _roundest_number)
+    return np.unique([roundest(low, high) for low, high in pairwise(marks)])
+
+
+def _roundest(low: float, high: float) -> float:
+    """The roundest number from `low` up to but not including `high`.
+
+    It tries multiples of 10, 5 and 2 times each power of ten, the coarsest first, near the middle of the range.
+    """
+    largest = math.ceil(math.log10(max(abs(low), abs(high), 1e-300)))
+    for power in range(largest, max(largest - 17, -300), -1):
+        for digit in (10, 5, 2):
+            step = digit * 10.0 ** (power - 1)
+            nearest = round((low + high) / 2 / step)
+            for multiple in (nearest, nearest - 1):
+                value = float(f"{multiple * digit}e{power - 1}")  # through text, to get the double nearest the decimal
+                if low <= value < high:
+                    return value
+    return low
+
+
+def _digits(value: float) -> int:
+    """The number of significant digits."""
+    return len(f"{abs(value):.15e}".partition("e")[0].replace(".", "").rstrip("0"))
+
+
+def _roundest_number(low: float, high: float) -> float:
+    """Values heap at round numbers, which leaves little room below them: < 1300 reads better than <= 1298."""
+    value = _roundest(low, high)
+    return math.nextafter(high, -math.inf) if _digits(value) > max(2, _digits(high)) else value
+
+
+def _roundest_duration(low: float, high: float) -> float:
+    for unit in UNITS.values():
+        value = _roundest(low / unit, high / unit)
+        if value.is_integer() and low <= value * unit < high:
+            return value * unit
+    return _roundest(low, high)
+
+
+def _roundest_time(low: float, high: float) -> float:
+    """Just short of the start of a year, month or day, so that the whole of it lies on one side."""
+    for unit in "YMDhms":
+        start = float(np.datetime64(math.floor(high), "s").astype(f"M8[{unit}]").astype("M8[s]").astype(np.int64))
+        if start > low:
+            break
+    return math.nextafter(start, -math.inf)

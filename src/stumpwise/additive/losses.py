@@ -1,4 +1,7 @@
-"""The losses that an additive model minimises. Scores have a row for each score, and a column for each row."""
+"""The losses that an additive model minimises. Scores have the shape (scores, rows).
+
+To add one, subclass `Loss` and return it from `loss_for`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -11,7 +14,7 @@ from stumpwise.runtime.types import Array
 
 
 class Loss(ABC):
-    """On fixed rows. Boosting works on raw scores less `offset`, in units of `scale`, and begins at `start`."""
+    """A loss on fixed rows. Boosting works on raw scores less `offset`, in units of `scale`, and begins at `start`."""
 
     start: Array
     offset: float = 0.0
@@ -22,16 +25,19 @@ class Loss(ABC):
         self.weights, self.shares = weights, weights / weights.sum()
 
     def quadratic(self) -> tuple[Array, Array]:
-        """Room for `Space.targets` and `Space.curvatures`."""
+        """Arrays for the `targets` and the `curvatures` of `solver.SweepBuffers`."""
         return np.empty(len(self.weights)), np.empty(len(self.weights))
 
     @abstractmethod
-    def linearised(self, scores: Array, spans: Array, space: solver.Space) -> Iterator[int]:
-        """Each score's number, once `space` holds the loss as a quadratic in it. The caller may then change it."""
+    def linearised(self, scores: Array, spans: Array, buffers: solver.SweepBuffers) -> Iterator[int]:
+        """Yield each score's number, once `buffers` holds the loss as a quadratic in that score.
+
+        The caller may change that score before it asks for the next.
+        """
 
     @abstractmethod
-    def of_rows(self, scores: Array, rows: slice, doubt: float) -> Array:
-        """`scores` are those of the `rows`. A label is taken to be wrong with the chance `doubt`."""
+    def of_rows(self, scores: Array, rows: slice, smoothing: float) -> Array:
+        """The losses of the `rows`, from their `scores`. A label is taken to be wrong with the chance `smoothing`."""
 
     @abstractmethod
     def derivatives(self, scores: Array, rows: slice) -> tuple[Array, Array]:
@@ -43,6 +49,8 @@ class Loss(ABC):
 
 
 class SquaredError(Loss):
+    """The target is centred and scaled to lie within ±1, so that its size cannot overflow the sums."""
+
     def __init__(self, y: Array, weights: Array) -> None:
         super().__init__(weights)
         self.start, self.offset = np.zeros(1), float(y[0] + ((y - y[0]) * self.shares).sum())
@@ -52,10 +60,10 @@ class SquaredError(Loss):
     def quadratic(self) -> tuple[Array, Array]:
         return self.shares * self._y, self.shares
 
-    def linearised(self, scores: Array, spans: Array, space: solver.Space) -> Iterator[int]:
+    def linearised(self, scores: Array, spans: Array, buffers: solver.SweepBuffers) -> Iterator[int]:
         yield 0  # it is a quadratic already
 
-    def of_rows(self, scores: Array, rows: slice, doubt: float) -> Array:
+    def of_rows(self, scores: Array, rows: slice, smoothing: float) -> Array:
         return np.square(scores[0] - self._y[rows])
 
     def derivatives(self, scores: Array, rows: slice) -> tuple[Array, Array]:
@@ -66,24 +74,26 @@ class SquaredError(Loss):
 
 
 def _log_sizes(y: Array, weights: Array, n_classes: int) -> Array:
-    """A fold may lack a rare class, which then starts at half its lightest row."""
+    """The log of each class's weight. A class that these rows lack counts as half the lightest row."""
     return np.log(np.maximum(np.bincount(y, weights, n_classes), weights.min() / 2))
 
 
 class Logistic(Loss):
+    """The log loss of two classes. The one score is the log odds of the second."""
+
     def __init__(self, y: Array, weights: Array) -> None:
         super().__init__(weights)
         self.start, self.positives = np.diff(_log_sizes(y, weights, 2)), weights * y
         self._second, self._rivals = y == 1, np.zeros(len(y))
 
-    def linearised(self, scores: Array, spans: Array, space: solver.Space) -> Iterator[int]:
+    def linearised(self, scores: Array, spans: Array, buffers: solver.SweepBuffers) -> Iterator[int]:
         for start, stop in spans.tolist():
-            solver.linearise(scores[0], self._rivals, self._second[start:stop], self.shares, start, space)
+            solver.linearise(scores[0], self._rivals, self._second[start:stop], self.shares, start, buffers)
         yield 0
 
-    def of_rows(self, scores: Array, rows: slice, doubt: float) -> Array:
+    def of_rows(self, scores: Array, rows: slice, smoothing: float) -> Array:
         losses = np.empty(scores.shape[1])
-        solver.log_losses(scores[0], self._second[rows], doubt, losses)
+        solver.log_losses(scores[0], self._second[rows], smoothing, losses)
         return losses
 
     def derivatives(self, scores: Array, rows: slice) -> tuple[Array, Array]:
@@ -92,36 +102,39 @@ class Logistic(Loss):
 
 
 class Softmax(Loss):
-    """The classes step one after another, since rivals that stepped together would overshoot."""
+    """The log loss of many classes. They step in turn, since classes that stepped together would overshoot."""
 
     def __init__(self, y: Array, weights: Array, n_classes: int) -> None:
         super().__init__(weights)
         logs = _log_sizes(y, weights, n_classes)
         self.start, self._y = logs - logs.mean(), y
 
-    def linearised(self, scores: Array, spans: Array, space: solver.Space) -> Iterator[int]:
+    def linearised(self, scores: Array, spans: Array, buffers: solver.SweepBuffers) -> Iterator[int]:
         parts = [slice(start, stop) for start, stop in spans.tolist() if stop > start]
-        tops = [scores[:, part].max(axis=0) for part in parts]
-        totals = [np.exp(scores[:, part] - top).sum(axis=0) for part, top in zip(parts, tops, strict=True)]
+        maxima = [scores[:, part].max(axis=0) for part in parts]
+        totals = [np.exp(scores[:, part] - largest).sum(axis=0) for part, largest in zip(parts, maxima, strict=True)]
+        # `totals` holds the softmax's denominators. Each class is taken out for its step, then put back as it now is.
         for k, own in enumerate(scores):
-            for part, top, total in zip(parts, tops, totals, strict=True):
-                np.maximum(total - np.exp(own[part] - top), 1e-16, out=total)
-                solver.linearise(own, np.log(total) + top, self._y[part] == k, self.shares, part.start, space)
+            for part, largest, total in zip(parts, maxima, totals, strict=True):
+                np.maximum(total - np.exp(own[part] - largest), 1e-16, out=total)
+                solver.linearise(own, np.log(total) + largest, self._y[part] == k, self.shares, part.start, buffers)
             yield k
-            for part, top, total in zip(parts, tops, totals, strict=True):
-                total += np.exp(np.minimum(own[part] - top, 30))
+            for part, largest, total in zip(parts, maxima, totals, strict=True):
+                total += np.exp(np.minimum(own[part] - largest, 30))
 
-    def of_rows(self, scores: Array, rows: slice, doubt: float) -> Array:
+    def of_rows(self, scores: Array, rows: slice, smoothing: float) -> Array:
         logs = CLASSIFICATION.log_probabilities(scores.copy().T, len(scores))
-        return (doubt - 1) * logs[np.arange(len(logs)), self._y[rows]] - doubt * logs.mean(axis=1)
+        return (smoothing - 1) * logs[np.arange(len(logs)), self._y[rows]] - smoothing * logs.mean(axis=1)
 
     def derivatives(self, scores: Array, rows: slice) -> tuple[Array, Array]:
-        chances = CLASSIFICATION.probabilities(scores.copy().T, len(scores)).T
-        return (self._y[rows] == np.arange(len(scores))[:, None]) - chances, chances * (1 - chances)
+        probabilities = CLASSIFICATION.probabilities(scores.copy().T, len(scores)).T
+        return (self._y[rows] == np.arange(len(scores))[:, None]) - probabilities, probabilities * (1 - probabilities)
 
 
 def loss_for(n_classes: int, y: Array, weights: Array) -> Loss:
-    """Regression has no classes."""
+    """The loss for so many classes, of which regression has none."""
     if n_classes > 2:
         return Softmax(y, weights, n_classes)
-    return Logistic(y, weights) if n_classes else SquaredError(y, weights)
+    if n_classes:
+        return Logistic(y, weights)
+    return SquaredError(y, weights)

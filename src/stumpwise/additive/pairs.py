@@ -1,4 +1,13 @@
-"""Finding the pairs of columns that matter together, and laying out their tables."""
+"""Choosing the pairs of columns that get a table, and laying those tables out for the solver.
+
+Once the columns' curves are fitted, what is left in the out-of-fold gradients is noise or interaction. Each pair of the
+strongest columns is cut into a grid, and scored by
+
+    what the grid gains beyond noise - what its two columns gain alone - margin × the first gain's standard error,
+
+at the best of three sizes of grid. `solver.pair_gains` measures the noise by how much the folds disagree. Without the
+margin, pairs overfitted small tables; without the second term, one strong column was paired with every candidate.
+"""
 
 import math
 from collections.abc import Sequence
@@ -17,16 +26,16 @@ from stumpwise.runtime.types import Array
 _SIDE = 32  # bins along each axis of a pair's table
 _SEARCH_SIDES = (3, 8, 24)  # a broad effect shows best in a few cells, and a sharp one in many
 _CANDIDATES = 64  # columns, so that the search does not grow with the square of a wide table's
-_SEARCH_CELLS = 1 << 25  # rows times pairs times scores
-_EVIDENCE = 0.7  # standard errors by which a pair's gain must exceed noise
-_AMONG_MANY, _FEW = 0.8, 40  # beyond a few candidates some are lucky, so the margin grows with their logarithm
-_PER_COLUMN, _MOST_PAIRS = 3, 50  # that are taken unasked
+_SEARCH_CELLS = 1 << 25  # rows × pairs × scores; beyond it, the search takes evenly spaced rows
+_LEAST_MARGIN = 0.7  # standard errors by which a pair's gain must exceed noise
+_LOG_MARGIN, _FEW_PAIRS = 0.8, 40  # beyond a few candidates some are lucky, so the margin grows with their logarithm
+_PER_COLUMN, _MOST_PAIRS = 3, 50  # the limits when `interactions` is "auto"
 _FLOOR = 0.1  # added to a stump's variance, so that those at the ends do not lead
 
 Pair = tuple[int, int]
 
 
-class Coarse(NamedTuple):
+class CoarseColumn(NamedTuple):
     """A column with fewer bins."""
 
     axis: Axis
@@ -34,8 +43,11 @@ class Coarse(NamedTuple):
     weights: Array
 
 
-def coarsen(term: Term, most: int) -> Coarse:
-    """At most so many bins, besides the last: of about equal weight, or for the commonest categories and the rest."""
+def coarsen(term: Term, most: int) -> CoarseColumn:
+    """Merge a column's bins into at most `most`, besides the last.
+
+    A curve's have about equal weight. The commonest categories keep their own, and the rest share one.
+    """
     axis, weights = term.axes[0], term.weights[:-1]
     if axis.groups is not None:
         common = np.sort(np.argsort(-weights, kind="stable")[: most - 1])
@@ -46,28 +58,31 @@ def coarsen(term: Term, most: int) -> Coarse:
         assert axis.edges is not None
         merged = np.arange(len(weights))
         if len(weights) > most:
-            room = np.minimum(weights, weights.sum() / most)  # a frequent value leaves the other bins to the rest
+            # Cut at quantiles. A frequent value counts for only one bin's weight, which leaves the others to the rest.
+            room = np.minimum(weights, weights.sum() / most)
             places = ((room.cumsum() - room / 2) * most / (room.sum() or 1)).astype(int).clip(max=most - 1)
             merged = np.cumsum(np.diff(places, prepend=places[0]) > 0)
         axis = Axis(axis.feature, axis.edges[np.diff(merged) > 0])
     merged = np.append(merged, axis.size - 1)
-    return Coarse(axis, merged.astype(np.uint16), np.bincount(merged, term.weights))
+    return CoarseColumn(axis, merged.astype(np.uint16), np.bincount(merged, term.weights))
 
 
 def find_pairs(
     mains: Sequence[Term], stage: TermGroup, bags: Bags, count: int | None, threads: ThreadPool
 ) -> list[list[Pair]]:
-    """As places among `mains`, the most promising first: `count` of them, or those whose gain stands out of noise.
+    """Choose `count` pairs, or by default those whose gain stands out of noise, as places among `mains`.
 
-    There is a list for each bag, chosen without the fold just before its own, and then one chosen on all rows.
+    There is a list for each bag, chosen without the fold just before the bag's first, which it does not train on. The
+    last list is chosen on all rows. Each has the most promising pair first.
     """
     varied = [j for j, term in enumerate(mains) if np.count_nonzero(term.rows) > 1]
-    room = max(_CANDIDATES, math.isqrt(2 * (count or 0)) + 2)
-    chosen = sorted(sorted(varied, key=lambda j: -mains[j].variance)[:room])
+    room = max(_CANDIDATES, math.isqrt(2 * (count or 0)) + 2)  # enough columns to make `count` pairs
+    strongest_first = sorted(varied, key=lambda j: -mains[j].variance)
+    chosen = sorted(strongest_first[:room])
     if len(chosen) < 2:
         return [[]]
     pairs = np.array(list(combinations(range(len(chosen)), 2)))
-    *without, whole = _assured_gains({j: mains[j] for j in chosen}, pairs, stage, bags, threads).T
+    *without, whole = _gains_beyond_noise({j: mains[j] for j in chosen}, pairs, stage, bags, threads).T
 
     def best(gains: Array) -> list[Pair]:
         most = count or min(_PER_COLUMN * len(varied), _MOST_PAIRS, int((gains > 1e-12).sum()))
@@ -76,52 +91,10 @@ def find_pairs(
     return [*(best(without[bag - 1]) for bag in range(len(without))), best(whole)]
 
 
-def _assured_gains(mains: dict[int, Term], pairs: Array, stage: TermGroup, bags: Bags, threads: ThreadPool) -> Array:
-    """What each pair's table would take off the held-out loss, less a margin for noise."""
-    design, scores = stage.design, bags.held_out_scores([stage])
-    stride = 1 + scores.size * len(pairs) // _SEARCH_CELLS
-    rows, starts = slice(None, None, stride), -(-bags.folds.starts // stride)
-    shares = bags.loss.shares[rows]
-    derivatives = [np.ascontiguousarray(part * shares) for part in bags.loss.derivatives(scores[:, rows], rows)]
-    columns = {j: design.column(j, scores.shape[1])[rows] for j in mains}
-    margin = max(_EVIDENCE, _AMONG_MANY * math.log(len(pairs) / _FEW))
-    judged = np.concatenate([np.arange(len(mains))[:, None].repeat(2, axis=1), pairs])
-
-    def at(side: int) -> Array:
-        codes = np.array([coarsen(term, side).merged[columns[j]] for j, term in mains.items()])
-        found = np.zeros((len(judged), len(starts), 2))
-
-        def task(worker: int) -> None:
-            part, sums = slice(*threads.share(len(judged), worker)), np.empty((len(starts) - 1, side + 1, side + 1, 2))
-            for gradients, curvatures in zip(*derivatives, strict=True):
-                solver.pair_gains(codes, gradients, curvatures, starts, judged[part], sums, found[part])
-
-        threads.run(task)
-        alone, together = np.split(found, [len(mains)])  # what a column gains alone is no credit to its pairs
-        return together[..., 0] - alone[..., 0].clip(min=0)[pairs].sum(axis=1) - margin * np.sqrt(together[..., 1])
-
-    return np.max([at(side) for side in _SEARCH_SIDES], axis=0)
-
-
-def _basis(column: Coarse) -> Array:
-    """An entry of `Design.bases`. The shapes are the principal components of the column's stumps."""
-    shares, size = column.weights / column.weights.sum(), column.axis.size
-    stumps = np.tri(size).T[:, :-1] if column.axis.groups is None else np.eye(size)
-    means, roots = shares @ stumps, np.sqrt(shares + 1e-9)[:, None]
-    stumps = roots * (stumps - means)
-    if column.axis.groups is None:
-        stumps /= np.sqrt(means * (1 - means) + _FLOOR)
-    variances, shapes = np.linalg.eigh(stumps @ stumps.T)
-    variances, shapes, basis = np.maximum(variances, 0), shapes / roots, np.zeros((3, (_SIDE + 1) ** 2))
-    basis[:2, : shapes.size] = shapes.T.ravel(), shapes.ravel()
-    basis[2, :size] = variances / max(variances.sum(), 1e-6)
-    return basis
-
-
 def lay_out(
     mains: Sequence[Term], design: Design, pairs: Sequence[Pair], n_rows: int
 ) -> tuple[list[tuple[Axis, ...]], Design]:
-    """The pairs' axes and design, from those of the columns."""
+    """Make the pairs' axes and design from the columns' terms and `design`."""
     columns = {j: coarsen(mains[j], _SIDE) for j in np.unique(pairs).tolist()}
     axes: list[tuple[Axis, ...]] = [(columns[a].axis, columns[b].axis) for a, b in pairs]
     slots = make_slots([first.size * second.size for first, second in axes], [n_rows] * len(pairs))
@@ -133,3 +106,55 @@ def lay_out(
         first, second = (columns[j].merged.take(design.column(j, n_rows)) for j in (a, b))
         out[:] = first * columns[b].axis.size + second
     return axes, Design(slots, codes.ravel(), bases=np.array([_basis(column) for column in columns.values()]))
+
+
+def _gains_beyond_noise(
+    mains: dict[int, Term], pairs: Array, stage: TermGroup, bags: Bags, threads: ThreadPool
+) -> Array:
+    """Each pair's score, as the module describes it: without each fold in turn, and then on all rows."""
+    design, scores = stage.design, bags.held_out_scores([stage])
+    stride = 1 + scores.size * len(pairs) // _SEARCH_CELLS
+    rows, starts = slice(None, None, stride), -(-bags.folds.starts // stride)
+    shares = bags.loss.shares[rows]
+    derivatives = [np.ascontiguousarray(part * shares) for part in bags.loss.derivatives(scores[:, rows], rows)]
+    columns = {j: design.column(j, scores.shape[1])[rows] for j in mains}
+    margin = max(_LEAST_MARGIN, _LOG_MARGIN * math.log(len(pairs) / _FEW_PAIRS))
+    # A column that is paired with itself gives what it gains alone.
+    tables = np.concatenate([np.arange(len(mains))[:, None].repeat(2, axis=1), pairs])
+
+    def gains_at(side: int) -> Array:
+        codes = np.array([coarsen(term, side).merged[columns[j]] for j, term in mains.items()])
+        found = np.zeros((len(tables), len(starts), 2))
+
+        def task(worker: int) -> None:
+            part, sums = slice(*threads.share(len(tables), worker)), np.empty((len(starts) - 1, side + 1, side + 1, 2))
+            for gradients, curvatures in zip(*derivatives, strict=True):
+                solver.pair_gains(codes, gradients, curvatures, starts, tables[part], sums, found[part])
+
+        threads.run(task)
+        alone, together = np.split(found, [len(mains)])
+        of_columns = alone[..., 0].clip(min=0)[pairs].sum(axis=1)
+        return together[..., 0] - of_columns - margin * np.sqrt(together[..., 1])
+
+    return np.max([gains_at(side) for side in _SEARCH_SIDES], axis=0)
+
+
+def _basis(column: CoarseColumn) -> Array:
+    """A column's entry in `Design.bases`.
+
+    Its shapes are the principal components of its centred stumps, or of its categories' indicators, with each bin
+    weighted by its share of the rows. They are orthonormal under those weights. The smooth ones have most of the
+    variance, so a ridge on the stumps becomes a diagonal penalty that favours them.
+    """
+    shares, size = column.weights / column.weights.sum(), column.axis.size
+    # A row for each bin, and a column for each stump or category.
+    stumps = np.tri(size).T[:, :-1] if column.axis.groups is None else np.eye(size)
+    means, roots = shares @ stumps, np.sqrt(shares + 1e-9)[:, None]
+    stumps = roots * (stumps - means)
+    if column.axis.groups is None:
+        stumps /= np.sqrt(means * (1 - means) + _FLOOR)
+    variances, shapes = np.linalg.eigh(stumps @ stumps.T)
+    variances, shapes, basis = np.maximum(variances, 0), shapes / roots, np.zeros((3, (_SIDE + 1) ** 2))
+    basis[:2, : shapes.size] = shapes.T.ravel(), shapes.ravel()
+    basis[2, :size] = variances / max(variances.sum(), 1e-6)
+    return basis

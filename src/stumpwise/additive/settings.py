@@ -1,4 +1,4 @@
-"""The parameters of a scorecard."""
+"""The parameters of additive models and of scorecards, and their checks."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
@@ -29,11 +29,17 @@ from stumpwise.parameters import (
 )
 from stumpwise.runtime.types import Array
 
-# MERGED additive.options: The parameters of an additive fit.
-
 
 def _is_listed(value: Any) -> bool:
     return isinstance(value, list | tuple) or (hasattr(value, "__array__") and np.ndim(value) > 0)
+
+
+def _signs(given: Any) -> Iterable[Any]:
+    return given.values() if isinstance(given, Mapping) else given
+
+
+def _is_sign(value: Any) -> bool:
+    return np.ndim(value) == 0 and value in (-1, 0, 1)
 
 
 _PAIRS = Check(
@@ -48,12 +54,13 @@ _SIGNS = Check(
 )
 
 
-def _signs(given: Any) -> Iterable[Any]:
-    return given.values() if isinstance(given, Mapping) else given
-
-
-def _is_sign(value: Any) -> bool:
-    return np.ndim(value) == 0 and value in (-1, 0, 1)
+def _saved_parameters(model: Model) -> dict[str, Any]:
+    """A model's parameters, with `monotonic_cst` a dict again if it was saved as a list of pairs."""
+    parameters = dict(model.parameters)
+    signs = parameters.get("monotonic_cst")
+    if signs and isinstance(signs[0], list):
+        parameters["monotonic_cst"] = dict(signs)
+    return parameters
 
 
 @dataclass(frozen=True)
@@ -74,7 +81,7 @@ class AdditiveSettings:
         check_value("interactions", self.interactions, among("auto"), whole(0), _PAIRS)
         check_value("monotonic_cst", self.monotonic_cst, _SIGNS, among(None))
         check_value("max_bins", self.max_bins, whole(2, MOST_BINS))
-        self.settings()
+        self.settings()  # which checks the rest
 
     @property
     def automatic(self) -> bool:
@@ -82,13 +89,13 @@ class AdditiveSettings:
         return isinstance(self.interactions, str)
 
     def settings(self) -> Settings:
-        """For `boosting.problem.make_problem`."""
+        """The boosting settings that say how to read the table, and which algorithm the model's link names."""
         shared = ("max_bins", "categorical_features", "text_features", "random_state", "n_jobs", "threshold")
         algorithm = "logit" if self.task.has_classes else "squared"
         return Settings(task=self.task, algorithm=algorithm, **{name: getattr(self, name) for name in shared})
 
     def parameters(self) -> dict[str, Any]:
-        """Those that a model keeps. Its link has the task and the threshold."""
+        """The parameters that a model keeps. Its link has the task and the threshold."""
         return {name: value for name, value in vars(self).items() if name not in ("task", "threshold")}
 
     def plain(self) -> dict[str, Any]:
@@ -96,10 +103,8 @@ class AdditiveSettings:
 
     @classmethod
     def of(cls, model: Model) -> Self:
-        """Those that an additive model was trained with."""
-        given = dict(model.parameters)
-        if (signs := given.get("monotonic_cst")) and isinstance(signs[0], list):
-            given["monotonic_cst"] = dict(signs)
+        """The settings that an additive model was trained with."""
+        given = _saved_parameters(model)
         if isinstance(given.get("interactions"), list):
             given["interactions"] = list(map(tuple, given["interactions"]))
         return cls(model.link.task, **given)
@@ -123,7 +128,7 @@ class AdditiveSettings:
         return signs
 
     def named_pairs(self, schema: Schema) -> list[tuple[int, int]] | None:
-        """None, unless `interactions` is a list."""
+        """The pairs of features that `interactions` lists, or None if it is not a list."""
         if isinstance(self.interactions, str | Integral):
             return None
         pairs = []
@@ -143,9 +148,6 @@ def _position(column: Any, schema: Schema, parameter: str) -> int:
     if isinstance(column, bool | np.bool_):
         raise ValueError(f"{parameter} takes columns by name or position, not {column!r}")
     return chosen_columns([column], parameter, schema.n_columns, schema.names or schema.keys).pop()
-
-
-# MERGED cards.options: The parameters of a scorecard.
 
 
 @dataclass(frozen=True)
@@ -168,6 +170,7 @@ class CardSettings:
         check_value("max_lines", self.max_lines, whole(3))
         check_value("max_bins", self.max_bins, whole(2))
         check_value("min_bin_size", self.min_bin_size, number(lambda x: 0 <= x <= 0.5, "a fraction from 0 to 0.5"))
+        # Making these checks the rest.
         self.scale()
         self.smooth()
 
@@ -175,7 +178,7 @@ class CardSettings:
         return PointScale(self.base_score, self.odds, self.points_to_double)
 
     def smooth(self) -> AdditiveSettings:
-        """Of the model that the bins follow."""
+        """The settings of the additive model whose probabilities the card's bins are fitted to."""
         shared = ("monotonic_cst", "categorical_features", "random_state", "n_jobs")
         return AdditiveSettings(interactions=0, **{name: getattr(self, name) for name in shared})
 
@@ -184,14 +187,13 @@ class CardSettings:
 
     @classmethod
     def of(cls, model: Model) -> Self:
-        """Those that a card was trained with, as far as it knows them."""
+        """The settings that a card was trained with, as far as it knows them."""
         card = Card.of(model)
-        given: dict[str, Any] = {**model.parameters, **card.scale.plain()}
-        if (signs := given.get("monotonic_cst")) and isinstance(signs[0], list):
-            given["monotonic_cst"] = dict(signs)
+        given: dict[str, Any] = _saved_parameters(model) | card.scale.plain()
         return cls(**given | {"bad": card.classes.tolist()[card.bad]})
 
-    def bad_place(self, problem: Problem) -> int:
+    def bad_position(self, problem: Problem) -> int:
+        """The position of the bad class among the problem's classes, which must be two."""
         classes = problem.classes.tolist()
         if problem.data.y.ndim > 1:
             raise conflict("a scorecard", "many labels (a 2-D y)", "fit one for each label")

@@ -1,4 +1,27 @@
-"""The passes over the rows."""
+"""The additive model's solver: cyclic boosting, in which each term in turn takes a penalised Newton step.
+
+A term is a table with a value for each of its cells. One pass over the rows sums the loss's negative gradient G[b] and
+its curvature H[b] in each cell b. Those sums are all that a step needs, since adding v[b] to the cells changes the loss
+by about
+
+    sum over b of  -G[b] v[b] + H[b] v[b]² / 2.
+
+Ordinary boosting would add the one best stump, times a learning rate. Here a step is a free constant plus a combination
+of all the term's basis functions, v = c0 + sum of c[j] f[j], and it minimises the change above plus the ridge penalty
+
+    sum over j of  c[j]² / (2 variance[j]).
+
+A prior variance grows with the rate, and with the gain on offer relative to the greatest gain of the last sweep. That
+is a soft form of boosting's greedy choice: strong effects move first and noise hardly moves, yet one pass does the work
+of many rounds. The basis depends on the kind of term:
+
+- A curve (`curve_step`) has a stump at each bin edge, which makes the system tridiagonal.
+- Categories (`category_step`) have an indicator each, which has a closed form.
+- A pair (`pair_step`) has the products of its two columns' smooth shapes, in which the system is nearly diagonal.
+
+Start reading at `sweep`. Throughout, `sums[b]` holds G[b] and H[b], "gradient" means the negative gradient, and a gain
+is G² / H, twice the fall in the loss. tests/additive/test_solver.py has each step as plain linear algebra.
+"""
 
 import math
 from typing import NamedTuple
@@ -10,25 +33,48 @@ from stumpwise.runtime.intrinsics import exp, log
 from stumpwise.runtime.jit import inline, inner, kernel
 from stumpwise.runtime.types import Array, Record
 
-# MERGED additive.steps: One term's step, from the sums of the gradient and the curvature in its cells. No row is read.
-#
-# `sums[cell]` holds the two. A step is a Newton step under a ridge penalty, which is looser for the parts that gain
-# more: a soft form of boosting's greedy choice. Each function returns the gain that was on offer.
+TINY = 1e-300  # keeps zero out of divisors
+LANES = 4  # interleaved histograms, so that neighbouring rows in one cell need not wait for each other's sums
+_LONGEST_STEP = 4.0  # in logits, that one row may ask for; LogitBoost has the same limit
+_MISSING_VARIANCE = 0.3  # of the stump that splits off missing values, relative to all of a curve's other stumps
 
 
-TINY = 1e-300
-_BLANK = 0.3  # how readily blanks part from the rest, against all of a curve's stumps together
+class Shrinkage(NamedTuple):
+    """What sets the prior variances during one sweep."""
+
+    rate: float  # like a learning rate: the greater it is, the weaker the penalty
+    best_gain: float  # the greatest of the last sweep; whatever gains this much gets the full rate
+    cutoff: float  # whatever gains no more than this share of `best_gain` does not move
+    floor: float  # a share of the total curvature, added to each stump's so that a few rows at one end cannot lead
 
 
-class Pace(NamedTuple):
-    rate: float  # how loose the penalty is on a part that gains `best` or more
-    best: float
-    least: float  # a part that gains no more than this share of `best` stays as it is
-    floor: float  # of the total curvature, added to every stump's own, so that a few rows at one end cannot lead
+class SweepBuffers(NamedTuple):
+    """One thread's working arrays.
+
+    The first two hold the loss as a quadratic: a row's gradient at the score s is its target less its curvature × s. So
+    the gradients follow the scores through a whole sweep, and the loss itself is evaluated only once.
+    """
+
+    targets: Array
+    curvatures: Array
+    sums: Array  # (cells, 2)
+    lanes: Array  # (cells × LANES, 2)
+    step: Array
+    spare: Array  # (3, cells)
+
+
+def new_buffers(targets: Array, curvatures: Array, size: int) -> SweepBuffers:
+    """Allocate the buffers for terms of up to `size` cells."""
+    sums, lanes = np.empty((size, 2)), np.empty((size * LANES, 2))
+    return SweepBuffers(targets, curvatures, sums, lanes, np.empty(size), np.empty((3, size)))
+
+
+# One term's step, from the sums in its cells. Each writes `step`, and returns the gain that was on offer.
 
 
 @inline
 def _totals(sums: Array, count: int) -> tuple[float, float]:
+    """The gradient and the curvature of the first `count` cells together."""
     gradient, curvature = 0.0, TINY
     for b in range(count):
         gradient += sums[b, 0]
@@ -37,73 +83,102 @@ def _totals(sums: Array, count: int) -> tuple[float, float]:
 
 
 @inline
-def _eagerness(gain: float, pace: Pace) -> float:
-    return max(min(gain, pace.best) / pace.best - pace.least, 0.0) / (1 - pace.least)
+def _relative_gain(gain: float, shrinkage: Shrinkage) -> float:
+    """The factor on a prior variance. It rises linearly, from 0 at the cutoff to 1 at the best gain."""
+    return max(min(gain, shrinkage.best_gain) / shrinkage.best_gain - shrinkage.cutoff, 0.0) / (1 - shrinkage.cutoff)
 
 
 @inner
-def _solve_chain(sums: Array, mean: float, reach: Array, count: int, step: Array, spare: Array) -> None:
-    """For `count` bins in a row, where a jump d after bin b costs d² / reach[b]. The system is tridiagonal."""
-    stiffness, force = 0.0, 0.0
+def _solve_chain(sums: Array, mean: float, variances: Array, count: int, step: Array, spare: Array) -> None:
+    """Find the step of `count` bins in a row, less `mean`, where a jump d after bin b costs d² / (2 variances[b]).
+
+    The system is tridiagonal, so one pass eliminates the bins from the left and another substitutes back. With G and H
+    the sums that have been carried as far as bin b,
+
+        step[b] = (step[b + 1] + variances[b] G) / (1 + variances[b] H),
+
+    and the same divisor discounts G and H as they are carried across to the next bin.
+    """
+    curvature, gradient = 0.0, 0.0
     for b in range(count):
-        stiffness += sums[b, 1]
-        force += sums[b, 0] - mean * sums[b, 1]
+        curvature += sums[b, 1]
+        gradient += sums[b, 0] - mean * sums[b, 1]
         if b + 1 < count:
-            spare[b], step[b] = 1 / (1 + reach[b] * stiffness), reach[b] * force
-            stiffness, force = stiffness * spare[b], force * spare[b]
-    step[count - 1] = force / (stiffness + TINY)
+            spare[b], step[b] = 1 / (1 + variances[b] * curvature), variances[b] * gradient
+            curvature, gradient = curvature * spare[b], gradient * spare[b]
+    step[count - 1] = gradient / (curvature + TINY)
     for b in range(count - 2, -1, -1):
         step[b] = (step[b + 1] + step[b]) * spare[b]
 
 
 @inner
-def curve_step(sums: Array, size: int, pace: Pace, step: Array, spare: Array) -> float:
-    """Every stump of a column at once; then the stump that parts the blanks, in the last bin, from the rest."""
+def curve_step(sums: Array, size: int, shrinkage: Shrinkage, step: Array, spare: Array) -> float:
+    """Step in all of a column's stumps at once, and then in the one that splits off the last bin, of missing values.
+
+    A centred stump has the curvature H_left H_right / H. With the floor added to that, its prior variance is
+
+        rate / (number of stumps) × √(relative gain) / curvature.
+    """
     gradient, curvature = _totals(sums, size - 1)
-    mean, blank, reach = gradient / curvature, sums[size - 1, 1], spare[0]
-    floor, pull, left, top = pace.floor * (curvature + blank), 0.0, 0.0, 0.0
-    rate = pace.rate / max(size - 2, 1)
+    mean, missing, variances = gradient / curvature, sums[size - 1, 1], spare[0]
+    floor, stump_gradient, left, best_gain = shrinkage.floor * (curvature + missing), 0.0, 0.0, 0.0
+    rate = shrinkage.rate / max(size - 2, 1)
     for b in range(size - 2):
-        pull += sums[b, 0] - mean * sums[b, 1]
+        stump_gradient += sums[b, 0] - mean * sums[b, 1]
         left += sums[b, 1]
-        ease = 1 / (left * (1 - left / curvature) + floor)
-        gain = pull * pull * ease
-        reach[b], top = rate * math.sqrt(_eagerness(gain, pace)) * ease, max(top, gain)
-    _solve_chain(sums, mean, reach, size - 1, step, spare[1])
-    share, whole = blank / (blank + curvature), (gradient + sums[size - 1, 0]) / (curvature + blank)
-    pull, balance = sums[size - 1, 0] - whole * blank, share * curvature
-    gain = pull * pull / (balance + floor)
-    loose = _BLANK * pace.rate * math.sqrt(_eagerness(gain, pace)) / (balance + floor)
-    gap = loose * pull / (1 + loose * balance)
+        inverse = 1 / (left * (1 - left / curvature) + floor)
+        gain = stump_gradient * stump_gradient * inverse
+        variances[b], best_gain = rate * math.sqrt(_relative_gain(gain, shrinkage)) * inverse, max(best_gain, gain)
+    _solve_chain(sums, mean, variances, size - 1, step, spare[1])
+
+    # Missing values have no neighbours. Their stump is a ridge regression with one coefficient, `jump`, about the
+    # Newton step of all the rows together, `level`.
+    share, level = missing / (missing + curvature), (gradient + sums[size - 1, 0]) / (curvature + missing)
+    stump_gradient, stump_curvature = sums[size - 1, 0] - level * missing, share * curvature
+    gain = stump_gradient * stump_gradient / (stump_curvature + floor)
+    variance = (
+        _MISSING_VARIANCE * shrinkage.rate * math.sqrt(_relative_gain(gain, shrinkage)) / (stump_curvature + floor)
+    )
+    jump = variance * stump_gradient / (1 + variance * stump_curvature)
     for b in range(size - 1):
-        step[b] += whole - gap * share
-    step[size - 1] = whole + gap * (1 - share)
-    return max(top, gain)
+        step[b] += level - jump * share
+    step[size - 1] = level + jump * (1 - share)
+    return max(best_gain, gain)
 
 
 @inner
-def category_step(sums: Array, size: int, pace: Pace, step: Array) -> float:
-    """Each category's own step, shrunk towards a common level: the fewer its rows, the more."""
+def category_step(sums: Array, size: int, shrinkage: Shrinkage, step: Array) -> float:
+    """Step each category, shrunk towards a common level: the fewer its rows, the more.
+
+        step[b] = level + variance (G[b] - level H[b]) / (1 + variance H[b])
+
+    All share one prior variance, which follows the gain of the column as a whole, so that no category is picked for
+    being lucky. The level is not penalised.
+    """
     gradient, curvature = _totals(sums, size)
-    mean, gain, balance = gradient / curvature, 0.0, pace.floor * curvature
+    mean, gain, contrast_curvature = gradient / curvature, 0.0, shrinkage.floor * curvature
     for b in range(size):
         gain += (sums[b, 0] - mean * sums[b, 1]) ** 2
-        balance += sums[b, 1] * (1 - sums[b, 1] / curvature)
-    gain /= balance
-    loose, pull, hold = pace.rate * _eagerness(gain, pace) / balance, 0.0, TINY
+        contrast_curvature += sums[b, 1] * (1 - sums[b, 1] / curvature)
+    gain /= contrast_curvature
+    variance, pooled_gradient, pooled_curvature = (
+        shrinkage.rate * _relative_gain(gain, shrinkage) / contrast_curvature,
+        0.0,
+        TINY,
+    )
+    for b in range(size):  # until the level is known, `step` holds the reciprocals of the divisors
+        step[b] = 1 / (1 + variance * sums[b, 1])
+        pooled_gradient += sums[b, 0] * step[b]
+        pooled_curvature += sums[b, 1] * step[b]
+    level = pooled_gradient / pooled_curvature
     for b in range(size):
-        step[b] = 1 / (1 + loose * sums[b, 1])
-        pull += sums[b, 0] * step[b]
-        hold += sums[b, 1] * step[b]
-    level = pull / hold
-    for b in range(size):
-        step[b] = level + loose * (sums[b, 0] - level * sums[b, 1]) * step[b]
+        step[b] = level + variance * (sums[b, 0] - level * sums[b, 1]) * step[b]
     return gain
 
 
 @inner
 def _multiply(left: Array, right: Array, out: Array, height: int, inside: int, width: int) -> None:
-    """out = left @ right, for flat matrices."""
+    """Set out = left @ right, for flat matrices of the shapes (height, inside) and (inside, width)."""
     for a in range(height):
         line = out[a * width : (a + 1) * width]
         for c in range(width):
@@ -115,15 +190,18 @@ def _multiply(left: Array, right: Array, out: Array, height: int, inside: int, w
 
 
 @inner
-def _shrink(pulls: Array, prior: Array, size: int, loose: float, curvature: float) -> tuple[float, float]:
-    """Turn the shapes' gradients into their steps. Returns the slope and the penalty of that move."""
+def _shrink(gradients: Array, prior: Array, size: int, scale: float, curvature: float) -> tuple[float, float]:
+    """Replace each basis function's gradient by its ridge coefficient, given that all have the same `curvature`.
+
+    Returns how fast the loss falls along that step, and the penalty's second derivative along it.
+    """
     slope, penalty = 0.0, 0.0
     for b in range(size):
-        reach = loose * prior[b]
-        held = pulls[b] / (1 + reach * curvature)
-        slope += reach * held * pulls[b]
-        penalty += reach * held * held
-        pulls[b] = reach * held
+        variance = scale * prior[b]
+        damped = gradients[b] / (1 + variance * curvature)
+        slope += variance * damped * gradients[b]
+        penalty += variance * damped * damped
+        gradients[b] = variance * damped
     return slope, penalty
 
 
@@ -134,46 +212,58 @@ def pair_step(
     width: int,
     first: Array,
     second: Array,
-    pace: Pace,
+    shrinkage: Shrinkage,
     step: Array,
     spare: Array,
 ) -> float:
-    """In the products of two columns' shapes, where the system is diagonal if the columns are independent.
+    """Step a pair's table, whose `height` × `width` cells lie row after row.
 
-    They need not be, so the step is then cut to the length that the true curvature allows. `first` and `second` are
-    from `Design.bases`.
+    The basis functions are the products of a shape of each column, and their prior variances are the products of the
+    shapes'. `first` and `second` are those shapes, from `Design.bases`. A column's shapes are orthonormal, so the
+    system is diagonal if the columns are independent. They need not be, so a line search then shortens the step to what
+    the cells' true curvatures allow.
     """
-    size, pulls, between, prior, gain = height * width, spare[0], spare[1], spare[2], 0.0
+    size, gradients, product, prior, gain = height * width, spare[0], spare[1], spare[2], 0.0
     gradient, curvature = _totals(sums, size)
     mean = gradient / curvature
     for b in range(size):
-        pulls[b] = sums[b, 0] - mean * sums[b, 1]
-    _multiply(first[0], pulls, between, height, height, width)
-    _multiply(between, second[1], pulls, height, width, width)
+        gradients[b] = sums[b, 0] - mean * sums[b, 1]
+    # From cells to basis functions, one axis at a time.
+    _multiply(first[0], gradients, product, height, height, width)
+    _multiply(product, second[1], gradients, height, width, width)
     _multiply(first[2], second[2], prior, height, 1, width)
     for b in range(size):
-        gain += prior[b] * pulls[b] ** 2 / curvature
-    slope, bend = _shrink(pulls, prior, size, pace.rate * _eagerness(gain, pace) / curvature, curvature)
-    _multiply(first[1], pulls, between, height, height, width)
-    _multiply(between, second[0], step, height, width, width)
+        gain += prior[b] * gradients[b] ** 2 / curvature
+    slope, step_curvature = _shrink(
+        gradients, prior, size, shrinkage.rate * _relative_gain(gain, shrinkage) / curvature, curvature
+    )
+    # And back, from coefficients to cells.
+    _multiply(first[1], gradients, product, height, height, width)
+    _multiply(product, second[0], step, height, width, width)
+    # Centre the step. Along it the objective is a parabola, whose least value is at slope / step_curvature.
     shift = 0.0
     for b in range(size):
         shift += sums[b, 1] * step[b] / curvature
     for b in range(size):
-        bend += sums[b, 1] * (step[b] - shift) ** 2
-    length = min(slope / (bend + TINY), 1.0)
+        step_curvature += sums[b, 1] * (step[b] - shift) ** 2
+    length = min(slope / (step_curvature + TINY), 1.0)
     for b in range(size):
         step[b] = mean + length * (step[b] - shift)
     return gain
 
 
 @inner
-def pool(values: Array, sums: Array, start: int, stride: int, count: int, direction: int, spare: Array) -> None:
-    """Replace values[start::stride][:count] by the nearest that go one way, by pooling adjacent violators."""
+def make_monotone(
+    values: Array, sums: Array, start: int, stride: int, count: int, direction: int, spare: Array
+) -> None:
+    """Replace values[start::stride][:count] by their isotonic regression, weighted by the cells' curvatures.
+
+    This is the pool-adjacent-violators algorithm. `direction` is 1 for rising and -1 for falling.
+    """
     means, weights, ends, blocks = spare[0], spare[1], spare[2], 0
     for b in range(count):
         mean, weight = direction * values[start + b * stride], sums[start + b * stride, 1] + 1e-12
-        while blocks > 0 and means[blocks - 1] > mean:
+        while blocks > 0 and means[blocks - 1] > mean:  # merge with each earlier block that is out of order
             blocks -= 1
             mean += (means[blocks] - mean) * weights[blocks] / (weight + weights[blocks])
             weight += weights[blocks]
@@ -186,91 +276,88 @@ def pool(values: Array, sums: Array, start: int, stride: int, count: int, direct
         values[start + b * stride] = direction * means[block]
 
 
-# MERGED additive.kernels: The passes over the rows.
-
-
-COPIES = 4  # of a histogram, so that neighbouring rows in one cell need not wait for each other
-_LONGEST_STEP = 4.0  # in logits, that one row may ask for
-
-
-class Space(NamedTuple):
-    """One thread's working space. A row's gradient at the score s is taken to be its target less its curvature × s."""
-
-    targets: Array
-    curvatures: Array
-    sums: Array  # (cells, 2)
-    copies: Array  # (cells × COPIES, 2)
-    step: Array
-    spare: Array  # (3, cells)
-
-
-def new_space(targets: Array, curvatures: Array, size: int) -> Space:
-    """For terms of up to `size` cells."""
-    sums, copies = np.empty((size, 2)), np.empty((size * COPIES, 2))
-    return Space(targets, curvatures, sums, copies, np.empty(size), np.empty((3, size)))
+# The log loss, row by row.
 
 
 @kernel
-def linearise(scores: Array, rivals: Array, labels: Array, weights: Array, start: int, space: Space) -> None:
-    """The log loss as a quadratic in one score, for the rows from `start` on that `labels` and `rivals` are of.
+def linearise(scores: Array, rivals: Array, labels: Array, weights: Array, start: int, buffers: SweepBuffers) -> None:
+    """Write the log loss into `buffers` as a quadratic in one score, for len(labels) rows from `start` on.
 
-    `rivals` is the logit of all the other classes together.
+    `labels` and `rivals` cover only those rows. A row's rival is the logit of all the other classes together.
     """
-    own, weight, targets, curvatures = scores[start:], weights[start:], space.targets[start:], space.curvatures[start:]
+    own, weight, targets, curvatures = (
+        scores[start:],
+        weights[start:],
+        buffers.targets[start:],
+        buffers.curvatures[start:],
+    )
     for i in range(len(labels)):
         score = own[i]
-        chance = 1 / (1 + exp(rivals[i] - score))
-        gradient = (1.0 if labels[i] else 0.0) - chance
-        usual, least = chance * (1 - chance), abs(gradient) / _LONGEST_STEP
+        probability = 1 / (1 + exp(rivals[i] - score))
+        gradient = (1.0 if labels[i] else 0.0) - probability
+        # A confidently wrong row has next to no curvature. Raising that bounds its step, and leaves its gradient true.
+        usual, least = probability * (1 - probability), abs(gradient) / _LONGEST_STEP
         curvature = weight[i] * (usual if usual > least else least)
         targets[i], curvatures[i] = weight[i] * gradient + curvature * score, curvature
 
 
 @kernel
-def log_losses(scores: Array, labels: Array, doubt: float, out: Array) -> None:
+def log_losses(scores: Array, labels: Array, smoothing: float, out: Array) -> None:
+    """Each row's two-class log loss, against a label that is wrong with the probability `smoothing`."""
     for i in range(len(scores)):
         margin = scores[i] if labels[i] else -scores[i]
-        out[i] = log(1 + exp(-margin)) + doubt * margin
+        out[i] = log(1 + exp(-margin)) + smoothing * margin
+
+
+# Passes over a bag's rows, which are the two ranges in `spans`.
 
 
 @inner
-def _gather(codes: Array, size: int, scores: Array, spans: Array, space: Space) -> None:
-    copies, sums = space.copies, space.sums
-    for b in range(size * COPIES):
-        copies[b, 0], copies[b, 1] = 0.0, 0.0
+def _histogram(codes: Array, size: int, scores: Array, spans: Array, buffers: SweepBuffers) -> None:
+    """Set `buffers.sums` to the gradient and the curvature in each of a term's cells."""
+    lanes, sums = buffers.lanes, buffers.sums
+    for b in range(size * LANES):
+        lanes[b, 0], lanes[b, 1] = 0.0, 0.0
     for s in range(len(spans)):
         start, stop = spans[s, 0], spans[s, 1]
         own, score = codes[start:stop], scores[start:]
-        targets, curvatures = space.targets[start:], space.curvatures[start:]
+        targets, curvatures = buffers.targets[start:], buffers.curvatures[start:]
         for i in range(len(own)):
-            cell, curvature = np.int64(own[i]) * COPIES + (i & (COPIES - 1)), curvatures[i]
-            copies[cell, 0] += targets[i] - curvature * score[i]
-            copies[cell, 1] += curvature
+            cell, curvature = np.int64(own[i]) * LANES + (i & (LANES - 1)), curvatures[i]
+            lanes[cell, 0] += targets[i] - curvature * score[i]
+            lanes[cell, 1] += curvature
     for b in range(size):
         gradient, curvature = 0.0, 0.0
-        for copy in range(b * COPIES, (b + 1) * COPIES):
-            gradient += copies[copy, 0]
-            curvature += copies[copy, 1]
+        for lane in range(b * LANES, (b + 1) * LANES):
+            gradient += lanes[lane, 0]
+            curvature += lanes[lane, 1]
         sums[b, 0], sums[b, 1] = gradient, curvature
 
 
 @inner
-def _gather_listed(design: Design, slot: Record, scores: Array, spans: Array, total: float, space: Space) -> None:
-    """The rows that are not listed are taken to have no gradient left, and the rest of the `total` curvature."""
-    codes, rows, sums = design.codes[slot.start : slot.stop], design.members[slot.listed :], space.sums
+def _sparse_histogram(
+    design: Design, slot: Record, scores: Array, spans: Array, total: float, buffers: SweepBuffers
+) -> None:
+    """The same, for a term that lists the rows outside its common bin.
+
+    The common bin gets what is left of the `total` curvature. It is taken to have no gradient, which spares a pass over
+    all the rows.
+    """
+    codes, rows, sums = design.codes[slot.start : slot.stop], design.members[slot.listed :], buffers.sums
     for b in range(slot.size):
         sums[b, 0], sums[b, 1] = 0.0, 0.0
     for i in range(len(codes)):
         row = rows[i]
         if spans[0, 0] <= row < spans[0, 1] or spans[1, 0] <= row < spans[1, 1]:
-            sums[codes[i], 0] += space.targets[row] - space.curvatures[row] * scores[row]
-            sums[codes[i], 1] += space.curvatures[row]
-            total -= space.curvatures[row]
+            sums[codes[i], 0] += buffers.targets[row] - buffers.curvatures[row] * scores[row]
+            sums[codes[i], 1] += buffers.curvatures[row]
+            total -= buffers.curvatures[row]
     sums[slot.common, 1] = max(total, 0.0)
 
 
 @inner
-def _add(design: Design, slot: Record, values: Array, spans: Array, scores: Array) -> None:
+def _add_term(design: Design, slot: Record, values: Array, spans: Array, scores: Array) -> None:
+    """Add one term's values to the scores. A sparse term's value in its common bin must be zero."""
     codes = design.codes[slot.start : slot.stop]
     if slot.listed >= 0:
         rows = design.members[slot.listed :]
@@ -288,59 +375,65 @@ def _add(design: Design, slot: Record, values: Array, spans: Array, scores: Arra
 def add_terms(design: Design, values: Array, spans: Array, scores: Array) -> None:
     """Add every term's value to the scores of the rows in the two `spans`."""
     for j in range(len(design.slots)):
-        _add(design, design.slots[j], values[design.slots[j].first :], spans, scores)
+        _add_term(design, design.slots[j], values[design.slots[j].first :], spans, scores)
 
 
 @inner
-def _constrain(slot: Record, values: Array, space: Space) -> None:
-    """Change the step so that it leads to values that go the ways that they must. Blanks are free."""
-    step, height = space.step, slot.size // slot.width
+def _constrain(slot: Record, values: Array, buffers: SweepBuffers) -> None:
+    """Change the step so that it leads to monotone values. The bin of missing values is exempt."""
+    step, height = buffers.step, slot.size // slot.width
     for b in range(slot.size):
         step[b] += values[b]
     if slot.direction:
         for b in range(slot.width):
-            pool(step, space.sums, b, slot.width, height - 1, slot.direction, space.spare)
+            make_monotone(step, buffers.sums, b, slot.width, height - 1, slot.direction, buffers.spare)
     if slot.across:
         for a in range(height):
-            pool(step, space.sums, a * slot.width, 1, slot.width - 1, slot.across, space.spare)
+            make_monotone(step, buffers.sums, a * slot.width, 1, slot.width - 1, slot.across, buffers.spare)
     for b in range(slot.size):
         step[b] -= values[b]
 
 
 @inner
-def _find_step(design: Design, slot: Record, pace: Pace, space: Space) -> float:
-    sums, step, spare = space.sums, space.step, space.spare
+def _find_step(design: Design, slot: Record, shrinkage: Shrinkage, buffers: SweepBuffers) -> float:
+    sums, step, spare = buffers.sums, buffers.step, buffers.spare
     if slot.kind == ORDERED:
-        return curve_step(sums, slot.size, pace, step, spare)
+        return curve_step(sums, slot.size, shrinkage, step, spare)
     if slot.kind == CATEGORIES:
-        return category_step(sums, slot.size, pace, step)
+        return category_step(sums, slot.size, shrinkage, step)
     first, second = design.bases[slot.basis], design.bases[slot.other_basis]
-    return pair_step(sums, slot.size // slot.width, slot.width, first, second, pace, step, spare)
+    return pair_step(sums, slot.size // slot.width, slot.width, first, second, shrinkage, step, spare)
 
 
 @kernel
-def sweep(design: Design, spans: Array, pace: Pace, values: Array, scores: Array, space: Space) -> float:
-    """Step each term in turn, on the rows in the two `spans`. Returns the greatest gain that was on offer."""
+def sweep(
+    design: Design, spans: Array, shrinkage: Shrinkage, values: Array, scores: Array, buffers: SweepBuffers
+) -> float:
+    """Step each term in turn, and update `values` and `scores`. Returns the greatest gain that was on offer.
+
+    Each term sees the scores that the terms before it left, as in backfitting.
+    """
     total, greatest = 0.0, 0.0
-    if len(design.members):
+    if len(design.members):  # only sparse terms need the total curvature
         for s in range(len(spans)):
             for i in range(spans[s, 0], spans[s, 1]):
-                total += space.curvatures[i]
+                total += buffers.curvatures[i]
     for j in range(len(design.slots)):
         slot = design.slots[j]
-        own, step = values[slot.first :], space.step
+        own, step = values[slot.first :], buffers.step
         if slot.listed < 0:
-            _gather(design.codes[slot.start : slot.stop], slot.size, scores, spans, space)
+            _histogram(design.codes[slot.start : slot.stop], slot.size, scores, spans, buffers)
         else:
-            _gather_listed(design, slot, scores, spans, total, space)
-        greatest = max(greatest, _find_step(design, slot, pace, space))
+            _sparse_histogram(design, slot, scores, spans, total, buffers)
+        greatest = max(greatest, _find_step(design, slot, shrinkage, buffers))
         if slot.direction or slot.across:
-            _constrain(slot, own, space)
+            _constrain(slot, own, buffers)
+        # A sparse term keeps its common bin at zero, so that only the listed rows' scores change.
         level = step[slot.common] if slot.listed >= 0 else 0.0
         for b in range(slot.size):
             step[b] -= level
             own[b] += step[b]
-        _add(design, slot, step, spans, scores)
+        _add_term(design, slot, step, spans, scores)
     return greatest
 
 
@@ -364,24 +457,32 @@ def count_cells(design: Design, weights: Array, totals: Array) -> None:
         own[slot.common] += max(rest, 0.0)
 
 
+# What a table for a pair of columns would gain, by which `pairs` chooses them.
+
+
 @inner
-def _judge_cell(sums: Array, a: int, b: int, floor: float, out: Array) -> None:
-    folds, gradient, squares, hold = len(sums), 0.0, 0.0, floor
+def _add_cell_gain(sums: Array, a: int, b: int, floor: float, out: Array) -> None:
+    """Add the gain of cell (a, b) to out[:, 0], and its variance under pure noise to out[:, 1].
+
+    The plain gain G² / H is positive even for noise. The k folds' gradients are independent, so k times their sample
+    variance estimates the part of G² that is noise. Taking it off leaves only products between different folds.
+    """
+    folds, gradient, squares, total_curvature = len(sums), 0.0, 0.0, floor
     for fold in range(folds):
         gradient += sums[fold, a, b, 0]
         squares += sums[fold, a, b, 0] ** 2
-        hold += sums[fold, a, b, 1]
+        total_curvature += sums[fold, a, b, 1]
     if squares == 0:
         return
-    for left_out in range(folds + 1):
+    for left_out in range(folds + 1):  # the last leaves no fold out
         count, own, curvature = folds, 0.0, 0.0
         if left_out < folds:
             count, own, curvature = folds - 1, sums[left_out, a, b, 0], sums[left_out, a, b, 1]
         if count > 1:
-            square, ease = (gradient - own) ** 2, 1 / (hold - curvature)
+            square, inverse = (gradient - own) ** 2, 1 / (total_curvature - curvature)
             noise = (count * (squares - own * own) - square) / (count - 1)
-            out[left_out, 0] += (square - noise) * ease
-            out[left_out, 1] += 2 * (noise * ease) ** 2 * count / (count + 1)
+            out[left_out, 0] += (square - noise) * inverse
+            out[left_out, 1] += 2 * (noise * inverse) ** 2 * count / (count + 1)
 
 
 @kernel
@@ -390,9 +491,9 @@ def pair_gains(
 ) -> None:
     """Add to out[k, f] what a table for pairs[k] would gain beyond noise, and the variance of that if it is all noise.
 
-    That is without the rows of fold f, or with all rows for the last f. The noise in a cell is measured by how much
-    the folds, which begin at `starts`, disagree about its gradient. `sums` is (folds, side, side, 2), where the codes
-    are below `side`.
+    Entry f leaves out the rows of fold f, and the last entry uses all rows. The folds begin at `starts`. `sums` is
+    working space of the shape (folds, side, side, 2), where all codes are below `side`. Each cell's curvature is raised
+    by that of an average cell, so that nearly empty cells count for little.
     """
     side, total = sums.shape[1], TINY
     for i in range(len(curvatures)):
@@ -409,4 +510,4 @@ def pair_gains(
                 own[first[i], second[i], 1] += curvatures[i]
         for a in range(side):
             for b in range(side):
-                _judge_cell(sums, a, b, total / (side * side), out[k])
+                _add_cell_gain(sums, a, b, total / (side * side), out[k])

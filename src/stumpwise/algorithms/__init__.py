@@ -1,4 +1,10 @@
-"""The algorithms, a file and a class for each. They are imported when asked for, so that `--help` stays instant."""
+"""The boosting algorithms, with a file and a class for each. Each file opens with its formulas.
+
+`base` says what the loop asks of an algorithm. Most are of two families: `exponential` reweights the rows, as AdaBoost
+does, and `residual` fits regression trees to what is left. `gentle` and `squared` are a short example of each. To add
+one, subclass a family and name the class in `REGISTRY`. They are imported only when asked for, so that `--help` stays
+instant.
+"""
 
 import functools
 import importlib
@@ -26,12 +32,13 @@ REGISTRY = {
 
 @functools.cache
 def named(name: str) -> "type[Algorithm]":
+    """The class of the algorithm with this name."""
     module, _, kind = REGISTRY[name].partition(".")
     return getattr(importlib.import_module(f"{__name__}.{module}"), kind)
 
 
 def of(link: "Link") -> "type[Algorithm]":
-    """The one that trains a model with this link."""
+    """The algorithm that trains a model with this link."""
     return named(link.algorithm.name)
 
 

@@ -1,4 +1,8 @@
-"""Boosting under absolute error (Friedman 2001, algorithm 3)."""
+"""Boosting under the absolute error |y - F(x)| (Friedman 2001, algorithm 3).
+
+It is quantile boosting at one half: trees are fitted to the residuals' signs, and a leaf votes their median times the
+learning rate.
+"""
 
 import numpy as np
 
@@ -14,5 +18,5 @@ class Absolute(Quantile):
     parameters = ()
     estimates = "median"
 
-    def losses(self, raw_scores: Array, y: Array, temperature: float = 1.0) -> Array:
+    def losses(self, raw_scores: Array, y: Array) -> Array:
         return np.abs(y - raw_scores[:, 0])

@@ -1,4 +1,11 @@
-"""What the rest of the package asks of an algorithm."""
+"""The interfaces between the boosting loop, the algorithms and the learners.
+
+- An `Algorithm` is the mathematics of one variant. It holds no rows, and makes the next two.
+- A `RowState` is what the variant keeps for each row: weights, or scores.
+- A `Booster` has the three steps of a round on one set of rows, which `boosting.loop.boost` calls.
+- A `Learner`, which comes from a `LearnerSource`, fits the built-in trees or the user's own estimator.
+- A `Hypothesis` is one such fit, whose leaves have no votes yet.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -16,11 +23,14 @@ from stumpwise.parameters import Parameters
 from stumpwise.runtime.types import Array
 from stumpwise.tree.learner import UNLIMITED, TreeShape
 
-# MERGED core.learner: What algorithms ask of a learner.
+EPSILON = float(np.finfo(float).eps)
+OVERFLOW = 700.0  # about the greatest x with a finite exp(x)
+LOGIT_TEMPERATURE = 2.0  # LogitBoost's one score for two classes is half the log odds
+_ATTEMPTS = 20
 
 
 class Hypothesis(Protocol):
-    """A division of the rows into leaves, good until its learner is next used."""
+    """A division of the rows into leaves. It is valid only until its learner is next used."""
 
     summary: Array  # for each leaf, the weight in each channel, or the mean target, among the rows it was fitted on
 
@@ -32,31 +42,36 @@ class Hypothesis(Protocol):
 
 
 class Learner(Protocol):
+    """Fits one hypothesis after another to the same rows."""
+
     n_seeds: int  # the random seeds that one fit takes
 
     def fit(self, weights: Array, targets: Array | None, sample: Sample | None, seeds: Sequence[int]) -> Hypothesis:
         """Fit the learner's labels, or `targets`, on the sample (all rows if None). It may overwrite `weights`."""
 
 
-# MERGED algorithms.base: What the rest of the package asks of an algorithm.
+class LearnerSource(Protocol):
+    """Makes learners for one set of rows."""
+
+    takes_weights: bool
+
+    def learner(self, algorithm: "Algorithm", data: Dataset, labels: Array | None, centre: float = 0.0) -> Learner:
+        """Make a learner of `labels`, or if there are none, of regression targets that lie about `centre`."""
 
 
-EPSILON = float(np.finfo(float).eps)
-OVERFLOW = 700.0  # about the greatest x with a finite exp(x)
-_ATTEMPTS = 20
+class RoundMeasures(NamedTuple):
+    """What the trace shows of one round."""
 
-
-class Measured(NamedTuple):
     error: float  # the learner's, under the weights that it was given
     z: float  # the factor by which the weights' total changed; NaN where that means nothing
 
 
 class Bounds(NamedTuple):
-    """On the training error after each round, where they are proved."""
+    """Upper bounds on the training error after each round, where they are proved."""
 
     note: str
-    product: Array | None = None
-    from_edges: Array | None = None
+    product: Array | None = None  # of the normalisers Z
+    from_edges: Array | None = None  # exp(-2 × the sum of (1/2 - error)²)
 
 
 class RowState(Protocol):
@@ -65,7 +80,7 @@ class RowState(Protocol):
     def weights(self) -> Array:
         """The rows' shares of the weight that the next learner is given."""
 
-    def replay(self, step: Round) -> Measured:
+    def replay(self, step: Round) -> RoundMeasures:
         """Measure a finished round on the rows, and move past it."""
 
 
@@ -91,17 +106,8 @@ class Booster(Protocol):
         raise ValueError("this algorithm cannot go on from an additive model's terms")
 
     def raw_scores(self) -> Array | None:
-        """The rows', with the latest round's votes, if it keeps them. They spare predicting the rows."""
+        """The rows' raw scores with the latest round's votes, if it keeps them. Calibration then need not predict."""
         return None
-
-
-class LearnerSource(Protocol):
-    """Makes learners for one set of rows."""
-
-    takes_weights: bool
-
-    def learner(self, algorithm: "Algorithm", data: Dataset, labels: Array | None, centre: float = 0.0) -> Learner:
-        """Of `labels`, or else of targets that lie about `centre`."""
 
 
 class Algorithm(Voting, ABC):
@@ -125,16 +131,21 @@ class Algorithm(Voting, ABC):
 
     @abstractmethod
     def row_state(self, data: Dataset) -> RowState:
-        """As it is before the first round."""
+        """The rows' state before the first round."""
 
     @abstractmethod
     def booster(self, data: Dataset, source: LearnerSource, random: np.random.RandomState, n_rows: int) -> Booster:
-        """`n_rows` counts the rows that the user gave, those of zero weight too."""
+        """Prepare to boost these rows. `n_rows` counts those that the user gave, of zero weight too."""
 
     @classmethod
     def tree_shape(cls, settings: Parameters, task: Task, n_rows: int, n_features: int) -> TreeShape:
         """The limits on its trees, with defaults filled in and fractions turned into counts."""
-        default_depth = UNLIMITED if settings.max_leaf_nodes else task.default_depth
+        if settings.max_leaf_nodes == 2:
+            depth = 1
+        elif settings.max_leaf_nodes:
+            depth = int(settings.max_depth or UNLIMITED)
+        else:
+            depth = int(settings.max_depth or task.default_depth)
         leaf, features = settings.min_samples_leaf or 1, settings.max_features
         if isinstance(features, str):
             features = max(1, int(math.sqrt(n_features) if features == "sqrt" else math.log2(n_features)))
@@ -142,7 +153,7 @@ class Algorithm(Voting, ABC):
             features = max(1, int(features * n_features))
         return TreeShape(
             criterion=settings.criterion or cls.criteria[0],
-            max_depth=1 if settings.max_leaf_nodes == 2 else min(int(settings.max_depth or default_depth), UNLIMITED),
+            max_depth=min(depth, UNLIMITED),
             max_leaves=settings.max_leaf_nodes and min(int(settings.max_leaf_nodes), UNLIMITED),
             min_leaf=min(math.ceil(leaf * n_rows if leaf < 1 else leaf), UNLIMITED),
             min_share=settings.min_weight_fraction_leaf or 0.0,
@@ -151,18 +162,28 @@ class Algorithm(Voting, ABC):
         )
 
     def starting_weights(self, data: Dataset) -> Array:
+        """The rows' weights before the first round, scaled so that the greatest is 1."""
         weights = data.weights
         if self.settings.sampling == "balanced":
             weights = weights * balancing(data.y, weights)[data.y]
         most = data.allreduce.max(weights.max())
-        return weights if weights.min() == most == 1 else np.maximum(weights / most, 1e-150)
+        if weights.min() == most == 1:  # spare a copy
+            return weights
+        return np.maximum(weights / most, 1e-150)
 
     @staticmethod
     def resamples(resample: bool | str, takes_weights: bool = True) -> bool:
         """Whether, with this `resample`, its learners grow on rows drawn by weight."""
-        return not takes_weights if resample == "auto" else bool(resample)
+        if resample == "auto":
+            return not takes_weights
+        return bool(resample)
 
     def sampler(self, data: Dataset, source: LearnerSource, learner: Learner, random: np.random.RandomState) -> Sampler:
+        """What draws each round's rows and seeds.
+
+        `sampling="balanced"` is RUSBoost (Seiffert et al. 2010). The classes start with equal weight, and each learner
+        sees about as many rows of every class as the smallest has. Its vote is still weighed on all rows.
+        """
         settings = self.settings
         resample = self.resamples(settings.resample, source.takes_weights)
         chance: float | Array = settings.subsample
@@ -172,24 +193,27 @@ class Algorithm(Voting, ABC):
         return Sampler(random, learner.n_seeds, chance, resample)
 
     @staticmethod
-    def breadth(link: Link) -> int:
+    def work_factor(link: Link) -> int:
         """About how many times a round's work is that of a two-class tree, as far as threads can share it."""
         return max(1, len(link.base) // 4)
 
     def attempts(self, sampler: Sampler) -> int:
-        """A round whose rows or columns are drawn gets several, so that one bad draw does not end the run."""
+        """The tries that a round gets. If rows or columns are drawn, one bad draw must not end the run."""
         return _ATTEMPTS if sampler.samples or self.settings.max_features is not None else 1
 
-    def losses(self, raw_scores: Array, y: Array, temperature: float = 1.0) -> Array:
-        """Each held-out row's loss, by which early stopping and the search judge."""
+    def losses(self, raw_scores: Array, y: Array) -> Array:
+        """Each held-out row's loss, by which early stopping and the search judge. For classes, give it logits."""
         task = self.link.task
         if task.has_classes:
-            return task.log_losses(raw_scores * temperature, y, len(self.link.classes))
+            return task.log_losses(raw_scores.copy(order="K"), y, len(self.link.classes))  # it overwrites its logits
         return task.errors(task.choices(raw_scores), y)
 
     @abstractmethod
     def loss_removed(self, rounds: Sequence[Round], gains: Array) -> Array:
-        """The training loss that each tree's splits removed. `gains[round, tree]` are their falls in impurity."""
+        """The training loss that each tree's splits removed, by which columns' importance is measured.
+
+        `gains[round, tree]` are the trees' falls in impurity.
+        """
 
     def tree_weights(self, steps: Array) -> Array | float:
         """The factor that `loss_removed` lacks, from `steps[round, tree]`, which are the trees' weighted mean votes."""
@@ -200,15 +224,19 @@ class Algorithm(Voting, ABC):
         return ""
 
     def bounds(self, errors: Array, z: Array) -> Bounds:
+        """The bounds that follow from the rounds' errors and normalisers."""
         return Bounds(f"No bound on the error is shown for {self.name}.")
 
     @property
-    def reach(self) -> float:
+    def share_of_best_gain(self) -> float:
         """A step of `rate` times the best one removes this much of the loss that the best would, to second order."""
         return min(self.rate, 1.0) * (2 - min(self.rate, 1.0))
 
 
-def of_loss_left(z: Array, removed: Array) -> Array:
-    """Shares of the first loss, from each round's share of the loss that it met. `z` is the share that it left."""
+def shares_of_first_loss(z: Array, removed: Array) -> Array:
+    """Turn each round's share of the loss that it met into a share of the loss before any round.
+
+    `z` is the share that each round left, so a round meets the product of the earlier ones.
+    """
     left = np.cumprod(np.concatenate([np.ones_like(z[:1]), np.clip(z[:-1], 0, 1)]), axis=0)
     return left * np.maximum(removed, 0)

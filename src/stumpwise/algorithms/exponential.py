@@ -1,6 +1,17 @@
-"""What the AdaBoosts proper share: a row weighs exp(-margin) times what it started with.
+"""What the AdaBoosts proper share: they minimise the exponential loss.
 
-They differ in how leaves vote. A vote follows from `seen`, the sums over the rows that the learner was fitted on, and
+With labels y of -1 and +1, and F(x) the sum of the votes so far, a row weighs
+
+    w = starting weight × exp(-y F(x)).
+
+A round fits a learner to those weights, gives each leaf a vote f, and multiplies each row's weight by exp(-y f). The
+total weight is the loss, and the factor by which it changes is the normaliser Z. A wrong row weighs at least what it
+started with, so the training error is at most the product of the Zs.
+
+AdaBoost.MH (Schapire and Singer 1999) does the same for each label, with a weight for each row and label. With
+`max_weight=c` the factor exp(-y F(x)) is capped at c, and at 1 that is MadaBoost (Domingo and Watanabe 2000).
+
+The algorithms differ in `vote`. It gets `seen`, the sums of weight over the rows that the learner was fitted on, and
 `sums`, over all rows. Both are (leaves, channels), where a channel is a class, or one of each label's pair: absent,
 present. Two classes are one label.
 """
@@ -21,8 +32,8 @@ from stumpwise.algorithms.base import (
     Hypothesis,
     Learner,
     LearnerSource,
-    Measured,
-    of_loss_left,
+    RoundMeasures,
+    shares_of_first_loss,
 )
 from stumpwise.data.dataset import Dataset, effective_weights
 from stumpwise.data.sampling import Sampler
@@ -33,47 +44,130 @@ from stumpwise.tree.forest import Tree
 from stumpwise.tree.learner import TreeLearner
 from stumpwise.tree.structs import TINY
 
-# MERGED algorithms.exponential: What the AdaBoosts proper share: a row weighs exp(-margin) times what it started with.
-#
-# They differ in how leaves vote. A vote follows from `seen`, the sums over the rows that the learner was fitted on, and
-# `sums`, over all rows. Both are (leaves, channels), where a channel is a class, or one of each label's pair: absent,
-# present. Two classes are one label.
-
-
-_SIGNS = np.array([1.0, -1.0])
+_SIGNS = np.array([1.0, -1.0])  # -y, for a label that is absent and one that is present
 
 
 class RoundResult(NamedTuple):
+    """How one learner votes, and what that does to the weights."""
+
     votes: Votes
     exponents: Array  # (leaves, channels): the log of the factor on a row's weight
-    weight: float
+    weight: float  # the learner's, as in `estimator_weights_`
     error: float
     useful: bool  # better than chance
-    spread: float  # at least the greatest difference between exponents
+    spread: float  # at least the greatest difference between exponents, which shows when the weights diverge
 
 
-# MERGED algorithms.exponential_rows: Rows under exponential loss: their weights, and the two ways of boosting them.
+class ExponentialLoss(Algorithm):
+    """The base of this family. Its defaults are AdaBoost.MH's, with a vote for each label in each leaf."""
+
+    tasks: ClassVar[tuple[Task, ...]] = (CLASSIFICATION, MULTILABEL)
+    parameters = ("max_weight",)
+    backends: ClassVar[tuple[str, ...]] = ("dask", "cuda")
+    by_labels: ClassVar[bool] = True  # many classes are so many labels; otherwise a row has one weight
+    floor: ClassVar[float] = 0.0  # the least share of the total weight that a row may have
+    ends_when_perfect: ClassVar[bool] = False  # after a learner without a mistake, no round could change the weights
+
+    @abstractmethod
+    def vote(self, seen: Array, sums: Array, n_rows: float) -> RoundResult:
+        """Choose the leaves' votes from `seen`, and measure the error on `sums`."""
+
+    def labels(self, y: Array) -> Array:
+        """Class numbers, or a boolean matrix with a column for each label."""
+        if self.by_labels and self.link.among_classes:
+            return y[:, None] == np.arange(len(self.link.base))
+        return y
+
+    def exponents(self, scores: Array) -> Array:
+        """The log of the factor on each channel's weight, -y f, for rows or leaves that get these scores."""
+        return (scores[:, :, None] * _SIGNS).reshape(len(scores), -1)
+
+    def perfect(self, result: RoundResult, earlier: Sequence[Round], data: Dataset) -> RoundResult:
+        """The vote of a learner that ends the run by making no mistake."""
+        return result
+
+    def by_label(self, values: Array, weight: float, error: float) -> RoundResult:
+        """The result of a round in which each leaf votes these values on the labels."""
+        votes = Votes(values, np.zeros(len(values), np.intp))
+        return RoundResult(votes, self.exponents(values), weight, error, error < 0.5 - TINY, 2 * np.abs(values).max())
+
+    @staticmethod
+    def label_error(present: Array, sums: Array) -> float:
+        """The share of the weight that is wrong, if each leaf predicts the labels that are marked `present`."""
+        return float(np.where(present, sums[:, 0::2], sums[:, 1::2]).sum() / sums.sum())
+
+    def row_state(self, data: Dataset) -> "RowWeights":
+        return RowWeights(self, data)
+
+    def booster(self, data: Dataset, source: LearnerSource, random: np.random.RandomState, n_rows: int) -> Booster:
+        rows = self.row_state(data)
+        learner = source.learner(self, data, rows.labels)
+        sampler = self.sampler(data, source, learner, random)
+        carries = isinstance(learner, TreeLearner) and not (sampler.samples or self.settings.max_weight or self.floor)
+        if carries:
+            return CarriedBooster(self, data, rows, learner, sampler)
+        return ExponentialBooster(self, data, rows, learner, sampler)
+
+    def bounds(self, errors: Array, z: Array) -> Bounds:
+        if self.settings.max_weight:
+            return Bounds("No bound on the error is shown for capped weights.")
+        with np.errstate(over="ignore"):
+            product = np.cumprod(z)
+        count = len(self.link.classes)
+        if not self.link.among_classes:
+            return Bounds("error ≤ bound = ∏Z.", product)
+        if not self.by_labels:
+            return Bounds(f"No bound on the error is shown for {self.name} with {count} classes.")
+        return Bounds(f"error ≤ bound = {count}/2 × ∏Z.", count / 2 * product)
+
+    def loss_removed(self, rounds: Sequence[Round], gains: Array) -> Array:
+        """A round removes the difference between its normaliser and that of a learner without splits."""
+        trees = [tree for step in rounds for tree in step.learners if isinstance(tree, Tree)]
+        if trees[0].stats.shape[1]:
+            z, constant = np.array([self._normalisers(tree) for tree in trees]).T
+            if self.ends_when_perfect:  # a perfect learner's vote stands in for an infinite one
+                z[[step.error == 0 for step in rounds]] = 0
+            return shares_of_first_loss(z, constant - z)
+        # AdaBoost.MH's trees keep no weights by label. Its normaliser is at most 2 sqrt(error (1 - error)).
+        removed, errors = self.share_of_best_gain * gains[:, 0], np.array([step.error for step in rounds])
+        return shares_of_first_loss(
+            1 - np.maximum(removed, self.share_of_best_gain * (1 - 2 * np.sqrt(errors * (1 - errors)))), removed
+        )
+
+    def _normalisers(self, tree: Tree) -> list[float]:
+        """The Z of a tree whose nodes hold their classes' weights, and that of a constant in its place."""
+        weights = tree.stats.astype(np.float64)
+        constant = self.vote(weights[:1], weights[:1], tree.nodes["rows"][0]).votes
+        return [
+            (sums * np.exp(np.minimum(self.exponents(votes.as_scores(len(self.link.base))), OVERFLOW))).sum()
+            for sums, votes in ((weights[tree.leaves], tree.leaf_votes), (weights[:1], constant))
+        ]
 
 
 class RowWeights:
-    """Each row's weight, kept as a logarithm so that no number of rounds can overflow it."""
+    """Each row's weight, as its start times a factor. That is kept as a logarithm, so it cannot overflow."""
 
-    def __init__(self, algorithm: "ExponentialLoss", data: Dataset) -> None:
+    def __init__(self, algorithm: ExponentialLoss, data: Dataset) -> None:
         self.labels = labels = algorithm.labels(data.y)
         self._algorithm = algorithm
         self._X = data.X
         self._allreduce = data.allreduce
         self._cap = math.log(algorithm.settings.max_weight or math.inf)
-        channels = labels[:, None] if labels.ndim == 1 else labels + 2 * np.arange(labels.shape[1])
-        self._channels = np.ascontiguousarray(channels, np.uint16 if labels.ndim == 1 else np.uint32)
         start = algorithm.starting_weights(data)
-        self._start = start if labels.ndim == 1 else start.repeat(labels.shape[1])
+        self._channels: Array
+        if labels.ndim == 1:  # a weight for each row, in the channel of its class
+            self._channels = np.ascontiguousarray(labels[:, None], np.uint16)
+            self._start = start
+        else:  # a weight for each row and label k, in channel 2 k if the label is absent, or else 2 k + 1
+            self._channels = np.ascontiguousarray(labels + 2 * np.arange(labels.shape[1]), np.uint32)
+            self._start = start.repeat(labels.shape[1])
         self._logs = np.zeros(labels.size)
         self._latest: tuple[Array, float] | None = None
         if algorithm.floor:
-            self._least_start, self._total_start = math.log(start.min()), self._allreduce.sum(start.sum())
+            self._log_least_start, self._total_start = math.log(start.min()), self._allreduce.sum(start.sum())
 
     def current(self) -> Array:
+        """The weights, up to a common factor."""
         weights = np.empty(self.labels.shape)
         weight_kernels.exponentiate(self._logs, self._start, self._cap, self._log_unit(), weights.reshape(-1))
         return weights
@@ -89,16 +183,21 @@ class RowWeights:
         return self._allreduce.sum(parts.sum(axis=0))
 
     def add(self, exponents: Array, leaves: Array) -> None:
+        """Multiply each row's weight by the exponential of the entry for its leaf and channel."""
         weight_kernels.add_by_leaf(exponents, leaves.astype(np.int32, copy=False), self._channels, self._logs)
         self._latest = None
-        if floor := self._algorithm.floor:
-            most, lightest = self._allreduce.max(np.array([self._logs.max(), -self._logs.min() - self._least_start]))
+        floor = self._algorithm.floor
+        if floor:
+            most, lightest = self._allreduce.max(
+                np.array([self._logs.max(), -self._logs.min() - self._log_least_start])
+            )
             # No row weighs more than exp(most), so rows that are clear of this need no closer look.
             if math.exp(-lightest - most) < floor * self._total_start:
                 total = self._allreduce.sum(self.current().sum())
                 np.maximum(self._logs, most + math.log(floor * total) - np.log(self._start), out=self._logs)
 
     def all_right(self) -> bool:
+        """Whether every margin is positive, so that each row weighs less than it started with."""
         return bool(self._allreduce.max(self._logs.max()) < 0)
 
     def scores_and_leaves(self, step: Round) -> tuple[Array, Array]:
@@ -106,7 +205,7 @@ class RowWeights:
         [learner], n_scores = step.learners, len(self._algorithm.link.base)
         if isinstance(learner, Tree):
             return learner.leaf_votes.as_scores(n_scores), learner.find_leaves(self._X)
-        return learner.votes(self._X).as_scores(n_scores), np.arange(len(self.labels))
+        return learner.votes(self._X).as_scores(n_scores), np.arange(len(self.labels))  # each row is its own leaf
 
     def _with_log_total(self) -> tuple[Array, float]:
         if self._latest is None:
@@ -118,8 +217,9 @@ class RowWeights:
         weights, _ = self._with_log_total()
         return weights / weights.sum()
 
-    def replay(self, step: Round) -> Measured:
-        (scores, leaves), (weights, before) = self.scores_and_leaves(step), self._with_log_total()
+    def replay(self, step: Round) -> RoundMeasures:
+        scores, leaves = self.scores_and_leaves(step)
+        weights, before = self._with_log_total()
         exponents = self._algorithm.exponents(scores)
         sums = self.sums(leaves, weights, exponents.shape)
         if sums.shape == scores.shape:  # a channel for each class
@@ -127,12 +227,15 @@ class RowWeights:
         else:  # two for each label: absent, present
             wrong = np.stack([scores > 0, scores <= 0], axis=2).reshape(sums.shape)
         self.add(exponents, leaves)
-        return Measured(sums[wrong].sum() / sums.sum(), math.exp(min(self._with_log_total()[1] - before, OVERFLOW)))
+        _, after = self._with_log_total()
+        return RoundMeasures(sums[wrong].sum() / sums.sum(), math.exp(min(after - before, OVERFLOW)))
 
 
 class ExponentialBooster(Booster):
+    """The plain way to boost: it passes over every row's weight in each round, and so suits any learner."""
+
     def __init__(
-        self, algorithm: "ExponentialLoss", data: Dataset, rows: RowWeights, learner: Learner, sampler: Sampler
+        self, algorithm: ExponentialLoss, data: Dataset, rows: RowWeights, learner: Learner, sampler: Sampler
     ) -> None:
         self.sampler = sampler
         self._algorithm = algorithm
@@ -151,7 +254,7 @@ class ExponentialBooster(Booster):
 
     def weigh(self, earlier: Sequence[Round]) -> Round:
         result = self._algorithm.vote(self._hypothesis.summary, self._sums, self._n_rows)
-        if self.sampler.samples and isinstance(self._learner, TreeLearner) and self._misled(result):
+        if self.sampler.samples and isinstance(self._learner, TreeLearner) and self._sample_misleads(result):
             result = self._algorithm.vote(self._sums, self._sums, self._n_rows)  # let all rows vote
         if not result.useful:
             return Round((), 0.0, result.error, "no_better_than_chance")
@@ -161,7 +264,7 @@ class ExponentialBooster(Booster):
         self._result = result
         return Round((self._hypothesis.weak_learner(result.votes),), result.weight, result.error, stop)
 
-    def _misled(self, result: "RoundResult") -> bool:
+    def _sample_misleads(self, result: RoundResult) -> bool:
         """Whether votes from a sample do no good on all the rows, or raise their loss."""
         if not result.useful:
             return self.sampler.thins
@@ -179,7 +282,7 @@ class ExponentialBooster(Booster):
 
 
 class CarriedBooster(ExponentialBooster):
-    """The same, when every tree sees every row and nothing caps a weight.
+    """The fast way to boost, for the built-in trees when each sees every row and nothing caps a weight.
 
     A round then scales a row by a factor that depends on its leaf and channel alone, so the learner can keep the
     weights and carry its histogram from one round to the next.
@@ -200,79 +303,3 @@ class CarriedBooster(ExponentialBooster):
 
     def reweight(self) -> None:
         self._learner.scale_weights(np.exp(self._result.exponents))
-
-
-class ExponentialLoss(Algorithm):
-    """As it stands it is AdaBoost.MH (Schapire and Singer 1999), with a vote for each label in each leaf."""
-
-    tasks: ClassVar[tuple[Task, ...]] = (CLASSIFICATION, MULTILABEL)
-    parameters = ("max_weight",)
-    backends: ClassVar[tuple[str, ...]] = ("dask", "cuda")
-    by_labels: ClassVar[bool] = True  # many classes are so many labels; otherwise a row has one weight
-    floor: ClassVar[float] = 0.0  # the least share of the total weight that a row may have
-    ends_when_perfect: ClassVar[bool] = False  # after a learner without a mistake, no round could change the weights
-
-    @abstractmethod
-    def vote(self, seen: Array, sums: Array, n_rows: float) -> RoundResult: ...
-
-    def labels(self, y: Array) -> Array:
-        """Class numbers, or a boolean matrix with a column for each label."""
-        return y[:, None] == np.arange(len(self.link.base)) if self.by_labels and self.link.among_classes else y
-
-    def exponents(self, scores: Array) -> Array:
-        """Of rows or leaves that get these scores."""
-        return (scores[:, :, None] * _SIGNS).reshape(len(scores), -1)
-
-    def perfect(self, result: RoundResult, earlier: Sequence[Round], data: Dataset) -> RoundResult:
-        """The vote of a learner that ends the run by making no mistake."""
-        return result
-
-    def by_label(self, values: Array, weight: float, error: float) -> RoundResult:
-        votes = Votes(values, np.zeros(len(values), np.intp))
-        return RoundResult(votes, self.exponents(values), weight, error, error < 0.5 - TINY, 2 * np.abs(values).max())
-
-    @staticmethod
-    def label_error(present: Array, sums: Array) -> float:
-        return float(np.where(present, sums[:, 0::2], sums[:, 1::2]).sum() / sums.sum())
-
-    def row_state(self, data: Dataset) -> RowWeights:
-        return RowWeights(self, data)
-
-    def booster(self, data: Dataset, source: LearnerSource, random: np.random.RandomState, n_rows: int) -> Booster:
-        rows = self.row_state(data)
-        learner = source.learner(self, data, rows.labels)
-        sampler = self.sampler(data, source, learner, random)
-        carries = isinstance(learner, TreeLearner) and not (sampler.samples or self.settings.max_weight or self.floor)
-        return (CarriedBooster if carries else ExponentialBooster)(self, data, rows, learner, sampler)
-
-    def bounds(self, errors: Array, z: Array) -> Bounds:
-        if self.settings.max_weight:
-            return Bounds("No bound on the error is shown for capped weights.")
-        with np.errstate(over="ignore"):
-            product = np.cumprod(z)
-        count = len(self.link.classes)
-        if not self.link.among_classes:
-            return Bounds("error ≤ bound = ∏Z.", product)
-        if not self.by_labels:
-            return Bounds(f"No bound on the error is shown for {self.name} with {count} classes.")
-        return Bounds(f"error ≤ bound = {count}/2 × ∏Z.", count / 2 * product)
-
-    def loss_removed(self, rounds: Sequence[Round], gains: Array) -> Array:
-        trees = [tree for step in rounds for tree in step.learners if isinstance(tree, Tree)]
-        if trees[0].stats.shape[1]:
-            z, constant = np.array([self._normalisers(tree) for tree in trees]).T
-            if self.ends_when_perfect:  # a perfect learner's vote stands in for an infinite one
-                z[[step.error == 0 for step in rounds]] = 0
-            return of_loss_left(z, constant - z)
-        # AdaBoost.MH's trees keep no weights by label. Its normaliser is at most 2 sqrt(error (1 - error)).
-        removed, errors = self.reach * gains[:, 0], np.array([step.error for step in rounds])
-        return of_loss_left(1 - np.maximum(removed, self.reach * (1 - 2 * np.sqrt(errors * (1 - errors)))), removed)
-
-    def _normalisers(self, tree: Tree) -> list[float]:
-        """Of a tree whose nodes hold their classes' weights, and of a constant in its place."""
-        weights = tree.stats.astype(np.float64)
-        constant = self.vote(weights[:1], weights[:1], tree.nodes["rows"][0]).votes
-        return [
-            (sums * np.exp(np.minimum(self.exponents(votes.as_scores(len(self.link.base))), OVERFLOW))).sum()
-            for sums, votes in ((weights[tree.leaves], tree.leaf_votes), (weights[:1], constant))
-        ]

@@ -1,11 +1,23 @@
-"""LogitBoost (Friedman, Hastie and Tibshirani 2000, algorithms 3 and 6)."""
+"""LogitBoost (Friedman, Hastie and Tibshirani 2000, algorithms 3 and 6): Newton's method on the log loss.
+
+With p the probability of a class so far, and y 1 or 0, each round fits a tree for each score to
+
+    the working response z = (y - p) / (p (1 - p)),  with the weight p (1 - p).
+
+A leaf's weighted mean of z is then its Newton step. It votes that, times the learning rate and (K - 1) / K for K
+classes. Two classes, like each of many labels, have one score, which is half the log odds. The response is cut at ±4,
+in a way that keeps the gradient true (see `weight_kernels`).
+
+The paper also centres each round's trees across the classes. That changes no probability, so it is done only once, in
+`decision`.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 
-from stumpwise.algorithms.base import of_loss_left
+from stumpwise.algorithms.base import shares_of_first_loss
 from stumpwise.algorithms.residual import ResidualLoss, Residuals
 from stumpwise.models.model import Round
 from stumpwise.models.tasks import CLASSIFICATION, MULTILABEL
@@ -13,8 +25,6 @@ from stumpwise.runtime.types import Array
 
 
 class Logit(ResidualLoss):
-    """The paper also centres each round's trees across classes. That changes no probability, so it is done once."""
-
     name = "logit"
     summary = "LogitBoost: each leaf takes a Newton step on the log likelihood."
     tasks = (CLASSIFICATION, MULTILABEL)
@@ -23,26 +33,30 @@ class Logit(ResidualLoss):
 
     @cached_property
     def step(self) -> float:
-        return self.rate * (1 - 1 / len(self.link.base) if self.link.among_classes else 0.5)
+        if self.link.among_classes:
+            return self.rate * (1 - 1 / len(self.link.base))
+        return self.rate * 0.5
 
-    def problems(self, rows: Residuals) -> Iterator[tuple[Array, Array]]:
+    def tree_targets(self, rows: Residuals) -> Iterator[tuple[Array, Array]]:
         weights, responses, most, total = rows.space
         if self.link.among_classes:
             rows.kernels.log_partition(rows.scores, most, total)
         else:
-            most, total = most[:0], total[:0]
+            most, total = most[:0], total[:0]  # empty, which tells the kernel that each score stands alone
         for labels, scores in zip(rows.targets, rows.scores, strict=True):
             rows.by_parts(rows.kernels.logit_problem, scores, most, total, labels, rows.start, weights, responses)
             yield weights, responses
 
     @staticmethod
     def decision(raw_scores: Array, total: float) -> Array:
-        return raw_scores - raw_scores.mean(axis=1, keepdims=True) if raw_scores.shape[1] > 1 else raw_scores
+        if raw_scores.shape[1] > 1:
+            return raw_scores - raw_scores.mean(axis=1, keepdims=True)
+        return raw_scores
 
     def loss_removed(self, rounds: Sequence[Round], gains: Array) -> Array:
         # Its targets are about twice Gentle AdaBoost's, and so are the roots of its falls in impurity.
-        removed = np.minimum(self.reach * gains / 8, 0.9)
-        return of_loss_left(1 - removed, removed)
+        removed = np.minimum(self.share_of_best_gain * gains / 8, 0.9)
+        return shares_of_first_loss(1 - removed, removed)
 
     def tree_weights(self, steps: Array) -> Array:
         """Gains are for each unit of a tree's weight, p (1 - p), which falls far for a rare class.
@@ -52,5 +66,5 @@ class Logit(ResidualLoss):
         link, before = self.link, steps.cumsum(axis=0) - steps
         if not link.among_classes:
             return 1 - np.tanh(before) ** 2
-        chances = link.task.probabilities(before, len(link.classes))
-        return 4 * chances * (1 - chances)
+        probabilities = link.task.probabilities(before, len(link.classes))
+        return 4 * probabilities * (1 - probabilities)

@@ -1,15 +1,25 @@
-"""What the algorithms share that fit regression trees to what is left, with a tree for each score."""
+"""What the gradient boosters share: each round fits a regression tree for each score to what is left.
+
+    F(x) <- F(x) + the value of x's leaf
+
+An algorithm of this family says two things. `tree_targets` gives the targets and weights that the tree is grown on by
+least squares, such as the residuals or the loss's negative gradient. `leaf_values` gives the votes. By default, with W
+a leaf's weight and λ the `l2_regularization`, that is
+
+    step × the leaf's mean target × W / (W + λ).
+"""
 
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
 
 from stumpwise.algorithms import weight_kernels
-from stumpwise.algorithms.base import Algorithm, Booster, LearnerSource, Measured
+from stumpwise.algorithms.base import Algorithm, Booster, LearnerSource, RoundMeasures
 from stumpwise.data.dataset import Dataset, effective_weights
 from stumpwise.data.matrix import QuantisedMatrix, beside
 from stumpwise.data.sampling import Sample, Sampler
@@ -19,22 +29,89 @@ from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import GrownTree, Tree
 from stumpwise.tree.learner import SideBySide, TreeLearner
 
-_DIVERGED = 1e120
+_DIVERGED = 1e120  # a greater vote ends the run, while its square is still finite
+
+
+class UnvotedTree(NamedTuple):
+    """A tree that is yet to vote, and what it was fitted to."""
+
+    tree: GrownTree  # its summary is each leaf's mean target, among the rows that it saw
+    weights: Array  # that it was given for all rows
+    targets: Array
+    leaves: Array  # each row's
+    seen: float  # the share of the rows that it saw
+
+
+class ResidualLoss(Algorithm):
+    """The base of this family."""
+
+    criteria = ("squared_error",)
+    measures_all_rows = False
+
+    @abstractmethod
+    def tree_targets(self, rows: "Residuals") -> Iterator[tuple[Array, Array]]:
+        """Yield the weights and the targets of each score's next tree. The next pair may overwrite them."""
+
+    @cached_property
+    def step(self) -> float:
+        """The factor on the leaves' mean targets."""
+        return self.rate
+
+    @staticmethod
+    def work_factor(link: Link) -> int:
+        if len(link.base) == 1:
+            return 1
+        return 8 * len(link.base)  # threads share out whole trees, which costs next to nothing
+
+    def leaf_values(self, rows: "Residuals", grown: UnvotedTree) -> Array:
+        """What each of the tree's leaves adds to its score."""
+        values = self.step * grown.tree.summary
+        if rows.ridge:
+            weight = grown.tree.leaf_weights()
+            values *= weight / (weight + rows.ridge)
+        if grown.seen == 1 or self.rate <= grown.seen:
+            return values
+        # A drawn row speaks for the rows that were not. At a rate above their share, its noise can feed on itself.
+        # So if these values would raise the squared error of all the rows, all the rows decide them instead.
+        parts = np.zeros((4, len(values), 2))
+        weight_kernels.sum_targets(grown.weights, grown.targets, grown.leaves, parts)
+        weight, total = parts.sum(axis=0).T
+        raises_loss = (values * (weight * values - 2 * total)).sum() > 0
+        if raises_loss:
+            return self.step * total / (weight + rows.ridge)
+        return values
+
+    def row_state(self, data: Dataset) -> "Residuals":
+        return Residuals(self, data)
+
+    def booster(self, data: Dataset, source: LearnerSource, random: np.random.RandomState, n_rows: int) -> Booster:
+        learner = source.learner(self, data, None)
+        assert isinstance(learner, TreeLearner)
+        return self.booster_of(self.row_state(data), learner, self.sampler(data, source, learner, random))
+
+    def booster_of(self, rows: "Residuals", learner: TreeLearner, sampler: Sampler) -> Booster:
+        """The booster, which an algorithm may replace by a faster one."""
+        return ResidualBooster(self, rows, learner, sampler)
+
+    def trace_note(self) -> str:
+        return "ε is the share of its targets' variance that the learner leaves."
 
 
 class Residuals:
     """The rows' starting weights, and their targets and raw scores with a row for each score. They may be on a GPU."""
 
-    def __init__(self, algorithm: "ResidualLoss", data: Dataset) -> None:
+    def __init__(self, algorithm: ResidualLoss, data: Dataset) -> None:
         link, self._algorithm, self._data = algorithm.link, algorithm, data
         self.start = beside(data.X, algorithm.starting_weights(data))
         self.targets = beside(data.X, link.task.signed_targets(data.y, len(link.base)))
         self.scores = np.asarray(link.base[:, None], like=self.start).repeat(len(self.start), axis=1)
-        self.kernels = (isinstance(data.X, QuantisedMatrix) and data.X.passes) or weight_kernels
+        self.kernels: ModuleType = weight_kernels
+        if isinstance(data.X, QuantisedMatrix) and data.X.passes:  # the same kernels, for a GPU
+            self.kernels = data.X.passes
         self.threads = ThreadPool(1)
 
     def by_parts(self, function: Callable[..., object], *arrays: Array) -> None:
-        """Call a function of each row by itself, on several threads if that pays. An empty array stays empty."""
+        """Call a function that treats each row by itself, on several threads if that pays. Empty arrays stay empty."""
         if not self.threads.worth(len(self.start)) or self.kernels is not weight_kernels:
             function(*arrays)
         else:
@@ -53,95 +130,40 @@ class Residuals:
     @cached_property
     def ridge(self) -> float:
         """`l2_regularization` on the scale of `start`."""
-        if not (penalty := self._algorithm.settings.l2_regularization):
+        penalty = self._algorithm.settings.l2_regularization
+        if not penalty:
             return 0.0
         total = self._data.allreduce.sum
         return penalty * total(float(self.start.sum())) / total(self.counts.sum())
 
     def add(self, learners: Sequence[WeakLearner]) -> None:
+        """Add finished learners' votes to the scores."""
         for learner in learners:
             scores = self.scores[learner.first_output]
             scores += learner.votes(self._data.X).values[:, 0]
 
     def weights(self) -> Array:
-        weights = np.stack([weights.copy() for weights, _ in self._algorithm.problems(self)], axis=1)
+        weights = np.stack([weights.copy() for weights, _ in self._algorithm.tree_targets(self)], axis=1)
         return (weights[:, 0] if weights.shape[1] == 1 else weights) / weights.sum()
 
     def _unexplained(self, tree: WeakLearner, weights: Array, targets: Array) -> float:
+        """The share of the targets' variance that the means of a tree's leaves leave."""
         assert isinstance(tree, Tree)
         leaves, centred = tree.find_leaves(self._data.X), targets - np.average(targets, weights=weights)
         sums, totals = np.bincount(leaves, weights * centred), np.bincount(leaves, weights)
         whole = (weights * centred * centred).sum()
         return max(0.0, 1 - (sums[totals > 0] ** 2 / totals[totals > 0]).sum() / whole) if whole else 0.0
 
-    def replay(self, step: Round) -> Measured:
-        problems = zip(step.learners, self._algorithm.problems(self), strict=True)
-        error = np.mean([self._unexplained(tree, *problem) for tree, problem in problems])
+    def replay(self, step: Round) -> RoundMeasures:
+        fitted = zip(step.learners, self._algorithm.tree_targets(self), strict=True)
+        error = np.mean([self._unexplained(tree, weights, targets) for tree, (weights, targets) in fitted])
         self.add(step.learners)
-        return Measured(float(error), math.nan)
-
-
-class Grown(NamedTuple):
-    """A tree that is yet to vote, and what it was fitted to."""
-
-    tree: GrownTree  # its summary is each leaf's mean target, among the rows that it saw
-    weights: Array  # that it was given for all rows
-    targets: Array
-    leaves: Array  # each row's
-    seen: float  # the share of the rows that it saw
-
-
-class ResidualLoss(Algorithm):
-    criteria = ("squared_error",)
-    measures_all_rows = False
-
-    @abstractmethod
-    def problems(self, rows: Residuals) -> Iterator[tuple[Array, Array]]:
-        """For each score, the weights and targets of its next tree."""
-
-    @cached_property
-    def step(self) -> float:
-        """The factor on the leaves' mean targets."""
-        return self.rate
-
-    @staticmethod
-    def breadth(link: Link) -> int:
-        return 1 if len(link.base) == 1 else 8 * len(link.base)  # whole trees are shared, which costs next to nothing
-
-    def leaf_values(self, rows: Residuals, grown: Grown) -> Array:
-        values = self.step * grown.tree.summary
-        if rows.ridge:
-            weight = grown.tree.leaf_weights()
-            values *= weight / (weight + rows.ridge)
-        if grown.seen == 1 or self.rate <= grown.seen:
-            return values
-        # A drawn row speaks for the rows that were not. At a rate above their share, its noise can feed on itself.
-        parts = np.zeros((4, len(values), 2))
-        weight_kernels.sum_targets(grown.weights, grown.targets, grown.leaves, parts)
-        weight, total = parts.sum(axis=0).T
-        raises_loss = (values * (weight * values - 2 * total)).sum() > 0
-        return self.step * total / (weight + rows.ridge) if raises_loss else values
-
-    def row_state(self, data: Dataset) -> Residuals:
-        return Residuals(self, data)
-
-    def booster(self, data: Dataset, source: LearnerSource, random: np.random.RandomState, n_rows: int) -> Booster:
-        learner = source.learner(self, data, None)
-        assert isinstance(learner, TreeLearner)
-        return self.booster_of(self.row_state(data), learner, self.sampler(data, source, learner, random))
-
-    def booster_of(self, rows: Residuals, learner: TreeLearner, sampler: Sampler) -> Booster:
-        return ResidualBooster(self, rows, learner, sampler)
-
-    def trace_note(self) -> str:
-        return "ε is the share of its targets' variance that the learner leaves."
-
-
-def _share(sample: Sample | None, n_rows: int) -> float:
-    return 1.0 if sample is None else len(sample.rows) / n_rows
+        return RoundMeasures(float(error), math.nan)
 
 
 class ResidualBooster(Booster):
+    """Grows a tree for each score in `find`, and adds their votes to the scores in `reweight`."""
+
     def __init__(self, algorithm: ResidualLoss, rows: Residuals, learner: TreeLearner, sampler: Sampler) -> None:
         self.sampler = sampler
         self._algorithm = algorithm
@@ -151,37 +173,39 @@ class ResidualBooster(Booster):
         same_rows = not (sampler.resample or isinstance(sampler.chance, np.ndarray))
         self._side_by_side = learner.side_by_side(len(rows.scores)) if same_rows else None
 
-    def _one_by_one(self, number: int, attempt: int, seed: int) -> Iterator[Grown]:
-        for k, (weights, targets) in enumerate(self._algorithm.problems(self._rows)):
+    def _one_by_one(self, number: int, attempt: int, seed: int) -> Iterator[UnvotedTree]:
+        for k, (weights, targets) in enumerate(self._algorithm.tree_targets(self._rows)):
             fitted, sample = self.sampler.draw(weights, number, attempt)
             tree = self._learner.fit(fitted, targets, sample, [seed + k])
-            yield Grown(tree, weights, targets, tree.leaves(), _share(sample, len(weights)))
+            yield UnvotedTree(tree, weights, targets, tree.leaves(), _sampled_share(sample, len(weights)))
 
-    def _in_groups(self, trees: SideBySide, number: int, attempt: int, seed: int) -> Iterator[Grown]:
-        problems, n_trees = self._algorithm.problems(self._rows), len(self._rows.scores)
+    def _in_groups(self, trees: SideBySide, number: int, attempt: int, seed: int) -> Iterator[UnvotedTree]:
+        """Grow several scores' trees at once, on one sample of the rows, so that threads can share out whole trees."""
+        tree_targets, n_trees = self._algorithm.tree_targets(self._rows), len(self._rows.scores)
         _, sample = self.sampler.draw(self._rows.start, number, attempt)
         trees.use_rows(sample)
         for first in range(0, n_trees, trees.size):
             count = min(trees.size, n_trees - first)
             for k in range(count):
-                trees.weights[k], trees.targets[k] = next(problems)
-            for tree, weights, targets in zip(
-                trees.grow(count, seed + first), trees.weights, trees.targets, strict=False
-            ):
-                yield Grown(tree, weights, targets, tree.leaves(), _share(sample, len(weights)))
+                trees.weights[k], trees.targets[k] = next(tree_targets)
+            grown = trees.grow(count, seed + first)
+            for tree, weights, targets in zip(grown, trees.weights, trees.targets, strict=False):
+                yield UnvotedTree(tree, weights, targets, tree.leaves(), _sampled_share(sample, len(weights)))
 
     def find(self, number: int, attempt: int) -> None:
         grow = partial(self._in_groups, self._side_by_side) if self._side_by_side else self._one_by_one
-        self._trees, self._changes, self._left = list[WeakLearner](), [], 0.0
+        self._trees: list[WeakLearner] = []
+        self._changes: list[tuple[Array, Array]] = []  # for each score, the leaves' values and the rows' leaves
+        self._error = 0.0
         for k, grown in enumerate(grow(number, attempt, self.sampler.seeds(attempt)[0])):
             values = self._algorithm.leaf_values(self._rows, grown)
             self._trees.append(grown.tree.weak_learner(Votes(values[:, None], np.array([k]).repeat(len(values)))))
             self._changes.append((values, grown.leaves))
-            self._left += grown.tree.unexplained() / len(self._rows.scores)
+            self._error += grown.tree.unexplained() / len(self._rows.scores)
 
     def weigh(self, earlier: Sequence[Round]) -> Round:
         diverged = np.abs(np.concatenate([values for values, _ in self._changes])).max() > _DIVERGED
-        return Round(self._trees, self._algorithm.rate, self._left, "diverged" if diverged else None)
+        return Round(self._trees, self._algorithm.rate, self._error, "diverged" if diverged else None)
 
     def reweight(self) -> None:
         for scores, (values, leaves) in zip(self._rows.scores, self._changes, strict=True):
@@ -200,3 +224,7 @@ class ResidualBooster(Booster):
             self.sampler.skip_round()
             self._rows.add(step.learners)
         return True
+
+
+def _sampled_share(sample: Sample | None, n_rows: int) -> float:
+    return 1.0 if sample is None else len(sample.rows) / n_rows

@@ -1,4 +1,15 @@
-"""Discrete AdaBoost (Freund and Schapire 1997) and, for more classes, SAMME (Zhu et al. 2009)."""
+"""Discrete AdaBoost (Freund and Schapire 1997) and, for more classes, SAMME (Zhu et al. 2009).
+
+Each leaf names its heaviest class. With K classes and the weighted error ε, the learner gets the weight
+
+    α = learning_rate × (ln((1 - ε) / ε) + ln(K - 1)),
+
+and the rows that it gets wrong gain a factor of exp(α) on the others. It must beat chance: ε < 1 - 1 / K.
+
+This α is scikit-learn's. For two classes the textbook's is half of it, and that half is what a leaf adds to the score
+or takes from it. With more classes, a leaf adds α to the score of the class that it names. With many labels it votes ±α
+/ 2 on each, which is discrete AdaBoost.MH.
+"""
 
 import math
 from collections.abc import Sequence
@@ -18,8 +29,6 @@ _CLEARLY = 1 + 1e-6  # so that rounding does not turn a bare win into a tie
 
 
 class Samme(ExponentialLoss):
-    """With many labels it is discrete AdaBoost.MH. Weights are on scikit-learn's scale."""
-
     name = "SAMME"
     summary = "Discrete AdaBoost: each learner names a class, and votes with one weight. It is scikit-learn's."
     criteria = ("gini", "entropy", "log_loss", "error")
@@ -28,7 +37,9 @@ class Samme(ExponentialLoss):
     by_labels = False
 
     def _alpha(self, error: float, n_classes: int) -> float:
-        return self.rate * (math.log((1 - error) / error) + math.log(n_classes - 1)) if 0 < error < 1 else 1.0
+        if 0 < error < 1:
+            return self.rate * (math.log((1 - error) / error) + math.log(n_classes - 1))
+        return 1.0  # the formula is infinite; see `perfect`
 
     def vote(self, seen: Array, sums: Array, n_rows: float) -> RoundResult:
         if self.link.task.many_labels:
@@ -40,14 +51,16 @@ class Samme(ExponentialLoss):
         error = majority(seen, sums, labels, exponents)
         alpha = self._alpha(error, count)
         exponents *= alpha
-        if count == 2:
+        if count == 2:  # the first class's exponent, ±α / 2, is also the vote for the second
             votes = Votes(exponents[:, :1], np.zeros(len(labels), np.intp))
         else:
             votes = Votes(np.full((len(labels), 1), alpha), labels)
         return RoundResult(votes, exponents, alpha, error, error < 1 - 1 / count - TINY, alpha)
 
     def exponents(self, scores: Array) -> Array:
-        return scores.mean(axis=1, keepdims=True) - scores if self.link.among_classes else super().exponents(scores)
+        if self.link.among_classes:
+            return scores.mean(axis=1, keepdims=True) - scores
+        return super().exponents(scores)
 
     def perfect(self, result: RoundResult, earlier: Sequence[Round], data: Dataset) -> RoundResult:
         """Weight 1, or the least above that which gets every row right. More would make the ensemble one tree."""
@@ -62,8 +75,11 @@ class Samme(ExponentialLoss):
 
     @staticmethod
     def decision(raw_scores: Array, total: float) -> Array:
+        """As in scikit-learn, a learner counts α for its class and -α / (K - 1) for each other, over the sum of α."""
         count = raw_scores.shape[1]
-        return 4 * raw_scores / total if count == 1 else (raw_scores - (total - raw_scores) / (count - 1)) / total
+        if count == 1:
+            return 4 * raw_scores / total
+        return (raw_scores - (total - raw_scores) / (count - 1)) / total
 
     @staticmethod
     def alphas(link: Link, weights: Array) -> Array:
@@ -81,6 +97,7 @@ class Samme(ExponentialLoss):
         return "α is the textbook's, half of estimator_weights_."
 
     def bounds(self, errors: Array, z: Array) -> Bounds:
+        """Add the bound from the errors alone, which holds only at a rate of 1."""
         bounds, edges = super().bounds(errors, z), np.square(0.5 - errors)
         if bounds.product is None or self.rate != 1 or (z > np.exp(-2 * edges) * (1 + 1e-9)).any():
             return bounds

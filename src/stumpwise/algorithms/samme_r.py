@@ -1,4 +1,12 @@
-"""SAMME.R (Zhu et al. 2006)."""
+"""SAMME.R (Zhu et al. 2006), as in scikit-learn 1.5.
+
+With K classes, a leaf whose weight is shared among them as p votes
+
+    f[k] = (K - 1) (ln p[k] - the mean of ln p),
+
+and a row of class k has its weight multiplied by exp(-learning_rate × f[k] / (K - 1)). As in scikit-learn, the rate
+slows the weights but not the votes, and neither p nor a row's share of the weight falls below the machine epsilon.
+"""
 
 import numpy as np
 
@@ -10,8 +18,6 @@ from stumpwise.runtime.types import Array
 
 
 class SammeR(ExponentialLoss):
-    """As in scikit-learn 1.5, whose rate slows the weights but not the votes."""
-
     name = "SAMME.R"
     summary = "Each leaf votes the logarithms of its class shares, as in scikit-learn 1.5."
     tasks = (CLASSIFICATION,)
@@ -36,8 +42,12 @@ class SammeR(ExponentialLoss):
 
     def exponents(self, scores: Array) -> Array:
         count = scores.shape[1]
-        return self.rate * (super().exponents(scores) if count == 1 else -scores / (count - 1))
+        if count == 1:
+            return self.rate * super().exponents(scores)
+        return self.rate * (-scores / (count - 1))
 
     @staticmethod
     def decision(raw_scores: Array, total: float) -> Array:
-        return (2 if raw_scores.shape[1] == 1 else 1) * raw_scores / total
+        if raw_scores.shape[1] == 1:  # the second class's score less the first's, which is its negative
+            return 2 * raw_scores / total
+        return raw_scores / total

@@ -1,4 +1,7 @@
-"""The parameters of one fit, and which of them can go together."""
+"""The settings of one boosted fit, and which of them can go together.
+
+`parameters` checks each value by itself. Here are the rules that need the algorithm, the task or the back end.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -34,18 +37,19 @@ HONOURED = (
     "min_weight_fraction_leaf",
 )
 
-
 _CUDA, _OVO = Mention("device", "cuda"), Mention("multi_class", "ovo")
 
 
 def _refuse(wrong: Mapping[Mention, object], other: str | Mention, *reason: str | Mention) -> None:
-    for setting in filter(wrong.get, wrong):
-        raise conflict(setting, other, *reason)
+    """Raise a conflict with `other` for the first setting in `wrong` whose entry is true."""
+    for setting, is_wrong in wrong.items():
+        if is_wrong:
+            raise conflict(setting, other, *reason)
 
 
 @dataclass(frozen=True)
 class Settings(Parameters):
-    """Making one checks it."""
+    """The estimators' parameters, and the task. Making one checks it."""
 
     task: Task = CLASSIFICATION  # as the user states it, so many labels count as classification
 
@@ -56,7 +60,7 @@ class Settings(Parameters):
 
     @classmethod
     def of(cls, model: Model) -> Self:
-        """Those that a model was trained with."""
+        """The settings that a model was trained with."""
         stated = restored_parameters(model.parameters) if model.method in ("boosting", "search") else {}
         given: dict[str, Any] = {"algorithm": model.link.algorithm.name} | stated
         tree = given.pop("estimator", None)
@@ -64,7 +68,7 @@ class Settings(Parameters):
         return settings if tree is None else settings.with_tree(tree)
 
     def saved(self, tree: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        """As a model keeps them. `tree` holds the parameters of a scikit-learn tree that was given as the learner."""
+        """The parameters as a model keeps them. `tree` has those of a scikit-learn tree that was the learner."""
         return plain_parameters(
             {"estimator": tree} | {name: getattr(self, name) for name in parameters_of(self.task.name)}
         )
@@ -99,21 +103,23 @@ class Settings(Parameters):
             self._check_blend()
         if self.device == "cuda":
             self.check_backend("cuda", _CUDA)
-            _refuse(self._set("max_weight", "target_error", "warm_start"), _CUDA, "only the CPU does that")
+            _refuse(self._which_set("max_weight", "target_error", "warm_start"), _CUDA, "only the CPU does that")
 
     def _is_set(self, name: str) -> bool:
+        """Whether a parameter differs from its default."""
         return bool(getattr(self, name) != PARAMETERS[name].default)
 
-    def _set(self, *names: str) -> dict[Mention, object]:
+    def _which_set(self, *names: str) -> dict[Mention, object]:
         return {Mention(name): self._is_set(name) for name in names}
 
-    def _as_set(self, name: str) -> Mention:
+    def _with_value(self, name: str) -> Mention:
         return Mention(name, getattr(self, name))
 
     def _check_algorithm(self) -> None:
-        kind, algorithm = self.algorithm_class, self._as_set("algorithm")
+        """Refuse a criterion or a parameter that the algorithm or the task does not take."""
+        kind, algorithm = self.algorithm_class, self._with_value("algorithm")
         if self.criterion not in (None, *kind.criteria):
-            raise conflict(self._as_set("criterion"), algorithm, f"it takes {among(*kind.criteria).words}")
+            raise conflict(self._with_value("criterion"), algorithm, f"it takes {among(*kind.criteria).words}")
         for name, parameter in PARAMETERS.items():
             if parameter.only not in (None, self.task.name) and self._is_set(name):
                 raise conflict(Mention(name), self.task.name, f"it is for {parameter.only}")
@@ -123,17 +129,17 @@ class Settings(Parameters):
 
     def _check_blend(self) -> None:
         refused = {
-            self._as_set("multi_class"): self.multi_class != "native",
-            self._as_set("algorithm"): self.task.has_classes and self.algorithm_class.name != "logit",
+            self._with_value("multi_class"): self.multi_class != "native",
+            self._with_value("algorithm"): self.task.has_classes and self.algorithm_class.name != "logit",
         }
         _refuse(
             refused, Mention("additive_share"), "an additive model's scores are the log odds of all classes together"
         )
 
     def check_backend(self, backend: str, place: str | Mention) -> None:
-        """For rows that are kept only as bin codes. `place` is how the user asked for that."""
+        """Refuse what a back end cannot do, since it keeps rows only as bin codes. `place` is how it was asked for."""
         if backend not in self.algorithm_class.backends:
-            raise conflict(self._as_set("algorithm"), place, "only the CPU of one machine does that")
+            raise conflict(self._with_value("algorithm"), place, "only the CPU of one machine does that")
         refused = {
             Mention("subsample"): self.subsample < 1,
             Mention("sampling"): self.sampling is not None,
@@ -141,23 +147,24 @@ class Settings(Parameters):
             _OVO: self.multi_class == "ovo",
         }
         _refuse(refused, place, "there, every tree sees every row")
-        _refuse(self._set("additive_share"), place, "only the CPU of one machine does that")
+        _refuse(self._which_set("additive_share"), place, "only the CPU of one machine does that")
 
     def check_task(self, task: Task) -> None:
-        """For the task as the answers show it to be."""
+        """Refuse what does not go with many labels, once the targets show that to be the task."""
         if not task.many_labels:
             return
         labels, reason = "many labels (a 2-D y)", "it needs one class for each row"
-        _refuse({_OVO: self.multi_class == "ovo"} | self._set("class_weight", "additive_share"), labels, reason)
+        _refuse({_OVO: self.multi_class == "ovo"} | self._which_set("class_weight", "additive_share"), labels, reason)
         refused = {
-            self._as_set("algorithm"): task not in self.algorithm_class.tasks,
-            self._as_set("sampling"): self.sampling is not None,
-            self._as_set("criterion"): self.criterion in ("entropy", "log_loss", "error"),
+            self._with_value("algorithm"): task not in self.algorithm_class.tasks,
+            self._with_value("sampling"): self.sampling is not None,
+            self._with_value("criterion"): self.criterion in ("entropy", "log_loss", "error"),
         }
         if self.multi_class == "native":
             _refuse(refused, labels, f"{reason}; ", Mention("multi_class", "ovr"), " boosts each label by itself")
 
     def random(self) -> np.random.RandomState:
+        """The generator that `random_state` stands for, as in scikit-learn."""
         if isinstance(self.random_state, np.random.RandomState):
             return self.random_state
         if self.random_state is None:

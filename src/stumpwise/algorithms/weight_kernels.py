@@ -1,4 +1,7 @@
-"""Passes over every row, for the algorithms that cannot carry their histograms from round to round."""
+"""The algorithms' passes over every row, for when they cannot carry their histograms from round to round.
+
+Leaves are cast to unsigned indices, which spares Numba's test for a negative one.
+"""
 
 import numpy as np
 
@@ -13,7 +16,7 @@ _LEAST_VARIANCE = 2 * float(np.finfo(float).eps)
 
 @kernel
 def exponentiate(logs: Array, start: Array, cap: float, most: float, out: Array) -> None:
-    """start * exp(logs), with logs capped, and then lowered by `most` so that nothing overflows."""
+    """Set out = start × exp(min(logs, cap) - most), and no less than FLOOR. `most` keeps it from overflowing."""
     for k in range(len(out)):
         weight = start[k] * exp((logs[k] if logs[k] < cap else cap) - most)
         out[k] = weight if weight > FLOOR else FLOOR
@@ -37,6 +40,7 @@ def sum_targets(weights: Array, targets: Array, leaves: Array, out: Array) -> No
 
 @kernel
 def add_by_leaf(values: Array, leaves: Array, channels: Array, out: Array) -> None:
+    """Add values[leaf, channel] to the entry of each row and label."""
     for row in range(len(leaves)):
         for k in range(channels.shape[1]):
             out[row * channels.shape[1] + k] += values[np.uint64(leaves[row]), channels[row, k]]
@@ -44,6 +48,7 @@ def add_by_leaf(values: Array, leaves: Array, channels: Array, out: Array) -> No
 
 @kernel
 def add_values(values: Array, leaves: Array, out: Array) -> None:
+    """Add the value of its leaf to each row."""
     for row in range(len(leaves)):
         out[row] += values[np.uint64(leaves[row])]
 
@@ -63,9 +68,10 @@ def log_partition(scores: Array, most: Array, total: Array) -> None:
 
 @inline
 def newton(p: float, q: float, label: float, start: float, row: int, weights: Array, responses: Array) -> None:
-    """The response (y - p) / (p q) is 1/p or -1/q. Where it is cut, the weight rises to keep their product y - p.
+    """Write one row's LogitBoost weight p q and working response (y - p) / (p q), where q = 1 - p.
 
-    Cutting it alone, as the paper does, would understate a rare class's pull and so its probability.
+    The response is 1 / p for a label of +1, and -1 / q for -1. Where it is cut, the weight rises so that their product
+    stays y - p. Cutting it alone, as the paper does, would understate a rare class's gradient and so its probability.
     """
     right, wrong = (p, q) if label > 0 else (q, p)
     right = right if right > 1 / _MOST_RESPONSE else 1 / _MOST_RESPONSE
@@ -77,7 +83,11 @@ def newton(p: float, q: float, label: float, start: float, row: int, weights: Ar
 def logit_problem(
     scores: Array, most: Array, total: Array, labels: Array, start: Array, weights: Array, responses: Array
 ) -> None:
-    """LogitBoost's weights and working responses for one score, against its own negative if `total` is empty."""
+    """Write LogitBoost's weights and working responses for one score.
+
+    `most` and `total` are from `log_partition`. If they are empty there are two classes, and the score is half the log
+    odds.
+    """
     if len(total):
         for row in range(len(scores)):
             p = exp(scores[row] - most[row]) / total[row]

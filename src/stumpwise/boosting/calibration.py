@@ -1,4 +1,20 @@
-"""Choosing the votes on which the probabilities' scale is fitted."""
+"""Calibration: turning a finished model's raw scores into probabilities.
+
+Boosted votes rank the classes well, but their size means little. So the probabilities are
+
+    softmax(t × raw scores),
+
+with one temperature t, and for two classes perhaps an offset on the log odds. `models.temperature` fits those to any
+rows. This file chooses the rows, because a model that can memorise its training rows has large margins on them all, and
+a temperature that is fitted there is overconfident:
+
+- If early stopping held rows out, those are used.
+- Otherwise, if the model `can_memorise`, `OutOfFoldCalibration` trains up to four more models to score unseen rows.
+- Otherwise the training rows are as good, and cost nothing.
+
+`train.train` makes that choice. The second part of this file corrects the probabilities of rare classes, for the search
+and for additive models.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -16,42 +32,35 @@ from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 from stumpwise.tree.predictor import Predictor
 
-# MERGED boosting.calibration: Choosing the votes on which the probabilities' scale is fitted.
-
-
 _MOST_CELLS = 1 << 22  # rows times scores; more would cost memory and time, and hardly move one number
-_FEWEST_ROWS = 500
-_ENOUGH_CASES = 200  # outside the commonest class
-_ROWS_A_LEAF = 30  # with this many, training votes are as good as others
+_FEWEST_ROWS = 500  # that are kept, however many scores there are
+_ENOUGH_CASES = 200  # scored rows outside the commonest class, after which no more folds are trained
+_ROWS_A_LEAF = 30  # with so many for each leaf, the training rows' votes are as good as out-of-fold ones
 _FOLDS = 4
-_COMPARED_ROWS = 2000
-
-
-def _fitted(link: Link, raw_scores: Array, data: Dataset, offset: bool, evidence: int = 1) -> Link:
-    y, weights, allreduce = data.y, data.weights, data.allreduce
-    scale = fit_temperature(raw_scores, y, weights, allreduce=allreduce, evidence=evidence)[0], 0.0
-    if offset and link.task.one_class_each and len(link.classes) == 2:
-        scale = fit_offset(on_host(raw_scores), y, weights, scale[0], allreduce)
-    return replace(link, temperature=scale[0], offset=scale[1])
+_COMPARED_ROWS = 2000  # on which a fold's model is scaled to the real one
 
 
 def calibrated_on(model: Model, data: Dataset, offset: bool, n_jobs: int | None, known: Array | None = None) -> Link:
-    """Its link, fitted to these rows. `known` holds its raw scores for them, if the caller has those."""
+    """The model's link, with a temperature that is fitted to these rows, and with `offset` perhaps an offset.
+
+    `known` holds its raw scores for them, if the caller has those.
+    """
     if known is not None and known.size <= _MOST_CELLS:
-        return _fitted(model.link, np.ascontiguousarray(known), data, offset)
+        return _fit_link(model.link, np.ascontiguousarray(known), data, offset)
     data = data.thinned(_most_rows(model))
-    return _fitted(model.link, Predictor(model).raw_scores(data.X, n_jobs), data, offset)
-
-
-def _most_rows(model: Model) -> int:
-    return max(_FEWEST_ROWS, _MOST_CELLS // len(model.link.base))
+    return _fit_link(model.link, Predictor(model).raw_scores(data.X, n_jobs), data, offset)
 
 
 def can_memorise(model: Model, data: Dataset) -> bool:
-    """Whether its votes for its own rows may flatter it."""
+    """Whether the model has so many leaves that its votes for its own rows may be overconfident.
+
+    It has if there are under 30 rows for each leaf, or under 15 outside the commonest class (5 for discrete stumps). A
+    learner of the user's own is always taken to.
+    """
     if not isinstance(forest := model.learners, Forest):
         return True
-    leaves = (len(forest.nodes) + len(forest)) / 2 * model.n_rounds / len(forest)  # that add to one score
+    # A tree of n nodes has (n + 1) / 2 leaves. Only one tree a round counts, since only one adds to each score.
+    leaves = (len(forest.nodes) + len(forest)) / 2 * model.n_rounds / len(forest)
     rows = data.allreduce.sum(len(data.y))
     discrete_stumps = model.link.algorithm.discrete and len(forest.nodes) <= 3 * len(forest)
     if model.link.task.one_class_each:
@@ -61,64 +70,83 @@ def can_memorise(model: Model, data: Dataset) -> bool:
     return bool(leaves * _ROWS_A_LEAF > rows)
 
 
-def _spread(model: Model, data: Dataset, n_jobs: int | None) -> float:
-    """The mean size of its raw scores."""
-    raw_scores = Predictor(model).raw_scores(data.X, n_jobs)
-    if model.link.task.one_class_each and raw_scores.shape[1] > 1:
-        raw_scores -= raw_scores.mean(axis=1, keepdims=True)
-    return weighted_mean(np.abs(raw_scores), data)
-
-
 @dataclass(frozen=True)
 class OutOfFoldCalibration:
-    """Models trained as the real one was, on three quarters of its rows, whose votes for the rest stand for its own."""
+    """Calibrates a model on out-of-fold predictions.
+
+    Each fold's model is trained as the real one was, on three quarters of its rows. Its scores for the other quarter
+    stand for the real model's on new rows.
+    """
 
     fit: Callable[[Problem], Model]
     readable: Callable[[Dataset], Dataset]  # puts rows where a model can read them
     n_jobs: int | None
 
     def calibrated(self, model: Model, problem: Problem) -> Link | None:
-        """The model's link, with its temperature and offset. None if there could be no side model."""
+        """The model's link, with its temperature and offset. None if no fold's model could be trained."""
         problem = problem.splittable()
         splits = problem.splitter.splits(_FOLDS, 1, stratified=False)
         splits = [(training, held[:: 1 + len(held) // _most_rows(model)]) for training, held in splits]
-        rows, raw_scores = out_of_fold(problem, splits, partial(self._votes, model), _ENOUGH_CASES)
+        rows, raw_scores = out_of_fold(problem, splits, partial(self._held_out_scores, model), _ENOUGH_CASES)
         if not problem.data.allreduce.max(len(rows)):
             return None
         scored = problem.data._replace(y=problem.data.y[rows], weights=problem.data.weights[rows])
-        # Unseen rows need little smoothing, and Platt's share for each class would add up to much among many.
+        # Unseen rows need little smoothing of their targets, and Platt's for each class would add up among many.
         evidence = len(model.link.classes) if model.link.task.one_class_each else 1
-        return _fitted(model.link, raw_scores, scored, True, evidence)
+        return _fit_link(model.link, raw_scores, scored, True, evidence)
 
-    def _votes(self, model: Model, part: Problem, held: Dataset) -> Array | None:
+    def _held_out_scores(self, model: Model, part: Problem, held: Dataset) -> Array | None:
+        """Train on `part`, and give the raw scores for `held`, on the scale of the real `model`."""
         try:
-            side = self.fit(part)
+            fold_model = self.fit(part)
         except ValueError:  # a part of a tiny table may have nothing to learn from
             return None
         # The two may have run for different numbers of rounds, so their votes are compared on rows that both saw.
         seen = self.readable(part.data.thinned(_COMPARED_ROWS))
-        scale = _spread(model, seen, self.n_jobs) / (_spread(side, seen, self.n_jobs) or 1.0)
-        return scale * Predictor(side).raw_scores(self.readable(held).X, self.n_jobs)
+        scale = _mean_score_size(model, seen, self.n_jobs) / (_mean_score_size(fold_model, seen, self.n_jobs) or 1.0)
+        return scale * Predictor(fold_model).raw_scores(self.readable(held).X, self.n_jobs)
 
 
-# MERGED boosting.prior: Making the probabilities of rare classes add up to their share of new rows.
+def _fit_link(link: Link, raw_scores: Array, data: Dataset, try_offset: bool, evidence: int = 1) -> Link:
+    y, weights, allreduce = data.y, data.weights, data.allreduce
+    temperature, _ = fit_temperature(raw_scores, y, weights, allreduce=allreduce, evidence=evidence)
+    offset = 0.0
+    if try_offset and link.task.one_class_each and len(link.classes) == 2:
+        temperature, offset = fit_offset(on_host(raw_scores), y, weights, temperature, allreduce)
+    return replace(link, temperature=temperature, offset=offset)
+
+
+def _most_rows(model: Model) -> int:
+    return max(_FEWEST_ROWS, _MOST_CELLS // len(model.link.base))
+
+
+def _mean_score_size(model: Model, data: Dataset, n_jobs: int | None) -> float:
+    """The mean absolute raw score, which for many classes is measured from each row's mean."""
+    raw_scores = Predictor(model).raw_scores(data.X, n_jobs)
+    if model.link.task.one_class_each and raw_scores.shape[1] > 1:
+        raw_scores -= raw_scores.mean(axis=1, keepdims=True)
+    return weighted_mean(np.abs(raw_scores), data)
+
+
+# Making the probabilities of rare classes add up to their share of new rows.
 #
-# Stopping early, shrinking and averaging log odds all move that sum, and the usual remedy, an intercept that makes it
-# right on the training rows, fails here: a model flatters the few rows of a rare class, which leaves too little for the
-# rest. But it hardly flatters the many other rows, and if z are true log odds, then for any function w
+# Stopping early, shrinking and averaging log odds all move that sum. The usual remedy is an intercept that makes it
+# right on the training rows, but that fails here: a model overfits the few rows of a rare class, which leaves too
+# little probability for the rest. It hardly overfits the many other rows, and if z are true log odds, then for any
+# function w
 #
-#     sum over the class of w(z)  =  sum over the other rows of exp(z) w(z).
+#     sum over the class's rows of w(z)  =  sum over the other rows of exp(z) w(z).
 #
 # The usual intercept solves this for w = 1 / (1 + exp(z)). With 1 / (1 + exp(z - c)) instead, a row of the class counts
-# in full until its log odds near c, however it is flattered. c grows with the class's rarity, from 0 for equal classes.
-
+# in full until its log odds near c, however it is overfitted. c grows with the class's rarity, from 0 for equal
+# classes. The log of the ratio of the two sides is then the shift that the class's log odds need.
 
 # c, as a share of the rarity. On real tables thinned to 1% or less, 0.5 gave up to 13% too much, and 1 up to 24%.
-_REACH = 0.3
-_DOUBT = 1.0  # rows added to both sums, which settles them where the classes are separated
-_MOST_ROWS = 100_000  # shared among the classes
+_CUTOFF = 0.3
+_PRIOR_ROWS = 1.0  # rows added to both sums, which settles them where the classes are separated
+_MOST_SUMMED_ROWS = 100_000  # shared among the classes
 _COMMON = 0.1  # of the commonest class's size
-_STEPS = 4
+_STEPS = 4  # in the search for a temperature
 
 
 def rarities(data: Dataset, n_classes: int) -> Array:
@@ -128,51 +156,64 @@ def rarities(data: Dataset, n_classes: int) -> Array:
 
 
 def rareness(rarity: Array) -> Array:
-    """From 1 for a very rare class down to 0, where the other rows are few enough to be flattered too."""
+    """How far each class is corrected: from 1 for a very rare one, down to 0 at a tenth of the commonest's size.
+
+    Beyond that, the other rows are few enough to be overfitted too.
+    """
     return np.maximum(0, 1 - (np.exp(-rarity) / _COMMON) ** 2)
 
 
-class _Sample:
-    """Scores of training rows: all those of a rare class, and some of a common one."""
+class _RareClassSums:
+    """The two sides of the equation above, on a sample: all the rows of a rare class, and some of a common one."""
 
     def __init__(self, model: Model, data: Dataset, rarity: Array, n_jobs: int | None) -> None:
         self._link, self._rare, count = model.link, rareness(rarity), len(rarity)
-        chances = np.minimum(1, _MOST_ROWS / count / np.bincount(data.y, minlength=count).clip(1))[data.y]
+        chances = np.minimum(1, _MOST_SUMMED_ROWS / count / np.bincount(data.y, minlength=count).clip(1))[data.y]
         rows = np.flatnonzero(np.random.default_rng(0).random(len(chances)) < chances)
         self._raw_scores = Predictor(model).raw_scores(data.X if len(rows) == len(chances) else data.X[rows], n_jobs)
         self._own = data.y[rows, None] == np.arange(count)
         weights = (effective_weights(data.weights) / chances)[rows, None]
-        self._weights = weights / (1 + self._odds(1.0) * np.exp(-_REACH * rarity))
+        self._weights = weights / (1 + self._odds(1.0) * np.exp(-_CUTOFF * rarity))  # times w(z)
 
     def _odds(self, factor: float) -> Array:
+        """Each row's odds of each class, exp(z), with the temperature times `factor`."""
         return 1 / np.expm1(-self._link.log_probabilities(self._raw_scores * factor).clip(-500, -1e-15))
 
     def shifts(self, factor: float = 1.0) -> Array:
         """What each class's log odds lack, with the temperature times `factor`."""
         found, expected = self._weights * self._own, self._weights * ~self._own * self._odds(factor)
-        return self._rare * np.log((found.sum(axis=0) + _DOUBT) / (expected.sum(axis=0) + _DOUBT))
+        return self._rare * np.log((found.sum(axis=0) + _PRIOR_ROWS) / (expected.sum(axis=0) + _PRIOR_ROWS))
 
 
 def with_matched_base(model: Model, data: Dataset, n_jobs: int | None) -> Model:
-    """By its base scores. A model with no rare class comes back as it is."""
+    """Correct the rare classes' probabilities by shifting the base scores. Without any, the model is unchanged."""
     link = model.link
-    if not (link.task.one_class_each and rareness(rarity := rarities(data, len(link.classes))).any()):
+    if not link.task.one_class_each:
         return model
-    shifts = _Sample(model, data, rarity, n_jobs).shifts()
-    shifts = np.diff(shifts) if len(link.base) == 1 else shifts
+    rarity = rarities(data, len(link.classes))
+    if not rareness(rarity).any():
+        return model
+    shifts = _RareClassSums(model, data, rarity, n_jobs).shifts()
+    if len(link.base) == 1:  # the one score is the second class's less the first's
+        shifts = np.diff(shifts)
     return replace(model, link=replace(link, base=link.base + shifts / link.temperature))
 
 
 def matched_temperature(model: Model, data: Dataset, n_jobs: int | None) -> float:
-    """For boosted trees, which have no base.
+    """The temperature that corrects the rare classes' probabilities, for boosted trees, which have no base.
 
-    A rare class's log odds are about minus its rarity, so a factor on them acts as a shift.
+    A rare class's log odds are about minus its rarity, so a factor on them acts as a shift. Each step moves towards
+    the least squares of the rare classes' shifts, and of the factor's log for each other class.
     """
     link = model.link
-    if not (link.task.one_class_each and (shares := rareness(rarity := rarities(data, len(link.classes)))).any()):
+    if not link.task.one_class_each:
         return link.temperature
-    sample, factor = _Sample(model, data, rarity, n_jobs), 1.0
-    for _ in range(_STEPS):  # towards the least squares of the shifts, and of the factor's log for each other class
-        pull = (1 - shares).sum()
-        factor *= np.exp(-(sample.shifts(factor) @ rarity + pull * np.log(factor)) / (shares @ rarity**2 + pull))
+    rarity = rarities(data, len(link.classes))
+    shares = rareness(rarity)
+    if not shares.any():
+        return link.temperature
+    sums, n_common, factor = _RareClassSums(model, data, rarity, n_jobs), (1 - shares).sum(), 1.0
+    for _ in range(_STEPS):
+        slope = sums.shifts(factor) @ rarity + n_common * np.log(factor)
+        factor *= np.exp(-slope / (shares @ rarity**2 + n_common))
     return float(link.temperature * factor)

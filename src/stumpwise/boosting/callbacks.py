@@ -1,4 +1,4 @@
-"""Reasons to stop early, and which round to keep."""
+"""The callbacks that stop the boosting loop early, and the `Evaluator` by which they follow the model's scores."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -14,11 +14,11 @@ from stumpwise.runtime.types import Array
 from stumpwise.tree.predictor import RunningScores
 from stumpwise.tree.structs import TINY
 
-# MERGED boosting.evaluator: How a growing ensemble does on some rows.
+_TOLERANCE = 1e-9  # a smaller relative change is taken for rounding
 
 
 def weighted_mean(values: Array, data: Dataset) -> float:
-    """Of a value for each row, or for each row and label."""
+    """The mean of a value for each row, or for each row and label, under the rows' weights."""
     lost, total = data.allreduce.sum(np.array([float((values.T * data.weights).sum()), float(data.weights.sum())]))
     return float(lost / total / math.prod(values.shape[1:]))
 
@@ -28,33 +28,16 @@ def mean_error(link: Link, raw_scores: Array, data: Dataset) -> float:
     return weighted_mean(link.task.errors(link.choices(raw_scores), data.y), data)
 
 
-class ValidationLoss:
-    """The algorithm's loss on fixed rows. For classes it is at the best temperature, so it moves with every round."""
-
-    def __init__(self, algorithm: Algorithm, data: Dataset) -> None:
-        self._algorithm = algorithm
-        self._data = data
-        self.temperature = 0.0  # the latest, from which the next is sought
-
-    def __call__(self, raw_scores: Array) -> float:
-        link, data = self._algorithm.link, self._data
-        if not link.calibrated:
-            return weighted_mean(self._algorithm.losses(raw_scores, data.y), data)
-        self.temperature, loss = fit_temperature(raw_scores, data.y, data.weights, self.temperature, data.allreduce)
-        return loss
-
-    def by_row(self, raw_scores: Array) -> Array:
-        self(raw_scores)
-        return self._algorithm.losses(raw_scores, self._data.y, self.temperature)
-
-
 class Evaluator:
+    """A growing ensemble's error and loss on fixed rows. `add` gives it each new round."""
+
     def __init__(
         self, algorithm: Algorithm, data: Dataset, earlier: Iterable[Round] = (), start: Iterable[WeakLearner] = ()
     ) -> None:
+        self._algorithm = algorithm
         self._link = algorithm.link
         self._data = data
-        self._loss = ValidationLoss(algorithm, data)
+        self._temperature = 0.0  # the latest, from which the next is sought
         self._scores = RunningScores(algorithm.link, data.X, earlier, start)
         self.add = self._scores.add_round
 
@@ -62,20 +45,24 @@ class Evaluator:
         return mean_error(self._link, self._scores.current(), self._data)
 
     def loss(self) -> float:
-        return self._loss(self._scores.current())
+        """The regression algorithm's own loss, or for classes the log loss at the best temperature.
 
-    def scaled(self) -> tuple[Link, Array]:
+        Votes are not log odds and grow with the rounds, so at a fixed temperature the loss would mostly judge scale.
+        """
+        raw_scores, data = self._scores.current(), self._data
+        if not self._link.calibrated:
+            return weighted_mean(self._algorithm.losses(raw_scores, data.y), data)
+        self._temperature, loss = fit_temperature(raw_scores, data.y, data.weights, self._temperature, data.allreduce)
+        return loss
+
+    def link_and_scores(self) -> tuple[Link, Array]:
         """The link at the temperature of the latest `loss`, and the raw scores."""
-        return replace(self._link, temperature=self._loss.temperature or 1.0), self._scores.current().copy()
-
-
-# MERGED boosting.callbacks: Reasons to stop early, and which round to keep.
-
-
-_NOTICEABLE = 1e-9
+        return replace(self._link, temperature=self._temperature or 1.0), self._scores.current().copy()
 
 
 class TargetError:
+    """Stops once the training error is at most a target."""
+
     def __init__(self, evaluator: Evaluator, target: float) -> None:
         self._evaluator, self._target = evaluator, target
 
@@ -85,7 +72,10 @@ class TargetError:
 
 
 class EarlyStopping:
-    """Follows the scorer if there is one, and otherwise the loss."""
+    """Stops after `patience` rounds without a better score, or if there is no scorer, a lower held-out loss.
+
+    `best_count` is the number of rounds to keep. It includes the `earlier` rounds of a model that is continued.
+    """
 
     def __init__(
         self, evaluator: Evaluator, patience: int, earlier: int, scorer: Callable[[Link, Array], float] | None = None
@@ -93,18 +83,19 @@ class EarlyStopping:
         self._evaluator, self._patience, self._scorer = evaluator, patience, scorer
         self._count = self.best_count = earlier
         self._best = self._measure() if earlier else (np.inf, -np.inf)
-        self.losses, self.scores = list[float](), list[float]()
+        self.losses: list[float] = []
+        self.scores: list[float] = []
 
     def _measure(self) -> tuple[float, float]:
         loss = self._evaluator.loss()
-        score = self._scorer(*self._evaluator.scaled()) if self._scorer else 0.0
+        score = self._scorer(*self._evaluator.link_and_scores()) if self._scorer else 0.0
         return loss, -np.inf if math.isnan(score) else score
 
     def _beats_best(self, loss: float, score: float) -> bool:
         """A score of labels can stand still for many rounds while the model improves, so the loss settles a tie."""
         best_loss, best_score = self._best
-        if math.isclose(score, best_score, rel_tol=_NOTICEABLE):
-            return loss < best_loss * (1 - _NOTICEABLE)
+        if math.isclose(score, best_score, rel_tol=_TOLERANCE):
+            return loss < best_loss * (1 - _TOLERANCE)
         return score > best_score
 
     def __call__(self, step: Round) -> str | None:

@@ -1,4 +1,8 @@
-"""The boosting loop."""
+"""The boosting loop, `boost`, and the `Run` that sets it up for one set of rows.
+
+Every algorithm's round has the same steps: find a weak learner for the weighted rows, weigh its votes, tell the
+callbacks, and reweight the rows. The steps themselves are the algorithm's `Booster`.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -24,9 +28,8 @@ from stumpwise.tree.rows import CpuRows, QuantisedTable, TreeRows
 
 _THREAD_CELLS = 25_000  # the least that keeps a thread busy for longer than it takes to hand it work
 
-
-# MERGED boosting.loop: The boosting loop.
-
+_MOST_OVO_CLASSES = 2000  # classes, which make two million pairs
+_UNSTABLE_RATE = 2.0  # from this learning rate on, a step overshoots by as much as it corrects
 
 # Sees each round as it is added, and may give a reason to stop.
 Callback = Callable[[Round], str | None]
@@ -52,54 +55,16 @@ def boost(booster: Booster, rounds: list[Round], limit: int, attempts: int, call
             stop = stop or reason
         if stop:
             return stop
-        if len(rounds) < limit:
+        if len(rounds) < limit:  # after the last round that work would be wasted
             booster.reweight()
     return "n_estimators"
 
 
-# MERGED boosting.runs: One run of the boosting loop: its parts put together from the settings.
-
-
-_MOST_PAIRED = 2000  # classes, which make two million pairs
-_UNSTABLE_RATE = 2.0  # from here on, a step overshoots by as much as it corrects
-
-
-class TreeSource:
-    """The built-in trees, on a matrix that is binned once for any number of runs."""
-
-    takes_weights = True
-
-    def __init__(self, binned: Binned, threads: ThreadPool, rows: Callable[..., TreeRows] = CpuRows) -> None:
-        self._binned, self._threads, self._rows = binned, threads, rows
-
-    def learner(self, algorithm: Algorithm, data: Dataset, labels: Array | None, centre: float = 0.0) -> Learner:
-        count = len(algorithm.link.classes) if labels is None or labels.ndim == 1 else labels.shape[1]
-        shape = algorithm.tree_shape(
-            algorithm.settings, algorithm.link.task, self._binned.table.n_rows, data.X.shape[1]
-        )
-        return TreeLearner(self._binned, labels, count, shape, self._threads, centre, self._rows)
-
-
-def make_link(settings: Settings, classes: Array, data: Dataset) -> Link:
-    """The link of a model that is yet to be trained."""
-    task, count, kind = settings.task.refined(data.y), len(classes), settings.algorithm_class
-    multi_class = settings.multi_class if task.reductions(count) else "native"
-    if settings.threshold is not None:
-        check_threshold(task, count)
-    if count == 1:  # there is nothing to learn, which only the task's own algorithm allows for
-        kind = algorithms.default(task)
-    if multi_class == "ovo" and count > _MOST_PAIRED:
-        raise conflict(
-            Mention("multi_class", "ovo"),
-            f"{count:,} classes",
-            f"each pair is boosted, so the limit is {_MOST_PAIRED:,}",
-        )
-    link = Link(task, kind, multi_class, classes, np.zeros(task.count_scores(count, multi_class)))
-    return replace(link, base=kind(settings, link).intercept(data)) if multi_class == "native" else link
-
-
 class Run:
-    """Rounds on one problem. It can be advanced again and again."""
+    """One algorithm's rounds on one set of rows, with the reasons to stop them.
+
+    Make one, `advance` it once or many times, and `finish` it. The result is in `rounds` and `stop_reason`.
+    """
 
     def __init__(
         self,
@@ -114,10 +79,11 @@ class Run:
         scorer: Callable[[Sequence[Round], Link, Array], float] | None = None,
         start: Sequence[WeakLearner] = (),
     ) -> None:
-        """`n_rows` counts the rows given, those of zero weight too: AdaBoost.R2 draws that many.
+        """Set up the booster and the callbacks. With `validation` rows the run stops early.
 
-        `scorer` gets the rounds so far, and their link and raw scores for the validation rows. `start` holds the
-        terms of a model that is continued.
+        To continue a model, `earlier` holds its rounds and `start` its terms as trees. `n_rows` counts the rows given,
+        those of zero weight too: AdaBoost.R2 draws that many. `scorer` gets the rounds so far, and their link and raw
+        scores for the validation rows.
         """
         self.link, self._data, self._earlier, self._start = link, data, len(earlier), start
         self.algorithm = algorithms.of(link)(settings, link)
@@ -144,13 +110,13 @@ class Run:
     def advance(self, limit: int, callback: Callback | None = None) -> None:
         """Boost until there are `limit` rounds, unless the run has ended for another reason."""
         if self.stop_reason in ("", "n_estimators") and len(self.rounds) < limit:
-            if self.stop_reason:
+            if self.stop_reason:  # `boost` left this undone after its last round
                 self._booster.reweight()
             callbacks = [*self._callbacks, callback] if callback else self._callbacks
             self.stop_reason = boost(self._booster, self.rounds, limit, self._attempts, callbacks)
 
     def finish(self) -> None:
-        """Keep the best rounds."""
+        """Drop any rounds after the best one, if the run diverged or has validation rows."""
         self.stop_reason = self.stop_reason or "n_estimators"
         if not self.rounds:
             raise ValueError(
@@ -164,10 +130,12 @@ class Run:
 
     def training_scores(self) -> Array | None:
         """The finished model's raw scores for its own rows, if they are at hand."""
+        # The booster's scores include every round that it ran, so none may have been dropped.
         whole = self.stop_reason == "n_estimators" and not self.stopper and len(self.rounds) > self._earlier
         return self._booster.raw_scores() if whole and self.link.calibrated else None
 
     def _training_errors(self) -> Array:
+        """The training error after each round, or for regression the loss."""
         evaluator, errors = Evaluator(self.algorithm, self._data, start=self._start), []
         with np.errstate(over="ignore"):
             for step in self.rounds:
@@ -176,6 +144,11 @@ class Run:
         return np.array(errors)
 
     def _undo_divergence(self) -> None:
+        """Go back to the round with the least training error, but drop none of a continued model's own.
+
+        A run that is only under suspicion for its rate stays whole, unless it ends worse than it began, or with over
+        twice its least error.
+        """
         errors = self._training_errors()
         if self.stop_reason != "diverged" and errors[-1] <= errors[0] and errors[-1] <= 2 * errors.min():
             return
@@ -184,15 +157,46 @@ class Run:
         self.stop_reason = "diverged"
 
 
-def threads_for(X: Matrix, n_jobs: int | None, channels: int = 1) -> ThreadPool:
-    cells = X.nnz if is_sparse(X) else X.shape[0] * X.shape[1]
-    return ThreadPool(thread_count(n_jobs, min(X.shape[1], cells * channels // _THREAD_CELLS)))
+def make_link(settings: Settings, classes: Array, data: Dataset) -> Link:
+    """The link of a model that is yet to be trained."""
+    task, count, kind = settings.task.refined(data.y), len(classes), settings.algorithm_class
+    multi_class = settings.multi_class if task.reductions(count) else "native"
+    if settings.threshold is not None:
+        check_threshold(task, count)
+    if count == 1:  # there is nothing to learn, which only the task's own algorithm allows for
+        kind = algorithms.default(task)
+    if multi_class == "ovo" and count > _MOST_OVO_CLASSES:
+        raise conflict(
+            Mention("multi_class", "ovo"),
+            f"{count:,} classes",
+            f"each pair is boosted, so the limit is {_MOST_OVO_CLASSES:,}",
+        )
+    link = Link(task, kind, multi_class, classes, np.zeros(task.count_scores(count, multi_class)))
+    if multi_class != "native":  # each two-class run finds its own intercept
+        return link
+    return replace(link, base=kind(settings, link).intercept(data))
+
+
+class TreeSource:
+    """The built-in trees, on a matrix that is binned once for any number of runs."""
+
+    takes_weights = True
+
+    def __init__(self, binned: Binned, threads: ThreadPool, rows: Callable[..., TreeRows] = CpuRows) -> None:
+        self._binned, self._threads, self._rows = binned, threads, rows
+
+    def learner(self, algorithm: Algorithm, data: Dataset, labels: Array | None, centre: float = 0.0) -> Learner:
+        count = len(algorithm.link.classes) if labels is None or labels.ndim == 1 else labels.shape[1]
+        shape = algorithm.tree_shape(
+            algorithm.settings, algorithm.link.task, self._binned.table.n_rows, data.X.shape[1]
+        )
+        return TreeLearner(self._binned, labels, count, shape, self._threads, centre, self._rows)
 
 
 def trees_for(
     X: Matrix, schema: Schema, settings: Settings, threads: ThreadPool, halved: Sequence[int] = ()
 ) -> TreeSource:
-    """The columns `halved` are as `tree.category_splitting` describes."""
+    """Bin the matrix for the built-in trees. `halved` are the columns that `target_encoding` coded by halves."""
     rows: Callable[..., TreeRows] = CpuRows
     if isinstance(X, QuantisedTable):
         binned, rows = X.trees(threads)
@@ -200,3 +204,9 @@ def trees_for(
         binned = bin_matrix(X, schema.categorical, settings.max_bins and int(settings.max_bins), threads)
     binned.table.columns["halved"][list(halved)] = True
     return TreeSource(binned, threads, rows)
+
+
+def threads_for(X: Matrix, n_jobs: int | None, channels: int = 1) -> ThreadPool:
+    """A pool of as many threads as the table can keep busy. `channels` multiplies the work in each cell."""
+    cells = X.nnz if is_sparse(X) else X.shape[0] * X.shape[1]
+    return ThreadPool(thread_count(n_jobs, min(X.shape[1], cells * channels // _THREAD_CELLS)))

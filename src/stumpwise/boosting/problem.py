@@ -1,4 +1,8 @@
-"""From a user's table to checked and encoded rows."""
+"""From a user's table to a `Problem`: checked and encoded rows, which every kind of model is trained on.
+
+`make_problem` makes one. `Problem.splittable` gives it the splitter from which every held-out set comes, and
+`out_of_fold` predicts rows from models that have not seen them.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -18,13 +22,15 @@ from stumpwise.models.model import Model
 from stumpwise.parameters import conflict
 from stumpwise.runtime.types import Array
 
-Reader = Callable[[Any], tuple[Schema, Matrix]]
+Reader = Callable[[Any], tuple[Schema, Matrix]]  # stands in for the encoding of X
 
-FEW_CATEGORIES = 12  # sets of so few cannot spell out many labels
+FEW_CATEGORIES = 12  # trees may split a column of so few by any set of them, without memorising many labels
 
 
 @dataclass(frozen=True)
 class Problem:
+    """The rows of one fit, with their schema and classes."""
+
     schema: Schema
     classes: Array
     data: Dataset  # without the rows of zero weight
@@ -32,7 +38,7 @@ class Problem:
     validation: Dataset | None = None
     held_rows: Array | None = None  # the validation rows' positions in the user's X_val, or else X
     counts: Array | None = None  # what the sample weights would be as counts
-    n_weightless: int = 0
+    n_weightless: int = 0  # the rows of zero weight that were left out
     known_splitter: Splitter | None = None
 
     @property
@@ -42,12 +48,14 @@ class Problem:
 
     @property
     def given_rows(self) -> Array:
+        """Each row's position in the user's table."""
         return np.arange(len(self.data.y)) if self.positions is None else self.positions
 
     def splittable(self, groups: Array | None = None, times: Array | None = None) -> "Problem":
-        """With a splitter, which takes a pass over the table. `groups` and `times` are for the user's rows.
+        """Add a splitter, which takes a pass over the table. `groups` and `times` are for the user's rows.
 
-        A table of counts becomes the rows that it counts, or a fold would take a whole target from a kind of row.
+        A table of counts has one row for each kind of case and each of its targets. It is expanded into the cases that
+        it counts, since holding out one of its rows would take all of one target from that kind of case.
         """
         if self.known_splitter:
             return self
@@ -58,7 +66,9 @@ class Problem:
         if repeats is not None:
             rows = np.arange(len(repeats)).repeat(repeats)
             data, positions = data._replace(weights=data.weights / repeats).take(rows), self.given_rows[rows]
-        groups, times = (part if part is None or positions is None else part[positions] for part in (groups, times))
+        if positions is not None:
+            groups = None if groups is None else groups[positions]
+            times = None if times is None else times[positions]
         splitter = Splitter.of(keys, data.y, groups, times)
         return replace(self, data=data, positions=positions, counts=None, known_splitter=splitter)
 
@@ -66,68 +76,6 @@ class Problem:
         """Some of the rows of a splittable problem, with no validation rows."""
         data, splitter = self.data.take(rows), self.splitter.take(rows)
         return Problem(self.schema, self.classes, data, self.given_rows[rows], known_splitter=splitter)
-
-
-def many_categories(schema: Schema) -> list[int]:
-    """The columns whose sets of categories could spell out any labels."""
-    return [j for j, values in schema.categories.items() if len(values) > FEW_CATEGORIES and j not in schema.ordered]
-
-
-def with_blank_categories(schema: Schema, columns: Iterable[int]) -> Schema:
-    """The blanks in these columns become a category. A schema otherwise reads them as it does new categories.
-
-    In an ordered column they have no place, and stay missing as among numbers.
-    """
-    known = {j: schema.categories[j] for j in columns if j not in schema.ordered}
-    added = {j: (*values, BLANK_CATEGORY) for j, values in known.items() if 0 < len(values) < MOST_CATEGORIES}
-    return replace(schema, categories=schema.categories | added) if added else schema
-
-
-def with_blanks(problem: Problem, fewest: int = 1, columns: Iterable[int] | None = None) -> Problem:
-    """The same, for those of the columns of categories that have so many blanks.
-
-    It recodes the encoded matrix in place, so use only the problem that it returns.
-    """
-    X, schema = problem.data.X, problem.schema
-    for j in problem.schema.categories if columns is None else columns:
-        cells = X.data if is_sparse(X) else X[:, j]
-        blank = np.isnan(cells) & (X.indices == j) if is_sparse(X) else np.isnan(cells)
-        if blank.sum() >= fewest and (marked := with_blank_categories(schema, [j])) is not schema:
-            cells[blank], schema = len(schema.categories[j]), marked
-    return replace(problem, schema=schema)
-
-
-def as_trees_need(problem: Problem, settings: Settings) -> Problem:
-    """Splittable, if categories are to be encoded out of fold, or if a leaf's least rows should heed counts.
-
-    scikit-learn's algorithms count the rows as they are given, as scikit-learn does.
-    """
-    counted = problem.counts is not None and settings.min_samples_leaf and not settings.algorithm_class.discrete
-    return problem.splittable() if counted or many_categories(problem.schema) else problem
-
-
-def out_of_fold(
-    problem: Problem, splits: Iterable[Split], predict: Callable[[Problem, Dataset], Array | None], enough: float
-) -> tuple[Array, Array]:
-    """Some rows, and what is predicted for them from the others.
-
-    `predict` trains on its first argument and answers for its second, or gives None if it cannot. The splits are taken
-    in turn until `enough` cases outside the commonest class are scored, since those are what limits an estimate.
-    """
-    data, scored, predictions, count = problem.data, [np.empty(0, np.intp)], [], 0
-    scarce = np.ones(len(data.y), bool)
-    if data.y.dtype == np.uint16:
-        scarce = data.y != data.allreduce.sum(np.bincount(data.y, minlength=len(problem.classes))).argmax()
-    for training, held in splits:
-        if count >= enough:
-            break
-        if data.allreduce.max(int(not len(training))) or not data.allreduce.max(len(held)):
-            continue
-        if (found := predict(problem.take(training), data.take(held))) is not None:
-            scored.append(held)
-            predictions.append(found)
-            count += data.allreduce.sum(len(np.unique(problem.splitter.keys[held[scarce[held]]])))
-    return np.concatenate(scored), np.concatenate(predictions or [np.empty((0, 0))])
 
 
 def make_problem(
@@ -143,9 +91,11 @@ def make_problem(
     times: Array | None = None,
     fewest_blanks: int = 1,
 ) -> Problem:
-    """`validation` is X, y and weights. `previous` is a model to continue. `groups` and `times` are for the splitter.
+    """Check and encode the rows, their targets and their weights.
 
-    `read` takes the place of encoding, for a table that must stay as it is. `fewest_blanks` is for `with_blanks`.
+    `validation` is X, y and weights. `previous` is a model to continue, whose schema and classes are kept. `read` takes
+    the place of encoding, for a table that must stay as it is. `groups` and `times` are for the splitter. A column of
+    many categories with `fewest_blanks` missing values or more gets a category for them.
     """
     if on_device(X) and settings.device != "cuda":
         raise conflict("device='cpu'", "an X that is on a GPU", "set device='cuda', or copy X to the host")
@@ -166,15 +116,17 @@ def make_problem(
     classes = previous.link.classes if previous and task.one_class_each else task.find_classes(data.y)
     data = data._replace(y=task.encode(data.y, classes))
     problem = Problem(schema, classes, data, kept, counts=counts, n_weightless=X.shape[0] - len(data.y))
-    if not (read or previous):  # among many categories, new ones are common, and must not pass for blanks
+    if not (read or previous):  # among many categories, new ones are common, and must not pass for missing values
         problem = with_blanks(problem, fewest_blanks, many_categories(schema))
         schema = problem.schema
     if groups is not None or times is not None:
         problem = problem.splittable(groups, times)
     if validation is None:
         return problem
-    if isinstance(factors := settings.class_weight, dict):  # y_val may lack a class that it names
-        settings = replace(settings, class_weight=dict.fromkeys(classes.tolist(), 1.0) | factors)
+
+    # The validation rows are read by the training rows' schema and classes.
+    if isinstance(settings.class_weight, dict):  # y_val may lack a class that it names
+        settings = replace(settings, class_weight=dict.fromkeys(classes.tolist(), 1.0) | settings.class_weight)
     X_val = read(validation[0])[1] if read and not on_device(X) else schema.encode(validation[0])
     warn_of_lost_columns(schema, X_val)
     y_val = labels_in_order(validation[1], labels, "y_val")
@@ -197,3 +149,76 @@ def _weighted_rows(
         kept = np.flatnonzero(data.weights)
         data, given = data.take(kept), given[kept]
     return data, kept, counts_among(given)
+
+
+def many_categories(schema: Schema) -> list[int]:
+    """The columns with so many categories that sets of them could memorise any labels."""
+    return [j for j, values in schema.categories.items() if len(values) > FEW_CATEGORIES and j not in schema.ordered]
+
+
+def with_blank_categories(schema: Schema, columns: Iterable[int]) -> Schema:
+    """Give these columns a category for missing values, which a schema otherwise reads as it does new categories.
+
+    In an ordered column they have no place, and stay missing as among numbers.
+    """
+    known = {j: schema.categories[j] for j in columns if j not in schema.ordered}
+    added = {j: (*values, BLANK_CATEGORY) for j, values in known.items() if 0 < len(values) < MOST_CATEGORIES}
+    return replace(schema, categories=schema.categories | added) if added else schema
+
+
+def with_blanks(problem: Problem, fewest: int = 1, columns: Iterable[int] | None = None) -> Problem:
+    """Make missing values a category, in the columns of categories that have `fewest` of them or more.
+
+    It recodes the encoded matrix in place, so use only the problem that it returns.
+    """
+    X, schema = problem.data.X, problem.schema
+    for j in problem.schema.categories if columns is None else columns:
+        if is_sparse(X):
+            cells = X.data
+            missing = np.isnan(cells) & (X.indices == j)
+        else:
+            cells = X[:, j]
+            missing = np.isnan(cells)
+        if missing.sum() < fewest:
+            continue
+        extended = with_blank_categories(schema, [j])
+        if extended is not schema:
+            cells[missing] = len(schema.categories[j])  # the code of the new category
+            schema = extended
+    return replace(problem, schema=schema)
+
+
+def as_trees_need(problem: Problem, settings: Settings) -> Problem:
+    """Make the problem splittable if categories are to be encoded out of fold, or `min_samples_leaf` needs counts.
+
+    scikit-learn's algorithms count the rows as they are given, as scikit-learn does.
+    """
+    counted = problem.counts is not None and settings.min_samples_leaf and not settings.algorithm_class.discrete
+    return problem.splittable() if counted or many_categories(problem.schema) else problem
+
+
+def out_of_fold(
+    problem: Problem, splits: Iterable[Split], predict: Callable[[Problem, Dataset], Array | None], enough: float
+) -> tuple[Array, Array]:
+    """Predict held-out rows from the other rows. Returns those that were scored, and their predictions.
+
+    `predict` trains on its first argument and predicts its second, or gives None if it cannot. The splits are taken in
+    turn until `enough` cases outside the commonest class are scored, since those are what limits an estimate.
+    Duplicates count once.
+    """
+    data, scored, predictions, count = problem.data, [np.empty(0, np.intp)], [], 0
+    scarce = np.ones(len(data.y), bool)
+    if data.y.dtype == np.uint16:  # class numbers
+        scarce = data.y != data.allreduce.sum(np.bincount(data.y, minlength=len(problem.classes))).argmax()
+    for training, held in splits:
+        if count >= enough:
+            break
+        # The workers of a cluster skip a split together: if any has no training rows, or none has held-out rows.
+        if data.allreduce.max(int(not len(training))) or not data.allreduce.max(len(held)):
+            continue
+        found = predict(problem.take(training), data.take(held))
+        if found is not None:
+            scored.append(held)
+            predictions.append(found)
+            count += data.allreduce.sum(len(np.unique(problem.splitter.keys[held[scarce[held]]])))
+    return np.concatenate(scored), np.concatenate(predictions or [np.empty((0, 0))])

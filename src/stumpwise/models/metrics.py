@@ -1,7 +1,8 @@
 """How good predictions are, by scikit-learn's definitions. Every row counts the same.
 
-`classification`, `many_labels` and `regression` give plain data for JSON; a measure that is undefined is None.
-Its `baseline` has the measures of giving every row one answer, the one that suits these rows best.
+`classification`, `many_labels` and `regression` give plain data for JSON, in which a measure that is undefined is None.
+Under `baseline` are the measures of the best constant prediction for these rows. Log losses are written 0 - x rather
+than -x, so that a loss of zero is not printed as -0.0.
 """
 
 from collections.abc import Sequence
@@ -29,6 +30,7 @@ def roc_points(positive: Array, scores: Array) -> tuple[Array, Array]:
 
 
 def auc(positive: Array, scores: Array) -> float | None:
+    """The area under the ROC curve, or None if the rows are all of one kind."""
     if positive.all() or not positive.any():
         return None
     false, true = roc_points(positive, scores)
@@ -57,7 +59,7 @@ def _one_class(label: str, positive: Array, chosen: Array, scores: Array) -> dic
 
 
 def counts(y: Array, predicted: Array) -> dict[str, Any]:
-    """With many labels, a row is right only if all its labels are."""
+    """How many rows are right and wrong. With many labels, a row is right only if all its labels are."""
     right = int((y == predicted).reshape(len(y), -1).all(axis=1).sum())
     return {"rows": len(y), "right": right, "wrong": len(y) - right, "accuracy": right / len(y)}
 

@@ -26,12 +26,7 @@ STOP_REASONS = {
     "diverged": "the weights diverged",
 }
 
-_LAST_PLACE = int(np.float64(1e150).view(np.int64))  # beyond any raw score, and safe to multiply by a temperature
-
-
-def _double_at(place: int) -> float:
-    """Doubles in order, numbered from zero in both directions."""
-    return float(np.copysign(np.int64(abs(place)).view(np.float64), place))
+_LAST_RANK = int(np.float64(1e150).view(np.int64))  # beyond any raw score, and safe to multiply by a temperature
 
 
 class Votes(NamedTuple):
@@ -72,6 +67,8 @@ class WeakLearner(Protocol):
 
 
 class Round(NamedTuple):
+    """The learners that one round added: one, or one for each score."""
+
     learners: Sequence[WeakLearner]  # none if the round's hypothesis is rejected
     weight: float
     error: float
@@ -85,7 +82,7 @@ class Voting:
     tasks: ClassVar[tuple[Task, ...]]
     parameters: ClassVar[tuple[str, ...]] = ()  # among those that only some algorithms take
     combine: ClassVar[str] = "sum"  # or "median"
-    discrete: ClassVar[bool] = False  # a learner only names an answer, and has one weight, alpha
+    discrete: ClassVar[bool] = False  # a learner only names a class or a value, and has one weight, alpha
 
     @staticmethod
     def decision(raw_scores: Array, total: float) -> Array:
@@ -104,10 +101,10 @@ class Voting:
 
     @staticmethod
     def voting_note(link: "Link") -> str:
-        """How to read its rules."""
-        return (
-            "Their votes add up." if link.task.has_classes else f"Their votes add up, starting from {link.base[0]:.7g}."
-        )
+        """A sentence on how to read the model's rules."""
+        if link.task.has_classes:
+            return "Their votes add up."
+        return f"Their votes add up, starting from {link.base[0]:.7g}."
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +116,7 @@ class Link:
     multi_class: str
     classes: Array
     base: Array  # the scores before any learner
-    temperature: float = 1.0
+    temperature: float = 1.0  # the factor that turns raw scores into logits
     offset: float = 0.0  # on the log odds of two classes
     threshold: float | None = None  # the probability of the second of two classes from which it is predicted
 
@@ -127,16 +124,18 @@ class Link:
     def cut(self) -> float:
         """The raw score above which the second of two classes is predicted.
 
-        It is sought among the doubles rather than solved for, so that labels follow the probabilities to the last bit.
-        Exports compare with it too, and so do not depend on how their targets round an exponential.
+        It is found by bisection among the doubles rather than solved for, so that labels follow the probabilities to
+        the last bit. Exports compare with it too, and so do not depend on how their targets round an exponential.
         """
         if self.threshold is None:
             return 0.0
-        low, high = -_LAST_PLACE, _LAST_PLACE
+        low, high = -_LAST_RANK, _LAST_RANK
         while high - low > 1:
             middle = (low + high) // 2
-            reached = self.probabilities(np.array([[_double_at(middle)]]))[0, 1] >= self.threshold
-            low, high = (low, middle) if reached else (middle, high)
+            if self.probabilities(np.array([[_double_at(middle)]]))[0, 1] >= self.threshold:
+                high = middle
+            else:
+                low = middle
         return _double_at(low)
 
     @property
@@ -155,14 +154,18 @@ class Link:
         return self.task.one_class_each and self.multi_class == "native" and len(self.base) > 1
 
     def two_classes(self, score: int) -> "Link":
-        """Of the two-class problem behind a score, under one-vs-rest or one-vs-one."""
+        """The link of the two-class problem behind a score, under one-vs-rest or one-vs-one."""
         return Link(self.task.stated, self.algorithm, "native", np.arange(2), self.base[score : score + 1])
 
     def pairs(self) -> Iterator[tuple[int, int]]:
+        """The classes of each of one-vs-one's scores, in order. A score is positive for the later class."""
         return combinations(range(len(self.classes)), 2)
 
     def by_class(self, scores: Array) -> Array:
-        """One number for each class, where the scores are by pair: its wins, then its margins to break ties."""
+        """Turn one-vs-one's scores into one for each class: its wins, plus its margins to break ties.
+
+        As in scikit-learn, the margins are squeezed within ±1/3, so they cannot outweigh a win.
+        """
         if self.combine != "vote":
             return scores
         wins, margins = np.zeros((2, len(scores), len(self.classes)))
@@ -181,6 +184,7 @@ class Link:
         return self.task.choices(raw_scores if self.threshold is None else raw_scores - self.cut)
 
     def answers(self, raw_scores: Array) -> Array:
+        """Predictions in the user's form, such as the classes' own labels."""
         return self.task.answers(self.choices(raw_scores), self.classes)
 
     def decision(self, raw_scores: Array, total: float) -> Array:
@@ -193,11 +197,12 @@ class Link:
         return decision[:, 0] if len(self.classes) == 2 else decision
 
     def logits(self, raw_scores: Array) -> Array:
+        """The calibrated scores, whose softmax or sigmoid gives the probabilities."""
         scaled = raw_scores * self.temperature
         return with_offset(scaled, self.offset) if self.offset else scaled
 
     def log_probabilities(self, raw_scores: Array) -> Array:
-        """For each class, or for each label's being present."""
+        """The log probability of each class, or of each label's being present."""
         return self.task.log_probabilities(self.logits(raw_scores), len(self.classes))
 
     def measure(self, y: Array, raw_scores: Array, names: Sequence[str]) -> dict[str, Any]:
@@ -217,8 +222,8 @@ class Model:
     learners: Sequence[Any]  # a Forest, unless the learner is the user's own
     rounds: Array  # for each learner, ascending: some algorithms add one for each class every round
     weights: Array  # on scikit-learn's scale, which for two classes is twice the textbook's alpha
-    errors: Array
-    stop_reason: str
+    errors: Array  # of each learner's round, under the weights that it was fitted to
+    stop_reason: str  # a key of STOP_REASONS
     parameters: dict[str, Any] = field(default_factory=dict)  # the estimator's, as plain data
     validation_loss: Array = field(default_factory=lambda: np.empty(0))  # after each round that was run
     validation_score: Array = field(default_factory=lambda: np.empty(0))  # like the loss, if a scorer was followed
@@ -243,7 +248,7 @@ class Model:
         ]
 
     def runs(self) -> list["History"]:
-        """Of the boosting loop: one, or one for each two-class problem that the model was reduced to."""
+        """The runs of the boosting loop that made it: one, or one for each two-class problem."""
         link = replace(self.link, threshold=None)  # training knew of none
         if link.multi_class == "native":
             return [History(link, self.all_rounds(), [own[0] for own in self.by_round()])]
@@ -264,3 +269,11 @@ class History(NamedTuple):
     rounds: list[Round]
     numbers: list[int]  # each round's first learner in the model
     start: Sequence[WeakLearner] = ()  # the model's terms, whose votes come before any round's
+
+
+def _double_at(rank: int) -> float:
+    """The double with this rank, where all doubles are numbered in order from zero, in both directions.
+
+    Positive doubles are ordered as their bits are, so the rank is those bits.
+    """
+    return float(np.copysign(np.int64(abs(rank)).view(np.float64), rank))

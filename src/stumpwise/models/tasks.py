@@ -1,4 +1,8 @@
-"""Accuracy and R² as scikit-learn defines them, for any answers that `fit` takes, and in parts that can be joined."""
+"""The tasks: classification, many labels and regression. A task's class owns all that differs between them.
+
+That is how targets are encoded, how many raw scores a model has, and how those become predictions and probabilities.
+The end of the file has the estimators' `score`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -10,8 +14,6 @@ from stumpwise.data import dataset
 from stumpwise.data.dataset import known_class_numbers, read_targets, read_weights
 from stumpwise.models import metrics
 from stumpwise.runtime.types import Array
-
-# MERGED core.tasks.base: What every task says.
 
 
 class Task(ABC):
@@ -36,20 +38,16 @@ class Task(ABC):
         return self
 
     def refined(self, y: Array) -> "Task":
-        """The task that these answers make of the one that the user named."""
+        """The task that these targets make of the one that the user named: a 2-D `y` means many labels."""
         return self
 
     @abstractmethod
     def find_classes(self, y: Array) -> Array:
-        """From the user's answers."""
+        """The classes among the user's targets."""
 
     def encode(self, y: Array, classes: Array, name: str = "y") -> Array:
-        """The user's answers as class numbers, a boolean matrix of labels, or floats."""
+        """The user's targets as class numbers, a boolean matrix of labels, or floats."""
         return y
-
-    def strata(self, y: Array) -> Array:
-        """Groups that a held-out part should share with the rest in proportion."""
-        return np.zeros(len(y), np.uint16)
 
     def reductions(self, n_classes: int) -> tuple[str, ...]:
         """The values of `multi_class` that divide it into two-class problems."""
@@ -71,31 +69,23 @@ class Task(ABC):
         return choices
 
     def errors(self, choices: Array, y: Array) -> Array:
+        """What each prediction costs: whether it is wrong, or for regression its squared error."""
         return choices != y
 
     def probabilities(self, logits: Array, n_classes: int) -> Array:
-        """It may overwrite `logits`, as `log_probabilities` may."""
+        """The probability of each class or label. It may overwrite `logits`, as `log_probabilities` may."""
         raise ValueError(f"{self} has no probabilities")
 
     def log_probabilities(self, logits: Array, n_classes: int) -> Array:
         raise ValueError(f"{self} has no probabilities")
 
     def log_losses(self, logits: Array, y: Array, n_classes: int) -> Array:
-        """One for each row."""
+        """Each row's log loss."""
         raise ValueError(f"{self} has no probabilities")
 
     @abstractmethod
     def measure(self, y: Array, choices: Array, logits: Array, names: Sequence[str]) -> dict[str, Any]:
         """The metrics that suit it, as plain data."""
-
-
-def falling_sigmoid(logits: Array) -> Array:
-    """1 / (1 + exp(logits)), in place."""
-    odds = np.exp(np.minimum(logits, 700, out=logits), out=logits)
-    return np.reciprocal(np.add(odds, 1, out=odds), out=odds)
-
-
-# MERGED core.tasks.classification: One class for each row.
 
 
 class Classification(Task):
@@ -114,9 +104,6 @@ class Classification(Task):
     def encode(self, y: Array, classes: Array, name: str = "y") -> Array:
         return dataset.class_numbers(y, classes, name)
 
-    def strata(self, y: Array) -> Array:
-        return y
-
     def reductions(self, n_classes: int) -> tuple[str, ...]:
         return ("ovr", "ovo") if n_classes > 2 else ()
 
@@ -126,17 +113,20 @@ class Classification(Task):
         return n_classes * (n_classes - 1) // 2 if multi_class == "ovo" else n_classes
 
     def signed_targets(self, y: Array, n_scores: int) -> Array:
-        return np.where(y[None] if n_scores == 1 else y == np.arange(n_scores)[:, None], 1.0, -1.0)
+        positive = y[None] if n_scores == 1 else y == np.arange(n_scores)[:, None]
+        return np.where(positive, 1.0, -1.0)
 
     def choices(self, raw_scores: Array) -> Array:
-        return (raw_scores[:, 0] > 0).view(np.uint8) if raw_scores.shape[1] == 1 else raw_scores.argmax(axis=1)
+        if raw_scores.shape[1] == 1:
+            return (raw_scores[:, 0] > 0).view(np.uint8)
+        return raw_scores.argmax(axis=1)
 
     def answers(self, choices: Array, classes: Array) -> Array:
         return classes.take(choices)
 
     def probabilities(self, logits: Array, n_classes: int) -> Array:
         if n_classes == 2:
-            return falling_sigmoid(np.concatenate([logits, -logits], axis=1))
+            return _falling_sigmoid(np.concatenate([logits, -logits], axis=1))
         logits -= logits.max(axis=1, keepdims=True)
         shares = np.exp(logits, out=logits)
         return np.divide(shares, shares.sum(axis=1, keepdims=True), out=shares)
@@ -158,9 +148,6 @@ class Classification(Task):
 CLASSIFICATION = Classification()
 
 
-# MERGED core.tasks.multilabel: Any number of labels for each row.
-
-
 class Multilabel(Task):
     """Each label has a score, which is positive where it is present. The classes are the labels' positions."""
 
@@ -170,7 +157,6 @@ class Multilabel(Task):
 
     @property
     def stated(self) -> Task:
-
         return CLASSIFICATION
 
     def find_classes(self, y: Array) -> Array:
@@ -192,7 +178,7 @@ class Multilabel(Task):
         return choices.astype(np.int64)
 
     def probabilities(self, logits: Array, n_classes: int) -> Array:
-        return falling_sigmoid(-logits)
+        return _falling_sigmoid(-logits)
 
     def log_probabilities(self, logits: Array, n_classes: int) -> Array:
         return -np.logaddexp(0, -logits)
@@ -207,10 +193,9 @@ class Multilabel(Task):
 MULTILABEL = Multilabel()
 
 
-# MERGED core.tasks.regression: A number for each row.
-
-
 class Regression(Task):
+    """A number for each row, which is its one raw score."""
+
     name = "regression"
     has_classes = False
     default_depth = 3
@@ -238,17 +223,22 @@ class Regression(Task):
 REGRESSION = Regression()
 
 
-# MERGED core.tasks: What is predicted. A task's class owns all that differs between classes, labels and values.
-
-
 TASKS: dict[str, Task] = {task.name: task for task in (CLASSIFICATION, MULTILABEL, REGRESSION)}
 
 
-# MERGED core.scores: Accuracy and R² as scikit-learn defines them, for any answers that `fit` takes, and in parts that
-# can be joined.
+def _falling_sigmoid(logits: Array) -> Array:
+    """1 / (1 + exp(logits)), in place."""
+    odds = np.exp(np.minimum(logits, 700, out=logits), out=logits)
+    return np.reciprocal(np.add(odds, 1, out=odds), out=odds)
+
+
+# Accuracy and R² as scikit-learn defines them, for any targets that `fit` takes. They are summed in parts, so that
+# the partitions of a Dask collection can be scored apart.
 
 
 class Totals(NamedTuple):
+    """What `score` needs to know of some rows."""
+
     weight: float
     error: float  # the weighted sum of squared errors, or the weight of the rows that are wrong
     mean: float = 0.0  # of regression targets
@@ -256,7 +246,7 @@ class Totals(NamedTuple):
 
 
 def totals(classes: Array, choices: Array, y: Any, sample_weight: Any = None, unit: str | None = None) -> Totals:
-    """`y` is the user's. A label that the model never saw counts as a mistake. Regression has no `classes`."""
+    """Sum up predictions against the user's `y`. An unknown label is a mistake, and regression has no `classes`."""
     y, weights = read_targets(y, len(choices), len(classes) > 0, unit), read_weights(sample_weight, len(choices))
     if y.shape != choices.shape:
         raise ValueError(f"y has shape {y.shape}, but this model needs {choices.shape}")
@@ -268,8 +258,13 @@ def totals(classes: Array, choices: Array, y: Any, sample_weight: Any = None, un
 
 
 def score(classes: Array, parts: Sequence[Totals]) -> float:
+    """The accuracy, or for regression the R², of all the parts' rows together."""
     weights, errors, means, squares = np.array(parts).T
     if len(classes):
         return float((weights.sum() - errors.sum()) / weights.sum())
-    spread = squares.sum() + weights @ np.square(means - np.average(means, weights=weights)) * (len(parts) > 1)
-    return float(1 - errors.sum() / spread) if spread else float(not errors.any())
+    total_squares = squares.sum()
+    if len(parts) > 1:  # add the squares between the parts to those within them
+        total_squares += weights @ np.square(means - np.average(means, weights=weights))
+    if not total_squares:  # scikit-learn's rule for a constant target
+        return 0.0 if errors.any() else 1.0
+    return float(1 - errors.sum() / total_squares)

@@ -1,4 +1,9 @@
-"""How a scorecard's points stand for log odds."""
+"""The additive part of a model: terms, which are tables of scores for a column or for a pair of columns.
+
+A scorecard is a model of such terms alone, with a `PointScale` that says how its points stand for log odds:
+
+    total points = base_score + points_to_double × log2(odds of good to bad / odds)
+"""
 
 import math
 from dataclasses import asdict, dataclass, field, replace
@@ -10,16 +15,17 @@ from stumpwise.data.schema import Schema
 from stumpwise.parameters import check_value, number, whole
 from stumpwise.runtime.types import Array
 
-# MERGED core.terms: The additive part of a model: a table of scores for a column, or for a pair of columns.
+MOST_POINTS = 1_000_000
+_GRID = 2.0**-40  # a point is a multiple of this, so log odds add up exactly and rounding decides no label
 
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """The bins of one of the schema's features. One more bin, the last, is for blanks and for new categories.
+    """The bins of one of the schema's features. One more bin, the last, is for missing values and new categories.
 
     For numbers, times (in seconds) and words, bin k holds the values above edges[k - 1], up to and including edges[k].
-    For categories, groups[code] is the bin of the category with that code. Ordered ones are fitted as numbers,
-    with edges between their codes, and then listed.
+    For categories, groups[code] is the bin of the category with that code. Ordered ones are fitted as numbers, with
+    edges between their codes, and then given groups.
     """
 
     feature: int
@@ -43,7 +49,7 @@ class Axis:
         return np.where(np.isnan(values), self.size - 1, np.searchsorted(self.edges, values))
 
     def listed(self, schema: Schema) -> Self:
-        """With groups, if its edges lie between the codes of categories."""
+        """The same bins as groups of categories, if its edges lie between the codes of categories."""
         if self.edges is None or self.feature not in schema.categories:
             return self
         return type(self)(self.feature, groups=self.bins(np.arange(len(schema.categories[self.feature]))))
@@ -67,7 +73,7 @@ class Term:
 
     @property
     def variance(self) -> float:
-        """Of its values over the training rows, added over the scores."""
+        """The variance of its values over the training rows, added over the scores."""
         shares, values = self.weights.ravel() / (self.weights.sum() or 1), self.values.reshape(self.rows.size, -1)
         return float((shares[:, None] * np.square(values - (shares[:, None] * values).sum(axis=0))).sum())
 
@@ -76,13 +82,6 @@ class Term:
 
     def scaled(self, factor: float) -> Self:
         return replace(self, values=self.values * factor, spread=self.spread * abs(factor))
-
-
-# MERGED core.points: How a scorecard's points stand for log odds.
-
-
-MOST_POINTS = 1_000_000
-_GRID = 2.0**-40  # on it, log odds add up exactly, so rounding never settles a total at even odds
 
 
 @dataclass(frozen=True)

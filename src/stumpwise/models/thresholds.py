@@ -1,4 +1,10 @@
-"""The costs that a model's threshold was chosen by."""
+"""Decision thresholds: the probability from which the second of two classes is predicted.
+
+`choose_threshold` finds the one with the least cost, or the best metric, on held-out rows. `with_threshold` puts it in
+a model's link, so everything that gives a label obeys it. Exact probabilities would have the least cost at
+
+    cost of a false positive / (cost of a false positive + cost of a false negative).
+"""
 
 import math
 from collections.abc import Callable
@@ -13,15 +19,11 @@ from stumpwise.models.tasks import Task
 from stumpwise.parameters import PARAMETERS, Mention, among, check_value, conflict
 from stumpwise.runtime.types import Array
 
-# MERGED core.thresholds: The probability from which the second of two classes is predicted: choosing it, and putting it
-# on a model.
-
-
-_TIED = 1e-12  # as a share of the scores' range
+_TIED = 1e-12  # thresholds whose scores differ by less than this share of their range are equally good
 
 
 class Costs(NamedTuple):
-    """Of missing a row of the second class, and of taking a row of the first for one."""
+    """The costs of missing a row of the second class, and of taking a row of the first for one."""
 
     false_negative: float
     false_positive: float
@@ -36,33 +38,39 @@ class Outcomes(NamedTuple):
     tn: Array
 
     def cost(self, costs: Costs) -> Array:
-        """The mean for a row."""
+        """The mean cost for a row."""
         return (costs.false_negative * self.fn + costs.false_positive * self.fp) / sum(self)
 
 
-def _share(part: Array, whole: Array) -> Array:
+def _ratio(part: Array, whole: Array) -> Array:
     return np.divide(part, whole, out=np.zeros(len(whole)), where=whole > 0)
 
 
 def _matthews(o: Outcomes) -> Array:
-    return _share(o.tp * o.tn - o.fp * o.fn, np.sqrt((o.tp + o.fp) * (o.tp + o.fn) * (o.tn + o.fp) * (o.tn + o.fn)))
+    return _ratio(o.tp * o.tn - o.fp * o.fn, np.sqrt((o.tp + o.fp) * (o.tp + o.fn) * (o.tn + o.fp) * (o.tn + o.fn)))
 
 
 # By scikit-learn's names and definitions. Precision and recall are absent: either alone is best at an extreme.
 METRICS: dict[str, Callable[[Outcomes], Array]] = {
     "accuracy": lambda o: (o.tp + o.tn) / sum(o),
-    "balanced_accuracy": lambda o: (_share(o.tp, o.tp + o.fn) + _share(o.tn, o.tn + o.fp)) / 2,
-    "f1": lambda o: _share(2 * o.tp, 2 * o.tp + o.fp + o.fn),
-    "jaccard": lambda o: _share(o.tp, o.tp + o.fp + o.fn),
+    "balanced_accuracy": lambda o: (_ratio(o.tp, o.tp + o.fn) + _ratio(o.tn, o.tn + o.fp)) / 2,
+    "f1": lambda o: _ratio(2 * o.tp, 2 * o.tp + o.fp + o.fn),
+    "jaccard": lambda o: _ratio(o.tp, o.tp + o.fp + o.fn),
     "matthews_corrcoef": _matthews,
 }
 
 
 def check_threshold(task: Task, n_classes: int) -> None:
     """Refuse a problem that one threshold cannot decide."""
-    if not task.one_class_each or n_classes > 2:
-        problem = f"{n_classes} classes" if task.one_class_each else "many labels" if task.many_labels else task.name
-        raise conflict(Mention("threshold"), problem, "it decides between two classes")
+    if task.one_class_each and n_classes <= 2:
+        return
+    if task.one_class_each:
+        problem = f"{n_classes} classes"
+    elif task.many_labels:
+        problem = "many labels"
+    else:
+        problem = task.name
+    raise conflict(Mention("threshold"), problem, "it decides between two classes")
 
 
 def with_threshold(model: Model, threshold: float | None) -> Model:
@@ -77,9 +85,10 @@ def with_threshold(model: Model, threshold: float | None) -> Model:
 
 
 def outcomes(positive: Array, probabilities: Array, thresholds: Array, weights: Array | None = None) -> Outcomes:
-    """`positive` marks the rows of the second class, and `probabilities` are that class's."""
+    """The outcomes at each threshold. `positive` marks the second class, whose `probabilities` these are."""
     order = np.argsort(probabilities)
-    positive, weights = positive[order].astype(bool), np.ones(len(order)) if weights is None else weights[order]
+    positive = positive[order].astype(bool)
+    weights = np.ones(len(order)) if weights is None else weights[order]
     below = np.searchsorted(probabilities[order], thresholds)
     ones, zeros = (np.append(0, np.cumsum(weights * rows)) for rows in (positive, ~positive))
     return Outcomes(tp=ones[-1] - ones[below], fp=zeros[-1] - zeros[below], fn=ones[below], tn=zeros[below])
@@ -114,25 +123,22 @@ def choose_threshold(
         scores, ideal = METRICS[str(metric)](found), 0.5
     best = np.flatnonzero(scores >= scores.max() - _TIED * np.ptp(scores))
     place = best[np.abs(np.clip(ideal, lows[best], highs[best]) - ideal).argmin()]
-    return _briefest(float(lows[place]), float(highs[place]), ideal)
-
-
-def _briefest(low: float, high: float, ideal: float) -> float:
-    """A number above `low` and up to `high` that is short to write, and so can be typed as it is shown."""
-    aim = ideal if low < ideal <= high else max((low + high) / 2, math.nextafter(low, 1))
-    roundings = (float(f"{aim:.{digits}g}") for digits in count(2))
-    return next(value for value in roundings if low < value <= high)
-
-
-# MERGED inspection.costs: The costs that a model's threshold was chosen by.
+    return _shortest_decimal(float(lows[place]), float(highs[place]), ideal)
 
 
 def costs_of(model: Model) -> Array | None:
-    """For each class, the cost of a mistake on one of its rows."""
+    """For each class, the cost of a mistake on one of its rows. None if no costs were stated."""
     return np.array(model.costs) if model.costs else None
 
 
 def constant_costs(costs: Array, y: Array) -> Array:
-    """For each class, the mean cost of giving it as every row's answer."""
+    """For each class, the mean cost of predicting it for every row."""
     at_stake = costs[y]
     return (at_stake.sum() - np.bincount(y, at_stake, len(costs))) / len(y)
+
+
+def _shortest_decimal(low: float, high: float, ideal: float) -> float:
+    """A number above `low` and up to `high` that is short to write, and so can be typed as it is shown."""
+    aim = ideal if low < ideal <= high else max((low + high) / 2, math.nextafter(low, 1))
+    roundings = (float(f"{aim:.{digits}g}") for digits in count(2))
+    return next(value for value in roundings if low < value <= high)
