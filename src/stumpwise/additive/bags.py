@@ -28,7 +28,7 @@ _TOLERANCE = 1e-4  # a smaller relative fall in the loss does not count as a gai
 _LEAST_LAST_RATE = 0.5  # at a lower rate, a sweep may gain nothing only because its steps are so short
 _MOST_SWEEPS = 100
 
-SweepCallback = Callable[[], None]  # is called after each sweep
+SweepCallback = Callable[[], None]  # called after each sweep
 
 
 class Schedule(NamedTuple):

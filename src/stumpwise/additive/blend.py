@@ -23,11 +23,11 @@ from stumpwise.models.thresholds import with_threshold
 from stumpwise.tree.forest import Forest
 from stumpwise.tree.term_trees import model_of_terms
 
-# Beyond so many rows × scores, bags take fewer folds. In a blend that costs a tenth of a percent, and is faster.
+# Beyond so many rows × scores, bags take fewer folds. That is faster, and costs a blend a tenth of a percent.
 _FULL_BAGS_SIZE = 12_500
-_ROWS_FOR_SMALL_BAGS = 25_000
+_ROWS_FOR_SMALL_BAGS = 25_000  # from here on a bag takes two folds at most, rather than three
 _MOST_PAIRED_SCORES = 6  # with more classes, pairs take longer than the trees, which find them too
-_MOST_PAIRED_COLUMNS = 1000
+_MOST_PAIRED_COLUMNS = 1000  # a wider table gets no pairs either
 
 
 def folds_for(problem: Problem, seed: int) -> Folds:

@@ -36,9 +36,11 @@ from stumpwise.runtime.thread_pool import ThreadPool, thread_count
 from stumpwise.runtime.types import Array
 from stumpwise.tree.term_trees import LEVELS, model_of_terms
 
-_THREAD_CELLS = 1 << 16  # of the table, that make a thread worth starting
+_THREAD_CELLS = 1 << 16  # a thread is worth starting for every so many of the table's cells × scores
 _LEAST_PAIR_GAIN = 0.001  # of the held-out loss: pairs that take off less are not worth reading
-_PRECISION = 1 / 64  # of the noise: all terms' rounding together adds about two parts in 100,000 to the loss
+# The step to which values are rounded, as a share of the noise. Its square over 12 is what all the terms' rounding
+# together adds to the loss: about two parts in 100,000.
+_PRECISION = 1 / 64
 
 
 class Fit(NamedTuple):

@@ -52,7 +52,7 @@ class SweepBuffers(NamedTuple):
     """One thread's working arrays.
 
     The first two hold the loss as a quadratic: a row's gradient at the score s is its target less its curvature × s. So
-    the gradients follow the scores through a whole sweep, and the loss itself is evaluated only once.
+    the gradients follow the scores through a whole sweep, and the loss is differentiated only once a sweep.
     """
 
     targets: Array
@@ -234,9 +234,8 @@ def pair_step(
     _multiply(first[2], second[2], prior, height, 1, width)
     for b in range(size):
         gain += prior[b] * gradients[b] ** 2 / curvature
-    slope, step_curvature = _shrink(
-        gradients, prior, size, shrinkage.rate * _relative_gain(gain, shrinkage) / curvature, curvature
-    )
+    scale = shrinkage.rate * _relative_gain(gain, shrinkage) / curvature
+    slope, step_curvature = _shrink(gradients, prior, size, scale, curvature)
     # And back, from coefficients to cells.
     _multiply(first[1], gradients, product, height, height, width)
     _multiply(product, second[0], step, height, width, width)
@@ -285,12 +284,8 @@ def linearise(scores: Array, rivals: Array, labels: Array, weights: Array, start
 
     `labels` and `rivals` cover only those rows. A row's rival is the logit of all the other classes together.
     """
-    own, weight, targets, curvatures = (
-        scores[start:],
-        weights[start:],
-        buffers.targets[start:],
-        buffers.curvatures[start:],
-    )
+    own, weight = scores[start:], weights[start:]
+    targets, curvatures = buffers.targets[start:], buffers.curvatures[start:]
     for i in range(len(labels)):
         score = own[i]
         probability = 1 / (1 + exp(rivals[i] - score))

@@ -26,7 +26,7 @@ from stumpwise.tree.learner import UNLIMITED, TreeShape
 EPSILON = float(np.finfo(float).eps)
 OVERFLOW = 700.0  # about the greatest x with a finite exp(x)
 LOGIT_TEMPERATURE = 2.0  # LogitBoost's one score for two classes is half the log odds
-_ATTEMPTS = 20
+_ATTEMPTS = 20  # draws in one round, before the run ends as no better than chance
 
 
 class Hypothesis(Protocol):

@@ -21,7 +21,6 @@ class Real(ExponentialLoss):
     criteria = ("normaliser", "gini")
 
     def vote(self, seen: Array, sums: Array, n_rows: float) -> RoundResult:
-
         smoothed = seen + 1 / (n_rows * len(self.link.base)) * seen.sum()
         values = self.rate / 2 * np.log(smoothed[:, 1::2] / smoothed[:, 0::2])
         return self.by_label(values, self.rate, self.label_error(values > 0, sums))

@@ -143,7 +143,7 @@ def _mean_score_size(model: Model, data: Dataset, n_jobs: int | None) -> float:
 
 # c, as a share of the rarity. On real tables thinned to 1% or less, 0.5 gave up to 13% too much, and 1 up to 24%.
 _CUTOFF = 0.3
-_PRIOR_ROWS = 1.0  # rows added to both sums, which settles them where the classes are separated
+_PRIOR_ROWS = 1.0  # rows added to both sums, which keeps their ratio finite where the classes are separated
 _MOST_SUMMED_ROWS = 100_000  # shared among the classes
 _COMMON = 0.1  # of the commonest class's size
 _STEPS = 4  # in the search for a temperature

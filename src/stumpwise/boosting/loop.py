@@ -26,9 +26,8 @@ from stumpwise.tree.binning import Binned, bin_matrix
 from stumpwise.tree.learner import TreeLearner
 from stumpwise.tree.rows import CpuRows, QuantisedTable, TreeRows
 
-_THREAD_CELLS = 25_000  # the least that keeps a thread busy for longer than it takes to hand it work
-
-_MOST_OVO_CLASSES = 2000  # classes, which make two million pairs
+_THREAD_CELLS = 25_000  # the fewest cells that keep a thread busy for longer than it takes to hand it work
+_MOST_OVO_CLASSES = 2000  # which make two million pairs
 _UNSTABLE_RATE = 2.0  # from this learning rate on, a step overshoots by as much as it corrects
 
 # Sees each round as it is added, and may give a reason to stop.

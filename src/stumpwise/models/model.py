@@ -39,7 +39,7 @@ class Votes(NamedTuple):
         return Votes(self.values.take(index, axis=0), self.outputs.take(index))
 
     def as_scores(self, n_scores: int) -> Array:
-        """With a column for every score."""
+        """The votes as a matrix with a column for every score."""
         scores = np.zeros((len(self.values), n_scores))
         self.add_to(scores)
         return scores
@@ -206,7 +206,7 @@ class Link:
         return self.task.log_probabilities(self.logits(raw_scores), len(self.classes))
 
     def measure(self, y: Array, raw_scores: Array, names: Sequence[str]) -> dict[str, Any]:
-        """The metrics that suit its task."""
+        """The metrics that suit its task, as plain data."""
         return self.task.measure(y, self.choices(raw_scores), self.logits(raw_scores), names)
 
     def probabilities(self, raw_scores: Array) -> Array:
@@ -238,7 +238,7 @@ class Model:
         return int(self.rounds.max(initial=-1)) + 1
 
     def by_round(self) -> Iterator[range]:
-        """The numbers of each round's learners."""
+        """For each round, the positions of its learners."""
         ends = np.searchsorted(self.rounds, np.arange(self.n_rounds + 1)).tolist()
         return map(range, ends, ends[1:])
 

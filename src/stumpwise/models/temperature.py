@@ -22,12 +22,12 @@ from stumpwise.data.dataset import effective_weights
 from stumpwise.data.matrix import LOCAL, AllReduce
 from stumpwise.runtime.types import Array
 
-_CELLS = 4096  # two-class margins are pooled into this many cells, which moves the answer by about 1e-7
+_CELLS = 4096  # two-class margins are pooled into this many cells, which moves the result by about 1e-7
 _LEAST_SCORE = 1e-50  # so that votes of nearly nothing get a temperature that a model file can hold
 
-FAINT = 1e-3  # of its scaled score: the least that a row's log odds may be, on its own side of zero
+FAINT = 1e-3  # an offset may shrink a row's log odds to this share of what they were, and no further
 _OFFSET_CELLS = 32  # on each side of zero
-_FACTORS = np.array([0.003, 0.03, *np.arange(0.1, 1.35, 0.1)])  # on the temperature
+_FACTORS = np.array([0.003, 0.03, *np.arange(0.1, 1.35, 0.1)])  # on the temperature, tried with an offset
 _LEAST_NATS, _LEAST_SHARE = 2.0, 0.005  # that an offset must save, in all and as a share of the loss
 
 # At a temperature: the mean log-partition function and its first two derivatives.
