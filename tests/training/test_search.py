@@ -8,8 +8,8 @@ from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressorCV
 from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.problem import make_problem
-from stumpwise.training.fit import Interrupted, fit
-from stumpwise.training.racing import as_folds
+from stumpwise.training.fit import SearchInterrupted, fit
+from stumpwise.training.racing import as_additive_folds
 from stumpwise.training.search import SearchSettings
 from stumpwise.tree.predictor import Predictor
 
@@ -56,11 +56,11 @@ def test_the_choice_does_not_depend_on_threads():
 def test_the_additive_model_is_stopped_on_the_folds_that_were_given():
     problem, groups = labelled().splittable(), np.arange(1000) // 7
     splits = list(GroupKFold(4).split(groups, groups=groups))
-    folds = as_folds(problem, splits)
+    folds = as_additive_folds(problem, splits)
     for number, (_, held) in enumerate(splits):
         assert_array_equal(folds.rows(number), held)
-    assert as_folds(problem, splits[:3]) is None
-    assert as_folds(problem, [(train[5:], held) for train, held in splits]) is None
+    assert as_additive_folds(problem, splits[:3]) is None
+    assert as_additive_folds(problem, [(train[5:], held) for train, held in splits]) is None
 
 
 def test_splits_in_time_order_get_trees_alone():
@@ -89,7 +89,7 @@ def interrupt_at(share):
 @pytest.mark.parametrize("share", [0.1, 0.3, 0.9])
 def test_ctrl_c_leaves_the_best_model_so_far(share):
     problem = labelled()
-    with pytest.raises(Interrupted) as stopped:
+    with pytest.raises(SearchInterrupted) as stopped:
         fit(SearchSettings(SETTINGS), problem, progress=interrupt_at(share))
     model = stopped.value.best_so_far().model
     right = Predictor(model).choices(problem.data.X) == problem.data.y
@@ -99,4 +99,4 @@ def test_ctrl_c_leaves_the_best_model_so_far(share):
 def test_ctrl_c_before_any_model_offers_none():
     with pytest.raises(KeyboardInterrupt) as stopped:
         fit(SearchSettings(SETTINGS), labelled(), progress=interrupt_at(0))
-    assert not isinstance(stopped.value, Interrupted)
+    assert not isinstance(stopped.value, SearchInterrupted)

@@ -1,4 +1,19 @@
-"""What is worth trying, and for how many rounds. It depends on the table and the scores alone, never on the clock."""
+"""The candidates of a search: which settings are worth trying on a table, and for how many rounds.
+
+Most settings are not searched at all, but follow from the table's shape: the trees' leaves, the least rows in a leaf,
+the columns drawn at each split, and a ridge. That gives one main candidate, with LogitBoost or squared error at a rate
+of 0.3. A second one with larger trees doubled the time for no gain. Others join it only where the shape leaves a real
+doubt:
+
+    a wide table of 200 rows or more                 half of the columns drawn, in place of a few
+    no additive model to blend with                  stumps, and trees of depth 3
+    a dense table of many classes and 2,500 rows     more randomness
+    many labels, or an algorithm that the user set   deep trees
+    a scorer that a median or a quantile suits       the regression losses that estimate those
+
+A parameter that the user set is never changed, and a candidate that cannot go with it is left out. Nothing here looks
+at the clock. `search.py` tells the stages of the search, and what it was designed on.
+"""
 
 import math
 from collections.abc import Callable, Collection, Sequence
@@ -15,62 +30,47 @@ from stumpwise.data.matrix import is_sparse
 from stumpwise.models.tasks import REGRESSION
 from stumpwise.runtime.types import Array
 
-Candidate = dict[str, Any]
+Candidate = dict[str, Any]  # values by the names of the estimator's parameters
+ConstantScorer = Callable[[Array, float], float]  # of one prediction for all these targets; higher is better
 
-_SIZE = ("max_depth", "max_leaf_nodes")
+_TREE_SIZE = ("max_depth", "max_leaf_nodes")
 # Whoever sets one of these has trees in mind, and the terms of an additive model would not obey it.
 _ABOUT_TREES = (
-    *_SIZE, "algorithm", "n_estimators", "min_samples_leaf", "min_weight_fraction_leaf", "criterion", "max_bins",
+    *_TREE_SIZE, "algorithm", "n_estimators", "min_samples_leaf", "min_weight_fraction_leaf", "criterion", "max_bins",
     "sampling",
 )  # fmt: skip
-_QUICK_RATE = 0.3
-_MOST_SLOWER = 8.0  # times the quick rate
-_MORE_ROUNDS = 1.3  # for all the rows and a lower rate, both of which put off overfitting
-_FEWEST_LEAVES, _MOST_LEAVES = 8, 255
-_ROWS_A_RIDGE, _MOST_RIDGE = 4000, 10
-_SET_ROWS = 60  # on made-up slopes and seasons, the usual leaves were up to a quarter worse under free sets
-_SMALL, _LARGE = 1000, 10_000  # rows, for up to four classes
-_ROWS_TO_TELL = 2500  # with fewer, a race between like candidates is won by luck
-_CLASSES_FOR_ONE_TREE = range(13, 41)  # one tree for them all predicts faster, but with more it is slow to grow
-_FEW_DRAWN, _ROWS_TO_SIFT = 1 / 8, 200
 
-# Rounds go by the work of one, which is the table's cells times its scores: so much work, within these bounds.
+_QUICK_RATE = 0.3
+_MOST_RATE_DIVISOR = 8.0  # the final rate is at least the quick one over this
+_EXTRA_ROUNDS = 1.3  # a factor for all the rows and a lower rate, both of which put off overfitting
+
+_FEWEST_LEAVES, _MOST_LEAVES = 8, 255
+_ROWS_PER_RIDGE, _MOST_RIDGE = 4000, 10
+_FREE_SET_LEAF_ROWS = 60  # on made-up slopes and seasons, the usual leaves were up to a quarter worse under free sets
+_SMALL_TABLE, _LARGE_TABLE = 1000, 10_000  # rows, for up to four classes
+_FEW_DRAWN = 1 / 8  # of the columns
+_ROWS_TO_FIND_NOISE = 200  # fewer cannot tell which of many columns are noise
+_ROWS_TO_COMPARE = 2500  # with fewer, a race between like candidates is won by luck
+_CLASSES_FOR_ONE_TREE = range(13, 41)  # one tree for them all predicts faster, but with more it is slow to grow
+
+# A round's work is the table's cells times its scores. A fit gets the rounds that so much work pays for, within these
+# bounds. For the quick trees that is a limit, and for the final ones an aim.
 _QUICK_WORK, _QUICK_ROUNDS = 4e9, (150, 500)
 _FINAL_WORK, _FINAL_ROUNDS = 6e7, (120, 300)
+# Beyond either of these, an additive model takes too much time or memory.
 _MOST_ADDITIVE_WORK = 5e8
 _MOST_ADDITIVE_SCORES = 2e7  # rows times scores, which each bag keeps
 
 
-def allows(settings: Settings, candidate: Candidate) -> bool:
-    try:
-        replace(settings, **candidate)
-    except ValueError:
-        return False
-    return True
-
-
-def leaf_count(candidate: Candidate) -> int:
-    return candidate.get("max_leaf_nodes") or 2 ** candidate.get("max_depth", 0)
-
-
-def _ridge(settings: Settings, problem: Problem) -> float:
-    """Leaves learn a rare class by heart unless a ridge outweighs the little that its rows add to their Hessians."""
-    y, n_classes = problem.data.y, len(problem.classes)
-    ridge = len(y) // _ROWS_A_RIDGE if len(y) >= 2 * _ROWS_A_RIDGE and n_classes <= 2 and y.ndim == 1 else 0
-    if settings.task.refined(y).one_class_each:
-        rarity = rarities(problem.data, n_classes)
-        ridge = max(ridge, int((rareness(rarity) * rarity).max()))
-    return float(min(ridge, _MOST_RIDGE))
-
-
-class Candidates:
-    """For one table. `fixed` names the settings that the user set, and `losses` holds those of each algorithm."""
+class CandidatePlanner:
+    """Plans the candidates for one table. `fixed` names what the user set, and `losses` is from `losses_to_try`."""
 
     def __init__(
         self, settings: Settings, problem: Problem, fixed: Collection[str], losses: Sequence[Candidate]
     ) -> None:
-        self._settings, self._losses = settings, losses
-        self._fixed = {*fixed, *(_SIZE if any(name in fixed for name in _SIZE) else ())}
+        self._settings, self._losses, self._fixed = settings, losses, set(fixed)
+        if not self._fixed.isdisjoint(_TREE_SIZE):  # choosing the other limit would change the size that was asked for
+            self._fixed.update(_TREE_SIZE)
         X, y, _ = problem.data
         self._n_rows, self._n_columns = X.shape
         self._sparse, self._many_labels, self._n_classes = is_sparse(X), y.ndim == 2, len(problem.classes)
@@ -81,149 +81,205 @@ class Candidates:
 
     @property
     def most_rounds(self) -> int:
+        """The limit on a candidate's rounds."""
         return int(np.clip(_QUICK_WORK / self._work, *_QUICK_ROUNDS))
 
     @property
-    def blends(self) -> bool:
-        """Whether an additive model is to be tried, alone and averaged with the trees."""
+    def wants_additive_model(self) -> bool:
+        """Whether one is to be tried, alone and averaged with the trees.
+
+        It has no loss for many labels, nor for a median or a quantile.
+        """
         if self._many_labels or self._n_classes == 1:
             return False
         if "additive_share" in self._fixed:
             return self._settings.additive_share > 0
         affordable = self._work <= _MOST_ADDITIVE_WORK and self._n_rows * self._n_scores <= _MOST_ADDITIVE_SCORES
-        suited = any(allows(self._settings, loss | {"additive_share": 0.5}) for loss in self._losses)
-        return affordable and suited and self._fixed.isdisjoint(_ABOUT_TREES)
+        has_loss = any(_compatible(self._settings, loss | {"additive_share": 0.5}) for loss in self._losses)
+        return affordable and has_loss and self._fixed.isdisjoint(_ABOUT_TREES)
 
-    def _columns(self) -> int:
-        """Drawing columns is the strongest guard against overfitting a few labels, and makes wide tables affordable."""
-        root = math.sqrt(self._n_columns)
-        most = self._n_columns / 2 if self._sparse else min(self._n_columns / 2, 6 * root)
-        if self._n_classes and not self._sparse:
-            most = float(
-                np.interp(self._n_rows / max(1, self._n_classes / 4), (_SMALL, _LARGE), (min(root, most), most))
-            )
-        return max(min(2, self._n_columns), round(most))
-
-    def _leaves(self) -> int:
-        """Growing the best split first gives a lower loss for each node than growing to a depth does."""
-        leaves = self._n_rows / max(100, 10 * self._n_scores) if self._n_scores > 1 else math.sqrt(self._n_rows) / 2
-        return int(np.clip(leaves, _FEWEST_LEAVES, _MOST_LEAVES))
-
-    def _least_rows(self) -> int:
-        rows = min(self._n_rows // 30, 20, round(math.sqrt(self._n_rows) / 5))
-        return max(1, rows // 2 if self._n_scores == 1 else rows)
-
-    def candidates(self, blends: bool) -> list[Candidate]:
-        """The likeliest to win comes first, so that it sets a bar by which the rest can be dropped early."""
-        shapes: list[Candidate] = [{"max_leaf_nodes": self._leaves()}]
-        # A small draw is too few where nearly all columns are noise. A few rows could not tell which those are.
-        if self._columns() < _FEW_DRAWN * self._n_columns and self._n_rows >= _ROWS_TO_SIFT:
+    def candidates(self, with_additive_model: bool) -> list[Candidate]:
+        """The likeliest to win comes first, so that it sets a score by which the rest can be dropped early."""
+        shapes: list[Candidate] = [{"max_leaf_nodes": self._max_leaf_nodes()}]
+        # Where nearly all columns are noise, a small draw seldom holds a useful one.
+        if self._max_features() < _FEW_DRAWN * self._n_columns and self._n_rows >= _ROWS_TO_FIND_NOISE:
             shapes.append(shapes[0] | {"max_features": self._n_columns // 2})
-        if not blends:  # then nothing else stands for simple models
+        if not with_additive_model:  # then nothing else stands for simple models
             shapes += [{"max_depth": 3}, {"max_depth": 1, "learning_rate": 0.5}]
         outlines = [loss | shape for shape in shapes for loss in self._losses]
         if self._many_labels:  # one tree for all the labels, which must be deeper
             outlines.insert(1, {"algorithm": "gentle", "max_depth": 10})
         elif "algorithm" in self._fixed:
             outlines.insert(1, {"max_depth": 12})
-        elif self._n_scores > 2 and self._n_rows >= _ROWS_TO_TELL and not self._sparse:
-            outlines.insert(1, self._for_clear_classes(outlines[0]))
+        elif self._n_scores > 2 and self._n_rows >= _ROWS_TO_COMPARE and not self._sparse:
+            outlines.insert(1, self._with_more_randomness(outlines[0]))
         found: list[Candidate] = []
-        for candidate in filter(None, map(self._completed, outlines)):
-            if candidate not in found:
+        for outline in outlines:
+            candidate = self._complete(outline)
+            if candidate and candidate not in found:  # outlines may differ only in what the user set
                 found.append(candidate)
         return found or [{}]  # the user has set everything
 
-    def _for_clear_classes(self, usual: Candidate) -> Candidate:
-        """Where classes hardly overlap, variance is all that is left to lower, and more randomness lowers it."""
-        if self._n_scores not in _CLASSES_FOR_ONE_TREE:
-            return usual | {"subsample": 0.6}
-        leaves, columns = min(200, self._n_rows // 15), max(2, round(math.sqrt(self._n_columns) / 2))
-        return {
-            "algorithm": "gentle",
-            "max_leaf_nodes": leaves,
-            "max_features": min(columns, self._n_columns),
-            "min_samples_leaf": 3,
-        }
+    def with_free_sets(self, candidate: Candidate) -> Candidate:
+        """The candidate with many categories split into any two sets.
 
-    def _completed(self, outline: Candidate) -> Candidate | None:
-        """Without the parameters that the user set; or None if it cannot go with them."""
+        Nothing else holds such sets back from overfitting, so the trees have fewer, fuller leaves and a greater ridge.
+        """
+        leaf_rows = max(1, min(_FREE_SET_LEAF_ROWS, self._n_rows // 30))
+        changed: Candidate = {"category_splits": "sets", "min_samples_leaf": leaf_rows}
+        if leaves := candidate.get("max_leaf_nodes"):
+            changed["max_leaf_nodes"] = max(_FEWEST_LEAVES, leaves // 2)
+        if "l2_regularization" in replace(self._settings, **candidate).algorithm_class.parameters:
+            row_hessian = 0.2 if self._n_classes else 1.0  # about that under log loss, and exactly under squared error
+            changed["l2_regularization"] = max(self._ridge, _FREE_SET_LEAF_ROWS * row_hessian)
+        return candidate | self._without_fixed(changed)
+
+    def with_lower_rate(self, winner: Candidate, rounds: int, affordable: float = math.inf) -> tuple[Candidate, int]:
+        """The winner at a lower rate, which is a little better, and the rounds that it then needs.
+
+        Dividing the rate by a factor multiplies the best number of rounds by about as much. They grow by at most
+        `affordable` times. A rate that the user set is kept, and so is that of a discrete algorithm.
+        """
+        if "learning_rate" not in winner or replace(self._settings, **winner).algorithm_class.discrete:
+            return winner, rounds
+        wanted_rounds = np.clip(_FINAL_WORK / self._work, *_FINAL_ROUNDS)
+        factor = min(wanted_rounds / rounds, _MOST_RATE_DIVISOR, affordable / _EXTRA_ROUNDS)
+        if factor <= 1:
+            return winner, rounds
+        rate = float(f"{winner['learning_rate'] / factor:.2g}")  # two digits, since people will type it
+        return winner | {"learning_rate": rate}, round(_EXTRA_ROUNDS * rounds * winner["learning_rate"] / rate)
+
+    def _complete(self, outline: Candidate) -> Candidate | None:
+        """The outline with what all candidates share, less what the user set. None if it cannot go with that."""
         shared: Candidate = {
             "learning_rate": _QUICK_RATE,
-            "max_features": self._columns(),
-            "min_samples_leaf": self._least_rows(),
+            "max_features": self._max_features(),
+            "min_samples_leaf": self._min_samples_leaf(),
             "max_bins": 255 if self._n_rows > 5 * self._n_columns else 32,
         }
         if self._many_categories:
             shared["category_splits"] = "means"
-        candidate = self._unfixed(shared | outline)
-        if not allows(self._settings, candidate):
+        candidate = self._without_fixed(shared | outline)
+        if not _compatible(self._settings, candidate):
             return None
         kind = replace(self._settings, **candidate).algorithm_class
         if kind.discrete:  # their votes are already shrunk
             candidate["learning_rate"] = 1.0
         if "l2_regularization" in kind.parameters and self._ridge:
             candidate["l2_regularization"] = self._ridge
-        return self._unfixed(candidate)
+        return self._without_fixed(candidate)
 
-    def with_free_sets(self, candidate: Candidate) -> Candidate:
-        """Nothing else holds such sets back, so the trees have fewer, fuller leaves and a greater ridge."""
-        changed: Candidate = {"category_splits": "sets", "min_samples_leaf": max(1, min(_SET_ROWS, self._n_rows // 30))}
-        if leaves := candidate.get("max_leaf_nodes"):
-            changed["max_leaf_nodes"] = max(_FEWEST_LEAVES, leaves // 2)
-        if "l2_regularization" in replace(self._settings, **candidate).algorithm_class.parameters:
-            # A row adds 1 to the Hessian of squared error, and about 0.2 to that of log loss.
-            changed["l2_regularization"] = max(self._ridge, _SET_ROWS * (0.2 if self._n_classes else 1.0))
-        return candidate | self._unfixed(changed)
-
-    def _unfixed(self, candidate: Candidate) -> Candidate:
+    def _without_fixed(self, candidate: Candidate) -> Candidate:
         return {name: value for name, value in candidate.items() if name not in self._fixed}
 
-    def slower(self, winner: Candidate, rounds: int, most: float = math.inf) -> tuple[Candidate, int]:
-        """The same at a lower rate, which is a little better, and its rounds: at most `most` times as many."""
-        if "learning_rate" not in winner or replace(self._settings, **winner).algorithm_class.discrete:
-            return winner, rounds
-        wanted = np.clip(_FINAL_WORK / self._work, *_FINAL_ROUNDS)
-        factor = min(wanted / rounds, _MOST_SLOWER, most / _MORE_ROUNDS)
-        if factor <= 1:
-            return winner, rounds
-        rate = float(f"{winner['learning_rate'] / factor:.2g}")
-        return winner | {"learning_rate": rate}, round(_MORE_ROUNDS * rounds * winner["learning_rate"] / rate)
+    def _max_features(self) -> int:
+        """Drawing columns is the strongest guard against overfitting a few labels, and makes wide tables affordable."""
+        root, drawn = math.sqrt(self._n_columns), self._n_columns / 2
+        if not self._sparse:
+            drawn = min(drawn, 6 * root)
+            if self._n_classes:  # a small table draws only the root, and many classes make a table smaller
+                rows = self._n_rows / max(1, self._n_classes / 4)
+                drawn = float(np.interp(rows, (_SMALL_TABLE, _LARGE_TABLE), (min(root, drawn), drawn)))
+        return max(min(2, self._n_columns), round(drawn))
+
+    def _max_leaf_nodes(self) -> int:
+        """Growing the best split first gives a lower loss for each node than growing to a depth does."""
+        leaves = self._n_rows / max(100, 10 * self._n_scores) if self._n_scores > 1 else math.sqrt(self._n_rows) / 2
+        return int(np.clip(leaves, _FEWEST_LEAVES, _MOST_LEAVES))
+
+    def _min_samples_leaf(self) -> int:
+        rows = min(self._n_rows // 30, 20, round(math.sqrt(self._n_rows) / 5))
+        return max(1, rows // 2 if self._n_scores == 1 else rows)
+
+    def _with_more_randomness(self, main: Candidate) -> Candidate:
+        """Where classes hardly overlap, variance is all that is left to lower, and more randomness lowers it.
+
+        On letter and pendigits, this candidate lowered the log loss by about a tenth.
+        """
+        if self._n_scores not in _CLASSES_FOR_ONE_TREE:
+            return main | {"subsample": 0.6}
+        drawn = max(2, round(math.sqrt(self._n_columns) / 2))
+        return {
+            "algorithm": "gentle",
+            "max_leaf_nodes": min(200, self._n_rows // 15),
+            "max_features": min(drawn, self._n_columns),
+            "min_samples_leaf": 3,
+        }
 
 
-ConstantScorer = Callable[[Array, float], float]  # of one prediction for all these targets; higher is better
+def leaf_count(candidate: Candidate) -> int:
+    """The most leaves that its trees can have; or 1 if the user set their size, which then all candidates share."""
+    return candidate.get("max_leaf_nodes") or 2 ** candidate.get("max_depth", 0)
 
-N_PROBES = 200
-_LEVELS = (np.arange(N_PROBES) + 0.5) / N_PROBES
 
-
-def _favourite(score: ConstantScorer, y: Array) -> float | None:
-    """The level of the quantile of sorted `y` that scores best; or None if its mean does."""
-    between = np.concatenate([[y.mean()], (y[1:] + y[:-1]) / 2])
+def _compatible(settings: Settings, candidate: Candidate) -> bool:
     try:
-        scores = [score(y, constant) for constant in between]
-    except (ValueError, AttributeError):  # a scorer of the user's own may want more of a model
-        return None
-    return int(np.argmax(np.nan_to_num(scores, nan=-np.inf))) / N_PROBES or None
+        replace(settings, **candidate)  # making settings checks them
+    except ValueError:
+        return False
+    return True
 
 
-def _estimating(*statistics: str) -> list[Candidate]:
-    summing = [kind for kind in algorithms.for_task(REGRESSION) if not kind.discrete]
-    return [{"algorithm": kind.name} for statistic in statistics for kind in summing if kind.estimates == statistic]
+def _ridge(settings: Settings, problem: Problem) -> float:
+    """The `l2_regularization`, which grows with the rows of a large table of one score, and with a class's rarity.
+
+    Leaves learn a rare class by heart unless a ridge outweighs the little that its rows add to their Hessians.
+    """
+    y, n_classes, ridge = problem.data.y, len(problem.classes), 0
+    if len(y) >= 2 * _ROWS_PER_RIDGE and n_classes <= 2 and y.ndim == 1:
+        ridge = len(y) // _ROWS_PER_RIDGE
+    if settings.task.refined(y).one_class_each:
+        rarity = rarities(problem.data, n_classes)
+        ridge = max(ridge, int((rareness(rarity) * rarity).max()))
+    return float(min(ridge, _MOST_RIDGE))
 
 
-def suited_losses(score: ConstantScorer | None) -> list[Candidate]:
+# Which losses to try.
+
+_N_PROBES = 200  # made-up targets that a scorer is tried on, so a quantile's level is found to 0.005
+
+
+def losses_to_try(settings: Settings, fixed: Collection[str], scorer: ConstantScorer | None) -> Sequence[Candidate]:
+    """The best algorithms that go with the user's settings, each with any parameter of its loss."""
+    if "algorithm" in fixed:
+        return [{}]
+    best = [{"algorithm": "logit"}] if settings.task.has_classes else _losses_for_scorer(scorer)
+    for losses in (best, [{"algorithm": "gentle"}]):
+        if allowed := [loss for loss in losses if _compatible(settings, loss)]:
+            return allowed
+    return [{"algorithm": settings.algorithm}]
+
+
+def _losses_for_scorer(scorer: ConstantScorer | None) -> list[Candidate]:
     """The regression losses that suit a scorer, the likeliest first.
 
-    It is asked what it likes, so it need not be one that we know. Targets that are skewed both ways tell a mean, a
-    quantile and others apart.
+    The scorer need not be one that we know, since we ask it which constant predicts some skewed targets best, and then
+    their mirror image. Squared error prefers the mean both times, and a pinball loss the same quantile both times. For
+    the median, or a scorer that is neither of these, the losses of both the median and the mean are tried.
     """
-    if score is None:
-        return _estimating("mean")
-    skewed = -np.log1p(-_LEVELS)
-    level, again = _favourite(score, 1 + skewed), _favourite(score, 1 + skewed.max() - skewed[::-1])
-    if level is None and again is None:
-        return _estimating("mean")
-    if level != again or level == 0.5:
-        return _estimating("median", "mean")
-    return [loss | {"quantile": level} for loss in _estimating("quantile")]
+    if scorer is None:
+        return _losses_estimating("mean")
+    skewed = -np.log1p(-(np.arange(_N_PROBES) + 0.5) / _N_PROBES)  # evenly spaced quantiles of an exponential
+    level = _best_quantile_level(scorer, 1 + skewed)
+    mirrored_level = _best_quantile_level(scorer, 1 + skewed.max() - skewed[::-1])
+    if level is None and mirrored_level is None:
+        return _losses_estimating("mean")
+    if level != mirrored_level or level == 0.5:
+        return _losses_estimating("median", "mean")
+    return [loss | {"quantile": level} for loss in _losses_estimating("quantile")]
+
+
+def _best_quantile_level(scorer: ConstantScorer, y: Array) -> float | None:
+    """The level of the quantile of sorted `y` that scores best. None if the mean does, or if the scorer fails."""
+    constants = np.concatenate([[y.mean()], (y[1:] + y[:-1]) / 2])  # after the mean, the k-th has k targets below it
+    try:
+        scores = [scorer(y, constant) for constant in constants]
+    except (ValueError, AttributeError):  # a scorer of the user's own may want more of a model
+        return None
+    best = int(np.argmax(np.nan_to_num(scores, nan=-np.inf)))
+    return best / _N_PROBES if best else None
+
+
+def _losses_estimating(*statistics: str) -> list[Candidate]:
+    summing = [kind for kind in algorithms.for_task(REGRESSION) if not kind.discrete]
+    return [{"algorithm": kind.name} for statistic in statistics for kind in summing if kind.estimates == statistic]

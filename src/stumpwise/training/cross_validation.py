@@ -1,7 +1,12 @@
 """Scoring a whole fit on rows that it has not seen: one hold-out or K folds, at random, by groups or in time order.
 
-Settings and thresholds are chosen anew within each split's training rows, so no choice has seen the rows that score it.
-The model that is kept is then trained on all the rows.
+A `Procedure` is all that is learned from rows: a search's settings, the model, and a threshold. `outer_splits` plans
+the splits, and `fit_and_test` runs the whole procedure within each one's training rows, so no choice has seen the rows
+that score it. The model that is kept is then trained on all the rows. After one hold-out it has the settings that were
+tested, and after K folds the procedure runs once more.
+
+A threshold needs held-out predictions too. It is chosen on inner folds of the procedure's own rows, at the end of this
+file.
 """
 
 import math
@@ -20,95 +25,19 @@ from stumpwise.models.model import Model
 from stumpwise.models.thresholds import Costs, choose_threshold, with_threshold
 from stumpwise.parameters import Mention, ParameterError
 from stumpwise.runtime.types import Array
-from stumpwise.training.fit import AnySettings, Interrupted, Result, common_settings, fit
+from stumpwise.training.fit import AnySettings, Result, SearchInterrupted, common_settings, fit
 from stumpwise.training.search import SearchSettings
 from stumpwise.tree.predictor import Predictor
 
-# MERGED training.threshold: Choosing a threshold by costs or by a metric, on out-of-fold predictions for the training
-# rows.
-
-
-_FOLDS = 5
-_FEWEST = 10  # rows of each class, in the latest periods
-_ENOUGH = 1000  # rows of each class; more would hardly move the threshold
-_SUREST = 1e-6  # probabilities beyond this tell no more, and would bend the curve
-
-
-def _rarest(y: Array) -> int:
-    return int(np.bincount(y, minlength=2).min())
-
-
-def _splits(problem: Problem, seed: int) -> list[Split]:
-    """The latest periods first; or stretches of all times, if those periods hardly have one of the classes."""
-    forward = problem.splitter.forward()
-    if forward and _rarest(problem.data.y[np.concatenate([held for _, held in forward])]) >= _FEWEST:
-        return forward[::-1]
-    return problem.splitter.splits(_FOLDS, seed)[::-1]
-
-
-def _platt_curve(positive: Array, probabilities: Array) -> Array:
-    """Each row's chance of being positive, by a logistic curve through the log odds, with Platt's smoothed targets."""
-    from scipy.optimize import minimize  # slow to import, and most fits choose no threshold
-    from scipy.special import expit, logit
-
-    terms = np.column_stack([logit(probabilities.clip(_SUREST, 1 - _SUREST)), np.ones(len(positive))])
-    targets = np.where(positive, 1 - 1 / (positive.sum() + 2), 1 / ((~positive).sum() + 2))
-
-    def loss_and_slope(line: Array) -> tuple[float, Array]:
-        odds = terms @ line
-        return np.logaddexp(0, odds).sum() - targets @ odds, (expit(odds) - targets) @ terms
-
-    return expit(terms @ minimize(loss_and_slope, [1.0, 0.0], jac=True).x)
-
-
-def smoothed_labels(positive: Array, probabilities: Array) -> tuple[Array, Array, Array]:
-    """Rows, probabilities and weights to choose on.
-
-    Among few rows, the best cut is mostly luck. Each then counts towards both classes, by a smooth curve.
-    """
-    if not 0 < _rarest(positive) < _ENOUGH:
-        return positive, probabilities, np.ones(len(positive))
-    chances = _platt_curve(positive, probabilities)
-    return np.repeat([True, False], len(positive)), np.tile(probabilities, 2), np.append(chances, 1 - chances)
-
-
-def tuned_threshold(
-    problem: Problem, fit: Callable[[Problem], Model], by: str, costs: Sequence[float], seed: int
-) -> float:
-    """`by` is a metric's name, or "cost" for the `costs` of a mistake on each class. `fit` trains on some rows."""
-
-    def predict(part: Problem, held: Dataset) -> Array:
-        fitted = fit(part)
-        return fitted.link.probabilities(Predictor(fitted).raw_scores(held.X))
-
-    rows, probabilities = out_of_fold(problem, _splits(problem, seed), predict, _ENOUGH)
-    if not len(rows):
-        raise ValueError("a threshold is chosen on held-out rows, and these rows cannot be parted")
-    y = problem.data.y[rows]
-    if by == "cost":
-        return choose_threshold(*smoothed_labels(y == 1, probabilities[:, 1]), costs=Costs(costs[1], costs[0]))
-    # F1 and the like are about the class that is sought. Of "bad" and "good", that is not the later one.
-    if np.mean(problem.data.y) <= 0.5:
-        return choose_threshold(*smoothed_labels(y == 1, probabilities[:, 1]), metric=by)
-    of_first = choose_threshold(*smoothed_labels(y == 0, probabilities[:, 0]), metric=by)
-    # In decimals, since 1 - 0.07 is 0.9299999999999999 in doubles, and options are printed to be typed again.
-    return min(float(1 - Decimal(repr(of_first))), math.nextafter(1, 0))
-
-
-# MERGED training.cross_validation: Scoring a whole fit on rows that it has not seen: one hold-out or K folds, at
-# random, by groups or in time order.
-#
-# Settings and thresholds are chosen anew within each split's training rows, so no choice has seen the rows that score
-# it. The model that is kept is then trained on all the rows.
-
-
-_PARTS = 5  # of one set of held-out rows, that show how much its score varies
-_TELLING_SHARE = 0.05  # of the rows: fewer duplicates could not move a score by much
+_HOLD_OUT_PARTS = 5  # scored one by one, to show how much the score of a single hold-out varies
+_FEWEST_DUPLICATES = 0.05  # as a share of the rows; fewer could not move a score by much
 _GROUP, _ORDER = Mention("group"), Mention("order")
 _TOO_FEW = " leaves under two rows or groups to train on; duplicates join their groups"
 
 
 class TestSplits(NamedTuple):
+    """The outer splits, whose held-out rows give the reported score."""
+
     splits: list[Split]  # one, or the folds
     parts: list[Array]  # of the scored rows, to score one by one: the folds, or parts of a hold-out of groups or times
     fraction: float  # of the rows, that a split was meant to hold out
@@ -123,22 +52,21 @@ def outer_splits(problem: Problem, fraction: float, cv: int | None, seed: int, g
     if not fraction:
         return None
     if problem.splitter.times is None:
-        splits, parts = _at_random(problem.splitter, fraction, cv, seed, grouped)
+        splits, parts = _random_splits(problem.splitter, fraction, cv, seed, grouped)
         cause = _GROUP if grouped else Mention("cv")
     else:
-        (splits, parts), cause = _in_order(problem.splitter, fraction, cv, grouped), _ORDER
-    for training, _ in splits if parts else ():
-        _check_training_rows(problem, training, cause)
+        splits, parts = _time_ordered_splits(problem.splitter, fraction, cv, grouped)
+        cause = _ORDER
+    if parts:  # only a plain hold-out has none, and that leaves rows of every class to train on
+        for training, _ in splits:
+            _check_training_rows(problem, training, cause)
     return TestSplits(splits, parts, fraction) if splits else None
 
 
-def _members(rows: Array, labels: Array) -> list[Array]:
-    return [rows[labels == k] for k in range(labels.max() + 1)]
-
-
-def _at_random(
+def _random_splits(
     splitter: Splitter, fraction: float, cv: int | None, seed: int, grouped: bool
 ) -> tuple[list[Split], list[Array]]:
+    """The splits and their `parts`, for rows that have no order in time."""
     if cv:
         splits = splitter.splits(cv, seed)
         if (count := sum(len(held) > 0 for _, held in splits)) < cv:
@@ -146,13 +74,17 @@ def _at_random(
         return splits, [held for _, held in splits]
     split = splitter.hold_out(fraction, seed)
     if not grouped:
-        return [split] if split else [], []
+        return ([split] if split else []), []
     if not split:
         raise ParameterError(_GROUP, _TOO_FEW)
-    return [split], _members(split[1], splitter.take(split[1]).folds(_PARTS, seed))
+    _, held = split
+    return [split], _rows_by_label(held, splitter.take(held).folds(_HOLD_OUT_PARTS, seed))
 
 
-def _in_order(splitter: Splitter, fraction: float, cv: int | None, grouped: bool) -> tuple[list[Split], list[Array]]:
+def _time_ordered_splits(
+    splitter: Splitter, fraction: float, cv: int | None, grouped: bool
+) -> tuple[list[Split], list[Array]]:
+    """The splits and their `parts`: the last K of K + 1 periods, or the latest rows, each after all that is earlier."""
     assert splitter.times is not None
     wanted = cv or 1
     if (distinct := len(np.unique(splitter.times))) <= wanted:
@@ -162,7 +94,14 @@ def _in_order(splitter: Splitter, fraction: float, cv: int | None, grouped: bool
         group = " or its group" if grouped else ""
         raise ParameterError(_ORDER, f": every row of a later period repeats an earlier row{group}")
     scored = [held for _, held in splits]
-    return splits, scored if cv else _members(scored[0], periods(splitter.times[scored[0]], evenly(_PARTS)))
+    if cv:
+        return splits, scored
+    held = scored[0]
+    return splits, _rows_by_label(held, periods(splitter.times[held], evenly(_HOLD_OUT_PARTS)))
+
+
+def _rows_by_label(rows: Array, labels: Array) -> list[Array]:
+    return [rows[labels == k] for k in range(labels.max() + 1)]
 
 
 def _check_training_rows(problem: Problem, rows: Array, cause: Mention) -> None:
@@ -173,8 +112,15 @@ def _check_training_rows(problem: Problem, rows: Array, cause: Mention) -> None:
         raise ParameterError(cause, " leaves only rows of one class to train on")
 
 
-# What a fit is for: the first model, a fold's, the one on all rows after the folds, the first one's refit on all rows,
-# predictions to choose a threshold on, or the other view of duplicates.
+# Running the procedure on the splits.
+
+# What a fit is for:
+#   "first"       the model of the one hold-out, or of all the rows if none are held out
+#   "refit"       the hold-out's settings again, on all the rows
+#   "fold"        the model of one of K folds
+#   "final"       the whole procedure on all the rows, after the folds
+#   "threshold"   out-of-fold predictions to choose a threshold on
+#   "other view"  a `DuplicatesView`
 Stage = Literal["first", "fold", "final", "refit", "threshold", "other view"]
 
 
@@ -189,16 +135,21 @@ class Observer:
         return False
 
 
-class Tested(NamedTuple):
+class SplitModel(NamedTuple):
+    """One split, and the model that is to be scored on it."""
+
     model: Model
     training: Array  # the rows that it has seen
     held: Array
 
 
-class OtherView(NamedTuple):
-    """Identical rows may be one case or several, and the splitter can only judge which is likelier."""
+class DuplicatesView(NamedTuple):
+    """A second hold-out, on the opposite view of identical rows.
 
-    tested: Tested
+    They may be duplicates of one case or separate cases, and the splitter can only judge which is likelier.
+    """
+
+    tested: SplitModel
     separate: bool  # whether this view takes them for separate cases
 
 
@@ -217,9 +168,10 @@ class Procedure:
         return common_settings(self.settings).random_state
 
     def run(self, rows: Problem, stage: Stage = "first") -> Result:
+        """Learn it all from these rows."""
         try:
             result = self.observer.fit(stage, self.settings, rows, self.previous)
-        except Interrupted as stopped:
+        except SearchInterrupted as stopped:
             # A fold's model is not the one to keep, nor is one that lacks the threshold that was asked for.
             if stage not in ("first", "final") or self.threshold_by or not self.observer.keeps_model(stage):
                 raise
@@ -228,50 +180,64 @@ class Procedure:
         return self._with_threshold(result, rows) if self.threshold_by else result
 
     def repeat(self, result: Result, rows: Problem, stage: Stage) -> Model:
-        """On other rows, with nothing chosen again."""
+        """Train a result's settings on other rows, with nothing chosen again."""
         model = self.observer.fit(stage, result.settings, rows, self.previous).model
         return replace(model, method=result.model.method, costs=result.model.costs)
 
     def _with_threshold(self, result: Result, rows: Problem) -> Result:
         assert self.threshold_by
         assert not isinstance(result.settings, CardSettings)
-        threshold = tuned_threshold(
+        threshold = _tune_threshold(
             rows, lambda part: self.repeat(result, part, "threshold"), self.threshold_by, self.costs, self.seed
         )
         settings = replace(result.settings, threshold=threshold)
         return result._replace(model=with_threshold(result.model, threshold), settings=settings)
 
 
-class Validation(NamedTuple):
+class ValidatedFit(NamedTuple):
+    """The model to keep, and those that give its score."""
+
     final: Result  # on all the rows, unless it was interrupted
-    tested: list[Tested]  # one for each split
-    other_view: OtherView | None = None
+    tested: list[SplitModel]  # one for each split
+    other_view: DuplicatesView | None = None
 
 
 def fit_and_test(
     procedure: Procedure, problem: Problem, plan: TestSplits | None, both_views: bool = True
-) -> Validation:
-    """`plan` is from `outer_splits`. With `both_views`, many duplicates get a second score."""
+) -> ValidatedFit:
+    """Run the procedure on each split's training rows, and then train the model to keep.
+
+    `plan` is from `outer_splits`. With `both_views`, a table with many identical rows gets a `DuplicatesView` too.
+    """
     if not plan:
-        return Validation(procedure.run(problem), [])
+        return ValidatedFit(procedure.run(problem), [])
     if len(plan.splits) == 1:
         [(training, held)] = plan.splits
         result = procedure.run(problem.take(training))
-        tested = [Tested(result.model, training, held)]
+        tested = [SplitModel(result.model, training, held)]
     else:
-        if isinstance(search := procedure.settings, SearchSettings) and search.time_limit:
-            procedure = replace(
-                procedure, settings=replace(search, time_limit=search.time_limit / (len(plan.splits) + 1))
-            )
-        tested = [Tested(procedure.run(problem.take(split[0]), "fold").model, *split) for split in plan.splits]
+        procedure = _share_time_limit(procedure, len(plan.splits) + 1)
+        tested = [
+            SplitModel(procedure.run(problem.take(training), "fold").model, training, held)
+            for training, held in plan.splits
+        ]
         result = procedure.run(problem, "final")
     if result.interrupted:
-        return Validation(result, tested)
-    other = _other_view(procedure, result, problem, plan.fraction) if both_views else None
-    return Validation(_refitted(procedure, result, problem) if len(tested) == 1 else result, tested, other)
+        return ValidatedFit(result, tested)
+    other = _test_other_view(procedure, result, problem, plan.fraction) if both_views else None
+    if len(plan.splits) == 1:
+        result = _refit_on_all_rows(procedure, result, problem)
+    return ValidatedFit(result, tested, other)
 
 
-def _refitted(procedure: Procedure, first: Result, problem: Problem) -> Result:
+def _share_time_limit(procedure: Procedure, n_runs: int) -> Procedure:
+    search = procedure.settings
+    if isinstance(search, SearchSettings) and search.time_limit:
+        return replace(procedure, settings=replace(search, time_limit=search.time_limit / n_runs))
+    return procedure
+
+
+def _refit_on_all_rows(procedure: Procedure, first: Result, problem: Problem) -> Result:
     """At Ctrl-C the first model may be kept, if it took a search to find."""
     try:
         return first._replace(model=procedure.repeat(first, problem, "refit"))
@@ -281,16 +247,19 @@ def _refitted(procedure: Procedure, first: Result, problem: Problem) -> Result:
         return first._replace(selection=None, interrupted=True)
 
 
-def _other_view(procedure: Procedure, result: Result, problem: Problem, fraction: float) -> OtherView | None:
+def _test_other_view(procedure: Procedure, result: Result, problem: Problem, fraction: float) -> DuplicatesView | None:
     """A hold-out on the opposite of what the splitter made of most identical rows. None if too few are to matter."""
     splitter, n_rows = problem.splitter, len(problem.data.y)
     together, apart = splitter.with_keys(row_hashes(problem.data.X)), splitter.with_keys(np.arange(n_rows))
-    fewest, own, most = (len(np.unique(view.keys)) for view in (together, splitter, apart))
-    if most - fewest < _TELLING_SHARE * n_rows or (np.diff(problem.given_rows) == 0).any():  # counts state their cases
+    # The number of cases if all identical rows are duplicates, as the splitter judged them, and if none are.
+    fewest, judged, most = (len(np.unique(view.keys)) for view in (together, splitter, apart))
+    from_counts = (np.diff(problem.given_rows) == 0).any()  # a table of counts states its cases, so there is no doubt
+    if most - fewest < _FEWEST_DUPLICATES * n_rows or from_counts:
         return None
-    separate = own - fewest < most - own
+    separate = judged - fewest < most - judged
     view = apart if separate else together
-    if not (split := view.hold_out(fraction, procedure.seed)):
+    split = view.hold_out(fraction, procedure.seed)
+    if not split:
         return None
     rows = replace(problem, known_splitter=view).take(split[0])
     try:
@@ -300,4 +269,86 @@ def _other_view(procedure: Procedure, result: Result, problem: Problem, fraction
             model = procedure.repeat(result, rows, "other view")
     except ValueError:  # the few kinds of row that are left may have nothing to learn from
         return None
-    return OtherView(Tested(model, *split), separate)
+    return DuplicatesView(SplitModel(model, *split), separate)
+
+
+# Choosing a threshold.
+
+_THRESHOLD_FOLDS = 5
+_FEWEST_IN_PERIODS = 10  # rows of each class, in the latest periods
+_ENOUGH_OF_CLASS = 1000  # rows; more would hardly move the threshold
+_PROBABILITY_CLIP = 1e-6  # probabilities nearer to 0 or 1 tell no more, and would bend Platt's curve
+
+
+def _tune_threshold(
+    problem: Problem, train: Callable[[Problem], Model], by: str, costs: Sequence[float], seed: int
+) -> float:
+    """The threshold that does best on out-of-fold probabilities, from models that `train` makes of some of the rows.
+
+    `by` is a metric's name, or "cost" for the `costs` of a mistake on each class.
+    """
+
+    def predict(part: Problem, held: Dataset) -> Array:
+        fitted = train(part)
+        return fitted.link.probabilities(Predictor(fitted).raw_scores(held.X))
+
+    rows, probabilities = out_of_fold(problem, _threshold_splits(problem, seed), predict, _ENOUGH_OF_CLASS)
+    if not len(rows):
+        raise ValueError("a threshold is chosen on held-out rows, and these rows cannot be parted")
+    y = problem.data.y[rows]
+    if by == "cost":
+        return choose_threshold(*smoothed_labels(y == 1, probabilities[:, 1]), costs=Costs(costs[1], costs[0]))
+    # F1 and the like are about the rarer class. Of "bad" and "good" that may be the first, but a threshold is always on
+    # the probability of the second.
+    if np.mean(problem.data.y) <= 0.5:
+        return choose_threshold(*smoothed_labels(y == 1, probabilities[:, 1]), metric=by)
+    of_first = choose_threshold(*smoothed_labels(y == 0, probabilities[:, 0]), metric=by)
+    # In decimals, since 1 - 0.07 is 0.9299999999999999 in doubles, and options are printed to be typed again.
+    return min(float(1 - Decimal(repr(of_first))), math.nextafter(1, 0))
+
+
+def _threshold_splits(problem: Problem, seed: int) -> list[Split]:
+    """The latest periods first; or plain folds, if there is no time or those periods hardly have one of the classes."""
+    forward = problem.splitter.forward()
+    if (
+        forward
+        and _rarer_class_count(problem.data.y[np.concatenate([held for _, held in forward])]) >= _FEWEST_IN_PERIODS
+    ):
+        return forward[::-1]
+    return problem.splitter.splits(_THRESHOLD_FOLDS, seed)[::-1]
+
+
+def smoothed_labels(positive: Array, probabilities: Array) -> tuple[Array, Array, Array]:
+    """The labels, probabilities and weights to choose a threshold on.
+
+    Among a few hundred rows of a class, the best cut is mostly luck. Each row then comes twice, once in each class,
+    weighted by its chance of that class on Platt's curve.
+    """
+    if not 0 < _rarer_class_count(positive) < _ENOUGH_OF_CLASS:
+        return positive, probabilities, np.ones(len(positive))
+    chances = _platt_curve(positive, probabilities)
+    return np.repeat([True, False], len(positive)), np.tile(probabilities, 2), np.append(chances, 1 - chances)
+
+
+def _platt_curve(positive: Array, probabilities: Array) -> Array:
+    """Each row's chance of being positive, as sigmoid(a * log odds + b) with the a and b of least log loss.
+
+    Platt's smoothed targets, which are a little short of 0 and 1, keep the slope finite where the classes are separated.
+    """
+    from scipy.optimize import minimize  # slow to import, and most fits choose no threshold
+    from scipy.special import expit, logit
+
+    design = np.column_stack(
+        [logit(probabilities.clip(_PROBABILITY_CLIP, 1 - _PROBABILITY_CLIP)), np.ones(len(positive))]
+    )
+    targets = np.where(positive, 1 - 1 / (positive.sum() + 2), 1 / ((~positive).sum() + 2))
+
+    def loss_and_gradient(line: Array) -> tuple[float, Array]:
+        log_odds = design @ line
+        return np.logaddexp(0, log_odds).sum() - targets @ log_odds, (expit(log_odds) - targets) @ design
+
+    return expit(design @ minimize(loss_and_gradient, [1.0, 0.0], jac=True).x)
+
+
+def _rarer_class_count(y: Array) -> int:
+    return int(np.bincount(y, minlength=2).min())

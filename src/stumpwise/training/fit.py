@@ -1,4 +1,15 @@
-"""The one fit. The type of the settings chooses the kind of model, and the place of the rows the back end."""
+"""The one fit, which the estimators and the command line both call.
+
+It has two steps. `prepare_problem` checks the user's table and encodes it as a `Problem`. `fit_model` then chooses the
+kind of model by the type of the settings:
+
+    Settings           boosted trees: `_fit_boosting` calls `boosting.train.train`, which runs `boosting.loop.boost`
+    SearchSettings     the same after `search.py` has chosen the settings, usually blended with an additive model
+    AdditiveSettings   a curve for each column, by `additive.fit_terms`
+    CardSettings       a points scorecard, by `additive.fit_card`
+
+Boosting also runs on a GPU or a Dask cluster. `_fit_boosting` chooses that back end, which calls the same `train`.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,8 +22,7 @@ from stumpwise.additive.card import FEWEST_ROWS
 from stumpwise.additive.fit_terms import train_additive
 from stumpwise.additive.settings import AdditiveSettings, CardSettings
 from stumpwise.algorithms.settings import Settings
-from stumpwise.boosting import problem as problems
-from stumpwise.boosting.problem import Problem, with_blanks
+from stumpwise.boosting.problem import Problem, make_problem, with_blanks
 from stumpwise.boosting.train import Checkpoint, Progress, train
 from stumpwise.data.matrix import refuse_cudf
 from stumpwise.models.model import Model
@@ -32,16 +42,16 @@ class Partitions(NamedTuple):
 
 
 class Result(NamedTuple):
+    """A trained model. Its `settings` include all that a search chose, so they train it again on other rows."""
+
     model: Model
-    settings: (
-        Settings | AdditiveSettings | CardSettings
-    )  # with all that was chosen, so that they train it again on other rows
-    selection: Selection | None = None  # of a search
-    interrupted: bool = False  # it is the best model that there was at Ctrl-C, which no settings repeat
+    settings: Settings | AdditiveSettings | CardSettings
+    selection: Selection | None = None  # what a search tried and chose
+    interrupted: bool = False  # the model is the best that there was at Ctrl-C, and no settings repeat it
 
 
-class Interrupted(KeyboardInterrupt):
-    """Ctrl-C during a search, once there is a model. Its trees are those of one fold."""
+class SearchInterrupted(KeyboardInterrupt):
+    """Ctrl-C during a search that already has a model to offer. That model's trees have seen only one fold's rows."""
 
     def __init__(self, best_so_far: Callable[[], Result]) -> None:
         super().__init__()
@@ -49,122 +59,149 @@ class Interrupted(KeyboardInterrupt):
 
 
 def common_settings(settings: AnySettings) -> Settings:
-    """What every kind of model has, such as the task, the seed and the kinds of the columns."""
+    """The settings that every kind of model has, such as the task, the seed and the kinds of the columns."""
     if isinstance(settings, SearchSettings):
         return settings.settings
     if isinstance(settings, CardSettings):
         return settings.smooth().settings()
-    return settings.settings() if isinstance(settings, AdditiveSettings) else settings
+    if isinstance(settings, AdditiveSettings):
+        return settings.settings()
+    return settings
 
 
 def prepare(
     settings: AnySettings, X: Any, y: Any, sample_weight: Any = None, *, previous: Model | None = None,
     classes: Array | None = None, text_features: Sequence[str] | None = None, **options: Any,
 ) -> Problem:  # fmt: skip
-    """The rows as `fit` takes them. `options` are those of `boosting.problem.make_problem`.
+    """Check and encode the rows for `fit_model`. `options` are those of `boosting.problem.make_problem`.
 
-    The reader of a file already knows its `text_features`, and its `classes`. Then `y` holds positions among those,
-    which are read far faster than text.
+    `previous` is a model to continue, whose columns and classes are then kept. The reader of a file already knows its
+    `text_features` and its `classes`. Then `y` holds positions among those classes, which are read far faster than
+    text.
     """
     refuse_cudf(X, y, sample_weight, *(options.get("validation") or ()))
-    common, encode = common_settings(settings), problems.make_problem
+    common, encode = common_settings(settings), make_problem
     if text_features is not None:
         common = replace(common, text_features=text_features)
     if classes is not None:
-        common, previous = _numbered(classes, common, previous)
+        common, previous = _with_numbered_classes(classes, common, previous)
     if common.device == "cuda":
         if options.get("read"):
             raise conflict("estimator", "device='cuda'", "only the built-in trees are trained there")
         from stumpwise.backends import cuda  # importing it touches CUDA
 
         encode = cuda.prepare
-    fewest_blanks = FEWEST_ROWS if isinstance(settings, CardSettings) else 1
-    problem = encode(common, X, y, sample_weight, previous=previous, fewest_blanks=fewest_blanks, **options)
-    if isinstance(settings, AdditiveSettings | CardSettings):
-        problem = with_blanks(problem, fewest_blanks)
+    # So many missing values in a column of categories become a category. On a card they must be enough to earn points.
+    fewest_missing = FEWEST_ROWS if isinstance(settings, CardSettings) else 1
+    problem = encode(common, X, y, sample_weight, previous=previous, fewest_blanks=fewest_missing, **options)
+    if isinstance(settings, AdditiveSettings | CardSettings):  # for trees, only columns of many categories get one
+        problem = with_blanks(problem, fewest_missing)
     if common.threshold is not None:
         check_threshold(common.task.refined(problem.data.y), len(problem.classes))
     return problem if classes is None else replace(problem, classes=classes[problem.classes])
 
 
-def _numbered(classes: Array, settings: Settings, previous: Model | None) -> tuple[Settings, Model | None]:
-    """With each class called by its position."""
-    if isinstance(weights := settings.class_weight, dict):
-        settings = replace(settings, class_weight=dict(enumerate(weights.get(c, 1.0) for c in classes.tolist())))
-    return settings, previous and replace(previous, link=replace(previous.link, classes=np.arange(len(classes))))
+def _with_numbered_classes(classes: Array, settings: Settings, previous: Model | None) -> tuple[Settings, Model | None]:
+    """The settings and the model with each class called by its position, as it is in `y`."""
+    if isinstance(settings.class_weight, dict):
+        weights = {number: settings.class_weight.get(label, 1.0) for number, label in enumerate(classes.tolist())}
+        settings = replace(settings, class_weight=weights)
+    if previous:
+        previous = replace(previous, link=replace(previous.link, classes=np.arange(len(classes))))
+    return settings, previous
 
 
 def fit(
     settings: AnySettings, rows: Problem | Partitions, *, previous: Model | None = None, resume: Model | None = None,
     progress: Progress | None = None, checkpoint: Checkpoint | None = None, **options: Any,
 ) -> Result:  # fmt: skip
-    """Train a model, and record in it how.
+    """Train the kind of model that the settings describe, and record those settings in it.
 
-    The rest is for `Settings` alone. `previous` is a finished model to add rounds to, and `resume` one that the
-    `checkpoint` of this same fit was given. `options` are the `own` learner and `hooks` of `boosting.train.train`.
+    Only boosting and the search report `progress`, and only boosting takes the other arguments. `previous` is a
+    finished model to add rounds to, and `resume` an unfinished one that this same fit gave to its `checkpoint`.
+    `options` are the `own` learner and the `hooks` of `boosting.train.train`.
     """
-    if not isinstance(settings, Settings):
-        assert isinstance(rows, Problem)
-        if isinstance(settings, SearchSettings):
-            return _searched(settings, rows, progress)
-        if isinstance(settings, AdditiveSettings):
-            return Result(with_threshold(train_additive(settings, rows), settings.threshold), settings)
-        from stumpwise.additive.fit_card import train_card  # it imports scipy.optimize, which is slow
+    if isinstance(settings, Settings):
+        return Result(_fit_boosting(settings, rows, previous, resume, progress, checkpoint, options), settings)
+    assert isinstance(rows, Problem)
+    if isinstance(settings, SearchSettings):
+        return _fit_with_search(settings, rows, progress)
+    if isinstance(settings, AdditiveSettings):
+        return Result(with_threshold(train_additive(settings, rows), settings.threshold), settings)
+    from stumpwise.additive.fit_card import train_card  # it imports scipy.optimize, which is slow
 
-        return Result(train_card(settings, rows), settings)
+    return Result(train_card(settings, rows), settings)
 
-    def save(so_far: Callable[[], Model]) -> None:
+
+def _fit_boosting(
+    settings: Settings, rows: Problem | Partitions, previous: Model | None, resume: Model | None,
+    progress: Progress | None, checkpoint: Checkpoint | None, options: dict[str, Any],
+) -> Model:  # fmt: skip
+    """Boost with the given settings, wherever the rows are."""
+
+    def with_settings(model: Model) -> Model:
+        if previous:
+            model = replace(model, method=previous.method, costs=previous.costs)
+        return replace(model, parameters=settings.saved())
+
+    def save_checkpoint(so_far: Callable[[], Model]) -> None:
         assert checkpoint
-        checkpoint(lambda: _described(with_threshold(so_far(), settings.threshold), settings, previous))
+        checkpoint(lambda: with_settings(with_threshold(so_far(), settings.threshold)))
 
-    options |= {"previous": resume or previous, "progress": progress, "checkpoint": checkpoint and save}
-    # A finished model has its terms already, and the rounds that are added to it count in full.
-    own = replace(settings, additive_share=0.0) if previous else settings
+    options = options | {
+        "previous": resume or previous,
+        "progress": progress,
+        "checkpoint": save_checkpoint if checkpoint else None,
+    }
+    # A finished blend has its terms already, and the rounds that are added to it count in full.
+    effective = replace(settings, additive_share=0.0) if previous else settings
     if isinstance(rows, Partitions):
         from stumpwise.backends.dask.cluster import train_on_cluster
 
-        model = train_on_cluster(own, rows.training, validation=rows.validation, **options)
-    elif own.device == "cuda":
+        model = train_on_cluster(effective, rows.training, validation=rows.validation, **options)
+    elif effective.device == "cuda":
         from stumpwise.backends import cuda
 
-        model = cuda.train(own, rows, **options)
-    elif own.additive_share and len(rows.classes) != 1:
-        rows = rows.splittable()
-        terms = blend.fit_terms(own, rows)
-        model = blend.finished(own, rows, terms, train(own, rows, **options) if own.additive_share < 1 else None)
+        model = cuda.train(effective, rows, **options)
+    elif effective.additive_share and len(rows.classes) != 1:
+        model = _fit_blend(effective, rows, options)
     else:
-        model = train(own, rows, **options)
-    return Result(_described(model, settings, previous), settings)
+        model = train(effective, rows, **options)
+    return with_settings(model)
 
 
-def _described(model: Model, settings: Settings, previous: Model | None) -> Model:
-    if previous:
-        model = replace(model, method=previous.method, costs=previous.costs)
-    return replace(model, parameters=settings.saved())
+def _fit_blend(settings: Settings, problem: Problem, options: dict[str, Any]) -> Model:
+    """Fit an additive model and boosted trees apart, and average them by `additive_share`."""
+    problem = problem.splittable()
+    terms = blend.fit_terms(settings, problem)
+    trees = train(settings, problem, **options) if settings.additive_share < 1 else None
+    return blend.finished(settings, problem, terms, trees)
 
 
-def _searched(search: SearchSettings, problem: Problem, progress: Progress | None) -> Result:
-    """The search fits the terms on every row, so only the final trees are left to grow."""
+def _fit_with_search(search: SearchSettings, problem: Problem, progress: Progress | None) -> Result:
+    """Search, and then grow the final trees on every row. The search has already fitted any terms on every row."""
     problem = problem.splittable()
     searcher = Searcher(search, problem, progress)
 
-    def so_far() -> Result:
-        result = _assembled(searcher.selection(slower=False), problem, searcher.quick_trees())
+    def best_so_far() -> Result:
+        result = _search_result(searcher.selection(lower_rate=False), problem, searcher.first_fold_trees())
         return result._replace(selection=None, interrupted=True)
 
     try:
-        chosen = searcher.run()
-        trees = train(chosen.settings, problem, progress=searcher.meter.last_stage()) if chosen.has_trees else None
-        return _assembled(chosen, problem, trees)
+        selection, trees = searcher.run(), None
+        if selection.has_trees:
+            trees = train(selection.settings, problem, progress=searcher.meter.last_stage())
+        return _search_result(selection, problem, trees)
     except KeyboardInterrupt:
         if not searcher.has_leader:
             raise
-        raise Interrupted(so_far) from None
+        raise SearchInterrupted(best_so_far) from None
 
 
-def _assembled(selection: Selection, problem: Problem, trees: Model | None) -> Result:
+def _search_result(selection: Selection, problem: Problem, trees: Model | None) -> Result:
+    """Calibrate the trees, and blend them with the selection's terms if it has any."""
     if trees and selection.has_trees:
-        selection, trees = selection.calibrated(trees, problem.data)
+        selection, trees = selection.recalibrate(trees, problem.data)
     model = blend.finished(selection.settings, problem, selection.terms, trees) if selection.terms else trees
     assert model
     return Result(replace(model, method="search", parameters=selection.settings.saved()), selection.settings, selection)

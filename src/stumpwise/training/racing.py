@@ -1,4 +1,21 @@
-"""Trying trees' settings in turn, and dropping the hopeless."""
+"""Racing a search's candidates: boosting each on the folds, and dropping it as soon as it cannot win.
+
+A boosted model contains all its shorter versions, so one run gives a candidate's whole validation curve. The
+candidates run in turn, on folds that are binned once for them all. For each:
+
+1. Every fold is boosted up to the same number of rounds: 1, 4, 8, 12, and then 30% more each time.
+2. The new trees' votes are added to the held-out rows' scores. Those are pooled over the folds, given their best
+   temperature, and scored. That is one `CurvePoint` of the candidate's `Trial`.
+3. The trial is dropped if twice its latest gain would not bring it level with the best so far. It is finished when its
+   loss has stopped falling, and cut short if more rounds would leave no time for the final fit.
+
+Scores within 0.2% of the best are tied. Among those the smallest trees win, and then the fewest rounds.
+
+The file has the race first, then its trials, their scoring and the folds. `search.py` tells the stages of the search,
+and what it was designed on.
+"""
+
+from __future__ import annotations
 
 import math
 import time
@@ -26,332 +43,404 @@ from stumpwise.runtime.types import Array
 from stumpwise.training.candidates import Candidate, leaf_count
 from stumpwise.tree.predictor import Predictor
 
-# MERGED tuning.folds: The rows that candidates are trained and scored on.
+Scorer = Callable[[Model, Array], float]  # of a model on the rows with these numbers; higher is better
+
+TIE_TOLERANCE = 0.002  # relative to the best score
+_CHANCE = 0.5  # on n scored rows, a relative difference of up to this over the root of n is put down to chance
+_ROUND_GROWTH = 1.3  # between scorings, which can be far apart because the curve is flat near its best
+_FEWEST_ROUNDS = 8  # a smaller model that wins has mostly been lucky
+_FEWEST_POINTS = 5  # before a trial's curve is judged
+_ROUNDS_BEFORE_FINISHING = 20
+_LEAST_GAIN = 0.002  # the relative fall in the loss that is worth going on for
+_ROWS_FOR_NO_PATIENCE = 5000  # with this many scored, one step without a gain is no accident
+_OPTIMISM = 2.0  # a trial is dropped if this many times its latest gain would not bring it level
+
+_ENOUGH_SCORED = 2000  # rows, for two classes; with more classes each row tells more
+_MOST_SCORED_IN_FOLD = 50_000
+_MOST_ADDITIVE_FOLDS = 20  # the additive model fits a bag for each
 
 
-_ENOUGH_HELD = 2000  # rows, for two classes; with more classes each row tells more
-_MOST_HELD = 50_000
-_MOST_BAGS = 20
+@dataclass
+class Race:
+    """The trials of one search, and the rules for ending and ranking them."""
 
+    settings: Settings
+    problem: Problem
+    folds: BinnedFolds
+    scored: ScoredRows
+    seed: int
+    fixed_rounds: int  # the number that the user set, or 0
+    deadline: float  # on the clock of `time.monotonic`, and infinite without a time limit
+    trials: list[Trial] = field(default_factory=list)
+    scoring_error: Unscorable | None = None  # the latest, to raise if no candidate can be scored
 
-class Fold(NamedTuple):
-    train: Dataset
-    trees: TreeSource  # binned once for all candidates
-    rows: Array
-    held: Dataset
-    encoder: TargetEncoder
+    def __post_init__(self) -> None:
+        # The time of a fit on every row, as a multiple of the time on all the folds together.
+        self._refit_cost = len(self.problem.data.y) / sum(len(training) for training, _ in self.folds.splits)
 
-    @classmethod
-    def of(cls, settings: Settings, problem: Problem, split: Split, threads: ThreadPool) -> "Fold":
-        part = problem.take(split[0])
-        encoder = TargetEncoder(part, settings)
-        train, held = encoder.training_rows(part.data), encoder.other_rows(problem.data.take(split[1]))
-        return cls(train, encoder.trees(train.X, settings, threads), split[1], held, encoder)
+    def try_candidate(
+        self, candidate: Candidate, most_rounds: int, tick: Callable[[], None], least_rounds: int = 0,
+        rival: Trial | None = None,
+    ) -> Trial:  # fmt: skip
+        """Run and record a trial, if there is time. `tick` is called after each round on each fold.
 
+        Given `least_rounds`, it is never dropped for trailing the leader, and is not finished before so many rounds.
+        Given a `rival`, it is dropped unless it stays clearly ahead of that, round for round.
+        """
+        leader, trial = self.leader(), Trial(candidate)
+        if not self.has_time():
+            return trial
+        to_beat = leader.point.score if leader and not least_rounds else -math.inf
+        settings = replace(self.settings, **candidate)
+        runner = _TrialRunner(trial, settings, self.problem.classes, self.folds(settings), self.scored, self.seed)
+        self.trials.append(trial)
+        limit = self.fixed_rounds or most_rounds
+        try:
+            trial.outcome = self._run_trial(runner, trial.points, limit, least_rounds, to_beat, tick, rival)
+        except Unscorable as error:  # such as Poisson deviance, of a negative prediction
+            trial.outcome, self.scoring_error = "could not be scored", error
+        return trial
 
-class BinnedFolds:
-    """The folds as the latest candidate needed them. Only another way of splitting categories bins them anew."""
+    def _run_trial(
+        self, runner: _TrialRunner, points: list[CurvePoint], limit: int, least_rounds: int, to_beat: float,
+        tick: Callable[[], None], rival: Trial | None,
+    ) -> str:  # fmt: skip
+        """Append to `points` until the trial ends, and return its outcome."""
+        for rounds in _rounds_to_score(limit):
+            if points:
+                # The next rounds take time now, and again in the final fit if they win.
+                seconds = points[-1].seconds * (rounds / points[-1].rounds - 1)
+                if not self.has_time(seconds * (1 + self._refit_cost)):
+                    return "out of time"
+            point = runner.advance(rounds, tick)
+            if point is None:
+                break
+            points.append(point)
+            if (rival and not self._stays_ahead(points, rival)) or _cannot_catch_up(points, to_beat):
+                return "dropped"
+            if not self.fixed_rounds and rounds >= least_rounds and _has_converged(points, len(self.scored.y)):
+                break
+        return "finished"
 
-    def __init__(self, problem: Problem, splits: Sequence[Split], threads: ThreadPool) -> None:
-        self._problem, self.splits, self._threads = problem, splits, threads
-        self._made: dict[str, list[Fold]] = {}
+    def leader(self, among: Sequence[Trial] = ()) -> Leader | None:
+        """The simplest of those that tie for the best score: the smallest trees, then the fewest rounds.
 
-    def __call__(self, settings: Settings) -> list[Fold]:
-        if (way := settings.category_splits) not in self._made:
-            self.clear()
-            self._made[way] = [Fold.of(settings, self._problem, split, self._threads) for split in self.splits]
-        return self._made[way]
-
-    def clear(self) -> None:
-        self._made.clear()
-
-
-def default_splits(problem: Problem, seed: int) -> tuple[list[Split], Folds]:
-    """The first of the additive model's folds: as many as hold enough rows."""
-    folds, everyone = folds_for(problem, seed), np.arange(len(problem.data.y))
-    if folds.count == 1:
-        return [(everyone, everyone)], folds
-    wanted = _ENOUGH_HELD / math.sqrt(max(1.0, len(problem.classes) / 2))
-    held = [folds.rows(k) for k in range(folds.count) if folds.starts[k] < wanted]
-    return [(np.delete(everyone, rows), rows[:: math.ceil(len(rows) / _MOST_HELD)]) for rows in held], folds
-
-
-def as_folds(problem: Problem, splits: Sequence[Split]) -> Folds | None:
-    """None unless each row is scored once, by a model of all the other folds.
-
-    Any other splits, such as those in time order, forbid something that the additive model's bags would do.
-    """
-    everyone, folds = np.arange(len(problem.data.y)), np.zeros(len(problem.data.y), np.intp)
-    if len(splits) > _MOST_BAGS or not np.array_equal(np.sort(np.concatenate([held for _, held in splits])), everyone):
-        return None
-    for number, (train, held) in enumerate(splits):
-        if not np.array_equal(np.sort(np.append(train, held)), everyone):
+        By default all trials take part. None if no point can be chosen yet.
+        """
+        trials = among or self.trials
+        entries = [Leader(trial, point) for trial in trials for point in trial.points if self._eligible(trial, point)]
+        if not entries:
             return None
-        folds[held] = number
-    return arranged(problem.splitter, folds)
+        best = max(entry.point.score for entry in entries)
+        tied = [entry for entry in entries if entry.point.score >= best - TIE_TOLERANCE * abs(best)]
+        return min(tied, key=lambda entry: (leaf_count(entry.trial.candidate), entry.point.rounds, -entry.point.score))
+
+    def prefer_unless_worse(self, trial: Trial, fallback: Leader) -> Leader:
+        """The trial's best point, unless `fallback` beats it by more than chance."""
+        preferred, score = self.leader([trial]), fallback.point.score
+        if preferred and preferred.point.score > score - self._chance_margin(score):
+            return preferred
+        return fallback
+
+    def refit_seconds(self, point: CurvePoint) -> float:
+        """About how long the point's settings would take on every row."""
+        return point.seconds * self._refit_cost
+
+    def has_time(self, seconds: float = 0.0) -> bool:
+        """Whether so many more seconds leave enough to train the leader on every row.
+
+        There is always time until there is a leader. So with fixed rounds, one candidate runs them all.
+        """
+        if self.deadline == math.inf:
+            return True
+        leader = self.leader()
+        return not leader or time.monotonic() + seconds + self.refit_seconds(leader.point) < self.deadline
+
+    def _eligible(self, trial: Trial, point: CurvePoint) -> bool:
+        is_last = point is trial.points[-1]
+        if self.fixed_rounds:  # the temperature and score of fewer rounds say nothing of the number that the user set
+            return is_last and trial.outcome == "finished"
+        return is_last or point.rounds >= _FEWEST_ROUNDS
+
+    def _chance_margin(self, score: float) -> float:
+        """How far from this score another must be to differ clearly. With fixed rounds, any difference counts."""
+        return 0.0 if self.fixed_rounds else _CHANCE / math.sqrt(len(self.scored.y)) * abs(score)
+
+    def _stays_ahead(self, points: list[CurvePoint], rival: Trial) -> bool:
+        """Whether a trial is too young to judge, or clearly better than the rival was after as many rounds."""
+        best = max(point.score for point in points)
+        rival_best = max(point.score for point in rival.points[: len(points)])
+        return points[-1].rounds < _FEWEST_ROUNDS or best > rival_best + self._chance_margin(rival_best)
 
 
-# MERGED tuning.trials: Scoring models out of fold, and one candidate boosted on every fold in step.
+def _rounds_to_score(limit: int) -> Iterator[int]:
+    """1, 4, 8, 12, 16, 21, 27 and so on, and last the limit."""
+    rounds = 1
+    while rounds < limit:
+        yield rounds
+        if rounds == 1:
+            rounds = 4
+        elif rounds < 10:
+            rounds += 4
+        else:
+            rounds = round(_ROUND_GROWTH * rounds)
+    yield limit
 
 
-Scorer = Callable[[Model, Array], float]  # of a model on some rows; higher is better
+def _cannot_catch_up(points: Sequence[CurvePoint], to_beat: float) -> bool:
+    """Whether even an optimistic guess at a trial's final score falls short of the best of the others."""
+    if len(points) < _FEWEST_POINTS:
+        return False
+    best, latest_gain = max(point.score for point in points), max(points[-1].score - points[-3].score, 0.0)
+    return best + _OPTIMISM * latest_gain < to_beat - 2 * TIE_TOLERANCE * abs(to_beat)
 
 
-class Unscorable(ValueError):
-    """The scorer refused a model, or gave it NaN."""
+def _has_converged(points: Sequence[CurvePoint], n_scored: int) -> bool:
+    """Whether a trial's loss has stopped falling. Its score would not show that, since accuracy moves in jumps."""
+    if len(points) < _FEWEST_POINTS or points[-1].rounds < _ROUNDS_BEFORE_FINISHING:
+        return False
+    # On few rows the curve is noisy, so a gain must be greater to count, and may take two steps to come.
+    patience = 1 if n_scored >= _ROWS_FOR_NO_PATIENCE else 2
+    least_gain = max(_LEAST_GAIN, _CHANCE / 3 / math.sqrt(n_scored))
+    losses = [point.scores.loss for point in points]
+    return min(losses[-patience:]) >= min(losses[:-patience]) * (1 - least_gain)
 
 
-class Scores(NamedTuple):
-    score: float  # the scorer's, or else minus the loss
-    loss: float  # log loss, or the regression algorithm's own
-    by_fold: list[float]
+# One candidate's trial.
 
 
-class OutOfFold:
-    """The rows that are scored, fold after fold."""
+class CurvePoint(NamedTuple):
+    """How a candidate does out of fold after some rounds. It becomes a row of `cv_results_`."""
 
-    def __init__(self, problem: Problem, rows: Sequence[Array], scorer: Scorer | None, threshold: float | None) -> None:
-        self.rows, self._scorer, self._threshold = rows, scorer, threshold
-        self.y, self.weights = (part[np.concatenate(rows)] for part in (problem.data.y, problem.data.weights))
-        self._folds = np.repeat(np.arange(len(rows)), list(map(len, rows)))
-
-    def temperature(self, link: Link, raw_scores: Array, guess: float) -> float:
-        """The best, to three digits, since people will type it."""
-        if not link.calibrated:
-            return 1.0
-        evidence = len(link.classes) if link.task.one_class_each else 1  # as for side models
-        return float(f"{fit_temperature(raw_scores, self.y, self.weights, guess, evidence=evidence)[0]:.3g}")
-
-    def losses(self, algorithm: Algorithm, logits: Array) -> Array:
-        """Each fold's part of the mean loss."""
-        return np.bincount(self._folds, algorithm.losses(logits, self.y) * self.weights) / self.weights.sum()
-
-    def surely_lower(self, algorithm: Algorithm, logits: Array, others: Array) -> bool:
-        """Whether a loss is lower than another by two standard errors of the rows' differences."""
-        gains = (algorithm.losses(others, self.y) - algorithm.losses(logits, self.y)) * self.weights
-        return bool(gains.mean() > 2 * gains.std() / np.sqrt(len(gains)))
-
-    def scores(self, algorithm: Algorithm, logits: Array, model_of: Callable[[int], Model]) -> Scores:
-        """`logits` come from the folds' models, which only a scorer needs."""
-        losses = self.losses(algorithm, logits)
-        loss = float(losses.sum())
-        if not self._scorer:
-            return Scores(-loss, loss, (-losses * self.weights.sum() / np.bincount(self._folds, self.weights)).tolist())
-        scores = [self._scorer(with_threshold(model_of(k), self._threshold), rows) for k, rows in enumerate(self.rows)]
-        if np.isnan(scores).any():
-            raise Unscorable("scoring gave NaN on a fold, which may be too small or lack a class")
-        return Scores(float(np.mean(scores)), loss, scores)
-
-
-class Point(NamedTuple):
-    """How some settings do out of fold."""
-
-    params: Candidate
+    params: Candidate  # the candidate, with its rounds and temperature
     rounds: int
-    scores: Scores
-    seconds: float
+    scores: FoldScores
+    seconds: float  # since the trial began, for all the folds together
     temperature: float = 1.0
-    logits: Array = np.empty(0)
+    logits: Array = np.empty(0)  # the scored rows' raw scores times the temperature
 
     @property
     def score(self) -> float:
         return self.scores.score
 
 
-class _FoldRun(NamedTuple):
-    """What one fold's model is made from. It keeps none of the run's working arrays."""
-
-    encoder: TargetEncoder
-    link: Link
-    rounds: list[Round]
-
-    def encoded(self, rounds: slice) -> Model:
-        return assemble(self.encoder.schema, self.link, [self.rounds[rounds]], "n_estimators")
-
-
 @dataclass
 class Trial:
+    """A candidate's validation curve, and the trees behind it."""
+
     candidate: Candidate
-    points: list[Point] = field(default_factory=list)
-    outcome: str = "running"
-    grown: list[_FoldRun] = field(default_factory=list)
+    points: list[CurvePoint] = field(default_factory=list)
+    outcome: str = "running"  # why it ended, as `cv_results_` shows it
+    trees: list[_FoldTrees] = field(default_factory=list)  # for each fold
+
+    @property
+    def link(self) -> Link:
+        """The first fold's. The others' differ only in their base scores."""
+        return self.trees[0].link
 
     def model(self, fold: int, rounds: int, temperature: float) -> Model:
-        model = self.grown[fold].encoder.to_sets(self.grown[fold].encoded(slice(rounds)))
+        """A fold's first rounds, as a model that reads the problem's own rows."""
+        trees = self.trees[fold]
+        model = trees.encoder.to_sets(trees.encoded_model(slice(rounds)))
         return replace(model, link=replace(model.link, temperature=temperature))
 
 
-class Race:
-    """The runs behind a trial."""
+class Leader(NamedTuple):
+    """The best point, and the trial that it belongs to."""
+
+    trial: Trial
+    point: CurvePoint
+
+
+class _FoldTrees(NamedTuple):
+    """What one fold's model is made from. It keeps none of the run's working arrays, so it can outlive the run."""
+
+    encoder: TargetEncoder
+    link: Link
+    rounds: list[Round]  # the run's own list, which grows with it
+
+    def encoded_model(self, rounds: slice) -> Model:
+        """Some of the rounds, as a model that reads the rows as the encoder gives them."""
+        return assemble(self.encoder.schema, self.link, [self.rounds[rounds]], "n_estimators")
+
+
+class _TrialRunner:
+    """A run of the boosting loop for each fold. They advance in step, and are scored together."""
 
     def __init__(
-        self, trial: Trial, settings: Settings, classes: Array, folds: Sequence[Fold], held: OutOfFold, seed: int
-    ) -> None:
+        self, trial: Trial, settings: Settings, classes: Array, folds: Sequence[_BinnedFold], scored: ScoredRows,
+        seed: int,
+    ) -> None:  # fmt: skip
         """`settings` have the trial's candidate in them."""
-        self._trial, self._settings, self._folds, self._held = trial, settings, folds, held
+        self._trial, self._settings, self._folds, self._scored = trial, settings, folds, scored
         self._runs: list[Run] = []
+        self._raw_scores: list[Array] = []  # of each fold's held-out rows
         for k, fold in enumerate(folds):
-            link = make_link(settings, classes, fold.train)
-            self._runs.append(Run(settings, link, fold.train, fold.trees, np.random.RandomState(seed + k)))
-            trial.grown.append(_FoldRun(fold.encoder, link, self._runs[-1].rounds))
-        self._raw_scores = [
-            np.tile(run.link.base, (len(fold.rows), 1)) for run, fold in zip(self._runs, folds, strict=True)
-        ]
+            link = make_link(settings, classes, fold.training)
+            run = Run(settings, link, fold.training, fold.source, np.random.RandomState(seed + k))
+            self._runs.append(run)
+            self._raw_scores.append(np.tile(link.base, (len(fold.held.y), 1)))
+            trial.trees.append(_FoldTrees(fold.encoder, link, run.rounds))
         self._started, self._temperature = time.monotonic(), 0.0
 
-    def advance(self, rounds: int, tick: Callable[[], None]) -> Point | None:
-        """Boost every fold up to that many rounds, and score them. Return None if no fold could go on."""
+    def advance(self, rounds: int, tick: Callable[[], None]) -> CurvePoint | None:
+        """Boost every fold up to that many rounds, and score them. None if no fold could go on, or one has no round."""
         before = [len(run.rounds) for run in self._runs]
         for k, run in enumerate(self._runs):
             run.advance(rounds, lambda _: tick())
             if len(run.rounds) > before[k]:
-                self._catch_up(k, before[k])
+                self._update_raw_scores(k, before[k])
         after = [len(run.rounds) for run in self._runs]
-        return self._point(max(after)) if after != before and min(after) else None
-
-    def _catch_up(self, k: int, scored: int) -> None:
-        grown, X, n_jobs = self._trial.grown[k], self._folds[k].held.X, self._settings.n_jobs
-        if grown.link.combine == "sum":
-            self._raw_scores[k] += Predictor(grown.encoded(slice(scored, None))).raw_scores(X, n_jobs) - grown.link.base
-        else:
-            self._raw_scores[k] = Predictor(grown.encoded(slice(None))).raw_scores(X, n_jobs)
-
-    def _point(self, rounds: int) -> Point:
-        algorithm, given = self._runs[0].algorithm, self._settings.calibration
-        raw_scores = np.concatenate(self._raw_scores)
-        params = self._trial.candidate | {"n_estimators": rounds}
-        if isinstance(given, str):
-            given = self._held.temperature(algorithm.link, raw_scores, self._temperature)
-            if algorithm.link.calibrated:  # the score is that of this very temperature
-                params["calibration"] = given
-        self._temperature, logits = given, raw_scores * given
-        scores = self._held.scores(algorithm, logits, lambda k: self._trial.model(k, rounds, self._temperature))
-        return Point(params, rounds, scores, time.monotonic() - self._started, given, logits)
-
-
-# MERGED tuning.racing: Trying trees' settings in turn, and dropping the hopeless.
-
-
-_GROWTH = 1.3  # of the rounds between scorings; the curve is flat near its best
-_FEWEST_ROUNDS = 8  # a smaller model that wins has mostly been lucky
-_LEAST_TRIED = 20  # rounds, before a candidate may be called finished
-_PROGRESS = 0.002  # the least relative gain that is worth going on for
-_STEADY_ROWS = 5000  # with this many scored, one step without progress is no accident
-_HOPE = 2.0  # a candidate is dropped if this many times its latest gain would not bring it level
-TIED = 0.002
-_CLEARLY = 0.5  # a relative loss of this over the root of the rows scored is more than chance
-
-
-class Leader(NamedTuple):
-    trial: Trial
-    point: Point
-
-
-def _ladder(limit: int) -> Iterator[int]:
-    rounds = 1
-    while rounds < limit:
-        yield rounds
-        rounds = rounds + 3 + (rounds > 1) if rounds < 10 else round(_GROWTH * rounds)
-    yield limit
-
-
-def _verdict(points: Sequence[Point], bar: float, scored: int) -> str | None:
-    """Why a trial should end here, if it should. `bar` is the others' best score, and `scored` counts the rows."""
-    if len(points) < 5:
-        return None
-    patience, progress = 1 if scored >= _STEADY_ROWS else 2, max(_PROGRESS, _CLEARLY / 3 / math.sqrt(scored))
-    # A scorer such as accuracy moves in jumps, so the loss says whether there is progress.
-    losses = [point.scores.loss for point in points]
-    earlier, lately = min(losses[:-patience]), min(losses[-patience:])
-    best, gain = max(point.score for point in points), max(points[-1].score - points[-3].score, 0.0)
-    if best + _HOPE * gain < bar - 2 * TIED * abs(bar):
-        return "dropped"
-    return "finished" if points[-1].rounds >= _LEAST_TRIED and lately >= earlier * (1 - progress) else None
-
-
-@dataclass
-class Races:
-    settings: Settings
-    problem: Problem
-    folds: BinnedFolds
-    held: OutOfFold
-    seed: int
-    fixed_rounds: int  # the number that the user set, or 0
-    deadline: float
-    trials: list[Trial] = field(default_factory=list)
-    refusal: Unscorable | None = None
-
-    def __post_init__(self) -> None:
-        self._refit_share = len(self.problem.data.y) / sum(len(training) for training, _ in self.folds.splits)
-
-    def _eligible(self, trial: Trial, point: Point) -> bool:
-        last = point is trial.points[-1]
-        if self.fixed_rounds:  # the temperature and score of fewer rounds say nothing of the number that the user set
-            return last and trial.outcome == "finished"
-        return last or point.rounds >= _FEWEST_ROUNDS
-
-    def leader(self, among: Sequence[Trial] = ()) -> Leader | None:
-        """The simplest of those that tie for the best score: the smallest trees, then the fewest."""
-        found = [Leader(trial, point) for trial in among or self.trials for point in trial.points]
-        if not (found := [pair for pair in found if self._eligible(*pair)]):
+        if after == before or min(after) == 0:
             return None
-        best = max(point.score for _, point in found)
-        tied = [pair for pair in found if pair.point.score >= best - TIED * abs(best)]
-        return min(tied, key=lambda pair: (leaf_count(pair.trial.candidate), pair.point.rounds, -pair.point.score))
+        return self._score(max(after))
 
-    def _doubt(self, score: float) -> float:
-        return 0.0 if self.fixed_rounds else _CLEARLY / math.sqrt(len(self.held.y)) * abs(score)
+    def _update_raw_scores(self, fold: int, first_new_round: int) -> None:
+        trees, X, n_jobs = self._trial.trees[fold], self._folds[fold].held.X, self._settings.n_jobs
+        if trees.link.combine == "sum":
+            new_rounds = trees.encoded_model(slice(first_new_round, None))
+            self._raw_scores[fold] += Predictor(new_rounds).raw_scores(X, n_jobs) - trees.link.base
+        else:  # a median of the learners cannot be added to
+            self._raw_scores[fold] = Predictor(trees.encoded_model(slice(None))).raw_scores(X, n_jobs)
 
-    def unless_clearly_worse(self, chosen: Leader, trial: Trial) -> Leader:
-        """A trial at a lower rate stands unless it does clearly worse."""
-        other, score = self.leader([trial]), chosen.point.score
-        return other if other and other.point.score > score - self._doubt(score) else chosen
+    def _score(self, rounds: int) -> CurvePoint:
+        algorithm, raw_scores = self._runs[0].algorithm, np.concatenate(self._raw_scores)
+        params = self._trial.candidate | {"n_estimators": rounds}
+        if isinstance(self._settings.calibration, str):
+            temperature = self._scored.best_temperature(algorithm.link, raw_scores, guess=self._temperature)
+            if algorithm.link.calibrated:  # the score is that of this very temperature
+                params["calibration"] = temperature
+        else:
+            temperature = self._settings.calibration
+        self._temperature, logits = temperature, raw_scores * temperature
+        scores = self._scored.scores(algorithm, logits, lambda fold: self._trial.model(fold, rounds, temperature))
+        return CurvePoint(params, rounds, scores, time.monotonic() - self._started, temperature, logits)
 
-    def refit_seconds(self, point: Point) -> float:
-        return point.seconds * self._refit_share
 
-    def has_time(self, needed: float = 0.0) -> bool:
-        """Whether that many seconds leave enough to train the best so far on every row."""
-        if self.deadline == math.inf or not (chosen := self.leader()):
-            return True
-        return time.monotonic() + needed + self.refit_seconds(chosen.point) < self.deadline
+# Scoring out of fold.
 
-    def attempt(
-        self, candidate: Candidate, most: int, tick: Callable[[], None], least: int = 0, rival: Trial | None = None
-    ) -> Trial:
-        """Given a `least` number of rounds, it is neither dropped nor ended before them.
 
-        Given a `rival`, it is dropped unless it stays clearly ahead of that, round for round.
-        """
-        chosen, trial = self.leader(), Trial(candidate)
-        if not self.has_time():
-            return trial
-        bar = chosen.point.score if chosen and not least else -math.inf
-        settings = replace(self.settings, **candidate)
-        race = Race(trial, settings, self.problem.classes, self.folds(settings), self.held, self.seed)
-        self.trials.append(trial)
-        try:
-            trial.outcome = self._run(race, trial.points, self.fixed_rounds or most, least, bar, tick, rival)
-        except Unscorable as refusal:  # such as Poisson deviance, of a negative prediction
-            trial.outcome, self.refusal = "could not be scored", refusal
-        return trial
+class Unscorable(ValueError):
+    """The scorer refused a model, or gave it NaN."""
 
-    def _leads(self, points: list[Point], rival: Trial) -> bool:
-        best, other = (max(own[: len(points)], key=lambda point: point.score) for own in (points, rival.points))
-        return points[-1].rounds < _FEWEST_ROUNDS or best.score > other.score + self._doubt(other.score)
 
-    def _run(
-        self, race: Race, points: list[Point], most: int, least: int, bar: float, tick: Callable[[], None],
-        rival: Trial | None,
-    ) -> str:  # fmt: skip
-        for rounds in _ladder(most):
-            more = points[-1].seconds * (rounds / points[-1].rounds - 1) if points else 0.0
-            if points and not self.has_time(more * (1 + self._refit_share)):
-                return "out of time"
-            if (point := race.advance(rounds, tick)) is None:
-                break
-            points.append(point)
-            verdict = "dropped" if rival and not self._leads(points, rival) else _verdict(points, bar, len(self.held.y))
-            if verdict == "dropped" or (verdict and not self.fixed_rounds and rounds >= least):
-                return verdict
-        return "finished"
+class FoldScores(NamedTuple):
+    score: float  # the mean of the scorer's over the folds, or else minus the loss
+    loss: float  # over all the scored rows: log loss, or the regression algorithm's own
+    by_fold: list[float]  # like `score`
+
+
+class ScoredRows:
+    """The held-out rows of all the folds, end to end. The `logits` that its methods take are in that order."""
+
+    def __init__(self, problem: Problem, rows: Sequence[Array], scorer: Scorer | None, threshold: float | None) -> None:
+        self.rows, self.n_folds, self._scorer, self._threshold = rows, len(rows), scorer, threshold
+        pooled = np.concatenate(rows)
+        self.y, self.weights = problem.data.y[pooled], problem.data.weights[pooled]
+        self._fold_of_row = np.repeat(np.arange(len(rows)), [len(held) for held in rows])
+
+    def best_temperature(self, link: Link, raw_scores: Array, guess: float) -> float:
+        """To three digits, since people will type it."""
+        if not link.calibrated:
+            return 1.0
+        # As in `boosting.calibration`: out-of-fold rows need little smoothing, and Platt's adds up over many classes.
+        evidence = len(link.classes) if link.task.one_class_each else 1
+        temperature, _ = fit_temperature(raw_scores, self.y, self.weights, guess, evidence=evidence)
+        return float(f"{temperature:.3g}")
+
+    def losses(self, algorithm: Algorithm, logits: Array) -> Array:
+        """Each fold's part of the mean loss, so that they add up to it."""
+        return np.bincount(self._fold_of_row, algorithm.losses(logits, self.y) * self.weights) / self.weights.sum()
+
+    def significantly_better(self, algorithm: Algorithm, logits: Array, others: Array) -> bool:
+        """Whether `logits` have a lower loss than `others` by two standard errors of the rows' differences."""
+        gains = (algorithm.losses(others, self.y) - algorithm.losses(logits, self.y)) * self.weights
+        return bool(gains.mean() > 2 * gains.std() / np.sqrt(len(gains)))
+
+    def scores(self, algorithm: Algorithm, logits: Array, model_of_fold: Callable[[int], Model]) -> FoldScores:
+        """`logits` come from the folds' models, which are built only if a user's scorer needs them."""
+        losses = self.losses(algorithm, logits)
+        loss = float(losses.sum())
+        if not self._scorer:
+            fold_weights = np.bincount(self._fold_of_row, self.weights)
+            return FoldScores(-loss, loss, (-losses * self.weights.sum() / fold_weights).tolist())
+        by_fold = [
+            self._scorer(with_threshold(model_of_fold(fold), self._threshold), rows)
+            for fold, rows in enumerate(self.rows)
+        ]
+        if np.isnan(by_fold).any():
+            raise Unscorable("scoring gave NaN on a fold, which may be too small or lack a class")
+        return FoldScores(float(np.mean(by_fold)), loss, by_fold)
+
+
+# The folds.
+
+
+def default_splits(problem: Problem, seed: int) -> tuple[list[Split], Folds]:
+    """The splits to race on, and the additive model's folds. The splits are the first of those folds.
+
+    A small table scores them all, and a large one only as many as hold enough rows.
+    """
+    folds, all_rows = folds_for(problem, seed), np.arange(len(problem.data.y))
+    if folds.count == 1:  # the rows cannot be parted
+        return [(all_rows, all_rows)], folds
+    wanted = _ENOUGH_SCORED / math.sqrt(max(1.0, len(problem.classes) / 2))
+    splits = []
+    for fold in range(folds.count):
+        if folds.starts[fold] < wanted:
+            held = folds.rows(fold)
+            step = math.ceil(len(held) / _MOST_SCORED_IN_FOLD)
+            splits.append((np.delete(all_rows, held), held[::step]))
+    return splits, folds
+
+
+def as_additive_folds(problem: Problem, splits: Sequence[Split]) -> Folds | None:
+    """The splits as folds for the additive model. None unless each row is scored once, by a model of all the others.
+
+    Any other splits, such as those in time order, forbid rows that the additive model's bags would learn from.
+    """
+    all_rows = np.arange(len(problem.data.y))
+
+    def has_each_row_once(parts: Sequence[Array]) -> bool:
+        return np.array_equal(np.sort(np.concatenate(parts)), all_rows)
+
+    if len(splits) > _MOST_ADDITIVE_FOLDS or not has_each_row_once([held for _, held in splits]):
+        return None
+    fold_of_row = np.zeros(len(all_rows), np.intp)
+    for fold, (training, held) in enumerate(splits):
+        if not has_each_row_once([training, held]):
+            return None
+        fold_of_row[held] = fold
+    return arranged(problem.splitter, fold_of_row)
+
+
+class _BinnedFold(NamedTuple):
+    """One split's rows, with many categories encoded by the targets of its training rows alone."""
+
+    training: Dataset
+    held: Dataset
+    source: TreeSource  # grows trees on the training rows, which it has binned
+    encoder: TargetEncoder
+
+
+class BinnedFolds:
+    """The folds, binned once for all candidates. Only another way of splitting categories bins them anew."""
+
+    def __init__(self, problem: Problem, splits: Sequence[Split], threads: ThreadPool) -> None:
+        self._problem, self.splits, self._threads = problem, splits, threads
+        self._cache: dict[str, list[_BinnedFold]] = {}  # by `category_splits`; it holds only the latest
+
+    def __call__(self, settings: Settings) -> list[_BinnedFold]:
+        if settings.category_splits not in self._cache:
+            self.clear()
+            self._cache[settings.category_splits] = [self._bin(settings, *split) for split in self.splits]
+        return self._cache[settings.category_splits]
+
+    def clear(self) -> None:
+        self._cache.clear()
+
+    def _bin(self, settings: Settings, training_rows: Array, held_rows: Array) -> _BinnedFold:
+        part = self._problem.take(training_rows)
+        encoder = TargetEncoder(part, settings)
+        training, held = encoder.training_rows(part.data), encoder.other_rows(self._problem.data.take(held_rows))
+        return _BinnedFold(training, held, encoder.trees(training.X, settings, self._threads), encoder)

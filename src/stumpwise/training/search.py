@@ -1,12 +1,38 @@
-"""The course of a search: quick trees on a few folds, an additive model, their blend, and settings for slow trees."""
+"""The search: choosing boosted trees' settings, and how much of an additive model to average with them.
+
+A grid would spend most of its time on settings that hardly matter. Instead, the table's shape suggests a few
+candidates, which are compared at a high learning rate, where few rounds are needed. A lower rate with more rounds is
+usually a little better, so the final trees get one without a trial. Trees and an additive model err in different
+ways, and their weighted mean had a loss about 2% below that of either, so the result is usually such a blend.
+
+`Searcher.run` goes through the stages:
+
+1. Quick trees. `candidates.py` lists the settings to try, and `racing.py` boosts each on the folds until its
+   out-of-fold loss stops falling or it cannot catch up.
+2. Sets of categories. The quick trees split a column of many categories by its target means. The best candidate is
+   tried again with sets, which are taken only if they lower the loss by two standard errors.
+3. A trial of the lower rate, but only if the user gave folds, a scorer, a number of rounds or a time order. It makes
+   the search two or three times as long.
+4. An additive model, on the same folds, so that its out-of-fold scores can be averaged with the trees'. Its share is
+   estimated from those. Either model alone wins if it scores within 0.1% of the best.
+5. The final settings. Unless stage 3 ran, they have a rate up to eight times lower and more rounds, and since such
+   trees are better than the quick ones, a smaller additive share.
+
+`training.fit` then grows the final trees on every row. The course of a search follows from the table and the seed.
+Threads do not change it, and the clock does only under a time limit: then the additive model is given up and the final
+rounds are cut, so as to end at about that time.
+
+docs/benchmarks.md lists the tables on which the search as a whole was designed, and others on which it was only
+tested. Where one constant was measured by itself, its comment says so.
+"""
 
 import contextlib
+import itertools
 import math
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -30,125 +56,24 @@ from stumpwise.models.tasks import Task
 from stumpwise.models.thresholds import with_threshold
 from stumpwise.parameters import Mention, conflict
 from stumpwise.runtime.types import Array
-from stumpwise.training.candidates import Candidate, Candidates, ConstantScorer, allows, suited_losses
+from stumpwise.training.candidates import Candidate, CandidatePlanner, ConstantScorer, losses_to_try
 from stumpwise.training.racing import (
-    TIED,
+    TIE_TOLERANCE,
     BinnedFolds,
+    CurvePoint,
+    FoldScores,
     Leader,
-    OutOfFold,
-    Point,
-    Races,
+    Race,
+    ScoredRows,
     Scorer,
-    Scores,
     Trial,
     Unscorable,
-    as_folds,
+    as_additive_folds,
     default_splits,
 )
 from stumpwise.tree.term_trees import model_of_terms
 
-# MERGED tuning.meter: One measure of progress for stages whose lengths are not known beforehand.
-
-
-STEPS = 10_000
-
-
-class Meter:
-    """It never goes back, and reaches its end only when the last stage does."""
-
-    def __init__(self, progress: Progress | None) -> None:
-        self._progress, self._done = progress, 0.0
-        self._move(0.0)
-
-    def _move(self, done: float) -> None:
-        self._done = done
-        if self._progress:
-            self._progress(math.ceil(STEPS * done), STEPS)
-
-    def stage(self, share: float, usual: float) -> Callable[[], None]:
-        """What to call at each step of a stage that takes about `usual` steps, and about `share` of what is left."""
-        start, steps = self._done, count(1)
-
-        def tick() -> None:
-            odds = share / (1 - share) * next(steps) / usual
-            self._move(start + (1 - start) * odds / (1 + odds))
-
-        return tick
-
-    def last_stage(self) -> Progress:
-        start = self._done
-        return lambda done, total: self._move(1 - (1 - start) * (1 - done / total))
-
-
-# MERGED tuning.mixing: How much of an additive model to average with the best trees.
-
-
-_SHARES = np.linspace(0, 1, 11)
-_TRUST = 0.5  # that a row counts for: the final trees are better than the ones that were scored, so not just like them
-_MOST_TRUSTED = 4000  # rows
-_SCORES, _LEANS = (3, 9), (1.5, 3.0)  # quick trees lose most where there is one for each of many classes
-
-
-@dataclass
-class Mixer:
-    additive: BaggedFit
-    folds: Folds
-    held: OutOfFold
-    trees: Leader
-    algorithm: Algorithm
-    schema: Schema
-
-    @cached_property
-    def _additive_logits(self) -> Array:
-        parts = [
-            self.additive.held_out_scores(k)[np.searchsorted(self.folds.rows(k), rows)]
-            for k, rows in enumerate(self.held.rows)
-        ]
-        return np.concatenate(parts)
-
-    def _logits(self, share: float) -> Array:
-        return share * self._additive_logits + (1 - share) * self.trees.point.logits
-
-    def model(self, fold: int, share: float) -> Model:
-        additive, (trial, point) = self.additive.without(fold), self.trees
-        if share == 1:
-            return model_of_terms(self.schema, additive.link, additive.terms)
-        return blend.blended(trial.model(fold, point.rounds, point.temperature), additive, share)
-
-    def scores(self, share: float) -> Scores:
-        if not share:
-            return self.trees.point.scores
-        return self.held.scores(self.algorithm, self._logits(share), lambda fold: self.model(fold, share))
-
-    def likely_share(self) -> float:
-        """Its posterior mean. The best share on a few rows is mostly luck, so with few this stays near a half."""
-        losses = np.array([self.held.losses(self.algorithm, self._logits(share)).sum() for share in _SHARES])
-        if not self.algorithm.link.task.has_classes:
-            losses = np.log(losses + 1e-300) / 2  # as a Gaussian's log loss
-        likelihoods = np.exp(_TRUST * min(len(self.held.y), _MOST_TRUSTED) * (losses.min() - losses))
-        return _rounded(np.average(_SHARES, weights=likelihoods))
-
-
-def _rounded(share: float) -> float:
-    return round(20 * share) / 20
-
-
-def beside_slower_trees(share: float, n_scores: int) -> float:
-    """The share that was found beside quick trees is too large for the final ones, which are better."""
-    return _rounded(share ** float(np.interp(n_scores, _SCORES, _LEANS)))
-
-
-def simplest(scores: dict[float, Scores]) -> float:
-    """Of the shares that tie for the best score: the additive model alone, or else the trees alone, or else a blend."""
-    best = max(found.score for found in scores.values())
-    tied = [share for share, found in scores.items() if found.score >= best - TIED / 2 * abs(best)]
-    return min(tied, key=lambda share: (share != 1, share != 0))
-
-
-# MERGED tuning.search: The course of a search: quick trees on a few folds, an additive model, their blend, and settings
-# for slow trees.
-
-
+# About how long the quick trees and the additive model run. The progress meter goes by these.
 _USUAL_ROUNDS, _USUAL_SWEEPS = 60, 25
 
 
@@ -157,7 +82,7 @@ class SearchSettings:
     """Settings, of which all but the `fixed` are to be chosen. `splits` and `scorer` number the problem's rows."""
 
     settings: Settings
-    fixed: Collection[str] = ()
+    fixed: Collection[str] = ()  # the names of the parameters that the user set
     time_limit: float | None = None
     splits: Sequence[Split] | None = None
     scorer: Scorer | None = None
@@ -170,22 +95,38 @@ class SearchSettings:
             raise ValueError(f"time_limit must be a number of seconds above 0, not {self.time_limit!r}")
 
 
+def starting_settings(task: Task, given: Mapping[str, Any]) -> Settings:
+    """The parameters that the user set, as checked `Settings` for a search to start from.
+
+    Some parameters are refused by some algorithms. So one that is yet to be chosen is, for now, the first that accepts
+    them all.
+    """
+    if "algorithm" not in given:
+        for kind in (algorithms.default(task), *algorithms.for_task(task)):
+            with contextlib.suppress(ValueError):
+                return Settings.for_task(task, {**given, "algorithm": kind.name})
+    return Settings.for_task(task, given)
+
+
 @dataclass(frozen=True)
 class Selection:
-    """What a search chose."""
+    """What a search tried and chose."""
 
-    params: Candidate
-    settings: Settings  # with those in them
+    params: Candidate  # the chosen parameters, without those that the user set
+    settings: Settings  # the user's and the chosen ones together
     terms: Fit | None  # the additive part, fitted on every row, if it has a share
     trials: list[Trial]
-    point: Point  # among the trials', that the choice follows from; its trees may be quicker
+    point: CurvePoint  # the one among the trials' that the choice follows from; its trees may have had a higher rate
 
     @property
     def has_trees(self) -> bool:
         return not self.terms or self.settings.additive_share < 1
 
-    def calibrated(self, trees: Model, data: Dataset) -> tuple["Selection", Model]:
-        """With the temperature moved to suit the final trees, since it was found for other trees, on fewer rows."""
+    def recalibrate(self, trees: Model, data: Dataset) -> tuple["Selection", Model]:
+        """Move the chosen temperature so that the final trees' probabilities of a rare class add up to its share.
+
+        It was found for other trees, on fewer rows. Both the selection and the trees come back with the new one.
+        """
         if "calibration" not in self.params:
             return self, trees
         temperature = float(f"{matched_temperature(trees, data, self.settings.n_jobs):.3g}")
@@ -194,161 +135,282 @@ class Selection:
         return replace(self, params=params, settings=settings), trees
 
 
-class _OutOfTime(Exception):
-    pass
-
-
 class Searcher:
-    """One search of a splittable problem. After any step, it holds the best trees so far and the additive share."""
+    """One search of a splittable problem. Once a candidate is scored, it can give its best so far at any time."""
 
     def __init__(self, search: SearchSettings, problem: Problem, progress: Progress | None = None) -> None:
         """`progress` counts equal parts of the expected work, of which the last stage is the caller's final fit."""
         settings, fixed = search.settings, search.fixed
-        self._settings, self._fixed, self._problem, self.meter = settings, fixed, problem, Meter(progress)
-        deadline, seed = time.monotonic() + (search.time_limit or math.inf), settings.random().randint(SEED_LIMIT)
-        self._plan = Candidates(settings, problem, fixed, _losses(settings, fixed, search.constant_scorer))
-        rounds = settings.n_estimators if "n_estimators" in fixed else 0
-        splits = search.splits or problem.splitter.forward()
-        self._scores_slower = bool(splits or search.scorer or rounds)  # by default a lower rate is taken to be better
-        splits, bags = (splits, as_folds(problem, splits)) if splits else default_splits(problem, seed)
-        if settings.additive_share and not bags:
+        self._settings, self._fixed, self._problem = settings, fixed, problem
+        self.meter = ProgressMeter(progress)
+        deadline = time.monotonic() + (search.time_limit or math.inf)
+        seed = settings.random().randint(SEED_LIMIT)
+        losses = losses_to_try(settings, fixed, search.constant_scorer)
+        self._planner = CandidatePlanner(settings, problem, fixed, losses)
+        fixed_rounds = settings.n_estimators if "n_estimators" in fixed else 0
+
+        splits = search.splits or problem.splitter.forward()  # the user's, or else those in time order, if any
+        self._scores_lower_rate = bool(splits or search.scorer or fixed_rounds)
+        if splits:
+            additive_folds = as_additive_folds(problem, splits)
+        else:
+            splits, additive_folds = default_splits(problem, seed)
+        if settings.additive_share and not additive_folds:
             reason = "it needs folds that score each row once, on all the others"
             raise conflict(Mention("additive_share"), "these splits", reason)
-        self._bags = bags if self._plan.blends else None
+        self._additive_folds = additive_folds if self._planner.wants_additive_model else None
+
         self._threads = threads_for(problem.data.X, settings.n_jobs, 4)
-        held = OutOfFold(problem, [rows for _, rows in splits], search.scorer, settings.threshold)
-        self._races = Races(
-            settings, problem, BinnedFolds(problem, splits, self._threads), held, seed, rounds, deadline
-        )
-        self._preferred: Leader | None = None  # to the best score
-        self._additive: Fit | None = None
-        self._blends, self._share = dict[float, Point](), 0.0
+        scored = ScoredRows(problem, [held for _, held in splits], search.scorer, settings.threshold)
+        folds = BinnedFolds(problem, splits, self._threads)
+        self._race = Race(settings, problem, folds, scored, seed, fixed_rounds, deadline)
+
+        self._preferred: Leader | None = None  # trees that stage 2 or 3 chose, whether or not their score is the best
+        self._terms: Fit | None = None
+        self._blends: dict[float, CurvePoint] = {}  # by the additive model's share
+        self._share = 0.0
 
     def run(self) -> Selection:
         with self._threads:
-            self._race(self._plan.candidates(blends=self._bags is not None))
+            for candidate in self._planner.candidates(with_additive_model=self._additive_folds is not None):
+                self._try_quick_trees(candidate)
             self._try_category_sets()
-            if self._scores_slower:
-                self._try_slower()
-        self._races.folds.clear()  # what follows needs their memory
-        if self._bags:
-            self._blend(self._bags)
-        return self.selection(slower=not self._scores_slower)
+            if self._scores_lower_rate:
+                self._try_lower_rate()
+        self._race.folds.clear()  # what follows needs their memory
+        if self._additive_folds:
+            self._try_additive_model(self._additive_folds)
+        return self.selection(lower_rate=not self._scores_lower_rate)
 
     @property
     def has_leader(self) -> bool:
-        return self._races.leader() is not None
+        return self._race.leader() is not None
 
     @property
-    def trees(self) -> Leader:
-        if chosen := self._preferred or self._races.leader():
+    def best_trees(self) -> Leader:
+        if chosen := self._preferred or self._race.leader():
             return chosen
-        raise self._races.refusal or ValueError(
+        raise self._race.scoring_error or ValueError(
             "no learner did better than chance on these folds, so there is nothing to choose from"
         )
 
-    def _race(self, candidates: Sequence[Candidate], rival: Trial | None = None) -> None:
-        for candidate in candidates:
-            tick = self.meter.stage(0.2, _USUAL_ROUNDS * len(self._races.held.rows))
-            self._races.attempt(candidate, self._plan.most_rounds, tick, rival=rival)
+    def _try_quick_trees(self, candidate: Candidate, rival: Trial | None = None) -> None:
+        tick = self.meter.stage(0.2, _USUAL_ROUNDS * self._race.scored.n_folds)
+        self._race.try_candidate(candidate, self._planner.most_rounds, tick, rival=rival)
 
     def _try_category_sets(self) -> None:
-        """Sets are slower than means, and make a larger model, so they must be surely better."""
-        by_means = self.trees
-        if "category_splits" in (candidate := by_means.trial.candidate):
-            self._race([self._plan.with_free_sets(candidate)])  # first, since it starts slowly against a high bar
-            self._race([candidate | {"category_splits": "both"}], rival=by_means.trial)
-            settings = replace(self._settings, **candidate)
-            algorithm = settings.algorithm_class(settings, by_means.trial.grown[0].link)
-            if not self._races.held.surely_lower(algorithm, self.trees.point.logits, by_means.point.logits):
-                self._preferred = by_means
+        """Sets are slower than means, and make a larger model, so they must be significantly better."""
+        by_means = self.best_trees
+        candidate = by_means.trial.candidate
+        if "category_splits" not in candidate:  # no column has many categories, or the user chose how to split them
+            return
+        # Free sets start slowly, so they go first, before "both" can raise the score that they must be able to reach.
+        self._try_quick_trees(self._planner.with_free_sets(candidate))
+        self._try_quick_trees(candidate | {"category_splits": "both"}, rival=by_means.trial)
+        algorithm = self._algorithm_of(by_means.trial)
+        if not self._race.scored.significantly_better(algorithm, self.best_trees.point.logits, by_means.point.logits):
+            self._preferred = by_means
 
-    def _try_slower(self) -> None:
-        """Score the lower rate on the folds."""
-        trial, point = self.trees
-        slower, rounds = self._plan.slower(trial.candidate, min(point.rounds, _USUAL_ROUNDS))
-        if slower != trial.candidate:
-            tick = self.meter.stage(0.5, rounds * len(self._races.held.rows))
-            tried = self._races.attempt(slower, self._plan.most_rounds, tick, least=rounds // 2)
-            self._preferred = self._races.unless_clearly_worse(self.trees, tried)
+    def _try_lower_rate(self) -> None:
+        trial, point = self.best_trees
+        candidate, rounds = self._planner.with_lower_rate(trial.candidate, min(point.rounds, _USUAL_ROUNDS))
+        if candidate != trial.candidate:
+            tick = self.meter.stage(0.5, rounds * self._race.scored.n_folds)
+            # It trails the quick trees for many rounds, which must not count against it.
+            slow = self._race.try_candidate(candidate, self._planner.most_rounds, tick, least_rounds=rounds // 2)
+            self._preferred = self._race.prefer_unless_worse(slow, self.best_trees)
 
-    def _blend(self, folds: Folds) -> None:
-        started, tick, required = time.monotonic(), self.meter.stage(0.4, _USUAL_SWEEPS), self._settings.additive_share
-        settings = replace(self._settings, **self.trees.trial.candidate)
-        if "additive_share" not in settings.algorithm_class.parameters:
+    def _try_additive_model(self, folds: Folds) -> None:
+        """Fit it and choose its share. Unless the user required a share, it is given up when time runs out."""
+        started, required = time.monotonic(), self._settings.additive_share
+        tick = self.meter.stage(0.4, _USUAL_SWEEPS)
+        trees = self.best_trees
+        settings = replace(self._settings, **trees.trial.candidate)
+        if "additive_share" not in settings.algorithm_class.parameters:  # the additive model lacks the winner's loss
             return
 
-        def watch() -> None:
+        def check_time() -> None:
             tick()
-            if not required and not self._races.has_time():
+            if not required and not self._race.has_time():
                 raise _OutOfTime
 
         try:
-            watch()
-            bags = blend.fit_part(settings, self._problem, folds, watch)
+            check_time()
+            bags = blend.fit_part(settings, self._problem, folds, check_time)
         except _OutOfTime:
             return
-        algorithm = settings.algorithm_class(settings, self.trees.trial.grown[0].link)
-        mixer = Mixer(bags, folds, self._races.held, self.trees, algorithm, self._problem.schema)
+        algorithm = self._algorithm_of(trees.trial)
+        blends = _BlendScorer(bags, folds, self._race.scored, trees, algorithm, self._problem.schema)
+        shares = [required] if required else sorted({0.0, blends.posterior_share(), 1.0})
         scores = {}
-        for share in [required] if required else sorted({0.0, mixer.likely_share(), 1.0}):
+        for share in shares:
             try:
-                scores[share] = mixer.scores(share)
+                scores[share] = blends.scores(share)
             except Unscorable:
                 if required:
                     raise
-        self._additive, point = bags.finished(score_blanks=True), self.trees.point
-        for share in scores.keys() - {0.0}:
-            params = (point.params if share < 1 else self._named("algorithm")) | {"additive_share": share}
-            self._blends[share] = Point(params, point.rounds, scores[share], time.monotonic() - started)
-        self._share = simplest(scores)
+        self._terms = bags.finished(score_blanks=True)
+        for share in scores.keys() - {0.0}:  # the trees alone already have their point
+            params = trees.point.params
+            if share == 1:  # of the trees' parameters, only the loss still applies
+                params = {name: value for name, value in params.items() if name == "algorithm"}
+            params = params | {"additive_share": share}
+            self._blends[share] = CurvePoint(params, trees.point.rounds, scores[share], time.monotonic() - started)
+        self._share = _simplest_share(scores)
 
-    def _named(self, name: str) -> Candidate:
-        candidate = self.trees.trial.candidate
-        return {name: candidate[name]} if name in candidate else {}
+    def _algorithm_of(self, trial: Trial) -> Algorithm:
+        settings = replace(self._settings, **trial.candidate)
+        return settings.algorithm_class(settings, trial.link)
 
-    def _final_params(self, slower: bool) -> Candidate:
-        trial, quick = self.trees
+    def selection(self, lower_rate: bool) -> Selection:
+        """The best so far. With `lower_rate`, its trees get a lower rate and more rounds than were scored."""
+        params = {name: value for name, value in self._final_params(lower_rate).items() if name not in self._fixed}
+        settings = replace(self._settings, **params)
+        blends = Trial({}, [self._blends[share] for share in sorted(self._blends)], "blended")
+        terms = self._terms if settings.additive_share else None
+        point = self._blends.get(self._share, self.best_trees.point)
+        return Selection(params, settings, terms, [*self._race.trials, blends], point)
+
+    def _final_params(self, lower_rate: bool) -> Candidate:
+        trial, point = self.best_trees
         if self._share == 1:  # no trees are grown, but a warm start may add some
             return self._blends[1].params | blend.for_later_trees(len(self._problem.classes))
-        spare = (self._races.deadline - time.monotonic()) / max(self._races.refit_seconds(quick), 1e-9)
-        candidate, rounds = self._plan.slower(trial.candidate, quick.rounds, spare if slower else 0)
-        params, link = candidate | {"n_estimators": rounds}, trial.grown[0].link
+        candidate, rounds, share, link = trial.candidate, point.rounds, self._share, trial.link
+        if lower_rate:
+            affordable = (self._race.deadline - time.monotonic()) / max(self._race.refit_seconds(point), 1e-9)
+            candidate, rounds = self._planner.with_lower_rate(candidate, rounds, affordable)
+            share = _share_beside_final_trees(share, len(link.base))
+        params = candidate | {"n_estimators": rounds}
         if self._share:
-            params["additive_share"] = beside_slower_trees(self._share, len(link.base)) if slower else self._share
-        # Early stopping may keep far fewer rounds than this temperature suits, and finds its own on its held-out rows.
+            params["additive_share"] = share
+        # Passing on the out-of-fold temperature saves the fits that would find it again. But early stopping may keep
+        # far fewer rounds than it suits, and finds its own: on part of telco_churn, a log loss of 0.43 against 0.55.
         if link.calibrated and not (link.algorithm.discrete or self._settings.early_stopping):
-            params["calibration"] = quick.temperature  # or it would take more fits to find it again
+            params["calibration"] = point.temperature
         return params
 
-    def selection(self, slower: bool) -> Selection:
-        """The best so far. With `slower`, its trees get a lower rate and more rounds than were scored."""
-        params = {name: value for name, value in self._final_params(slower).items() if name not in self._fixed}
-        settings = replace(self._settings, **params)
-        trials = [*self._races.trials, Trial({}, [self._blends[share] for share in sorted(self._blends)], "blended")]
-        terms = self._additive if settings.additive_share else None
-        return Selection(params, settings, terms, trials, self._blends.get(self._share, self.trees.point))
-
-    def quick_trees(self) -> Model:
-        """The best so far, which were trained on the first fold's rows."""
-        trial, point = self.trees
+    def first_fold_trees(self) -> Model:
+        """The best trees so far, as they were trained for the first fold."""
+        trial, point = self.best_trees
         return with_threshold(trial.model(0, point.rounds, point.temperature), self._settings.threshold)
 
 
-def starting_settings(task: Task, given: Mapping[str, Any]) -> Settings:
-    """Those that the user set. An algorithm that is yet to be chosen is, for now, the first that takes them."""
-    for kind in () if "algorithm" in given else (algorithms.default(task), *algorithms.for_task(task)):
-        with contextlib.suppress(ValueError):
-            return Settings.for_task(task, {**given, "algorithm": kind.name})
-    return Settings.for_task(task, given)
+class _OutOfTime(Exception):
+    pass
 
 
-def _losses(settings: Settings, fixed: Collection[str], scorer: ConstantScorer | None) -> Sequence[Candidate]:
-    """The best algorithms that go with the settings."""
-    if "algorithm" in fixed:
-        return [{}]
-    best = [{"algorithm": "logit"}] if settings.task.has_classes else suited_losses(scorer)
-    for losses in (best, [{"algorithm": "gentle"}]):
-        if allowed := [loss for loss in losses if allows(settings, loss)]:
-            return allowed
-    return [{"algorithm": settings.algorithm}]
+# The additive model's share.
+
+_SHARE_GRID = np.linspace(0, 1, 11)
+# The final trees will not be just like the ones that were scored. So a scored row counts as only half an observation,
+# and more rows than these add no certainty.
+_ROW_EVIDENCE, _MOST_EVIDENCE_ROWS = 0.5, 4000
+# The power that lowers a share for the final trees, from 1.5 at up to 3 scores to 3 at 9 or more. Quick trees fall
+# furthest short where there is one for each of many classes.
+_SCORE_COUNTS, _SHARE_POWERS = (3, 9), (1.5, 3.0)
+
+
+@dataclass
+class _BlendScorer:
+    """Scores share * additive + (1 - share) * trees, in log odds or the target's units, on the scored rows."""
+
+    additive: BaggedFit
+    folds: Folds
+    scored: ScoredRows
+    trees: Leader
+    algorithm: Algorithm
+    schema: Schema
+
+    @cached_property
+    def _additive_logits(self) -> Array:
+        # A large fold is only partly scored, so its scored rows are looked up among all of them.
+        parts = [
+            self.additive.held_out_scores(fold)[np.searchsorted(self.folds.rows(fold), rows)]
+            for fold, rows in enumerate(self.scored.rows)
+        ]
+        return np.concatenate(parts)
+
+    def _logits(self, share: float) -> Array:
+        return share * self._additive_logits + (1 - share) * self.trees.point.logits
+
+    def _model(self, fold: int, share: float) -> Model:
+        """The blend that has not seen a fold, for a user's scorer."""
+        additive = self.additive.without(fold)
+        if share == 1:
+            return model_of_terms(self.schema, additive.link, additive.terms)
+        trial, point = self.trees
+        return blend.blended(trial.model(fold, point.rounds, point.temperature), additive, share)
+
+    def scores(self, share: float) -> FoldScores:
+        if not share:
+            return self.trees.point.scores
+        return self.scored.scores(self.algorithm, self._logits(share), lambda fold: self._model(fold, share))
+
+    def posterior_share(self) -> float:
+        """The share's posterior mean, under a flat prior and the likelihood exp(-n * mean log loss) of n rows.
+
+        The best share on a few rows is mostly luck. The mean then stays near a half, and nears the best as n grows.
+        """
+        losses = np.array([self.scored.losses(self.algorithm, self._logits(share)).sum() for share in _SHARE_GRID])
+        if not self.algorithm.link.task.has_classes:
+            losses = np.log(losses + 1e-300) / 2  # a Gaussian's log loss at its best variance, up to a constant
+        n = _ROW_EVIDENCE * min(len(self.scored.y), _MOST_EVIDENCE_ROWS)
+        likelihoods = np.exp(n * (losses.min() - losses))
+        return _round_share(np.average(_SHARE_GRID, weights=likelihoods))
+
+
+def _round_share(share: float) -> float:
+    """To the nearest 0.05."""
+    return round(20 * share) / 20
+
+
+def _share_beside_final_trees(share: float, n_scores: int) -> float:
+    """The share that was found beside quick trees is too large for the final ones, which are better."""
+    return _round_share(share ** float(np.interp(n_scores, _SCORE_COUNTS, _SHARE_POWERS)))
+
+
+def _simplest_share(scores: dict[float, FoldScores]) -> float:
+    """Of the shares that tie for the best score: the additive model alone, or else the trees alone, or else a blend."""
+    best = max(found.score for found in scores.values())
+    tied = [share for share, found in scores.items() if found.score >= best - TIE_TOLERANCE / 2 * abs(best)]
+    return min(tied, key=lambda share: (share != 1, share != 0))  # False sorts first
+
+
+# Progress.
+
+_PROGRESS_STEPS = 10_000
+
+
+class ProgressMeter:
+    """One measure of progress over stages whose lengths are not known beforehand.
+
+    It never goes back, and reaches its end only when the last stage does.
+    """
+
+    def __init__(self, progress: Progress | None) -> None:
+        self._progress, self._done = progress, 0.0
+        self._move(0.0)
+
+    def _move(self, done: float) -> None:
+        self._done = done
+        if self._progress:
+            self._progress(math.ceil(_PROGRESS_STEPS * done), _PROGRESS_STEPS)
+
+    def stage(self, share: float, usual_steps: float) -> Callable[[], None]:
+        """What to call at each step of a stage that is expected to take `share` of the work that is left.
+
+        The odds of the part that is done grow with the steps. So that part is `share` after `usual_steps`, and a
+        stage that overruns slows the meter down but never fills it.
+        """
+        start, steps = self._done, itertools.count(1)
+
+        def tick() -> None:
+            odds = share / (1 - share) * next(steps) / usual_steps
+            self._move(start + (1 - start) * odds / (1 + odds))
+
+        return tick
+
+    def last_stage(self) -> Progress:
+        """For the final fit, whose length is known, and which takes all that is left."""
+        start = self._done
+        return lambda done, total: self._move(1 - (1 - start) * (1 - done / total))
