@@ -1,4 +1,7 @@
-"""Exact AdaBoost, hundreds of times faster, with a model you can read."""
+"""Exact AdaBoost, hundreds of times faster, with a model you can read.
+
+The names below come from `estimators`, which is the place to start reading. docs/architecture.md has a map of the rest.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -31,7 +34,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    # The estimators import scikit-learn, which takes longer than most commands do.
+    # The estimators are imported on first use, since scikit-learn takes longer to load than most commands take to run.
     if name in __all__:
         return getattr(importlib.import_module("stumpwise.estimators"), name)
     raise AttributeError(f"module 'stumpwise' has no attribute {name!r}")

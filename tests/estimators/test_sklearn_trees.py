@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTre
 
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor, from_sklearn, load
 from stumpwise.estimators import conversion
-from stumpwise.estimators.custom_learner import Table
+from stumpwise.estimators.custom_learner import UserTable
 
 with_categories = pytest.mark.skipif(
     "categorical_features" not in DecisionTreeClassifier().get_params(), reason="needs scikit-learn 1.10"
@@ -68,7 +68,7 @@ def test_rows_are_chosen_from_any_table(kind, rows):
         "polars": lambda: pl.DataFrame(X),
         "arrow": lambda: pytest.importorskip("pyarrow").table(frame.to_dict("list")),
     }[kind]()
-    chosen = Table(given)[rows].X
+    chosen = UserTable(given)[rows].X
     assert_array_equal(chosen.toarray() if kind == "sparse" else np.asarray(chosen), X[rows])
 
 
@@ -119,7 +119,7 @@ def test_a_template_that_splits_on_categories_is_boosted_as_it_is():
 
 def test_a_setting_that_is_not_known_is_refused_if_it_is_used(monkeypatch):
     X, signal = table()
-    monkeypatch.setattr(conversion, "_KNOWN", conversion._KNOWN - {"ccp_alpha"})
+    monkeypatch.setattr(conversion, "_CONVERTIBLE_SETTINGS", conversion._CONVERTIBLE_SETTINGS - {"ccp_alpha"})
     from_sklearn(ensemble.AdaBoostClassifier(n_estimators=2).fit(X, signal > 1))
     theirs = ensemble.AdaBoostClassifier(DecisionTreeClassifier(ccp_alpha=0.1), n_estimators=2).fit(X, signal > 1)
     with pytest.raises(ValueError, match="cannot convert trees that set ccp_alpha"):

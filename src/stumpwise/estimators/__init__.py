@@ -1,4 +1,9 @@
-"""scikit-learn's protocol."""
+"""The estimators: scikit-learn's protocol, as a thin layer over `training.fit` and a fitted `Model`.
+
+Start at `BaseAdaBoost.fit` in `adaboost.py`. The other estimators are in `adaboost_cv.py`, `additive.py` and
+`scorecard.py`. All get their predictions from `base.py`, and their other methods from the mixins in `inspection.py`,
+`plots.py` and `persistence.py`.
+"""
 
 from stumpwise.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from stumpwise.estimators.adaboost_cv import AdaBoostClassifierCV, AdaBoostRegressorCV

@@ -1,4 +1,9 @@
-"""AdaBoostRegressor."""
+"""AdaBoostClassifier and AdaBoostRegressor, which train with their parameters as given.
+
+`BaseAdaBoost.fit` turns the parameters into `Settings`, and then makes the two calls of `training.fit`:
+`prepare_problem` encodes the rows, and `fit_model` boosts. What is left here is only what scikit-learn's protocol
+brings: a learner given as `estimator`, scorers and callbacks.
+"""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -14,10 +19,10 @@ from stumpwise.backends.dask.partitions import partitions
 from stumpwise.boosting.problem import make_problem
 from stumpwise.boosting.train import Hooks
 from stumpwise.data.schema import Schema
-from stumpwise.estimators.base import BaseClassifier, BaseModel, BaseRegressor, reporter
-from stumpwise.estimators.callbacks import HeldOutScorer, UserCallback, tell
+from stumpwise.estimators.base import BaseClassifier, BaseModel, BaseRegressor, progress_printer
+from stumpwise.estimators.callbacks import HeldOutScorer, UserCallback, run_callbacks
 from stumpwise.estimators.custom_learner import OwnLearner, is_built_in
-from stumpwise.estimators.decorators import documented
+from stumpwise.estimators.decorators import complete_docstring
 from stumpwise.models.model import Model
 from stumpwise.parameters import TREE_PARAMETERS, conflict
 from stumpwise.runtime.types import Array
@@ -26,12 +31,12 @@ from stumpwise.training.mend import mend
 from stumpwise.training.warm_start import check_rows
 from stumpwise.tree.forest import Forest
 
-# MERGED estimators.mending: Correcting a fitted estimator.
-
 
 class MendMixin(BaseModel):
+    """Gives `mend` to the estimators whose models can take more trees. `training.mend` has the method."""
+
     def mend(self, X: Any, y: Any, *, X_old: Any, y_old: Any) -> Self:
-        """Correct the answers for some cases, and keep the rest.
+        """Correct the predictions for some cases, and keep the rest.
 
         It adds trees that vote only where the cases lie. Where five or more cases agree, in a region without an old
         row that the model has right, the whole region is corrected, and so are new rows in it. Any other case gets a
@@ -44,12 +49,12 @@ class MendMixin(BaseModel):
             The cases. They may hold new categories. Of a new kind of row, give the ones that the model has right too:
             they show where the correction should end.
         y : array-like of shape (n_cases,) or (n_cases, n_labels)
-            Their right answers, among the model's classes.
+            Their true targets, among the model's classes.
         X_old : table of shape (n_samples, n_features)
             The rows that the model was trained on, or a fair sample of at least 1,000. With fewer, each case is
             corrected alone.
         y_old : array-like of shape (n_samples,) or (n_samples, n_labels)
-            Their answers.
+            Their targets.
 
         Returns
         -------
@@ -59,7 +64,7 @@ class MendMixin(BaseModel):
         Warns
         -----
         UserWarning
-            If a case stays wrong because an identical row has another answer.
+            If a case stays wrong because an identical row has another target.
 
         Examples
         --------
@@ -75,10 +80,12 @@ class MendMixin(BaseModel):
         if not isinstance(model.learners, Forest):
             raise ValueError("only a model of built-in trees can be mended, and this one boosts a learner of your own")
         settings = Settings.for_task(self._task, {})
+        # Either set of rows may bring new categories, so the schema grows twice.
         old = make_problem(settings, X_old, y_old, previous=model)
         cases = make_problem(settings, X, y, previous=replace(model, schema=old.schema))
         mended = mend(replace(model, schema=cases.schema), old.data, cases.data, self.n_jobs)
-        if len(left := mended.contradicted):
+        left = mended.contradicted
+        if len(left):
             warnings.warn(
                 f"{len(left):,} case(s) stay wrong, first at position {left[0]}, because an identical row has another "
                 "answer. Correct or remove that row, or train with a column that tells them apart.",
@@ -87,53 +94,11 @@ class MendMixin(BaseModel):
         return self._adopt(mended.model)
 
 
-# MERGED estimators.plain: Training with the parameters as given.
-
-
-def _check_lazy(settings: Settings, own: OwnLearner | None) -> None:
-    if own:
-        raise conflict("estimator", "a Dask collection", "a learner of your own needs all the rows in one place")
-    if settings.callbacks or settings.scoring is not None:
-        name = "callbacks" if settings.callbacks else "scoring"
-        raise conflict(name, "a Dask collection", "the rounds are run on the workers")
-
-
 class BaseAdaBoost(MendMixin):
+    """The fit that the classifier and the regressor share."""
+
     estimator: Any
     callbacks: Sequence[UserCallback] | None
-
-    def _stated_settings(self) -> Settings:
-        parameters = self.get_params(deep=False)
-        del parameters["estimator"]
-        return Settings(task=self._task, **parameters)
-
-    def _with_estimator(self, settings: Settings) -> tuple[Settings, OwnLearner | None]:
-        """The settings once `estimator` has had its say, and that estimator unless the built-in tree stands in."""
-        if self.estimator is None:
-            return settings, None
-        for name in TREE_PARAMETERS:
-            if getattr(settings, name) is not None:
-                raise conflict(name, "estimator", "it describes the built-in tree, so set it on the estimator instead")
-        if is_built_in(self.estimator, self._task):
-            return settings.with_tree(self.estimator.get_params()), None
-        settings = settings.with_class_weight(getattr(self.estimator, "class_weight", None))
-        return settings, OwnLearner(self.estimator, settings)
-
-    def _hooks(
-        self,
-        settings: Settings,
-        described: Callable[[Model], Model],
-        given: tuple[Any, Any, Any],
-        schema: Schema,
-    ) -> Hooks | None:
-        """`given` is the X, y and weights that any held-out rows are among."""
-
-        def wrap(model: Model) -> "BaseAdaBoost":
-            return clone(self)._adopt(described(model))
-
-        scorer = None if settings.scoring is None else HeldOutScorer(self, settings.scoring, wrap, given, schema)
-        callback = partial(tell, settings.callbacks, wrap) if settings.callbacks else None
-        return Hooks(scorer, callback) if scorer or callback else None
 
     def fit(
         self,
@@ -168,37 +133,85 @@ class BaseAdaBoost(MendMixin):
             The fitted estimator.
         """
         stated = self._stated_settings()
-        settings, own = self._with_estimator(stated)
+        settings, own = self._resolve_estimator(stated)
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together")
-        previous = self.model_ if settings.warm_start and self.__sklearn_is_fitted__() else None
-        if previous and isinstance(previous.learners, Forest) == bool(own):
-            raise conflict(
-                "warm_start", "a different kind of estimator", "built-in trees and other learners do not mix"
-            )
-        if previous and own:
-            self._encode(X)
+        previous = self._model_to_continue(X, own) if settings.warm_start else None
         validation = None if X_val is None else (X_val, y_val, sample_weight_val)
-        progress = reporter("round") if settings.verbose else None
+        progress = progress_printer("round") if settings.verbose else None
+        # The model records the parameters as they were stated, with those of a tree that was given as `estimator`.
         tree = None if own or self.estimator is None else self.estimator.get_params()
+
         if is_lazy(X):
-            _check_lazy(settings, own)
+            _check_for_dask(settings, own)
             parts = Partitions(partitions(X, y, sample_weight), partitions(*validation) if validation else ())
             model = fit(settings, parts, previous=previous, progress=progress).model
             return self._adopt(replace(model, parameters=stated.saved(tree)))
-        problem = prepare(
-            settings, X, y, sample_weight, validation=validation, previous=previous, read=own and own.read
-        )
+
+        read = own.read if own else None
+        problem = prepare(settings, X, y, sample_weight, validation=validation, previous=previous, read=read)
         if previous:
             check_rows(settings, problem, previous)
 
-        def as_stated(model: Model) -> Model:
-            """Only this class knows of `estimator`."""
-            return replace(model, parameters=stated.saved(tree), n_rows=len(problem.data.y) if own else 0)
+        def with_stated_parameters(model: Model) -> Model:
+            n_rows = len(problem.data.y) if own else 0  # the built-in trees count their own rows
+            return replace(model, parameters=stated.saved(tree), n_rows=n_rows)
 
-        hooks = self._hooks(settings, as_stated, validation or (X, y, sample_weight), problem.schema)
+        hooks = self._hooks(settings, with_stated_parameters, validation or (X, y, sample_weight), problem.schema)
         result = fit(settings, problem, previous=previous, progress=progress, own=own, hooks=hooks)
-        return self._adopt(as_stated(result.model))
+        return self._adopt(with_stated_parameters(result.model))
+
+    def _stated_settings(self) -> Settings:
+        """The parameters, checked, and without `estimator`."""
+        parameters = self.get_params(deep=False)
+        del parameters["estimator"]
+        return Settings(task=self._task, **parameters)
+
+    def _resolve_estimator(self, settings: Settings) -> tuple[Settings, OwnLearner | None]:
+        """The settings to train with, and the user's own learner if there is one.
+
+        A scikit-learn tree that the built-in tree can match exactly becomes settings, and leaves no learner.
+        """
+        if self.estimator is None:
+            return settings, None
+        for name in TREE_PARAMETERS:
+            if getattr(settings, name) is not None:
+                raise conflict(name, "estimator", "it describes the built-in tree, so set it on the estimator instead")
+        if is_built_in(self.estimator, self._task):
+            return settings.with_tree(self.estimator.get_params()), None
+        settings = settings.with_class_weight(getattr(self.estimator, "class_weight", None))
+        return settings, OwnLearner(self.estimator, settings)
+
+    def _model_to_continue(self, X: Any, own: OwnLearner | None) -> Model | None:
+        """For `warm_start`: the fitted model, if there is one."""
+        if not self.__sklearn_is_fitted__():
+            return None
+        if isinstance(self.model_.learners, Forest) == bool(own):
+            raise conflict(
+                "warm_start", "a different kind of estimator", "built-in trees and other learners do not mix"
+            )
+        if own:
+            self._encode(X)  # checks the columns, since nothing else will for a table that is passed on as it is
+        return self.model_
+
+    def _hooks(
+        self,
+        settings: Settings,
+        with_parameters: Callable[[Model], Model],
+        given: tuple[Any, Any, Any],
+        schema: Schema,
+    ) -> Hooks | None:
+        """The user's scorer and callbacks, as the loop calls them.
+
+        `given` is the X, y and weights that any held-out rows are among.
+        """
+
+        def wrap(model: Model) -> "BaseAdaBoost":
+            return clone(self)._adopt(with_parameters(model))
+
+        scorer = None if settings.scoring is None else HeldOutScorer(self, settings.scoring, wrap, given, schema)
+        callback = partial(run_callbacks, settings.callbacks, wrap) if settings.callbacks else None
+        return Hooks(scorer, callback) if scorer or callback else None
 
     @property
     def validation_score_(self) -> Array:
@@ -210,15 +223,13 @@ class BaseAdaBoost(MendMixin):
         """A clone shares the callbacks, since a copy of a log or of a trial would be written to in vain."""
         if not getattr(self, "callbacks", None):
             return super().__sklearn_clone__()
+        # scikit-learn's clone copies every parameter, so it is given a shallow copy that has no callbacks.
         bare = object.__new__(type(self))
         bare.__dict__.update(vars(self), callbacks=None)
         return clone(bare).set_params(callbacks=self.callbacks)
 
 
-# MERGED estimators.classifier: AdaBoostClassifier.
-
-
-@documented
+@complete_docstring
 class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
     """AdaBoost for two classes, many classes or many labels.
 
@@ -300,13 +311,10 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
         callbacks: Sequence[UserCallback] | None = None,
         verbose: int = 0,
     ) -> None:
-        self._keep(locals())
+        self._store_parameters(locals())
 
 
-# MERGED estimators.regressor: AdaBoostRegressor.
-
-
-@documented
+@complete_docstring
 class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
     """AdaBoost.R2, and boosting under the usual losses for numbers.
 
@@ -381,4 +389,12 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
         callbacks: Sequence[UserCallback] | None = None,
         verbose: int = 0,
     ) -> None:
-        self._keep(locals())
+        self._store_parameters(locals())
+
+
+def _check_for_dask(settings: Settings, own: OwnLearner | None) -> None:
+    if own:
+        raise conflict("estimator", "a Dask collection", "a learner of your own needs all the rows in one place")
+    if settings.callbacks or settings.scoring is not None:
+        name = "callbacks" if settings.callbacks else "scoring"
+        raise conflict(name, "a Dask collection", "the rounds are run on the workers")

@@ -1,4 +1,8 @@
-"""AdaBoostClassifierCV and AdaBoostRegressorCV."""
+"""AdaBoostClassifierCV and AdaBoostRegressorCV, which choose their own parameters.
+
+`training.search` does the choosing, and knows nothing of scikit-learn. This file translates: `cv` into splits,
+`scoring` into functions of a model, and the search's trials into `cv_results_`.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -16,10 +20,10 @@ from stumpwise.data.columns import collected
 from stumpwise.data.dataset import read_weights, scored_targets
 from stumpwise.data.splitter import Split
 from stumpwise.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor, MendMixin
-from stumpwise.estimators.base import BaseClassifier, BaseRegressor, reporter
-from stumpwise.estimators.callbacks import needs_numbers, takes_weights
-from stumpwise.estimators.custom_learner import Table
-from stumpwise.estimators.decorators import documented
+from stumpwise.estimators.base import BaseClassifier, BaseRegressor, progress_printer
+from stumpwise.estimators.callbacks import needs_class_numbers, takes_weights
+from stumpwise.estimators.custom_learner import UserTable
+from stumpwise.estimators.decorators import complete_docstring
 from stumpwise.models.model import Model
 from stumpwise.parameters import conflict
 from stumpwise.runtime.types import Array
@@ -27,45 +31,13 @@ from stumpwise.training.fit import fit, prepare
 from stumpwise.training.racing import Scorer, Trial, Unscorable
 from stumpwise.training.search import SearchSettings, starting_settings
 
-# MERGED estimators.tuned: Training with parameters that a search chooses.
-
-
-def _results(trials: list[Trial]) -> dict[str, Any]:
-    """A row for each candidate and number of rounds that was scored, under GridSearchCV's names."""
-    rows = [(trial, point) for trial in trials for point in trial.points]
-    params = [point.params for _, point in rows]
-    scores, by_fold = (
-        np.array([point.score for _, point in rows]),
-        np.array([point.scores.by_fold for _, point in rows]),
-    )
-    names = dict.fromkeys(name for row in params for name in row)
-    return {
-        "params": params,
-        **{f"param_{name}": np.array([row.get(name) for row in params], object) for name in names},
-        **{f"split{k}_test_score": column for k, column in enumerate(by_fold.T)},
-        "mean_test_score": scores,
-        "std_test_score": by_fold.std(axis=1),
-        "rank_test_score": 1 + (scores > scores[:, None]).sum(axis=1),
-        "mean_fit_time": np.array([point.seconds for _, point in rows]) / by_fold.shape[1],
-        "outcome": np.array([trial.outcome for trial, _ in rows]),
-    }
-
-
-def _checked_groups(groups: Any, y: Any) -> Array | None:
-    if groups is None:
-        return None
-    checked, n_rows = np.asarray(groups), np.shape(y)[0]
-    if checked.shape != (n_rows,):
-        raise ValueError(f"groups must have one value for each of the {n_rows:,} rows, not the shape {checked.shape}")
-    if (checked == checked[:1]).all():
-        raise ValueError("groups has only one group, so no rows can be held out")
-    return checked
+_SEARCH_PARAMETERS = ("cv", "scoring", "time_limit")  # which steer the search, and are not boosting's
 
 
 class BaseAdaBoostCV(MendMixin):
     """Searches for the parameters that are None."""
 
-    _plain: Any
+    _plain_class: Any  # the estimator without a search, which is what a scorer is shown
     cv: Any
     scoring: Any
     time_limit: float | None
@@ -93,56 +65,61 @@ class BaseAdaBoostCV(MendMixin):
             raise conflict(
                 "a search", "a Dask collection", "search on a sample, and give best_params_ to the plain estimator"
             )
-        own = ("cv", "scoring", "time_limit")
-        given = {name: value for name, value in self.get_params().items() if value is not None and name not in own}
+        params = self.get_params()
+        given = {name: value for name, value in params.items() if value is not None and name not in _SEARCH_PARAMETERS}
         settings = starting_settings(self._task, given)
         X = collected(X)
         problem = prepare(settings, X, y, sample_weight).splittable(_checked_groups(groups, y))
         y = scored_targets(y, self._task.has_classes, problem.schema.target_unit)
         search = SearchSettings(
             settings,
-            given,
-            self.time_limit,
-            self._splits(X, y, groups, problem),
+            fixed=given,
+            time_limit=self.time_limit,
+            splits=self._user_splits(X, y, groups, problem),
             scorer=None if self.scoring is None else self._scorer(X, y, sample_weight, problem),
             constant_scorer=None if self.scoring is None else partial(self._score_constant, X),
         )
-        model, _, selection, _ = fit(search, problem, progress=reporter("step") if settings.verbose else None)
+        model, _, selection, _ = fit(search, problem, progress=progress_printer("step") if settings.verbose else None)
         assert selection
         self._adopt(model)
-        self.best_params_, self.cv_results_ = selection.params, _results(selection.trials)
+        self.best_params_, self.cv_results_ = selection.params, _cv_results(selection.trials)
         points = [point for trial in selection.trials for point in trial.points]
         self.best_index_ = next(k for k, point in enumerate(points) if point is selection.point)
         self.best_score_ = selection.point.score
         return self
 
-    def _splits(self, X: Any, y: Any, groups: Any, problem: Problem) -> list[Split] | None:
+    def _user_splits(self, X: Any, y: Any, groups: Any, problem: Problem) -> list[Split] | None:
         """The user's folds, numbered among the problem's rows."""
         if self.cv is None:
             return None
         folds = check_cv(self.cv, y, classifier=self._task.one_class_each)
-        if isinstance(self.cv, Integral):
+        if isinstance(self.cv, Integral):  # our own folds keep duplicates and groups together
             splits = problem.splitter.splits(folds.get_n_splits(), 0)
         else:
-            everyone = np.arange(np.shape(y)[0])
-            sides = (
-                [np.isin(problem.given_rows, everyone[rows]) for rows in split] for split in folds.split(X, y, groups)
-            )
-            splits = [(np.flatnonzero(training), np.flatnonzero(held)) for training, held in sides]
-        if not (usable := [(train, test) for train, test in splits if len(train) and len(test)]):
+            all_rows = np.arange(np.shape(y)[0])
+
+            def in_problem(rows: Any) -> Array:
+                """The problem lacks the rows of zero weight, and may repeat those of a table of counts."""
+                return np.flatnonzero(np.isin(problem.given_rows, all_rows[rows]))  # `rows` may be a mask
+
+            splits = [(in_problem(training), in_problem(held)) for training, held in folds.split(X, y, groups)]
+        usable = [(training, held) for training, held in splits if len(training) and len(held)]
+        if not usable:
             raise ValueError("cv gave no split with rows on both sides")
         return usable
 
     def _score_constant(self, X: Any, y: Array, constant: float) -> float:
-        rows = Table(X)[np.zeros(len(y), int)].X
+        """The score of predicting a constant for made-up targets. A scorer needs rows, so X's first is repeated."""
+        rows = UserTable(X)[np.zeros(len(y), int)].X
         model = DummyRegressor(strategy="constant", constant=constant).fit(rows, y)
         return float(check_scoring(model, self.scoring)(model, rows, y))
 
     def _scorer(self, X: Any, y: Any, sample_weight: Any, problem: Problem) -> Scorer:
+        """`scoring`, as a function of a model and some of the problem's rows. It sees those as the user gave them."""
         if not (isinstance(self.scoring, str) or callable(self.scoring)):
             raise ValueError(f"scoring must be one scorer's name or a callable, not {self.scoring!r}")
-        scorer, original = check_scoring(self._plain(), self.scoring), problem.given_rows
-        tables = Table(X), Table(y)
+        scorer, original = check_scoring(self._plain_class(), self.scoring), problem.given_rows
+        tables = UserTable(X), UserTable(y)
         weighted = sample_weight is not None and takes_weights(scorer)
         # Without class_weight, which is about training. The rows that a count became share its weight.
         weights = read_weights(sample_weight, np.shape(y)[0])[original] / np.bincount(original)[original]
@@ -150,21 +127,21 @@ class BaseAdaBoostCV(MendMixin):
         def score(model: Model, rows: Array) -> float:
             options = {"sample_weight": weights[rows]} if weighted else {}
             X_held, y_held = (table[original[rows]].X for table in tables)
-            if needs_numbers(self.scoring, problem.classes):
+            if needs_class_numbers(self.scoring, problem.classes):
                 model, y_held = replace(model, link=replace(model.link, classes=np.arange(2))), problem.data.y[rows]
             try:
-                return float(scorer(self._plain(n_jobs=self.n_jobs)._adopt(model), X_held, y_held, **options))
+                estimator = self._plain_class(n_jobs=self.n_jobs)._adopt(model)
+                return float(scorer(estimator, X_held, y_held, **options))
             except ValueError as error:
-                advice = ". A fold may lack a class, which the default scoring allows for" * self._task.has_classes
-                raise Unscorable(f"no candidate could be scored: {str(error).rstrip('.')}{advice}") from error
+                message = f"no candidate could be scored: {str(error).rstrip('.')}"
+                if self._task.has_classes:
+                    message += ". A fold may lack a class, which the default scoring allows for"
+                raise Unscorable(message) from error
 
         return score
 
 
-# MERGED estimators.cv: AdaBoostClassifierCV and AdaBoostRegressorCV.
-
-
-@documented
+@complete_docstring
 class AdaBoostClassifierCV(BaseClassifier, BaseAdaBoostCV):
     """A classifier that needs no tuning: it blends trees and an additive model as cross-validation suggests.
 
@@ -216,7 +193,7 @@ class AdaBoostClassifierCV(BaseClassifier, BaseAdaBoostCV):
     True
     """
 
-    _plain = AdaBoostClassifier
+    _plain_class = AdaBoostClassifier
 
     def __init__(
         self,
@@ -250,10 +227,10 @@ class AdaBoostClassifierCV(BaseClassifier, BaseAdaBoostCV):
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
-        self._keep(locals())
+        self._store_parameters(locals())
 
 
-@documented
+@complete_docstring
 class AdaBoostRegressorCV(BaseRegressor, BaseAdaBoostCV):
     """A regressor that needs no tuning: it blends trees and an additive model as cross-validation suggests.
 
@@ -306,7 +283,7 @@ class AdaBoostRegressorCV(BaseRegressor, BaseAdaBoostCV):
     True
     """
 
-    _plain = AdaBoostRegressor
+    _plain_class = AdaBoostRegressor
 
     def __init__(
         self,
@@ -337,4 +314,34 @@ class AdaBoostRegressorCV(BaseRegressor, BaseAdaBoostCV):
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
-        self._keep(locals())
+        self._store_parameters(locals())
+
+
+def _cv_results(trials: list[Trial]) -> dict[str, Any]:
+    """A row for each candidate and number of rounds that was scored, under GridSearchCV's names."""
+    rows = [(trial, point) for trial in trials for point in trial.points]
+    params = [point.params for _, point in rows]
+    scores = np.array([point.score for _, point in rows])
+    by_fold = np.array([point.scores.by_fold for _, point in rows])
+    names = dict.fromkeys(name for row in params for name in row)
+    return {
+        "params": params,
+        **{f"param_{name}": np.array([row.get(name) for row in params], object) for name in names},
+        **{f"split{k}_test_score": column for k, column in enumerate(by_fold.T)},
+        "mean_test_score": scores,
+        "std_test_score": by_fold.std(axis=1),
+        "rank_test_score": 1 + (scores > scores[:, None]).sum(axis=1),
+        "mean_fit_time": np.array([point.seconds for _, point in rows]) / by_fold.shape[1],
+        "outcome": np.array([trial.outcome for trial, _ in rows]),
+    }
+
+
+def _checked_groups(groups: Any, y: Any) -> Array | None:
+    if groups is None:
+        return None
+    checked, n_rows = np.asarray(groups), np.shape(y)[0]
+    if checked.shape != (n_rows,):
+        raise ValueError(f"groups must have one value for each of the {n_rows:,} rows, not the shape {checked.shape}")
+    if (checked == checked[:1]).all():
+        raise ValueError("groups has only one group, so no rows can be held out")
+    return checked

@@ -1,7 +1,7 @@
-"""AdditiveClassifier and AdditiveRegressor."""
+"""AdditiveClassifier and AdditiveRegressor. The package `stumpwise.additive` has the method."""
 
 import inspect
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
@@ -9,15 +9,18 @@ from stumpwise.additive.settings import AdditiveSettings, CardSettings
 from stumpwise.backends.dask import is_lazy
 from stumpwise.data.matrix import on_device
 from stumpwise.estimators.base import BaseClassifier, BaseModel, BaseRegressor
-from stumpwise.estimators.decorators import parameter_entry
+from stumpwise.estimators.decorators import Documented, parameter_entry
 from stumpwise.models.tasks import CLASSIFICATION
 from stumpwise.parameters import conflict
 from stumpwise.runtime.types import TableLike
 from stumpwise.training.fit import fit, prepare
 
-Documented = TypeVar("Documented", bound=type)
-
 _SHARED = """\
+Each term averages zero over the training rows. A category that training never saw scores as the
+average row does, which is zero; in a column of over 12 categories, as the average of the rows that
+were not missing there. A missing value has a score of its own, or zero if training had none in its
+column. A number outside the range of the training rows scores as the nearest end of its curve.
+
 Parameters
 ----------
 interactions : 'auto', int or list of pairs, default='auto'
@@ -27,7 +30,8 @@ interactions : 'auto', int or list of pairs, default='auto'
 monotonic_cst : list or dict of {-1, 0, 1}, default=None
     1 where the prediction may only rise with a column, and -1 where it may only fall:
     one for each column, or a dict by name or position. It holds in the whole model,
-    for every value but a blank. It is not for unordered categories, nor for over two classes.
+    for every value but a missing one. It is not for unordered categories, nor for over two
+    classes.
 max_bins : int, default=1023
     The most bins in the curve of a column of numbers or times. Small tables get fewer,
     and neighbours that end with the same value are joined.
@@ -73,19 +77,22 @@ n_classes_ : int
 """
 
 
-def _documented(estimator: Documented) -> Documented:
-    classes = issubclass(estimator, BaseClassifier)
-    shared = _SHARED.replace("{classes}", _CLASSES if classes else "")
-    shared = shared.replace("{threshold}", parameter_entry("threshold", None, CLASSIFICATION) + "\n" if classes else "")
-    shared = shared.replace("{loss}", "log loss" if classes else "mean squared error")
-    other = "AdditiveRegressor : The same for numbers." if classes else "AdditiveClassifier : The same for classes."
-    shared = shared.replace("{others}", other)
+def _complete_docstring(estimator: Documented) -> Documented:
+    """Fill in {shared} with the sections that the two estimators have in common."""
+    if issubclass(estimator, BaseClassifier):
+        threshold, classes = parameter_entry("threshold", None, CLASSIFICATION) + "\n", _CLASSES
+        loss, others = "log loss", "AdditiveRegressor : The same for numbers."
+    else:
+        threshold, classes = "", ""
+        loss, others = "mean squared error", "AdditiveClassifier : The same for classes."
+    shared = _SHARED.replace("{threshold}", threshold).replace("{classes}", classes)
+    shared = shared.replace("{loss}", loss).replace("{others}", others)
     estimator.__doc__ = inspect.cleandoc(estimator.__doc__ or "").replace("{shared}", shared)
     return estimator
 
 
 class BaseAdditive(BaseModel):
-    """What the two share."""
+    """The fit of an estimator that is a sum of terms, which a scorecard is too."""
 
     def __init__(
         self,
@@ -98,7 +105,7 @@ class BaseAdditive(BaseModel):
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
-        self._keep(locals())
+        self._store_parameters(locals())
 
     def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the terms.
@@ -120,12 +127,12 @@ class BaseAdditive(BaseModel):
         return self._fit(AdditiveSettings(self._task, **self.get_params()), X, y, sample_weight)
 
     def _fit(
-        self, options: AdditiveSettings | CardSettings, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None
+        self, settings: AdditiveSettings | CardSettings, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None
     ) -> Self:
         if is_lazy(X) or on_device(X):
             place = "a Dask collection" if is_lazy(X) else "an X that is on a GPU"
             raise conflict(type(self).__name__, place, "it needs the rows in this machine's memory")
-        return self._adopt(fit(options, prepare(options, X, y, sample_weight)).model)
+        return self._adopt(fit(settings, prepare(settings, X, y, sample_weight)).model)
 
     @property
     def term_features_(self) -> list[tuple[int, ...]]:
@@ -133,13 +140,12 @@ class BaseAdditive(BaseModel):
         return [term.features for term in self.model_.terms]
 
 
-@_documented
+@_complete_docstring
 class AdditiveClassifier(BaseAdditive, BaseClassifier):
     """Classes from a sum of one curve for each column, and a table for each of a few pairs of columns.
 
     The sum is the log odds; with more than two classes there is one for each. It needs no tuning. Columns may hold
-    missing values, categories, dates and text. Each term averages zero over the training rows, and a value that
-    training never saw scores zero.
+    missing values, categories, dates and text.
 
     {shared}
 
@@ -165,7 +171,7 @@ class AdditiveClassifier(BaseAdditive, BaseClassifier):
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
-        self._keep(locals())
+        self._store_parameters(locals())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -173,12 +179,11 @@ class AdditiveClassifier(BaseAdditive, BaseClassifier):
         return tags
 
 
-@_documented
+@_complete_docstring
 class AdditiveRegressor(BaseAdditive, BaseRegressor):
     """Numbers from a sum of one curve for each column, and a table for each of a few pairs of columns.
 
     It minimises the squared error, and needs no tuning. Columns may hold missing values, categories, dates and text.
-    Each term averages zero over the training rows, and a value that training never saw scores zero.
 
     {shared}
 

@@ -1,4 +1,8 @@
-"""What the classifier and the regressor share."""
+"""What every estimator shares once it is fitted: predictions, scores and scikit-learn's fitted attributes.
+
+An estimator's whole fitted state is one `Predictor`, which holds the `Model`. Attributes such as `estimator_weights_`
+are properties that read it. So a model that was trained, loaded, converted or unpickled makes the same estimator.
+"""
 
 import sys
 import time
@@ -21,7 +25,6 @@ from stumpwise.data.columns import is_frame, labels_in_order
 from stumpwise.data.matrix import Matrix, on_device
 from stumpwise.data.schema import warn_of_lost_columns
 from stumpwise.estimators.custom_learner import OwnLearner
-from stumpwise.estimators.inspection import TermsMixin
 from stumpwise.estimators.persistence import PersistenceMixin
 from stumpwise.estimators.plots import PlotMixin
 from stumpwise.estimators.sklearn_trees import FittedLearners
@@ -36,26 +39,14 @@ from stumpwise.tree.forest import Forest
 from stumpwise.tree.predictor import Predictor
 
 
-def reporter(unit: str) -> Progress:
-    started = last = time.monotonic()
-
-    def report(done: int, total: int) -> None:
-        nonlocal last
-        if done == total or time.monotonic() - last >= 1:
-            last = time.monotonic()
-            print(f"{unit} {done} of {total}, {last - started:.1f} s", file=sys.stderr)
-
-    return report
-
-
-class BaseModel(TermsMixin, PlotMixin, PersistenceMixin, MetaEstimatorMixin, BaseEstimator):
+class BaseModel(PlotMixin, PersistenceMixin, MetaEstimatorMixin, BaseEstimator):
     """An estimator around a model, however that was trained. All that it learns is set at once, or not at all."""
 
     _task: ClassVar[Task]
     _predictor: Predictor
     n_jobs: int | None
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
+    def _store_parameters(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments untouched, as scikit-learn requires."""
         self.__dict__.update({name: value for name, value in arguments.items() if value is not self})
 
@@ -67,6 +58,7 @@ class BaseModel(TermsMixin, PlotMixin, PersistenceMixin, MetaEstimatorMixin, Bas
         return self._predictor.model
 
     def _adopt(self, model: Model) -> Self:
+        """Take this model as the fit. It comes last, so an error or Ctrl-C leaves any earlier one in place."""
         learned = {
             "_predictor": Predictor(model),
             "n_features_in_": model.schema.n_columns,
@@ -89,7 +81,9 @@ class BaseModel(TermsMixin, PlotMixin, PersistenceMixin, MetaEstimatorMixin, Bas
                 "X is on a GPU, where only predict, predict_proba, predict_log_proba and decision_function work, for "
                 "built-in trees on columns of numbers. Copy it to the host"
             )
-        if not isinstance(model.learners, Forest):
+        if not isinstance(
+            model.learners, Forest
+        ):  # the user's own learner gets X as it is, in the order of its columns
             schema, table = OwnLearner.read(X)
             if len(table.shape) > 1:
                 positions = model.schema.positions(table.shape, schema.names, schema.keys)
@@ -109,7 +103,7 @@ class BaseModel(TermsMixin, PlotMixin, PersistenceMixin, MetaEstimatorMixin, Bas
             from stumpwise.backends import cuda
 
             matrix = cuda.read_matrix(X)
-            schema.positions(matrix.shape, None)
+            schema.positions(matrix.shape, None)  # raises if the number of columns is wrong
             return cuda.raw_scores(model, matrix)
         matrix = self._encode(X)
         return self._predictor.raw_scores(matrix, self.n_jobs)
@@ -119,15 +113,19 @@ class BaseModel(TermsMixin, PlotMixin, PersistenceMixin, MetaEstimatorMixin, Bas
         return self._predictor.staged(matrix)
 
     def _choices(self, X: TableLike) -> Array:
+        """Predictions as class numbers, a 0/1 matrix of labels, or values."""
         if on_device(X):
             return self.model_.link.choices(self._raw_scores(X))
         matrix = self._encode(X)
         return self._predictor.choices(matrix, self.n_jobs)
 
-    def _answer(self, X: TableLike, finish: Callable[[Array], Array]) -> Array:
-        return answer_lazily(self._of_trees(), X, finish) if is_lazy(X) else finish(self._raw_scores(X))
+    def _from_raw_scores(self, X: TableLike, transform: Callable[[Array], Array]) -> Array:
+        """`transform` of the rows' raw scores, which is lazy for a Dask collection."""
+        if is_lazy(X):
+            return answer_lazily(self._model_for_dask(), X, transform)
+        return transform(self._raw_scores(X))
 
-    def _of_trees(self) -> Model:
+    def _model_for_dask(self) -> Model:
         if not isinstance(self.model_.learners, Forest):
             raise conflict("a Dask collection", "a learner of your own", "map its `predict` over the partitions")
         return self.model_
@@ -155,7 +153,7 @@ class BaseModel(TermsMixin, PlotMixin, PersistenceMixin, MetaEstimatorMixin, Bas
         """
         link = self.model_.link
         if is_lazy(X):
-            return answer_lazily(self._of_trees(), X)
+            return answer_lazily(self._model_for_dask(), X)
         return link.task.answers(self._choices(X), link.classes)
 
     def score(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
@@ -183,14 +181,13 @@ class BaseModel(TermsMixin, PlotMixin, PersistenceMixin, MetaEstimatorMixin, Bas
         0.7
         """
         if is_lazy(X):
-            return score_lazily(self._of_trees(), partitions(X, y, sample_weight))
+            return score_lazily(self._model_for_dask(), partitions(X, y, sample_weight))
         return self._score(self._choices(X), y, sample_weight)
 
     def _score(self, choices: Array, y: ArrayLike, sample_weight: ArrayLike | None) -> float:
-        link, y = self.model_.link, labels_in_order(y, self.model_.schema.labels)
-        return tasks.score(
-            link.classes, [tasks.totals(link.classes, choices, y, sample_weight, self.model_.schema.target_unit)]
-        )
+        classes, schema = self.model_.link.classes, self.model_.schema
+        totals = tasks.totals(classes, choices, labels_in_order(y, schema.labels), sample_weight, schema.target_unit)
+        return tasks.score(classes, [totals])
 
     def staged_predict(self, X: TableLike) -> Iterator[Array]:
         """Predict after each round.
@@ -246,8 +243,8 @@ class BaseModel(TermsMixin, PlotMixin, PersistenceMixin, MetaEstimatorMixin, Bas
         if "max_leaf_nodes" not in shape:
             shape.setdefault("max_depth", self._task.default_depth)
         if regression or shape.get("criterion") not in ("entropy", "log_loss"):
-            shape.pop("criterion", None)
-        return (DecisionTreeRegressor if regression else DecisionTreeClassifier)(**shape)
+            shape.pop("criterion", None)  # any other is scikit-learn's default, or one that it lacks
+        return DecisionTreeRegressor(**shape) if regression else DecisionTreeClassifier(**shape)
 
     @property
     def estimators_(self) -> FittedLearners:
@@ -256,7 +253,8 @@ class BaseModel(TermsMixin, PlotMixin, PersistenceMixin, MetaEstimatorMixin, Bas
             self._learners = FittedLearners(self.model_, self.estimator_)
         return self._learners
 
-    def _by_round(self, values: Array, padding: float) -> Array:
+    def _mean_by_round(self, values: Array, padding: float) -> Array:
+        """From a value for each learner to one for each of `n_estimators` rounds, as scikit-learn has them."""
         model = self.model_
         padded = np.full(max(model.n_rounds, model.parameters.get("n_estimators", 0)), padding)
         padded[: model.n_rounds] = np.bincount(model.rounds, values) / np.bincount(model.rounds)
@@ -265,12 +263,12 @@ class BaseModel(TermsMixin, PlotMixin, PersistenceMixin, MetaEstimatorMixin, Bas
     @property
     def estimator_weights_(self) -> Array:
         """Each round's weight, padded with zeros. For two classes it is twice the textbook's alpha."""
-        return self._by_round(self.model_.weights, 0.0)
+        return self._mean_by_round(self.model_.weights, 0.0)
 
     @property
     def estimator_errors_(self) -> Array:
         """Each round's weighted error, padded with ones."""
-        return self._by_round(self.model_.errors, 1.0)
+        return self._mean_by_round(self.model_.errors, 1.0)
 
     @property
     def validation_loss_(self) -> Array:
@@ -291,6 +289,7 @@ class BaseModel(TermsMixin, PlotMixin, PersistenceMixin, MetaEstimatorMixin, Bas
             if not hasattr(model.learners[0].estimator, "feature_importances_"):
                 raise AttributeError("Unable to compute feature importances: the learner has no feature_importances_")
             return shares @ np.array([learner.estimator.feature_importances_ for learner in model.learners])
+        # Each split counts as its part of its tree's total gain, times the tree's share of the weights.
         nodes, starts = model.learners.nodes, model.learners.starts
         totals = np.add.reduceat(nodes["gain"], starts[:-1])
         corrections = (totals == 0) & (np.diff(starts) > 1)  # the trees of `mend`, whose splits removed no loss
@@ -320,7 +319,7 @@ class BaseModel(TermsMixin, PlotMixin, PersistenceMixin, MetaEstimatorMixin, Bas
 
 
 class BaseClassifier(ClassifierMixin, BaseModel):
-    """What a fitted classifier answers."""
+    """Adds scores and probabilities for classes."""
 
     _task = CLASSIFICATION
     score = BaseModel.score  # not the mixin's
@@ -356,7 +355,7 @@ class BaseClassifier(ClassifierMixin, BaseModel):
             A column for each class or label. Two classes have one score, which is positive where `classes_[1]` is the
             likelier, whatever the `threshold`.
         """
-        return self._answer(X, partial(self.model_.link.decision, total=self.model_.weights.sum()))
+        return self._from_raw_scores(X, partial(self.model_.link.decision, total=self.model_.weights.sum()))
 
     def predict_proba(self, X: TableLike) -> Array:
         """Predict calibrated probabilities.
@@ -379,7 +378,7 @@ class BaseClassifier(ClassifierMixin, BaseModel):
         >>> model.predict_proba([[1.5], [4.0]]).argmax(axis=1)
         array([0, 1])
         """
-        return self._answer(X, self.model_.link.probabilities)
+        return self._from_raw_scores(X, self.model_.link.probabilities)
 
     def predict_log_proba(self, X: TableLike) -> Array:
         """Predict the logarithms of the probabilities.
@@ -394,7 +393,7 @@ class BaseClassifier(ClassifierMixin, BaseModel):
         ndarray of shape (n_samples, n_classes)
             The logarithm of `predict_proba`, finite however small that is.
         """
-        return self._answer(X, self.model_.link.log_probabilities)
+        return self._from_raw_scores(X, self.model_.link.log_probabilities)
 
     def staged_decision_function(self, X: TableLike) -> Iterator[Array]:
         """Compute each class's score after each round.
@@ -435,7 +434,20 @@ class BaseClassifier(ClassifierMixin, BaseModel):
 
 
 class BaseRegressor(RegressorMixin, BaseModel):
-    """What a fitted regressor answers."""
+    """Makes a `BaseModel` a regressor."""
 
     _task = REGRESSION
     score = BaseModel.score  # not the mixin's
+
+
+def progress_printer(unit: str) -> Progress:
+    """For `verbose`: prints a line about once a second, and at the end."""
+    started = last = time.monotonic()
+
+    def report(done: int, total: int) -> None:
+        nonlocal last
+        if done == total or time.monotonic() - last >= 1:
+            last = time.monotonic()
+            print(f"{unit} {done} of {total}, {last - started:.1f} s", file=sys.stderr)
+
+    return report

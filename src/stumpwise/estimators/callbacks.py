@@ -1,4 +1,9 @@
-"""The user's scorer and callbacks, as the boosting loop calls them."""
+"""The user's scorer and callbacks, as the boosting loop calls them.
+
+Both expect a fitted estimator after every round. Building one and predicting with it each time would make a fit
+quadratic in its rounds. So a callback gets a function that builds one on demand, and a scorer gets a stand-in that
+answers from the held-out rows' scores, which the loop keeps up to date.
+"""
 
 import inspect
 import warnings
@@ -18,12 +23,12 @@ from stumpwise.data.dataset import read_weights, scored_targets
 from stumpwise.data.matrix import on_host
 from stumpwise.data.schema import Schema
 from stumpwise.estimators.base import BaseModel
-from stumpwise.estimators.custom_learner import Table
+from stumpwise.estimators.custom_learner import UserTable
 from stumpwise.models.model import Model
 from stumpwise.models.tasks import Task
 from stumpwise.runtime.types import Array, TableLike
 
-Wrap = Callable[[Model], BaseModel]
+Wrap = Callable[[Model], BaseModel]  # makes a fitted estimator of a model
 
 
 @dataclass(frozen=True)
@@ -57,39 +62,70 @@ class RoundReport:
 UserCallback = Callable[[RoundReport], object]
 
 
-def tell(callbacks: Sequence[UserCallback], wrap: Wrap, run: Run, model: Callable[[], Model]) -> bool:
-    """Whether any asks to stop. Only True does, since a logger may return anything."""
+def run_callbacks(callbacks: Sequence[UserCallback], wrap: Wrap, run: Run, model: Callable[[], Model]) -> bool:
+    """Call them all, and return whether any asks to stop. Only True does, since a logger may return anything."""
     step, loss, score = run.rounds[-1], None, None
     if run.stopper:
         loss = run.stopper.losses[-1]
         score = run.stopper.scores[-1] if run.stopper.scores else -loss
     report = RoundReport(len(run.rounds), float(step.error), float(step.weight), loss, score, lambda: wrap(model()))
-    answers = [callback(report) for callback in callbacks]
-    return any(answer is True or answer is np.True_ for answer in answers)
+    results = [callback(report) for callback in callbacks]
+    return any(result is True or result is np.True_ for result in results)
 
 
-class _SoFar(BaseEstimator):
-    """Stands in for the estimator before a scorer. It knows its answers for `X`, and works out those for other rows."""
+class HeldOutScorer:
+    """A scikit-learn scorer on the held-out rows as the user gave them, without predicting them anew."""
+
+    def __init__(
+        self, estimator: BaseModel, scoring: Any, wrap: Wrap, given: tuple[Any, Any, Any], schema: Schema
+    ) -> None:
+        """`given` is the X, y and weights that the held-out rows are among."""
+        self._scorer, self._wrap, self._given, self._schema = check_scoring(estimator, scoring), wrap, given, schema
+        self._scoring = scoring
+        self._held_out: tuple[Any, Any, dict[str, Array]] | None = None
+
+    def _take_held_out(self, rows: Array, task: Task) -> tuple[Any, Any, dict[str, Array]]:
+        """Their X and y, and the keyword arguments for the scorer."""
+        X, y, weights = map(on_host, self._given)
+        y = scored_targets(labels_in_order(y, self._schema.labels), task.has_classes, self._schema.target_unit)
+        X, y = UserTable(collected(X)), UserTable(y)
+        weighted = weights is not None and takes_weights(self._scorer)
+        # These lack class_weight, which is about training.
+        options = {"sample_weight": read_weights(weights, X.shape[0])[rows]} if weighted else {}
+        return X[rows].X, y[rows].X, options
+
+    def __call__(self, held: ValidationRows) -> float:
+        if self._held_out is None:  # they are the same rows in every round
+            self._held_out = self._take_held_out(held.rows, held.link.task)
+        X, y, options = self._held_out
+        if needs_class_numbers(self._scoring, held.link.classes):
+            y, held = held.y, held._replace(link=replace(held.link, classes=np.arange(2)))
+        kind = _ClassifierSoFar if held.link.task.has_classes else _RegressorSoFar
+        return float(self._scorer(kind(held, X, self._wrap), X, y, **options))
+
+
+class _EstimatorSoFar(BaseEstimator):
+    """Stands in for the estimator before a scorer. It knows the scores of `X`, and builds a model for other rows."""
 
     def __init__(self, held: ValidationRows, X: TableLike, wrap: Wrap) -> None:
         self.held, self.X, self.wrap = held, X, wrap
 
     @cached_property
-    def _whole(self) -> BaseModel:
+    def _estimator(self) -> BaseModel:
         return self.wrap(self.held.model())
 
     def _raw_scores(self, X: TableLike) -> Array:
-        return self.held.raw_scores if X is self.X else self._whole._raw_scores(X)
+        return self.held.raw_scores if X is self.X else self._estimator._raw_scores(X)
 
     def predict(self, X: TableLike) -> Array:
         return self.held.link.answers(self._raw_scores(X))
 
 
-class _RegressorSoFar(RegressorMixin, _SoFar):
+class _RegressorSoFar(RegressorMixin, _EstimatorSoFar):
     pass
 
 
-class _ClassifierSoFar(ClassifierMixin, _SoFar):
+class _ClassifierSoFar(ClassifierMixin, _EstimatorSoFar):
     @property
     def classes_(self) -> Array:
         return self.held.link.classes
@@ -114,34 +150,9 @@ def takes_weights(scorer: Callable[..., Any]) -> bool:
     return False
 
 
-def needs_numbers(scoring: object, classes: Array) -> bool:
-    """'f1' and its like know no positive class but 1, and here the second class is always the positive one."""
+def needs_class_numbers(scoring: object, classes: Array) -> bool:
+    """Whether a named scorer must be shown the two classes as 0 and 1.
+
+    'f1' and its like know no positive class but 1. Where that is not a label, the second class is the positive one.
+    """
     return isinstance(scoring, str) and len(classes) == 2 and 1 not in classes.tolist()
-
-
-class HeldOutScorer:
-    """A scikit-learn scorer on the held-out rows as the user gave them, without predicting them anew."""
-
-    def __init__(
-        self, estimator: BaseModel, scoring: Any, wrap: Wrap, given: tuple[Any, Any, Any], schema: Schema
-    ) -> None:
-        """`given` is the X, y and weights that the held-out rows are among."""
-        self._scorer, self._wrap, self._given, self._schema = check_scoring(estimator, scoring), wrap, given, schema
-        self._scoring = scoring
-        self._taken: tuple[Any, Any, dict[str, Array]] | None = None
-
-    def _take(self, rows: Array, task: Task) -> tuple[Any, Any, dict[str, Array]]:
-        X, y, weights = map(on_host, self._given)
-        y = scored_targets(labels_in_order(y, self._schema.labels), task.has_classes, self._schema.target_unit)
-        X, y = Table(collected(X)), Table(y)
-        weighted = weights is not None and takes_weights(self._scorer)
-        # These lack class_weight, which is about training.
-        options = {"sample_weight": read_weights(weights, X.shape[0])[rows]} if weighted else {}
-        return X[rows].X, y[rows].X, options
-
-    def __call__(self, held: ValidationRows) -> float:
-        X, y, options = self._taken = self._taken or self._take(held.rows, held.link.task)
-        if needs_numbers(self._scoring, held.link.classes):
-            y, held = held.y, held._replace(link=replace(held.link, classes=np.arange(2)))
-        kind = _ClassifierSoFar if held.link.task.has_classes else _RegressorSoFar
-        return float(self._scorer(kind(held, X, self._wrap), X, y, **options))

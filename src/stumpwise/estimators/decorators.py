@@ -1,9 +1,13 @@
-"""The parts of the estimators' docstrings that follow from the table of parameters and the registry of algorithms."""
+"""Two decorators for the estimators.
+
+`available_if` gives an estimator a method only where it can work, so that `hasattr` tells the truth.
+`complete_docstring` writes the parts of a docstring that follow from the table of parameters and the algorithms.
+"""
 
 import functools
 import inspect
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import MethodType
 from typing import Any, TypeVar, cast
 
@@ -13,28 +17,25 @@ from stumpwise.models.model import Model
 from stumpwise.models.tasks import Task
 from stumpwise.parameters import PARAMETERS, Parameter
 
-# MERGED estimators.availability: Methods that an estimator has only where they can work, so that `hasattr` tells the
-# truth.
-#
-# It is scikit-learn's `available_if`, but the error says why, and is a ValueError too, as a refusal at the call would
-# be. Before a fit, a method that depends on the model is there, and says that there is none yet.
-
+# Methods that only some estimators have.
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Check = Callable[[Any], object]  # raises a ValueError if the estimator cannot
+AvailabilityCheck = Callable[[Any], object]  # raises a ValueError that says why an estimator lacks the method
 
 
 class Unavailable(AttributeError, ValueError):
-    pass
+    """An AttributeError for `hasattr`, and a ValueError as a refusal at the call would be."""
 
 
-class _Conditional:
-    def __init__(self, method: Callable[..., Any], checks: tuple[Check, ...]) -> None:
+class _ConditionalMethod:
+    """A descriptor that runs the checks whenever the method is looked up on an estimator."""
+
+    def __init__(self, method: Callable[..., Any], checks: tuple[AvailabilityCheck, ...]) -> None:
         self._method, self._checks = method, checks
         functools.update_wrapper(self, method)  # type: ignore[arg-type]
 
     def __get__(self, estimator: Any, owner: type) -> Callable[..., Any]:
-        if estimator is None:
+        if estimator is None:  # the class always has it, for `help` and the documentation
             return self._method
         try:
             for check in self._checks:
@@ -44,18 +45,22 @@ class _Conditional:
         return MethodType(self._method, estimator)
 
 
-def available_if(*checks: Check) -> Callable[[Function], Function]:
+def available_if(*checks: AvailabilityCheck) -> Callable[[Function], Function]:
+    """Like scikit-learn's, but the error says why the method is absent."""
+
     def decorate(method: Function) -> Function:
-        return cast(Function, _Conditional(method, checks))
+        return cast(Function, _ConditionalMethod(method, checks))
 
     return decorate
 
 
-def once_fitted(check: Callable[[Model], object]) -> Check:
+def once_fitted(check: Callable[[Model], object]) -> AvailabilityCheck:
+    """A check of the model. Before a fit it passes, so that the method is there to say that there is no model yet."""
     return lambda estimator: estimator.__sklearn_is_fitted__() and check(estimator.model_)
 
 
-def built_in_trees(wanted: str) -> Check:
+def built_in_trees(wanted: str) -> AvailabilityCheck:
+    """`wanted` names what the method gives, for the refusal."""
     return once_fitted(lambda model: formatting.check_built_in(model, wanted))
 
 
@@ -69,9 +74,7 @@ def has_rounds(estimator: Any) -> None:
         raise ValueError("it is a sum of terms, and has no rounds to replay. Read it with terms and plot_terms")
 
 
-# MERGED estimators.docstrings: The parts of the estimators' docstrings that follow from the table of parameters and the
-# registry of algorithms.
-
+# Docstrings.
 
 Documented = TypeVar("Documented", bound=type)
 
@@ -99,23 +102,7 @@ feature_names_in_ : ndarray of shape (n_features_in_,)
     The columns' names, if they had any."""
 
 
-def _type(parameter: Parameter) -> str:
-    words = [repr(word) for check in parameter.checks for word in check.options if isinstance(word, str)]
-    kinds = dict.fromkeys(check.kind.__name__ for check in parameter.checks if check.kind not in (str, type(None)))
-    return parameter.shown_type or " or ".join([*kinds, *([f"{{{', '.join(words)}}}"] if words else [])])
-
-
-def parameter_entry(name: str, default: object, task: Task) -> str:
-    parameter = PARAMETERS[name]
-    kind, lines = _type(parameter), textwrap.wrap(parameter.meaning, 84)
-    if name == "algorithm":
-        kinds = algorithms.for_task(task)
-        kind = f"{{{', '.join(repr(kind.name) for kind in kinds)}}}"
-        lines += ["", *(textwrap.fill(f"- {k.name!r}: {k.summary}", 84, subsequent_indent="  ") for k in kinds)]
-    return f"{name} : {kind}, default={default!r}\n" + textwrap.indent("\n".join(lines), "    ")
-
-
-def documented(estimator: Documented) -> Documented:
+def complete_docstring(estimator: Documented) -> Documented:
     """Fill in {parameters}, for the constructor's undescribed arguments that are in the table, and {attributes}."""
     task: Task = estimator._task  # type: ignore[attr-defined]
     arguments = inspect.signature(estimator).parameters.values()
@@ -124,3 +111,30 @@ def documented(estimator: Documented) -> Documented:
     text = text.replace("{parameters}", "\n".join(parameter_entry(one.name, one.default, task) for one in wanted))
     estimator.__doc__ = text.replace("{attributes}", (_CLASSES if task.has_classes else "") + _ATTRIBUTES)
     return estimator
+
+
+def parameter_entry(name: str, default: object, task: Task) -> str:
+    """One parameter's entry in a numpydoc docstring."""
+    parameter = PARAMETERS[name]
+    shown_type, lines = _type_in_words(parameter), textwrap.wrap(parameter.meaning, 84)
+    if name == "algorithm":
+        kinds = algorithms.for_task(task)
+        shown_type = _set_of(kind.name for kind in kinds)
+        lines.append("")
+        lines += [textwrap.fill(f"- {kind.name!r}: {kind.summary}", 84, subsequent_indent="  ") for kind in kinds]
+    return f"{name} : {shown_type}, default={default!r}\n" + textwrap.indent("\n".join(lines), "    ")
+
+
+def _type_in_words(parameter: Parameter) -> str:
+    """Such as "float or {'sqrt', 'log2'}"."""
+    if parameter.shown_type:
+        return parameter.shown_type
+    kinds = [check.kind.__name__ for check in parameter.checks if check.kind not in (str, type(None))]
+    words = [word for check in parameter.checks for word in check.options if isinstance(word, str)]
+    if words:
+        kinds.append(_set_of(words))
+    return " or ".join(dict.fromkeys(kinds))
+
+
+def _set_of(words: Iterable[str]) -> str:
+    return "{" + ", ".join(map(repr, words)) + "}"

@@ -1,7 +1,9 @@
-"""What a model that is a sum says about each column."""
+"""The methods by which a fitted estimator explains itself.
+
+Each checks and encodes the user's rows, and leaves the work to the package `stumpwise.inspection`.
+"""
 
 import os
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -29,18 +31,12 @@ from stumpwise.tree.forest import Forest
 
 if TYPE_CHECKING:
     import polars as pl
-    from matplotlib.figure import Figure
-
-    from stumpwise.inspection.plots import Panels
-
-
-# MERGED estimators.explaining: What a fitted estimator says about itself.
 
 
 class InspectionMixin:
     """Methods that read `model_`."""
 
-    if TYPE_CHECKING:
+    if TYPE_CHECKING:  # `BaseModel` provides these
         n_jobs: int | None
 
         @property
@@ -48,45 +44,41 @@ class InspectionMixin:
 
         def _encode(self, X: TableLike) -> Matrix: ...
 
-    def _targets(self, y: ArrayLike, n_rows: int) -> Array:
-        link, schema = self.model_.link, self.model_.schema
-        targets = read_targets(labels_in_order(y, schema.labels), n_rows, link.task.has_classes, schema.target_unit)
-        wanted = (n_rows, len(link.classes)) if link.task.many_labels else (n_rows,)
-        if targets.shape != wanted:
-            raise ValueError(f"y has shape {targets.shape}, but this model needs {wanted}")
-        return targets
+    @available_if(once_fitted(check_sum))
+    def terms(self, X: TableLike | None = None) -> dict[str, "pl.DataFrame"]:
+        """Give each column's curve in the whole model, and the leading pairs, as tables.
 
-    def _sample(self, X: TableLike, y: ArrayLike, name: str = "") -> LabelledRows:
-        link, matrix = self.model_.link, self._encode(X)
-        targets = self._targets(y, matrix.shape[0])
-        if link.task.one_class_each:
-            targets = class_numbers(targets, link.classes)
-        return LabelledRows(name, self.model_, matrix, targets, ids=index_ids(own_index(X)))
+        An additive model is the sum of these. Where a model has trees, a curve is the partial dependence: what a
+        value adds on average over the other columns. A pair's table is what the two add beyond their curves. Scores
+        are log odds, or in the units of a regressor's target.
 
-    def _as_fitted(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None) -> LabelledRows:
-        """The rows with the weights that `fit` gives them."""
-        model, matrix = self.model_, self._encode(X)
-        targets, class_weight = self._targets(y, matrix.shape[0]), Settings.of(model).class_weight
-        if class_weight is None and not isinstance(model.learners, Forest):
-            class_weight = getattr(getattr(self, "estimator", None), "class_weight", None)
-        weights = with_class_weights(read_weights(sample_weight, len(targets)), targets, class_weight)
-        if model.link.task.one_class_each:  # the model may not know the class of a row that weighs nothing
-            labels, targets = targets, np.zeros(len(targets), np.uint16)
-            targets[weights > 0] = class_numbers(labels[weights > 0], model.link.classes)
-        return LabelledRows("training", model, matrix, targets, None, weights, ids=index_ids(own_index(X)))
+        A table has a row for each `bin`: the values `above` one threshold and `up_to` the next, or a category. The
+        last is for missing values or new categories.
 
-    def _training(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None) -> LabelledRows:
-        """The same, without the rows that weigh nothing."""
-        sample = self._as_fitted(X, y, sample_weight)
-        assert sample.weights is not None
-        return sample if sample.weights.all() else sample.take(np.flatnonzero(sample.weights))
+        Then come its `score` and that score's `standard_error`, which is null where trees add to it; its `rows`; and
+        whether it is `neutral`, which means 0 because training never saw it. A pair has an `other_bin` too, and with
+        over two classes there is a row for each `class`. A scorecard has `points`, `rows` and `bad_rate`.
 
-    def _test_sample(self, X_test: TableLike | None, y_test: ArrayLike | None) -> list[LabelledRows]:
-        if X_test is None and y_test is None:
-            return []
-        if X_test is None or y_test is None:
-            raise ValueError("X_test and y_test must be given together")
-        return [self._sample(X_test, y_test, name="test")]
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features), default=None
+            For a model with trees, the rows to average over. By default the training rows, as far as the model's own
+            counts tell of them.
+
+        Returns
+        -------
+        dict of polars.DataFrame
+            By the column's name, or as "age & income" for a pair. The strongest is first.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> from stumpwise import AdditiveRegressor
+        >>> model = AdditiveRegressor(random_state=0).fit(*load_diabetes(return_X_y=True, as_frame=True, scaled=False))
+        >>> model.terms()["sex"].select("bin", "rows", "neutral").rows()
+        [('≤ 1.5', 235, False), ('> 1.5', 207, False), ('missing', 0, True)]
+        """
+        return terms.frames(self.model_, self._curves(X))
 
     def rules(self, strongest: int | None = None, *, trees: bool = False) -> Rules:
         """Put the model into words: its learners, or for a searched, blended or additive model, its `terms`.
@@ -163,7 +155,7 @@ class InspectionMixin:
         >>> model.trace(X, y).alpha.round(2)
         array([0.42, 0.65, 0.75])
         """
-        return trace(self._as_fitted(X, y, sample_weight))
+        return trace(self._weighted_rows(X, y, sample_weight))
 
     @available_if(built_in_trees("exact contributions"))
     def contributions(self, X: TableLike, to: str = "decision") -> Contributions:
@@ -202,7 +194,7 @@ class InspectionMixin:
 
     @available_if(built_in_trees("exact contributions"))
     def why(self, X: TableLike, row: int = 0) -> Why:
-        """Explain one row's answer.
+        """Explain one row's prediction.
 
         Parameters
         ----------
@@ -214,7 +206,7 @@ class InspectionMixin:
         Returns
         -------
         Why
-            The answer, and what each column adds to an average row's score. It prints as a table.
+            The prediction, and what each column adds to an average row's score. It prints as a table.
 
         Examples
         --------
@@ -253,7 +245,7 @@ class InspectionMixin:
 
     @available_if(has_classes)
     def margins(self, X: TableLike, y: ArrayLike) -> Array:
-        """Compute the right answer's lead over the best wrong one, as a share of the greatest possible lead.
+        """Compute the right class's lead over the best wrong one, as a share of the greatest possible lead.
 
         Parameters
         ----------
@@ -361,88 +353,51 @@ class InspectionMixin:
         if (X is None) != (y is None):
             raise ValueError("X and y must be given together")
         training = None if X is None or y is None else self._training(X, y, sample_weight)
-        write_report(path, self.model_, training, *self._test_sample(X_test, y_test), title=title, show_rows=show_rows)
+        write_report(path, self.model_, training, *self._test_rows(X_test, y_test), title=title, show_rows=show_rows)
 
+    # The user's rows, in the forms that `stumpwise.inspection` takes. The plots use these too.
 
-# MERGED estimators.terms: What a model that is a sum says about each column.
+    def _targets(self, y: ArrayLike, n_rows: int) -> Array:
+        link, schema = self.model_.link, self.model_.schema
+        targets = read_targets(labels_in_order(y, schema.labels), n_rows, link.task.has_classes, schema.target_unit)
+        wanted = (n_rows, len(link.classes)) if link.task.many_labels else (n_rows,)
+        if targets.shape != wanted:
+            raise ValueError(f"y has shape {targets.shape}, but this model needs {wanted}")
+        return targets
 
+    def _sample(self, X: TableLike, y: ArrayLike, name: str = "") -> LabelledRows:
+        """Any rows with their targets, unweighted. `name` is for a legend."""
+        link, matrix = self.model_.link, self._encode(X)
+        targets = self._targets(y, matrix.shape[0])
+        if link.task.one_class_each:
+            targets = class_numbers(targets, link.classes)
+        return LabelledRows(name, self.model_, matrix, targets, ids=index_ids(own_index(X)))
 
-class TermsMixin:
-    """Methods that read `model_` as curves."""
+    def _weighted_rows(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None) -> LabelledRows:
+        """The rows with the weights that `fit` gives them."""
+        model, matrix = self.model_, self._encode(X)
+        targets, class_weight = self._targets(y, matrix.shape[0]), Settings.of(model).class_weight
+        if class_weight is None and not isinstance(model.learners, Forest):
+            class_weight = getattr(getattr(self, "estimator", None), "class_weight", None)
+        weights = with_class_weights(read_weights(sample_weight, len(targets)), targets, class_weight)
+        if model.link.task.one_class_each:  # the model may not know the class of a row that weighs nothing
+            labels, targets = targets, np.zeros(len(targets), np.uint16)
+            targets[weights > 0] = class_numbers(labels[weights > 0], model.link.classes)
+        return LabelledRows("training", model, matrix, targets, None, weights, ids=index_ids(own_index(X)))
 
-    if TYPE_CHECKING:
+    def _training(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None) -> LabelledRows:
+        """The rows that `fit` trains on, which are those that have any weight."""
+        sample = self._weighted_rows(X, y, sample_weight)
+        assert sample.weights is not None
+        return sample if sample.weights.all() else sample.take(np.flatnonzero(sample.weights))
 
-        @property
-        def model_(self) -> Model: ...
-        def _encode(self, X: TableLike) -> Matrix: ...
+    def _test_rows(self, X_test: TableLike | None, y_test: ArrayLike | None) -> list[LabelledRows]:
+        """The test rows as a list of one, or an empty list if there are none."""
+        if X_test is None and y_test is None:
+            return []
+        if X_test is None or y_test is None:
+            raise ValueError("X_test and y_test must be given together")
+        return [self._sample(X_test, y_test, name="test")]
 
     def _curves(self, X: TableLike | None) -> Curves:
         return terms.of(self.model_, None if X is None else self._encode(X))
-
-    @available_if(once_fitted(check_sum))
-    def terms(self, X: TableLike | None = None) -> dict[str, "pl.DataFrame"]:
-        """Give each column's curve in the whole model, and the leading pairs, as tables.
-
-        An additive model is the sum of these. Where a model has trees, a curve is the partial dependence: what a
-        value adds on average over the other columns. A pair's table is what the two add beyond their curves. Scores
-        are log odds, or in the units of a regressor's target.
-
-        A table has a row for each `bin`: the values `above` one threshold and `up_to` the next, or a category. The
-        last is for missing values or new categories.
-
-        Then come its `score` and that score's `standard_error`, which is null where trees add to it; its `rows`; and
-        whether it is `neutral`, which means 0 because training never saw it. A pair has an `other_bin` too, and with
-        over two classes there is a row for each `class`. A scorecard has `points`, `rows` and `bad_rate`.
-
-        Parameters
-        ----------
-        X : table of shape (n_samples, n_features), default=None
-            For a model with trees, the rows to average over. By default the training rows, as far as the model's own
-            counts tell of them.
-
-        Returns
-        -------
-        dict of polars.DataFrame
-            By the column's name, or as "age & income" for a pair. The strongest is first.
-
-        Examples
-        --------
-        >>> from sklearn.datasets import load_diabetes
-        >>> from stumpwise import AdditiveRegressor
-        >>> model = AdditiveRegressor(random_state=0).fit(*load_diabetes(return_X_y=True, as_frame=True, scaled=False))
-        >>> model.terms()["sex"].select("bin", "rows", "neutral").rows()
-        [('≤ 1.5', 235, False), ('> 1.5', 207, False), ('missing', 0, True)]
-        """
-        return terms.frames(self.model_, self._curves(X))
-
-    @available_if(once_fitted(check_sum))
-    def plot_terms(
-        self, names: str | Sequence[str] | None = None, *, X: TableLike | None = None, ax: "Panels | None" = None
-    ) -> "Figure":
-        """Plot terms, with their rows and any band of two standard errors. Pairs are heat maps.
-
-        Parameters
-        ----------
-        names : str or list of str, default=None
-            Keys of `terms`, with a panel for each. By default, the nine strongest.
-        X : table of shape (n_samples, n_features), default=None
-            As for `terms`.
-        ax : matplotlib Axes or array of them, default=None
-            One for each panel; by default, those of a new figure.
-
-        Returns
-        -------
-        matplotlib.figure.Figure
-            The figure that was drawn on.
-
-        Examples
-        --------
-        >>> from sklearn.datasets import load_diabetes
-        >>> from stumpwise import AdditiveRegressor
-        >>> X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
-        >>> model = AdditiveRegressor(interactions=[("bmi", "bp")], random_state=0).fit(X, y)
-        >>> model.plot_terms(["bmi", "bmi & bp"]).savefig("terms.png")
-        """
-        from stumpwise.inspection.plots import plot_terms
-
-        return plot_terms(self.model_, self._curves(X).terms, names, ax)

@@ -49,7 +49,8 @@ def load(
     """
     model = load_model_or_card(path)
     try:
-        estimator = _additive(model) if model.method in ("additive", "card") else _boosted(model)
+        is_additive = model.method in ("additive", "card")
+        estimator = _additive_estimator(model) if is_additive else _boosting_estimator(model)
     except (TypeError, ValueError, KeyError, AttributeError, RecursionError) as error:
         raise unloadable(path, f"its parameters are damaged ({error})") from None
     if (threshold := model.link.threshold) is not None:  # it may have been chosen after the fit
@@ -57,35 +58,39 @@ def load(
     return estimator._adopt(model)
 
 
-def _additive(model: Model) -> AdditiveClassifier | AdditiveRegressor | ScorecardClassifier:
+def _additive_estimator(model: Model) -> AdditiveClassifier | AdditiveRegressor | ScorecardClassifier:
+    """An unfitted one with the model's parameters."""
     if model.card:
         return ScorecardClassifier(**CardSettings.of(model).parameters())
     kind = AdditiveClassifier if model.link.task.has_classes else AdditiveRegressor
     return kind(**AdditiveSettings.of(model).parameters())
 
 
-def _boosted(model: Model) -> AdaBoostClassifier | AdaBoostRegressor:
+def _boosting_estimator(model: Model) -> AdaBoostClassifier | AdaBoostRegressor:
+    """An unfitted one with the model's parameters. A search's model gets the plain estimator, with what it chose."""
     regression, parameters = not model.link.task.has_classes, restored_parameters(model.parameters)
     if parameters.get("estimator") is not None:
-        tree = (DecisionTreeRegressor if regression else DecisionTreeClassifier)()
+        tree = DecisionTreeRegressor() if regression else DecisionTreeClassifier()
         # Another version of scikit-learn may have had other parameters; those were at their defaults.
         known = parameters["estimator"].keys() & tree.get_params().keys()
         parameters["estimator"] = tree.set_params(**{name: parameters["estimator"][name] for name in known})
     estimator = AdaBoostRegressor(**parameters) if regression else AdaBoostClassifier(**parameters)
-    estimator._with_estimator(estimator._stated_settings())
+    estimator._resolve_estimator(estimator._stated_settings())  # raises if the parameters are not valid
     return estimator
 
 
 def register_old_modules() -> None:
-    """A pickle names classes by the modules that they were in, so those that releases had and we lack are made up.
+    """Put stand-ins into `sys.modules` for the modules that earlier releases had, with the classes that pickles name.
 
-    The estimator's class comes first in a pickle, and looking for it imports the package that calls this.
+    A pickle finds a class by the module that it was in when the pickle was made. The estimator's class comes first,
+    and looking for it imports `stumpwise.estimators`, which calls this in time for the rest.
     """
     searched: dict[str, object] = {
         "AdaBoostClassifierCV": AdaBoostClassifierCV,
         "AdaBoostRegressorCV": AdaBoostRegressorCV,
     }
     old_modules: dict[str, dict[str, object]] = {
+        # Format 1's model is only read for its attributes, by `persistence._model_of_early_pickle`.
         "model": {"Model": SimpleNamespace, "Head": SimpleNamespace, "Forest": Forest},
         "features": {"Schema": Schema},
         "core.model": {"Model": Model, "Link": Link, "Votes": Votes},

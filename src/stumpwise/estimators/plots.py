@@ -1,4 +1,4 @@
-"""A fitted estimator's plots. Matplotlib is an extra, so it is imported when the first is drawn."""
+"""A fitted estimator's `plot_` methods. The package `stumpwise.inspection` decides what they show, and draws it."""
 
 from collections.abc import Sequence
 from types import ModuleType
@@ -10,6 +10,7 @@ from stumpwise.estimators.decorators import available_if, built_in_trees, has_cl
 from stumpwise.estimators.inspection import InspectionMixin
 from stumpwise.inspection import charts
 from stumpwise.inspection.decision_regions import check_regions
+from stumpwise.inspection.partial_dependence import check_sum
 from stumpwise.inspection.scorecard import check_scorecard
 from stumpwise.runtime.types import TableLike
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 
 def _plots() -> ModuleType:
+    """Matplotlib is an extra, so it is imported only when a plot is drawn."""
     from stumpwise.inspection import plots
 
     return plots
@@ -27,6 +29,36 @@ def _plots() -> ModuleType:
 
 class PlotMixin(InspectionMixin):
     """Methods that draw `model_`."""
+
+    @available_if(once_fitted(check_sum))
+    def plot_terms(
+        self, names: str | Sequence[str] | None = None, *, X: TableLike | None = None, ax: "Panels | None" = None
+    ) -> "Figure":
+        """Plot terms, with their rows and any band of two standard errors. Pairs are heat maps.
+
+        Parameters
+        ----------
+        names : str or list of str, default=None
+            Keys of `terms`, with a panel for each. By default, the nine strongest.
+        X : table of shape (n_samples, n_features), default=None
+            As for `terms`.
+        ax : matplotlib Axes or array of them, default=None
+            One for each panel; by default, those of a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The figure that was drawn on.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> from stumpwise import AdditiveRegressor
+        >>> X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+        >>> model = AdditiveRegressor(interactions=[("bmi", "bp")], random_state=0).fit(X, y)
+        >>> model.plot_terms(["bmi", "bmi & bp"]).savefig("terms.png")
+        """
+        return _plots().plot_terms(self.model_, self._curves(X).terms, names, ax)
 
     @available_if(has_classes, has_rounds, once_fitted(check_regions))
     def plot_rounds(
@@ -109,7 +141,7 @@ class PlotMixin(InspectionMixin):
         >>> model = AdaBoostClassifier(n_estimators=3).fit(X, y)
         >>> model.plot_errors(X, y).savefig("errors.png")
         """
-        samples = self._training(X, y, sample_weight), *self._test_sample(X_test, y_test)
+        samples = self._training(X, y, sample_weight), *self._test_rows(X_test, y_test)
         return _plots().draw([charts.errors_chart(*samples)], ax)
 
     @available_if(has_classes)
@@ -149,7 +181,7 @@ class PlotMixin(InspectionMixin):
         >>> model = AdaBoostClassifier(n_estimators=3).fit(X, y)
         >>> model.plot_margins(X, y).savefig("margins.png")
         """
-        tests = self._test_sample(X_test, y_test)
+        tests = self._test_rows(X_test, y_test)
         sample = self._sample(X, y, name="training" if tests else "")  # one curve needs no legend
         return _plots().draw([charts.margins_chart(sample, *tests)], ax)
 

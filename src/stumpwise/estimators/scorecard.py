@@ -1,4 +1,4 @@
-"""ScorecardClassifier."""
+"""ScorecardClassifier. `additive.fit_card` has the method, and `additive.card` adds up the points."""
 
 import os
 from collections.abc import Sequence
@@ -22,9 +22,10 @@ class ScorecardClassifier(BaseAdditive, BaseClassifier):
     """A points scorecard for two classes: a few bins for each column, and whole points for each bin.
 
     A row's total is the starting points plus one bin's from each column, and more points are safer. The bins have
-    round thresholds, and are chosen to come closest to an `AdditiveClassifier`. A blank or a new category that
-    training had under 20 rows of gets its column's lowest points, which are 0. The card is saved as CSV, can be edited
-    in a spreadsheet, and is read back by `stumpwise.load`.
+    round thresholds, and are chosen to come closest to an `AdditiveClassifier`. A new category gets its column's
+    lowest points, which are 0. So does a missing value, unless training had 20 or more in that column, so an applicant
+    gains nothing by leaving out a field that others filled in. The card is saved as CSV, can be edited in a
+    spreadsheet, and is read back by `stumpwise.load`.
 
     Parameters
     ----------
@@ -98,7 +99,7 @@ class ScorecardClassifier(BaseAdditive, BaseClassifier):
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
-        self._keep(locals())
+        self._store_parameters(locals())
 
     def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Choose the columns, their bins and the points.
@@ -122,13 +123,12 @@ class ScorecardClassifier(BaseAdditive, BaseClassifier):
     def _encode(self, X: Any) -> Matrix:
         """A card's file lists only the columns that have points, so a table's other columns are passed over."""
         names, frame = self.model_.schema.names, nw.from_native(X, pass_through=True)
+        named = False
         if isinstance(frame, nw.DataFrame | nw.LazyFrame):
             given = frame.collect_schema().names()
             if names and set(names) < set(given):
                 X = frame.select(nw.col(*names)).to_native()
             named = all(isinstance(name, str) for name in given)
-        else:
-            named = False
         if not named and self.model_.card and self.model_.card.by_name:
             raise ValueError("a card that is read from a file finds its columns by name, so X must be a data frame")
         return super()._encode(X)

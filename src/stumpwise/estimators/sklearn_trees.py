@@ -1,4 +1,10 @@
-"""scikit-learn's trees: unfitted ones from settings, and the ensemble's own as `estimators_`, built when asked for."""
+"""scikit-learn's trees: unfitted ones from their settings, and the built-in trees dressed as fitted ones.
+
+Code that was written for scikit-learn expects `estimators_` to hold decision trees with a `tree_`, which `plot_tree`
+and `export_text` read. `FittedLearners` builds each such tree when it is first asked for, so a fit pays nothing for
+them. Their `tree_` is for reading: it shows a split on categories with a threshold of NaN, and the tree finds its
+leaves by the built-in one.
+"""
 
 import inspect
 from collections.abc import Mapping, Sequence
@@ -29,7 +35,7 @@ def tree_settings(tree: Any) -> dict[str, Any]:
 
 
 def unfitted_tree(kind: type, settings: Mapping[str, Any]) -> Any:
-    """Without any settings that this version of scikit-learn does not have."""
+    """A tree of that class, without any settings that this version of scikit-learn does not have."""
     known = inspect.signature(kind).parameters
     return kind(**{name: value for name, value in settings.items() if name in known})
 
@@ -42,7 +48,34 @@ def with_nodes(like: Any, nodes: Array, values: Array, depth: int) -> Any:
     return built
 
 
-class _OnOurEngine:
+# The members of `estimators_`.
+
+
+class FittedLearners(Sequence[Any]):
+    """An item for each round: its learner, or a list of them where a round has one for each class or pair."""
+
+    def __init__(self, model: Model, template: Any) -> None:
+        self._model, self._rounds, self._built = model, list(model.by_round()), dict[int, Any]()
+        self._parameters = template.get_params(deep=False)
+
+    def __len__(self) -> int:
+        return len(self._rounds)
+
+    def __getitem__(self, index: Any) -> Any:
+        index = range(len(self))[index]  # checks it, and resolves a negative number or a slice
+        if isinstance(index, range):
+            return [self[number] for number in index]
+        if index not in self._built:
+            learners = [_learner_at(self._model, number, self._parameters) for number in self._rounds[index]]
+            several_in_a_round = len(self._model.rounds) > len(self)
+            self._built[index] = learners if several_in_a_round else learners[0]
+        return self._built[index]
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} fitted learners>"
+
+
+class _BuiltInTreeMixin:
     """Predicts as the ensemble does: in full precision, and knowing categories, which `tree_` cannot express."""
 
     _tree: Tree
@@ -55,8 +88,10 @@ class _OnOurEngine:
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
         paths = [[0] for _ in self._tree.nodes]
         for index, node in enumerate(self._tree.nodes):
-            for child in (node["left"], node["left"] + 1) if node["column"] >= 0 else ():
-                paths[child] = [*paths[index], child]
+            if node["column"] >= 0:
+                for child in (node["left"], node["left"] + 1):
+                    paths[child] = [*paths[index], child]
+        # A row of this matrix marks the path to a node, so each of X's rows takes that of its leaf.
         indptr, indices = np.cumsum([0, *map(len, paths)]), np.concatenate(paths)
         return csr_matrix((np.ones(len(indices), np.intp), indices, indptr), (len(paths), len(paths)))[self.apply(X)]
 
@@ -64,8 +99,8 @@ class _OnOurEngine:
         raise TypeError("a member of estimators_ cannot be refitted; fit sklearn.base.clone(member) instead")
 
 
-class ClassifierTree(_OnOurEngine, DecisionTreeClassifier):
-    _labels: Array
+class ClassifierTree(_BuiltInTreeMixin, DecisionTreeClassifier):
+    _labels: Array  # the class that each leaf votes for
 
     def predict(self, X: Any, check_input: bool = True) -> Array:
         return self.classes_.take(self._labels[self.apply(X)])
@@ -77,13 +112,68 @@ class ClassifierTree(_OnOurEngine, DecisionTreeClassifier):
         return DecisionTreeClassifier(**self.get_params())
 
 
-class RegressorTree(_OnOurEngine, DecisionTreeRegressor):
+class RegressorTree(_BuiltInTreeMixin, DecisionTreeRegressor):
     def predict(self, X: Any, check_input: bool = True) -> Array:
         values = self.tree_.value[self.apply(X), :, 0]
         return values[:, 0] if self.n_outputs_ == 1 else values
 
     def __sklearn_clone__(self) -> Any:
         return DecisionTreeRegressor(**self.get_params())
+
+
+def _learner_at(model: Model, number: int, parameters: dict[str, Any]) -> Any:
+    if not isinstance(model.learners, Forest):
+        return model.learners[number].estimator
+    tree, parameters = model.learners[number], parameters | {"random_state": number}
+    if tree.stats.shape[1] > 1:  # it was grown on classes. Any other was grown on numbers, even in a classifier
+        return _classifier_tree(tree, model, parameters)
+    learner = RegressorTree(**{name: parameters[name] for name in parameters.keys() - {"criterion", "class_weight"}})
+    _make_fitted(learner, tree, model.schema, _node_values(tree)[:, :, None], tree.stats.sum(axis=1))
+    return learner
+
+
+def _classifier_tree(tree: Tree, model: Model, parameters: dict[str, Any]) -> ClassifierTree:
+    learner = ClassifierTree(**parameters)
+    learner.classes_ = model.link.classes if model.link.multi_class == "native" else np.arange(2)
+    shares = tree.stats[:, : len(learner.classes_)].astype(np.float64)
+    shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
+    values, outputs = tree.leaf_votes
+    learner._labels, learner.n_classes_ = np.zeros(len(shares), np.intp), len(learner.classes_)
+    if learner.n_classes_ <= 2:  # one score, which is positive for the second class
+        learner._labels[tree.leaves] = values[:, 0] > 0
+    elif values.shape[1] == 1:  # each leaf votes for one class
+        learner._labels[tree.leaves] = outputs
+    else:
+        learner._labels[tree.leaves] = values.argmax(axis=1)
+    criterion = model.parameters.get("criterion") or learner.criterion
+    if criterion in ("entropy", "log_loss"):
+        impurity = entr(shares).sum(axis=1) / np.log(2)
+    elif criterion == "error":
+        impurity = 1 - shares.max(axis=1)
+    else:  # Gini's
+        impurity = 1 - np.square(shares).sum(axis=1)
+    _make_fitted(learner, tree, model.schema, shares[:, None, :], impurity)
+    return learner
+
+
+def _make_fitted(learner: _BuiltInTreeMixin, tree: Tree, schema: Schema, values: Array, impurity: Array) -> None:
+    """Make the learner a fitted one. `values` is (nodes, outputs, classes)."""
+    like = _single_leaf(schema.n_features, *values.shape[1:])
+    # It takes all the fitted attributes of that tree, but keeps its own parameters and classes.
+    vars(learner).update(vars(like) | vars(learner))
+    ours, leaf = tree.nodes, like.tree_.__getstate__()["nodes"]
+    split, depth, nodes = ours["column"] >= 0, np.zeros(len(ours), int), np.zeros(len(ours), leaf.dtype)
+    nodes[~split] = leaf  # for any field that is not set below
+    # scikit-learn marks a leaf with children of -1, and a feature and threshold of -2.
+    nodes["left_child"], nodes["right_child"] = np.where(split, ours["left"], -1), np.where(split, ours["left"] + 1, -1)
+    nodes["feature"] = np.where(split, ours["column"], -2)
+    nodes["threshold"] = np.where(split, np.where(ours["category_set"] >= 0, np.nan, ours["threshold"]), -2)
+    nodes["impurity"], nodes["missing_go_to_left"] = impurity, ours["missing_left"]
+    nodes["n_node_samples"], nodes["weighted_n_node_samples"] = ours["rows"], ours["weight"]
+    for index in np.flatnonzero(split):
+        depth[ours["left"][index] : ours["left"][index] + 2] = depth[index] + 1
+    learner.tree_ = with_nodes(like.tree_, nodes, values.copy(), depth.max())
+    learner._tree, learner._schema = tree, schema
 
 
 def _node_values(tree: Tree) -> Array:
@@ -103,74 +193,3 @@ def _single_leaf(n_features: int, n_outputs: int, n_classes: int) -> Any:
     if n_classes > 1:
         return DecisionTreeClassifier(random_state=0).fit(X, np.arange(2 * n_classes) // 2)
     return DecisionTreeRegressor(random_state=0).fit(X, np.zeros((2, n_outputs)))
-
-
-def _fill(learner: _OnOurEngine, tree: Tree, schema: Schema, values: Array, impurity: Array) -> None:
-    """Make the learner a fitted one. `values` is (nodes, outputs, classes)."""
-    like = _single_leaf(schema.n_features, *values.shape[1:])
-    vars(learner).update(vars(like) | vars(learner))
-    ours, leaf = tree.nodes, like.tree_.__getstate__()["nodes"]
-    split, depth, nodes = ours["column"] >= 0, np.zeros(len(ours), int), np.zeros(len(ours), leaf.dtype)
-    nodes[~split] = leaf
-    nodes["left_child"], nodes["right_child"] = np.where(split, ours["left"], -1), np.where(split, ours["left"] + 1, -1)
-    nodes["feature"] = np.where(split, ours["column"], -2)
-    nodes["threshold"] = np.where(split, np.where(ours["category_set"] >= 0, np.nan, ours["threshold"]), -2)
-    nodes["impurity"], nodes["missing_go_to_left"] = impurity, ours["missing_left"]
-    nodes["n_node_samples"], nodes["weighted_n_node_samples"] = ours["rows"], ours["weight"]
-    for index in np.flatnonzero(split):
-        depth[ours["left"][index] : ours["left"][index] + 2] = depth[index] + 1
-    learner.tree_ = with_nodes(like.tree_, nodes, values.copy(), depth.max())
-    learner._tree, learner._schema = tree, schema
-
-
-def _classifier(tree: Tree, model: Model, parameters: dict[str, Any]) -> ClassifierTree:
-    learner = ClassifierTree(**parameters)
-    learner.classes_ = model.link.classes if model.link.multi_class == "native" else np.arange(2)
-    shares = tree.stats[:, : len(learner.classes_)].astype(np.float64)
-    shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
-    values, outputs = tree.leaf_votes
-    learner._labels, learner.n_classes_ = np.zeros(len(shares), np.intp), len(learner.classes_)
-    learner._labels[tree.leaves] = (
-        values[:, 0] > 0 if learner.n_classes_ <= 2 else outputs if values.shape[1] == 1 else values.argmax(axis=1)
-    )
-    criterion = model.parameters.get("criterion") or learner.criterion
-    if criterion in ("entropy", "log_loss"):
-        impurity = entr(shares).sum(axis=1) / np.log(2)
-    else:
-        impurity = 1 - (shares.max(axis=1) if criterion == "error" else np.square(shares).sum(axis=1))
-    _fill(learner, tree, model.schema, shares[:, None, :], impurity)
-    return learner
-
-
-def _learner_at(model: Model, number: int, parameters: dict[str, Any]) -> Any:
-    if not isinstance(model.learners, Forest):
-        return model.learners[number].estimator
-    tree, parameters = model.learners[number], parameters | {"random_state": number}
-    if tree.stats.shape[1] > 1:
-        return _classifier(tree, model, parameters)
-    learner = RegressorTree(**{name: parameters[name] for name in parameters.keys() - {"criterion", "class_weight"}})
-    _fill(learner, tree, model.schema, _node_values(tree)[:, :, None], tree.stats.sum(axis=1))
-    return learner
-
-
-class FittedLearners(Sequence[Any]):
-    """An item for each round: its learner, or a list of them where a round has one for each class or pair."""
-
-    def __init__(self, model: Model, template: Any) -> None:
-        self._model, self._rounds, self._built = model, list(model.by_round()), dict[int, Any]()
-        self._parameters = template.get_params(deep=False)
-
-    def __len__(self) -> int:
-        return len(self._rounds)
-
-    def __getitem__(self, index: Any) -> Any:
-        index = range(len(self))[index]
-        if isinstance(index, range):
-            return [self[number] for number in index]
-        if index not in self._built:
-            learners = [_learner_at(self._model, number, self._parameters) for number in self._rounds[index]]
-            self._built[index] = learners if len(self._model.rounds) > len(self) else learners[0]
-        return self._built[index]
-
-    def __repr__(self) -> str:
-        return f"<{len(self)} fitted learners>"

@@ -308,7 +308,7 @@ def _tune_threshold(
 
 
 def _threshold_splits(problem: Problem, seed: int) -> list[Split]:
-    """The latest periods first; or plain folds, if there is no time or those periods hardly have one of the classes."""
+    """The latest periods first; or plain folds, if there is no time or those periods hardly have some class."""
     forward = problem.splitter.forward()
     if (
         forward
