@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import sklearn
 from export.kinds import answers
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from sklearn.base import clone
@@ -21,6 +22,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import stumpwise
 from stumpwise import AdaBoostClassifier
+from stumpwise.training.warm_start import rows_trained_on
 
 X = np.random.default_rng(0).normal(size=(60, 2))
 Y = (X.sum(axis=1) > 0).astype(int)
@@ -118,6 +120,24 @@ def test_a_learner_of_ones_own_opens_only_in_the_same_release(monkeypatch):
     monkeypatch.setattr(stumpwise, "__version__", "99.0")
     with pytest.raises(ValueError, match="might predict differently"):
         pickle.loads(pickled)
+
+
+def test_a_learner_of_ones_own_opens_although_the_modules_that_it_names_have_moved(monkeypatch):
+    """Commit 0e3f67d wrote this file, with SAMME, SAMME.R, many labels and AdaBoost.R2. Never regenerate it."""
+    pickled = (Path(__file__).parent / "pickles" / "own-learner.pickle").read_bytes()
+    assert "stumpwise.estimators.own_learner.OwnWeakLearner" in named_in(pickled)
+    with monkeypatch.context() as patch:  # the versions that wrote it, since it opens with no others
+        patch.setattr(stumpwise, "__version__", "0.1.0")
+        patch.setattr(sklearn, "__version__", "1.9.1")
+        rows, kept = pickle.loads(pickled)
+    for model, expected in kept:
+        assert rows_trained_on(model.model_) == len(rows)
+        for restored in (model, pickle.loads(pickle.dumps(model))):
+            for method, values in expected.items():
+                if values.dtype.kind == "f":
+                    assert_allclose(getattr(restored, method)(rows), values, rtol=1e-12)
+                else:
+                    assert_array_equal(getattr(restored, method)(rows), values, strict=True)
 
 
 def test_a_model_that_the_file_format_refuses_still_pickles():
