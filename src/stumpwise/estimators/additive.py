@@ -16,10 +16,11 @@ from stumpwise.runtime.types import TableLike
 from stumpwise.training.fit import fit, prepare
 
 _SHARED = """\
-Each term averages zero over the training rows. A category that training never saw scores as the
-average row does, which is zero; in a column of over 12 categories, as the average of the rows that
-were not missing there. A missing value has a score of its own, or zero if training had none in its
-column. A number outside the range of the training rows scores as the nearest end of its curve.
+Each term averages zero over the training rows. A missing value has a score of its own, or zero if
+training had none in its column. A category that training never saw scores zero too, with two
+exceptions. Among ordered categories it counts as missing, and among over 12 unordered ones it gets
+the average score of the rows that were not missing. A number beyond the range of the training rows
+scores as the nearest end of its curve does.
 
 Parameters
 ----------

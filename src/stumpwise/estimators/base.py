@@ -58,7 +58,7 @@ class BaseModel(PlotMixin, PersistenceMixin, MetaEstimatorMixin, BaseEstimator):
         return self._predictor.model
 
     def _adopt(self, model: Model) -> Self:
-        """Take this model as the fit. It comes last, so an error or Ctrl-C leaves any earlier one in place."""
+        """Become fitted with this model. `fit` does this last, so an error or Ctrl-C keeps any earlier model."""
         learned = {
             "_predictor": Predictor(model),
             "n_features_in_": model.schema.n_columns,
@@ -81,9 +81,8 @@ class BaseModel(PlotMixin, PersistenceMixin, MetaEstimatorMixin, BaseEstimator):
                 "X is on a GPU, where only predict, predict_proba, predict_log_proba and decision_function work, for "
                 "built-in trees on columns of numbers. Copy it to the host"
             )
-        if not isinstance(
-            model.learners, Forest
-        ):  # the user's own learner gets X as it is, in the order of its columns
+        if not isinstance(model.learners, Forest):
+            # The user's own learner gets X as it is, so its columns can be checked but not put in order.
             schema, table = OwnLearner.read(X)
             if len(table.shape) > 1:
                 positions = model.schema.positions(table.shape, schema.names, schema.keys)

@@ -22,10 +22,11 @@ class ScorecardClassifier(BaseAdditive, BaseClassifier):
     """A points scorecard for two classes: a few bins for each column, and whole points for each bin.
 
     A row's total is the starting points plus one bin's from each column, and more points are safer. The bins have
-    round thresholds, and are chosen to come closest to an `AdditiveClassifier`. A new category gets its column's
-    lowest points, which are 0. So does a missing value, unless training had 20 or more in that column, so an applicant
-    gains nothing by leaving out a field that others filled in. The card is saved as CSV, can be edited in a
-    spreadsheet, and is read back by `stumpwise.load`.
+    round thresholds, and are chosen to come closest to an `AdditiveClassifier`. Missing values earn their own points
+    in a column where training had 20 or more. Otherwise they get the column's lowest, which are 0, so that an applicant
+    gains nothing by leaving such a field empty. A new category gets the lowest too, except that among ordered
+    categories it counts as missing. The card is saved as CSV, can be edited in a spreadsheet, and is read back by
+    `stumpwise.load`.
 
     Parameters
     ----------

@@ -333,7 +333,7 @@ def smoothed_labels(positive: Array, probabilities: Array) -> tuple[Array, Array
 def _platt_curve(positive: Array, probabilities: Array) -> Array:
     """Each row's chance of being positive, as sigmoid(a * log odds + b) with the a and b of least log loss.
 
-    Platt's smoothed targets, which are a little short of 0 and 1, keep the slope finite where the classes are separated.
+    Platt's smoothed targets, a little short of 0 and 1, keep the slope finite where the classes are separated.
     """
     from scipy.optimize import minimize  # slow to import, and most fits choose no threshold
     from scipy.special import expit, logit
