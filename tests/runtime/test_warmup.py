@@ -84,7 +84,7 @@ def test_every_form_is_compiled_ahead_and_later_runs_start_no_process(folder):
 
 
 def test_what_a_helper_compiles_is_loaded(folder):
-    only_helpers = "ahead.Job.run = lambda job: 1 / 0"
+    only_helpers = "warmup.CompileJob.run = lambda job: 1 / 0"
     started, compiled = ended(start(folder, meanwhile=only_helpers))
     assert started == 2 and compiled <= 2  # the one job that the main process dropped
 

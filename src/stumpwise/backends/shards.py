@@ -16,8 +16,8 @@ from stumpwise.tree import category_splitting, grower, histogram, partition, rew
 from stumpwise.tree.binning import Binned, bin_matrix, dense_panels, encode, lay_out
 from stumpwise.tree.forest import find_leaves
 from stumpwise.tree.partition import STALE
-from stumpwise.tree.rows import CpuRows, Predicts, QuantisedTable, make_workers
-from stumpwise.tree.structs import BIN, COLUMN, PAIRS, TARGETS, TINY, Bins, Growing, Queues
+from stumpwise.tree.rows import CpuRows, PredictorLike, QuantisedTable, make_workers
+from stumpwise.tree.structs import BIN, COLUMN, PAIRS, TARGETS, TINY, Bins, GrowingTree, Queues
 
 # MERGED backends.shard: What growing a tree asks of rows that are elsewhere.
 
@@ -32,7 +32,7 @@ class Shard(Protocol):
     def set_rows(self, weights: Array, targets: Array | None) -> None:
         """Take new weights, which may be changed in place later."""
 
-    def split(self, tree: Growing, chosen: Array, sides: list[Array]) -> None:
+    def split(self, tree: GrowingTree, chosen: Array, sides: list[Array]) -> None:
         """Send the nodes' rows to their children.
 
         For each node, `sides` says which bin codes go left. The child that `work.light` names is likely the smaller.
@@ -54,7 +54,7 @@ class Shard(Protocol):
         """For every row, the position in `leaves` of the node that it ends in."""
 
 
-# MERGED backends.sharded_rows: Growing a tree on rows that are elsewhere, from their histograms alone, with one
+# MERGED backends.sharded_rows: GrowingTree a tree on rows that are elsewhere, from their histograms alone, with one
 # exchange for each level.
 
 
@@ -99,7 +99,7 @@ class ShardedRows:
         allreduce: AllReduce,
         binned: Binned,
         labels: Array,
-        tree: Growing,
+        tree: GrowingTree,
         queues: Queues,
         threads: ThreadPool,
     ) -> None:
@@ -373,7 +373,7 @@ class QuantisedShard(QuantisedTable):
             find_leaves(raw_view(block), nodes, sets, np.arange(len(block), dtype=np.uint32), out[part])
         return out
 
-    def raw_scores(self, predictor: Predicts, n_jobs: int | None) -> Array:
+    def raw_scores(self, predictor: PredictorLike, n_jobs: int | None) -> Array:
         out = np.empty((self.shape[0], len(predictor.model.link.base)))
         for part, block in self._blocks(predictor.used_columns, self.shape[1]):
             out[part] = predictor.raw_scores(block, n_jobs)
@@ -390,8 +390,8 @@ class QuantisedShard(QuantisedTable):
 class CpuShard:
     """Follows a tree that grows elsewhere, in a copy whose sums are of its own rows."""
 
-    def __init__(self, binned: Binned, labels: Array, tree: Growing, queues: Queues, threads: ThreadPool) -> None:
-        self._tree = Growing(*(getattr(tree, name).copy() for name in tree.__dataclass_fields__))
+    def __init__(self, binned: Binned, labels: Array, tree: GrowingTree, queues: Queues, threads: ThreadPool) -> None:
+        self._tree = GrowingTree(*(getattr(tree, name).copy() for name in tree.__dataclass_fields__))
         self._queues = Queues(*(getattr(queues, name).copy() for name in queues.__dataclass_fields__))
         self._spec, self._threads = self._tree.spec[0], threads
         self._picked = {0}  # the nodes whose rows are packed, ready for a histogram
@@ -425,7 +425,7 @@ class CpuShard:
             self._threads.run(lambda worker: histogram.fill(self._rows.workers[worker], 0))
         return cells
 
-    def split(self, tree: Growing, chosen: Array, sides: list[Array]) -> None:
+    def split(self, tree: GrowingTree, chosen: Array, sides: list[Array]) -> None:
         own, children = self._tree, (tree.nodes["left"][chosen, None] + (0, 1)).ravel()
         while len(own.nodes) < len(tree.nodes):
             own.enlarge()

@@ -1,4 +1,9 @@
-"""Finished trees, as plain arrays."""
+"""Finished trees, as plain arrays.
+
+A `GrownTree` has its splits and its leaves' sums, but no votes, which are the algorithm's to decide. With them it
+becomes a `Tree`. A model keeps its trees end to end in a `Forest`, so that prediction and inspection can work on all of
+them at once.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,16 +17,12 @@ from stumpwise.runtime.types import Array
 from stumpwise.tree import predictor_kernels
 from stumpwise.tree.structs import NODE
 
-# MERGED tree.forest: Finished trees, as plain arrays.
-
-
-def find_leaves(raw: Raw, nodes: Array, sets: Array, rows: Array, out: Array) -> None:
-    predictor_kernels.descend(
-        raw, frozen(nodes), frozen(sets), rows, out, np.empty(len(rows) + 3 * len(nodes), np.uint32)
-    )
+RowLeaves = Callable[[Array], Array]  # for every row, the position of its node among these leaves
 
 
 class Tree(NamedTuple):
+    """A weak learner: a tree whose leaves have their votes."""
+
     nodes: Array  # NODE; children come after their parent
     sets: Array  # for each split on categories, a bit for each category that goes left
     stats: Array  # for each node: its classes' shares of the root's weight, its targets' variance, or nothing
@@ -45,13 +46,58 @@ class Tree(NamedTuple):
 
     @property
     def first_output(self) -> int:
+        """The first of the model's scores that the tree adds to."""
         return int(self.leaf_votes.outputs[0])
 
     def shifted(self, outputs: int) -> Self:
+        """The same tree, adding to the scores that many places later."""
         return self._replace(leaf_votes=Votes(self.leaf_votes.values, self.leaf_votes.outputs + outputs))
 
     def scaled(self, factor: float) -> Self:
         return self._replace(leaf_votes=Votes(self.leaf_votes.values * factor, self.leaf_votes.outputs))
+
+
+class GrownTree:
+    """The `Hypothesis` of the built-in learner. It copies what it needs of the arrays in which it grew."""
+
+    summary: Array  # for each leaf, its mean target or its weight in each channel
+    _stats: Array
+
+    def __init__(self, nodes: Array, sets: Array, leaves: Array, row_leaves: RowLeaves) -> None:
+        self.nodes = np.frombuffer(nodes.tobytes(), NODE)  # much faster than a copy field by field
+        self.leaf_nodes = leaves[: (len(nodes) + 1) // 2].copy()
+        self._sets, self._row_leaves = sets[: len(nodes)].copy(), row_leaves
+
+    @classmethod
+    def of_targets(cls, nodes: Array, work: Array, sets: Array, leaves: Array, centre: float, rows: RowLeaves) -> Self:
+        """A regression tree, whose targets were summed about `centre`."""
+        tree = cls(nodes, sets, leaves, rows)
+        tree._stats = work["variance"][: len(nodes), None].copy()
+        tree.summary = work["mean"][tree.leaf_nodes] + centre
+        return tree
+
+    @classmethod
+    def of_weights(cls, nodes: Array, sums: Array, sets: Array, leaves: Array, classes: bool, rows: RowLeaves) -> Self:
+        """A tree on classes, or else on many labels, for which it keeps no statistics."""
+        tree = cls(nodes, sets, leaves, rows)
+        tree._stats = (sums / tree.nodes["weight"][0]).astype(np.float32) if classes else np.empty((len(nodes), 0))
+        tree.summary = sums.take(tree.leaf_nodes, axis=0)
+        return tree
+
+    def leaf_weights(self) -> Array:
+        return self.nodes["weight"][self.leaf_nodes]
+
+    def unexplained(self) -> float:
+        """The share of the targets' variance that the tree leaves."""
+        whole = self.nodes["weight"][0] * self._stats[0, 0]
+        return max(0.0, 1 - np.add.reduce(self.nodes["gain"]) / whole) if whole else 0.0
+
+    def leaves(self) -> Array:
+        """Each training row's leaf. Ask before the learner grows its next tree."""
+        return self._row_leaves(self.leaf_nodes)
+
+    def weak_learner(self, votes: Votes) -> Tree:
+        return Tree(self.nodes, self._sets, self._stats, self.leaf_nodes, votes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +116,9 @@ class Forest(Sequence[Tree]):
 
     @classmethod
     def join(cls, trees: Sequence[Tree]) -> Self:
-        nodes = np.concatenate([tree.nodes.view(np.uint8) for tree in trees]).view(NODE)  # not field by field
+        """Lay trees end to end, and turn their weights and gains into shares of each root's weight."""
+        # As bytes, because NumPy copies records slowly, field by field.
+        nodes = np.concatenate([tree.nodes.view(np.uint8) for tree in trees]).view(NODE)
         sizes = np.array([len(tree.nodes) for tree in trees])
         starts, leaves = np.append(0, np.cumsum(sizes)), nodes["column"] < 0
         values = np.zeros((len(nodes), trees[0].leaf_votes.values.shape[1]))
@@ -83,28 +131,26 @@ class Forest(Sequence[Tree]):
         return cls(nodes, _join_sets(trees, nodes), stats, values, starts)
 
     def widened_sets(self, splits: Array, width: int) -> Array:
-        """The sets of these nodes, `width` bytes wide. Later categories go where missing does."""
-        sets = np.repeat(splits["missing_left"][:, None] * np.uint8(255), width, axis=1)
+        """The sets of these nodes, `width` bytes wide. The added categories go where missing values do."""
+        sets = _like_missing(splits["missing_left"], width)
         sets[:, : self.sets.shape[1]] = self.sets[splits["category_set"]]
         return sets
 
     def followed_by(self, other: "Forest") -> "Forest":
-        """Without statistics, which only some trees have."""
+        """Both forests' trees in one. It has no statistics, since only some trees have them."""
         nodes = np.concatenate([self.nodes.view(np.uint8), other.nodes.view(np.uint8)]).view(NODE)
         width = max(self.sets.shape[1], other.sets.shape[1])
         sets = [part.widened_sets(part.nodes[part.nodes["category_set"] >= 0], width) for part in (self, other)]
         nodes["category_set"][nodes["category_set"] >= 0] = np.arange(sum(map(len, sets)))
-        values, starts = (
-            np.vstack([self.values, other.values]),
-            np.append(self.starts, len(self.nodes) + other.starts[1:]),
-        )
+        values = np.vstack([self.values, other.values])
+        starts = np.append(self.starts, len(self.nodes) + other.starts[1:])
         return Forest(nodes, np.vstack(sets), np.empty((len(nodes), 0)), values, starts)
 
     def __len__(self) -> int:
         return len(self.starts) - 1
 
     def __getitem__(self, index: int) -> Tree:  # type: ignore[override]
-        index = range(len(self))[index]
+        index = range(len(self))[index]  # which checks it, and counts a negative index from the end
         part = slice(self.starts[index], self.starts[index + 1])
         nodes = self.nodes[part]
         leaves = np.flatnonzero(nodes["column"] < 0)
@@ -113,13 +159,24 @@ class Forest(Sequence[Tree]):
         )
 
 
+def _like_missing(missing_left: Array, width: int) -> Array:
+    """For each split, a set of `width` bytes that sends every category where missing values go."""
+    sets = np.zeros((len(missing_left), width), np.uint8)
+    sets[missing_left] = 255
+    return sets
+
+
 def _join_sets(trees: Sequence[Tree], nodes: Array) -> Array:
-    """Gather the trees' category sets and renumber them. Categories added since a tree grew go where missing does."""
+    """Gather the trees' sets of categories, and renumber them in `nodes`.
+
+    Categories that were added since a tree grew go where missing values do.
+    """
     uses = nodes["category_set"] >= 0
-    sets = np.empty((uses.sum(), max(tree.sets.shape[1] for tree in trees)), np.uint8)
-    sets[:] = 255 * nodes["missing_left"][uses, None]
+    sets = _like_missing(nodes["missing_left"][uses], max(tree.sets.shape[1] for tree in trees))
+    if not len(sets):
+        return sets
     at = 0
-    for tree in trees if len(sets) else ():
+    for tree in trees:
         own = tree.nodes["category_set"]
         bits = tree.sets[own[own >= 0]]
         sets[at : at + len(bits), : bits.shape[1]] = bits
@@ -128,53 +185,13 @@ def _join_sets(trees: Sequence[Tree], nodes: Array) -> Array:
     return sets
 
 
-# MERGED tree.grown: A tree that has its leaves, and is yet to vote.
+def find_leaves(raw: Raw, nodes: Array, sets: Array, rows: Array, out: Array) -> None:
+    """Write out[row], for each of `rows`, as the position of its leaf among a tree's leaves. It reorders `rows`."""
+    space = np.empty(len(rows) + 3 * len(nodes), np.uint32)
+    predictor_kernels.descend(raw, frozen(nodes), frozen(sets), rows, out, space)
 
 
-RowLeaves = Callable[[Array], Array]  # for every row, the position of its node among these leaves
-
-
-class GrownTree:
-    """The `Hypothesis` of the built-in learner. It copies what it needs of the arrays in which it grew."""
-
-    summary: Array
-    _stats: Array
-
-    def __init__(self, nodes: Array, sets: Array, leaves: Array, row_leaves: RowLeaves) -> None:
-        self.nodes = np.frombuffer(nodes.tobytes(), NODE)  # much faster than a copy field by field
-        self.leaf_nodes = leaves[: (len(nodes) + 1) // 2].copy()
-        self._sets, self._row_leaves = sets[: len(nodes)].copy(), row_leaves
-
-    @classmethod
-    def of_targets(cls, nodes: Array, work: Array, sets: Array, leaves: Array, centre: float, rows: RowLeaves) -> Self:
-        tree = cls(nodes, sets, leaves, rows)
-        tree._stats = work["variance"][: len(nodes), None].copy()
-        tree.summary = work["mean"][tree.leaf_nodes] + centre
-        return tree
-
-    @classmethod
-    def of_weights(cls, nodes: Array, sums: Array, sets: Array, leaves: Array, classes: bool, rows: RowLeaves) -> Self:
-        tree = cls(nodes, sets, leaves, rows)
-        tree._stats = (sums / tree.nodes["weight"][0]).astype(np.float32) if classes else np.empty((len(nodes), 0))
-        tree.summary = sums.take(tree.leaf_nodes, axis=0)
-        return tree
-
-    def leaf_weights(self) -> Array:
-        return self.nodes["weight"][self.leaf_nodes]
-
-    def unexplained(self) -> float:
-        """The share of the targets' variance that the tree leaves."""
-        whole = self.nodes["weight"][0] * self._stats[0, 0]
-        return max(0.0, 1 - np.add.reduce(self.nodes["gain"]) / whole) if whole else 0.0
-
-    def leaves(self) -> Array:
-        return self._row_leaves(self.leaf_nodes)
-
-    def weak_learner(self, votes: Votes) -> Tree:
-        return Tree(self.nodes, self._sets, self._stats, self.leaf_nodes, votes)
-
-
-# MERGED inspection.structure: Facts about a forest's nodes, found a level at a time for all trees at once.
+# Facts about a forest's nodes, found a level at a time for all trees at once
 
 
 class SplitsAtDepth(NamedTuple):
@@ -183,7 +200,7 @@ class SplitsAtDepth(NamedTuple):
 
 
 def levels(forest: Forest) -> list[SplitsAtDepth]:
-    """From the roots down."""
+    """The forest's splits at each depth, from the roots down."""
     found, here = [], forest.starts[:-1]
     roots, splits, left = here, forest.nodes["column"] >= 0, forest.nodes["left"]
     while splits[here].any():
@@ -203,7 +220,7 @@ def row_shares(forest: Forest, by_depth: list[SplitsAtDepth]) -> Array:
 
 
 def deciding(forest: Forest) -> Array:
-    """Which nodes are splits that make a difference: not all the leaves below them vote alike."""
+    """Which nodes are splits that make a difference, because not all the leaves below them vote alike."""
     values, outputs, decides = forest.values.copy(), forest.nodes["output"].copy(), np.zeros(len(forest.nodes), bool)
     for parents, left in reversed(levels(forest)):
         differ = (values[left] != values[left + 1]).any(axis=1) | (outputs[left] != outputs[left + 1])

@@ -1,4 +1,8 @@
-"""Rows in this process's memory, worked on by its threads."""
+"""The rows that a tree grows on.
+
+`TreeRows` is all that the learner asks of them. `CpuRows` provides it for rows in this process's memory, worked on by
+its threads. A `QuantisedTable` has its rows elsewhere, on a cluster or a GPU, and `backends` provides it for those.
+"""
 
 import time
 from abc import abstractmethod
@@ -15,8 +19,8 @@ from stumpwise.runtime.jit import stage_address
 from stumpwise.runtime.thread_pool import Pacer, ThreadPool
 from stumpwise.runtime.types import Array
 from stumpwise.tree import category_splitting, grower, histogram, partition, reweight, splitting
-from stumpwise.tree import partition as passes
 from stumpwise.tree.binning import Binned
+from stumpwise.tree.feature_values import SORT_SPACE
 from stumpwise.tree.forest import find_leaves
 from stumpwise.tree.gains import REALS, whole_vectors
 from stumpwise.tree.structs import (
@@ -25,93 +29,19 @@ from stumpwise.tree.structs import (
     PAIRS,
     PEAK,
     RAGGED,
-    SORT_SPACE,
-    Growing,
-    Picked,
+    TARGETS,
+    GrowingTree,
+    PickedRows,
     Queues,
-    Rows,
+    RawStruct,
     Scratch,
-    Search,
+    SplitSearch,
     Team,
-    Values,
+    WeightedRows,
     Worker,
 )
 
-# MERGED tree.workers: Laying out each thread's share of the columns, and the space that it works in.
-
-
-NONE = np.empty(0)
-
-
-def _search_space(binned: Binned, tree: Growing, queues: Queues, n_workers: int) -> Search:
-    table, batch, width = binned.table, queues.batch, tree.sums.shape[1]
-    shape, size = (len(batch), len(table.steps)), (len(table.bins) + 1) * width  # the last cell stays empty
-    slots = aligned_zeros((len(queues.free) + 1, size))
-    allowed = np.zeros((len(batch) if tree.spec[0]["n_columns"] else 0, len(table.columns) - 1), bool)
-    bounds, peaks = np.empty(shape if binned.widest else (len(batch), 0)), np.empty((n_workers, len(batch)), PEAK)
-    return Search(slots, batch, allowed, np.empty(shape), bounds, np.empty(shape), peaks)
-
-
-def _scratch(binned: Binned, width: int, row_values: int, worker: int) -> Scratch:
-    table, widest, n_bins = binned.table, binned.widest, binned.table.columns["bins"]
-    most_categories = int(n_bins[table.columns["categorical"]].max(initial=0))
-    length = max(
-        SORT_SPACE,
-        widest + 2,
-        splitting.BLOCK + 2 * n_bins.max() + 2,
-        category_splitting.ORDERS * (most_categories + 1),
-    )
-    length = whole_vectors(length)
-    items = np.empty((7, length), np.uint32)
-    items[4] = np.arange(length)
-    gridded = len(binned.panels.codes) and table.codes.itemsize == 1 and (row_values, width) in ((1, 2), (2, 2), (4, 4))
-    return Scratch(
-        reals=aligned_zeros((REALS + 2, length)),
-        left=aligned_zeros(((width + 1) * length,)),
-        keys=np.empty((2, length), np.uint64),
-        items=items,
-        cells=np.empty((max(widest, most_categories) + 2) * width),
-        flags=np.full(2 * length, CONTINUES | RAGGED, np.uint8),
-        spill=worker * widest,
-        grid=aligned_zeros((histogram.PANEL_COLUMNS * histogram.GRID_CELLS * width if gridded else 0,)),
-        sides=np.empty(n_bins.max() + 128, np.uint8),
-        codes=np.empty(0 if len(table.codes) else table.n_rows + 64, table.codes.dtype),
-    )
-
-
-def _row_space(tree: Growing, labels: Array, n: int) -> tuple[Rows, Picked]:
-    form, channels, width, min_leaf = (int(tree.spec[0][name]) for name in ("form", "channels", "width", "min_leaf"))
-    channel = labels[:n] if form == CLASSES else np.empty(0, np.uint16)
-    values = np.empty((n, {CLASSES: 1, PAIRS: channels}.get(form, width)))
-    return (
-        Rows(np.empty((0, 0)), np.ones(channels), channel, NONE, NONE, np.empty(n, np.uint32), np.empty(0, np.int32)),
-        Picked(np.empty(n, np.uint32), values, np.empty_like(channel), np.ones(n * (min_leaf > 1))),
-    )
-
-
-def make_workers(
-    binned: Binned, labels: Array, n_rows: int, tree: Growing, queues: Queues, threads: ThreadPool
-) -> list[Worker]:
-    """With room for `n_rows` rows. All but a worker's space and its columns is shared."""
-    table, count, width, workers = binned.table, threads.size, tree.sums.shape[1], []
-    (rows, picked), found = _row_space(tree, labels, n_rows), _search_space(binned, tree, queues, count)
-    spaces = [_scratch(binned, width, picked.values.shape[1], worker) for worker in range(count)]
-    blocks = max(count, n_rows // int(tree.spec[0]["block_rows"]) + 1)
-    partial = np.empty((count, blocks, max(width + 1, partition.TARGET_SUMS)))
-    team = Team(threads.task_queue, np.zeros(count, np.int64), np.zeros((1, 2), np.int64), partial, spaces[0])
-    shared = (table, Values(*binned.raw), binned.panels, rows, picked, tree, queues, found, team)
-    origins, factors = table.columns["first"] * width, np.ones(width * -(-256 // width))
-    categorical = np.flatnonzero(table.columns["categorical"])
-    for worker, space in enumerate(spaces):
-        panels = threads.share(len(binned.panels.first) - 1, worker)
-        first, last = binned.panels.first[list(panels)].tolist()
-        own = categorical[(categorical >= first) & (categorical < last)]
-        workers.append(Worker(*shared, space, origins, factors, own, worker, count, *panels, first, last))
-    team.workers[:] = [worker.address for worker in workers]
-    return workers
-
-
-# MERGED tree.rows: Rows in this process's memory, worked on by its threads.
+_EMPTY = np.empty(0)
 
 
 class TreeRows(Protocol):
@@ -121,17 +51,47 @@ class TreeRows(Protocol):
         """Take new weights, which may be changed in place later."""
 
     def grow(self, fresh: bool, changed: int, seed: int) -> int:
-        """Start a tree or go on with it. Return its number of nodes, or 0 if it needs another call."""
+        """Start a tree if `fresh`, or else continue it. Return its number of nodes, or 0 if it needs another call.
+
+        `changed` is what `scale` last returned, or -1 after `set_rows`.
+        """
 
     def scale(self, leaves: Array, factors: Array, carry: bool) -> int:
-        """Multiply weights by factors[leaf, channel]. Return how many rows changed, or -1 if all count as new."""
+        """Multiply weights by factors[leaf, channel], and normalise them.
+
+        Returns how many rows correct the root's histogram if it is carried, which `carry` allows; or else -1.
+        """
 
     def leaves(self, leaves: Array) -> Array:
         """For every row, the position in `leaves` of the node that it ends in."""
 
 
+class PredictorLike(Protocol):
+    """What a table needs of a `Predictor`, whose own module imports this one."""
+
+    model: Model
+
+    @property
+    def used_columns(self) -> Array: ...
+    def raw_scores(self, X: Matrix, n_jobs: int | None = None) -> Array: ...
+
+
+class QuantisedTable(QuantisedMatrix):
+    """A table that is kept only as bin codes, and that trees can grow on and predict for."""
+
+    @abstractmethod
+    def raw_scores(self, predictor: PredictorLike, n_jobs: int | None) -> Array:
+        """The predictor's raw scores for the table's own rows."""
+
+    @abstractmethod
+    def trees(self, threads: ThreadPool) -> tuple[Binned, Callable[..., TreeRows]]:
+        """The `Binned` that describes the whole table, and the maker of `TreeRows` for it."""
+
+
 class CpuRows:
-    def __init__(self, binned: Binned, labels: Array, tree: Growing, queues: Queues, threads: ThreadPool) -> None:
+    """`TreeRows` in this process's memory."""
+
+    def __init__(self, binned: Binned, labels: Array, tree: GrowingTree, queues: Queues, threads: ThreadPool) -> None:
         """`labels` holds class numbers, a 0/1 matrix of labels, or nothing for regression."""
         self._binned, self._tree, self._threads, self._labels = binned, tree, threads, labels
         spec, self._n = tree.spec[0], binned.table.n_rows
@@ -139,49 +99,58 @@ class CpuRows:
         self.workers = make_workers(binned, labels, self._n, tree, queues, threads)
         self._rows, self._picked = self.workers[0].rows, self.workers[0].picked
         self._spec, self.widest = spec, binned.widest
-        self.workers[0].team.program[0, 0] = stage_address(passes.do_part, self.workers[0]._numba_type_)
+        self.workers[0].team.program[0, 0] = stage_address(partition.do_part, self.workers[0]._numba_type_)
         self._sample: Sample | None = None
         self._pacer = Pacer()
-        self._carry_state = np.zeros((2, self._channels))
+        self._noise = np.zeros(self._channels)  # as `reweight.plan_carry` tracks it
         self.plan = self._make_plan()
 
-    def _make_plan(self) -> grower.Plan:
-        def program(*stages: tuple[Any, int], wanted: object = True) -> Array:
+    def _make_plan(self) -> grower.GrowthPlan:
+        """Choose the stages that this table needs. Only those are compiled."""
+
+        def program(stages: list[tuple[Any, int]]) -> Array:
             kind = self.workers[0]._numba_type_
-            return np.array([(stage_address(s, kind), a) for s, a in stages if wanted], np.int64).reshape(-1, 2)
+            calls = [(stage_address(stage, kind), argument) for stage, argument in stages]
+            return np.array(calls, np.int64).reshape(-1, 2)
 
         fill = histogram.fill if self._tree.spec[0]["subtract"] else histogram.fill_allowed
-        categorical = any(len(worker.categorical) for worker in self.workers)
-        sets = [(category_splitting.find_sets, category_splitting.SCAN)] if categorical else []
-        return grower.Plan(
+        at_edges = [(fill, 0), (splitting.scan, splitting.AT_EDGES)]
+        inside, sets = [], []
+        if self._binned.widest:
+            inside.append((splitting.scan, splitting.INSIDE))
+        if any(len(worker.categorical) for worker in self.workers):
+            at_edges.append((category_splitting.find_sets, category_splitting.SCAN))
+            sets.append((category_splitting.find_sets, category_splitting.WRITE))
+        return grower.GrowthPlan(
             self.workers[0],
-            at_edges=program((fill, 0), (splitting.scan, splitting.AT_EDGES), *sets),
-            inside=program((splitting.scan, splitting.INSIDE), wanted=self._binned.widest),
-            sets=program((category_splitting.find_sets, category_splitting.WRITE), wanted=categorical),
-            split=program((partition.route, partition.SPLIT)),
+            at_edges=program(at_edges),
+            inside=program(inside),
+            sets=program(sets),
+            split=program([(partition.route, partition.SPLIT)]),
             row_cells=int(self._binned.cells_per_row + 1) * self._picked.values.shape[1],
         )
 
     def set_rows(self, weights: Array, targets: Array | None, sample: Sample | None) -> None:
         rows, n = self._rows, self._n
-        if self._form == PAIRS:
+        if self._form == PAIRS:  # each label's weight goes in its negative or its positive channel
             weights = np.stack([weights * ~self._labels, weights * self._labels], axis=2)
         if sample is not None:
             rows.order[: len(sample.rows)] = sample.rows
         if sample is not None or self._spec["max_depth"] > 1:
             self.make_labels()
-        self._sample, rows.scale[:], self._carry_state[:] = sample, 1.0, 0.0
+        self._sample, rows.scale[:], self._noise[:] = sample, 1.0, 0.0
         rows.weights = np.ascontiguousarray(weights).reshape(n, -1)
-        rows.targets = NONE if targets is None else targets
-        rows.copies = NONE if sample is None or sample.copies is None else sample.copies
+        rows.targets = _EMPTY if targets is None else targets
+        rows.draws = _EMPTY if sample is None or sample.copies is None else sample.copies
         root = self._tree.work[0]
-        root["start"], root["stop"], root["listed"] = 0, n if sample is None else len(sample.rows), sample is not None
+        root["start"], root["listed"] = 0, sample is not None
+        root["stop"] = n if sample is None else len(sample.rows)
         if self._n >= self._spec["shared_rows"] and not self._pacer.alone:
             self._threads.wake()
-        partition.route(self.workers[0], 0)
+        partition.route(self.workers[0], 0)  # sum the root
 
     def make_labels(self) -> None:
-        """An exact search needs them to tell a node's rows from the others in a bin."""
+        """Make room to mark each row's node. The exact search needs that to tell a node's rows from others in a bin."""
         if self.widest and not len(self._rows.label):
             self._rows.label = np.empty(self._n, np.int32)
 
@@ -194,6 +163,7 @@ class CpuRows:
         return int(self._spec["n_nodes"]) if self._spec["finished"] else 0
 
     def _grow_paced(self, task: int) -> None:
+        """Grow on all threads or on one, whichever has lately been quicker. The tree is the same."""
         started, self._spec["alone"] = time.perf_counter(), self._pacer.alone
         if not self._pacer.alone:
             self._threads.wake()
@@ -201,11 +171,10 @@ class CpuRows:
         self._pacer.record(time.perf_counter() - started)
 
     def scale(self, leaves: Array, factors: Array, carry: bool) -> int:
-        if (
-            carry
-            and (count := reweight.carry(self.workers[0], leaves, factors, self._carry_state, 0.0, self._threads)) >= 0
-        ):
-            return count
+        if carry:
+            count = reweight.carry(self.workers[0], leaves, factors, self._noise, 0.0, self._threads)
+            if count >= 0:
+                return count
         self.rescale(leaves, factors / (self._tree.sums[leaves, : self._channels] * factors).sum())
         return -1
 
@@ -227,6 +196,7 @@ class CpuRows:
             self._n, lambda low, high: reweight.write_leaves(self._rows.order, tree.work, leaves, low, high, out)
         )
         if self._sample is not None:
+            # Rows outside the sample are in no node's list, so they are sent down the tree.
             unseen, nodes = (out < 0).nonzero()[0].astype(np.uint32), tree.nodes[: 2 * len(leaves) - 1]
             raw = self._binned.raw
             self._threads.over(
@@ -235,24 +205,90 @@ class CpuRows:
         return out
 
 
-# MERGED tree.quantised: What trees ask of rows that are kept only as bin codes.
+def make_workers(
+    binned: Binned, labels: Array, n_rows: int, tree: GrowingTree, queues: Queues, threads: ThreadPool
+) -> list[Worker]:
+    """A `Worker` for each thread, with room for `n_rows` rows. They share everything but their scratch and columns."""
+    table, count, width = binned.table, threads.size, tree.sums.shape[1]
+    rows, picked = _row_space(tree, labels, n_rows)
+    search = _search_space(binned, tree, queues, count)
+    spaces = [_scratch(binned, width, picked.values.shape[1], worker) for worker in range(count)]
+    blocks = max(count, n_rows // int(tree.spec[0]["block_rows"]) + 1)
+    partial = np.empty((count, blocks, max(width + 1, partition.TARGET_SUMS)))
+    team = Team(threads.task_queue, np.zeros(count, np.int64), np.zeros((1, 2), np.int64), partial, spaces[0])
+    shared = (table, RawStruct(*binned.raw), binned.panels, rows, picked, tree, queues, search, team)
+    origins = table.columns["first"] * width
+    factors = np.ones(width * -(-256 // width))  # whole cells, and at least 256 numbers
+    categorical = np.flatnonzero(table.columns["categorical"])
+    workers = []
+    for worker, space in enumerate(spaces):
+        panels = threads.share(len(binned.panels.first) - 1, worker)
+        first, last = binned.panels.first[list(panels)].tolist()
+        own = categorical[(categorical >= first) & (categorical < last)]
+        workers.append(Worker(*shared, space, origins, factors, own, worker, count, *panels, first, last))
+    team.workers[:] = [worker.address for worker in workers]
+    return workers
 
 
-class Predicts(Protocol):
-    """A `Predictor`."""
+def _row_space(tree: GrowingTree, labels: Array, n: int) -> tuple[WeightedRows, PickedRows]:
+    form, channels, width, min_leaf = (int(tree.spec[0][name]) for name in ("form", "channels", "width", "min_leaf"))
+    channel = labels[:n] if form == CLASSES else np.empty(0, np.uint16)
+    row_values = {CLASSES: 1, PAIRS: channels, TARGETS: width}[form]
+    rows = WeightedRows(
+        weights=np.empty((0, 0)),
+        scale=np.ones(channels),
+        channel=channel,
+        targets=_EMPTY,
+        draws=_EMPTY,
+        order=np.empty(n, np.uint32),
+        label=np.empty(0, np.int32),
+    )
+    picked = PickedRows(
+        rows=np.empty(n, np.uint32),
+        values=np.empty((n, row_values)),
+        channel=np.empty_like(channel),
+        draws=np.ones(n if min_leaf > 1 else 0),
+    )
+    return rows, picked
 
-    model: Model
 
-    @property
-    def used_columns(self) -> Array: ...
-    def raw_scores(self, X: Matrix, n_jobs: int | None = None) -> Array: ...
+def _search_space(binned: Binned, tree: GrowingTree, queues: Queues, n_workers: int) -> SplitSearch:
+    table, n_batch, width = binned.table, len(queues.batch), tree.sums.shape[1]
+    by_step = n_batch, len(table.steps)
+    return SplitSearch(
+        cells=aligned_zeros((len(queues.free) + 1, (len(table.bins) + 1) * width)),  # the last cell stays empty
+        batch=queues.batch,
+        allowed=np.zeros((n_batch if tree.spec[0]["n_columns"] else 0, len(table.columns) - 1), bool),
+        gains=np.empty(by_step),
+        bounds=np.empty(by_step if binned.widest else (n_batch, 0)),
+        places=np.empty(by_step),
+        peaks=np.empty((n_workers, n_batch), PEAK),
+    )
 
 
-class QuantisedTable(QuantisedMatrix):
-    @abstractmethod
-    def raw_scores(self, predictor: Predicts, n_jobs: int | None) -> Array:
-        """What the predictor says of its own rows."""
-
-    @abstractmethod
-    def trees(self, threads: ThreadPool) -> tuple[Binned, Callable[..., TreeRows]]:
-        """The `Binned` that describes the whole table, and the maker of `TreeRows` for it."""
+def _scratch(binned: Binned, width: int, row_values: int, worker: int) -> Scratch:
+    table, widest, n_bins = binned.table, binned.widest, binned.table.columns["bins"]
+    most_categories = int(n_bins[table.columns["categorical"]].max(initial=0))
+    # Room for the longest use: a sort, the values in a bin, a block of steps, or every order of a column's categories.
+    length = max(
+        SORT_SPACE,
+        widest + 2,
+        splitting.BLOCK + 2 * n_bins.max() + 2,
+        category_splitting.ORDERS * (most_categories + 1),
+    )
+    length = whole_vectors(length)
+    items = np.empty((7, length), np.uint32)
+    items[4] = np.arange(length)  # the steps inside a bin take its cells in order
+    gridded = len(binned.panels.codes) and table.codes.itemsize == 1 and (row_values, width) in ((1, 2), (2, 2), (4, 4))
+    return Scratch(
+        reals=aligned_zeros((REALS + 2, length)),
+        left=aligned_zeros(((width + 1) * length,)),
+        keys=np.empty((2, length), np.uint64),
+        items=items,
+        cells=np.empty((max(widest, most_categories) + 2) * width),
+        flags=np.full(2 * length, CONTINUES | RAGGED, np.uint8),
+        spill=worker * widest,
+        grid=aligned_zeros((histogram.PANEL_COLUMNS * histogram.GRID_CELLS * width if gridded else 0,)),
+        sides=np.empty(n_bins.max() + 128, np.uint8),
+        codes=np.empty(0 if len(table.codes) else table.n_rows + 64, table.codes.dtype),
+    )

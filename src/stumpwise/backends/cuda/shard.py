@@ -36,8 +36,8 @@ from stumpwise.parameters import Mention, ParameterError, conflict
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 from stumpwise.tree.binning import Binned, cut_dense, edge_sample, lay_out
-from stumpwise.tree.rows import Predicts, QuantisedTable
-from stumpwise.tree.structs import CLASSES, PAIRS, TARGETS, Growing, Queues
+from stumpwise.tree.rows import PredictorLike, QuantisedTable
+from stumpwise.tree.structs import CLASSES, PAIRS, TARGETS, GrowingTree, Queues
 
 # MERGED backends.cuda.shard: The rows of a tree that grows on the host: their weights, their nodes and their
 # histograms.
@@ -77,7 +77,7 @@ class DeviceShard:
     """
 
     def __init__(
-        self, codes: DeviceArray, words: DeviceArray, first: Array, labels: Array, tree: Growing, queues: Queues,
+        self, codes: DeviceArray, words: DeviceArray, first: Array, labels: Array, tree: GrowingTree, queues: Queues,
         threads: ThreadPool,
     ) -> None:  # fmt: skip
         """`codes` is by column and `words` by row. `first` has each column's first bin, and then the number of bins."""
@@ -119,7 +119,7 @@ class DeviceShard:
         for power in range(3):
             self._values[power] = weights = weights * targets if power else weights
 
-    def split(self, tree: Growing, chosen: Array, sides: list[Array]) -> None:
+    def split(self, tree: GrowingTree, chosen: Array, sides: list[Array]) -> None:
         table, split = np.zeros((len(sides), self._n_codes), np.uint8), tree.nodes[chosen]
         for row, own in zip(table, sides, strict=True):
             row[: len(own)] = own
@@ -252,7 +252,7 @@ class DeviceRows(QuantisedTable):
         score = scorer(nodes, sets, np.zeros(1, np.int64), places[:, None], np.zeros(1))
         return np.concatenate([score(self[part])[0].get() for part in stretches(*self.shape)]).astype(np.int32)
 
-    def raw_scores(self, predictor: Predicts, n_jobs: int | None) -> DeviceArray:
+    def raw_scores(self, predictor: PredictorLike, n_jobs: int | None) -> DeviceArray:
         return device_scores(predictor.model, self)
 
     def trees(self, threads: ThreadPool) -> tuple[Binned, Any]:
