@@ -1,4 +1,8 @@
-"""Keeping compiled kernels on disk."""
+"""Keeping compiled kernels on disk.
+
+Numba's own cache notices a change only in the kernel's own file, and runs whatever it reads back. `KernelCache` is
+keyed on every file that the kernel's module imports, and treats a damaged or mismatched entry as absent.
+"""
 
 import contextlib
 import functools
@@ -17,7 +21,7 @@ from numba.core.caching import CompileResultCacheImpl, FunctionCache
 
 _RUNTIME = Path(__file__).parent
 _ROOT = _RUNTIME.parents[1]
-# Parsing the files instead would take longer than loading their kernels does.
+# Imports are found by a pattern, because parsing the files would take longer than loading their kernels does.
 _IMPORT = re.compile(r"(?:from|import) (stumpwise[\w.]*)(?: import (\([^)]*\)|.*))?")
 
 
@@ -27,6 +31,7 @@ def _read(path: Path) -> tuple[bytes, set[Path]]:
     text, modules = path.read_bytes(), set()
     for module, names in _IMPORT.findall(text.decode()):
         parent = _ROOT.joinpath(*module.split("."))
+        # `from package import name` may name a module, so try each name as one.
         members = [parent / name for name in re.findall(r"\w+", names)] if parent.is_dir() else []
         for place in (parent, *members):
             modules |= {place.with_suffix(".py"), place / "__init__.py"}
@@ -49,14 +54,17 @@ def _source_digest(path: Path) -> str:
 
 
 class _GivenFolder(CompileResultCacheImpl._locator_classes[0]):  # type: ignore[misc]  # its name varies by version
-    """NUMBA_CACHE_DIR, even if it is read-only, as in a container. Numba would pass over a warm cache there."""
+    """Use NUMBA_CACHE_DIR even if it is read-only, as in a container. Numba would pass over a warm cache there."""
 
     def ensure_cache_path(self) -> None:
         Path(self.get_cache_path()).mkdir(parents=True, exist_ok=True)
 
 
 class _CheckedFiles(CompileResultCacheImpl):
-    """Files that say what they were compiled from, under zlib's checksum: damaged machine code would load and run."""
+    """Cache files that record what they were compiled from, under zlib's checksum.
+
+    Without the checksum, damaged machine code would load and run.
+    """
 
     _locator_classes = [_GivenFolder, *CompileResultCacheImpl._locator_classes]
     origin: object
@@ -70,10 +78,10 @@ class _CheckedFiles(CompileResultCacheImpl):
 
 
 class KernelCache(FunctionCache):
-    """Numba's disk cache, which by itself misses a change to a helper in another file, and trusts what it reads.
+    """The disk cache of one kernel.
 
-    Two processes that compile at once may each write the file that the index names for the other. So what is loaded
-    is checked against what was asked for.
+    Two processes that compile at once may each write the file that the index names for the other. So what is loaded is
+    checked against what was asked for.
     """
 
     _impl_class = _CheckedFiles

@@ -1,6 +1,16 @@
 """Compiling kernels in a fraction of stock Numba's time, by leaving out work that they do not need.
 
-It uses much of Numba that is not public, so `jit` imports it only on the versions that it was tested with.
+A first fit waits for the compiler, whose time follows the number of instructions and of passes over them. So:
+
+- Indexing, variables and loops are written in fewer LLVM instructions, with the same meaning.
+- A helper is not optimised or turned into machine code by itself. It is linked into each kernel that calls it, and the
+  whole is optimised once.
+- Passes that look for features that kernels never use are left out, and operators' types are remembered.
+- A kernel that is loaded from the disk cache does not import the compiler at all.
+
+`kernel`, `register` and `LightCache` are what `jit` calls. All this uses much of Numba that is not public, so `jit`
+imports it only on the versions that it was tested with. Anything that compiles here must also compile, and give the
+same results, with stock Numba.
 """
 
 import contextlib
@@ -31,25 +41,29 @@ from numba.np.arrayobj import load_item, store_item
 from stumpwise.runtime.cache import KernelCache
 from stumpwise.runtime.struct import assembled, contiguous_array
 
-# MERGED runtime.indexing: Indexing contiguous arrays in few instructions, with Python's meaning.
-#
-# Numba's own indexing writes several times the instructions, and kernels are mostly indexing, so they would compile
-# more slowly.
-
-
 _I64 = ir.IntType(64)
+_PAIR = {"pair_first": 0, "pair_second": 1}  # the operations that unpack a loop's next value and whether there is one
 
 
-def _parts(array: Any, index: Any) -> tuple[Any, ...] | None:
+# Lowering: from Numba's typed code to LLVM's instructions
+
+
+def _plain_index(array: Any, index: Any) -> tuple[Any, ...] | None:
     """The index's types, if they are integers and then perhaps a slice with no step, into a contiguous array."""
     parts = tuple(index) if isinstance(index, types.BaseTuple) else (index,)
     if not (isinstance(array, types.Array) and array.layout == "C" and parts):
         return None
     sliced = isinstance(parts[-1], types.SliceType) and not parts[-1].has_step
-    return parts if all(isinstance(part, types.Integer) for part in parts[: len(parts) - sliced]) else None
+    leading = parts[:-1] if sliced else parts
+    return parts if all(isinstance(part, types.Integer) for part in leading) else None
 
 
-class PlainIndexing(Lower):
+class _PlainIndexing(Lower):
+    """Indexes contiguous arrays in few instructions, with Python's meaning. Any other indexing is left to Numba.
+
+    Numba's own indexing writes several times the instructions, and kernels are mostly indexing.
+    """
+
     def record(self, kind: Any, **fields: Any) -> Any:
         return assembled(self.context, self.builder, kind, **fields)
 
@@ -78,7 +92,8 @@ class PlainIndexing(Lower):
         )
         for axis in range(kind.ndim):
             length = self.field(kind, array, "shape", axis)
-            offset = offset and builder.mul(offset, length)
+            if offset:
+                offset = builder.mul(offset, length)
             if axis >= len(parts):
                 shape.append(length)
                 continue
@@ -96,7 +111,7 @@ class PlainIndexing(Lower):
 
     def lower_getitem(self, wanted: Any, expression: Any, variable: Any, index: Any, signature: Any) -> Any:
         whole, kind = self.typeof(variable.name), signature.return_type
-        if not (parts := _parts(whole, self.typeof(index.name))):
+        if not (parts := _plain_index(whole, self.typeof(index.name))):
             return super().lower_getitem(wanted, expression, variable, index, signature)
         data, shape = self._locate(variable, index, parts)
         if shape:
@@ -106,42 +121,40 @@ class PlainIndexing(Lower):
 
     def lower_setitem(self, variable: Any, index: Any, value: Any, signature: Any) -> Any:
         whole = self.typeof(variable.name)
-        parts = _parts(whole, self.typeof(index.name))
+        parts = _plain_index(whole, self.typeof(index.name))
         if not parts or len(parts) < whole.ndim or isinstance(parts[-1], types.SliceType):
             return super().lower_setitem(variable, index, value, signature)
         item = self.context.cast(self.builder, self.loadvar(value.name), self.typeof(value.name), whole.dtype)
         return store_item(self.context, self.builder, whole, item, self._locate(variable, index, parts)[0])
 
 
-# MERGED runtime.lowering: Variables and loops in few instructions. The time that a kernel takes to compile follows
-# their number.
+class _Lower(_PlainIndexing):
+    """Also writes variables, `range` loops and `len` in few instructions."""
 
-
-_PAIR = {"pair_first": 0, "pair_second": 1}
-
-
-class _Lower(PlainIndexing):
     def init(self) -> None:
         super().init()
-        self._rising: set[str] = set()  # the variables that hold a range with no step
+        self._stepless: set[str] = set()  # the variables that hold a range with no step
 
     def _find_singly_assigned_variable(self) -> None:
-        """A variable that is set once, before every use, needs no place in memory. Numba sees that within a block."""
+        """A variable that is set once, before every use, needs no place in memory.
+
+        Numba sees that only within one block. This finds it across blocks, by which blocks dominate which.
+        """
         places = defaultdict(list)
         for offset, block in self.blocks.items():
             for assignment in block.find_insts(Assign):
                 places[assignment.target.name].append(offset)
         once = {name: offsets[0] for name, offsets in places.items() if len(offsets) == 1}
-        dominators, unsettled = compute_cfg_from_blocks(self.blocks).dominators(), must_use_alloca(self.blocks)
+        dominators, in_memory = compute_cfg_from_blocks(self.blocks).dominators(), must_use_alloca(self.blocks)
         for offset, names in compute_use_defs(self.blocks).usemap.items():
             # Blocks are lowered in the order of their offsets.
             earlier = {other for other in dominators.get(offset, ()) if other < offset}
-            unsettled |= {name for name in names if once.get(name) not in earlier}
-        self._singly_assigned_vars = once.keys() - unsettled
+            in_memory |= {name for name in names if once.get(name) not in earlier}
+        self._singly_assigned_vars = once.keys() - in_memory
         self._blk_local_varmap: dict[str, Any] = {}
 
     def alloca_lltype(self, name: str, kind: Any, datamodel: Any = None) -> Any:
-        """Without measuring each variable for a debugger."""
+        """Make room for a variable, without measuring it for a debugger."""
         return cgutils.alloca_once(self.builder, kind, name=name, zfill=False)
 
     def lower_assign(self, kind: Any, assignment: Any) -> Any:
@@ -149,7 +162,7 @@ class _Lower(PlainIndexing):
         stepless = self._calls(call, range) and len(call.args) < 3 and kind == types.range_state64_type
         if not (stepless and name in self._singly_assigned_vars):
             return super().lower_assign(kind, assignment)
-        self._rising.add(name)
+        self._stepless.add(name)
         *start, stop = (self._cast_var(end, types.int64) for end in call.args)
         return self.record(kind, start=start[0] if start else _I64(0), stop=stop, step=_I64(1))
 
@@ -162,7 +175,7 @@ class _Lower(PlainIndexing):
             first = self.typeof(expression.value.name).first_type
             if first == types.int64:
                 return self._pair_item(wanted, expression)
-        elif expression.op == "getiter" and expression.value.name in self._rising:
+        elif expression.op == "getiter" and expression.value.name in self._stepless:
             return self._start_loop(wanted, self.loadvar(expression.value.name))
         elif expression.op == "iternext" and self.typeof(expression.value.name) == types.range_iter64_type:
             return self._next_turn(wanted, self.loadvar(expression.value.name))
@@ -200,15 +213,12 @@ class _Lower(PlainIndexing):
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
-class BriefLowering(NativeLowering):
+class _BriefLowering(NativeLowering):
     _name = "stumpwise_lowering"
     lowering_class = _Lower
 
 
-# MERGED runtime.fast_compiler: Compiling kernels in a fraction of stock Numba's time, by leaving out work that they do
-# not need.
-#
-# It uses much of Numba that is not public, so `jit` imports it only on the versions that it was tested with.
+# Loading, linking and optimising
 
 
 class LightCache(KernelCache):
@@ -218,21 +228,23 @@ class LightCache(KernelCache):
 
 
 class _Library(JITCodeLibrary):
+    """Code whose functions are not optimised one by one as they are added."""
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
 
-class _Part(_Library):
+class _HelperLibrary(_Library):
     """Code that only kernels call. Numba would copy it, optimise it and make machine code at every level of calls."""
 
     def finalize(self) -> None:
         for function in self._final_module.functions:
             if not function.is_declaration and function.linkage == Linkage.external:
-                function.linkage = Linkage.weak_odr  # two parts may each hold a copy of one of Numba's helpers
+                function.linkage = Linkage.weak_odr  # two helpers may each hold a copy of one of Numba's functions
         self._finalized = True
 
 
-class _Whole(_Library):
+class _KernelLibrary(_Library):
     """A kernel's code, optimised once. Numba's two earlier rounds are there to prune reference counts."""
 
     _linking_libraries: list[Any]
@@ -240,13 +252,13 @@ class _Whole(_Library):
     def finalize(self) -> None:
         needed = list(dict.fromkeys(self._linking_libraries))
         for library in needed:  # which grows meanwhile
-            if isinstance(library, _Part):
+            if isinstance(library, _HelperLibrary):
                 self._final_module.link_in(library._final_module, preserve=True)
                 needed += [other for other in dict.fromkeys(library._linking_libraries) if other not in needed]
         for function in self._final_module.functions:
             if function.linkage == Linkage.weak_odr:
                 function.linkage = Linkage.internal
-        self._linking_libraries = [library for library in needed if not isinstance(library, _Part)]
+        self._linking_libraries = [library for library in needed if not isinstance(library, _HelperLibrary)]
         super().finalize()
 
     def _optimize_final_module(self) -> None:
@@ -254,11 +266,14 @@ class _Whole(_Library):
         builder.getModulePassManager().run(self._final_module, builder)
 
 
+# The compiler's pipeline
+
 _resolve = types.BaseFunction.get_call_type
 _resolved: dict[Any, Any] = {}
 
 
 def _resolve_once(function: Any, context: Any, arguments: Any, keywords: Any) -> Any:
+    """The type of a call, remembered for the next with the same argument types."""
     key = (function, tuple(arguments), tuple(dict(keywords).items()))
     if key not in _resolved:
         _resolved[key] = _resolve(function, context, arguments, keywords)
@@ -269,7 +284,7 @@ _post_process = PostProcessor.run
 
 
 def _post_process_briefly(processor: Any, *arguments: Any, **keywords: Any) -> None:
-    """Variables' lifetimes matter to what Numba's own functions may do: count references, yield and hold closures."""
+    """Work out variables' lifetimes only in Numba's own functions, which may count references or yield."""
     code = processor.func_ir
     if code.func_id.modname.partition(".")[0] == "numba":
         _post_process(processor, *arguments, **keywords)
@@ -278,11 +293,11 @@ def _post_process_briefly(processor: Any, *arguments: Any, **keywords: Any) -> N
 
 
 @contextlib.contextmanager
-def _hurried() -> Iterator[None]:
-    """Spare a third of the compiler's time. Its lock is held, so nobody else's code is compiled meanwhile.
+def _shortcuts() -> Iterator[None]:
+    """Patch Numba while one kernel compiles, which spares a third of the time.
 
-    It would try every overload of an operator at each use, work out variables' lifetimes after many a step, and
-    collect garbage among millions of live objects.
+    Numba would try every overload of an operator at each use, work out variables' lifetimes after many a step, and
+    collect garbage among millions of live objects. Its lock is held, so nobody else's code is compiled meanwhile.
     """
     collecting, before = gc.isenabled(), (types.BaseFunction.get_call_type, PostProcessor.run)
     types.BaseFunction.get_call_type, PostProcessor.run = _resolve_once, _post_process_briefly
@@ -309,11 +324,11 @@ _NEEDLESS = {
 }
 
 
-class _PartCompiler(Compiler):
+class _HelperCompiler(Compiler):
     def define_pipelines(self) -> list[Any]:
         (pipeline,) = super().define_pipelines()
         pipeline.passes[:] = [
-            (BriefLowering if step is NativeLowering else step, title)
+            (_BriefLowering if step is NativeLowering else step, title)
             for step, title in pipeline.passes
             if step not in _NEEDLESS
         ]
@@ -321,17 +336,20 @@ class _PartCompiler(Compiler):
         return [pipeline]
 
 
-class _Compiler(_PartCompiler):
+class _KernelCompiler(_HelperCompiler):
     def compile_extra(self, function: Any) -> Any:
-        self.state.library = _Whole(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library = _KernelLibrary(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
-        with _hurried():
+        with _shortcuts():
             return super().compile_extra(function)
+
+
+# The decorators
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Stands in for `numba.njit`."""
-    return njit(pipeline_class=_Compiler, **options)(function)
+    return njit(pipeline_class=_KernelCompiler, **options)(function)
 
 
 def register(function: Callable[..., Any], **options: Any) -> None:
@@ -342,9 +360,9 @@ def register(function: Callable[..., Any], **options: Any) -> None:
         flags, target = Flags(), cpu_target.target_context
         cpu_target.options.parse_as_flags(flags, {"nopython": True, "no_cpython_wrapper": True, **options})
         flags.no_compile = flags.no_rewrites = True
-        library = _Part(target.codegen(), function.__qualname__)
+        library = _HelperLibrary(target.codegen(), function.__qualname__)
         result = compile_extra(
-            cpu_target.typing_context, target, function, arguments, None, flags, {}, library, _PartCompiler
+            cpu_target.typing_context, target, function, arguments, None, flags, {}, library, _HelperCompiler
         )
         if not options["forceinline"]:  # copies at every call would take long to compile, and gain nothing
             library.get_function(result.fndesc.llvm_func_name).add_function_attribute("noinline")

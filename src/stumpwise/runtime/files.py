@@ -18,6 +18,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             yield stream
         return
     target = given.resolve()  # through a link, so that the link survives
+    # In the same folder, since a rename is atomic only within one file system. The name is cut so that it still fits.
     draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.tmp")
     try:
         with draft.open("xb") as stream:

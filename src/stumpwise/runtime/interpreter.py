@@ -18,11 +18,59 @@ from stumpwise.runtime.struct import Struct
 Calls = dict[Any, list[tuple[Any, ...]]]  # for each kernel's function, the Numba types of its arguments
 
 _stages: dict[int, Callable[..., Any]] = {}
-_noted: list[Calls] = []
+_recordings: list[Calls] = []
 _running = threading.local()
 
 
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Stands in for `jit.kernel`."""
+
+    @functools.wraps(function)
+    def interpreted(*arguments: Any) -> Any:
+        nested, _running.kernel = getattr(_running, "kernel", False), True
+        try:
+            if _recordings and not nested:
+                _record_call(function, tuple(map(typeof, arguments)))
+            with np.errstate(all="ignore"):  # compiled arithmetic warns of nothing
+                return function(*map(_as_kernels_see, arguments))
+        finally:
+            _running.kernel = nested
+
+    return interpreted
+
+
+def stage_address(stage: Any, struct_type: Any) -> int:
+    """Stands in for `jit.stage_address`. The address is a key into a table of functions."""
+    _record_call(stage.__wrapped__, (struct_type, types.int64))
+    _stages[id(stage)] = stage
+    return id(stage)
+
+
+def call_stage(address: int, struct: int, argument: int) -> bool:
+    """Stands in for `intrinsics.call_stage`. An error is left to rise, with its traceback."""
+    _stages[address](Struct.at(struct), argument)
+    return False
+
+
+@contextlib.contextmanager
+def noting_calls() -> Iterator[Calls]:
+    """Collect the kernels that are called in the block, with the types that they would have been compiled for."""
+    _recordings.append({})
+    try:
+        yield _recordings[-1]
+    finally:
+        _recordings.pop()
+
+
+def _record_call(function: Callable[..., Any], signature: tuple[Any, ...]) -> None:
+    for calls in _recordings:
+        if signature not in calls.setdefault(function, []):
+            calls[function].append(signature)
+
+
 class _Array(np.ndarray):
+    """An array that widens the integers that are read from it, and wraps those that are stored."""
+
     def __getitem__(self, index: Any) -> Any:
         return _as_kernels_see(super().__getitem__(index))
 
@@ -31,6 +79,8 @@ class _Array(np.ndarray):
 
 
 class _Record:
+    """An element of a structured array, with its fields as attributes."""
+
     def __init__(self, element: np.void) -> None:
         vars(self)["_element"] = element
 
@@ -47,6 +97,8 @@ class _Record:
 
 
 class _Fields:
+    """A struct's fields, as kernels see them."""
+
     def __init__(self, struct: Struct) -> None:
         vars(self).update({name: _as_kernels_see(getattr(struct, name)) for name in struct._numba_type_.fields})
 
@@ -71,46 +123,3 @@ def _as_stored(value: Any, dtype: np.dtype) -> Any:
     if dtype.kind in "iu":
         return np.uint64(int(value) % 2**64).astype(dtype)
     return value
-
-
-@contextlib.contextmanager
-def noting_calls() -> Iterator[Calls]:
-    """Collect what Python would have had compiled."""
-    _noted.append({})
-    try:
-        yield _noted[-1]
-    finally:
-        _noted.pop()
-
-
-def _note(function: Callable[..., Any], form: tuple[Any, ...]) -> None:
-    for calls in _noted:
-        if form not in calls.setdefault(function, []):
-            calls[function].append(form)
-
-
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(function)
-    def interpreted(*arguments: Any) -> Any:
-        nested, _running.kernel = getattr(_running, "kernel", False), True
-        try:
-            if _noted and not nested:
-                _note(function, tuple(map(typeof, arguments)))
-            with np.errstate(all="ignore"):  # compiled arithmetic warns of nothing
-                return function(*map(_as_kernels_see, arguments))
-        finally:
-            _running.kernel = nested
-
-    return interpreted
-
-
-def stage_address(stage: Any, struct_type: Any) -> int:
-    _note(stage.__wrapped__, (struct_type, types.int64))
-    _stages[id(stage)] = stage
-    return id(stage)
-
-
-def call_stage(address: int, struct: int, argument: int) -> bool:
-    """An error is left to rise, with its traceback."""
-    _stages[address](Struct.at(struct), argument)
-    return False

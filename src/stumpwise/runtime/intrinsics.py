@@ -1,6 +1,10 @@
-"""Machine operations that Numba has no name for, as portable LLVM instructions. None checks bounds.
+"""Machine operations that Numba has no name for, written as portable LLVM instructions.
 
-Each is given with the plain Python that stands in for it under NUMBA_DISABLE_JIT=1.
+Each `@instruction` is given with the plain Python that stands in for it under NUMBA_DISABLE_JIT=1, which is also the
+easiest way to read what it does. The function below the decorator is Numba's definition: it takes the arguments' types,
+and returns a signature and a function that writes the instructions. Callers leave out its first parameter.
+
+None checks bounds, except that the vectors of eight floats do under NUMBA_BOUNDSCHECK=1.
 """
 
 import ctypes
@@ -10,7 +14,6 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,12 +26,6 @@ from numpy.typing import DTypeLike
 from stumpwise.runtime import interpreter
 from stumpwise.runtime.jit import INTERPRETED, inline
 from stumpwise.runtime.types import Array
-
-# MERGED runtime.intrinsics: Machine operations that Numba has no name for, as portable LLVM instructions. None checks
-# bounds.
-#
-# Each is given with the plain Python that stands in for it under NUMBA_DISABLE_JIT=1.
-
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _ATOMIC = threading.Lock()
@@ -45,14 +42,29 @@ def instruction(plain: Callable[..., Any]) -> Callable[[Any], Any]:
     return lambda definition: plain if INTERPRETED else intrinsic(definition)
 
 
-def address_of(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+def _address_of(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
     return builder.gep(context.make_array(kind)(context, builder, array).data, [index])
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, position: int) -> Any:
     """Address of array[index], where the array is argument `position` and the index is the next one."""
     index = context.cast(builder, arguments[position + 1], signature.args[position + 1], types.int64)
-    return address_of(context, builder, signature.args[position], arguments[position], index)
+    return _address_of(context, builder, signature.args[position], arguments[position], index)
+
+
+def _shuffle(builder: Any, first: Any, second: Any, places: Any) -> Any:
+    """A vector of the lanes `places`, which count through the first vector and then the second."""
+    places = list(places)
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_I32, len(places)), places))
+
+
+def _broadcast(builder: Any, value: Any, lanes: int) -> Any:
+    """A vector with the value in every lane."""
+    first = builder.insert_element(ir.Constant(ir.VectorType(value.type, lanes), None), value, _I32(0))
+    return _shuffle(builder, first, first, [0] * lanes)
+
+
+# Memory, bits and threads
 
 
 def _plain_add_lanes(target: Array, at: int, values: tuple[float, ...]) -> None:
@@ -74,13 +86,13 @@ def add_lanes(typing: Any, target: Any, at: Any, values: Any) -> Any:
     return types.void(target, at, values), generate
 
 
-def bit_mask(flags: Array) -> int:
+def _bit_mask(flags: Array) -> int:
     return sum(1 << bit for bit in np.flatnonzero(flags).tolist())
 
 
 def _plain_mask_between(codes: Array, start: int, low: int, high: int) -> int:
     own = codes[start : start + 64]
-    return bit_mask((low <= own) & (own <= high))
+    return _bit_mask((low <= own) & (own <= high))
 
 
 @instruction(_plain_mask_between)
@@ -93,12 +105,11 @@ def mask_between(typing: Any, codes: Any, start: Any, low: Any, high: Any) -> An
             builder.bitcast(_address(context, builder, signature, arguments, 0), vector.as_pointer()), align=1
         )
 
-        def spread(position: int) -> Any:
+        def limit(position: int) -> Any:
             value = context.cast(builder, arguments[position], signature.args[position], codes.dtype)
-            first = builder.insert_element(ir.Constant(vector, None), value, _I32(0))
-            return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_I32, 64), None))
+            return _broadcast(builder, value, 64)
 
-        above, below = builder.icmp_unsigned(">=", loaded, spread(2)), builder.icmp_unsigned("<=", loaded, spread(3))
+        above, below = builder.icmp_unsigned(">=", loaded, limit(2)), builder.icmp_unsigned("<=", loaded, limit(3))
         return builder.bitcast(builder.and_(above, below), _I64)
 
     return types.int64(codes, start, low, high), generate
@@ -113,13 +124,13 @@ def _count_zeros(operation: Callable[..., Any]) -> Any:
 
 @instruction(lambda bits: 64 - (int(bits) % 2**64).bit_length())
 def leading_zeros(typing: Any, bits: Any) -> Any:
-    """Of a 64-bit integer."""
+    """The number of zeros above the highest set bit of a 64-bit integer."""
     return _count_zeros(ir.IRBuilder.ctlz)
 
 
 @instruction(lambda bits: (int(bits) & -int(bits) or 2**64).bit_length() - 1)
 def trailing_zeros(typing: Any, bits: Any) -> Any:
-    """Of a 64-bit integer."""
+    """The number of zeros below the lowest set bit of a 64-bit integer."""
     return _count_zeros(ir.IRBuilder.cttz)
 
 
@@ -137,6 +148,8 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 
 
 def _atomic(operation: str) -> Any:
+    """Make `atomic_add` or `atomic_swap`."""
+
     def plain(array: Array, index: int, value: int) -> int:
         with _ATOMIC:
             held = array[index]
@@ -204,28 +217,30 @@ def call_stage(typing: Any, address: Any, struct: Any, argument: Any) -> Any:
 
 @instruction(lambda array, at: int(np.asarray(array)[at : at + 8].view("<i8")[0]))
 def eight_bytes(typing: Any, array: Any, at: Any) -> Any:
-    """As one integer, in which the first is the lowest."""
+    """The bytes array[at : at + 8] as one integer, in which the first is the lowest."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = address_of(context, builder, signature.args[0], *arguments)
+        address = _address_of(context, builder, signature.args[0], *arguments)
         return builder.load(builder.bitcast(address, _I64.as_pointer()), align=1)
 
     return types.int64(array, types.int64), generate
 
 
-# MERGED runtime.elementary: Functions that, unlike the library's, are compiled to vector instructions. Both are right
-# to rounding.
+# An exp and a log that, unlike the library's, are compiled to vector instructions. Both are right to rounding.
 
-
-_ROUNDER = 1.5 * 2.0**52  # adding it leaves a whole number in the low bits
-_LN2_HIGH, _LN2_LOW = 0.693147180369123816490, 1.90821492927058770002e-10
-_ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
+_ROUNDER = 1.5 * 2.0**52  # adding it rounds a float to a whole number, which is left in the low bits
 _ROUNDER_BITS = 0x4338000000000000
+_LN2_HIGH, _LN2_LOW = 0.693147180369123816490, 1.90821492927058770002e-10  # whole multiples of the first are exact
+_ROOT_HALF_BITS = 0x3FE6A09E667F3BCD  # of sqrt(1/2)
 
 
 @inline
 def exp(x: float) -> float:
-    """e ** x, for x within 700 of zero."""
+    """e ** x, with x first clipped to within 700 of zero.
+
+    Write x = k ln 2 + r, with k whole and |r| <= ln 2 / 2. Then e ** x = 2 ** k e ** r. The first factor is built from
+    a float's exponent bits, and the second is Taylor's series up to r ** 13 / 13!.
+    """
     x = x if x > -700.0 else -700.0
     x = x if x < 700.0 else 700.0
     shifted = multiply_add(x, 1.4426950408889634, _ROUNDER)
@@ -238,7 +253,12 @@ def exp(x: float) -> float:
 
 @inline
 def log(x: float) -> float:
-    """For a positive, normal x. It is 2 ** twos times a number near 1, whose logarithm is a series in artanh."""
+    """The natural logarithm of a positive, normal x.
+
+    Write x = 2 ** k m, with m between sqrt(1/2) and sqrt(2), and let s = (m - 1) / (m + 1). Then
+
+        ln x = k ln 2 + 2 (s + s³ / 3 + s⁵ / 5 + ...)
+    """
     bits = np.float64(x).view(np.int64)
     twos = (bits - _ROOT_HALF_BITS) >> 52
     near = np.int64(bits - (twos << 52)).view(np.float64)
@@ -248,14 +268,15 @@ def log(x: float) -> float:
     return (np.int64(twos + _ROUNDER_BITS).view(np.float64) - _ROUNDER) * (_LN2_HIGH + _LN2_LOW) + ratio * series
 
 
-# MERGED runtime.vectors: Eight floats side by side, as portable LLVM instructions.
-
+# Vectors of eight float32, with which the detector tests eight windows of an image at once
 
 WIDTH = 8
-_FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(ir.IntType(32), WIDTH)
+_FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 
 
 class _VectorType(types.Type):
+    """Numba's type for a vector of eight floats, which is kept in a register."""
+
     pass
 
 
@@ -283,7 +304,7 @@ def _instructions(signature: Any, build: Callable[..., Any]) -> Any:
 
 
 def _pointer(context: Any, builder: Any, kind: Any, value: Any, *offsets: Any) -> Any:
-    """To the vector that starts at the offsets' sum in the flattened array. NUMBA_BOUNDSCHECK=1 has it checked."""
+    """A pointer to the vector that starts at the offsets' sum in the flattened array."""
     array = context.make_array(kind)(context, builder, value)
     if context.enable_boundscheck:
         first = functools.reduce(builder.add, offsets)
@@ -304,6 +325,7 @@ def _plain_box_sums(sums: Array, at: int, corners: tuple[int, ...]) -> Array:
 
 @instruction(lambda array, at: _plain_vector(array, at).copy())
 def load(typing: Any, array: Any, at: Any) -> Any:
+    """The eight floats from place `at` of the flattened array."""
     return _instructions(_VECTOR(array, types.int64), lambda builder, into, at: builder.load(into(at), align=4))
 
 
@@ -315,11 +337,8 @@ def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
 
 @instruction(lambda value: np.full(WIDTH, value, np.float32))
 def spread(typing: Any, value: Any) -> Any:
-    def build(builder: Any, value: Any) -> Any:
-        first = builder.insert_element(ir.Constant(_FLOATS, None), value, ir.IntType(32)(0))
-        return builder.shuffle_vector(first, first, ir.Constant(_INTEGERS, None))
-
-    return _instructions(_VECTOR(types.float32), build)
+    """A vector with the value in every lane."""
+    return _instructions(_VECTOR(types.float32), lambda builder, value: _broadcast(builder, value, WIDTH))
 
 
 @instruction(np.add)
@@ -334,13 +353,15 @@ def times(typing: Any, a: Any, b: Any) -> Any:
 
 @instruction(lambda a, b, then, otherwise: np.where(a < b, then, otherwise))
 def where_less(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """In each lane, `then` if a < b, and else `otherwise`."""
+
     def build(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
 
     return _instructions(_VECTOR(*[_VECTOR] * 4), build)
 
 
-@instruction(lambda a, b: bit_mask(a < b))
+@instruction(lambda a, b: _bit_mask(a < b))
 def mask_less(typing: Any, a: Any, b: Any) -> Any:
     """Bit k says whether a[k] < b[k]."""
 
@@ -352,7 +373,10 @@ def mask_less(typing: Any, a: Any, b: Any) -> Any:
 
 @instruction(_plain_box_sums)
 def box_sums(typing: Any, sums: Any, at: Any, corners: Any) -> Any:
-    """The first less the second less the third plus the fourth of sums[at + corner], whose int32 may wrap."""
+    """Eight neighbouring boxes' sums from an integral image: a - b - c + d, of sums[at + corner] for four corners.
+
+    The image's int32 may wrap round, and the difference is still right.
+    """
 
     def build(builder: Any, into: Any, at: Any, corners: Any) -> Any:
         a, b, c, d = (builder.load(into(builder.extract_value(corners, k), at), align=4) for k in range(4))
@@ -361,39 +385,29 @@ def box_sums(typing: Any, sums: Any, at: Any, corners: Any) -> Any:
     return _instructions(_VECTOR(sums, types.int64, types.UniTuple(types.int64, 4)), build)
 
 
-# MERGED runtime.prefix_sums: Running sums of eight cells at once, as portable LLVM instructions. One at a time, each
-# would wait for the last.
-
+# Running sums of eight cells at once. One at a time, each addition would wait for the last.
 
 LANES = 8
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
-# Sklansky's scan (1960): the lane that each one adds, in three steps. Lane 8 is zero.
-_ADDED = ([8, 0, 8, 2, 8, 4, 8, 6], [8, 8, 1, 1, 8, 8, 5, 5], [8, 8, 8, 8, 3, 3, 3, 3])
-
-
-def _shuffle(builder: Any, first: Any, second: Any, places: Any) -> Any:
-    places = list(places)
-    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_I32, len(places)), places))
-
-
-def _spread(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(ir.Constant(ir.VectorType(value.type, LANES), None), value, _I32(0))
-    return _shuffle(builder, first, first, [0] * LANES)
+# Sklansky's scan (1960) makes running sums of two lanes, then of four, then of eight. For each of those three steps,
+# this lists the lane that each lane adds to itself. Lane 8 is zero.
+_SCAN_LANES = ([8, 0, 8, 2, 8, 4, 8, 6], [8, 8, 1, 1, 8, 8, 5, 5], [8, 8, 8, 8, 3, 3, 3, 3])
 
 
 def _scan(builder: Any, vector: Any) -> Any:
-    for lanes in _ADDED:
+    for lanes in _SCAN_LANES:
         vector = builder.fadd(vector, _shuffle(builder, vector, ir.Constant(_DOUBLES, None), lanes))
     return vector
 
 
 def _cell_pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any, lanes: int = 1) -> Any:
-    address = address_of(context, builder, kind, array, index)
+    address = _address_of(context, builder, kind, array, index)
     vector = ir.VectorType(context.get_data_type(kind.dtype), lanes)
     return address if lanes == 1 else builder.bitcast(address, vector.as_pointer())
 
 
 def _load_pairs(builder: Any, cells: Any, width: Any, steps: Any, t: Any) -> Any:
+    """One vector of the first two values of each of the cells steps[t : t + 8]."""
     each = [builder.zext(builder.load(steps(builder.add(t, _I64(k)))), _I64) for k in range(LANES)]
     parts = [builder.load(cells(builder.mul(step, width), 2), align=8) for step in each]
     while len(parts) > 1:
@@ -406,7 +420,7 @@ def _plain_sum_pairs(
     cells: Array, width: int, steps: Array, t: int, before: tuple[float, float], unit: float, a: Array, b: Array
 ) -> tuple[float, float]:
     sums = np.asarray(cells)[np.asarray(steps)[t : t + LANES, None].astype(int) * width + (0, 1)]
-    for lanes in _ADDED:
+    for lanes in _SCAN_LANES:
         sums += np.vstack([sums, (0, 0)])[lanes]
     sums += before
     a[t : t + LANES], b[t : t + LANES] = sums.T * unit
@@ -423,14 +437,15 @@ def sum_pairs(typing: Any, cells: Any, width: Any, steps: Any, t: Any, before: A
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         cells, steps, *outs = (
-            partial(_cell_pointer, context, builder, signature.args[k], arguments[k]) for k in (0, 2, 6, 7)
+            functools.partial(_cell_pointer, context, builder, signature.args[k], arguments[k]) for k in (0, 2, 6, 7)
         )
         _, width, _, t, before, unit, _, _ = arguments
         pairs, after = _load_pairs(builder, cells, width, steps, t), []
         for side, out in enumerate(outs):
             own = _scan(builder, _shuffle(builder, pairs, pairs, range(side, 2 * LANES, 2)))
             start = builder.extract_value(before, side)
-            scaled = builder.fmul(builder.fadd(own, _spread(builder, start)), _spread(builder, unit))
+            running = builder.fadd(own, _broadcast(builder, start, LANES))
+            scaled = builder.fmul(running, _broadcast(builder, unit, LANES))
             builder.store(scaled, out(t, LANES), align=8)
             after.append(builder.fadd(start, builder.extract_element(own, _I32(LANES - 1))))
         return context.make_tuple(builder, sums, after)
@@ -438,13 +453,14 @@ def sum_pairs(typing: Any, cells: Any, width: Any, steps: Any, t: Any, before: A
     return sums(cells, types.int64, steps, types.int64, sums, types.float64, a, b), generate
 
 
-# MERGED runtime.memory: Work space for vector instructions, which are slow where they straddle two cache lines.
+# Work space for vector instructions
 
-
-_LINE = 64  # bytes
+_LINE = 64  # bytes in a cache line
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Array:
+    """Zeros that start on a cache line. Vector instructions are slow where they straddle two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     space = np.zeros(size + _LINE, np.uint8)
-    return space[-space.ctypes.data % _LINE :][:size].view(dtype).reshape(shape)
+    start = -space.ctypes.data % _LINE
+    return space[start : start + size].view(dtype).reshape(shape)

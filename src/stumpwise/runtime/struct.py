@@ -1,7 +1,11 @@
 """Groups of arrays that kernels receive as one pointer.
 
-Numba unpacks a tuple of arrays at every call and copies it whole into every helper. That cost more than a small round
+Numba unpacks a tuple of arrays at every call, and copies it whole into every helper. That costs more than a small round
 of boosting does, and a third of the time to compile.
+
+A `Struct` instead keeps a table of four 64-bit words for each field: an array's address and lengths, an integer, or
+another struct's address. A kernel gets the table's address, and reading a field builds a view from those words. The
+Python object holds the arrays, so they live as long as it does.
 """
 
 import functools
@@ -44,6 +48,7 @@ class Struct:
 
     @staticmethod
     def at(address: int) -> "Struct":
+        """The struct that has this address, for the interpreter."""
         return _by_address[address]
 
     def __reduce__(self) -> Any:
@@ -76,11 +81,16 @@ def _field_type(value: Any) -> Any:
 
 def _words(value: Any) -> tuple[int, ...]:
     if isinstance(value, np.ndarray):
-        return (value.ctypes.data, *value.shape, 0, 0)[:_WORDS]
+        return (value.ctypes.data, *value.shape, 0, 0)[:_WORDS]  # padded with zeros
     return (value.address if isinstance(value, Struct) else value, 0, 0, 0)
 
 
+# The struct as Numba sees it: its type, how it is passed, and how its fields are read
+
+
 class _StructType(types.Type):
+    """Named by a hash of its layout, so that the disk cache knows it in another process."""
+
     def __init__(self, layout: Layout) -> None:
         self.fields = {name: (place, kind) for place, (name, kind) in enumerate(layout)}
         super().__init__(f"Struct{hashlib.sha256(repr(layout).encode()).hexdigest()[:12]}")
@@ -120,6 +130,7 @@ def assembled(context: Any, builder: Any, kind: Any, **fields: Any) -> Any:
 
 
 def contiguous_array(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
+    """A compiled view of C-contiguous `data` with the given shape, which owns no memory."""
     strides = [_I64(as_dtype(kind.dtype).itemsize)]
     for length in shape[:0:-1]:
         strides.insert(0, builder.mul(strides[0], length))

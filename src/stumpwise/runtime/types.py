@@ -1,17 +1,11 @@
-"""Names for what kernels take."""
+"""Names for the types of arrays: those that kernels take, and those that users give to the estimators."""
 
 from typing import Any, Protocol, TypeAlias
 
 from numpy.typing import ArrayLike, NDArray
 
-# MERGED runtime.types: Names for what kernels take.
-
-
 Array: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any  # one element of a structured array, which kernels read and write by attribute
-
-
-# MERGED estimators.types: Names for what users give to the estimators.
 
 
 class Shaped(Protocol):

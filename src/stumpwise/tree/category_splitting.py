@@ -7,14 +7,17 @@ order is sure to hold the best set, so each of the heaviest few gives an order t
 
 Among many categories, the best set gains much by chance alone. Such a column comes `halved`: its rows are divided at
 random, and each category has a bin for each half. Let a and b be how far the two halves' sums are from what the node's
-mean would give, and w the category's weight. Were the categories all alike, (a - b)² would on average be as great as (a
-+ b)², whatever the loss and the weights. So, with sums over the categories,
+mean would give, and w the category's weight. Were the categories all alike, then whatever the loss and the weights,
+(a - b)² would on average be as great as (a + b)². So, with sums over the categories,
 
     reliability = 1 - (sum of (a - b)² / w) / (sum of (a + b)² / w)
 
 is the share of their differences that new rows will have too, as in split-half reliability. Leaves that step by the
-whole difference gain on that share and lose on the rest. A set therefore competes with the other splits on 2
-reliability - 1 of its gain, less a margin for the error in that estimate.
+whole difference gain on that share and lose on the rest. A set therefore competes with the other splits on
+
+    gain * (2 * reliability - 1)
+
+less a margin for the error in that estimate.
 """
 
 import math

@@ -295,7 +295,7 @@ class Worker(Struct):
     space: Scratch
     origins: Array  # where each column starts in a histogram
     factors: Array  # by which a carried histogram is scaled, repeated to make long vector loops
-    categorical: Array  # those of its columns that are
+    categorical: Array  # its categorical columns
     number: int  # of this worker
     count: int  # of all workers
     first_panel: int  # its panels are first_panel:last_panel

@@ -16,8 +16,8 @@ from stumpwise.runtime.types import Array
 
 DeviceArray: TypeAlias = Any
 
-THREADS = 256  # in a block; a power of two
-BLOCK_CELLS = 1 << 24  # of a matrix, uploaded or decoded at once
+THREADS = 256  # in a block; a power of two, which `kernels.sum_listed` needs
+BLOCK_CELLS = 1 << 24  # of a matrix, that are uploaded or decoded at once
 
 
 def check_gpu() -> None:
@@ -37,12 +37,13 @@ def check_memory(needed: int) -> None:
 
 
 def to_host(array: Any) -> Any:
-    """Anything that is not on a GPU comes back as it is."""
+    """An array as NumPy's if it is on a GPU. Anything else comes back as it is."""
     return cupy.from_dlpack(array).get() if on_device(array) else array
 
 
 def upload(*arrays: Array) -> list[DeviceArray]:
-    """Small arrays, in one transfer that the host does not wait for."""
+    """Copy small arrays to the GPU, in one transfer that the host does not wait for."""
+    # Each starts at a multiple of eight bytes, so that it is aligned for its own type.
     starts = list(itertools.accumulate((-(-array.nbytes // 8) * 8 for array in arrays), initial=0))
     packed = np.zeros(starts[-1], np.uint8)
     places = [slice(start, start + array.nbytes) for start, array in zip(starts, arrays, strict=False)]
@@ -53,6 +54,7 @@ def upload(*arrays: Array) -> list[DeviceArray]:
 
 
 def stretches(n_rows: int, width: int) -> Iterator[slice]:
+    """Ranges of a matrix's rows, of about BLOCK_CELLS each."""
     step = max(1, BLOCK_CELLS // width)
     return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
 
@@ -74,10 +76,11 @@ def launch(kernel: Any, blocks: int | tuple[int, ...], *arguments: Any) -> None:
 
 
 def blocks_for(count: int) -> int:
-    """For a kernel whose threads stride over `count` items."""
+    """The blocks to launch for a kernel whose threads stride over `count` items."""
     blocks, threads = capacity()
     return min(blocks, -(-count // threads))
 
 
 def launch_over(kernel: Any, count: int, *arguments: Any) -> None:
+    """Launch a kernel whose threads stride over `count` items."""
     launch(kernel, blocks_for(count), *arguments)

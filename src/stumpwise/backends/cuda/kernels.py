@@ -1,13 +1,20 @@
-"""The GPU's kernels.
+"""The GPU's kernels: binning, histograms, reweighting and prediction.
 
-A row's node is looked up from its key, which is its bin code in one column until a tree has a second level. A row has
-a value in each of a few slots. Slot k adds to channel k * span + labels[k, row].
+Rows are never partitioned. A row's node is looked up from its key, which is its bin code in one column until a tree has
+a second level, and then its node's number. A row has a value in each of a few slots: one for classes, one for each of
+many labels, and three for regression. Slot k adds to channel k * span + labels[k, row].
 
-The rows that a job needs are first packed into a list, so that whole warps work on them. Each of the threads that list
-rows is a lane. It owns the rows and the places lane, lane + lanes, ..., so listing takes no atomics and no barriers. A
-lane's part of a job is at the places from ends[job, lane] up to ends[job + 1, lane].
+A job is the rows of one node, or those whose weights changed. They are first packed into a list, so that whole warps
+work on them. Each of the threads that list rows is a lane. It owns the rows and the places lane, lane + lanes, ..., so
+listing takes no atomics and no barriers. A lane's part of a job is at the places from ends[job, lane] up to
+ends[job + 1, lane].
 
-No result depends on the order in which threads run: floats are added in a fixed pattern, and atomics add integers.
+No result depends on the order in which threads run. Floats are added in a fixed pattern, and histograms, which need
+atomics, are summed in 64-bit fixed point:
+
+    cell = (sum of floor(value * scale + dither)) / scale
+
+The scale is a power of two that brings the node's whole sum near 2^61, and the dither, in [0, 1), is a hash of the row.
 """
 
 import math
@@ -20,21 +27,10 @@ from stumpwise.backends.cuda.device import THREADS, DeviceArray, launch_over
 from stumpwise.runtime.types import Array
 from stumpwise.tree.reweight import FLOOR
 
-# MERGED backends.cuda.kernels: The GPU's kernels.
-#
-# A row's node is looked up from its key, which is its bin code in one column until a tree has a second level. A row has
-# a value in each of a few slots. Slot k adds to channel k * span + labels[k, row].
-#
-# The rows that a job needs are first packed into a list, so that whole warps work on them. Each of the threads that
-# list rows is a lane. It owns the rows and the places lane, lane + lanes, ..., so listing takes no atomics and no
-# barriers. A lane's part of a job is at the places from ends[job, lane] up to ends[job + 1, lane].
-#
-# No result depends on the order in which threads run: floats are added in a fixed pattern, and atomics add integers.
-
-
-WINDOW = 6144  # histogram entries in a block's 48 KiB of shared memory
-_HALVES = 2 * WINDOW
+WINDOW = 6144  # the histogram entries that fit a block's 48 KiB of shared memory
+_HALVES = 2 * WINDOW  # each entry is two 32-bit halves
 _LOW = 0xFFFFFFFF
+
 
 # With more registers, fewer threads than `device.capacity` would run at once. The simulator has no such option.
 _lean_kernel = cuda.jit if config.ENABLE_CUDASIM else cuda.jit(max_registers=64)
@@ -125,7 +121,10 @@ def reweight(
 
 @cuda.jit
 def sum_listed(amounts: DeviceArray, kinds: DeviceArray, span: int, ends: DeviceArray, out: DeviceArray) -> None:
-    """Write out[job, moment, (sum, sum of magnitudes), block]. Moment 0 counts rows, and the others are channels."""
+    """Write out[job, moment, (sum, sum of magnitudes), block]. Moment 0 counts rows, and the others are channels.
+
+    The sums of magnitudes bound any cell of the job's histogram, and so give its fixed-point scale.
+    """
     sums = cuda.shared.array((2, THREADS), float64)
     channel, job, thread, lanes = cuda.blockIdx.x - 1, cuda.blockIdx.z, cuda.threadIdx.x, ends.shape[1]
     total, size, k, label = 0.0, 0.0, channel // span, channel % span
@@ -136,6 +135,7 @@ def sum_listed(amounts: DeviceArray, kinds: DeviceArray, span: int, ends: Device
         for at in range(ends[job, lane], ends[job + 1, lane], lanes):
             if kinds[k, at] == label:
                 total, size = total + amounts[k, at], size + abs(amounts[k, at])
+    # Add the block's threads in pairs, always in the same pattern.
     sums[0, thread], sums[1, thread], half = total, size, cuda.blockDim.x >> 1
     while half:
         cuda.syncthreads()
@@ -169,7 +169,7 @@ def _add_codes(
 def _add_word(
     cells: DeviceArray, size: int, start: int, stride: int, width: int, word: int, bits: int, amount: int
 ) -> None:
-    """With `bits` as a constant, the loop is unrolled."""
+    """Call `_add_codes` with `bits` as a constant, so that its loop is unrolled."""
     if bits == 8:
         _add_codes(cells, size, start, stride, width, word, 8, amount)
     else:
@@ -209,6 +209,7 @@ def histogram(
                 _add_word(cells, size, width - 1 - low, stride, width, word, bits, int64(1))
             at += lanes
     cuda.syncthreads()
+    # Join each cell's halves, and add the block's window to the job's histogram.
     for at in range(thread, size, cuda.blockDim.x):
         total = (int64(cells[WINDOW + at]) << 32) | int64(cells[at])
         if total:
@@ -220,6 +221,7 @@ def newton(
     p: DeviceArray, q: DeviceArray, labels: DeviceArray, start: DeviceArray, weights: DeviceArray,
     responses: DeviceArray,
 ) -> None:  # fmt: skip
+    """LogitBoost's weights and working responses, by the CPU's own formula."""
     for row in range(cuda.grid(1), len(p), cuda.gridsize(1)):
         _newton(p[row], q[row], labels[row], start[row], row, weights, responses)
 
@@ -247,8 +249,7 @@ def add_trees(
                 scores[links[node, 4] + c, row] += values[node, c]
 
 
-# MERGED backends.cuda.passes: The passes of `weight_kernels` that LogitBoost and squared loss make, for rows on the
-# GPU.
+# The functions of `algorithms.weight_kernels` that LogitBoost and squared loss call, for rows on the GPU
 
 
 def add_values(values: Array, leaves: DeviceArray, out: DeviceArray) -> None:

@@ -1,4 +1,4 @@
-"""A table's partitions, each with its own rows' targets and weights."""
+"""The partitions of a Dask collection: matching X with y, placing them on workers, and predicting for them."""
 
 import zlib
 from collections.abc import Callable, Sequence
@@ -16,10 +16,7 @@ from stumpwise.models.model import Model
 from stumpwise.runtime.types import Array
 from stumpwise.tree.predictor import Predictor
 
-# MERGED backends.dask.partitions: A table's partitions, each with its own rows' targets and weights.
-
-
-_PAIRED_COLUMNS = 4
+_PAIRED_COLUMNS = 4  # the numeric columns that `pairing` hashes to tell rows apart
 
 
 class Part(NamedTuple):
@@ -28,28 +25,6 @@ class Part(NamedTuple):
     X: Any
     y: Any
     weights: Any
-
-
-def _checked_part(X: Any, y: Any, weights: Any) -> Part:
-    for name, other in (("y", y), ("sample_weight", weights)):
-        indexed = hasattr(X, "iloc") and hasattr(other, "iloc")
-        if indexed and not X.index.equals(other.index) and X.index.sort_values().equals(other.index.sort_values()):
-            raise ValueError(f"a partition of {name} has the rows of X in another order; take both from one data frame")
-    return Part(X, y, weights)
-
-
-def _blocks(collection: Any, name: str, X: Any) -> list[Any]:
-    """Optimised apart, X and y would each get their own copy of a shared step, and a shuffle would differ in each."""
-    import dask
-
-    if not dask.is_dask_collection(collection):
-        raise ValueError(f"X is a Dask collection, so {name} must be one too, with the same partitions")
-    if not hasattr(collection, "chunks"):
-        return collection.to_delayed(optimize_graph=False)
-    chunks: dict[int, Any] = {1: -1} if collection.ndim == 2 else {}
-    if hasattr(X, "chunks") and collection.shape[0] == X.shape[0]:
-        chunks[0] = X.chunks[0]
-    return collection.rechunk(chunks).to_delayed(optimize_graph=False).ravel().tolist()
 
 
 def partitions(X: Any, y: Any, sample_weight: Any = None) -> list[Any]:
@@ -65,23 +40,57 @@ def partitions(X: Any, y: Any, sample_weight: Any = None) -> list[Any]:
     return [dask.delayed(_checked_part)(*pieces) for pieces in zip(*columns, strict=True)]
 
 
-def pairing(X: Array, categorical: Array, y: Array) -> Array:
-    """Two sums that the rows' order does not change: one of the rows alone, and one of the rows with their answers.
+def _blocks(collection: Any, name: str, X: Any) -> list[Any]:
+    """A collection's delayed partitions, each with all its columns, and for an array with the rows of X's.
 
-    A fit computes each partition twice. If the second sum differs and the first does not, the answers were shuffled
+    The graphs are not optimised. Optimised apart, X and y would each get their own copy of a shared step, and a shuffle
+    would differ in each.
+    """
+    import dask
+
+    if not dask.is_dask_collection(collection):
+        raise ValueError(f"X is a Dask collection, so {name} must be one too, with the same partitions")
+    if not hasattr(collection, "chunks"):
+        return collection.to_delayed(optimize_graph=False)
+    chunks: dict[int, Any] = {1: -1} if collection.ndim == 2 else {}
+    if hasattr(X, "chunks") and collection.shape[0] == X.shape[0]:
+        chunks[0] = X.chunks[0]
+    return collection.rechunk(chunks).to_delayed(optimize_graph=False).ravel().tolist()
+
+
+def _checked_part(X: Any, y: Any, weights: Any) -> Part:
+    for name, other in (("y", y), ("sample_weight", weights)):
+        indexed = hasattr(X, "iloc") and hasattr(other, "iloc")
+        if indexed and not X.index.equals(other.index) and X.index.sort_values().equals(other.index.sort_values()):
+            raise ValueError(f"a partition of {name} has the rows of X in another order; take both from one data frame")
+    return Part(X, y, weights)
+
+
+def broadcast(value: Any) -> Any:
+    """A value that many tasks take, as one node of the graph. Dask does not look inside it for collections."""
+    from dask import delayed
+
+    return delayed(value, traverse=False)
+
+
+def pairing(X: Array, categorical: Array, y: Array) -> Array:
+    """Two checksums that the rows' order does not change: one of the rows alone, and one of rows with their targets.
+
+    A fit computes each partition twice. If the second sum differs and the first does not, the targets were shuffled
     apart from their rows, as happens to arrays that were each made from one lazy data frame.
     """
     rows = row_hashes(X[:, np.flatnonzero(~categorical)[:_PAIRED_COLUMNS]]).view(np.uint64)
     if y.ndim == 1 and y.dtype.kind not in "fiub":
         classes = find_classes(y)
         y = np.array([zlib.crc32(str(label).encode()) for label in classes.tolist()])[class_numbers(y, classes)]
-    answers = row_hashes(y.reshape(len(y), -1).astype(np.float64)).view(np.uint64)
-    return np.array([rows.sum(), rows @ answers])  # whole numbers wrap round, so in any order these sums are exact
+    targets = row_hashes(y.reshape(len(y), -1).astype(np.float64)).view(np.uint64)
+    return np.array([rows.sum(), rows @ targets])  # whole numbers wrap round, so in any order these sums are exact
 
 
 def check_pairing(first: Array, second: Array) -> None:
-    same_rows, same_answers = first == second
-    if same_rows and not same_answers:
+    """Compare the table's `pairing` from the two times that it was computed."""
+    same_rows, same_targets = first == second
+    if same_rows and not same_targets:
         raise ValueError(
             "X and y do not come out in the same order each time that they are computed, so rows would get other "
             "rows' answers. Give both as columns of one Dask data frame, or persist it before taking arrays from it"
@@ -89,9 +98,11 @@ def check_pairing(first: Array, second: Array) -> None:
 
 
 def place(sizes: Sequence[int], holders: Sequence[Sequence[str]]) -> dict[str, list[int]]:
-    """The partitions that each worker is to train on. A size is the rows to train on, or -1 if there are none at all.
+    """The partitions that each worker is to train on.
 
-    Every round waits for the busiest worker, and a partition's codes are small. So they move if that evens the load.
+    A size is a partition's number of rows to train on, or -1 if it has no rows at all. `holders` has the workers that
+    hold it now. Every round waits for the busiest worker, and a partition's codes are small, so they move if that evens
+    the load.
     """
     homes: dict[str, list[int]] = {}
     for number, size in enumerate(sizes):
@@ -102,9 +113,10 @@ def place(sizes: Sequence[int], holders: Sequence[Sequence[str]]) -> dict[str, l
     loads = {home: sum(sizes[number] for number in own) for home, own in homes.items()}
     while True:
         busiest, idlest = max(loads, key=loads.__getitem__), min(loads, key=loads.__getitem__)
-        gap = loads[busiest] - loads[idlest]
-        moved = min(homes[busiest], key=lambda number: abs(2 * sizes[number] - gap))
-        if sizes[moved] >= gap:
+        difference = loads[busiest] - loads[idlest]
+        # The best partition to move has half that many rows. One with all that many would not narrow the difference.
+        moved = min(homes[busiest], key=lambda number: abs(2 * sizes[number] - difference))
+        if sizes[moved] >= difference:
             break
         homes[busiest].remove(moved)
         homes[idlest].append(moved)
@@ -116,15 +128,47 @@ def place(sizes: Sequence[int], holders: Sequence[Sequence[str]]) -> dict[str, l
     return homes
 
 
-# MERGED backends.dask.lazy: Answers for a Dask collection, a partition at a time.
+# Predicting and scoring, a partition at a time
+
+
+def answer_lazily(model: Model, X: Any, finish: Callable[[Array], Array] | None = None) -> Any:
+    """A Dask array of `finish` applied to the rows' raw scores, or else of their predictions."""
+    import dask.array
+
+    if hasattr(X, "chunks"):
+        model.schema.positions(X.shape, None)
+        blocks, sizes = X.rechunk({1: -1}).to_delayed().ravel(), X.chunks[0]
+    else:
+        blocks, sizes = X.to_delayed(), (np.nan,) * X.npartitions
+    predict = _PartitionPredictor(model, finish)
+    empty, shared = predict.empty(), broadcast(predict)
+    parts = zip(blocks, sizes, strict=True)
+    return dask.array.concatenate(
+        [dask.array.from_delayed(shared(block), (size, *empty.shape[1:]), meta=empty) for block, size in parts]
+    )
+
+
+def score_lazily(model: Model, parts: Sequence[Any]) -> float:
+    """Accuracy or R², on delayed `Part`s. Only a few numbers come back from each."""
+    import dask
+
+    shared = broadcast(model)
+    computed = dask.compute(*(dask.delayed(_totals)(shared, part) for part in parts))
+    found = [totals for totals in computed if totals]
+    if not found:
+        raise ValueError("X is empty, or every sample_weight is zero")
+    return tasks.score(model.link.classes, found)
 
 
 @dataclass(frozen=True)
-class _Answerer:
+class _PartitionPredictor:
+    """Predicts for one partition, on one thread, since Dask runs several tasks at once."""
+
     model: Model
     finish: Callable[[Array], Array] | None
 
     def empty(self) -> Array:
+        """A result for no rows, which tells Dask its type and shape."""
         link = self.model.link
         return (self.finish or link.answers)(link.by_class(link.base[None].copy()))[:0]
 
@@ -139,6 +183,7 @@ class _Answerer:
 
 
 def _totals(model: Model, part: Part) -> tasks.Totals | None:
+    """The sums of one partition that a score needs, or None if it has no weight."""
     if not part.X.shape[0] or (part.weights is not None and not np.any(part.weights)):
         return None
     y = labels_in_order(part.y, model.schema.labels)
@@ -148,33 +193,4 @@ def _totals(model: Model, part: Part) -> tasks.Totals | None:
         y,
         part.weights,
         model.schema.target_unit,
-    )
-
-
-def score_lazily(model: Model, parts: Sequence[Any]) -> float:
-    """Accuracy or R², on delayed `Part`s. Only a few numbers come back from each."""
-    import dask
-
-    shared = dask.delayed(model, traverse=False)
-    found = [totals for totals in dask.compute(*(dask.delayed(_totals)(shared, part) for part in parts)) if totals]
-    if not found:
-        raise ValueError("X is empty, or every sample_weight is zero")
-    return tasks.score(model.link.classes, found)
-
-
-def answer_lazily(model: Model, X: Any, finish: Callable[[Array], Array] | None = None) -> Any:
-    """A Dask array of `finish` applied to the rows' raw scores, or else of their predictions."""
-    import dask.array
-    from dask import delayed
-
-    if hasattr(X, "chunks"):
-        model.schema.positions(X.shape, None)
-        blocks, sizes = X.rechunk({1: -1}).to_delayed().ravel(), X.chunks[0]
-    else:
-        blocks, sizes = X.to_delayed(), (np.nan,) * X.npartitions
-    answerer = _Answerer(model, finish)
-    empty, shared = answerer.empty(), delayed(answerer, traverse=False)
-    parts = zip(blocks, sizes, strict=True)
-    return dask.array.concatenate(
-        [dask.array.from_delayed(shared(block), (size, *empty.shape[1:]), meta=empty) for block, size in parts]
     )

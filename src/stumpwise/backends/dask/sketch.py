@@ -1,4 +1,14 @@
-"""Agreeing on columns, categories, classes and bin edges, from summaries of a fixed size."""
+"""Agreeing on columns, categories, classes and bin edges, from summaries of a fixed size.
+
+Workers can add their histograms only if all use the same bins. So each partition is read twice:
+
+- `sketch_partition` summarises it: its categories, its classes, and a sorted sample of each column. `merge` combines
+  sketches on the workers, taking evenly spaced quantiles from each in proportion to its rows. `agree` then turns the
+  last sketch into a `FitPlan`.
+- `encode_part` turns it into bin codes by that plan, usually a byte for each value, and the partition is released.
+
+A table of up to SKETCH rows is all in its sketch, so it gets the same edges as on one machine.
+"""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -7,7 +17,7 @@ import numpy as np
 
 from stumpwise.algorithms.settings import Settings
 from stumpwise.backends.dask.partitions import Part, pairing
-from stumpwise.backends.shards import agree_bins, encode_rows
+from stumpwise.backends.shards import bin_layout, encode_rows
 from stumpwise.boosting.problem import many_categories, with_blank_categories
 from stumpwise.data.columns import label_names, labels_in_order
 from stumpwise.data.dataset import class_factors, class_numbers, find_classes, read_targets, read_weights, target_unit
@@ -17,9 +27,10 @@ from stumpwise.data.schema import Schema
 from stumpwise.data.splitter import find_cases, scattered
 from stumpwise.models.tasks import MULTILABEL, Task
 from stumpwise.runtime.types import Array
+from stumpwise.tree.binning import BinLayout
 
 SKETCH = 25_500  # values of each column: as many as place the bin edges on one machine
-_ROWS_A_LEAF = 100  # with this many outside the commonest class, a model learns no row by heart
+_ROWS_A_LEAF = 100  # with this many rows outside the commonest class for each leaf, a model memorises none of them
 
 
 @dataclass(frozen=True)
@@ -36,25 +47,11 @@ class Sketch:
     pairing: Array
 
 
-def _weighed(part: Part, task: Task) -> tuple[Array, Array, Array]:
-    """A partition's rows that have weight, with their targets and weights."""
-    refuse_cudf(*part)
-    if is_sparse(part.X):
-        raise ValueError("Dask partitions must be dense; a sparse matrix that fits one machine trains there as it is")
-    n_rows = part.X.shape[0]
-    y, weightless = (
-        read_targets(part.y, n_rows, task.has_classes),
-        part.weights is not None and not np.any(part.weights),
-    )
-    weights = np.zeros(n_rows) if weightless else read_weights(part.weights, n_rows)
-    kept = np.flatnonzero(weights)
-    return kept, y[kept], weights[kept]
-
-
 def sketch_partition(part: Part, settings: Settings, number: int) -> Sketch | None:
+    """Summarise one partition, or return None if it has no rows with weight. `number` seeds its sample."""
     if not part.X.shape[0]:
         return None
-    kept, y, weights = _weighed(part, settings.task)
+    kept, y, weights = _rows_with_weight(part, settings.task)
     if not len(kept):
         return None
     schema, X = learn_schema(part.X, settings.categorical_features, settings.text_features)
@@ -72,15 +69,13 @@ def sketch_partition(part: Part, settings: Settings, number: int) -> Sketch | No
     return Sketch(schema, len(kept), np.sort(X[drawn], axis=0), missing, y.shape[1:], classes, totals, paired)
 
 
-def _thinned(sketch: Array, count: int) -> Array:
-    return sketch[((np.arange(count) + 0.5) * (len(sketch) / max(count, 1))).astype(int)]
-
-
 def merge(*parts: Sketch | None) -> Sketch | None:
-    if not (found := [part for part in parts if part]):
+    """One sketch of all the rows that these describe."""
+    found = [part for part in parts if part]
+    if not found:
         return None
     rows, first = sum(part.rows for part in found), found[0]
-    sketch = np.concatenate([_thinned(part.sketch, part.rows * min(SKETCH, rows) // rows) for part in found])
+    sketch = np.concatenate([_quantiles(part.sketch, part.rows * min(SKETCH, rows) // rows) for part in found])
     classes, totals = np.concatenate([p.classes for p in found]), np.concatenate([p.totals for p in found])
     if len(classes):
         labels, classes = classes, find_classes(classes)
@@ -98,6 +93,24 @@ def merge(*parts: Sketch | None) -> Sketch | None:
     )
 
 
+def _quantiles(sketch: Array, count: int) -> Array:
+    """That many evenly spaced quantiles of each sorted column."""
+    return sketch[((np.arange(count) + 0.5) * (len(sketch) / max(count, 1))).astype(int)]
+
+
+def _rows_with_weight(part: Part, task: Task) -> tuple[Array, Array, Array]:
+    """A partition's rows that have weight, with their targets and weights."""
+    refuse_cudf(*part)
+    if is_sparse(part.X):
+        raise ValueError("Dask partitions must be dense; a sparse matrix that fits one machine trains there as it is")
+    n_rows = part.X.shape[0]
+    y = read_targets(part.y, n_rows, task.has_classes)
+    weightless = part.weights is not None and not np.any(part.weights)
+    weights = np.zeros(n_rows) if weightless else read_weights(part.weights, n_rows)
+    kept = np.flatnonzero(weights)
+    return kept, y[kept], weights[kept]
+
+
 @dataclass(frozen=True)
 class FitPlan:
     """What every worker encodes its rows by."""
@@ -106,32 +119,26 @@ class FitPlan:
     schema: Schema
     classes: Array
     factors: Array | None  # on each class's weight
-    agreed: tuple[Array, ...]
+    layout: BinLayout
     seed: int  # of the held-out rows
     pairing: Array  # as the sketch found it
-    keyed: bool  # duplicates must be found, which costs nearly as much as binning
-
-
-def _duplicates_matter(found: Sketch, settings: Settings, schema: Schema) -> bool:
-    """Whether a model could learn a row by heart, so that its duplicates must stay on its side of any split."""
-    if settings.early_stopping or many_categories(schema):
-        return True
-    shape = settings.algorithm_class.tree_shape(settings, settings.task, found.rows, schema.n_columns)
-    leaves = settings.n_estimators * (shape.max_leaves or 2 ** min(shape.max_depth, 64))
-    return found.rows - int(found.totals[:, 1].max(initial=0)) < _ROWS_A_LEAF * leaves
+    keyed: bool  # whether duplicates must be found, which costs nearly as much as binning
 
 
 def agree(found: Sketch | None, settings: Settings, earlier: tuple[Schema, Array] | None, seed: int) -> FitPlan:
-    """`earlier` is the schema and classes of a model to continue."""
+    """Make the plan from the whole table's sketch. `earlier` is the schema and classes of a model to continue."""
     if found is None:
         raise ValueError("X is empty, or every sample_weight is zero")
-    schema, classes = earlier or (found.schema, np.arange(found.labels[0]) if found.labels else found.classes)
-    if not earlier:
-        schema = with_blank_categories(schema, [j for j in many_categories(schema) if found.missing[j]])
+    if earlier:
+        schema, classes = earlier
+    else:
+        schema = with_blank_categories(found.schema, [j for j in many_categories(found.schema) if found.missing[j]])
+        classes = np.arange(found.labels[0]) if found.labels else found.classes
     if found.labels:
         settings.check_task(MULTILABEL)
+    # Each partition numbered its own categories. Write the merged schema's codes instead, so that each gets a bin.
     longest = max([len(found.sketch), *(len(values) + 1 for values in schema.categories.values())])
-    sketch = _thinned(found.sketch, longest).astype(np.float64)
+    sketch = _quantiles(found.sketch, longest).astype(np.float64)
     for j, values in schema.categories.items():
         sketch[:, j] = np.arange(longest) % len(values) if values else np.nan
     # A column needs a bin for missing values even if the sketch met none. Unseen categories go there too.
@@ -142,16 +149,27 @@ def agree(found: Sketch | None, settings: Settings, earlier: tuple[Schema, Array
         factors[class_numbers(found.classes, classes)] = class_factors(
             settings.class_weight, found.classes, found.totals[:, 0]
         )
-    agreed = agree_bins(sketch, schema.categorical, int(settings.max_bins or 255))
+    layout = bin_layout(sketch, schema.categorical, int(settings.max_bins or 255))
     keyed = _duplicates_matter(found, settings, schema)
-    return FitPlan(replace(settings, class_weight=None), schema, classes, factors, agreed, seed, found.pairing, keyed)
+    return FitPlan(replace(settings, class_weight=None), schema, classes, factors, layout, seed, found.pairing, keyed)
+
+
+def _duplicates_matter(found: Sketch, settings: Settings, schema: Schema) -> bool:
+    """Whether a model could memorise a row, so that its duplicates must be held out with it or not at all."""
+    if settings.early_stopping or many_categories(schema):
+        return True
+    shape = settings.algorithm_class.tree_shape(settings, settings.task, found.rows, schema.n_columns)
+    leaves = settings.n_estimators * (shape.max_leaves or 2 ** min(shape.max_depth, 64))
+    return found.rows - int(found.totals[:, 1].max(initial=0)) < _ROWS_A_LEAF * leaves
 
 
 class Encoded(NamedTuple):
+    """Some of a partition's rows, ready to train on."""
+
     codes: Array  # by column
     y: Array
     weights: Array
-    keys: Array | None
+    keys: Array | None  # equal for duplicates; None unless the plan is `keyed`
 
     def take(self, rows: Array) -> "Encoded":
         keys = None if self.keys is None else self.keys[rows]
@@ -162,7 +180,9 @@ def encode_part(part: Part, plan: FitPlan, number: int, held_share: float) -> tu
     """A partition's rows to train on, those held out, and its `pairing`. The raw partition can then be released."""
     if not part.X.shape[0]:
         return None
-    kept, y, weights = _weighed(part._replace(y=labels_in_order(part.y, plan.schema.labels)), plan.settings.task)
+    kept, y, weights = _rows_with_weight(
+        part._replace(y=labels_in_order(part.y, plan.schema.labels)), plan.settings.task
+    )
     if not len(kept):
         return None
     X = plan.schema.encode(part.X)
@@ -172,8 +192,9 @@ def encode_part(part: Part, plan: FitPlan, number: int, held_share: float) -> tu
         y = class_numbers(y, plan.classes)
         weights = weights if plan.factors is None else weights * plan.factors[y]
     keys = find_cases(X, y, first=number << 32).keys if plan.keyed else None
-    rows = Encoded(encode_rows(X, plan.agreed), y, weights, keys)
+    rows = Encoded(encode_rows(X, plan.layout), y, weights, keys)
     held = np.full(len(y), held_share == 1) if keys is None else scattered(keys, plan.seed) < held_share
-    counts = weights > 0
-    training = counts & ~held
-    return rows if training.all() else rows.take(training), rows.take(np.flatnonzero(counts & held)), paired
+    has_weight = weights > 0
+    training = has_weight & ~held
+    held_rows = rows.take(np.flatnonzero(has_weight & held))
+    return rows if training.all() else rows.take(training), held_rows, paired
