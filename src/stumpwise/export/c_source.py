@@ -1,4 +1,8 @@
-"""A model as one C99 file: tables, and the few functions in model.c.jinja that walk them."""
+"""A model as one C99 file: tables of its nodes and categories, and the few functions in model.c.jinja that walk them.
+
+The file needs only the standard library and allocates nothing, so it is safe to call from several threads. It refuses
+to compile under -ffast-math, which changes how NaN compares.
+"""
 
 import math
 import re
@@ -13,6 +17,7 @@ import numpy as np
 from stumpwise.export.portable import Input, Portable, without_nul
 from stumpwise.models.temperature import FAINT
 
+# How each byte is written in a string literal.
 # Octal escapes leave no way to end a string, open a comment, or spell a trigraph.
 _BYTES = [chr(byte) if re.fullmatch(rb"[\w .,:;<>=+()&-]", bytes([byte])) else f"\\{byte:03o}" for byte in range(256)]
 
@@ -20,11 +25,13 @@ _BYTES = [chr(byte) if re.fullmatch(rb"[\w .,:;<>=+()&-]", bytes([byte])) else f
 def to_c(model: Portable, name: str) -> str:
     """Every public name starts with `name`, so that a program can link several models."""
     prefix = re.sub(r"\W", "_", name, flags=re.ASCII)
+    if not prefix[:1].isalpha():
+        prefix = f"model_{prefix}"
     environment = jinja2.Environment(trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined)
-    environment.filters |= {"literal": _literal, "listed": _listed}
+    environment.filters |= {"literal": _literal, "initializer": _initializer}
     schema, forest, leaves = model.schema, model.forest, model.forest.nodes["column"] < 0
     return environment.from_string(files(__package__).joinpath("model.c.jinja").read_text() + "\n").render(
-        prefix=prefix if prefix[:1].isalpha() else f"model_{prefix}",
+        prefix=prefix,
         model=model,
         link=model.link,
         faint=FAINT,
@@ -45,21 +52,27 @@ def _literal(value: Any) -> str:
         return "{" + ", ".join(map(_literal, value)) + "}"
     if not isinstance(value, float):
         return str(int(value))
-    # Only hexadecimal constants are certain to be read exactly.
-    return re.sub(r"\.?0*p", "p", value.hex()) if math.isfinite(value) else "INFINITY" if value > 0 else "-INFINITY"
+    if not math.isfinite(value):
+        return "INFINITY" if value > 0 else "-INFINITY"
+    # Only hexadecimal constants are certain to be read exactly. Their trailing zeros are dropped.
+    return re.sub(r"\.?0*p", "p", value.hex())
 
 
-def _listed(values: Iterable[Any], per_line: int) -> str:
-    literals = map(_literal, values)
-    return "{\n" + "".join(f"    {line},\n" for line in iter(lambda: ", ".join(islice(literals, per_line)), "")) + "}"
+def _initializer(values: Iterable[Any], per_line: int) -> str:
+    """The values of an array, between braces."""
+    literals, lines = map(_literal, values), []
+    while line := ", ".join(islice(literals, per_line)):
+        lines.append(f"    {line},\n")
+    return "{\n" + "".join(lines) + "}"
 
 
 def _sorted_codes(column: Input) -> list[tuple[Any, int]]:
     """In the order of strcmp, since UTF-8 sorts as code points do."""
-    return sorted((column.codes | column.gaps).items())
+    return sorted((column.codes | column.missing_texts).items())
 
 
 def _nodes(model: Portable) -> Iterable[tuple[Any, ...]]:
+    """Each node as the fields of the template's `struct node`: threshold, input, next, extra and missing_left."""
     nodes, leaf = model.forest.nodes, model.forest.nodes["column"] < 0
     fields = (
         nodes["threshold"],

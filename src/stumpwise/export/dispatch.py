@@ -1,6 +1,18 @@
-"""Writing a model in a form that runs without stumpwise. `FORMATS` lists the forms.
+"""Exporting a model: the file's suffix picks a writer from `FORMATS`, which turns a `Portable` into the file's bytes.
 
-Each has a module that writes it from a `Portable`, imported only when it is asked for, since its library may be absent.
+To add an export:
+
+1. Write a module beside this one, with a function from a `Portable` to the file's contents. `portable` says what the
+   file has to compute, and `c_source` is the shortest example. Raise a ValueError that gives the reason for any model
+   that the target cannot express; `export_model` says which export failed, and leaves any old file as it was.
+2. Give it a line in `FORMATS`, through a function that imports the module only when it is called, since its library
+   may be absent. `model.export` and `stumpwise export` then accept the suffix.
+3. Name it in the help of those two (estimators/persistence.py, estimators/scorecard.py and cli/export.py), and in
+   docs/deployment.md.
+4. Add a function that runs the file to `EVERY_RUNTIME` in tests/export/runtimes.py. The tests then compare its
+   predictions with the model's, for every kind of model and column.
+
+Another database is not a new export, but a class in `sql_dialects`.
 """
 
 import os
@@ -16,37 +28,44 @@ from stumpwise.runtime.files import atomic_write
 
 
 class ExportOptions(NamedTuple):
+    """What a writer may need besides the model. All but `name` are for SQL."""
+
     name: str  # of the file, without its suffix
-    table: str
-    keep: Sequence[str]
+    table: str  # that the query reads
+    keep: Sequence[str]  # the columns of that table that it returns beside the predictions
     dialect: SqlDialect
-    card: Card | None
-    n_reasons: int
+    card: Card | None  # if the model is a scorecard
+    n_reasons: int  # how many of the columns that cost a row most points to name
 
 
-def _onnx(model: Portable, options: ExportOptions) -> bytes:
+class ExportFormat(NamedTuple):
+    title: str  # what messages call it
+    write: Callable[[Portable, ExportOptions], bytes]
+
+
+def _write_onnx(model: Portable, options: ExportOptions) -> bytes:
     from stumpwise.export.onnx_graph import to_onnx
 
     return to_onnx(model)
 
 
-def _c(model: Portable, options: ExportOptions) -> bytes:
+def _write_c(model: Portable, options: ExportOptions) -> bytes:
     from stumpwise.export.c_source import to_c
 
     return to_c(model, options.name).encode()
 
 
-def _sql(model: Portable, options: ExportOptions) -> bytes:
+def _write_sql(model: Portable, options: ExportOptions) -> bytes:
     from stumpwise.export.sql_query import to_sql
 
     return to_sql(model, options.table, options.keep, options.dialect, options.card, options.n_reasons).encode()
 
 
-# By the file's suffix: what messages call the format, and its writer.
-FORMATS: dict[str, tuple[str, Callable[[Portable, ExportOptions], bytes]]] = {
-    ".onnx": ("ONNX", _onnx),
-    ".c": ("C", _c),
-    ".sql": ("SQL", _sql),
+# Every export, by the suffix of its file.
+FORMATS = {
+    ".onnx": ExportFormat("ONNX", _write_onnx),
+    ".c": ExportFormat("C", _write_c),
+    ".sql": ExportFormat("SQL", _write_sql),
 }
 
 
@@ -60,12 +79,13 @@ def export_model(
     reasons: int | None = None,
     points: bool = False,
 ) -> None:
-    """The suffix chooses the format. A SQL query reads `table`, and returns its columns `keep` beside the predictions.
+    """Write the model in the format that the path's suffix names.
 
-    A card's query always has its points, and may have `reasons`. With `points`, the other formats give a card's total
-    in place of the class.
+    A SQL query reads `table`, and returns its columns `keep` beside the predictions. A scorecard's query always returns
+    its points, and may return `reasons`. With `points`, the other formats give a card's total in place of the class.
     """
     file = Path(path)
+    # `Card.of` refuses any other model, if a scorecard's options were given for it.
     card = Card.of(model) if model.card or points or reasons is not None else None
     if file.suffix.lower() not in FORMATS:
         raise ValueError(f"cannot export to {path}: its name must end in {' or '.join(FORMATS)}")

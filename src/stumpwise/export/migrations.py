@@ -1,6 +1,7 @@
-"""Earlier formats of the model file, each brought up to today's. No other code knows of them.
+"""Earlier formats of the model file, each brought up to today's as it is loaded. No other code knows of them.
 
-Versions 2 to 4 only added optional entries.
+Every version stays readable. Versions 2 to 4 only added optional entries, and so need no step here; they got new
+numbers so that an older release refuses such a file instead of ignoring, say, its threshold.
 """
 
 from dataclasses import replace
@@ -13,22 +14,23 @@ from stumpwise.tree.forest import Forest
 Document = dict[str, Any]
 
 
-def migrated(document: Document) -> Document:
+def migrate_document(document: Document) -> Document:
+    """The document of any version, with the entries that today's has."""
     if document["version"] < 2:
-        document = _reading_exactly(document)
+        document = _from_version_1(document)
     if document["version"] < 5:
-        document = _without_notes(document)
+        document = _from_version_4(document)
     return document
 
 
-def _reading_exactly(document: Document) -> Document:
+def _from_version_1(document: Document) -> Document:
     """Version 1 did not tidy categories or words. To do so now would change its predictions for untidy rows."""
     known = ("count", "names", "categories", "times", "words", "markers")
     columns = {name: entry for name, entry in document["columns"].items() if name in known}
     return document | {"columns": columns | {"exact": True}}
 
 
-def _without_notes(document: Document) -> Document:
+def _from_version_4(document: Document) -> Document:
     """Up to version 4, all but the trees was in the untyped entry `notes`.
 
     A blend had its terms only as trees, in its first rounds. They stay so, which keeps its sums to the last bit.
@@ -60,10 +62,11 @@ def _additive_entries(document: Document) -> Document:
 
 
 def _with_file(columns: Document, table: Document, spellings: dict[str, str]) -> Document:
+    """The entry `columns`, with the description of the training file that used to be in the notes."""
     file = table | {"kinds": [kind for _, kind in table["features"]], "class_spellings": spellings}
     return columns | {"file": file, "target_unit": table.get("target_unit", "")}
 
 
 def migrated_objects(model: Model) -> Model:
-    """One that was pickled as it was, since it boosts a learner of the user's own."""
+    """A model that was pickled as objects, since it boosts a learner of the user's own, and may still have notes."""
     return replace(model, n_rows=vars(model).get("notes", {}).get("training_rows", model.n_rows))

@@ -1,4 +1,9 @@
-"""The entries of the model file that hold the terms. They are plain lists, so that a person can read them."""
+"""The entries of the model file that hold arrays, trees and terms.
+
+Each has a `write_` function and a `read_` function. A reader trusts nothing: it checks every length against what the
+file really holds before it makes anything of that size, so loading takes memory in proportion to the file. A `name`
+argument is the entry's, for messages.
+"""
 
 from typing import Any
 
@@ -14,8 +19,7 @@ from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 from stumpwise.tree.structs import NODE
 
-# MERGED export.arrays: Arrays inside the model file: a JSON list when short enough to read, and packed bytes when long.
-
+# Arrays: a JSON list when short enough to read, and packed bytes when long.
 
 LONGEST_LIST = 1000
 _TYPES = ("uint8", "int16", "int32", "float32", "float64")  # narrowest first; all are exact as float64
@@ -23,23 +27,26 @@ _INFINITIES = {np.inf: "inf", -np.inf: "-inf"}
 
 
 def write_array(array: Array) -> Any:
+    """A list, or a long array as base64 of the narrowest type that holds its values exactly."""
     values = np.ravel(array.view(np.uint8) if array.dtype == bool else array)
     if len(values) <= LONGEST_LIST:
         listed = values.tolist()
         return [_INFINITIES.get(value, value) for value in listed] if np.isinf(values).any() else listed
+    # The first few values rule most types out cheaply.
     name = next(name for name in _TYPES if _holds(name, values[:64]) and _holds(name, values))
-    return {"type": name, "base64": write_bytes(values.astype(_little(name), copy=False))}
+    return {"type": name, "base64": _write_base64(values.astype(_little_endian(name), copy=False))}
 
 
-def write_bytes(array: Array) -> str:
+def _write_base64(array: Array) -> str:
     return pybase64.b64encode_as_string(np.ravel(array).data)
 
 
-def _little(name: str) -> np.dtype:
+def _little_endian(name: str) -> np.dtype:
     return np.dtype(name).newbyteorder("<")
 
 
 def _holds(name: str, values: Array) -> bool:
+    """Whether the type of this name holds all the values, to the bit."""
     if name in ("float64", values.dtype.name):
         return True
     bits = f"u{values.itemsize}"  # so that -0.0 is not 0
@@ -47,11 +54,11 @@ def _holds(name: str, values: Array) -> bool:
         return np.array_equal(values.astype(name).astype(values.dtype).view(bits), values.view(bits))
 
 
-def read_stored(entry: Any, name: str, count: int | None = None, infinite: bool = False) -> Array:
+def _read_array(entry: Any, name: str, count: int | None = None, infinite: bool = False) -> Array:
     """Values in the type that the file has them in, `count` of them if that is given."""
     if isinstance(entry, dict):
         require(entry["type"] in _TYPES, f"{name} is packed in an unknown type")
-        values = np.frombuffer(read_bytes(entry["base64"], name), _little(entry["type"]))
+        values = np.frombuffer(_read_base64(entry["base64"], name), _little_endian(entry["type"]))
     else:
         require(isinstance(entry, list), f"{name} is not a list")
         if str in (types := set(map(type, entry))):
@@ -67,12 +74,14 @@ def read_stored(entry: Any, name: str, count: int | None = None, infinite: bool 
 
 
 def read_numbers(entry: Any, name: str, count: int | None = None, infinite: bool = False) -> Array:
-    return read_stored(entry, name, count, infinite).astype(np.float64)
+    return _read_array(entry, name, count, infinite).astype(np.float64)
 
 
-def read_whole(entry: Any, name: str, count: int | None = None, low: int = 0, high: int = 2**31 - 1) -> Array:
-    """Integers, which may be of a narrow type."""
-    values = read_stored(entry, name, count)
+def _read_narrow_integers(
+    entry: Any, name: str, count: int | None = None, low: int = 0, high: int = 2**31 - 1
+) -> Array:
+    """Integers from `low` to `high`, left in a narrow type if the file has them in one."""
+    values = _read_array(entry, name, count)
     whole = values.dtype.kind != "f" or (values == np.floor(values)).all()
     require(
         whole and (not len(values) or low <= values.min().item() <= values.max().item() <= high),
@@ -82,18 +91,18 @@ def read_whole(entry: Any, name: str, count: int | None = None, low: int = 0, hi
 
 
 def read_integers(entry: Any, name: str, count: int | None = None, low: int = 0, high: int = 2**31 - 1) -> Array:
-    return read_whole(entry, name, count, low, high).astype(np.int64)
+    """Integers from `low` to `high`, as int64."""
+    return _read_narrow_integers(entry, name, count, low, high).astype(np.int64)
 
 
-def read_bytes(text: Any, name: str) -> bytearray:
+def _read_base64(text: Any, name: str) -> bytearray:
     try:
         return pybase64.b64decode_as_bytearray(text, validate=True)
     except (ValueError, TypeError):
         raise ValueError(f"{name} is not valid base64") from None
 
 
-# MERGED export.forest_entries: The entries of the model file that hold the trees.
-
+# Trees: an array for each field, with a value for each node, split or leaf that has the field.
 
 _BLOCK = 1 << 16  # cells of statistics at a time, so that their places stay in the cache
 
@@ -106,7 +115,7 @@ def write_forest(forest: Forest) -> dict[str, Any]:
     return {
         "nodes": {"column": write_array(column)} | {name: write_array(nodes[name]) for name in ("rows", "weight")},
         "splits": {name: write_array(splits[name]) for name in ("left", "threshold", "missing_left", "gain")},
-        "category_sets": {"bytes": forest.sets.shape[1], "base64": write_bytes(forest.sets[sets[sets >= 0]])},
+        "category_sets": {"bytes": forest.sets.shape[1], "base64": _write_base64(forest.sets[sets[sets >= 0]])},
         "leaves": {
             "width": forest.values.shape[1],
             "output": write_array(nodes["output"][leaves]),
@@ -117,6 +126,7 @@ def write_forest(forest: Forest) -> dict[str, Any]:
 
 
 def _write_statistics(stats: Array) -> dict[str, Any]:
+    """Most cells are 0, so only the others are listed: their `values`, and the `gaps` between their places."""
     cells, last = stats.ravel(), 0
     gaps, values = [np.empty(0, np.uint8)], [cells[:0]]
     for start in range(0, len(cells), _BLOCK):
@@ -133,9 +143,12 @@ def _write_statistics(stats: Array) -> dict[str, Any]:
 
 
 def read_forest(document: dict[str, Any], schema: Schema, link: Link) -> Forest:
-    """Every size is checked against what the file really holds before anything of that size is made."""
+    """The trees of a document. Whether their nodes form trees is left to `validation`."""
     sizes = read_integers(document["trees"]["sizes"], "trees.sizes", low=1)
-    column = read_whole(document["nodes"]["column"], "nodes.column", int(sizes.sum()), -1, schema.n_features - 1)
+    column = _read_narrow_integers(
+        document["nodes"]["column"], "nodes.column", int(sizes.sum()), -1, schema.n_features - 1
+    )
+    # The file does not number the sets: each split on a column of categories has the next.
     nodes, on_sets = _read_nodes(document, column), np.flatnonzero(np.isin(column, list(schema.categories)))
     nodes["category_set"][on_sets] = np.arange(len(on_sets))
     return Forest(
@@ -153,41 +166,48 @@ def _read_nodes(document: dict[str, Any], column: Array) -> Array:
     nodes = np.zeros(count, NODE)
     nodes["column"], nodes["category_set"] = column, -1
     for name in ("rows", "weight"):
-        nodes[name] = read_stored(document["nodes"][name], f"nodes.{name}", count)
-    nodes["left"][splits] = read_whole(entry["left"], "splits.left", len(splits))
-    nodes["threshold"][splits] = read_stored(entry["threshold"], "splits.threshold", len(splits), infinite=True)
-    nodes["missing_left"][splits] = read_whole(entry["missing_left"], "splits.missing_left", len(splits), high=1)
-    nodes["gain"][splits] = read_stored(entry["gain"], "splits.gain", len(splits))
+        nodes[name] = _read_array(document["nodes"][name], f"nodes.{name}", count)
+    nodes["left"][splits] = _read_narrow_integers(entry["left"], "splits.left", len(splits))
+    nodes["threshold"][splits] = _read_array(entry["threshold"], "splits.threshold", len(splits), infinite=True)
+    nodes["missing_left"][splits] = _read_narrow_integers(
+        entry["missing_left"], "splits.missing_left", len(splits), high=1
+    )
+    nodes["gain"][splits] = _read_array(entry["gain"], "splits.gain", len(splits))
     return nodes
 
 
-def _width(entry: dict[str, Any], *allowed: int) -> int:
+def _read_width(entry: dict[str, Any], *allowed: int) -> int:
     require(type(entry["width"]) is int and entry["width"] in allowed, "a width does not fit its classes")
     return entry["width"]
 
 
 def _read_leaves(entry: dict[str, Any], nodes: Array, leaves: Array, n_scores: int) -> Array:
-    width = _width(entry, 1, n_scores)
-    nodes["output"][leaves] = read_whole(entry["output"], "leaves.output", len(leaves), high=n_scores - width)
-    listed = read_stored(entry["values"], "leaves.values", len(leaves) * width)
+    width = _read_width(entry, 1, n_scores)
+    nodes["output"][leaves] = _read_narrow_integers(
+        entry["output"], "leaves.output", len(leaves), high=n_scores - width
+    )
+    listed = _read_array(entry["values"], "leaves.values", len(leaves) * width)
     values = np.zeros((len(nodes), width))
     values[leaves] = listed.reshape(-1, width)
     return values
 
 
 def _read_sets(entry: dict[str, Any], count: int) -> Array:
-    size, bits = entry["bytes"], read_bytes(entry["base64"], "category_sets")
+    size, bits = entry["bytes"], _read_base64(entry["base64"], "category_sets")
+    smallest = 1 if count else 0
     require(
-        type(size) is int and (count > 0) <= size <= MOST_CATEGORIES // 8 + 1 and len(bits) == count * size,
+        type(size) is int and smallest <= size <= MOST_CATEGORIES // 8 + 1 and len(bits) == count * size,
         "its category sets do not fit its splits",
     )
     return np.frombuffer(bits, np.uint8).reshape(count, size)
 
 
 def _read_statistics(entry: dict[str, Any], n_nodes: int, n_classes: int) -> Array:
-    width = _width(entry, 0, 1, *((2, n_classes) if n_classes else ()))
-    gaps = read_whole(entry["gaps"], "statistics.gaps")
-    values = read_stored(entry["values"], "statistics.values", len(gaps))
+    # A node holds nothing, its targets' variance, or each class's share of the weight.
+    widths = (0, 1, 2, n_classes) if n_classes else (0, 1)
+    width = _read_width(entry, *widths)
+    gaps = _read_narrow_integers(entry["gaps"], "statistics.gaps")
+    values = _read_array(entry["values"], "statistics.values", len(gaps))
     require(values.min(initial=0) >= 0 and (width == 1 or values.max(initial=0) < 2), "a statistic is out of range")
     stats, last = np.zeros((n_nodes, width), np.float32 if width > 1 else np.float64), 0
     for start in range(0, len(gaps), _BLOCK):
@@ -198,8 +218,7 @@ def _read_statistics(entry: dict[str, Any], n_nodes: int, n_classes: int) -> Arr
     return stats
 
 
-# MERGED export.term_entries: The entries of the model file that hold the terms. They are plain lists, so that a person
-# can read them.
+# Terms and scorecards: always plain lists, so that a person can read them.
 
 
 def write_term(term: Term) -> dict[str, Any]:

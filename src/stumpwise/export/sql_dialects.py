@@ -1,4 +1,8 @@
-"""What differs between databases: how they spell names, text and numbers, read a cell, and are made to fail."""
+"""What differs between databases: how they write names, text and numbers, read a cell, and are made to fail.
+
+To add a database, subclass `SqlDialect` and list it in `DIALECTS`. For models that read free text it also needs a word
+finder, in `sql_inputs`.
+"""
 
 import math
 import re
@@ -17,10 +21,13 @@ def _with_exponent(text: str) -> str:
 
 
 class SqlDialect:
-    """What SQLite and DuckDB both run. Arguments called `cell` or `text` are SQL expressions."""
+    """The default dialect, which SQLite and DuckDB both run.
+
+    Arguments called `cell`, `text` or `otherwise` are SQL expressions. The last serves where there is no number.
+    """
 
     title = "SQLite and DuckDB"
-    most_columns = 2000
+    most_columns = 2000  # in one SELECT
     quote = '"'
     row = ""  # before each row of VALUES
 
@@ -30,7 +37,7 @@ class SqlDialect:
         return self.quote + without_nul(name).replace(self.quote, 2 * self.quote) + self.quote
 
     def folded_name(self, name: str) -> bytes:
-        """The same for names that the database takes for one."""
+        """A key that is equal for names that the database cannot tell apart."""
         return name.encode().lower()
 
     def literal(self, value: str | float) -> str:
@@ -49,6 +56,7 @@ class SqlDialect:
         if 0 < abs(value) < 1e-80 or abs(value) > 1e80:  # where its powers of ten are least exact
             step = 2.0**200 if abs(value) > 1 else 2.0**-200
             return f"({self.number(value / step)} * {self.number(step)})"
+        # The shortest decimal will do only if it lies so near the double that a slightly wrong parser still finds it.
         if value and abs(Fraction(repr(value)) - Fraction(value)) > math.ulp(value) / 8:
             return _with_exponent(f"{value:.18g}")
         return _with_exponent(repr(value))
@@ -95,6 +103,8 @@ class DuckDb(SqlDialect):
 
 
 class _Server(SqlDialect):
+    """What PostgreSQL and MySQL have in common."""
+
     def exp(self, power: str) -> str:
         return f"EXP(GREATEST(LEAST({power}, 700), -700))"  # a result out of a double's range would be an error
 
@@ -104,7 +114,7 @@ class PostgreSql(_Server):
     most_columns = 1600
 
     def folded_name(self, name: str) -> bytes:
-        return name.encode()[:63]
+        return name.encode()[:63]  # quoted names keep their case, but longer ones are cut
 
     def _string(self, value: str) -> str:
         # An E string means the same whatever standard_conforming_strings says.
@@ -137,6 +147,8 @@ class PostgreSql(_Server):
 
 
 class MySql(_Server):
+    """MySQL itself, and not MariaDB."""
+
     title = "MySQL"
     most_columns = 1000  # of a step that spills to disk
     quote = "`"
@@ -186,4 +198,4 @@ DIALECTS = {"sqlite": Sqlite(), "duckdb": DuckDb(), "postgresql": PostgreSql(), 
 def dialect_named(name: str | None) -> SqlDialect:
     if name not in (None, *DIALECTS):
         raise ValueError(f"dialect must be one of {', '.join(DIALECTS)}, not {name!r}")
-    return DIALECTS[name] if name else SqlDialect()
+    return SqlDialect() if name is None else DIALECTS[name]

@@ -1,4 +1,8 @@
-"""Checks on a model in a file. Kernels index without checking, so nothing reaches them that has not passed these."""
+"""Checks on a model that is read from a file, or is about to be written to one.
+
+Kernels index without checking, so nothing from a file reaches them that has not passed these. The lengths and ranges of
+single arrays are checked as they are read, in `model_entries`. Each message completes "cannot load the model PATH: ".
+"""
 
 from typing import get_args
 
@@ -20,6 +24,7 @@ def require(condition: object, problem: str) -> None:
 
 
 def _distinct(values: tuple[object, ...], *types: type) -> bool:
+    """Whether the values all differ, and each is of exactly one of these types."""
     return set(map(type, values)) <= set(types) and len(set(values)) == len(values)
 
 
@@ -41,12 +46,13 @@ def check_schema(schema: Schema) -> None:
             len(values) <= MOST_CATEGORIES and _distinct(values, str, int, float, bool), "its categories are damaged"
         )
     require(all(_distinct(words, str) for words in schema.words.values()), "its words are damaged")
-    _check_reading(schema)
+    _check_text_rules(schema)
     if schema.file:
         _check_file(schema.file, schema.n_columns)
 
 
-def _check_reading(schema: Schema) -> None:
+def _check_text_rules(schema: Schema) -> None:
+    """The schema's optional entries, which say how cells are read."""
     columns = range(schema.n_columns)
     if (keys := schema.keys) is not None:
         require(
@@ -97,7 +103,7 @@ def check_link(link: Link) -> None:
 
 
 def check_model(model: Model) -> None:
-    """What the lengths and ranges of single arrays, which are checked as they are read, do not settle."""
+    """Check that the model's parts fit each other. The schema and the link have been checked already."""
     link, forest = model.link, model.learners
     assert isinstance(forest, Forest)
     if len(forest):
@@ -123,7 +129,8 @@ def check_model(model: Model) -> None:
 def _check_terms(model: Model, forest: Forest) -> None:
     link = model.link
     adds_up = link.combine == "sum" and link.multi_class == "native" and not link.task.many_labels
-    takes_terms = "additive_share" in link.algorithm.parameters or not (model.terms or len(forest))
+    is_constant = not (model.terms or len(forest))
+    takes_terms = "additive_share" in link.algorithm.parameters or is_constant
     require(adds_up and takes_terms and forest.values.shape[1] == 1, "its terms do not fit its algorithm")
     for term in model.terms:
         require(np.abs(term.values).max() < _LARGEST, "a term's value is out of range")
@@ -131,7 +138,7 @@ def _check_terms(model: Model, forest: Forest) -> None:
 
 
 def _check_trees(model: Model, forest: Forest) -> None:
-    _check_links(forest)
+    _check_children(forest)
     nodes = forest.nodes
     for values in (nodes["rows"], nodes["weight"], model.weights):
         require(values.min() > 0 and values.max() < _LARGEST, "a weight or a count of rows is out of range")
@@ -140,11 +147,11 @@ def _check_trees(model: Model, forest: Forest) -> None:
     require(model.rounds[0] == 0 and np.isin(np.diff(model.rounds), (0, 1)).all(), "its rounds are out of order")
 
 
-def _check_links(forest: Forest) -> None:
+def _check_children(forest: Forest) -> None:
     """Every node but a root is the child of exactly one earlier node of its own tree."""
     nodes = forest.nodes
     splits = np.flatnonzero(nodes["column"] >= 0)
-    counts = np.diff(np.searchsorted(splits, forest.starts))
+    counts = np.diff(np.searchsorted(splits, forest.starts))  # of the splits in each tree
     left, ends = forest.starts[:-1].repeat(counts) + nodes["left"][splits], forest.starts[1:].repeat(counts)
     require(((left > splits) & (left + 1 < ends)).all(), "a node's children lie outside its tree")
     parents = np.bincount(np.concatenate([left, left + 1, forest.starts[:-1]]), minlength=len(nodes))
