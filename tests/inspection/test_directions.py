@@ -7,13 +7,13 @@ from scipy.sparse import csr_array
 from stumpwise.data.schema import Schema
 from stumpwise.inspection import report
 from stumpwise.inspection.partial_dependence import curves
-from stumpwise.inspection.terms import directions, trend
+from stumpwise.inspection.terms import column_directions, describe_trend
 from stumpwise.models.terms import Axis, Term
 
 
 def found(model, X, sought=None):
     own = curves(model.model_, model.model_.schema.encode(X), votes=True)
-    return {one.name: one for one in directions(model.model_, own, 20, sought)}
+    return {one.name: one for one in column_directions(model.model_, own, 20, sought)}
 
 
 def test_planted_shapes_are_named():
@@ -96,9 +96,9 @@ def curve(heights, rows):
     ],
 )
 def test_only_a_curve_that_rises_is_said_to(heights, rows, expected):
-    assert trend(curve(heights, rows), Schema(1), 0) == expected
+    assert describe_trend(curve(heights, rows), Schema(1), 0) == expected
     opposite = expected.replace("rises", "falls").replace("falls and", "rises and").replace("highest", "lowest")
-    assert trend(curve(heights, rows).scaled(-1e200), Schema(1), 0) == opposite
+    assert describe_trend(curve(heights, rows).scaled(-1e200), Schema(1), 0) == opposite
 
 
 def test_no_single_rows_value_is_quoted():

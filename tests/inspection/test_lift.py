@@ -24,7 +24,7 @@ def test_each_line_of_the_table_is_what_a_model_with_that_threshold_does(label, 
     model = booster("two", threshold=threshold).fit(X, y)
     model._adopt(replace(model.model_, costs=tuple(10 if name == label else 2 for name in model.classes_)))
     sample = model._sample(X, y)
-    sought = deciding.sought_class(sample)
+    sought = deciding.class_of_interest(sample)
     table = deciding.threshold_table(sample, sought)
     assert model.classes_[sought] == label and len(table) > 4
     assert [line.threshold for line in table if line.own] == [threshold or 0.5]

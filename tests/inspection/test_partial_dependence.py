@@ -11,7 +11,7 @@ from sklearn.naive_bayes import GaussianNB
 
 from stumpwise import AdaBoostRegressorCV, AdditiveClassifier
 from stumpwise.inspection import partial_dependence as dependence
-from stumpwise.inspection.partial_dependence import accounted, curves
+from stumpwise.inspection.partial_dependence import curves, variance_explained
 from stumpwise.tree.predictor import Predictor
 
 BLENDS = [
@@ -147,7 +147,7 @@ def test_words_times_and_sparse_columns_have_curves():
     for share in (0, 0.5):
         model, encoded = fitted(booster("amount", text_features=["note"], additive_share=share, **options), X, y)
         found = check_curves(model, encoded)
-        assert distance(curves(model), found) < 0.1 and accounted(model, found, encoded)[1] > 0.99
+        assert distance(curves(model), found) < 0.1 and variance_explained(model, found, encoded)[1] > 0.99
     X = csr_array(random.integers(-2, 3, (200, 5)) * (random.random((200, 5)) < 0.4), dtype=float)
     y = (X[:, [0]] * X[:, [1]] + X[:, [2]]).toarray()[:, 0]
     check_curves(*fitted(booster("amount", categorical_features=[2], **options), X, y))
@@ -168,7 +168,7 @@ def test_the_planted_pair_leads_although_its_columns_do_nothing_alone():
     y = X[:, 2:8].sum(axis=1) + 3 * np.sign(X[:, 0]) * np.sign(X[:, 1])
     model, X = fitted(booster("amount", algorithm="squared", max_depth=5, n_estimators=100, learning_rate=0.2), X, y)
     for found in (curves(model), curves(model, X)):
-        alone, together = accounted(model, found, X)
+        alone, together = variance_explained(model, found, X)
         assert found.terms[0].features == (0, 1) and alone < 0.5 and together > 0.9
 
 
@@ -176,7 +176,7 @@ def test_stumps_have_no_pairs_and_need_no_rows():
     X, y = mixed("two")
     model, X = fitted(booster("two", n_estimators=30), X[["a", "noise"]], y)
     found, exact = curves(model), curves(model, X)
-    assert not pairs(found) and accounted(model, found, X) == pytest.approx((1, 1))
+    assert not pairs(found) and variance_explained(model, found, X) == pytest.approx((1, 1))
     for j, term in columns(exact).items():
         np.testing.assert_array_equal(columns(found)[j].rows, term.rows)
         np.testing.assert_allclose(columns(found)[j].values, term.values, atol=1e-12)
@@ -189,7 +189,7 @@ def test_the_share_accounted_for_is_of_the_variance_of_the_scores():
         for term in terms.values():
             left -= term.values[tuple(axis.bins(X[:, axis.feature]) for axis in term.axes)]
         expected.append(1 - left.var(axis=0).sum() / scores(model, X).var(axis=0).sum())
-    assert accounted(model, found, X) == pytest.approx(expected) and expected[0] < expected[1] < 1
+    assert variance_explained(model, found, X) == pytest.approx(expected) and expected[0] < expected[1] < 1
 
 
 def test_a_model_without_trees_is_its_own_terms():
@@ -212,7 +212,7 @@ def test_a_column_that_no_tree_tests_keeps_its_standard_error():
 def test_a_model_that_splits_nothing_has_no_curves():
     model, X = fitted(booster("amount", algorithm="squared"), np.ones((5, 1)), np.arange(5.0))
     for found in (curves(model), curves(model, X)):
-        assert found.base == pytest.approx(2) and not found.terms and accounted(model, found, X) == (1, 1)
+        assert found.base == pytest.approx(2) and not found.terms and variance_explained(model, found, X) == (1, 1)
 
 
 @pytest.mark.parametrize(
@@ -243,5 +243,6 @@ def test_without_rows_the_searched_model_of_ames_is_near_too(table):
     model, X = fitted(AdaBoostRegressorCV(random_state=0), *table("ames.csv.gz"))
     exact = curves(model, X)
     assert (
-        distance(curves(model), exact) < 0.05 and 0.85 < accounted(model, exact, X)[0] < accounted(model, exact, X)[1]
+        distance(curves(model), exact) < 0.05
+        and 0.85 < variance_explained(model, exact, X)[0] < variance_explained(model, exact, X)[1]
     )

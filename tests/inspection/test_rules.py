@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.problem import make_problem
 from stumpwise.boosting.train import train
-from stumpwise.inspection.formatting import sides
+from stumpwise.inspection.formatting import threshold_sides
 from stumpwise.inspection.rules import rules
 from stumpwise.inspection.scorecard import scorecard
 
@@ -130,7 +130,10 @@ def test_values_read_as_they_were_given(values, test):
 
 
 def test_close_thresholds_get_the_digits_that_tell_them_apart():
-    assert [low for low, _ in sides([0.12345671234567, 0.12345672234567], "number")] == ["≤ 0.12345671", "≤ 0.12345672"]
+    assert [low for low, _ in threshold_sides([0.12345671234567, 0.12345672234567], "number")] == [
+        "≤ 0.12345671",
+        "≤ 0.12345672",
+    ]
 
 
 def test_words_are_named():

@@ -1,4 +1,8 @@
-"""What each plot shows, as plain data. `marks` says how it is drawn."""
+"""What each plot shows, as plain data: a `Chart` of lines, some `Bars` or a `HeatMap`.
+
+Nothing here knows how it will be drawn. `drawing` lays a picture out, and then `plots` paints it with matplotlib or the
+report as SVG. So a new plot is one function here that returns a `Picture`, and both can show it.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,28 +18,24 @@ from stumpwise.inspection.formatting import TIME_UNITS
 from stumpwise.inspection.importance import importance
 from stumpwise.inspection.labelled_rows import LabelledRows
 from stumpwise.inspection.margins import margins
-from stumpwise.inspection.scorecard import MOST_SCORES, Steps, most_moved, scorecard
+from stumpwise.inspection.scorecard import MOST_SCORES, Steps, most_moved_scores, scorecard
 from stumpwise.inspection.trace import Trace, staged_errors, trace
 from stumpwise.models import metrics
-from stumpwise.models.model import Model, Round
+from stumpwise.models.model import Link, Model, Round
 from stumpwise.models.terms import Axis, Term
-from stumpwise.models.thresholds import Outcomes, costs_of, outcomes
+from stumpwise.models.thresholds import Outcomes, outcomes
 from stumpwise.runtime.types import Array
 from stumpwise.tree.term_trees import term_trees
 
-# MERGED inspection.charts: What each plot shows, as plain data. `marks` says how it is drawn.
-
-
-# MERGED inspection.charts: What each plot shows, as plain data. `marks` says how it is drawn.
-
-
 # Okabe and Ito's colours, which stay apart for colour-blind readers, and two more.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a5195", "#8c6d31", "#b5ad1f", "#333333")
-GUIDE = "#777777"
-POINTS = 400  # on a curve
-_BARS = 15
-_GROUPS, _GROUP_ROWS = 20, 10  # in place of a dot for each row
-_LARGEST, SHORTEST = 1e300, 1e-300  # a value on an axis, and an axis: beyond these, margins overflow or ticks underflow
+GUIDE_COLOUR = "#777777"
+_CURVE_POINTS = 400  # on a curve
+_DAY = 86400
+_BARS = 15  # the most in one picture
+_GROUPS, _GROUP_ROWS = 20, 10  # the most groups, and their fewest rows, that stand in for a dot for each row
+_LARGEST = 1e300  # value on an axis; beyond it, the picture's margins overflow
+SHORTEST_AXIS = 1e-300  # length of an axis; below it, the ticks underflow
 
 
 class Series(NamedTuple):
@@ -85,96 +85,104 @@ def drawable(values: Array) -> Array:
     return np.abs(values) <= np.float64(_LARGEST)
 
 
+# How a model does on some rows.
+
+
 def _diagonal(name: str, low: float = 0.0, high: float = 1.0) -> Series:
     return Series(name, np.array([low, high]), np.array([low, high]), "dashed")
 
 
 def errors_chart(training: LabelledRows | None, *others: LabelledRows) -> Chart:
     """The error after each round, and the bounds on the training error where they hold."""
-    model, series, guides = (training or others[0]).model, [], []
+    model, errors, bounds = (training or others[0]).model, [], []
     link = model.link
     before = [Round([], 0.0, 0.0)] if model.terms or not model.n_rounds else []  # terms have an error before any round
-    if training and (before or link.multi_class != "native"):
+    if training and (before or link.multi_class != "native"):  # no one trace has the whole model's training error
         others = (training, *others)
         training = None
     if training:
         replayed = trace(training)
         assert isinstance(replayed, Trace)
-        series.append((training.name, replayed.train_error))
+        errors.append((training.name, replayed.train_error))
         for name, bound, style in ("bound", replayed.bound, "dashed"), ("exp bound", replayed.edge_bound, "dotted"):
             if bound is not None and len(shown := np.flatnonzero(bound <= 1)):
-                guides.append(Series(name, shown + 1, bound[shown], style))
+                bounds.append(Series(name, shown + 1, bound[shown], style))
     for sample in others:
         data = Dataset(sample.X, sample.y, np.ones(len(sample.y)))
-        unmoved = replace(sample.model.link, threshold=None)  # as in the trace: the bounds are about the vote
-        series.append(
-            (sample.name, staged_errors(unmoved, before + sample.model.all_rounds(), data, term_trees(sample.model))[0])
-        )
-    regression = not link.task.has_classes
-    lines = [
-        Series(
-            name,
-            np.arange(len(y)) + 1 - len(before),
-            np.sqrt(y) if regression else y,
-            "marked" if len(y) <= 20 else "line",
-        )
-        for name, y in series
-    ]
-    metric = "root mean squared error" if regression else "labels wrong" if link.task.many_labels else "error"
+        by_vote = replace(sample.model.link, threshold=None)  # as in the trace: the bounds are about the vote
+        staged, _ = staged_errors(by_vote, before + sample.model.all_rounds(), data, term_trees(sample.model))
+        errors.append((sample.name, staged))
+    regression, lines = not link.task.has_classes, []
+    for name, y in errors:
+        rounds = np.arange(len(y)) + 1 - len(before)
+        lines.append(Series(name, rounds, np.sqrt(y) if regression else y, "marked" if len(y) <= 20 else "line"))
+    return Chart("Error by round", "round", _error_name(link), lines + bounds, "count", shares=not regression)
+
+
+def _error_name(link: Link) -> str:
     if link.threshold is not None:
-        metric = "error without the threshold"
-    return Chart("Error by round", "round", metric, lines + guides, "count", not regression)
+        return "error without the threshold"
+    if not link.task.has_classes:
+        return "root mean squared error"
+    return "labels wrong" if link.task.many_labels else "error"
 
 
 def margins_chart(*samples: LabelledRows) -> Chart:
+    """The share of the rows at or below each margin, as a step function."""
     series = []
     for sample in samples:
         ordered = np.sort(margins(sample.model, sample.raw_scores, sample.y), axis=None)
-        at = np.unique(np.linspace(0, len(ordered), POINTS).round().astype(int))
+        at = np.unique(np.linspace(0, len(ordered), _CURVE_POINTS).round().astype(int))
         shares = at / len(ordered)
         series.append(Series(sample.name, ordered[at[1:] - 1].repeat(2), shares.repeat(2)[1:-1]))
     zero = Series("", np.zeros(2), np.array([0.0, 1.0]), "dashed")
     return Chart("Margins", "margin (wrong below 0)", "rows at or below it", [*series, zero], shares=True)
 
 
-def _questions(sample: LabelledRows, sought: int | None) -> Iterator[tuple[str, Array, Array]]:
-    """Each class or label that is worth a curve: its name, which rows have it, and their log probabilities."""
+def _class_scores(sample: LabelledRows, positive_class: int | None) -> list[tuple[str, Array, Array]]:
+    """Each class or label that is worth a curve: its name, which rows have it, and their log probabilities.
+
+    It must have rows on both sides. Too many to tell apart are pooled. Of two classes, only the `positive_class` is
+    taken, which is by default the second.
+    """
     link, names, y = sample.model.link, formatting.class_names(sample.model), sample.y
     if not link.task.has_classes:
         raise ValueError("ROC and calibration are about classes. For regression, plot predictions against targets")
-    logs = link.log_probabilities(sample.raw_scores)
-    for k in [1 if sought is None else sought] if link.task.one_class_each and len(names) == 2 else range(len(names)):
-        yield names[k], y[:, k] if y.ndim == 2 else y == k, logs[:, k]
-
-
-def curves(sample: LabelledRows, sought: int | None) -> list[tuple[str, Array, Array]]:
-    """Those with rows on both sides, pooled if there are too many. Of two classes, the `sought` or the second."""
-    found = [curve for curve in _questions(sample, sought) if curve[1].any() and not curve[1].all()]
+    classes: Sequence[int] = range(len(names))
+    if link.task.one_class_each and len(names) == 2:
+        classes = [1 if positive_class is None else positive_class]
+    logs, found = link.log_probabilities(sample.raw_scores), []
+    for k in classes:
+        positive = y[:, k] if y.ndim == 2 else y == k
+        if positive.any() and not positive.all():
+            found.append((names[k], positive, logs[:, k]))
     if len(found) <= MOST_SCORES:
         return found
-    _, positive, logs = zip(*found, strict=True)
-    return [(f"all {len(found)} pooled", np.concatenate(positive), np.concatenate(logs))]
+    _, all_positive, all_logs = zip(*found, strict=True)
+    return [(f"all {len(found)} pooled", np.concatenate(all_positive), np.concatenate(all_logs))]
 
 
-def roc_chart(sample: LabelledRows, sought: int | None = None) -> Chart:
+def roc_chart(sample: LabelledRows, positive_class: int | None = None) -> Chart:
     series = []
-    for name, positive, logs in curves(sample, sought):
+    for name, positive, logs in _class_scores(sample, positive_class):
         false, true = metrics.roc_points(positive, logs)
-        along = np.searchsorted(false + true, np.linspace(0, 2, POINTS))
+        # Thin the points evenly along the curve, keeping the one before each so that corners stay sharp.
+        along = np.searchsorted(false + true, np.linspace(0, 2, _CURVE_POINTS))
         at = np.unique(np.append(np.maximum(along - 1, 0), along))
         series.append(Series(f"{name} (AUC {np.trapezoid(true, false):.3f})", false[at], true[at]))
     return Chart("ROC", "false positive rate", "true positive rate", [*series, _diagonal("chance")], shares=True)
 
 
-def calibration_chart(sample: LabelledRows, sought: int | None = None) -> Chart:
+def calibration_chart(sample: LabelledRows, positive_class: int | None = None) -> Chart:
     series = []
-    for name, positive, logs in curves(sample, sought):
+    for name, positive, logs in _class_scores(sample, positive_class):
         chances, n_bins = np.exp(logs), 10 if len(logs) >= 500 else 5
         bins = np.minimum(chances * n_bins, n_bins - 1).astype(int)
         counts = np.bincount(bins)
         full = counts >= min(5, counts.max())  # fewer rows say nothing about a share
-        said, seen = (np.bincount(bins, part)[full] / counts[full] for part in (chances, positive))
-        series.append(Series(name, said, seen, "marked"))
+        predicted = np.bincount(bins, chances)[full] / counts[full]
+        observed = np.bincount(bins, positive)[full] / counts[full]
+        series.append(Series(name, predicted, observed, "marked"))
     return Chart("Calibration", "predicted probability", "observed share", [*series, _diagonal("ideal")], shares=True)
 
 
@@ -192,6 +200,9 @@ def grouped_predictions_chart(sample: LabelledRows) -> Chart:
     return Chart("Predictions", "mean prediction", "actual", [means, _diagonal("ideal", x[0], x[-1])])
 
 
+# The model itself: its importances and its scorecard.
+
+
 def importance_bars(model: Model, most: int = _BARS) -> Bars:
     shown = importance(model).ranking[:most]
     shares = np.array([entry.share for entry in shown]).reshape(-1, 1)
@@ -200,11 +211,11 @@ def importance_bars(model: Model, most: int = _BARS) -> Bars:
 
 def _steps_chart(steps: Steps, scores: Sequence[str]) -> Chart | Bars:
     """One column of a scorecard, for the few scores that it moves most."""
-    shown = most_moved(steps.points)
+    shown = most_moved_scores(steps.points)
     names, points = [scores[k] for k in shown] if len(scores) > 1 else [], steps.points[:, shown]
     label = "points" if names or scores[0] == "prediction" else f"points for {scores[0]}"
     edges = steps.thresholds
-    if steps.rows is not None and steps.bad_rates is not None:
+    if steps.rows is not None and steps.bad_rates is not None:  # a card, whose every line is shown
         rates = ["" if np.isnan(rate) else f", {rate:.1%} bad" for rate in steps.bad_rates]
         counts = zip(steps.rows.tolist(), rates, strict=True)
         remarks = [formatting.counted(n, "row") + rate for n, rate in counts]
@@ -212,7 +223,9 @@ def _steps_chart(steps: Steps, scores: Sequence[str]) -> Chart | Bars:
     if not len(edges) or not drawable(edges).all():
         rows = np.sort(np.argsort(-np.abs(points).max(axis=1), kind="stable")[:_BARS])
         return Bars(steps.name, label, [steps.labels[k] for k in rows], points[rows], names)
-    reach = (edges[-1] - edges[0]) / 6 or (86400.0 if steps.kind == "datetime" else abs(edges[0]) / 2 or 1.0)
+    reach = (edges[-1] - edges[0]) / 6  # of the first and last steps, which have no end
+    if not reach:
+        reach = _DAY if steps.kind == "datetime" else abs(edges[0]) / 2 or 1.0
     x = np.concatenate([edges[:1] - reach, edges.repeat(2), edges[-1:] + reach])
     series = [Series(names[k] if names else "", x, points[:-1, k].repeat(2)) for k in range(len(shown))]
     return Chart(steps.name, "", label, series, steps.kind)
@@ -232,71 +245,77 @@ def steps_charts(schema: Schema, columns: Sequence[Steps], scores: Sequence[str]
         yield _steps_chart(steps, scores)
 
 
-# MERGED inspection.term_charts: An additive model's terms as pictures: bars, a curve, or for a pair a heat map.
+# Terms: bars, a curve, or for a pair a heat map.
 
-
-_BAND = 2  # standard errors
-_FEW_BINS, _TERM_BARS, _HEAT_CATEGORIES = 8, 12, 14
-_BUCKETS = 30  # of rows, under a curve
+_BAND = 2  # standard errors to each side
+_FEW_BINS = 8  # a column of numbers with no more is drawn as bars
+_TERM_BARS, _HEAT_CATEGORIES = 12, 14  # the most categories as bars, and on a side of a heat map
+_BUCKETS = 30  # in the histogram of the rows, under a curve
 _CROWDED = 0.15  # if the middle half of the rows takes less of a curve's width, its bins are spaced evenly
 _TICKS, _TICK_LETTERS = 5, 14
 
 
-def picture(model: Model, term: Term) -> Picture:
+def term_picture(model: Model, term: Term) -> Picture:
+    """The picture that suits a term."""
     if model.card:
         card = scorecard(model)
         own = [steps for steps in card.columns if steps.feature == term.features[0]]
         return next(steps_charts(model.schema, own, card.scores))
     if len(term.axes) == 2:
         return _heat_map(model, term)
-    shown, scores = most_moved(term.values), formatting.score_names(model)
+    shown, scores = most_moved_scores(term.values), formatting.score_names(model)
     names = [scores[k] for k in shown] if len(scores) > 1 else []
     if term.axes[0].edges is None or len(term.values) <= _FEW_BINS + 1:
-        return _bars(model, term, shown, names)
-    return _curve(model, term, shown, names)
+        return _term_bars(model, term, shown, names)
+    return _term_curve(model, term, shown, names)
 
 
-def _bars(model: Model, term: Term, shown: Array, names: list[str]) -> Bars:
-    (axis,), label = term.axes, terms.unit(model)
-    bins = np.arange(axis.size - 1) if axis.groups is None else terms.weightiest(term, _TERM_BARS, model.schema)
+def _term_bars(model: Model, term: Term, shown: Array, names: list[str]) -> Bars:
+    (axis,), label = term.axes, terms.score_unit(model)
+    bins = np.arange(axis.size - 1) if axis.groups is None else terms.top_categories(term, _TERM_BARS, model.schema)
     if len(bins) < axis.size - 1:
         label += f"; the {len(bins)} weightiest of {axis.size - 1:,} categories"
     if axis.feature < model.schema.n_columns:  # a word is never missing
         bins = np.append(bins, -1)
-    labels, remarks = ([texts[k] for k in bins] for texts in (terms.labels(axis, model.schema), terms.remarks(term)))
+    labels, remarks = (
+        [texts[k] for k in bins] for texts in (terms.axis_labels(axis, model.schema), terms.bin_remarks(term))
+    )
     values, band = term.values[bins][:, shown], _BAND * term.spread[bins][:, shown]
-    return Bars(terms.name(model, term), label, labels, values, names, band=band, remarks=remarks)
+    return Bars(terms.term_name(model, term), label, labels, values, names, band=band, remarks=remarks)
 
 
 def _edge_ticks(axis: Axis, schema: Schema) -> list[tuple[float, str]]:
-    """Where bin k reaches from k to k + 1."""
-    assert axis.edges is not None
-    kind = schema.kind(axis.feature)
-    places = np.unique(np.linspace(0, len(axis.edges) - 1, _TICKS).round().astype(int))[: len(axis.edges)].tolist()
-    if kind == "number":
-        return [(k + 1, f"{float(f'{axis.edges[k]:.3g}'):.10g}") for k in places]
-    if kind == "duration":
-        units = [max((size for size in TIME_UNITS if size <= abs(axis.edges[k])), default=1) for k in places]
-        return [
-            (k + 1, f"{axis.edges[k] / unit:,.1f} {TIME_UNITS[unit]}") for k, unit in zip(places, units, strict=True)
-        ]
-    days = np.ptp(axis.edges) > 20 * 86400 if places else False
-    return [
-        (k + 1, formatting.amount(np.round(axis.edges[k] / (unit := 86400 if days else 1)) * unit, kind))
-        for k in places
-    ]
+    """Ticks at a few of the edges, for a picture in which bin k reaches from k to k + 1."""
+    edges, kind = axis.edges, schema.kind(axis.feature)
+    assert edges is not None
+    if not len(edges):
+        return []
+
+    def label(edge: float) -> str:
+        if kind == "number":
+            rounded = float(f"{edge:.3g}")
+            return f"{rounded:.10g}"  # three digits, without an exponent for thousands
+        if kind == "duration":
+            unit = max((size for size in TIME_UNITS if size <= abs(edge)), default=1)
+            return f"{edge / unit:,.1f} {TIME_UNITS[unit]}"
+        unit = _DAY if np.ptp(edges) > 20 * _DAY else 1
+        return formatting.format_amount(np.round(edge / unit) * unit, kind)
+
+    places = np.unique(np.linspace(0, len(edges) - 1, _TICKS).round().astype(int))
+    return [(k + 1, label(edges[k])) for k in places.tolist()]
 
 
-def _curve(model: Model, term: Term, shown: Array, names: list[str]) -> Chart:
+def _term_curve(model: Model, term: Term, shown: Array, names: list[str]) -> Chart:
+    """A column of numbers as a step function, above a histogram of its rows. Missing values go in the x label."""
     (axis,), rows = term.axes, term.rows[:-1]
     assert axis.edges is not None
-    to_scale = drawable(axis.edges).all() and np.ptp(axis.edges) > SHORTEST
+    to_scale = drawable(axis.edges).all() and np.ptp(axis.edges) > SHORTEST_AXIS
     inner = axis.edges if to_scale else np.arange(len(axis.edges))
     reach, kind = np.ptp(inner) / 20, model.schema.kind(axis.feature)
     edges = np.concatenate([inner[:1] - reach, inner, inner[-1:] + reach])
     running, ticks = np.append(0, rows.cumsum()), []
-    label = "missing: " + ", ".join(formatting.signed(value, 3) for value in term.values[-1, shown])
-    label += f" ({terms.remarks(term)[-1]})"
+    label = "missing: " + ", ".join(formatting.format_signed(value, 3) for value in term.values[-1, shown])
+    label += f" ({terms.bin_remarks(term)[-1]})"
     middle_half = np.ptp(np.interp(running[-1] * np.array([0.25, 0.75]), running, edges))
     if not to_scale or middle_half < _CROWDED * np.ptp(edges):
         edges, kind, ticks = np.arange(len(edges)), "number", _edge_ticks(axis, model.schema)
@@ -304,28 +323,32 @@ def _curve(model: Model, term: Term, shown: Array, names: list[str]) -> Chart:
     else:
         buckets = np.linspace(edges[0], edges[-1], _BUCKETS + 1)
         histogram = buckets, np.diff(np.interp(buckets, edges, running))
-    x, values, band = (
-        edges.repeat(2)[1:-1],
-        term.values[:-1].repeat(2, axis=0),
-        _BAND * term.spread[:-1].repeat(2, axis=0),
-    )
+    x = edges.repeat(2)[1:-1]  # both ends of each bin
+    values, band = term.values[:-1].repeat(2, axis=0), _BAND * term.spread[:-1].repeat(2, axis=0)
     series = [Series(names[n] if names else "", x, values[:, k], band=band[:, k]) for n, k in enumerate(shown)]
     zero = Series("", edges[[0, -1]], np.zeros(2), "dotted")
     return Chart(
-        terms.name(model, term), label, terms.unit(model), [*series, zero], kind, rows=histogram, x_ticks=ticks
+        terms.term_name(model, term),
+        label,
+        terms.score_unit(model),
+        [*series, zero],
+        kind,
+        rows=histogram,
+        x_ticks=ticks,
     )
 
 
 def _heat_axis(axis: Axis, rows: Array, schema: Schema) -> tuple[Array, list[tuple[float, str]]]:
-    """The bins to draw, and their ticks. Blanks are drawn only if training had any."""
-    names = terms.labels(axis, schema)
+    """The bins to draw, and their ticks. Missing values are drawn only if training had any."""
+    names = terms.axis_labels(axis, schema)
     if axis.edges is None:
         bins = np.sort(np.argsort(-rows[:-1], kind="stable")[:_HEAT_CATEGORIES])
-        ticks = [(place + 0.5, formatting.shortened(names[k], _TICK_LETTERS)) for place, k in enumerate(bins)]
+        ticks = [(place + 0.5, formatting.shorten(names[k], _TICK_LETTERS)) for place, k in enumerate(bins)]
     else:
         bins, ticks = np.arange(axis.size - 1), _edge_ticks(axis, schema)
     if not rows[-1]:
         return bins, ticks
+    # Leave room for the last label.
     clear = [tick for tick in ticks if axis.edges is None or tick[0] < 0.85 * len(bins)]
     return np.append(bins, -1), [*clear, (len(bins) + 0.5, "missing")]
 
@@ -336,17 +359,15 @@ def _heat_map(model: Model, term: Term) -> HeatMap:
     axes, rows, values = [term.axes[k] for k in order], term.rows.transpose(order), term.values.transpose(*order, 2)
     (across, x_ticks), (up, y_ticks) = (_heat_axis(axes[k], rows.sum(axis=1 - k), model.schema) for k in range(2))
     score, scores = int(np.ptp(values, axis=(0, 1)).argmax()), formatting.score_names(model)
-    unit = terms.unit(model) + (f" of {scores[score]}" if len(scores) > 1 else "")
-    first, second = (formatting.shortened(formatting.feature_name(model.schema, axis.feature), 40) for axis in axes)
+    unit = terms.score_unit(model) + (f" of {scores[score]}" if len(scores) > 1 else "")
+    first, second = (formatting.shorten(formatting.feature_name(model.schema, axis.feature), 40) for axis in axes)
     cells = np.ix_(across, up)
     return HeatMap(
-        terms.name(model, term), unit, (first, second), (x_ticks, y_ticks), values[cells][..., score], rows[cells]
+        terms.term_name(model, term), unit, (first, second), (x_ticks, y_ticks), values[cells][..., score], rows[cells]
     )
 
 
-# MERGED inspection.lift: What acting on a classifier's scores would catch and miss: precision, recall and lift, by
-# threshold.
-
+# What acting on a classifier's scores would catch and miss: precision, recall and lift, by threshold.
 
 _RARE = 0.4  # of the rows: below this, it is the first of two classes that is looked for
 _TAILS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05)
@@ -369,27 +390,31 @@ class ThresholdRow(NamedTuple):
     cost: float | None  # for a row, if the model holds costs
 
 
-def sought_class(sample: LabelledRows) -> int | None:
+def class_of_interest(sample: LabelledRows) -> int | None:
     """Of two classes, the one that people look for: a card's bad class, or a rare one, or else the second."""
     link = sample.model.link
     if not link.task.one_class_each or len(link.classes) != 2:
         return None
-    return Card.of(sample.model).bad if sample.model.card else int(np.mean(sample.y == 0) >= _RARE)
+    if sample.model.card:
+        return Card.of(sample.model).bad
+    return 1 if np.mean(sample.y == 0) >= _RARE else 0
 
 
-def threshold_table(sample: LabelledRows, sought: int) -> list[ThresholdRow]:
+def threshold_table(sample: LabelledRows, positive_class: int) -> list[ThresholdRow]:
     """Round thresholds that decide differently, and the model's own. It is empty unless both classes have rows."""
-    link, n_rows, n_sought = sample.model.link, len(sample.y), np.count_nonzero(sample.y == sought)
-    if n_sought in (0, n_rows):
+    link, n_rows, n_positive = sample.model.link, len(sample.y), np.count_nonzero(sample.y == positive_class)
+    if n_positive in (0, n_rows):
         return []
     own = 0.5 if link.threshold is None else link.threshold
+    # Of thresholds that call the same rows, the nearest to the model's own is kept, so those go first.
     thresholds = [own, *sorted(set(_THRESHOLDS) - {own}, key=lambda threshold: abs(threshold - own))]
     # By raw scores, as `predict` decides, since a probability of a half may be on either side.
     cuts = [link.cut, *(replace(link, threshold=threshold).cut for threshold in thresholds[1:])]
     found = outcomes(sample.y == 1, sample.raw_scores[:, 0], np.nextafter(cuts, np.inf))
-    found = found if sought else Outcomes(tp=found.tn, fp=found.fn, fn=found.fp, tn=found.tp)
-    costs = costs_of(sample.model)
-    choices: dict[float, ThresholdRow] = {}
+    if positive_class == 0:
+        found = Outcomes(tp=found.tn, fp=found.fn, fn=found.fp, tn=found.tp)
+    costs = sample.model.costs  # of a mistake on a row of each class, if they were stated
+    choices: dict[float, ThresholdRow] = {}  # by how many rows they call
     for threshold, tp, fp, fn, tn in zip(thresholds, *found, strict=True):
         if threshold != own and (tp + fp in choices or not 0 < tp + fp <= _MOST_CALLED * n_rows):
             continue
@@ -399,18 +424,18 @@ def threshold_table(sample: LabelledRows, sought: int) -> list[ThresholdRow]:
             own=threshold == own,
             called=(tp + fp) / n_rows,
             precision=precision,
-            recall=tp / n_sought,
-            lift=None if precision is None else precision * n_rows / n_sought,
+            recall=tp / n_positive,
+            lift=None if precision is None else precision * n_rows / n_positive,
             false_alarms=int(fp),
             missed=int(fn),
             accuracy=(tp + tn) / n_rows,
-            cost=None if costs is None else (costs[sought] * fn + costs[1 - sought] * fp) / n_rows,
+            cost=(costs[positive_class] * fn + costs[1 - positive_class] * fp) / n_rows if costs else None,
         )
     return sorted(choices.values(), key=lambda choice: choice.called)
 
 
 class Gains(NamedTuple):
-    """Going down the rows from the likeliest, at each distinct score."""
+    """A cumulative gains curve: going down the rows from the likeliest, with a point at each distinct score."""
 
     name: str
     base_rate: float
@@ -422,10 +447,11 @@ class Gains(NamedTuple):
         return np.interp(called, self.called, self.recall) / called
 
 
-def gains(sample: LabelledRows, sought: int | None) -> list[Gains]:
+def gains(sample: LabelledRows, positive_class: int | None) -> list[Gains]:
     found = []
-    for name, positive, logs in curves(sample, sought):
-        (false, true), rate = metrics.roc_points(positive, logs), float(positive.mean())
+    for name, positive, logs in _class_scores(sample, positive_class):
+        false, true = metrics.roc_points(positive, logs)
+        rate = float(positive.mean())
         found.append(Gains(name, rate, rate * true + (1 - rate) * false, true))
     return found
 
@@ -434,7 +460,7 @@ def precision_chart(curves: list[Gains], own: ThresholdRow | None) -> Chart:
     series = []
     for name, rate, called, recall in curves:
         precision = rate * recall[1:] / called[1:]
-        at = np.unique(np.searchsorted(recall[1:], np.linspace(0, 1, POINTS)[1:]))
+        at = np.unique(np.searchsorted(recall[1:], np.linspace(0, 1, _CURVE_POINTS)[1:]))
         # In steps, since straight lines between far points would promise more than any threshold gives.
         x, y = np.append(0, recall[1:][at]).repeat(2)[1:-1], precision[at].repeat(2)
         series.append(Series(f"{name} (average precision {np.diff(recall) @ precision:.3f})", x, y))

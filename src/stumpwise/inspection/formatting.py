@@ -1,4 +1,7 @@
-"""A model's columns, values, classes and tests, as people read them."""
+"""How results read: numbers and tables as text, the names of a model's columns and classes, and tables in notebooks.
+
+Nearly every result of this package is a `Tabular`, which gives it an HTML table, `to_pandas` and `to_polars`.
+"""
 
 import datetime
 import math
@@ -14,7 +17,7 @@ from rich.cells import cell_len
 from stumpwise.data.columns import is_frame
 from stumpwise.data.schema import Schema
 from stumpwise.models.model import Model
-from stumpwise.runtime.types import Array, Record
+from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 from stumpwise.tree.term_trees import lowered
 
@@ -23,14 +26,15 @@ if TYPE_CHECKING:
     import polars as pl
 
 
+# By their lengths in seconds.
 TIME_UNITS = {1e-9: "ns", 1e-6: "µs", 1e-3: "ms", 1: "s", 60: "min", 3600: "h", 86400: "d"}
 
 
-# MERGED inspection.formatting: A model's columns, values, classes and tests, as people read them.
-
-
 _DIGITS = 7  # all that a float32 has, so its rounding noise stays out of sight
-_LAST_SECOND = 2e11  # of the dates and durations that can be spelled
+_LAST_SECOND = 2e11  # a date or a duration beyond this is shown as a number
+
+
+# Text and numbers.
 
 
 def plain(value: Any) -> str:
@@ -40,28 +44,31 @@ def plain(value: Any) -> str:
 
 
 def listing(names: Sequence[str], most: int | None = None) -> str:
-    shown = names if most is None or len(names) <= most + 1 else names[:most]
-    return ", ".join(shown) + (f" and {len(names) - len(shown):,} more" if len(shown) < len(names) else "")
+    """The names with commas between, cut after `most` if that leaves out more than one."""
+    if most is None or len(names) <= most + 1:
+        return ", ".join(names)
+    return f"{', '.join(names[:most])} and {len(names) - most:,} more"
 
 
-def shortened(text: str, most: int) -> str:
+def shorten(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-def clipped(text: str, most_lines: int, most_letters: int) -> str:
+def clip_lines(text: str, most_lines: int, most_letters: int) -> str:
     lines = text.split("\n")
     if len(lines) > most_lines:
         lines[most_lines:] = [f"… and {counted(len(lines) - most_lines, 'more line')}"]
-    return "\n".join(shortened(line, most_letters) for line in lines)
+    return "\n".join(shorten(line, most_letters) for line in lines)
 
 
 def unlike(heading: str, taken: Collection[str]) -> str:
-    """With underscores before it, until it is none of those taken."""
+    """The heading, with underscores before it until it is none of those taken."""
     return unlike(f"_{heading}", taken) if heading in taken else heading
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    """Such as "1 row" or "2,000 rows"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def aligned(rows: Iterable[Sequence[str]], align: str) -> str:
@@ -70,33 +77,35 @@ def aligned(rows: Iterable[Sequence[str]], align: str) -> str:
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
 
     def padded(cell: str, k: int) -> str:
-        gap = " " * (widths[k] - cell_len(cell))
-        return cell + gap if align[min(k, len(align) - 1)] == "<" else gap + cell
+        padding = " " * (widths[k] - cell_len(cell))  # as a terminal counts it, where a Chinese letter takes two places
+        return cell + padding if align[min(k, len(align) - 1)] == "<" else padding + cell
 
     return "\n".join("  ".join(map(padded, row, range(len(row)))).rstrip() for row in rows)
 
 
 def number(value: float, digits: int = _DIGITS) -> str:
-    """A short number in full, and a long one to `digits` digits, but never without its units and halves."""
+    """A number of up to ten digits in full. A longer one is rounded to `digits`, but never to less than one decimal."""
     text = f"{value:.15g}"
-    if len(text.partition("e")[0].replace(".", "").strip("-0")) <= 10:
+    significant = text.partition("e")[0].replace(".", "").strip("-0")
+    if len(significant) <= 10:
         return text
-    return f"{value:.{min(17, max(digits, math.floor(math.log10(abs(value) or 1)) + 2))}g}"
+    to_first_decimal = math.floor(math.log10(abs(value) or 1)) + 2
+    return f"{value:.{min(17, max(digits, to_first_decimal))}g}"
 
 
-def signed(value: float, digits: int) -> str:
+def format_signed(value: float, digits: int) -> str:
     """To so many digits, but with thousands in full, which people read more easily than an exponent."""
     return f"{value:+z,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:+z.{digits}g}"
 
 
-def points(values: Iterable[float], largest: float) -> list[str]:
+def format_points(values: Iterable[float], largest: float) -> list[str]:
     """Signed numbers for adding up, with the decimals that give `largest` five digits."""
     decimals = max(0, 4 - math.floor(math.log10(largest or 1)))
     return [format(value, f"+z.{decimals}f" if decimals < 12 else "+z.6e") for value in values]
 
 
-def amount(value: float, kind: str, digits: int = _DIGITS) -> str:
-    """A number, or the date or duration that it stands for."""
+def format_amount(value: float, kind: str, digits: int = _DIGITS) -> str:
+    """A number, or the date (in UTC) or duration that it stands for."""
     if kind == "datetime" and abs(value) < _LAST_SECOND:
         return str(np.datetime_as_string(np.datetime64(round(value * 1e6), "us"), "auto")).replace("T", " ")
     if kind == "duration" and abs(value) < _LAST_SECOND:
@@ -104,7 +113,7 @@ def amount(value: float, kind: str, digits: int = _DIGITS) -> str:
     return number(value, digits)
 
 
-def _halfway_value(threshold: float) -> float:
+def _short_threshold(threshold: float) -> float:
     """The short number that a threshold stands for, if it was moved from there to where float32's rounding changes."""
     if 1e-30 < abs(threshold) < 1e30 and np.float32(np.nextafter(threshold, np.inf)) > np.float32(threshold):
         short = float(f"{threshold:.6g}")
@@ -113,17 +122,24 @@ def _halfway_value(threshold: float) -> float:
     return float(f"{threshold:.15g}")
 
 
-def sides(thresholds: Sequence[float], kind: str) -> list[tuple[str, str]]:
-    """The two sides of each of a column's thresholds, with as many digits as it takes to tell them apart."""
-    tidy = list(map(_halfway_value, thresholds))
+def threshold_sides(thresholds: Sequence[float], kind: str) -> list[tuple[str, str]]:
+    """The two sides of each of a column's thresholds, such as ("≤ 2.5", "> 2.5").
+
+    A long threshold is rounded to seven digits, or as many more as it takes to tell it from the others.
+    """
+    tidy = list(map(_short_threshold, thresholds))
     for digits in range(_DIGITS, 16):
-        if len(set(texts := [amount(value, kind, digits) for value in tidy])) == len(set(tidy)):
+        texts = [format_amount(value, kind, digits) for value in tidy]
+        if len(set(texts)) == len(set(tidy)):
             break
     # Halfway between 0.29 and 0.33 is a hair under 0.31, so 0.31 itself is on the upper side.
     return [
         (f"< {text}", f"≥ {text}") if value < short and text == f"{short:.15g}" else (f"≤ {text}", f"> {text}")
         for value, short, text in zip(thresholds, tidy, texts, strict=True)
     ]
+
+
+# A model's columns and classes.
 
 
 def source_columns(schema: Schema) -> Array:
@@ -138,13 +154,13 @@ def feature_name(schema: Schema, j: int) -> str:
     return f'{plain(schema.name(column))} has "{word}"'
 
 
-def cell(schema: Schema, j: int, value: float) -> str:
+def format_cell(schema: Schema, j: int, value: float) -> str:
     """An encoded value as it was in the table."""
     if j >= schema.n_columns:
         return "yes" if value else "no"
-    if value != value:
+    if math.isnan(value):
         return "missing or new" if j in schema.categories else "missing"
-    return plain(schema.categories[j][int(value)]) if j in schema.categories else amount(value, schema.kind(j))
+    return plain(schema.categories[j][int(value)]) if j in schema.categories else format_amount(value, schema.kind(j))
 
 
 def class_names(model: Model) -> list[str]:
@@ -175,7 +191,7 @@ def reads_as_curves(model: Model) -> bool:
 
 
 def check_built_in(model: Model, wanted: str) -> None:
-    """A refusal says what to use instead."""
+    """Refuse what is `wanted` if the model boosts a learner of the user's own, and say what to use instead."""
     if not isinstance(model.learners, Forest):
         raise ValueError(
             f"only the built-in trees have {wanted}, and this model's learner is "
@@ -190,42 +206,7 @@ def forest_of(model: Model, wanted: str) -> Forest:
     return lowered(model)
 
 
-class Tests:
-    """A forest's splits in words."""
-
-    def __init__(self, schema: Schema, forest: Forest, most_categories: int | None = None) -> None:
-        self._schema, self._forest, self._most = schema, forest, most_categories
-        self._spelled: dict[int, dict[float, tuple[str, str]]] = {}
-
-    def _sides(self, j: int, value: float) -> tuple[str, str]:
-        if j not in self._spelled:
-            nodes = self._forest.nodes
-            values = np.unique(nodes["threshold"][nodes["column"] == j]).tolist()
-            self._spelled[j] = dict(zip(values, sides(values, self._schema.kind(j)), strict=True))
-        return self._spelled[j][value]
-
-    def test(self, node: Record, ascending: bool = False) -> tuple[str, bool]:
-        """A test that a missing value fails, and whether rows that pass it go left.
-
-        With `ascending`, for a column that has no gaps, a threshold is always put as the textbook's `≤`.
-        """
-        j, schema = int(node["column"]), self._schema
-        name, left = feature_name(schema, j), not node["missing_left"]
-        if j >= schema.n_columns:
-            return name, False
-        if node["category_set"] >= 0:
-            goes_left = np.unpackbits(self._forest.sets[node["category_set"]], bitorder="little")
-            passing = [plain(v) for v, bit in zip(schema.categories[j], goes_left, strict=False) if bit == left]
-            members = passing[0] if len(passing) == 1 else f"one of {{{listing(passing, self._most)}}}"
-            return f"{name} is {members}", left
-        if node["threshold"] == np.inf and left:
-            return f"{name} is not missing", True
-        left = left or ascending
-        return f"{name} {self._sides(j, float(node['threshold']))[not left]}", left
-
-
-# MERGED inspection.ids: What users call their rows.
-
+# The names that users give their rows.
 
 Ids = Mapping[str, Array]  # columns that identify rows, by name
 
@@ -248,18 +229,18 @@ def index_ids(index: "pd.Index | None") -> Ids:
     return {name: index.get_level_values(k).to_numpy() for k, name in enumerate(names)}
 
 
-def _objects(column: Any) -> Array:
-    """By way of a list, since NumPy would round long whole numbers to floats in a series that has gaps."""
+def _as_objects(column: Any) -> Array:
+    """By way of a list, since NumPy would round long whole numbers to floats in a series with missing values."""
     return np.array(column.to_list() if hasattr(column, "to_list") else column, object)
 
 
 def read_ids(given: Any, n_rows: int) -> Ids:
-    """From one column, or from a data frame or dict of several."""
+    """The rows' ids, from one column or from a data frame or dict of several."""
     if is_frame(given):
         given = {name: given[name] for name in getattr(given, "column_names", given.columns)}
     if not isinstance(given, Mapping):
         given = {getattr(given, "name", None) or "id": given}
-    ids = {str(name): _objects(column) for name, column in given.items()}
+    ids = {str(name): _as_objects(column) for name, column in given.items()}
     for name, values in ids.items():
         if values.shape != (n_rows,):
             raise ValueError(
@@ -268,28 +249,27 @@ def read_ids(given: Any, n_rows: int) -> Ids:
     return ids
 
 
-def taken(ids: Ids, rows: Array) -> dict[str, Array]:
+def take_ids(ids: Ids, rows: Array) -> dict[str, Array]:
     return {name: values[rows] for name, values in ids.items()}
 
 
-def renamed(ids: Ids, headings: Collection[str]) -> dict[str, Array]:
-    """With names that differ from a table's other headings."""
+def rename_ids(ids: Ids, headings: Collection[str]) -> dict[str, Array]:
+    """The ids, under names that differ from a table's other headings."""
     apart: dict[str, Array] = {}
     for name, values in ids.items():
         apart[unlike(name, [*headings, *apart])] = values
     return apart
 
 
-def spelled(values: Array) -> list[str]:
+def format_ids(values: Array) -> list[str]:
     if values.dtype.kind == "M":
         values = np.datetime_as_string(values, "auto")
     return ["" if value is None else plain(value) for value in values]
 
 
-# MERGED inspection.tables: How a result shows in a notebook, and becomes a data frame.
+# How a result shows in a notebook, and becomes a data frame.
 
-
-Data = Mapping[str, Array | Sequence[object]]  # a table's values, by column
+TableData = Mapping[str, Array | Sequence[object]]  # a table's values, by column
 
 MOST_ROWS, MOST_COLUMNS = 60, 30  # that a notebook shows of one table
 _MOST_PARTS, _CELL_LINES, _LINE_LETTERS = 12, 16, 200
@@ -297,23 +277,24 @@ _MOST_PARTS, _CELL_LINES, _LINE_LETTERS = 12, 16, 200
 _OPENING = '<div class="tex2jax_ignore mathjax_ignore">'
 
 
-class Cells(NamedTuple):
+class TextTable(NamedTuple):
     """A table as text. Only its first lines and columns need be there."""
 
     lines: Sequence[Sequence[str]]  # the headings come first
-    align: str  # as for `formatting.aligned`
+    align: str  # < or > for each column; the last serves for the rest
     shape: tuple[int, int] | None = None  # of the whole, if `lines` holds less
 
 
 class Tabular(ABC):
-    """A result that says what to show and what it holds."""
+    """A result that shows as tables in a notebook, and converts to a data frame."""
 
     @abstractmethod
-    def _parts(self) -> Iterable[str | Cells]:
+    def _parts(self) -> Iterable[str | TextTable]:
         """Paragraphs and tables, in order."""
 
     @abstractmethod
-    def _data(self) -> Data: ...
+    def _data(self) -> TableData:
+        """The values for a data frame."""
 
     def to_pandas(self) -> "pd.DataFrame":
         """Convert to a pandas data frame, with every row and unrounded numbers.
@@ -337,48 +318,53 @@ class Tabular(ABC):
         """
         import polars as pl
 
-        return pl.DataFrame({name: _unboxed(values) for name, values in self._data().items()}, strict=False)
+        return pl.DataFrame({name: _for_polars(values) for name, values in self._data().items()}, strict=False)
 
     def _repr_html_(self) -> str | None:
         parts = list(islice(self._parts(), _MOST_PARTS + 1))
         if len(parts) > _MOST_PARTS:
             parts[-1] = "… and more. to_pandas() and to_polars() have it all."
-        shown = [_paragraph(part) if isinstance(part, str) else _table(part) for part in parts]
+        shown = [_html_paragraph(part) if isinstance(part, str) else _html_table(part) for part in parts]
         return "\n".join([_OPENING, *shown, "</div>"])
 
 
-def _unboxed(values: Array | Sequence[object]) -> Array | Sequence[object]:
+def _for_polars(values: Array | Sequence[object]) -> Array | Sequence[object]:
     """polars finds the type of a list's objects, but not of an array's."""
     return values.tolist() if isinstance(values, np.ndarray) and values.dtype == object else values
 
 
-def _paragraph(text: str) -> str:
-    return f"<p>{escape(shortened(text, 5 * _LINE_LETTERS))}</p>"
+def _html_paragraph(text: str) -> str:
+    return f"<p>{escape(shorten(text, 5 * _LINE_LETTERS))}</p>"
 
 
-def _line(tag: str, cells: Sequence[str], align: str) -> str:
+def _html_row(tag: str, cells: Sequence[str], align: str) -> str:
     written = []
     for k, cell in enumerate(cells[:MOST_COLUMNS]):
         side = "left" if align[min(k, len(align) - 1)] == "<" else "right"
-        text = escape(clipped(cell, _CELL_LINES, _LINE_LETTERS))
+        text = escape(clip_lines(cell, _CELL_LINES, _LINE_LETTERS))
         font = ";font-family:monospace" if "\n" in cell else ""  # a tree or a term, which is laid out with spaces
         written.append(f'<{tag} style="text-align:{side};white-space:pre-wrap{font}">{text}</{tag}>')
     return f"<tr>{''.join(written)}</tr>"
 
 
-def _table(cells: Cells) -> str:
+def _html_table(cells: TextTable) -> str:
     headings, *lines = cells.lines
     n_rows, n_columns = cells.shape or (len(lines), len(headings))
-    body = "\n".join(_line("td", line, cells.align) for line in lines[:MOST_ROWS])
-    table = f'<table class="dataframe"><thead>{_line("th", headings, cells.align)}</thead><tbody>{body}</tbody></table>'
+    body = "\n".join(_html_row("td", line, cells.align) for line in lines[:MOST_ROWS])
+    table = (
+        f'<table class="dataframe"><thead>{_html_row("th", headings, cells.align)}</thead><tbody>{body}</tbody></table>'
+    )
     sizes = {"rows": (MOST_ROWS, n_rows), "columns": (MOST_COLUMNS, n_columns)}
     cut = [f"{most} of {size:,} {noun}" for noun, (most, size) in sizes.items() if size > most]
-    note = _paragraph(f"The first {' and '.join(cut)}. to_pandas() and to_polars() have them all.") if cut else ""
+    note = _html_paragraph(f"The first {' and '.join(cut)}. to_pandas() and to_polars() have them all.") if cut else ""
     return f'<div style="max-height:32em;overflow:auto">{table}</div>{note}'
 
 
-def stacked(key: str, tables: Mapping[str, Data]) -> Data:
+def stack_tables(key: str, tables: Mapping[str, TableData]) -> TableData:
     """Tables one under another, each with its name in a first column. They keep the columns that they share."""
     names = [name for name, table in tables.items() for _ in next(iter(table.values()))]
-    shared = [column for column in next(iter(tables.values()), {}) if all(column in t for t in tables.values())]
-    return {key: names} | {column: [cell for t in tables.values() for cell in t[column]] for column in shared}
+    stack: dict[str, Sequence[object]] = {key: names}
+    for column in next(iter(tables.values()), {}):
+        if all(column in table for table in tables.values()):
+            stack[column] = [cell for table in tables.values() for cell in table[column]]
+    return stack

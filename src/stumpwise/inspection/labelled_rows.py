@@ -1,4 +1,7 @@
-"""Labelled rows, and how a model does on them."""
+"""A model with some labelled rows, which is what plots, traces and reports are made from.
+
+Also a copy of a model that is safe to show: one that quotes no single row's category or target.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -13,24 +16,27 @@ from stumpwise.data.categories import BLANK_CATEGORY
 from stumpwise.data.dataset import Dataset
 from stumpwise.data.matrix import Matrix
 from stumpwise.inspection import formatting
-from stumpwise.inspection.formatting import Ids, taken
+from stumpwise.inspection.formatting import Ids, take_ids
 from stumpwise.models.model import Model
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 from stumpwise.tree.predictor import Predictor
 
-FEWEST_SHARING = 3  # rows that must share a value for a report to quote it: the threshold rule of official statistics
+# The rows that must share a value for a report to quote it. This is the threshold rule of official statistics.
+FEWEST_SHARING = 3
 
 
 @dataclass(frozen=True, eq=False)
 class LabelledRows:
+    """Encoded rows and their targets, with the model that is to be judged on them."""
+
     name: str  # such as "training" or "test"
     model: Model
     X: Matrix  # encoded
     y: Array  # class numbers, a boolean matrix of labels, or floats
     row_names: Array | None = None  # by default, rows go by their positions
     weights: Array | None = None  # with any class weights in them; they matter only to a replay
-    row_noun: str = "row"  # what `row_names` number
+    row_noun: str = "row"  # what `row_names` count: rows, or a file's lines
     ids: Ids = field(default_factory=dict)  # shown beside the hardest rows
 
     @cached_property
@@ -45,17 +51,20 @@ class LabelledRows:
         names = rows if self.row_names is None else self.row_names[rows]
         weights = None if self.weights is None else self.weights[rows]
         return replace(
-            self, X=self.X[rows], y=self.y[rows], row_names=names, weights=weights, ids=taken(self.ids, rows)
+            self, X=self.X[rows], y=self.y[rows], row_names=names, weights=weights, ids=take_ids(self.ids, rows)
         )
 
-    def thinned(self, most: int | None) -> Self:
+    def subsample(self, most: int | None) -> Self:
         """At most so many of the rows, drawn at random but the same every time."""
         if most is None or len(self.y) <= most:
             return self
         return self.take(np.sort(np.random.default_rng(0).choice(len(self.y), most, replace=False)))
 
-    def one_for_one(self) -> Matrix | None:
-        """The rows to average curves over. None if they have weights, which may be counts that the model has heeded."""
+    def rows_for_curves(self) -> Matrix | None:
+        """The rows to average curves over, or None if their weights differ.
+
+        Curves count each row once. The weights may be counts, which the model's own counts of rows have taken in.
+        """
         return None if self.weights is not None and np.ptp(self.weights) else self.X
 
     def for_replay(self) -> tuple[Dataset, Array]:
@@ -65,11 +74,28 @@ class LabelledRows:
         return data if len(rows) == len(self.y) else data.take(rows), rows
 
 
-def _category_rows(model: Model, samples: Sequence[LabelledRows]) -> dict[int, Array]:
-    """By column, the rows that have each category. Without rows, only a model's terms know: those of its bin."""
+def without_cells(model: Model, *given: LabelledRows | None) -> Model:
+    """A copy of the model to show, in which rare categories are "(rare 7)" and leaves of single rows are withheld.
+
+    The training rows come first in `given`. Trees do not record how many rows had a category, so without any rows a
+    model of trees alone hides nothing. Thresholds, which lie between rows' values, and words and classes always stay.
+    """
+    samples, categories = [sample for sample in given if sample], dict(model.schema.categories)
+    for j, counts in _category_counts(model, samples).items():
+        categories[j] = tuple(
+            name if count >= FEWEST_SHARING or name == BLANK_CATEGORY else f"(rare {code + 1})"
+            for code, (name, count) in enumerate(zip_longest(categories[j], counts, fillvalue=0))
+        )
+    return replace(
+        model, schema=replace(model.schema, categories=categories), learners=_without_single_targets(model, samples)
+    )
+
+
+def _category_counts(model: Model, samples: Sequence[LabelledRows]) -> dict[int, Array]:
+    """By column, how many rows have each category. Without rows only a model's terms know, and only by bin."""
     if not samples:
-        columns = [term for term in model.terms if len(term.axes) == 1]
-        return {one.features[0]: one.rows[groups] for one in columns if (groups := one.axes[0].groups) is not None}
+        terms = [term for term in model.terms if len(term.axes) == 1 and term.axes[0].groups is not None]
+        return {term.features[0]: term.rows[term.axes[0].groups] for term in terms}
 
     def counts(codes: Array, size: int) -> Array:
         return np.bincount(codes[~np.isnan(codes)].astype(np.intp), minlength=size)
@@ -81,25 +107,15 @@ def _category_rows(model: Model, samples: Sequence[LabelledRows]) -> dict[int, A
     }
 
 
-def _unquoted(model: Model, samples: Sequence[LabelledRows]) -> Sequence[Any]:
-    """The leaves of AdaBoost.R2 hold means of targets, so one that an outlier has to itself holds that row's cell.
+def _without_single_targets(model: Model, samples: Sequence[LabelledRows]) -> Sequence[Any]:
+    """The learners, with NaN in any leaf that would show the target of just a few training rows.
 
-    Such a leaf becomes NaN.
+    The leaves of AdaBoost.R2 hold means of targets, so one that an outlier has to itself holds that row's target.
     """
     if not (samples and model.link.combine == "median" and isinstance(model.learners, Forest)):
         return model.learners
-    leaves, (targets, counts) = model.learners.values.ravel(), np.unique(samples[0].y, return_counts=True)
+    leaves = model.learners.values.ravel()
+    targets, counts = np.unique(samples[0].y, return_counts=True)
     nearest = np.interp(leaves, targets, np.arange(len(targets))).round().astype(np.intp)
     same = np.abs(leaves - targets[nearest]) <= 1e-12 * np.abs(targets).max()
     return replace(model.learners, values=np.where(same & (counts[nearest] < FEWEST_SHARING), np.nan, leaves)[:, None])
-
-
-def without_cells(model: Model, *given: LabelledRows | None) -> Model:
-    """A copy to put into words, less the cells of single rows that the model holds. The training rows come first."""
-    samples, categories = [sample for sample in given if sample], dict(model.schema.categories)
-    for j, counts in _category_rows(model, samples).items():
-        categories[j] = tuple(
-            name if count >= FEWEST_SHARING or name == BLANK_CATEGORY else f"(rare {code + 1})"
-            for code, (name, count) in enumerate(zip_longest(categories[j], counts, fillvalue=0))
-        )
-    return replace(model, schema=replace(model.schema, categories=categories), learners=_unquoted(model, samples))

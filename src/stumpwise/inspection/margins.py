@@ -1,4 +1,10 @@
-"""How firmly each row is classified, and the rows that the model fits worst."""
+"""How firmly each row is classified, and the rows that the model fits worst.
+
+    margin = (the true class's score - the best other class's) / the greatest lead that the learners could give
+
+It runs from -1 to 1, and is negative where the model is wrong. For two classes under SAMME it is the textbook's
+y Σ α h(x) / Σ α. A model's `threshold` moves its zero, so that its sign always agrees with `predict`.
+"""
 
 from dataclasses import dataclass
 
@@ -6,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stumpwise.inspection import formatting
-from stumpwise.inspection.formatting import Cells, Data, Ids, Tabular, renamed, spelled, taken
+from stumpwise.inspection.formatting import Ids, TableData, Tabular, TextTable, format_ids, rename_ids, take_ids
 from stumpwise.inspection.rules import alphas
 from stumpwise.models.model import Model
 from stumpwise.runtime.types import Array
@@ -14,37 +20,44 @@ from stumpwise.tree.forest import Forest
 from stumpwise.tree.term_trees import lowered
 
 
-def _greatest_lead(model: Model) -> Array | float:
-    """The lead that a class, or each label, would have if every learner backed it as strongly as it can."""
-    link, forest = model.link, lowered(model) if isinstance(model.learners, Forest) else model.learners
-    if link.combine == "vote":
-        return len(link.classes) - 1 / 3  # all its contests, and the two thirds of a win that break ties
-    apart = link.task.many_labels or len(link.base) == 1
-    if not isinstance(forest, Forest):
-        alpha = alphas(model)  # SAMME.R's log probabilities end at machine epsilon
-        most = (
-            alpha if alpha is not None else model.weights * -np.log(np.finfo(float).eps) * max(0.5, len(link.base) - 1)
-        )
-        outputs = [learner.first_output for learner in forest]
-    elif forest.values.shape[1] > 1 and apart:
-        return np.abs(link.base) + np.maximum.reduceat(np.abs(forest.values), forest.starts[:-1]).sum(axis=0)
-    else:
-        leads = np.ptp(forest.values, axis=1) if forest.values.shape[1] > 1 else np.abs(forest.values[:, 0])
-        most, outputs = np.maximum.reduceat(leads, forest.starts[:-1]), forest.nodes["output"][forest.starts[1:] - 1]
-    return np.abs(link.base) + np.bincount(outputs, most, len(link.base)) if apart else np.ptp(link.base) + most.sum()
-
-
 def margins(model: Model, raw_scores: Array, y: Array) -> Array:
-    """The right answer's lead over the best wrong one, from -1 to 1; for many labels, a column for each."""
+    """Each row's margin, from -1 to 1; for many labels, a column for each."""
     cut = model.link.cut
     if y.ndim == 2 or raw_scores.shape[1] == 1:
         leads = np.where(y.reshape(raw_scores.shape), raw_scores - cut, cut - raw_scores).reshape(y.shape)
-        leads = np.abs(leads) if len(model.link.classes) == 1 and y.ndim == 1 else leads
+        if len(model.link.classes) == 1 and y.ndim == 1:  # the only class is never wrong
+            leads = np.abs(leads)
     else:
         rows, others = np.arange(len(y)), raw_scores.copy()
         others[rows, y] = -np.inf
         leads = raw_scores[rows, y] - others.max(axis=1)
     return np.clip(leads / np.maximum(_greatest_lead(model) + abs(cut), 1e-300), -1, 1)
+
+
+def _greatest_lead(model: Model) -> Array | float:
+    """The lead that a class, or each label, would have if every learner backed it as strongly as it can."""
+    link = model.link
+    if link.combine == "vote":
+        return len(link.classes) - 1 / 3  # all its contests, and the two thirds of a win that break ties
+    by_sign = link.task.many_labels or len(link.base) == 1  # each score is compared with 0, and not with the others
+
+    # Find the most that each learner can add to a lead, and the score that it adds to.
+    if not isinstance(model.learners, Forest):
+        most = alphas(model)
+        if most is None:  # SAMME.R, whose log probabilities end at that of machine epsilon
+            most = model.weights * -np.log(np.finfo(float).eps) * max(0.5, len(link.base) - 1)
+        outputs = [learner.first_output for learner in model.learners]
+    else:
+        forest = lowered(model)
+        roots, wide = forest.starts[:-1], forest.values.shape[1] > 1
+        if wide and by_sign:  # every tree votes on every label
+            return np.abs(link.base) + np.maximum.reduceat(np.abs(forest.values), roots).sum(axis=0)
+        leads = np.ptp(forest.values, axis=1) if wide else np.abs(forest.values[:, 0])
+        most, outputs = np.maximum.reduceat(leads, roots), forest.nodes["output"][forest.starts[1:] - 1]
+
+    if by_sign:
+        return np.abs(link.base) + np.bincount(outputs, most, len(link.base))
+    return np.ptp(link.base) + most.sum()
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,7 +73,7 @@ class HardRows(Tabular):
     actual : list of str
         Their targets, as text.
     predicted : list of str
-        The model's answers, as text.
+        The model's predictions, as text.
     values : ndarray of float
         Each row's margin (its lowest, for many labels), or for regression its prediction less its target.
     measure : {'margin', 'error'}
@@ -90,7 +103,7 @@ class HardRows(Tabular):
     values: Array
     measure: str
     ids: dict[str, Array]
-    answers: Data
+    answers: TableData
 
     def table(self, row_names: ArrayLike | None = None, noun: str = "row") -> list[list[str]]:
         """Spell the rows out as cells.
@@ -109,8 +122,8 @@ class HardRows(Tabular):
         """
         names = self.rows if row_names is None else np.asarray(row_names)[self.rows]
         values = [format(value, "+z.4f" if self.measure == "margin" else "+z.6g") for value in self.values]
-        ids = renamed(self.ids, [noun, "actual", "predicted", self.measure])
-        rows = zip(map(str, names), *map(spelled, ids.values()), self.actual, self.predicted, values, strict=True)
+        ids = rename_ids(self.ids, [noun, "actual", "predicted", self.measure])
+        rows = zip(map(str, names), *map(format_ids, ids.values()), self.actual, self.predicted, values, strict=True)
         return [[noun, *map(formatting.plain, ids), "actual", "predicted", self.measure], *map(list, rows)]
 
     def text(self, row_names: ArrayLike | None = None, noun: str = "row") -> str:
@@ -134,19 +147,20 @@ class HardRows(Tabular):
     def _align(self) -> str:
         return f">{'<' * len(self.ids)}<<>"
 
-    def _parts(self) -> list[Cells]:
-        return [Cells(self.table(), self._align)]
+    def _parts(self) -> list[TextTable]:
+        return [TextTable(self.table(), self._align)]
 
-    def _data(self) -> Data:
+    def _data(self) -> TableData:
         figures = {**self.answers, self.measure: self.values}
-        ids = renamed(self.ids, ["row", *figures])
+        ids = rename_ids(self.ids, ["row", *figures])
         return {"row": self.rows, **ids, **figures}
 
     def __repr__(self) -> str:
         return self.text()
 
 
-def spelled_answers(model: Model, choices: Array) -> list[str]:
+def format_predictions(model: Model, choices: Array) -> list[str]:
+    """Class numbers, rows of labels or values, as text."""
     if not model.link.task.has_classes:
         return [formatting.number(value) for value in choices.tolist()]
     names = formatting.class_names(model)
@@ -162,11 +176,12 @@ def hardest_rows(model: Model, raw_scores: Array, y: Array, count: int = 10, ids
     regression = not model.link.task.has_classes
     values = raw_scores[:, 0] - y if regression else margins(model, raw_scores, y).reshape(len(y), -1).min(axis=1)
     ease = -np.abs(values) if regression else values
+    # Only the hardest need sorting. All that tie with the last of them are kept, so that the earlier row wins.
     last = min(count, len(y)) - 1
     near = np.flatnonzero(ease <= np.partition(ease, last)[last])
     rows = near[np.argsort(ease[near], kind="stable")[:count]]
     choices = {"actual": y[rows], "predicted": model.link.choices(raw_scores[rows])}
-    texts = {name: spelled_answers(model, part) for name, part in choices.items()}
+    texts = {name: format_predictions(model, part) for name, part in choices.items()}
     answers = {name: model.link.task.answers(part, model.link.classes) for name, part in choices.items()}
     return HardRows(
         rows=rows,
@@ -174,6 +189,6 @@ def hardest_rows(model: Model, raw_scores: Array, y: Array, count: int = 10, ids
         predicted=texts["predicted"],
         values=values[rows],
         measure="error" if regression else "margin",
-        ids=taken(ids or {}, rows),
+        ids=take_ids(ids or {}, rows),
         answers=texts if model.link.task.many_labels else answers,
     )

@@ -8,12 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stumpwise.inspection import charts, decision_regions, formatting, terms
-from stumpwise.inspection import charts as term_charts
-from stumpwise.inspection import drawing as marks
 from stumpwise.inspection.charts import COLOURS, Picture
-from stumpwise.inspection.drawing import PENS, SIGNS, Drawing, Path, Ticks
+from stumpwise.inspection.drawing import PENS, SIGNS, Drawing, Path, Ticks, drawing, ticks
 from stumpwise.inspection.labelled_rows import LabelledRows
-from stumpwise.inspection.scorecard import scorecard
+from stumpwise.inspection.scorecard import Scorecard, Steps, scorecard
 from stumpwise.inspection.trace import trace
 from stumpwise.models.model import Model
 from stumpwise.models.terms import Term
@@ -29,24 +27,111 @@ except ImportError:
 
 Panels: TypeAlias = Axes | Sequence[Axes] | Array  # one for each panel of a plot
 
-_POINTS = 0.75  # to a pixel
+_POINTS_PER_PIXEL = 0.75  # to a pixel
 _MARKERS = "osD^v"
 _CHINESE_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "Microsoft YaHei", "PingFang SC", "WenQuanYi Zen Hei")
 _LONGEST_LABEL = 26
 
 
-def _as_written(ax: Axes) -> None:
+def draw(pictures: Sequence[Picture], ax: Panels | None = None) -> Figure:
+    """A panel for each picture."""
+    size = (6.0, 4.0) if len(pictures) == 1 else (5.0, 3.0)
+    for picture, axes in zip(pictures, _axes(ax, len(pictures), *size), strict=True):
+        _paint(drawing(picture), axes)
+        axes.set_title(picture.title, size="large" if len(picture.title) <= 40 else "small")
+        _use_plain_text(axes)
+    return cast(Figure, axes.figure)
+
+
+def plot_steps(
+    model: Model, columns: str | int | Sequence[str | int] | None = None, ax: Panels | None = None
+) -> Figure:
+    """The step functions of these columns, by name or position; by default of those with the widest range of points."""
+    card = scorecard(model)
+    if columns is None:
+        chosen, most = card.columns, _default_panels(ax, 6)
+    else:
+        wanted = [columns] if isinstance(columns, str | int | np.integer) else columns
+        chosen, most = [steps for column in wanted for steps in _steps_of(model, card, column)], None
+    if not chosen:
+        raise ValueError("there are no step functions to draw: no column was named, or the model uses none")
+    return draw(list(islice(charts.steps_charts(model.schema, chosen, card.scores), most)), ax)
+
+
+def plot_terms(model: Model, found: Sequence[Term], names: str | Sequence[str] | None, ax: Panels | None) -> Figure:
+    """The terms of these `names`, among those `found`; by default the strongest."""
+    named = {terms.term_name(model, term): term for term in found}
+    if names is None:
+        names = list(named)[: _default_panels(ax, 9)]
+    names = [names] if isinstance(names, str) else list(names)
+    if unknown := [name for name in names if name not in named]:
+        raise ValueError(f"the model has no term {unknown[0]!r}; it has {formatting.listing(list(named), 8) or 'none'}")
+    if not names:
+        raise ValueError("there are no terms to draw: none was named, or the model has none")
+    return draw([charts.term_picture(model, named[name]) for name in names], ax)
+
+
+def plot_rounds(sample: LabelledRows, rounds: ArrayLike | None = None, ax: Panels | None = None) -> Figure:
+    """The decision regions after these rounds, with rows sized by their weight and mistakes ringed."""
+    model, last = sample.model, sample.model.n_rounds
+    where = decision_regions.plane(sample, cells=300)
+    if where is None or where.grid is None:
+        raise ValueError(
+            "decision regions need a classifier with one label for each row, on one or two columns of numbers"
+        )
+    if rounds is None:
+        rounds = np.geomspace(last, 1, _default_panels(ax, 3))[::-1].round().astype(int)
+        if ax is None:  # every axes that was given gets a round, even one that repeats
+            rounds = np.unique(rounds)
+    numbers = np.ravel(rounds).tolist()
+    if not numbers or any(number not in range(1, last + 1) for number in numbers):
+        raise ValueError(f"rounds must be whole numbers from 1 to {last}, the model's last, not {numbers}")
+    numbered = enumerate(islice(decision_regions.snapshots(sample, trace(sample), where), int(max(numbers))), 1)
+    snapshots = {number: snapshot for number, snapshot in numbered if number in numbers}
+    panels = _axes(ax, len(numbers), 3.6, 3.4 if where.y.name else 1.8)
+    for number, axes in zip(numbers, panels, strict=True):
+        _draw_snapshot(sample, where, snapshots[number], axes)
+        axes.set_title(f"After {formatting.counted(number, 'round')}: {snapshots[number].wrong.sum():,} wrong")
+    names = formatting.class_names(model)[: len(COLOURS)]
+    keys = [
+        pyplot.Line2D([], [], color=COLOURS[k], marker=_MARKERS[k % len(_MARKERS)], linestyle="none")
+        for k in range(len(names))
+    ]
+    _legend(axes, keys, names, loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0.1)
+    for axes in panels:
+        _use_plain_text(axes)
+    return cast(Figure, axes.figure)
+
+
+def _steps_of(model: Model, card: Scorecard, column: str | int) -> list[Steps]:
+    """A column's step function, or one for each word of a text."""
+    sources = formatting.source_columns(model.schema)
+    own = [s for s in card.columns if column in (sources[s.feature], model.schema.name(sources[s.feature]))]
+    if not own:
+        used = formatting.listing([steps.name for steps in card.columns], 8)
+        raise ValueError(f"the model gives no points for a column {column!r}; it uses {used or 'none'}")
+    return own
+
+
+def _default_panels(ax: Panels | None, otherwise: int) -> int:
+    """How many things to draw when none are named: as many as the user gave axes for."""
+    return otherwise if ax is None else np.asarray(ax).size
+
+
+def _use_plain_text(ax: Axes) -> None:
     """Names are not mathematics, whatever dollar signs they hold, and may need a font beyond the default."""
     installed = [name for name in _CHINESE_FONTS if name in font_manager.get_font_names()][:1]
     legend = ax.get_legend()
-    ticks = *ax.get_xticklabels(), *ax.get_yticklabels()
-    for text in ax.title, ax.xaxis.label, ax.yaxis.label, *ticks, *(legend.texts if legend else ()):
+    labels = *ax.get_xticklabels(), *ax.get_yticklabels()
+    for text in ax.title, ax.xaxis.label, ax.yaxis.label, *labels, *(legend.texts if legend else ()):
         text.set(parse_math=False, fontfamily=[*text.get_fontfamily(), *installed])
 
 
 def _axes(ax: Panels | None, count: int, width: float, height: float) -> list[Axes]:
+    """The user's axes, or those of a new figure with `count` panels of this size in inches."""
     if ax is not None:
-        if len(given := list(np.ravel(np.asarray(ax)))) != count:
+        given = list(np.ravel(np.asarray(ax)))
+        if len(given) != count:
             raise ValueError(f"this plot has {formatting.counted(count, 'panel')}, but ax has {len(given)}")
         return given
     across = count if count <= 4 else 3
@@ -63,9 +148,9 @@ def _set_ticks(axis: Axis, kind: Ticks) -> None:
         axis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
     elif kind != "number":
         low, high = sorted(axis.get_view_interval())
-        ticks = dict(marks.ticks(low, high, kind))
-        labels = [formatting.shortened(label, _LONGEST_LABEL) for label in ticks.values()]
-        axis.set_ticks(list(ticks), labels, size="small")
+        by_place = dict(ticks(low, high, kind))
+        labels = [formatting.shorten(label, _LONGEST_LABEL) for label in by_place.values()]
+        axis.set_ticks(list(by_place), labels, size="small")
         if axis is axis.axes.xaxis and len("".join(labels)) > _LONGEST_LABEL:
             pyplot.setp(axis.get_ticklabels(), rotation=30, ha="right")
 
@@ -81,14 +166,14 @@ def _artist(path: Path, ax: Axes) -> Any:
         return ax.barh(path.y.mean(), path.x[1], np.ptp(path.y), color=path.colour)[0]
     if pen.fills:
         return ax.fill(path.x, path.y, color=path.colour, alpha=pen.opacity, lw=0)[0]
-    (line,) = ax.plot(path.x, path.y, color=path.colour, alpha=pen.opacity, lw=_POINTS * pen.width)
-    line.set(marker="o" if pen.dot else "", markersize=_POINTS * pen.dot, markeredgewidth=0)
+    (line,) = ax.plot(path.x, path.y, color=path.colour, alpha=pen.opacity, lw=_POINTS_PER_PIXEL * pen.width)
+    line.set(marker="o" if pen.dot else "", markersize=_POINTS_PER_PIXEL * pen.dot, markeredgewidth=0)
     line.set_dashes([length / pen.width for length in pen.dashes])
     return line
 
 
-def _paint(drawing: Drawing, ax: Axes) -> None:
-    x, y, paths, mesh, _, notes = drawing
+def _paint(layout: Drawing, ax: Axes) -> None:
+    x, y, paths, mesh, _, notes = layout
     if mesh:
         palette = colors.LinearSegmentedColormap.from_list("signs", [SIGNS[0], "white", SIGNS[1]])
         cells = ax.pcolormesh(mesh.values.T, cmap=palette, vmin=-mesh.reach, vmax=mesh.reach)
@@ -102,52 +187,12 @@ def _paint(drawing: Drawing, ax: Axes) -> None:
         _set_ticks(axis, ruler.ticks)
         if isinstance(ruler.ticks, str):
             axis.grid(alpha=0.25)
-    for place, *texts in zip(ax.get_yticks(), *notes, strict=True) if notes else ():
-        ax.annotate("   ".join(texts), (1.01, place), xycoords=ax.get_yaxis_transform(), va="center", size="x-small")
+    if notes:
+        beside = ax.get_yaxis_transform()
+        for place, *texts in zip(ax.get_yticks(), *notes, strict=True):
+            ax.annotate("   ".join(texts), (1.01, place), xycoords=beside, va="center", size="x-small")
     ax.set_axisbelow(True)
     ax.spines[["top", "right"]].set_visible(False)
-
-
-def draw(pictures: Sequence[Picture], ax: Panels | None = None) -> Figure:
-    size = (6.0, 4.0) if len(pictures) == 1 else (5.0, 3.0)
-    for picture, axes in zip(pictures, _axes(ax, len(pictures), *size), strict=True):
-        _paint(marks.drawing(picture), axes)
-        axes.set_title(picture.title, size="large" if len(picture.title) <= 40 else "small")
-        _as_written(axes)
-    return cast(Figure, axes.figure)
-
-
-def plot_steps(
-    model: Model, columns: str | int | Sequence[str | int] | None = None, ax: Panels | None = None
-) -> Figure:
-    """The step functions of these columns, by name or position; by default of those with the widest range of points."""
-    card, sources = scorecard(model), formatting.source_columns(model.schema)
-    chosen = card.columns if columns is None else []
-    if isinstance(columns, str | int | np.integer):
-        columns = [columns]
-    for column in () if columns is None else columns:
-        own = [s for s in card.columns if column in (sources[s.feature], model.schema.name(sources[s.feature]))]
-        if not own:
-            used = formatting.listing([steps.name for steps in card.columns], 8)
-            raise ValueError(f"the model gives no points for a column {column!r}; it uses {used or 'none'}")
-        chosen += own
-    if not chosen:
-        raise ValueError("there are no step functions to draw: no column was named, or the model uses none")
-    most = None if columns is not None else 6 if ax is None else np.asarray(ax).size
-    return draw(list(islice(charts.steps_charts(model.schema, chosen, card.scores), most)), ax)
-
-
-def plot_terms(model: Model, found: Sequence[Term], names: str | Sequence[str] | None, ax: Panels | None) -> Figure:
-    """These terms; by default the strongest."""
-    named = {terms.name(model, term): term for term in found}
-    if names is None:
-        names = list(named)[: 9 if ax is None else np.asarray(ax).size]
-    names = [names] if isinstance(names, str) else list(names)
-    if unknown := [name for name in names if name not in named]:
-        raise ValueError(f"the model has no term {unknown[0]!r}; it has {formatting.listing(list(named), 8) or 'none'}")
-    if not names:
-        raise ValueError("there are no terms to draw: none was named, or the model has none")
-    return draw([term_charts.picture(model, named[name]) for name in names], ax)
 
 
 def _draw_snapshot(
@@ -166,34 +211,3 @@ def _draw_snapshot(
     ax.set(xlabel=x.name, ylabel=y.name, xlim=x.edges[[0, -1]], ylim=y.edges[[0, -1]])
     _set_ticks(ax.xaxis, x.kind)
     _set_ticks(ax.yaxis, y.kind if y.name else [])
-
-
-def plot_rounds(sample: LabelledRows, rounds: ArrayLike | None = None, ax: Panels | None = None) -> Figure:
-    """The decision regions after these rounds, with rows sized by their weight and mistakes ringed."""
-    model, last = sample.model, sample.model.n_rounds
-    if (where := decision_regions.plane(sample, 300)) is None or where.grid is None:
-        raise ValueError(
-            "decision regions need a classifier with one label for each row, on one or two columns of numbers"
-        )
-    if rounds is None:
-        count = 3 if ax is None else np.asarray(ax).size
-        rounds = np.geomspace(last, 1, count)[::-1].round().astype(int)
-        rounds = np.unique(rounds) if ax is None else rounds
-    numbers = np.ravel(rounds).tolist()
-    if not numbers or any(number not in range(1, last + 1) for number in numbers):
-        raise ValueError(f"rounds must be whole numbers from 1 to {last}, the model's last, not {numbers}")
-    numbered = enumerate(islice(decision_regions.snapshots(sample, trace(sample), where), int(max(numbers))), 1)
-    snapshots = {number: snapshot for number, snapshot in numbered if number in numbers}
-    panels = _axes(ax, len(numbers), 3.6, 3.4 if where.y.name else 1.8)
-    for number, axes in zip(numbers, panels, strict=True):
-        _draw_snapshot(sample, where, snapshots[number], axes)
-        axes.set_title(f"After {formatting.counted(number, 'round')}: {snapshots[number].wrong.sum():,} wrong")
-    names = formatting.class_names(model)[: len(COLOURS)]
-    keys = [
-        pyplot.Line2D([], [], color=COLOURS[k], marker=_MARKERS[k % len(_MARKERS)], linestyle="none")
-        for k in range(len(names))
-    ]
-    _legend(axes, keys, names, loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0.1)
-    for axes in panels:
-        _as_written(axes)
-    return cast(Figure, axes.figure)

@@ -1,4 +1,11 @@
-"""A model as a table of points: stumps folded into one step function for each column, or a card as it is."""
+"""A model as a table of points: stumps folded into one step function for each column, or a card as it is.
+
+A stump looks at one column, so all the stumps on a column add up to one step function, and the model's score is
+
+    Σ over stumps of α h(x) = base + Σ over columns j of steps_j(x_j).
+
+The functions at the end put into words how such a total becomes a prediction and a probability.
+"""
 
 import textwrap
 from collections.abc import Iterator
@@ -11,7 +18,7 @@ from stumpwise.additive import bin_labels
 from stumpwise.additive.card import Card
 from stumpwise.data.schema import Schema
 from stumpwise.inspection import formatting
-from stumpwise.inspection.formatting import Cells, Data, Tabular
+from stumpwise.inspection.formatting import TableData, Tabular, TextTable
 from stumpwise.models.model import Link, Model
 from stumpwise.runtime.types import Array
 from stumpwise.tree.predictor import StepFunctions, can_fold
@@ -71,13 +78,13 @@ class Scorecard(Tabular):
     scores : list of str
         What each score speaks for when it is high.
     conversion : str
-        How a score becomes an answer and a probability, in words.
+        How a score becomes a prediction and a probability, in words.
     temperature : float
         The factor on the scores in that conversion.
     even : float
         The score at which the odds are even, which is taken off before that factor. For stumps it is usually 0.
     cut : float
-        For two classes, the score at which the answer changes. A model's `threshold` moves it.
+        For two classes, the score at which the prediction changes. A model's `threshold` moves it.
 
     See Also
     --------
@@ -121,13 +128,14 @@ class Scorecard(Tabular):
         list of str
             Each with its sign; or whole points as they are.
         """
-        if self._counted:
+        if self._is_card:
             return [f"{value:z.0f}" for value in points]
         widest = float(np.ptp(self.columns[0].points, axis=0).max()) if self.columns else 1.0
-        return formatting.points(points, widest)
+        return formatting.format_points(points, widest)
 
     @property
-    def _counted(self) -> bool:
+    def _is_card(self) -> bool:
+        """Whether it is a `ScorecardClassifier`'s, whose points are whole and whose steps have counts."""
         return bool(self.columns) and self.columns[0].rows is not None
 
     def table(self) -> list[list[str]]:
@@ -138,30 +146,31 @@ class Scorecard(Tabular):
         list of list of str
             The headings, the starting points, and a line for each step. Only a column's first line names it.
         """
-        more = ["rows", "bad rate"] if self._counted else []
+        more = ["rows", "bad rate"] if self._is_card else []
         lines = [["column", "value", *(["points"] if len(self.scores) == 1 else self.scores), *more]]
         lines.append(["start with", "", *self.spelled(self.base), *[""] * len(more)])
         for steps in self.columns:
             for k, (label, points) in enumerate(zip(steps.labels, steps.points, strict=True)):
                 lines.append(["" if k else steps.name, label, *self.spelled(points)])
                 if steps.rows is not None and steps.bad_rates is not None:
-                    lines[-1] += [f"{steps.rows[k]:,}", "" if np.isnan(rate := steps.bad_rates[k]) else f"{rate:.1%}"]
+                    rate = steps.bad_rates[k]
+                    lines[-1] += [f"{steps.rows[k]:,}", "" if np.isnan(rate) else f"{rate:.1%}"]
         return lines
 
-    def _wrapped(self) -> Iterator[list[str]]:
+    def _wrapped_table(self) -> Iterator[list[str]]:
         for name, label, *figures in self.table():
             first, *rest = textwrap.wrap(label, 60, break_long_words=False, break_on_hyphens=False) or [""]
             yield [name, first, *figures]
             yield from (["", f"  {line}", *[""] * len(figures)] for line in rest)
 
     def __repr__(self) -> str:
-        table = formatting.aligned(self._wrapped(), "<<>")
+        table = formatting.aligned(self._wrapped_table(), "<<>")
         return f"{_HEADING}\n\n{table}\n\n{self.conversion}"
 
-    def _parts(self) -> Iterator[str | Cells]:
-        yield from (_HEADING, Cells(self.table(), "<<>"), self.conversion)
+    def _parts(self) -> Iterator[str | TextTable]:
+        yield from (_HEADING, TextTable(self.table(), "<<>"), self.conversion)
 
-    def _data(self) -> Data:
+    def _data(self) -> TableData:
         points = np.vstack([self.base, *(steps.points for steps in self.columns)])
         names = ["points"] if len(self.scores) == 1 else [f"points_{score}" for score in self.scores]
         return {
@@ -171,29 +180,20 @@ class Scorecard(Tabular):
         }
 
 
-def most_moved(points: Array) -> Array:
+def most_moved_scores(points: Array) -> Array:
     """The few scores that a table of (steps, scores) moves most, in order."""
     return np.sort(np.argsort(-np.ptp(points, axis=0), kind="stable")[:MOST_SCORES])
 
 
 def has_scorecard(model: Model) -> bool:
-    return bool(model.card) if model.terms or not model.n_rounds else can_fold(model.learners, model.link, model.schema)
-
-
-def _of_card(model: Model) -> Scorecard:
-    card, schema, columns = Card.of(model), model.schema, []
-    for term in card.columns:
-        (axis,), (j,) = term.axes, term.features
-        edges, groups = (np.empty(0), bin_labels.members(axis, schema)) if axis.edges is None else (axis.edges, [])
-        name, labels = formatting.feature_name(schema, j), bin_labels.spell_bins(axis, schema)
-        points, rates = term.values.astype(np.int64), card.bad_rates(term)
-        columns.append(Steps(name, j, schema.kind(j), labels, points, edges, groups, term.rows, rates))
-    good = formatting.class_names(model)[1 - card.bad]
-    even = card.scale.even
-    return Scorecard(np.array([card.start]), columns, [good], conversion(model), card.scale.point, even, even)
+    """Whether the model is a card, or a sum of stumps alone."""
+    if model.terms or not model.n_rounds:
+        return bool(model.card)
+    return can_fold(model.learners, model.link, model.schema)
 
 
 def check_scorecard(model: Model) -> None:
+    """Refuse a model that has no scorecard, and say how to read it instead."""
     if has_scorecard(model):
         return
     formatting.check_built_in(model, "a scorecard")
@@ -215,7 +215,7 @@ def scorecard(model: Model) -> Scorecard:
     """The model as a table of points. For stumps they add up to the textbook's score: the sum of alpha times h."""
     check_scorecard(model)
     if model.card:
-        return _of_card(model)
+        return _card_as_scorecard(model)
     forest = formatting.forest_of(model, "a scorecard")
     schema, folded = model.schema, StepFunctions(forest, model.link, model.schema.n_features)
     base, columns = folded.base.copy(), []
@@ -223,24 +223,39 @@ def scorecard(model: Model) -> Scorecard:
     for k, j in enumerate(folded.used.columns.tolist()):
         part = slice(folded.starts[k], folded.starts[k + 1])
         table = folded.table[part]
-        if j >= schema.n_columns:
+        if j >= schema.n_columns:  # a word gives points only where it is present, so its absence goes into the base
             base += table[0]
             points = table[[-2, 0]] - table[0]
             steps = Steps(formatting.feature_name(schema, j), j, "word", ["yes", "no"], points, np.empty(0), [])
         elif folded.categorical[k]:
-            steps = _by_category(schema, j, table)
+            steps = _category_steps(schema, j, table)
         else:
-            steps = _by_threshold(schema, j, table, folded.thresholds[part][:-1], noise)
+            steps = _threshold_steps(schema, j, table, folded.thresholds[part][:-1], noise)
         if np.ptp(steps.points, axis=0).max() > noise:
             columns.append(steps)
         else:
             base += steps.points[0]
     columns.sort(key=lambda steps: -np.ptp(steps.points, axis=0).max())
     link, scores = model.link, formatting.score_names(model)
-    return Scorecard(base, columns, scores, conversion(model), link.temperature, _even(link), link.cut)
+    return Scorecard(base, columns, scores, describe_link(model), link.temperature, _even_score(link), link.cut)
 
 
-def _by_category(schema: Schema, j: int, table: Array) -> Steps:
+def _card_as_scorecard(model: Model) -> Scorecard:
+    card, schema, columns = Card.of(model), model.schema, []
+    for term in card.columns:
+        (axis,), (j,) = term.axes, term.features
+        edges = np.empty(0) if axis.edges is None else axis.edges
+        groups = bin_labels.members(axis, schema) if axis.edges is None else []
+        name, labels = formatting.feature_name(schema, j), bin_labels.spell_bins(axis, schema)
+        points, rates = term.values.astype(np.int64), card.bad_rates(term)
+        columns.append(Steps(name, j, schema.kind(j), labels, points, edges, groups, term.rows, rates))
+    good = formatting.class_names(model)[1 - card.bad]
+    even = card.scale.even
+    return Scorecard(np.array([card.start]), columns, [good], describe_link(model), card.scale.point, even, even)
+
+
+def _category_steps(schema: Schema, j: int, table: Array) -> Steps:
+    """Categories with equal points share a step, and the highest comes first."""
     groups: dict[tuple[float, ...], list[object]] = {}
     for code, category in enumerate(schema.categories[j]):
         groups.setdefault(tuple(table[min(code, len(table) - 1)]), []).append(category)
@@ -250,30 +265,38 @@ def _by_category(schema: Schema, j: int, table: Array) -> Steps:
     return Steps(name, j, "category", [*labels, "missing or new"], points, np.empty(0), [groups[p] for p in ordered])
 
 
-def _by_threshold(schema: Schema, j: int, table: Array, ends: Array, noise: float) -> Steps:
+def _threshold_steps(schema: Schema, j: int, table: Array, ends: Array, noise: float) -> Steps:
+    """Neighbouring steps are merged where their points differ by no more than `noise`."""
     ends, wide = np.unique(ends, return_index=True)  # a repeated threshold leaves steps that no value falls in
     changes = np.append(np.abs(np.diff(table[wide], axis=0)).max(axis=1) > noise, True)
     thresholds, points = ends[changes][:-1], table[np.append(wide[changes], -1)]
-    labels = bin_labels.ranges(formatting.sides(thresholds.tolist(), schema.kind(j)), schema.kind(j))
+    labels = bin_labels.ranges(formatting.threshold_sides(thresholds.tolist(), schema.kind(j)), schema.kind(j))
     return Steps(formatting.feature_name(schema, j), j, schema.kind(j), [*labels, "missing"], points, thresholds, [])
 
 
-def _card_conversion(model: Model) -> str:
-    card, names = Card.of(model), formatting.class_names(model)
-    bad, good, scale = names[card.bad], names[1 - card.bad], card.scale
-    return (
-        f"The bad class is {bad} and the good class is {good}: more points are safer. At {scale.base_score} points "
-        f"the odds are {scale.odds:g} good to 1 bad, and every {scale.points_to_double} more points double them. "
-        f"Below {scale.even:.6g} points, the answer is {bad}."
-    )
+# From a total to a prediction, in words.
 
 
-def _even(link: Link) -> float:
-    return -link.offset / link.temperature if link.offset else 0.0
+def describe_link(model: Model) -> str:
+    """How the model's scores become its predictions and probabilities."""
+    if model.card:
+        return _describe_point_scale(model)
+    link, names, scaled = model.link, formatting.class_names(model), _times_temperature(model.link)
+    if not link.task.has_classes:
+        return "The total is the prediction."
+    if link.task.many_labels:
+        return f"A label is present if its total is above 0, with probability 1 / (1 + exp(-{scaled}))."
+    if len(names) == 1:
+        return f"There is one class, so the answer is always {names[0]}."
+    if len(names) == 2:
+        return f"{decision_rule(model)} {_describe_probability(model)}"
+    if link.combine == "vote":
+        return "A total above 0 is a win for the class named first, and any other a loss. Most wins decide the answer."
+    return f"The answer is the class with the highest total. Probabilities are proportional to exp({scaled})."
 
 
 def decision_rule(model: Model) -> str:
-    """For two classes."""
+    """The total at which the prediction changes between two classes."""
     link, (first, second) = model.link, formatting.class_names(model)
     if link.threshold is None:
         return f"The answer is {second} if the total is above 0, and otherwise {first}."
@@ -283,36 +306,35 @@ def decision_rule(model: Model) -> str:
     )
 
 
-def _two_class_chance(model: Model) -> str:
-    even = _even(model.link)
-    total = f"(total {'-' if even > 0 else '+'} {abs(even):.6g})" if even else "total"
-    between = f", but about a half for totals between 0 and {even:.6g}" if even else ""
+def in_log_odds(model: Model) -> Model:
+    """The model without its temperature and offset, for describing totals that have those in them already."""
+    return replace(model, link=replace(model.link, temperature=1.0, offset=0.0))
+
+
+def _describe_point_scale(model: Model) -> str:
+    card, names = Card.of(model), formatting.class_names(model)
+    bad, good, scale = names[card.bad], names[1 - card.bad], card.scale
+    return (
+        f"The bad class is {bad} and the good class is {good}: more points are safer. At {scale.base_score} points "
+        f"the odds are {scale.odds:g} good to 1 bad, and every {scale.points_to_double} more points double them. "
+        f"Below {scale.even:.6g} points, the answer is {bad}."
+    )
+
+
+def _even_score(link: Link) -> float:
+    """The score at which the odds are even."""
+    return -link.offset / link.temperature if link.offset else 0.0
+
+
+def _describe_probability(model: Model) -> str:
+    even = _even_score(model.link)
+    total, between = "total", ""
+    if even:  # the offset may bring a row to even odds, but not past them
+        total = f"(total {'-' if even > 0 else '+'} {abs(even):.6g})"
+        between = f", but about a half for totals between 0 and {even:.6g}"
     formula = f"1 / (1 + exp(-{_times_temperature(model.link, total)}))"
     return f"The probability of {formatting.class_names(model)[1]} is {formula}{between}."
 
 
-def in_log_odds(model: Model) -> Model:
-    """For putting into words totals that already have the model's temperature and offset in them."""
-    return replace(model, link=replace(model.link, temperature=1.0, offset=0.0))
-
-
 def _times_temperature(link: Link, total: str = "total") -> str:
     return total if link.temperature == 1 else f"{link.temperature:.6g} × {total}"
-
-
-def conversion(model: Model) -> str:
-    """How the model's scores become its answers and probabilities."""
-    if model.card:
-        return _card_conversion(model)
-    link, names, scaled = model.link, formatting.class_names(model), _times_temperature(model.link)
-    if not link.task.has_classes:
-        return "The total is the prediction."
-    if link.task.many_labels:
-        return f"A label is present if its total is above 0, with probability 1 / (1 + exp(-{scaled}))."
-    if len(names) == 1:
-        return f"There is one class, so the answer is always {names[0]}."
-    if len(names) == 2:
-        return f"{decision_rule(model)} {_two_class_chance(model)}"
-    if link.combine == "vote":
-        return "A total above 0 is a win for the class named first, and any other a loss. Most wins decide the answer."
-    return f"The answer is the class with the highest total. Probabilities are proportional to exp({scaled})."

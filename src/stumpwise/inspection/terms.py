@@ -1,4 +1,18 @@
-"""A model's curves and pairs, as tables and in words."""
+"""A model's curves as data frames, as text, and in words.
+
+Any model that is a sum can be read as a base value and a few terms:
+
+    a row's score ≈ base + Σ over columns j of f_j(x_j) + Σ over a few pairs (j, k) of f_jk(x_j, x_k).
+
+Each f is a `Term`: a table with a cell for each bin, which averages 0 over the rows. For an additive model the terms
+are the model itself, and the sum is exact. Where there are trees, `partial_dependence` finds them, and the sum leaves
+out whatever else the trees combine. Terms are in log odds, where +0.7 doubles the odds, or in the units of a
+regressor's target. A scorecard's are its own lines, in points.
+
+This file only presents them. It has four parts: their names and labels; their data frames (`model.terms()`); their
+tables of text (`model.rules()` and the report); and which way each column pushes, in words, which comes from fitting
+simple shapes to its curve (`_describe_shape`).
+"""
 
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,8 +26,8 @@ from stumpwise.data.matrix import Matrix
 from stumpwise.data.schema import Schema
 from stumpwise.inspection import formatting
 from stumpwise.inspection.labelled_rows import FEWEST_SHARING, LabelledRows
-from stumpwise.inspection.partial_dependence import Curves, by_strength, curves
-from stumpwise.inspection.scorecard import conversion, in_log_odds, most_moved
+from stumpwise.inspection.partial_dependence import Curves, curves, sort_by_strength
+from stumpwise.inspection.scorecard import describe_link, in_log_odds, most_moved_scores
 from stumpwise.models.model import Model
 from stumpwise.models.terms import Axis, Term
 from stumpwise.runtime.types import Array
@@ -22,176 +36,28 @@ if TYPE_CHECKING:
     import polars as pl
 
 
-# MERGED inspection.directions: Which way a column pushes: its curve in a few words, and the values at its extremes.
-
-
-_STRETCHES, _STRETCH_ROWS = (3, 40), 50  # of a column of numbers
-_NAMED, _RARE = 3, 0.005  # categories on each side, and the share of the rows that is more than a few
-_SLIGHT = 0.1  # of a variance or a range
-# Falls that spoil a rise, as shares of the curve's range: about ten pixels of its plot, and more for a few rows.
-_VISIBLE, _GLARING = 0.05, 0.15
-
-Effect = tuple[str, float]  # some values in words, and the curve's mean over them
-
-
-class Direction(NamedTuple):
-    name: str
-    subject: str  # the score that the column moves most
-    trend: str  # of that score, in words
-    raising: list[Effect]  # the values that add most to it
-    lowering: list[Effect]
-
-
-def _squares(heights: Array, weights: Array) -> float:
-    return float(weights @ np.square(heights - weights @ heights / (weights.sum() or 1)))
-
-
-def _misfit(heights: Array, weights: Array) -> float:
-    """The sum of squares that the best rising fit leaves."""
-    from scipy.optimize import isotonic_regression  # slow to import, and `fit` needs no curves
-
-    heights, weights = heights[weights > 0], weights[weights > 0]
-    return float(weights @ np.square(heights - isotonic_regression(heights, weights=weights).x)) if len(heights) else 0
-
-
-def _cuts(rows: Array, count: int) -> Array:
-    """The places between bins that come nearest to making so many stretches of equal rows."""
-    nearest = np.abs(rows.cumsum()[:-1, None] - rows.sum() * np.arange(1, count) / count).argmin(axis=0)
-    return np.unique(nearest) + 1
-
-
-def _shape(heights: Array, weights: Array) -> str:
-    """The simplest that fits. A turn must explain a tenth more of the variance than a slope, and no shape a quarter."""
-
-    def peaked(own: Array) -> float:
-        cuts = _cuts(weights, _STRETCHES[1])
-        return min(_misfit(own[:k], weights[:k]) + _misfit(-own[k:], weights[k:]) for k in cuts)
-
-    whole = _squares(heights, weights)
-    misfits = {
-        "mostly rises": _misfit(heights, weights),
-        "mostly falls": _misfit(-heights, weights),
-        "is highest in the middle": peaked(heights) + _SLIGHT * whole,
-        "is lowest in the middle": peaked(-heights) + _SLIGHT * whole,
-        "rises and falls": 0.25 * whole,
-    }
-    shape = min(misfits, key=misfits.__getitem__)
-    for word, own in (("rises", heights), ("falls", -heights)):
-        falls = (np.maximum.accumulate(own) - own) / np.ptp(own)
-        steady = falls.max() <= _GLARING and weights[falls > _VISIBLE].sum() <= _RARE * weights.sum()
-        if steady and shape == f"mostly {word}":
-            return f"{word} with it"
-    return shape
-
-
-def strongest_score(term: Term) -> int:
-    """The one that a column's curve moves most over the rows."""
-    return int((term.weights @ np.square(term.values)).argmax())
-
-
-def trend(term: Term, schema: Schema, score: int) -> str:
-    """What a column's curve does to one score, in words that follow the score's name."""
-    (axis,), heights, weights = term.axes, term.values[:, score], term.weights
-    if not np.ptp(heights):
-        return "does not change with it"
-    if axis.edges is None:
-        return "differs by category"
-    if axis.feature >= schema.n_columns:
-        return f"{'rises' if heights[1] > heights[0] else 'falls'} with the word"
-    heights = heights / np.abs(heights).max()  # so that no square overflows
-    if not weights[np.flatnonzero(heights != heights[weights.argmax()])].any():
-        weights = np.ones(len(weights))  # it differs only where the rows are too few to have been counted
-    if _squares(heights[:-1], weights[:-1]) <= _SLIGHT * _squares(heights, weights):
-        return "differs by whether it is missing"
-    return _shape(heights[:-1], weights[:-1])
-
-
-def _effect(name: str, term: Term, heights: Array, bins: Array | slice) -> list[Effect]:
-    """None if the rows are so few that it would tell of one of them."""
-    if term.rows[bins].sum() < FEWEST_SHARING or not (weights := term.weights[bins]).any():
-        return []
-    return [(name, float(np.average(heights[bins], weights=weights)))]
-
-
-def _of_numbers(term: Term, heights: Array, kind: str) -> list[Effect]:
-    """The highest and lowest stretches, each with the neighbours that are nearly level with it; and missing values."""
-    edges, rows, found = term.axes[0].edges, term.rows[:-1], _effect(bin_labels.MISSING, term, heights, slice(-1, None))
-    assert edges is not None
-    starts = [0]
-    for cut in _cuts(rows, int(np.clip(rows.sum() // _STRETCH_ROWS, *_STRETCHES))) if len(edges) else ():
-        if min(rows[starts[-1] : cut].sum(), rows[cut:].sum()) >= FEWEST_SHARING:
-            starts.append(cut)
-    weights, bounds = term.weights[:-1], [*starts, len(rows)]
-    means = np.add.reduceat(weights * heights[:-1], starts) / np.maximum(np.add.reduceat(weights, starts), 1e-300)
-    for own in (means, -means):
-        lower = np.flatnonzero(own < own.max() - _SLIGHT * np.ptp(own))
-        start = bounds[lower[lower < own.argmax()].max(initial=-1) + 1]
-        stop = bounds[lower[lower > own.argmax()].min(initial=len(own))]
-        sides = formatting.sides([edges[k - 1] for k in (start, stop) if 0 < k < len(rows)], kind)
-        found += _effect(bin_labels.ranges(sides, kind)[int(start > 0)], term, heights, slice(start, stop))
-    return found
-
-
-def _of_categories(term: Term, heights: Array, schema: Schema) -> list[Effect]:
-    (axis,), common = term.axes, term.rows >= max(FEWEST_SHARING, _RARE * term.rows.sum())
-    names = [formatting.listing(list(map(formatting.plain, own)), _NAMED) for own in bin_labels.members(axis, schema)]
-    names.append(bin_labels.last_category(axis, schema))
-    found = [(names[k], float(heights[k])) for k in np.flatnonzero(common)]
-    return found + _effect("the rare categories", term, heights, ~common)
-
-
-def _extremes(term: Term, heights: Array, schema: Schema) -> tuple[list[Effect], list[Effect]]:
-    (j,) = term.features
-    if j in schema.categories:
-        found = _of_categories(term, heights, schema)
-    elif j >= schema.n_columns:
-        found = _effect("no", term, heights, slice(1)) + _effect("yes", term, heights, slice(1, -1))
-    else:
-        found = _of_numbers(term, heights, schema.kind(j))
-    found.sort(key=lambda effect: -abs(effect[1]))
-    most = _NAMED if j in schema.categories else 1
-    return [one for one in found if one[1] > 0][:most], [one for one in found if one[1] < 0][:most]
-
-
-def directions(model: Model, curves: Curves, most: int, sought: int | None) -> list[Direction]:
-    """Of the columns that matter most, alone and in pairs. Of two classes, they speak of the `sought` one."""
-    columns = {term.features[0]: term for term in curves.terms if len(term.axes) == 1}
-    strengths, found = dict.fromkeys(columns, 0.0), []
-    for term in curves.terms:
-        for j in term.features:
-            strengths[j] += term.variance
-    for j in sorted(filter(strengths.get, columns), key=lambda j: -strengths[j])[:most]:
-        term, subjects = columns[j], formatting.score_names(model)
-        if sought == 0:
-            term, subjects = term.scaled(-1), formatting.class_names(model)[:1]
-        score = strongest_score(term)
-        alone = term.variance >= 2 * _SLIGHT * strengths[j]
-        way = trend(term, model.schema, score) if alone else "depends on other columns"
-        extremes = _extremes(term, term.values[:, score], model.schema)
-        found.append(Direction(formatting.feature_name(model.schema, j), subjects[score], way, *extremes))
-    return found
-
-
-# MERGED inspection.terms: A model's curves and pairs, as tables and in words.
-
-
-_STRETCHES_SHOWN = 8  # of a curve, or categories, in a summary
-_PAIR_CELLS = 2  # at each extreme
+_SUMMARY_LINES = 8  # ranges of a curve, or categories, in a term's summary
+_PAIR_CELLS = 2  # at each extreme, in a pair's summary
+_COMPARED_TERMS = 8  # whose counts must match for rows to be taken for the training rows
 
 
 def of(model: Model, X: Matrix | None = None) -> Curves:
-    """The strongest first. Those of a card are in points."""
+    """The model's base value and terms, the strongest first, over the encoded rows X if those are given."""
     if not model.card:
         return curves(model, X)
     card = Card.of(model)
-    return Curves(np.array([card.start]), by_strength(card.columns))
+    return Curves(np.array([card.start]), sort_by_strength(card.columns))
 
 
-def name(model: Model, term: Term) -> str:
+# Names and labels.
+
+
+def term_name(model: Model, term: Term) -> str:
     return " & ".join(formatting.feature_name(model.schema, j) for j in term.features)
 
 
-def unit(model: Model) -> str:
+def score_unit(model: Model) -> str:
+    """What a term's values are measured in."""
     if model.card:
         return "points"
     scores = formatting.score_names(model)
@@ -201,6 +67,7 @@ def unit(model: Model) -> str:
 
 
 def description(model: Model) -> str:
+    """A model without trees, in a phrase."""
     terms = model.terms
     if model.card:
         lines = sum(len(term.values) for term in terms)
@@ -209,12 +76,13 @@ def description(model: Model) -> str:
     return f"an additive model of {formatting.counted(len(terms), 'term')}, {pairs or 'none'} of them for pairs"
 
 
-def heading(model: Model, found: Curves, shown: int) -> str:
+def terms_heading(model: Model, found: Curves, shown: int) -> str:
+    """The sentences above the `shown` strongest terms, which say how to read them."""
     total = len(found.terms)
     which = formatting.counted(total, "term") if shown == total else f"The {shown} strongest of {total:,} terms"
     if model.card:
-        return f"{which}. Start with {found.base[0]} points, and add one line of each. {conversion(model)}"
-    starts = [formatting.signed(value, 5) for value in found.base]
+        return f"{which}. Start with {found.base[0]} points, and add one line of each. {describe_link(model)}"
+    starts = [formatting.format_signed(value, 5) for value in found.base]
     if len(starts) > 1:
         starts = [f"{start} for {label}" for start, label in zip(starts, formatting.score_names(model), strict=True)]
     start = formatting.listing(starts, 6)
@@ -229,12 +97,12 @@ def heading(model: Model, found: Curves, shown: int) -> str:
         )
     if found.estimated:
         how += " The counts of rows are estimates."
-    return f"{which}. {how} {conversion(in_log_odds(model))}"
+    return f"{which}. {how} {describe_link(in_log_odds(model))}"
 
 
 def counted_in(sample: LabelledRows) -> bool:
-    """Whether these are the training rows: they fill the bins of its first terms exactly as those did."""
-    columns = [term for term in sample.model.terms if len(term.axes) == 1][:_STRETCHES_SHOWN]
+    """Whether these are the training rows: they fill the bins of the model's first terms exactly as those did."""
+    columns = [term for term in sample.model.terms if len(term.axes) == 1][:_COMPARED_TERMS]
     for term in columns:
         (axis,) = term.axes
         bins = axis.bins(feature_values(sample.X, axis.feature))
@@ -243,70 +111,75 @@ def counted_in(sample: LabelledRows) -> bool:
     return bool(columns)
 
 
-def labels(axis: Axis, schema: Schema) -> list[str]:
+def axis_labels(axis: Axis, schema: Schema) -> list[str]:
     """Each bin in words."""
+
+    def category(value: object) -> str:
+        return bin_labels.MISSING if value == BLANK_CATEGORY else formatting.plain(value)
+
     if axis.edges is None:
-        groups = bin_labels.members(axis, schema)
-        names = [
-            [bin_labels.MISSING if v == BLANK_CATEGORY else formatting.plain(v) for v in group] for group in groups
-        ]
-        return [*map(formatting.listing, names), bin_labels.last_category(axis, schema)]
-    if axis.feature >= schema.n_columns and len(axis.edges) == 1:
+        groups = [formatting.listing(list(map(category, group))) for group in bin_labels.members(axis, schema)]
+        return [*groups, bin_labels.last_category(axis, schema)]
+    if axis.feature >= schema.n_columns and len(axis.edges) == 1:  # a word
         return ["no", "yes", bin_labels.MISSING]
     kind = schema.kind(axis.feature)
-    return [*bin_labels.ranges(formatting.sides(axis.edges.tolist(), kind), kind), bin_labels.MISSING]
+    return [*bin_labels.ranges(formatting.threshold_sides(axis.edges.tolist(), kind), kind), bin_labels.MISSING]
 
 
-def _labels(model: Model, axis: Axis) -> list[str]:
-    return (bin_labels.spell_bins if model.card else labels)(axis, model.schema)
+def _model_bin_labels(model: Model, axis: Axis) -> list[str]:
+    """Each bin in words, which for a scorecard are those of its printed card."""
+    if model.card:
+        return bin_labels.spell_bins(axis, model.schema)
+    return axis_labels(axis, model.schema)
 
 
-def neutral(term: Term) -> Array:
-    """The cells that score 0 because nothing is known of them: blanks and categories that training never saw."""
+def neutral_cells(term: Term) -> Array:
+    """The cells that score 0 for lack of rows: those of missing values and categories that training never saw."""
     unknown = np.zeros(term.rows.shape, bool)
     for number, axis in enumerate(term.axes):
         empty = term.rows.swapaxes(0, number).reshape(axis.size, -1).sum(axis=1) == 0
         if axis.groups is None:
-            empty[:-1] = empty[:-1].all()  # a stretch of a curve is known from its neighbours
+            empty[:-1] = empty[:-1].all()  # an empty range of numbers is known from its neighbours
         else:
             empty[-1] = True  # new categories
         unknown.swapaxes(0, number)[empty] = True
     return unknown & ~term.values.any(axis=-1)
 
 
-def _rows(term: Term, count: int) -> str:
+def _format_row_count(term: Term, count: int) -> str:
+    """A bin's count of rows in words, or nothing if the term's counts are not known."""
     if not term.counted:
         return ""
-    # Where trees add to a curve, its rows need not be the training rows.
-    return formatting.counted(count, "row") if count else "few or none" if np.isnan(term.spread).any() else "never seen"
+    if count:
+        return formatting.counted(count, "row")
+    # A term lacks standard errors where trees add to it, and then its rows need not be the training rows.
+    return "few or none" if np.isnan(term.spread).any() else "never seen"
 
 
-def remarks(term: Term) -> list[str]:
-    """What each bin of a column rests on."""
-    counts = [_rows(term, rows) for rows in term.rows.tolist()]
-    return [f"{count}: neutral" if unknown else count for count, unknown in zip(counts, neutral(term), strict=True)]
+def bin_remarks(term: Term) -> list[str]:
+    """For each bin of a column, how many rows it rests on, and whether it is neutral."""
+    counts = [_format_row_count(term, rows) for rows in term.rows.tolist()]
+    return [
+        f"{count}: neutral" if unknown else count for count, unknown in zip(counts, neutral_cells(term), strict=True)
+    ]
 
 
-def _bounds(axis: Axis, schema: Schema) -> dict[str, "pl.Series"]:
-    import polars as pl
-
-    if axis.edges is None:
-        return {}
-    ends = {"above": [None, *axis.edges.tolist(), None], "up_to": [*axis.edges.tolist(), None, None]}
-    found = {key: pl.Series(values, dtype=pl.Float64) for key, values in ends.items()}
-    if kind := {"datetime": pl.Datetime("us"), "duration": pl.Duration("us")}.get(schema.kind(axis.feature)):
-        return {key: (values * 1e6).floor().cast(pl.Int64, strict=False).cast(kind) for key, values in found.items()}
-    return found
+# Data frames.
 
 
-def frame(model: Model, term: Term) -> "pl.DataFrame":
-    """A row for each cell, and with several scores for each of those."""
+def frames(model: Model, found: Curves) -> dict[str, "pl.DataFrame"]:
+    """A data frame for each term, by its name."""
+    return {term_name(model, term): term_frame(model, term) for term in found.terms}
+
+
+def term_frame(model: Model, term: Term) -> "pl.DataFrame":
+    """A term as a data frame, with a row for each cell and score. A pair's second column has the prefix "other_"."""
     import polars as pl
 
     *places, scores = np.indices(term.values.shape).reshape(term.values.ndim, -1)
     table: dict[str, Any] = {}
     for prefix, axis, at in zip(("", "other_"), term.axes, places, strict=False):
-        described = {"bin": pl.Series(_labels(model, axis)), **_bounds(axis, model.schema)}
+        described = {"bin": pl.Series(_model_bin_labels(model, axis)), **_edge_columns(axis, model.schema)}
         table |= {prefix + key: values.gather(at) for key, values in described.items()}
     cells = tuple(places)
     if model.card:
@@ -316,54 +189,116 @@ def frame(model: Model, term: Term) -> "pl.DataFrame":
         table["class"] = pl.Series(formatting.score_names(model)).gather(scores)
     table |= {"score": term.values.ravel(), "standard_error": pl.Series(term.spread.ravel()).fill_nan(None)}
     rows = pl.Series(term.rows[cells])
-    return pl.DataFrame(
-        table | {"rows": rows if term.counted else rows.clear(len(rows)), "neutral": neutral(term)[cells]}
-    )
+    if not term.counted:
+        rows = rows.clear(len(rows))  # all null
+    return pl.DataFrame(table | {"rows": rows, "neutral": neutral_cells(term)[cells]})
 
 
-def frames(model: Model, found: Curves) -> dict[str, "pl.DataFrame"]:
-    return {name(model, term): frame(model, term) for term in found.terms}
+def _edge_columns(axis: Axis, schema: Schema) -> dict[str, "pl.Series"]:
+    """The columns `above` and `up_to`: each bin's exact edges, in the column's own type. Categories have none."""
+    import polars as pl
+
+    if axis.edges is None:
+        return {}
+    ends = {"above": [None, *axis.edges.tolist(), None], "up_to": [*axis.edges.tolist(), None, None]}
+    found = {key: pl.Series(values, dtype=pl.Float64) for key, values in ends.items()}
+    kind = {"datetime": pl.Datetime("us"), "duration": pl.Duration("us")}.get(schema.kind(axis.feature))
+    if kind is not None:  # the edges are in seconds
+        return {key: (values * 1e6).floor().cast(pl.Int64, strict=False).cast(kind) for key, values in found.items()}
+    return found
 
 
-def _spelled(values: Array, term: Term) -> list[str]:
-    return formatting.points(values, 100 * float(np.abs(term.values).max()))  # three digits
+# Tables of text.
 
 
-def cells(model: Model, term: Term) -> list[list[str]]:
-    """A column's whole table as text, under its headings."""
+def term_table(model: Model, term: Term) -> list[list[str]]:
+    """A column's whole table as text, headings first. A value is ± two standard errors, where those are known."""
     scores = formatting.score_names(model)
-    table = [["value", *(scores if len(scores) > 1 else [unit(model)]), "rows"]]
+    table = [["value", *(scores if len(scores) > 1 else [score_unit(model)]), "rows"]]
     for label, values, errors, remark in zip(
-        labels(term.axes[0], model.schema), term.values, term.spread, remarks(term), strict=True
+        axis_labels(term.axes[0], model.schema), term.values, term.spread, bin_remarks(term), strict=True
     ):
-        figures = _spelled(values, term)
+        figures = _format_values(values, term)
         if not np.isnan(errors).any():
-            figures = [f"{one} ± {reach[1:]}" for one, reach in zip(figures, _spelled(2 * errors, term), strict=True)]
+            figures = [
+                f"{one} ± {reach[1:]}" for one, reach in zip(figures, _format_values(2 * errors, term), strict=True)
+            ]
         table.append([label, *figures, remark])
     return table
 
 
-def _stretches(model: Model, term: Term) -> list[tuple[str, Array]]:
-    """A few labelled sets of a column's bins, without that of blanks. Together they are all the rest."""
+def term_summary(model: Model, term: Term) -> str:
+    """A term in a few lines. Where a line stands for several bins, it gives the range of their values."""
+    shown, scores = most_moved_scores(term.values.reshape(term.rows.size, -1)), formatting.score_names(model)
+    lines = _column_lines(model, term, shown) if len(term.axes) == 1 else _pair_lines(model, term, shown)
+    if len(scores) > 1:
+        lines.insert(0, ["", *(scores[k] for k in shown), ""])
+    table = formatting.aligned([["", *line] for line in lines], "<<>")  # the empty column indents it
+    words = "" if model.card else f"\n  {describe_term(model, term)}"
+    return f"{term_name(model, term)}{words}\n{table}"
+
+
+def _column_lines(model: Model, term: Term, shown: Array) -> list[list[str]]:
+    """For each group of a column's bins: its label, what it adds to each of the `shown` scores, and its rows."""
+    groups, notes, lines = _summary_groups(model, term), bin_remarks(term), []
+    if term.features[0] < model.schema.n_columns:  # a word is never missing
+        groups.append((_model_bin_labels(model, term.axes[0])[-1], np.array([-1])))
+    for label, bins in groups:
+        figures = []
+        for values in term.values[bins][:, shown].T:
+            ends = values[np.sort([values.argmin(), values.argmax()])]  # in the bins' order, to show the direction
+            first, last = [f"{end:.0f}" for end in ends] if model.card else _format_values(ends, term)
+            figures.append(first if first == last else f"{first} to {last}")
+        count = int(term.rows[bins].sum())
+        if model.card:
+            remark = formatting.counted(count, "row")
+        elif len(bins) == 1:
+            remark = notes[bins[0]]
+        else:
+            remark = _format_row_count(term, count)
+        lines.append([label, *figures, remark])
+    return lines
+
+
+def _pair_lines(model: Model, term: Term, shown: Array) -> list[list[str]]:
+    """The cells that raise and lower the total most over the training rows."""
+    first, second = (axis_labels(axis, model.schema) for axis in term.axes)
+    values = term.values[..., shown]
+    # Each cell's part in the variance, with the sign of its value.
+    pulls = (term.weights * values[..., 0] * np.abs(values[..., 0])).ravel()
+    order, lines = np.argsort(-pulls, kind="stable"), []
+    for cell in dict.fromkeys([*order[:_PAIR_CELLS].tolist(), *order[-_PAIR_CELLS:].tolist()]):
+        a, b = divmod(cell, len(second))
+        label = f"{formatting.shorten(first[a], 50)}; {formatting.shorten(second[b], 50)}"
+        lines.append([label, *_format_values(values[a, b], term), _format_row_count(term, int(term.rows[a, b]))])
+    spans = [" to ".join(_format_values(np.array([own.min(), own.max()]), term)) for own in values.T]
+    return [*lines, [f"all {term.rows.size:,} cells", *spans, _format_row_count(term, int(term.rows.sum()))]]
+
+
+def _summary_groups(model: Model, term: Term) -> list[tuple[str, Array]]:
+    """A column's bins in a few labelled groups, which together hold all but the bin of missing values."""
     (axis,), rows = term.axes, term.rows[:-1]
-    if model.card or (axis.edges is not None and len(rows) <= _STRETCHES_SHOWN):
-        return [(label, np.array([k])) for k, label in enumerate(_labels(model, axis)[:-1])]
+    if model.card or (axis.edges is not None and len(rows) <= _SUMMARY_LINES):
+        return [(label, np.array([k])) for k, label in enumerate(_model_bin_labels(model, axis)[:-1])]
     if axis.edges is None:
-        names, shown = labels(axis, model.schema), weightiest(term, _STRETCHES_SHOWN, model.schema)
+        names, shown = axis_labels(axis, model.schema), top_categories(term, _SUMMARY_LINES, model.schema)
         others = np.setdiff1d(np.arange(len(rows)), shown)
-        found = [(formatting.shortened(names[k], 50), np.array([k])) for k in shown.tolist()]
-        return found + [(formatting.counted(len(others), "other"), others)] * bool(len(others))
-    # Cut by rows and by change alike, so that a steep tail of few rows gets a line of its own.
+        found = [(formatting.shorten(names[k], 50), np.array([k])) for k in shown.tolist()]
+        if len(others):
+            found.append((formatting.counted(len(others), "other"), others))
+        return found
+    # Cut by rows and by change alike, so that a steep tail of few rows gets a line of its own. Each of the two
+    # runs from 0 to 1, so `progress` runs to 2.
     changes = np.abs(np.diff(term.values[:-1], axis=0)).sum(axis=1).cumsum()
     progress = rows.cumsum()[:-1] / (rows.sum() or 1) + changes / (changes[-1] or 1)
-    cuts = np.unique(np.searchsorted(progress[:-1], np.arange(1, _STRETCHES_SHOWN) * 2 / _STRETCHES_SHOWN))
+    cuts = np.unique(np.searchsorted(progress[:-1], np.arange(1, _SUMMARY_LINES) * 2 / _SUMMARY_LINES))
     bounds = [0, *(cuts + 1).tolist(), len(rows)]
-    coarse = labels(Axis(axis.feature, axis.edges[cuts]), model.schema)
+    coarse = axis_labels(Axis(axis.feature, axis.edges[cuts]), model.schema)
     return [(label, np.arange(*ends)) for label, ends in zip(coarse, pairwise(bounds), strict=False)]
 
 
-def weightiest(term: Term, most: int, schema: Schema) -> Array:
-    """The bins of categories that move the total most over the training rows, in their order or else by score."""
+def top_categories(term: Term, most: int, schema: Schema) -> Array:
+    """The `most` bins of categories that add most to a term's variance, in their own order or else by value."""
     values = term.values[:-1]
     chosen = np.argsort(-term.weights[:-1] * np.square(values).sum(axis=1), kind="stable")[:most]
     if term.features[0] in schema.ordered:
@@ -371,37 +306,59 @@ def weightiest(term: Term, most: int, schema: Schema) -> Array:
     return chosen[np.argsort(-values[chosen, 0], kind="stable")]
 
 
-def _column_lines(model: Model, term: Term, shown: Array) -> list[list[str]]:
-    stretches, notes, lines = _stretches(model, term), remarks(term), []
-    if term.features[0] < model.schema.n_columns:  # a word is never missing
-        stretches.append((_labels(model, term.axes[0])[-1], np.array([-1])))
-    for label, bins in stretches:
-        figures = []
-        for values in term.values[bins][:, shown].T:
-            ends = values[np.sort([values.argmin(), values.argmax()])]
-            spelled = [f"{end:.0f}" for end in ends] if model.card else _spelled(ends, term)
-            figures.append(" to ".join(dict.fromkeys(spelled)))
-        count = int(term.rows[bins].sum())
-        rows = formatting.counted(count, "row") if model.card else _rows(term, count)
-        lines.append([label, *figures, notes[bins[0]] if len(bins) == 1 and not model.card else rows])
-    return lines
+def _format_values(values: Array, term: Term) -> list[str]:
+    """With the decimals that give the term's largest value three digits."""
+    return formatting.format_points(values, 100 * float(np.abs(term.values).max()))
 
 
-def _pair_lines(model: Model, term: Term, shown: Array) -> list[list[str]]:
-    """The cells that raise and lower the total most over the training rows."""
-    first, second = (labels(axis, model.schema) for axis in term.axes)
-    values = term.values[..., shown]
-    pulls = (term.weights * values[..., 0] * np.abs(values[..., 0])).ravel()
-    order, lines = np.argsort(-pulls, kind="stable"), []
-    for cell in dict.fromkeys([*order[:_PAIR_CELLS].tolist(), *order[-_PAIR_CELLS:].tolist()]):
-        a, b = divmod(cell, len(second))
-        label = f"{formatting.shortened(first[a], 50)}; {formatting.shortened(second[b], 50)}"
-        lines.append([label, *_spelled(values[a, b], term), _rows(term, int(term.rows[a, b]))])
-    spans = [" to ".join(_spelled(np.array([own.min(), own.max()]), term)) for own in values.T]
-    return [*lines, [f"all {term.rows.size:,} cells", *spans, _rows(term, int(term.rows.sum()))]]
+# Which way a column pushes: its curve in a few words, and the values at its extremes.
+
+_FEWEST_RANGES, _MOST_RANGES = 3, 40  # of equal rows, that a column of numbers is cut into
+_ROWS_PER_RANGE = 50  # between those limits
+_NAMED_CATEGORIES = 3  # that raise the score, and that lower it
+_RARE_SHARE = 0.005  # of the rows: a category with fewer is pooled, and a small fall over fewer is overlooked
+_SLIGHT_SHARE = 0.1  # of a curve's variance or range: less than this is not worth words
+_NO_SHAPE_SHARE = 0.25  # of its variance: a shape that leaves more does not describe it
+# The falls that turn "rises" into "mostly rises", as shares of the curve's range. The first is about ten pixels of its
+# plot. The second counts however few rows it holds.
+_VISIBLE_FALL, _LARGE_FALL = 0.05, 0.15
+Effect = tuple[str, float]  # some values in words, and the curve's mean over them
 
 
-def in_words(model: Model, term: Term) -> str:
+class Direction(NamedTuple):
+    """A line of the report's table "Which way they push"."""
+
+    name: str
+    subject: str  # the score that the column moves most
+    trend: str  # of that score, in words
+    raising: list[Effect]  # the values that add most to it
+    lowering: list[Effect]
+
+
+def column_directions(model: Model, curves: Curves, most: int, positive_class: int | None) -> list[Direction]:
+    """Which way the `most` strongest columns push, counting the variance of their pairs as theirs too.
+
+    Of two classes, they speak of the `positive_class`, and by default of the second.
+    """
+    columns = {term.features[0]: term for term in curves.terms if len(term.axes) == 1}
+    variances = dict.fromkeys(columns, 0.0)
+    for term in curves.terms:
+        for j in term.features:
+            variances[j] += term.variance
+    used, found = [j for j in columns if variances[j]], []
+    for j in sorted(used, key=lambda j: -variances[j])[:most]:
+        term, subjects = columns[j], formatting.score_names(model)
+        if positive_class == 0:
+            term, subjects = term.scaled(-1), formatting.class_names(model)[:1]
+        score = strongest_score(term)
+        acts_alone = term.variance >= 2 * _SLIGHT_SHARE * variances[j]
+        way = describe_trend(term, model.schema, score) if acts_alone else "depends on other columns"
+        raising, lowering = _extreme_effects(term, term.values[:, score], model.schema)
+        found.append(Direction(formatting.feature_name(model.schema, j), subjects[score], way, raising, lowering))
+    return found
+
+
+def describe_term(model: Model, term: Term) -> str:
     """Which way a term pushes the score that it moves most."""
     if len(term.axes) == 2:
         return "What the two add by coming together."
@@ -409,15 +366,139 @@ def in_words(model: Model, term: Term) -> str:
     subject, targets = formatting.score_names(model)[score], model.schema.target_names
     if len(targets) == 1 and model.link.classes.dtype.kind in "biuf" and model.link.task.has_classes:
         subject = f"{formatting.plain(targets[0])} = {subject}"  # a class such as 1 says nothing by itself
-    subject = f"chance of {subject}" if model.link.task.has_classes else subject
-    return f"The {subject} {trend(term, model.schema, score)}."
+    if model.link.task.has_classes:
+        subject = f"chance of {subject}"
+    return f"The {subject} {describe_trend(term, model.schema, score)}."
 
 
-def summary(model: Model, term: Term) -> str:
-    """A term in a few lines. Where a line stands for several bins, it gives the range of their values."""
-    shown, scores = most_moved(term.values.reshape(term.rows.size, -1)), formatting.score_names(model)
-    lines = (_column_lines if len(term.axes) == 1 else _pair_lines)(model, term, shown)
-    headings = ["", *(scores[k] for k in shown), ""]
-    table = formatting.aligned([["", *line] for line in [headings] * (len(scores) > 1) + lines], "<<>")
-    words = "" if model.card else f"\n  {in_words(model, term)}"
-    return f"{name(model, term)}{words}\n{table}"
+def strongest_score(term: Term) -> int:
+    """The score that a column's curve moves most over the rows."""
+    return int((term.weights @ np.square(term.values)).argmax())
+
+
+def describe_trend(term: Term, schema: Schema, score: int) -> str:
+    """What a column's curve does to one score, in words that follow the score's name."""
+    (axis,), heights, weights = term.axes, term.values[:, score], term.weights
+    if not np.ptp(heights):
+        return "does not change with it"
+    if axis.edges is None:
+        return "differs by category"
+    if axis.feature >= schema.n_columns:
+        return f"{'rises' if heights[1] > heights[0] else 'falls'} with the word"
+    heights = heights / np.abs(heights).max()  # so that no square overflows
+    if not weights[np.flatnonzero(heights != heights[weights.argmax()])].any():
+        weights = np.ones(len(weights))  # it differs only where the rows are too few to have been counted
+    # The last bin is for missing values.
+    if _sum_of_squares(heights[:-1], weights[:-1]) <= _SLIGHT_SHARE * _sum_of_squares(heights, weights):
+        return "differs by whether it is missing"
+    return _describe_shape(heights[:-1], weights[:-1])
+
+
+def _describe_shape(heights: Array, weights: Array) -> str:
+    """The simplest shape that fits a curve.
+
+    Isotonic regression fits a rise, a fall, a peak (a rise and then a fall) and a trough. The one that leaves the least
+    weighted sum of squares wins, but a peak or a trough pays a tenth of the curve's own for its turn. If every shape
+    leaves over a quarter, the curve "rises and falls". "Mostly" is dropped only if no step the other way would show.
+    """
+
+    def peak_error(own: Array) -> float:
+        turns = _quantile_cuts(weights, _MOST_RANGES)
+        return min(_isotonic_error(own[:k], weights[:k]) + _isotonic_error(-own[k:], weights[k:]) for k in turns)
+
+    whole = _sum_of_squares(heights, weights)
+    errors = {
+        "mostly rises": _isotonic_error(heights, weights),
+        "mostly falls": _isotonic_error(-heights, weights),
+        "is highest in the middle": peak_error(heights) + _SLIGHT_SHARE * whole,
+        "is lowest in the middle": peak_error(-heights) + _SLIGHT_SHARE * whole,
+        "rises and falls": _NO_SHAPE_SHARE * whole,
+    }
+    shape = min(errors, key=errors.__getitem__)
+    for word, own in (("rises", heights), ("falls", -heights)):
+        falls = (np.maximum.accumulate(own) - own) / np.ptp(own)  # below the highest point so far
+        steady = falls.max() <= _LARGE_FALL and weights[falls > _VISIBLE_FALL].sum() <= _RARE_SHARE * weights.sum()
+        if steady and shape == f"mostly {word}":
+            return f"{word} with it"
+    return shape
+
+
+def _isotonic_error(heights: Array, weights: Array) -> float:
+    """The weighted sum of squares that the best non-decreasing fit leaves."""
+    from scipy.optimize import isotonic_regression  # slow to import, and `fit` needs no curves
+
+    heights, weights = heights[weights > 0], weights[weights > 0]
+    return float(weights @ np.square(heights - isotonic_regression(heights, weights=weights).x)) if len(heights) else 0
+
+
+def _sum_of_squares(heights: Array, weights: Array) -> float:
+    """The weighted sum of squares about the mean."""
+    return float(weights @ np.square(heights - weights @ heights / (weights.sum() or 1)))
+
+
+def _quantile_cuts(rows: Array, count: int) -> Array:
+    """The places between bins that come nearest to making `count` ranges of equal rows."""
+    nearest = np.abs(rows.cumsum()[:-1, None] - rows.sum() * np.arange(1, count) / count).argmin(axis=0)
+    return np.unique(nearest) + 1
+
+
+def _extreme_effects(term: Term, heights: Array, schema: Schema) -> tuple[list[Effect], list[Effect]]:
+    """The values that raise a score most, and those that lower it most."""
+    (j,) = term.features
+    if j in schema.categories:
+        found = _category_effects(term, heights, schema)
+    elif j >= schema.n_columns:
+        found = _mean_effect("no", term, heights, slice(1)) + _mean_effect("yes", term, heights, slice(1, -1))
+    else:
+        found = _numeric_effects(term, heights, schema.kind(j))
+    found.sort(key=lambda effect: -abs(effect[1]))
+    most = _NAMED_CATEGORIES if j in schema.categories else 1
+    raising = [(label, mean) for label, mean in found if mean > 0]
+    lowering = [(label, mean) for label, mean in found if mean < 0]
+    return raising[:most], lowering[:most]
+
+
+def _numeric_effects(term: Term, heights: Array, kind: str) -> list[Effect]:
+    """The effects of missing values, and of the highest and the lowest range of a curve."""
+    edges, rows, weights = term.axes[0].edges, term.rows[:-1], term.weights[:-1]
+    assert edges is not None
+    found = _mean_effect(bin_labels.MISSING, term, heights, slice(-1, None))
+
+    # Average over ranges of about equal rows, so that a spike of a few rows is not taken for the highest point.
+    starts = [0]
+    if len(edges):
+        for cut in _quantile_cuts(rows, int(np.clip(rows.sum() // _ROWS_PER_RANGE, _FEWEST_RANGES, _MOST_RANGES))):
+            if min(rows[starts[-1] : cut].sum(), rows[cut:].sum()) >= FEWEST_SHARING:
+                starts.append(cut)
+    bounds = [*starts, len(rows)]
+    means = np.add.reduceat(weights * heights[:-1], starts) / np.maximum(np.add.reduceat(weights, starts), 1e-300)
+
+    for own in (means, -means):
+        # Widen the highest range to each side, up to the first that is clearly lower.
+        lower = np.flatnonzero(own < own.max() - _SLIGHT_SHARE * np.ptp(own))
+        start = bounds[lower[lower < own.argmax()].max(initial=-1) + 1]
+        stop = bounds[lower[lower > own.argmax()].min(initial=len(own))]
+        sides = formatting.threshold_sides([edges[k - 1] for k in (start, stop) if 0 < k < len(rows)], kind)
+        label = bin_labels.ranges(sides, kind)[1 if start > 0 else 0]
+        found += _mean_effect(label, term, heights, slice(start, stop))
+    return found
+
+
+def _category_effects(term: Term, heights: Array, schema: Schema) -> list[Effect]:
+    """The effect of each common category, and of the rare ones together."""
+    (axis,) = term.axes
+    common = term.rows >= max(FEWEST_SHARING, _RARE_SHARE * term.rows.sum())
+    names = [
+        formatting.listing(list(map(formatting.plain, own)), _NAMED_CATEGORIES)
+        for own in bin_labels.members(axis, schema)
+    ]
+    names.append(bin_labels.last_category(axis, schema))
+    found = [(names[k], float(heights[k])) for k in np.flatnonzero(common)]
+    return found + _mean_effect("the rare categories", term, heights, ~common)
+
+
+def _mean_effect(name: str, term: Term, heights: Array, bins: Array | slice) -> list[Effect]:
+    """The curve's mean over some bins; or nothing, if their rows are so few that it would give one of them away."""
+    if term.rows[bins].sum() < FEWEST_SHARING or not (weights := term.weights[bins]).any():
+        return []
+    return [(name, float(np.average(heights[bins], weights=weights)))]

@@ -1,4 +1,7 @@
-"""Why one row got its answer."""
+"""Why one row got its prediction: its SHAP values, as a table that adds up to the score that decided it.
+
+Unlike `contributions`, this names the words of a text one by one. For a scorecard it lists the card's own points.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,9 +13,9 @@ from stumpwise.additive.card import Card
 from stumpwise.data.matrix import Matrix
 from stumpwise.inspection import formatting
 from stumpwise.inspection.contributions import contributions, unit_of
-from stumpwise.inspection.formatting import Cells, Data, Tabular, stacked
-from stumpwise.inspection.margins import spelled_answers
-from stumpwise.inspection.scorecard import conversion, in_log_odds
+from stumpwise.inspection.formatting import TableData, Tabular, TextTable, stack_tables
+from stumpwise.inspection.margins import format_predictions
+from stumpwise.inspection.scorecard import describe_link, in_log_odds
 from stumpwise.models.model import Model
 from stumpwise.runtime.types import Array
 from stumpwise.tree.predictor import Predictor
@@ -80,30 +83,32 @@ class Account(NamedTuple):
         if rest := self.reasons[len(shown) :]:
             shown.append(Reason(f"{len(rest):,} more", "", sum(reason.points for reason in rest)))
         lines = [Reason(self.opening, "", self.average), *shown, Reason("total", "", self.total)]
-        spelled = formatting.points([line.points for line in lines], max(abs(line.points) for line in shown or lines))
-        if isinstance(self.total, int):
-            spelled = [str(line.points) for line in lines]
-        rows = [[line.name, line.value, points] for line, points in zip(lines, spelled, strict=True)]
+        if isinstance(self.total, int):  # on a scorecard
+            figures = [str(line.points) for line in lines]
+        else:
+            largest = max(abs(line.points) for line in shown or lines)
+            figures = formatting.format_points([line.points for line in lines], largest)
+        rows = [[line.name, line.value, points] for line, points in zip(lines, figures, strict=True)]
         return [["column", "value", self.subject], *rows]
 
-    def _data(self) -> Data:
+    def _data(self) -> TableData:
         lines = zip(Reason(self.opening, "", self.average), *self.reasons, strict=True)
         return dict(zip(("column", "value", "points"), lines, strict=True))
 
 
 @dataclass(frozen=True, repr=False)
 class Why(Tabular):
-    """Why one row got its answer.
+    """Why one row got its prediction.
 
     It prints as a table of what each column adds to an average row's score. With more than two classes, that score is
-    the answer's lead over the runner-up.
+    the predicted class's lead over the runner-up.
 
     Attributes
     ----------
     answer : str
         The prediction, as text.
     probability : float or None
-        Of that answer. None for regression and for many labels.
+        Of that class. None for regression and for many labels.
     accounts : list of Account
         One, or one for each of many labels.
     note : str
@@ -147,30 +152,56 @@ class Why(Tabular):
         chance = "" if self.probability is None else f", with probability {self.probability:.3f}"
         return f"Answer: {self.answer}{chance}"
 
-    def _parts(self) -> Iterator[str | Cells]:
+    def _parts(self) -> Iterator[str | TextTable]:
         yield self._opening()
-        yield from (Cells(account._lines(10), "<<>") for account in self.accounts)
+        yield from (TextTable(account._lines(10), "<<>") for account in self.accounts)
         yield self.note
 
-    def _data(self) -> Data:
-        return stacked("subject", {account.subject: account._data() for account in self.accounts})
+    def _data(self) -> TableData:
+        return stack_tables("subject", {account.subject: account._data() for account in self.accounts})
 
     def __repr__(self) -> str:
         return self.text()
 
 
-def _contests(model: Model, raw_scores: Array, shares: Array) -> tuple[dict[str, Array], str]:
-    """The totals that decided the answer, each as its columns' shares, and how to read them."""
+def why(model: Model, row: Matrix) -> Why:
+    """Explain a matrix of one encoded row, by exact SHAP values in the unit that the model's report uses."""
+    schema, link, unit = model.schema, model.link, unit_of(model)
+    shares = contributions(model, row, unit, players=np.arange(schema.n_features)).reshape(schema.n_features + 1, -1)
+    raw_scores = Predictor(model).raw_scores(row)
+    totals, note = _deciding_totals(model if unit == "votes" else in_log_odds(model), raw_scores[0], shares)
+
+    def account(subject: str, points: Array) -> Account:
+        order = np.argsort(-np.abs(points[:-1]), kind="stable")
+        noise = 1e-12 * np.abs(points[order[0]])  # a column that adds no more than rounding does is left out
+        reasons = [
+            Reason(
+                formatting.feature_name(schema, j),
+                formatting.format_cell(schema, j, float(row[0, j])),
+                float(points[j]),
+            )
+            for j in order[np.abs(points[order]) > noise].tolist()
+        ]
+        return Account(subject, float(points[-1]), reasons, float(points.sum()))
+
+    choices = link.choices(raw_scores)
+    probability = float(link.probabilities(raw_scores)[0, choices[0]]) if link.task.one_class_each else None
+    accounts = [_card_account(model, row)] if model.card else [account(*total) for total in totals.items()]
+    return Why(format_predictions(model, choices)[0], probability, accounts, note)
+
+
+def _deciding_totals(model: Model, raw_scores: Array, shares: Array) -> tuple[dict[str, Array], str]:
+    """The totals that decided the prediction, each by its subject and as its columns' shares; and how to read them."""
     link, names = model.link, formatting.class_names(model)
     unit = "for" if unit_of(model) == "votes" else "log odds of"
     if link.combine == "median":
         note = "AdaBoost.R2's answer is a weighted median of its trees, not a sum. This explains their weighted mean."
         return {"adds": shares[:, 0]}, note
     if not link.task.has_classes:
-        return {"adds": shares[:, 0]}, conversion(model)
+        return {"adds": shares[:, 0]}, describe_link(model)
     if link.task.many_labels or len(names) <= 2:
         subjects = [f"{unit} {name}" for name in formatting.score_names(model)]
-        return dict(zip(subjects, shares.T, strict=True)), conversion(model)
+        return dict(zip(subjects, shares.T, strict=True)), describe_link(model)
     best, second = np.argsort(-raw_scores, kind="stable")[:2].tolist()
     subject = f"{unit} {names[best]} over {names[second]}"
     if link.combine == "sum":
@@ -180,33 +211,12 @@ def _contests(model: Model, raw_scores: Array, shares: Array) -> tuple[dict[str,
     return {subject: shares[:, pair] * (1 if best > second else -1)}, note
 
 
-def _on_card(model: Model, row: Matrix) -> Account:
-    """The columns that cost the row most come first."""
+def _card_account(model: Model, row: Matrix) -> Account:
+    """A row's points on a scorecard, starting with the columns that cost it most."""
     card, schema = Card.of(model), model.schema
     points, reasons = card.points(row), []
     for k in np.argsort(-card.shortfalls(points)[0], kind="stable").tolist():
         (j,) = card.columns[k].features
-        value = formatting.cell(schema, j, float(row[0, j]))
+        value = formatting.format_cell(schema, j, float(row[0, j]))
         reasons.append(Reason(formatting.feature_name(schema, j), value, int(points[0, k])))
     return Account("points", card.start, reasons, int(card.totals(points)[0]), "start with")
-
-
-def why(model: Model, row: Matrix) -> Why:
-    """For a matrix of one encoded row. Points are exact SHAP values in the unit that the model's report uses."""
-    schema, link, unit = model.schema, model.link, unit_of(model)
-    shares = contributions(model, row, unit, players=np.arange(schema.n_features)).reshape(schema.n_features + 1, -1)
-    raw_scores = Predictor(model).raw_scores(row)
-    contests, note = _contests(model if unit == "votes" else in_log_odds(model), raw_scores[0], shares)
-
-    def account(subject: str, points: Array) -> Account:
-        order = np.argsort(-np.abs(points[:-1]), kind="stable")
-        reasons = [
-            Reason(formatting.feature_name(schema, j), formatting.cell(schema, j, float(row[0, j])), float(points[j]))
-            for j in order[np.abs(points[order]) > 1e-12 * np.abs(points[order[0]])].tolist()
-        ]
-        return Account(subject, float(points[-1]), reasons, float(points.sum()))
-
-    choices = link.choices(raw_scores)
-    sure = float(link.probabilities(raw_scores)[0, choices[0]]) if link.task.one_class_each else None
-    accounts = [_on_card(model, row)] if model.card else list(map(account, contests, contests.values()))
-    return Why(spelled_answers(model, choices)[0], sure, accounts, note)
