@@ -11,9 +11,9 @@ from stumpwise.inspection.terms import column_directions, describe_trend
 from stumpwise.models.terms import Axis, Term
 
 
-def found(model, X, sought=None):
+def found(model, X, positive_class=None):
     own = curves(model.model_, model.model_.schema.encode(X), votes=True)
-    return {one.name: one for one in column_directions(model.model_, own, 20, sought)}
+    return {one.name: one for one in column_directions(model.model_, own, 20, positive_class)}
 
 
 def test_planted_shapes_are_named():

@@ -8,7 +8,6 @@ from scipy.special import expit
 from sklearn import metrics
 
 from stumpwise.inspection import charts
-from stumpwise.inspection import charts as deciding
 from stumpwise.inspection.scorecard import scorecard
 
 
@@ -24,9 +23,9 @@ def test_each_line_of_the_table_is_what_a_model_with_that_threshold_does(label, 
     model = booster("two", threshold=threshold).fit(X, y)
     model._adopt(replace(model.model_, costs=tuple(10 if name == label else 2 for name in model.classes_)))
     sample = model._sample(X, y)
-    sought = deciding.class_of_interest(sample)
-    table = deciding.threshold_table(sample, sought)
-    assert model.classes_[sought] == label and len(table) > 4
+    positive_class = charts.class_of_interest(sample)
+    table = charts.threshold_table(sample, positive_class)
+    assert model.classes_[positive_class] == label and len(table) > 4
     assert [line.threshold for line in table if line.own] == [threshold or 0.5]
     for line in table:
         called = (model if line.own else booster("two", threshold=line.threshold).fit(X, y)).predict(X) == label
@@ -40,8 +39,8 @@ def test_each_line_of_the_table_is_what_a_model_with_that_threshold_does(label, 
 def test_the_curves_are_scikit_learns_and_lift_is_a_count():
     X, y = rare("a")
     model = booster("two", algorithm="gentle", n_estimators=40).fit(X, y)
-    chances, (curve,) = model.predict_proba(X)[:, 0], deciding.gains(model._sample(X, y), 0)
-    series = deciding.precision_chart([curve], None).series[0]
+    chances, (curve,) = model.predict_proba(X)[:, 0], charts.gains(model._sample(X, y), 0)
+    series = charts.precision_chart([curve], None).series[0]
     assert series.name == f"a (average precision {metrics.average_precision_score(y == 'a', chances):.3f})"
     precision, recall, _ = metrics.precision_recall_curve(y == "a", chances)
     assert (np.isclose(series.x[1::2, None], recall) & np.isclose(series.y[1::2, None], precision)).any(axis=1).all()

@@ -112,7 +112,7 @@ def _axis(sample: LabelledRows, j: int, values: Array, cells: int) -> PlotAxis:
     edges = np.linspace(low - room, high + room, cells + 1)
     if isinstance(sample.model.learners, Forest):
         forest = lowered(sample.model)
-        # Trees change their answer only at their thresholds, so cells between those are exact.
+        # Trees change their prediction only at their thresholds, so cells between those are exact.
         cuts = np.unique(forest.nodes["threshold"][forest.nodes["column"] == j])
         cuts = cuts[(cuts > edges[0]) & (cuts < edges[-1])]
         if len(cuts) < cells:

@@ -409,9 +409,8 @@ def _move(
     for i in range(len(here)):  # a Fisher-Yates shuffle; each node starts at its own place in the draws
         other = i + _draw(rows.draws, turn + i, len(here) - i)
         here[i], here[other] = here[other], here[i]
-    # The first `count` rows are now a fair draw. Those without a distance from the cut, which are categories and
-    # missing values, are chosen as they were drawn. The rest are replaced by the numbers nearest the cut, a bin at a
-    # time.
+    # The first `count` rows are now a fair draw. Categories and missing values have no distance from the cut, so they
+    # are chosen as they were drawn. The rest are replaced by the numbers nearest the cut, a bin at a time.
     for i in range(count):
         if split.category_set >= 0 or bins[here[i]] == split.last:
             here[i], here[n_drawn] = here[n_drawn], here[i]

@@ -77,9 +77,8 @@ def curves(model: Model, X: Matrix | None = None, *, votes: bool = False) -> Cur
     """
     link = model.link
     if not model.n_rounds:
-        return Curves(
-            link.base * link.temperature, sort_by_strength([own.scaled(link.temperature) for own in model.terms])
-        )
+        terms = [term.scaled(link.temperature) for term in model.terms]
+        return Curves(link.base * link.temperature, sort_by_strength(terms))
     if not (votes and isinstance(model.learners, Forest)):
         check_sum(model)
     forest = model.learners
@@ -107,11 +106,11 @@ def sort_by_strength(terms: Sequence[Term]) -> list[Term]:
 def variance_explained(model: Model, curves: Curves, X: Matrix) -> tuple[float, float]:
     """The share of the scores' variance on encoded rows that the columns' curves account for, and with the pairs too.
 
-    Each is 1 - Var(what they leave) / Var(scores). That can be negative where columns are nearly duplicates of each
-    other.
+    Each is 1 - Var(what they leave) / Var(scores). That can be negative where some columns are nearly equal.
     """
-    scores, by_column, shares = _in_log_odds(model, Predictor(model).raw_scores(X)), _by_column(X), []
-    totals, whole = np.zeros_like(scores), (scores - scores[0]).var(axis=0).sum()
+    scores, by_column = _centred_logits(model, Predictor(model).raw_scores(X)), _by_column(X)
+    whole = (scores - scores[0]).var(axis=0).sum()  # taking off a row makes it exactly 0 for a constant model
+    totals, shares = np.zeros_like(scores), []
     for n_axes in (1, 2):
         for term in curves.terms:
             if len(term.axes) == n_axes:
@@ -182,17 +181,15 @@ def _fine_axis(schema: Schema, j: int, thresholds: Array, own: Sequence[Axis]) -
         return Axis(j, groups=np.arange(len(schema.categories[j])))
     if j >= schema.n_columns:
         return Axis(j, np.array([0.5]))
-    edges = [
-        finite_thresholds(thresholds[thresholds < np.inf]),
-        *(axis.edges for axis in own if axis.edges is not None),
-    ]
+    edges = [finite_thresholds(thresholds[thresholds < np.inf])]
+    edges += [axis.edges for axis in own if axis.edges is not None]
     return Axis(j, np.unique(np.concatenate(edges)))
 
 
 # The sums over leaves.
 
 
-def _in_log_odds(model: Model, raw_scores: Array) -> Array:
+def _centred_logits(model: Model, raw_scores: Array) -> Array:
     """Raw scores as log odds, less what all classes gain, which moves no probability. A regressor's are unchanged."""
     if model.link.combine == "sum" and model.link.task.one_class_each and len(model.link.base) > 1:
         raw_scores = raw_scores - raw_scores.mean(axis=-1, keepdims=True)
@@ -358,11 +355,11 @@ class _PartialDependence:
     def base(self, X: Matrix | None) -> Array:
         """The mean scores."""
         if X is not None and self._model.link.combine == "sum":
-            return _in_log_odds(self._model, Predictor(self._model).raw_scores(X).mean(axis=0))
+            return _centred_logits(self._model, Predictor(self._model).raw_scores(X).mean(axis=0))
         leaves = np.flatnonzero(self._forest.nodes["column"] < 0)
         shares = structure.row_shares(self._forest, structure.levels(self._forest))[leaves]
         mean = self._model.link.base + self._votes_by(np.zeros_like(leaves), 1, leaves, shares)[0]
-        return _in_log_odds(
+        return _centred_logits(
             self._model, mean + sum(_weighted_mean(term.values, term.rows) for term in self._model.terms)
         )
 
@@ -376,7 +373,7 @@ class _PartialDependence:
         return _weighted_mean(np.moveaxis(term.values, side, 0), weights)
 
     def _centred_term(self, axes: tuple[Axis, ...], values: Array, rows: Array, weights: Array) -> Term:
-        values = _in_log_odds(self._model, values)
+        values = _centred_logits(self._model, values)
         # Without rows or a term, the count of a category is unknown: splits tell nothing of those that they never part.
         counted = self._X is not None or all(axis.groups is None or self._terms_with[axis.feature] for axis in axes)
         spread = np.full(values.shape, np.nan)

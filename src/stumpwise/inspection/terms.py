@@ -49,6 +49,17 @@ def of(model: Model, X: Matrix | None = None) -> Curves:
     return Curves(np.array([card.start]), sort_by_strength(card.columns))
 
 
+def counted_in(sample: LabelledRows) -> bool:
+    """Whether these are the training rows: they fill the bins of the model's first terms exactly as those did."""
+    columns = [term for term in sample.model.terms if len(term.axes) == 1][:_COMPARED_TERMS]
+    for term in columns:
+        (axis,) = term.axes
+        bins = axis.bins(feature_values(sample.X, axis.feature))
+        if not np.array_equal(np.bincount(bins, minlength=axis.size), term.rows):
+            return False
+    return bool(columns)
+
+
 # Names and labels.
 
 
@@ -98,17 +109,6 @@ def terms_heading(model: Model, found: Curves, shown: int) -> str:
     if found.estimated:
         how += " The counts of rows are estimates."
     return f"{which}. {how} {describe_link(in_log_odds(model))}"
-
-
-def counted_in(sample: LabelledRows) -> bool:
-    """Whether these are the training rows: they fill the bins of the model's first terms exactly as those did."""
-    columns = [term for term in sample.model.terms if len(term.axes) == 1][:_COMPARED_TERMS]
-    for term in columns:
-        (axis,) = term.axes
-        bins = axis.bins(feature_values(sample.X, axis.feature))
-        if not np.array_equal(np.bincount(bins, minlength=axis.size), term.rows):
-            return False
-    return bool(columns)
 
 
 def axis_labels(axis: Axis, schema: Schema) -> list[str]:
@@ -322,6 +322,7 @@ _NO_SHAPE_SHARE = 0.25  # of its variance: a shape that leaves more does not des
 # The falls that turn "rises" into "mostly rises", as shares of the curve's range. The first is about ten pixels of its
 # plot. The second counts however few rows it holds.
 _VISIBLE_FALL, _LARGE_FALL = 0.05, 0.15
+
 Effect = tuple[str, float]  # some values in words, and the curve's mean over them
 
 
