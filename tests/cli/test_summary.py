@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import stumpwise
-from stumpwise.cli.fit_summary import merged_stumps
+from stumpwise.cli.fit_summary import merge_stumps
 from stumpwise.tree.predictor import Predictor
 
 
@@ -72,7 +72,7 @@ def test_merged_stumps_are_the_same_sum(cli, orders, options):
     orders.assign(amount=orders.amount.round(0) + 0.5, size=orders["size"].round()).to_csv("t.csv", index=False)
     text = cli(f"fit t.csv {options} --no-search --model m.json").stdout
     model = stumpwise.load("m.json").model_
-    merged, repeats = merged_stumps(model)
+    merged, repeats = merge_stumps(model)
     X = model.schema.encode(pd.read_csv("t.csv")[list(model.schema.names)])
     total = model.link.base + sum(stump.votes(X).as_scores(len(model.link.base)) for stump in merged.learners)
     np.testing.assert_allclose(total, Predictor(model).raw_scores(X), atol=1e-9)

@@ -1,6 +1,11 @@
-"""The `stumpwise` command: one module for each subcommand.
+"""The `stumpwise` command, which parses options, calls the library and prints the result.
 
-Those modules import NumPy, polars and the engine only inside their commands, so that `--help` is instant.
+Each subcommand has a module of its name. Start with `fit.py`, which lists the steps from the options to the model.
+The commands share `options` (their common options), `console` (errors, output files and progress), `tables` (reading
+rows for a model), `metrics_text` (scores as text) and `explanations` (explanations, traces and reports).
+
+The subcommands' modules, `options` and `console` import NumPy, polars and the engine only inside functions, so that
+`--help` is instant. No command imports scikit-learn.
 """
 
 import click
@@ -17,7 +22,7 @@ Examples:
 \b
 Exit codes:
   0 done, 1 a problem with a file or a setting, 2 a wrong command line,
-  130 interrupted, 141 the reader of the output went away
+  130 interrupted, 141 the reader of the output went away, 143 terminated
 """
 
 

@@ -1,4 +1,4 @@
-"""stumpwise cascade"""
+"""`stumpwise cascade train`, `detect` and `evaluate`: the command line of `stumpwise.vision`."""
 
 import contextlib
 import os
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stumpwise.cli.console import FAILED, check_outputs, note, output_stream, print_json
-from stumpwise.cli.options import json_option, model_argument
+from stumpwise.cli.options import json_option, model_argument, options
 
 if TYPE_CHECKING:
     from stumpwise.runtime.types import Array
@@ -34,14 +34,14 @@ def cascade() -> None:
     """Train and run a Viola-Jones detector of faces or other objects."""
 
 
-def _size(text: str) -> tuple[int, int]:
+def _parse_size(text: str) -> tuple[int, int]:
     sides = text.lower().split("x")
     if len(sides) > 2 or not all(side.isdecimal() for side in sides):
         raise ValueError(f"{text!r} is not a size such as 24 or 60x20")
     return int(sides[0]), int(sides[-1])
 
 
-def _condition(text: str) -> tuple[str, str]:
+def _parse_condition(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals:
         raise ValueError(f"{text!r} is not a column and a value, such as split=train")
@@ -49,25 +49,23 @@ def _condition(text: str) -> tuple[str, str]:
 
 
 _where_option = click.option(
-    "--where", type=_condition, multiple=True, metavar="COLUMN=VALUE", help="Use only these rows of a table of boxes."
+    "--where",
+    type=_parse_condition,
+    multiple=True,
+    metavar="COLUMN=VALUE",
+    help="Use only these rows of a table of boxes.",
 )
 
 
-def _detection_options(command: Callable[..., None]) -> Callable[..., None]:
-    options = [
-        click.option(
-            "--scale-factor", type=float, default=1.1, help="The ratio of each size that is tried to the last."
-        ),
-        click.option(
-            "--min-neighbors", type=click.IntRange(0), default=3, help="Other windows that must agree with a box."
-        ),
-        click.option("--min-size", type=_COUNT, metavar="PIXELS", help="The least width of a box."),
-        click.option("--max-size", type=_COUNT, metavar="PIXELS", help="The greatest width of a box."),
-        _jobs_option,
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+_detection_options = options(
+    click.option("--scale-factor", type=float, default=1.1, help="The ratio of each size that is tried to the last."),
+    click.option(
+        "--min-neighbors", type=click.IntRange(0), default=3, help="Other windows that must agree with a box."
+    ),
+    click.option("--min-size", type=_COUNT, metavar="PIXELS", help="The least width of a box."),
+    click.option("--max-size", type=_COUNT, metavar="PIXELS", help="The greatest width of a box."),
+    _jobs_option,
+)
 
 
 def _read_boxes(path: str, where: Sequence[tuple[str, str]]) -> "dict[Path, Array]":
@@ -87,7 +85,9 @@ def _read_boxes(path: str, where: Sequence[tuple[str, str]]) -> "dict[Path, Arra
 @_where_option
 @click.option("--resume", is_flag=True, help="Add to the stages that the model file has, if it exists.")
 @click.option("--overwrite", is_flag=True, help="Start afresh although the model file exists.")
-@click.option("--window", type=_size, metavar="WxH", help="By default the positives' shape, shrunk to about 24x24.")
+@click.option(
+    "--window", type=_parse_size, metavar="WxH", help="By default the positives' shape, shrunk to about 24x24."
+)
 @click.option("--n-stages", type=_COUNT, default=15, help="Stages in all.")
 @click.option("--detection-rate", type=_RATE, default=0.995, help="Share of positives that each stage must keep.")
 @click.option("--false-alarm-rate", type=_RATE, default=0.5, help="Share of negatives that each stage may pass.")
@@ -118,29 +118,36 @@ def train(
     from stumpwise.vision import fit_frame, save_cascade, train_cascade
     from stumpwise.vision.images import list_images, marked_pictures
 
-    start = _start(model_path, resume, overwrite)
+    start = _cascade_to_resume(model_path, resume, overwrite)
     if not Path(positives).exists():
         raise ValueError(f"{positives} is not a folder or a file")
     objects = list_images(positives) if Path(positives).is_dir() else _read_boxes(positives, where)
     if where and not (frame or isinstance(objects, dict)):
         raise click.UsageError("--where chooses rows of a table of boxes, and none was given")
-    others, alike = (list_images(folder) if folder else [] for folder in (backgrounds, negatives))
+    scenes = list_images(backgrounds) if backgrounds else []
+    look_alikes = list_images(negatives) if negatives else []
+    # The boxes of --frame are used last, but checked now, so that a fault in them does not wait for the training.
     framing = {path: boxes for path, _, boxes in marked_pictures(_read_boxes(frame, where))} if frame else {}
-    check_outputs([model_path], [positives, *objects, *others, *alike, *framing, *filter(None, [frame])])
-    counts = {path: len(objects[path]) if isinstance(objects, dict) else 1 for path in objects}
-    if shared := {path.resolve() for path in counts if counts[path]} & {path.resolve() for path in others + alike}:
-        raise ValueError(f"{min(shared)} is among the positives, and also among the backgrounds or negatives")
+    check_outputs([model_path], [positives, *objects, *scenes, *look_alikes, *framing, frame])
+
+    n_objects = {path: len(objects[path]) if isinstance(objects, dict) else 1 for path in objects}
+    with_objects = {path.resolve() for path, count in n_objects.items() if count}
+    if both := with_objects & {path.resolve() for path in scenes + look_alikes}:
+        raise ValueError(f"{min(both)} is among the positives, and also among the backgrounds or negatives")
     within = f" in {len(objects):,} pictures" if isinstance(objects, dict) else ""
     resumed = f", going on from {len(start.stages)} stages" if start else ""
-    note(f"{sum(counts.values()):,} positives{within} and {len(others):,} backgrounds{resumed}")
-    with _status() as show:
+    note(f"{sum(n_objects.values()):,} positives{within} and {len(scenes):,} backgrounds{resumed}")
+
+    with _status_line() as show:
 
         def report(progress: "StageProgress") -> None:
-            if progress.cascade:
+            if progress.cascade:  # a stage is finished, and the model file is all that --resume needs
                 save_cascade(progress.cascade, model_path)
-            show(_describe(progress, settings["n_stages"]), progress.cascade is not None)
+            show(_progress_text(progress, settings["n_stages"]), progress.cascade is not None)
 
-        done = train_cascade(objects, others or None, negatives=alike or None, start=start, progress=report, **settings)
+        done = train_cascade(
+            objects, scenes or None, negatives=look_alikes or None, start=start, progress=report, **settings
+        )
     click.echo(f"{model_path}: {len(done.stages)} stages, {done.n_features:,} features, a {done.window} window")
     if framing:
         done = fit_frame(done, framing, n_jobs=settings["n_jobs"])
@@ -151,8 +158,8 @@ def train(
         )
 
 
-def _start(model_path: str, resume: bool, overwrite: bool) -> "Cascade | None":
-    """The cascade to go on with."""
+def _cascade_to_resume(model_path: str, resume: bool, overwrite: bool) -> "Cascade | None":
+    """The cascade to go on with, if any. An existing file is only replaced with --resume or --overwrite."""
     from stumpwise.vision import load_cascade
 
     if resume and overwrite:
@@ -165,7 +172,7 @@ def _start(model_path: str, resume: bool, overwrite: bool) -> "Cascade | None":
     return load_cascade(model_path) if exists and resume else None
 
 
-def _describe(progress: "StageProgress", n_stages: int) -> str:
+def _progress_text(progress: "StageProgress", n_stages: int) -> str:
     return (
         f"Stage {progress.stage}/{n_stages}: {progress.stumps} stumps keep {progress.detection_rate:.1%} of positives "
         f"and {progress.false_alarm_rate:.1%} of {progress.n_negatives:,} negatives, "
@@ -174,8 +181,11 @@ def _describe(progress: "StageProgress", n_stages: int) -> str:
 
 
 @contextlib.contextmanager
-def _status() -> Iterator[Callable[[str, bool], None]]:
-    """Shows a line on standard error for good, or on a terminal alone until the next comes."""
+def _status_line() -> Iterator[Callable[[str, bool], None]]:
+    """Give a function `show(line, lasting)` that writes to standard error.
+
+    A line that is not lasting appears only on a terminal, and only until the next one.
+    """
     from rich.console import Console
 
     console = Console(stderr=True, highlight=False, soft_wrap=True)
@@ -204,7 +214,7 @@ def detect(model_path: str, images: Sequence[str], as_json: bool, draw: str | No
     from stumpwise.vision.detection import Detector, draw_boxes, format_of
     from stumpwise.vision.images import open_image
 
-    marked = _marked_paths(images, draw)
+    marked = _drawing_paths(images, draw)
     check_outputs(marked.values(), [model_path, *images] if marked else [])
     formats = {name: format_of(path) for name, path in marked.items()}
     detector, found, failed = Detector(load_cascade(model_path), **settings), [], False
@@ -216,14 +226,40 @@ def detect(model_path: str, images: Sequence[str], as_json: bool, draw: str | No
             note(f"Error: {name}: {error.strerror}" if isinstance(error, OSError) else f"Error: {error}")
             failed = True
             continue
+        # A file's name need not be valid UTF-8, but the output must be.
         found.append((os.fsencode(name).decode(errors="replace"), boxes))
         if marked:
             with output_stream(marked[name]) as stream:
                 draw_boxes(picture, boxes).save(stream, formats[name], quality=90)
     if found:
-        _print(found, as_json)
+        _print_boxes(found, as_json)
     if failed:
         raise click.exceptions.Exit(FAILED)
+
+
+def _drawing_paths(images: Sequence[str], draw: str | None) -> dict[str, Path]:
+    """Where --draw puts each picture with its boxes."""
+    if draw is None:
+        return {}
+    if Path(draw).is_dir():
+        return {name: Path(draw, Path(name).name) for name in images}
+    if len(images) > 1 or draw.endswith(("/", os.sep)):
+        raise ValueError(f"--draw must name a folder that exists, or one file for one picture; {draw} is neither")
+    return {images[0]: Path(draw)}
+
+
+def _print_boxes(found: "list[tuple[str, list[Box]]]", as_json: bool) -> None:
+    if as_json:
+        print_json([{"image": name, "boxes": [box._asdict() for box in boxes]} for name, boxes in found])
+        return
+    import polars as pl
+
+    from stumpwise.io.delimited import write_csv
+    from stumpwise.vision import Box
+
+    rows = [(name, *box) for name, boxes in found for box in boxes]
+    with output_stream(None) as stream:
+        write_csv([pl.DataFrame(rows, ["image", *Box._fields], orient="row")], stream)
 
 
 @cascade.command(epilog=_EXAMPLES)
@@ -248,27 +284,3 @@ def evaluate(model_path: str, boxes: str, where: Sequence[tuple[str, str]], as_j
     click.echo(f"Pictures: {len(marked):,}")
     click.echo(f"Hits at IoU {settings['iou']:g}: {result.hits:,} of {result.objects:,}{recall}")
     click.echo(f"False alarms: {result.false_alarms:,}{precision}")
-
-
-def _marked_paths(images: Sequence[str], draw: str | None) -> dict[str, Path]:
-    if draw is None:
-        return {}
-    if Path(draw).is_dir():
-        return {name: Path(draw, Path(name).name) for name in images}
-    if len(images) > 1 or draw.endswith(("/", os.sep)):
-        raise ValueError(f"--draw must name a folder that exists, or one file for one picture; {draw} is neither")
-    return {images[0]: Path(draw)}
-
-
-def _print(found: "list[tuple[str, list[Box]]]", as_json: bool) -> None:
-    if as_json:
-        print_json([{"image": name, "boxes": [box._asdict() for box in boxes]} for name, boxes in found])
-        return
-    import polars as pl
-
-    from stumpwise.io.delimited import write_csv
-    from stumpwise.vision import Box
-
-    rows = [(name, *box) for name, boxes in found for box in boxes]
-    with output_stream(None) as stream:
-        write_csv([pl.DataFrame(rows, ["image", *Box._fields], orient="row")], stream)

@@ -1,4 +1,7 @@
-"""Progress of a long fit, on standard error, and what to do when it is cut short."""
+"""How a command meets its terminal and its files: errors and exit codes, safe outputs, and progress.
+
+Results go to standard output. Progress, warnings and errors go to standard error, so that results can be piped.
+"""
 
 import atexit
 import contextlib
@@ -19,10 +22,17 @@ import click
 
 from stumpwise.runtime.files import atomic_write
 
-# MERGED cli.errors: How a command ends when it cannot finish: one line on standard error, and an exit code.
+FAILED, INTERRUPTED, PIPE_CLOSED = 1, 130, 141  # exit codes; click itself exits with 2 on a wrong command line
+
+# Seconds between the reports of progress.
+_FIRST_REPORT = 1.0  # a quicker fit shows none
+_BAR_EVERY = 0.1
+_LOG_EVERY = 5.0
+
+FileName = str | os.PathLike[str] | None  # None is an option that was not given, and "-" a standard stream
 
 
-FAILED, INTERRUPTED, PIPE_CLOSED = 1, 130, 141  # click itself exits with 2 on a wrong command line
+# Errors and exit codes
 
 
 def note(message: str) -> None:
@@ -39,13 +49,17 @@ def _one_line(error: BaseException | str) -> str:
 
 
 class Program(click.Group):
-    """Commands report bad input by raising ValueError or OSError, and a missing extra by raising ImportError."""
+    """The top command, which turns a failure into one line on standard error and an exit code.
+
+    Commands report bad input by raising ValueError or OSError, and a missing extra by raising ImportError.
+    """
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        """Run as a process of its own."""
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts of files are removed
+        """Run as a process of its own. Only this entry changes settings of the whole process."""
+        # SIGTERM becomes an exception, so that half-written files are removed on the way out. The exit code is 143.
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         gc.set_threshold(200_000)  # collecting among the libraries' many objects would take a fifth of start-up
-        atexit.register(gc.freeze)
+        atexit.register(gc.freeze)  # nor are they worth collecting at exit
         # On Windows click stands in for the shell, but expands quoted patterns too, such as `--target 'tag_*'`.
         return self.main(*arguments, windows_expand_args=sys.argv[1:2] != ["fit"], **keywords)
 
@@ -69,17 +83,14 @@ class Program(click.Group):
             ctx.exit(FAILED)
 
 
-# MERGED cli.outputs: Where results go.
-
-
-Place = str | os.PathLike[str] | None  # None is an option that was not given, and "-" a standard stream
+# Where results go
 
 
 def _same_file(first: Path, second: Path) -> bool:
     return first.samefile(second) if first.exists() and second.exists() else first.resolve() == second.resolve()
 
 
-def check_outputs(outputs: Iterable[Place], inputs: Iterable[Place]) -> None:
+def check_outputs(outputs: Iterable[FileName], inputs: Iterable[FileName]) -> None:
     """Refuse, before any work, an output that would replace an input or another output, or cannot be written."""
     taken = [(Path("/dev/stdin" if place == "-" else place), "an input") for place in inputs if place]
     for path in (Path(place) for place in outputs if place not in (None, "-")):
@@ -98,8 +109,8 @@ def check_outputs(outputs: Iterable[Place], inputs: Iterable[Place]) -> None:
 
 
 @contextlib.contextmanager
-def output_stream(place: Place) -> Iterator[BinaryIO]:
-    """Standard output for None or "-"; otherwise a file that appears only once it is whole."""
+def output_stream(place: FileName) -> Iterator[BinaryIO]:
+    """Open standard output for None or "-"; otherwise a file that appears only once it is whole."""
     if place is None or place == "-":
         sys.stdout.flush()
         yield sys.stdout.buffer
@@ -108,11 +119,11 @@ def output_stream(place: Place) -> Iterator[BinaryIO]:
             yield stream
 
 
-def is_page(place: str) -> bool:
+def is_html(place: str) -> bool:
     return place.lower().endswith((".html", ".htm"))
 
 
-def write_text(place: Place, text: str) -> None:
+def write_text(place: FileName, text: str) -> None:
     with output_stream(place) as stream:
         stream.write(text.encode())
 
@@ -121,14 +132,11 @@ def print_json(result: object) -> None:
     click.echo(json.dumps(result, indent=2, allow_nan=False))
 
 
-# MERGED cli.progress: Progress of a long fit, on standard error, and what to do when it is cut short.
+# Progress of a long fit, and what to do when it is cut short
 
 
-PATIENCE = 1.0  # seconds before anything is shown
-_LOG_EVERY = 5.0
-
-
-def _bar(stack: contextlib.ExitStack, title: str) -> Callable[[float, str], None]:
+def _start_bar(stack: contextlib.ExitStack, title: str) -> Callable[[float, str], None]:
+    """Show a bar until `stack` closes. Return a function that sets its share and its text."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress
 
@@ -138,55 +146,70 @@ def _bar(stack: contextlib.ExitStack, title: str) -> Callable[[float, str], None
     return lambda share, text: bar.update(task, completed=share, text=text)
 
 
-def _roughly(seconds: float) -> str:
+def _rough_duration(seconds: float) -> str:
     if seconds < 90:
         return f"{max(1, round(seconds))} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.0f} h"
+    if seconds < 90 * 60:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.0f} h"
 
 
-class _Status:
-    """The pace is measured from the first step, since compiling and binning come before that and only once."""
+class _ProgressEstimate:
+    """How far the work has got, and how long the rest will take.
+
+    The pace is measured from the first step, since compiling and binning come before that and only once.
+    """
 
     def __init__(self, in_percent: bool, limit: float | None) -> None:
         self._in_percent, self._limit = in_percent, limit or math.inf
-        self._first: tuple[int, float] | None = None
+        self._first: tuple[int, float] | None = None  # the steps done and the seconds gone, at the first step
 
     def seconds_left(self, done: int, total: int, seconds: float) -> float | None:
+        """None until there are two steps to measure between, and at the end."""
         if not 0 < done < total:
             return None
-        first, then = self._first = self._first or (done, seconds)
-        return min((seconds - then) * (total - done) / (done - first), self._limit - seconds) if done > first else None
+        if self._first is None:
+            self._first = done, seconds
+        first_done, first_seconds = self._first
+        if done <= first_done:
+            return None
+        return min((seconds - first_seconds) * (total - done) / (done - first_done), self._limit - seconds)
 
     def text(self, done: int, total: int, seconds: float, left: float | None) -> str:
         text = f"{done / total:.0%}" if self._in_percent else f"{done:,} of {total:,}"
-        return f"{text} after {seconds:.0f} s" + ("" if left is None else f", about {_roughly(left)} left")
+        text += f" after {seconds:.0f} s"
+        if left is not None:
+            text += f", about {_rough_duration(left)} left"
+        return text
 
 
 @contextlib.contextmanager
 def showing_progress(
     title: str, verbose: bool | None, in_percent: bool = False, limit: float | None = None
 ) -> Iterator[Callable[[int, int], None] | None]:
-    """A bar on a terminal, and an occasional line in a log. `verbose` is True to start at once, False for nothing.
+    """Give a callback `report(done, total)`, which draws a bar on a terminal and writes an occasional line to a log.
 
-    `limit` is the most seconds that the work will take.
+    `verbose` is True to start at once, and False for no callback. `limit` is the most seconds that the work will take.
     """
     started, terminal = time.monotonic(), sys.stderr.isatty()
-    due = started + (0 if verbose else PATIENCE)
-    status = _Status(in_percent, limit)
+    due = started + (0 if verbose else _FIRST_REPORT)
+    estimate = _ProgressEstimate(in_percent, limit)
     bar: Callable[[float, str], None] | None = None
 
     def report(done: int, total: int) -> None:
         nonlocal due, bar
         now = time.monotonic()
-        left = status.seconds_left(done, total, now - started)
+        left = estimate.seconds_left(done, total, now - started)
         if now < due:
             return
-        due = now + (0.1 if terminal else PATIENCE if left is None else _LOG_EVERY)
-        text = status.text(done, total, now - started, left)
+        text = estimate.text(done, total, now - started, left)
         if terminal:
-            bar = bar or _bar(stack, title)
+            due = now + _BAR_EVERY
+            bar = bar or _start_bar(stack, title)
             bar(done / total, text)
         else:
+            # A line that has no estimate yet is soon followed by one that has.
+            due = now + (_FIRST_REPORT if left is None else _LOG_EVERY)
             note(f"{title}: {text}")
 
     with contextlib.ExitStack() as stack:
@@ -194,7 +217,10 @@ def showing_progress(
 
 
 def wants_to_keep(model: str) -> bool:
-    """Ask after Ctrl-C. A script is not asked: it could not tell the result from that of a whole fit."""
+    """Ask after Ctrl-C whether to keep the model that these words describe.
+
+    A script is not asked, since it could not tell the result from that of a whole fit.
+    """
     if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
         return False
     try:

@@ -1,11 +1,11 @@
-"""stumpwise evaluate"""
+"""`stumpwise evaluate`: a saved model's measures on a labelled file."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING, Unpack
 
 import click
 
-from stumpwise.cli.console import check_outputs, is_page, print_json, write_text
+from stumpwise.cli.console import check_outputs, is_html, print_json, write_text
 from stumpwise.cli.options import (
     cost_option,
     json_option,
@@ -17,7 +17,7 @@ from stumpwise.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from stumpwise.cli.tables import RowChoices
+    from stumpwise.cli.tables import RowOptions
 
 
 _EXAMPLES = """\b
@@ -45,7 +45,7 @@ def evaluate(
     report: str | None,
     show_rows: bool,
     as_json: bool,
-    **choices: Unpack["RowChoices"],
+    **choices: Unpack["RowOptions"],
 ) -> None:
     """Measure a model on rows whose answers are known.
 
@@ -53,8 +53,8 @@ def evaluate(
     absolute errors. Both come with the score of always giving one answer, and classes with their cost if --cost is
     given here or was given to fit. A label that the model never saw is an error, not a wrong answer.
     """
-    from stumpwise.cli.metrics_text import class_tables, overall_text, stated_costs, threshold_text
-    from stumpwise.cli.tables import answer_names, read_all, read_rows
+    from stumpwise.cli.metrics_text import class_costs, class_tables, overall_text, threshold_text
+    from stumpwise.cli.tables import label_spellings, read_all, read_rows
     from stumpwise.io.model_files import load_model_or_card
     from stumpwise.training.evaluation import score
 
@@ -62,19 +62,24 @@ def evaluate(
         raise ValueError("--report takes a file's name; standard output has the result")
     check_outputs([report], [model_path, data])
     model = load_model_or_card(model_path)
-    model = replace(model, costs=stated_costs(cost, model))
-    kept = [read_all(model, data, labelled=True, **choices)] if show_rows or (report and is_page(report)) else []
-    batches = kept or read_rows(model, data, labelled=True, **choices)
-    if (result := score(((model, rows) for rows in batches), answer_names(model))) is None:
+    model = replace(model, costs=class_costs(cost, model))
+    # Scoring takes a batch at a time. Only a page, or a report that quotes rows, needs them all at once.
+    all_rows = None
+    if show_rows or (report and is_html(report)):
+        all_rows = read_all(model, data, labelled=True, **choices)
+    batches = [all_rows] if all_rows else read_rows(model, data, labelled=True, **choices)
+    result = score(((model, rows) for rows in batches), label_spellings(model))
+    if result is None:
         raise ValueError(f"{data}: there are no rows to use")
     text = "\n\n".join(filter(None, [overall_text(result, f"of {data}"), threshold_text(model), *class_tables(result)]))
     if report:
         from stumpwise.cli.explanations import file_sample, hardest_text, write_page
 
-        if is_page(report):
-            write_page(report, model, model_path, file_sample(model, data, kept[0]), show_rows)
+        if is_html(report):
+            assert all_rows
+            write_page(report, model, model_path, file_sample(model, data, all_rows), show_rows)
         else:
-            write_text(report, f"{text}\n\n{hardest_text(model, kept[0] if show_rows else None)}\n")
+            write_text(report, f"{text}\n\n{hardest_text(model, all_rows)}\n")
     if as_json:
         print_json(result | {"task": model.link.task.name, "threshold": model.link.threshold})
     else:

@@ -1,10 +1,10 @@
-"""stumpwise explain"""
+"""`stumpwise explain`: what a saved model has learned, or why one row got its prediction."""
 
 from typing import TYPE_CHECKING, Unpack
 
 import click
 
-from stumpwise.cli.console import check_outputs, is_page, print_json, write_text
+from stumpwise.cli.console import check_outputs, is_html, print_json, write_text
 from stumpwise.cli.options import (
     json_option,
     keep_option,
@@ -16,7 +16,7 @@ from stumpwise.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from stumpwise.cli.tables import RowChoices
+    from stumpwise.cli.tables import RowOptions
 
 
 _EXAMPLES = """\b
@@ -45,7 +45,7 @@ Examples:
 @reading_options
 def explain(
     model_path: str, data: str | None, row: int | None, line: int | None, contributions: str | None, top: int | None,
-    whole: bool, trees: bool, report: str | None, show_rows: bool, as_json: bool, **choices: Unpack["RowChoices"],
+    whole: bool, trees: bool, report: str | None, show_rows: bool, as_json: bool, **choices: Unpack["RowOptions"],
 ) -> None:  # fmt: skip
     """Show what a model has learned, or why a row got its answer.
 
@@ -64,17 +64,23 @@ def explain(
     if report == "-" or (contributions and as_json):
         raise click.UsageError("--report takes a file's name, and --contributions is always CSV")
     check_outputs([report, contributions], [model_path, data])
-    model, most = load_model_or_card(model_path), None if whole else top or explanations.LISTED
+    model = load_model_or_card(model_path)
     if data and contributions:
-        return explanations.write_contributions(model, data, contributions, choices)
+        explanations.write_contributions(model, data, contributions, choices)
+        return
     if data and (number := row or line):
-        text, facts = explanations.one_row(model, data, "row" if row else "line", number, most, choices)
+        most = explanations.list_length(top, whole)
+        text, for_json = explanations.explain_row(model, data, "row" if row else "line", number, most, choices)
     else:
         rows = read_all(model, data, labelled=True, **choices) if data else None
-        text, facts = explanations.overview(model, rows, top, whole, trees, as_json)
-        if report and is_page(report):
+        curves = explanations.curves_to_show(model, rows)
+        text, for_json = explanations.overview(model, rows, curves, top, whole, trees, as_json)
+        if report and is_html(report):
             sample = explanations.file_sample(model, data, rows) if data and rows else None
             explanations.write_page(report, model, model_path, sample, show_rows)
         elif report:
-            write_text(report, explanations.overview_text(model, rows, top, show_rows))
-    return print_json(facts) if as_json else click.echo(text)
+            write_text(report, explanations.overview_report(model, rows, curves, top, show_rows))
+    if as_json:
+        print_json(for_json)
+    else:
+        click.echo(text)

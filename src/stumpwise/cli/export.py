@@ -1,4 +1,4 @@
-"""stumpwise export"""
+"""`stumpwise export`: a saved model as ONNX, C or SQL."""
 
 from collections.abc import Sequence
 
@@ -49,6 +49,11 @@ def export(
 
     check_outputs([output], [model_path])
     model = load_model_or_card(model_path)
-    whole = model.schema.file.file_columns if model.schema.file else ()  # a name may have a comma in it
-    keep = [name for item in keep for name in ([item] if item in whole else map(str.strip, item.split(",")))]
-    export_model(model, output, table=table, keep=keep, dialect=dialect, reasons=reasons, points=points)
+    file_columns = model.schema.file.file_columns if model.schema.file else ()
+    kept = []
+    for item in keep:
+        if item in file_columns:  # a name may have a comma in it
+            kept.append(item)
+        else:
+            kept += [name.strip() for name in item.split(",")]
+    export_model(model, output, table=table, keep=kept, dialect=dialect, reasons=reasons, points=points)

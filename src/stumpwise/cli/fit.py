@@ -1,18 +1,31 @@
-"""stumpwise fit"""
+"""`stumpwise fit`: train a model on a file, test it, and save it.
+
+From the options to the model:
+
+1. `fit`, below, gathers the options into a `fit_request.FitRequest`, which refuses those that conflict.
+2. `fit_local.fit_locally` reads the file. `fit_request.settings_for` turns the request into the library's settings,
+   and `training.fit.prepare` encodes the rows.
+3. `training.cross_validation.fit_and_test` decides which models are needed: one without the test rows, one for each
+   fold, one on all rows. It asks `fit_local.TerminalObserver.fit` for each, which shows progress and calls
+   `training.fit.fit`, the same function that the estimators call.
+4. The models and their test rows come back as a `fit_summary.FitOutcome`, which `FitSummary` scores and puts in words.
+
+With --workers or --scheduler, `fit_cluster.fit_on_cluster` takes the place of steps 2 and 3.
+"""
 
 import contextlib
 import glob
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import click
 
 from stumpwise.cli import options
-from stumpwise.cli.console import check_outputs, is_page, note, print_json, write_text
+from stumpwise.cli.console import check_outputs, is_html, note, print_json, write_text
 from stumpwise.cli.options import (
     Command,
-    Sectioned,
+    SectionedCommand,
     config_option,
     cost_option,
     json_option,
@@ -22,12 +35,12 @@ from stumpwise.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from stumpwise.cli.fit_request import Request
-    from stumpwise.cli.fit_summary import InputSummary, Summary
+    from stumpwise.cli.fit_request import FitRequest
+    from stumpwise.cli.fit_summary import FitOutcome, FitSummary, InputSummary
     from stumpwise.models.model import Model
 
 
-# The names of core.thresholds.METRICS, whose import would slow --help.
+# The names of `models.thresholds.METRICS`, whose import would slow --help.
 SCORINGS = ("accuracy", "balanced_accuracy", "f1", "jaccard", "matthews_corrcoef")
 _SECTIONS = {
     "Start here": "--target --model --report --ignore --test",
@@ -65,73 +78,13 @@ Examples:
 """
 
 
-@contextlib.contextmanager
-def _saving_afterwards(model: "Model", path: str | None) -> Iterator[None]:
-    """A report that fails must not cost the model, and Ctrl-C during a report must not replace the old one."""
-    from stumpwise.export.model_file import save_model
-
-    save = (lambda: save_model(model, path)) if path else (lambda: None)
-    try:
-        yield
-    except Exception:
-        save()
-        raise
-    save()
-
-
-def _fitted(request: "Request", output: str | None, report: str | None, show_rows: bool, as_json: bool) -> "Summary":
-    """Train, save the model, and write the report."""
-    from stumpwise.cli.fit_local import fit_here
-    from stumpwise.cli.fit_summary import Summary
-    from stumpwise.runtime.warmup import warming_up
-
-    def announce(reading: "InputSummary") -> None:
-        if not (as_json and request.verbose is False):
-            click.echo(reading.text() + "\n", err=as_json)
-        finish_compiling()  # after any complaint about the data, and before --time-limit's clock starts
-
-    n_jobs = cast("int | None", request.parameters.get("n_jobs"))
-    with warming_up("stumpwise.cli.warmup", n_jobs) as finish_compiling:
-        if request.cluster:
-            from stumpwise.cli.fit_cluster import fit_on_cluster
-
-            outcome = fit_on_cluster(request, announce)
-        else:
-            outcome = fit_here(request, announce)
-    with _saving_afterwards(outcome.model, output):
-        if request.additive.card:
-            from stumpwise.io.card_csv import write_card
-
-            write_card(outcome.model, request.additive.card)
-        summary = Summary(outcome)
-        if report:
-            from stumpwise.cli.explanations import fit_text, write_fit_page
-
-            if is_page(report):
-                write_fit_page(report, request.data, outcome, show_rows)
-            else:
-                write_text(report, fit_text(outcome, show_rows))
-    return summary
-
-
-def _matching_files(patterns: tuple[str, ...]) -> tuple[str, ...]:
-    """Absolute, since workers have working folders of their own."""
-    files = []
-    for pattern in patterns:
-        # Path.glob takes no absolute pattern.
-        if not (found := [pattern] if Path(pattern).is_file() else sorted(glob.glob(pattern))):  # noqa: PTH207
-            raise ValueError(f"no file matches {pattern}")
-        files += [str(Path(path).absolute()) for path in found]
-    return tuple(dict.fromkeys(files))
-
-
-def _columns(*flags: str, help: str) -> Callable[[Command], Command]:
+def _columns_option(*flags: str, help: str) -> Callable[[Command], Command]:
     return click.option(*flags, multiple=True, metavar="COLUMNS", help=help)
 
 
-@click.command(cls=Sectioned, sections=_SECTIONS, epilog=_EXAMPLES)
+@click.command(cls=SectionedCommand, sections=_SECTIONS, epilog=_EXAMPLES)
 @click.argument("data", metavar="DATA", nargs=-1, required=True)
-@_columns("--target", help="What to predict; by default the last column. Several 0/1 columns are many labels.")
+@_columns_option("--target", help="What to predict; by default the last column. Several 0/1 columns are many labels.")
 @click.option("--model", "output", metavar="FILE", help="Save the model here.")
 @click.option("--test", metavar="FILE", help="Score on this file instead of on held-out rows.")
 @click.option(
@@ -148,10 +101,10 @@ def _columns(*flags: str, help: str) -> Callable[[Command], Command]:
 @json_option
 @config_option
 @click.option("--task", type=click.Choice(["classification", "regression"]), help="By default, as the target suggests.")
-@_columns("--ignore", help="Columns not to learn from.")
-@_columns("--keep", help="Columns to learn from though they look like identifiers, or are the --group.")
-@_columns("--categories", "--categorical-features", help="Columns to read as categories.")
-@_columns("--text", "--text-features", "text", help="Columns to read as free text.")
+@_columns_option("--ignore", help="Columns not to learn from.")
+@_columns_option("--keep", help="Columns to learn from though they look like identifiers, or are the --group.")
+@_columns_option("--categories", "--categorical-features", help="Columns to read as categories.")
+@_columns_option("--text", "--text-features", "text", help="Columns to read as free text.")
 @click.option("--weight", multiple=True, metavar="COLUMN", help="The column of row weights.")
 @click.option("--classes", multiple=True, metavar="A,B", help="Use only the rows of these classes.")
 @row_options
@@ -181,8 +134,9 @@ def fit(
     """Train a model on DATA, test it, and show what it relies on.
 
     By default the settings are chosen by a search, and the model is scored on a held-out 20% of the rows and then
-    refitted on all of them. There is no search with --algorithm, --criterion, --target-error, --continue,
-    --checkpoint, --device cuda or a cluster. Any other parameter that you give is fixed, and the rest are searched.
+    refitted on all of them. There is no search with --algorithm, --criterion, --target-error, --multi-class ovr or
+    ovo, --continue, --checkpoint, --device cuda or a cluster. Any other parameter that you give is fixed, and the rest
+    are searched.
 
     With --additive the model is a sum of one curve for each column, and with --card a points scorecard. Neither
     needs a search, and of the parameters they take only --max-bins, --n-jobs and (not a card) --threshold.
@@ -192,34 +146,125 @@ def fit(
     DATA is CSV, TSV, spaced text, Parquet, xlsx, ARFF or LIBSVM; - is standard input. COLUMNS are names, positions
     from 1, ranges such as 3-7 or patterns such as 'tag_*', with commas between them.
     """
-    from stumpwise.cli.fit_request import Request
-    from stumpwise.io.model_files import check_card_name
-    from stumpwise.io.options import Choices
-    from stumpwise.models.tasks import TASKS
-
-    stated = {name: value for name in options.NAMES if (value := given.pop(name)) is not None}
-    given["task"] = TASKS.get(given["task"])
-    choices = Choices(**{name: given.pop(name) for name in Choices.__dataclass_fields__})
-    files = _matching_files(data) if given["scheduler"] or given["workers"] else data
-    chosen = options.AdditiveChoices(**{name: given.pop(name) for name in options.ADDITIVE_NAMES})
-    request = Request(files, choices=choices, parameters=stated, additive=chosen, **given)
-    if chosen.card:
-        check_card_name(chosen.card)
-    if "-" in (output, report, request.checkpoint):
-        raise ValueError("--model, --report and --checkpoint take a file's name; standard output has the result")
-    if request.cluster and report and is_page(report):
-        raise ValueError("a cluster's --report is text; `stumpwise evaluate --report` makes the page from one file")
-    if request.cluster and show_rows:
-        raise ValueError("a cluster keeps its rows; `stumpwise evaluate --report --show-rows` shows those of one file")
-    inputs = [*files, request.test, request.previous, request.mend, config]
-    check_outputs([output, chosen.card, report, request.checkpoint], inputs)
-    summary = _fitted(request, output, report, show_rows, as_json)
-    if request.checkpoint and output:
+    request = _make_request(data, given)
+    card = request.additive.card
+    _check_files(request, output, report, show_rows, config)
+    outcome = _train(request, as_json)
+    summary = _save_and_report(request, outcome, output, report, show_rows)
+    if request.checkpoint and output:  # without --model, the checkpoint is all that is left of the work
         Path(request.checkpoint).unlink(missing_ok=True)
     if as_json:
-        print_json(summary.data() | {"model": output, "card": chosen.card})
+        print_json(summary.data() | {"model": output, "card": card})
     else:
         click.echo(summary.text())
     if request.verbose is not False:
-        saved = [f"the {noun} as {path}" for noun, path in (("model", output), ("card", chosen.card)) if path]
+        saved = [f"the {noun} as {path}" for noun, path in (("model", output), ("card", card)) if path]
         note(f"Saved {' and '.join(saved)}" if saved else "The model was not saved; give --model FILE to keep it.")
+
+
+def _make_request(data: tuple[str, ...], given: dict[str, Any]) -> "FitRequest":
+    """Sort the options into their groups. Those that no group takes are the request's own fields."""
+    from stumpwise.cli.fit_request import FitRequest
+    from stumpwise.io.options import Choices
+    from stumpwise.models.tasks import TASKS
+
+    def take(names: Iterable[str]) -> dict[str, Any]:
+        return {name: given.pop(name) for name in names}
+
+    parameters = {name: value for name, value in take(options.PARAMETER_NAMES).items() if value is not None}
+    given["task"] = TASKS.get(given["task"])
+    choices = Choices(**take(Choices.__dataclass_fields__))
+    additive = options.AdditiveOptions(**take(options.ADDITIVE_NAMES))
+    files = _matching_files(data) if given["scheduler"] or given["workers"] else data
+    return FitRequest(files, choices=choices, parameters=parameters, additive=additive, **given)
+
+
+def _matching_files(patterns: tuple[str, ...]) -> tuple[str, ...]:
+    """The files for a cluster, each once. Their paths are absolute, since workers have working folders of their own."""
+    files = []
+    for pattern in patterns:
+        # Path.glob takes no absolute pattern.
+        found = [pattern] if Path(pattern).is_file() else sorted(glob.glob(pattern))  # noqa: PTH207
+        if not found:
+            raise ValueError(f"no file matches {pattern}")
+        files += [str(Path(path).absolute()) for path in found]
+    return tuple(dict.fromkeys(files))
+
+
+def _check_files(
+    request: "FitRequest", output: str | None, report: str | None, show_rows: bool, config: str | None
+) -> None:
+    """Refuse, before any training, the outputs that could not be written after it."""
+    from stumpwise.io.model_files import check_card_name
+
+    if request.additive.card:
+        check_card_name(request.additive.card)
+    if "-" in (output, report, request.checkpoint):
+        raise ValueError("--model, --report and --checkpoint take a file's name; standard output has the result")
+    if request.cluster and report and is_html(report):
+        raise ValueError("a cluster's --report is text; `stumpwise evaluate --report` makes the page from one file")
+    if request.cluster and show_rows:
+        raise ValueError("a cluster keeps its rows; `stumpwise evaluate --report --show-rows` shows those of one file")
+    inputs = [*request.files, request.test, request.previous, request.mend, config]
+    check_outputs([output, request.additive.card, report, request.checkpoint], inputs)
+
+
+def _train(request: "FitRequest", as_json: bool) -> "FitOutcome":
+    """Read, train and test, here or on a cluster. Kernels that are not yet cached compile while the file is read."""
+    from stumpwise.cli.fit_local import fit_locally
+    from stumpwise.runtime.warmup import warming_up
+
+    def announce(input_summary: "InputSummary") -> None:
+        if not (as_json and request.verbose is False):
+            click.echo(input_summary.text() + "\n", err=as_json)
+        finish_compiling()  # after any complaint about the data, and before --time-limit's clock starts
+
+    n_jobs = cast("int | None", request.parameters.get("n_jobs"))
+    with warming_up("stumpwise.cli.warmup", n_jobs) as finish_compiling:
+        if request.cluster:
+            from stumpwise.cli.fit_cluster import fit_on_cluster
+
+            return fit_on_cluster(request, announce)
+        return fit_locally(request, announce)
+
+
+def _save_and_report(
+    request: "FitRequest", outcome: "FitOutcome", output: str | None, report: str | None, show_rows: bool
+) -> "FitSummary":
+    """Score the outcome, and write the card, the report and the model, as far as they were asked for."""
+    from stumpwise.cli.fit_summary import FitSummary
+
+    with _saving_afterwards(outcome.model, output):
+        if request.additive.card:
+            from stumpwise.io.card_csv import write_card
+
+            write_card(outcome.model, request.additive.card)
+        summary = FitSummary(outcome)
+        if report:
+            from stumpwise.cli.explanations import fit_report, write_fit_page
+
+            if is_html(report):
+                write_fit_page(report, request.data, outcome, show_rows)
+            else:
+                write_text(report, fit_report(outcome, show_rows))
+    return summary
+
+
+@contextlib.contextmanager
+def _saving_afterwards(model: "Model", path: str | None) -> Iterator[None]:
+    """Save the model when the block ends or fails, but not when it is interrupted.
+
+    A report that fails must not cost the model, and Ctrl-C or SIGTERM during a report must not replace the old one.
+    """
+    from stumpwise.export.model_file import save_model
+
+    def save() -> None:
+        if path:
+            save_model(model, path)
+
+    try:
+        yield
+    except Exception:
+        save()
+        raise
+    save()

@@ -1,4 +1,8 @@
-"""`fit --scheduler` and `fit --workers`: each of many files is read where it is trained on."""
+"""`stumpwise fit --scheduler` and `--workers`: on a Dask cluster, each file is read where it is trained on.
+
+The training rows never come to this process, so none are held out and there is no search. `_read_first_file`,
+`_read_part` and `_seen_in_part` run on the workers.
+"""
 
 import contextlib
 import json
@@ -17,9 +21,9 @@ import numpy as np
 from stumpwise.algorithms.settings import Settings
 from stumpwise.backends.dask.cluster import await_workers
 from stumpwise.backends.dask.partitions import Part
-from stumpwise.cli.fit_local import Announce, Checkpoints, Terminal, previous_model, read_test, with_test_file
-from stumpwise.cli.fit_request import Request, settings_for
-from stumpwise.cli.fit_summary import InputSummary, Outcome
+from stumpwise.cli.fit_local import Announce, Checkpoints, TerminalObserver, previous_model, read_test, with_test_file
+from stumpwise.cli.fit_request import FitRequest, settings_for
+from stumpwise.cli.fit_summary import FitOutcome, InputSummary
 from stumpwise.cli.tables import FileRows
 from stumpwise.inspection.formatting import counted, plain
 from stumpwise.io.batches import table_schema, with_file
@@ -36,8 +40,47 @@ if TYPE_CHECKING:
     from distributed import Client
 
 
+def fit_on_cluster(request: FitRequest, announce: Announce) -> FitOutcome:
+    """Do all that `request` asks for, short of scoring and saving."""
+    previous, started = previous_model(request), time.perf_counter()
+    if request.test:
+        Path(request.test).stat()  # a slip in its name must not wait for the end of training
+    with _connect(request) as client:
+        from dask import delayed
+
+        await_workers(client)
+        like = table_schema(previous) if previous else None
+        schema, input_summary, classes = client.submit(_read_first_file, request, like).result()
+        if "text" in schema.features.values() or schema.sparse_width:
+            raise ValueError("a cluster takes no free text or LIBSVM files; --ignore or --categories can name a column")
+        announce(input_summary)
+
+        settings = settings_for(request, schema, classes, previous)
+        assert isinstance(settings, Settings)
+        if request.workers and settings.n_jobs is None:  # the workers share this machine's cores
+            settings = replace(settings, n_jobs=max(1, thread_count(None, 1 << 16) // request.workers))
+        for_tasks = replace(request, files=request.files[:1])  # or each task would carry every file's name
+        text_labels = classes is not None and classes.dtype.kind in "OU"
+        read = partial(_read_part, request=for_tasks, schema=schema, text_labels=text_labels)
+        parts = [delayed(read, name="read")(path) for path in request.files]
+        observer = TerminalObserver(request, _open_checkpoints(request, settings, schema))
+        model = observer.fit("first", settings, Partitions(parts), previous).model
+        # The count of threads suited this cluster's workers, so the model does not keep it.
+        model = replace(model, schema=with_file(model.schema, schema), parameters=model.parameters | {"n_jobs": None})
+        outcome = FitOutcome(input_summary, model, previous, time.perf_counter() - started)
+
+        test_rows = read_test(request, model)
+        if not (request.test and test_rows):
+            return outcome
+        # The model and the test rows are sent once, and every training file is searched for those rows.
+        [check] = client.scatter([partial(_seen_in_part, request=for_tasks, model=model, test=test_rows)], hash=False)
+        seen = client.gather([client.submit(operator.call, check, path) for path in request.files])
+        return with_test_file(outcome, request.test, test_rows, np.max(seen, axis=0))
+
+
 @contextlib.contextmanager
-def _connected(request: Request) -> Iterator["Client"]:
+def _connect(request: FitRequest) -> Iterator["Client"]:
+    """Give a client of --scheduler, or of a cluster of --workers that only this machine can reach."""
     try:
         from distributed import Client, LocalCluster
     except ImportError:
@@ -56,35 +99,43 @@ def _connected(request: Request) -> Iterator["Client"]:
         yield stack.enter_context(Client(place, direct_to_workers=not request.scheduler))
 
 
-def _describe(request: Request, like: FileSchema | None) -> tuple[FileSchema, InputSummary, Array | None]:
-    """The first file decides how all are read."""
+def _read_first_file(request: FitRequest, like: FileSchema | None) -> tuple[FileSchema, InputSummary, Array | None]:
+    """The schema by which all the files are read, and the first file's summary and classes."""
     table = read_training(request.data, request.choices, request.reading, like)
     schema, source = table.schema, f"the first of {counted(len(request.files), 'file')}"
     target = f"{', '.join(map(plain, schema.targets))}: {schema.task}"
-    reading = InputSummary(source, len(table.rows), len(schema.features), table.how, table.columns, target)
+    summary = InputSummary(source, len(table.rows), len(schema.features), table.how, table.columns, target)
     one_class_each = schema.task.one_class_each and table.targets.width == 1
-    return schema, reading, classes_of(table.targets.to_series())[0] if one_class_each else None
+    classes = classes_of(table.targets.to_series())[0] if one_class_each else None
+    return schema, summary, classes
 
 
-def _read_table(path: str, request: Request, schema: FileSchema) -> TrainingTable:
+def _read_table(path: str, request: FitRequest, schema: FileSchema) -> TrainingTable:
+    # The schema has already settled what these options choose.
     choices = replace(request.choices, target=(), ignore=(), keep=(), categories=(), text=())
     return read_training(path, choices, request.reading, schema)
 
 
-def _read_part(path: str, request: Request, schema: FileSchema, spelled: bool) -> Part:
+def _read_part(path: str, request: FitRequest, schema: FileSchema, text_labels: bool) -> Part:
+    """One file's rows. A file may lack some classes, so its y holds the labels themselves and not their positions.
+
+    `text_labels` says that the first file's labels are words. Then this file's stay text, even if all are numbers.
+    """
     table = _read_table(path, request, schema)
     column = table.targets.to_series()
-    if not schema.task.has_classes or table.targets.width > 1:
-        y = column.to_numpy() if not schema.task.has_classes else indicators(table.targets, table.rows)
-        return Part(table.features, y, table.weights)
+    if not schema.task.has_classes:
+        return Part(table.features, column.to_numpy(), table.weights)
+    if table.targets.width > 1:
+        return Part(table.features, indicators(table.targets, table.rows), table.weights)
     classes, labels = classes_of(column)
-    if not spelled and classes.dtype.kind in "OU":
+    if not text_labels and classes.dtype.kind in "OU":
         raise ValueError(f"{path}: its labels are words, such as {labels[0]!r}, and the first file's are not")
-    names = np.array(labels, object) if spelled else classes
+    names = np.array(labels, object) if text_labels else classes
     return Part(table.features, names[class_places(column, classes).to_numpy()], table.weights)
 
 
-def _seen_in_part(path: str, request: Request, model: Model, test: FileRows) -> Array:
+def _seen_in_part(path: str, request: FitRequest, model: Model, test: FileRows) -> Array:
+    """`seen_in` for one training file, without its rows of weight 0."""
     table = _read_table(path, request, table_schema(model))
     if table.weights is not None:
         used = table.weights > 0
@@ -100,41 +151,10 @@ def _seen_in_part(path: str, request: Request, model: Model, test: FileRows) -> 
     return seen_in(FileRows(model.schema.encode(table.features), y, table.rows.to_numpy()), test)
 
 
-def _checkpoints(request: Request, settings: Settings, file: FileSchema) -> Checkpoints | None:
+def _open_checkpoints(request: FitRequest, settings: Settings, file: FileSchema) -> Checkpoints | None:
+    """The rows are not here to be checksummed, so each file's size and time of change stand for them."""
     if not request.checkpoint:
         return None
-    marks = [(path, Path(path).stat().st_size, Path(path).stat().st_mtime_ns) for path in request.files]
+    files = [(path, Path(path).stat().st_size, Path(path).stat().st_mtime_ns) for path in request.files]
     stated = [asdict(replace(settings, n_jobs=None)), asdict(request.choices), request.previous]
-    return Checkpoints(request.checkpoint, zlib.crc32(json.dumps([marks, *stated], default=str).encode()), file)
-
-
-def fit_on_cluster(request: Request, announce: Announce) -> Outcome:
-    previous, started = previous_model(request), time.perf_counter()
-    if request.test:
-        Path(request.test).stat()  # a slip in its name must not wait for the end of training
-    with _connected(request) as client:
-        from dask import delayed
-
-        await_workers(client)
-        schema, reading, classes = client.submit(_describe, request, previous and table_schema(previous)).result()
-        if "text" in schema.features.values() or schema.sparse_width:
-            raise ValueError("a cluster takes no free text or LIBSVM files; --ignore or --categories can name a column")
-        announce(reading)
-        settings = settings_for(request, schema, classes, previous)
-        assert isinstance(settings, Settings)
-        if request.workers and settings.n_jobs is None:
-            settings = replace(settings, n_jobs=max(1, thread_count(None, 1 << 16) // request.workers))
-        alone = replace(request, files=request.files[:1])  # or each task would carry every file's name
-        spelled = classes is not None and classes.dtype.kind in "OU"
-        read = partial(_read_part, request=alone, schema=schema, spelled=spelled)
-        parts = [delayed(read, name="read")(path) for path in request.files]
-        terminal = Terminal(request, _checkpoints(request, settings, schema))
-        model = terminal.fit("first", settings, Partitions(parts), previous).model
-        # The threads were those of this cluster's workers.
-        model = replace(model, schema=with_file(model.schema, schema), parameters=model.parameters | {"n_jobs": None})
-        outcome = Outcome(reading, model, previous, time.perf_counter() - started)
-        if not (request.test and (given := read_test(request, model))):
-            return outcome
-        [check] = client.scatter([partial(_seen_in_part, request=alone, model=model, test=given)], hash=False)
-        seen = client.gather([client.submit(operator.call, check, path) for path in request.files])
-        return with_test_file(outcome, request.test, given, np.max(seen, axis=0))
+    return Checkpoints(request.checkpoint, zlib.crc32(json.dumps([files, *stated], default=str).encode()), file)

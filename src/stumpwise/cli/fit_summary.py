@@ -1,4 +1,8 @@
-"""What `fit` says about its model."""
+"""What `stumpwise fit` prints, as text or as JSON.
+
+`InputSummary` says how the file was read, and is shown before training. `FitOutcome` is what training leaves: models,
+and rows that they have not seen. `FitSummary` scores those and puts the result into words.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -17,7 +21,7 @@ from stumpwise.cli.metrics_text import (
     spread_text,
     threshold_text,
 )
-from stumpwise.cli.tables import FileRows, answer_names
+from stumpwise.cli.tables import FileRows, label_spellings
 from stumpwise.inspection.formatting import aligned, counted, listing, number, plain, reads_as_curves
 from stumpwise.inspection.importance import Ranked, importance
 from stumpwise.inspection.rules import Describer, alphas, rules, strengths
@@ -32,10 +36,12 @@ from stumpwise.training.mend import Mended
 from stumpwise.training.warm_start import rows_trained_on
 from stumpwise.tree.forest import Forest, Tree
 
-# MERGED cli.reading: What `fit` says about its file, before it trains.
-
-
-_LISTED = 8  # columns or classes in one line
+_LISTED = 8  # columns, classes or rows in one line
+_SHOWN_COLUMNS = 6  # in the ranking by importance
+_FULL_BAR = 20  # characters, for an importance of 100%
+_MOST_ROUNDS_SHOWN = 12  # a textbook's run of up to so many is shown whole
+_STRONGEST = 5  # rules, of any other model of stumps
+_STUMP_NODES = 3
 _KINDS = {
     "number": "numbers",
     "category": "categories",
@@ -46,25 +52,33 @@ _KINDS = {
 }
 
 
+# How the file was read
+
+
 def target_text(model: Model, name: str, y: Array) -> str:
+    """The task, with the range of the target or the rows of each class."""
     if not model.link.task.has_classes:
         return f"{plain(name)}: regression, from {number(y.min())} to {number(y.max())}"
     counts = y.sum(axis=0) if y.ndim == 2 else np.bincount(y, minlength=len(model.link.classes))
-    sizes = listing([f"{plain(label)} ({n:,})" for label, n in zip(answer_names(model), counts, strict=True)], _LISTED)
+    sizes = listing(
+        [f"{plain(label)} ({n:,})" for label, n in zip(label_spellings(model), counts, strict=True)], _LISTED
+    )
     return f"{len(counts)} labels: {sizes}" if y.ndim == 2 else f"{plain(name)}: classification into {sizes}"
 
 
 @dataclass(frozen=True)
 class InputSummary:
+    """What was made of the training file, so that the user can catch a wrong guess before training ends."""
+
     source: str  # in words
     n_rows: int
     n_features: int
-    how: list[str]
+    how: list[str]  # phrases about the file's format
     columns: list[Column]
-    target: str
+    target: str  # in words
     words: dict[str, int] = field(default_factory=dict)  # how many each column of text gave
     grouped_by: Sequence[str] = ()
-    n_tied: int = 0  # rows that no split parts from some other row
+    n_together: int = 0  # rows with a duplicate or a group, which no split separates them from
     ordered_by: str | None = None
 
     def _title(self, column: Column) -> str:
@@ -95,9 +109,9 @@ class InputSummary:
         add("left out", [plain(c.name) for c in self.columns if c.role == "group"], ": the groups; --keep overrides")
         if self.ordered_by:
             add("order", [plain(self.ordered_by)], ": every split trains on earlier rows than it scores")
-        if self.n_tied:
+        if self.n_together:
             shared = " or ".join([*map(plain, self.grouped_by), "all values"])
-            add("together", [f"{self.n_tied:,} rows that share {shared} with another"], ": no split parts them")
+            add("together", [f"{self.n_together:,} rows that share {shared} with another"], ": no split parts them")
         add("target", [self.target])
         # A phrase that says what to give tells of a choice that could have gone the other way.
         doubts = [phrase for phrase in self.how if ", give " in phrase]
@@ -114,48 +128,58 @@ class InputSummary:
             "columns": list(map(asdict, self.columns)),
             "grouped_by": list(self.grouped_by),
             "ordered_by": self.ordered_by,
-            "kept_together": self.n_tied,
+            "kept_together": self.n_together,
         }
 
 
-# MERGED cli.outcome: What a fit came to, wherever it ran.
+# What training leaves, wherever it ran
 
 
-class Test(NamedTuple):
-    model: Model  # which has not seen the rows
+class TestSet(NamedTuple):
+    """Rows to score, and a model that has not seen them."""
+
+    model: Model
     rows: FileRows
     source: str  # where they came from, in words
-    trained_on: Array | slice = slice(None)  # the places of the model's rows among the training rows
+    trained_on: Array | slice = slice(None)  # the positions of the model's own rows in `FitOutcome.training`
 
 
-class Choice(NamedTuple):
-    """Of a search."""
-
-    parameters: dict[str, object]  # those that it chose, as plain data
-    options: str  # that give its model without it
+class SearchChoice(NamedTuple):
+    parameters: dict[str, object]  # those that the search chose, as plain data
+    options: str  # the command-line options that give the same model without a search
 
 
 class Correction(NamedTuple):
+    """What --mend did, and to which rows."""
+
     mended: Mended
     cases: FileRows
 
 
 @dataclass(frozen=True)
-class Outcome:
-    reading: InputSummary
+class FitOutcome:
+    """The model to save, and the rows to score.
+
+    The score is usually not that of `model`, which was refitted on all rows, but of the models in the test sets.
+
+    With one hold-out or --test, `test` has all the scored rows. With --cv, `scored` and `parts` are the folds, and
+    `test` is the last of them, for the reports. With both, `test` and `scored` are the file and `parts` the folds.
+    """
+
+    input_summary: InputSummary
     model: Model
-    previous: Model | None  # that it was made from
-    seconds: float = 0.0
-    test: Test | None = None  # with --cv and no --test, the last fold
-    scored: Sequence[Test] = ()  # all that the score pools: `test`, or else the parts that it is one of or made of
-    source: str = ""  # where those rows came from
-    other_test: Test | None = None  # on the other view of identical rows, which its `source` states
-    seen: int = 0  # rows of the test file that are training rows or of their groups, and were not scored
-    training: FileRows | None = None  # a cluster keeps its rows
-    weights: Array | None = None  # of those rows
-    choice: Choice | None = None
+    previous: Model | None  # of --continue
+    seconds: float = 0.0  # of all training
+    test: TestSet | None = None
+    scored: Sequence[TestSet] = ()  # all that the main score pools
+    source: str = ""  # where those rows came from, in words
+    other_test: TestSet | None = None  # with identical rows treated the other way, which its `source` states
+    n_seen: int = 0  # rows of the test file that are training rows or of their groups, and were not scored
+    training: FileRows | None = None  # None on a cluster, which keeps its rows
+    weights: Array | None = None  # of the training rows
+    choice: SearchChoice | None = None
     correction: Correction | None = None
-    parts: Sequence[Test] = ()  # each under its title: the folds of --cv, or parts of `test`
+    parts: Sequence[TestSet] = ()  # to score one by one, each titled by its `source`: folds, or parts of a hold-out
     folds_source: str | None = None  # with --cv, where the rows of all the folds came from
     grouped: bool = False  # by --group
     threshold_aim: str | None = None  # what the threshold was chosen for, if it was chosen
@@ -166,84 +190,176 @@ class Outcome:
         return self.test is not None and self.test.model is not self.model
 
 
-# MERGED cli.brief_rules: As much of a model's rules as belongs on the first screen.
+# The scores and the model, in words
 
 
-_EVERY_ROUND = 12  # a textbook's run of up to so many is shown whole
-_STRONGEST = 5
-_STUMP = 3  # nodes
+class FitSummary:
+    """Making one computes all the scores. `text` and `data` then only present them."""
+
+    def __init__(self, outcome: FitOutcome) -> None:
+        self._outcome, names = outcome, label_spellings(outcome.model)
+
+        def pooled(parts: Sequence[TestSet], model: Model | None = None) -> Score | None:
+            """One score for all these rows, each predicted by `model` or else by its own set's. None without rows."""
+            return score([(model or part.model, part.rows) for part in parts], names)
+
+        self._training_score = brief_score(outcome.model, outcome.training) if outcome.training else None
+        self._test_score = pooled(outcome.scored)
+        self._score_before = pooled(outcome.scored, outcome.previous) if outcome.previous else None
+        # The folds have a score of their own only if --test has taken the main one.
+        self._folds_score = None
+        if outcome.folds_source and outcome.folds_source != outcome.source:
+            self._folds_score = pooled(outcome.parts)
+        by_part = [(part.source, own) for part in outcome.parts if (own := pooled([part]))]
+        whole = self._folds_score or self._test_score
+        self._spread = spread(by_part, whole) if by_part and whole else None
+        other = outcome.other_test
+        self._other_score = brief_score(other.model, other.rows) if other and len(other.rows.y) else None
+
+        # A correction's votes are not earned by removing loss, and a user's own learner has no splits to read.
+        has_ranking = isinstance(outcome.model.learners, Forest) and not outcome.correction
+        self._ranking = importance(outcome.model).ranking if has_ranking else None
+        self._leak, test = None, outcome.test
+        if self._ranking and test and self._test_score:
+            self._leak = find_leak(
+                self._ranking, self._test_score, test.model, test.rows, outcome.training, test.trained_on
+            )
+
+    def text(self, whole: bool = False) -> str:
+        """The paragraphs to print, the score first. With `whole`, as for a report, every learner is listed last."""
+        outcome, parts = self._outcome, self._test_paragraphs()
+        if not self._test_score:
+            parts.append(self._training_score_text())
+        if decision := threshold_text(outcome.model):
+            aim = outcome.threshold_aim
+            parts.append(f"{decision}\nThat was chosen on held-out training rows, for {aim}." if aim else decision)
+        if self._ranking is not None:
+            parts.append(_importance_text(self._ranking))
+        if self._leak:
+            parts.append(_leak_text(self._leak))
+        parts += class_tables(self._test_score or {})
+        if not (whole or outcome.correction):
+            parts.append(_brief_rules(outcome.model))
+        if self._test_score:
+            parts.append(f"{self._training_text()}\n{self._training_score_text()}")
+        else:
+            parts.append(self._training_text())
+        if whole:
+            parts.append(str(rules(outcome.model)))
+        return "\n\n".join(parts)
+
+    def data(self) -> dict[str, object]:
+        """For JSON. The test's measures are at the top level."""
+        outcome, model = self._outcome, self._outcome.model
+        no_score = {"accuracy" if model.link.task.has_classes else "r2": None}
+        other_score = None
+        if outcome.other_test:
+            other_score = {"supposing": outcome.other_test.source} | (self._other_score or {})
+        return (self._test_score or no_score) | {
+            "task": model.link.task.name,
+            "test": outcome.source or None,
+            "threshold": model.link.threshold,
+            "folds": self._folds_score,
+            "spread": self._spread,
+            "importance": {entry.name: entry.share for entry in self._ranking or ()},
+            "giveaway": self._leak and self._leak._asdict(),
+            "training_rows_in_test": outcome.n_seen,
+            "other_score": other_score,
+            "refitted": outcome.refitted,
+            "interrupted": outcome.interrupted,
+            "training": self._training_score,
+            "before": self._score_before,
+            "mended": self._mended_data(),
+            "rounds": model.n_rounds,
+            "stop_reason": model.stop_reason,
+            "seconds": outcome.seconds,
+            "chosen": outcome.choice and outcome.choice.parameters,
+            "options": outcome.choice and outcome.choice.options,
+            "parameters": _saved_parameters(model),
+            "data": outcome.input_summary.data(),
+        }
+
+    def _training_text(self) -> str:
+        """What was trained, how long that took, and what the time includes."""
+        outcome, model = self._outcome, self._outcome.model
+        if outcome.correction:
+            return _mended_text(outcome.correction, outcome.seconds)
+        line = f"Trained {_model_text(model, outcome.previous)} in {outcome.seconds:.2f} s"
+        steps = []
+        if outcome.choice:
+            steps.append("the search")
+        if outcome.threshold_aim:
+            steps.append("the threshold's fits")
+        if outcome.folds_source:
+            steps.append("a fit for each fold")
+        elif outcome.refitted:
+            steps.append("a first fit without the test rows")
+        if len(steps) > 1:
+            line += f", including {', '.join(steps[:-1])} and {steps[-1]}"
+        elif steps:
+            line += f", including {steps[0]}"
+        if model.stop_reason != "n_estimators" and model.n_rounds:
+            line += f"; stopped because {STOP_REASONS[model.stop_reason]}"
+        if outcome.interrupted:
+            return f"{line}\nIt was stopped early, so this is the best model so far, trained on only part of the rows."
+        return f"Chose by search: {outcome.choice.options}\n{line}" if outcome.choice else line
+
+    def _test_paragraphs(self) -> list[str]:
+        outcome, parts = self._outcome, []
+        groups = " or rows of their groups" if outcome.grouped else ""
+        if outcome.n_seen and outcome.test:
+            parts.append(
+                f"The test file has {counted(outcome.n_seen, 'training row')}{groups}, which the score leaves out."
+            )
+        elif outcome.n_seen:
+            parts.append(f"There is no test score: the test file has only training rows{groups} ({outcome.n_seen:,}).")
+        if self._test_score:
+            parts.append(overall_text(self._test_score, outcome.source))
+        if outcome.other_test:
+            parts[-1] += f"\n  {_other_score_text(outcome.other_test, self._other_score)}"
+        if self._folds_score and outcome.folds_source:
+            parts.append(overall_text(self._folds_score, outcome.folds_source))
+        if self._spread:
+            parts.append(spread_text(self._spread))
+        if self._score_before and self._test_score:
+            parts.append(comparison_text(self._score_before, self._test_score))
+        return parts
+
+    def _training_score_text(self) -> str:
+        outcome = self._outcome
+        if not self._training_score:
+            line = f"It was trained on {counted(round(rows_trained_on(outcome.model)), 'row')}"
+            return f"{line}." if outcome.test else f"{line}, and not tested; give --test FILE."
+        n_rows = self._training_score["rows"]
+        if outcome.interrupted:
+            return f"On all {counted(n_rows, 'row')}: {headline(self._training_score)}"
+        line = f"On its {counted(n_rows, 'training row')}: {headline(self._training_score)}"
+        if outcome.refitted:
+            return f"After the test, the model was refitted on all rows; its columns and rules are the refit's.\n{line}"
+        if outcome.test or outcome.parts:
+            return line
+        reason = f" (there are under {FEWEST_ROWS_TO_HOLD_OUT})" if n_rows < FEWEST_ROWS_TO_HOLD_OUT else ""
+        return f"{line}\nNo rows were held out{reason}, so expect it to do worse on new ones."
+
+    def _mended_data(self) -> dict[str, object] | None:
+        if not self._outcome.correction:
+            return None
+        mended, cases = self._outcome.correction
+        return {
+            "cases": len(cases.y),
+            "wrong": mended.wrong,
+            "segments": mended.segments,
+            "in_segments": mended.in_segments,
+            "contradicted": cases.numbers[mended.contradicted].tolist(),
+        }
 
 
-def _by_round(model: Model) -> str:
-    rows = [
-        [str(rule.round), f"{error:.4f}", f"{rule.alpha:.4f}", rule.text]
-        for rule, error in zip(rules(model, most_names=_STRONGEST), model.errors, strict=True)
-    ]
-    heading = (
-        f"Each round's rule, its weighted error ε and its weight α. {model.link.algorithm.voting_note(model.link)}"
-    )
-    return f"{heading}\n{aligned([['round', 'ε', 'α', 'rule'], *rows], '>>><')}"
-
-
-def _identity(stump: Tree, voting: bool) -> tuple[object, ...]:
-    """What stumps share if they add up to one. Those that vote with a weight must also vote alike."""
-    root, votes = stump.nodes[0], stump.leaf_votes
-    categories = stump.sets[root["category_set"]].tobytes() if root["category_set"] >= 0 else b""
-    test = (int(root["column"]), root["threshold"].tobytes(), bool(root["missing_left"]), categories)
-    return *(test if len(stump.nodes) > 1 else ()), votes.outputs.tobytes(), voting and np.sign(votes.values).tobytes()
-
-
-def merged_stumps(model: Model) -> tuple[Model, list[int]]:
-    """The same sum with each stump once, and how many of the model's each stands for. It has no rounds to replay."""
-    alike, voting = defaultdict(list), alphas(model) is not None
-    stumps = list(model.learners)
-    for k, stump in enumerate(stumps):
-        alike[_identity(stump, voting)].append(k)
-    merged = []
-    for numbers in alike.values():
-        first, total = stumps[numbers[0]], sum(stumps[k].leaf_votes.values for k in numbers)
-        merged.append(first._replace(leaf_votes=first.leaf_votes._replace(values=total)))
-    weights = np.array([model.weights[numbers].sum() for numbers in alike.values()])
-    return replace(model, learners=Forest.join(merged), weights=weights), list(map(len, alike.values()))
-
-
-def _strongest(model: Model) -> str:
-    merged, repeats = merged_stumps(model)
-    describer, alpha = Describer(merged), alphas(merged)
-    shown = np.argsort(-strengths(merged), kind="stable")[:_STRONGEST].tolist()
-    rows = [["rounds", "α", "rule"]]
-    rows += [[f"{repeats[k]:,}", "" if alpha is None else f"{alpha[k]:.4f}", describer.text(k)] for k in shown]
-    which = counted(len(repeats), "rule")
-    if len(shown) < len(repeats):
-        which = f"The {len(shown)} strongest of {which}"
-    table = aligned((row[::2] for row in rows), "><") if alpha is None else aligned(rows, ">><")
-    return f"{which}, with repeats added up. A missing value fails every test.\n{table}"
-
-
-def brief_rules(model: Model) -> str:
-    """A card, a short run or the strongest stumps. Trees and curves take pages, so they are only pointed to."""
-    if model.card:
-        return str(rules(model))
-    forest = model.learners
-    if reads_as_curves(model):
-        return "`stumpwise explain MODEL` shows each column's term, and --report FILE.html draws them."
-    if not isinstance(forest, Forest) or np.diff(forest.starts).max() > _STUMP or model.link.combine == "median":
-        return "`stumpwise explain MODEL` shows its trees, and --report FILE has them all."
-    return _by_round(model) if len(forest) <= _EVERY_ROUND and alphas(model) is not None else _strongest(model)
-
-
-# MERGED cli.summary: What `fit` says about its model.
-
-
-_SHOWN = 6  # columns
-_BAR = 20  # characters, for the whole
-
-
-def _parameters(model: Model) -> dict[str, object]:
+def _saved_parameters(model: Model) -> dict[str, object]:
     return plain_parameters(CardSettings.of(model).parameters()) if model.card else model.parameters
 
 
-def _make_up(model: Model, previous: Model | None) -> str:
+def _model_text(model: Model, previous: Model | None) -> str:
+    """What the model consists of, in words that follow "Trained"."""
     if not model.n_rounds:
         return f"{description(model)},"
     algorithm = model.link.algorithm.name
@@ -257,7 +373,7 @@ def _make_up(model: Model, previous: Model | None) -> str:
 
 def _mended_text(correction: Correction, seconds: float) -> str:
     mended, cases = correction
-    left = len(mended.contradicted)
+    left = len(mended.contradicted)  # the cases that are still wrong
     lines = [
         f"Mended in {seconds:.2f} s: of {counted(len(cases.y), 'case')}, the model had {mended.wrong:,} wrong, "
         f"and now has {left:,}"
@@ -274,17 +390,18 @@ def _mended_text(correction: Correction, seconds: float) -> str:
     return "\n".join(lines)
 
 
-def _other_text(other: Test, found: Score | None) -> str:
+def _other_score_text(other: TestSet, found: Score | None) -> str:
     if not found:
         return f"{other.source}: no other row is left to score"
     return f"{other.source}: on {counted(found['rows'], 'row')}, {headline(found)}"
 
 
-def _reliance_text(ranking: list[Ranked]) -> str:
+def _importance_text(ranking: list[Ranked]) -> str:
     if not ranking:
         return "It relies on no column: every row gets the same answer."
-    shown = ranking if len(ranking) <= _SHOWN + 1 else ranking[:_SHOWN]
-    rows = [["", entry.name, f"{entry.share:.1%}", "#" * round(_BAR * entry.share)] for entry in shown]
+    # A line for "1 other" would be no shorter than that column's own.
+    shown = ranking if len(ranking) <= _SHOWN_COLUMNS + 1 else ranking[:_SHOWN_COLUMNS]
+    rows = [["", entry.name, f"{entry.share:.1%}", "#" * round(_FULL_BAR * entry.share)] for entry in shown]
     if rest := ranking[len(shown) :]:
         rows.append(["", counted(len(rest), "other"), f"{sum(entry.share for entry in rest):.1%}", ""])
     return f"What it relies on, by share of the training loss removed:\n{aligned(rows, '<<><')}"
@@ -303,140 +420,76 @@ def _leak_text(leak: Leak) -> str:
     )
 
 
-class Summary:
-    def __init__(self, outcome: Outcome) -> None:
-        self._outcome, test, names = outcome, outcome.test, answer_names(outcome.model)
+# As much of a model's rules as belongs on the first screen
 
-        def pooled(parts: Sequence[Test], model: Model | None = None) -> Score | None:
-            return score([(model or part.model, part.rows) for part in parts], names)
 
-        self._training = outcome.training and brief_score(outcome.model, outcome.training)
-        self._test, self._before = pooled(outcome.scored), outcome.previous and pooled(outcome.scored, outcome.previous)
-        self._folds = (
-            pooled(outcome.parts) if outcome.folds_source not in (None, outcome.source) else None
-        )  # and --test
-        by_part = [(part.source, own) for part in outcome.parts if (own := pooled([part]))]
-        self._spread = spread(by_part, whole) if by_part and (whole := self._folds or self._test) else None
-        other = outcome.other_test
-        self._other = brief_score(other.model, other.rows) if other and len(other.rows.y) else None
-        # A correction's votes are not earned by removing loss, and a user's own learner has no splits to read.
-        ranked = isinstance(outcome.model.learners, Forest) and not outcome.correction
-        self._ranking = importance(outcome.model).ranking if ranked else None
-        self._leak = None
-        if self._ranking and test and self._test:
-            self._leak = find_leak(self._ranking, self._test, test.model, test.rows, outcome.training, test.trained_on)
+def _brief_rules(model: Model) -> str:
+    """A card, a short run or the strongest stumps. Trees and curves take pages, so they are only pointed to."""
+    if model.card:
+        return str(rules(model))
+    forest = model.learners
+    if reads_as_curves(model):
+        return "`stumpwise explain MODEL` shows each column's term, and --report FILE.html draws them."
+    if not isinstance(forest, Forest) or np.diff(forest.starts).max() > _STUMP_NODES or model.link.combine == "median":
+        return "`stumpwise explain MODEL` shows its trees, and --report FILE has them all."
+    if len(forest) <= _MOST_ROUNDS_SHOWN and alphas(model) is not None:
+        return _every_round_text(model)
+    return _strongest_stumps_text(model)
 
-    def _trained(self) -> str:
-        outcome, model = self._outcome, self._outcome.model
-        if outcome.correction:
-            return _mended_text(outcome.correction, outcome.seconds)
-        line = f"Trained {_make_up(model, outcome.previous)} in {outcome.seconds:.2f} s"
-        first = "a fit for each fold" if outcome.folds_source else "a first fit without the test rows"
-        included = {
-            "the search": outcome.choice,
-            "the threshold's fits": outcome.threshold_aim,
-            first: outcome.refitted or outcome.folds_source,
-        }
-        if steps := list(filter(included.get, included)):
-            line += f", including {' and '.join(filter(None, [', '.join(steps[:-1]), steps[-1]]))}"
-        if model.stop_reason != "n_estimators" and model.n_rounds:
-            line += f"; stopped because {STOP_REASONS[model.stop_reason]}"
-        if outcome.interrupted:
-            return f"{line}\nIt was stopped early, so this is the best model so far, trained on only part of the rows."
-        return f"Chose by search: {outcome.choice.options}\n{line}" if outcome.choice else line
 
-    def _tested(self) -> list[str]:
-        outcome, parts = self._outcome, []
-        groups = " or rows of their groups" if outcome.grouped else ""
-        if outcome.seen and outcome.test:
-            parts.append(
-                f"The test file has {counted(outcome.seen, 'training row')}{groups}, which the score leaves out."
-            )
-        elif outcome.seen:
-            parts.append(f"There is no test score: the test file has only training rows{groups} ({outcome.seen:,}).")
-        if self._test:
-            parts.append(overall_text(self._test, outcome.source))
-        if outcome.other_test:
-            parts[-1] += f"\n  {_other_text(outcome.other_test, self._other)}"
-        if self._folds and outcome.folds_source:
-            parts.append(overall_text(self._folds, outcome.folds_source))
-        if self._spread:
-            parts.append(spread_text(self._spread))
-        if self._before and self._test:
-            parts.append(comparison_text(self._before, self._test))
-        return parts
+def _every_round_text(model: Model) -> str:
+    rows = [
+        [str(rule.round), f"{error:.4f}", f"{rule.alpha:.4f}", rule.text]
+        for rule, error in zip(rules(model, most_names=_STRONGEST), model.errors, strict=True)
+    ]
+    heading = (
+        f"Each round's rule, its weighted error ε and its weight α. {model.link.algorithm.voting_note(model.link)}"
+    )
+    return f"{heading}\n{aligned([['round', 'ε', 'α', 'rule'], *rows], '>>><')}"
 
-    def _on_training_rows(self) -> str:
-        outcome = self._outcome
-        if not self._training:
-            line = f"It was trained on {counted(round(rows_trained_on(outcome.model)), 'row')}"
-            return f"{line}." if outcome.test else f"{line}, and not tested; give --test FILE."
-        n_rows = self._training["rows"]
-        if outcome.interrupted:
-            return f"On all {counted(n_rows, 'row')}: {headline(self._training)}"
-        line = f"On its {counted(n_rows, 'training row')}: {headline(self._training)}"
-        if outcome.refitted:
-            return f"After the test, the model was refitted on all rows; its columns and rules are the refit's.\n{line}"
-        if outcome.test or outcome.parts:
-            return line
-        reason = f" (there are under {FEWEST_ROWS_TO_HOLD_OUT})" if n_rows < FEWEST_ROWS_TO_HOLD_OUT else ""
-        return f"{line}\nNo rows were held out{reason}, so expect it to do worse on new ones."
 
-    def text(self, whole: bool = False) -> str:
-        """The score comes first. With `whole`, every learner comes last."""
-        outcome, parts = self._outcome, self._tested()
-        if not self._test:
-            parts.append(self._on_training_rows())
-        if decision := threshold_text(outcome.model):
-            aim = outcome.threshold_aim
-            parts.append(f"{decision}\nThat was chosen on held-out training rows, for {aim}." if aim else decision)
-        if self._ranking is not None:
-            parts.append(_reliance_text(self._ranking))
-        if self._leak:
-            parts.append(_leak_text(self._leak))
-        parts += class_tables(self._test or {})
-        if not (whole or outcome.correction):
-            parts.append(brief_rules(outcome.model))
-        parts.append(f"{self._trained()}\n{self._on_training_rows()}" if self._test else self._trained())
-        if whole:
-            parts.append(str(rules(outcome.model)))
-        return "\n\n".join(parts)
+def _stump_key(stump: Tree, voting: bool) -> tuple[object, ...]:
+    """What stumps must share to add up to one stump: their test, and the scores that their leaves vote on.
 
-    def _mended_data(self) -> dict[str, object] | None:
-        if not self._outcome.correction:
-            return None
-        mended, cases = self._outcome.correction
-        return {
-            "cases": len(cases.y),
-            "wrong": mended.wrong,
-            "segments": mended.segments,
-            "in_segments": mended.in_segments,
-            "contradicted": cases.numbers[mended.contradicted].tolist(),
-        }
+    If they are `voting`, with a weight α, they must also vote the same way, so that their weights can be added.
+    """
+    root, votes = stump.nodes[0], stump.leaf_votes
+    test: tuple[object, ...] = ()  # a lone leaf has none
+    if len(stump.nodes) > 1:
+        categories = stump.sets[root["category_set"]].tobytes() if root["category_set"] >= 0 else b""
+        test = (int(root["column"]), root["threshold"].tobytes(), bool(root["missing_left"]), categories)
+    signs = np.sign(votes.values).tobytes() if voting else None
+    return test, votes.outputs.tobytes(), signs
 
-    def data(self) -> dict[str, object]:
-        """For JSON. The test's measures are at the top level."""
-        outcome, model = self._outcome, self._outcome.model
-        return (self._test or {"accuracy" if model.link.task.has_classes else "r2": None}) | {
-            "task": model.link.task.name,
-            "test": outcome.source or None,
-            "threshold": model.link.threshold,
-            "folds": self._folds,
-            "spread": self._spread,
-            "importance": {entry.name: entry.share for entry in self._ranking or ()},
-            "giveaway": self._leak and self._leak._asdict(),
-            "training_rows_in_test": outcome.seen,
-            "other_score": outcome.other_test and {"supposing": outcome.other_test.source} | (self._other or {}),
-            "refitted": outcome.refitted,
-            "interrupted": outcome.interrupted,
-            "training": self._training,
-            "before": self._before,
-            "mended": self._mended_data(),
-            "rounds": model.n_rounds,
-            "stop_reason": model.stop_reason,
-            "seconds": outcome.seconds,
-            "chosen": outcome.choice and outcome.choice.parameters,
-            "options": outcome.choice and outcome.choice.options,
-            "parameters": _parameters(model),
-            "data": outcome.reading.data(),
-        }
+
+def merge_stumps(model: Model) -> tuple[Model, list[int]]:
+    """Add up the stumps that repeat, as boosting makes many do.
+
+    Return a model of the same sum, and how many stumps went into each of its own. It has no rounds to replay.
+    """
+    alike, voting = defaultdict(list), alphas(model) is not None
+    stumps = list(model.learners)
+    for k, stump in enumerate(stumps):
+        alike[_stump_key(stump, voting)].append(k)
+    merged = []
+    for numbers in alike.values():
+        first, total = stumps[numbers[0]], sum(stumps[k].leaf_votes.values for k in numbers)
+        merged.append(first._replace(leaf_votes=first.leaf_votes._replace(values=total)))
+    weights = np.array([model.weights[numbers].sum() for numbers in alike.values()])
+    return replace(model, learners=Forest.join(merged), weights=weights), list(map(len, alike.values()))
+
+
+def _strongest_stumps_text(model: Model) -> str:
+    merged, repeats = merge_stumps(model)
+    describer, alpha = Describer(merged), alphas(merged)
+    shown = np.argsort(-strengths(merged), kind="stable")[:_STRONGEST].tolist()
+    if alpha is None:
+        rows = [[f"{repeats[k]:,}", describer.text(k)] for k in shown]
+        table = aligned([["rounds", "rule"], *rows], "><")
+    else:
+        rows = [[f"{repeats[k]:,}", f"{alpha[k]:.4f}", describer.text(k)] for k in shown]
+        table = aligned([["rounds", "α", "rule"], *rows], ">><")
+    which = counted(len(repeats), "rule")
+    if len(shown) < len(repeats):
+        which = f"The {len(shown)} strongest of {which}"
+    return f"{which}, with repeats added up. A missing value fails every test.\n{table}"

@@ -1,17 +1,17 @@
-"""A model's measures, their spread and its costs, as text."""
+"""A model's scores as text, for `fit` and `evaluate`. A `Score` is the plain data that --json prints."""
 
 import math
 from collections.abc import Mapping
 from typing import Any
 
-from stumpwise.cli.tables import answer_names
+from stumpwise.cli.tables import label_spellings
 from stumpwise.inspection.formatting import aligned, counted, listing, plain
 from stumpwise.io.targets import by_class
 from stumpwise.models.model import Model
 from stumpwise.training.evaluation import Score
 
 _WIDEST_CONFUSION = 30  # classes
-_NAMES = {
+_MEASURE_NAMES = {  # those that follow the headline, in this order
     "balanced_accuracy": "balanced accuracy",
     "hamming_loss": "Hamming loss",
     "micro_f1": "micro F1",
@@ -22,7 +22,7 @@ _NAMES = {
     "median_error": "median error",
     "max_error": "largest error",
 }
-_SPREAD = {  # each one's heading and format
+_SPREAD_COLUMNS = {  # each one's heading and format
     "accuracy": ("accuracy", ".2%"),
     "baseline_accuracy": ("baseline", ".2%"),
     "auc": ("AUC", ".4f"),
@@ -35,8 +35,8 @@ _SPREAD = {  # each one's heading and format
 }
 
 
-def stated_costs(given: Mapping[str, float] | None, model: Model) -> tuple[float, ...]:
-    """A mistake on a row of a class that is not named costs 1. With none given, they are the model's."""
+def class_costs(given: Mapping[str, float] | None, model: Model) -> tuple[float, ...]:
+    """The cost of a mistake on each class: that of --cost, or 1 if it is not named. Without --cost, the model's."""
     if not given:
         return model.costs
     if not model.link.task.one_class_each:
@@ -47,66 +47,91 @@ def stated_costs(given: Mapping[str, float] | None, model: Model) -> tuple[float
     return tuple(costs.get(label, 1.0) for label in model.link.classes.tolist())
 
 
-def figure(value: float | None, form: str = ".4f") -> str:
-    return "-" if value is None else format(value, form)
-
-
 def headline(score: Score) -> str:
-    if "r2" in score:
-        return f"R² {figure(score['r2'])}, RMSE {score['rmse']:.6g}"
+    if _is_regression(score):
+        return f"R² {_figure(score['r2'])}, RMSE {score['rmse']:.6g}"
     return f"{score['right']:,} right, {score['wrong']:,} wrong, accuracy {score['accuracy']:.2%}"
 
 
-def _confusion(score: Score) -> str:
-    labels = [plain(entry["label"]) for entry in score["classes"]]
-    if len(labels) > _WIDEST_CONFUSION:
-        return f"The confusion matrix of {len(labels):,} classes is too wide to show; --json has it."
-    rows = [[label, *map(str, counts)] for label, counts in zip(labels, score["confusion"], strict=True)]
-    return aligned([["true \\ predicted", *labels], *rows], "<>")
-
-
-def _classes(score: Score) -> str:
-    rows = [
-        [
-            plain(entry["label"]),
-            *(figure(entry[key]) for key in ("precision", "recall", "f1", "auc")),
-            f"{entry['support']:,}",
-        ]
-        for entry in score["classes"]
-    ]
-    return aligned(
-        [["class" if "confusion" in score else "label", "precision", "recall", "F1", "AUC", "support"], *rows], "<>"
-    )
-
-
-def _baseline(score: Score) -> str:
-    base = score["baseline"]
-    if "r2" in score:
-        return f"always answering the mean, {base['answer']:.6g}, gives R² 0, RMSE {base['rmse']:.6g}"
-    measures = f"accuracy {base['accuracy']:.2%}, log loss {base['log_loss']:.4f}"
-    return f"always answering {plain(base['answer'])} gives {measures}"
-
-
-def _finding(entry: Score) -> str:
-    precision, recall, f1 = (figure(entry[key]) for key in ("precision", "recall", "f1"))
-    return f"for the rarer class, {plain(entry['label'])}: precision {precision}, recall {recall}, F1 {f1}"
-
-
 def overall_text(score: Score, source: str) -> str:
-    form = ".6g" if "r2" in score else ".4f"
-    others = ", ".join(f"{name} {figure(score[key], form)}" for key, name in _NAMES.items() if key in score)
+    """The headline, the baseline and the other measures. `source` says where the rows came from."""
     strictness = " (a row is right if all its labels are)" if "hamming_loss" in score else ""
-    first = f"On {counted(score['rows'], 'row')} {source}: {headline(score)}{strictness}"
-    costs = [_cost_text(score)] if "cost" in score else []
-    finding = [_finding(score["rarer_class"])] if "rarer_class" in score else []
-    return "\n  ".join([first, f"baseline: {_baseline(score)}", *costs, *finding, others])
+    lines = [
+        f"On {counted(score['rows'], 'row')} {source}: {headline(score)}{strictness}",
+        f"baseline: {_baseline_text(score)}",
+    ]
+    if "cost" in score:
+        lines.append(_cost_text(score))
+    if "rarer_class" in score:
+        lines.append(_rarer_class_text(score["rarer_class"]))
+    lines.append(", ".join(f"{name} {_measure(score, key)}" for key, name in _MEASURE_NAMES.items() if key in score))
+    return "\n  ".join(lines)
 
 
 def class_tables(score: Score) -> list[str]:
-    return [table(score) for key, table in (("confusion", _confusion), ("classes", _classes)) if key in score]
+    """The confusion matrix and the measures of each class or label, as far as the task has them."""
+    tables = []
+    if "confusion" in score:
+        tables.append(_confusion_table(score))
+    if "classes" in score:
+        tables.append(_per_class_table(score))
+    return tables
 
 
-def _cost_text(score: Mapping[str, Any]) -> str:
+def threshold_text(model: Model) -> str:
+    """The model's threshold as a sentence, or nothing if it has none."""
+    if (threshold := model.link.threshold) is None:
+        return ""
+    return f"It answers {plain(label_spellings(model)[1])} where the probability of that is {threshold:.10g} or more."
+
+
+def spread_text(spread: Mapping[str, Any]) -> str:
+    """A table of the scores by fold, period or part, from `training.evaluation.spread`."""
+    keys = list(spread["mean"])
+
+    def cells(measures: Score) -> list[str]:
+        return [_figure(measures[key], _SPREAD_COLUMNS[key][1]) for key in keys]
+
+    rows = [["", "rows", *(_SPREAD_COLUMNS[key][0] for key in keys)]]
+    rows += [[part["part"], f"{part['rows']:,}", *cells(part)] for part in spread["parts"]]
+    rows += [["mean", "", *cells(spread["mean"])], ["standard deviation", "", *cells(spread["std"])]]
+    return aligned(rows, "<>")
+
+
+def comparison_text(before: Score, now: Score) -> str:
+    """The scores before and after --continue.
+
+    AUC and log loss are shown because more rounds can leave the accuracy as it was and yet spoil the probabilities.
+    """
+    keys = ("mae",) if _is_regression(now) else ("auc", "log_loss")
+    pairs = [f"{_MEASURE_NAMES[key]} {_measure(before, key)} (now {_measure(now, key)})" for key in keys]
+    return f"The earlier model, on the same rows: {headline(before)}\n  {', '.join(pairs)}"
+
+
+def _is_regression(score: Score) -> bool:
+    return "r2" in score
+
+
+def _figure(value: float | None, form: str = ".4f") -> str:
+    """A measure is None where it is undefined, as the precision of a class that is never predicted is."""
+    return "-" if value is None else format(value, form)
+
+
+def _measure(score: Score, key: str) -> str:
+    """Errors of regression are in the target's unit, so they get significant digits instead of decimal places."""
+    return _figure(score[key], ".6g" if _is_regression(score) else ".4f")
+
+
+def _baseline_text(score: Score) -> str:
+    """The score of the one constant prediction that suits these rows best."""
+    baseline = score["baseline"]
+    if _is_regression(score):
+        return f"always answering the mean, {baseline['answer']:.6g}, gives R² 0, RMSE {baseline['rmse']:.6g}"
+    measures = f"accuracy {baseline['accuracy']:.2%}, log loss {baseline['log_loss']:.4f}"
+    return f"always answering {plain(baseline['answer'])} gives {measures}"
+
+
+def _cost_text(score: Score) -> str:
     costs = listing([f"{cost:g} on {plain(label)}" for label, cost in score["costs"].items()], 4)
     others = [f"{score['baseline']['cost']:.4g} for always answering {plain(score['baseline']['cheapest'])}"]
     if score["cost_without_threshold"] != score["cost"]:
@@ -114,27 +139,22 @@ def _cost_text(score: Mapping[str, Any]) -> str:
     return f"cost {score['cost']:.4g} a row, against {' and '.join(others)} (a mistake costs {costs})"
 
 
-def threshold_text(model: Model) -> str:
-    """Empty if it has none."""
-    if (threshold := model.link.threshold) is None:
-        return ""
-    return f"It answers {plain(answer_names(model)[1])} where the probability of that is {threshold:.10g} or more."
+def _rarer_class_text(entry: Score) -> str:
+    precision, recall, f1 = (_figure(entry[key]) for key in ("precision", "recall", "f1"))
+    return f"for the rarer class, {plain(entry['label'])}: precision {precision}, recall {recall}, F1 {f1}"
 
 
-def spread_text(found: Mapping[str, Any]) -> str:
-    def cells(measures: Score) -> list[str]:
-        return [figure(measures[key], _SPREAD[key][1]) for key in found["mean"]]
+def _confusion_table(score: Score) -> str:
+    labels = [plain(entry["label"]) for entry in score["classes"]]
+    if len(labels) > _WIDEST_CONFUSION:
+        return f"The confusion matrix of {len(labels):,} classes is too wide to show; --json has it."
+    rows = [[label, *map(str, counts)] for label, counts in zip(labels, score["confusion"], strict=True)]
+    return aligned([["true \\ predicted", *labels], *rows], "<>")
 
-    rows = [["", "rows", *(_SPREAD[key][0] for key in found["mean"])]]
-    rows += [[part["part"], f"{part['rows']:,}", *cells(part)] for part in found["parts"]]
-    rows += [["mean", "", *cells(found["mean"])], ["standard deviation", "", *cells(found["std"])]]
+
+def _per_class_table(score: Score) -> str:
+    rows = [["class" if "confusion" in score else "label", "precision", "recall", "F1", "AUC", "support"]]
+    for entry in score["classes"]:
+        figures = [_figure(entry[key]) for key in ("precision", "recall", "f1", "auc")]
+        rows.append([plain(entry["label"]), *figures, f"{entry['support']:,}"])
     return aligned(rows, "<>")
-
-
-def comparison_text(before: Score, now: Score) -> str:
-    """More rounds can leave the accuracy as it was and yet spoil the probabilities."""
-    line = f"The earlier model, on the same rows: {headline(before)}"
-    keys = ("mae",) if "r2" in now else ("auc", "log_loss")
-    form = ".6g" if "r2" in now else ".4f"
-    pairs = [f"{_NAMES[key]} {figure(before[key], form)} (now {figure(now[key], form)})" for key in keys]
-    return f"{line}\n  {', '.join(pairs)}"

@@ -1,4 +1,8 @@
-"""Arguments and options that several commands take; options from a TOML file; and their help."""
+"""The options that commands share, and those that stand for the estimators' parameters.
+
+A parameter's option is made from its entry in `stumpwise.parameters.PARAMETERS`, so its name, type and help are written
+once. This module is imported for `--help`, and must stay free of NumPy.
+"""
 
 import contextlib
 import difflib
@@ -15,10 +19,14 @@ import click
 from stumpwise import algorithms
 from stumpwise.parameters import PARAMETERS, Mention, Parameter, ParameterError, PythonOnly
 
-# MERGED cli.options: Arguments and options that several commands take; options from a TOML file; and their help.
-
-
 Command = Callable[..., Any]
+
+PARAMETER_NAMES = tuple(name for name, parameter in PARAMETERS.items() if parameter.option)
+# With one of these the user describes a particular run, so there is no search unless --search asks for one.
+NO_SEARCH_PARAMETERS = ("algorithm", "criterion", "target_error")
+SHARED_PARAMETERS = ("max_bins", "n_jobs", "threshold")  # those of boosting that an additive model takes too
+CARD_PARAMETERS = ("max_lines", "min_bin_size", "base_score", "odds", "points_to_double")
+_OTHER_FLAGS = {"warm_start": "--continue", "monotonic_cst": "--monotonic"}  # not named as in Python
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _READING: dict[str, dict[str, Any]] = {
@@ -31,6 +39,21 @@ _READING: dict[str, dict[str, Any]] = {
     "--sheet": {"metavar": "NAME", "help": "The sheet of a workbook; by default the first."},
 }
 
+
+# Options of several commands
+
+
+def options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Combine several options into one decorator. Help lists them in this order."""
+
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
 model_argument = click.argument("model_path", metavar="MODEL")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 target_option = click.option(
@@ -42,40 +65,39 @@ target_option = click.option(
 
 
 def reading_options(command: Command) -> Command:
-    """Adds --encoding, --separator and the like. The command gets them as one `reading`, a tables.ReadOptions."""
+    """Add --encoding, --separator and the like. The command gets them as one `reading`, a `ReadOptions`."""
 
     @functools.wraps(command)
-    def gathered(**given: Any) -> Any:
+    def with_read_options(**given: Any) -> Any:
         from stumpwise.io.options import ReadOptions
 
         stated = {name: given.pop(name) for name in ReadOptions.__dataclass_fields__}
         stated["separator"] = _SEPARATORS.get(stated["separator"], stated["separator"])
         return command(reading=ReadOptions(**stated), **given)
 
-    return options(*(click.option(flag, default=None, **details) for flag, details in _READING.items()))(gathered)
+    return options(*(click.option(flag, default=None, **details) for flag, details in _READING.items()))(
+        with_read_options
+    )
 
 
 def row_range(text: str) -> slice:
-    """A:B as people count rows: from 1, with both ends included, and either left open."""
+    """Parse A:B as people count rows: from 1, with both ends included, and either left open."""
     if not (ends := re.fullmatch(r"\s*(\d*)\s*:\s*(\d*)\s*", text)):
         raise ValueError(f"{text!r} is not a range such as 1:100, :100 or 101:")
-    first, last = max(1, int(ends[1] or 1)), int(ends[2]) if ends[2] else None
+    first = max(1, int(ends[1] or 1))
+    last = int(ends[2]) if ends[2] else None
     if last is not None and last < first:
         raise ValueError(f"{text!r} ends before it starts")
     return slice(first - 1, last)
 
 
 def class_values(text: str) -> dict[str, float]:
+    """Parse a number for each of some classes, as in yes=5,no=1."""
     try:
         pairs = [part.rsplit("=", 1) for part in text.split(",")]
         return {label.strip(): float(value) for label, value in pairs}
     except ValueError:
         raise ValueError(f"{text!r} is not a list of classes and numbers, such as yes=5,no=1") from None
-
-
-def options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
-    """Several options as one."""
-    return lambda command: functools.reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
 
 
 row_options = options(
@@ -92,7 +114,7 @@ keep_option = click.option(
 
 
 def report_options(command: Command) -> Command:
-    """Adds --report and --show-rows."""
+    """Add --report and --show-rows."""
 
     @functools.wraps(command)
     def checked(**given: Any) -> Any:
@@ -106,7 +128,10 @@ def report_options(command: Command) -> Command:
     )(checked)
 
 
-def _typed(value: object, option: click.Parameter) -> str | list[str]:
+# Options from a TOML file, and help in sections
+
+
+def _toml_as_text(value: object, option: click.Parameter) -> str | list[str]:
     """A TOML value as the text that one would type, so that it meets the same checks."""
     if isinstance(value, dict):
         return ",".join(f"{key}={entry}" for key, entry in value.items())
@@ -117,7 +142,11 @@ def _typed(value: object, option: click.Parameter) -> str | list[str]:
     return str(value)
 
 
-def _read(ctx: click.Context, _: click.Parameter, path: str | None) -> str | None:
+def _read_config(ctx: click.Context, _: click.Parameter, path: str | None) -> str | None:
+    """Make the file's entries the command's defaults, so that the command line overrides them.
+
+    A key is any of an option's flags, without its dashes. Paths in the file are relative to the working folder.
+    """
     if path is None:
         return None
     import tomllib
@@ -126,15 +155,20 @@ def _read(ctx: click.Context, _: click.Parameter, path: str | None) -> str | Non
         entries = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise ValueError(f"{path}: is not valid TOML: {error}") from None
-    options = [option for option in ctx.command.params if option.name != "config"]
-    known = {flag.lstrip("-"): option for option in options for flag in (*option.opts, *option.secondary_opts)}
+    settable = [option for option in ctx.command.params if option.name != "config"]
+    known = {flag.lstrip("-"): option for option in settable for flag in (*option.opts, *option.secondary_opts)}
     ctx.default_map = {}
     for key, value in entries.items():
-        if (option := known.get(name := key.replace("_", "-"))) is None:
-            advice = "".join(f"; did you mean {close!r}?" for close in difflib.get_close_matches(name, known, n=1))
+        name = key.replace("_", "-")
+        if name not in known:
+            close = difflib.get_close_matches(name, known, n=1)
+            advice = f"; did you mean {close[0]!r}?" if close else ""
             raise ValueError(f"{path}: there is no option {key!r}{advice}")
-        negated = f"--{name}" in option.secondary_opts
-        ctx.default_map[str(option.name)] = not click.BOOL(str(value), option) if negated else _typed(value, option)
+        option = known[name]
+        if f"--{name}" in option.secondary_opts:  # `no_search = true` means `search = false`
+            ctx.default_map[str(option.name)] = not click.BOOL(str(value), option)
+        else:
+            ctx.default_map[str(option.name)] = _toml_as_text(value, option)
     return path
 
 
@@ -142,12 +176,12 @@ config_option = click.option(
     "--config",
     metavar="FILE",
     is_eager=True,
-    callback=_read,
+    callback=_read_config,
     help="Take options, and DATA, from a TOML file. The command line overrides it.",
 )
 
 
-class Sectioned(click.Command):
+class SectionedCommand(click.Command):
     """A command with too many options for one list. `sections` has each heading's flags, with spaces between."""
 
     def __init__(self, *arguments: Any, sections: Mapping[str, str], **keywords: Any) -> None:
@@ -155,20 +189,18 @@ class Sectioned(click.Command):
         self.sections = sections
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        options = [option for option in self.get_params(ctx) if isinstance(option, click.Option)]
-        left = {option.opts[0]: record for option in options if (record := option.get_help_record(ctx))}
-        sections = {heading: [left.pop(flag) for flag in flags.split()] for heading, flags in self.sections.items()}
-        for heading, records in (sections | {"Other options": list(left.values())}).items():
+        unlisted = {}  # each option's line of help, by its first flag, until a section takes it
+        for option in self.get_params(ctx):
+            if isinstance(option, click.Option) and (record := option.get_help_record(ctx)):
+                unlisted[option.opts[0]] = record
+        sections = {heading: [unlisted.pop(flag) for flag in flags.split()] for heading, flags in self.sections.items()}
+        sections["Other options"] = list(unlisted.values())
+        for heading, records in sections.items():
             with formatter.section(heading):
                 formatter.write_dl(records)
 
 
-# MERGED cli.parameters: The estimators' parameters as options of the same names. Each is None unless the user sets it.
-
-
-# With one of these the user describes a particular run, so its settings are not searched for.
-PARTICULAR = ("algorithm", "criterion", "target_error")
-_OTHER_FLAGS = {"warm_start": "--continue", "monotonic_cst": "--monotonic"}
+# The estimators' parameters as options of the same names. Each is None unless the user sets it.
 
 
 def _number_or_word(text: str) -> int | float | str:
@@ -182,14 +214,18 @@ def _class_weights(text: str) -> str | dict[str, float]:
 
 
 def flag(name: str) -> str:
+    """The option for a parameter: --max-depth for `max_depth`."""
     return _OTHER_FLAGS.get(name) or "--" + name.replace("_", "-")
 
 
-def _option(name: str, parameter: Parameter) -> Callable[[Command], Command]:
-    """Its type follows from the kinds of value that the parameter takes."""
+def _parameter_option(name: str, parameter: Parameter) -> Callable[[Command], Command]:
+    """The option's type follows from the kinds of value that the parameter takes."""
     kinds = {check.kind for check in parameter.checks} - {type(None)}
-    words = [word for check in parameter.checks for word in check.options if isinstance(word, str)]
-    words = list(algorithms.REGISTRY) if name == "algorithm" else words
+    if name == "algorithm":
+        words = list(algorithms.REGISTRY)
+    else:
+        words = [word for check in parameter.checks for word in check.options if isinstance(word, str)]
+    # The help is the first sentence of the parameter's documentation.
     meaning = parameter.meaning.split(". ")[0].removesuffix(".").replace("`", "") + "."
     option = functools.partial(click.option, default=None, help=f"{meaning} ({', '.join(words)})" if words else meaning)
     if bool in kinds:
@@ -202,11 +238,10 @@ def _option(name: str, parameter: Parameter) -> Callable[[Command], Command]:
     return option(flag(name), type=kind, metavar="X" if kind is float else "N")
 
 
-NAMES = tuple(name for name, parameter in PARAMETERS.items() if parameter.option)
-parameter_options = options(*(_option(name, PARAMETERS[name]) for name in NAMES))
+parameter_options = options(*(_parameter_option(name, PARAMETERS[name]) for name in PARAMETER_NAMES))
 
 
-def _as_typed(name: str, value: object) -> str:
+def _as_option(name: str, value: object) -> str:
     if isinstance(value, bool):
         return flag(name if value else f"no_{name}")
     if isinstance(value, dict):
@@ -216,26 +251,27 @@ def _as_typed(name: str, value: object) -> str:
 
 def as_options(parameters: Mapping[str, object]) -> str:
     """Parameters as they would be typed."""
-    return " ".join(_as_typed(name, value) for name, value in parameters.items() if value is not None)
+    return " ".join(_as_option(name, value) for name, value in parameters.items() if value is not None)
 
 
-def _spelled(part: str | Mention) -> str:
+def _part_in_option_words(part: str | Mention) -> str:
+    """One part of a `ParameterError`'s message. Advice that only holds in Python is dropped."""
     if isinstance(part, Mention):
-        return flag(part.name) if part.value is ... else _as_typed(*part)
+        return flag(part.name) if part.value is ... else _as_option(*part)
     return "" if isinstance(part, PythonOnly) else part
 
 
 @contextlib.contextmanager
 def in_option_words() -> Iterator[None]:
-    """Refusals of settings come out naming options: `--max-depth 2` for `max_depth=2`."""
+    """Reword the library's errors about parameters, so that they say `--max-depth 2` for `max_depth=2`."""
     try:
         yield
     except ParameterError as error:
-        raise ValueError("".join(map(_spelled, error.parts))) from None
+        raise ValueError("".join(map(_part_in_option_words, error.parts))) from None
 
 
-SHARED_PARAMETERS = ("max_bins", "n_jobs", "threshold")  # of boosting's, those that apply
-CARD_PARAMETERS = ("max_lines", "min_bin_size", "base_score", "odds", "points_to_double")
+# Options of additive models and scorecards
+
 
 additive_options = options(
     click.option("--additive", is_flag=True, help="Fit a curve for each column, and tables for a few pairs."),
@@ -262,8 +298,8 @@ additive_options = options(
 
 
 @dataclass(frozen=True)
-class AdditiveChoices:
-    """The options of the same names."""
+class AdditiveOptions:
+    """The values of `additive_options`, each under its option's name."""
 
     additive: bool = False
     monotonic: tuple[str, ...] = ()
@@ -278,11 +314,14 @@ class AdditiveChoices:
 
     @property
     def option(self) -> str | None:
-        """The one that asks for an additive model, if one does."""
-        return "--card" if self.card else "--additive" if self.additive else None
+        """The option that asks for an additive model, if one does."""
+        if self.card:
+            return "--card"
+        return "--additive" if self.additive else None
 
     def given(self, *names: str) -> dict[str, object]:
+        """The values of those of these options that the user set."""
         return {name: value for name in names if (value := getattr(self, name)) is not None and value != ()}
 
 
-ADDITIVE_NAMES = tuple(entry.name for entry in fields(AdditiveChoices))
+ADDITIVE_NAMES = tuple(entry.name for entry in fields(AdditiveOptions))

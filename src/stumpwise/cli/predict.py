@@ -1,4 +1,4 @@
-"""stumpwise predict"""
+"""`stumpwise predict`: a model's predictions for a file, a batch at a time, so that memory stays constant."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -46,7 +46,7 @@ def predict(
     Columns are matched to the model's by name, and others are ignored. DATA may be - for standard input.
     MODEL may be a scorecard's file, and then each row gets its points too.
     """
-    from stumpwise.cli.tables import Answers, beside_kept, read_rows
+    from stumpwise.cli.tables import PredictionTable, prepend_kept, read_rows
     from stumpwise.io.delimited import write_csv
     from stumpwise.io.model_files import load_model_or_card
 
@@ -54,8 +54,9 @@ def predict(
         raise ValueError(f"will not write {output}: predictions are plain CSV, so end its name in .csv")
     check_outputs([output], [model_path, data])
     model = load_model_or_card(model_path)
-    answers = Answers(model, proba, reasons)
+    predictions = PredictionTable(model, proba, reasons)
     batches = read_rows(model, data, reading, target=target, keep=keep)
-    names = [name.strip() for item in keep for name in item.split(",")] + answers.names  # for a file without rows
+    # A file without rows gives no batch to take the header from.
+    header = [name.strip() for item in keep for name in item.split(",")] + predictions.names
     with output_stream(output) as stream:
-        write_csv((beside_kept(rows.kept, answers.frame(rows.X)) for rows in batches), stream, names)
+        write_csv((prepend_kept(rows.kept, predictions.frame(rows.X)) for rows in batches), stream, header)

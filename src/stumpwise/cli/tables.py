@@ -1,4 +1,7 @@
-"""Predictions as the columns of a table."""
+"""Tables in and out of a trained model: a file's rows, read and encoded as the model needs, and its predictions.
+
+This imports NumPy and polars, so commands import it only once they run.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -8,10 +11,10 @@ from typing import NamedTuple, TypedDict, Unpack
 import numpy as np
 import polars as pl
 
-from stumpwise.additive.card import point_columns
+from stumpwise.additive.card import Card, point_columns
 from stumpwise.cli.console import note
 from stumpwise.data.matrix import Matrix, is_sparse, stacked
-from stumpwise.data.schema import describe_lost, lost_columns
+from stumpwise.data.schema import FileFormat, describe_lost, lost_columns
 from stumpwise.io.batches import Batch, read_batches, table_schema
 from stumpwise.io.cells import listing
 from stumpwise.io.open_file import blaming
@@ -21,10 +24,10 @@ from stumpwise.models.model import Model
 from stumpwise.runtime.types import Array
 from stumpwise.tree.predictor import Predictor
 
-# MERGED cli.inputs: Reading a data file the way a model needs it. Commands import this only once they run.
-
 
 class FileRows(NamedTuple):
+    """Encoded rows that know where they were in their file."""
+
     X: Matrix  # encoded by the model's schema
     y: Array  # class numbers, a boolean matrix of labels, or floats; empty unless `labelled`
     numbers: Array  # each row's number in its file, as error messages count
@@ -35,7 +38,7 @@ class FileRows(NamedTuple):
         return FileRows(self.X[rows], self.y[rows], self.numbers[rows], kept)
 
 
-class RowChoices(TypedDict, total=False):
+class RowOptions(TypedDict, total=False):
     """The options that say which rows of a file to read, and how: the keywords of `read_rows`."""
 
     reading: ReadOptions
@@ -44,37 +47,23 @@ class RowChoices(TypedDict, total=False):
     drop_unlabelled: bool
     drop_unknown: bool
     keep: Sequence[str]
-    keep_option: str  # that named those columns
+    keep_option: str  # the option that named those columns, for error messages
 
 
-def answer_names(model: Model) -> list[str]:
-    """The classes as text, or the names of many labels."""
+def spell_classes(classes: Array, file: FileFormat | None) -> list[str]:
+    """The classes as text, as the training file wrote them: "+1" for the class 1, if that is what the file had."""
+    in_file = file.class_spellings if file else {}
+    return [in_file.get(label, label) for label in spellings(classes)]
+
+
+def label_spellings(model: Model) -> list[str]:
+    """The model's classes as text, or the names of its many labels."""
     if not model.link.task.many_labels:
-        respelled = model.schema.file.class_spellings if model.schema.file else {}
-        return [respelled.get(label, label) for label in spellings(model.link.classes)]
+        return spell_classes(model.link.classes, model.schema.file)
     return list(model.schema.target_names) or [f"label_{k + 1}" for k in range(len(model.link.classes))]
 
 
-def _known_only(batch: Batch, model: Model, unknown: Counter[str]) -> Batch:
-    """The rows whose labels are among the model's classes. The other labels are counted in `unknown`."""
-    if batch.targets is None or not model.link.task.one_class_each:
-        return batch
-    labels = batch.targets.to_series()
-    known = class_places(labels, model.link.classes).is_not_null()
-    unknown.update(labels.filter(~known))
-    features = batch.features[known.to_numpy()] if is_sparse(batch.features) else batch.features.filter(known)
-    kept = None if batch.kept is None else batch.kept.filter(known)
-    return Batch(features, batch.targets.filter(known), batch.rows.filter(known), batch.unlabelled, kept)
-
-
-def _new_categories(model: Model, features: pl.DataFrame | Matrix) -> dict[str, object]:
-    """For each column that has categories unseen in training, one of them."""
-    found = {}
-    for j, match in model.schema.matchers.items() if not is_sparse(features) else ():
-        values = features.to_series(j).drop_nulls().unique(maintain_order=True).to_list()
-        if new := [value for value, code in zip(values, match(values), strict=False) if np.isnan(code)]:
-            found[model.schema.name(j)] = new[0]
-    return found
+# Reading rows
 
 
 def read_rows(
@@ -92,97 +81,150 @@ def read_rows(
 ) -> Iterator[FileRows]:
     """A file's rows in order, in batches of bounded size. The keywords are the options of the same names.
 
-    `drop_unknown` is None for a command that has no such option to suggest.
+    `drop_unknown` is None for a command that has no such option to suggest. Warnings come after the last batch, so
+    that each is given once for the whole file.
     """
-    count = labelled * (len(model.link.classes) if model.link.task.many_labels else 1)
-    advice, unknown, unlabelled = "" if drop_unknown is None else "; --drop-unknown skips such rows", Counter[str](), 0
+    n_targets = 0
+    if labelled:
+        n_targets = len(model.link.classes) if model.link.task.many_labels else 1
+    advice = "" if drop_unknown is None else "; --drop-unknown skips such rows"
     if model.card and model.card.by_name:
         reading = replace(reading or ReadOptions(), header=True)
-    new: dict[str, object] = {}
-    lost, n_rows = Counter[int](), 0
+    warnings = _FileWarnings(model)
     for batch in read_batches(
         path,
         table_schema(model),
         reading,
-        n_targets=count,
+        n_targets=n_targets,
         target=target,
         rows=rows,
         drop_unlabelled=drop_unlabelled,
         keep=keep,
         keep_option=keep_option,
     ):
-        unlabelled += batch.unlabelled
-        features, targets, numbers, _, kept = _known_only(batch, model, unknown) if drop_unknown else batch
-        if len(numbers):
+        warnings.n_unlabelled += batch.unlabelled
+        if drop_unknown:
+            batch = _drop_unknown_labels(batch, model, warnings.unknown_labels)
+        if len(batch.rows):
             with blaming(path):
-                y = np.empty(0) if targets is None else right_answers(model.link, targets, numbers, advice)
-                X = model.schema.encode(features)
-            new = _new_categories(model, features) | new
-            lost.update(dict.fromkeys(lost_columns(model.schema, X), len(numbers)))
-            n_rows += len(numbers)
-            yield FileRows(X, y, numbers.to_numpy(), kept)
-    if new:
-        examples = ", ".join(f"{value!r} in {name!r}" for name, value in list(new.items())[:3])
-        hint = "" if table_schema(model).named else "; if the file has a header, give --header"
-        note(f"Warning: {path}: categories that the model never saw count as missing, such as {examples}{hint}")
-    if mostly_lost := [j for j in sorted(lost) if 2 * lost[j] > n_rows]:
-        note(f"Warning: {path}: {describe_lost(model.schema, mostly_lost)}")
-    if unlabelled:
-        note(f"Warning: {path}: dropped {unlabelled:,} row(s) without a label")
-    if unknown:
-        note(
-            f"Warning: {path}: dropped {unknown.total():,} row(s) of labels that the model lacks: {listing([*unknown])}"
-        )
+                if batch.targets is None:
+                    y = np.empty(0)
+                else:
+                    y = right_answers(model.link, batch.targets, batch.rows, advice)
+                X = model.schema.encode(batch.features)
+            warnings.inspect(batch, X)
+            yield FileRows(X, y, batch.rows.to_numpy(), batch.kept)
+    warnings.show(path)
 
 
-def read_all(model: Model, path: str, *, labelled: bool = False, **choices: Unpack[RowChoices]) -> FileRows:
+def read_all(model: Model, path: str, *, labelled: bool = False, **choices: Unpack[RowOptions]) -> FileRows:
     """All that `read_rows` gives, which must be at least one row."""
     parts = list(read_rows(model, path, labelled=labelled, **choices))
     if not parts:
         raise ValueError(f"{path}: there are no rows to use")
-    matrices, answers, numbers, kept = zip(*parts, strict=True)
+    matrices, targets, numbers, kept = zip(*parts, strict=True)
     copied = None if kept[0] is None else pl.concat(kept)
-    return FileRows(stacked(matrices), np.concatenate(answers), np.concatenate(numbers), copied)
+    return FileRows(stacked(matrices), np.concatenate(targets), np.concatenate(numbers), copied)
 
 
-# MERGED cli.answers: Predictions as the columns of a table.
+def _drop_unknown_labels(batch: Batch, model: Model, unknown: Counter[str]) -> Batch:
+    """The rows whose labels are among the model's classes. The other labels are counted in `unknown`."""
+    if batch.targets is None or not model.link.task.one_class_each:
+        return batch
+    labels = batch.targets.to_series()
+    known = class_places(labels, model.link.classes).is_not_null()
+    unknown.update(labels.filter(~known))
+    features = batch.features[known.to_numpy()] if is_sparse(batch.features) else batch.features.filter(known)
+    kept = None if batch.kept is None else batch.kept.filter(known)
+    return Batch(features, batch.targets.filter(known), batch.rows.filter(known), batch.unlabelled, kept)
 
 
-class Answers:
+class _FileWarnings:
+    """What is odd about a file, gathered over its batches."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self.n_unlabelled = 0
+        self.unknown_labels = Counter[str]()
+        self._new_categories: dict[str, object] = {}  # an example for each column that has any, by the column's name
+        self._lost_rows = Counter[int]()  # by column, the rows of the batches in which `lost_columns` names it
+        self._n_rows = 0
+
+    def inspect(self, batch: Batch, X: Matrix) -> None:
+        """`X` is the batch's features, encoded."""
+        self._new_categories = _unseen_categories(self._model, batch.features) | self._new_categories
+        for j in lost_columns(self._model.schema, X):
+            self._lost_rows[j] += len(batch.rows)
+        self._n_rows += len(batch.rows)
+
+    def show(self, path: str) -> None:
+        def warn(message: str) -> None:
+            note(f"Warning: {path}: {message}")
+
+        if self._new_categories:
+            examples = ", ".join(f"{value!r} in {name!r}" for name, value in list(self._new_categories.items())[:3])
+            hint = "" if table_schema(self._model).named else "; if the file has a header, give --header"
+            warn(f"categories that the model never saw count as missing, such as {examples}{hint}")
+        if mostly_lost := [j for j in sorted(self._lost_rows) if 2 * self._lost_rows[j] > self._n_rows]:
+            warn(describe_lost(self._model.schema, mostly_lost))
+        if self.n_unlabelled:
+            warn(f"dropped {self.n_unlabelled:,} row(s) without a label")
+        if unknown := self.unknown_labels:
+            warn(f"dropped {unknown.total():,} row(s) of labels that the model lacks: {listing([*unknown])}")
+
+
+def _unseen_categories(model: Model, features: pl.DataFrame | Matrix) -> dict[str, object]:
+    """For each column that has categories unseen in training, one of them."""
+    if is_sparse(features):
+        return {}
+    found = {}
+    for j, match in model.schema.matchers.items():
+        values = features.to_series(j).drop_nulls().unique(maintain_order=True).to_list()
+        if unseen := [value for value, code in zip(values, match(values), strict=False) if np.isnan(code)]:
+            found[model.schema.name(j)] = unseen[0]
+    return found
+
+
+# Writing predictions
+
+
+class PredictionTable:
+    """The columns that `predict` writes: the prediction or each label, any probabilities, and a card's points."""
+
     def __init__(self, model: Model, proba: bool, reasons: int | None = None) -> None:
         if proba and not model.link.task.has_classes:
             raise ValueError("--proba needs a classifier, and this model is for regression")
-        labels = answer_names(model)
+        labels = label_spellings(model)
         self._link, self._predictor, self._proba = model.link, Predictor(model), proba
         self._labels = pl.Series(labels, dtype=pl.String)
-        self.names = labels if model.link.task.many_labels else ["prediction"]
-        self.names = self.names + [f"probability_{label}" for label in labels if proba]
+        self.names = list(labels) if model.link.task.many_labels else ["prediction"]
+        if proba:
+            self.names += [f"probability_{label}" for label in labels]
         self._card, self._reasons = None, reasons or 0
         if reasons or model.card:
-            from stumpwise.additive.card import Card
-
-            self._card = Card.of(model)
+            self._card = Card.of(model)  # which refuses a model that is no card
             self.names += point_columns(self._reasons)
 
     def frame(self, X: Matrix) -> pl.DataFrame:
         raw_scores = self._predictor.raw_scores(X)
         choices = self._link.choices(raw_scores)
-        columns = (
-            [self._labels.gather(choices)] if self._link.task.one_class_each else [*choices.reshape(len(choices), -1).T]
-        )
+        if self._link.task.one_class_each:
+            columns = [self._labels.gather(choices)]
+        else:  # one column of numbers, or one for each label
+            columns = [*choices.reshape(len(choices), -1).T]
         if self._proba:
             columns += [*self._link.probabilities(raw_scores).T]
         if self._card:
-            columns.append(self._card.totals(points := self._card.points(X)))
+            points = self._card.points(X)
+            columns.append(self._card.totals(points))
             if self._reasons:
-                columns += [
-                    pl.Series(own.tolist(), dtype=pl.String) for own in self._card.reasons(points, self._reasons).T
-                ]
+                reasons = self._card.reasons(points, self._reasons)
+                columns += [pl.Series(column.tolist(), dtype=pl.String) for column in reasons.T]
         return pl.DataFrame(dict(zip(self.names, columns, strict=True)))
 
 
-def beside_kept(kept: pl.DataFrame | None, results: pl.DataFrame) -> pl.DataFrame:
-    """The columns of --keep come first."""
+def prepend_kept(kept: pl.DataFrame | None, results: pl.DataFrame) -> pl.DataFrame:
+    """Put the columns of --keep in front of the results."""
     if kept is None:
         return results
     if both := [name for name in kept.columns if name in results.columns]:

@@ -1,4 +1,4 @@
-"""stumpwise trace"""
+"""`stumpwise trace`: boosting round by round, replayed from a saved model and its training file."""
 
 from typing import TYPE_CHECKING, Unpack
 
@@ -8,7 +8,7 @@ from stumpwise.cli.console import check_outputs, print_json
 from stumpwise.cli.options import json_option, model_argument, reading_options, row_options, target_option
 
 if TYPE_CHECKING:
-    from stumpwise.cli.tables import RowChoices
+    from stumpwise.cli.tables import RowOptions
 
 
 _EXAMPLES = """\b
@@ -29,7 +29,7 @@ Examples:
 @row_options
 @reading_options
 def trace(
-    model_path: str, data: str, weight: str | None, output: str | None, as_json: bool, **choices: Unpack["RowChoices"]
+    model_path: str, data: str, weight: str | None, output: str | None, as_json: bool, **choices: Unpack["RowOptions"]
 ) -> None:
     """Replay a model's rounds on its training file.
 
@@ -41,9 +41,13 @@ def trace(
     from stumpwise.io.model_files import load_model_or_card
 
     check_outputs([output], [model_path, data])
-    sample = explanations.read_sample(load_model_or_card(model_path), data, weight, choices)
+    sample = explanations.read_weighted_rows(load_model_or_card(model_path), data, weight, choices)
     found = replay(sample)
     if output:
         explanations.write_weights(found, sample, output)
-    if output != "-":
-        print_json(explanations.facts(found)) if as_json else click.echo(found.text(*explanations.row_names(sample)))
+    if output == "-":  # the weights have taken standard output
+        return
+    if as_json:
+        print_json(explanations.trace_data(found))
+    else:
+        click.echo(found.text(*explanations.row_names(sample)))
