@@ -11,7 +11,7 @@ from stumpwise import vision
 from stumpwise.vision.cascade import Cascade, Frame
 from stumpwise.vision.examples import cut_boxes, mine
 from stumpwise.vision.features import Window
-from stumpwise.vision.images import match, overlaps, turned
+from stumpwise.vision.images import match, overlaps, reorient
 
 
 def pixels(box, shape=(30, 40)):
@@ -29,7 +29,7 @@ def test_overlaps_are_those_of_the_pixels():
 def test_boxes_turn_with_their_picture():
     box, seen = [3, 5, 11, 7], set()
     for turn in range(8):
-        image, (moved,) = turned(pixels(box), np.array([box]), turn)
+        image, (moved,) = reorient(pixels(box), np.array([box]), turn)
         np.testing.assert_array_equal(image, pixels(moved, image.shape))
         seen.add((image.shape, *moved))
     assert len(seen) == 8
@@ -46,7 +46,7 @@ def test_boxes_are_cut_with_their_surroundings_and_the_edge_beyond_the_picture(t
     Image.fromarray(image := clouds(0)).save(path := tmp_path / "a.png")
     crops, _ = cut_boxes({path: [(30, 20, 12, 8), (0, 0, 12, 8)]}, None)
     np.testing.assert_array_equal(crops.patches, [image[20:28, 30:42], image[:8, :12]])
-    np.testing.assert_array_equal(crops.wide, [image[14:34, 24:48], np.pad(image[:14, :18], (6, 0), "edge")])
+    np.testing.assert_array_equal(crops.with_margins, [image[14:34, 24:48], np.pad(image[:14, :18], (6, 0), "edge")])
 
 
 def test_no_negative_is_mined_from_a_marked_object():

@@ -1,4 +1,9 @@
-"""Viola and Jones's detector: Haar features, cascades, and OpenCV's files of them."""
+"""Viola and Jones's object detector: a cascade of boosted stumps on Haar features, stored as OpenCV's XML.
+
+Read `features` first (what a stump looks at), then `cascade` (the model), `cascade_training` and `detection`.
+`examples` makes the patches that a stage trains on, and `evaluation` compares found boxes with marked ones. `images`,
+`annotations` and `opencv` read files, and `transformer` offers the features to any scikit-learn model.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -38,8 +43,8 @@ __all__ = [
     "train_cascade",
     "train_classifier",
 ]
-# Detection needs neither the boosting engine nor scikit-learn.
-_LATER = {
+# These are imported on first use, since detection needs neither the boosting engine nor scikit-learn.
+_LAZY_MODULES = {
     "HaarFeatures": "transformer",
     "jitter": "examples",
     "mine_negatives": "examples",
@@ -50,6 +55,6 @@ _LATER = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _LATER:
+    if name not in _LAZY_MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_LATER[name]}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{_LAZY_MODULES[name]}"), name)

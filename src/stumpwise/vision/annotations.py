@@ -1,4 +1,14 @@
-"""Files that mark where the objects are in pictures: tables of boxes, and OpenCV's annotation file."""
+"""Files that mark where the objects are in pictures.
+
+These two say the same, as a table and as OpenCV's annotation file:
+
+    image,left,top,width,height          photos/a.jpg 2 194 90 37 37 158 114 37 37
+    photos/a.jpg,194,90,37,37            photos/empty.jpg 0
+    photos/a.jpg,158,114,37,37
+    photos/empty.jpg,,,,
+
+A table may be in any format that `stumpwise.io` reads. Boxes are in pixels of the upright picture.
+"""
 
 import os
 import re
@@ -55,15 +65,18 @@ def read_boxes(path: str | os.PathLike[str], where: Mapping[str, str] | None = N
     [[10.0, 20.0, 24.0, 24.0]]
     """
     lines = _opencv_lines(path)
-    entries = _table_entries(path, where or {}) if lines is None else None
+    # The reader of tables names the file in its own errors.
+    entries = _table_entries(path, where or {}) if lines is None else []
     with blaming(Path(path)):
-        if lines is not None and where:
-            raise ValueError("is OpenCV's annotation file, which has no columns to choose rows by")
-        return _by_picture(list(_opencv_entries(lines or [])) if entries is None else entries, Path(path).parent)
+        if lines is not None:
+            if where:
+                raise ValueError("is OpenCV's annotation file, which has no columns to choose rows by")
+            entries = list(_opencv_entries(lines))
+        return _by_picture(entries, Path(path).parent)
 
 
 def _opencv_lines(path: str | os.PathLike[str]) -> list[str] | None:
-    """None if the file is anything else."""
+    """The file's lines if the first that is not empty is in OpenCV's format, or else None."""
     with suppress(ValueError, OSError), ExitStack() as stack:  # the reader of tables says what is wrong with it
         text = utf8_file(plain_file(Path(path), stack), None, stack)[0].read_text("utf-8")
         lines = [line.strip() for line in text.split("\n")]
@@ -97,7 +110,7 @@ def _table_entries(path: str | os.PathLike[str], where: Mapping[str, str]) -> li
                 "needs the columns image, left, top, width and height (or xmin, ymin, xmax and ymax), "
                 f"but has {listing(table.names)}"
             )
-        frame = _chosen(frame.filter(~blank_rows(frame)), where)
+        frame = _select_rows(frame.filter(~blank_rows(frame)), where)
         notation = Notation(table.decimal, stated=False, points_are_safe=table.decimal != ",")
         boxes = np.column_stack([as_numbers(frame[name], frame[ROW], notation, "give pixels") for name in sides])
     if sides == _CORNERS:
@@ -108,15 +121,18 @@ def _table_entries(path: str | os.PathLike[str], where: Mapping[str, str]) -> li
     ]
 
 
-def _chosen(frame: pl.DataFrame, where: Mapping[str, str]) -> pl.DataFrame:
+def _select_rows(frame: pl.DataFrame, where: Mapping[str, str]) -> pl.DataFrame:
+    """The rows that `where` asks for, which must all be of one kind of object."""
     for name, value in where.items():
         if fold(name) not in frame.columns:
             raise ValueError(f"has no column {name!r} to choose rows by")
-        if not (wanted := as_text(frame[fold(name)]) == str(value)).any():
+        wanted = as_text(frame[fold(name)]) == str(value)
+        if not wanted.any():
             raise ValueError(f"has no row whose {name} is {value!r}")
         frame = frame.filter(wanted)
     for name in set(_CLASS_COLUMNS) & set(frame.columns):
-        if len(kinds := as_text(frame[name]).drop_nulls().unique().sort().to_list()) > 1:
+        kinds = as_text(frame[name]).drop_nulls().unique().sort().to_list()
+        if len(kinds) > 1:
             raise ValueError(
                 f"marks {listing(kinds)}, but a cascade finds one kind of object; "
                 f"choose it, as with --where {name}={kinds[0]}, or remove the column {name!r}"
@@ -136,8 +152,9 @@ def _by_picture(entries: list[_Entry], folder: Path) -> dict[Path, Array]:
     if not found:
         raise ValueError("holds no boxes")
     # A row that is there twice marks one object, which could not be hit twice.
-    return {picture: _without_repeats(np.concatenate(boxes)) for picture, boxes in found.items()}
+    return {picture: _without_duplicates(np.concatenate(boxes)) for picture, boxes in found.items()}
 
 
-def _without_repeats(boxes: Array) -> Array:
+def _without_duplicates(boxes: Array) -> Array:
+    """The first of each, in their order."""
     return boxes[np.sort(np.unique(boxes, axis=0, return_index=True)[1])]

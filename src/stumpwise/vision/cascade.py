@@ -1,4 +1,12 @@
-"""A trained cascade, and what it makes of single patches."""
+"""A trained cascade, and what it makes of single patches.
+
+A cascade is a chain of boosted classifiers, its stages (Viola and Jones 2001). It accepts a window x if
+
+    sum of the votes of the stage's stumps on x  >=  the stage's threshold,  in every stage.
+
+The first stage that fails ends the work. Nearly all of a picture's windows are background, and fail in the first few
+stages, so a window costs on average a small part of the cascade's features.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,8 +17,17 @@ from numpy.typing import ArrayLike
 
 from stumpwise.runtime.intrinsics import WIDTH
 from stumpwise.runtime.types import Array
-from stumpwise.vision import features as haar_kernels
-from stumpwise.vision.features import FEATURE, Patches, Window, corner_points
+from stumpwise.vision.features import (
+    FEATURE,
+    SPLIT,
+    TILE,
+    FlatCascade,
+    IntegralImages,
+    Patches,
+    Window,
+    corner_points,
+    scan_windows,
+)
 from stumpwise.vision.images import as_patches
 
 _LENIENCE = np.float32(1e-5)  # OpenCV takes this off every stage's threshold
@@ -20,7 +37,7 @@ class Stage(NamedTuple):
     """Boosted stumps or small trees. A window passes if their votes add up to the threshold."""
 
     features: Array  # FEATURE, one for each split
-    splits: Array  # haar_kernels.SPLIT, tree after tree
+    splits: Array  # SPLIT, tree after tree
     threshold: float
 
 
@@ -43,24 +60,6 @@ class Frame(NamedTuple):
     top: float = 0.0
     width: float = 1.0
     height: float = 1.0
-
-
-class Workspace:
-    """What one thread needs to run a cascade on up to `most` windows at once."""
-
-    def __init__(self, cascade: "Cascade", most: int) -> None:
-        self._groups = np.empty((2, haar_kernels.TILE), np.int64)
-        self._votes = np.zeros((cascade._largest_tree, haar_kernels.TILE * WIDTH), np.float32)
-        self._found, self._totals = np.empty(most, np.int64), np.empty(most, np.float32)
-
-    def scan(
-        self, sheet: haar_kernels.Sheet, stages: haar_kernels.Stages, n_rows: int, length: int, skips: bool
-    ) -> tuple[Array, Array]:
-        """The windows that pass, and their last stage's sums. Both are good until the next call."""
-        count = haar_kernels.scan(
-            sheet, stages, n_rows, length, skips, self._groups, self._votes, self._found, self._totals
-        )
-        return self._found[:count], self._totals[:count]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -117,19 +116,20 @@ class Cascade:
         return 1 + max((int(stage.splits["place"].max()) for stage in self.stages), default=0)
 
     @cached_property
-    def _joined(self) -> tuple[Array, ...]:
+    def _flat_arrays(self) -> tuple[Array, ...]:
+        """The fields of a `FlatCascade`, but with the corners' numbers where that has their offsets."""
         features = np.concatenate([np.empty(0, FEATURE), *(stage.features for stage in self.stages)])
         return (
             corner_points(features["rectangles"], self.window).reshape(-1, 12).astype(np.intp),
             features["weights"].copy(),
-            np.concatenate([np.empty(0, haar_kernels.SPLIT), *(stage.splits for stage in self.stages)]),
+            np.concatenate([np.empty(0, SPLIT), *(stage.splits for stage in self.stages)]),
             np.cumsum([0, *(len(stage.splits) for stage in self.stages)]),
             np.array([stage.threshold for stage in self.stages], np.float32) - _LENIENCE,
         )
 
     def _scan(self, patches: Patches) -> tuple[Array, Array]:
-        space = Workspace(self, patches.count)
-        return space.scan(patches.sheet, kernel_stages(self, patches.offsets), 1, patches.count, False)
+        buffers = ScanBuffers(self, patches.count)
+        return buffers.scan(patches.integrals, flatten_cascade(self, patches.offsets), 1, patches.count, skips=False)
 
     def predict(self, patches: ArrayLike) -> Array:
         """Say whether the detector would accept each patch.
@@ -144,9 +144,9 @@ class Cascade:
         ndarray of shape (count,)
             True for a patch that passes every stage and is not flat.
         """
-        integrals = Patches(as_patches(patches, self.window), skip_flat=True)
-        accepted = np.zeros(integrals.count, bool)
-        accepted[self._scan(integrals)[0]] = True
+        integrated = Patches(as_patches(patches, self.window), skip_flat=True)
+        accepted = np.zeros(integrated.count, bool)
+        accepted[self._scan(integrated)[0]] = True
         return accepted
 
     def margins(self, patches: ArrayLike) -> Array:
@@ -162,15 +162,34 @@ class Cascade:
         ndarray of shape (count, n_stages)
             The sum of the stage's votes, less its threshold.
         """
-        integrals = Patches(as_patches(patches, self.window))
-        margins = np.empty((integrals.count, len(self.stages)))
+        integrated = Patches(as_patches(patches, self.window))
+        margins = np.empty((integrated.count, len(self.stages)))
         for number, stage in enumerate(self.stages):
+            # A scan gives sums only for the patches that pass, so the stage runs alone and lets all through.
             lenient = Cascade(self.window, (stage._replace(threshold=-np.inf),))
-            margins[:, number] = lenient._scan(integrals)[1] - np.float32(stage.threshold)
+            margins[:, number] = lenient._scan(integrated)[1] - np.float32(stage.threshold)
         return margins
 
 
-def kernel_stages(cascade: Cascade, offsets: Array) -> haar_kernels.Stages:
-    """The cascade as kernels take it, for a sheet whose windows have their corner points at these offsets."""
-    points, *rest = cascade._joined
-    return haar_kernels.Stages(offsets.take(points), *rest)
+def flatten_cascade(cascade: Cascade, offsets: Array) -> FlatCascade:
+    """The cascade as kernels take it, for integral images whose windows have their corner points at these offsets."""
+    points, *rest = cascade._flat_arrays
+    return FlatCascade(offsets.take(points), *rest)
+
+
+class ScanBuffers:
+    """What one thread needs to run a cascade on up to `most` windows at once."""
+
+    def __init__(self, cascade: "Cascade", most: int) -> None:
+        self._groups = np.empty((2, TILE), np.int64)
+        self._votes = np.zeros((cascade._largest_tree, TILE * WIDTH), np.float32)
+        self._found, self._totals = np.empty(most, np.int64), np.empty(most, np.float32)
+
+    def scan(
+        self, integrals: IntegralImages, stages: FlatCascade, n_rows: int, length: int, skips: bool
+    ) -> tuple[Array, Array]:
+        """The windows that pass, and their last stage's sums. The next call overwrites both."""
+        count = scan_windows(
+            integrals, stages, n_rows, length, skips, self._groups, self._votes, self._found, self._totals
+        )
+        return self._found[:count], self._totals[:count]

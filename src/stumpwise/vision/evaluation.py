@@ -1,4 +1,4 @@
-"""A detector's boxes beside those that people marked."""
+"""Comparing a detector's boxes with those that people marked: to count its hits, or to learn how they draw a box."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,7 +11,8 @@ from stumpwise.vision.cascade import Cascade, Frame
 from stumpwise.vision.detection import Detector
 from stumpwise.vision.images import NO_BOXES, Marked, marked_pictures, match
 
-_LOOSE_IOU = 0.2  # enough for a window of half the box's side
+# For `fit_frame`. A window of half the marked box's side has an IoU of 0.25, and must still be matched to it.
+_LOOSE_IOU = 0.2
 _FEWEST_HITS = 3
 
 
@@ -44,11 +45,6 @@ class Evaluation(NamedTuple):
     objects: int
     hits: int
     false_alarms: int
-
-
-def _found_and_wanted(detector: Detector, marked: Marked) -> Iterator[tuple[Array, Array]]:
-    for name, image, wanted in marked_pictures(marked):
-        yield np.array([box[:4] for box in detector.detect(image, name)], float).reshape(-1, 4), wanted
 
 
 def evaluate(cascade: Cascade, marked: Marked, *, iou: float = 0.5, **settings: Any) -> Evaluation:
@@ -86,7 +82,7 @@ def evaluate(cascade: Cascade, marked: Marked, *, iou: float = 0.5, **settings: 
     if not 0 < iou <= 1:
         raise ValueError(f"iou must be above 0 and at most 1, not {iou}")
     objects = hits = boxes = 0
-    for found, wanted in _found_and_wanted(Detector(cascade, **settings), marked):
+    for found, wanted in _found_and_marked(Detector(cascade, **settings), marked):
         objects += len(wanted)
         hits += len(match(found, wanted, iou)[0])
         boxes += len(found)
@@ -126,10 +122,18 @@ def fit_frame(cascade: Cascade, marked: Marked, **settings: Any) -> Cascade:
     Frame(left=0.0, top=0.25, width=1.0, height=0.5)
     """
     detector = Detector(replace(cascade, frame=None), **settings)
-    pairs = [match(found, wanted, _LOOSE_IOU) for found, wanted in _found_and_wanted(detector, marked)]
-    found, wanted = (np.concatenate(side) for side in zip((NO_BOXES, NO_BOXES), *pairs, strict=True))
+    pairs = [match(found, wanted, _LOOSE_IOU) for found, wanted in _found_and_marked(detector, marked)]
+    found = np.concatenate([NO_BOXES, *(pair[0] for pair in pairs)])
+    wanted = np.concatenate([NO_BOXES, *(pair[1] for pair in pairs)])
     if len(found) < _FEWEST_HITS:
         raise ValueError(f"the cascade finds {len(found)} of the marked objects, and a frame needs {_FEWEST_HITS}")
+    # Both are in widths and heights of the found window, and the middles are measured from its top left.
     sizes = np.median(wanted[:, 2:] / found[:, 2:], axis=0)
     middles = np.median((wanted[:, :2] + wanted[:, 2:] / 2 - found[:, :2]) / found[:, 2:], axis=0)
     return replace(cascade, frame=Frame(*np.concatenate([middles - sizes / 2, sizes]).round(4).tolist()))
+
+
+def _found_and_marked(detector: Detector, marked: Marked) -> Iterator[tuple[Array, Array]]:
+    """For each picture, the boxes that the detector finds, the surest first, and those that are marked."""
+    for name, image, wanted in marked_pictures(marked):
+        yield np.array([box[:4] for box in detector.detect(image, name)], float).reshape(-1, 4), wanted

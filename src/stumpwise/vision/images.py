@@ -1,4 +1,7 @@
-"""Pictures from files and arrays, as upright grey bytes."""
+"""Pictures from files and arrays, as upright grey bytes, and the geometry of the boxes that are marked in them.
+
+Boxes are arrays with a row of left, top, width and height for each, in pixels of the upright picture.
+"""
 
 import os
 import warnings
@@ -14,70 +17,18 @@ from stumpwise.data.matrix import frozen
 from stumpwise.runtime.types import Array
 from stumpwise.vision.features import Window
 
-# MERGED vision.images: Pictures from files and arrays, as upright grey bytes.
-
-
 Picture: TypeAlias = str | os.PathLike[str] | Image.Image | ArrayLike
 Pictures: TypeAlias = str | os.PathLike[str] | Sequence[Picture] | Array  # a path is that of a folder
+Marked: TypeAlias = Mapping[str, ArrayLike] | Mapping[Path, ArrayLike]  # each picture's boxes, by its path
 
 MOST_PIXELS, MOST_PICTURE_SIDE = 175_000_000, 65_535  # just below where Pillow itself refuses
 # Not all that Pillow opens: some of its readers start other programs.
 FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "AVIF", "BMP", "GIF", "PPM")
 _LIMIT = f"the limit is {MOST_PIXELS // 10**6} megapixels, and {MOST_PICTURE_SIDE:,} pixels a side"
+NO_BOXES = np.empty((0, 4))
 
 
-def _check_size(width: int, height: int) -> None:
-    if width * height > MOST_PIXELS or max(width, height) > MOST_PICTURE_SIDE:
-        raise ValueError(f"it is {width:,} x {height:,} pixels; {_LIMIT}")
-
-
-def to_bytes(pictures: Array) -> Array:
-    """Levels from 0 to 255. A picture that has any others is stretched to that range, which no feature notices."""
-    if pictures.dtype == np.uint8 or not pictures.size:
-        return pictures.astype(np.uint8, copy=False)
-    if pictures.dtype.kind not in "biuf":
-        raise ValueError(f"pixels must be numbers, not {pictures.dtype}")
-    if pictures.dtype == bool:
-        return pictures * np.uint8(255)
-    axes = tuple(range(1, pictures.ndim))
-    low, high = (end(pictures, axes, keepdims=True).astype(np.float64) for end in (np.min, np.max))
-    if not (np.isfinite(low) & np.isfinite(high)).all():
-        raise ValueError("some pixels are NaN or infinity")
-    kept = (low >= 0) & (high <= 255) & (pictures == pictures.round()).all(axes, keepdims=True)
-    levels = pictures - np.where(kept, 0, low)
-    levels /= np.where(kept | (high == low), 1, (high - low) / 255)
-    return np.rint(levels, out=levels).astype(np.uint8)
-
-
-def flatten(image: Image.Image) -> Image.Image:
-    """The picture as it is shown: upright, on white, in mode L or RGB."""
-    if image.getexif():
-        image = ImageOps.exif_transpose(image)
-    if image.mode in ("I", "F") or image.mode.startswith("I;"):  # Pillow's own conversion clips these
-        return Image.fromarray(to_bytes(np.asarray(image)[None])[0])
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image if image.mode in ("L", "RGB") else image.convert("RGB")
-
-
-def open_image(path: str | os.PathLike[str], decode: bool = True) -> Image.Image:
-    """The flattened picture in a file. Its header is checked first, and without `decode` that is all."""
-    with Path(path).open("rb") as stream, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="PIL")  # about large pictures and odd metadata
-        try:
-            image = Image.open(stream, formats=FORMATS)
-            _check_size(*image.size)
-            if not decode:
-                return image
-            image.load()
-            return flatten(image)
-        except UnidentifiedImageError:
-            reason = f"it is damaged, or not a picture in one of the formats {', '.join(FORMATS)}"
-        except Image.DecompressionBombError:
-            reason = f"it has too many pixels; {_LIMIT}"
-        except Exception as error:  # Pillow's decoders raise many kinds
-            reason = str(error) or type(error).__name__
-    raise ValueError(f"cannot read {path}: {reason}")
+# Reading pictures
 
 
 def read_image(source: Picture) -> Array:
@@ -103,10 +54,70 @@ def read_image(source: Picture) -> Array:
         image: Image.Image | Array = open_image(source)
     elif isinstance(source, Image.Image):
         _check_size(*source.size)
-        image = flatten(source)
+        image = _as_shown(source)
     else:
         image = _from_array(np.asarray(source))
     return frozen(np.ascontiguousarray(image.convert("L") if isinstance(image, Image.Image) else image))
+
+
+def open_image(path: str | os.PathLike[str], decode: bool = True) -> Image.Image:
+    """The picture in a file as it is shown, or its first frame if it has several.
+
+    Its size is checked from the header, before any pixel is decoded. Without `decode`, that check is all.
+    """
+    with Path(path).open("rb") as stream, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="PIL")  # about large pictures and odd metadata
+        try:
+            image = Image.open(stream, formats=FORMATS)
+            _check_size(*image.size)
+            if not decode:
+                return image
+            image.load()
+            return _as_shown(image)
+        except UnidentifiedImageError:
+            reason = f"it is damaged, or not a picture in one of the formats {', '.join(FORMATS)}"
+        except Image.DecompressionBombError:
+            reason = f"it has too many pixels; {_LIMIT}"
+        except Exception as error:  # Pillow's decoders raise many kinds
+            reason = str(error) or type(error).__name__
+    raise ValueError(f"cannot read {path}: {reason}")
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height > MOST_PIXELS or max(width, height) > MOST_PICTURE_SIDE:
+        raise ValueError(f"it is {width:,} x {height:,} pixels; {_LIMIT}")
+
+
+def to_bytes(pictures: Array) -> Array:
+    """A stack of pictures with whole levels from 0 to 255.
+
+    Each one that has any other levels is stretched to that range, which no Haar feature notices.
+    """
+    if pictures.dtype == np.uint8 or not pictures.size:
+        return pictures.astype(np.uint8, copy=False)
+    if pictures.dtype.kind not in "biuf":
+        raise ValueError(f"pixels must be numbers, not {pictures.dtype}")
+    if pictures.dtype == bool:
+        return pictures * np.uint8(255)
+    axes = tuple(range(1, pictures.ndim))
+    low, high = (end(pictures, axes, keepdims=True).astype(np.float64) for end in (np.min, np.max))
+    if not (np.isfinite(low) & np.isfinite(high)).all():
+        raise ValueError("some pixels are NaN or infinity")
+    unchanged = (low >= 0) & (high <= 255) & (pictures == pictures.round()).all(axes, keepdims=True)
+    levels = pictures - np.where(unchanged, 0, low)
+    levels /= np.where(unchanged | (high == low), 1, (high - low) / 255)
+    return np.rint(levels, out=levels).astype(np.uint8)
+
+
+def _as_shown(image: Image.Image) -> Image.Image:
+    """The picture as it is shown: upright, on white, in mode L or RGB."""
+    if image.getexif():
+        image = ImageOps.exif_transpose(image)
+    if image.mode in ("I", "F") or image.mode.startswith("I;"):  # Pillow's own conversion clips these
+        return Image.fromarray(to_bytes(np.asarray(image)[None])[0])
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode in ("L", "RGB") else image.convert("RGB")
 
 
 def _from_array(array: Array) -> Image.Image | Array:
@@ -114,10 +125,13 @@ def _from_array(array: Array) -> Image.Image | Array:
         raise ValueError(f"a picture's shape must be (height, width) or (height, width, 3 or 4), not {array.shape}")
     _check_size(array.shape[1], array.shape[0])
     array = to_bytes(array[None])[0]
-    return flatten(Image.fromarray(array)) if array.shape[2:] > (1,) else array.reshape(array.shape[:2])
+    if array.ndim == 3 and array.shape[2] > 1:  # RGB or RGBA
+        return _as_shown(Image.fromarray(array))
+    return array.reshape(array.shape[:2])
 
 
 def as_patches(patches: ArrayLike, window: Window | None = None) -> Array:
+    """The user's patches as bytes, checked to have the size of any `window`."""
     array = np.asarray(patches)
     if array.ndim != 3:
         raise ValueError(f"patches must be grey and of shape (count, height, width), not {array.shape}")
@@ -145,6 +159,7 @@ def list_images(folder: str | os.PathLike[str]) -> list[Path]:
 
 
 def list_pictures(source: Pictures, what: str) -> Sequence[Picture]:
+    """The pictures of a folder or a sequence, with every file's header checked. `what` names them in an error."""
     sources = list_images(source) if isinstance(source, str | os.PathLike) else list(source)
     if not sources:
         raise ValueError(f"there are no {what}")
@@ -153,12 +168,7 @@ def list_pictures(source: Pictures, what: str) -> Sequence[Picture]:
     return sources
 
 
-# MERGED vision.boxes: Pictures with marked boxes, and the geometry of boxes: arrays with a row of left, top, width and
-# height for each.
-
-
-Marked: TypeAlias = Mapping[str, ArrayLike] | Mapping[Path, ArrayLike]  # each picture's boxes, by its path
-NO_BOXES = np.empty((0, 4))
+# Marked boxes
 
 
 def marked_pictures(marked: Marked) -> Iterator[tuple[str, Array, Array]]:
@@ -171,7 +181,8 @@ def marked_pictures(marked: Marked) -> Iterator[tuple[str, Array, Array]]:
             raise ValueError(f"the boxes of {path} must be rows of a left, a top, a width and a height above 0")
         height, width = image.shape
         inside = _shared_areas(boxes, np.array([[0, 0, width, height]]))[:, 0]
-        if len(outside := boxes[2 * inside < boxes[:, 2:].prod(axis=1)]):
+        outside = boxes[2 * inside < boxes[:, 2:].prod(axis=1)]
+        if len(outside):
             box = " ".join(f"{number:g}" for number in outside[0])
             raise ValueError(f"the box {box} lies mostly outside {path}, which is {width} x {height} pixels")
         yield os.fspath(path), image, boxes
@@ -190,18 +201,22 @@ def overlaps(first: Array, second: Array) -> Array:
 
 
 def match(found: Array, wanted: Array, iou: float) -> tuple[Array, Array]:
-    """The found boxes that hit, and what they hit. Each in turn takes the free box that it overlaps most."""
+    """The found boxes that hit a wanted one, and the ones that they hit.
+
+    Each in turn takes the free box that it overlaps most, so the surest should come first.
+    """
     table, pairs = overlaps(found, wanted), []
     for k, row in enumerate(table):
         if row.max(initial=0) >= iou:
-            pairs.append((k, row.argmax()))
-            table[:, pairs[-1][1]] = 0
+            best = row.argmax()
+            pairs.append((k, best))
+            table[:, best] = 0  # no later box can take it
     hitting, hit = np.array(pairs, np.intp).reshape(-1, 2).T
     return found[hitting], wanted[hit]
 
 
-def turned(image: Array, boxes: Array, turn: int) -> tuple[Array, Array]:
-    """A picture and its boxes in one of their eight orientations."""
+def reorient(image: Array, boxes: Array, turn: int) -> tuple[Array, Array]:
+    """A picture and its boxes in one of their eight orientations: `turn` quarter turns, and from 4 mirrored."""
     if turn >= 4:
         image, boxes = image.T, boxes[:, [1, 0, 3, 2]]
     for _ in range(turn % 4):

@@ -1,4 +1,13 @@
-"""OpenCV's cascade XML. Kernels check no index, so everything that is read is checked here."""
+"""Reading and writing OpenCV's cascade XML.
+
+The present layout lists all <features> once, and then <stages> of <weakClassifiers>. Each of those is a tree, whose
+<internalNodes> has four numbers for each split: its left child, its right child, its feature's number and its
+threshold. A child above 0 is a later split, and any other is minus the number of one of the tree's <leafValues>.
+
+The older layout, opencv-haar-classifier, has each split's feature and leaves inside it. It is read but not written.
+
+Kernels check no index, so everything that is read is checked here.
+"""
 
 import os
 from collections.abc import Iterator
@@ -20,6 +29,9 @@ _WIDEST_FRAME = 10  # windows
 
 _ParsedFeature = tuple[list[list[float]], list[float]]
 _ParsedTree = list[tuple[_ParsedFeature, tuple[float, ...]]]  # for each split, its feature and the fields of SPLIT
+
+
+# Reading
 
 
 def load_cascade(path: str | os.PathLike[str]) -> Cascade:
@@ -70,7 +82,7 @@ def parse_cascade(text: bytes) -> Cascade:
     if storage.tag != "opencv_storage" or not len(storage):
         raise ValueError("it is XML, but not a cascade of OpenCV's")
     root = storage[0]
-    return _read_old(root) if root.find("size") is not None else _read_new(root)
+    return _read_old_layout(root) if root.find("size") is not None else _read_present_layout(root)
 
 
 def _child(parent: Element, tag: str) -> Element:
@@ -102,34 +114,41 @@ def _number(parent: Element, tag: str) -> float:
     return _numbers(_child(parent, tag), 1)[0]
 
 
-def _whole(number: float, low: int, high: int, what: str) -> int:
+def _whole_number(number: float, low: int, high: int, what: str) -> int:
     if not (number.is_integer() and low <= number <= high):
         raise ValueError(f"{what} is {number:g}, but must be a whole number from {low} to {high}")
     return int(number)
 
 
 def _window(width: float, height: float) -> Window:
-    return Window(*(_whole(side, 0, 2**31, "a side of the window") for side in (width, height))).checked()
+    return Window(*(_whole_number(side, 0, 2**31, "a side of the window") for side in (width, height))).checked()
 
 
-def _feature(element: Element, window: Window) -> _ParsedFeature:
+def _read_feature(element: Element, window: Window) -> _ParsedFeature:
     if element.find("tilted") is not None and _number(element, "tilted"):
         raise ValueError("it has tilted Haar features, and only upright ones are supported")
     rectangles = [_numbers(item, 5) for item in _items(element, "rects")]
     if len(rectangles) > 3:
         raise ValueError(f"a feature has {len(rectangles)} rectangles, and the most is 3")
     for left, top, width, height, _ in rectangles:
-        _whole(width, 0, window.width - _whole(left, 0, window.width, "a rectangle's left"), "a rectangle's width")
-        _whole(height, 0, window.height - _whole(top, 0, window.height, "a rectangle's top"), "a rectangle's height")
+        room_across = window.width - _whole_number(left, 0, window.width, "a rectangle's left")
+        _whole_number(width, 0, room_across, "a rectangle's width")
+        room_down = window.height - _whole_number(top, 0, window.height, "a rectangle's top")
+        _whole_number(height, 0, room_down, "a rectangle's height")
     rectangles += [[0] * 5] * (3 - len(rectangles))
     return [numbers[:4] for numbers in rectangles], [numbers[4] for numbers in rectangles]
 
 
 def _split(place: int, size: int, threshold: float, *sides: tuple[float | None, float]) -> tuple[float, ...]:
-    """Each side is a child's place, or None and a vote."""
+    """The fields of SPLIT, in a tree of `size` splits. Each side is a child's place and 0, or None and a leaf's vote.
+
+    A child must come after its parent, since the kernel computes a tree's splits from the last to the first.
+    """
     if size > MOST_SPLITS:
         raise ValueError(f"a tree has {size:,} splits, and the limit is {MOST_SPLITS:,}")
-    children = [0 if child is None else _whole(child, place + 1, size - 1, "a split's child") for child, _ in sides]
+    children = [
+        0 if child is None else _whole_number(child, place + 1, size - 1, "a split's child") for child, _ in sides
+    ]
     return place, threshold, *children, *(vote for _, vote in sides)
 
 
@@ -138,23 +157,21 @@ def _stage(trees: list[_ParsedTree], threshold: float) -> Stage:
     return Stage(np.array(list(features), FEATURE), np.array(list(splits), SPLIT), threshold)
 
 
-def _read_new(root: Element) -> Cascade:
+def _read_present_layout(root: Element) -> Cascade:
     for tag, supported in (("stageType", "BOOST"), ("featureType", "HAAR")):
         if (kind := (_child(root, tag).text or "").strip().strip('"')) != supported:
             raise ValueError(f"its {tag} is {kind[:40]!r}, and only {supported} is supported")
     window = _window(_number(root, "width"), _number(root, "height"))
-    features = [_feature(item, window) for item in _items(root, "features")]
-    stages = (
-        _stage(
-            [_new_tree(item, features) for item in _items(stage, "weakClassifiers")], _number(stage, "stageThreshold")
-        )
-        for stage in _items(root, "stages")
-    )
-    return Cascade(window, tuple(stages), _frame(root))
+    features = [_read_feature(item, window) for item in _items(root, "features")]
+    stages = []
+    for stage in _items(root, "stages"):
+        trees = [_read_tree(item, features) for item in _items(stage, "weakClassifiers")]
+        stages.append(_stage(trees, _number(stage, "stageThreshold")))
+    return Cascade(window, tuple(stages), _read_frame(root))
 
 
-def _frame(root: Element) -> Frame | None:
-    """Our own entry, which OpenCV passes over."""
+def _read_frame(root: Element) -> Frame | None:
+    """<frame> is our own entry. OpenCV passes over it, and so reports the windows themselves."""
     if root.find("frame") is None:
         return None
     frame = Frame(*_numbers(_child(root, "frame"), 4))
@@ -163,31 +180,37 @@ def _frame(root: Element) -> Frame | None:
     return frame
 
 
-def _new_tree(element: Element, features: list[_ParsedFeature]) -> _ParsedTree:
+def _read_tree(element: Element, features: list[_ParsedFeature]) -> _ParsedTree:
     numbers = _numbers(_child(element, "internalNodes"))
     size, over = divmod(len(numbers), 4)
     if over or not size:
         raise ValueError(f"an <internalNodes> holds {len(numbers)} numbers, but each split takes 4")
-    votes, tree = _numbers(_child(element, "leafValues"), size + 1), []
+    votes = _numbers(_child(element, "leafValues"), size + 1)
+
+    def side(child: float) -> tuple[float | None, float]:
+        if child > 0:
+            return child, 0.0
+        return None, votes[_whole_number(-child, 0, size, "a leaf")]
+
+    tree = []
     for place in range(size):
-        *children, feature, threshold = numbers[4 * place : 4 * place + 4]
-        sides = ((child, 0.0) if child > 0 else (None, votes[_whole(-child, 0, size, "a leaf")]) for child in children)
-        own = features[_whole(feature, 0, len(features) - 1, "a split's feature")]
-        tree.append((own, _split(place, size, threshold, *sides)))
+        left, right, number, threshold = numbers[4 * place : 4 * place + 4]
+        feature = features[_whole_number(number, 0, len(features) - 1, "a split's feature")]
+        tree.append((feature, _split(place, size, threshold, side(left), side(right))))
     return tree
 
 
-def _read_old(root: Element) -> Cascade:
+def _read_old_layout(root: Element) -> Cascade:
     window, stages = _window(*_numbers(_child(root, "size"), 2)), []
     for number, stage in enumerate(_items(root, "stages")):
         if _number(stage, "parent") != number - 1 or _number(stage, "next") != -1:
             raise ValueError("its stages branch like a tree, and only a chain of stages is supported")
-        trees = [_old_tree(item, window) for item in _items(stage, "trees")]
+        trees = [_read_old_tree(item, window) for item in _items(stage, "trees")]
         stages.append(_stage(trees, _number(stage, "stage_threshold")))
     return Cascade(window, tuple(stages))
 
 
-def _old_tree(element: Element, window: Window) -> _ParsedTree:
+def _read_old_tree(element: Element, window: Window) -> _ParsedTree:
     def side(node: Element, name: str) -> tuple[float | None, float]:
         is_leaf = node.find(f"{name}_node") is None
         return (None, _number(node, f"{name}_val")) if is_leaf else (_number(node, f"{name}_node"), 0.0)
@@ -196,33 +219,14 @@ def _old_tree(element: Element, window: Window) -> _ParsedTree:
         raise ValueError("a tree has no splits")
     return [
         (
-            _feature(_child(node, "feature"), window),
+            _read_feature(_child(node, "feature"), window),
             _split(place, len(element), _number(node, "threshold"), side(node, "left"), side(node, "right")),
         )
         for place, node in enumerate(element)
     ]
 
 
-def _add(parent: Element, tag: str, *values: object) -> Element:
-    element = SubElement(parent, tag)
-    element.text = " ".join(f"{value:.8e}" if isinstance(value, float) else str(value) for value in values)
-    return element
-
-
-def _trees(stage: Stage, first_feature: int) -> Iterator[tuple[list[float], list[float]]]:
-    """Each tree's internal nodes and leaf values. A leaf is written as minus its number."""
-    nodes: list[float] = []
-    votes: list[float] = []
-    for number, (place, threshold, left, right, *own_votes) in enumerate(stage.splits.tolist()):
-        if number and not place:
-            yield nodes, votes
-            nodes, votes = [], []
-        for child, vote in zip((left, right), own_votes, strict=True):
-            nodes.append(child or -len(votes))
-            if not child:
-                votes.append(vote)
-        nodes += [first_feature + number, threshold]
-    yield nodes, votes
+# Writing
 
 
 def save_cascade(cascade: Cascade, path: str | os.PathLike[str]) -> None:
@@ -248,28 +252,53 @@ def save_cascade(cascade: Cascade, path: str | os.PathLike[str]) -> None:
     storage = Element("opencv_storage")
     root = SubElement(storage, "cascade", type_id="opencv-cascade-classifier")
     for tag, value in {"stageType": "BOOST", "featureType": "HAAR", **cascade.window._asdict()}.items():
-        _add(root, tag, value)
-    _add(_add(root, "stageParams"), "maxWeakCount", max(len(stage.splits) for stage in cascade.stages))
-    _add(_add(root, "featureParams"), "maxCatCount", 0)
+        _add_element(root, tag, value)
+    _add_element(_add_element(root, "stageParams"), "maxWeakCount", max(len(stage.splits) for stage in cascade.stages))
+    _add_element(_add_element(root, "featureParams"), "maxCatCount", 0)
     if cascade.frame:
-        _add(root, "frame", *cascade.frame)
-    _add(root, "stageNum", len(cascade.stages))
-    stages, features = _add(root, "stages"), _add(root, "features")
+        _add_element(root, "frame", *cascade.frame)
+    _add_element(root, "stageNum", len(cascade.stages))
+    stages, features = _add_element(root, "stages"), _add_element(root, "features")
     for stage in cascade.stages:
-        trees, item = list(_trees(stage, len(features))), _add(stages, "_")
-        _add(item, "maxWeakCount", len(trees))
-        _add(item, "stageThreshold", float(np.float32(stage.threshold)))
-        listed = _add(item, "weakClassifiers")
+        trees, item = list(_tree_entries(stage, len(features))), _add_element(stages, "_")
+        _add_element(item, "maxWeakCount", len(trees))
+        _add_element(item, "stageThreshold", float(np.float32(stage.threshold)))
+        listed = _add_element(item, "weakClassifiers")
         for nodes, votes in trees:
-            tree = _add(listed, "_")
-            _add(tree, "internalNodes", *nodes)
-            _add(tree, "leafValues", *votes)
+            tree = _add_element(listed, "_")
+            _add_element(tree, "internalNodes", *nodes)
+            _add_element(tree, "leafValues", *votes)
         for feature in stage.features:
-            rectangles = _add(_add(features, "_"), "rects")
+            rectangles = _add_element(_add_element(features, "_"), "rects")
             for k in range(3 if feature["weights"][2] else 2):
-                _add(rectangles, "_", *feature["rectangles"][k].tolist(), float(feature["weights"][k]))
+                _add_element(rectangles, "_", *feature["rectangles"][k].tolist(), float(feature["weights"][k]))
     indent(storage)
     with atomic_write(path) as stream:
         stream.write(b'<?xml version="1.0"?>\n')
         ElementTree(storage).write(stream)
         stream.write(b"\n")
+
+
+def _add_element(parent: Element, tag: str, *values: object) -> Element:
+    """Nine significant digits give a 32-bit float back exactly."""
+    element = SubElement(parent, tag)
+    element.text = " ".join(f"{value:.8e}" if isinstance(value, float) else str(value) for value in values)
+    return element
+
+
+def _tree_entries(stage: Stage, first_feature: int) -> Iterator[tuple[list[float], list[float]]]:
+    """Each tree's internal nodes and leaf values. A leaf is written as minus its number."""
+    nodes: list[float] = []
+    votes: list[float] = []
+    for number, (place, threshold, left, right, *own_votes) in enumerate(stage.splits.tolist()):
+        if number and not place:  # the root of the next tree
+            yield nodes, votes
+            nodes, votes = [], []
+        for child, vote in zip((left, right), own_votes, strict=True):
+            if child:
+                nodes.append(child)
+            else:
+                nodes.append(-len(votes))
+                votes.append(vote)
+        nodes += [first_feature + number, threshold]
+    yield nodes, votes

@@ -1,4 +1,4 @@
-"""Haar features as a scikit-learn transformer."""
+"""Haar features as a scikit-learn transformer. `stumpwise.vision.features` has their formula."""
 
 import math
 from typing import Self
@@ -11,10 +11,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from stumpwise.runtime.thread_pool import ThreadPool, thread_count
 from stumpwise.runtime.types import Array
-from stumpwise.vision.features import Catalogue, Patches, Window, check_counts
+from stumpwise.vision.features import Catalogue, Patches, Window, check_max_features
 from stumpwise.vision.images import as_patches
 
-_THREAD_CELLS = 1 << 18
+_THREAD_CELLS = 1 << 18  # the fewest values that are worth starting a thread for
 
 
 class HaarFeatures(TransformerMixin, BaseEstimator):
@@ -70,11 +70,13 @@ class HaarFeatures(TransformerMixin, BaseEstimator):
         self.window, self.max_features, self.random_state, self.n_jobs = window, max_features, random_state, n_jobs
 
     def _patches(self, X: ArrayLike, window: tuple[int, int] | None, reset: bool) -> Array:
+        """X as bytes of shape (count, height, width). scikit-learn checks it as rows of pixels."""
         if np.ndim(X) == 3:
-            X = as_patches(X, window and Window(*window))
+            X = as_patches(X, Window(*window) if window else None)
             window, X = Window.of(X), X.reshape(len(X), math.prod(X.shape[1:]))
         rows = validate_data(self, X, reset=reset)
-        width, height = window or (math.isqrt(rows.shape[1]),) * 2
+        side = math.isqrt(rows.shape[1])
+        width, height = window or (side, side)
         if width * height != rows.shape[1]:
             raise ValueError(f"rows of {rows.shape[1]} pixels are not {width} x {height}: give window=(width, height)")
         return as_patches(rows.reshape(-1, height, width))
@@ -94,7 +96,7 @@ class HaarFeatures(TransformerMixin, BaseEstimator):
         self
             The fitted transformer.
         """
-        check_counts(max_features=1 if self.max_features is None else self.max_features)
+        check_max_features(self.max_features)
         self.window_ = Window.of(self._patches(X, self.window, reset=True))
         catalogue = Catalogue(self.window_)
         numbers = catalogue.draw(self.max_features, np.random.default_rng(self.random_state))
