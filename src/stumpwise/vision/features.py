@@ -385,8 +385,8 @@ def scan_windows(
 ) -> int:  # fmt: skip
     """List the windows that pass every stage, and the last stage's sum for each. Return how many they are.
 
-    Windows go in groups of eight, each with a mask of those that have passed so far, and a tile of groups goes through one
-    stage at a time. Groups with no window left are dropped after each stage, so the later stages cost little.
+    Windows go in groups of eight, each with a mask of those that have passed so far. A tile of groups goes through
+    one stage at a time. Groups with no window left are dropped after each stage, so the later stages cost little.
 
     With `skips`, the window after one that fails the first stage is rejected too, since OpenCV does not look at it.
     `space` and `votes` are working memory, and the results go to `found` and `totals`.
