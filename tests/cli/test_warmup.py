@@ -19,8 +19,8 @@ for kernel, forms in calls.items():
 CALLED = """
 import sys
 from stumpwise.cli import main
-from stumpwise.runtime import ahead, jit, thread_pool
-ahead._receipt = lambda _: None  # so that only what the fits call is loaded
+from stumpwise.runtime import jit, thread_pool, warmup
+warmup._marker_file = lambda _: None  # so that only what the fits call is loaded
 thread_pool._cores = lambda: 2
 for target in sys.argv[1:]:
     others = ",".join(set(sys.argv[1:]) - {target})

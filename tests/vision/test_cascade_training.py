@@ -29,7 +29,9 @@ def test_stumps_are_those_of_plain_gentle_adaboost():
     numbers = np.arange(len(catalogue))
     values = patches.values(catalogue.features(numbers))
     edges = (
-        cascade_training._bin(patches, catalogue, numbers, ThreadPool(1)).table.bins["edge"].reshape(len(numbers), -1)
+        cascade_training._bin_features(patches, catalogue, numbers, ThreadPool(1))
+        .table.bins["edge"]
+        .reshape(len(numbers), -1)
     )
     left = values[:, None] < edges[:, :-1, None]
     y, weights = np.repeat([1, -1], [70, 110]), np.repeat([1 / 70, 1 / 110], [70, 110])
@@ -45,7 +47,7 @@ def test_stumps_are_those_of_plain_gentle_adaboost():
 
 
 def test_all_features_of_the_usual_window_fit_the_memory_limit():
-    assert 162_336 <= cascade_training.features_that_fit(Patches(np.zeros((10_000, 24, 24), np.uint8))) < 170_000
+    assert 162_336 <= cascade_training._features_that_fit(Patches(np.zeros((10_000, 24, 24), np.uint8))) < 170_000
 
 
 def test_stages_meet_their_rates_and_report_them(train):

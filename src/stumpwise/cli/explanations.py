@@ -26,7 +26,7 @@ from stumpwise.inspection.importance import importance
 from stumpwise.inspection.labelled_rows import LabelledRows, without_cells
 from stumpwise.inspection.margins import hardest_rows
 from stumpwise.inspection.partial_dependence import Curves
-from stumpwise.inspection.rules import rules, term_rules
+from stumpwise.inspection.rules import Rule, rules, term_rules
 from stumpwise.inspection.scorecard import Scorecard, has_scorecard, scorecard
 from stumpwise.inspection.trace import Trace, Traces, is_training
 from stumpwise.inspection.why import why
@@ -93,7 +93,8 @@ def overview(
     `curves` is from `curves_to_show`, and the rest are the options --top, --all, --trees and --json.
     """
     most, ranked = list_length(top, whole), importance(model)
-    parts, shown_rules = [], []
+    parts: list[str] = []
+    shown_rules: list[Rule] = []
     if curves:
         n_curves = top or _CURVES
         curve_rules = term_rules(model, curves, None if whole or model.card else n_curves)
@@ -195,7 +196,7 @@ def write_contributions(model: Model, path: str, output: str, choices: RowOption
         for rows in _unlabelled_rows(model, path, choices):
             for start in range(0, len(rows.numbers), batch_rows):
                 numbers = rows.numbers[start : start + batch_rows]
-                keys = {line: numbers.repeat(len(scores))}
+                keys: dict[str, Array | list[str]] = {line: numbers.repeat(len(scores))}
                 if len(scores) > 1:
                     keys[score] = scores * len(numbers)
                 # The values come by row, column and score, and the base is their last column.

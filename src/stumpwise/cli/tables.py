@@ -208,6 +208,7 @@ class PredictionTable:
     def frame(self, X: Matrix) -> pl.DataFrame:
         raw_scores = self._predictor.raw_scores(X)
         choices = self._link.choices(raw_scores)
+        columns: list[pl.Series | Array]
         if self._link.task.one_class_each:
             columns = [self._labels.gather(choices)]
         else:  # one column of numbers, or one for each label
