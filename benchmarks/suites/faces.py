@@ -140,7 +140,7 @@ MEMORY = """
 import re, time
 import numpy as np
 from stumpwise import vision
-from stumpwise.vision.positives import read_patches
+from stumpwise.vision.examples import read_patches
 data = np.load({path!r})
 faces, others = (vision.jitter(read_patches(data["X"][data["y"] == k], "patches", (24, 24)), 5000) for k in (1, 0))
 vision.train_classifier(faces[:50], others[:50], 2, max_features=500)

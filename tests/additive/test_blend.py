@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor, AdditiveClassifier, AdditiveRegressor, load
 from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.problem import make_problem
-from stumpwise.training.fit import fit
+from stumpwise.training.fit import fit_model
 from stumpwise.tree.predictor import Predictor
 
 TREES = {"n_estimators": 8, "learning_rate": 0.3, "max_depth": 3, "random_state": 0}
@@ -117,5 +117,5 @@ def test_the_rows_may_lack_a_class(absent):
     settings = Settings(algorithm="logit", additive_share=1, random_state=0)
     problem = make_problem(settings, *table(3)).splittable()
     part = problem.take(np.flatnonzero(problem.data.y != absent))
-    model = fit(settings, part).model
+    model = fit_model(settings, part).model
     assert model.link.probabilities(Predictor(model).raw_scores(part.data.X))[:, absent].mean() < 0.01

@@ -45,5 +45,5 @@ def test_a_threshold_is_the_roundest_that_parts_the_values_and_reads_back_exactl
     (edge,) = edges = fit_card.candidates(np.array(values, float), kind)
     assert values[0] <= edge < values[1]
     schema = Schema(1, times={} if kind == "number" else {0: kind})
-    assert bin_labels.spell_bins(Axis(0, edges), schema)[0] == first_bin
+    assert bin_labels.format_bins(Axis(0, edges), schema)[0] == first_bin
     assert bin_labels.parse_range(first_bin) == (-np.inf, edge, {kind})

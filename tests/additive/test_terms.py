@@ -15,7 +15,7 @@ from stumpwise.boosting.problem import make_problem
 from stumpwise.export.model_file import from_document, to_document
 from stumpwise.models.terms import Axis
 from stumpwise.tree.predictor import Predictor
-from stumpwise.tree.term_trees import lowered, model_of_terms
+from stumpwise.tree.term_trees import model_of_terms, whole_forest
 
 
 def cells(term, encoded):
@@ -31,7 +31,7 @@ def looked_up(model, X):
 def test_the_trees_add_up_to_the_tables(task):
     model, X = from_document(to_document(fitted(task).model_)), new_rows()
     assert_allclose(Predictor(model).raw_scores(model.schema.encode(X)), looked_up(model, X), atol=1e-12)
-    assert len(lowered(model).nodes) < 2 * sum(term.values.size for term in model.terms)
+    assert len(whole_forest(model).nodes) < 2 * sum(term.values.size for term in model.terms)
 
 
 @pytest.mark.parametrize("task", TASKS)

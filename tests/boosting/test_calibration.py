@@ -79,8 +79,8 @@ def test_a_learner_of_ones_own_is_calibrated_on_unseen_rows_too():
 
 @pytest.mark.parametrize(("n_rows", "depth", "fits"), [(5000, 1, 1), (5000, 5, 2), (300, 1, 5)])
 def test_out_of_fold_fits_are_trained_only_as_needed(n_rows, depth, fits, monkeypatch):
-    calls, boost = [], train._boost
-    monkeypatch.setattr(train, "_boost", lambda *given: calls.append(len(given[1].data.y)) or boost(*given))
+    calls, boost = [], train._fit_uncalibrated
+    monkeypatch.setattr(train, "_fit_uncalibrated", lambda *given: calls.append(len(given[1].data.y)) or boost(*given))
     AdaBoostClassifier(max_depth=depth).fit(*synthetic_tables.rows(0, n_rows)[:2])
     assert len(calls) == fits
     assert all(size < 0.82 * n_rows for size in calls[1:])

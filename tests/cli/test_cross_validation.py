@@ -26,13 +26,13 @@ def visits(cli):
 @pytest.fixture
 def watched(monkeypatch):
     """The problems that were trained on and searched."""
-    calls, fit = {"train": [], "search": []}, fit_local.fit
+    calls, fit = {"train": [], "search": []}, fit_local.fit_model
 
     def watching(settings, problem, **named):
         calls["search" if isinstance(settings, SearchSettings) else "train"].append(problem)
         return fit(settings, problem, **named)
 
-    monkeypatch.setattr(fit_local, "fit", watching)
+    monkeypatch.setattr(fit_local, "fit_model", watching)
     return calls
 
 
@@ -118,8 +118,8 @@ def test_every_split_goes_forward_in_time(result_of, visits, watched):
 
 @pytest.mark.parametrize("search", ["--no-search", "--max-depth 1"])
 def test_early_stopping_holds_out_the_latest_rows(cli, visits, monkeypatch, search):
-    boosted, boost = [], train._boost
-    monkeypatch.setattr(train, "_boost", lambda *given: boosted.append(given[1]) or boost(*given))
+    boosted, boost = [], train._fit_uncalibrated
+    monkeypatch.setattr(train, "_fit_uncalibrated", lambda *given: boosted.append(given[1]) or boost(*given))
     cli(f"fit visits.csv --target y --order day --cv 2 {search} --early-stopping")
     assert len(boosted) == 3
     assert all(p.data.X[:, 1].max() < p.validation.X[:, 1].min() for p in boosted)

@@ -256,7 +256,11 @@ def test_progress_goes_to_standard_error(cli):
     ids=["in the held-out fit", "in the refit", "in a fold", "in a blend"],
 )
 def test_a_checkpoint_resumes_to_the_same_result(cli, result_of, error_of, monkeypatch, options, last_round, n_fits):
-    command, rounds, train = f"fit iris.csv --no-search --n-estimators 20 --subsample 0.8 {options}", [], fit_local.fit
+    command, rounds, train = (
+        f"fit iris.csv --no-search --n-estimators 20 --subsample 0.8 {options}",
+        [],
+        fit_local.fit_model,
+    )
 
     def count(done, total):
         rounds.append(done)
@@ -266,7 +270,7 @@ def test_a_checkpoint_resumes_to_the_same_result(cli, result_of, error_of, monke
     expected = result_of(f"{command} --model whole.json")
     monkeypatch.setattr("stumpwise.cli.fit_local.LEAST_INTERVAL", 0)
     monkeypatch.setattr("stumpwise.cli.fit_local.SAVING_SHARE", 1e9)
-    monkeypatch.setattr(fit_local, "fit", lambda *given, **named: train(*given, **named | {"progress": count}))
+    monkeypatch.setattr(fit_local, "fit_model", lambda *given, **named: train(*given, **named | {"progress": count}))
     command += " --model m.json --checkpoint part.json"
     cli(command, code=130)
     assert (stumpwise.load("part.json").model_.n_rounds, Path("m.json").exists()) == (6, False)

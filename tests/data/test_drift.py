@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from stumpwise.data.inference import learn_schema
-from stumpwise.data.schema import describe_lost, lost_columns
+from stumpwise.data.schema import describe_mostly_missing, mostly_missing_columns
 
 
 def table(n_rows, seed):
@@ -26,7 +26,7 @@ def table(n_rows, seed):
 def lost(request):
     dropped = ["remark"] if request.param == "without" else []
     schema, _ = learn_schema(table(1000, 0).drop(columns=dropped), None, "auto")
-    return lambda X: [schema.name(j) for j in lost_columns(schema, schema.encode(X.drop(columns=dropped)))]
+    return lambda X: [schema.name(j) for j in mostly_missing_columns(schema, schema.encode(X.drop(columns=dropped)))]
 
 
 def test_rows_like_those_of_training_raise_no_alarm(lost):
@@ -50,4 +50,6 @@ def test_most_rows_are_enough(lost):
 def test_the_message_names_the_columns():
     schema, _ = learn_schema(table(100, 0), None, "auto")
     X = schema.encode(table(50, 1).assign(size="", remark="ganz andere Worte"))
-    assert describe_lost(schema, lost_columns(schema, X)).startswith("columns 'size', 'remark' are blank or unseen")
+    assert describe_mostly_missing(schema, mostly_missing_columns(schema, X)).startswith(
+        "columns 'size', 'remark' are blank or unseen"
+    )

@@ -6,17 +6,17 @@ import synthetic_tables
 from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 
-from stumpwise.data.splitter import Splitter, find_cases, never_alike, periods, row_hashes
+from stumpwise.data.splitter import Splitter, find_duplicates, periods, row_hashes, rows_never_tie
 
 
 def splitter(X, y, groups=None):
-    return Splitter.of(find_cases(X, y).keys, y.astype(np.uint16), groups)
+    return Splitter.of(find_duplicates(X, y).keys, y.astype(np.uint16), groups)
 
 
 def parted(X, y):
     """The share of the repeats that may be parted from their like."""
     kinds = len(np.unique(row_hashes(X)))
-    return (len(set(find_cases(X, y).keys)) - kinds) / (len(y) - kinds)
+    return (len(set(find_duplicates(X, y).keys)) - kinds) / (len(y) - kinds)
 
 
 def test_a_rows_hash_depends_on_its_values_alone():
@@ -66,20 +66,20 @@ def test_the_share_that_is_parted_falls_smoothly_as_codes_get_finer():
 def test_a_table_of_counts_becomes_its_cases_but_weighted_measurements_do_not():
     random = np.random.default_rng(0)
     X, y, counts = np.arange(20.0).repeat(2)[:, None], np.tile([0, 1], 20), random.integers(2, 90, 40) * 1.0
-    keys, repeats = find_cases(X, y, counts)
+    keys, repeats = find_duplicates(X, y, counts)
     assert_array_equal(repeats, counts)
     assert len(set(keys)) == counts.sum()
-    assert find_cases(random.normal(size=(40, 3)), y, counts).repeats is None
+    assert find_duplicates(random.normal(size=(40, 3)), y, counts).repeats is None
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_weights_on_ordinary_rows_are_not_counts(seed):
     random = np.random.default_rng(seed)
     survey, weights = random.integers(8, size=(100, 3)) * 1.0, random.integers(1000, 90_000, 100) * 1.0
-    assert find_cases(survey, random.integers(2, size=100), weights).repeats is None
+    assert find_duplicates(survey, random.integers(2, size=100), weights).repeats is None
     grid = np.indices((10, 10)).reshape(2, -1).T * 1.0
     for X in (grid, grid[:, :1]):  # means of groups, and a panel
-        assert find_cases(X, random.normal(size=100), weights).repeats is None
+        assert find_duplicates(X, random.normal(size=100), weights).repeats is None
 
 
 def test_a_row_of_zeros_that_fills_the_table_is_parted_but_a_few_oversampled_rows_are_not():
@@ -99,9 +99,9 @@ def test_a_serial_number_does_not_part_duplicates():
 def test_only_fine_measurements_are_never_alike():
     random = np.random.default_rng(0)
     X = random.normal(size=(200, 5))
-    assert never_alike(X) and never_alike(csr_array(X))
-    assert not never_alike(X[:, :1]) and not never_alike(np.unique(X.round(), axis=0))
-    assert not never_alike(np.vstack([X, X[:1]]))
+    assert rows_never_tie(X) and rows_never_tie(csr_array(X))
+    assert not rows_never_tie(X[:, :1]) and not rows_never_tie(np.unique(X.round(), axis=0))
+    assert not rows_never_tie(np.vstack([X, X[:1]]))
 
 
 def test_groups_and_duplicates_are_joined():

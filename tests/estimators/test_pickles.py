@@ -142,7 +142,7 @@ def test_a_learner_of_ones_own_opens_although_the_modules_that_it_names_have_mov
 
 def test_a_model_that_the_file_format_refuses_still_pickles():
     model = AdaBoostClassifier().fit(X, Y)
-    model._adopt(replace(model.model_, link=replace(model.model_.link, temperature=1e200)))
+    model._set_model(replace(model.model_, link=replace(model.model_.link, temperature=1e200)))
     assert_same(copy.deepcopy(model), model)
 
 

@@ -88,7 +88,7 @@ def attempt(path):
         return "loaded, but for other columns"
     predictor = Predictor(model.model_)
     for raw_scores in (predictor.raw_scores(X), predictor.raw_scores(X[:1].astype("f4")), *predictor.staged(X)):
-        assert len(link.answers(raw_scores)) == len(raw_scores)
+        assert len(link.predictions(raw_scores)) == len(raw_scores)
     if link.task.has_classes:
         link.decision(raw_scores, model.model_.weights.sum())
         assert (link.probabilities(raw_scores) <= 1).all()

@@ -26,7 +26,7 @@ def on(columns, **parameters):
 def spelled_alike():
     """Only a model of format 1 can have such categories."""
     model = on({"a": ["a", "b"] * 10})
-    return model._adopt(replace(model.model_, schema=replace(model.model_.schema, categories={0: (1, "1")})))
+    return model._set_model(replace(model.model_, schema=replace(model.model_.schema, categories={0: (1, "1")})))
 
 
 def on_words():

@@ -108,7 +108,7 @@ def test_large_sets_inside_each_other_are_refused_by_runtimes_that_would_unroll_
 def test_scores_too_far_apart_for_an_exponential(agrees):
     for y in (np.arange(300) // 150, np.arange(300) // 100):
         model = AdaBoostClassifier(algorithm="gentle").fit(X := np.arange(300.0)[:, None], y)
-        agrees(model._adopt(replace(model.model_, link=replace(model.model_.link, temperature=1e6))), X)
+        agrees(model._set_model(replace(model.model_, link=replace(model.model_.link, temperature=1e6))), X)
 
 
 def noise(n_rows=300, n_columns=3):
@@ -167,7 +167,7 @@ def test_constants_that_are_zero_or_one_in_single_precision(constants, agrees):
     model = AdaBoostClassifier(algorithm="gentle", n_estimators=5).fit(X, X[0] + X[1] > 0)
     if "base" in constants:
         model.model_.learners.values[:] *= 1e-50
-    agrees(model._adopt(replace(model.model_, link=replace(model.model_.link, **constants))), X)
+    agrees(model._set_model(replace(model.model_, link=replace(model.model_.link, **constants))), X)
 
 
 @pytest.mark.parametrize("scale", [1e-310, 1e-100, 1e-9, 1e15, 1e100, 1e307])

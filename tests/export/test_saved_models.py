@@ -7,7 +7,7 @@ from export.saved_models import ADDED_IN_3, ADDED_IN_4, ADDED_IN_5, FORMS, SAVED
 
 from stumpwise import load
 from stumpwise.inspection.formatting import class_names
-from stumpwise.io.batches import table_schema
+from stumpwise.io.batches import file_schema_of
 
 FOREST_ENTRIES = ("nodes", "splits", "category_sets", "leaves", "statistics")
 
@@ -50,7 +50,7 @@ def test_files_of_version_5_predict_as_they_did(name):
 
 def test_a_model_of_version_3_reads_files_as_its_training_file_was_written():
     model = load(SAVED / "version-3" / "from-file.model.json").model_
-    file = table_schema(model)
+    file = file_schema_of(model)
     assert (file.targets, file.separator, file.decimal, file.missing) == (("late",), ";", ",", ("-999",))
     assert class_names(model) == ["-1", "+1"] and model.costs == (1, 3)
 

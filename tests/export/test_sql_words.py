@@ -69,7 +69,7 @@ def test_two_texts_among_other_columns(agrees, model):
 def test_a_model_of_format_1_takes_its_text_as_it_is(agrees):
     model = load(SAVED / "text.model.json")
     model.model_.learners.nodes["column"][0] = 9
-    agrees(model._adopt(model.model_), saved_rows())
+    agrees(model._set_model(model.model_), saved_rows())
 
 
 def test_real_messages(agrees, table):

@@ -21,8 +21,8 @@ def rare(label):
 def test_each_line_of_the_table_is_what_a_model_with_that_threshold_does(label, threshold):
     X, y = rare(label)
     model = booster("two", threshold=threshold).fit(X, y)
-    model._adopt(replace(model.model_, costs=tuple(10 if name == label else 2 for name in model.classes_)))
-    sample = model._sample(X, y)
+    model._set_model(replace(model.model_, costs=tuple(10 if name == label else 2 for name in model.classes_)))
+    sample = model._labelled_rows(X, y)
     positive_class = charts.class_of_interest(sample)
     table = charts.threshold_table(sample, positive_class)
     assert model.classes_[positive_class] == label and len(table) > 4
@@ -39,7 +39,7 @@ def test_each_line_of_the_table_is_what_a_model_with_that_threshold_does(label, 
 def test_the_curves_are_scikit_learns_and_lift_is_a_count():
     X, y = rare("a")
     model = booster("two", algorithm="gentle", n_estimators=40).fit(X, y)
-    chances, (curve,) = model.predict_proba(X)[:, 0], charts.gains(model._sample(X, y), 0)
+    chances, (curve,) = model.predict_proba(X)[:, 0], charts.gains(model._labelled_rows(X, y), 0)
     series = charts.precision_chart([curve], None).series[0]
     assert series.name == f"a (average precision {metrics.average_precision_score(y == 'a', chances):.3f})"
     precision, recall, _ = metrics.precision_recall_curve(y == "a", chances)
@@ -68,7 +68,7 @@ def test_every_view_agrees_with_predict_under_a_threshold(threshold):
 def test_the_views_of_training_leave_the_threshold_out_and_say_so():
     X, y = mixed("two")
     model = booster("two", threshold=0.1).fit(X, y)
-    chart = charts.errors_chart(model._training(X, y, None), model._sample(X, y))
+    chart = charts.errors_chart(model._training_rows(X, y, None), model._labelled_rows(X, y))
     np.testing.assert_allclose(chart.series[0].y, chart.series[1].y)
     assert "without the threshold" in chart.y_label and "threshold" in str(model.trace(X, y))
 

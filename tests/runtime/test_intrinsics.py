@@ -84,7 +84,7 @@ def test_eight_floats_at_once():
     @kernel
     def work(sums, values, out):
         boxes, own = vectors.box_sums(sums, 1, (0, 2, 5, 9)), vectors.load(values, 2)
-        doubled = vectors.times(own, vectors.spread(2.0))
+        doubled = vectors.times(own, vectors.broadcast_float(2.0))
         vectors.store(out, 1, vectors.where_less(own, boxes, doubled, vectors.plus(own, boxes)))
         return vectors.mask_less(own, boxes)
 

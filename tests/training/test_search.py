@@ -8,7 +8,7 @@ from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressorCV
 from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.problem import make_problem
-from stumpwise.training.fit import SearchInterrupted, fit
+from stumpwise.training.fit import SearchInterrupted, fit_model
 from stumpwise.training.racing import as_additive_folds
 from stumpwise.training.search import SearchSettings
 from stumpwise.tree.predictor import Predictor
@@ -73,7 +73,7 @@ def test_splits_in_time_order_get_trees_alone():
 
 def test_progress_moves_often_and_only_forwards():
     seen = []
-    fit(SearchSettings(SETTINGS), labelled(), progress=lambda done, total: seen.append(done / total))
+    fit_model(SearchSettings(SETTINGS), labelled(), progress=lambda done, total: seen.append(done / total))
     assert seen[0] == 0 and seen[-1] == 1
     assert 0 <= np.diff(seen).min() <= np.diff(seen).max() < 0.05
 
@@ -90,7 +90,7 @@ def interrupt_at(share):
 def test_ctrl_c_leaves_the_best_model_so_far(share):
     problem = labelled()
     with pytest.raises(SearchInterrupted) as stopped:
-        fit(SearchSettings(SETTINGS), problem, progress=interrupt_at(share))
+        fit_model(SearchSettings(SETTINGS), problem, progress=interrupt_at(share))
     model = stopped.value.best_so_far().model
     right = Predictor(model).choices(problem.data.X) == problem.data.y
     assert right.mean() > AdaBoostClassifier(n_estimators=3).fit(*problem.data[:2]).score(*problem.data[:2])
@@ -98,5 +98,5 @@ def test_ctrl_c_leaves_the_best_model_so_far(share):
 
 def test_ctrl_c_before_any_model_offers_none():
     with pytest.raises(KeyboardInterrupt) as stopped:
-        fit(SearchSettings(SETTINGS), labelled(), progress=interrupt_at(0))
+        fit_model(SearchSettings(SETTINGS), labelled(), progress=interrupt_at(0))
     assert not isinstance(stopped.value, SearchInterrupted)

@@ -50,7 +50,7 @@ def _parse_literal(text: str) -> Any:
     return int(text) if re.fullmatch(r"[-+]?\d+", text) else _finite(text)
 
 
-def spell_name(name: str) -> str:
+def format_card_name(name: str) -> str:
     """A column's name, in quotes if a spreadsheet could take it for something else, as it takes SEPT2 for a date."""
     ordinary = re.fullmatch(r'[^\W\d][^;"]*(?<!\s)', name) and name.isprintable()
     return name if ordinary and not re.fullmatch(_LIKE_A_VALUE, name, re.IGNORECASE) else literal(name)
@@ -60,11 +60,11 @@ def parse_name(text: str) -> str:
     return _parse_literal(text) if re.fullmatch(_QUOTED, text) else text
 
 
-def spell_values(values: list[Any]) -> str:
+def format_categories(values: list[Any]) -> str:
     return "is " + " or ".join(MISSING if value == BLANK_CATEGORY else literal(value) for value in values)
 
 
-def parse_values(text: str) -> list[Any]:
+def parse_categories(text: str) -> list[Any]:
     if not re.fullmatch(rf"is\s+({_VALUE})(\s+or\s+({_VALUE}))*", text, re.IGNORECASE):
         raise ValueError(f'{text!r} is not written like: is "rent" or "own", with straight quotes about text')
     return [_parse_literal(found) for found in re.findall(_VALUE, text, re.IGNORECASE)]
@@ -95,13 +95,13 @@ def _edge_labels(edge: float, kind: str) -> tuple[str, str]:
     return f"<= {_format_amount(edge, kind)}", f"> {_format_amount(edge, kind)}"
 
 
-def ranges(sides: list[tuple[str, str]], kind: str) -> list[str]:
+def range_labels(sides: list[tuple[str, str]], kind: str) -> list[str]:
     """The bins between thresholds, from each threshold's lower and upper side."""
     between = [f"{low[1]} and {high[0]}" for low, high in zip(sides, sides[1:], strict=False)]
     return [sides[0][0], *between, sides[-1][1]] if sides else [_ANY[kind]]
 
 
-def members(axis: Axis, schema: Schema) -> list[list[Any]]:
+def categories_by_bin(axis: Axis, schema: Schema) -> list[list[Any]]:
     """The categories of each bin but the last."""
     assert axis.groups is not None
     found: list[list[Any]] = [[] for _ in range(axis.size - 1)]
@@ -115,12 +115,12 @@ def last_category(axis: Axis, schema: Schema) -> str:
     return NEW if BLANK_CATEGORY in schema.categories[axis.feature] else MISSING_OR_NEW
 
 
-def spell_bins(axis: Axis, schema: Schema) -> list[str]:
+def format_bins(axis: Axis, schema: Schema) -> list[str]:
     """The label of each of an axis's bins."""
     if axis.edges is None:
-        return [*map(spell_values, members(axis, schema)), last_category(axis, schema)]
+        return [*map(format_categories, categories_by_bin(axis, schema)), last_category(axis, schema)]
     kind = schema.kind(axis.feature)
-    return [*ranges([_edge_labels(edge, kind) for edge in axis.edges.tolist()], kind), MISSING]
+    return [*range_labels([_edge_labels(edge, kind) for edge in axis.edges.tolist()], kind), MISSING]
 
 
 class Range(NamedTuple):

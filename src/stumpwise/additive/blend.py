@@ -11,11 +11,11 @@ from typing import Any
 
 from stumpwise.additive.bags import SweepCallback
 from stumpwise.additive.design import Folds, make_folds
-from stumpwise.additive.fit_terms import BaggedFit, Fit
+from stumpwise.additive.fit_terms import AdditiveFit, BaggedFit
 from stumpwise.additive.settings import AdditiveSettings
 from stumpwise.algorithms.base import LOGIT_TEMPERATURE
 from stumpwise.algorithms.settings import Settings
-from stumpwise.boosting.calibration import with_matched_base
+from stumpwise.boosting.calibration import with_rare_class_base
 from stumpwise.boosting.problem import Problem
 from stumpwise.data.sampling import SEED_LIMIT
 from stumpwise.models.model import Model
@@ -30,7 +30,7 @@ _MOST_PAIRED_SCORES = 6  # with more classes, pairs take longer than the trees, 
 _MOST_PAIRED_COLUMNS = 1000  # a wider table gets no pairs either
 
 
-def folds_for(problem: Problem, seed: int) -> Folds:
+def blend_folds(problem: Problem, seed: int) -> Folds:
     """The folds of a splittable problem, in bags no larger than a blend needs."""
     folds, n_rows = make_folds(problem.splitter, seed), len(problem.data.y)
     if n_rows * _count_scores(problem) <= _FULL_BAGS_SIZE:
@@ -38,18 +38,20 @@ def folds_for(problem: Problem, seed: int) -> Folds:
     return replace(folds, taken=min(folds.taken, 3 if n_rows < _ROWS_FOR_SMALL_BAGS else 2))
 
 
-def fit_part(settings: Settings, problem: Problem, folds: Folds, on_sweep: SweepCallback | None = None) -> BaggedFit:
+def fit_blend_bags(
+    settings: Settings, problem: Problem, folds: Folds, on_sweep: SweepCallback | None = None
+) -> BaggedFit:
     """Boost the bags of a blend's additive part."""
     return BaggedFit(_options(settings, problem), problem, folds, on_sweep=on_sweep)
 
 
-def fit_terms(settings: Settings, problem: Problem) -> Fit:
+def fit_blend_terms(settings: Settings, problem: Problem) -> AdditiveFit:
     """The additive part of a blend, as a search with the same seed would have fitted it."""
-    folds = folds_for(problem, settings.random().randint(SEED_LIMIT))
-    return fit_part(settings, problem, folds).finished(score_blanks=True)
+    folds = blend_folds(problem, settings.random().randint(SEED_LIMIT))
+    return fit_blend_bags(settings, problem, folds).mean_of_bags(score_missing=True)
 
 
-def blended(trees: Model, additive: Fit, share: float) -> Model:
+def blend_with_trees(trees: Model, additive: AdditiveFit, share: float) -> Model:
     """The model whose log odds, or values, are `share` of the additive model's and the rest the trees'."""
     link, forest = trees.link, trees.learners
     factor = share / link.temperature  # terms are in log odds, and the blend keeps the trees' temperature
@@ -57,22 +59,22 @@ def blended(trees: Model, additive: Fit, share: float) -> Model:
     return replace(
         trees,
         link=replace(link, base=additive.link.base * factor + (1 - share) * link.base, offset=0.0),
-        terms=tuple(term.listed(trees.schema).scaled(factor) for term in additive.terms),
+        terms=tuple(term.with_category_groups(trees.schema).scaled(factor) for term in additive.terms),
         learners=replace(forest, values=(1 - share) * forest.values),
         weights=(1 - share) * trees.weights,
     )
 
 
-def finished(settings: Settings, problem: Problem, additive: Fit, trees: Model | None) -> Model:
+def finish_blend(settings: Settings, problem: Problem, additive: AdditiveFit, trees: Model | None) -> Model:
     """The final model, with the settings' `additive_share`. If that is 1, it needs no trees."""
     if trees and settings.additive_share < 1:
-        model = blended(trees, additive, settings.additive_share)
+        model = blend_with_trees(trees, additive, settings.additive_share)
     else:
         model = with_threshold(model_of_terms(problem.schema, additive.link, additive.terms), settings.threshold)
-    return with_matched_base(model, problem.data, settings.n_jobs)
+    return with_rare_class_base(model, problem.data, settings.n_jobs)
 
 
-def for_later_trees(n_classes: int) -> dict[str, Any]:
+def parameters_for_added_trees(n_classes: int) -> dict[str, Any]:
     """The settings of trees that a warm start adds to terms alone.
 
     What terms leave is mostly noise: at the default rate of 1, 50 rounds took 0.03 off the R² of a made-up additive

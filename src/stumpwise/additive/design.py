@@ -67,10 +67,12 @@ class Folds:
 def make_folds(splitter: Splitter, seed: int) -> Folds:
     """Draw the folds. Those of a large table are not stratified, which is quicker."""
     is_large = len(splitter.keys) > _AMPLE_ROWS
-    return arranged(splitter, splitter.folds(_FOLDS_OF_MANY if is_large else FOLDS, seed, stratified=not is_large))
+    return folds_from_numbers(
+        splitter, splitter.folds(_FOLDS_OF_MANY if is_large else FOLDS, seed, stratified=not is_large)
+    )
 
 
-def arranged(splitter: Splitter, folds: Array) -> Folds:
+def folds_from_numbers(splitter: Splitter, folds: Array) -> Folds:
     """Make the folds from each row's fold number, which is below 256. Empty folds are dropped."""
     n_rows = len(folds)
     sizes = np.bincount(folds)

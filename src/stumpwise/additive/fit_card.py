@@ -39,19 +39,19 @@ _MONOTONE_SHARE = 0.9  # a column is made monotone if that keeps so much of its 
 
 
 def train_card(options: CardSettings, problem: Problem) -> Model:
-    """`problem` is from `training.fit.prepare`, which makes a category of `FEWEST_ROWS` missing values or more."""
+    """`problem` is from `prepare_problem`, which makes a category of `FEWEST_ROWS` missing values or more."""
     bad = options.bad_position(problem)
     problem = problem.splittable()  # this spreads a table of counts over its cases, by which bins are sized
     schema, data, scale = problem.schema, problem.data, options.scale()
 
     # The smooth model, and the risks that it gives.
     is_bad = (data.y == bad).astype(data.y.dtype)
-    link, smooth, _ = fit_terms(options.smooth(), replace(problem, data=data._replace(y=is_bad)))
-    sample = data.thinned(_SEARCH_ROWS)
+    link, smooth, _ = fit_terms(options.additive_settings(), replace(problem, data=data._replace(y=is_bad)))
+    sample = data.systematic_sample(_SEARCH_ROWS)
     risks = _risks(link.base[0], smooth, sample)
 
     # The fine cells.
-    directions = options.smooth().directions(schema, 2)
+    directions = options.additive_settings().directions(schema, 2)
     fine_terms, columns = [], []
     for term in _eligible_terms(smooth, schema, options.max_lines):
         axis = _fine_axis(term, schema, sample)

@@ -24,7 +24,7 @@ from stumpwise.additive.design import Design, Folds, bin_terms, make_folds, on_a
 from stumpwise.additive.losses import loss_for
 from stumpwise.additive.pairs import Pair
 from stumpwise.additive.settings import AdditiveSettings
-from stumpwise.boosting.calibration import with_matched_base
+from stumpwise.boosting.calibration import with_rare_class_base
 from stumpwise.boosting.problem import Problem, many_categories
 from stumpwise.data.categories import BLANK_CATEGORY
 from stumpwise.data.sampling import SEED_LIMIT
@@ -34,7 +34,7 @@ from stumpwise.models.terms import Axis, Term
 from stumpwise.parameters import conflict
 from stumpwise.runtime.thread_pool import ThreadPool, thread_count
 from stumpwise.runtime.types import Array
-from stumpwise.tree.term_trees import LEVELS, model_of_terms
+from stumpwise.tree.term_trees import MOST_TERM_VALUES, model_of_terms
 
 _THREAD_CELLS = 1 << 16  # a thread is worth starting for every so many of the table's cells × scores
 _LEAST_PAIR_GAIN = 0.001  # of the held-out loss: pairs that take off less are not worth reading
@@ -43,7 +43,7 @@ _LEAST_PAIR_GAIN = 0.001  # of the held-out loss: pairs that take off less are n
 _PRECISION = 1 / 64
 
 
-class Fit(NamedTuple):
+class AdditiveFit(NamedTuple):
     """An additive model's link and terms, before they are made a `Model`."""
 
     link: Link
@@ -61,19 +61,19 @@ def train_additive(options: AdditiveSettings, problem: Problem, axes: Sequence[A
     link, terms, losses = fit_terms(options, problem, axes)
     model = model_of_terms(problem.schema, link, terms)
     model = replace(model, validation_loss=losses, method="additive", parameters=options.plain())
-    return with_matched_base(model, problem.data, options.n_jobs)
+    return with_rare_class_base(model, problem.data, options.n_jobs)
 
 
-def fit_terms(options: AdditiveSettings, problem: Problem, axes: Sequence[Axis] | None = None) -> Fit:
+def fit_terms(options: AdditiveSettings, problem: Problem, axes: Sequence[Axis] | None = None) -> AdditiveFit:
     """Fit the terms. If `axes` are given, only those features get a term, and their terms have exactly those bins."""
     if problem.data.y.ndim > 1:
         raise conflict("an additive model", "many labels (a 2-D y)", "fit one for each label")
     problem = problem.splittable()
     if len(problem.classes) == 1:  # there is nothing to learn
         link = Link(options.task, algorithms.default(options.task), "native", problem.classes, np.zeros(1))
-        return Fit(link, [], np.empty(0))
+        return AdditiveFit(link, [], np.empty(0))
     folds = make_folds(problem.splitter, options.settings().random().randint(SEED_LIMIT))
-    return BaggedFit(options, problem, folds, axes).finished()
+    return BaggedFit(options, problem, folds, axes).mean_of_bags()
 
 
 class BaggedFit:
@@ -137,25 +137,27 @@ class BaggedFit:
             self._stages = list(map(_Stage, (main_axes, axes), bags.repeat([stage], design, run.sweeps)))
         self._terms = self._mean_of_stages(self._stages)
 
-    def finished(self, score_blanks: bool = False) -> Fit:
-        """The mean of all the bags, rounded and centred. `score_blanks` is as for `_round_and_centre`."""
+    def mean_of_bags(self, score_missing: bool = False) -> AdditiveFit:
+        """The mean of all the bags, rounded and centred. `score_missing` is as for `_round_and_centre`."""
         loss = self._bags.loss
         terms = [
             replace(term, values=term.values.copy(), spread=errors.copy())
             for term, errors in zip(self._terms, self._errors, strict=True)
         ]
-        level = _round_and_centre(terms, self._directions, loss.noise(min(self._losses)), score_blanks)
+        level = _round_and_centre(terms, self._directions, loss.noise(min(self._losses)), score_missing)
         many = set(many_categories(self._schema))
         for term in terms:
             if term.features[0] in many:  # among few categories new ones are rare, and neutral is easier to read
                 _score_new_categories(term, self._schema)
         if not self._given_axes:
             terms = [_merge_equal_bins(term) for term in terms if _worth_keeping(term, self._schema, self._options)]
-        return Fit(replace(self._link, base=self._link.base + level), terms, np.array(self._losses) * loss.scale**2)
+        return AdditiveFit(
+            replace(self._link, base=self._link.base + level), terms, np.array(self._losses) * loss.scale**2
+        )
 
-    def without(self, fold: int) -> Fit:
+    def without_fold(self, fold: int) -> AdditiveFit:
         """The mean of the bags that have not seen a fold."""
-        return Fit(
+        return AdditiveFit(
             self._link, self._mean_of_stages(self._out_of_fold_stages, self._bags.folds.bags_without(fold)), np.empty(0)
         )
 
@@ -221,21 +223,21 @@ def _cell_weights(design: Design, weights: Array) -> Array:
     return totals
 
 
-def _round_and_centre(terms: Sequence[Term], directions: Array, noise: float, score_blanks: bool = False) -> Array:
+def _round_and_centre(terms: Sequence[Term], directions: Array, noise: float, score_missing: bool = False) -> Array:
     """Round and centre the terms in place. Returns what must be added to the base to make up for that.
 
-    Values become multiples of a power of two, before they are centred. With `score_blanks`, the last bin of a column of
-    categories keeps the score that missing values earned, and new categories share it.
+    Values become multiples of a power of two, before they are centred. With `score_missing`, the last bin of a column
+    of categories keeps the score that missing values earned, and new categories share it.
     """
     unit = 2.0 ** math.floor(math.log2(_PRECISION * noise / math.sqrt(len(terms))))
-    return np.sum([_round_and_centre_term(term, directions, unit, score_blanks) for term in terms], axis=0)
+    return np.sum([_round_and_centre_term(term, directions, unit, score_missing) for term in terms], axis=0)
 
 
-def _round_and_centre_term(term: Term, directions: Array, unit: float, score_blanks: bool) -> Array:
+def _round_and_centre_term(term: Term, directions: Array, unit: float, score_missing: bool) -> Array:
     values, flat, shares = term.values, term.values.reshape(term.rows.size, -1), term.weights.ravel()
     level = (shares[:, None] * flat).sum(axis=0) / shares.sum()
-    if len(term.axes) == 1 and term.axes[0].groups is not None and len(values) > LEVELS + 1:
-        unit = max(unit, np.ptp(values) / (LEVELS - 1))  # few distinct values keep the term's tree small
+    if len(term.axes) == 1 and term.axes[0].groups is not None and len(values) > MOST_TERM_VALUES + 1:
+        unit = max(unit, np.ptp(values) / (MOST_TERM_VALUES - 1))  # few distinct values keep the term's tree small
     exact = values - level
     values[:] = np.rint(exact / unit) * unit
     np.hypot(term.spread, values - exact, out=term.spread)  # rounding adds to the standard error
@@ -245,7 +247,7 @@ def _round_and_centre_term(term: Term, directions: Array, unit: float, score_bla
         if sign:  # the solver keeps a term monotone only up to rounding, and a pair only along its last axis
             line = values.swapaxes(0, number)[:-1]
             line[:] = sign * np.maximum.accumulate(sign * line)
-        known.swapaxes(0, number)[_neutral_bins(axis, term.rows.swapaxes(0, number), score_blanks)] = False
+        known.swapaxes(0, number)[_neutral_bins(axis, term.rows.swapaxes(0, number), score_missing)] = False
     # Centre again, now on the bins that keep a score.
     shares = shares * known.ravel()
     flat -= flat[shares.argmax()]  # so that a flat term is exactly zero
@@ -267,12 +269,12 @@ def _score_new_categories(term: Term, schema: Schema) -> None:
         term.values[-1] = weights @ term.values / (weights.sum() or 1)
 
 
-def _neutral_bins(axis: Axis, rows: Array, score_blanks: bool) -> Array:
+def _neutral_bins(axis: Axis, rows: Array, score_missing: bool) -> Array:
     """Mark the bins that must score 0: those without rows, except along a curve; and that of new categories."""
     unknown = rows.reshape(axis.size, -1).sum(axis=1) == 0
     if axis.groups is None:
         unknown[:-1] = False
-    elif not score_blanks:
+    elif not score_missing:
         unknown[-1] = True
     return unknown
 

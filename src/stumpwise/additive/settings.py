@@ -172,12 +172,12 @@ class CardSettings:
         check_value("min_bin_size", self.min_bin_size, number(lambda x: 0 <= x <= 0.5, "a fraction from 0 to 0.5"))
         # Making these checks the rest.
         self.scale()
-        self.smooth()
+        self.additive_settings()
 
     def scale(self) -> PointScale:
         return PointScale(self.base_score, self.odds, self.points_to_double)
 
-    def smooth(self) -> AdditiveSettings:
+    def additive_settings(self) -> AdditiveSettings:
         """The settings of the additive model whose probabilities the card's bins are fitted to."""
         shared = ("monotonic_cst", "categorical_features", "random_state", "n_jobs")
         return AdditiveSettings(interactions=0, **{name: getattr(self, name) for name in shared})

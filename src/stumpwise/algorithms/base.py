@@ -15,7 +15,7 @@ from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
-from stumpwise.data.dataset import Dataset, balancing
+from stumpwise.data.dataset import Dataset, balanced_class_factors
 from stumpwise.data.sampling import Sample, Sampler
 from stumpwise.models.model import Link, Round, Votes, Voting, WeakLearner
 from stumpwise.models.tasks import Task
@@ -165,7 +165,7 @@ class Algorithm(Voting, ABC):
         """The rows' weights before the first round, scaled so that the greatest is 1."""
         weights = data.weights
         if self.settings.sampling == "balanced":
-            weights = weights * balancing(data.y, weights)[data.y]
+            weights = weights * balanced_class_factors(data.y, weights)[data.y]
         most = data.allreduce.max(weights.max())
         if weights.min() == most == 1:  # spare a copy
             return weights

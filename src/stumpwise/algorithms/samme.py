@@ -22,7 +22,7 @@ from stumpwise.data.dataset import Dataset
 from stumpwise.models.model import Link, Round, Votes
 from stumpwise.runtime.types import Array
 from stumpwise.tree.predictor import RunningScores
-from stumpwise.tree.reweight import majority
+from stumpwise.tree.reweight import vote_by_majority
 from stumpwise.tree.structs import TINY
 
 _CLEARLY = 1 + 1e-6  # so that rounding does not turn a bare win into a tie
@@ -48,7 +48,7 @@ class Samme(ExponentialLoss):
             alpha = self._alpha(error, 2)
             return self.by_label(np.where(present, alpha / 2, -alpha / 2), alpha, error)
         count, labels, exponents = seen.shape[1], np.empty(len(seen), np.intp), np.empty(seen.shape)
-        error = majority(seen, sums, labels, exponents)
+        error = vote_by_majority(seen, sums, labels, exponents)
         alpha = self._alpha(error, count)
         exponents *= alpha
         if count == 2:  # the first class's exponent, ±α / 2, is also the vote for the second

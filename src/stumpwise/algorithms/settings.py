@@ -28,7 +28,7 @@ from stumpwise.parameters import (
 from stumpwise.tree.learner import UNLIMITED
 
 # The parameters of scikit-learn's trees that the built-in tree follows exactly.
-HONOURED = (
+SKLEARN_TREE_PARAMETERS = (
     "criterion",
     "max_depth",
     "max_leaf_nodes",
@@ -75,7 +75,7 @@ class Settings(Parameters):
 
     def with_tree(self, tree: Mapping[str, Any]) -> Self:
         """With the built-in tree shaped by a scikit-learn tree's parameters."""
-        shape = {name: tree[name] for name in HONOURED if name in tree}
+        shape = {name: tree[name] for name in SKLEARN_TREE_PARAMETERS if name in tree}
         shape |= {"max_depth": tree["max_depth"] or UNLIMITED}
         if shape.get("criterion") not in ("entropy", "log_loss"):
             shape["criterion"] = None  # each algorithm has its own default

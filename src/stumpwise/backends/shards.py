@@ -23,13 +23,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from stumpwise.data.matrix import AllReduce, Looked, raw_view
+from stumpwise.data.matrix import AllReduce, LookupColumn, raw_view
 from stumpwise.data.sampling import Sample
 from stumpwise.runtime.jit import kernel
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array, Record
 from stumpwise.tree import category_splitting, grower, histogram, partition, reweight, splitting
-from stumpwise.tree.binning import BinLayout, Binned, bin_matrix, dense_panels, encode, lay_out
+from stumpwise.tree.binning import BinLayout, BinnedMatrix, bin_matrix, dense_panels, encode, lay_out
 from stumpwise.tree.forest import find_leaves
 from stumpwise.tree.partition import STALE
 from stumpwise.tree.rows import CpuRows, PredictorLike, QuantisedTable, make_workers
@@ -90,7 +90,7 @@ class ShardedRows:
         self,
         make_shard: Callable[..., Shard],
         allreduce: AllReduce,
-        binned: Binned,
+        binned: BinnedMatrix,
         labels: Array,
         tree: GrowingTree,
         queues: Queues,
@@ -330,7 +330,7 @@ class QuantisedShard(QuantisedTable):
     def column(self, j: int) -> Array:
         return self._values[j].take(self._codes[j], mode="clip")
 
-    def with_columns(self, zeroed: Sequence[int], added: Sequence[Looked]) -> "QuantisedShard":
+    def with_columns(self, zeroed: Sequence[int], added: Sequence[LookupColumn]) -> "QuantisedShard":
         """Every shard has the same lookup tables, so all bin the added columns alike with no exchange."""
         parts = [(column, _own_bins(column, self._layout.bins)) for column in self._layout.columns[:-1]]
         tables = [_bin_lookup_table(table, categorical) for table, _, categorical in added]
@@ -375,8 +375,8 @@ class QuantisedShard(QuantisedTable):
             out[part] = predictor.raw_scores(block, n_jobs)
         return out
 
-    def trees(self, threads: ThreadPool) -> tuple[Binned, Any]:
-        own = Binned(
+    def trees(self, threads: ThreadPool) -> tuple[BinnedMatrix, Any]:
+        own = BinnedMatrix(
             raw_view(np.empty((0, 0))), self._table, dense_panels(self._table, threads), False, 0, self.shape[1]
         )
         whole = replace(own, table=replace(self._table, n_rows=self._n_rows))
@@ -389,7 +389,9 @@ class CpuShard:
     It keeps its own copy of the growing tree. The splits are copied into that, and its sums are of these rows alone.
     """
 
-    def __init__(self, binned: Binned, labels: Array, tree: GrowingTree, queues: Queues, threads: ThreadPool) -> None:
+    def __init__(
+        self, binned: BinnedMatrix, labels: Array, tree: GrowingTree, queues: Queues, threads: ThreadPool
+    ) -> None:
         self._tree = GrowingTree(*(getattr(tree, name).copy() for name in tree.__dataclass_fields__))
         self._queues = Queues(*(getattr(queues, name).copy() for name in queues.__dataclass_fields__))
         self._spec, self._threads = self._tree.spec[0], threads

@@ -40,14 +40,14 @@ _FOLDS = 4
 _COMPARED_ROWS = 2000  # on which a fold's model is scaled to the real one
 
 
-def calibrated_on(model: Model, data: Dataset, offset: bool, n_jobs: int | None, known: Array | None = None) -> Link:
+def calibrate_link(model: Model, data: Dataset, offset: bool, n_jobs: int | None, known: Array | None = None) -> Link:
     """The model's link, with a temperature that is fitted to these rows, and with `offset` perhaps an offset.
 
     `known` holds its raw scores for them, if the caller has those.
     """
     if known is not None and known.size <= _MOST_CELLS:
         return _fit_link(model.link, np.ascontiguousarray(known), data, offset)
-    data = data.thinned(_most_rows(model))
+    data = data.systematic_sample(_most_rows(model))
     return _fit_link(model.link, Predictor(model).raw_scores(data.X, n_jobs), data, offset)
 
 
@@ -102,7 +102,7 @@ class OutOfFoldCalibration:
         except ValueError:  # a part of a tiny table may have nothing to learn from
             return None
         # The two may have run for different numbers of rounds, so their votes are compared on rows that both saw.
-        seen = self.readable(part.data.thinned(_COMPARED_ROWS))
+        seen = self.readable(part.data.systematic_sample(_COMPARED_ROWS))
         scale = _mean_score_size(model, seen, self.n_jobs) / (_mean_score_size(fold_model, seen, self.n_jobs) or 1.0)
         return scale * Predictor(fold_model).raw_scores(self.readable(held).X, self.n_jobs)
 
@@ -149,13 +149,13 @@ _COMMON = 0.1  # of the commonest class's size
 _STEPS = 4  # in the search for a temperature
 
 
-def rarities(data: Dataset, n_classes: int) -> Array:
+def class_rarities(data: Dataset, n_classes: int) -> Array:
     """The log of how many times commoner the commonest class is than each."""
     sizes = np.bincount(data.y, effective_weights(data.weights), n_classes).clip(1)
     return np.log(sizes.max() / sizes)
 
 
-def rareness(rarity: Array) -> Array:
+def rare_class_strengths(rarity: Array) -> Array:
     """How far each class is corrected: from 1 for a very rare one, down to 0 at a tenth of the commonest's size.
 
     Beyond that, the other rows are few enough to be overfitted too.
@@ -167,7 +167,7 @@ class _RareClassSums:
     """The two sides of the equation above, on a sample: all the rows of a rare class, and some of a common one."""
 
     def __init__(self, model: Model, data: Dataset, rarity: Array, n_jobs: int | None) -> None:
-        self._link, self._rare, count = model.link, rareness(rarity), len(rarity)
+        self._link, self._rare, count = model.link, rare_class_strengths(rarity), len(rarity)
         chances = np.minimum(1, _MOST_SUMMED_ROWS / count / np.bincount(data.y, minlength=count).clip(1))[data.y]
         rows = np.flatnonzero(np.random.default_rng(0).random(len(chances)) < chances)
         self._raw_scores = Predictor(model).raw_scores(data.X if len(rows) == len(chances) else data.X[rows], n_jobs)
@@ -185,13 +185,13 @@ class _RareClassSums:
         return self._rare * np.log((found.sum(axis=0) + _PRIOR_ROWS) / (expected.sum(axis=0) + _PRIOR_ROWS))
 
 
-def with_matched_base(model: Model, data: Dataset, n_jobs: int | None) -> Model:
+def with_rare_class_base(model: Model, data: Dataset, n_jobs: int | None) -> Model:
     """Correct the rare classes' probabilities by shifting the base scores. Without any, the model is unchanged."""
     link = model.link
     if not link.task.one_class_each:
         return model
-    rarity = rarities(data, len(link.classes))
-    if not rareness(rarity).any():
+    rarity = class_rarities(data, len(link.classes))
+    if not rare_class_strengths(rarity).any():
         return model
     shifts = _RareClassSums(model, data, rarity, n_jobs).shifts()
     if len(link.base) == 1:  # the one score is the second class's less the first's
@@ -199,7 +199,7 @@ def with_matched_base(model: Model, data: Dataset, n_jobs: int | None) -> Model:
     return replace(model, link=replace(link, base=link.base + shifts / link.temperature))
 
 
-def matched_temperature(model: Model, data: Dataset, n_jobs: int | None) -> float:
+def rare_class_temperature(model: Model, data: Dataset, n_jobs: int | None) -> float:
     """The temperature that corrects the rare classes' probabilities, for boosted trees, which have no base.
 
     A rare class's log odds are about minus its rarity, so a factor on them acts as a shift. Each step moves towards
@@ -208,8 +208,8 @@ def matched_temperature(model: Model, data: Dataset, n_jobs: int | None) -> floa
     link = model.link
     if not link.task.one_class_each:
         return link.temperature
-    rarity = rarities(data, len(link.classes))
-    shares = rareness(rarity)
+    rarity = class_rarities(data, len(link.classes))
+    shares = rare_class_strengths(rarity)
     if not shares.any():
         return link.temperature
     sums, n_common, factor = _RareClassSums(model, data, rarity, n_jobs), (1 - shares).sum(), 1.0

@@ -22,7 +22,7 @@ from stumpwise.models.thresholds import check_threshold
 from stumpwise.parameters import Mention, conflict
 from stumpwise.runtime.thread_pool import ThreadPool, thread_count
 from stumpwise.runtime.types import Array
-from stumpwise.tree.binning import Binned, bin_matrix
+from stumpwise.tree.binning import BinnedMatrix, bin_matrix
 from stumpwise.tree.learner import TreeLearner
 from stumpwise.tree.rows import CpuRows, QuantisedTable, TreeRows
 
@@ -181,7 +181,7 @@ class TreeSource:
 
     takes_weights = True
 
-    def __init__(self, binned: Binned, threads: ThreadPool, rows: Callable[..., TreeRows] = CpuRows) -> None:
+    def __init__(self, binned: BinnedMatrix, threads: ThreadPool, rows: Callable[..., TreeRows] = CpuRows) -> None:
         self._binned, self._threads, self._rows = binned, threads, rows
 
     def learner(self, algorithm: Algorithm, data: Dataset, labels: Array | None, centre: float = 0.0) -> Learner:

@@ -13,11 +13,18 @@ import numpy as np
 from stumpwise.algorithms.settings import Settings
 from stumpwise.data.categories import BLANK_CATEGORY, MOST_CATEGORIES
 from stumpwise.data.columns import label_names, labels_in_order
-from stumpwise.data.dataset import Dataset, in_range, read_targets, read_weights, target_unit, with_class_weights
+from stumpwise.data.dataset import (
+    Dataset,
+    read_targets,
+    read_weights,
+    target_unit,
+    weights_in_safe_range,
+    with_class_weights,
+)
 from stumpwise.data.inference import extend_schema, learn_schema
 from stumpwise.data.matrix import Matrix, is_sparse, on_device, on_host
-from stumpwise.data.schema import Schema, warn_of_lost_columns
-from stumpwise.data.splitter import Cases, Split, Splitter, counts_among, find_cases
+from stumpwise.data.schema import Schema, warn_of_mostly_missing
+from stumpwise.data.splitter import DuplicateKeys, Split, Splitter, find_duplicates, weights_as_counts
 from stumpwise.models.model import Model
 from stumpwise.parameters import conflict
 from stumpwise.runtime.types import Array
@@ -62,7 +69,7 @@ class Problem:
         data, positions = self.data, self.positions
         X = on_host(data.X)
         readable = isinstance(X, np.ndarray) or is_sparse(X)  # a learner of the user's own may take anything
-        keys, repeats = find_cases(X, data.y, self.counts) if readable else Cases(np.arange(len(data.y)))
+        keys, repeats = find_duplicates(X, data.y, self.counts) if readable else DuplicateKeys(np.arange(len(data.y)))
         if repeats is not None:
             rows = np.arange(len(repeats)).repeat(repeats)
             data, positions = data._replace(weights=data.weights / repeats).take(rows), self.given_rows[rows]
@@ -89,13 +96,13 @@ def make_problem(
     read: Reader | None = None,
     groups: Array | None = None,
     times: Array | None = None,
-    fewest_blanks: int = 1,
+    fewest_missing: int = 1,
 ) -> Problem:
     """Check and encode the rows, their targets and their weights.
 
     `validation` is X, y and weights. `previous` is a model to continue, whose schema and classes are kept. `read` takes
     the place of encoding, for a table that must stay as it is. `groups` and `times` are for the splitter. A column of
-    many categories with `fewest_blanks` missing values or more gets a category for them.
+    many categories with `fewest_missing` missing values or more gets a category for them.
     """
     if on_device(X) and settings.device != "cuda":
         raise conflict("device='cpu'", "an X that is on a GPU", "set device='cuda', or copy X to the host")
@@ -117,7 +124,7 @@ def make_problem(
     data = data._replace(y=task.encode(data.y, classes))
     problem = Problem(schema, classes, data, kept, counts=counts, n_weightless=X.shape[0] - len(data.y))
     if not (read or previous):  # among many categories, new ones are common, and must not pass for missing values
-        problem = with_blanks(problem, fewest_blanks, many_categories(schema))
+        problem = with_missing_as_category(problem, fewest_missing, many_categories(schema))
         schema = problem.schema
     if groups is not None or times is not None:
         problem = problem.splittable(groups, times)
@@ -128,7 +135,7 @@ def make_problem(
     if isinstance(settings.class_weight, dict):  # y_val may lack a class that it names
         settings = replace(settings, class_weight=dict.fromkeys(classes.tolist(), 1.0) | settings.class_weight)
     X_val = read(validation[0])[1] if read and not on_device(X) else schema.encode(validation[0])
-    warn_of_lost_columns(schema, X_val)
+    warn_of_mostly_missing(schema, X_val)
     y_val = labels_in_order(validation[1], labels, "y_val")
     held, kept, _ = _weighted_rows(settings, X_val, y_val, validation[2], schema.target_unit)
     if held.y.shape[1:] != data.y.shape[1:]:
@@ -142,13 +149,13 @@ def _weighted_rows(
 ) -> tuple[Dataset, Array | None, Array | None]:
     """The rows that have weight, their `Problem.positions` and their `Problem.counts`."""
     y = read_targets(y, X.shape[0], settings.task.has_classes, unit)
-    given = in_range(read_weights(sample_weight, X.shape[0]))
-    weights = in_range(with_class_weights(given, y, settings.class_weight)) if y.ndim == 1 else given
+    given = weights_in_safe_range(read_weights(sample_weight, X.shape[0]))
+    weights = weights_in_safe_range(with_class_weights(given, y, settings.class_weight)) if y.ndim == 1 else given
     data, kept = Dataset(X, y, weights), None
     if not data.weights.all():
         kept = np.flatnonzero(data.weights)
         data, given = data.take(kept), given[kept]
-    return data, kept, counts_among(given)
+    return data, kept, weights_as_counts(given)
 
 
 def many_categories(schema: Schema) -> list[int]:
@@ -156,7 +163,7 @@ def many_categories(schema: Schema) -> list[int]:
     return [j for j, values in schema.categories.items() if len(values) > FEW_CATEGORIES and j not in schema.ordered]
 
 
-def with_blank_categories(schema: Schema, columns: Iterable[int]) -> Schema:
+def with_missing_categories(schema: Schema, columns: Iterable[int]) -> Schema:
     """Give these columns a category for missing values, which a schema otherwise reads as it does new categories.
 
     In an ordered column they have no place, and stay missing as among numbers.
@@ -166,7 +173,7 @@ def with_blank_categories(schema: Schema, columns: Iterable[int]) -> Schema:
     return replace(schema, categories=schema.categories | added) if added else schema
 
 
-def with_blanks(problem: Problem, fewest: int = 1, columns: Iterable[int] | None = None) -> Problem:
+def with_missing_as_category(problem: Problem, fewest: int = 1, columns: Iterable[int] | None = None) -> Problem:
     """Make missing values a category, in the columns of categories that have `fewest` of them or more.
 
     It recodes the encoded matrix in place, so use only the problem that it returns.
@@ -181,14 +188,14 @@ def with_blanks(problem: Problem, fewest: int = 1, columns: Iterable[int] | None
             missing = np.isnan(cells)
         if missing.sum() < fewest:
             continue
-        extended = with_blank_categories(schema, [j])
+        extended = with_missing_categories(schema, [j])
         if extended is not schema:
             cells[missing] = len(schema.categories[j])  # the code of the new category
             schema = extended
     return replace(problem, schema=schema)
 
 
-def as_trees_need(problem: Problem, settings: Settings) -> Problem:
+def splittable_if_needed(problem: Problem, settings: Settings) -> Problem:
     """Make the problem splittable if categories are to be encoded out of fold, or `min_samples_leaf` needs counts.
 
     scikit-learn's algorithms count the rows as they are given, as scikit-learn does.

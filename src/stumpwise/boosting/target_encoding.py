@@ -28,7 +28,7 @@ from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.loop import TreeSource, trees_for
 from stumpwise.boosting.problem import Problem, many_categories
 from stumpwise.data.dataset import Dataset
-from stumpwise.data.matrix import Looked, Matrix, category_codes, with_columns
+from stumpwise.data.matrix import LookupColumn, Matrix, category_codes, with_columns
 from stumpwise.data.schema import Schema
 from stumpwise.models.model import Model
 from stumpwise.runtime.thread_pool import ThreadPool
@@ -140,7 +140,7 @@ class TargetEncoder:
         if not self._codes:
             return data
         added = [
-            Looked(by_fold.ravel(), self._folds * len(of_all) + self._codes[j], halved)
+            LookupColumn(by_fold.ravel(), self._folds * len(of_all) + self._codes[j], halved)
             for j, of_all, by_fold, halved in self._features
         ]
         return data._replace(X=with_columns(data.X, [] if keep_categories else list(self._codes), added))
@@ -153,7 +153,7 @@ class TargetEncoder:
         if not self._codes:
             return data
         added = [
-            Looked(of_all, category_codes(data.X, j, len(of_all) - 1), halved)
+            LookupColumn(of_all, category_codes(data.X, j, len(of_all) - 1), halved)
             for j, of_all, _, halved in self._features
         ]
         return data._replace(X=with_columns(data.X, [], added))

@@ -1,7 +1,7 @@
 """From checked rows and settings to a finished boosted model. The path of one fit is:
 
     train                   holds out rows for early stopping, and at the end calibrates the model
-      _boost                encodes columns of many categories, makes the link, and starts the threads
+      _fit_uncalibrated                encodes columns of many categories, makes the link, and starts the threads
         Trainer.single_run  bins the rows and makes a `Run`, whose rounds `assemble` then makes a `Model`
           Run.advance       calls `loop.boost`, the loop itself
 
@@ -20,9 +20,9 @@ import numpy as np
 from stumpwise import algorithms
 from stumpwise.algorithms.base import LOGIT_TEMPERATURE, LearnerSource
 from stumpwise.algorithms.settings import Settings
-from stumpwise.boosting.calibration import OutOfFoldCalibration, calibrated_on, can_memorise
+from stumpwise.boosting.calibration import OutOfFoldCalibration, calibrate_link, can_memorise
 from stumpwise.boosting.loop import Run, make_link, threads_for
-from stumpwise.boosting.problem import Problem, as_trees_need
+from stumpwise.boosting.problem import Problem, splittable_if_needed
 from stumpwise.boosting.target_encoding import TargetEncoder
 from stumpwise.data.dataset import Dataset
 from stumpwise.data.sampling import SEED_LIMIT
@@ -98,8 +98,8 @@ def train(
     `previous` is a model to add rounds to. `own` makes the learners, if they are not the built-in trees.
     """
     random = settings.random()
-    problem = _with_validation(settings, as_trees_need(problem, settings), random)
-    boosted = _boost(settings, problem, random, own, placement, previous, progress, checkpoint, hooks)
+    problem = _with_validation(settings, splittable_if_needed(problem, settings), random)
+    boosted = _fit_uncalibrated(settings, problem, random, own, placement, previous, progress, checkpoint, hooks)
     model = boosted.model
     if model.stop_reason == "diverged":
         warnings.warn(
@@ -111,7 +111,7 @@ def train(
         settings = replace(settings, n_estimators=model.n_rounds)
 
     def fit_fold(part: Problem) -> Model:
-        fold = _boost(settings, part, np.random.RandomState(0), own, placement)
+        fold = _fit_uncalibrated(settings, part, np.random.RandomState(0), own, placement)
         return fold.encoder.to_sets(fold.model)
 
     needs_unseen_rows = model.link.calibrated and settings.calibration == "auto" and boosted.validation is None
@@ -144,10 +144,10 @@ class _Uncalibrated(NamedTuple):
             return replace(self.model.link, temperature=float(settings.calibration), offset=0.0)
         # Early stopping scored each round by its temperature alone, so the model that it chose gets no offset.
         offset = settings.calibration == "auto" and not self.validation
-        return calibrated_on(self.model, self.validation or self.data, offset, settings.n_jobs, self.raw_scores)
+        return calibrate_link(self.model, self.validation or self.data, offset, settings.n_jobs, self.raw_scores)
 
 
-def _boost(
+def _fit_uncalibrated(
     settings: Settings,
     problem: Problem,
     random: np.random.RandomState,

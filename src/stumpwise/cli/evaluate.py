@@ -56,7 +56,7 @@ def evaluate(
     from stumpwise.cli.metrics_text import class_costs, class_tables, overall_text, threshold_text
     from stumpwise.cli.tables import label_spellings, read_all, read_rows
     from stumpwise.io.model_files import load_model_or_card
-    from stumpwise.training.evaluation import score
+    from stumpwise.training.evaluation import measure_parts
 
     if report == "-":
         raise ValueError("--report takes a file's name; standard output has the result")
@@ -68,7 +68,7 @@ def evaluate(
     if show_rows or (report and is_html(report)):
         all_rows = read_all(model, data, labelled=True, **choices)
     batches = [all_rows] if all_rows else read_rows(model, data, labelled=True, **choices)
-    result = score(((model, rows) for rows in batches), label_spellings(model))
+    result = measure_parts(((model, rows) for rows in batches), label_spellings(model))
     if result is None:
         raise ValueError(f"{data}: there are no rows to use")
     text = "\n\n".join(filter(None, [overall_text(result, f"of {data}"), threshold_text(model), *class_tables(result)]))

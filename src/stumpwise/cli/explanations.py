@@ -21,16 +21,16 @@ from stumpwise.cli.tables import FileRows, RowOptions, prepend_kept, read_all, r
 from stumpwise.data.dataset import read_weights, with_class_weights
 from stumpwise.data.matrix import is_sparse
 from stumpwise.inspection import formatting, terms
-from stumpwise.inspection.contributions import contributions, unit_of
+from stumpwise.inspection.contributions import contributions, explanation_scale
 from stumpwise.inspection.importance import importance
-from stumpwise.inspection.labelled_rows import LabelledRows, without_cells
+from stumpwise.inspection.labelled_rows import LabelledRows, redacted_model
 from stumpwise.inspection.margins import hardest_rows
 from stumpwise.inspection.partial_dependence import Curves
 from stumpwise.inspection.rules import Rule, rules, term_rules
 from stumpwise.inspection.scorecard import Scorecard, has_scorecard, scorecard
-from stumpwise.inspection.trace import Trace, Traces, is_training
+from stumpwise.inspection.trace import Trace, Traces, is_training_data
 from stumpwise.inspection.why import why
-from stumpwise.io.batches import read_batches, table_schema
+from stumpwise.io.batches import file_schema_of, read_batches
 from stumpwise.io.delimited import write_csv
 from stumpwise.io.options import ReadOptions
 from stumpwise.models.model import Model
@@ -81,7 +81,7 @@ def curves_to_show(model: Model, rows: FileRows | None) -> Curves | None:
     """Each column's curve, averaged over any rows. None for a model that is explained by its learners instead."""
     if not formatting.reads_as_curves(model):
         return None
-    return terms.of(model, rows.X if rows else None)
+    return terms.terms_of_model(model, rows.X if rows else None)
 
 
 def overview(
@@ -120,7 +120,9 @@ def overview(
         "scorecard": _scorecard_data(card) if card else None,
     }
     if curves and as_json:  # the text has no use for the terms' whole tables
-        data["terms"] = {name: json.loads(frame.write_json()) for name, frame in terms.frames(model, curves).items()}
+        data["terms"] = {
+            name: json.loads(frame.write_json()) for name, frame in terms.term_frames(model, curves).items()
+        }
     if rows:
         table, data["hardest"] = _hardest_rows(model, rows, top or _LISTED)
         parts.append(table)
@@ -177,7 +179,7 @@ def explain_row(model: Model, path: str, noun: str, number: int, most: int | Non
             kept = {name: values[place[0]] for name, values in _kept_as_text(rows).items()}
             if kept:
                 data["kept"] = kept
-            lines = [f"{formatting.plain(name)}: {formatting.plain(cell or '')}" for name, cell in kept.items()]
+            lines = [f"{formatting.printable(name)}: {formatting.printable(cell or '')}" for name, cell in kept.items()]
             return "\n".join([*lines, found.text(most)]), data
         n_passed, last = n_passed + len(numbers), numbers[-1]
     raise ValueError(f"{path}: there is no data at {noun} {number:,}; the last {noun} is {last:,}")
@@ -188,7 +190,7 @@ def write_contributions(model: Model, path: str, output: str, choices: RowOption
     scores, schema = formatting.score_names(model), model.schema
     names = [schema.name(j) for j in range(schema.n_columns)]
     # The headings of the other columns must differ from every feature's name.
-    line, score, base = (formatting.unlike(word, names) for word in (LINE, "score", "base"))
+    line, score, base = (formatting.unique_heading(word, names) for word in (LINE, "score", "base"))
     key_names = [line, score] if len(scores) > 1 else [line]
     batch_rows = max(1, _BATCH_CELLS // (len(scores) * (len(names) + 1)))
 
@@ -200,7 +202,9 @@ def write_contributions(model: Model, path: str, output: str, choices: RowOption
                 if len(scores) > 1:
                     keys[score] = scores * len(numbers)
                 # The values come by row, column and score, and the base is their last column.
-                values = np.atleast_3d(contributions(model, rows.X[start : start + batch_rows], unit_of(model)))
+                values = np.atleast_3d(
+                    contributions(model, rows.X[start : start + batch_rows], explanation_scale(model))
+                )
                 table = values.transpose(0, 2, 1).reshape(-1, len(names) + 1)
                 results = pl.DataFrame(keys).hstack(pl.DataFrame(table, [*names, base], orient="row"))
                 places = np.arange(start, start + len(numbers)).repeat(len(scores))
@@ -226,15 +230,15 @@ def overview_report(
     """The text report of `explain`. `curves` is from `curves_to_show`, for these rows."""
     if show_rows:
         return overview(model, rows, curves, top, whole=True)[0] + "\n"
-    model = without_cells(model, _labelled_rows("", model, rows) if rows else None)
+    model = redacted_model(model, _labelled_rows("", model, rows) if rows else None)
     if rows:  # this report's curves come from the model alone, and not from the file
         curves = curves_to_show(model, None)
     return f"{overview(model, None, curves, top, whole=True)[0]}\n\n{_NO_ROWS}\n"
 
 
 def _page_title(model: Model, otherwise: str) -> str:
-    targets = [formatting.plain(name) for name in model.schema.target_names]
-    return f"Predicting {formatting.listing(targets, 3)}" if targets else Path(otherwise).name
+    targets = [formatting.printable(name) for name in model.schema.target_names]
+    return f"Predicting {formatting.join_names(targets, 3)}" if targets else Path(otherwise).name
 
 
 def write_page(path: str, model: Model, model_path: str, sample: LabelledRows | None, show_rows: bool) -> None:
@@ -243,7 +247,7 @@ def write_page(path: str, model: Model, model_path: str, sample: LabelledRows | 
 
     training, test = None, sample
     if sample:
-        trained_on = terms.counted_in(sample) if model.terms else is_training(sample)
+        trained_on = terms.matches_term_counts(sample) if model.terms else is_training_data(sample)
         if trained_on:
             training, test = replace(sample, name="training"), None
     write_report(path, model, training, test, title=_page_title(model, model_path), show_rows=show_rows)
@@ -255,7 +259,7 @@ def fit_report(outcome: "FitOutcome", show_rows: bool) -> str:
 
     model, input_summary, rows = outcome.model, outcome.input_summary, outcome.training
     if not show_rows:
-        model = without_cells(model, _labelled_rows("training", model, rows) if rows else None)
+        model = redacted_model(model, _labelled_rows("training", model, rows) if rows else None)
         if not model.link.task.has_classes:  # the ends of the target's range are two rows' cells
             input_summary = replace(input_summary, target=input_summary.target.rsplit(", from ", 1)[0])
     test = outcome.test
@@ -273,11 +277,11 @@ def write_fit_page(path: str, source: str, outcome: "FitOutcome", show_rows: boo
     assert outcome.training is not None
     training = _labelled_rows("training", model, outcome.training, outcome.weights)
     name = "standard input" if source == "-" else Path(source).name
-    notes = [f"Trained on {formatting.counted(len(training.y), 'row')} of {name}."]
+    notes = [f"Trained on {formatting.count_of(len(training.y), 'row')} of {name}."]
     if test:
-        notes.append(f"Tested on {formatting.counted(len(test.rows.y), 'row')} {test.source}.")
+        notes.append(f"Tested on {formatting.count_of(len(test.rows.y), 'row')} {test.source}.")
     if outcome.n_seen:
-        notes.append(f"The test leaves out {formatting.counted(outcome.n_seen, 'training row')}.")
+        notes.append(f"The test leaves out {formatting.count_of(outcome.n_seen, 'training row')}.")
     if outcome.refitted:
         notes.append(
             "The test's figures are those of a model that had not seen these rows. It was then refitted on all."
@@ -295,7 +299,7 @@ def _read_weight_column(model: Model, path: str, column: str, numbers: Array, re
     """The weights of the rows with these `numbers`. `column` is a name, or a position from 1."""
     if path == "-":
         raise ValueError("--weight reads DATA twice, so DATA must be a file, not standard input")
-    schema = table_schema(model)
+    schema = file_schema_of(model)
     if column.isdecimal() and column not in schema.file_columns and 0 < int(column) <= len(schema.file_columns):
         column = schema.file_columns[int(column) - 1]
     batches = list(read_batches(path, replace(schema, features={column: "number"}), reading))
@@ -322,7 +326,7 @@ def row_names(sample: LabelledRows) -> tuple[list[str] | Array | None, str]:
     if schema.n_features == 1 and schema.kind(0) == "number" and not is_sparse(sample.X) and len(sample.y) <= 1000:
         values = sample.X[:, 0]
         if (np.diff(values) > 0).all():
-            return list(map(formatting.number, values.tolist())), formatting.feature_name(schema, 0)
+            return list(map(formatting.format_number, values.tolist())), formatting.feature_name(schema, 0)
     return sample.row_names, LINE
 
 

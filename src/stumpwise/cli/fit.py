@@ -4,10 +4,10 @@ From the options to the model:
 
 1. `fit`, below, gathers the options into a `fit_request.FitRequest`, which refuses those that conflict.
 2. `fit_local.fit_locally` reads the file. `fit_request.settings_for` turns the request into the library's settings,
-   and `training.fit.prepare` encodes the rows.
+   and `training.fit.prepare_problem` encodes the rows.
 3. `training.cross_validation.fit_and_test` decides which models are needed: one without the test rows, one for each
    fold, one on all rows. It asks `fit_local.TerminalObserver.fit` for each, which shows progress and calls
-   `training.fit.fit`, the same function that the estimators call.
+   `training.fit.fit_model`, the same function that the estimators call.
 4. The models and their test rows come back as a `fit_summary.FitOutcome`, which `FitSummary` scores and puts in words.
 
 With --workers or --scheduler, `fit_cluster.fit_on_cluster` takes the place of steps 2 and 3.

@@ -25,16 +25,16 @@ from stumpwise.cli.fit_local import Announce, Checkpoints, TerminalObserver, pre
 from stumpwise.cli.fit_request import FitRequest, settings_for
 from stumpwise.cli.fit_summary import FitOutcome, InputSummary
 from stumpwise.cli.tables import FileRows
-from stumpwise.inspection.formatting import counted, plain
-from stumpwise.io.batches import table_schema, with_file
+from stumpwise.inspection.formatting import count_of, printable
+from stumpwise.io.batches import file_schema_of, with_file_format
 from stumpwise.io.options import FileSchema
-from stumpwise.io.targets import class_places, classes_of, indicators, right_answers
+from stumpwise.io.targets import class_places, classes_of, encode_file_targets, label_indicators
 from stumpwise.io.training_table import TrainingTable, read_training
 from stumpwise.models.model import Model
 from stumpwise.runtime.thread_pool import thread_count
 from stumpwise.runtime.types import Array
 from stumpwise.training.fit import Partitions
-from stumpwise.training.leakage import seen_in
+from stumpwise.training.leakage import match_training_rows
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -49,7 +49,7 @@ def fit_on_cluster(request: FitRequest, announce: Announce) -> FitOutcome:
         from dask import delayed
 
         await_workers(client)
-        like = table_schema(previous) if previous else None
+        like = file_schema_of(previous) if previous else None
         schema, input_summary, classes = client.submit(_read_first_file, request, like).result()
         if "text" in schema.features.values() or schema.sparse_width:
             raise ValueError("a cluster takes no free text or LIBSVM files; --ignore or --categories can name a column")
@@ -66,7 +66,9 @@ def fit_on_cluster(request: FitRequest, announce: Announce) -> FitOutcome:
         observer = TerminalObserver(request, _open_checkpoints(request, settings, schema))
         model = observer.fit("first", settings, Partitions(parts), previous).model
         # The count of threads suited this cluster's workers, so the model does not keep it.
-        model = replace(model, schema=with_file(model.schema, schema), parameters=model.parameters | {"n_jobs": None})
+        model = replace(
+            model, schema=with_file_format(model.schema, schema), parameters=model.parameters | {"n_jobs": None}
+        )
         outcome = FitOutcome(input_summary, model, previous, time.perf_counter() - started)
 
         test_rows = read_test(request, model)
@@ -102,8 +104,8 @@ def _connect(request: FitRequest) -> Iterator["Client"]:
 def _read_first_file(request: FitRequest, like: FileSchema | None) -> tuple[FileSchema, InputSummary, Array | None]:
     """The schema by which all the files are read, and the first file's summary and classes."""
     table = read_training(request.data, request.choices, request.reading, like)
-    schema, source = table.schema, f"the first of {counted(len(request.files), 'file')}"
-    target = f"{', '.join(map(plain, schema.targets))}: {schema.task}"
+    schema, source = table.schema, f"the first of {count_of(len(request.files), 'file')}"
+    target = f"{', '.join(map(printable, schema.targets))}: {schema.task}"
     summary = InputSummary(source, len(table.rows), len(schema.features), table.how, table.columns, target)
     one_class_each = schema.task.one_class_each and table.targets.width == 1
     classes = classes_of(table.targets.to_series())[0] if one_class_each else None
@@ -126,7 +128,7 @@ def _read_part(path: str, request: FitRequest, schema: FileSchema, text_labels: 
     if not schema.task.has_classes:
         return Part(table.features, column.to_numpy(), table.weights)
     if table.targets.width > 1:
-        return Part(table.features, indicators(table.targets, table.rows), table.weights)
+        return Part(table.features, label_indicators(table.targets, table.rows), table.weights)
     classes, labels = classes_of(column)
     if not text_labels and classes.dtype.kind in "OU":
         raise ValueError(f"{path}: its labels are words, such as {labels[0]!r}, and the first file's are not")
@@ -135,8 +137,8 @@ def _read_part(path: str, request: FitRequest, schema: FileSchema, text_labels: 
 
 
 def _seen_in_part(path: str, request: FitRequest, model: Model, test: FileRows) -> Array:
-    """`seen_in` for one training file, without its rows of weight 0."""
-    table = _read_table(path, request, table_schema(model))
+    """`match_training_rows` for one training file, without its rows of weight 0."""
+    table = _read_table(path, request, file_schema_of(model))
     if table.weights is not None:
         used = table.weights > 0
         table = replace(
@@ -147,8 +149,8 @@ def _seen_in_part(path: str, request: FitRequest, model: Model, test: FileRows) 
         )
     if table.rows.is_empty():
         return np.zeros(len(test.y), int)
-    y = right_answers(model.link, table.targets, table.rows)
-    return seen_in(FileRows(model.schema.encode(table.features), y, table.rows.to_numpy()), test)
+    y = encode_file_targets(model.link, table.targets, table.rows)
+    return match_training_rows(FileRows(model.schema.encode(table.features), y, table.rows.to_numpy()), test)
 
 
 def _open_checkpoints(request: FitRequest, settings: Settings, file: FileSchema) -> Checkpoints | None:

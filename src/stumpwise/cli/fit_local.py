@@ -1,7 +1,7 @@
 """`stumpwise fit` on one machine: read the file, have the library train and test, and gather the outcome.
 
 Start at `fit_locally`. Which models are trained is decided by `training.cross_validation.fit_and_test`, which asks
-`TerminalObserver.fit` for each of them. That is where the command calls `training.fit.fit`.
+`TerminalObserver.fit` for each of them. That is where the command calls `training.fit.fit_model`.
 """
 
 import json
@@ -31,32 +31,32 @@ from stumpwise.data.matrix import is_sparse
 from stumpwise.data.parsing import as_text
 from stumpwise.data.schema import Schema
 from stumpwise.export.model_file import from_document, read_document, save_model, to_document
-from stumpwise.inspection.formatting import counted, number, plain
-from stumpwise.io.batches import table_schema, with_file
-from stumpwise.io.cells import fold
+from stumpwise.inspection.formatting import count_of, format_number, printable
+from stumpwise.io.batches import file_schema_of, with_file_format
+from stumpwise.io.cells import normalised_name
 from stumpwise.io.model_files import load_model_or_card
-from stumpwise.io.open_file import blaming
+from stumpwise.io.open_file import errors_naming_file
 from stumpwise.io.options import Choices, FileSchema
-from stumpwise.io.targets import class_places, classes_of, indicators, right_answers, spellings
+from stumpwise.io.targets import class_places, classes_as_text, classes_of, encode_file_targets, label_indicators
 from stumpwise.io.training_table import TrainingTable, read_training
 from stumpwise.models.model import Model
 from stumpwise.models.tasks import REGRESSION
 from stumpwise.parameters import PARAMETERS, plain_parameters
 from stumpwise.runtime.types import Array
 from stumpwise.training.cross_validation import (
-    Observer,
-    Procedure,
-    Stage,
-    TestSplits,
-    Validation,
+    FitObserver,
+    FitStage,
+    OuterSplits,
+    TrainingProcedure,
+    ValidatedFit,
     fit_and_test,
     outer_splits,
 )
-from stumpwise.training.fit import AnySettings, Partitions, Result, common_settings, fit, prepare
-from stumpwise.training.leakage import overlap, seen_in
+from stumpwise.training.fit import AnySettings, FitResult, Partitions, common_settings, fit_model, prepare_problem
+from stumpwise.training.leakage import find_overlap, match_training_rows
 from stumpwise.training.mend import mend
 from stumpwise.training.search import SearchSettings
-from stumpwise.training.warm_start import UnrepresentativeRows, check_rows, starting_model
+from stumpwise.training.warm_start import UnrepresentativeRows, check_warm_start_rows, model_for_warm_start
 from stumpwise.tree.term_trees import model_of_terms
 
 Announce = Callable[[InputSummary], None]  # is told how the data was read, before training starts
@@ -123,7 +123,7 @@ def fit_locally(request: FitRequest, announce: Announce) -> FitOutcome:
 
     if not (request.test and test_rows):
         return outcome
-    seen = np.max([seen_in(rows, test_rows) for rows in (prepared.rows, prepared.cases) if rows], axis=0)
+    seen = np.max([match_training_rows(rows, test_rows) for rows in (prepared.rows, prepared.cases) if rows], axis=0)
     return with_test_file(outcome, request.test, test_rows, seen, prepared.group_names)
 
 
@@ -135,8 +135,8 @@ def _prepare_fit(request: FitRequest) -> PreparedFit:
     if choices.task is None and _only_for_regression(request.parameters):
         choices = replace(choices, task=REGRESSION)
     # A model that is continued says how to read the file.
-    table = read_training(request.data, choices, request.reading, table_schema(previous) if previous else None)
-    with blaming(request.data):
+    table = read_training(request.data, choices, request.reading, file_schema_of(previous) if previous else None)
+    with errors_naming_file(request.data):
         y, classes, class_spellings = _read_targets(table, previous)
     file = replace(table.schema, class_spellings=class_spellings) if class_spellings else table.schema
 
@@ -149,7 +149,7 @@ def _prepare_fit(request: FitRequest) -> PreparedFit:
     elif previous:
         _check_new_rows(request, settings, problem, previous)
     # The model records the file's format, so that other commands read their files the same way.
-    problem = replace(problem, schema=with_file(problem.schema, file))
+    problem = replace(problem, schema=with_file_format(problem.schema, file))
     if previous:  # the new rows may have brought new categories
         previous = replace(previous, schema=problem.schema)
 
@@ -174,7 +174,7 @@ def _prepare_fit(request: FitRequest) -> PreparedFit:
 
 def previous_model(request: FitRequest) -> Model | None:
     """The model of --continue, in a form that rounds can be added to."""
-    return starting_model(load_model_or_card(request.previous)) if request.previous else None
+    return model_for_warm_start(load_model_or_card(request.previous)) if request.previous else None
 
 
 def _only_for_regression(parameters: dict[str, object]) -> bool:
@@ -188,26 +188,26 @@ def _read_targets(table: TrainingTable, previous: Model | None) -> tuple[Array, 
     """Return y, the classes if y holds positions among them, and the file's spellings that differ from Python's."""
     column = table.targets.to_series()
     if previous:
-        y = right_answers(previous.link, table.targets, table.rows)
+        y = encode_file_targets(previous.link, table.targets, table.rows)
         return y, previous.link.classes if previous.link.task.one_class_each else None, {}
     if not table.schema.task.has_classes:
         return column.to_numpy(), None, {}
     if table.targets.width > 1:
-        return indicators(table.targets, table.rows), None, {}
+        return label_indicators(table.targets, table.rows), None, {}
     classes, labels = classes_of(column)
     if len(classes) == 1:
         raise ValueError(f"every row of the target {column.name!r} is {labels[0]!r}, so there is nothing to learn")
-    in_file = {usual: label for usual, label in zip(spellings(classes), labels, strict=True) if usual != label}
+    in_file = {usual: label for usual, label in zip(classes_as_text(classes), labels, strict=True) if usual != label}
     return class_places(column, classes).to_numpy(), classes, in_file
 
 
 def _make_problem(
     settings: AnySettings, table: TrainingTable, y: Array, classes: Array | None, previous: Model | None
 ) -> Problem:
-    """Encode the table with `training.fit.prepare`, as an estimator does with its X."""
+    """Encode the table with `training.fit.prepare_problem`, as an estimator does with its X."""
     text = [name for name, kind in table.schema.features.items() if kind == "text"]
     times = None if table.times is None else table.times.to_physical().to_numpy()
-    problem = prepare(
+    problem = prepare_problem(
         settings, table.features, y, table.weights, previous=previous, classes=classes, text_features=text,
         groups=table.groups, times=times,
     )  # fmt: skip
@@ -224,7 +224,7 @@ def _read_cases(request: FitRequest, path: str, like: FileSchema, model: Model) 
     """Read the rows of --mend. The schema is the model's, with any category that they bring."""
     choices = Choices(classes=request.choices.classes, drop_unlabelled=request.choices.drop_unlabelled)
     table = read_training(path, choices, request.reading, like)
-    with blaming(path):
+    with errors_naming_file(path):
         y, classes, _ = _read_targets(table, model)
     problem = _make_problem(Settings.for_task(like.task, {}), table, y, classes, model)
     return problem.schema, _numbered_rows(table, problem)
@@ -233,7 +233,7 @@ def _read_cases(request: FitRequest, path: str, like: FileSchema, model: Model) 
 def _check_new_rows(request: FitRequest, settings: AnySettings, problem: Problem, previous: Model) -> None:
     """Refuse rows that would damage a continued model, and say which command to give instead."""
     try:
-        check_rows(common_settings(settings), problem, previous)
+        check_warm_start_rows(common_settings(settings), problem, previous)
     except UnrepresentativeRows as error:
         command = f"fit OLD_ROWS --continue {request.previous} --mend {request.data}"
         advice = f" Put the old rows in DATA too, or to correct a few cases: {command}"
@@ -251,7 +251,7 @@ def _warn_of_near_spellings(problem: Problem, target: str) -> None:
         for value in values:
             if not isinstance(value, str) or len(value) <= 1:
                 continue
-            first = first_spellings.setdefault(fold(value).rstrip("."), value)
+            first = first_spellings.setdefault(normalised_name(value).rstrip("."), value)
             if first != value:
                 note(f"Warning: column {name!r} has both {first!r} and {value!r}, which count as different")
                 break
@@ -289,7 +289,9 @@ def _train_and_test(request: FitRequest, prepared: PreparedFit, outcome: FitOutc
     """Add to `outcome` the final model, and the held-out rows with the models that have not seen them."""
     observer = TerminalObserver(request, _open_checkpoints(request, prepared))
     threshold_by = (request.scoring or "cost") if request.threshold_option else None
-    procedure = Procedure(prepared.settings, prepared.previous, prepared.untrained.costs, threshold_by, observer)
+    procedure = TrainingProcedure(
+        prepared.settings, prepared.previous, prepared.untrained.costs, threshold_by, observer
+    )
     plan = _plan_splits(request, prepared, procedure.seed)
     validation = fit_and_test(procedure, prepared.problem, plan, both_views=not request.test)
     final = validation.final
@@ -300,7 +302,7 @@ def _train_and_test(request: FitRequest, prepared: PreparedFit, outcome: FitOutc
     return _with_held_out_rows(outcome, request, prepared, plan, validation, procedure.seed)
 
 
-_PROGRESS_TITLES: dict[Stage, str] = {
+_PROGRESS_TITLES: dict[FitStage, str] = {
     "final": "On all rows",
     "refit": "Training on all rows",
     "threshold": "Choosing a threshold",
@@ -308,13 +310,15 @@ _PROGRESS_TITLES: dict[Stage, str] = {
 }
 
 
-class TerminalObserver(Observer):
+class TerminalObserver(FitObserver):
     """Runs each of a command's fits: it shows the progress, keeps the checkpoints, and asks what to do at Ctrl-C."""
 
     def __init__(self, request: FitRequest, checkpoints: "Checkpoints | None") -> None:
         self._request, self._checkpoints, self._folds = request, checkpoints, count(1)
 
-    def fit(self, stage: Stage, settings: AnySettings, rows: Problem | Partitions, previous: Model | None) -> Result:
+    def fit(
+        self, stage: FitStage, settings: AnySettings, rows: Problem | Partitions, previous: Model | None
+    ) -> FitResult:
         title, limit = "Training", None
         if searches := isinstance(settings, SearchSettings):
             title, limit = "Trying settings", settings.time_limit
@@ -325,18 +329,18 @@ class TerminalObserver(Observer):
         else:
             title = _PROGRESS_TITLES.get(stage, title)
         with showing_progress(title, self._request.verbose, in_percent=searches, limit=limit) as progress:
-            train = partial(fit, settings, rows, previous=previous, progress=progress)  # `training.fit.fit`
+            train = partial(fit_model, settings, rows, previous=previous, progress=progress)
             if self._checkpoints and isinstance(settings, Settings):
-                return Result(self._checkpoints.next_model(train), settings)
+                return FitResult(self._checkpoints.next_model(train), settings)
             return train()
 
-    def keeps_model(self, stage: Stage) -> bool:
+    def keeps_model(self, stage: FitStage) -> bool:
         if stage == "refit":
             return wants_to_keep("the model that was trained without the test rows")
         return wants_to_keep("the best model so far")
 
 
-def _plan_splits(request: FitRequest, prepared: PreparedFit, seed: int) -> TestSplits | None:
+def _plan_splits(request: FitRequest, prepared: PreparedFit, seed: int) -> OuterSplits | None:
     """Choose the rows to hold out, and warn where the score will not be all that it seems. None if there are none."""
     n_rows, grouped = len(prepared.rows.y), bool(request.choices.group)
     plan = outer_splits(prepared.problem, prepared.test_share, request.cv, seed, grouped)
@@ -350,11 +354,11 @@ def _plan_splits(request: FitRequest, prepared: PreparedFit, seed: int) -> TestS
         n_unscored = n_rows - len(plan.splits[0][0]) - sum(map(len, plan.parts))
         if n_unscored:
             group = " or its group" if grouped else ""
-            note(f"Not scored: {counted(n_unscored, 'later row')}, which repeat an earlier row{group}.")
+            note(f"Not scored: {count_of(n_unscored, 'later row')}, which repeat an earlier row{group}.")
     return plan
 
 
-def _search_choice(result: Result, seed: int | None) -> SearchChoice | None:
+def _search_choice(result: FitResult, seed: int | None) -> SearchChoice | None:
     """What the search chose, if there was one, and the options that give the same model without it."""
     if not result.selection:
         return None
@@ -381,7 +385,12 @@ _AS_DUPLICATES = "if identical rows are duplicates, which new rows will not repe
 
 
 def _with_held_out_rows(
-    outcome: FitOutcome, request: FitRequest, prepared: PreparedFit, plan: TestSplits, validation: Validation, seed: int
+    outcome: FitOutcome,
+    request: FitRequest,
+    prepared: PreparedFit,
+    plan: OuterSplits,
+    validation: ValidatedFit,
+    seed: int,
 ) -> FitOutcome:
     rows, last = prepared.rows, validation.tested[-1]
     source = _held_out_source(request, prepared, plan, seed)
@@ -399,13 +408,13 @@ def _with_held_out_rows(
     return replace(outcome, test=test, scored=parts or [test], source=source, parts=parts if len(parts) > 1 else ())
 
 
-def _held_out_source(request: FitRequest, prepared: PreparedFit, plan: TestSplits, seed: int) -> str:
+def _held_out_source(request: FitRequest, prepared: PreparedFit, plan: OuterSplits, seed: int) -> str:
     """Where the scored rows came from, in words."""
     times, held = prepared.times, plan.splits[0][1]
     if times is not None:
         if request.cv:
-            return f"in {request.cv} periods of {plain(times.name)}, each scored by a model of the earlier rows"
-        return f"held out (the latest: {plain(times.name)} {_time_span(times[held])})"
+            return f"in {request.cv} periods of {printable(times.name)}, each scored by a model of the earlier rows"
+        return f"held out (the latest: {printable(times.name)} {_time_span(times[held])})"
     how = f"whole groups, seed {seed}" if request.choices.group else f"seed {seed}"
     if request.cv:
         return f"in {request.cv} folds ({how})"
@@ -414,7 +423,7 @@ def _held_out_source(request: FitRequest, prepared: PreparedFit, plan: TestSplit
     return f"held out ({share}, {how})"
 
 
-def _part_titles(request: FitRequest, prepared: PreparedFit, plan: TestSplits) -> list[str]:
+def _part_titles(request: FitRequest, prepared: PreparedFit, plan: OuterSplits) -> list[str]:
     if prepared.times is not None:
         return [_time_span(prepared.times[rows]) for rows in plan.parts]
     return [f"{'fold' if request.cv else 'part'} {k + 1}" for k in range(len(plan.parts))]
@@ -423,7 +432,7 @@ def _part_titles(request: FitRequest, prepared: PreparedFit, plan: TestSplits) -
 def _time_span(times: pl.Series) -> str:
     """The first and the last time in words, or only one if they are the same."""
     ends = times.sort()[[0, -1]]
-    words = [number(end) if isinstance(end, float) else str(end).removesuffix(" 00:00:00") for end in ends]
+    words = [format_number(end) if isinstance(end, float) else str(end).removesuffix(" 00:00:00") for end in ends]
     return " to ".join(dict.fromkeys(words))
 
 
@@ -446,7 +455,9 @@ def read_test(request: FitRequest, model: Model, group_names: pl.Series | None =
 def with_test_file(
     outcome: FitOutcome, path: str, rows: FileRows, seen: Array, groups: pl.Series | None = None
 ) -> FitOutcome:
-    """Make the rows of --test the ones to score. `seen` is from `seen_in`, and `groups` are the training rows'.
+    """Make the rows of --test the ones to score.
+
+    `seen` is from `match_training_rows`, and `groups` are the training rows'.
 
     Rows that are certainly training rows, or belong to a training group, are counted and left out. Those that only
     might be are scored, and a second score is given without them.
@@ -454,7 +465,7 @@ def with_test_file(
     in_groups = None
     if groups is not None and rows.kept is not None:
         in_groups = as_text(rows.kept.to_series()).is_in(groups.unique().implode()).fill_null(False).to_numpy()
-    known, doubtful = overlap(rows.X, seen, in_groups)
+    known, doubtful = find_overlap(rows.X, seen, in_groups)
     rows = rows._replace(kept=None)
     outcome = replace(outcome, test=None, scored=(), source="", n_seen=int(known.sum()))
     if not known.all():
@@ -491,7 +502,7 @@ class Checkpoints:
         if self._path.exists():
             self._read()
 
-    def next_model(self, train: Callable[..., Result]) -> Model:
+    def next_model(self, train: Callable[..., FitResult]) -> Model:
         """The run's next model, with only the training that the file lacks. `train` has its settings and rows."""
         self._n_started += 1
         if self._n_started <= len(self._finished):
@@ -526,7 +537,7 @@ class Checkpoints:
             return
         state = {"run": self._run, "finished": self._finished}
         model = so_far()
-        save_model(replace(model, schema=with_file(model.schema, self._file)), self._path, checkpoint=state)
+        save_model(replace(model, schema=with_file_format(model.schema, self._file)), self._path, checkpoint=state)
         self._due = time.monotonic() + max(LEAST_INTERVAL, (time.monotonic() - started) / SAVING_SHARE)
 
 
@@ -537,7 +548,7 @@ def _open_checkpoints(request: FitRequest, prepared: PreparedFit) -> Checkpoints
     choices = request.choices
     splitting = [request.cv or prepared.test_share, choices.group, choices.order, request.threshold_option]
     run = _fingerprint(prepared.settings, prepared.problem, prepared.previous, splitting)
-    return Checkpoints(request.checkpoint, run, table_schema(prepared.untrained))
+    return Checkpoints(request.checkpoint, run, file_schema_of(prepared.untrained))
 
 
 def _fingerprint(settings: Settings, problem: Problem, previous: Model | None, splitting: object) -> int:

@@ -13,11 +13,11 @@ from stumpwise.cli.options import CARD_PARAMETERS, NO_SEARCH_PARAMETERS, SHARED_
 from stumpwise.cli.tables import spell_classes
 from stumpwise.io.cells import find_columns, listing
 from stumpwise.io.options import Choices, FileSchema, ReadOptions
-from stumpwise.io.targets import by_class, class_places
+from stumpwise.io.targets import class_places, values_by_class
 from stumpwise.models.model import Model
 from stumpwise.runtime.types import Array
 from stumpwise.training.fit import AnySettings
-from stumpwise.training.search import SearchSettings, starting_settings
+from stumpwise.training.search import SearchSettings, search_base_settings
 from stumpwise.training.warm_start import inherited_settings
 
 TEST_SIZE = 0.2
@@ -207,7 +207,7 @@ def _given(options: Mapping[str, object]) -> list[str]:
 
 
 def settings_for(request: FitRequest, file: FileSchema, classes: Array | None, previous: Model | None) -> AnySettings:
-    """The settings for `training.fit.fit`, whose type says what to train: a card, an additive model, trees or a search.
+    """The settings for `fit_model`, whose type says what to train: a card, an additive model, trees or a search.
 
     `classes` is None for regression and for many labels. `previous` is the model of --continue.
     """
@@ -219,13 +219,13 @@ def settings_for(request: FitRequest, file: FileSchema, classes: Array | None, p
     # Unlike an estimator, the command always has a seed, so that running it again gives the same model.
     given: dict[str, Any] = request.parameters | {"random_state": seed or 0}
     if isinstance(weights := given.get("class_weight"), dict) and classes is not None:
-        given["class_weight"] = by_class(weights, classes, "--class-weight")
+        given["class_weight"] = values_by_class(weights, classes, "--class-weight")
     if previous:
         return inherited_settings(previous, given)
     if request.no_search_because:
         return Settings.for_task(file.task, given)
     # The parameters that the user set stay fixed, and the search chooses the rest.
-    return SearchSettings(starting_settings(file.task, given), tuple(request.parameters), request.time_limit)
+    return SearchSettings(search_base_settings(file.task, given), tuple(request.parameters), request.time_limit)
 
 
 def _additive_settings(request: FitRequest, file: FileSchema, classes: Array | None) -> AdditiveSettings | CardSettings:

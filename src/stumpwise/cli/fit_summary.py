@@ -22,17 +22,17 @@ from stumpwise.cli.metrics_text import (
     threshold_text,
 )
 from stumpwise.cli.tables import FileRows, label_spellings
-from stumpwise.inspection.formatting import aligned, counted, listing, number, plain, reads_as_curves
+from stumpwise.inspection.formatting import align_table, count_of, format_number, join_names, printable, reads_as_curves
 from stumpwise.inspection.importance import Ranked, importance
-from stumpwise.inspection.rules import Describer, alphas, rules, strengths
-from stumpwise.inspection.terms import description
+from stumpwise.inspection.rules import LearnerDescriber, alphas, learner_strengths, rules
+from stumpwise.inspection.terms import describe_additive_model
 from stumpwise.io.options import Column
 from stumpwise.models.model import STOP_REASONS, Model
 from stumpwise.parameters import plain_parameters
 from stumpwise.runtime.types import Array
-from stumpwise.training.evaluation import Score, brief_score, score, spread
+from stumpwise.training.evaluation import Measures, brief_measures, measure_parts, measure_spread
 from stumpwise.training.leakage import Leak, find_leak
-from stumpwise.training.mend import Mended
+from stumpwise.training.mend import MendResult
 from stumpwise.training.warm_start import rows_trained_on
 from stumpwise.tree.forest import Forest, Tree
 
@@ -58,12 +58,12 @@ _KINDS = {
 def target_text(model: Model, name: str, y: Array) -> str:
     """The task, with the range of the target or the rows of each class."""
     if not model.link.task.has_classes:
-        return f"{plain(name)}: regression, from {number(y.min())} to {number(y.max())}"
+        return f"{printable(name)}: regression, from {format_number(y.min())} to {format_number(y.max())}"
     counts = y.sum(axis=0) if y.ndim == 2 else np.bincount(y, minlength=len(model.link.classes))
-    sizes = listing(
-        [f"{plain(label)} ({n:,})" for label, n in zip(label_spellings(model), counts, strict=True)], _LISTED
+    sizes = join_names(
+        [f"{printable(label)} ({n:,})" for label, n in zip(label_spellings(model), counts, strict=True)], _LISTED
     )
-    return f"{len(counts)} labels: {sizes}" if y.ndim == 2 else f"{plain(name)}: classification into {sizes}"
+    return f"{len(counts)} labels: {sizes}" if y.ndim == 2 else f"{printable(name)}: classification into {sizes}"
 
 
 @dataclass(frozen=True)
@@ -82,43 +82,45 @@ class InputSummary:
     ordered_by: str | None = None
 
     def _title(self, column: Column) -> str:
-        words = f" ({counted(self.words[column.name], 'word')})" if column.name in self.words else ""
-        return plain(column.name) + words
+        words = f" ({count_of(self.words[column.name], 'word')})" if column.name in self.words else ""
+        return printable(column.name) + words
 
     def text(self) -> str:
         lines = []
 
         def add(title: str, names: Sequence[str], remark: str = "") -> None:
             if names:
-                lines.append([f"  {title}", listing(names, _LISTED) + remark])
+                lines.append([f"  {title}", join_names(names, _LISTED) + remark])
 
         features = [column for column in self.columns if column.role == "feature"]
         for kind, title in _KINDS.items():
             add(title, [self._title(column) for column in features if column.kind == kind])
         if not features:
-            add("numbers", [counted(self.n_features, "sparse column")])
-        add("missing", [f"{plain(c.name)} ({c.missing:,})" for c in features if c.missing] or ["none"])
+            add("numbers", [count_of(self.n_features, "sparse column")])
+        add("missing", [f"{printable(c.name)} ({c.missing:,})" for c in features if c.missing] or ["none"])
         add(
             "left out",
-            [plain(c.name) for c in self.columns if c.kind == "identifier"],
+            [printable(c.name) for c in self.columns if c.kind == "identifier"],
             ": identifiers or row numbers; to learn from one, give it to --keep",
         )
-        add("left out", [plain(column.name) for column in self.columns if column.kind == "empty"], ": empty")
-        add("ignored", [plain(column.name) for column in self.columns if column.role == "ignored"])
-        add("weights", [plain(column.name) for column in self.columns if column.role == "weight"])
-        add("left out", [plain(c.name) for c in self.columns if c.role == "group"], ": the groups; --keep overrides")
+        add("left out", [printable(column.name) for column in self.columns if column.kind == "empty"], ": empty")
+        add("ignored", [printable(column.name) for column in self.columns if column.role == "ignored"])
+        add("weights", [printable(column.name) for column in self.columns if column.role == "weight"])
+        add(
+            "left out", [printable(c.name) for c in self.columns if c.role == "group"], ": the groups; --keep overrides"
+        )
         if self.ordered_by:
-            add("order", [plain(self.ordered_by)], ": every split trains on earlier rows than it scores")
+            add("order", [printable(self.ordered_by)], ": every split trains on earlier rows than it scores")
         if self.n_together:
-            shared = " or ".join([*map(plain, self.grouped_by), "all values"])
+            shared = " or ".join([*map(printable, self.grouped_by), "all values"])
             add("together", [f"{self.n_together:,} rows that share {shared} with another"], ": no split parts them")
         add("target", [self.target])
         # A phrase that says what to give tells of a choice that could have gone the other way.
         doubts = [phrase for phrase in self.how if ", give " in phrase]
-        lines += [["  check", plain(phrase)] for phrase in doubts]
+        lines += [["  check", printable(phrase)] for phrase in doubts]
         how = ", ".join(phrase for phrase in self.how if phrase not in doubts)
-        size = f"{counted(self.n_rows, 'row')} and {counted(self.n_features, 'feature')}"
-        return f"Read {self.source}: {size} ({how})\n{aligned(lines, '<')}"
+        size = f"{count_of(self.n_rows, 'row')} and {count_of(self.n_features, 'feature')}"
+        return f"Read {self.source}: {size} ({how})\n{align_table(lines, '<')}"
 
     def data(self) -> dict[str, object]:
         return {
@@ -152,7 +154,7 @@ class SearchChoice(NamedTuple):
 class Correction(NamedTuple):
     """What --mend did, and to which rows."""
 
-    mended: Mended
+    mended: MendResult
     cases: FileRows
 
 
@@ -199,11 +201,11 @@ class FitSummary:
     def __init__(self, outcome: FitOutcome) -> None:
         self._outcome, names = outcome, label_spellings(outcome.model)
 
-        def pooled(parts: Sequence[TestSet], model: Model | None = None) -> Score | None:
+        def pooled(parts: Sequence[TestSet], model: Model | None = None) -> Measures | None:
             """One score for all these rows, each predicted by `model` or else by its own set's. None without rows."""
-            return score([(model or part.model, part.rows) for part in parts], names)
+            return measure_parts([(model or part.model, part.rows) for part in parts], names)
 
-        self._training_score = brief_score(outcome.model, outcome.training) if outcome.training else None
+        self._training_score = brief_measures(outcome.model, outcome.training) if outcome.training else None
         self._test_score = pooled(outcome.scored)
         self._score_before = pooled(outcome.scored, outcome.previous) if outcome.previous else None
         # The folds have a score of their own only if --test has taken the main one.
@@ -212,9 +214,9 @@ class FitSummary:
             self._folds_score = pooled(outcome.parts)
         by_part = [(part.source, own) for part in outcome.parts if (own := pooled([part]))]
         whole = self._folds_score or self._test_score
-        self._spread = spread(by_part, whole) if by_part and whole else None
+        self._spread = measure_spread(by_part, whole) if by_part and whole else None
         other = outcome.other_test
-        self._other_score = brief_score(other.model, other.rows) if other and len(other.rows.y) else None
+        self._other_score = brief_measures(other.model, other.rows) if other and len(other.rows.y) else None
 
         # A correction's votes are not earned by removing loss, and a user's own learner has no splits to read.
         has_ranking = isinstance(outcome.model.learners, Forest) and not outcome.correction
@@ -309,7 +311,7 @@ class FitSummary:
         groups = " or rows of their groups" if outcome.grouped else ""
         if outcome.n_seen and outcome.test:
             parts.append(
-                f"The test file has {counted(outcome.n_seen, 'training row')}{groups}, which the score leaves out."
+                f"The test file has {count_of(outcome.n_seen, 'training row')}{groups}, which the score leaves out."
             )
         elif outcome.n_seen:
             parts.append(f"There is no test score: the test file has only training rows{groups} ({outcome.n_seen:,}).")
@@ -328,12 +330,12 @@ class FitSummary:
     def _training_score_text(self) -> str:
         outcome = self._outcome
         if not self._training_score:
-            line = f"It was trained on {counted(round(rows_trained_on(outcome.model)), 'row')}"
+            line = f"It was trained on {count_of(round(rows_trained_on(outcome.model)), 'row')}"
             return f"{line}." if outcome.test else f"{line}, and not tested; give --test FILE."
         n_rows = self._training_score["rows"]
         if outcome.interrupted:
-            return f"On all {counted(n_rows, 'row')}: {headline(self._training_score)}"
-        line = f"On its {counted(n_rows, 'training row')}: {headline(self._training_score)}"
+            return f"On all {count_of(n_rows, 'row')}: {headline(self._training_score)}"
+        line = f"On its {count_of(n_rows, 'training row')}: {headline(self._training_score)}"
         if outcome.refitted:
             return f"After the test, the model was refitted on all rows; its columns and rules are the refit's.\n{line}"
         if outcome.test or outcome.parts:
@@ -361,39 +363,39 @@ def _saved_parameters(model: Model) -> dict[str, object]:
 def _model_text(model: Model, previous: Model | None) -> str:
     """What the model consists of, in words that follow "Trained"."""
     if not model.n_rounds:
-        return f"{description(model)},"
+        return f"{describe_additive_model(model)},"
     algorithm = model.link.algorithm.name
     if previous:
-        return f"{counted(model.n_rounds, 'round')} ({model.n_rounds - previous.n_rounds:,} new) of {algorithm}"
+        return f"{count_of(model.n_rounds, 'round')} ({model.n_rounds - previous.n_rounds:,} new) of {algorithm}"
     if not model.terms:
-        return f"{counted(model.n_rounds, 'round')} of {algorithm}"
-    terms, share = f"an additive model of {counted(len(model.terms), 'term')}", model.parameters["additive_share"]
-    return f"a blend of {terms} ({share:.0%}) and {counted(model.n_rounds, 'round')} of {algorithm}"
+        return f"{count_of(model.n_rounds, 'round')} of {algorithm}"
+    terms, share = f"an additive model of {count_of(len(model.terms), 'term')}", model.parameters["additive_share"]
+    return f"a blend of {terms} ({share:.0%}) and {count_of(model.n_rounds, 'round')} of {algorithm}"
 
 
 def _mended_text(correction: Correction, seconds: float) -> str:
     mended, cases = correction
     left = len(mended.contradicted)  # the cases that are still wrong
     lines = [
-        f"Mended in {seconds:.2f} s: of {counted(len(cases.y), 'case')}, the model had {mended.wrong:,} wrong, "
+        f"Mended in {seconds:.2f} s: of {count_of(len(cases.y), 'case')}, the model had {mended.wrong:,} wrong, "
         f"and now has {left:,}"
     ]
     if mended.segments:
         lines.append(
-            f"  {mended.in_segments:,} lie in {counted(mended.segments, 'segment')}, where new rows are corrected too"
+            f"  {mended.in_segments:,} lie in {count_of(mended.segments, 'segment')}, where new rows are corrected too"
         )
     if (alone := mended.wrong - mended.in_segments - left) > 0:
         lines.append(f"  {alone:,} were corrected one by one")
     if left:
-        numbers = listing([str(number) for number in cases.numbers[mended.contradicted]], _LISTED)
+        numbers = join_names([str(number) for number in cases.numbers[mended.contradicted]], _LISTED)
         lines.append(f"  row(s) {numbers} stay wrong: an identical row has another answer; correct or remove that row")
     return "\n".join(lines)
 
 
-def _other_score_text(other: TestSet, found: Score | None) -> str:
+def _other_score_text(other: TestSet, found: Measures | None) -> str:
     if not found:
         return f"{other.source}: no other row is left to score"
-    return f"{other.source}: on {counted(found['rows'], 'row')}, {headline(found)}"
+    return f"{other.source}: on {count_of(found['rows'], 'row')}, {headline(found)}"
 
 
 def _importance_text(ranking: list[Ranked]) -> str:
@@ -403,8 +405,8 @@ def _importance_text(ranking: list[Ranked]) -> str:
     shown = ranking if len(ranking) <= _SHOWN_COLUMNS + 1 else ranking[:_SHOWN_COLUMNS]
     rows = [["", entry.name, f"{entry.share:.1%}", "#" * round(_FULL_BAR * entry.share)] for entry in shown]
     if rest := ranking[len(shown) :]:
-        rows.append(["", counted(len(rest), "other"), f"{sum(entry.share for entry in rest):.1%}", ""])
-    return f"What it relies on, by share of the training loss removed:\n{aligned(rows, '<<><')}"
+        rows.append(["", count_of(len(rest), "other"), f"{sum(entry.share for entry in rest):.1%}", ""])
+    return f"What it relies on, by share of the training loss removed:\n{align_table(rows, '<<><')}"
 
 
 def _leak_text(leak: Leak) -> str:
@@ -445,7 +447,7 @@ def _every_round_text(model: Model) -> str:
     heading = (
         f"Each round's rule, its weighted error ε and its weight α. {model.link.algorithm.voting_note(model.link)}"
     )
-    return f"{heading}\n{aligned([['round', 'ε', 'α', 'rule'], *rows], '>>><')}"
+    return f"{heading}\n{align_table([['round', 'ε', 'α', 'rule'], *rows], '>>><')}"
 
 
 def _stump_key(stump: Tree, voting: bool) -> tuple[object, ...]:
@@ -481,15 +483,15 @@ def merge_stumps(model: Model) -> tuple[Model, list[int]]:
 
 def _strongest_stumps_text(model: Model) -> str:
     merged, repeats = merge_stumps(model)
-    describer, alpha = Describer(merged), alphas(merged)
-    shown = np.argsort(-strengths(merged), kind="stable")[:_STRONGEST].tolist()
+    describer, alpha = LearnerDescriber(merged), alphas(merged)
+    shown = np.argsort(-learner_strengths(merged), kind="stable")[:_STRONGEST].tolist()
     if alpha is None:
         rows = [[f"{repeats[k]:,}", describer.text(k)] for k in shown]
-        table = aligned([["rounds", "rule"], *rows], "><")
+        table = align_table([["rounds", "rule"], *rows], "><")
     else:
         rows = [[f"{repeats[k]:,}", f"{alpha[k]:.4f}", describer.text(k)] for k in shown]
-        table = aligned([["rounds", "α", "rule"], *rows], ">><")
-    which = counted(len(repeats), "rule")
+        table = align_table([["rounds", "α", "rule"], *rows], ">><")
+    which = count_of(len(repeats), "rule")
     if len(shown) < len(repeats):
         which = f"The {len(shown)} strongest of {which}"
     return f"{which}, with repeats added up. A missing value fails every test.\n{table}"

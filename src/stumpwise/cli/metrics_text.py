@@ -1,14 +1,14 @@
-"""A model's scores as text, for `fit` and `evaluate`. A `Score` is the plain data that --json prints."""
+"""A model's scores as text, for `fit` and `evaluate`. `Measures` is the plain data that --json prints."""
 
 import math
 from collections.abc import Mapping
 from typing import Any
 
 from stumpwise.cli.tables import label_spellings
-from stumpwise.inspection.formatting import aligned, counted, listing, plain
-from stumpwise.io.targets import by_class
+from stumpwise.inspection.formatting import align_table, count_of, join_names, printable
+from stumpwise.io.targets import values_by_class
 from stumpwise.models.model import Model
-from stumpwise.training.evaluation import Score
+from stumpwise.training.evaluation import Measures
 
 _WIDEST_CONFUSION = 30  # classes
 _MEASURE_NAMES = {  # those that follow the headline, in this order
@@ -43,21 +43,21 @@ def class_costs(given: Mapping[str, float] | None, model: Model) -> tuple[float,
         raise ValueError(f"--cost needs one class for each row, and this is {model.link.task.name}")
     if not all(0 < cost < math.inf for cost in given.values()):
         raise ValueError("--cost takes numbers above 0")
-    costs = by_class(given, model.link.classes, "--cost")
+    costs = values_by_class(given, model.link.classes, "--cost")
     return tuple(costs.get(label, 1.0) for label in model.link.classes.tolist())
 
 
-def headline(score: Score) -> str:
+def headline(score: Measures) -> str:
     if _is_regression(score):
         return f"R² {_figure(score['r2'])}, RMSE {score['rmse']:.6g}"
     return f"{score['right']:,} right, {score['wrong']:,} wrong, accuracy {score['accuracy']:.2%}"
 
 
-def overall_text(score: Score, source: str) -> str:
+def overall_text(score: Measures, source: str) -> str:
     """The headline, the baseline and the other measures. `source` says where the rows came from."""
     strictness = " (a row is right if all its labels are)" if "hamming_loss" in score else ""
     lines = [
-        f"On {counted(score['rows'], 'row')} {source}: {headline(score)}{strictness}",
+        f"On {count_of(score['rows'], 'row')} {source}: {headline(score)}{strictness}",
         f"baseline: {_baseline_text(score)}",
     ]
     if "cost" in score:
@@ -68,7 +68,7 @@ def overall_text(score: Score, source: str) -> str:
     return "\n  ".join(lines)
 
 
-def class_tables(score: Score) -> list[str]:
+def class_tables(score: Measures) -> list[str]:
     """The confusion matrix and the measures of each class or label, as far as the task has them."""
     tables = []
     if "confusion" in score:
@@ -82,23 +82,25 @@ def threshold_text(model: Model) -> str:
     """The model's threshold as a sentence, or nothing if it has none."""
     if (threshold := model.link.threshold) is None:
         return ""
-    return f"It answers {plain(label_spellings(model)[1])} where the probability of that is {threshold:.10g} or more."
+    return (
+        f"It answers {printable(label_spellings(model)[1])} where the probability of that is {threshold:.10g} or more."
+    )
 
 
 def spread_text(spread: Mapping[str, Any]) -> str:
-    """A table of the scores by fold, period or part, from `training.evaluation.spread`."""
+    """A table of the scores by fold, period or part, from `training.evaluation.measure_spread`."""
     keys = list(spread["mean"])
 
-    def cells(measures: Score) -> list[str]:
+    def cells(measures: Measures) -> list[str]:
         return [_figure(measures[key], _SPREAD_COLUMNS[key][1]) for key in keys]
 
     rows = [["", "rows", *(_SPREAD_COLUMNS[key][0] for key in keys)]]
     rows += [[part["part"], f"{part['rows']:,}", *cells(part)] for part in spread["parts"]]
     rows += [["mean", "", *cells(spread["mean"])], ["standard deviation", "", *cells(spread["std"])]]
-    return aligned(rows, "<>")
+    return align_table(rows, "<>")
 
 
-def comparison_text(before: Score, now: Score) -> str:
+def comparison_text(before: Measures, now: Measures) -> str:
     """The scores before and after --continue.
 
     AUC and log loss are shown because more rounds can leave the accuracy as it was and yet spoil the probabilities.
@@ -108,7 +110,7 @@ def comparison_text(before: Score, now: Score) -> str:
     return f"The earlier model, on the same rows: {headline(before)}\n  {', '.join(pairs)}"
 
 
-def _is_regression(score: Score) -> bool:
+def _is_regression(score: Measures) -> bool:
     return "r2" in score
 
 
@@ -117,44 +119,44 @@ def _figure(value: float | None, form: str = ".4f") -> str:
     return "-" if value is None else format(value, form)
 
 
-def _measure(score: Score, key: str) -> str:
+def _measure(score: Measures, key: str) -> str:
     """Errors of regression are in the target's unit, so they get significant digits instead of decimal places."""
     return _figure(score[key], ".6g" if _is_regression(score) else ".4f")
 
 
-def _baseline_text(score: Score) -> str:
+def _baseline_text(score: Measures) -> str:
     """The score of the one constant prediction that suits these rows best."""
     baseline = score["baseline"]
     if _is_regression(score):
         return f"always answering the mean, {baseline['answer']:.6g}, gives R² 0, RMSE {baseline['rmse']:.6g}"
     measures = f"accuracy {baseline['accuracy']:.2%}, log loss {baseline['log_loss']:.4f}"
-    return f"always answering {plain(baseline['answer'])} gives {measures}"
+    return f"always answering {printable(baseline['answer'])} gives {measures}"
 
 
-def _cost_text(score: Score) -> str:
-    costs = listing([f"{cost:g} on {plain(label)}" for label, cost in score["costs"].items()], 4)
-    others = [f"{score['baseline']['cost']:.4g} for always answering {plain(score['baseline']['cheapest'])}"]
+def _cost_text(score: Measures) -> str:
+    costs = join_names([f"{cost:g} on {printable(label)}" for label, cost in score["costs"].items()], 4)
+    others = [f"{score['baseline']['cost']:.4g} for always answering {printable(score['baseline']['cheapest'])}"]
     if score["cost_without_threshold"] != score["cost"]:
         others.insert(0, f"{score['cost_without_threshold']:.4g} without the threshold")
     return f"cost {score['cost']:.4g} a row, against {' and '.join(others)} (a mistake costs {costs})"
 
 
-def _rarer_class_text(entry: Score) -> str:
+def _rarer_class_text(entry: Measures) -> str:
     precision, recall, f1 = (_figure(entry[key]) for key in ("precision", "recall", "f1"))
-    return f"for the rarer class, {plain(entry['label'])}: precision {precision}, recall {recall}, F1 {f1}"
+    return f"for the rarer class, {printable(entry['label'])}: precision {precision}, recall {recall}, F1 {f1}"
 
 
-def _confusion_table(score: Score) -> str:
-    labels = [plain(entry["label"]) for entry in score["classes"]]
+def _confusion_table(score: Measures) -> str:
+    labels = [printable(entry["label"]) for entry in score["classes"]]
     if len(labels) > _WIDEST_CONFUSION:
         return f"The confusion matrix of {len(labels):,} classes is too wide to show; --json has it."
     rows = [[label, *map(str, counts)] for label, counts in zip(labels, score["confusion"], strict=True)]
-    return aligned([["true \\ predicted", *labels], *rows], "<>")
+    return align_table([["true \\ predicted", *labels], *rows], "<>")
 
 
-def _per_class_table(score: Score) -> str:
+def _per_class_table(score: Measures) -> str:
     rows = [["class" if "confusion" in score else "label", "precision", "recall", "F1", "AUC", "support"]]
     for entry in score["classes"]:
         figures = [_figure(entry[key]) for key in ("precision", "recall", "f1", "auc")]
-        rows.append([plain(entry["label"]), *figures, f"{entry['support']:,}"])
-    return aligned(rows, "<>")
+        rows.append([printable(entry["label"]), *figures, f"{entry['support']:,}"])
+    return align_table(rows, "<>")

@@ -13,13 +13,13 @@ import polars as pl
 
 from stumpwise.additive.card import Card, point_columns
 from stumpwise.cli.console import note
-from stumpwise.data.matrix import Matrix, is_sparse, stacked
-from stumpwise.data.schema import FileFormat, describe_lost, lost_columns
-from stumpwise.io.batches import Batch, read_batches, table_schema
+from stumpwise.data.matrix import Matrix, is_sparse, stack_rows
+from stumpwise.data.schema import FileFormat, describe_mostly_missing, mostly_missing_columns
+from stumpwise.io.batches import Batch, file_schema_of, read_batches
 from stumpwise.io.cells import listing
-from stumpwise.io.open_file import blaming
+from stumpwise.io.open_file import errors_naming_file
 from stumpwise.io.options import ReadOptions
-from stumpwise.io.targets import class_places, right_answers, spellings
+from stumpwise.io.targets import class_places, classes_as_text, encode_file_targets
 from stumpwise.models.model import Model
 from stumpwise.runtime.types import Array
 from stumpwise.tree.predictor import Predictor
@@ -53,7 +53,7 @@ class RowOptions(TypedDict, total=False):
 def spell_classes(classes: Array, file: FileFormat | None) -> list[str]:
     """The classes as text, as the training file wrote them: "+1" for the class 1, if that is what the file had."""
     in_file = file.class_spellings if file else {}
-    return [in_file.get(label, label) for label in spellings(classes)]
+    return [in_file.get(label, label) for label in classes_as_text(classes)]
 
 
 def label_spellings(model: Model) -> list[str]:
@@ -93,7 +93,7 @@ def read_rows(
     warnings = _FileWarnings(model)
     for batch in read_batches(
         path,
-        table_schema(model),
+        file_schema_of(model),
         reading,
         n_targets=n_targets,
         target=target,
@@ -106,11 +106,11 @@ def read_rows(
         if drop_unknown:
             batch = _drop_unknown_labels(batch, model, warnings.unknown_labels)
         if len(batch.rows):
-            with blaming(path):
+            with errors_naming_file(path):
                 if batch.targets is None:
                     y = np.empty(0)
                 else:
-                    y = right_answers(model.link, batch.targets, batch.rows, advice)
+                    y = encode_file_targets(model.link, batch.targets, batch.rows, advice)
                 X = model.schema.encode(batch.features)
             warnings.inspect(batch, X)
             yield FileRows(X, y, batch.rows.to_numpy(), batch.kept)
@@ -124,7 +124,7 @@ def read_all(model: Model, path: str, *, labelled: bool = False, **choices: Unpa
         raise ValueError(f"{path}: there are no rows to use")
     matrices, targets, numbers, kept = zip(*parts, strict=True)
     copied = None if kept[0] is None else pl.concat(kept)
-    return FileRows(stacked(matrices), np.concatenate(targets), np.concatenate(numbers), copied)
+    return FileRows(stack_rows(matrices), np.concatenate(targets), np.concatenate(numbers), copied)
 
 
 def _drop_unknown_labels(batch: Batch, model: Model, unknown: Counter[str]) -> Batch:
@@ -147,13 +147,15 @@ class _FileWarnings:
         self.n_unlabelled = 0
         self.unknown_labels = Counter[str]()
         self._new_categories: dict[str, object] = {}  # an example for each column that has any, by the column's name
-        self._lost_rows = Counter[int]()  # by column, the rows of the batches in which `lost_columns` names it
+        self._lost_rows = Counter[
+            int
+        ]()  # by column, the rows of the batches in which `mostly_missing_columns` names it
         self._n_rows = 0
 
     def inspect(self, batch: Batch, X: Matrix) -> None:
         """`X` is the batch's features, encoded."""
         self._new_categories = _unseen_categories(self._model, batch.features) | self._new_categories
-        for j in lost_columns(self._model.schema, X):
+        for j in mostly_missing_columns(self._model.schema, X):
             self._lost_rows[j] += len(batch.rows)
         self._n_rows += len(batch.rows)
 
@@ -163,10 +165,10 @@ class _FileWarnings:
 
         if self._new_categories:
             examples = ", ".join(f"{value!r} in {name!r}" for name, value in list(self._new_categories.items())[:3])
-            hint = "" if table_schema(self._model).named else "; if the file has a header, give --header"
+            hint = "" if file_schema_of(self._model).named else "; if the file has a header, give --header"
             warn(f"categories that the model never saw count as missing, such as {examples}{hint}")
         if mostly_lost := [j for j in sorted(self._lost_rows) if 2 * self._lost_rows[j] > self._n_rows]:
-            warn(describe_lost(self._model.schema, mostly_lost))
+            warn(describe_mostly_missing(self._model.schema, mostly_lost))
         if self.n_unlabelled:
             warn(f"dropped {self.n_unlabelled:,} row(s) without a label")
         if unknown := self.unknown_labels:

@@ -10,7 +10,7 @@ from stumpwise.algorithms.settings import Settings
 from stumpwise.inspection.contributions import contributions
 from stumpwise.models.tasks import TASKS
 from stumpwise.runtime.thread_pool import ThreadPool
-from stumpwise.training.fit import fit, prepare
+from stumpwise.training.fit import fit_model, prepare_problem
 from stumpwise.tree.predictor import Predictor
 
 _TREES = {"n_estimators": 1, "max_leaf_nodes": 3, "max_bins": 255, "random_state": 0}
@@ -18,8 +18,8 @@ _TREES = {"n_estimators": 1, "max_leaf_nodes": 3, "max_bins": 255, "random_state
 
 def _fit_and_predict(task: str, X: np.ndarray, y: np.ndarray, **parameters: object) -> None:
     settings = Settings.for_task(TASKS[task], _TREES | {"categorical_features": [1]} | parameters)
-    problem = prepare(settings, X, y)
-    model = fit(settings, problem).model
+    problem = prepare_problem(settings, X, y)
+    model = fit_model(settings, problem).model
     Predictor(model).raw_scores(problem.data.X)
     model.learners[-1].votes(problem.data.X)
     contributions(model, problem.data.X[:1])

@@ -69,7 +69,7 @@ def is_frame(X: Any) -> bool:
     return hasattr(type(X), "columns") or hasattr(X, "columns")
 
 
-def collected(X: Any) -> Any:
+def collect_if_lazy(X: Any) -> Any:
     """A polars LazyFrame's rows, for callers that must index them; any other table as it is."""
     return X.collect() if hasattr(type(X), "collect_schema") and hasattr(type(X), "collect") else X
 
@@ -211,7 +211,7 @@ class _PolarsColumns:
     def __init__(self, frame: Any) -> None:
         import polars as pl
 
-        frame = collected(frame)
+        frame = collect_if_lazy(frame)
         self._pl = pl
         self._frame = frame if isinstance(frame, pl.DataFrame) else pl.DataFrame(frame)
         self._dtypes = self._frame.dtypes

@@ -35,7 +35,7 @@ class Dataset(NamedTuple):
     def take(self, rows: Array) -> "Dataset":
         return Dataset(self.X[rows], self.y[rows], self.weights[rows])
 
-    def thinned(self, count: int) -> "Dataset":
+    def systematic_sample(self, count: int) -> "Dataset":
         """At most `count` rows that stand for them all: one drawn from each equal stretch of the total weight."""
         if len(self.y) <= count or isinstance(self.X, QuantisedMatrix):
             return self
@@ -81,7 +81,7 @@ def target_unit(y: Any, has_classes: bool) -> str:
     return _as_string_column(np.asarray(y)).unit() if _may_be_amounts(y, has_classes) else ""
 
 
-def scored_targets(y: Any, has_classes: bool, unit: str) -> Any:
+def targets_for_scorer(y: Any, has_classes: bool, unit: str) -> Any:
     """Targets for a user's scorer: as they were given, unless they are amounts in text, which it could not read."""
     return _regression_targets(np.asarray(y), unit) if _may_be_amounts(y, has_classes) else y
 
@@ -227,7 +227,7 @@ def class_factors(class_weight: Any, y: Array, weights: Array) -> Array:
     classes = find_classes(y)
     labels = class_numbers(y, classes)
     if not isinstance(class_weight, dict):
-        return balancing(labels, weights)[labels]
+        return balanced_class_factors(labels, weights)[labels]
     names = classes.tolist()
     # As in scikit-learn, a fold may lack a class; but a name that matches nothing while a class goes unnamed is a typo.
     unknown = [key for key in class_weight if key not in names]
@@ -243,7 +243,7 @@ def class_factors(class_weight: Any, y: Array, weights: Array) -> Array:
     return factors[labels]
 
 
-def balancing(labels: Array, weights: Array) -> Array:
+def balanced_class_factors(labels: Array, weights: Array) -> Array:
     """For each class, the factor that gives all classes the same total weight."""
     totals = np.bincount(labels, weights)
     return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
@@ -260,7 +260,7 @@ def effective_weights(weights: Array, allreduce: AllReduce = LOCAL) -> Array:
     return weights / max(lightest, min(1.0, total / count))
 
 
-def in_range(weights: Array, allreduce: AllReduce = LOCAL) -> Array:
+def weights_in_safe_range(weights: Array, allreduce: AllReduce = LOCAL) -> Array:
     """The weights times a power of two, so that their products with targets neither overflow nor underflow.
 
     Such a factor is exact, and changes no model.

@@ -98,7 +98,7 @@ def _learn_sparse_schema(X: Matrix, chosen: set[int], texts: set[int]) -> tuple[
 
 
 def _with_missing_shares(schema: Schema, X: Matrix, unseen: dict[int, float]) -> tuple[Schema, Matrix]:
-    """Record how often each column can be expected to be missing or `unseen`, which `lost_columns` compares with."""
+    """Record how often each column can be expected to be missing or `unseen`, for `mostly_missing_columns`."""
     shares = missing_shares(schema, X)
     maybe_empty = [] if is_sparse(X) else np.flatnonzero(shares == 1).tolist()
     empty = frozenset(j for j in maybe_empty if np.isnan(X[:, j]).all())  # the shares come from a sample

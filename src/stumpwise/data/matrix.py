@@ -39,7 +39,7 @@ def precision_for(dtype: np.dtype) -> type:
     return np.float32 if dtype.itemsize <= most_bytes else np.float64
 
 
-class Looked(NamedTuple):
+class LookupColumn(NamedTuple):
     """A column whose values are looked up in a short table: table[places]."""
 
     table: Array
@@ -47,7 +47,7 @@ class Looked(NamedTuple):
     categorical: bool = False
 
 
-def with_columns(X: Matrix, blanked: Sequence[int], added: Sequence[Looked]) -> Matrix:
+def with_columns(X: Matrix, blanked: Sequence[int], added: Sequence[LookupColumn]) -> Matrix:
     """A copy in which the columns `blanked` are zero, and which ends in the columns `added`."""
     if isinstance(X, QuantisedMatrix):
         return X.with_columns(blanked, added)
@@ -78,7 +78,7 @@ def category_codes(X: Matrix, j: int, count: int) -> Array:
     return np.fmin(column, count).astype(np.intp)  # fmin turns NaN into `count`
 
 
-def stacked(matrices: Sequence[Matrix]) -> Matrix:
+def stack_rows(matrices: Sequence[Matrix]) -> Matrix:
     """The matrices, one below another. The result is sparse if any of them is."""
     if not any(map(is_sparse, matrices)):
         return np.concatenate(matrices)
@@ -90,7 +90,7 @@ def stacked(matrices: Sequence[Matrix]) -> Matrix:
 # Matrices for kernels
 
 
-class Raw(NamedTuple):
+class RawMatrix(NamedTuple):
     """A matrix as kernels read it, uncopied.
 
     Numba compiles anew for each type of argument, so this one type serves both precisions and every layout. One of
@@ -105,27 +105,32 @@ class Raw(NamedTuple):
     indices: Array
 
 
-def frozen(array: Array) -> Array:
+def read_only_view(array: Array) -> Array:
     """A read-only view. Kernels get every input this way, since Numba compiles anew for each writability."""
     view = array.view()
     view.flags.writeable = False
     return view
 
 
-_NO_SINGLES, _NO_DOUBLES, _NO_INDPTR, _NO_INDICES = (frozen(np.empty(0, kind)) for kind in ("f4", "f8", "i8", "i4"))
+_NO_SINGLES, _NO_DOUBLES, _NO_INDPTR, _NO_INDICES = (
+    read_only_view(np.empty(0, kind)) for kind in ("f4", "f8", "i8", "i4")
+)
 
 
-def raw_view(X: Matrix) -> Raw:
+def raw_view(X: Matrix) -> RawMatrix:
     indptr, indices, row_step, column_step = _NO_INDPTR, _NO_INDICES, 0, 0
     if is_sparse(X):
         values = np.ascontiguousarray(X.data)
-        indptr, indices = frozen(np.ascontiguousarray(X.indptr, "i8")), frozen(np.ascontiguousarray(X.indices, "i4"))
+        indptr, indices = (
+            read_only_view(np.ascontiguousarray(X.indptr, "i8")),
+            read_only_view(np.ascontiguousarray(X.indices, "i4")),
+        )
     else:
         values = X.ravel("A")
         row_step, column_step = (1, X.shape[0]) if X.flags.fnc else (X.shape[1], 1)
     if values.dtype == np.float32:
-        return Raw(frozen(values), _NO_DOUBLES, row_step, column_step, indptr, indices)
-    return Raw(_NO_SINGLES, frozen(values), row_step, column_step, indptr, indices)
+        return RawMatrix(read_only_view(values), _NO_DOUBLES, row_step, column_step, indptr, indices)
+    return RawMatrix(_NO_SINGLES, read_only_view(values), row_step, column_step, indptr, indices)
 
 
 # Rows on a GPU or a cluster
@@ -163,7 +168,7 @@ class QuantisedMatrix(ABC):
         """Values that every split treats as it does the rows' own."""
         raise NotImplementedError
 
-    def with_columns(self, blanked: Sequence[int], added: Sequence[Looked]) -> "QuantisedMatrix":
+    def with_columns(self, blanked: Sequence[int], added: Sequence[LookupColumn]) -> "QuantisedMatrix":
         """As the function `with_columns`. Rows that are quantised after that step need neither this nor `column`."""
         raise NotImplementedError
 

@@ -296,15 +296,15 @@ _SAMPLE_POSITIONS = np.arange(500) * 0.6180339887498949 % 1
 _FIRST_LOOK_ROWS = 12  # most tables have no missing value in so many rows, and then cost nothing more
 
 
-def warn_of_lost_columns(schema: "Schema", X: Matrix) -> None:
-    """Warn of any `lost_columns`, at the user's own line, through however many of our functions the call came."""
-    if lost := lost_columns(schema, X):
+def warn_of_mostly_missing(schema: "Schema", X: Matrix) -> None:
+    """Warn of any `mostly_missing_columns`, at the user's own line, however deep in the library this is called."""
+    if lost := mostly_missing_columns(schema, X):
         modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(inspect.currentframe())]
         ours = list(takewhile(lambda name: name.startswith("stumpwise."), modules))
-        warnings.warn(describe_lost(schema, lost), stacklevel=len(ours) + 1)
+        warnings.warn(describe_mostly_missing(schema, lost), stacklevel=len(ours) + 1)
 
 
-def lost_columns(schema: "Schema", X: Matrix) -> list[int]:
+def mostly_missing_columns(schema: "Schema", X: Matrix) -> list[int]:
     """The columns of an encoded table that are missing or unseen in most rows, far more than training led to expect.
 
     The share must have risen by more than chance explains, and over half of the way from its usual value to 1.
@@ -324,7 +324,7 @@ def lost_columns(schema: "Schema", X: Matrix) -> list[int]:
     return lost
 
 
-def describe_lost(schema: "Schema", lost: list[int]) -> str:
+def describe_mostly_missing(schema: "Schema", lost: list[int]) -> str:
     titles = quote_names([schema.title(j) for j in lost])
     subject = f"column {titles} is" if len(lost) == 1 else f"columns {titles} are"
     unseen = " or unseen in training" if any(schema.kind(j) in ("category", "text") for j in lost) else ""

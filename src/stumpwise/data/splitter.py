@@ -3,7 +3,7 @@
 A model that has seen one copy of a row knows the others, so a split that separates them rewards memorising. Each row
 therefore has a key, and rows that share a key stay on one side of every split:
 
-- Duplicates, which are one case recorded again, share a key whatever their targets. `find_cases` tells them from
+- Duplicates, which are one case recorded again, share a key whatever their targets. `find_duplicates` tells them from
   separate cases that merely have the same features.
 - The rows of a group, such as one patient's, share a key. So do all rows that are linked through groups and duplicates
   together (`joined_keys`). Groups come from the user, or from a file's identifiers (`io.identifiers`).
@@ -22,7 +22,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.data.matrix import Matrix, Raw, is_sparse, raw_view
+from stumpwise.data.matrix import Matrix, RawMatrix, is_sparse, raw_view
 from stumpwise.data.sampling import uniform
 from stumpwise.runtime.jit import inline, kernel
 from stumpwise.runtime.types import Array
@@ -50,7 +50,7 @@ class Splitter:
 
     @classmethod
     def of(cls, keys: Array, y: Array, groups: Array | None = None, times: Array | None = None) -> "Splitter":
-        """`keys` are those of `find_cases`. Only class numbers, which are uint16, make strata."""
+        """`keys` are those of `find_duplicates`. Only class numbers, which are uint16, make strata."""
         strata = y if y.dtype == np.uint16 else np.zeros(len(y), np.uint16)
         return cls(keys if groups is None else joined_keys(keys, groups), strata, groups, times)
 
@@ -67,7 +67,7 @@ class Splitter:
         if self.times is None:
             return self.keys
         _, firsts, places = np.unique(self.keys, return_index=True, return_inverse=True)
-        stretches = periods(self.times, evenly(_STRETCHES))[firsts]
+        stretches = periods(self.times, equal_period_starts(_STRETCHES))[firsts]
         return stretches[places] if len(np.unique(stretches)) >= _FEWEST_STRETCHES else self.keys
 
     def _shuffled_blocks(self, seed: int) -> tuple[Array, Array]:
@@ -75,7 +75,7 @@ class Splitter:
 
         The ranks run through one class and then the next. A block counts as being of its first row's class.
         """
-        _, firsts, places = np.unique(scattered(self._blocks, seed), return_index=True, return_inverse=True)
+        _, firsts, places = np.unique(uniform_from_keys(self._blocks, seed), return_index=True, return_inverse=True)
         ranks = np.empty(len(firsts), np.intp)
         ranks[np.argsort(self.strata[firsts], kind="stable")] = np.arange(len(firsts))
         return ranks[places], np.bincount(self.strata[firsts])
@@ -89,7 +89,7 @@ class Splitter:
         """
         if stratified or self.groups is not None or self.times is not None:
             return self._shuffled_blocks(seed)[0] % count
-        return (scattered(self.keys, seed) * count).astype(np.intp)
+        return (uniform_from_keys(self.keys, seed) * count).astype(np.intp)
 
     def splits(self, count: int, seed: int, stratified: bool = True) -> list[Split]:
         """Each of the `folds`, scored after training on the others."""
@@ -137,7 +137,7 @@ class Splitter:
         return replace(self, keys=keys if self.groups is None else joined_keys(keys, self.groups))
 
 
-def evenly(count: int) -> list[float]:
+def equal_period_starts(count: int) -> list[float]:
     """The shares at which `count` equal periods start, but for the first."""
     return [k / count for k in range(1, count)]
 
@@ -189,14 +189,14 @@ _SAMPLED_ROWS = 1000
 _NEGLIGIBLE_CHANCE = 1e-9  # that two rows agree. Two columns without a tie come to this in 180 rows, and three in 32
 
 
-class Cases(NamedTuple):
+class DuplicateKeys(NamedTuple):
     """Which rows record the same case."""
 
     keys: Array  # duplicates share one
     repeats: Array | None = None  # for a table of counts, how many rows each one becomes; `keys` is then for those
 
 
-def find_cases(X: Matrix, y: Array, counts: Array | None = None, first: int = 0) -> Cases:
+def find_duplicates(X: Matrix, y: Array, counts: Array | None = None, first: int = 0) -> DuplicateKeys:
     """Decide which identical rows are duplicates, and which are separate cases that happen to be alike.
 
     Duplicates, as after oversampling, must stay together. But in a table of a few coded columns every row repeats by
@@ -213,22 +213,22 @@ def find_cases(X: Matrix, y: Array, counts: Array | None = None, first: int = 0)
     such as a survey or the means of groups, weights are only weights and each row is held out whole, since copies of
     one target would not show how a pattern's targets vary.
 
-    `counts` comes from `counts_among`. `first` numbers the first row, where X is one part of a table.
+    `counts` comes from `weights_as_counts`. `first` numbers the first row, where X is one part of a table.
     """
     keys = row_hashes(X)
     if _all_differ(keys):
-        return Cases(keys)
+        return DuplicateKeys(keys)
     _, firsts, patterns, sizes = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
     # Adding its row number to a hash gives a row a key of its own.
     if counts is not None and _is_table_of_counts(patterns, y, counts):
         repeats = (counts * min(1, _MOST_CASES / counts.sum())).round().clip(1).astype(np.intp)
-        return Cases(keys.repeat(repeats) + first + np.arange(repeats.sum()), repeats)
+        return DuplicateKeys(keys.repeat(repeats) + first + np.arange(repeats.sum()), repeats)
     chance = _chance_of_known_pattern(X[firsts], sizes, partial(_variance_within_patterns, patterns, y))
     separate = (_commonest_patterns(sizes, chance**2) | _dominant_patterns(sizes))[patterns]
-    return Cases(np.where(separate, keys + (first + np.arange(len(keys))), keys))
+    return DuplicateKeys(np.where(separate, keys + (first + np.arange(len(keys))), keys))
 
 
-def counts_among(weights: Array) -> Array | None:
+def weights_as_counts(weights: Array) -> Array | None:
     """How many cases each row would stand for in a table of counts or shares. None if all weights are equal.
 
     Shares do not say how much evidence there is, so the least of them is taken for one case.
@@ -238,7 +238,7 @@ def counts_among(weights: Array) -> Array | None:
     return weights / min(1, max(weights.min(), weights.max() * 1e-12))
 
 
-def never_alike(X: Matrix) -> bool:
+def rows_never_tie(X: Matrix) -> bool:
     """Whether independent rows of such a table could not be identical, since its measurements never tie.
 
     If a column has no tie among n rows, two rows agree in it with a chance of about 1 / n² at most. With u such
@@ -383,7 +383,7 @@ def row_hashes(X: Matrix) -> Array:
     return out
 
 
-def scattered(keys: Array, seed: int) -> Array:
+def uniform_from_keys(keys: Array, seed: int) -> Array:
     """A number in [0, 1) for each key, as if drawn at random. Equal keys get equal numbers."""
     out = np.empty(len(keys))
     _fill_from_keys(np.array(keys, np.int64), seed, out)
@@ -391,7 +391,7 @@ def scattered(keys: Array, seed: int) -> Array:
 
 
 @inline
-def _add_cell(total: int, raw: Raw, at: int, column: int) -> int:
+def _add_cell(total: int, raw: RawMatrix, at: int, column: int) -> int:
     """Add the hash of one cell. Zeros add nothing, so a row hashes alike in sparse and dense form; all NaNs agree."""
     value = np.float64(raw.singles[at]) if len(raw.singles) else raw.doubles[at]
     bits = np.float64(value).view(np.int64) if value == value else 1
@@ -399,7 +399,7 @@ def _add_cell(total: int, raw: Raw, at: int, column: int) -> int:
 
 
 @kernel
-def _hash_rows(raw: Raw, n_columns: int, out: Array) -> None:
+def _hash_rows(raw: RawMatrix, n_columns: int, out: Array) -> None:
     if len(raw.indptr):
         for row in range(len(out)):
             for at in range(raw.indptr[row], raw.indptr[row + 1]):

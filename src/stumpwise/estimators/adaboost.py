@@ -26,9 +26,9 @@ from stumpwise.estimators.decorators import complete_docstring
 from stumpwise.models.model import Model
 from stumpwise.parameters import TREE_PARAMETERS, conflict
 from stumpwise.runtime.types import Array
-from stumpwise.training.fit import Partitions, fit, prepare
+from stumpwise.training.fit import Partitions, fit_model, prepare_problem
 from stumpwise.training.mend import mend
-from stumpwise.training.warm_start import check_rows
+from stumpwise.training.warm_start import check_warm_start_rows
 from stumpwise.tree.forest import Forest
 
 
@@ -91,7 +91,7 @@ class MendMixin(BaseModel):
                 "answer. Correct or remove that row, or train with a column that tells them apart.",
                 stacklevel=2,
             )
-        return self._adopt(mended.model)
+        return self._set_model(mended.model)
 
 
 class BaseAdaBoost(MendMixin):
@@ -145,21 +145,21 @@ class BaseAdaBoost(MendMixin):
         if is_lazy(X):
             _check_for_dask(settings, own)
             parts = Partitions(partitions(X, y, sample_weight), partitions(*validation) if validation else ())
-            model = fit(settings, parts, previous=previous, progress=progress).model
-            return self._adopt(replace(model, parameters=stated.saved(tree)))
+            model = fit_model(settings, parts, previous=previous, progress=progress).model
+            return self._set_model(replace(model, parameters=stated.saved(tree)))
 
         read = own.read if own else None
-        problem = prepare(settings, X, y, sample_weight, validation=validation, previous=previous, read=read)
+        problem = prepare_problem(settings, X, y, sample_weight, validation=validation, previous=previous, read=read)
         if previous:
-            check_rows(settings, problem, previous)
+            check_warm_start_rows(settings, problem, previous)
 
         def with_stated_parameters(model: Model) -> Model:
             n_rows = len(problem.data.y) if own else 0  # the built-in trees count their own rows
             return replace(model, parameters=stated.saved(tree), n_rows=n_rows)
 
         hooks = self._hooks(settings, with_stated_parameters, validation or (X, y, sample_weight), problem.schema)
-        result = fit(settings, problem, previous=previous, progress=progress, own=own, hooks=hooks)
-        return self._adopt(with_stated_parameters(result.model))
+        result = fit_model(settings, problem, previous=previous, progress=progress, own=own, hooks=hooks)
+        return self._set_model(with_stated_parameters(result.model))
 
     def _stated_settings(self) -> Settings:
         """The parameters, checked, and without `estimator`."""
@@ -207,7 +207,7 @@ class BaseAdaBoost(MendMixin):
         """
 
         def wrap(model: Model) -> "BaseAdaBoost":
-            return clone(self)._adopt(with_parameters(model))
+            return clone(self)._set_model(with_parameters(model))
 
         scorer = None if settings.scoring is None else HeldOutScorer(self, settings.scoring, wrap, given, schema)
         callback = partial(run_callbacks, settings.callbacks, wrap) if settings.callbacks else None

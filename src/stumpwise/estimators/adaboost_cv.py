@@ -16,8 +16,8 @@ from sklearn.model_selection import check_cv
 
 from stumpwise.backends.dask import is_lazy
 from stumpwise.boosting.problem import Problem
-from stumpwise.data.columns import collected
-from stumpwise.data.dataset import read_weights, scored_targets
+from stumpwise.data.columns import collect_if_lazy
+from stumpwise.data.dataset import read_weights, targets_for_scorer
 from stumpwise.data.splitter import Split
 from stumpwise.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor, MendMixin
 from stumpwise.estimators.base import BaseClassifier, BaseRegressor, progress_printer
@@ -27,9 +27,9 @@ from stumpwise.estimators.decorators import complete_docstring
 from stumpwise.models.model import Model
 from stumpwise.parameters import conflict
 from stumpwise.runtime.types import Array
-from stumpwise.training.fit import fit, prepare
+from stumpwise.training.fit import fit_model, prepare_problem
 from stumpwise.training.racing import Scorer, Trial, Unscorable
-from stumpwise.training.search import SearchSettings, starting_settings
+from stumpwise.training.search import SearchSettings, search_base_settings
 
 _SEARCH_PARAMETERS = ("cv", "scoring", "time_limit")  # which steer the search, and are not boosting's
 
@@ -67,10 +67,10 @@ class BaseAdaBoostCV(MendMixin):
             )
         params = self.get_params()
         given = {name: value for name, value in params.items() if value is not None and name not in _SEARCH_PARAMETERS}
-        settings = starting_settings(self._task, given)
-        X = collected(X)
-        problem = prepare(settings, X, y, sample_weight).splittable(_checked_groups(groups, y))
-        y = scored_targets(y, self._task.has_classes, problem.schema.target_unit)
+        settings = search_base_settings(self._task, given)
+        X = collect_if_lazy(X)
+        problem = prepare_problem(settings, X, y, sample_weight).splittable(_checked_groups(groups, y))
+        y = targets_for_scorer(y, self._task.has_classes, problem.schema.target_unit)
         search = SearchSettings(
             settings,
             fixed=given,
@@ -79,9 +79,11 @@ class BaseAdaBoostCV(MendMixin):
             scorer=None if self.scoring is None else self._scorer(X, y, sample_weight, problem),
             constant_scorer=None if self.scoring is None else partial(self._score_constant, X),
         )
-        model, _, selection, _ = fit(search, problem, progress=progress_printer("step") if settings.verbose else None)
+        model, _, selection, _ = fit_model(
+            search, problem, progress=progress_printer("step") if settings.verbose else None
+        )
         assert selection
-        self._adopt(model)
+        self._set_model(model)
         self.best_params_, self.cv_results_ = selection.params, _cv_results(selection.trials)
         points = [point for trial in selection.trials for point in trial.points]
         self.best_index_ = next(k for k, point in enumerate(points) if point is selection.point)
@@ -130,7 +132,7 @@ class BaseAdaBoostCV(MendMixin):
             if needs_class_numbers(self.scoring, problem.classes):
                 model, y_held = replace(model, link=replace(model.link, classes=np.arange(2))), problem.data.y[rows]
             try:
-                estimator = self._plain_class(n_jobs=self.n_jobs)._adopt(model)
+                estimator = self._plain_class(n_jobs=self.n_jobs)._set_model(model)
                 return float(scorer(estimator, X_held, y_held, **options))
             except ValueError as error:
                 message = f"no candidate could be scored: {str(error).rstrip('.')}"

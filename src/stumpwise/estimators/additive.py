@@ -13,7 +13,7 @@ from stumpwise.estimators.decorators import Documented, parameter_entry
 from stumpwise.models.tasks import CLASSIFICATION
 from stumpwise.parameters import conflict
 from stumpwise.runtime.types import TableLike
-from stumpwise.training.fit import fit, prepare
+from stumpwise.training.fit import fit_model, prepare_problem
 
 _SHARED = """\
 Each term averages zero over the training rows. A missing value has a score of its own, or zero if
@@ -133,7 +133,7 @@ class BaseAdditive(BaseModel):
         if is_lazy(X) or on_device(X):
             place = "a Dask collection" if is_lazy(X) else "an X that is on a GPU"
             raise conflict(type(self).__name__, place, "it needs the rows in this machine's memory")
-        return self._adopt(fit(settings, prepare(settings, X, y, sample_weight)).model)
+        return self._set_model(fit_model(settings, prepare_problem(settings, X, y, sample_weight)).model)
 
     @property
     def term_features_(self) -> list[tuple[int, ...]]:

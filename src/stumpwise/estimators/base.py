@@ -19,11 +19,11 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import Tags
 
 from stumpwise.backends.dask import is_lazy
-from stumpwise.backends.dask.partitions import answer_lazily, partitions, score_lazily
+from stumpwise.backends.dask.partitions import partitions, predict_lazily, score_lazily
 from stumpwise.boosting.train import Progress
 from stumpwise.data.columns import is_frame, labels_in_order
 from stumpwise.data.matrix import Matrix, on_device
-from stumpwise.data.schema import warn_of_lost_columns
+from stumpwise.data.schema import warn_of_mostly_missing
 from stumpwise.estimators.custom_learner import OwnLearner
 from stumpwise.estimators.persistence import PersistenceMixin
 from stumpwise.estimators.plots import PlotMixin
@@ -57,7 +57,7 @@ class BaseModel(PlotMixin, PersistenceMixin, MetaEstimatorMixin, BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call `fit` first.")
         return self._predictor.model
 
-    def _adopt(self, model: Model) -> Self:
+    def _set_model(self, model: Model) -> Self:
         """Become fitted with this model. `fit` does this last, so an error or Ctrl-C keeps any earlier model."""
         learned = {
             "_predictor": Predictor(model),
@@ -93,7 +93,7 @@ class BaseModel(PlotMixin, PersistenceMixin, MetaEstimatorMixin, BaseEstimator):
             message = f"X does not have valid feature names, but {type(self).__name__} was fitted with feature names"
             warnings.warn(message, stacklevel=4)
         matrix = model.schema.encode(X)
-        warn_of_lost_columns(model.schema, matrix)
+        warn_of_mostly_missing(model.schema, matrix)
         return matrix
 
     def _raw_scores(self, X: TableLike) -> Array:
@@ -121,7 +121,7 @@ class BaseModel(PlotMixin, PersistenceMixin, MetaEstimatorMixin, BaseEstimator):
     def _from_raw_scores(self, X: TableLike, transform: Callable[[Array], Array]) -> Array:
         """`transform` of the rows' raw scores, which is lazy for a Dask collection."""
         if is_lazy(X):
-            return answer_lazily(self._model_for_dask(), X, transform)
+            return predict_lazily(self._model_for_dask(), X, transform)
         return transform(self._raw_scores(X))
 
     def _model_for_dask(self) -> Model:
@@ -152,8 +152,8 @@ class BaseModel(PlotMixin, PersistenceMixin, MetaEstimatorMixin, BaseEstimator):
         """
         link = self.model_.link
         if is_lazy(X):
-            return answer_lazily(self._model_for_dask(), X)
-        return link.task.answers(self._choices(X), link.classes)
+            return predict_lazily(self._model_for_dask(), X)
+        return link.task.predictions(self._choices(X), link.classes)
 
     def score(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Score the predictions.
@@ -185,8 +185,10 @@ class BaseModel(PlotMixin, PersistenceMixin, MetaEstimatorMixin, BaseEstimator):
 
     def _score(self, choices: Array, y: ArrayLike, sample_weight: ArrayLike | None) -> float:
         classes, schema = self.model_.link.classes, self.model_.schema
-        totals = tasks.totals(classes, choices, labels_in_order(y, schema.labels), sample_weight, schema.target_unit)
-        return tasks.score(classes, [totals])
+        totals = tasks.score_totals(
+            classes, choices, labels_in_order(y, schema.labels), sample_weight, schema.target_unit
+        )
+        return tasks.score_from_totals(classes, [totals])
 
     def staged_predict(self, X: TableLike) -> Iterator[Array]:
         """Predict after each round.
@@ -201,7 +203,7 @@ class BaseModel(PlotMixin, PersistenceMixin, MetaEstimatorMixin, BaseEstimator):
         ndarray of shape (n_samples,) or (n_samples, n_labels)
             What `predict` would give with only the rounds so far.
         """
-        yield from map(self.model_.link.answers, self._staged_raw_scores(X))
+        yield from map(self.model_.link.predictions, self._staged_raw_scores(X))
 
     def staged_score(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Iterator[float]:
         """Score the predictions after each round.
@@ -337,7 +339,7 @@ class BaseClassifier(ClassifierMixin, BaseModel):
             The estimator.
         """
         if "threshold" in params and hasattr(self, "threshold") and self.__sklearn_is_fitted__():
-            self._adopt(with_threshold(self.model_, params["threshold"]))
+            self._set_model(with_threshold(self.model_, params["threshold"]))
         return super().set_params(**params)
 
     def decision_function(self, X: TableLike) -> Array:

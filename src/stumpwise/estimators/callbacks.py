@@ -18,8 +18,8 @@ from sklearn.metrics import check_scoring
 
 from stumpwise.boosting.loop import Run
 from stumpwise.boosting.train import ValidationRows
-from stumpwise.data.columns import collected, labels_in_order
-from stumpwise.data.dataset import read_weights, scored_targets
+from stumpwise.data.columns import collect_if_lazy, labels_in_order
+from stumpwise.data.dataset import read_weights, targets_for_scorer
 from stumpwise.data.matrix import on_host
 from stumpwise.data.schema import Schema
 from stumpwise.estimators.base import BaseModel
@@ -87,8 +87,8 @@ class HeldOutScorer:
     def _take_held_out(self, rows: Array, task: Task) -> tuple[Any, Any, dict[str, Array]]:
         """Their X and y, and the keyword arguments for the scorer."""
         X, y, weights = map(on_host, self._given)
-        y = scored_targets(labels_in_order(y, self._schema.labels), task.has_classes, self._schema.target_unit)
-        X, y = UserTable(collected(X)), UserTable(y)
+        y = targets_for_scorer(labels_in_order(y, self._schema.labels), task.has_classes, self._schema.target_unit)
+        X, y = UserTable(collect_if_lazy(X)), UserTable(y)
         weighted = weights is not None and takes_weights(self._scorer)
         # These lack class_weight, which is about training.
         options = {"sample_weight": read_weights(weights, X.shape[0])[rows]} if weighted else {}
@@ -118,7 +118,7 @@ class _EstimatorSoFar(BaseEstimator):
         return self.held.raw_scores if X is self.X else self._estimator._raw_scores(X)
 
     def predict(self, X: TableLike) -> Array:
-        return self.held.link.answers(self._raw_scores(X))
+        return self.held.link.predictions(self._raw_scores(X))
 
 
 class _RegressorSoFar(RegressorMixin, _EstimatorSoFar):

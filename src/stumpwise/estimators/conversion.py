@@ -18,7 +18,7 @@ from stumpwise.algorithms.r2 import R2
 from stumpwise.algorithms.samme import Samme
 from stumpwise.algorithms.samme_r import SammeR
 from stumpwise.algorithms.settings import Settings
-from stumpwise.boosting.calibration import calibrated_on
+from stumpwise.boosting.calibration import calibrate_link
 from stumpwise.boosting.problem import make_problem
 from stumpwise.data.columns import is_missing
 from stumpwise.data.inference import learn_schema
@@ -85,7 +85,7 @@ def from_sklearn(
     model = _convert_model(fitted)
     if X is not None and len(model.link.classes) > 1:
         rows = make_problem(Settings(), X, y, sample_weight, previous=model).data
-        temperature = calibrated_on(model, rows, offset=False, n_jobs=None).temperature
+        temperature = calibrate_link(model, rows, offset=False, n_jobs=None).temperature
         model = replace(model, link=replace(model.link, temperature=temperature))
     names = ("n_estimators", "learning_rate", "random_state", "loss")
     given = {name: getattr(fitted, name) for name in names if hasattr(fitted, name)}
@@ -93,7 +93,7 @@ def from_sklearn(
     kind = AdaBoostClassifier if model.link.task.has_classes else AdaBoostRegressor
     ours = kind(tree, algorithm=model.link.algorithm.name, **given)
     settings = Settings(task=model.link.task, algorithm=model.link.algorithm.name, **given)
-    return ours._adopt(replace(model, parameters=settings.saved(tree and tree.get_params())))
+    return ours._set_model(replace(model, parameters=settings.saved(tree and tree.get_params())))
 
 
 def _check_convertible(fitted: Any, X: Any, y: Any) -> None:

@@ -25,8 +25,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.validation import has_fit_parameter
 
 from stumpwise.algorithms.base import Algorithm
-from stumpwise.algorithms.settings import HONOURED, Settings
-from stumpwise.data.columns import collected, is_frame, plain_keys, read_columns
+from stumpwise.algorithms.settings import SKLEARN_TREE_PARAMETERS, Settings
+from stumpwise.data.columns import collect_if_lazy, is_frame, plain_keys, read_columns
 from stumpwise.data.dataset import Dataset, class_numbers, effective_weights
 from stumpwise.data.matrix import is_sparse
 from stumpwise.data.sampling import Sample
@@ -152,7 +152,7 @@ class OwnLearner:
     @staticmethod
     def read(X: Any) -> tuple[Schema, UserTable]:
         """In place of encoding: the table as it is, and a schema with only its columns' number and names."""
-        table = UserTable(collected(X))
+        table = UserTable(collect_if_lazy(X))
         if not table.shape or not table.shape[0]:
             raise ValueError("X is empty")
         if not is_frame(table.X):
@@ -194,7 +194,7 @@ def is_built_in(estimator: Any, task: Task) -> bool:
     if type(estimator) is not kind:
         return False
     given = tree_settings(estimator)
-    if given.keys() - {*HONOURED, "random_state", "class_weight"}:
+    if given.keys() - {*SKLEARN_TREE_PARAMETERS, "random_state", "class_weight"}:
         return False
     # Only plain values are checked: class weights may name labels that the check's one row lacks, and a generator must
     # not be drawn from.

@@ -15,12 +15,12 @@ from stumpwise.data.dataset import class_numbers, read_targets, read_weights, wi
 from stumpwise.data.matrix import Matrix
 from stumpwise.estimators.decorators import available_if, built_in_trees, has_classes, has_rounds, once_fitted
 from stumpwise.inspection import terms
-from stumpwise.inspection.contributions import Contributions, contributions, named
-from stumpwise.inspection.formatting import index_ids, own_index, read_ids
+from stumpwise.inspection.contributions import Contributions, as_contributions, contributions
+from stumpwise.inspection.formatting import custom_index, index_ids, read_ids
 from stumpwise.inspection.importance import Importance, importance
 from stumpwise.inspection.labelled_rows import LabelledRows
 from stumpwise.inspection.margins import HardRows, hardest_rows, margins
-from stumpwise.inspection.partial_dependence import Curves, check_sum
+from stumpwise.inspection.partial_dependence import Curves, check_has_curves
 from stumpwise.inspection.rules import Rules, rules
 from stumpwise.inspection.scorecard import Scorecard, check_scorecard, scorecard
 from stumpwise.inspection.trace import Trace, Traces, trace
@@ -44,7 +44,7 @@ class InspectionMixin:
 
         def _encode(self, X: TableLike) -> Matrix: ...
 
-    @available_if(once_fitted(check_sum))
+    @available_if(once_fitted(check_has_curves))
     def terms(self, X: TableLike | None = None) -> dict[str, "pl.DataFrame"]:
         """Give each column's curve in the whole model, and the leading pairs, as tables.
 
@@ -78,7 +78,7 @@ class InspectionMixin:
         >>> model.terms()["sex"].select("bin", "rows", "neutral").rows()
         [('≤ 1.5', 235, False), ('> 1.5', 207, False), ('missing', 0, True)]
         """
-        return terms.frames(self.model_, self._curves(X))
+        return terms.term_frames(self.model_, self._curves(X))
 
     def rules(self, strongest: int | None = None, *, trees: bool = False) -> Rules:
         """Put the model into words: its learners, or for a searched, blended or additive model, its `terms`.
@@ -190,7 +190,9 @@ class InspectionMixin:
         >>> np.allclose(model.contributions(X).sum(axis=1), model.decision_function(X))
         True
         """
-        return named(contributions(self.model_, self._encode(X), to, n_jobs=self.n_jobs), self.model_, own_index(X))
+        return as_contributions(
+            contributions(self.model_, self._encode(X), to, n_jobs=self.n_jobs), self.model_, custom_index(X)
+        )
 
     @available_if(built_in_trees("exact contributions"))
     def why(self, X: TableLike, row: int = 0) -> Why:
@@ -271,7 +273,7 @@ class InspectionMixin:
         >>> model.margins(X, y)[[0, 3, 6]].round(2)
         array([0.18, 0.29, 0.54])
         """
-        sample = self._sample(X, y)
+        sample = self._labelled_rows(X, y)
         return margins(self.model_, sample.raw_scores, sample.y)
 
     def hardest_rows(self, X: TableLike, y: ArrayLike, count: int = 10, *, ids: TableLike | None = None) -> HardRows:
@@ -301,7 +303,7 @@ class InspectionMixin:
         >>> model.hardest_rows([[0], [1], [4]], ["a", "b", "b"], count=1).rows
         array([1])
         """
-        sample = self._sample(X, y)
+        sample = self._labelled_rows(X, y)
         names = sample.ids if ids is None else read_ids(ids, len(sample.y))
         return hardest_rows(self.model_, sample.raw_scores, sample.y, count, names)
 
@@ -352,7 +354,7 @@ class InspectionMixin:
 
         if (X is None) != (y is None):
             raise ValueError("X and y must be given together")
-        training = None if X is None or y is None else self._training(X, y, sample_weight)
+        training = None if X is None or y is None else self._training_rows(X, y, sample_weight)
         write_report(path, self.model_, training, *self._test_rows(X_test, y_test), title=title, show_rows=show_rows)
 
     # The user's rows, in the forms that `stumpwise.inspection` takes. The plots use these too.
@@ -365,13 +367,13 @@ class InspectionMixin:
             raise ValueError(f"y has shape {targets.shape}, but this model needs {wanted}")
         return targets
 
-    def _sample(self, X: TableLike, y: ArrayLike, name: str = "") -> LabelledRows:
+    def _labelled_rows(self, X: TableLike, y: ArrayLike, name: str = "") -> LabelledRows:
         """Any rows with their targets, unweighted. `name` is for a legend."""
         link, matrix = self.model_.link, self._encode(X)
         targets = self._targets(y, matrix.shape[0])
         if link.task.one_class_each:
             targets = class_numbers(targets, link.classes)
-        return LabelledRows(name, self.model_, matrix, targets, ids=index_ids(own_index(X)))
+        return LabelledRows(name, self.model_, matrix, targets, ids=index_ids(custom_index(X)))
 
     def _weighted_rows(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None) -> LabelledRows:
         """The rows with the weights that `fit` gives them."""
@@ -383,9 +385,9 @@ class InspectionMixin:
         if model.link.task.one_class_each:  # the model may not know the class of a row that weighs nothing
             labels, targets = targets, np.zeros(len(targets), np.uint16)
             targets[weights > 0] = class_numbers(labels[weights > 0], model.link.classes)
-        return LabelledRows("training", model, matrix, targets, None, weights, ids=index_ids(own_index(X)))
+        return LabelledRows("training", model, matrix, targets, None, weights, ids=index_ids(custom_index(X)))
 
-    def _training(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None) -> LabelledRows:
+    def _training_rows(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None) -> LabelledRows:
         """The rows that `fit` trains on, which are those that have any weight."""
         sample = self._weighted_rows(X, y, sample_weight)
         assert sample.weights is not None
@@ -397,7 +399,7 @@ class InspectionMixin:
             return []
         if X_test is None or y_test is None:
             raise ValueError("X_test and y_test must be given together")
-        return [self._sample(X_test, y_test, name="test")]
+        return [self._labelled_rows(X_test, y_test, name="test")]
 
     def _curves(self, X: TableLike | None) -> Curves:
-        return terms.of(self.model_, None if X is None else self._encode(X))
+        return terms.terms_of_model(self.model_, None if X is None else self._encode(X))

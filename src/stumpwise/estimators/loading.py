@@ -14,7 +14,7 @@ from stumpwise.estimators.adaboost_cv import AdaBoostClassifierCV, AdaBoostRegre
 from stumpwise.estimators.additive import AdditiveClassifier, AdditiveRegressor
 from stumpwise.estimators.custom_learner import OwnWeakLearner
 from stumpwise.estimators.scorecard import ScorecardClassifier
-from stumpwise.export.model_file import unloadable
+from stumpwise.export.model_file import load_error
 from stumpwise.io.model_files import load_model_or_card
 from stumpwise.models import tasks
 from stumpwise.models.model import Link, Model, Votes
@@ -52,10 +52,10 @@ def load(
         is_additive = model.method in ("additive", "card")
         estimator = _additive_estimator(model) if is_additive else _boosting_estimator(model)
     except (TypeError, ValueError, KeyError, AttributeError, RecursionError) as error:
-        raise unloadable(path, f"its parameters are damaged ({error})") from None
+        raise load_error(path, f"its parameters are damaged ({error})") from None
     if (threshold := model.link.threshold) is not None:  # it may have been chosen after the fit
         estimator.set_params(threshold=threshold)
-    return estimator._adopt(model)
+    return estimator._set_model(model)
 
 
 def _additive_estimator(model: Model) -> AdditiveClassifier | AdditiveRegressor | ScorecardClassifier:

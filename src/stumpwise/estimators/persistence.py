@@ -26,7 +26,7 @@ from stumpwise.data.schema import Schema
 from stumpwise.estimators.decorators import available_if, once_fitted
 from stumpwise.estimators.sklearn_trees import TREES, FittedLearners, tree_settings, unfitted_tree
 from stumpwise.export.dispatch import export_model
-from stumpwise.export.migrations import migrated_objects
+from stumpwise.export.migrations import migrate_pickled_model
 from stumpwise.export.model_file import from_bytes, from_document, save_model, to_bytes, to_document
 from stumpwise.models.model import Link, Model
 from stumpwise.models.tasks import TASKS
@@ -46,7 +46,7 @@ class PersistenceMixin:
         @property
         def model_(self) -> Model: ...
 
-        def _adopt(self, model: Model) -> Self: ...
+        def _set_model(self, model: Model) -> Self: ...
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -154,7 +154,7 @@ class PersistenceMixin:
         if "tree" in state:
             vars(self)["estimator"] = unfitted_tree(TREES[state["tree"]["name"]], state["tree"]["settings"])
         if "model" in state:
-            self._adopt(_unpack_model(state["model"]))
+            self._set_model(_unpack_model(state["model"]))
 
 
 def _pack_model(model: Model) -> dict[str, Any]:
@@ -179,7 +179,7 @@ def _unpack_model(packed: dict[str, Any]) -> Model:
             f"this pickle was made with {packed['versions']}, and might predict differently with {_versions()}. "
             "Load it with the old versions; only models on the built-in trees move between them"
         )
-    return migrated_objects(packed["objects"])
+    return migrate_pickled_model(packed["objects"])
 
 
 def _versions() -> str:

@@ -10,7 +10,7 @@ from stumpwise.estimators.decorators import available_if, built_in_trees, has_cl
 from stumpwise.estimators.inspection import InspectionMixin
 from stumpwise.inspection import charts
 from stumpwise.inspection.decision_regions import check_regions
-from stumpwise.inspection.partial_dependence import check_sum
+from stumpwise.inspection.partial_dependence import check_has_curves
 from stumpwise.inspection.scorecard import check_scorecard
 from stumpwise.runtime.types import TableLike
 
@@ -30,7 +30,7 @@ def _plots() -> ModuleType:
 class PlotMixin(InspectionMixin):
     """Methods that draw `model_`."""
 
-    @available_if(once_fitted(check_sum))
+    @available_if(once_fitted(check_has_curves))
     def plot_terms(
         self, names: str | Sequence[str] | None = None, *, X: TableLike | None = None, ax: "Panels | None" = None
     ) -> "Figure":
@@ -99,7 +99,7 @@ class PlotMixin(InspectionMixin):
         >>> model = AdaBoostClassifier(n_estimators=3).fit(X, y)
         >>> model.plot_rounds(X, y, [1, 3]).savefig("rounds.png")
         """
-        return _plots().plot_rounds(self._training(X, y, sample_weight), rounds, ax)
+        return _plots().plot_rounds(self._training_rows(X, y, sample_weight), rounds, ax)
 
     @available_if(has_rounds)
     def plot_errors(
@@ -141,7 +141,7 @@ class PlotMixin(InspectionMixin):
         >>> model = AdaBoostClassifier(n_estimators=3).fit(X, y)
         >>> model.plot_errors(X, y).savefig("errors.png")
         """
-        samples = self._training(X, y, sample_weight), *self._test_rows(X_test, y_test)
+        samples = self._training_rows(X, y, sample_weight), *self._test_rows(X_test, y_test)
         return _plots().draw([charts.errors_chart(*samples)], ax)
 
     @available_if(has_classes)
@@ -182,7 +182,7 @@ class PlotMixin(InspectionMixin):
         >>> model.plot_margins(X, y).savefig("margins.png")
         """
         tests = self._test_rows(X_test, y_test)
-        sample = self._sample(X, y, name="training" if tests else "")  # one curve needs no legend
+        sample = self._labelled_rows(X, y, name="training" if tests else "")  # one curve needs no legend
         return _plots().draw([charts.margins_chart(sample, *tests)], ax)
 
     @available_if(once_fitted(check_scorecard))
@@ -262,7 +262,7 @@ class PlotMixin(InspectionMixin):
         >>> model = AdaBoostClassifier(n_estimators=3).fit(X, y)
         >>> model.plot_roc(X, y).savefig("roc.png")
         """
-        return _plots().draw([charts.roc_chart(self._sample(X, y))], ax)
+        return _plots().draw([charts.roc_chart(self._labelled_rows(X, y))], ax)
 
     @available_if(has_classes)
     def plot_calibration(self, X: TableLike, y: ArrayLike, *, ax: "Panels | None" = None) -> "Figure":
@@ -289,4 +289,4 @@ class PlotMixin(InspectionMixin):
         >>> model = AdaBoostClassifier(n_estimators=3).fit(X, y)
         >>> model.plot_calibration(X, y).savefig("calibration.png")
         """
-        return _plots().draw([charts.calibration_chart(self._sample(X, y))], ax)
+        return _plots().draw([charts.calibration_chart(self._labelled_rows(X, y))], ax)

@@ -15,7 +15,7 @@ import jinja2
 import numpy as np
 
 from stumpwise.export.portable import Input, Portable, without_nul
-from stumpwise.models.temperature import FAINT
+from stumpwise.models.temperature import LEAST_LOGIT_SHARE
 
 # How each byte is written in a string literal.
 # Octal escapes leave no way to end a string, open a comment, or spell a trigraph.
@@ -34,7 +34,7 @@ def to_c(model: Portable, name: str) -> str:
         prefix=prefix,
         model=model,
         link=model.link,
-        faint=FAINT,
+        faint=LEAST_LOGIT_SHARE,
         forest=forest,
         names=[Input.of(schema, j).name for j in range(schema.n_columns)] if schema.names else [],
         labels=list(map(str, model.labels)),

@@ -67,6 +67,6 @@ def _with_file(columns: Document, table: Document, spellings: dict[str, str]) ->
     return columns | {"file": file, "target_unit": table.get("target_unit", "")}
 
 
-def migrated_objects(model: Model) -> Model:
+def migrate_pickled_model(model: Model) -> Model:
     """A model that was pickled as objects, since it boosts a learner of the user's own, and may still have notes."""
     return replace(model, n_rows=vars(model).get("notes", {}).get("training_rows", model.n_rows))

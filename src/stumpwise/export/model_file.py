@@ -104,16 +104,16 @@ def load_model(path: str | os.PathLike[str]) -> Model:
             require(start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"), "it is not a stumpwise model")
             return from_bytes(stream.read())
     except KeyError as error:
-        raise unloadable(path, f"it lacks the entry {error}") from None
+        raise load_error(path, f"it lacks the entry {error}") from None
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
-        raise unloadable(path, f"it is cut short or is not JSON ({error})") from None
+        raise load_error(path, f"it is cut short or is not JSON ({error})") from None
     except ValueError as error:
-        raise unloadable(path, str(error)) from None
+        raise load_error(path, str(error)) from None
     except (TypeError, AttributeError, OverflowError, RecursionError) as error:
-        raise unloadable(path, f"an entry has the wrong form ({error})") from None
+        raise load_error(path, f"an entry has the wrong form ({error})") from None
 
 
-def unloadable(path: str | os.PathLike[str], reason: str) -> ValueError:
+def load_error(path: str | os.PathLike[str], reason: str) -> ValueError:
     """The error for a file that cannot be loaded. The reason is cut short, since it may quote the file."""
     return ValueError(f"cannot load the model {path}: {textwrap.shorten(reason[:1000], 200)}")
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from stumpwise.export.portable import Input, Portable
 from stumpwise.models.model import Link
-from stumpwise.models.temperature import FAINT
+from stumpwise.models.temperature import LEAST_LOGIT_SHARE
 from stumpwise.runtime.types import Array
 
 try:
@@ -331,7 +331,7 @@ def _classify(graph: _Graph, raw_scores: str, link: Link, labels: Sequence[Any])
         graph.output("label", names.dtype)
     logits = graph.times(raw_scores, float(link.temperature))
     if link.offset:  # it may bring a row to even odds, but not past them
-        both = graph.plus(logits, float(link.offset)), graph("Mul", logits, FAINT)
+        both = graph.plus(logits, float(link.offset)), graph("Mul", logits, LEAST_LOGIT_SHARE)
         logits = graph("Where", graph("Greater", logits, 0.0), graph("Max", *both), graph("Min", *both))
     if by_sign and not many_labels:
         logits = graph("Concat", graph("Neg", logits), logits, axis=1)

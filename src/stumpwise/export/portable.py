@@ -28,7 +28,7 @@ from stumpwise.data.schema import FileFormat, Schema
 from stumpwise.models.model import Link, Model
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
-from stumpwise.tree.predictor import StepFunctions, can_fold, summable
+from stumpwise.tree.predictor import StepFunctions, can_fold, summable_ensemble
 from stumpwise.tree.structs import NODE
 
 EXACT_INTEGERS = 2**53  # a double holds every whole number up to it
@@ -109,7 +109,7 @@ class Portable:
 
     @classmethod
     def of(cls, model: Model) -> Self:
-        (link, forest, weights), schema = summable(model), model.schema
+        (link, forest, weights), schema = summable_ensemble(model), model.schema
         if not isinstance(forest, Forest):  # such an estimator has no `export`, unless it is called through the class
             raise ValueError("it boosts a learner of your own, and only the built-in trees can be exported")
         if can_fold(forest, link, schema):

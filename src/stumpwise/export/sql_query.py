@@ -17,7 +17,7 @@ from stumpwise.export.portable import Portable
 from stumpwise.export.sql_dialects import SqlDialect
 from stumpwise.export.sql_inputs import ColumnReader, WordReader
 from stumpwise.models.model import Link
-from stumpwise.models.temperature import FAINT
+from stumpwise.models.temperature import LEAST_LOGIT_SHARE
 from stumpwise.models.terms import Term
 
 _DEEPEST = 5  # CASE within CASE; SQLite's parser can have as few as 100 places on its stack
@@ -161,7 +161,7 @@ def _logit(score: str, link: Link, sql: SqlDialect) -> str:
     scaled = f"{sql.number(link.temperature)} * {score}"
     if not link.offset:
         return scaled
-    moved, faint = f"{scaled} + {sql.number(link.offset)}", f"{scaled} * {sql.number(FAINT)}"
+    moved, faint = f"{scaled} + {sql.number(link.offset)}", f"{scaled} * {sql.number(LEAST_LOGIT_SHARE)}"
     return f"CASE WHEN ({scaled} > 0) = ({moved} > {faint}) THEN {moved} ELSE {faint} END"
 
 

@@ -218,7 +218,7 @@ def _steps_chart(steps: Steps, scores: Sequence[str]) -> Chart | Bars:
     if steps.rows is not None and steps.bad_rates is not None:  # a card, whose every line is shown
         rates = ["" if np.isnan(rate) else f", {rate:.1%} bad" for rate in steps.bad_rates]
         counts = zip(steps.rows.tolist(), rates, strict=True)
-        remarks = [formatting.counted(n, "row") + rate for n, rate in counts]
+        remarks = [formatting.count_of(n, "row") + rate for n, rate in counts]
         return Bars(steps.name, "points", steps.labels, points, [], remarks=remarks)
     if not len(edges) or not drawable(edges).all():
         rows = np.sort(np.argsort(-np.abs(points).max(axis=1), kind="stable")[:_BARS])

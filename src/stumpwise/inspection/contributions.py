@@ -34,17 +34,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from stumpwise.data.matrix import Matrix, Raw, frozen, raw_view
+from stumpwise.data.matrix import Matrix, RawMatrix, raw_view, read_only_view
 from stumpwise.inspection import formatting
 from stumpwise.inspection.formatting import MOST_COLUMNS, MOST_ROWS, TableData, Tabular, TextTable
 from stumpwise.models.model import Model
 from stumpwise.runtime.jit import inline, inner, kernel
 from stumpwise.runtime.thread_pool import ThreadPool, thread_count
 from stumpwise.runtime.types import Array, Record
-from stumpwise.tree import forest as structure
-from stumpwise.tree.forest import Forest
+from stumpwise.tree.forest import Forest, SplitsAtDepth, row_shares, splits_by_depth
 from stumpwise.tree.predictor import Predictor, used_columns
-from stumpwise.tree.predictor_kernels import Used, goes_right, load_tile
+from stumpwise.tree.predictor_kernels import UsedColumns, goes_right, load_tile
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,7 +61,7 @@ _NOT_A_SUM = {
 }
 
 
-def unit_of(model: Model) -> str:
+def explanation_scale(model: Model) -> str:
     """The `to` in which `why`, the command line and the report all explain this model."""
     return "log_odds" if formatting.reads_as_curves(model) and model.link.task.has_classes else "votes"
 
@@ -157,12 +156,12 @@ class Contributions(np.ndarray, Tabular):
         model, index = self._names
         values, scores = np.atleast_3d(self[:n_rows]), formatting.score_names(model)
         names = [model.schema.name(j) for j in range(model.schema.n_columns)]
-        names.append(formatting.unlike("base", names))
+        names.append(formatting.unique_heading("base", names))
         keys = formatting.index_ids(None if index is None else index[:n_rows])
         if len(scores) > 1:
             positions = np.arange(len(values)).repeat(len(scores))
             keys = formatting.take_ids(keys, positions) or {"row": positions}
-            keys[formatting.unlike("score", keys)] = np.array(scores * len(values), object)
+            keys[formatting.unique_heading("score", keys)] = np.array(scores * len(values), object)
         return formatting.rename_ids(keys, names), names, values.transpose(0, 2, 1).reshape(-1, len(names))
 
     def _parts(self) -> list[TextTable]:
@@ -192,7 +191,7 @@ class Contributions(np.ndarray, Tabular):
         return frame.set_index(keys) if keys else frame
 
 
-def named(values: Array, model: Model, index: "pd.Index | None") -> Contributions:
+def as_contributions(values: Array, model: Model, index: "pd.Index | None") -> Contributions:
     """The result of `contributions`, as an array that knows its rows' index and its columns' names."""
     table = values.view(Contributions)
     table._names = _ContributionNames(model, index)
@@ -251,10 +250,10 @@ def _quadrature(most: int) -> Array:
     for count in range(1, most + 1):
         points, weights = np.polynomial.legendre.leggauss(count)
         quadrature[count, :, :count] = (points + 1) / 2, weights / 2
-    return frozen(quadrature)
+    return read_only_view(quadrature)
 
 
-def _tree_plans(forest: Forest, by_depth: list[structure.SplitsAtDepth]) -> Array:
+def _tree_plans(forest: Forest, by_depth: list[SplitsAtDepth]) -> Array:
     """A TREE_PLAN for each tree that has a split. A path has no more columns than the tree has, nor than its depth."""
     roots, columns, outputs = forest.starts[:-1], forest.nodes["column"], forest.nodes["output"]
     trees = np.repeat(np.arange(len(forest)), np.diff(forest.starts))  # each node's
@@ -294,12 +293,12 @@ def _forest_shap_values(
     forest: Forest, values: Array, base: Array, X: Matrix, players: Array, n_jobs: int | None
 ) -> Array:
     """The SHAP values of trees with these leaf `values`. Feature j's share goes to column players[j] of the result."""
-    by_depth, used = structure.levels(forest), used_columns(forest.nodes["column"], len(players))
+    by_depth, used = splits_by_depth(forest), used_columns(forest.nodes["column"], len(players))
     plans, n_rows, n_scores = _tree_plans(forest, by_depth), X.shape[0], len(base)
     out = np.zeros((n_rows, players.max() + 2, n_scores))
 
     # The base value is the expected score when no column is known.
-    means = values * structure.row_shares(forest, by_depth)[:, None]
+    means = values * row_shares(forest, by_depth)[:, None]
     if values.shape[1] < n_scores:  # each leaf adds to one score
         out[:, -1] = base + np.bincount(forest.nodes["output"], means[:, 0], n_scores)
     else:
@@ -309,10 +308,10 @@ def _forest_shap_values(
     active, slots = np.unique(players[used.columns], return_inverse=True)
     places = (active[:, None] * n_scores + np.arange(n_scores)).ravel()
     trees = ShapTrees(
-        plans=frozen(plans),
-        nodes=frozen(forest.nodes),
-        sets=frozen(forest.sets),
-        values=frozen(np.ascontiguousarray(values)),
+        plans=read_only_view(plans),
+        nodes=read_only_view(forest.nodes),
+        sets=read_only_view(forest.sets),
+        values=read_only_view(np.ascontiguousarray(values)),
         rules=_quadrature(int(plans["n_points"].max(initial=0))),
         targets=slots * n_scores,
     )
@@ -341,7 +340,7 @@ def _taken_share(step: Record) -> float:
 
 
 @inner
-def _enter_split(trees: ShapTrees, used: Used, root: int, walk: PathSpace, depth: int, count: int) -> None:
+def _enter_split(trees: ShapTrees, used: UsedColumns, root: int, walk: PathSpace, depth: int, count: int) -> None:
     """Find the rows' sides and leans at the split that the walk has reached."""
     path, step, earlier = walk.path, walk.path[depth], 0
     node = trees.nodes[step.node]
@@ -421,7 +420,7 @@ def _ascend(trees: ShapTrees, plan: Record, walk: PathSpace, depth: int, count: 
 
 
 @inner
-def _add_tree(trees: ShapTrees, used: Used, plan: Record, walk: PathSpace, count: int) -> None:
+def _add_tree(trees: ShapTrees, used: UsedColumns, plan: Record, walk: PathSpace, count: int) -> None:
     """Walk one tree depth first, with `walk.path` as the stack, and add its SHAP values to `walk.totals`."""
     depth, arrived, points = 1, True, trees.rules[plan.n_points, 0][: plan.n_points]
     walk.path[depth].node = plan.root
@@ -444,7 +443,14 @@ def _add_tree(trees: ShapTrees, used: Used, plan: Record, walk: PathSpace, count
 
 @kernel
 def _shap_kernel(
-    raw: Raw, used: Used, trees: ShapTrees, walk: PathSpace, places: Array, start: int, stop: int, out: Array
+    raw: RawMatrix,
+    used: UsedColumns,
+    trees: ShapTrees,
+    walk: PathSpace,
+    places: Array,
+    start: int,
+    stop: int,
+    out: Array,
 ) -> None:
     """Find the values of rows `start` to `stop`, and write row k of the totals to out[row, places[k]]."""
     size = walk.tile.shape[1]

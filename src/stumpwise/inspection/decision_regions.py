@@ -18,7 +18,7 @@ from stumpwise.models.model import Model
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 from stumpwise.tree.predictor import Predictor
-from stumpwise.tree.term_trees import lowered
+from stumpwise.tree.term_trees import whole_forest
 
 
 class PlotAxis(NamedTuple):
@@ -111,7 +111,7 @@ def _axis(sample: LabelledRows, j: int, values: Array, cells: int) -> PlotAxis:
     room, schema = max((high - low) / 14 or abs(low) / 2 or 1.0, SHORTEST_AXIS), sample.model.schema
     edges = np.linspace(low - room, high + room, cells + 1)
     if isinstance(sample.model.learners, Forest):
-        forest = lowered(sample.model)
+        forest = whole_forest(sample.model)
         # Trees change their prediction only at their thresholds, so cells between those are exact.
         cuts = np.unique(forest.nodes["threshold"][forest.nodes["column"] == j])
         cuts = cuts[(cuts > edges[0]) & (cuts < edges[-1])]

@@ -19,7 +19,7 @@ from stumpwise.data.schema import Schema
 from stumpwise.models.model import Model
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
-from stumpwise.tree.term_trees import lowered
+from stumpwise.tree.term_trees import whole_forest
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,13 +37,13 @@ _LAST_SECOND = 2e11  # a date or a duration beyond this is shown as a number
 # Text and numbers.
 
 
-def plain(value: Any) -> str:
+def printable(value: Any) -> str:
     """A user's name or label, quoted where it would be invisible or would control a terminal."""
     text = str(value)
     return text if text.isprintable() and text.strip() else repr(text)
 
 
-def listing(names: Sequence[str], most: int | None = None) -> str:
+def join_names(names: Sequence[str], most: int | None = None) -> str:
     """The names with commas between, cut after `most` if that leaves out more than one."""
     if most is None or len(names) <= most + 1:
         return ", ".join(names)
@@ -57,21 +57,21 @@ def shorten(text: str, most: int) -> str:
 def clip_lines(text: str, most_lines: int, most_letters: int) -> str:
     lines = text.split("\n")
     if len(lines) > most_lines:
-        lines[most_lines:] = [f"… and {counted(len(lines) - most_lines, 'more line')}"]
+        lines[most_lines:] = [f"… and {count_of(len(lines) - most_lines, 'more line')}"]
     return "\n".join(shorten(line, most_letters) for line in lines)
 
 
-def unlike(heading: str, taken: Collection[str]) -> str:
+def unique_heading(heading: str, taken: Collection[str]) -> str:
     """The heading, with underscores before it until it is none of those taken."""
-    return unlike(f"_{heading}", taken) if heading in taken else heading
+    return unique_heading(f"_{heading}", taken) if heading in taken else heading
 
 
-def counted(count: int, noun: str) -> str:
+def count_of(count: int, noun: str) -> str:
     """Such as "1 row" or "2,000 rows"."""
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def aligned(rows: Iterable[Sequence[str]], align: str) -> str:
+def align_table(rows: Iterable[Sequence[str]], align: str) -> str:
     """A table of text. `align` has < or > for each column, and its last serves for the rest."""
     rows = list(rows)
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
@@ -83,7 +83,7 @@ def aligned(rows: Iterable[Sequence[str]], align: str) -> str:
     return "\n".join("  ".join(map(padded, row, range(len(row)))).rstrip() for row in rows)
 
 
-def number(value: float, digits: int = _DIGITS) -> str:
+def format_number(value: float, digits: int = _DIGITS) -> str:
     """A number of up to ten digits in full. A longer one is rounded to `digits`, but never to less than one decimal."""
     text = f"{value:.15g}"
     significant = text.partition("e")[0].replace(".", "").strip("-0")
@@ -110,7 +110,7 @@ def format_amount(value: float, kind: str, digits: int = _DIGITS) -> str:
         return str(np.datetime_as_string(np.datetime64(round(value * 1e6), "us"), "auto")).replace("T", " ")
     if kind == "duration" and abs(value) < _LAST_SECOND:
         return f"{'-' if value < 0 else ''}{datetime.timedelta(seconds=abs(float(value)))}"
-    return number(value, digits)
+    return format_number(value, digits)
 
 
 def _short_threshold(threshold: float) -> float:
@@ -149,9 +149,9 @@ def source_columns(schema: Schema) -> Array:
 
 def feature_name(schema: Schema, j: int) -> str:
     if j < schema.n_columns:
-        return plain(schema.name(j))
+        return printable(schema.name(j))
     column, word = schema.word_features[j - schema.n_columns]
-    return f'{plain(schema.name(column))} has "{word}"'
+    return f'{printable(schema.name(column))} has "{word}"'
 
 
 def format_cell(schema: Schema, j: int, value: float) -> str:
@@ -160,16 +160,18 @@ def format_cell(schema: Schema, j: int, value: float) -> str:
         return "yes" if value else "no"
     if math.isnan(value):
         return "missing or new" if j in schema.categories else "missing"
-    return plain(schema.categories[j][int(value)]) if j in schema.categories else format_amount(value, schema.kind(j))
+    return (
+        printable(schema.categories[j][int(value)]) if j in schema.categories else format_amount(value, schema.kind(j))
+    )
 
 
 def class_names(model: Model) -> list[str]:
     """The classes, or the names of many labels, as the training file spelled them if there was one."""
     if not model.link.task.many_labels:
         respelled = model.schema.file.class_spellings if model.schema.file else {}
-        return [plain(respelled.get(str(label), label)) for label in model.link.classes.tolist()]
+        return [printable(respelled.get(str(label), label)) for label in model.link.classes.tolist()]
     names = model.schema.target_names
-    return [plain(names[k]) if k < len(names) else f"label_{k + 1}" for k in range(len(model.link.classes))]
+    return [printable(names[k]) if k < len(names) else f"label_{k + 1}" for k in range(len(model.link.classes))]
 
 
 def score_names(model: Model) -> list[str]:
@@ -203,7 +205,7 @@ def check_built_in(model: Model, wanted: str) -> None:
 def forest_of(model: Model, wanted: str) -> Forest:
     """The model's terms and trees as one forest."""
     check_built_in(model, wanted)
-    return lowered(model)
+    return whole_forest(model)
 
 
 # The names that users give their rows.
@@ -211,7 +213,7 @@ def forest_of(model: Model, wanted: str) -> Forest:
 Ids = Mapping[str, Array]  # columns that identify rows, by name
 
 
-def own_index(X: Any) -> "pd.Index | None":
+def custom_index(X: Any) -> "pd.Index | None":
     """A pandas frame's index, unless it is the default one, which only counts the rows."""
     if not hasattr(X, "iloc"):
         return None
@@ -257,14 +259,14 @@ def rename_ids(ids: Ids, headings: Collection[str]) -> dict[str, Array]:
     """The ids, under names that differ from a table's other headings."""
     apart: dict[str, Array] = {}
     for name, values in ids.items():
-        apart[unlike(name, [*headings, *apart])] = values
+        apart[unique_heading(name, [*headings, *apart])] = values
     return apart
 
 
 def format_ids(values: Array) -> list[str]:
     if values.dtype.kind == "M":
         values = np.datetime_as_string(values, "auto")
-    return ["" if value is None else plain(value) for value in values]
+    return ["" if value is None else printable(value) for value in values]
 
 
 # How a result shows in a notebook, and becomes a data frame.

@@ -25,8 +25,7 @@ from stumpwise.inspection.formatting import TableData, Tabular, TextTable
 from stumpwise.models.model import Link, Model
 from stumpwise.models.terms import Term
 from stumpwise.runtime.types import Array
-from stumpwise.tree import forest as structure
-from stumpwise.tree.forest import Forest
+from stumpwise.tree.forest import Forest, effective_splits, row_shares, splits_by_depth
 
 # About what the best split on noise gains, in units of its node's variance over its rows. From 8 to 15, the shares
 # of ten business tables are about equally near to those by permutation on held-out rows.
@@ -107,7 +106,7 @@ class Importance(Tabular):
         str
             Aligned lines of text.
         """
-        return formatting.aligned(self._lines(most), "<>")
+        return formatting.align_table(self._lines(most), "<>")
 
     def _lines(self, most: int | None) -> list[list[str]]:
         shown = self.ranking[:most]
@@ -200,7 +199,7 @@ def _term_credits(model: Model, forest: Forest, share: float) -> _Credits:
 
 def _mean_logits(model: Model, forest: Forest) -> Array:
     """The average row's logits. Terms average 0, and the trees that go with terms add to one score each."""
-    shares = structure.row_shares(forest, structure.levels(forest))
+    shares = row_shares(forest, splits_by_depth(forest))
     votes = np.bincount(forest.nodes["output"], shares * forest.values[:, 0], len(model.link.base))
     return (model.link.base + votes) * model.link.temperature
 
@@ -217,7 +216,7 @@ def _mutual_information(link: Link, mean: Array, term: Term) -> float:
 
 def _tree_credits(model: Model, forest: Forest, share: float) -> _Credits:
     """The loss that each tree removed, divided among its splits by their gains. A blend scaled it by `share`."""
-    splits = np.flatnonzero(structure.deciding(forest))
+    splits = np.flatnonzero(effective_splits(forest))
     trees, gains = np.searchsorted(forest.starts, splits, "right") - 1, forest.nodes["gain"][splits]
     by_tree = np.bincount(trees, gains, len(forest))
     removed = gains / np.maximum(by_tree, _TINY)[trees] * _removed_by_trees(model, forest, by_tree, share)[trees]
@@ -261,7 +260,7 @@ def _left_by_ridge(forest: Forest, splits: Array) -> Array:
     silences the leaves that hold a few rows of a rare class, and those have the greatest gains.
     """
     weights, means, apart = forest.nodes["weight"], forest.values[:, 0].copy(), np.zeros(len(forest.nodes))
-    for parents, left in reversed(structure.levels(forest)):
+    for parents, left in reversed(splits_by_depth(forest)):
         share = weights[left] / (weights[left] + weights[left + 1])
         difference = means[left] - means[left + 1]
         means[parents] = means[left + 1] + share * difference

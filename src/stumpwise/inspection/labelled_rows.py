@@ -74,7 +74,7 @@ class LabelledRows:
         return data if len(rows) == len(self.y) else data.take(rows), rows
 
 
-def without_cells(model: Model, *given: LabelledRows | None) -> Model:
+def redacted_model(model: Model, *given: LabelledRows | None) -> Model:
     """A copy of the model to show, in which rare categories are "(rare 7)" and leaves of single rows are withheld.
 
     The training rows come first in `given`. Trees do not record how many rows had a category, so without any rows a

@@ -15,13 +15,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from stumpwise.data.matrix import frozen
+from stumpwise.data.matrix import read_only_view
 from stumpwise.data.schema import Schema
 from stumpwise.models.terms import Axis
 from stumpwise.runtime.jit import inline, inner, kernel
 from stumpwise.runtime.types import Array, Record
-from stumpwise.tree import forest as structure
-from stumpwise.tree.forest import Forest
+from stumpwise.tree.forest import Forest, splits_by_depth
 from stumpwise.tree.structs import in_set
 
 _BLOCK_CELLS = 1 << 22  # of sets' bits that are unpacked at once
@@ -139,7 +138,7 @@ class FeatureSplits(NamedTuple):
 
 def splits_by_feature(forest: Forest) -> dict[int, FeatureSplits]:
     """The splits on each feature that the forest uses, in the features' order."""
-    by_depth = structure.levels(forest)
+    by_depth = splits_by_depth(forest)
     if not by_depth:
         return {}
     # Here a region goes by its node. By node, with a spare last entry for node -1: the feature that its parent tests,
@@ -256,11 +255,11 @@ def synthetic_rows(
         elif not shares.any():
             shares = np.ones(len(shares))
         line[:] = random.permutation(np.repeat(np.arange(len(shares)), apportion(shares, count)))
-    splits, n_nodes = frozen(_sweep_order(boxes, axes)), len(boxes.forest.nodes)
+    splits, n_nodes = read_only_view(_sweep_order(boxes, axes)), len(boxes.forest.nodes)
     for _ in range(_SWEEPS):
         starts, stops = np.zeros(n_nodes, np.int64), np.full(n_nodes, count)
         rows = SyntheticRows(bins, np.arange(count), starts, stops, random.integers(1 << 62, size=_DRAWS))
-        _match_splits(splits, frozen(np.ascontiguousarray(boxes.forest.sets)), rows)
+        _match_splits(splits, read_only_view(np.ascontiguousarray(boxes.forest.sets)), rows)
         # The sweep has moved rows between bins, so restore the counts that are known.
         for line, j in zip(bins, boxes.features, strict=True):
             if j in known:

@@ -17,7 +17,7 @@ from stumpwise.inspection.rules import alphas
 from stumpwise.models.model import Model
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
-from stumpwise.tree.term_trees import lowered
+from stumpwise.tree.term_trees import whole_forest
 
 
 def margins(model: Model, raw_scores: Array, y: Array) -> Array:
@@ -48,7 +48,7 @@ def _greatest_lead(model: Model) -> Array | float:
             most = model.weights * -np.log(np.finfo(float).eps) * max(0.5, len(link.base) - 1)
         outputs = [learner.first_output for learner in model.learners]
     else:
-        forest = lowered(model)
+        forest = whole_forest(model)
         roots, wide = forest.starts[:-1], forest.values.shape[1] > 1
         if wide and by_sign:  # every tree votes on every label
             return np.abs(link.base) + np.maximum.reduceat(np.abs(forest.values), roots).sum(axis=0)
@@ -124,7 +124,7 @@ class HardRows(Tabular):
         values = [format(value, "+z.4f" if self.measure == "margin" else "+z.6g") for value in self.values]
         ids = rename_ids(self.ids, [noun, "actual", "predicted", self.measure])
         rows = zip(map(str, names), *map(format_ids, ids.values()), self.actual, self.predicted, values, strict=True)
-        return [[noun, *map(formatting.plain, ids), "actual", "predicted", self.measure], *map(list, rows)]
+        return [[noun, *map(formatting.printable, ids), "actual", "predicted", self.measure], *map(list, rows)]
 
     def text(self, row_names: ArrayLike | None = None, noun: str = "row") -> str:
         """Lay the rows out as they print.
@@ -141,7 +141,7 @@ class HardRows(Tabular):
         str
             Aligned lines of text.
         """
-        return formatting.aligned(self.table(row_names, noun), self._align)
+        return formatting.align_table(self.table(row_names, noun), self._align)
 
     @property
     def _align(self) -> str:
@@ -162,10 +162,10 @@ class HardRows(Tabular):
 def format_predictions(model: Model, choices: Array) -> list[str]:
     """Class numbers, rows of labels or values, as text."""
     if not model.link.task.has_classes:
-        return [formatting.number(value) for value in choices.tolist()]
+        return [formatting.format_number(value) for value in choices.tolist()]
     names = formatting.class_names(model)
     if choices.ndim == 2:
-        return [f"{{{formatting.listing([names[k] for k in np.flatnonzero(row)])}}}" for row in choices]
+        return [f"{{{formatting.join_names([names[k] for k in np.flatnonzero(row)])}}}" for row in choices]
     return [names[k] for k in choices]
 
 
@@ -182,7 +182,7 @@ def hardest_rows(model: Model, raw_scores: Array, y: Array, count: int = 10, ids
     rows = near[np.argsort(ease[near], kind="stable")[:count]]
     choices = {"actual": y[rows], "predicted": model.link.choices(raw_scores[rows])}
     texts = {name: format_predictions(model, part) for name, part in choices.items()}
-    answers = {name: model.link.task.answers(part, model.link.classes) for name, part in choices.items()}
+    answers = {name: model.link.task.predictions(part, model.link.classes) for name, part in choices.items()}
     return HardRows(
         rows=rows,
         actual=texts["actual"],

@@ -44,8 +44,7 @@ from stumpwise.inspection.leaf_regions import (
 from stumpwise.models.model import Model, Votes
 from stumpwise.models.terms import Axis, Term
 from stumpwise.runtime.types import Array
-from stumpwise.tree import forest as structure
-from stumpwise.tree.forest import Forest
+from stumpwise.tree.forest import Forest, row_shares, splits_by_depth
 from stumpwise.tree.predictor import Predictor
 
 # How many rows are averaged over. With 2,000, the curves of adult and diamonds are about 1% off those from all.
@@ -80,7 +79,7 @@ def curves(model: Model, X: Matrix | None = None, *, votes: bool = False) -> Cur
         terms = [term.scaled(link.temperature) for term in model.terms]
         return Curves(link.base * link.temperature, sort_by_strength(terms))
     if not (votes and isinstance(model.learners, Forest)):
-        check_sum(model)
+        check_has_curves(model)
     forest = model.learners
     assert isinstance(forest, Forest)
     if link.combine == "median":
@@ -91,7 +90,7 @@ def curves(model: Model, X: Matrix | None = None, *, votes: bool = False) -> Cur
     return Curves(dependence.base(X), sort_by_strength([*columns, *dependence.leading_pairs(columns)]), X is None)
 
 
-def check_sum(model: Model) -> None:
+def check_has_curves(model: Model) -> None:
     """Refuse a model that has no curves, since it is not a sum of the built-in trees."""
     formatting.check_built_in(model, "curves")
     if model.link.combine != "sum":
@@ -357,7 +356,7 @@ class _PartialDependence:
         if X is not None and self._model.link.combine == "sum":
             return _centred_logits(self._model, Predictor(self._model).raw_scores(X).mean(axis=0))
         leaves = np.flatnonzero(self._forest.nodes["column"] < 0)
-        shares = structure.row_shares(self._forest, structure.levels(self._forest))[leaves]
+        shares = row_shares(self._forest, splits_by_depth(self._forest))[leaves]
         mean = self._model.link.base + self._votes_by(np.zeros_like(leaves), 1, leaves, shares)[0]
         return _centred_logits(
             self._model, mean + sum(_weighted_mean(term.values, term.rows) for term in self._model.terms)
@@ -424,7 +423,7 @@ class _PartialDependence:
             return []
         forest, used = self._forest, np.array(list(features))
         sizes = np.square(forest.values / (np.abs(forest.values).max() or 1)).sum(axis=1)
-        sizes *= structure.row_shares(forest, structure.levels(forest))
+        sizes *= row_shares(forest, splits_by_depth(forest))
         leaves = np.concatenate([feature.leaves for feature in features.values()])
         starts = np.cumsum([0, *(len(feature.leaves) for feature in features.values())])
         tested = sparse.csr_array((np.sqrt(sizes[leaves]), leaves, starts), (len(used), len(sizes)))

@@ -65,7 +65,9 @@ def plot_terms(model: Model, found: Sequence[Term], names: str | Sequence[str] |
         names = list(named)[: _default_panels(ax, 9)]
     names = [names] if isinstance(names, str) else list(names)
     if unknown := [name for name in names if name not in named]:
-        raise ValueError(f"the model has no term {unknown[0]!r}; it has {formatting.listing(list(named), 8) or 'none'}")
+        raise ValueError(
+            f"the model has no term {unknown[0]!r}; it has {formatting.join_names(list(named), 8) or 'none'}"
+        )
     if not names:
         raise ValueError("there are no terms to draw: none was named, or the model has none")
     return draw([charts.term_picture(model, named[name]) for name in names], ax)
@@ -91,7 +93,7 @@ def plot_rounds(sample: LabelledRows, rounds: ArrayLike | None = None, ax: Panel
     panels = _axes(ax, len(numbers), 3.6, 3.4 if where.y.name else 1.8)
     for number, axes in zip(numbers, panels, strict=True):
         _draw_snapshot(sample, where, snapshots[number], axes)
-        axes.set_title(f"After {formatting.counted(number, 'round')}: {snapshots[number].wrong.sum():,} wrong")
+        axes.set_title(f"After {formatting.count_of(number, 'round')}: {snapshots[number].wrong.sum():,} wrong")
     names = formatting.class_names(model)[: len(COLOURS)]
     keys = [
         pyplot.Line2D([], [], color=COLOURS[k], marker=_MARKERS[k % len(_MARKERS)], linestyle="none")
@@ -108,7 +110,7 @@ def _steps_of(model: Model, card: Scorecard, column: str | int) -> list[Steps]:
     sources = formatting.source_columns(model.schema)
     own = [s for s in card.columns if column in (sources[s.feature], model.schema.name(sources[s.feature]))]
     if not own:
-        used = formatting.listing([steps.name for steps in card.columns], 8)
+        used = formatting.join_names([steps.name for steps in card.columns], 8)
         raise ValueError(f"the model gives no points for a column {column!r}; it uses {used or 'none'}")
     return own
 
@@ -132,7 +134,7 @@ def _axes(ax: Panels | None, count: int, width: float, height: float) -> list[Ax
     if ax is not None:
         given = list(np.ravel(np.asarray(ax)))
         if len(given) != count:
-            raise ValueError(f"this plot has {formatting.counted(count, 'panel')}, but ax has {len(given)}")
+            raise ValueError(f"this plot has {formatting.count_of(count, 'panel')}, but ax has {len(given)}")
         return given
     across = count if count <= 4 else 3
     down = -(-count // across)

@@ -19,7 +19,7 @@ import numpy as np
 
 from stumpwise.inspection import charts, decision_regions, drawing, formatting, terms
 from stumpwise.inspection.importance import importance
-from stumpwise.inspection.labelled_rows import FEWEST_SHARING, LabelledRows, without_cells
+from stumpwise.inspection.labelled_rows import FEWEST_SHARING, LabelledRows, redacted_model
 from stumpwise.inspection.margins import hardest_rows
 from stumpwise.inspection.partial_dependence import Curves, curves, variance_explained
 from stumpwise.inspection.rules import rules
@@ -67,7 +67,7 @@ def report(
 ) -> str:
     """The page. Without rows it shows the model alone; `notes` are sentences to show under its title."""
     if not show_rows:
-        model = without_cells(model, training, test)
+        model = redacted_model(model, training, test)
         # The rows' own models take the hidden names, but keep their leaves, which they need to predict.
         if training:
             training = replace(training, model=replace(training.model, schema=model.schema))
@@ -138,17 +138,21 @@ def _facts(model: Model) -> dict[str, str]:
     link, names = model.link, formatting.class_names(model)
     kinds = {"classification": "Classes", "multilabel": "Labels"}
     return {
-        kinds.get(link.task.name, "Task"): formatting.listing(names, 6) or "regression",
+        kinds.get(link.task.name, "Task"): formatting.join_names(names, 6) or "regression",
         **_method(model),
         "Columns": f"{model.schema.n_columns:,}",
-        **({} if link.threshold is None else {"Threshold": f"{formatting.number(link.threshold)} for {names[1]}"}),
+        **(
+            {}
+            if link.threshold is None
+            else {"Threshold": f"{formatting.format_number(link.threshold)} for {names[1]}"}
+        ),
     }
 
 
 def _method(model: Model) -> dict[str, str]:
     link, forest = model.link, model.learners
     if not model.n_rounds:
-        return {"Method": terms.description(model)}
+        return {"Method": terms.describe_additive_model(model)}
     if isinstance(forest, Forest):
         leaves = int(np.diff(forest.starts).max() + 1) // 2
         learner = "stumps" if leaves <= 2 else f"trees of up to {leaves:,} leaves"

@@ -98,8 +98,8 @@ class Rules(Sequence[Rule], Tabular):
             first, *rest = rule.text.split("\n")
             rows += [[str(rule.round), f"{rule.alpha or 0:.4f}", first], *(["", "", line] for line in rest)]
         if self.learners[0].alpha is None:
-            return formatting.aligned((row[::2] for row in rows), "><")
-        return formatting.aligned(rows, ">><")
+            return formatting.align_table((row[::2] for row in rows), "><")
+        return formatting.align_table(rows, ">><")
 
     def _parts(self) -> Iterator[str | TextTable]:
         data = self._data()
@@ -139,13 +139,13 @@ def rules(model: Model, strongest: int | None = None, most_names: int | None = N
     if trees and not model.n_rounds:
         raise ValueError("this model has no trees: its terms are the whole of it")
     if formatting.reads_as_curves(model) and not trees:
-        return term_rules(model, terms.of(model), strongest)
+        return term_rules(model, terms.terms_of_model(model), strongest)
     numbers: Sequence[int] = range(len(model.weights))
     if strongest is not None:
-        numbers = np.argsort(-strengths(model), kind="stable")[:strongest].tolist()
+        numbers = np.argsort(-learner_strengths(model), kind="stable")[:strongest].tolist()
     if not most_names:
         most_names = None if strongest is None else _BRIEF_NAMES
-    alpha, describer = alphas(model), Describer(model, most_names)
+    alpha, describer = alphas(model), LearnerDescriber(model, most_names)
     learners = [
         Rule(int(model.rounds[k]) + 1, None if alpha is None else float(alpha[k]), describer.text(k)) for k in numbers
     ]
@@ -162,7 +162,7 @@ def term_rules(model: Model, found: Curves, strongest: int | None) -> Rules:
 
 def _heading(model: Model, shown: int) -> str:
     link, total = model.link, len(model.weights)
-    which = formatting.counted(total, "learner") if shown == total else f"The {shown} strongest of {total:,} learners"
+    which = formatting.count_of(total, "learner") if shown == total else f"The {shown} strongest of {total:,} learners"
     how = link.algorithm.voting_note(link)
     if model.terms:
         how += " The terms of an additive model add to that too."
@@ -178,7 +178,7 @@ def alphas(model: Model) -> Array | None:
     return model.link.algorithm.alphas(model.link, model.weights)
 
 
-def strengths(model: Model) -> Array:
+def learner_strengths(model: Model) -> Array:
     """How far each learner moves the scores: its alpha, or its root mean square vote."""
     alpha, forest = alphas(model), model.learners
     if alpha is not None:
@@ -217,8 +217,8 @@ class _SplitDescriber:
         if node["category_set"] >= 0:
             goes_left = np.unpackbits(self._forest.sets[node["category_set"]], bitorder="little")
             sides = zip(schema.categories[j], goes_left, strict=False)
-            passing = [formatting.plain(category) for category, bit in sides if bit == left]
-            members = passing[0] if len(passing) == 1 else f"one of {{{formatting.listing(passing, self._most)}}}"
+            passing = [formatting.printable(category) for category, bit in sides if bit == left]
+            members = passing[0] if len(passing) == 1 else f"one of {{{formatting.join_names(passing, self._most)}}}"
             return f"{name} is {members}", left
         if node["threshold"] == np.inf and left:
             return f"{name} is not missing", True
@@ -228,7 +228,7 @@ class _SplitDescriber:
         return f"{name} {above}", False
 
 
-class Describer:
+class LearnerDescriber:
     """Puts one model's learners into words. Lists of categories and classes are cut after `most_names`."""
 
     def __init__(self, model: Model, most_names: int | None = _BRIEF_NAMES) -> None:
@@ -253,12 +253,12 @@ class Describer:
         if np.isnan(values[0]):
             return "(withheld)"  # by a report, since the leaf would show a row's target
         if not link.task.has_classes:
-            return formatting.number(values[0]) if link.combine == "median" else f"{values[0]:+z.5g}"
+            return formatting.format_number(values[0]) if link.combine == "median" else f"{values[0]:+z.5g}"
         if len(values) > 1 and link.algorithm.discrete:
-            return f"{{{formatting.listing([self._scores[k] for k in np.flatnonzero(values > 0)], self._most)}}}"
+            return f"{{{formatting.join_names([self._scores[k] for k in np.flatnonzero(values > 0)], self._most)}}}"
         if len(values) > 1:
             votes = [f"{self._scores[k]} {values[k]:+z.3f}" for k in np.argsort(-values, kind="stable")]
-            return f"{{{formatting.listing(votes, self._most)}}}"
+            return f"{{{formatting.join_names(votes, self._most)}}}"
         negative, positive = self._sides(output)
         side = positive if values[0] > 0 else negative
         return side if link.algorithm.discrete else f"{values[0]:+z.4f} ({side})"

@@ -164,7 +164,7 @@ class Scorecard(Tabular):
             yield from (["", f"  {line}", *[""] * len(figures)] for line in rest)
 
     def __repr__(self) -> str:
-        table = formatting.aligned(self._wrapped_table(), "<<>")
+        table = formatting.align_table(self._wrapped_table(), "<<>")
         return f"{_HEADING}\n\n{table}\n\n{self.conversion}"
 
     def _parts(self) -> Iterator[str | TextTable]:
@@ -245,8 +245,8 @@ def _card_as_scorecard(model: Model) -> Scorecard:
     for term in card.columns:
         (axis,), (j,) = term.axes, term.features
         edges = np.empty(0) if axis.edges is None else axis.edges
-        groups = bin_labels.members(axis, schema) if axis.edges is None else []
-        name, labels = formatting.feature_name(schema, j), bin_labels.spell_bins(axis, schema)
+        groups = bin_labels.categories_by_bin(axis, schema) if axis.edges is None else []
+        name, labels = formatting.feature_name(schema, j), bin_labels.format_bins(axis, schema)
         points, rates = term.values.astype(np.int64), card.bad_rates(term)
         columns.append(Steps(name, j, schema.kind(j), labels, points, edges, groups, term.rows, rates))
     good = formatting.class_names(model)[1 - card.bad]
@@ -260,7 +260,9 @@ def _category_steps(schema: Schema, j: int, table: Array) -> Steps:
     for code, category in enumerate(schema.categories[j]):
         groups.setdefault(tuple(table[min(code, len(table) - 1)]), []).append(category)
     ordered = sorted(groups, reverse=True)
-    labels = [formatting.listing([formatting.plain(category) for category in groups[points]]) for points in ordered]
+    labels = [
+        formatting.join_names([formatting.printable(category) for category in groups[points]]) for points in ordered
+    ]
     name, points = formatting.feature_name(schema, j), np.array([*ordered, table[-1]])
     return Steps(name, j, "category", [*labels, "missing or new"], points, np.empty(0), [groups[p] for p in ordered])
 
@@ -270,7 +272,7 @@ def _threshold_steps(schema: Schema, j: int, table: Array, ends: Array, noise: f
     ends, wide = np.unique(ends, return_index=True)  # a repeated threshold leaves steps that no value falls in
     changes = np.append(np.abs(np.diff(table[wide], axis=0)).max(axis=1) > noise, True)
     thresholds, points = ends[changes][:-1], table[np.append(wide[changes], -1)]
-    labels = bin_labels.ranges(formatting.threshold_sides(thresholds.tolist(), schema.kind(j)), schema.kind(j))
+    labels = bin_labels.range_labels(formatting.threshold_sides(thresholds.tolist(), schema.kind(j)), schema.kind(j))
     return Steps(formatting.feature_name(schema, j), j, schema.kind(j), [*labels, "missing"], points, thresholds, [])
 
 
@@ -301,8 +303,9 @@ def decision_rule(model: Model) -> str:
     if link.threshold is None:
         return f"The answer is {second} if the total is above 0, and otherwise {first}."
     return (
-        f"The answer is {second} if its probability reaches the threshold of {formatting.number(link.threshold)}, "
-        f"which it does if the total is above {round(link.cut, 12):z.6g}, and otherwise {first}."
+        f"The answer is {second} if its probability reaches the threshold of "
+        f"{formatting.format_number(link.threshold)}, which it does if the total is above "
+        f"{round(link.cut, 12):z.6g}, and otherwise {first}."
     )
 
 

@@ -41,7 +41,7 @@ _PAIR_CELLS = 2  # at each extreme, in a pair's summary
 _COMPARED_TERMS = 8  # whose counts must match for rows to be taken for the training rows
 
 
-def of(model: Model, X: Matrix | None = None) -> Curves:
+def terms_of_model(model: Model, X: Matrix | None = None) -> Curves:
     """The model's base value and terms, the strongest first, over the encoded rows X if those are given."""
     if not model.card:
         return curves(model, X)
@@ -49,7 +49,7 @@ def of(model: Model, X: Matrix | None = None) -> Curves:
     return Curves(np.array([card.start]), sort_by_strength(card.columns))
 
 
-def counted_in(sample: LabelledRows) -> bool:
+def matches_term_counts(sample: LabelledRows) -> bool:
     """Whether these are the training rows: they fill the bins of the model's first terms exactly as those did."""
     columns = [term for term in sample.model.terms if len(term.axes) == 1][:_COMPARED_TERMS]
     for term in columns:
@@ -77,26 +77,26 @@ def score_unit(model: Model) -> str:
     return f"log odds of {scores[0]}" if len(scores) == 1 else "log odds"
 
 
-def description(model: Model) -> str:
+def describe_additive_model(model: Model) -> str:
     """A model without trees, in a phrase."""
     terms = model.terms
     if model.card:
         lines = sum(len(term.values) for term in terms)
-        return f"a scorecard of {formatting.counted(lines, 'line')} on {formatting.counted(len(terms), 'column')}"
+        return f"a scorecard of {formatting.count_of(lines, 'line')} on {formatting.count_of(len(terms), 'column')}"
     pairs = sum(len(term.axes) == 2 for term in terms)
-    return f"an additive model of {formatting.counted(len(terms), 'term')}, {pairs or 'none'} of them for pairs"
+    return f"an additive model of {formatting.count_of(len(terms), 'term')}, {pairs or 'none'} of them for pairs"
 
 
 def terms_heading(model: Model, found: Curves, shown: int) -> str:
     """The sentences above the `shown` strongest terms, which say how to read them."""
     total = len(found.terms)
-    which = formatting.counted(total, "term") if shown == total else f"The {shown} strongest of {total:,} terms"
+    which = formatting.count_of(total, "term") if shown == total else f"The {shown} strongest of {total:,} terms"
     if model.card:
         return f"{which}. Start with {found.base[0]} points, and add one line of each. {describe_link(model)}"
     starts = [formatting.format_signed(value, 5) for value in found.base]
     if len(starts) > 1:
         starts = [f"{start} for {label}" for start, label in zip(starts, formatting.score_names(model), strict=True)]
-    start = formatting.listing(starts, 6)
+    start = formatting.join_names(starts, 6)
     if model.n_rounds:
         how = (
             f"An average row's total is {start}. Each term shows what a column's value adds to that, on average over "
@@ -115,21 +115,23 @@ def axis_labels(axis: Axis, schema: Schema) -> list[str]:
     """Each bin in words."""
 
     def category(value: object) -> str:
-        return bin_labels.MISSING if value == BLANK_CATEGORY else formatting.plain(value)
+        return bin_labels.MISSING if value == BLANK_CATEGORY else formatting.printable(value)
 
     if axis.edges is None:
-        groups = [formatting.listing(list(map(category, group))) for group in bin_labels.members(axis, schema)]
+        groups = [
+            formatting.join_names(list(map(category, group))) for group in bin_labels.categories_by_bin(axis, schema)
+        ]
         return [*groups, bin_labels.last_category(axis, schema)]
     if axis.feature >= schema.n_columns and len(axis.edges) == 1:  # a word
         return ["no", "yes", bin_labels.MISSING]
     kind = schema.kind(axis.feature)
-    return [*bin_labels.ranges(formatting.threshold_sides(axis.edges.tolist(), kind), kind), bin_labels.MISSING]
+    return [*bin_labels.range_labels(formatting.threshold_sides(axis.edges.tolist(), kind), kind), bin_labels.MISSING]
 
 
 def _model_bin_labels(model: Model, axis: Axis) -> list[str]:
     """Each bin in words, which for a scorecard are those of its printed card."""
     if model.card:
-        return bin_labels.spell_bins(axis, model.schema)
+        return bin_labels.format_bins(axis, model.schema)
     return axis_labels(axis, model.schema)
 
 
@@ -151,7 +153,7 @@ def _format_row_count(term: Term, count: int) -> str:
     if not term.counted:
         return ""
     if count:
-        return formatting.counted(count, "row")
+        return formatting.count_of(count, "row")
     # A term lacks standard errors where trees add to it, and then its rows need not be the training rows.
     return "few or none" if np.isnan(term.spread).any() else "never seen"
 
@@ -167,7 +169,7 @@ def bin_remarks(term: Term) -> list[str]:
 # Data frames.
 
 
-def frames(model: Model, found: Curves) -> dict[str, "pl.DataFrame"]:
+def term_frames(model: Model, found: Curves) -> dict[str, "pl.DataFrame"]:
     """A data frame for each term, by its name."""
     return {term_name(model, term): term_frame(model, term) for term in found.terms}
 
@@ -233,7 +235,7 @@ def term_summary(model: Model, term: Term) -> str:
     lines = _column_lines(model, term, shown) if len(term.axes) == 1 else _pair_lines(model, term, shown)
     if len(scores) > 1:
         lines.insert(0, ["", *(scores[k] for k in shown), ""])
-    table = formatting.aligned([["", *line] for line in lines], "<<>")  # the empty column indents it
+    table = formatting.align_table([["", *line] for line in lines], "<<>")  # the empty column indents it
     words = "" if model.card else f"\n  {describe_term(model, term)}"
     return f"{term_name(model, term)}{words}\n{table}"
 
@@ -251,7 +253,7 @@ def _column_lines(model: Model, term: Term, shown: Array) -> list[list[str]]:
             figures.append(first if first == last else f"{first} to {last}")
         count = int(term.rows[bins].sum())
         if model.card:
-            remark = formatting.counted(count, "row")
+            remark = formatting.count_of(count, "row")
         elif len(bins) == 1:
             remark = notes[bins[0]]
         else:
@@ -285,7 +287,7 @@ def _summary_groups(model: Model, term: Term) -> list[tuple[str, Array]]:
         others = np.setdiff1d(np.arange(len(rows)), shown)
         found = [(formatting.shorten(names[k], 50), np.array([k])) for k in shown.tolist()]
         if len(others):
-            found.append((formatting.counted(len(others), "other"), others))
+            found.append((formatting.count_of(len(others), "other"), others))
         return found
     # Cut by rows and by change alike, so that a steep tail of few rows gets a line of its own. Each of the two
     # runs from 0 to 1, so `progress` runs to 2.
@@ -366,7 +368,7 @@ def describe_term(model: Model, term: Term) -> str:
     score = strongest_score(term)
     subject, targets = formatting.score_names(model)[score], model.schema.target_names
     if len(targets) == 1 and model.link.classes.dtype.kind in "biuf" and model.link.task.has_classes:
-        subject = f"{formatting.plain(targets[0])} = {subject}"  # a class such as 1 says nothing by itself
+        subject = f"{formatting.printable(targets[0])} = {subject}"  # a class such as 1 says nothing by itself
     if model.link.task.has_classes:
         subject = f"chance of {subject}"
     return f"The {subject} {describe_trend(term, model.schema, score)}."
@@ -480,7 +482,7 @@ def _numeric_effects(term: Term, heights: Array, kind: str) -> list[Effect]:
         start = bounds[lower[lower < own.argmax()].max(initial=-1) + 1]
         stop = bounds[lower[lower > own.argmax()].min(initial=len(own))]
         sides = formatting.threshold_sides([edges[k - 1] for k in (start, stop) if 0 < k < len(rows)], kind)
-        label = bin_labels.ranges(sides, kind)[1 if start > 0 else 0]
+        label = bin_labels.range_labels(sides, kind)[1 if start > 0 else 0]
         found += _mean_effect(label, term, heights, slice(start, stop))
     return found
 
@@ -490,8 +492,8 @@ def _category_effects(term: Term, heights: Array, schema: Schema) -> list[Effect
     (axis,) = term.axes
     common = term.rows >= max(FEWEST_SHARING, _RARE_SHARE * term.rows.sum())
     names = [
-        formatting.listing(list(map(formatting.plain, own)), _NAMED_CATEGORIES)
-        for own in bin_labels.members(axis, schema)
+        formatting.join_names(list(map(formatting.printable, own)), _NAMED_CATEGORIES)
+        for own in bin_labels.categories_by_bin(axis, schema)
     ]
     names.append(bin_labels.last_category(axis, schema))
     found = [(names[k], float(heights[k])) for k in np.flatnonzero(common)]

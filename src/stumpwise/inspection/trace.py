@@ -30,17 +30,17 @@ from stumpwise.algorithms.base import Algorithm, RowState
 from stumpwise.algorithms.residual import Residuals
 from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.callbacks import mean_error
-from stumpwise.boosting.problem import Problem, as_trees_need
+from stumpwise.boosting.problem import Problem, splittable_if_needed
 from stumpwise.boosting.target_encoding import TargetEncoder
 from stumpwise.boosting.train import early_stopping_split, two_class_views
 from stumpwise.data.dataset import Dataset
 from stumpwise.data.matrix import Matrix, is_sparse
-from stumpwise.data.splitter import counts_among
+from stumpwise.data.splitter import weights_as_counts
 from stumpwise.inspection import formatting
 from stumpwise.inspection.formatting import TableData, Tabular, TextTable, stack_tables
 from stumpwise.inspection.labelled_rows import LabelledRows
-from stumpwise.inspection.rules import Describer, alphas
-from stumpwise.models.model import History, Link, Model, Round, WeakLearner
+from stumpwise.inspection.rules import LearnerDescriber, alphas
+from stumpwise.models.model import Link, Model, Round, RunHistory, WeakLearner
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 from stumpwise.tree.predictor import RunningScores
@@ -68,7 +68,7 @@ class Weights(Sequence[Array]):
     that item, so iterate to get them all in one pass.
     """
 
-    def __init__(self, settings: Settings, run: History, data: Dataset, rows: Array, n_rows: int) -> None:
+    def __init__(self, settings: Settings, run: RunHistory, data: Dataset, rows: Array, n_rows: int) -> None:
         self._settings, self._run, self._data, self._rows, self._n_rows = settings, run, data, rows, n_rows
 
     def __len__(self) -> int:
@@ -223,7 +223,7 @@ class Trace(Tabular):
             Aligned lines of text.
         """
         table, notes = self._with_weights(row_names, noun)
-        return "\n".join([formatting.aligned(table, "><>"), "", *notes])
+        return "\n".join([formatting.align_table(table, "><>"), "", *notes])
 
     def _with_weights(self, row_names: ArrayLike | None, noun: str) -> tuple[list[list[str]], list[str]]:
         weights, table = self._weight_columns(row_names, noun), self.table()
@@ -313,19 +313,19 @@ def trace(sample: LabelledRows) -> Trace | Traces:
     return traces[""] if model.link.multi_class == "native" else traces
 
 
-def is_training(sample: LabelledRows) -> bool:
+def is_training_data(sample: LabelledRows) -> bool:
     """Whether these rows can be shown to be the ones that the model was trained on."""
     model, (data, _), settings = sample.model, sample.for_replay(), Settings.of(sample.model)
     return _errors_recorded_on_all_rows(settings, model.link) and _as_in_training(model, data, settings).as_trained
 
 
-def _trace_run(model: Model, settings: Settings, run: History, data: Dataset, rows: Array, n_rows: int) -> Trace:
+def _trace_run(model: Model, settings: Settings, run: RunHistory, data: Dataset, rows: Array, n_rows: int) -> Trace:
     error, z, as_trained = _replay_run(settings, run, data)
     algorithm = algorithms.of(run.link)(settings, run.link)
     on_bounds, bound, edge_bound = algorithm.bounds(error, z)
     weighted = data._replace(weights=algorithm.starting_weights(data))
     train_error, wrong = staged_errors(run.link, run.rounds, weighted, run.start)
-    describer, complete, alpha = Describer(model), _complete_features(model, data.X), alphas(model)
+    describer, complete, alpha = LearnerDescriber(model), _complete_features(model, data.X), alphas(model)
     learners = [
         describer.line(number, complete)
         if len(step.learners) == 1
@@ -419,7 +419,7 @@ def _errors_recorded_on_all_rows(settings: Settings, link: Link) -> bool:
     return algorithms.of(link).measures_all_rows or not samples
 
 
-def _starting_state(settings: Settings, run: History, data: Dataset) -> RowState:
+def _starting_state(settings: Settings, run: RunHistory, data: Dataset) -> RowState:
     """The rows' weights or residuals before the first round."""
     state = algorithms.of(run.link)(settings, run.link).row_state(data)
     if isinstance(state, Residuals):
@@ -427,7 +427,7 @@ def _starting_state(settings: Settings, run: History, data: Dataset) -> RowState
     return state
 
 
-def _replay_run(settings: Settings, run: History, data: Dataset) -> tuple[Array, Array, bool | None]:
+def _replay_run(settings: Settings, run: RunHistory, data: Dataset) -> tuple[Array, Array, bool | None]:
     """Each round's error and normaliser, and whether the errors are those that training recorded."""
     state = _starting_state(settings, run, data)
     error, z = np.array([state.replay(step) for step in run.rounds]).reshape(-1, 2).T
@@ -437,7 +437,7 @@ def _replay_run(settings: Settings, run: History, data: Dataset) -> tuple[Array,
     return error, z, bool(np.allclose(error, recorded, rtol=1e-5, atol=1e-9))
 
 
-def _runs_with_data(model: Model, data: Dataset) -> Iterator[tuple[str, History, Dataset, Array]]:
+def _runs_with_data(model: Model, data: Dataset) -> Iterator[tuple[str, RunHistory, Dataset, Array]]:
     """Each run of the boosting loop that has rounds and rows, with its name, its data and which rows those are."""
     everyone = np.arange(len(data.y))
     if model.link.multi_class == "native":
@@ -476,8 +476,8 @@ def _as_in_training(model: Model, data: Dataset, settings: Settings) -> _Trainin
     The first form whose errors match is taken. If neither does, the model and rows stay as they were given. The
     held-out rows can be found again only if the model has a whole-number `random_state`.
     """
-    given = Problem(model.schema, model.link.classes, data, counts=counts_among(data.weights))
-    problem = as_trees_need(given, settings)
+    given = Problem(model.schema, model.link.classes, data, counts=weights_as_counts(data.weights))
+    problem = splittable_if_needed(given, settings)
     candidates = [problem]
     if settings.early_stopping:
         problem = problem.splittable()
@@ -491,7 +491,7 @@ def _as_in_training(model: Model, data: Dataset, settings: Settings) -> _Trainin
             notes = []
             if part is not candidates[-1]:
                 held = len(problem.data.y) - len(part.data.y)
-                notes.append(f"Early stopping held out {formatting.counted(held, 'row')}, left out here too.")
+                notes.append(f"Early stopping held out {formatting.count_of(held, 'row')}, left out here too.")
             if encoder.schema.n_features > model.schema.n_features:
                 notes.append("As in training, a row of a column with many categories goes by the other rows' targets.")
             return _TrainingForm(encoded, encoded_data, part.positions, True, notes)

@@ -12,7 +12,7 @@ import numpy as np
 from stumpwise.additive.card import Card
 from stumpwise.data.matrix import Matrix
 from stumpwise.inspection import formatting
-from stumpwise.inspection.contributions import contributions, unit_of
+from stumpwise.inspection.contributions import contributions, explanation_scale
 from stumpwise.inspection.formatting import TableData, Tabular, TextTable, stack_tables
 from stumpwise.inspection.margins import format_predictions
 from stumpwise.inspection.scorecard import describe_link, in_log_odds
@@ -76,7 +76,7 @@ class Account(NamedTuple):
         str
             Aligned lines of text.
         """
-        return formatting.aligned(self._lines(most), "<<>")
+        return formatting.align_table(self._lines(most), "<<>")
 
     def _lines(self, most: int | None) -> list[list[str]]:
         shown = self.reasons[:most]
@@ -166,7 +166,7 @@ class Why(Tabular):
 
 def why(model: Model, row: Matrix) -> Why:
     """Explain a matrix of one encoded row, by exact SHAP values in the unit that the model's report uses."""
-    schema, link, unit = model.schema, model.link, unit_of(model)
+    schema, link, unit = model.schema, model.link, explanation_scale(model)
     shares = contributions(model, row, unit, players=np.arange(schema.n_features)).reshape(schema.n_features + 1, -1)
     raw_scores = Predictor(model).raw_scores(row)
     totals, note = _deciding_totals(model if unit == "votes" else in_log_odds(model), raw_scores[0], shares)
@@ -193,7 +193,7 @@ def why(model: Model, row: Matrix) -> Why:
 def _deciding_totals(model: Model, raw_scores: Array, shares: Array) -> tuple[dict[str, Array], str]:
     """The totals that decided the prediction, each by its subject and as its columns' shares; and how to read them."""
     link, names = model.link, formatting.class_names(model)
-    unit = "for" if unit_of(model) == "votes" else "log odds of"
+    unit = "for" if explanation_scale(model) == "votes" else "log odds of"
     if link.combine == "median":
         note = "AdaBoost.R2's answer is a weighted median of its trees, not a sum. This explains their weighted mean."
         return {"adds": shares[:, 0]}, note

@@ -15,7 +15,7 @@ import polars as pl
 
 from stumpwise.data.categories import BLANK_CATEGORY
 from stumpwise.data.schema import FileFormat, Kind, Schema
-from stumpwise.io.cells import ROW, find_columns, fold, listing, numbers_among
+from stumpwise.io.cells import ROW, find_columns, listing, normalised_name, numbers_among
 from stumpwise.io.convert import Converter
 from stumpwise.io.libsvm import LABEL, SparseFile, sparse_shape
 from stumpwise.io.open_file import open_table
@@ -192,9 +192,13 @@ def _by_name(names: list[str], wanted: Sequence[str]) -> dict[str, str]:
     alike = defaultdict(list)
     for name in names:
         if name not in spoken_for:
-            alike[fold(name)].append(name)
+            alike[normalised_name(name)].append(name)
     found = {name: name for name in wanted if name in exact}
-    return found | {name: alike[fold(name)][0] for name in wanted if name not in exact and len(alike[fold(name)]) == 1}
+    return found | {
+        name: alike[normalised_name(name)][0]
+        for name in wanted
+        if name not in exact and len(alike[normalised_name(name)]) == 1
+    }
 
 
 def _by_position(table: RawTable, schema: FileSchema, wanted: Sequence[str]) -> dict[str, str]:
@@ -224,7 +228,7 @@ def _by_position(table: RawTable, schema: FileSchema, wanted: Sequence[str]) -> 
 # Between a model's schema and a file's
 
 
-def table_schema(model: Model) -> FileSchema:
+def file_schema_of(model: Model) -> FileSchema:
     """How to read a file for this model: as its training file was, or else as far as its columns tell."""
     schema = model.schema
     file = schema.file or _likely_format(schema)
@@ -238,7 +242,7 @@ def table_schema(model: Model) -> FileSchema:
     )
 
 
-def with_file(schema: Schema, file: FileSchema) -> Schema:
+def with_file_format(schema: Schema, file: FileSchema) -> Schema:
     """A model's schema with its training file's format, so that it also reads a data frame of such cells alike."""
     by_kind, names = {"number": file.decimal, "datetime": file.date_order}, list(file.features)
     notations = {j: notation for j in range(len(names)) if (notation := by_kind.get(schema.kind(j)))}

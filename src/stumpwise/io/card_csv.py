@@ -29,8 +29,8 @@ from stumpwise.additive.card import Card
 from stumpwise.data.categories import BLANK_CATEGORY, Category, sorted_categories
 from stumpwise.data.cells import NO_VALUE, spell
 from stumpwise.data.schema import Schema
-from stumpwise.io.batches import file_format, table_schema
-from stumpwise.io.cells import ROW, fold, numbers_among
+from stumpwise.io.batches import file_format, file_schema_of
+from stumpwise.io.cells import ROW, normalised_name, numbers_among
 from stumpwise.io.delimited import write_csv
 from stumpwise.io.open_file import open_table
 from stumpwise.io.options import Hints, ReadOptions
@@ -71,22 +71,28 @@ def write_card(model: Model, path: str | os.PathLike[str]) -> None:
 def _csv_rows(model: Model) -> Iterator[_CsvRow]:
     card = Card.of(model)
     classes, scale = card.classes.tolist(), card.scale
-    yield BAD, bin_labels.spell_values([classes[card.bad]]), None, None, None
-    yield GOOD, bin_labels.spell_values([classes[1 - card.bad]]), None, None, None
+    yield BAD, bin_labels.format_categories([classes[card.bad]]), None, None, None
+    yield GOOD, bin_labels.format_categories([classes[1 - card.bad]]), None, None, None
     yield from _reading_settings(model, card)
     yield BASE_SCORE, None, scale.base_score, None, None
     yield ODDS, f"{bin_labels.numeral(float(scale.odds))} to 1", None, None, None
     yield TO_DOUBLE, None, scale.points_to_double, None, None
     yield START, None, card.start, None, None
     for name, term in zip(card.names, card.columns, strict=True):
-        bins, rates = bin_labels.spell_bins(term.axes[0], card.schema), card.bad_rates(term).round(4)
+        bins, rates = bin_labels.format_bins(term.axes[0], card.schema), card.bad_rates(term).round(4)
         for label, points, rows, rate in zip(bins, term.values[:, 0], term.rows, rates, strict=True):
-            yield bin_labels.spell_name(name), label, int(points), int(rows), None if np.isnan(rate) else float(rate)
+            yield (
+                bin_labels.format_card_name(name),
+                label,
+                int(points),
+                int(rows),
+                None if np.isnan(rate) else float(rate),
+            )
 
 
 def _reading_settings(model: Model, card: Card) -> Iterator[_CsvRow]:
     """What it takes to read a table as the model does."""
-    file, schema = table_schema(model), model.schema
+    file, schema = file_schema_of(model), model.schema
     used = [term.features[0] for term in card.columns]
     stated: dict[str, list[Any]] = {
         TARGET: list(file.targets),
@@ -99,10 +105,10 @@ def _reading_settings(model: Model, card: Card) -> Iterator[_CsvRow]:
         stated[name] = list(notations - {"."})
     for name, values in stated.items():
         if values:
-            yield name, bin_labels.spell_values(values), None, None, None
+            yield name, bin_labels.format_categories(values), None, None, None
     for j in filter(schema.units.get, used):
-        setting = UNIT.format(bin_labels.spell_name(schema.name(j)))
-        yield setting, bin_labels.spell_values([schema.units[j]]), None, None, None
+        setting = UNIT.format(bin_labels.format_card_name(schema.name(j)))
+        yield setting, bin_labels.format_categories([schema.units[j]]), None, None, None
     if not (schema.names or schema.keys) or schema.keys == tuple(range(schema.n_columns)):
         yield UNNAMED, None, schema.n_columns, None, None
     elif not (schema.names and file.named):
@@ -125,19 +131,19 @@ class _Line(NamedTuple):
 
 def read_card(path: Path) -> Model:
     """The model that a card's file describes. Any fault is a ValueError that names its line."""
-    hints = Hints(names=frozenset(map(fold, HEADER)))
+    hints = Hints(names=frozenset(map(normalised_name, HEADER)))
     with open_table(path, ReadOptions(header=True), hints) as table:
-        if not isinstance(table, RawTable) or not {"column", "bin", "points"} <= set(map(fold, table.names)):
+        if not isinstance(table, RawTable) or not {"column", "bin", "points"} <= set(map(normalised_name, table.names)):
             raise ValueError("it is not a stumpwise model, nor a scorecard, whose header has column, bin and points")
         return _make_model(list(_read_lines(table)))
 
 
 def _read_lines(table: RawTable) -> Iterator[_Line]:
     """The lines that hold anything. Columns of the user's own, such as remarks, are passed over."""
-    own = {fold(name): name for name in table.names}
+    own = {normalised_name(name): name for name in table.names}
     for frame in table.frames(()):
         for row in frame.iter_rows(named=True):
-            cells = [spell(row.get(own.get(fold(name), ""))).strip() for name in HEADER]
+            cells = [spell(row.get(own.get(normalised_name(name), ""))).strip() for name in HEADER]
             if any(cells):
                 yield _Line(row[ROW], *cells)
 
@@ -157,7 +163,7 @@ def _make_model(lines: list[_Line]) -> Model:
     target, missing = settings.one(TARGET), tuple(map(spell, settings.values(ALSO_MISSING)))
     if target is None and not missing:
         return model
-    file = replace(table_schema(model), targets=() if target is None else (spell(target),), missing=missing)
+    file = replace(file_schema_of(model), targets=() if target is None else (spell(target),), missing=missing)
     return replace(model, schema=replace(schema, file=file_format(file)))
 
 
@@ -222,7 +228,7 @@ class _SettingLines:
         if (line := self._lines.get(name)) is None:
             return []
         with _naming_line(line):
-            return bin_labels.parse_values(line.bin)
+            return bin_labels.parse_categories(line.bin)
 
     def one(self, name: str, allowed: tuple[str, ...] = ()) -> Any:
         if not (values := self.values(name)):
@@ -320,7 +326,7 @@ def _category_bins(name: str, lines: list[_Line]) -> _ColumnBins:
     places: dict[Category, int] = {}
     for place, line in enumerate(lines):
         with _naming_line(line):
-            for value in bin_labels.parse_values(line.bin):
+            for value in bin_labels.parse_categories(line.bin):
                 if places.setdefault(value, place) != place:
                     raise ValueError(f"{value!r} in {name!r} is also on line {lines[places[value]].number}")
     kept = set(sorted_categories(places, name))
@@ -394,6 +400,6 @@ def _read_units(lines: list[_Line], numbers: dict[str, int]) -> Iterator[tuple[i
             with _naming_line(line):
                 if (name := bin_labels.parse_name(found[1])) not in numbers:
                     raise ValueError(f"the card has no column of numbers {name!r}{_suggestion(name, list(numbers))}")
-                if len(units := bin_labels.parse_values(line.bin)) > 1 or not isinstance(units[0], str):
+                if len(units := bin_labels.parse_categories(line.bin)) > 1 or not isinstance(units[0], str):
                     raise ValueError('a unit is written like: is "kW"')
             yield numbers[name], units[0]

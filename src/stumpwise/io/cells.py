@@ -28,7 +28,7 @@ _DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?")
 # Column names
 
 
-def fold(name: str) -> str:
+def normalised_name(name: str) -> str:
     """A name without the differences that people do not mean: case, spacing and Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
@@ -55,7 +55,7 @@ def find_columns(wanted: Sequence[str], names: Sequence[str], option: str) -> li
     """Each item is a column, or else several: a list with commas, a range such as 3-7, or a pattern such as tag_*."""
     found = []
     for item in wanted:
-        is_name = fold(item) in map(fold, names)  # a name may itself have a comma
+        is_name = normalised_name(item) in map(normalised_name, names)  # a name may itself have a comma
         for part in [item] if is_name else map(str.strip, item.split(",")):
             span = re.fullmatch(r"(\d+)-(\d+)", part)
             if part not in names and span and int(span[1]) <= int(span[2]):
@@ -71,7 +71,7 @@ def _find_column(wanted: str, names: Sequence[str], option: str) -> str:
     """The column that a user means by a name or a 1-based position. A name comes first."""
     if wanted in names:
         return wanted
-    alike = [name for name in names if fold(name) == fold(wanted)]
+    alike = [name for name in names if normalised_name(name) == normalised_name(wanted)]
     if len(alike) == 1:
         return alike[0]
     if not wanted.isdecimal():

@@ -22,7 +22,7 @@ from typing import IO, BinaryIO
 import polars as pl
 
 from stumpwise.data.cells import NO_VALUE, is_number
-from stumpwise.io.cells import fold
+from stumpwise.io.cells import normalised_name
 from stumpwise.io.headers import Layout, find_layout
 from stumpwise.io.options import Hints, ReadOptions
 from stumpwise.io.raw_table import RawTable, Record, blank_rows, frames_from_records, numbered
@@ -88,7 +88,7 @@ def _find_separator(lines: list[str], hints: Hints) -> str:
     numbers at least as evenly as commas do, or more evenly than tabs.
     """
     lines = [line for line in lines[:200] if not line.startswith("#")] or lines
-    if hints.one_text_column and lines and fold(lines[0].strip().strip('"')) in hints.names:
+    if hints.one_text_column and lines and normalised_name(lines[0].strip().strip('"')) in hints.names:
         return ","
     scores = {mark: _agreement(_rows(lines, mark)) for mark in _SEPARATORS if any(mark in line for line in lines)}
     best = max(scores, key=scores.__getitem__, default=",")

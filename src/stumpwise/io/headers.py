@@ -15,7 +15,7 @@ import polars as pl
 
 from stumpwise.data.cells import NO_VALUE, is_number, spell
 from stumpwise.data.parsing import decimal_mark, numerals_of
-from stumpwise.io.cells import ROW, fold, header_names, is_number_or_date, made_up_name
+from stumpwise.io.cells import ROW, header_names, is_number_or_date, made_up_name, normalised_name
 from stumpwise.io.options import Hints, ReadOptions
 from stumpwise.io.raw_table import RawTable
 
@@ -109,7 +109,7 @@ def _header_below_titles(rows: TextRows, filled: list[int], width: int, used: in
     categories = any(_has_few_values(column) for column in zip(*body, strict=True) if all(column))
     if not (top and body and _is_header(names, body, replace(hints, header=categories))):
         return 0
-    wanted = [len(hints.names.intersection(map(fold, row))) for row in rows[: top + 1]]
+    wanted = [len(hints.names.intersection(map(normalised_name, row))) for row in rows[: top + 1]]
     if max(wanted) > wanted[top]:  # a thin row has more of the expected names
         return 0
     # Where names repeat or are missing, the row above may be headings that complete them.
@@ -120,7 +120,7 @@ def _header_below_titles(rows: TextRows, filled: list[int], width: int, used: in
 def _is_title(row: list[str], width: int, used: int, set_apart: bool, hints: Hints) -> bool:
     """Whether a row is a comment, a lone phrase or a short caption. One that starts with a value never is."""
     lead = next(cell for cell in row if cell)
-    if is_number(lead) or lead in NO_VALUE or any(fold(cell) in hints.names for cell in row):
+    if is_number(lead) or lead in NO_VALUE or any(normalised_name(cell) in hints.names for cell in row):
         return False
     if len(row) != width and lead.startswith(("#", "%", "//")):
         return True
@@ -159,7 +159,7 @@ def _is_header(first: list[str], body: TextRows, hints: Hints) -> bool:
     pairs = [(cell, column) for cell, column in zip(first, columns, strict=True) if cell not in NO_VALUE]
     words = [(cell, column) for cell, column in pairs if not is_number_or_date(cell)]
     numbers = [cell for cell, _ in pairs if is_number_or_date(cell)]
-    if any(fold(cell) in hints.names and cell not in column for cell, column in words):
+    if any(normalised_name(cell) in hints.names and cell not in column for cell, column in words):
         return True
     above_numbers = sum(_holds_numbers(column) for _, column in words)
     if above_numbers > len(numbers):
@@ -249,12 +249,12 @@ def _merge_headers(upper: list[str], lower: list[str], hints: Hints) -> list[str
     """
 
     def merit(row: list[str]) -> tuple[int, int, int]:
-        words = {fold(cell) for cell in row} - {""}
+        words = {normalised_name(cell) for cell in row} - {""}
         return len(words & hints.names), len(words), sum(map(len, words))
 
     best, other = sorted((lower, upper), key=merit, reverse=True)
     names = [one if one.strip() else two for one, two in zip(best, other, strict=True)]
-    filled = [fold(name) for name in names if name.strip()]
+    filled = [normalised_name(name) for name in names if name.strip()]
     if len(set(filled)) == len(filled) and not (best is upper and _has_groups(upper, lower)):
         return names
     joined, group = [], ""
@@ -288,7 +288,7 @@ def _check_for_header(frames: Iterator[pl.DataFrame], names: Sequence[str]) -> I
             suspects = frame[words[-1]].str.strip_chars(_PADDING) == words[-1]
             if suspects.any():
                 for row in frame.filter(suspects).iter_rows(named=True):
-                    if all(fold(spell(row[name]).strip(_PADDING)) == fold(name) for name in own):
+                    if all(normalised_name(spell(row[name]).strip(_PADDING)) == normalised_name(name) for name in own):
                         raise ValueError(
                             f"row {row[ROW]} repeats the header, so a second table starts there; "
                             "remove that row and any title above it, or give each table a file"

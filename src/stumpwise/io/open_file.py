@@ -42,7 +42,7 @@ _CLOCK_TIME = re.compile(r"\S+\s+\d\d?:[0-5]\d")
 @contextmanager
 def open_table(source: str | Path, options: ReadOptions, hints: Hints) -> Iterator[RawTable | SparseFile]:
     """Open a path, or "-" for standard input. Any error inside the block comes out with the file's name."""
-    with blaming(source), ExitStack() as stack:
+    with errors_naming_file(source), ExitStack() as stack:
         missing = tuple(dict.fromkeys([*hints.missing, *options.missing]))
         table = _open_by_content(plain_file(source, stack), options, replace(hints, missing=missing), stack)
         if isinstance(table, RawTable):
@@ -54,7 +54,7 @@ def open_table(source: str | Path, options: ReadOptions, hints: Hints) -> Iterat
 
 
 @contextmanager
-def blaming(source: str | Path) -> Iterator[None]:
+def errors_naming_file(source: str | Path) -> Iterator[None]:
     """Every problem inside the block comes out as a one-line ValueError that names the file."""
     name = "standard input" if str(source) == "-" else str(source)
     try:

@@ -11,7 +11,7 @@ from itertools import combinations
 from typing import Literal, Self
 
 from stumpwise.data.schema import FileFormat, Kind
-from stumpwise.io.cells import find_columns, fold
+from stumpwise.io.cells import find_columns, normalised_name
 from stumpwise.models.tasks import CLASSIFICATION, Task
 
 COLUMN_OPTIONS = ("target", "weight", "ignore", "keep", "categories", "text", "group", "order")
@@ -120,7 +120,7 @@ class FileSchema(FileFormat):
 class Hints:
     """Evidence from outside the file, for files too small or too plain to speak for themselves."""
 
-    names: frozenset[str] = frozenset()  # folded names that a header would hold
+    names: frozenset[str] = frozenset()  # normalised names that a header would hold
     header: bool = True  # whether to assume one, if the cells do not show
     one_text_column: bool = False  # then spaces are part of the values
     every_row: bool = False  # each needs a prediction, so one that is passed over would shift the rest
@@ -133,7 +133,7 @@ class Hints:
         kinds = list(schema.features.values())
         may_hold_spaces = kinds in (["text"], ["category"], ["datetime"]) or len(kinds) == len(schema.units) == 1
         return cls(
-            names=frozenset(map(fold, [*schema.features, *schema.targets])),
+            names=frozenset(map(normalised_name, [*schema.features, *schema.targets])),
             header=schema.named or "number" in kinds,
             one_text_column=may_hold_spaces and not with_targets and schema.separator != " ",
             every_row=not with_targets,

@@ -272,19 +272,19 @@ def _fill_their_range(values: pl.Series) -> bool:
 # Labels as a file spells them, and as a model holds them
 
 
-def right_answers(link: Link, targets: pl.DataFrame, rows: pl.Series, advice: str = "") -> Array:
+def encode_file_targets(link: Link, targets: pl.DataFrame, rows: pl.Series, advice: str = "") -> Array:
     """The targets as a model holds them: class numbers, a boolean matrix of labels, or values.
 
     A label that the model never saw is an error.
     """
     if link.task.many_labels:
-        return indicators(targets, rows)
+        return label_indicators(targets, rows)
     column = targets.to_series()
     if not link.task.has_classes:
         return column.to_numpy()
     places = class_places(column, link.classes)
     if places.has_nulls():
-        problem = f"is a label that the model never saw; it knows {listing(spellings(link.classes))}"
+        problem = f"is a label that the model never saw; it knows {listing(classes_as_text(link.classes))}"
         raise cell_error(column, places.is_null(), rows, problem + advice)
     return places.to_numpy()
 
@@ -303,20 +303,20 @@ def classes_of(labels: pl.Series) -> tuple[Array, list[str]]:
 
 def class_places(labels: pl.Series, classes: Array) -> pl.Series:
     """Each label's place among the classes, or null. A label that is not spelled as any class is matched by value."""
-    names = spellings(classes)
+    names = classes_as_text(classes)
     exact = {name: k for k, name in enumerate(names)}
     alike = {_label_key(name): k for k, name in enumerate(names)}
     places = {label: exact.get(label, alike.get(_label_key(label))) for label in labels.unique()}
     return labels.replace_strict(places, return_dtype=pl.UInt16)
 
 
-def indicators(targets: pl.DataFrame, rows: pl.Series) -> Array:
+def label_indicators(targets: pl.DataFrame, rows: pl.Series) -> Array:
     """Which of many labels each row has."""
     problem = "is not 0 or 1, as it must be where there are several targets"
     return np.column_stack([as_truth(column, rows, problem).to_numpy() for column in targets.iter_columns()])
 
 
-def by_class(values: Mapping[str, float], classes: Array, option: str) -> dict[Any, float]:
+def values_by_class(values: Mapping[str, float], classes: Array, option: str) -> dict[Any, float]:
     """An option's values, under the classes that its labels spell."""
     places = class_places(pl.Series(list(values)), classes)
     if places.has_nulls():
@@ -325,7 +325,7 @@ def by_class(values: Mapping[str, float], classes: Array, option: str) -> dict[A
     return dict(zip(classes[places.to_numpy()].tolist(), values.values(), strict=True))
 
 
-def spellings(classes: Array) -> list[str]:
+def classes_as_text(classes: Array) -> list[str]:
     """A model's classes as text."""
     return [label.decode("latin-1") if isinstance(label, bytes) else str(label) for label in classes.tolist()]
 

@@ -18,7 +18,7 @@ from stumpwise.data.parsing import EXACT_WHOLE, as_text
 from stumpwise.data.schema import Kind
 from stumpwise.io import identifiers
 from stumpwise.io.batches import match_columns, with_other_targets
-from stumpwise.io.cells import ROW, cell_error, fold, listing, made_up_name, numbers_among
+from stumpwise.io.cells import ROW, cell_error, listing, made_up_name, normalised_name, numbers_among
 from stumpwise.io.convert import Converter, kind_of
 from stumpwise.io.libsvm import LABEL, SparseFile, SparseRows, sparse_shape
 from stumpwise.io.open_file import open_table
@@ -66,7 +66,7 @@ def read_training(
 ) -> TrainingTable:
     """Reads a path, or "-" for standard input. `like` is the schema of a model that is to be trained further."""
     choices, options = choices or Choices(), options or ReadOptions()
-    hints = Hints.of(like) if like else Hints(names=frozenset(map(fold, choices.target)))
+    hints = Hints.of(like) if like else Hints(names=frozenset(map(normalised_name, choices.target)))
     with open_table(source, options, hints) as table:
         if isinstance(table, SparseFile):
             return _read_sparse(table, choices, like)

@@ -14,7 +14,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from stumpwise.data.cells import NO_VALUE, is_number, spell
 from stumpwise.data.parsing import decimal_mark
-from stumpwise.io.cells import fold, listing
+from stumpwise.io.cells import listing, normalised_name
 from stumpwise.io.headers import TextRows, find_layout
 from stumpwise.io.options import Hints, ReadOptions
 from stumpwise.io.raw_table import RawTable, frames_from_records
@@ -92,7 +92,7 @@ def _may_be_cover(rows: TextRows, hints: Hints) -> bool:
     rows = [row for row in rows if any(row)]
     if len(rows) > _LONGEST_COVER:
         return False
-    for words in ({fold(cell) for cell in row if cell} for row in rows):
+    for words in ({normalised_name(cell) for cell in row if cell} for row in rows):
         if len(words & hints.names) >= 2 or (hints.every_row and words <= hints.names):
             return False  # a header with the names that are wanted
     columns = [cells for column in zip(*rows, strict=True) if (cells := list(filter(None, column)))]

@@ -183,9 +183,9 @@ class Link:
         """Class numbers, a 0/1 matrix of labels, or predicted values."""
         return self.task.choices(raw_scores if self.threshold is None else raw_scores - self.cut)
 
-    def answers(self, raw_scores: Array) -> Array:
+    def predictions(self, raw_scores: Array) -> Array:
         """Predictions in the user's form, such as the classes' own labels."""
-        return self.task.answers(self.choices(raw_scores), self.classes)
+        return self.task.predictions(self.choices(raw_scores), self.classes)
 
     def decision(self, raw_scores: Array, total: float) -> Array:
         """scikit-learn's `decision_function`, an affine map of the raw scores. `total` adds the learners' weights."""
@@ -247,12 +247,12 @@ class Model:
             Round([self.learners[k] for k in own], self.weights[own[0]], self.errors[own[0]]) for own in self.by_round()
         ]
 
-    def runs(self) -> list["History"]:
+    def runs(self) -> list["RunHistory"]:
         """The runs of the boosting loop that made it: one, or one for each two-class problem."""
         link = replace(self.link, threshold=None)  # training knew of none
         if link.multi_class == "native":
-            return [History(link, self.all_rounds(), [own[0] for own in self.by_round()])]
-        runs = [History(link.two_classes(k), [], []) for k in range(len(link.base))]
+            return [RunHistory(link, self.all_rounds(), [own[0] for own in self.by_round()])]
+        runs = [RunHistory(link.two_classes(k), [], []) for k in range(len(link.base))]
         for number, learner in enumerate(self.learners):
             run = runs[learner.first_output]
             run.rounds.append(
@@ -262,7 +262,7 @@ class Model:
         return runs
 
 
-class History(NamedTuple):
+class RunHistory(NamedTuple):
     """The rounds of one run."""
 
     link: Link

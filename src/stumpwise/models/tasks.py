@@ -64,7 +64,7 @@ class Task(ABC):
     def choices(self, raw_scores: Array) -> Array:
         """Predictions, in the form of `y`."""
 
-    def answers(self, choices: Array, classes: Array) -> Array:
+    def predictions(self, choices: Array, classes: Array) -> Array:
         """Predictions in the user's form."""
         return choices
 
@@ -121,7 +121,7 @@ class Classification(Task):
             return (raw_scores[:, 0] > 0).view(np.uint8)
         return raw_scores.argmax(axis=1)
 
-    def answers(self, choices: Array, classes: Array) -> Array:
+    def predictions(self, choices: Array, classes: Array) -> Array:
         return classes.take(choices)
 
     def probabilities(self, logits: Array, n_classes: int) -> Array:
@@ -174,7 +174,7 @@ class Multilabel(Task):
     def choices(self, raw_scores: Array) -> Array:
         return (raw_scores > 0).view(np.uint8)
 
-    def answers(self, choices: Array, classes: Array) -> Array:
+    def predictions(self, choices: Array, classes: Array) -> Array:
         return choices.astype(np.int64)
 
     def probabilities(self, logits: Array, n_classes: int) -> Array:
@@ -236,8 +236,8 @@ def _falling_sigmoid(logits: Array) -> Array:
 # the partitions of a Dask collection can be scored apart.
 
 
-class Totals(NamedTuple):
-    """What `score` needs to know of some rows."""
+class ScoreTotals(NamedTuple):
+    """What `score_from_totals` needs to know of some rows."""
 
     weight: float
     error: float  # the weighted sum of squared errors, or the weight of the rows that are wrong
@@ -245,19 +245,21 @@ class Totals(NamedTuple):
     squares: float = 0.0  # about that mean
 
 
-def totals(classes: Array, choices: Array, y: Any, sample_weight: Any = None, unit: str | None = None) -> Totals:
+def score_totals(
+    classes: Array, choices: Array, y: Any, sample_weight: Any = None, unit: str | None = None
+) -> ScoreTotals:
     """Sum up predictions against the user's `y`. An unknown label is a mistake, and regression has no `classes`."""
     y, weights = read_targets(y, len(choices), len(classes) > 0, unit), read_weights(sample_weight, len(choices))
     if y.shape != choices.shape:
         raise ValueError(f"y has shape {y.shape}, but this model needs {choices.shape}")
     if not len(classes):
         mean = np.average(y, weights=weights)
-        return Totals(weights.sum(), weights @ np.square(y - choices), mean, weights @ np.square(y - mean))
+        return ScoreTotals(weights.sum(), weights @ np.square(y - choices), mean, weights @ np.square(y - mean))
     wrong = (y != choices).any(axis=1) if y.ndim == 2 else known_class_numbers(y, classes) != choices
-    return Totals(weights.sum(), weights @ wrong)
+    return ScoreTotals(weights.sum(), weights @ wrong)
 
 
-def score(classes: Array, parts: Sequence[Totals]) -> float:
+def score_from_totals(classes: Array, parts: Sequence[ScoreTotals]) -> float:
     """The accuracy, or for regression the R², of all the parts' rows together."""
     weights, errors, means, squares = np.array(parts).T
     if len(classes):

@@ -25,7 +25,7 @@ from stumpwise.runtime.types import Array
 _CELLS = 4096  # two-class margins are pooled into this many cells, which moves the result by about 1e-7
 _LEAST_SCORE = 1e-50  # so that votes of nearly nothing get a temperature that a model file can hold
 
-FAINT = 1e-3  # an offset may shrink a row's log odds to this share of what they were, and no further
+LEAST_LOGIT_SHARE = 1e-3  # an offset may shrink a row's log odds to this share of what they were, and no further
 _OFFSET_CELLS = 32  # on each side of zero
 _FACTORS = np.array([0.003, 0.03, *np.arange(0.1, 1.35, 0.1)])  # on the temperature, tried with an offset
 _LEAST_NATS, _LEAST_SHARE = 2.0, 0.005  # that an offset must save, in all and as a share of the loss
@@ -126,7 +126,9 @@ def _many_class_loss(raw_scores: Array, labels: Array, weights: Array, allreduce
 def with_offset(scaled: Array, offset: float | Array) -> Array:
     """Add an offset to log odds, but never past even odds, so that it changes no label and no ranking."""
     return np.where(
-        scaled > 0, np.maximum(scaled + offset, FAINT * scaled), np.minimum(scaled + offset, FAINT * scaled)
+        scaled > 0,
+        np.maximum(scaled + offset, LEAST_LOGIT_SHARE * scaled),
+        np.minimum(scaled + offset, LEAST_LOGIT_SHARE * scaled),
     )
 
 

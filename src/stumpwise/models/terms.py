@@ -48,7 +48,7 @@ class Axis:
         assert self.edges is not None
         return np.where(np.isnan(values), self.size - 1, np.searchsorted(self.edges, values))
 
-    def listed(self, schema: Schema) -> Self:
+    def with_category_groups(self, schema: Schema) -> Self:
         """The same bins as groups of categories, if its edges lie between the codes of categories."""
         if self.edges is None or self.feature not in schema.categories:
             return self
@@ -77,8 +77,8 @@ class Term:
         shares, values = self.weights.ravel() / (self.weights.sum() or 1), self.values.reshape(self.rows.size, -1)
         return float((shares[:, None] * np.square(values - (shares[:, None] * values).sum(axis=0))).sum())
 
-    def listed(self, schema: Schema) -> Self:
-        return replace(self, axes=tuple(axis.listed(schema) for axis in self.axes))
+    def with_category_groups(self, schema: Schema) -> Self:
+        return replace(self, axes=tuple(axis.with_category_groups(schema) for axis in self.axes))
 
     def scaled(self, factor: float) -> Self:
         return replace(self, values=self.values * factor, spread=self.spread * abs(factor))

@@ -126,11 +126,6 @@ def choose_threshold(
     return _shortest_decimal(float(lows[place]), float(highs[place]), ideal)
 
 
-def costs_of(model: Model) -> Array | None:
-    """For each class, the cost of a mistake on one of its rows. None if no costs were stated."""
-    return np.array(model.costs) if model.costs else None
-
-
 def constant_costs(costs: Array, y: Array) -> Array:
     """For each class, the mean cost of predicting it for every row."""
     at_stake = costs[y]

@@ -336,7 +336,7 @@ def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
 
 
 @instruction(lambda value: np.full(WIDTH, value, np.float32))
-def spread(typing: Any, value: Any) -> Any:
+def broadcast_float(typing: Any, value: Any) -> Any:
     """A vector with the value in every lane."""
     return _instructions(_VECTOR(types.float32), lambda builder, value: _broadcast(builder, value, WIDTH))
 

@@ -24,7 +24,7 @@ import numpy as np
 
 from stumpwise import algorithms
 from stumpwise.algorithms.settings import Settings
-from stumpwise.boosting.calibration import rareness, rarities
+from stumpwise.boosting.calibration import class_rarities, rare_class_strengths
 from stumpwise.boosting.problem import Problem, many_categories
 from stumpwise.data.matrix import is_sparse
 from stumpwise.models.tasks import REGRESSION
@@ -229,8 +229,8 @@ def _ridge(settings: Settings, problem: Problem) -> float:
     if len(y) >= 2 * _ROWS_PER_RIDGE and n_classes <= 2 and y.ndim == 1:
         ridge = len(y) // _ROWS_PER_RIDGE
     if settings.task.refined(y).one_class_each:
-        rarity = rarities(problem.data, n_classes)
-        ridge = max(ridge, int((rareness(rarity) * rarity).max()))
+        rarity = class_rarities(problem.data, n_classes)
+        ridge = max(ridge, int((rare_class_strengths(rarity) * rarity).max()))
     return float(min(ridge, _MOST_RIDGE))
 
 

@@ -1,9 +1,9 @@
 """Scoring a whole fit on rows that it has not seen: one hold-out or K folds, at random, by groups or in time order.
 
-A `Procedure` is all that is learned from rows: a search's settings, the model, and a threshold. `outer_splits` plans
-the splits, and `fit_and_test` runs the whole procedure within each one's training rows, so no choice has seen the rows
-that score it. The model that is kept is then trained on all the rows. After one hold-out it has the settings that were
-tested, and after K folds the procedure runs once more.
+A `TrainingProcedure` is all that is learned from rows: a search's settings, the model, and a threshold. `outer_splits`
+plans the splits, and `fit_and_test` runs the whole procedure within each one's training rows, so no choice has seen the
+rows that score it. The model that is kept is then trained on all the rows. After one hold-out it has the settings that
+were tested, and after K folds the procedure runs once more.
 
 A threshold needs held-out predictions too. It is chosen on inner folds of the procedure's own rows, at the end of this
 file.
@@ -20,12 +20,12 @@ import numpy as np
 from stumpwise.additive.settings import CardSettings
 from stumpwise.boosting.problem import Problem, out_of_fold
 from stumpwise.data.dataset import Dataset
-from stumpwise.data.splitter import Split, Splitter, evenly, periods, row_hashes
+from stumpwise.data.splitter import Split, Splitter, equal_period_starts, periods, row_hashes
 from stumpwise.models.model import Model
 from stumpwise.models.thresholds import Costs, choose_threshold, with_threshold
 from stumpwise.parameters import Mention, ParameterError
 from stumpwise.runtime.types import Array
-from stumpwise.training.fit import AnySettings, Result, SearchInterrupted, common_settings, fit
+from stumpwise.training.fit import AnySettings, FitResult, SearchInterrupted, common_settings, fit_model
 from stumpwise.training.search import SearchSettings
 from stumpwise.tree.predictor import Predictor
 
@@ -35,7 +35,7 @@ _GROUP, _ORDER = Mention("group"), Mention("order")
 _TOO_FEW = " leaves under two rows or groups to train on; duplicates join their groups"
 
 
-class TestSplits(NamedTuple):
+class OuterSplits(NamedTuple):
     """The outer splits, whose held-out rows give the reported score."""
 
     splits: list[Split]  # one, or the folds
@@ -43,7 +43,7 @@ class TestSplits(NamedTuple):
     fraction: float  # of the rows, that a split was meant to hold out
 
 
-def outer_splits(problem: Problem, fraction: float, cv: int | None, seed: int, grouped: bool) -> TestSplits | None:
+def outer_splits(problem: Problem, fraction: float, cv: int | None, seed: int, grouped: bool) -> OuterSplits | None:
     """`cv` folds, or else one hold-out. None if that comes to no row.
 
     `grouped` says that the user named the splitter's groups, and so is owed a score on whole groups.
@@ -60,7 +60,7 @@ def outer_splits(problem: Problem, fraction: float, cv: int | None, seed: int, g
     if parts:  # only a plain hold-out has none, and that leaves rows of every class to train on
         for training, _ in splits:
             _check_training_rows(problem, training, cause)
-    return TestSplits(splits, parts, fraction) if splits else None
+    return OuterSplits(splits, parts, fraction) if splits else None
 
 
 def _random_splits(
@@ -89,7 +89,7 @@ def _time_ordered_splits(
     wanted = cv or 1
     if (distinct := len(np.unique(splitter.times))) <= wanted:
         raise ParameterError(_ORDER, f" needs {wanted + 1} different times here, and its column has {distinct}")
-    splits = splitter.forward(evenly(cv + 1) if cv else [1 - fraction])
+    splits = splitter.forward(equal_period_starts(cv + 1) if cv else [1 - fraction])
     if len(splits) < wanted:
         group = " or its group" if grouped else ""
         raise ParameterError(_ORDER, f": every row of a later period repeats an earlier row{group}")
@@ -97,7 +97,7 @@ def _time_ordered_splits(
     if cv:
         return splits, scored
     held = scored[0]
-    return splits, _rows_by_label(held, periods(splitter.times[held], evenly(_HOLD_OUT_PARTS)))
+    return splits, _rows_by_label(held, periods(splitter.times[held], equal_period_starts(_HOLD_OUT_PARTS)))
 
 
 def _rows_by_label(rows: Array, labels: Array) -> list[Array]:
@@ -121,16 +121,16 @@ def _check_training_rows(problem: Problem, rows: Array, cause: Mention) -> None:
 #   "final"       the whole procedure on all the rows, after the folds
 #   "threshold"   out-of-fold predictions to choose a threshold on
 #   "other view"  a `DuplicatesView`
-Stage = Literal["first", "fold", "final", "refit", "threshold", "other view"]
+FitStage = Literal["first", "fold", "final", "refit", "threshold", "other view"]
 
 
-class Observer:
-    """Stands between a `Procedure` and its fits, so that a front end can show them, save them and cut them short."""
+class FitObserver:
+    """Stands between a `TrainingProcedure` and its fits, so that a front end can show, save and interrupt them."""
 
-    def fit(self, stage: Stage, settings: AnySettings, rows: Problem, previous: Model | None) -> Result:
-        return fit(settings, rows, previous=previous)
+    def fit(self, stage: FitStage, settings: AnySettings, rows: Problem, previous: Model | None) -> FitResult:
+        return fit_model(settings, rows, previous=previous)
 
-    def keeps_model(self, stage: Stage) -> bool:
+    def keeps_model(self, stage: FitStage) -> bool:
         """After Ctrl-C in that stage: whether to go on with the best model so far."""
         return False
 
@@ -154,20 +154,20 @@ class DuplicatesView(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Procedure:
+class TrainingProcedure:
     """All that is learned from a set of rows: the settings that are not given, the model, and its threshold."""
 
     settings: AnySettings
     previous: Model | None = None
     costs: tuple[float, ...] = ()  # for the model to keep
     threshold_by: str | None = None  # "cost", or one of `models.thresholds.METRICS`
-    observer: Observer = field(default_factory=Observer)
+    observer: FitObserver = field(default_factory=FitObserver)
 
     @property
     def seed(self) -> int:
         return common_settings(self.settings).random_state
 
-    def run(self, rows: Problem, stage: Stage = "first") -> Result:
+    def run(self, rows: Problem, stage: FitStage = "first") -> FitResult:
         """Learn it all from these rows."""
         try:
             result = self.observer.fit(stage, self.settings, rows, self.previous)
@@ -179,12 +179,12 @@ class Procedure:
         result = result._replace(model=replace(result.model, costs=self.costs or result.model.costs))
         return self._with_threshold(result, rows) if self.threshold_by else result
 
-    def repeat(self, result: Result, rows: Problem, stage: Stage) -> Model:
+    def repeat(self, result: FitResult, rows: Problem, stage: FitStage) -> Model:
         """Train a result's settings on other rows, with nothing chosen again."""
         model = self.observer.fit(stage, result.settings, rows, self.previous).model
         return replace(model, method=result.model.method, costs=result.model.costs)
 
-    def _with_threshold(self, result: Result, rows: Problem) -> Result:
+    def _with_threshold(self, result: FitResult, rows: Problem) -> FitResult:
         assert self.threshold_by
         assert not isinstance(result.settings, CardSettings)
         threshold = _tune_threshold(
@@ -197,13 +197,13 @@ class Procedure:
 class ValidatedFit(NamedTuple):
     """The model to keep, and those that give its score."""
 
-    final: Result  # on all the rows, unless it was interrupted
+    final: FitResult  # on all the rows, unless it was interrupted
     tested: list[SplitModel]  # one for each split
     other_view: DuplicatesView | None = None
 
 
 def fit_and_test(
-    procedure: Procedure, problem: Problem, plan: TestSplits | None, both_views: bool = True
+    procedure: TrainingProcedure, problem: Problem, plan: OuterSplits | None, both_views: bool = True
 ) -> ValidatedFit:
     """Run the procedure on each split's training rows, and then train the model to keep.
 
@@ -230,14 +230,14 @@ def fit_and_test(
     return ValidatedFit(result, tested, other)
 
 
-def _share_time_limit(procedure: Procedure, n_runs: int) -> Procedure:
+def _share_time_limit(procedure: TrainingProcedure, n_runs: int) -> TrainingProcedure:
     search = procedure.settings
     if isinstance(search, SearchSettings) and search.time_limit:
         return replace(procedure, settings=replace(search, time_limit=search.time_limit / n_runs))
     return procedure
 
 
-def _refit_on_all_rows(procedure: Procedure, first: Result, problem: Problem) -> Result:
+def _refit_on_all_rows(procedure: TrainingProcedure, first: FitResult, problem: Problem) -> FitResult:
     """At Ctrl-C the first model may be kept, if it took a search to find."""
     try:
         return first._replace(model=procedure.repeat(first, problem, "refit"))
@@ -247,7 +247,9 @@ def _refit_on_all_rows(procedure: Procedure, first: Result, problem: Problem) ->
         return first._replace(selection=None, interrupted=True)
 
 
-def _test_other_view(procedure: Procedure, result: Result, problem: Problem, fraction: float) -> DuplicatesView | None:
+def _test_other_view(
+    procedure: TrainingProcedure, result: FitResult, problem: Problem, fraction: float
+) -> DuplicatesView | None:
     """A hold-out on the opposite of what the splitter made of most identical rows. None if too few are to matter."""
     splitter, n_rows = problem.splitter, len(problem.data.y)
     together, apart = splitter.with_keys(row_hashes(problem.data.X)), splitter.with_keys(np.arange(n_rows))

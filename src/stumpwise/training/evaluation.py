@@ -17,7 +17,7 @@ from stumpwise.models.thresholds import constant_costs
 from stumpwise.runtime.types import Array
 from stumpwise.tree.predictor import Predictor
 
-Score = dict[str, Any]  # measures by their names
+Measures = dict[str, Any]  # measures by their names
 
 _MAIN_MEASURES = ("accuracy", "baseline_accuracy", "auc", "log_loss", "f1", "cost", "r2", "rmse", "baseline_rmse")
 
@@ -32,7 +32,7 @@ class RowsWithTargets(Protocol):
     def y(self) -> Array: ...
 
 
-def score(parts: Iterable[tuple[Model, RowsWithTargets]], names: Sequence[str]) -> Score | None:
+def measure_parts(parts: Iterable[tuple[Model, RowsWithTargets]], names: Sequence[str]) -> Measures | None:
     """All the measures of the rows together, each predicted by the model of its own part. None if there are no rows.
 
     `names` are those of the classes, or of many labels.
@@ -58,7 +58,7 @@ def score(parts: Iterable[tuple[Model, RowsWithTargets]], names: Sequence[str]) 
     return measures
 
 
-def brief_score(model: Model, rows: RowsWithTargets) -> Score:
+def brief_measures(model: Model, rows: RowsWithTargets) -> Measures:
     """Only the counts or errors, which unlike an AUC need no sorting."""
     predictions = model.link.choices(Predictor(model).raw_scores(rows.X))
     if model.link.task.has_classes:
@@ -66,7 +66,7 @@ def brief_score(model: Model, rows: RowsWithTargets) -> Score:
     return metrics.regression(rows.y, predictions)
 
 
-def spread(scores: Sequence[tuple[str, Score]], whole: Score) -> dict[str, Any]:
+def measure_spread(scores: Sequence[tuple[str, Measures]], whole: Measures) -> dict[str, Any]:
     """Each titled part's main measures, and their mean and standard deviation where they are defined."""
     parts = [{"part": title, "rows": part["rows"]} | _main_measures(part, whole) for title, part in scores]
     means, deviations = {}, {}
@@ -77,7 +77,7 @@ def spread(scores: Sequence[tuple[str, Score]], whole: Score) -> dict[str, Any]:
     return {"parts": parts, "mean": means, "std": deviations}
 
 
-def _main_measures(part: Score, whole: Score) -> Score:
+def _main_measures(part: Measures, whole: Measures) -> Measures:
     """One part's row of the table. The `whole` decides the baseline's class and the class whose F1 is shown."""
     flat = part | {f"baseline_{key}": value for key, value in part["baseline"].items()}
     if "confusion" in part:  # one baseline for all parts; each part's commonest class would be known only afterwards

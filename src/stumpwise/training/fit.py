@@ -22,7 +22,7 @@ from stumpwise.additive.card import FEWEST_ROWS
 from stumpwise.additive.fit_terms import train_additive
 from stumpwise.additive.settings import AdditiveSettings, CardSettings
 from stumpwise.algorithms.settings import Settings
-from stumpwise.boosting.problem import Problem, make_problem, with_blanks
+from stumpwise.boosting.problem import Problem, make_problem, with_missing_as_category
 from stumpwise.boosting.train import Checkpoint, Progress, train
 from stumpwise.data.matrix import refuse_cudf
 from stumpwise.models.model import Model
@@ -41,7 +41,7 @@ class Partitions(NamedTuple):
     validation: Sequence[Any] = ()
 
 
-class Result(NamedTuple):
+class FitResult(NamedTuple):
     """A trained model. Its `settings` include all that a search chose, so they train it again on other rows."""
 
     model: Model
@@ -53,7 +53,7 @@ class Result(NamedTuple):
 class SearchInterrupted(KeyboardInterrupt):
     """Ctrl-C during a search that already has a model to offer. That model's trees have seen only one fold's rows."""
 
-    def __init__(self, best_so_far: Callable[[], Result]) -> None:
+    def __init__(self, best_so_far: Callable[[], FitResult]) -> None:
         super().__init__()
         self.best_so_far = best_so_far
 
@@ -63,13 +63,13 @@ def common_settings(settings: AnySettings) -> Settings:
     if isinstance(settings, SearchSettings):
         return settings.settings
     if isinstance(settings, CardSettings):
-        return settings.smooth().settings()
+        return settings.additive_settings().settings()
     if isinstance(settings, AdditiveSettings):
         return settings.settings()
     return settings
 
 
-def prepare(
+def prepare_problem(
     settings: AnySettings, X: Any, y: Any, sample_weight: Any = None, *, previous: Model | None = None,
     classes: Array | None = None, text_features: Sequence[str] | None = None, **options: Any,
 ) -> Problem:  # fmt: skip
@@ -93,9 +93,9 @@ def prepare(
         encode = cuda.prepare
     # So many missing values in a column of categories become a category. On a card they must be enough to earn points.
     fewest_missing = FEWEST_ROWS if isinstance(settings, CardSettings) else 1
-    problem = encode(common, X, y, sample_weight, previous=previous, fewest_blanks=fewest_missing, **options)
+    problem = encode(common, X, y, sample_weight, previous=previous, fewest_missing=fewest_missing, **options)
     if isinstance(settings, AdditiveSettings | CardSettings):  # for trees, only columns of many categories get one
-        problem = with_blanks(problem, fewest_missing)
+        problem = with_missing_as_category(problem, fewest_missing)
     if common.threshold is not None:
         check_threshold(common.task.refined(problem.data.y), len(problem.classes))
     return problem if classes is None else replace(problem, classes=classes[problem.classes])
@@ -111,10 +111,10 @@ def _with_numbered_classes(classes: Array, settings: Settings, previous: Model |
     return settings, previous
 
 
-def fit(
+def fit_model(
     settings: AnySettings, rows: Problem | Partitions, *, previous: Model | None = None, resume: Model | None = None,
     progress: Progress | None = None, checkpoint: Checkpoint | None = None, **options: Any,
-) -> Result:  # fmt: skip
+) -> FitResult:  # fmt: skip
     """Train the kind of model that the settings describe, and record those settings in it.
 
     Only boosting and the search report `progress`, and only boosting takes the other arguments. `previous` is a
@@ -122,15 +122,15 @@ def fit(
     `options` are the `own` learner and the `hooks` of `boosting.train.train`.
     """
     if isinstance(settings, Settings):
-        return Result(_fit_boosting(settings, rows, previous, resume, progress, checkpoint, options), settings)
+        return FitResult(_fit_boosting(settings, rows, previous, resume, progress, checkpoint, options), settings)
     assert isinstance(rows, Problem)
     if isinstance(settings, SearchSettings):
         return _fit_with_search(settings, rows, progress)
     if isinstance(settings, AdditiveSettings):
-        return Result(with_threshold(train_additive(settings, rows), settings.threshold), settings)
+        return FitResult(with_threshold(train_additive(settings, rows), settings.threshold), settings)
     from stumpwise.additive.fit_card import train_card  # it imports scipy.optimize, which is slow
 
-    return Result(train_card(settings, rows), settings)
+    return FitResult(train_card(settings, rows), settings)
 
 
 def _fit_boosting(
@@ -173,17 +173,17 @@ def _fit_boosting(
 def _fit_blend(settings: Settings, problem: Problem, options: dict[str, Any]) -> Model:
     """Fit an additive model and boosted trees apart, and average them by `additive_share`."""
     problem = problem.splittable()
-    terms = blend.fit_terms(settings, problem)
+    terms = blend.fit_blend_terms(settings, problem)
     trees = train(settings, problem, **options) if settings.additive_share < 1 else None
-    return blend.finished(settings, problem, terms, trees)
+    return blend.finish_blend(settings, problem, terms, trees)
 
 
-def _fit_with_search(search: SearchSettings, problem: Problem, progress: Progress | None) -> Result:
+def _fit_with_search(search: SearchSettings, problem: Problem, progress: Progress | None) -> FitResult:
     """Search, and then grow the final trees on every row. The search has already fitted any terms on every row."""
     problem = problem.splittable()
     searcher = Searcher(search, problem, progress)
 
-    def best_so_far() -> Result:
+    def best_so_far() -> FitResult:
         result = _search_result(searcher.selection(lower_rate=False), problem, searcher.first_fold_trees())
         return result._replace(selection=None, interrupted=True)
 
@@ -198,10 +198,12 @@ def _fit_with_search(search: SearchSettings, problem: Problem, progress: Progres
         raise SearchInterrupted(best_so_far) from None
 
 
-def _search_result(selection: Selection, problem: Problem, trees: Model | None) -> Result:
+def _search_result(selection: Selection, problem: Problem, trees: Model | None) -> FitResult:
     """Calibrate the trees, and blend them with the selection's terms if it has any."""
     if trees and selection.has_trees:
         selection, trees = selection.recalibrate(trees, problem.data)
-    model = blend.finished(selection.settings, problem, selection.terms, trees) if selection.terms else trees
+    model = blend.finish_blend(selection.settings, problem, selection.terms, trees) if selection.terms else trees
     assert model
-    return Result(replace(model, method="search", parameters=selection.settings.saved()), selection.settings, selection)
+    return FitResult(
+        replace(model, method="search", parameters=selection.settings.saved()), selection.settings, selection
+    )

@@ -5,7 +5,7 @@ and is a leak if that table alone predicts the test rows nearly perfectly. Colum
 lent and repaid do, so failing that, a nearly perfect model is itself suspect. Only the user can know whether a column
 is known at the time of predicting, so a leak is a remark and never an error.
 
-`seen_in` and `overlap` look for the second, by comparing hashes of the rows.
+`match_training_rows` and `find_overlap` look for the second, by comparing hashes of the rows.
 """
 
 from typing import NamedTuple
@@ -13,13 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from stumpwise.data.matrix import Matrix, is_sparse
-from stumpwise.data.splitter import never_alike, row_hashes
+from stumpwise.data.splitter import row_hashes, rows_never_tie
 from stumpwise.inspection.formatting import forest_of
 from stumpwise.inspection.importance import Ranked
 from stumpwise.models import metrics
 from stumpwise.models.model import Model
 from stumpwise.runtime.types import Array
-from stumpwise.training.evaluation import RowsWithTargets, Score
+from stumpwise.training.evaluation import Measures, RowsWithTargets
 
 _SUSPECT_SHARE = 0.15  # of the loss that the model removed. It is low, since columns like it may share the credit
 _LEAK_MISTAKES = 0.1  # the most of the baseline's mistakes that a leaking column leaves
@@ -40,7 +40,7 @@ class Leak(NamedTuple):
 
 def find_leak(
     ranking: list[Ranked],
-    score: Score,
+    score: Measures,
     model: Model,
     test: RowsWithTargets,
     training: RowsWithTargets | None,
@@ -110,7 +110,7 @@ def _usual_targets(bins: Array, y: Array, has_classes: bool) -> tuple[Array, Arr
     return filled, commonest_first[first_of_bin] % width
 
 
-def _nearly_perfect_measure(score: Score) -> str | None:
+def _nearly_perfect_measure(score: Measures) -> str | None:
     """The name of one that is, if any. AUC counts too, since a rare class may be ranked perfectly yet not predicted."""
     if "r2" in score:
         return "r2" if (score["r2"] or 0) >= _PERFECT_R2 else None
@@ -126,7 +126,7 @@ def _nearly_perfect_measure(score: Score) -> str | None:
 # Test rows that were trained on.
 
 
-def seen_in(training: RowsWithTargets, test: RowsWithTargets) -> Array:
+def match_training_rows(training: RowsWithTargets, test: RowsWithTargets) -> Array:
     """For each test row: 0 if it is new, 1 if a training row has all its values, and 2 if its target too."""
     new, old = row_hashes(test.X), row_hashes(training.X)
     same_values = np.isin(new, old)
@@ -141,14 +141,16 @@ class Overlap(NamedTuple):
     doubtful: Array  # of the rest, those with all the values of a training row, which deserve a score without them
 
 
-def overlap(X: Matrix, seen: Array, in_groups: Array | None = None) -> Overlap:
-    """Which test rows the model knows. `seen` is from `seen_in`, and `in_groups` marks those of groups that it saw.
+def find_overlap(X: Matrix, seen: Array, in_groups: Array | None = None) -> Overlap:
+    """Which test rows the model knows.
+
+    `seen` is from `match_training_rows`, and `in_groups` marks the rows of groups that the model saw.
 
     Rows that repeat training rows are known only if none has another target, and independent rows could not be alike.
     Otherwise nothing says that they are the same cases.
     """
     repeats = seen > 0
-    are_duplicates = repeats.any() and not (seen == 1).any() and never_alike(X)
+    are_duplicates = repeats.any() and not (seen == 1).any() and rows_never_tie(X)
     known = repeats.copy() if are_duplicates else np.zeros_like(repeats)
     if in_groups is not None:
         known |= in_groups

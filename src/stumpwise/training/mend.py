@@ -31,7 +31,7 @@ from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.problem import Problem, out_of_fold
 from stumpwise.boosting.train import train
 from stumpwise.data.dataset import Dataset
-from stumpwise.data.matrix import Matrix, is_sparse, stacked
+from stumpwise.data.matrix import Matrix, is_sparse, stack_rows
 from stumpwise.models.model import Link, Model, Votes
 from stumpwise.models.tasks import REGRESSION
 from stumpwise.runtime.types import Array
@@ -55,7 +55,7 @@ _SPLIT_FIELDS = ["column", "left", "threshold", "missing_left", "category_set"] 
 
 
 @dataclass(frozen=True)
-class Mended:
+class MendResult:
     """The corrected model, and what became of the cases."""
 
     model: Model
@@ -65,7 +65,7 @@ class Mended:
     contradicted: Array  # the positions of the cases that stay wrong, because an identical row has another target
 
 
-def mend(model: Model, old: Dataset, cases: Dataset, n_jobs: int | None = None) -> Mended:
+def mend(model: Model, old: Dataset, cases: Dataset, n_jobs: int | None = None) -> MendResult:
     """Add trees that correct the cases.
 
     Both sets of rows are encoded by the model's schema, which already has any category that is new in them.
@@ -76,7 +76,7 @@ def mend(model: Model, old: Dataset, cases: Dataset, n_jobs: int | None = None) 
         if given.y.shape[1:] != target_shape:
             raise ValueError(f"the answers have shape {given.y.shape}, which does not fit the model's {link.task}")
     y = np.concatenate([old.y, cases.y])
-    data, case_rows = Dataset(stacked([old.X, cases.X]), y, np.ones(len(y))), np.arange(len(old.y), len(y))
+    data, case_rows = Dataset(stack_rows([old.X, cases.X]), y, np.ones(len(y))), np.arange(len(old.y), len(y))
     finder = _RegionFinder(model, data, n_jobs)
     was_wrong = finder.wrong[case_rows]
     protected = np.flatnonzero(~finder.wrong[: len(old.y)]) if link.task.has_classes else np.arange(len(old.y))
@@ -95,7 +95,7 @@ def mend(model: Model, old: Dataset, cases: Dataset, n_jobs: int | None = None) 
         boxes = finder.boxes(case_rows[still_wrong], np.append(protected, case_rows[~still_wrong]))
         model = _with_corrections(model, list(boxes), data)
     contradicted = np.flatnonzero(_RegionFinder(model, data, n_jobs).wrong[case_rows])
-    return Mended(model, int(was_wrong.sum()), len(segments), int(is_in_segment[was_wrong].sum()), contradicted)
+    return MendResult(model, int(was_wrong.sum()), len(segments), int(is_in_segment[was_wrong].sum()), contradicted)
 
 
 # Finding the regions.

@@ -25,8 +25,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.additive.blend import folds_for
-from stumpwise.additive.design import Folds, arranged
+from stumpwise.additive.blend import blend_folds
+from stumpwise.additive.design import Folds, folds_from_numbers
 from stumpwise.algorithms.base import Algorithm
 from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.loop import Run, TreeSource, make_link
@@ -381,7 +381,7 @@ def default_splits(problem: Problem, seed: int) -> tuple[list[Split], Folds]:
 
     A small table scores them all, and a large one only as many as hold enough rows.
     """
-    folds, all_rows = folds_for(problem, seed), np.arange(len(problem.data.y))
+    folds, all_rows = blend_folds(problem, seed), np.arange(len(problem.data.y))
     if folds.count == 1:  # the rows cannot be parted
         return [(all_rows, all_rows)], folds
     wanted = _ENOUGH_SCORED / math.sqrt(max(1.0, len(problem.classes) / 2))
@@ -411,7 +411,7 @@ def as_additive_folds(problem: Problem, splits: Sequence[Split]) -> Folds | None
         if not has_each_row_once([training, held]):
             return None
         fold_of_row[held] = fold
-    return arranged(problem.splitter, fold_of_row)
+    return folds_from_numbers(problem.splitter, fold_of_row)
 
 
 class _BinnedFold(NamedTuple):

@@ -40,10 +40,10 @@ import numpy as np
 from stumpwise import algorithms
 from stumpwise.additive import blend
 from stumpwise.additive.design import Folds
-from stumpwise.additive.fit_terms import BaggedFit, Fit
+from stumpwise.additive.fit_terms import AdditiveFit, BaggedFit
 from stumpwise.algorithms.base import Algorithm
 from stumpwise.algorithms.settings import Settings
-from stumpwise.boosting.calibration import matched_temperature
+from stumpwise.boosting.calibration import rare_class_temperature
 from stumpwise.boosting.loop import threads_for
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.train import Progress
@@ -95,7 +95,7 @@ class SearchSettings:
             raise ValueError(f"time_limit must be a number of seconds above 0, not {self.time_limit!r}")
 
 
-def starting_settings(task: Task, given: Mapping[str, Any]) -> Settings:
+def search_base_settings(task: Task, given: Mapping[str, Any]) -> Settings:
     """The parameters that the user set, as checked `Settings` for a search to start from.
 
     Some parameters are refused by some algorithms. So one that is yet to be chosen is, for now, the first that accepts
@@ -114,7 +114,7 @@ class Selection:
 
     params: Candidate  # the chosen parameters, without those that the user set
     settings: Settings  # the user's and the chosen ones together
-    terms: Fit | None  # the additive part, fitted on every row, if it has a share
+    terms: AdditiveFit | None  # the additive part, fitted on every row, if it has a share
     trials: list[Trial]
     point: CurvePoint  # the one among the trials' that the choice follows from; its trees may have had a higher rate
 
@@ -129,7 +129,7 @@ class Selection:
         """
         if "calibration" not in self.params:
             return self, trees
-        temperature = float(f"{matched_temperature(trees, data, self.settings.n_jobs):.3g}")
+        temperature = float(f"{rare_class_temperature(trees, data, self.settings.n_jobs):.3g}")
         params, settings = self.params | {"calibration": temperature}, replace(self.settings, calibration=temperature)
         trees = replace(trees, link=replace(trees.link, temperature=temperature))
         return replace(self, params=params, settings=settings), trees
@@ -166,7 +166,7 @@ class Searcher:
         self._race = Race(settings, problem, folds, scored, seed, fixed_rounds, deadline)
 
         self._preferred: Leader | None = None  # trees that stage 2 or 3 chose, whether or not their score is the best
-        self._terms: Fit | None = None
+        self._terms: AdditiveFit | None = None
         self._blends: dict[float, CurvePoint] = {}  # by the additive model's share
         self._share = 0.0
 
@@ -236,7 +236,7 @@ class Searcher:
 
         try:
             check_time()
-            bags = blend.fit_part(settings, self._problem, folds, check_time)
+            bags = blend.fit_blend_bags(settings, self._problem, folds, check_time)
         except _OutOfTime:
             return
         algorithm = self._algorithm_of(trees.trial)
@@ -249,7 +249,7 @@ class Searcher:
             except Unscorable:
                 if required:
                     raise
-        self._terms = bags.finished(score_blanks=True)
+        self._terms = bags.mean_of_bags(score_missing=True)
         for share in scores.keys() - {0.0}:  # the trees alone already have their point
             params = trees.point.params
             if share == 1:  # of the trees' parameters, only the loss still applies
@@ -274,7 +274,7 @@ class Searcher:
     def _final_params(self, lower_rate: bool) -> Candidate:
         trial, point = self.best_trees
         if self._share == 1:  # no trees are grown, but a warm start may add some
-            return self._blends[1].params | blend.for_later_trees(len(self._problem.classes))
+            return self._blends[1].params | blend.parameters_for_added_trees(len(self._problem.classes))
         candidate, rounds, share, link = trial.candidate, point.rounds, self._share, trial.link
         if lower_rate:
             affordable = (self._race.deadline - time.monotonic()) / max(self._race.refit_seconds(point), 1e-9)
@@ -335,11 +335,11 @@ class _BlendScorer:
 
     def _model(self, fold: int, share: float) -> Model:
         """The blend that has not seen a fold, for a user's scorer."""
-        additive = self.additive.without(fold)
+        additive = self.additive.without_fold(fold)
         if share == 1:
             return model_of_terms(self.schema, additive.link, additive.terms)
         trial, point = self.trees
-        return blend.blended(trial.model(fold, point.rounds, point.temperature), additive, share)
+        return blend.blend_with_trees(trial.model(fold, point.rounds, point.temperature), additive, share)
 
     def scores(self, share: float) -> FoldScores:
         if not share:

@@ -25,7 +25,7 @@ from typing import Any
 import numpy as np
 
 from stumpwise import algorithms
-from stumpwise.additive.blend import for_later_trees
+from stumpwise.additive.blend import parameters_for_added_trees
 from stumpwise.additive.settings import AdditiveSettings
 from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.problem import FEW_CATEGORIES, Problem, out_of_fold
@@ -38,7 +38,7 @@ from stumpwise.parameters import Mention, ParameterError, PythonOnly, conflict
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest, Tree
 from stumpwise.tree.predictor import Predictor
-from stumpwise.tree.term_trees import lowered
+from stumpwise.tree.term_trees import whole_forest
 
 _ADDED_ROUNDS = 50  # by `stumpwise fit --continue`, unless a total is given
 _WARM_START = Mention("warm_start")
@@ -68,7 +68,7 @@ class UnrepresentativeRows(ParameterError):
     """The rows of a warm start do not stand for those that the model was trained on."""
 
 
-def starting_model(model: Model) -> Model:
+def model_for_warm_start(model: Model) -> Model:
     """The model as one that trees can be added to. An additive one becomes a blend that has no trees yet."""
     if model.card:
         raise conflict(_WARM_START, "a scorecard", "it holds only points, so fit it anew")
@@ -77,7 +77,7 @@ def starting_model(model: Model) -> Model:
     options, n_classes = replace(AdditiveSettings.of(model), threshold=model.link.threshold), len(model.link.classes)
     if options.directions(model.schema, n_classes).any():
         raise conflict(_WARM_START, "a monotonic model", "trees would not keep to its directions, so fit it anew")
-    settings = replace(options.settings(), additive_share=1.0, **for_later_trees(n_classes))
+    settings = replace(options.settings(), additive_share=1.0, **parameters_for_added_trees(n_classes))
     return replace(model, method="boosting", parameters=settings.saved())
 
 
@@ -91,7 +91,7 @@ def inherited_settings(previous: Model, given: Mapping[str, Any]) -> Settings:
     return settings
 
 
-def check_rows(settings: Settings, problem: Problem, previous: Model) -> None:
+def check_warm_start_rows(settings: Settings, problem: Problem, previous: Model) -> None:
     """Refuse rows on which more rounds would make the model forget the others."""
     if reason := _why_rounds_would_harm(settings, problem, previous):
         advice = (
@@ -227,7 +227,7 @@ def _includes_old_rows(model: Model, data: Dataset) -> bool:
     """
     if not isinstance(model.learners, Forest):
         return len(data.y) >= rows_trained_on(model)
-    forest = lowered(model)
+    forest = whole_forest(model)
     old, new = _node_counts(model, forest[-1], data)
     if len(old) > 1 and np.array_equal(old, new):  # the very rows of the last round, however few rounds they had
         return True
@@ -251,7 +251,7 @@ def _share_unrepresented(model: Model, data: Dataset) -> float:
     """The largest share of the old rows that these fail to stand for in any node, beyond chance."""
     if not isinstance(model.learners, Forest):
         return 0.0
-    forest, most = lowered(model), 0.0
+    forest, most = whole_forest(model), 0.0
     for number in [0] if _resamples(model) else _trees_to_compare(forest):  # only the first draw takes all rows alike
         old, new = _node_counts(model, forest[number], data)
         old_shares = old / old[0]

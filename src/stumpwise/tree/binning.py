@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.data.matrix import Matrix, Raw, is_sparse, raw_view
+from stumpwise.data.matrix import Matrix, RawMatrix, is_sparse, raw_view
 from stumpwise.runtime.intrinsics import prefetch
 from stumpwise.runtime.jit import inline, inner, kernel
 from stumpwise.runtime.struct import Struct
@@ -69,10 +69,10 @@ _GRID = np.dtype([("low", "f8"), ("scale", "f8"), ("span", "i8")])  # span: the 
 
 
 @dataclass(frozen=True)
-class Binned:
+class BinnedMatrix:
     """A matrix, ready for trees to grow on."""
 
-    raw: Raw  # the values themselves
+    raw: RawMatrix  # the values themselves
     table: Bins
     panels: Panels
     exact: bool
@@ -89,7 +89,7 @@ class BinLayout(NamedTuple):
     flags: Array
 
 
-def bin_matrix(X: Matrix, categorical: Array, max_bins: int | None, threads: ThreadPool) -> Binned:
+def bin_matrix(X: Matrix, categorical: Array, max_bins: int | None, threads: ThreadPool) -> BinnedMatrix:
     """Bin a dense or sparse matrix. `categorical` is a mask of its columns, and `max_bins=None` means exact splits."""
     raw, exact = raw_view(X), max_bins is None
     cut = _bin_sparse if is_sparse(X) else _bin_dense
@@ -106,11 +106,11 @@ def bin_matrix(X: Matrix, categorical: Array, max_bins: int | None, threads: Thr
     common_bins = columns["first"][:-1] + columns["common"][:-1]
     uncommon = X.shape[1] - bins["rows"][common_bins].sum() / X.shape[0]  # cells in the average row
     if is_sparse(X) or uncommon < _LIST_DENSITY * X.shape[1]:
-        return Binned(raw, table, _list_panels(table, threads), exact, widest, uncommon)
-    return Binned(raw, table, dense_panels(table, threads), exact, widest, X.shape[1])
+        return BinnedMatrix(raw, table, _list_panels(table, threads), exact, widest, uncommon)
+    return BinnedMatrix(raw, table, dense_panels(table, threads), exact, widest, X.shape[1])
 
 
-def from_codes(codes: Array, edges: Array, counts: Array, n_rows: int, threads: ThreadPool) -> Binned:
+def from_codes(codes: Array, edges: Array, counts: Array, n_rows: int, threads: ThreadPool) -> BinnedMatrix:
     """Take codes that were made elsewhere, for a matrix that is too large to hold.
 
     Splits then fall at bin edges, and every tree must see every row. `codes` is (columns, rows padded to 64). `edges`
@@ -123,17 +123,19 @@ def from_codes(codes: Array, edges: Array, counts: Array, n_rows: int, threads: 
     own["rows"], own["column"] = counts, np.arange(len(edges))[:, None]
     unlisted = np.empty(0, np.uint32), np.empty(0, np.int64)
     table = Bins(columns, bins, *_search_steps(columns, bins, False), codes, *unlisted, n_rows)
-    return Binned(raw_view(np.empty((0, 0))), table, dense_panels(table, threads), False, 0, len(edges))
+    return BinnedMatrix(raw_view(np.empty((0, 0))), table, dense_panels(table, threads), False, 0, len(edges))
 
 
-def _bin_dense(X: Array, raw: Raw, categorical: Array, max_bins: int | None, threads: ThreadPool) -> tuple[Array, ...]:
+def _bin_dense(
+    X: Array, raw: RawMatrix, categorical: Array, max_bins: int | None, threads: ThreadPool
+) -> tuple[Array, ...]:
     """Returns the columns, bins and codes, and an empty array for `Bins.members`."""
     columns, bins = cut_dense(X, categorical, max_bins, threads)
     return columns, bins, encode(raw, X.shape, columns, bins, threads), np.empty(0, np.uint32)
 
 
 def _bin_sparse(
-    X: Matrix, raw: Raw, categorical: Array, max_bins: int | None, threads: ThreadPool
+    X: Matrix, raw: RawMatrix, categorical: Array, max_bins: int | None, threads: ThreadPool
 ) -> tuple[Array, ...]:
     """Returns the columns and bins, an empty array for the codes, and every column's rows in order of value."""
     by_column = X.tocsc()
@@ -222,7 +224,7 @@ def _make_room(limits: Array, categorical: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def copy_columns(raw: Raw, rows: Array, columns: Array, out: Array) -> None:
+def copy_columns(raw: RawMatrix, rows: Array, columns: Array, out: Array) -> None:
     """Write out[k, i] = X[rows[i], columns[k]]."""
     for start in range(0, len(rows), _TILE):
         tile = rows[start : start + _TILE]
@@ -333,7 +335,7 @@ class BinEncoder(Struct):
     guides: Array  # (columns, cells of a grid): the first bin that a value in the cell can be in
 
 
-def encode(raw: Raw, shape: tuple[int, ...], columns: Array, bins: Array, threads: ThreadPool) -> Array:
+def encode(raw: RawMatrix, shape: tuple[int, ...], columns: Array, bins: Array, threads: ThreadPool) -> Array:
     """The matrix's bin codes, as (columns, rows padded to 64). It also counts missing values into `columns`."""
     codes: Array = np.empty((shape[1], -(-shape[0] // 64) * 64), _code_type(columns))
     guided = shape[1] if shape[0] > 2 * _GUIDE else 0
@@ -355,7 +357,7 @@ def encode(raw: Raw, shape: tuple[int, ...], columns: Array, bins: Array, thread
 
 
 @kernel
-def write_codes(raw: Raw, encoder: BinEncoder, codes: Array, start: int, stop: int, space: Array) -> None:
+def write_codes(raw: RawMatrix, encoder: BinEncoder, codes: Array, start: int, stop: int, space: Array) -> None:
     """Write the bin codes of rows start:stop, and count each column's missing values into space[2].
 
     A value's code is the number of its column's edges that are below it. The column's guide narrows that down to a few

@@ -1,12 +1,12 @@
 """Reading, searching and sorting a column's values, and placing a threshold between two of them.
 
 Most of the engine sees only bin codes. These helpers serve the kernels that need the values themselves: binning, the
-exact search inside a bin, and prediction. They read the user's matrix in place, as a `Raw`.
+exact search inside a bin, and prediction. They read the user's matrix in place, as a `RawMatrix`.
 """
 
 import numpy as np
 
-from stumpwise.data.matrix import Raw
+from stumpwise.data.matrix import RawMatrix
 from stumpwise.runtime.intrinsics import leading_zeros, mask_between, prefetch, trailing_zeros
 from stumpwise.runtime.jit import inline, inner
 from stumpwise.runtime.types import Array
@@ -20,7 +20,7 @@ _LEAST_SINGLE = 1e-30  # values between this and its reciprocal are well inside 
 
 
 @inline
-def value_at(raw: Raw, row: int, column: int) -> float:
+def value_at(raw: RawMatrix, row: int, column: int) -> float:
     """One cell of the matrix, as a double."""
     at = row * raw.row_step + column * raw.column_step
     if len(raw.indptr):
@@ -39,7 +39,7 @@ def value_at(raw: Raw, row: int, column: int) -> float:
 
 
 @inline
-def prefetch_value(raw: Raw, row: int, column: int) -> None:
+def prefetch_value(raw: RawMatrix, row: int, column: int) -> None:
     """Start loading one cell of a dense matrix into the cache."""
     at = row * raw.row_step + column * raw.column_step
     if len(raw.singles):
@@ -49,7 +49,7 @@ def prefetch_value(raw: Raw, row: int, column: int) -> None:
 
 
 @inline
-def copy_stretch(raw: Raw, start: int, column: int, prefetching: bool, out: Array) -> None:
+def copy_stretch(raw: RawMatrix, start: int, column: int, prefetching: bool, out: Array) -> None:
     """Fill `out` with a dense column's values, from row `start` on.
 
     The processor cannot foresee the next stretch of a row-major matrix, so `prefetching` asks for it in advance.

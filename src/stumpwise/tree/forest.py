@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from stumpwise.data.matrix import Matrix, QuantisedMatrix, Raw, frozen, raw_view
+from stumpwise.data.matrix import Matrix, QuantisedMatrix, RawMatrix, raw_view, read_only_view
 from stumpwise.models.model import Votes
 from stumpwise.runtime.types import Array
 from stumpwise.tree import predictor_kernels
@@ -185,10 +185,10 @@ def _join_sets(trees: Sequence[Tree], nodes: Array) -> Array:
     return sets
 
 
-def find_leaves(raw: Raw, nodes: Array, sets: Array, rows: Array, out: Array) -> None:
+def find_leaves(raw: RawMatrix, nodes: Array, sets: Array, rows: Array, out: Array) -> None:
     """Write out[row], for each of `rows`, as the position of its leaf among a tree's leaves. It reorders `rows`."""
     space = np.empty(len(rows) + 3 * len(nodes), np.uint32)
-    predictor_kernels.descend(raw, frozen(nodes), frozen(sets), rows, out, space)
+    predictor_kernels.descend(raw, read_only_view(nodes), read_only_view(sets), rows, out, space)
 
 
 # Facts about a forest's nodes, found a level at a time for all trees at once
@@ -199,7 +199,7 @@ class SplitsAtDepth(NamedTuple):
     left: Array  # their left children, each followed by its sibling
 
 
-def levels(forest: Forest) -> list[SplitsAtDepth]:
+def splits_by_depth(forest: Forest) -> list[SplitsAtDepth]:
     """The forest's splits at each depth, from the roots down."""
     found, here = [], forest.starts[:-1]
     roots, splits, left = here, forest.nodes["column"] >= 0, forest.nodes["left"]
@@ -219,10 +219,10 @@ def row_shares(forest: Forest, by_depth: list[SplitsAtDepth]) -> Array:
     return shares
 
 
-def deciding(forest: Forest) -> Array:
+def effective_splits(forest: Forest) -> Array:
     """Which nodes are splits that make a difference, because not all the leaves below them vote alike."""
     values, outputs, decides = forest.values.copy(), forest.nodes["output"].copy(), np.zeros(len(forest.nodes), bool)
-    for parents, left in reversed(levels(forest)):
+    for parents, left in reversed(splits_by_depth(forest)):
         differ = (values[left] != values[left + 1]).any(axis=1) | (outputs[left] != outputs[left + 1])
         decides[parents] = differ | decides[left] | decides[left + 1]
         values[parents], outputs[parents] = values[left], outputs[left]

@@ -23,7 +23,7 @@ from stumpwise.runtime.struct import Struct
 from stumpwise.runtime.thread_pool import FAILED, ThreadPool, run_stages
 from stumpwise.runtime.types import Array
 from stumpwise.tree import grower, partition, reweight, structs
-from stumpwise.tree.binning import Binned
+from stumpwise.tree.binning import BinnedMatrix
 from stumpwise.tree.forest import GrownTree
 from stumpwise.tree.grower import AFRESH, GO_ON
 from stumpwise.tree.predictor_kernels import descend_rows
@@ -71,7 +71,7 @@ class TreeLearner:
 
     def __init__(
         self,
-        binned: Binned,
+        binned: BinnedMatrix,
         labels: Array | None,
         n_classes: int,
         shape: TreeShape,
@@ -98,7 +98,7 @@ class TreeLearner:
         self._tree, self._queues = self._allocate(binned, shape, threads.size)
         self._rows = rows(binned, np.empty(0) if labels is None else labels, self._tree, self._queues, threads)
 
-    def _choose_columns(self, binned: Binned, shape: TreeShape) -> None:
+    def _choose_columns(self, binned: BinnedMatrix, shape: TreeShape) -> None:
         """For `max_features`, decide how many columns each node draws, and whether to sum only those."""
         self._n_drawn, self._by_column, self._usable = 0, False, np.empty(0, np.int64)
         if shape.max_features:
@@ -109,7 +109,7 @@ class TreeLearner:
             rows_summed = 0.05 if shape.max_depth == 1 and self._form != TARGETS else 0.3
             self._by_column = 0 < self._n_drawn < rows_summed * binned.cells_per_row and len(binned.table.codes) > 0
 
-    def _allocate(self, binned: Binned, shape: TreeShape, n_threads: int) -> tuple[GrowingTree, Queues]:
+    def _allocate(self, binned: BinnedMatrix, shape: TreeShape, n_threads: int) -> tuple[GrowingTree, Queues]:
         """Make the arrays in which every tree grows."""
         table, spec = binned.table, self._make_spec(binned, shape, n_threads)
         width = int(spec[0]["width"])
@@ -136,7 +136,7 @@ class TreeLearner:
         nodes, work, sets = np.zeros(n, NODE), np.zeros(n, WORK), np.zeros((n, set_bytes), np.uint8)
         return GrowingTree(spec, nodes, work, np.zeros((n, width)), sets, np.zeros(n, np.int64)), queues
 
-    def _make_spec(self, binned: Binned, shape: TreeShape, n_threads: int) -> Array:
+    def _make_spec(self, binned: BinnedMatrix, shape: TreeShape, n_threads: int) -> Array:
         n_rows, counted = binned.table.n_rows, shape.min_leaf > 1
         if self._form == TARGETS:
             width = 4 if counted or binned.widest else 2
@@ -234,7 +234,7 @@ class TreeLearner:
             self._tree.enlarge()
 
 
-def _histogram_bytes(binned: Binned, width: int) -> int:
+def _histogram_bytes(binned: BinnedMatrix, width: int) -> int:
     return 8 * width * (len(binned.table.bins) + 1)
 
 

@@ -17,7 +17,7 @@ fixed blocks, so who does which part changes no bit of the result.
 
 import numpy as np
 
-from stumpwise.data.matrix import Raw
+from stumpwise.data.matrix import RawMatrix
 from stumpwise.runtime.intrinsics import call_stage, prefetch
 from stumpwise.runtime.jit import inline, inner, kernel
 from stumpwise.runtime.thread_pool import FAILED, run_stages
@@ -127,7 +127,7 @@ def _write_codes(table: Bins, j: int, own: Array, spare: Array) -> None:
 
 
 @inline
-def _node_threshold(table: Bins, raw: Raw, codes: Array, own: Array, j: int, cut: int) -> float:
+def _node_threshold(table: Bins, raw: RawMatrix, codes: Array, own: Array, j: int, cut: int) -> float:
     """The threshold halfway between the node's own nearest values on the two sides of a bin's edge.
 
     The edge lies between values of the whole table, which this node may not have. An exact split is placed as

@@ -7,8 +7,8 @@ AdaBoost.R2 takes a weighted median of the trees instead. A `Predictor` arranges
 rows among threads. `RunningScores` adds one learner at a time, for staged predictions and held-out rows.
 
 These ways add the votes in different orders, and floating-point addition depends on the order. So that rounding never
-decides a tied vote, `summable` first rounds a classifier's votes to multiples of one power of two, whose sums are
-exact.
+decides a tied vote, `summable_ensemble` first rounds a classifier's votes to multiples of one power of two, whose
+sums are exact.
 """
 
 import math
@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stumpwise.data.matrix import Matrix, Raw, raw_view
+from stumpwise.data.matrix import Matrix, RawMatrix, raw_view
 from stumpwise.data.quantiles import RunningMedian, weighted_median
 from stumpwise.data.schema import Schema
 from stumpwise.models.model import Link, Model, Round, WeakLearner
@@ -29,7 +29,7 @@ from stumpwise.runtime.types import Array
 from stumpwise.tree import predictor_kernels
 from stumpwise.tree.forest import Forest
 from stumpwise.tree.rows import QuantisedTable
-from stumpwise.tree.term_trees import lowered
+from stumpwise.tree.term_trees import whole_forest
 
 _THREAD_WORK = 1 << 19  # rows times learners that make a thread worth starting
 _CALL_WORK = 1 << 25  # rows times learners in one call of a kernel, since Ctrl-C waits for it
@@ -47,7 +47,7 @@ class Predictor:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self._summable = link, forest, _ = summable(model)
+        self._summable = link, forest, _ = summable_ensemble(model)
         self._plan: StepFunctions | _RankedTrees | None = None
         if isinstance(forest, Forest):  # and not the user's own learners, which predict for themselves
             arrange = StepFunctions if link.combine == "sum" and can_fold(forest, link, model.schema) else _RankedTrees
@@ -139,7 +139,7 @@ class Predictor:
         return self.model.link.by_class(scores[None])
 
     def _make_fill(
-        self, plan: "StepFunctions | _RankedTrees", raw: Raw, precision: np.dtype, out: Array
+        self, plan: "StepFunctions | _RankedTrees", raw: RawMatrix, precision: np.dtype, out: Array
     ) -> Callable[[int, int], None]:
         """A function, for one thread, that fills out[start:stop]."""
         link, weights = self._summable.link, self._summable.weights
@@ -200,7 +200,7 @@ class Ensemble(NamedTuple):
     weights: Array  # of the model's own learners, for a median
 
 
-def summable(model: Model) -> Ensemble:
+def summable_ensemble(model: Model) -> Ensemble:
     """The model with its votes rounded, by about as much as adding them would, so that they add up exactly.
 
     Sums are then the same in any order: folded, staged, or in an export. For a median it is the learners' weights that
@@ -209,7 +209,7 @@ def summable(model: Model) -> Ensemble:
     link = model.link
     if not isinstance(model.learners, Forest):
         return Ensemble(link, model.learners, model.weights)
-    forest = lowered(model)
+    forest = whole_forest(model)
     if link.combine == "median":
         return Ensemble(link, forest, _round_to_grid(model.weights, model.weights.sum()))
     if not link.task.has_classes:
@@ -276,7 +276,7 @@ class StepFunctions:
         values[np.arange(len(leaves)), forest.nodes["output"][leaves]] = forest.values[leaves, 0]
         return values
 
-    def add(self, raw: Raw, tile: Array, at: Array, start: int, stop: int, scores: Array) -> None:
+    def add(self, raw: RawMatrix, tile: Array, at: Array, start: int, stop: int, scores: Array) -> None:
         """Add the votes for rows start:stop to `scores`. `tile` and `at` are one thread's work space."""
         thresholds = self._rounded[tile.dtype]
         predictor_kernels.add_steps(
@@ -325,7 +325,9 @@ class _RankedTrees:
         }
         return places, ranks
 
-    def add(self, raw: Raw, tile: Array, at: Array, start: int, stop: int, scores: Array, apart: bool = False) -> None:
+    def add(
+        self, raw: RawMatrix, tile: Array, at: Array, start: int, stop: int, scores: Array, apart: bool = False
+    ) -> None:
         """As `StepFunctions.add`; or with `apart`, write each tree's votes to a row of `scores` of its own."""
         forest, ranks = self._forest, self._ranks[tile.dtype]
         # The last row of codes holds the node that each of the tile's rows is at.
@@ -336,11 +338,11 @@ class _RankedTrees:
         )  # fmt: skip
 
 
-def used_columns(columns: Array, n_features: int) -> predictor_kernels.Used:
+def used_columns(columns: Array, n_features: int) -> predictor_kernels.UsedColumns:
     """The distinct columns among those of some nodes. A leaf's column is -1, and is left out."""
     used, place = np.flatnonzero(np.bincount(columns + 1)[1:]), np.full(n_features, -1, np.int32)
     place[used] = np.arange(len(used))
-    return predictor_kernels.Used(used, place)
+    return predictor_kernels.UsedColumns(used, place)
 
 
 def round_down(thresholds: Array, precision: np.dtype) -> Array:

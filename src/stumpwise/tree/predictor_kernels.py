@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.data.matrix import Raw
+from stumpwise.data.matrix import RawMatrix
 from stumpwise.runtime.jit import inline, inner, kernel
 from stumpwise.runtime.struct import Struct
 from stumpwise.runtime.types import Array, Record
@@ -34,7 +34,7 @@ _CACHED_ROWS = 4096  # this many stay in the cache from one level of a tree to t
 _SCAN_THRESHOLDS = 40  # up to this many, comparing a tile with each threshold beats binary search
 
 
-class Used(NamedTuple):
+class UsedColumns(NamedTuple):
     """The columns that a model reads."""
 
     columns: Array
@@ -42,7 +42,7 @@ class Used(NamedTuple):
 
 
 @inner
-def load_tile(raw: Raw, used: Used, start: int, count: int, tile: Array) -> None:
+def load_tile(raw: RawMatrix, used: UsedColumns, start: int, count: int, tile: Array) -> None:
     """Write tile[k, i] as the value of row start + i in the k-th used column, for `count` rows."""
     if not len(raw.indptr):
         for k in range(len(used.columns)):
@@ -127,8 +127,8 @@ def fold_stumps(
 
 @kernel
 def add_steps(
-    raw: Raw, used: Used, thresholds: Array, starts: Array, categorical: Array, table: Array, tile: Array, at: Array,
-    start: int, stop: int, scores: Array,
+    raw: RawMatrix, used: UsedColumns, thresholds: Array, starts: Array, categorical: Array, table: Array, tile: Array,
+    at: Array, start: int, stop: int, scores: Array,
 ) -> None:  # fmt: skip
     """Add each column's step function to scores[row - start].
 
@@ -198,8 +198,8 @@ def rank_thresholds(order: Array, places: Array, thresholds: Array, counts: Arra
 
 @kernel
 def add_trees(
-    raw: Raw, used: Used, ranks: Ranks, tests: Array, sets: Array, starts: Array, values: Array, outputs: Array,
-    tile: Array, codes: Array, moving: Array, start: int, stop: int, apart: bool, scores: Array,
+    raw: RawMatrix, used: UsedColumns, ranks: Ranks, tests: Array, sets: Array, starts: Array, values: Array,
+    outputs: Array, tile: Array, codes: Array, moving: Array, start: int, stop: int, apart: bool, scores: Array,
 ) -> None:  # fmt: skip
     """Add each tree's leaf values to scores[row - start]; or, with `apart`, write them to scores[tree]."""
     width, single = values.shape[1], scores.shape[1] == 1 and not apart
@@ -353,7 +353,7 @@ def add_row(walk: RowForest, row: Array, scores: Array) -> None:
 
 
 @inner
-def descend_rows(raw: Raw, nodes: Array, sets: Array, rows: Array, out: Array, space: Array) -> None:
+def descend_rows(raw: RawMatrix, nodes: Array, sets: Array, rows: Array, out: Array, space: Array) -> None:
     """Write out[row], for each of `rows`, as the place among one tree's leaves of the one that it ends in.
 
     It reorders `rows`. `space` has room for them and three numbers for each node.
@@ -367,7 +367,7 @@ descend = kernel(descend_rows)  # the same, for Python to call
 
 
 @inline
-def _descend_block(raw: Raw, nodes: Array, sets: Array, rows: Array, out: Array, space: Array) -> None:
+def _descend_block(raw: RawMatrix, nodes: Array, sets: Array, rows: Array, out: Array, space: Array) -> None:
     """Partition a block of rows at each node in turn. Node k's rows are then rows[starts[k]:stops[k]]."""
     spare, starts = space[: len(rows)], space[len(rows) :]
     stops, places, count = starts[len(nodes) :], starts[2 * len(nodes) :], 0

@@ -262,7 +262,7 @@ write_leaves = kernel(number_rows)  # the same, for Python to call
 
 
 @kernel
-def majority(seen: Array, sums: Array, labels: Array, exponents: Array) -> float:
+def vote_by_majority(seen: Array, sums: Array, labels: Array, exponents: Array) -> float:
     """SAMME's vote: label each leaf by its heaviest class in `seen`, and return the weighted error on `sums`.
 
     Both are (leaves, classes). `exponents` gets the log of the factor on each weight for a vote of 1. It is higher by 1

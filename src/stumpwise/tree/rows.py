@@ -19,7 +19,7 @@ from stumpwise.runtime.jit import stage_address
 from stumpwise.runtime.thread_pool import Pacer, ThreadPool
 from stumpwise.runtime.types import Array
 from stumpwise.tree import category_splitting, grower, histogram, partition, reweight, splitting
-from stumpwise.tree.binning import Binned
+from stumpwise.tree.binning import BinnedMatrix
 from stumpwise.tree.feature_values import SORT_SPACE
 from stumpwise.tree.forest import find_leaves
 from stumpwise.tree.gains import REALS, whole_vectors
@@ -84,14 +84,16 @@ class QuantisedTable(QuantisedMatrix):
         """The predictor's raw scores for the table's own rows."""
 
     @abstractmethod
-    def trees(self, threads: ThreadPool) -> tuple[Binned, Callable[..., TreeRows]]:
-        """The `Binned` that describes the whole table, and the maker of `TreeRows` for it."""
+    def trees(self, threads: ThreadPool) -> tuple[BinnedMatrix, Callable[..., TreeRows]]:
+        """The `BinnedMatrix` that describes the whole table, and the maker of `TreeRows` for it."""
 
 
 class CpuRows:
     """`TreeRows` in this process's memory."""
 
-    def __init__(self, binned: Binned, labels: Array, tree: GrowingTree, queues: Queues, threads: ThreadPool) -> None:
+    def __init__(
+        self, binned: BinnedMatrix, labels: Array, tree: GrowingTree, queues: Queues, threads: ThreadPool
+    ) -> None:
         """`labels` holds class numbers, a 0/1 matrix of labels, or nothing for regression."""
         self._binned, self._tree, self._threads, self._labels = binned, tree, threads, labels
         spec, self._n = tree.spec[0], binned.table.n_rows
@@ -206,7 +208,7 @@ class CpuRows:
 
 
 def make_workers(
-    binned: Binned, labels: Array, n_rows: int, tree: GrowingTree, queues: Queues, threads: ThreadPool
+    binned: BinnedMatrix, labels: Array, n_rows: int, tree: GrowingTree, queues: Queues, threads: ThreadPool
 ) -> list[Worker]:
     """A `Worker` for each thread, with room for `n_rows` rows. They share everything but their scratch and columns."""
     table, count, width = binned.table, threads.size, tree.sums.shape[1]
@@ -252,7 +254,7 @@ def _row_space(tree: GrowingTree, labels: Array, n: int) -> tuple[WeightedRows, 
     return rows, picked
 
 
-def _search_space(binned: Binned, tree: GrowingTree, queues: Queues, n_workers: int) -> SplitSearch:
+def _search_space(binned: BinnedMatrix, tree: GrowingTree, queues: Queues, n_workers: int) -> SplitSearch:
     table, n_batch, width = binned.table, len(queues.batch), tree.sums.shape[1]
     by_step = n_batch, len(table.steps)
     return SplitSearch(
@@ -266,7 +268,7 @@ def _search_space(binned: Binned, tree: GrowingTree, queues: Queues, n_workers: 
     )
 
 
-def _scratch(binned: Binned, width: int, row_values: int, worker: int) -> Scratch:
+def _scratch(binned: BinnedMatrix, width: int, row_values: int, worker: int) -> Scratch:
     table, widest, n_bins = binned.table, binned.widest, binned.table.columns["bins"]
     most_categories = int(n_bins[table.columns["categorical"]].max(initial=0))
     # Room for the longest use: a sort, the values in a bin, a block of steps, or every order of a column's categories.

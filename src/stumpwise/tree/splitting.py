@@ -16,7 +16,7 @@ import math
 
 import numpy as np
 
-from stumpwise.data.matrix import Raw
+from stumpwise.data.matrix import RawMatrix
 from stumpwise.data.sampling import uniform
 from stumpwise.runtime.intrinsics import atomic_add, atomic_load, atomic_swap, prefetch
 from stumpwise.runtime.jit import inline, inner, kernel
@@ -252,7 +252,7 @@ def _best_inside(worker: Worker, b: int, step: int, members: Array, floor: float
 
 
 @inline
-def _sorted_members(table: Bins, raw: Raw, own: Array, cell: int, space: Scratch) -> tuple[int, int]:
+def _sorted_members(table: Bins, raw: RawMatrix, own: Array, cell: int, space: Scratch) -> tuple[int, int]:
     """Where in `table.members` a bin's rows are, in order of value. They are sorted now if they have not been.
 
     Usually these are all the bin's rows, and the list is kept for the rest of the fit while there is room. For a small

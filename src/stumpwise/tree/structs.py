@@ -22,7 +22,7 @@ from typing import Any
 
 import numpy as np
 
-from stumpwise.data.matrix import Raw
+from stumpwise.data.matrix import RawMatrix
 from stumpwise.runtime.jit import inline
 from stumpwise.runtime.struct import Struct
 from stumpwise.runtime.types import Array
@@ -158,8 +158,8 @@ JOB = _record(
 )
 
 
-# The fields of a `Raw` matrix as a struct, so that a `Worker` can hold them.
-RawStruct = make_dataclass("RawStruct", Raw._fields, bases=(Struct,))
+# The fields of a `RawMatrix` matrix as a struct, so that a `Worker` can hold them.
+RawStruct = make_dataclass("RawStruct", RawMatrix._fields, bases=(Struct,))
 
 
 @dataclass

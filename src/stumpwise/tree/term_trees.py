@@ -24,7 +24,9 @@ from stumpwise.runtime.types import Array, Record
 from stumpwise.tree.forest import Forest, Tree
 from stumpwise.tree.structs import NODE
 
-LEVELS = 255  # a term with more categories is rounded to about this many distinct values, which bounds its tree's size
+MOST_TERM_VALUES = (
+    255  # a term with more categories is rounded to about this many distinct values, which bounds its tree's size
+)
 _NO_ROWS = 1e-12  # stands for zero in a cell that training never saw, since every node of a model has some weight
 
 # The cells top:bottom, start:stop of a table. A box is cut along `axis` before the bin `cut`; a leaf's axis is -1.
@@ -34,11 +36,11 @@ BOX = np.dtype([(name, "i8") for name in ("top", "bottom", "start", "stop", "axi
 def model_of_terms(schema: Schema, link: Link, terms: Sequence[Term]) -> Model:
     """The model whose raw scores are `link.base` plus the terms."""
     no_rounds = np.empty(0, np.int64), np.empty(0), np.empty(0)
-    listed = tuple(term.listed(schema) for term in terms)
+    listed = tuple(term.with_category_groups(schema) for term in terms)
     return Model(schema, link, Forest.empty(), *no_rounds, "early_stopping", terms=listed)
 
 
-def lowered(model: Model) -> Forest:
+def whole_forest(model: Model) -> Forest:
     """One forest with the votes of the whole model: a balanced tree for each term, and then its own trees."""
     forest = model.learners
     assert isinstance(forest, Forest)
@@ -81,7 +83,7 @@ def _with_fewer_sets(term: Term) -> Iterator[Term]:
         yield term
     elif term.axes[0].groups is None:
         yield term
-    elif len(term.values) <= LEVELS + 1:
+    elif len(term.values) <= MOST_TERM_VALUES + 1:
         yield _merge_equal_categories(term, term.values)
     else:
         # Each score has few distinct values, but their combinations may not. So each score gets its own tree.

@@ -21,8 +21,8 @@ import numpy as np
 import polars as pl
 
 from stumpwise.data.parsing import Notation, as_text
-from stumpwise.io.cells import ROW, as_numbers, fold, listing
-from stumpwise.io.open_file import blaming, open_table, plain_file, utf8_file
+from stumpwise.io.cells import ROW, as_numbers, listing, normalised_name
+from stumpwise.io.open_file import errors_naming_file, open_table, plain_file, utf8_file
 from stumpwise.io.options import Hints, ReadOptions
 from stumpwise.io.raw_table import RawTable, blank_rows
 from stumpwise.runtime.types import Array
@@ -67,7 +67,7 @@ def read_boxes(path: str | os.PathLike[str], where: Mapping[str, str] | None = N
     lines = _opencv_lines(path)
     # The reader of tables names the file in its own errors.
     entries = _table_entries(path, where or {}) if lines is None else []
-    with blaming(Path(path)):
+    with errors_naming_file(Path(path)):
         if lines is not None:
             if where:
                 raise ValueError("is OpenCV's annotation file, which has no columns to choose rows by")
@@ -102,7 +102,7 @@ def _table_entries(path: str | os.PathLike[str], where: Mapping[str, str]) -> li
     with open_table(Path(path), ReadOptions(), hints) as table:
         if not isinstance(table, RawTable) or not (frames := list(table.frames(()))):
             raise ValueError("holds no boxes")
-        frame = pl.concat(frames).rename({name: fold(name) for name in table.names})
+        frame = pl.concat(frames).rename({name: normalised_name(name) for name in table.names})
         picture = next((name for name in _PICTURE_COLUMNS if name in frame.columns), None)
         sides = next((names for names in _BOX_COLUMNS if set(names) <= set(frame.columns)), None)
         if picture is None or sides is None:
@@ -124,9 +124,9 @@ def _table_entries(path: str | os.PathLike[str], where: Mapping[str, str]) -> li
 def _select_rows(frame: pl.DataFrame, where: Mapping[str, str]) -> pl.DataFrame:
     """The rows that `where` asks for, which must all be of one kind of object."""
     for name, value in where.items():
-        if fold(name) not in frame.columns:
+        if normalised_name(name) not in frame.columns:
             raise ValueError(f"has no column {name!r} to choose rows by")
-        wanted = as_text(frame[fold(name)]) == str(value)
+        wanted = as_text(frame[normalised_name(name)]) == str(value)
         if not wanted.any():
             raise ValueError(f"has no row whose {name} is {value!r}")
         frame = frame.filter(wanted)

@@ -35,7 +35,7 @@ from stumpwise.data.dataset import Dataset
 from stumpwise.models.model import Round
 from stumpwise.runtime.thread_pool import ThreadPool, thread_count
 from stumpwise.runtime.types import Array
-from stumpwise.tree.binning import Binned, from_codes
+from stumpwise.tree.binning import BinnedMatrix, from_codes
 from stumpwise.tree.forest import Tree
 from stumpwise.vision.cascade import Cascade, Stage
 from stumpwise.vision.examples import Crops, Scene, cut_boxes, empty_scenes, jitter_crops, mine, read_patches
@@ -415,7 +415,7 @@ def _features_that_fit(patches: Patches) -> int:
     return max(_MEMORY - integrals, _MEMORY // 10) // each
 
 
-def _bin_features(patches: Patches, catalogue: Catalogue, numbers: Array, threads: ThreadPool) -> Binned:
+def _bin_features(patches: Patches, catalogue: Catalogue, numbers: Array, threads: ThreadPool) -> BinnedMatrix:
     """The table that the engine trains on: a row for each patch, and a column of bin codes for each feature."""
     codes = np.empty((len(numbers), patches.padded), np.uint8)
     edges, counts = np.empty((len(numbers), _BINS), np.float32), np.empty((len(numbers), _BINS), np.int32)

@@ -28,7 +28,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stumpwise.runtime.intrinsics import WIDTH, box_sums, load, mask_less, plus, spread, store, times, where_less
+from stumpwise.runtime.intrinsics import (
+    WIDTH,
+    box_sums,
+    broadcast_float,
+    load,
+    mask_less,
+    plus,
+    store,
+    times,
+    where_less,
+)
 from stumpwise.runtime.jit import inline, inner, kernel
 from stumpwise.runtime.struct import Struct
 from stumpwise.runtime.thread_pool import ThreadPool
@@ -254,10 +264,10 @@ def _load_feature(corners: Array, weights: Array, j: int) -> Any:
 @inline
 def _feature_values(integrals: IntegralImages, at: int, feature: Any, three: bool) -> Any:
     """The feature on the eight windows from position `at`. `three` says whether it has a third rectangle."""
-    first = times(box_sums(integrals.sums, at, feature[0]), spread(feature[3]))
-    total = plus(first, times(box_sums(integrals.sums, at, feature[1]), spread(feature[4])))
+    first = times(box_sums(integrals.sums, at, feature[0]), broadcast_float(feature[3]))
+    total = plus(first, times(box_sums(integrals.sums, at, feature[1]), broadcast_float(feature[4])))
     if three:
-        total = plus(total, times(box_sums(integrals.sums, at, feature[2]), spread(feature[5])))
+        total = plus(total, times(box_sums(integrals.sums, at, feature[2]), broadcast_float(feature[5])))
     return times(total, load(integrals.norms, at))
 
 
@@ -338,7 +348,11 @@ def _vote(
     every split is computed for every window, and no window takes a branch of its own.
     """
     feature, split, room = _load_feature(cascade.corners, cascade.weights, j), cascade.splits[j], votes.shape[1]
-    threshold, left, right = spread(split.threshold), spread(split.left_vote), spread(split.right_vote)
+    threshold, left, right = (
+        broadcast_float(split.threshold),
+        broadcast_float(split.left_vote),
+        broadcast_float(split.right_vote),
+    )
     for k in range(len(groups)):
         if tree and split.left:
             left = load(votes, split.left * room + k * WIDTH)
@@ -355,7 +369,7 @@ def _vote(
 def _sum_stage(integrals: IntegralImages, cascade: FlatCascade, stage: int, groups: Array, votes: Array) -> None:
     """Write the stage's sum of votes for each group of windows to votes[0]."""
     for k in range(len(groups)):
-        store(votes, k * WIDTH, spread(0.0))
+        store(votes, k * WIDTH, broadcast_float(0.0))
     for j in range(cascade.starts[stage + 1] - 1, cascade.starts[stage] - 1, -1):  # children before their parents
         split = cascade.splits[j]
         # `_vote` is inlined, so constant flags give each kind of stump a loop with no tests in it.
@@ -398,13 +412,13 @@ def scan_windows(
         for k in range(alive):
             row = (first + k) // per_row
             groups[k] = row * integrals.row_step + (first + k - row * per_row) * WIDTH
-            masks[k] = mask_less(spread(0.0), load(integrals.norms, groups[k]))  # flat windows are out
+            masks[k] = mask_less(broadcast_float(0.0), load(integrals.norms, groups[k]))  # flat windows are out
         for stage in range(n_stages):
             _sum_stage(integrals, cascade, stage, groups[:alive], votes)
             kept = 0
             for k in range(alive):
                 sums = load(votes, k * WIDTH)
-                rejected = masks[k] & mask_less(sums, spread(cascade.thresholds[stage]))
+                rejected = masks[k] & mask_less(sums, broadcast_float(cascade.thresholds[stage]))
                 if skips and not stage:
                     # A skip carries over from the group before, but not from the end of the row above.
                     skipping = _windows_to_skip(rejected, skipping >> WIDTH if groups[k] % integrals.row_step else 0)

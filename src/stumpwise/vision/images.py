@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from stumpwise.data.matrix import frozen
+from stumpwise.data.matrix import read_only_view
 from stumpwise.runtime.types import Array
 from stumpwise.vision.features import Window
 
@@ -57,7 +57,7 @@ def read_image(source: Picture) -> Array:
         image = _as_shown(source)
     else:
         image = _from_array(np.asarray(source))
-    return frozen(np.ascontiguousarray(image.convert("L") if isinstance(image, Image.Image) else image))
+    return read_only_view(np.ascontiguousarray(image.convert("L") if isinstance(image, Image.Image) else image))
 
 
 def open_image(path: str | os.PathLike[str], decode: bool = True) -> Image.Image:

@@ -11,7 +11,7 @@ import synthetic_tables
 from stumpwise.algorithms.settings import Settings
 from stumpwise.backends.cuda import shard
 from stumpwise.models.tasks import CLASSIFICATION, REGRESSION
-from stumpwise.training.fit import fit, prepare
+from stumpwise.training.fit import fit_model, prepare_problem
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered in scalar add")  # halves of cells wrap round
 
@@ -65,8 +65,8 @@ def costs(classes, rounds, **parameters):
     X, y, _ = synthetic_tables.rows(8, ROWS, classes)
     task, totals = REGRESSION if classes == "values" else CLASSIFICATION, []
     settings = Settings(task=task, device="cuda", n_estimators=rounds, max_bins=16, **{"max_depth": 1} | parameters)
-    problem = prepare(settings, X[:, :3], y)
-    fit(settings, problem, progress=lambda *_: totals.append(Counter(cupy.traffic)))
+    problem = prepare_problem(settings, X[:, :3], y)
+    fit_model(settings, problem, progress=lambda *_: totals.append(Counter(cupy.traffic)))
     found = [after - before for before, after in pairwise(totals)]
     print(classes, parameters, {name: max(cost[name] for cost in found) for name in sum(found, Counter())})
     return found

@@ -64,7 +64,9 @@ def test_a_missing_extra_is_named(monkeypatch):
 def test_a_model_from_a_gpu_is_used_without_touching_cuda(tmp_path):
     X, y, _ = synthetic_tables.rows(0)
     model = AdaBoostClassifier(max_bins=255).fit(X, y)
-    model._adopt(replace(model.model_, parameters=model.model_.parameters | {"device": "cuda"})).save(tmp_path / "m")
+    model._set_model(replace(model.model_, parameters=model.model_.parameters | {"device": "cuda"})).save(
+        tmp_path / "m"
+    )
     assert_array_equal(load(tmp_path / "m").predict(X), model.predict(X))
     code = "import sys, stumpwise; stumpwise.load(sys.argv[1]).predict([[0.0] * 6]); print(*sys.modules)"
     modules = set(python("-c", code, str(tmp_path / "m")).stdout.split())

@@ -43,9 +43,9 @@ from stumpwise.models.model import Model
 from stumpwise.parameters import Mention, ParameterError, conflict
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
-from stumpwise.tree.binning import Binned, cut_dense, edge_sample, lay_out
+from stumpwise.tree.binning import BinnedMatrix, cut_dense, edge_sample, lay_out
 from stumpwise.tree.forest import Forest
-from stumpwise.tree.predictor import summable
+from stumpwise.tree.predictor import summable_ensemble
 from stumpwise.tree.rows import PredictorLike, QuantisedTable
 from stumpwise.tree.structs import CLASSES, PAIRS, TARGETS, GrowingTree, Queues
 
@@ -166,7 +166,7 @@ class DeviceRows(QuantisedTable):
     def raw_scores(self, predictor: PredictorLike, n_jobs: int | None) -> DeviceArray:
         return _device_scores(predictor.model, self)
 
-    def trees(self, threads: ThreadPool) -> tuple[Binned, Any]:
+    def trees(self, threads: ThreadPool) -> tuple[BinnedMatrix, Any]:
         no_rows = np.empty((self.shape[1], 0), self._codes.dtype)  # the host is a shard that has none
         binned, _ = QuantisedShard([no_rows], self._layout, self.shape[0], LOCAL).trees(threads)
         shard = functools.partial(DeviceShard, self._codes, self._words, binned.table.columns["first"])
@@ -323,7 +323,7 @@ def _scales(bounds: Any, width: int) -> Any:
 
 def _device_scores(model: Model, X: Any) -> DeviceArray:
     """Scores by row, or the weighted median. X is a matrix on the GPU, or `DeviceRows`."""
-    link, forest, weights = summable(model)
+    link, forest, weights = summable_ensemble(model)
     base, median = link.base, link.combine == "median"
     assert isinstance(forest, Forest)
     nodes, out = forest.nodes.copy(), cupy.empty((X.shape[0], len(base)))

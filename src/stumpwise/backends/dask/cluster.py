@@ -27,7 +27,7 @@ from stumpwise.backends.dask.sketch import Encoded, FitPlan, agree, encode_part,
 from stumpwise.backends.shards import QuantisedShard
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.train import Checkpoint, Progress, train
-from stumpwise.data.dataset import Dataset, in_range
+from stumpwise.data.dataset import Dataset, weights_in_safe_range
 from stumpwise.data.matrix import AllReduce
 from stumpwise.data.sampling import SEED_LIMIT
 from stumpwise.data.splitter import Splitter
@@ -35,7 +35,7 @@ from stumpwise.models.model import Model
 from stumpwise.parameters import Mention, ParameterError, conflict
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
-from stumpwise.tree.term_trees import lowered
+from stumpwise.tree.term_trees import whole_forest
 
 WORKER_WAIT = 60.0  # seconds to wait for any worker to come back
 _RESTARTS = 5  # in a row, with no round gained, before the fit gives up
@@ -142,7 +142,7 @@ class _Driver:
         plan = agree(self._gather(found)[0], settings, earlier, settings.random().randint(SEED_LIMIT))
         if self._previous and isinstance(self._previous.learners, Forest):
             # Workers keep only bin codes, so they can replay the earlier trees only if every threshold is a bin's edge.
-            forest = lowered(self._previous)
+            forest = whole_forest(self._previous)
             numeric = forest.nodes[(forest.nodes["column"] >= 0) & (forest.nodes["category_set"] < 0)]
             if not set(numeric[["column", "threshold"]].tolist()) <= set(plan.layout.bins[["column", "edge"]].tolist()):
                 raise ValueError("on a cluster, a model can be continued only on the partitions that it began on")
@@ -342,4 +342,4 @@ def _train_on_shard(channel: _Channel, parts: list[Any], plan: FitPlan, previous
 def _shard_dataset(parts: Sequence[Encoded], plan: FitPlan, channel: _Channel) -> Dataset:
     codes, y, weights, _ = zip(*parts, strict=True)
     X = QuantisedShard(list(codes), plan.layout, int(channel.sum(sum(map(len, y)))), channel)
-    return Dataset(X, np.concatenate(y), in_range(np.concatenate(weights), channel))
+    return Dataset(X, np.concatenate(y), weights_in_safe_range(np.concatenate(weights), channel))

@@ -9,7 +9,7 @@ import numpy as np
 
 from stumpwise.data.columns import labels_in_order
 from stumpwise.data.dataset import class_numbers, find_classes
-from stumpwise.data.schema import warn_of_lost_columns
+from stumpwise.data.schema import warn_of_mostly_missing
 from stumpwise.data.splitter import row_hashes
 from stumpwise.models import tasks
 from stumpwise.models.model import Model
@@ -131,7 +131,7 @@ def place(sizes: Sequence[int], holders: Sequence[Sequence[str]]) -> dict[str, l
 # Predicting and scoring, a partition at a time
 
 
-def answer_lazily(model: Model, X: Any, finish: Callable[[Array], Array] | None = None) -> Any:
+def predict_lazily(model: Model, X: Any, finish: Callable[[Array], Array] | None = None) -> Any:
     """A Dask array of `finish` applied to the rows' raw scores, or else of their predictions."""
     import dask.array
 
@@ -157,7 +157,7 @@ def score_lazily(model: Model, parts: Sequence[Any]) -> float:
     found = [totals for totals in computed if totals]
     if not found:
         raise ValueError("X is empty, or every sample_weight is zero")
-    return tasks.score(model.link.classes, found)
+    return tasks.score_from_totals(model.link.classes, found)
 
 
 @dataclass(frozen=True)
@@ -170,24 +170,24 @@ class _PartitionPredictor:
     def empty(self) -> Array:
         """A result for no rows, which tells Dask its type and shape."""
         link = self.model.link
-        return (self.finish or link.answers)(link.by_class(link.base[None].copy()))[:0]
+        return (self.finish or link.predictions)(link.by_class(link.base[None].copy()))[:0]
 
     def __call__(self, X: Any) -> Array:
         if not X.shape[0]:
             return self.empty()
         link, predictor, matrix = self.model.link, Predictor(self.model), self.model.schema.encode(X)
-        warn_of_lost_columns(self.model.schema, matrix)
+        warn_of_mostly_missing(self.model.schema, matrix)
         if self.finish:
             return self.finish(predictor.raw_scores(matrix, n_jobs=1))
-        return link.task.answers(predictor.choices(matrix, n_jobs=1), link.classes)
+        return link.task.predictions(predictor.choices(matrix, n_jobs=1), link.classes)
 
 
-def _totals(model: Model, part: Part) -> tasks.Totals | None:
+def _totals(model: Model, part: Part) -> tasks.ScoreTotals | None:
     """The sums of one partition that a score needs, or None if it has no weight."""
     if not part.X.shape[0] or (part.weights is not None and not np.any(part.weights)):
         return None
     y = labels_in_order(part.y, model.schema.labels)
-    return tasks.totals(
+    return tasks.score_totals(
         model.link.classes,
         Predictor(model).choices(model.schema.encode(part.X), 1),
         y,

@@ -18,13 +18,13 @@ import numpy as np
 from stumpwise.algorithms.settings import Settings
 from stumpwise.backends.dask.partitions import Part, pairing
 from stumpwise.backends.shards import bin_layout, encode_rows
-from stumpwise.boosting.problem import many_categories, with_blank_categories
+from stumpwise.boosting.problem import many_categories, with_missing_categories
 from stumpwise.data.columns import label_names, labels_in_order
 from stumpwise.data.dataset import class_factors, class_numbers, find_classes, read_targets, read_weights, target_unit
 from stumpwise.data.inference import learn_schema, merge_schemas
 from stumpwise.data.matrix import is_sparse, refuse_cudf
 from stumpwise.data.schema import Schema
-from stumpwise.data.splitter import find_cases, scattered
+from stumpwise.data.splitter import find_duplicates, uniform_from_keys
 from stumpwise.models.tasks import MULTILABEL, Task
 from stumpwise.runtime.types import Array
 from stumpwise.tree.binning import BinLayout
@@ -132,7 +132,7 @@ def agree(found: Sketch | None, settings: Settings, earlier: tuple[Schema, Array
     if earlier:
         schema, classes = earlier
     else:
-        schema = with_blank_categories(found.schema, [j for j in many_categories(found.schema) if found.missing[j]])
+        schema = with_missing_categories(found.schema, [j for j in many_categories(found.schema) if found.missing[j]])
         classes = np.arange(found.labels[0]) if found.labels else found.classes
     if found.labels:
         settings.check_task(MULTILABEL)
@@ -191,9 +191,9 @@ def encode_part(part: Part, plan: FitPlan, number: int, held_share: float) -> tu
     if plan.settings.task.one_class_each and y.ndim == 1:
         y = class_numbers(y, plan.classes)
         weights = weights if plan.factors is None else weights * plan.factors[y]
-    keys = find_cases(X, y, first=number << 32).keys if plan.keyed else None
+    keys = find_duplicates(X, y, first=number << 32).keys if plan.keyed else None
     rows = Encoded(encode_rows(X, plan.layout), y, weights, keys)
-    held = np.full(len(y), held_share == 1) if keys is None else scattered(keys, plan.seed) < held_share
+    held = np.full(len(y), held_share == 1) if keys is None else uniform_from_keys(keys, plan.seed) < held_share
     has_weight = weights > 0
     training = has_weight & ~held
     held_rows = rows.take(np.flatnonzero(has_weight & held))
