@@ -1,5 +1,6 @@
 """The manual's code and the examples run, and its links lead somewhere."""
 
+import pkgutil
 import re
 import runpy
 import shutil
@@ -68,6 +69,16 @@ def test_a_pages_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", ["docs/architecture.md", "CONTRIBUTING.md"])
+def test_the_code_that_a_page_names_exists(page):
+    text, package = (ROOT / page).read_text("utf-8"), ROOT / "src" / "stumpwise"
+    files = re.findall(r"`(\w+/[\w/]+\.py)`", text)
+    assert files and all((package / file).exists() or (ROOT / file).exists() for file in files)
+    folders = "|".join(path.stem for path in package.iterdir())
+    for name in re.findall(rf"(?<![\w/.])(?:{folders})\.(?!py\b|md\b)[\w.]*\w", text):
+        pkgutil.resolve_name(f"stumpwise.{name}")
 
 
 @pytest.mark.parametrize("name", EXAMPLES)

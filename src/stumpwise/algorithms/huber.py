@@ -34,7 +34,6 @@ class Huber(Absolute):
         yield rows.start, np.clip(residuals, -delta, delta)
 
     def leaf_values(self, rows: Residuals, grown: UnvotedTree) -> Array:
-
         residuals, delta = rows.targets[0] - rows.scores[0], np.abs(grown.targets).max()
         medians = self.leaf_quantiles(rows, grown, residuals)
         clipped = rows.start * np.clip(residuals - medians[grown.leaves], -delta, delta)

@@ -1,7 +1,7 @@
 """From checked rows and settings to a finished boosted model. The path of one fit is:
 
     train                   holds out rows for early stopping, and at the end calibrates the model
-      _fit_uncalibrated                encodes columns of many categories, makes the link, and starts the threads
+      _fit_uncalibrated     encodes columns of many categories, makes the link, and starts the threads
         Trainer.single_run  bins the rows and makes a `Run`, whose rounds `assemble` then makes a `Model`
           Run.advance       calls `loop.boost`, the loop itself
 
