@@ -21,9 +21,11 @@ from stumpwise.additive.solver import TINY, Shrinkage
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 
-_EARLIER_RATE = 0.1  # earlier stages adjust to a later one at this share of the rate that they ended with
-_MANY_TERMS = 1000  # towards so many, the rate starts lower and weak terms are cut off, or their noise would add up
-_FLOOR, _FLOOR_ROWS = 0.015, 200  # `Shrinkage.floor` is this share of the rows, plus about so many rows
+# Towards so many terms, the rate starts lower and weak ones are cut off, or their noise would add up. Without that, the
+# test log loss is twice as high on golub_leukemia and five times on srbct.
+_MANY_TERMS = 1000
+# `Shrinkage.floor` is this share of the rows, plus about so many rows. Those gain 0.2% over 25 real tables.
+_FLOOR, _FLOOR_ROWS = 0.015, 200
 _TOLERANCE = 1e-4  # a smaller relative fall in the loss does not count as a gain
 _LEAST_LAST_RATE = 0.5  # at a lower rate, a sweep may gain nothing only because its steps are so short
 _MOST_SWEEPS = 100
@@ -51,10 +53,9 @@ class TermGroup:
     parts: Sequence[Design]  # the terms that each bag has
     values: Array  # (bags, scores, cells)
     gains: Array  # the greatest that each bag's last sweep met
-    max_rate: float = np.inf
 
-    def copy(self, max_rate: float) -> "TermGroup":
-        return replace(self, values=self.values.copy(), gains=self.gains.copy(), max_rate=max_rate)
+    def copy(self) -> "TermGroup":
+        return replace(self, values=self.values.copy(), gains=self.gains.copy())
 
 
 class BagRun(NamedTuple):
@@ -89,7 +90,7 @@ class Bags:
             waited = 0 if loss < lowest * (1 - _TOLERANCE) else waited + 1
             if loss < lowest or waited <= 1:  # the mean of the bags can bear one more sweep than each of them
                 lowest = min(lowest, loss)
-                kept = BagRun([stage.copy(_EARLIER_RATE * rate) for stage in stages], sweeps, losses)
+                kept = BagRun([stage.copy() for stage in stages], sweeps, losses)
             if waited >= self._schedule.patience and rate >= _LEAST_LAST_RATE:
                 break
         return kept
@@ -108,7 +109,7 @@ class Bags:
         """
         count = self.folds.count
         values, gains = np.zeros((count, len(self.loss.start), design.n_cells)), np.full(count, np.inf)
-        stages = [stage.copy(stage.max_rate) for stage in earlier]
+        stages = [stage.copy() for stage in earlier]
         for bag in range(count):
             self._set_scores(stages, [bag], self._spans[bag], self._scores[bag])
         stages.append(TermGroup(design, parts or [design] * count, values, gains))
@@ -119,7 +120,7 @@ class Bags:
         def task(worker: int) -> None:
             for bag in range(worker, count, self._threads.size):
                 for stage in stages:
-                    self._sweep(stage, bag, min(rate, stage.max_rate), thread_buffers[worker])
+                    self._sweep(stage, bag, rate, thread_buffers[worker])
 
         while True:
             self._threads.run(task)

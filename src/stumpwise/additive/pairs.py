@@ -24,11 +24,14 @@ from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 
 _SIDE = 32  # bins along each axis of a pair's table
-_SEARCH_SIDES = (3, 8, 24)  # a broad effect shows best in a few cells, and a sharp one in many
+# A broad effect shows best in a few cells, and a sharp one in many. With 8 alone, 25 real tables lose 0.5%.
+_SEARCH_SIDES = (3, 8, 24)
 _CANDIDATES = 64  # columns, so that the search does not grow with the square of a wide table's
 _SEARCH_CELLS = 1 << 25  # rows × pairs × scores; beyond it, the search takes evenly spaced rows
 _LEAST_MARGIN = 0.7  # standard errors by which a pair's gain must exceed noise
-_LOG_MARGIN, _FEW_PAIRS = 0.8, 40  # beyond a few candidates some are lucky, so the margin grows with their logarithm
+# Beyond a few candidates some are lucky, so the margin grows with their logarithm. That gains 8% on colon, and makes
+# tables of over 50 columns 1.3 to 3 times as quick to fit, but it costs 3% to 6% on ames, spambase and sonar.
+_LOG_MARGIN, _FEW_PAIRS = 0.8, 40
 _PER_COLUMN, _MOST_PAIRS = 3, 50  # the limits when `interactions` is "auto"
 _FLOOR = 0.1  # added to a stump's variance, so that those at the ends do not lead
 

@@ -42,16 +42,23 @@ _ABOUT_TREES = (
 
 _QUICK_RATE = 0.3
 _MOST_RATE_DIVISOR = 8.0  # the final rate is at least the quick one over this
-_EXTRA_ROUNDS = 1.3  # a factor for all the rows and a lower rate, both of which put off overfitting
+# A factor for all the rows and a lower rate, both of which put off overfitting. It is worth 0.8% over all tables.
+_EXTRA_ROUNDS = 1.3
 
 _FEWEST_LEAVES, _MOST_LEAVES = 8, 255
+# This ridge gains 1.3% on doctor_contacts and 0.1% to 0.2% on two tables of rare classes, and costs 0.7% on flights.
 _ROWS_PER_RIDGE, _MOST_RIDGE = 4000, 10
 _FREE_SET_LEAF_ROWS = 60  # on made-up slopes and seasons, the usual leaves were up to a quarter worse under free sets
-_SMALL_TABLE, _LARGE_TABLE = 1000, 10_000  # rows, for up to four classes
-_FEW_DRAWN = 1 / 8  # of the columns
-_ROWS_TO_FIND_NOISE = 200  # fewer cannot tell which of many columns are noise
+# Rows, for up to four classes. Drawing fewer columns on small tables gains 4% to 13% on sonar, oil_spill, soybean,
+# pendigits and colon, but loses 21% and 32% on the small losses of golub_leukemia and srbct.
+_SMALL_TABLE, _LARGE_TABLE = 1000, 10_000
+# Of the columns. The larger draw changes none of the real tables, but gains 3% on spambase with 1,500 columns of noise.
+_FEW_DRAWN = 1 / 8
+_ROWS_TO_FIND_NOISE = 200  # fewer cannot tell which columns are noise: trying costs 7% to 10% on colon and srbct
 _ROWS_TO_COMPARE = 2500  # with fewer, a race between like candidates is won by luck
-_CLASSES_FOR_ONE_TREE = range(13, 41)  # one tree for them all predicts faster, but with more it is slow to grow
+# One tree for all these classes predicts faster, but with more it is slow to grow. It gains 9% on letter and 17% on 20
+# classes from `make_classification`, and loses 5% on 20 Gaussian clusters.
+_CLASSES_FOR_ONE_TREE = range(13, 41)
 
 # A round's work is the table's cells times its scores. A fit gets the rounds that so much work pays for, within these
 # bounds. For the quick trees that is a limit, and for the final ones an aim.
@@ -194,7 +201,7 @@ class CandidatePlanner:
     def _with_more_randomness(self, main: Candidate) -> Candidate:
         """Where classes hardly overlap, variance is all that is left to lower, and more randomness lowers it.
 
-        On letter and pendigits, this candidate lowered the log loss by about a tenth.
+        This candidate gains 15% on letter and 12% on pendigits, and changes no other table.
         """
         if self._n_scores not in _CLASSES_FOR_ONE_TREE:
             return main | {"subsample": 0.6}

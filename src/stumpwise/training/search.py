@@ -23,7 +23,8 @@ Threads do not change it, and the clock does only under a time limit: then the a
 rounds are cut, so as to end at about that time.
 
 docs/benchmarks.md lists the tables on which the search as a whole was designed, and others on which it was only
-tested. Where one constant was measured by itself, its comment says so.
+tested. Where one constant was measured by itself, its comment says so. "All tables" there means those 26, the three of
+gene expression and give_me_some_credit, by the geometric mean of the test loss over 70/30 splits.
 """
 
 import contextlib
@@ -279,7 +280,7 @@ class Searcher:
         if lower_rate:
             affordable = (self._race.deadline - time.monotonic()) / max(self._race.refit_seconds(point), 1e-9)
             candidate, rounds = self._planner.with_lower_rate(candidate, rounds, affordable)
-            share = _share_beside_final_trees(share, len(link.base))
+            share = _round_share(share**_SHARE_POWER)
         params = candidate | {"n_estimators": rounds}
         if self._share:
             params["additive_share"] = share
@@ -302,12 +303,10 @@ class _OutOfTime(Exception):
 # The additive model's share.
 
 _SHARE_GRID = np.linspace(0, 1, 11)
-# The final trees will not be just like the ones that were scored. So a scored row counts as only half an observation,
-# and more rows than these add no certainty.
-_ROW_EVIDENCE, _MOST_EVIDENCE_ROWS = 0.5, 4000
-# The power that lowers a share for the final trees, from 1.5 at up to 3 scores to 3 at 9 or more. Quick trees fall
-# furthest short where there is one for each of many classes.
-_SCORE_COUNTS, _SHARE_POWERS = (3, 9), (1.5, 3.0)
+# The final trees will not be just like the ones that were scored, so a scored row counts as only half an observation.
+_ROW_EVIDENCE = 0.5
+# They are also better, so the share that was found beside the quick trees is raised to this power, which lowers it.
+_SHARE_POWER = 1.5
 
 
 @dataclass
@@ -354,7 +353,7 @@ class _BlendScorer:
         losses = np.array([self.scored.losses(self.algorithm, self._logits(share)).sum() for share in _SHARE_GRID])
         if not self.algorithm.link.task.has_classes:
             losses = np.log(losses + 1e-300) / 2  # a Gaussian's log loss at its best variance, up to a constant
-        n = _ROW_EVIDENCE * min(len(self.scored.y), _MOST_EVIDENCE_ROWS)
+        n = _ROW_EVIDENCE * len(self.scored.y)
         likelihoods = np.exp(n * (losses.min() - losses))
         return _round_share(np.average(_SHARE_GRID, weights=likelihoods))
 
@@ -362,11 +361,6 @@ class _BlendScorer:
 def _round_share(share: float) -> float:
     """To the nearest 0.05."""
     return round(20 * share) / 20
-
-
-def _share_beside_final_trees(share: float, n_scores: int) -> float:
-    """The share that was found beside quick trees is too large for the final ones, which are better."""
-    return _round_share(share ** float(np.interp(n_scores, _SCORE_COUNTS, _SHARE_POWERS)))
 
 
 def _simplest_share(scores: dict[float, FoldScores]) -> float:
