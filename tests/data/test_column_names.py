@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from stumpwise import AdaBoostClassifier
-from stumpwise.data.columns import label_names, labels_in_order
 from stumpwise.data.inference import learn_schema
+from stumpwise.data.table_adapters import label_names, labels_in_order
 
 VALUES = np.arange(12.0).reshape(4, 3)
 TUPLES = pd.MultiIndex.from_tuples([("spend", "sum"), ("spend", "max"), ("visits", "sum")])

@@ -11,7 +11,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, export_text
 
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor, from_sklearn, load
-from stumpwise.estimators import conversion
+from stumpwise.estimators import sklearn_import
 from stumpwise.estimators.custom_learner import UserTable
 
 with_categories = pytest.mark.skipif(
@@ -119,7 +119,7 @@ def test_a_template_that_splits_on_categories_is_boosted_as_it_is():
 
 def test_a_setting_that_is_not_known_is_refused_if_it_is_used(monkeypatch):
     X, signal = table()
-    monkeypatch.setattr(conversion, "_CONVERTIBLE_SETTINGS", conversion._CONVERTIBLE_SETTINGS - {"ccp_alpha"})
+    monkeypatch.setattr(sklearn_import, "_CONVERTIBLE_SETTINGS", sklearn_import._CONVERTIBLE_SETTINGS - {"ccp_alpha"})
     from_sklearn(ensemble.AdaBoostClassifier(n_estimators=2).fit(X, signal > 1))
     theirs = ensemble.AdaBoostClassifier(DecisionTreeClassifier(ccp_alpha=0.1), n_estimators=2).fit(X, signal > 1)
     with pytest.raises(ValueError, match="cannot convert trees that set ccp_alpha"):

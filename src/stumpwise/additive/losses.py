@@ -1,6 +1,6 @@
 """The losses that an additive model minimises. Scores have the shape (scores, rows).
 
-To add one, subclass `Loss` and return it from `loss_for`.
+The task decides which one is used, in `loss_for`, and no parameter chooses among them.
 """
 
 from abc import ABC, abstractmethod

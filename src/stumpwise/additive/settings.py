@@ -10,8 +10,8 @@ import numpy as np
 from stumpwise.additive.card import Card
 from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.problem import Problem
-from stumpwise.data.columns import chosen_columns
 from stumpwise.data.schema import Schema
+from stumpwise.data.table_adapters import chosen_columns
 from stumpwise.models.model import Model
 from stumpwise.models.tasks import CLASSIFICATION, Task
 from stumpwise.models.terms import PointScale

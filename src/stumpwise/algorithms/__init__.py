@@ -1,9 +1,9 @@
 """The boosting algorithms, with a file and a class for each. Each file opens with its formulas.
 
 `base` says what the loop asks of an algorithm. Most are of two families: `exponential` reweights the rows, as AdaBoost
-does, and `residual` fits regression trees to what is left. `gentle` and `squared` are a short example of each. To add
-one, subclass a family and name the class in `REGISTRY`. They are imported only when asked for, so that `--help` stays
-instant.
+does, and `residual` fits regression trees to what is left. `gentle` and `quantile` are a short example of each. To
+add one, subclass a family and name the class in `REGISTRY`. They are imported only when asked for, so that `--help`
+stays instant.
 """
 
 import functools

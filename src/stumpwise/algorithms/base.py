@@ -117,7 +117,10 @@ class Algorithm(Voting, ABC):
     criteria: ClassVar[tuple[str, ...]]  # the first is its own
     backends: ClassVar[tuple[str, ...]] = ()  # "dask" and "cuda", if sums over the rows are all that it needs
     learner_method: ClassVar[str | None] = None  # what it calls on a learner of the user's own, if it can boost one
-    estimates: ClassVar[str] = "mean"  # of a regression target; or "median" or "quantile"
+    # The "mean", "median" or "quantile" of a regression target. The search tries every loss that estimates what its
+    # scorer prefers, and no other.
+    estimates: ClassVar[str | None] = None
+    fits_log_odds: ClassVar[bool] = False  # of all classes together, so that it can be blended with an additive model
     measures_all_rows: ClassVar[bool] = True  # a round's error is not that of the learner's sample
 
     def __init__(self, settings: Parameters, link: Link) -> None:

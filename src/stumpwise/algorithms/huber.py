@@ -30,11 +30,13 @@ class Huber(Absolute):
         residuals = rows.targets[0] - rows.scores[0]
         sizes = np.abs(residuals)
         # Where nearly all residuals are zero, a δ of zero would leave nothing to learn from.
-        delta = quantile(sizes, rows.start, _SQUARED_SHARE) or sizes.max()
-        yield rows.start, np.clip(residuals, -delta, delta)
+        delta = quantile(sizes, rows.sample_weights, _SQUARED_SHARE) or sizes.max()
+        yield rows.sample_weights, np.clip(residuals, -delta, delta)
 
     def leaf_values(self, rows: Residuals, grown: UnvotedTree) -> Array:
         residuals, delta = rows.targets[0] - rows.scores[0], np.abs(grown.targets).max()
         medians = self.leaf_quantiles(rows, grown, residuals)
-        clipped = rows.start * np.clip(residuals - medians[grown.leaves], -delta, delta)
-        return self.rate * (medians + np.bincount(grown.leaves, clipped) / np.bincount(grown.leaves, rows.start))
+        clipped = rows.sample_weights * np.clip(residuals - medians[grown.leaves], -delta, delta)
+        return self.rate * (
+            medians + np.bincount(grown.leaves, clipped) / np.bincount(grown.leaves, rows.sample_weights)
+        )

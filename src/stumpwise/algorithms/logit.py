@@ -29,6 +29,7 @@ class Logit(ResidualLoss):
     summary = "LogitBoost: each leaf takes a Newton step on the log likelihood."
     tasks = (CLASSIFICATION, MULTILABEL)
     parameters = ("l2_regularization", "additive_share")
+    fits_log_odds = True
     backends = ("dask", "cuda")
 
     @cached_property
@@ -38,13 +39,15 @@ class Logit(ResidualLoss):
         return self.rate * 0.5
 
     def tree_targets(self, rows: Residuals) -> Iterator[tuple[Array, Array]]:
-        weights, responses, most, total = rows.space
+        weights, responses, most, total = rows.scratch
         if self.link.among_classes:
             rows.kernels.log_partition(rows.scores, most, total)
         else:
             most, total = most[:0], total[:0]  # empty, which tells the kernel that each score stands alone
         for labels, scores in zip(rows.targets, rows.scores, strict=True):
-            rows.by_parts(rows.kernels.logit_problem, scores, most, total, labels, rows.start, weights, responses)
+            rows.by_parts(
+                rows.kernels.logit_problem, scores, most, total, labels, rows.sample_weights, weights, responses
+            )
             yield weights, responses
 
     @staticmethod

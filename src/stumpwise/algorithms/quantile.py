@@ -36,12 +36,12 @@ class Quantile(ResidualLoss):
 
     def tree_targets(self, rows: Residuals) -> Iterator[tuple[Array, Array]]:
         targets, scores, level = rows.targets[0], rows.scores[0], self.settings.quantile
-        yield rows.start, level * (targets > scores) - (1 - level) * (targets < scores)
+        yield rows.sample_weights, level * (targets > scores) - (1 - level) * (targets < scores)
 
     def leaf_quantiles(self, rows: Residuals, grown: UnvotedTree, residuals: Array) -> Array:
         """Each leaf's quantile over all the rows, not only those that the tree saw, so no step can raise their loss."""
         return group_quantiles(
-            residuals, rows.start, grown.leaves, len(grown.tree.summary), self.settings.quantile, rows.space
+            residuals, rows.sample_weights, grown.leaves, len(grown.tree.summary), self.settings.quantile, rows.scratch
         )
 
     def leaf_values(self, rows: Residuals, grown: UnvotedTree) -> Array:

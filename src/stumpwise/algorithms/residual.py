@@ -102,9 +102,9 @@ class Residuals:
 
     def __init__(self, algorithm: ResidualLoss, data: Dataset) -> None:
         link, self._algorithm, self._data = algorithm.link, algorithm, data
-        self.start = beside(data.X, algorithm.starting_weights(data))
+        self.sample_weights = beside(data.X, algorithm.starting_weights(data))
         self.targets = beside(data.X, link.task.signed_targets(data.y, len(link.base)))
-        self.scores = np.asarray(link.base[:, None], like=self.start).repeat(len(self.start), axis=1)
+        self.scores = np.asarray(link.base[:, None], like=self.sample_weights).repeat(len(self.sample_weights), axis=1)
         self.kernels: ModuleType = weight_kernels
         if isinstance(data.X, QuantisedMatrix) and data.X.passes:  # the same kernels, for a GPU
             self.kernels = data.X.passes
@@ -112,15 +112,17 @@ class Residuals:
 
     def by_parts(self, function: Callable[..., object], *arrays: Array) -> None:
         """Call a function that treats each row by itself, on several threads if that pays. Empty arrays stay empty."""
-        if not self.threads.worth(len(self.start)) or self.kernels is not weight_kernels:
+        if not self.threads.worth(len(self.sample_weights)) or self.kernels is not weight_kernels:
             function(*arrays)
         else:
-            self.threads.over(len(self.start), lambda low, high: function(*(array[low:high] for array in arrays)))
+            self.threads.over(
+                len(self.sample_weights), lambda low, high: function(*(array[low:high] for array in arrays))
+            )
 
     @cached_property
-    def space(self) -> Array:
+    def scratch(self) -> Array:
         """Four spare numbers for each row, kept from round to round."""
-        return np.empty((4, len(self.start)), like=self.start)
+        return np.empty((4, len(self.sample_weights)), like=self.sample_weights)
 
     @cached_property
     def counts(self) -> Array:
@@ -134,7 +136,7 @@ class Residuals:
         if not penalty:
             return 0.0
         total = self._data.allreduce.sum
-        return penalty * total(float(self.start.sum())) / total(self.counts.sum())
+        return penalty * total(float(self.sample_weights.sum())) / total(self.counts.sum())
 
     def add(self, learners: Sequence[WeakLearner]) -> None:
         """Add finished learners' votes to the scores."""
@@ -182,7 +184,7 @@ class ResidualBooster(Booster):
     def _in_groups(self, trees: SideBySide, number: int, attempt: int, seed: int) -> Iterator[UnvotedTree]:
         """Grow several scores' trees at once, on one sample of the rows, so that threads can share out whole trees."""
         tree_targets, n_trees = self._algorithm.tree_targets(self._rows), len(self._rows.scores)
-        _, sample = self.sampler.draw(self._rows.start, number, attempt)
+        _, sample = self.sampler.draw(self._rows.sample_weights, number, attempt)
         trees.use_rows(sample)
         for first in range(0, n_trees, trees.size):
             count = min(trees.size, n_trees - first)

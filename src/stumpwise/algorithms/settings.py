@@ -130,7 +130,7 @@ class Settings(Parameters):
     def _check_blend(self) -> None:
         refused = {
             self._with_value("multi_class"): self.multi_class != "native",
-            self._with_value("algorithm"): self.task.has_classes and self.algorithm_class.name != "logit",
+            self._with_value("algorithm"): self.task.has_classes and not self.algorithm_class.fits_log_odds,
         }
         _refuse(
             refused, Mention("additive_share"), "an additive model's scores are the log odds of all classes together"

@@ -24,6 +24,7 @@ class Squared(ResidualLoss):
     tasks = (CLASSIFICATION, MULTILABEL, REGRESSION)
     parameters = ("l2_regularization", "additive_share")
     backends = ("dask", "cuda")
+    estimates = "mean"
 
     def intercept(self, data: Dataset) -> Array:
         sums = (self.link.task.signed_targets(data.y, len(self.link.base)) * data.weights).sum(axis=1)
@@ -31,8 +32,8 @@ class Squared(ResidualLoss):
 
     def tree_targets(self, rows: Residuals) -> Iterator[tuple[Array, Array]]:
         for targets, scores in zip(rows.targets, rows.scores, strict=True):
-            rows.by_parts(np.subtract, targets, scores, rows.space[0])
-            yield rows.start, rows.space[0]
+            rows.by_parts(np.subtract, targets, scores, rows.scratch[0])
+            yield rows.sample_weights, rows.scratch[0]
 
     def booster_of(self, rows: Residuals, learner: TreeLearner, sampler: Sampler) -> Booster:
         if learner.can_shift and len(rows.scores) == 1 and not sampler.samples:
@@ -51,7 +52,7 @@ class _CarriedResiduals(ResidualBooster):
     def _one_by_one(self, number: int, attempt: int, seed: int) -> Iterator[UnvotedTree]:
         rows = self._rows
         if not self._started:
-            self._learner.set_weights(rows.start, rows.targets[0] - rows.scores[0])
+            self._learner.set_weights(rows.sample_weights, rows.targets[0] - rows.scores[0])
             self._started = True
         unneeded = np.empty(0)  # `leaf_values` reads no row when the tree saw them all
         yield UnvotedTree(self._learner.grow([seed]), unneeded, unneeded, unneeded, 1.0)

@@ -192,7 +192,7 @@ class TreeSource:
         return TreeLearner(self._binned, labels, count, shape, self._threads, centre, self._rows)
 
 
-def trees_for(
+def binned_tree_source(
     X: Matrix, schema: Schema, settings: Settings, threads: ThreadPool, halved: Sequence[int] = ()
 ) -> TreeSource:
     """Bin the matrix for the built-in trees. `halved` are the columns that `target_encoding` coded by halves."""

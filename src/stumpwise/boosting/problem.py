@@ -12,7 +12,6 @@ import numpy as np
 
 from stumpwise.algorithms.settings import Settings
 from stumpwise.data.categories import BLANK_CATEGORY, MOST_CATEGORIES
-from stumpwise.data.columns import label_names, labels_in_order
 from stumpwise.data.dataset import (
     Dataset,
     read_targets,
@@ -25,6 +24,7 @@ from stumpwise.data.inference import extend_schema, learn_schema
 from stumpwise.data.matrix import Matrix, is_sparse, on_device, on_host
 from stumpwise.data.schema import Schema, warn_of_mostly_missing
 from stumpwise.data.splitter import DuplicateKeys, Split, Splitter, find_duplicates, weights_as_counts
+from stumpwise.data.table_adapters import label_names, labels_in_order
 from stumpwise.models.model import Model
 from stumpwise.parameters import conflict
 from stumpwise.runtime.types import Array

@@ -25,7 +25,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stumpwise.algorithms.settings import Settings
-from stumpwise.boosting.loop import TreeSource, trees_for
+from stumpwise.boosting.loop import TreeSource, binned_tree_source
 from stumpwise.boosting.problem import Problem, many_categories
 from stumpwise.data.dataset import Dataset
 from stumpwise.data.matrix import LookupColumn, Matrix, category_codes, with_columns
@@ -129,7 +129,7 @@ class TargetEncoder:
     def trees(self, X: Matrix, settings: Settings, threads: ThreadPool) -> TreeSource:
         """Bin encoded training rows for the built-in trees."""
         halved = [j for j in self.schema.categories if j >= self._original.n_features]
-        return trees_for(X, self.schema, settings, threads, halved)
+        return binned_tree_source(X, self.schema, settings, threads, halved)
 
     def training_rows(self, data: Dataset, keep_categories: bool = False) -> Dataset:
         """Encode the rows that the encoder was made for, each with the means of the other folds.

@@ -87,7 +87,7 @@ def train(
     problem: Problem,
     *,
     previous: Model | None = None,
-    own: LearnerSource | None = None,
+    own_learner: LearnerSource | None = None,
     progress: Progress | None = None,
     checkpoint: Checkpoint | None = None,
     hooks: Hooks | None = None,
@@ -95,11 +95,13 @@ def train(
 ) -> Model:
     """Boost a model and calibrate it.
 
-    `previous` is a model to add rounds to. `own` makes the learners, if they are not the built-in trees.
+    `previous` is a model to add rounds to. `own_learner` makes the learners, if they are not the built-in trees.
     """
     random = settings.random()
     problem = _with_validation(settings, splittable_if_needed(problem, settings), random)
-    boosted = _fit_uncalibrated(settings, problem, random, own, placement, previous, progress, checkpoint, hooks)
+    boosted = _fit_uncalibrated(
+        settings, problem, random, own_learner, placement, previous, progress, checkpoint, hooks
+    )
     model = boosted.model
     if model.stop_reason == "diverged":
         warnings.warn(
@@ -111,7 +113,7 @@ def train(
         settings = replace(settings, n_estimators=model.n_rounds)
 
     def fit_fold(part: Problem) -> Model:
-        fold = _fit_uncalibrated(settings, part, np.random.RandomState(0), own, placement)
+        fold = _fit_uncalibrated(settings, part, np.random.RandomState(0), own_learner, placement)
         return fold.encoder.to_sets(fold.model)
 
     needs_unseen_rows = model.link.calibrated and settings.calibration == "auto" and boosted.validation is None
@@ -151,7 +153,7 @@ def _fit_uncalibrated(
     settings: Settings,
     problem: Problem,
     random: np.random.RandomState,
-    own: LearnerSource | None,
+    own_learner: LearnerSource | None,
     placement: Placement,
     previous: Model | None = None,
     progress: Progress | None = None,
@@ -172,8 +174,8 @@ def _fit_uncalibrated(
         previous = encoder.to_thresholds(previous)
 
     def source(rows: Dataset) -> LearnerSource:
-        if own:
-            return own
+        if own_learner:
+            return own_learner
         return encoder.trees(encoder.without_categories(rows.X) if previous else rows.X, settings, threads)
 
     def report(done: int, total: int, so_far: Callable[[], Model]) -> None:
@@ -191,7 +193,9 @@ def _fit_uncalibrated(
         monitor = Monitor(hooks, problem, settings.threshold, finish)
     on_round = report if progress or checkpoint else None
     trainer = Trainer(settings, encoder.schema, link, source, random, previous, on_round, monitor)
-    threads = ThreadPool(1) if own else threads_for(data.X, settings.n_jobs, algorithms.of(link).work_factor(link))
+    threads = (
+        ThreadPool(1) if own_learner else threads_for(data.X, settings.n_jobs, algorithms.of(link).work_factor(link))
+    )
     with threads:
         if link.multi_class == "native":
             model = trainer.single_run(data, validation, len(data.y) + problem.n_weightless)

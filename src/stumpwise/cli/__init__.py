@@ -1,8 +1,8 @@
 """The `stumpwise` command, which parses options, calls the library and prints the result.
 
 Each subcommand has a module of its name. Start with `fit.py`, which lists the steps from the options to the model.
-The commands share `options` (their common options), `console` (errors, output files and progress), `tables` (reading
-rows for a model), `metrics_text` (scores as text) and `explanations` (explanations, traces and reports).
+The commands share `options` (their common options), `console` (errors, output files and progress), `model_rows`
+(reading rows for a model), `metrics_text` (scores as text) and `explanations` (explanations, traces and reports).
 
 The subcommands' modules, `options` and `console` import NumPy, polars and the engine only inside functions, so that
 `--help` is instant. No command imports scikit-learn.

@@ -17,7 +17,7 @@ from stumpwise.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from stumpwise.cli.tables import RowOptions
+    from stumpwise.cli.model_rows import RowOptions
 
 
 _EXAMPLES = """\b
@@ -54,7 +54,7 @@ def evaluate(
     given here or was given to fit. A label that the model never saw is an error, not a wrong answer.
     """
     from stumpwise.cli.metrics_text import class_costs, class_tables, overall_text, threshold_text
-    from stumpwise.cli.tables import label_spellings, read_all, read_rows
+    from stumpwise.cli.model_rows import label_spellings, read_all, read_rows
     from stumpwise.io.model_files import load_model_or_card
     from stumpwise.training.evaluation import measure_parts
 

@@ -16,7 +16,7 @@ from stumpwise.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from stumpwise.cli.tables import RowOptions
+    from stumpwise.cli.model_rows import RowOptions
 
 
 _EXAMPLES = """\b
@@ -54,7 +54,7 @@ def explain(
     For --row, --line and --contributions, DATA needs no answers.
     """
     from stumpwise.cli import explanations
-    from stumpwise.cli.tables import read_all
+    from stumpwise.cli.model_rows import read_all
     from stumpwise.io.model_files import load_model_or_card
 
     if (row or line or contributions or choices["keep"]) and not data:

@@ -17,7 +17,7 @@ import polars as pl
 
 from stumpwise.algorithms.settings import Settings
 from stumpwise.cli.console import note, output_stream
-from stumpwise.cli.tables import FileRows, RowOptions, prepend_kept, read_all, read_rows
+from stumpwise.cli.model_rows import FileRows, RowOptions, prepend_kept, read_all, read_rows
 from stumpwise.data.dataset import read_weights, with_class_weights
 from stumpwise.data.matrix import is_sparse
 from stumpwise.inspection import formatting, terms

@@ -24,7 +24,7 @@ from stumpwise.backends.dask.partitions import Part
 from stumpwise.cli.fit_local import Announce, Checkpoints, TerminalObserver, previous_model, read_test, with_test_file
 from stumpwise.cli.fit_request import FitRequest, settings_for
 from stumpwise.cli.fit_summary import FitOutcome, InputSummary
-from stumpwise.cli.tables import FileRows
+from stumpwise.cli.model_rows import FileRows
 from stumpwise.inspection.formatting import count_of, printable
 from stumpwise.io.batches import file_schema_of, with_file_format
 from stumpwise.io.options import FileSchema

@@ -24,8 +24,8 @@ from stumpwise.cli.console import note, showing_progress, wants_to_keep
 from stumpwise.cli.fit_request import FitRequest, settings_for
 from stumpwise.cli.fit_summary import Correction, FitOutcome, InputSummary, SearchChoice, TestSet, target_text
 from stumpwise.cli.metrics_text import class_costs
+from stumpwise.cli.model_rows import FileRows, read_all
 from stumpwise.cli.options import PARAMETER_NAMES, as_options
-from stumpwise.cli.tables import FileRows, read_all
 from stumpwise.data.dataset import Dataset
 from stumpwise.data.matrix import is_sparse
 from stumpwise.data.parsing import as_text

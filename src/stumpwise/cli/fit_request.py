@@ -9,8 +9,8 @@ import polars as pl
 
 from stumpwise.additive.settings import AdditiveSettings, CardSettings
 from stumpwise.algorithms.settings import Settings
+from stumpwise.cli.model_rows import spell_classes
 from stumpwise.cli.options import CARD_PARAMETERS, NO_SEARCH_PARAMETERS, SHARED_PARAMETERS, AdditiveOptions, flag
-from stumpwise.cli.tables import spell_classes
 from stumpwise.io.cells import find_columns, listing
 from stumpwise.io.options import Choices, FileSchema, ReadOptions
 from stumpwise.io.targets import class_places, values_by_class

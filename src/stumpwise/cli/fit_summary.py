@@ -21,7 +21,7 @@ from stumpwise.cli.metrics_text import (
     spread_text,
     threshold_text,
 )
-from stumpwise.cli.tables import FileRows, label_spellings
+from stumpwise.cli.model_rows import FileRows, label_spellings
 from stumpwise.inspection.formatting import align_table, count_of, format_number, join_names, printable, reads_as_curves
 from stumpwise.inspection.importance import Ranked, importance
 from stumpwise.inspection.rules import LearnerDescriber, alphas, learner_strengths, rules

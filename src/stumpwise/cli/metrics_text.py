@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from stumpwise.cli.tables import label_spellings
+from stumpwise.cli.model_rows import label_spellings
 from stumpwise.inspection.formatting import align_table, count_of, join_names, printable
 from stumpwise.io.targets import values_by_class
 from stumpwise.models.model import Model

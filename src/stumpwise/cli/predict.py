@@ -46,7 +46,7 @@ def predict(
     Columns are matched to the model's by name, and others are ignored. DATA may be - for standard input.
     MODEL may be a scorecard's file, and then each row gets its points too.
     """
-    from stumpwise.cli.tables import PredictionTable, prepend_kept, read_rows
+    from stumpwise.cli.model_rows import PredictionTable, prepend_kept, read_rows
     from stumpwise.io.delimited import write_csv
     from stumpwise.io.model_files import load_model_or_card
 

@@ -8,7 +8,7 @@ from stumpwise.cli.console import check_outputs, print_json
 from stumpwise.cli.options import json_option, model_argument, reading_options, row_options, target_option
 
 if TYPE_CHECKING:
-    from stumpwise.cli.tables import RowOptions
+    from stumpwise.cli.model_rows import RowOptions
 
 
 _EXAMPLES = """\b

@@ -16,7 +16,7 @@ import numpy as np
 
 from stumpwise.data.categories import tidy_texts
 from stumpwise.data.cells import MISSING, spell
-from stumpwise.data.columns import is_missing
+from stumpwise.data.table_adapters import is_missing
 from stumpwise.runtime.types import Array
 
 if TYPE_CHECKING:

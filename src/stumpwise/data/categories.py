@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from stumpwise.data.cells import BLANK, MISSING, NO, YES, spell
-from stumpwise.data.columns import is_missing
+from stumpwise.data.table_adapters import is_missing
 from stumpwise.runtime.types import Array
 
 Category = str | int | float | bool

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from stumpwise.data.columns import is_missing, read_columns
 from stumpwise.data.matrix import LOCAL, AllReduce, Matrix, QuantisedMatrix, is_sparse
+from stumpwise.data.table_adapters import is_missing, read_columns
 from stumpwise.parameters import Mention, ParameterError
 from stumpwise.runtime.types import Array
 

@@ -6,16 +6,18 @@ content, by the rules that also read files (`parsing.kind_of_text`).
 
 To add a kind of column:
 
-1. Recognise it: by type in `columns` (`ColumnType` and each adapter's `kind`), or by content in `parsing` (`TextKind`,
-   `kind_of_text`, and a method of `StringColumn` that parses it). If its text can pass for ordinary words,
+1. Recognise it: by type in `table_adapters` (`ColumnType` and each adapter's `kind`), or by content in `parsing`
+   (`TextKind`, `kind_of_text`, and a method of `StringColumn` that parses it). If its text can pass for ordinary words,
    `_are_plain_categories` must not accept it.
 2. Learn what it takes to read it, in `infer_columns`. Keep that in `InferredColumns`, hand it on in `learn_schema`, and
    combine it in `merge_schemas`.
 3. In `schema`, name it in `Kind`, give `Schema` a field and tell its `kind` and `plain`. Turn its cells into numbers in
    `encode_columns`, and refuse it in `recode_sparse`.
-4. For files, add it to `kind_of` and `Converter.feature` in `io.convert`.
+4. For files, add it to `kind_of` and `Converter.feature` in `io.typed_columns`.
 5. Save and check the new field in `export.model_file` and `export.validation`, and say how exports take the column in
-   `export.portable`.
+   `export.portable`. Describe the field in docs/model-format.md.
+6. For scorecards, write and read its bins in `additive.bin_labels`, and rebuild the field in `io.card_csv`.
+7. Test it in tests/data/test_inference.py, and give it to a model in tests/export/kinds.py, which every export runs.
 
 Trees see only numbers and category codes, so they need no change. Code that shows a value to people asks `Schema.kind`;
 search for "duration" to find it.
@@ -31,7 +33,9 @@ import numpy as np
 from stumpwise.data import bag_of_words
 from stumpwise.data.categories import Category, find_categories, ordered_categories, refuse_too_many, sorted_categories
 from stumpwise.data.cells import MISSING, repeats_like_categories
-from stumpwise.data.columns import (
+from stumpwise.data.matrix import Matrix, as_matrix, is_sparse
+from stumpwise.data.schema import Schema, checked_shape, encode_columns, missing_shares, recode_sparse
+from stumpwise.data.table_adapters import (
     Columns,
     Distinct,
     chosen_columns,
@@ -40,8 +44,6 @@ from stumpwise.data.columns import (
     read_columns,
     refuse_repeated_names,
 )
-from stumpwise.data.matrix import Matrix, as_matrix, is_sparse
-from stumpwise.data.schema import Schema, checked_shape, encode_columns, missing_shares, recode_sparse
 from stumpwise.runtime.types import Array
 
 # A string without any of these cannot be a number, a date or a truth value, and needs no tidying beyond its ends.
@@ -260,7 +262,7 @@ def merge_schemas(schemas: Sequence[Schema]) -> Schema:
         elif kind == "category":
             values = (value for schema in schemas for value in schema.categories.get(j, ()))
             merged.categories[j] = sorted_categories(values, first.title(j))
-        elif kind != "number":
+        elif kind in ("datetime", "duration"):
             merged.times[j] = kind
         if spellings := {text for schema in schemas for text in schema.spellings.get(j, ())}:
             merged.spellings[j] = tuple(sorted(spellings))

@@ -21,7 +21,7 @@ import numpy as np
 import polars as pl
 
 from stumpwise.data.cells import MISSING, NO_VALUE, is_number, repeats_like_categories, spell
-from stumpwise.data.columns import Columns, Distinct, is_missing
+from stumpwise.data.table_adapters import Columns, Distinct, is_missing
 from stumpwise.runtime.types import Array
 
 # Tidy text

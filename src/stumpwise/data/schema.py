@@ -21,7 +21,8 @@ import numpy as np
 from stumpwise.data import bag_of_words
 from stumpwise.data.categories import Category, Matcher
 from stumpwise.data.cells import spell
-from stumpwise.data.columns import (
+from stumpwise.data.matrix import Matrix, as_matrix, is_sparse
+from stumpwise.data.table_adapters import (
     Columns,
     Distinct,
     are_default_keys,
@@ -30,7 +31,6 @@ from stumpwise.data.columns import (
     quote_names,
     read_columns,
 )
-from stumpwise.data.matrix import Matrix, as_matrix, is_sparse
 from stumpwise.runtime.types import Array
 
 # What a column of a file can be read as. `Schema.kind` gives fewer: to a model, booleans are categories, and

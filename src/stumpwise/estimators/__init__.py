@@ -8,9 +8,9 @@ Start at `BaseAdaBoost.fit` in `adaboost.py`. The other estimators are in `adabo
 from stumpwise.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from stumpwise.estimators.adaboost_cv import AdaBoostClassifierCV, AdaBoostRegressorCV
 from stumpwise.estimators.additive import AdditiveClassifier, AdditiveRegressor
-from stumpwise.estimators.conversion import from_sklearn
 from stumpwise.estimators.loading import load, register_old_modules
 from stumpwise.estimators.scorecard import ScorecardClassifier
+from stumpwise.estimators.sklearn_import import from_sklearn
 
 register_old_modules()
 

@@ -133,32 +133,34 @@ class BaseAdaBoost(MendMixin):
             The fitted estimator.
         """
         stated = self._stated_settings()
-        settings, own = self._resolve_estimator(stated)
+        settings, own_learner = self._resolve_estimator(stated)
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together")
-        previous = self._model_to_continue(X, own) if settings.warm_start else None
+        previous = self._model_to_continue(X, own_learner) if settings.warm_start else None
         validation = None if X_val is None else (X_val, y_val, sample_weight_val)
         progress = progress_printer("round") if settings.verbose else None
         # The model records the parameters as they were stated, with those of a tree that was given as `estimator`.
-        tree = None if own or self.estimator is None else self.estimator.get_params()
+        tree = None if own_learner or self.estimator is None else self.estimator.get_params()
 
         if is_lazy(X):
-            _check_for_dask(settings, own)
+            _check_for_dask(settings, own_learner)
             parts = Partitions(partitions(X, y, sample_weight), partitions(*validation) if validation else ())
             model = fit_model(settings, parts, previous=previous, progress=progress).model
             return self._set_model(replace(model, parameters=stated.saved(tree)))
 
-        read = own.read if own else None
+        read = own_learner.read if own_learner else None
         problem = prepare_problem(settings, X, y, sample_weight, validation=validation, previous=previous, read=read)
         if previous:
             check_warm_start_rows(settings, problem, previous)
 
         def with_stated_parameters(model: Model) -> Model:
-            n_rows = len(problem.data.y) if own else 0  # the built-in trees count their own rows
+            n_rows = len(problem.data.y) if own_learner else 0  # the built-in trees count their own rows
             return replace(model, parameters=stated.saved(tree), n_rows=n_rows)
 
         hooks = self._hooks(settings, with_stated_parameters, validation or (X, y, sample_weight), problem.schema)
-        result = fit_model(settings, problem, previous=previous, progress=progress, own=own, hooks=hooks)
+        result = fit_model(
+            settings, problem, previous=previous, progress=progress, own_learner=own_learner, hooks=hooks
+        )
         return self._set_model(with_stated_parameters(result.model))
 
     def _stated_settings(self) -> Settings:
@@ -182,15 +184,15 @@ class BaseAdaBoost(MendMixin):
         settings = settings.with_class_weight(getattr(self.estimator, "class_weight", None))
         return settings, OwnLearner(self.estimator, settings)
 
-    def _model_to_continue(self, X: Any, own: OwnLearner | None) -> Model | None:
+    def _model_to_continue(self, X: Any, own_learner: OwnLearner | None) -> Model | None:
         """For `warm_start`: the fitted model, if there is one."""
         if not self.__sklearn_is_fitted__():
             return None
-        if isinstance(self.model_.learners, Forest) == bool(own):
+        if isinstance(self.model_.learners, Forest) == bool(own_learner):
             raise conflict(
                 "warm_start", "a different kind of estimator", "built-in trees and other learners do not mix"
             )
-        if own:
+        if own_learner:
             self._encode(X)  # checks the columns, since nothing else will for a table that is passed on as it is
         return self.model_
 
@@ -392,8 +394,8 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
         self._store_parameters(locals())
 
 
-def _check_for_dask(settings: Settings, own: OwnLearner | None) -> None:
-    if own:
+def _check_for_dask(settings: Settings, own_learner: OwnLearner | None) -> None:
+    if own_learner:
         raise conflict("estimator", "a Dask collection", "a learner of your own needs all the rows in one place")
     if settings.callbacks or settings.scoring is not None:
         name = "callbacks" if settings.callbacks else "scoring"

@@ -16,9 +16,9 @@ from sklearn.model_selection import check_cv
 
 from stumpwise.backends.dask import is_lazy
 from stumpwise.boosting.problem import Problem
-from stumpwise.data.columns import collect_if_lazy
 from stumpwise.data.dataset import read_weights, targets_for_scorer
 from stumpwise.data.splitter import Split
+from stumpwise.data.table_adapters import collect_if_lazy
 from stumpwise.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor, MendMixin
 from stumpwise.estimators.base import BaseClassifier, BaseRegressor, progress_printer
 from stumpwise.estimators.callbacks import needs_class_numbers, takes_weights

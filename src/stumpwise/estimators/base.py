@@ -21,9 +21,9 @@ from sklearn.utils import Tags
 from stumpwise.backends.dask import is_lazy
 from stumpwise.backends.dask.partitions import partitions, predict_lazily, score_lazily
 from stumpwise.boosting.train import Progress
-from stumpwise.data.columns import is_frame, labels_in_order
 from stumpwise.data.matrix import Matrix, on_device
 from stumpwise.data.schema import warn_of_mostly_missing
+from stumpwise.data.table_adapters import is_frame, labels_in_order
 from stumpwise.estimators.custom_learner import OwnLearner
 from stumpwise.estimators.persistence import PersistenceMixin
 from stumpwise.estimators.plots import PlotMixin

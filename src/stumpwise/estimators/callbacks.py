@@ -18,10 +18,10 @@ from sklearn.metrics import check_scoring
 
 from stumpwise.boosting.loop import Run
 from stumpwise.boosting.train import ValidationRows
-from stumpwise.data.columns import collect_if_lazy, labels_in_order
 from stumpwise.data.dataset import read_weights, targets_for_scorer
 from stumpwise.data.matrix import on_host
 from stumpwise.data.schema import Schema
+from stumpwise.data.table_adapters import collect_if_lazy, labels_in_order
 from stumpwise.estimators.base import BaseModel
 from stumpwise.estimators.custom_learner import UserTable
 from stumpwise.models.model import Model

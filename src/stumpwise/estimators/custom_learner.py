@@ -26,11 +26,11 @@ from sklearn.utils.validation import has_fit_parameter
 
 from stumpwise.algorithms.base import Algorithm
 from stumpwise.algorithms.settings import SKLEARN_TREE_PARAMETERS, Settings
-from stumpwise.data.columns import collect_if_lazy, is_frame, plain_keys, read_columns
 from stumpwise.data.dataset import Dataset, class_numbers, effective_weights
 from stumpwise.data.matrix import is_sparse
 from stumpwise.data.sampling import Sample
 from stumpwise.data.schema import Schema
+from stumpwise.data.table_adapters import collect_if_lazy, is_frame, plain_keys, read_columns
 from stumpwise.estimators.sklearn_trees import TREES, tree_settings
 from stumpwise.models.model import Link, Votes
 from stumpwise.models.tasks import Task

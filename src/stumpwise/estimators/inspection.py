@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stumpwise.algorithms.settings import Settings
-from stumpwise.data.columns import labels_in_order
 from stumpwise.data.dataset import class_numbers, read_targets, read_weights, with_class_weights
 from stumpwise.data.matrix import Matrix
+from stumpwise.data.table_adapters import labels_in_order
 from stumpwise.estimators.decorators import available_if, built_in_trees, has_classes, has_rounds, once_fitted
 from stumpwise.inspection import terms
 from stumpwise.inspection.contributions import Contributions, as_contributions, contributions

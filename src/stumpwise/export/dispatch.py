@@ -41,6 +41,8 @@ class ExportOptions(NamedTuple):
 class ExportFormat(NamedTuple):
     title: str  # what messages call it
     write: Callable[[Portable, ExportOptions], bytes]
+    is_query: bool = False  # it takes `table`, `keep`, `dialect` and `reasons`, and always returns a card's points
+    reads_words: bool = False  # of free text; otherwise a model that uses any is refused
 
 
 def _write_onnx(model: Portable, options: ExportOptions) -> bytes:
@@ -65,7 +67,7 @@ def _write_sql(model: Portable, options: ExportOptions) -> bytes:
 FORMATS = {
     ".onnx": ExportFormat("ONNX", _write_onnx),
     ".c": ExportFormat("C", _write_c),
-    ".sql": ExportFormat("SQL", _write_sql),
+    ".sql": ExportFormat("SQL", _write_sql, is_query=True, reads_words=True),
 }
 
 
@@ -89,12 +91,12 @@ def export_model(
     card = Card.of(model) if model.card or points or reasons is not None else None
     if file.suffix.lower() not in FORMATS:
         raise ValueError(f"cannot export to {path}: its name must end in {' or '.join(FORMATS)}")
-    target, write = FORMATS[file.suffix.lower()]
-    if target != "SQL":
+    target = FORMATS[file.suffix.lower()]
+    if not target.is_query:
         if reasons is not None:
             raise ValueError(f"only a SQL query gives reasons, and the name of {path} does not end in .sql")
         if table is not None or keep or dialect is not None:
-            raise ValueError(f"table, keep and dialect describe a SQL query, and {path} is {target}")
+            raise ValueError(f"table, keep and dialect describe a SQL query, and {path} is {target.title}")
         if card and points:
             model = card.total_as_model()
     options = ExportOptions(
@@ -107,11 +109,11 @@ def export_model(
     )
     try:
         portable = Portable.of(model)
-        if portable.words and target != "SQL":
+        if portable.words and not target.reads_words:
             column = portable.schema.name(min(portable.words))
             raise ValueError(f"it reads the words of column {column!r}, which only SQL can")
-        data = write(portable, options)
+        data = target.write(portable, options)
     except ValueError as error:
-        raise ValueError(f"cannot export the model to {target}: {error}") from None
+        raise ValueError(f"cannot export the model to {target.title}: {error}") from None
     with atomic_write(path) as stream:
         stream.write(data)

@@ -133,7 +133,7 @@ def _read_inputs(model: Portable) -> tuple[_Graph, str, Array]:
         return graph, _markers_to_nan(graph, "X", schema.markers), np.maximum(column, 0)
     inputs = {j: Input.of(schema, j) for j in range(schema.n_columns) if j not in schema.words}
     forms = {
-        one.name: (TensorProto.STRING if one.kind == "text" else TensorProto.DOUBLE, ["rows"])
+        one.name: (TensorProto.STRING if one.kind == "string" else TensorProto.DOUBLE, ["rows"])
         for one in inputs.values()
     }
     if "" in forms or not 0 < len(forms) == len(inputs):
@@ -174,13 +174,13 @@ def _encode(graph: _Graph, column: Input) -> str:
     codes: dict[Any, Any] = column.codes | column.missing_texts
     if not codes:
         codes = {np.inf: -1}  # the operator needs a key
-    if column.missing_code is not None and column.kind != "text":
+    if column.missing_code is not None and column.kind != "string":
         codes[np.nan] = column.missing_code
     return graph(
         "LabelEncoder",
         column.name,
         domain=_ML,
-        keys_tensor=np.array(list(codes), object if column.kind == "text" else float),
+        keys_tensor=np.array(list(codes), object if column.kind == "string" else float),
         values_tensor=np.array(list(codes.values())) + 1.0,
         default_tensor=np.array([np.nan]),
     )

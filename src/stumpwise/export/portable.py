@@ -41,11 +41,12 @@ class Input:
     """A column as an export takes it.
 
     Its `kind` is "number" for numbers and times. For categories it says how they are given: as numbers ("numbered"), as
-    truth values ("truth") or as text. Categories that mix text with numbers, or that a double cannot hold, are text.
+    truth values ("truth") or as a "string". Categories that mix text with numbers, or that a double cannot hold, are
+    strings.
     """
 
     name: str
-    kind: Literal["number", "numbered", "truth", "text"]
+    kind: Literal["number", "numbered", "truth", "string"]
     codes: dict[str | float, int]  # of its categories
     markers: tuple[float, ...] = ()  # numbers that stand for a missing value
     missing_code: int | None = None  # of the category that missing values belong to, if the column has one
@@ -53,7 +54,7 @@ class Input:
     @property
     def missing_texts(self) -> dict[str | float, int]:
         """The texts, such as "NA", that stand for the category of missing values, each with its code."""
-        if self.missing_code is None or self.kind != "text":
+        if self.missing_code is None or self.kind != "string":
             return {}
         return {word: self.missing_code for word in (BLANK_CATEGORY, *MISSING) if word not in self.codes}
 
@@ -75,7 +76,7 @@ class Input:
         }
         if len(set(codes.values())) < len(known):  # such as 1 and "1", which a model of format 1 can have
             raise ValueError(f"column {name!r} has a number and a text that are spelled alike as different categories")
-        return cls(name, "text", codes, missing_code=missing_code)
+        return cls(name, "string", codes, missing_code=missing_code)
 
 
 @dataclass(frozen=True)

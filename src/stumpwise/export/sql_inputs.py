@@ -59,7 +59,7 @@ class ColumnReader:
     def read(self) -> str:
         """A double or a category's code, with NULL for missing."""
         column = self._column
-        if column.kind == "text":
+        if column.kind == "string":
             words = map(str, (*column.missing_texts, *self._rules.missing))
             absent = f"{self._raw} IS NULL OR {self._among(f'TRIM({self._text})', words)}"
             return self._or_missing_code(self._text_code(), absent)

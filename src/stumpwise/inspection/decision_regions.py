@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.data.columns import read_columns
 from stumpwise.data.matrix import Matrix, is_sparse
+from stumpwise.data.table_adapters import read_columns
 from stumpwise.inspection import formatting
 from stumpwise.inspection.charts import SHORTEST_AXIS, drawable
 from stumpwise.inspection.importance import importance

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from rich.cells import cell_len
 
-from stumpwise.data.columns import is_frame
 from stumpwise.data.schema import Schema
+from stumpwise.data.table_adapters import is_frame
 from stumpwise.models.model import Model
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest

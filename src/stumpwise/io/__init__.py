@@ -5,7 +5,7 @@ A file becomes a training table in three steps, which `training_table.read_train
 1. `open_file` unpacks and decodes it, and picks a reader by its content: `delimited`, `workbook`, `parquet`, `arff` or
    `libsvm`. For text and sheets, `headers` finds where the table starts. The result is a `RawTable` of cells as they
    are written; only LIBSVM files take a shorter, sparse path.
-2. `convert` decides each column's kind and converts its cells, by the rules in `data.parsing`.
+2. `typed_columns` decides each column's kind and converts its cells, by the rules in `data.parsing`.
 3. `targets` reads the targets and infers the task, and `identifiers` finds the columns that only name rows.
 
 `batches.read_batches` reads a file for a model that exists, and takes the kinds from the model. `options` holds what a

@@ -16,12 +16,12 @@ import polars as pl
 from stumpwise.data.categories import BLANK_CATEGORY
 from stumpwise.data.schema import FileFormat, Kind, Schema
 from stumpwise.io.cells import ROW, find_columns, listing, normalised_name, numbers_among
-from stumpwise.io.convert import Converter
 from stumpwise.io.libsvm import LABEL, SparseFile, sparse_shape
 from stumpwise.io.open_file import open_table
 from stumpwise.io.options import FileSchema, Hints, ReadOptions
 from stumpwise.io.raw_table import MISSING_WORDS, RawTable, blank_rows, names_without_trailing
 from stumpwise.io.targets import convert_targets, labelled_rows, without_markers
+from stumpwise.io.typed_columns import Converter
 from stumpwise.models.model import Model
 
 

@@ -15,8 +15,8 @@ from collections.abc import Sequence
 import polars as pl
 
 from stumpwise.data.cells import MISSING, NO, NO_VALUE, YES, is_number, spell
-from stumpwise.data.columns import quote_names
 from stumpwise.data.parsing import Notation, as_text, is_declared, parse_dates, parse_numbers, without_unit
+from stumpwise.data.table_adapters import quote_names
 
 # Every raw frame carries each row's number in its file, which counts the header and any lines above it, as a
 # spreadsheet does. Headers are stripped, so none can have this name.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from stumpwise.data.columns import read_columns
+from stumpwise.data.table_adapters import read_columns
 from stumpwise.io.cells import header_names
 from stumpwise.io.raw_table import BATCH_CELLS, RawTable, code_columns, numbered
 

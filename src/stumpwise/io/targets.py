@@ -11,9 +11,9 @@ import polars as pl
 from stumpwise.data.dataset import FEW_AMOUNTS
 from stumpwise.data.parsing import amount_among, as_text, parse_numbers, split_units
 from stumpwise.io.cells import ROW, as_truth, cell_error, holds_whole_numbers, listing, numbers_among
-from stumpwise.io.convert import Converter, kind_of
 from stumpwise.io.options import Choices
 from stumpwise.io.raw_table import missing_label_spellings
+from stumpwise.io.typed_columns import Converter, kind_of
 from stumpwise.models.model import Link
 from stumpwise.models.tasks import CLASSIFICATION, REGRESSION, Task
 from stumpwise.runtime.types import Array

@@ -19,7 +19,6 @@ from stumpwise.data.schema import Kind
 from stumpwise.io import identifiers
 from stumpwise.io.batches import match_columns, with_other_targets
 from stumpwise.io.cells import ROW, cell_error, listing, made_up_name, normalised_name, numbers_among
-from stumpwise.io.convert import Converter, kind_of
 from stumpwise.io.libsvm import LABEL, SparseFile, SparseRows, sparse_shape
 from stumpwise.io.open_file import open_table
 from stumpwise.io.options import COLUMN_OPTIONS, Choices, Column, FileSchema, Hints, ReadOptions
@@ -32,6 +31,7 @@ from stumpwise.io.raw_table import (
     with_declarations,
 )
 from stumpwise.io.targets import choose_rows, read_targets, task_phrases, without_markers
+from stumpwise.io.typed_columns import Converter, kind_of
 from stumpwise.models.tasks import CLASSIFICATION
 from stumpwise.runtime.types import Array
 

@@ -288,5 +288,5 @@ def _best_quantile_level(scorer: ConstantScorer, y: Array) -> float | None:
 
 
 def _losses_estimating(*statistics: str) -> list[Candidate]:
-    summing = [kind for kind in algorithms.for_task(REGRESSION) if not kind.discrete]
-    return [{"algorithm": kind.name} for statistic in statistics for kind in summing if kind.estimates == statistic]
+    kinds = algorithms.for_task(REGRESSION)
+    return [{"algorithm": kind.name} for statistic in statistics for kind in kinds if kind.estimates == statistic]

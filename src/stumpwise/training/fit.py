@@ -119,7 +119,7 @@ def fit_model(
 
     Only boosting and the search report `progress`, and only boosting takes the other arguments. `previous` is a
     finished model to add rounds to, and `resume` an unfinished one that this same fit gave to its `checkpoint`.
-    `options` are the `own` learner and the `hooks` of `boosting.train.train`.
+    `options` are the `own_learner` and the `hooks` of `boosting.train.train`.
     """
     if isinstance(settings, Settings):
         return FitResult(_fit_boosting(settings, rows, previous, resume, progress, checkpoint, options), settings)

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stumpwise.data.columns import labels_in_order
 from stumpwise.data.dataset import class_numbers, find_classes
 from stumpwise.data.schema import warn_of_mostly_missing
 from stumpwise.data.splitter import row_hashes
+from stumpwise.data.table_adapters import labels_in_order
 from stumpwise.models import tasks
 from stumpwise.models.model import Model
 from stumpwise.runtime.types import Array

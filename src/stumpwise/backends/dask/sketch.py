@@ -19,12 +19,12 @@ from stumpwise.algorithms.settings import Settings
 from stumpwise.backends.dask.partitions import Part, pairing
 from stumpwise.backends.shards import bin_layout, encode_rows
 from stumpwise.boosting.problem import many_categories, with_missing_categories
-from stumpwise.data.columns import label_names, labels_in_order
 from stumpwise.data.dataset import class_factors, class_numbers, find_classes, read_targets, read_weights, target_unit
 from stumpwise.data.inference import learn_schema, merge_schemas
 from stumpwise.data.matrix import is_sparse, refuse_cudf
 from stumpwise.data.schema import Schema
 from stumpwise.data.splitter import find_duplicates, uniform_from_keys
+from stumpwise.data.table_adapters import label_names, labels_in_order
 from stumpwise.models.tasks import MULTILABEL, Task
 from stumpwise.runtime.types import Array
 from stumpwise.tree.binning import BinLayout

@@ -20,9 +20,9 @@ from stumpwise.algorithms.samme_r import SammeR
 from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.calibration import calibrate_link
 from stumpwise.boosting.problem import make_problem
-from stumpwise.data.columns import is_missing
 from stumpwise.data.inference import learn_schema
 from stumpwise.data.schema import Schema
+from stumpwise.data.table_adapters import is_missing
 from stumpwise.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from stumpwise.estimators.sklearn_trees import TREES, tree_settings, unfitted_tree, with_nodes
 from stumpwise.models.model import Link, Model, Votes
