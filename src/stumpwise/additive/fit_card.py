@@ -386,7 +386,7 @@ def _roundest_duration(low: float, high: float) -> float:
 
 
 def _roundest_time(low: float, high: float) -> float:
-    """Just short of the start of a year, month or day, so that the whole of it lies on one side."""
+    """Just short of the start of a year, or else of a month, a day and so on, so that all of it lies on one side."""
     for unit in "YMDhms":
         start = float(np.datetime64(math.floor(high), "s").astype(f"M8[{unit}]").astype("M8[s]").astype(np.int64))
         if start > low:

@@ -37,7 +37,10 @@ class Loss(ABC):
 
     @abstractmethod
     def of_rows(self, scores: Array, rows: slice, smoothing: float) -> Array:
-        """The losses of the `rows`, from their `scores`. A label is taken to be wrong with the chance `smoothing`."""
+        """The losses of the `rows`, from their `scores`.
+
+        With the chance `smoothing`, a label is taken to be the other of two classes, or one drawn evenly from many.
+        """
 
     @abstractmethod
     def derivatives(self, scores: Array, rows: slice) -> tuple[Array, Array]:

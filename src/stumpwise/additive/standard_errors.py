@@ -120,7 +120,8 @@ def _smooth_line(sums: Array, variances: Array, dispersion: float, start: int, s
 
     This is the Kalman smoother in information form. If the walk's steps have the variance v, evidence of curvature h
     keeps 1 / (1 + v h) of itself as it crosses one. Such a smoother has about the sum of √(v h) / 2 degrees of freedom,
-    and the bags' mean has the sum of variance × h / dispersion. Equating the two gives v.
+    and the bags' mean has the sum of `variances` × h / dispersion. v is chosen so that the first is `_FINER` times the
+    second, plus `_LEAST_FREEDOM`. It is in units of the dispersion.
 
     Here `sums` has the gradients in row 0 and the curvatures in row 1. Rows 2 and 3 are working space.
     """

@@ -5,7 +5,8 @@ A leaf with the weight W+ where a label is present, and W- where it is absent, v
     f = learning_rate × (W+ - W-) / (W+ + W-).
 
 That is a Newton step on the exponential loss, where Real AdaBoost goes all the way to its minimum, so a vote is never
-greater than the rate. Splits minimise the weighted squared error, which for labels of -1 and +1 is Gini impurity.
+greater than the rate. Splits minimise the weighted squared error, which for labels of -1 and +1 is twice the Gini
+impurity.
 """
 
 from stumpwise.algorithms.exponential import ExponentialLoss, RoundResult

@@ -54,14 +54,16 @@ class Logit(ResidualLoss):
         return raw_scores
 
     def loss_removed(self, rounds: Sequence[Round], gains: Array) -> Array:
-        # Its targets are about twice Gentle AdaBoost's, and so are the roots of its falls in impurity.
+        # Its targets are about ±2, twice Gentle AdaBoost's. So its falls in squared error are 4 times those, or 8 times
+        # the falls in Gini impurity that Gentle AdaBoost records.
         removed = np.minimum(self.share_of_best_gain * gains / 8, 0.9)
         return shares_of_first_loss(1 - removed, removed)
 
     def tree_weights(self, steps: Array) -> Array:
         """Gains are for each unit of a tree's weight, p (1 - p), which falls far for a rare class.
 
-        This is that weight over its value at even odds. The steps follow the log odds of each class's mean probability.
+        This is that weight over its value at even odds. The sum of the earlier `steps` stands for the raw scores
+        of a typical row, and so gives p.
         """
         link, before = self.link, steps.cumsum(axis=0) - steps
         if not link.among_classes:

@@ -7,8 +7,8 @@ Each leaf names its heaviest class. With K classes and the weighted error ε, th
 and the rows that it gets wrong gain a factor of exp(α) on the others. It must beat chance: ε < 1 - 1 / K.
 
 This α is scikit-learn's. For two classes the textbook's is half of it, and that half is what a leaf adds to the score
-or takes from it. With more classes, a leaf adds α to the score of the class that it names. With many labels it votes ±α
-/ 2 on each, which is discrete AdaBoost.MH.
+or takes from it. With more classes, a leaf adds α to the score of the class that it names. With many labels it votes
+±α / 2 on each, which is discrete AdaBoost.MH.
 """
 
 import math

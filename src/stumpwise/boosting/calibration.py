@@ -91,7 +91,8 @@ class OutOfFoldCalibration:
         if not problem.data.allreduce.max(len(rows)):
             return None
         scored = problem.data._replace(y=problem.data.y[rows], weights=problem.data.weights[rows])
-        # Unseen rows need little smoothing of their targets, and Platt's for each class would add up among many.
+        # Platt's targets take about one row of each class to be wrong. Unseen rows need little such smoothing, so this
+        # makes it about one row in all.
         evidence = len(model.link.classes) if model.link.task.one_class_each else 1
         return _fit_link(model.link, raw_scores, scored, True, evidence)
 
@@ -133,7 +134,7 @@ def _mean_score_size(model: Model, data: Dataset, n_jobs: int | None) -> float:
 # Stopping early, shrinking and averaging log odds all move that sum. The usual remedy is an intercept that makes it
 # right on the training rows, but that fails here: a model overfits the few rows of a rare class, which leaves too
 # little probability for the rest. It hardly overfits the many other rows, and if z are true log odds, then for any
-# function w
+# function w, on average,
 #
 #     sum over the class's rows of w(z)  =  sum over the other rows of exp(z) w(z).
 #

@@ -9,7 +9,8 @@ exported like any model.
 `mend` goes through the stages:
 
 1. Segments. A tree is grown to tell the cases from the protected rows. A leaf is a segment if it holds only cases, five
-   or more of them are wrong, and one vote does for nearly all. New rows that fall in it are corrected too.
+   or more of them are wrong, and one vote removes at least three quarters of their error. New rows that fall in it are
+   corrected too.
 2. A trial of the segments. Scattered mistakes also fall together by chance, and such a segment would wrong new rows. So
    stage 1 is repeated without some protected rows, to see how many of those then fall into segments. The smallest
    segments are given up until at most 0.004 of accuracy or R² is at risk.
@@ -180,7 +181,7 @@ class _RegionFinder:
         return segments
 
     def _as_segment(self, path: _Path, cases: Array) -> _Region | None:
-        """The cases as a segment, if enough are wrong and one vote does for nearly all of them."""
+        """The cases as a segment, if enough are wrong and one vote removes enough of their error."""
         link, y, before = self._link, self._data.y[cases], self._predictions[cases]
         support = int(self.wrong[cases].sum())
         if support < _FEWEST_IN_SEGMENT:

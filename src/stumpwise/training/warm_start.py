@@ -59,7 +59,7 @@ _CHANCE = 3  # standard deviations of a count
 # The trial.
 _FEWEST_TO_TRY = 30  # rows
 _FEWEST_TO_CLEAR = 500  # rows; on fewer, a trial cannot rule out a loss of `_MOST_LOST`
-_FOLDS, _FOLDS_IF_FEW, _FEW_ROWS = 3, 10, 2000  # few rows would do more harm if a third of them were held out
+_FOLDS, _FOLDS_IF_FEW, _FEW_ROWS = 3, 10, 2000  # holding out a third of a few rows would overstate the harm
 _CAUTION = 1.5  # standard errors that are added to a small batch's loss
 _MOST_LOST = 0.01  # of accuracy or R²
 

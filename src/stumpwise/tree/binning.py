@@ -5,8 +5,9 @@ have a bin after the others. There are two ways to place the cuts:
 
 - With `max_bins`, splits fall only between bins. The bins then hold equal numbers of rows, judged from a sample.
 - For exact splits, the bins affect only the speed. More bins mean more edges to evaluate, and fewer mean more rows to
-  read in each bin that is opened, so a column gets about 1.5 sqrt(rows). The bound in `gains` is loosest in the tails,
-  so the bins are narrower there. Edge k of n lies near the quantile (1 - cos(pi k / n)) / 2.
+  read in each bin that is opened, so a column gets about 1.5 sqrt(rows), up to 255; or 1023 in a very tall table. The
+  bound in `gains` is loosest in the tails, so the bins are narrower there. Edge k of n lies near the quantile
+  (1 - cos(pi k / n)) / 2.
 
 The codes are kept twice. `Bins` has them by column, for finding a split's rows, and `Panels` by row, for filling
 histograms. If most cells hold their column's commonest value, the panels list only each row's other bins. A sparse

@@ -77,8 +77,8 @@ def midpoint(low: float, high: float) -> float:
 
     New values often lie just halfway, as 1.2 does between 1.1 and 1.3, and rounding would then decide their side. So
     the threshold is moved to where rounding to float32 changes, as in effect scikit-learn's is, and a value goes the
-    same way in either precision. It stays halfway if that is a multiple of 1/4, as it is between whole numbers, and
-    between float32 values that are not short decimals.
+    same way in either precision. It stays halfway if that is a multiple of 1/4, as it is between whole numbers. It
+    also does between two float32 values, unless both are short decimals.
     """
     middle = low / 2 + high / 2
     if (

@@ -46,7 +46,7 @@ _PLAIN, _RAGGED, _BARRED = range(3)  # a column needs gains; or gains and bounds
 _TURN = 32  # steps that are tested at once for a promising gain or bound, and that a thread takes at a time
 _CHUNK = 16  # rows that are summed together in a first, coarse look inside a bin
 _AHEAD = 48  # rows to prefetch ahead, which is enough to hide a trip to memory
-_SHARE_STEPS = 1000.0  # the hash that breaks ties sees the log of a node's share of the weight in this many parts to 1
+_SHARE_STEPS = 1000.0  # to break ties, the log of a node's share of the weight is scaled by this, rounded and hashed
 _NOWHERE = 2**31 - 1  # the first step of an empty range
 
 

@@ -158,7 +158,7 @@ JOB = _record(
 )
 
 
-# The fields of a `RawMatrix` matrix as a struct, so that a `Worker` can hold them.
+# The fields of a `RawMatrix` as a struct, so that a `Worker` can hold them.
 RawStruct = make_dataclass("RawStruct", RawMatrix._fields, bases=(Struct,))
 
 
