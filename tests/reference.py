@@ -164,6 +164,15 @@ def l2_boost(X, targets, start, rounds, rate=1.0, **shape):
     return scores
 
 
+def tweedie(X, y, start, rounds, rate, power, **shape):
+    """Fisher scoring under a log link, with the rate on each leaf's factor."""
+    predictions = np.full(len(y), np.average(y, weights=start))
+    for _ in range(rounds):
+        ratios = leaf_means(X, start * predictions ** (2 - power), y / predictions, **shape)
+        predictions *= np.maximum(1 + rate * (ratios - 1), np.exp(-1))
+    return predictions
+
+
 def r2(X, y, start, rounds, rate=1.0, loss="linear", **shape):
     """Drucker 1997, weighing rows instead of drawing them."""
     w, predictions, alphas = start / start.sum(), [], []

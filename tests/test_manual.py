@@ -16,7 +16,10 @@ ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 NEED_A_GPU = {"gpu.md"}
-NEED_DATA = {"scorecards.md": "tables/give_me_some_credit.csv.gz"}
+NEED_TABLES = {
+    "scorecards.md": ["give_me_some_credit"],
+    "forecasts.md": ["bike_hours", "car_claims", "give_me_some_credit"],
+}
 
 EXAMPLES = {
     "iris_and_wine": r"petal .* then",
@@ -33,8 +36,8 @@ EXAMPLES = {
     ids=lambda page: page.name,
 )
 def test_a_pages_code_runs(page, tmp_path, monkeypatch, data_file):
-    if page.name in NEED_DATA:
-        shutil.copy(data_file(NEED_DATA[page.name]), tmp_path)
+    for name in NEED_TABLES.get(page.name, ()):
+        shutil.copy(data_file(f"tables/{name}.csv.gz"), tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "Agg")
     names = {"__name__": "page"}

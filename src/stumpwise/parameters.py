@@ -5,7 +5,7 @@ heavy, not even NumPy, so that `stumpwise --help` stays instant.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -82,6 +82,17 @@ def check_value(name: str, value: Any, *checks: Check) -> None:
         raise ParameterError(Mention(name), f" must be {before}", PythonOnly(none), f"{after}, not {value!r}")
 
 
+def is_listed(value: Any) -> bool:
+    return isinstance(value, list | tuple) or (hasattr(value, "__array__") and len(getattr(value, "shape", ())) > 0)
+
+
+def _are_signs(given: Any) -> bool:
+    if not (isinstance(given, Mapping) or is_listed(given)):
+        return False
+    signs = given.values() if isinstance(given, Mapping) else given
+    return all(isinstance(sign, Real) and sign in (-1, 0, 1) for sign in signs)
+
+
 NONE = among(None)
 FLAG = among(True, False)
 DICT = Check(lambda value: isinstance(value, dict), "a dict", dict)
@@ -131,6 +142,20 @@ class Parameters:
     quantile: float = _parameter(
         0.5, "The quantile that the algorithm of that name predicts.", FRACTION, only="regression", of_algorithm=True
     )
+    power: float = _parameter(
+        1.5,
+        "The power of the mean that 'tweedie' takes the target's variance to grow with.",
+        number(lambda x: 1 < x < 2, "a number between 1 and 2"),
+        only="regression",
+        of_algorithm=True,
+    )
+    nonnegative: bool = _parameter(
+        False,
+        "Predict no amount below 0, and under a loss for the mean, make the training rows' predictions add up to "
+        "their total.",
+        FLAG,
+        only="regression",
+    )
     multi_class: str = _parameter(
         "native",
         "Boost all classes together, each against the rest, or each pair.",
@@ -179,8 +204,8 @@ class Parameters:
     )
     l2_regularization: float = _parameter(
         0.0,
-        "A ridge penalty on the leaves' values, for 'logit' and 'squared'. It is added to each leaf's weight: its "
-        "count of rows, or for 'logit' their sum of p(1 - p).",
+        "A ridge penalty on the leaves' values, for 'logit', 'squared' and the log links. It is added to each leaf's "
+        "weight: its count of rows, for 'logit' their sum of p(1 - p), and for a log link as so many average rows.",
         number(lambda x: 0 <= x < math.inf, "a number from 0 up"),
         of_algorithm=True,
     )
@@ -201,6 +226,16 @@ class Parameters:
         "The weight of an additive model that is averaged with the trees. At 1 there are no trees.",
         number(lambda x: 0 <= x <= 1, "a number from 0 to 1"),
         of_algorithm=True,
+    )
+    monotonic_cst: Any = _parameter(
+        None,
+        "1 where the prediction may only rise with a column, and -1 where it may only fall: one for each column, or a "
+        "dict by name or position. It holds exactly, for every value but a missing one. For two classes it is of the "
+        "second's probability. It is not for unordered categories or text, nor for more classes or many labels.",
+        Check(_are_signs, "a list or dict of -1, 0 and 1", list),
+        NONE,
+        shown_type="list or dict of {-1, 0, 1}",
+        option=False,
     )
     categorical_features: Any = _parameter(
         None,
@@ -363,7 +398,7 @@ def plain_parameters(parameters: dict[str, Any]) -> dict[str, Any]:
             plain[name] = None
         elif name == "estimator" and value:
             plain[name] = plain_parameters(value)
-        elif isinstance(value, dict):
+        elif isinstance(value, Mapping):
             plain[name] = _plain(list(value.items()))
         else:
             plain[name] = _plain(value)
@@ -375,6 +410,8 @@ def restored_parameters(plain: dict[str, Any]) -> dict[str, Any]:
     parameters = dict(plain)
     if isinstance(plain.get("class_weight"), list):
         parameters["class_weight"] = dict(plain["class_weight"])
+    if plain.get("monotonic_cst") and isinstance(plain["monotonic_cst"][0], list):
+        parameters["monotonic_cst"] = dict(plain["monotonic_cst"])
     if plain.get("estimator") is not None:
         parameters["estimator"] = restored_parameters(plain["estimator"])
     return parameters

@@ -47,7 +47,7 @@ def test_a_column_of_noise_costs_next_to_nothing(classes, algorithm, depth):
     model = estimator(classes, algorithm=algorithm, max_depth=depth, categorical_features=[6])
     for seed in range(3):
         X, y, _ = synthetic_tables.rows(seed, 2400, classes)
-        scores = {}
+        y, scores = np.exp(y / 4) if algorithms.named(algorithm).log_link else y, {}
         for count in (1, *costs):
             noisy = np.column_stack([X, np.random.default_rng(seed).integers(0, count, len(y))])
             scores[count] = model.fit(noisy[:400], y[:400]).score(noisy[400:], y[400:])

@@ -57,7 +57,7 @@ def test_predict_with_an_edited_card(cli, error_of):
     [
         ("--additive --max-depth 2 --search", "--max-depth, --search cannot be used with --additive"),
         ("--additive --workers 2", "--workers cannot be used with --additive"),
-        ("--monotonic 1=up", "--monotonic cannot be used without --additive"),
+        ("--monotonic 1=up", "--monotonic cannot be used with 3 classes"),
         ("--additive --bad setosa --odds 3", "--bad, --odds cannot be used without --card"),
         ("--card c.csv --interactions 2", "--interactions cannot be used with --card"),
         ("--card c.csv --bad setosa", "--card needs a target of two classes"),

@@ -97,9 +97,9 @@ def test_an_additive_model_is_mended_and_keeps_its_threshold(cli, result_of, cur
 
 
 @pytest.mark.parametrize(
-    ("options", "words"),
-    [("--additive --monotonic b=up", "a monotonic model"), ("--card c.csv --bad True", "a scorecard")],
+    ("options", "more", "words"),
+    [("--additive", "--monotonic b=up", "--monotonic"), ("--card c.csv --bad True", "", "a scorecard")],
 )
-def test_trees_are_not_added_where_they_would_break_a_promise(cli, error_of, curves, options, words):
+def test_trees_are_not_added_where_they_would_break_a_promise(cli, error_of, curves, options, more, words):
     cli(f"{on('high')} {options} --model m.json")
-    assert f"--continue cannot be used with {words}" in error_of("fit train.csv --continue m.json")
+    assert f"--continue cannot be used with {words}" in error_of(f"fit train.csv --continue m.json {more}")

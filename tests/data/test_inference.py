@@ -91,7 +91,7 @@ def test_the_decimal_mark_and_the_order_of_dates_are_kept():
     assert X[:, :2].tolist() == [[1500, 1.5], [2250, 2]]
     new = pd.DataFrame({"x": ["3.000"], "y": ["1,250"], "day": ["03/04/2024"]})
     march_4 = datetime.datetime(2024, 3, 4, tzinfo=datetime.UTC).timestamp()
-    assert schema.encode(new).tolist() == [[3000, 1.25, march_4]]
+    assert schema.encode(new)[:, :3].tolist() == [[3000, 1.25, march_4]]
     with pytest.raises(ValueError, match="column 'day', position 0: '13/04/2024' is not a date with the month first"):
         schema.encode(new.assign(day="13/04/2024"))
 

@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from click.testing import CliRunner
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.naive_bayes import GaussianNB
 
 from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV, load
@@ -61,8 +61,8 @@ def test_labels_are_matched_by_name():
 
 def test_python_and_the_command_line_read_text_by_each_others_models(tmp_path):
     days = pd.date_range("2024-01-01", periods=60).strftime("%m/%d/%Y")
-    text = pd.DataFrame({"amount": [f"{k % 7},25" for k in range(60)], "day": days})
-    y = (np.arange(60) % 7 > 2) & (np.arange(60) > 30)
+    text = pd.DataFrame({"amount": [f"{k % 6},25" for k in range(60)], "day": days})
+    y = (np.arange(60) % 6 > 2) & (np.arange(60) > 20)
     text.assign(y=y).to_csv(tmp_path / "old.csv", index=False)
     new = pd.DataFrame({"amount": ["1,250", "5,250", "5,250"], "day": ["02/01/2024", "02/01/2024", "01/02/2024"]})
     new.to_csv(tmp_path / "new.csv", index=False)
@@ -98,3 +98,17 @@ def test_a_learner_of_ones_own_refuses_numbered_columns_in_another_order():
     years = pd.DataFrame({2023: X["size"], 2024: X.index})
     with pytest.raises(ValueError, match="same order"):
         AdaBoostClassifier(GaussianNB()).fit(years, Y["large"]).predict(years.iloc[:, ::-1])
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_the_command_line_reads_times_of_day(suffix, tmp_path):
+    when, path = pd.date_range("2024-01-01", periods=900, freq="97s"), tmp_path / f"old{suffix}"
+    table = pl.DataFrame({"at": [None, *when.time[1:]], "y": 0.5 + 7 * (when.hour > 17) + np.arange(900) / 9000})
+    table.write_csv(path) if suffix == ".csv" else table.write_parquet(path)
+    run("fit", path, "--model", model := tmp_path / "model.json")
+    (tmp_path / "new.csv").write_text("at\n17:00\n7:00 pm\n")
+    assert_allclose(
+        np.array(run("predict", model, tmp_path / "new.csv").stdout.split()[1:], float), [0.5, 7.5], atol=0.3
+    )
+    with pytest.raises(ValueError, match="'noon' is not a time like 18:30"):
+        load(model).predict(pd.DataFrame({"at": ["noon"]}))

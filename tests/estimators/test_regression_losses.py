@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from export.runtimes import RUNTIMES, assert_agrees
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_friedman1
-from sklearn.metrics import make_scorer, mean_absolute_error, mean_pinball_loss
+from sklearn.metrics import make_scorer, mean_absolute_error, mean_pinball_loss, mean_tweedie_deviance
 
 from stumpwise import AdaBoostRegressor, AdaBoostRegressorCV, algorithms, load
 from stumpwise.algorithms.settings import Settings
@@ -20,7 +20,9 @@ from stumpwise.models.tasks import REGRESSION
 
 SUMS = [kind for kind in algorithms.for_task(REGRESSION) if kind.combine == "sum"]
 ROBUST = [kind for kind in SUMS if kind.estimates != "mean"]
+LOG_LINKS = {"poisson": 1, "tweedie": 1.5, "gamma": 2}
 X, y, w = synthetic_tables.rows(0, classes="values")
+y = y + 5  # above 0, as a log link needs
 
 
 def each(kinds):
@@ -44,6 +46,14 @@ def test_it_matches_the_reference(name, shape):
     assert_allclose(booster(name, **shape, **level).fit(X, y, w).predict(X), expected, atol=1e-9)
 
 
+@pytest.mark.parametrize(("name", "power"), LOG_LINKS.items())
+@pytest.mark.parametrize("shape", [{"max_depth": 1}, {"max_depth": 2, "min_samples_leaf": 25}], ids=str)
+def test_a_log_link_matches_the_reference(name, power, shape):
+    amounts = np.exp(y / 2) * (y > 5 * (power < 2))
+    expected = reference.tweedie(X, amounts, w, 20, 0.3, power, **shape)
+    assert_allclose(booster(name, **shape).fit(X, amounts, w).predict(X), expected, rtol=1e-9)
+
+
 @each(ROBUST)
 def test_it_shrugs_off_wrong_targets(name):
     (X, y, _), (X_test, _, y_test) = with_outliers(800, 0), with_outliers(800, 1)
@@ -65,19 +75,23 @@ def test_a_quantile_has_its_share_of_the_rows_below_it(level):
 @each(SUMS)
 def test_early_stopping_keeps_the_round_of_least_loss(name):
     X_val, y_val, _ = synthetic_tables.rows(1, classes="values")
+    y_val = np.abs(y_val + 5)
     model = booster(name, n_estimators=500, n_iter_no_change=5).fit(X, y, X_val=X_val, y_val=y_val)
     assert model.stop_reason_ == "early_stopping"
     assert len(model) == model.validation_loss_.argmin() + 1
     errors = np.abs(model.predict(X_val) - y_val)
     expected = {"mean": errors**2, "median": errors, "quantile": errors / 2}[algorithms.named(name).estimates]
-    assert model.validation_loss_.min() == pytest.approx(expected.mean())
+    if name in LOG_LINKS:
+        expected = mean_tweedie_deviance(y_val, model.predict(X_val), power=LOG_LINKS[name])
+    assert model.validation_loss_.min() == pytest.approx(np.mean(expected))
 
 
 @each(SUMS)
 def test_it_is_explained_saved_and_continued(name, tmp_path):
     model = booster(name).fit(X, y, w)
     assert model.trace(X, y, w).as_trained
-    assert_allclose(model.contributions(X).sum(axis=1), model.predict(X), atol=1e-9)
+    totals = model.contributions(X).sum(axis=1)
+    assert_allclose(np.exp(totals) if name in LOG_LINKS else totals, model.predict(X), atol=1e-9)
     assert model.importance().ranking[0].name == "x0"
     booster(name, n_estimators=8).fit(X, y, w).save(tmp_path / "model.json")
     continued = load(tmp_path / "model.json").set_params(warm_start=True, n_estimators=20).fit(X, y, w)
@@ -123,10 +137,10 @@ def test_a_candidate_that_cannot_be_scored_does_not_end_the_search():
     counts = np.random.default_rng(0).poisson(np.exp(np.nan_to_num(X[:, 0])))
     model = AdaBoostRegressorCV(scoring="neg_mean_poisson_deviance", random_state=0).fit(X, counts)
     assert "could not be scored" in model.cv_results_["outcome"]
-    assert set(model.cv_results_["param_algorithm"]) <= {"squared", "R2"}
+    assert set(model.cv_results_["param_algorithm"]) == {"squared", "poisson"}
     assert model.best_score_ > -2
     with pytest.raises(ValueError, match="no candidate could be scored: Mean Tweedie"):
-        AdaBoostRegressorCV(scoring="neg_mean_poisson_deviance").fit(X, y)
+        AdaBoostRegressorCV(scoring="neg_mean_poisson_deviance").fit(X, y - 5)
 
 
 def test_mapie_conformalises_the_quantiles():

@@ -191,7 +191,7 @@ def assert_refused(path, reason):
         (lambda data: pickle.dumps({}), "not a stumpwise model"),
         (lambda data: b'{"learner": {}}', "not a stumpwise model"),
         (lambda data: b'{"a":' + b"[" * 100_000, "wrong form"),
-        (lambda data: data.replace(b'"version":5', b'"version":6'), "version is 6.*upgrade"),
+        (lambda data: data.replace(b'"version":6', b'"version":7'), "version is 7.*upgrade"),
         (lambda data: data.replace(b'"base":[0.0]', b'"base":[1.0]'), "checksum"),
     ],
 )
@@ -209,7 +209,7 @@ def test_damaged_bytes(damage, reason, path):
         (("splits", "left", 0), 2, "do not form trees"),
         (("splits", "threshold", 0), float("nan"), "NaN"),
         (("splits", "gain"), [], "0 values instead of"),
-        (("nodes", "column", 0), 8, "nodes.column .* from -1 to 7"),
+        (("nodes", "column", 0), 11, "nodes.column .* from -1 to 10"),
         (("nodes", "rows"), {"type": "object", "base64": ""}, "unknown type"),
         (("nodes", "rows"), {"type": "uint8", "base64": "?"}, "not valid base64"),
         (("leaves", "output", 0), 4, "leaves.output"),

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 from export.kinds import KINDS, answers
-from export.saved_models import ADDED_IN_3, ADDED_IN_4, ADDED_IN_5, FORMS, SAVED, saved_rows
+from export.saved_models import ADDED_IN_3, ADDED_IN_4, ADDED_IN_5, ADDED_IN_6, FORMS, SAVED, saved_rows
 
 from stumpwise import load
 from stumpwise.inspection.formatting import class_names
@@ -46,6 +46,11 @@ def test_files_of_version_4_predict_as_they_did(name):
 @pytest.mark.parametrize("name", ADDED_IN_5)
 def test_files_of_version_5_predict_as_they_did(name):
     assert_answers(SAVED / "version-5", name, ADDED_IN_5[name][0](saved_rows()))
+
+
+@pytest.mark.parametrize("name", ADDED_IN_6)
+def test_files_of_version_6_predict_as_they_did(name):
+    assert_answers(SAVED / "version-6", name, saved_rows())
 
 
 def test_a_model_of_version_3_reads_files_as_its_training_file_was_written():

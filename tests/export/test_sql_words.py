@@ -35,7 +35,7 @@ def hard():
 
 def test_hard_texts(agrees, hard):
     schema = hard.model_.schema
-    used = {schema.word_features[j - 1][1] for j in hard.model_.learners.nodes["column"] if j > 0}
+    used = {schema.derived[j - 1][1] for j in hard.model_.learners.nodes["column"] if j > 0}
     assert {"不错", "<2 digits>"} <= used and any(word[0].isalpha() and " " in word for word in used)
     texts = [*hard_texts(1, 1000), None, "NA", " NA\xa0", "?", "free " * 3000 + "ДА"]
     agrees(hard, pd.DataFrame({"it's text": texts}))

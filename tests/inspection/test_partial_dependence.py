@@ -58,7 +58,7 @@ def check_curves(model, X):
     for j, term in columns(found).items():
         (axis,) = term.axes
         bins, grid = axis.bins(dense[:, j]), one_value_a_bin(axis)
-        if j >= model.schema.n_columns:
+        if model.schema.kind(j) == "word":
             grid = [0, 1]
         expected = np.array([slow_dependence(model, X, {j: value}) for value in grid])
         np.testing.assert_allclose(term.values[: len(grid)], expected - expected[bins].mean(axis=0), atol=1e-9)

@@ -26,8 +26,10 @@ def holds(line, prefix, value, categories):
 @pytest.mark.parametrize("task", TASKS)
 def test_a_rows_score_is_one_line_of_each_table(task):
     model, X, known = fitted(task), new_rows()[:14], {*rows(task)[0].shop, *rows(task)[0].region}
-    tables = {name: table.to_dicts() for name, table in model.terms().items()}
-    for (_, row), expected in zip(X.iterrows(), scores(model, X), strict=True):
+    tables, day = {name: table.to_dicts() for name, table in model.terms().items()}, X.day.dt
+    day_of_leap_year = day.day_of_year + ((day.month > 2) & ~day.is_leap_year)
+    parts = {"day (weekday)": day.day_of_week, "day (day of month)": day.day, "day (time of year)": day_of_leap_year}
+    for (_, row), expected in zip(X.assign(**parts).iterrows(), scores(model, X), strict=True):
         total = model.model_.link.base.copy()
         for name, lines in tables.items():
             sides = list(zip(("", "other_"), row[name.split(" & ")], strict=False))

@@ -57,8 +57,27 @@ def test_regression_agrees_with_scikit_learn():
             "mae": theirs.mean_absolute_error(y, predicted),
             "median_error": theirs.median_absolute_error(y, predicted),
             "max_error": theirs.max_error(y, predicted),
+            "mean_prediction": predicted.mean(),
         }
     )
+
+
+@pytest.mark.parametrize("power", [1, 1.3, 2])
+def test_exposures_and_deviances_agree_with_scikit_learn(power):
+    y, predicted, exposures = np.random.default_rng(0).gamma(2, size=(3, 50))
+    y[: 10 * (power < 2)] = 0
+    found = metrics.regression(y, predicted, exposures, power)
+    assert found["deviance"] == approx(theirs.mean_tweedie_deviance(y, predicted, sample_weight=exposures, power=power))
+    assert found["r2"] == approx(theirs.r2_score(y, predicted, sample_weight=exposures))
+    explained = 1 - found["deviance"] / found["baseline"]["deviance"]
+    assert explained == approx(theirs.d2_tweedie_score(y, predicted, sample_weight=exposures, power=power))
+
+
+def test_tenths_have_equal_exposure_and_keep_equal_predictions_together():
+    y, exposures = np.arange(6.0), np.array([3.0, 1, 1, 1, 0, 3])
+    groups = metrics.by_prediction(y, np.array([1.0, 2, 3, 3, 3, 4]), exposures, 3)
+    assert [(group["rows"], group["actual"]) for group in groups] == [(1, 0), (4, 2), (1, 5)]
+    assert len(metrics.by_prediction(y, np.ones(6), None, 10)) == 1
 
 
 def test_undefined_measures_are_none():

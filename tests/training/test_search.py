@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
+from sklearn.model_selection import GroupKFold, TimeSeriesSplit
 
 from stumpwise import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressorCV
 from stumpwise.algorithms.settings import Settings
@@ -63,12 +63,13 @@ def test_the_additive_model_is_stopped_on_the_folds_that_were_given():
     assert as_additive_folds(problem, [(train[5:], held) for train, held in splits]) is None
 
 
-def test_splits_in_time_order_get_trees_alone():
-    X, y = curves(300)
-    assert "param_additive_share" in AdaBoostRegressorCV(cv=KFold(2), random_state=0).fit(X, y).cv_results_
-    assert "param_additive_share" not in AdaBoostRegressorCV(cv=TimeSeriesSplit(2)).fit(X, y).cv_results_
-    with pytest.raises(ValueError, match="additive_share cannot be used with these splits"):
-        AdaBoostRegressorCV(cv=TimeSeriesSplit(2), additive_share=0.5).fit(X, y)
+def test_splits_in_time_order_score_an_additive_model_that_has_not_seen_the_later_rows():
+    X, y = curves(600)
+    assert AdaBoostRegressorCV(cv=TimeSeriesSplit(2), random_state=0).fit(X, y).best_params_["additive_share"] > 0.5
+    X, y = np.column_stack([X, np.arange(600)]), y + 100 * (np.arange(600) >= 400)
+    results = AdaBoostRegressorCV(cv=TimeSeriesSplit(2), additive_share=1, random_state=0).fit(X, y).cv_results_
+    assert results["param_additive_share"][-1] == 1
+    assert results["split0_test_score"][-1] > -1 and results["split1_test_score"][-1] == pytest.approx(-1e4, rel=0.05)
 
 
 def test_progress_moves_often_and_only_forwards():

@@ -29,6 +29,10 @@ _FLOOR, _FLOOR_ROWS = 0.015, 200
 _TOLERANCE = 1e-4  # a smaller relative fall in the loss does not count as a gain
 _LEAST_LAST_RATE = 0.5  # at a lower rate, a sweep may gain nothing only because its steps are so short
 _MOST_SWEEPS = 100
+# A sweep that takes less than the first share off the loss is slow. If later ones still take off the second, the terms
+# have gone on to fine detail. Of 18 real tables that is so of doctor_contacts, where a column's values tell families
+# apart: pairs that start from its smooth curves take 4% more off the deviance.
+_SLOW_GAIN, _DETAIL_GAIN = 0.005, 0.05
 
 SweepCallback = Callable[[], None]  # called after each sweep
 
@@ -64,6 +68,7 @@ class BagRun(NamedTuple):
     stages: list[TermGroup]
     sweeps: int  # that led to them
     losses: list[float]  # on held-out rows, after every sweep that was tried
+    smooth: list[TermGroup]  # the stages when the loss first fell slowly; none unless more sweeps then gained clearly
 
 
 class Bags:
@@ -83,16 +88,21 @@ class Bags:
 
         `parts` gives each bag its own choice of the new terms. By default every bag has them all.
         """
-        lowest, waited, losses, kept = np.inf, 0, [], BagRun([], 0, [])
+        lowest, waited, losses, kept = np.inf, 0, [], BagRun([], 0, [], [])
+        smooth = None
         for sweeps, (stages, rate) in enumerate(islice(self._sweeps(earlier, design, parts), _MOST_SWEEPS)):
             loss = self._out_of_fold_loss(stages)
             losses.append(loss)
             waited = 0 if loss < lowest * (1 - _TOLERANCE) else waited + 1
+            slowed = rate >= _LEAST_LAST_RATE and loss > lowest * (1 - _SLOW_GAIN)
             if loss < lowest or waited <= 1:  # the mean of the bags can bear one more sweep than each of them
                 lowest = min(lowest, loss)
-                kept = BagRun([stage.copy() for stage in stages], sweeps, losses)
+                kept = BagRun([stage.copy() for stage in stages], sweeps, losses, [])
+                smooth = smooth or (kept if slowed else None)
             if waited >= self._schedule.patience and rate >= _LEAST_LAST_RATE:
                 break
+        if smooth and lowest < losses[smooth.sweeps] * (1 - _DETAIL_GAIN):
+            return kept._replace(smooth=smooth.stages)
         return kept
 
     def repeat(self, earlier: Sequence[TermGroup], design: Design, sweeps: int) -> list[TermGroup]:

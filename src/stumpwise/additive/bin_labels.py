@@ -4,6 +4,7 @@ The text says exactly what a bin holds, and no spreadsheet takes it for a formul
 
     numbers       <= 30      > 30 and <= 50      > 50      (or with < and >=)
     times         < 2024-01-01      > 3 days
+    the calendar  is Monday to Friday      is 07:00 to 09:59      is 1 Dec to 31 Dec
     categories    is "own" or "parents"      is 7      is true      is "rent" or missing
     the last bin  missing      new      missing or new
 """
@@ -16,6 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stumpwise.data import calendar
 from stumpwise.data.categories import BLANK_CATEGORY
 from stumpwise.data.schema import Schema
 from stumpwise.models.terms import Axis
@@ -28,6 +30,7 @@ _ANY = {"number": "any value", "datetime": "any date", "duration": "any duration
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _NUMERAL = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 _VALUE = rf"{_QUOTED}|{_NUMERAL}|true|false|{MISSING}"
+_CATEGORIES = rf"is\s+({_VALUE})(\s+or\s+({_VALUE}))*"
 _LIKE_A_VALUE = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/. ]*\d[-\d/., ]*|true|false"
 _SIDE = re.compile(r"(<=|>=|<|>)\s*(.+)")
 
@@ -65,7 +68,7 @@ def format_categories(values: list[Any]) -> str:
 
 
 def parse_categories(text: str) -> list[Any]:
-    if not re.fullmatch(rf"is\s+({_VALUE})(\s+or\s+({_VALUE}))*", text, re.IGNORECASE):
+    if not re.fullmatch(_CATEGORIES, text, re.IGNORECASE):
         raise ValueError(f'{text!r} is not written like: is "rent" or "own", with straight quotes about text')
     return [_parse_literal(found) for found in re.findall(_VALUE, text, re.IGNORECASE)]
 
@@ -120,6 +123,8 @@ def format_bins(axis: Axis, schema: Schema) -> list[str]:
     if axis.edges is None:
         return [*map(format_categories, categories_by_bin(axis, schema)), last_category(axis, schema)]
     kind = schema.kind(axis.feature)
+    if kind in calendar.PARTS:
+        return [*(f"is {words}" for words in calendar.describe_ranges(kind, axis.edges.tolist())), MISSING]
     return [*range_labels([_edge_labels(edge, kind) for edge in axis.edges.tolist()], kind), MISSING]
 
 
@@ -149,8 +154,20 @@ def _parse_amount(text: str) -> tuple[float, str]:
     raise ValueError(f"{text!r} is not a number like 1250.5, a date like 2024-01-31 or a duration like 3 days")
 
 
-def parse_range(text: str) -> Range:
-    """Read the label of a bin of numbers or times."""
+def calendar_part(name: str, labels: list[str]) -> str | None:
+    """The part of the calendar that a card's lines are for, if any.
+
+    A column of the user's own may be named like one, but its bins are then comparisons, or categories that JSON reads.
+    """
+    part = next((part for part in calendar.PARTS if name.endswith(calendar.suffix(part))), None)
+    in_words = (label.lower().startswith("is ") and not re.fullmatch(_CATEGORIES, label, re.I) for label in labels)
+    return part if part and any(in_words) else None
+
+
+def parse_range(text: str, part: str | None = None) -> Range:
+    """Read the label of a bin of numbers or times, or of that `part` of the calendar."""
+    if part:
+        return Range(*calendar.parse_range(part, re.sub(r"(?i)^is\s", "", text)), frozenset([part]))
     plain = " ".join(text.lower().split()).replace("≤", "<=").replace("≥", ">=").replace("−", "-")
     kinds = {kind for kind, words in _ANY.items() if words == plain}
     if kinds:

@@ -12,10 +12,10 @@ from typing import Any
 from stumpwise.additive.bags import SweepCallback
 from stumpwise.additive.design import Folds, make_folds
 from stumpwise.additive.fit_terms import AdditiveFit, BaggedFit
-from stumpwise.additive.settings import AdditiveSettings
+from stumpwise.additive.settings import SHARED_WITH_TREES, AdditiveSettings
 from stumpwise.algorithms.base import LOGIT_TEMPERATURE
 from stumpwise.algorithms.settings import Settings
-from stumpwise.boosting.calibration import with_rare_class_base
+from stumpwise.boosting.calibration import as_nonnegative, with_rare_class_base
 from stumpwise.boosting.problem import Problem
 from stumpwise.data.sampling import SEED_LIMIT
 from stumpwise.models.model import Model
@@ -32,7 +32,7 @@ _MOST_PAIRED_COLUMNS = 1000  # a wider table gets no pairs either
 
 def blend_folds(problem: Problem, seed: int) -> Folds:
     """The folds of a splittable problem, in bags no larger than a blend needs."""
-    folds, n_rows = make_folds(problem.splitter, seed), len(problem.data.y)
+    folds, n_rows = make_folds(problem.tuning_splitter, seed), len(problem.data.y)
     if n_rows * _count_scores(problem) <= _FULL_BAGS_SIZE:
         return folds
     return replace(folds, taken=min(folds.taken, 3 if n_rows < _ROWS_FOR_SMALL_BAGS else 2))
@@ -71,6 +71,8 @@ def finish_blend(settings: Settings, problem: Problem, additive: AdditiveFit, tr
         model = blend_with_trees(trees, additive, settings.additive_share)
     else:
         model = with_threshold(model_of_terms(problem.schema, additive.link, additive.terms), settings.threshold)
+    if settings.nonnegative:
+        return as_nonnegative(model, problem.data, settings.n_jobs)
     return with_rare_class_base(model, problem.data, settings.n_jobs)
 
 
@@ -93,7 +95,6 @@ def _count_scores(problem: Problem) -> int:
 
 def _options(settings: Settings, problem: Problem) -> AdditiveSettings:
     paired = _count_scores(problem) <= _MOST_PAIRED_SCORES and problem.schema.n_features <= _MOST_PAIRED_COLUMNS
-    shared = ("categorical_features", "text_features", "random_state", "n_jobs")
-    return AdditiveSettings(
-        settings.task, "auto" if paired else 0, **{name: getattr(settings, name) for name in shared}
-    )
+    shared = {name: getattr(settings, name) for name in SHARED_WITH_TREES}
+    loss = settings.algorithm if settings.algorithm_class.log_link else "squared_error"
+    return AdditiveSettings(settings.task, "auto" if paired else 0, loss=loss, **shared)

@@ -10,7 +10,8 @@ from typing import Self
 import numpy as np
 
 from stumpwise import algorithms
-from stumpwise.data.matrix import Matrix, is_sparse
+from stumpwise.data import calendar
+from stumpwise.data.matrix import Matrix, feature_values
 from stumpwise.data.schema import Schema
 from stumpwise.models.model import Link, Model
 from stumpwise.models.tasks import CLASSIFICATION, REGRESSION
@@ -25,11 +26,6 @@ FEWEST_ROWS = 20  # from which a bin's points may be learned
 def point_columns(n_reasons: int) -> list[str]:
     """The names of the columns that a card adds to a table of predictions."""
     return ["points", *(f"reason_{k + 1}" for k in range(n_reasons))]
-
-
-def feature_values(X: Matrix, feature: int) -> Array:
-    """One column of a dense or sparse matrix, as a dense array."""
-    return X[:, [feature]].toarray()[:, 0] if is_sparse(X) else X[:, feature]
 
 
 def check_reasons(count: int) -> int:
@@ -83,7 +79,9 @@ class Card:
 
     @property
     def names(self) -> list[str]:
-        return [self.schema.name(term.features[0]) for term in self.columns]
+        """Those of `columns`, such as "age" or "applied (weekday)"."""
+        schema, features = self.schema, [term.features[0] for term in self.columns]
+        return [schema.name(schema.source(j)[0]) + calendar.suffix(schema.kind(j)) for j in features]
 
     def bad_rates(self, term: Term) -> Array:
         """The bad class's share of each bin's training weight, or NaN where it had none."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.data.matrix import Matrix, is_sparse, raw_view
+from stumpwise.data.matrix import Matrix, feature_values, is_sparse, raw_view
 from stumpwise.data.schema import Schema
 from stumpwise.data.splitter import Splitter
 from stumpwise.models.terms import Axis
@@ -144,8 +144,7 @@ def on_axes(X: Matrix, axes: Sequence[Axis], order: Array) -> Design:
     """The design for bins that are given, with the rows in this `order`."""
     codes = np.empty((len(axes), len(order)), np.uint16)
     for out, axis in zip(codes, axes, strict=True):
-        values = X[:, [axis.feature]].toarray()[:, 0] if is_sparse(X) else X[:, axis.feature]
-        out[:] = axis.bins(values[order])
+        out[:] = axis.bins(feature_values(X, axis.feature)[order])
     return _design(axes, codes, [len(order)] * len(axes))
 
 

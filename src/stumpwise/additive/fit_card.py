@@ -20,13 +20,16 @@ from scipy.optimize import brentq, isotonic_regression
 from scipy.special import expit, logit
 
 from stumpwise.additive.bin_labels import UNITS
-from stumpwise.additive.card import FEWEST_ROWS, Card, feature_values
+from stumpwise.additive.card import FEWEST_ROWS, Card
 from stumpwise.additive.fit_terms import fit_terms
 from stumpwise.additive.settings import CardSettings
 from stumpwise.boosting.problem import Problem
+from stumpwise.data.calendar import PARTS
 from stumpwise.data.dataset import Dataset
+from stumpwise.data.matrix import feature_values
 from stumpwise.data.schema import Schema
 from stumpwise.models.model import Model
+from stumpwise.models.tasks import CLASSIFICATION
 from stumpwise.models.terms import Axis, Term
 from stumpwise.parameters import plain_parameters
 from stumpwise.runtime.types import Array
@@ -51,7 +54,7 @@ def train_card(options: CardSettings, problem: Problem) -> Model:
     risks = _risks(link.base[0], smooth, sample)
 
     # The fine cells.
-    directions = options.additive_settings().directions(schema, 2)
+    directions = options.additive_settings().settings().directions(schema, CLASSIFICATION, 2)
     fine_terms, columns = [], []
     for term in _eligible_terms(smooth, schema, options.max_lines):
         axis = _fine_axis(term, schema, sample)
@@ -110,10 +113,16 @@ def _eligible_terms(terms: list[Term], schema: Schema, most: int) -> list[Term]:
         term
         for term in terms
         if term.values.any()
-        and term.features[0] < schema.n_columns
+        and schema.kind(term.features[0]) != "word"
+        and (schema.kind(term.features[0]) not in PARTS or _stands_out(term))
         and len(schema.categories.get(term.features[0], ())) <= MOST_CATEGORIES
     ]
     return sorted(sorted(readable, key=lambda term: -term.variance)[:most], key=lambda term: term.features)
+
+
+def _stands_out(term: Term) -> bool:
+    """Whether a curve is, over the rows, two standard errors from flat. Nobody asked for a date's calendar."""
+    return bool(term.weights @ np.square(term.values[:, 0]) > term.weights @ np.square(2 * term.spread[:, 0]))
 
 
 def _fine_axis(term: Term, schema: Schema, sample: Dataset) -> Axis:
@@ -345,6 +354,8 @@ def candidates(values: Array, kind: str) -> Array:
     if not len(known):
         return np.empty(0)
     marks = np.unique(np.quantile(known, _QUANTILES, method="inverted_cdf")).tolist()
+    if kind in PARTS:  # whose values are whole
+        return np.array(marks[:-1])
     roundest = {"datetime": _roundest_time, "duration": _roundest_duration}.get(kind, _roundest_number)
     return np.unique([roundest(low, high) for low, high in pairwise(marks)])
 

@@ -24,7 +24,8 @@ from stumpwise.additive.design import Design, Folds, bin_terms, make_folds, on_a
 from stumpwise.additive.losses import loss_for
 from stumpwise.additive.pairs import Pair
 from stumpwise.additive.settings import AdditiveSettings
-from stumpwise.boosting.calibration import with_rare_class_base
+from stumpwise.boosting.calibration import as_nonnegative, is_nonnegative, with_rare_class_base
+from stumpwise.boosting.loop import make_link
 from stumpwise.boosting.problem import Problem, many_categories
 from stumpwise.data.categories import BLANK_CATEGORY
 from stumpwise.data.sampling import SEED_LIMIT
@@ -61,6 +62,8 @@ def train_additive(options: AdditiveSettings, problem: Problem, axes: Sequence[A
     link, terms, losses = fit_terms(options, problem, axes)
     model = model_of_terms(problem.schema, link, terms)
     model = replace(model, validation_loss=losses, method="additive", parameters=options.plain())
+    if is_nonnegative(options.task, problem.data.y):
+        return as_nonnegative(model, problem.data, options.n_jobs)
     return with_rare_class_base(model, problem.data, options.n_jobs)
 
 
@@ -72,7 +75,7 @@ def fit_terms(options: AdditiveSettings, problem: Problem, axes: Sequence[Axis] 
     if len(problem.classes) == 1:  # there is nothing to learn
         link = Link(options.task, algorithms.default(options.task), "native", problem.classes, np.zeros(1))
         return AdditiveFit(link, [], np.empty(0))
-    folds = make_folds(problem.splitter, options.settings().random().randint(SEED_LIMIT))
+    folds = make_folds(problem.tuning_splitter, options.settings().random().randint(SEED_LIMIT))
     return BaggedFit(options, problem, folds, axes).mean_of_bags()
 
 
@@ -88,9 +91,11 @@ class BaggedFit:
     ) -> None:  # fmt: skip
         schema, classes, data = problem.schema, problem.classes, problem.data
         self._options, self._schema, self._given_axes = options, schema, axes is not None
-        self._directions, named = options.directions(schema, len(classes)), options.named_pairs(schema)
-        loss = loss_for(len(classes), data.y[folds.order], data.weights[folds.order])
-        self._link = Link(options.task, options.settings().algorithm_class, "native", classes, loss.offset + loss.start)
+        settings, named = options.settings(), options.named_pairs(schema)
+        self._directions = settings.directions(schema, options.task, len(classes))
+        link = make_link(settings, classes, data)
+        loss = loss_for(link, data.y[folds.order], data.weights[folds.order])
+        self._link = replace(link, base=loss.offset + loss.start)
         workers = thread_count(options.n_jobs, min(folds.count, data.X.size * len(loss.start) // _THREAD_CELLS))
         with ThreadPool(workers) as threads:
             if axes is None:
@@ -99,13 +104,15 @@ class BaggedFit:
                 found, design, extents = list(axes), on_axes(data.X, axes, folds.order), []
             design.slots["direction"] = self._directions[[axis.feature for axis in found]]
             self._bags = Bags(loss, folds, threads, on_sweep)
-            (stage,), _, self._losses = self._bags.boost([], design)
+            (stage,), _, self._losses, smooth = self._bags.boost([], design)
             # The two differ only where the bags chose other pairs than the model's: see `_add_pairs`.
             self._stages = self._out_of_fold_stages = [_Stage([(axis,) for axis in found], stage)]
             self._terms = self._mean_of_stages(self._stages)
-            choices = _choose_pairs(options, named, self._terms, stage, self._bags, threads)
-            if choices[-1]:
-                self._add_pairs(choices)
+            # Curves that have taken up fine detail may hold what pairs would tell better, and then hide those.
+            for start in (*smooth, stage):
+                choices = _choose_pairs(options, named, self._terms, start, self._bags, threads)
+                if choices[-1] and self._add_pairs(choices, start):
+                    break
             groups = [group for _, group in self._stages]
             self._errors = standard_errors.of_terms(self._terms, groups, self._bags, extents, threads)
 
@@ -115,27 +122,29 @@ class BaggedFit:
             terms += _mean_terms(axes, replace(group, values=group.values[bags]), self._bags)
         return terms
 
-    def _add_pairs(self, choices: list[list[Pair]]) -> None:
-        """Boost the pairs' tables. `choices` is from `_choose_pairs`.
+    def _add_pairs(self, choices: list[list[Pair]], stage: TermGroup) -> bool:
+        """Boost the pairs' tables beside the columns' `stage`, and say whether they are kept.
 
         Held-out rows helped to choose the model's pairs, and would overrate them. So the bags first boost pairs that
         each chose without those rows, which tells when to stop. The model's own pairs then get as many sweeps.
         """
         *own, chosen = choices
-        (main_axes, stage), bags, n_rows = self._stages[0], self._bags, len(self._bags.folds.order)
+        main_axes, bags, n_rows = self._stages[0].axes, self._bags, len(self._bags.folds.order)
         differ = any(set(choice) != set(chosen) for choice in own)
         tried = list(dict.fromkeys(chain(chosen, *own)))
         axes, design = pairs.lay_out(self._terms, stage.design, tried, n_rows)
         parts = [design._replace(slots=design.slots[[tried.index(pair) for pair in choice]]) for choice in own]
         run = bags.boost([stage], design, parts if differ else ())
+        gained = min(run.losses) <= min(self._losses) * (1 - _LEAST_PAIR_GAIN)
         self._losses += run.losses
-        if self._options.automatic and min(run.losses) > run.losses[0] * (1 - _LEAST_PAIR_GAIN):
-            return
+        if not gained and (self._options.automatic or stage is not self._stages[0].group):
+            return False
         self._stages = self._out_of_fold_stages = list(map(_Stage, (main_axes, axes), run.stages))
         if differ:
             axes, design = pairs.lay_out(self._terms, stage.design, chosen, n_rows)
             self._stages = list(map(_Stage, (main_axes, axes), bags.repeat([stage], design, run.sweeps)))
         self._terms = self._mean_of_stages(self._stages)
+        return True
 
     def mean_of_bags(self, score_missing: bool = False) -> AdditiveFit:
         """The mean of all the bags, rounded and centred. `score_missing` is as for `_round_and_centre`."""
@@ -151,9 +160,7 @@ class BaggedFit:
                 _score_new_categories(term, self._schema)
         if not self._given_axes:
             terms = [_merge_equal_bins(term) for term in terms if _worth_keeping(term, self._schema, self._options)]
-        return AdditiveFit(
-            replace(self._link, base=self._link.base + level), terms, np.array(self._losses) * loss.scale**2
-        )
+        return AdditiveFit(replace(self._link, base=self._link.base + level), terms, np.array(self._losses) * loss.unit)
 
     def without_fold(self, fold: int) -> AdditiveFit:
         """The mean of the bags that have not seen a fold."""

@@ -1,14 +1,14 @@
-"""The losses that an additive model minimises. Scores have the shape (scores, rows).
+"""The losses that an additive model minimises. Scores have the shape (scores, rows)."""
 
-The task decides which one is used, in `loss_for`, and no parameter chooses among them.
-"""
-
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
 import numpy as np
 
 from stumpwise.additive import solver
+from stumpwise.models.metrics import deviances
+from stumpwise.models.model import Link
 from stumpwise.models.tasks import CLASSIFICATION
 from stumpwise.runtime.types import Array
 
@@ -19,6 +19,7 @@ class Loss(ABC):
     start: Array
     offset: float = 0.0
     scale: float = 1.0
+    unit: float = 1.0  # what a loss of 1 comes to for the user's own targets
     positives: Array | None = None  # for two classes: each row's weight if it is of the second, or else 0
 
     def __init__(self, weights: Array) -> None:
@@ -58,7 +59,7 @@ class SquaredError(Loss):
         super().__init__(weights)
         self.start, self.offset = np.zeros(1), float(y[0] + ((y - y[0]) * self.shares).sum())
         self.scale = float(np.abs(y - self.offset).max()) or 1.0
-        self._y = (y - self.offset) / self.scale
+        self._y, self.unit = (y - self.offset) / self.scale, self.scale**2
 
     def quadratic(self) -> tuple[Array, Array]:
         return self.shares * self._y, self.shares
@@ -74,6 +75,42 @@ class SquaredError(Loss):
 
     def noise(self, loss: float) -> float:
         return self.scale * max(loss, 1e-12) ** 0.5
+
+
+class Deviance(Loss):
+    """Tweedie's deviance, of which Poisson's and gamma's are the ends. The score is the log of the prediction.
+
+    The target is divided by its mean, so that its unit changes nothing but the offset.
+    """
+
+    def __init__(self, y: Array, weights: Array, link: Link) -> None:
+        super().__init__(weights)
+        mean, power = math.exp(link.base[0]), link.power
+        self.start, self.offset, self.unit = np.zeros(1), float(link.base[0]), mean ** (2 - power)
+        self._y, self._power = y / mean, power
+        self._at_start = deviances(self._y, np.ones(len(y)), power)
+
+    def linearised(self, scores: Array, spans: Array, buffers: solver.SweepBuffers) -> Iterator[int]:
+        for start, stop in spans.tolist():
+            solver.linearise_deviance(scores[0], self._y[start:stop], self._power, self.shares, start, buffers)
+        yield 0
+
+    def of_rows(self, scores: Array, rows: slice, smoothing: float) -> Array:
+        """The deviance at the start plus the integral of its gradient, which spares a power of every target."""
+        expected, found = (_integral_of_exp(rate - self._power, scores[0]) for rate in (2, 1))
+        return self._at_start[rows] + 2 * (expected - self._y[rows] * found)
+
+    def derivatives(self, scores: Array, rows: slice) -> tuple[Array, Array]:
+        curvatures = np.exp((2 - self._power) * scores)
+        return curvatures * (self._y[rows] * np.exp(-scores) - 1), curvatures
+
+    def noise(self, loss: float) -> float:
+        return min(max(loss, 1e-12) ** 0.5, 1.0)
+
+
+def _integral_of_exp(rate: float, scores: Array) -> Array:
+    """The integral of exp(rate × s) from 0 to each score."""
+    return np.expm1(rate * scores) / rate if rate else scores
 
 
 def _log_sizes(y: Array, weights: Array, n_classes: int) -> Array:
@@ -134,10 +171,12 @@ class Softmax(Loss):
         return (self._y[rows] == np.arange(len(scores))[:, None]) - probabilities, probabilities * (1 - probabilities)
 
 
-def loss_for(n_classes: int, y: Array, weights: Array) -> Loss:
-    """The loss for so many classes, of which regression has none."""
-    if n_classes > 2:
-        return Softmax(y, weights, n_classes)
-    if n_classes:
+def loss_for(link: Link, y: Array, weights: Array) -> Loss:
+    """The loss of a model with this link."""
+    if link.among_classes:
+        return Softmax(y, weights, len(link.classes))
+    if link.task.has_classes:
         return Logistic(y, weights)
+    if link.algorithm.log_link:
+        return Deviance(y, weights, link)
     return SquaredError(y, weights)

@@ -1,6 +1,5 @@
 """The parameters of additive models and of scorecards, and their checks."""
 
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from numbers import Integral
 from typing import Any, Self
@@ -8,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from stumpwise.additive.card import Card
-from stumpwise.algorithms.settings import Settings
+from stumpwise.algorithms.settings import Settings, column_position
 from stumpwise.boosting.problem import Problem
+from stumpwise.data import calendar
 from stumpwise.data.schema import Schema
-from stumpwise.data.table_adapters import chosen_columns
 from stumpwise.models.model import Model
 from stumpwise.models.tasks import CLASSIFICATION, Task
 from stumpwise.models.terms import PointScale
@@ -23,44 +22,23 @@ from stumpwise.parameters import (
     among,
     check_value,
     conflict,
+    is_listed,
     number,
     plain_parameters,
+    restored_parameters,
     whole,
 )
-from stumpwise.runtime.types import Array
 
-
-def _is_listed(value: Any) -> bool:
-    return isinstance(value, list | tuple) or (hasattr(value, "__array__") and np.ndim(value) > 0)
-
-
-def _signs(given: Any) -> Iterable[Any]:
-    return given.values() if isinstance(given, Mapping) else given
-
-
-def _is_sign(value: Any) -> bool:
-    return np.ndim(value) == 0 and value in (-1, 0, 1)
-
+# Each `loss` of an additive regressor, and the algorithm that boosts trees under it.
+LOSSES = {"squared_error": "squared", "poisson": "poisson", "gamma": "gamma", "tweedie": "tweedie"}
+# The parameters that mean the same to the two parts of a blend.
+SHARED_WITH_TREES = ("monotonic_cst", "categorical_features", "text_features", "power", "random_state", "n_jobs")
 
 _PAIRS = Check(
-    lambda value: _is_listed(value) and all(_is_listed(pair) and len(pair) == 2 for pair in value),
+    lambda value: is_listed(value) and all(is_listed(pair) and len(pair) == 2 for pair in value),
     "a list of pairs of columns",
     list,
 )
-_SIGNS = Check(
-    lambda value: (isinstance(value, Mapping) or _is_listed(value)) and all(map(_is_sign, _signs(value))),
-    "a list or dict of -1, 0 and 1",
-    list,
-)
-
-
-def _saved_parameters(model: Model) -> dict[str, Any]:
-    """A model's parameters, with `monotonic_cst` a dict again if it was saved as a list of pairs."""
-    parameters = dict(model.parameters)
-    signs = parameters.get("monotonic_cst")
-    if signs and isinstance(signs[0], list):
-        parameters["monotonic_cst"] = dict(signs)
-    return parameters
 
 
 @dataclass(frozen=True)
@@ -76,10 +54,16 @@ class AdditiveSettings:
     random_state: Any = None
     n_jobs: int | None = None
     threshold: float | None = None
+    loss: str = "squared_error"  # for regression
+    power: float = 1.5
 
     def __post_init__(self) -> None:
         check_value("interactions", self.interactions, among("auto"), whole(0), _PAIRS)
-        check_value("monotonic_cst", self.monotonic_cst, _SIGNS, among(None))
+        check_value("loss", self.loss, among(*LOSSES))
+        if self.task.has_classes and self.loss != AdditiveSettings.loss:
+            raise conflict(Mention("loss", self.loss), self.task.name, "it is for regression")
+        if self.loss != "tweedie" and self.power != AdditiveSettings.power:
+            raise conflict(Mention("power"), Mention("loss", self.loss), "it is for 'tweedie'")
         check_value("max_bins", self.max_bins, whole(2, MOST_BINS))
         self.settings()  # which checks the rest
 
@@ -90,13 +74,14 @@ class AdditiveSettings:
 
     def settings(self) -> Settings:
         """The boosting settings that say how to read the table, and which algorithm the model's link names."""
-        shared = ("max_bins", "categorical_features", "text_features", "random_state", "n_jobs", "threshold")
-        algorithm = "logit" if self.task.has_classes else "squared"
+        shared = (*SHARED_WITH_TREES, "max_bins", "threshold")
+        algorithm = "logit" if self.task.has_classes else LOSSES[self.loss]
         return Settings(task=self.task, algorithm=algorithm, **{name: getattr(self, name) for name in shared})
 
     def parameters(self) -> dict[str, Any]:
         """The parameters that a model keeps. Its link has the task and the threshold."""
-        return {name: value for name, value in vars(self).items() if name not in ("task", "threshold")}
+        left_out = ("task", "threshold", "loss", "power") if self.task.has_classes else ("task", "threshold")
+        return {name: value for name, value in vars(self).items() if name not in left_out}
 
     def plain(self) -> dict[str, Any]:
         return plain_parameters(self.parameters())
@@ -104,50 +89,34 @@ class AdditiveSettings:
     @classmethod
     def of(cls, model: Model) -> Self:
         """The settings that an additive model was trained with."""
-        given = _saved_parameters(model)
+        given = restored_parameters(model.parameters)
         if isinstance(given.get("interactions"), list):
             given["interactions"] = list(map(tuple, given["interactions"]))
         return cls(model.link.task, **given)
-
-    def directions(self, schema: Schema, n_classes: int) -> Array:
-        """For each feature: 1 if scores may only rise with it, -1 if they may only fall, or else 0."""
-        given, signs = self.monotonic_cst, np.zeros(schema.n_features, np.int64)
-        if isinstance(given, Mapping):
-            for column, sign in given.items():
-                signs[_position(column, schema, "monotonic_cst")] = sign
-        elif given is not None:
-            if len(given) != schema.n_columns:
-                raise ValueError(f"monotonic_cst has {len(given)} entries, but X has {schema.n_columns} columns")
-            signs[: schema.n_columns] = given
-        for j in np.flatnonzero(signs).tolist():
-            if schema.kind(j) in ("category", "text") and j not in schema.ordered:
-                reason = "it has no order, as an ordered Categorical or an Enum has"
-                raise conflict(Mention("monotonic_cst"), f"the {schema.kind(j)} column {schema.title(j)!r}", reason)
-        if signs.any() and n_classes > 2:
-            raise conflict(Mention("monotonic_cst"), f"{n_classes} classes", "it needs one score, as two classes have")
-        return signs
 
     def named_pairs(self, schema: Schema) -> list[tuple[int, int]] | None:
         """The pairs of features that `interactions` lists, or None if it is not a list."""
         if isinstance(self.interactions, str | Integral):
             return None
         pairs = []
+        parts = {
+            schema.name(j) + calendar.suffix(part): feature
+            for feature, (j, part) in enumerate(schema.derived, schema.n_columns)
+            if j in schema.calendar and schema.name(j) + calendar.suffix(part) not in (schema.names or ())
+        }
         for pair in self.interactions:
-            first, second = sorted(_position(column, schema, "interactions") for column in pair)
+            first, second = sorted(
+                parts.get(str(name)) or column_position(name, schema, "interactions") for name in pair
+            )
             if first == second:
-                raise ParameterError(Mention("interactions"), f" pairs the column {schema.title(first)!r} with itself")
+                title = schema.title(schema.source(first)[0])
+                raise ParameterError(Mention("interactions"), f" pairs the column {title!r} with itself")
             for j in {first, second} & schema.words.keys():
                 raise conflict(
                     Mention("interactions"), f"the text column {schema.title(j)!r}", "each word has its own term"
                 )
             pairs.append((first, second))
         return list(dict.fromkeys(pairs))
-
-
-def _position(column: Any, schema: Schema, parameter: str) -> int:
-    if isinstance(column, bool | np.bool_):
-        raise ValueError(f"{parameter} takes columns by name or position, not {column!r}")
-    return chosen_columns([column], parameter, schema.n_columns, schema.names or schema.keys).pop()
 
 
 @dataclass(frozen=True)
@@ -189,7 +158,7 @@ class CardSettings:
     def of(cls, model: Model) -> Self:
         """The settings that a card was trained with, as far as it knows them."""
         card = Card.of(model)
-        given: dict[str, Any] = _saved_parameters(model) | card.scale.plain()
+        given: dict[str, Any] = restored_parameters(model.parameters) | card.scale.plain()
         return cls(**given | {"bad": card.classes.tolist()[card.bad]})
 
     def bad_position(self, problem: Problem) -> int:

@@ -36,6 +36,7 @@ from stumpwise.runtime.types import Array, Record
 TINY = 1e-300  # keeps zero out of divisors
 LANES = 4  # interleaved histograms, so that neighbouring rows in one cell need not wait for each other's sums
 _LONGEST_STEP = 4.0  # in logits, that one row may ask for; LogitBoost has the same limit
+_LONGEST_LOG_STEP = 2.0  # the same under a log link, where a target far above its prediction would overshoot
 _MISSING_VARIANCE = 0.3  # of the stump that splits off missing values, relative to all of a curve's other stumps
 
 
@@ -275,7 +276,7 @@ def make_monotone(
         values[start + b * stride] = direction * means[block]
 
 
-# The log loss, row by row.
+# The log loss and the deviances, row by row.
 
 
 @kernel
@@ -294,6 +295,21 @@ def linearise(scores: Array, rivals: Array, labels: Array, weights: Array, start
         usual, least = probability * (1 - probability), abs(gradient) / _LONGEST_STEP
         curvature = weight[i] * (usual if usual > least else least)
         targets[i], curvatures[i] = weight[i] * gradient + curvature * score, curvature
+
+
+@kernel
+def linearise_deviance(
+    scores: Array, y: Array, power: float, weights: Array, start: int, buffers: SweepBuffers
+) -> None:
+    """Likewise for Tweedie's deviance, with the score as the log of the prediction. `y` covers only those rows."""
+    own, weight = scores[start:], weights[start:]
+    targets, curvatures = buffers.targets[start:], buffers.curvatures[start:]
+    for i in range(len(y)):
+        score = own[i]
+        usual = weight[i] * exp((2 - power) * score)  # the curvature that is expected at this score
+        gradient = usual * (y[i] * exp(-score) - 1)
+        curvature = max(usual, gradient / _LONGEST_LOG_STEP)
+        targets[i], curvatures[i] = gradient + curvature * score, curvature
 
 
 @kernel

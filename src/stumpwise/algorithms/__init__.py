@@ -27,6 +27,9 @@ REGISTRY = {
     "quantile": "quantile.Quantile",
     "absolute": "absolute.Absolute",
     "huber": "huber.Huber",
+    "poisson": "poisson.Poisson",
+    "gamma": "gamma.Gamma",
+    "tweedie": "tweedie.Tweedie",
 }
 
 

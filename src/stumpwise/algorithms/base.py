@@ -128,6 +128,11 @@ class Algorithm(Voting, ABC):
         self.link = link
         self.rate = float(settings.learning_rate)
 
+    @staticmethod
+    def power(settings: Parameters) -> float:
+        """The `Link.power` of its models."""
+        return 0.0
+
     def intercept(self, data: Dataset) -> Array:
         """The raw scores before any learner."""
         return np.zeros(len(self.link.base))

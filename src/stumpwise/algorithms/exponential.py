@@ -40,7 +40,7 @@ from stumpwise.data.sampling import Sampler
 from stumpwise.models.model import Round, Votes
 from stumpwise.models.tasks import CLASSIFICATION, MULTILABEL, Task
 from stumpwise.runtime.types import Array
-from stumpwise.tree.forest import Tree
+from stumpwise.tree.forest import GrownTree, Tree
 from stumpwise.tree.learner import TreeLearner
 from stumpwise.tree.structs import TINY
 
@@ -71,6 +71,12 @@ class ExponentialLoss(Algorithm):
     @abstractmethod
     def vote(self, seen: Array, sums: Array, n_rows: float) -> RoundResult:
         """Choose the leaves' votes from `seen`, and measure the error on `sums`."""
+
+    def monotone_vote(self, tree: GrownTree, seen: Array, sums: Array, n_rows: float) -> RoundResult:
+        """`vote`, for a tree of two classes under monotone constraints."""
+        free = self.vote(seen, sums, n_rows)
+        values = tree.monotone(free.votes.values[:, 0])[:, None]
+        return self.by_label(values, free.weight, self.label_error(values > 0, sums))._replace(useful=free.useful)
 
     def labels(self, y: Array) -> Array:
         """Class numbers, or a boolean matrix with a column for each label."""
@@ -253,9 +259,9 @@ class ExponentialBooster(Booster):
         self._sums = self._rows.sums(self._leaves, weights, self._hypothesis.summary.shape)
 
     def weigh(self, earlier: Sequence[Round]) -> Round:
-        result = self._algorithm.vote(self._hypothesis.summary, self._sums, self._n_rows)
+        result = self._vote(self._hypothesis.summary)
         if self.sampler.samples and isinstance(self._learner, TreeLearner) and self._sample_misleads(result):
-            result = self._algorithm.vote(self._sums, self._sums, self._n_rows)  # let all rows vote
+            result = self._vote(self._sums)  # let all rows vote
         if not result.useful:
             return Round((), 0.0, result.error, "no_better_than_chance")
         stop = "diverged" if result.spread > OVERFLOW else None
@@ -263,6 +269,11 @@ class ExponentialBooster(Booster):
             result, stop = self._algorithm.perfect(result, earlier, self._data), "perfect_fit"
         self._result = result
         return Round((self._hypothesis.weak_learner(result.votes),), result.weight, result.error, stop)
+
+    def _vote(self, seen: Array) -> RoundResult:
+        if isinstance(self._hypothesis, GrownTree) and self._hypothesis.order:
+            return self._algorithm.monotone_vote(self._hypothesis, seen, self._sums, self._n_rows)
+        return self._algorithm.vote(seen, self._sums, self._n_rows)
 
     def _sample_misleads(self, result: RoundResult) -> bool:
         """Whether votes from a sample do no good on all the rows, or raise their loss."""

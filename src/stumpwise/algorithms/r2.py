@@ -20,6 +20,7 @@ from stumpwise.data.sampling import Sampler
 from stumpwise.models.model import Link, Round, Votes
 from stumpwise.models.tasks import REGRESSION
 from stumpwise.runtime.types import Array
+from stumpwise.tree.forest import GrownTree
 
 _LOSSES: dict[str, Callable[[Array], Array]] = {
     "linear": lambda share: share,
@@ -143,6 +144,8 @@ class _R2Booster(Booster):
 
     def weigh(self, earlier: Sequence[Round]) -> Round:
         values = self._hypothesis.summary
+        if isinstance(self._hypothesis, GrownTree):
+            values = self._hypothesis.monotone(values)
         error = self._rows.mean_loss(np.asarray(values, like=self._rows.targets).take(self._hypothesis.leaves()))
         learners = (self._hypothesis.weak_learner(R2.votes_of(values)),)
         if error <= 0:

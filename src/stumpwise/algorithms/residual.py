@@ -200,7 +200,7 @@ class ResidualBooster(Booster):
         self._changes: list[tuple[Array, Array]] = []  # for each score, the leaves' values and the rows' leaves
         self._error = 0.0
         for k, grown in enumerate(grow(number, attempt, self.sampler.seeds(attempt)[0])):
-            values = self._algorithm.leaf_values(self._rows, grown)
+            values = grown.tree.monotone(self._algorithm.leaf_values(self._rows, grown))
             self._trees.append(grown.tree.weak_learner(Votes(values[:, None], np.array([k]).repeat(len(values)))))
             self._changes.append((values, grown.leaves))
             self._error += grown.tree.unexplained() / len(self._rows.scores)

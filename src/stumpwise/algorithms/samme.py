@@ -21,6 +21,7 @@ from stumpwise.algorithms.exponential import ExponentialLoss, RoundResult
 from stumpwise.data.dataset import Dataset
 from stumpwise.models.model import Link, Round, Votes
 from stumpwise.runtime.types import Array
+from stumpwise.tree.forest import GrownTree
 from stumpwise.tree.predictor import RunningScores
 from stumpwise.tree.reweight import vote_by_majority
 from stumpwise.tree.structs import TINY
@@ -56,6 +57,11 @@ class Samme(ExponentialLoss):
         else:
             votes = Votes(np.full((len(labels), 1), alpha), labels)
         return RoundResult(votes, exponents, alpha, error, error < 1 - 1 / count - TINY, alpha)
+
+    def monotone_vote(self, tree: GrownTree, seen: Array, sums: Array, n_rows: float) -> RoundResult:
+        """A leaf can only name a class, so it is the classes' shares that are made monotone."""
+        shares = tree.monotone(seen[:, 1] / seen.sum(axis=1))
+        return self.vote(np.column_stack([1 - shares, shares]), sums, n_rows)
 
     def exponents(self, scores: Array) -> Array:
         if self.link.among_classes:

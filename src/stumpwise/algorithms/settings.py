@@ -11,6 +11,8 @@ import numpy as np
 
 from stumpwise import algorithms
 from stumpwise.algorithms.base import Algorithm
+from stumpwise.data.schema import Schema
+from stumpwise.data.table_adapters import chosen_columns
 from stumpwise.models.model import Model
 from stumpwise.models.tasks import CLASSIFICATION, Task
 from stumpwise.parameters import (
@@ -25,6 +27,7 @@ from stumpwise.parameters import (
     restored_parameters,
     whole,
 )
+from stumpwise.runtime.types import Array
 from stumpwise.tree.learner import UNLIMITED
 
 # The parameters of scikit-learn's trees that the built-in tree follows exactly.
@@ -37,7 +40,14 @@ SKLEARN_TREE_PARAMETERS = (
     "min_weight_fraction_leaf",
 )
 
-_CUDA, _OVO = Mention("device", "cuda"), Mention("multi_class", "ovo")
+_CUDA, _OVO, _MONOTONIC = Mention("device", "cuda"), Mention("multi_class", "ovo"), Mention("monotonic_cst")
+
+
+def column_position(column: Any, schema: Schema, parameter: str) -> int:
+    """The column that a parameter gives by its name or position."""
+    if isinstance(column, bool | np.bool_):
+        raise ValueError(f"{parameter} takes columns by name or position, not {column!r}")
+    return chosen_columns([column], parameter, schema.n_columns, schema.names or schema.keys).pop()
 
 
 def _refuse(wrong: Mapping[Mention, object], other: str | Mention, *reason: str | Mention) -> None:
@@ -162,6 +172,31 @@ class Settings(Parameters):
         }
         if self.multi_class == "native":
             _refuse(refused, labels, f"{reason}; ", Mention("multi_class", "ovr"), " boosts each label by itself")
+
+    @property
+    def monotonic_columns(self) -> list[Any]:
+        """The names or positions of the columns that `monotonic_cst` constrains."""
+        given = () if self.monotonic_cst is None else self.monotonic_cst
+        return [column for column, sign in (given.items() if isinstance(given, Mapping) else enumerate(given)) if sign]
+
+    def directions(self, schema: Schema, task: Task, n_classes: int) -> Array:
+        """`monotonic_cst` for each feature: 1 if scores may only rise with it, -1 if they may only fall, or else 0."""
+        given, signs = self.monotonic_cst, np.zeros(schema.n_features, np.int64)
+        if isinstance(given, Mapping):
+            for column, sign in given.items():
+                signs[column_position(column, schema, "monotonic_cst")] = sign
+        elif given is not None:
+            if len(given) != schema.n_columns:
+                raise ValueError(f"monotonic_cst has {len(given)} entries, but X has {schema.n_columns} columns")
+            signs[: schema.n_columns] = given
+        for j in np.flatnonzero(signs).tolist():
+            if schema.kind(j) in ("category", "text") and j not in schema.ordered:
+                reason = "it has no order, as an ordered Categorical or an Enum has"
+                raise conflict(_MONOTONIC, f"the {schema.kind(j)} column {schema.title(j)!r}", reason)
+        if signs.any() and (task.many_labels or n_classes > 2):
+            several = f"{n_classes} {'labels' if task.many_labels else 'classes'}"
+            raise conflict(_MONOTONIC, several, "it needs one score, as two classes have")
+        return signs
 
     def random(self) -> np.random.RandomState:
         """The generator that `random_state` stands for, as in scikit-learn."""

@@ -11,6 +11,7 @@ from stumpwise.runtime.types import Array
 from stumpwise.tree.reweight import FLOOR
 
 _MOST_RESPONSE = 4.0  # Friedman, Hastie and Tibshirani's guards against rows whose probability is near 0 or 1
+MOST_LOG_RATIO = 100.0  # of a prediction to the mean. Rows that are all zero would otherwise fall without end
 _LEAST_VARIANCE = 2 * float(np.finfo(float).eps)
 
 
@@ -97,3 +98,18 @@ def logit_problem(
         odds = exp(2 * scores[row])
         q = 1 / (1 + odds)
         newton(odds * q, q, labels[row], start[row], row, weights, responses)
+
+
+@kernel
+def tweedie_problem(
+    power: float, base: float, scores: Array, y: Array, start: Array, weights: Array, responses: Array
+) -> None:
+    """Write the weights μ^(2 - power) and the working responses y / μ - 1 of a log link, where μ = exp(score).
+
+    The weights take μ relative to exp(base), so that they and a ridge do not depend on the target's unit.
+    """
+    per_mean = exp(-base)
+    for row in range(len(scores)):
+        score = min(max(scores[row] - base, -MOST_LOG_RATIO), MOST_LOG_RATIO)
+        weights[row] = start[row] * exp((2 - power) * score)
+        responses[row] = y[row] * per_mean * exp(-score) - 1

@@ -13,7 +13,7 @@ a temperature that is fitted there is overconfident:
 - Otherwise the training rows are as good, and cost nothing.
 
 `train.train` makes that choice. The second part of this file corrects the probabilities of rare classes, for the search
-and for additive models.
+and for additive models. The third does the same for amounts that are never negative.
 """
 
 from collections.abc import Callable
@@ -22,12 +22,15 @@ from functools import partial
 
 import numpy as np
 
+from stumpwise import algorithms
 from stumpwise.boosting.callbacks import weighted_mean
 from stumpwise.boosting.problem import Problem, out_of_fold
 from stumpwise.data.dataset import Dataset, effective_weights
 from stumpwise.data.matrix import on_host
 from stumpwise.models.model import Link, Model
+from stumpwise.models.tasks import Task
 from stumpwise.models.temperature import fit_offset, fit_temperature
+from stumpwise.parameters import Mention, conflict
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 from stumpwise.tree.predictor import Predictor
@@ -218,3 +221,42 @@ def rare_class_temperature(model: Model, data: Dataset, n_jobs: int | None) -> f
         slope = sums.shifts(factor) @ rarity + n_common * np.log(factor)
         factor *= np.exp(-slope / (shares @ rarity**2 + n_common))
     return float(link.temperature * factor)
+
+
+# Making the predictions of an amount add up to its total.
+#
+# Only Poisson's deviance is least where they do, and only if it is minimised fully. Under any other log link, and after
+# averaging two models' logarithms, they come out too low; and a sum that is cut off at 0 comes out too high.
+
+# The total is fitted on enough rows to have so small a relative standard error, even if the model explains nothing.
+_TOTAL_ERROR, _FEWEST_TOTALLED = 0.0025, 5000
+_MOST_NEWTON_STEPS = 20
+
+
+def is_nonnegative(task: Task, y: Array) -> bool:
+    """Whether the targets are amounts that are never negative."""
+    return not task.has_classes and bool(y.min() >= 0)
+
+
+def as_nonnegative(model: Model, data: Dataset, n_jobs: int | None) -> Model:
+    """The regressor as one that predicts nothing below 0. If it is of the mean, its base moves to fit the total."""
+    link, total = replace(model.link, nonnegative=not model.link.algorithm.log_link), data.allreduce.sum
+    if (least := -data.allreduce.max(-data.y.min())) < 0:
+        raise conflict(Mention("nonnegative"), f"a target of {least:g}", "it is for amounts that are never below 0")
+    mean = total((data.y * data.weights).sum()) / total(data.weights.sum())
+    if algorithms.of(link).estimates != "mean" or not mean:
+        return replace(model, link=link)
+    spread = total((np.square(data.y / mean - 1) * data.weights).sum()) / total(data.weights.sum())
+    data = data.systematic_sample(int(min(_FEWEST_TOTALLED + spread / _TOTAL_ERROR**2, len(data.y))))
+    wanted = total((data.y * data.weights).sum())
+    raw_scores, shift = on_host(Predictor(model).raw_scores(data.X, n_jobs)), 0.0
+    for _ in range(_MOST_NEWTON_STEPS):
+        predictions = link.choices(raw_scores + shift)
+        found = total((predictions * data.weights).sum())
+        if abs(found - wanted) <= 1e-9 * wanted:
+            break
+        if link.algorithm.log_link:
+            shift += np.log(wanted / found)
+        else:
+            shift += (wanted - found) / (total(data.weights[predictions > 0].sum()) or total(data.weights.sum()))
+    return replace(model, link=replace(link, base=link.base + shift))

@@ -170,7 +170,8 @@ def make_link(settings: Settings, classes: Array, data: Dataset) -> Link:
             f"{count:,} classes",
             f"each pair is boosted, so the limit is {_MOST_OVO_CLASSES:,}",
         )
-    link = Link(task, kind, multi_class, classes, np.zeros(task.count_scores(count, multi_class)))
+    base = np.zeros(task.count_scores(count, multi_class))
+    link = Link(task, kind, multi_class, classes, base, power=kind.power(settings))
     if multi_class != "native":  # each two-class run finds its own intercept
         return link
     return replace(link, base=kind(settings, link).intercept(data))
@@ -193,15 +194,19 @@ class TreeSource:
 
 
 def binned_tree_source(
-    X: Matrix, schema: Schema, settings: Settings, threads: ThreadPool, halved: Sequence[int] = ()
+    X: Matrix, schema: Schema, settings: Settings, threads: ThreadPool, halved: Sequence[int], directions: Array
 ) -> TreeSource:
-    """Bin the matrix for the built-in trees. `halved` are the columns that `target_encoding` coded by halves."""
+    """Bin the matrix for the built-in trees. `halved` are the columns that `target_encoding` coded by halves.
+
+    `directions` has each column's monotone constraint.
+    """
     rows: Callable[..., TreeRows] = CpuRows
     if isinstance(X, QuantisedTable):
         binned, rows = X.trees(threads)
     else:
         binned = bin_matrix(X, schema.categorical, settings.max_bins and int(settings.max_bins), threads)
     binned.table.columns["halved"][list(halved)] = True
+    binned.table.columns["direction"][:-1] = directions
     return TreeSource(binned, threads, rows)
 
 

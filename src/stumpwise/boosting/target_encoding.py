@@ -83,6 +83,7 @@ class TargetEncoder:
         ordered = sorted(schema.ordered)
         self._codes = {j: category_codes(problem.data.X, j, len(schema.categories[j])) for j in many + ordered}
         self._features: list[_Feature] = []
+        self._directions = settings.directions(schema, settings.task.refined(problem.data.y), len(problem.classes))
         if not self._codes:
             return
         self._folds: Array = np.zeros(1, np.intp)  # ranks are the same in every fold
@@ -113,7 +114,7 @@ class TargetEncoder:
         total, weights = data.allreduce.sum, data.weights / data.allreduce.max(data.weights.max())
         masses, whole = {j: self._sums(data, j, weights) for j in columns}, total(weights.sum())
         unit = total(np.square(weights).sum()) / whole
-        for number, target in enumerate(_centred_targets(data, n_classes, weights), 1):
+        for number, target in enumerate(centred_targets(data, n_classes, weights), 1):
             variance = total((weights * target**2).sum()) / whole
             for j, mass in masses.items():
                 totals = self._sums(data, j, weights * target)
@@ -129,7 +130,9 @@ class TargetEncoder:
     def trees(self, X: Matrix, settings: Settings, threads: ThreadPool) -> TreeSource:
         """Bin encoded training rows for the built-in trees."""
         halved = [j for j in self.schema.categories if j >= self._original.n_features]
-        return binned_tree_source(X, self.schema, settings, threads, halved)
+        # Among the added features only ranks can be constrained, since no other column of categories can.
+        directions = self._directions[[*range(self._original.n_features), *(added.column for added in self._features)]]
+        return binned_tree_source(X, self.schema, settings, threads, halved, directions)
 
     def training_rows(self, data: Dataset, keep_categories: bool = False) -> Dataset:
         """Encode the rows that the encoder was made for, each with the means of the other folds.
@@ -201,7 +204,7 @@ class TargetEncoder:
         return replace(model, schema=self.schema, learners=replace(forest, nodes=nodes))
 
 
-def _centred_targets(data: Dataset, n_classes: int, weights: Array) -> Iterator[Array]:
+def centred_targets(data: Dataset, n_classes: int, weights: Array) -> Iterator[Array]:
     """Each target whose means are taken, centred and scaled to lie within ±1.
 
     Regression and two classes have one. Otherwise there is one for each class or label; or if those are very many,

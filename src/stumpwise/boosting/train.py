@@ -20,7 +20,7 @@ import numpy as np
 from stumpwise import algorithms
 from stumpwise.algorithms.base import LOGIT_TEMPERATURE, LearnerSource
 from stumpwise.algorithms.settings import Settings
-from stumpwise.boosting.calibration import OutOfFoldCalibration, calibrate_link, can_memorise
+from stumpwise.boosting.calibration import OutOfFoldCalibration, as_nonnegative, calibrate_link, can_memorise
 from stumpwise.boosting.loop import Run, make_link, threads_for
 from stumpwise.boosting.problem import Problem, splittable_if_needed
 from stumpwise.boosting.target_encoding import TargetEncoder
@@ -122,7 +122,10 @@ def train(
         link = OutOfFoldCalibration(fit_fold, placement.held_rows, settings.n_jobs).calibrated(finished, problem)
         if link:
             return replace(finished, link=link)
-    return boosted.finish(settings)
+    model = boosted.finish(settings)
+    if settings.nonnegative and not settings.additive_share:  # a blend is made so once it is whole
+        return as_nonnegative(model, placement.held_rows(problem.data), settings.n_jobs)
+    return model
 
 
 class _Uncalibrated(NamedTuple):
@@ -247,6 +250,7 @@ def _continued_link(previous: Model, link: Link, settings: Settings) -> Link:
         ("task", link.task.name, old.task.name),
         ("algorithm", link.algorithm.name, old.algorithm.name),
         ("multi_class", link.multi_class, old.multi_class),
+        ("power", link.power, old.power),
     ):
         if new != had:
             raise conflict(Mention("warm_start"), Mention(name, new), f"the model has {had!r}")
@@ -255,7 +259,7 @@ def _continued_link(previous: Model, link: Link, settings: Settings) -> Link:
     if settings.n_estimators < previous.n_rounds:
         reason = f"it counts all rounds, and the model already has {previous.n_rounds}"
         raise conflict(Mention("warm_start"), Mention("n_estimators", int(settings.n_estimators)), reason)
-    return replace(old, threshold=None)
+    return replace(old, threshold=None, nonnegative=False)
 
 
 @dataclass

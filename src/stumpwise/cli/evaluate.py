@@ -49,11 +49,12 @@ def evaluate(
 ) -> None:
     """Measure a model on rows whose answers are known.
 
-    For classes: the confusion matrix, precision, recall, F1, AUC and log loss. For regression: R², RMSE and
-    absolute errors. Both come with the score of always giving one answer, and classes with their cost if --cost is
-    given here or was given to fit. A label that the model never saw is an error, not a wrong answer.
+    For classes: the confusion matrix, precision, recall, F1, AUC and log loss. For regression: R², RMSE, absolute
+    errors, any deviance, and actual against predicted by tenths. Both come with the score of always giving one answer,
+    and classes with their cost if --cost is given here or was given to fit. A label that the model never saw is an
+    error, not a wrong answer.
     """
-    from stumpwise.cli.metrics_text import class_costs, class_tables, overall_text, threshold_text
+    from stumpwise.cli.metrics_text import class_costs, overall_text, score_tables, threshold_text
     from stumpwise.cli.model_rows import label_spellings, read_all, read_rows
     from stumpwise.io.model_files import load_model_or_card
     from stumpwise.training.evaluation import measure_parts
@@ -71,7 +72,7 @@ def evaluate(
     result = measure_parts(((model, rows) for rows in batches), label_spellings(model))
     if result is None:
         raise ValueError(f"{data}: there are no rows to use")
-    text = "\n\n".join(filter(None, [overall_text(result, f"of {data}"), threshold_text(model), *class_tables(result)]))
+    text = "\n\n".join(filter(None, [overall_text(result, f"of {data}"), threshold_text(model), *score_tables(result)]))
     if report:
         from stumpwise.cli.explanations import file_sample, hardest_text, write_page
 

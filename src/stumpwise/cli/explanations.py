@@ -58,7 +58,7 @@ def file_sample(model: Model, path: str, rows: FileRows, weights: Array | None =
 
 
 def _labelled_rows(name: str, model: Model, rows: FileRows, weights: Array | None = None) -> LabelledRows:
-    return LabelledRows(name, model, rows.X, rows.y, rows.numbers, weights, LINE, _kept_as_text(rows))
+    return LabelledRows(name, model, rows.X, rows.y, rows.numbers, weights, LINE, _kept_as_text(rows), rows.exposures)
 
 
 def _kept_as_text(rows: FileRows) -> dict[str, Array]:

@@ -44,20 +44,21 @@ if TYPE_CHECKING:
 SCORINGS = ("accuracy", "balanced_accuracy", "f1", "jaccard", "matthews_corrcoef")
 _SECTIONS = {
     "Start here": "--target --model --report --ignore --test",
-    "Columns and rows": "--task --keep --categories --text --weight --classes --rows --drop-unlabelled",
+    "Columns and rows": "--task --keep --categories --text --weight --exposure --classes --rows --drop-unlabelled",
     "Reading the file": "--encoding --separator --header --decimal --date-order --missing --sheet",
     "The score": "--test-size --cv --group --order --drop-unknown --seed",
     "Thresholds, for two classes": "--cost --scoring --threshold",
     "The search": "--search --time-limit --additive-share",
-    "Additive models": "--additive --monotonic --interactions",
+    "Additive models": "--additive --interactions",
     "Scorecards": "--card --bad --max-lines --min-bin-size --base-score --odds --points-to-double",
     "Boosting": (
-        "--algorithm --n-estimators --learning-rate --loss --quantile --multi-class --class-weight --subsample "
+        "--algorithm --n-estimators --learning-rate --loss --quantile --power --nonnegative "
+        "--multi-class --class-weight --subsample "
         "--sampling --max-weight --resample --calibration"
     ),
     "Trees": (
         "--max-depth --max-leaf-nodes --min-samples-leaf --min-weight-fraction-leaf --max-features --criterion "
-        "--l2-regularization --max-bins --category-splits"
+        "--l2-regularization --max-bins --category-splits --monotonic"
     ),
     "Stopping early": "--early-stopping --validation-fraction --n-iter-no-change --target-error",
     "Going on from a model": "--continue --mend --checkpoint",
@@ -68,7 +69,8 @@ Examples:
   stumpwise fit train.csv --target species --model model.json
   stumpwise fit train.txt --test test.txt --n-estimators 40 --criterion error --report result.txt
   stumpwise fit visits.csv --group patient --cv 5
-  stumpwise fit sales.csv --order date
+  stumpwise fit sales.csv --order date --monotonic price=down
+  stumpwise fit policies.csv --target claims --exposure years --additive
   stumpwise fit loans.csv --target status --cost default=10 --model model.json
   stumpwise fit loans.csv --additive --monotonic debt=up --report terms.html
   stumpwise fit loans.csv --target status --card card.csv --bad default
@@ -102,10 +104,13 @@ def _columns_option(*flags: str, help: str) -> Callable[[Command], Command]:
 @config_option
 @click.option("--task", type=click.Choice(["classification", "regression"]), help="By default, as the target suggests.")
 @_columns_option("--ignore", help="Columns not to learn from.")
-@_columns_option("--keep", help="Columns to learn from though they look like identifiers, or are the --group.")
+@_columns_option("--keep", help="Columns to learn from as they are, though they look like ids, or are the --group.")
 @_columns_option("--categories", "--categorical-features", help="Columns to read as categories.")
 @_columns_option("--text", "--text-features", "text", help="Columns to read as free text.")
 @click.option("--weight", multiple=True, metavar="COLUMN", help="The column of row weights.")
+@click.option(
+    "--exposure", multiple=True, metavar="COLUMN", help="Predict the target for each unit of this, such as years."
+)
 @click.option("--classes", multiple=True, metavar="A,B", help="Use only the rows of these classes.")
 @row_options
 @reading_options
@@ -139,7 +144,8 @@ def fit(
     are searched.
 
     With --additive the model is a sum of one curve for each column, and with --card a points scorecard. Neither
-    needs a search, and of the parameters they take only --max-bins, --n-jobs and (not a card) --threshold.
+    needs a search, and of the parameters they take only --monotonic, --max-bins, --n-jobs and (not a card)
+    --threshold, and --loss or --algorithm with --power.
 
     For two classes, --cost or --scoring chooses the --threshold on held-out training rows.
 

@@ -21,11 +21,12 @@ from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.loop import make_link
 from stumpwise.boosting.problem import Problem
 from stumpwise.cli.console import note, showing_progress, wants_to_keep
-from stumpwise.cli.fit_request import FitRequest, settings_for
+from stumpwise.cli.fit_request import FitRequest, settings_for, with_loss_for_rates
 from stumpwise.cli.fit_summary import Correction, FitOutcome, InputSummary, SearchChoice, TestSet, target_text
 from stumpwise.cli.metrics_text import class_costs
 from stumpwise.cli.model_rows import FileRows, read_all
 from stumpwise.cli.options import PARAMETER_NAMES, as_options
+from stumpwise.data.calendar import PARTS
 from stumpwise.data.dataset import Dataset
 from stumpwise.data.matrix import is_sparse
 from stumpwise.data.parsing import as_text
@@ -140,6 +141,8 @@ def _prepare_fit(request: FitRequest) -> PreparedFit:
         y, classes, class_spellings = _read_targets(table, previous)
     file = replace(table.schema, class_spellings=class_spellings) if class_spellings else table.schema
 
+    if file.exposure and not (previous or {"algorithm", "loss"} & request.parameters.keys()):
+        request = with_loss_for_rates(request, Dataset(None, y, np.asarray(table.weights)))
     settings = settings_for(request, file, classes, previous)
     problem = _make_problem(settings, table, y, classes, previous)
     cases = None
@@ -207,9 +210,11 @@ def _make_problem(
     """Encode the table with `training.fit.prepare_problem`, as an estimator does with its X."""
     text = [name for name, kind in table.schema.features.items() if kind == "text"]
     times = None if table.times is None else table.times.to_physical().to_numpy()
+    as_read = {*table.kept, *table.schema.units, *([] if table.times is None else [table.times.name])}
+    measured = [j for j, name in enumerate(table.schema.features) if name in as_read]
     problem = prepare_problem(
         settings, table.features, y, table.weights, previous=previous, classes=classes, text_features=text,
-        groups=table.groups, times=times,
+        measured=measured, groups=table.groups, times=times,
     )  # fmt: skip
     if not previous and 0 < table.schema.sparse_width <= _MOST_NAMED_INDICES:  # name them by the file's own indices
         problem = replace(problem, schema=replace(problem.schema, names=tuple(table.schema.feature_names)))
@@ -217,7 +222,8 @@ def _make_problem(
 
 
 def _numbered_rows(table: TrainingTable, problem: Problem) -> FileRows:
-    return FileRows(problem.data.X, problem.data.y, table.rows.to_numpy()[problem.given_rows])
+    X, y, weights = problem.data
+    return FileRows(X, y, table.rows.to_numpy()[problem.given_rows], None, weights if table.schema.exposure else None)
 
 
 def _read_cases(request: FitRequest, path: str, like: FileSchema, model: Model) -> tuple[Schema, FileRows]:
@@ -274,8 +280,14 @@ def _summarise_input(source: str, table: TrainingTable, problem: Problem, model:
         schema.n_columns,
         table.how,
         table.columns,
-        target_text(model, table.targets.columns[0], problem.data.y[_first_repeats(problem)]),
+        target_text(
+            model,
+            " per ".join(table.schema.labelling[:2] if table.schema.exposure else table.targets.columns[:1]),
+            problem.data.y[_first_repeats(problem)],
+        ),
         words={schema.name(j): len(found) for j, found in schema.words.items()},
+        calendars={schema.name(j): [PARTS[part].title for part in parts] for j, parts in schema.calendar.items()},
+        numbered=[schema.name(j) for j in sorted(schema.numbered)],
         grouped_by=table.grouped_by,
         n_together=int(group_sizes[group_sizes > 1].sum()),
         ordered_by=None if table.times is None else table.times.name,
@@ -365,6 +377,8 @@ def _search_choice(result: FitResult, seed: int | None) -> SearchChoice | None:
     chosen = result.selection.params
     values = {name: getattr(result.settings, name) for name in PARAMETER_NAMES}
     changed = {name: value for name, value in values.items() if value != PARAMETERS[name].default}
+    if signs := result.settings.monotonic_cst:
+        changed["monotonic_cst"] = signs
     return SearchChoice(plain_parameters(chosen), as_options(chosen | changed | {"seed": seed, "search": False}))
 
 

@@ -2,20 +2,29 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
 
-from stumpwise.additive.settings import AdditiveSettings, CardSettings
+from stumpwise.additive.settings import LOSSES, AdditiveSettings, CardSettings
 from stumpwise.algorithms.settings import Settings
 from stumpwise.cli.model_rows import spell_classes
-from stumpwise.cli.options import CARD_PARAMETERS, NO_SEARCH_PARAMETERS, SHARED_PARAMETERS, AdditiveOptions, flag
+from stumpwise.cli.options import (
+    CARD_PARAMETERS,
+    LOSS_PARAMETERS,
+    NO_SEARCH_PARAMETERS,
+    SHARED_PARAMETERS,
+    AdditiveOptions,
+    flag,
+)
+from stumpwise.data.dataset import Dataset
 from stumpwise.io.cells import find_columns, listing
 from stumpwise.io.options import Choices, FileSchema, ReadOptions
 from stumpwise.io.targets import class_places, values_by_class
 from stumpwise.models.model import Model
 from stumpwise.runtime.types import Array
+from stumpwise.training.candidates import losses_for_mean
 from stumpwise.training.fit import AnySettings
 from stumpwise.training.search import SearchSettings, search_base_settings
 from stumpwise.training.warm_start import inherited_settings
@@ -113,7 +122,10 @@ class FitRequest:
 
     def _check_additive(self) -> None:
         additive = self.additive
-        for_boosting = [flag(name) for name in self.parameters if name not in SHARED_PARAMETERS]
+        taken = SHARED_PARAMETERS if additive.card else (*SHARED_PARAMETERS, *LOSS_PARAMETERS)
+        for_boosting = [flag(name) for name in self.parameters if name not in taken]
+        if self.parameters.get("algorithm", "squared") not in LOSSES.values():
+            for_boosting = list(dict.fromkeys(["--algorithm", *for_boosting]))
         for_boosting += [flag(name) for name in ("mend", "checkpoint", "search", "time_limit") if getattr(self, name)]
         if self.previous:
             for_boosting.append("--continue")
@@ -126,9 +138,10 @@ class FitRequest:
         for_card = additive.given("bad", *CARD_PARAMETERS)
         if for_card and not additive.card:
             raise ValueError(f"{', '.join(map(flag, for_card))} cannot be used without --card FILE")
-        for_terms = additive.given("monotonic", "interactions")
-        if for_terms and not additive.option:
-            raise ValueError(f"{', '.join(map(flag, for_terms))} cannot be used without --additive")
+        if additive.interactions and not additive.option:
+            raise ValueError("--interactions cannot be used without --additive")
+        if self.parameters.get("loss") in LOSSES and not additive.option:
+            raise ValueError(f"--loss {self.parameters['loss']} is for --additive; for trees, give --algorithm")
         if additive.card and additive.interactions:
             raise ValueError("--interactions cannot be used with --card: a card has no pairs")
 
@@ -176,6 +189,10 @@ class FitRequest:
             raise ValueError("--scheduler cannot be used with --workers: give one of them")
         if self.cluster and self.test_size:
             raise ValueError(f"--test-size cannot be used with {self.cluster}: give --test FILE")
+        if self.cluster and self.choices.exposure:
+            raise ValueError(
+                f"--exposure cannot be used with {self.cluster}: divide the target by it, and give --weight"
+            )
         if self.cluster and (self.choices.rows or self.search):
             raise ValueError(f"--rows and --search cannot be used with {self.cluster}")
         if self.test and self.test_size:
@@ -193,7 +210,7 @@ class FitRequest:
             )
         if self.time_limit and self.no_search_because:
             raise ValueError(f"--time-limit bounds the search, and there is none with {self.no_search_because}")
-        names = ("ignore", "keep", "categories", "text", "task")
+        names = ("ignore", "keep", "categories", "text", "task", "exposure")
         for_reading = [flag(name) for name in names if getattr(self.choices, name)]
         if self.previous and for_reading:
             raise ValueError(
@@ -220,6 +237,8 @@ def settings_for(request: FitRequest, file: FileSchema, classes: Array | None, p
     given: dict[str, Any] = request.parameters | {"random_state": seed or 0}
     if isinstance(weights := given.get("class_weight"), dict) and classes is not None:
         given["class_weight"] = values_by_class(weights, classes, "--class-weight")
+    if request.additive.monotonic:
+        given["monotonic_cst"] = _parse_monotonic(request.additive.monotonic, file)
     if previous:
         return inherited_settings(previous, given)
     if request.no_search_because:
@@ -228,12 +247,23 @@ def settings_for(request: FitRequest, file: FileSchema, classes: Array | None, p
     return SearchSettings(search_base_settings(file.task, given), tuple(request.parameters), request.time_limit)
 
 
+def with_loss_for_rates(request: FitRequest, data: Dataset) -> FitRequest:
+    """Under --exposure, give a fit without a search the loss that a search would take. R2 would predict a median."""
+    if not request.no_search_because:
+        return request
+    return replace(request, parameters=losses_for_mean(data)[0] | request.parameters)
+
+
 def _additive_settings(request: FitRequest, file: FileSchema, classes: Array | None) -> AdditiveSettings | CardSettings:
     additive = request.additive
     if len(file.targets) > 1:
         raise ValueError(f"{additive.option} cannot be used with several targets: fit one model for each")
     given: dict[str, Any] = request.parameters | {"random_state": request.seed or 0}
     given["monotonic_cst"] = _parse_monotonic(additive.monotonic, file) or None
+    if algorithm := given.pop("algorithm", None):
+        loss = next(loss for loss, name in LOSSES.items() if name == algorithm)
+        if given.setdefault("loss", loss) != loss:
+            raise ValueError("--algorithm cannot be used with --loss: give one of them")
     if not additive.card:
         return AdditiveSettings(file.task, _parse_interactions(additive.interactions, file), **given)
     if not file.named:

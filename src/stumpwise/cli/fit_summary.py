@@ -14,10 +14,10 @@ import numpy as np
 from stumpwise.additive.settings import CardSettings
 from stumpwise.cli.fit_request import FEWEST_ROWS_TO_HOLD_OUT
 from stumpwise.cli.metrics_text import (
-    class_tables,
     comparison_text,
     headline,
     overall_text,
+    score_tables,
     spread_text,
     threshold_text,
 )
@@ -77,13 +77,16 @@ class InputSummary:
     columns: list[Column]
     target: str  # in words
     words: dict[str, int] = field(default_factory=dict)  # how many each column of text gave
+    calendars: dict[str, list[str]] = field(default_factory=dict)  # the parts that each column of dates gave
+    numbered: Sequence[str] = ()  # the columns of whole numbers that were taken for categories
     grouped_by: Sequence[str] = ()
     n_together: int = 0  # rows with a duplicate or a group, which no split separates them from
     ordered_by: str | None = None
 
     def _title(self, column: Column) -> str:
         words = f" ({count_of(self.words[column.name], 'word')})" if column.name in self.words else ""
-        return printable(column.name) + words
+        parts = f" ({', '.join(self.calendars[column.name])})" if column.name in self.calendars else ""
+        return printable(column.name) + words + parts
 
     def text(self) -> str:
         lines = []
@@ -94,7 +97,16 @@ class InputSummary:
 
         features = [column for column in self.columns if column.role == "feature"]
         for kind, title in _KINDS.items():
-            add(title, [self._title(column) for column in features if column.kind == kind])
+            add(
+                title,
+                [
+                    self._title(column)
+                    for column in features
+                    if column.kind == kind and column.name not in self.numbered
+                ],
+            )
+        remark = ": whole numbers in whose order the target shows nothing; for numbers, give --keep"
+        add("categories", list(map(printable, self.numbered)), remark)
         if not features:
             add("numbers", [count_of(self.n_features, "sparse column")])
         add("missing", [f"{printable(c.name)} ({c.missing:,})" for c in features if c.missing] or ["none"])
@@ -106,6 +118,9 @@ class InputSummary:
         add("left out", [printable(column.name) for column in self.columns if column.kind == "empty"], ": empty")
         add("ignored", [printable(column.name) for column in self.columns if column.role == "ignored"])
         add("weights", [printable(column.name) for column in self.columns if column.role == "weight"])
+        add(
+            "exposure", [printable(c.name) for c in self.columns if c.role == "exposure"], ": scores are weighted by it"
+        )
         add(
             "left out", [printable(c.name) for c in self.columns if c.role == "group"], ": the groups; --keep overrides"
         )
@@ -128,6 +143,8 @@ class InputSummary:
             "features": self.n_features,
             "read_as": self.how,
             "columns": list(map(asdict, self.columns)),
+            "calendars": self.calendars,
+            "numbered": list(self.numbered),
             "grouped_by": list(self.grouped_by),
             "ordered_by": self.ordered_by,
             "kept_together": self.n_together,
@@ -239,7 +256,7 @@ class FitSummary:
             parts.append(_importance_text(self._ranking))
         if self._leak:
             parts.append(_leak_text(self._leak))
-        parts += class_tables(self._test_score or {})
+        parts += score_tables(self._test_score or {})
         if not (whole or outcome.correction):
             parts.append(_brief_rules(outcome.model))
         if self._test_score:

@@ -7,10 +7,12 @@ from typing import Any
 from stumpwise.cli.model_rows import label_spellings
 from stumpwise.inspection.formatting import align_table, count_of, join_names, printable
 from stumpwise.io.targets import values_by_class
+from stumpwise.models.metrics import deviance_name
 from stumpwise.models.model import Model
 from stumpwise.training.evaluation import Measures
 
 _WIDEST_CONFUSION = 30  # classes
+_FEWEST_FOR_TENTHS = 100  # rows; the mean of under ten would be mostly noise, and would nearly quote their targets
 _MEASURE_NAMES = {  # those that follow the headline, in this order
     "balanced_accuracy": "balanced accuracy",
     "hamming_loss": "Hamming loss",
@@ -32,6 +34,8 @@ _SPREAD_COLUMNS = {  # each one's heading and format
     "r2": ("R²", ".4f"),
     "rmse": ("RMSE", ".6g"),
     "baseline_rmse": ("baseline", ".6g"),
+    "deviance": ("deviance", ".6g"),
+    "baseline_deviance": ("baseline", ".6g"),
 }
 
 
@@ -49,7 +53,7 @@ def class_costs(given: Mapping[str, float] | None, model: Model) -> tuple[float,
 
 def headline(score: Measures) -> str:
     if _is_regression(score):
-        return f"R² {_figure(score['r2'])}, RMSE {score['rmse']:.6g}"
+        return f"R² {_figure(score['r2'])}, RMSE {score['rmse']:.6g}{_deviance_text(score, score)}"
     return f"{score['right']:,} right, {score['wrong']:,} wrong, accuracy {score['accuracy']:.2%}"
 
 
@@ -68,9 +72,11 @@ def overall_text(score: Measures, source: str) -> str:
     return "\n  ".join(lines)
 
 
-def class_tables(score: Measures) -> list[str]:
-    """The confusion matrix and the measures of each class or label, as far as the task has them."""
+def score_tables(score: Measures) -> list[str]:
+    """The confusion matrix and the measures of each class or label, or for regression the tenths."""
     tables = []
+    if len(score.get("tenths", ())) > 1 and score["rows"] >= _FEWEST_FOR_TENTHS:
+        tables.append(_tenths_table(score))
     if "confusion" in score:
         tables.append(_confusion_table(score))
     if "classes" in score:
@@ -128,9 +134,26 @@ def _baseline_text(score: Measures) -> str:
     """The score of the one constant prediction that suits these rows best."""
     baseline = score["baseline"]
     if _is_regression(score):
-        return f"always answering the mean, {baseline['answer']:.6g}, gives R² 0, RMSE {baseline['rmse']:.6g}"
+        measures = f"R² 0, RMSE {baseline['rmse']:.6g}{_deviance_text(score, baseline)}"
+        return f"always answering the mean, {baseline['answer']:.6g}, gives {measures}"
     measures = f"accuracy {baseline['accuracy']:.2%}, log loss {baseline['log_loss']:.4f}"
     return f"always answering {printable(baseline['answer'])} gives {measures}"
+
+
+def _deviance_text(score: Measures, of: Measures) -> str:
+    """The deviance `of` the model or of the baseline, if the model has a log link."""
+    if "deviance" not in score:
+        return ""
+    return f", {deviance_name(score['power'])} {_figure(of['deviance'], '.6g')}"
+
+
+def _tenths_table(score: Measures) -> str:
+    """The mean target against the mean prediction, from the lowest predictions to the highest."""
+    whole = {"rows": score["rows"], "predicted": score["mean_prediction"], "actual": score["baseline"]["answer"]}
+    rows = [["tenth, by prediction", "rows", "predicted", "actual"]]
+    for name, group in (*enumerate(score["tenths"], 1), ("all", whole)):
+        rows.append([str(name), f"{group['rows']:,}", f"{group['predicted']:.6g}", f"{group['actual']:.6g}"])
+    return align_table(rows, "<>")
 
 
 def _cost_text(score: Measures) -> str:

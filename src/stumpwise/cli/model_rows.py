@@ -32,10 +32,12 @@ class FileRows(NamedTuple):
     y: Array  # class numbers, a boolean matrix of labels, or floats; empty unless `labelled`
     numbers: Array  # each row's number in its file, as error messages count
     kept: pl.DataFrame | None = None  # the columns of --keep, as the file has them
+    exposures: Array | None = None  # under --exposure, where `y` is for each unit of these
 
     def take(self, rows: Array) -> "FileRows":
         kept = None if self.kept is None else self.kept[np.arange(len(self.numbers))[rows]]
-        return FileRows(self.X[rows], self.y[rows], self.numbers[rows], kept)
+        exposures = None if self.exposures is None else self.exposures[rows]
+        return FileRows(self.X[rows], self.y[rows], self.numbers[rows], kept, exposures)
 
 
 class RowOptions(TypedDict, total=False):
@@ -113,7 +115,8 @@ def read_rows(
                     y = encode_file_targets(model.link, batch.targets, batch.rows, advice)
                 X = model.schema.encode(batch.features)
             warnings.inspect(batch, X)
-            yield FileRows(X, y, batch.rows.to_numpy(), batch.kept)
+            exposures = None if batch.exposures is None else batch.exposures.to_numpy()
+            yield FileRows(X, y, batch.rows.to_numpy(), batch.kept, exposures)
     warnings.show(path)
 
 
@@ -122,9 +125,10 @@ def read_all(model: Model, path: str, *, labelled: bool = False, **choices: Unpa
     parts = list(read_rows(model, path, labelled=labelled, **choices))
     if not parts:
         raise ValueError(f"{path}: there are no rows to use")
-    matrices, targets, numbers, kept = zip(*parts, strict=True)
+    matrices, targets, numbers, kept, exposures = zip(*parts, strict=True)
     copied = None if kept[0] is None else pl.concat(kept)
-    return FileRows(stack_rows(matrices), np.concatenate(targets), np.concatenate(numbers), copied)
+    exposed = None if exposures[0] is None else np.concatenate(exposures)
+    return FileRows(stack_rows(matrices), np.concatenate(targets), np.concatenate(numbers), copied, exposed)
 
 
 def _drop_unknown_labels(batch: Batch, model: Model, unknown: Counter[str]) -> Batch:

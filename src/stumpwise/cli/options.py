@@ -25,6 +25,8 @@ PARAMETER_NAMES = tuple(name for name, parameter in PARAMETERS.items() if parame
 # With one of these the user describes a particular run, so there is no search unless --search asks for one.
 NO_SEARCH_PARAMETERS = ("algorithm", "criterion", "target_error")
 SHARED_PARAMETERS = ("max_bins", "n_jobs", "threshold")  # those of boosting that an additive model takes too
+LOSS_PARAMETERS = ("loss", "algorithm", "power")  # and those by which it is given a loss
+_ADDITIVE_LOSSES = ("squared_error", "poisson", "gamma", "tweedie")
 CARD_PARAMETERS = ("max_lines", "min_bin_size", "base_score", "odds", "points_to_double")
 _OTHER_FLAGS = {"warm_start": "--continue", "monotonic_cst": "--monotonic"}  # not named as in Python
 
@@ -227,6 +229,8 @@ def _parameter_option(name: str, parameter: Parameter) -> Callable[[Command], Co
         words = [word for check in parameter.checks for word in check.options if isinstance(word, str)]
     # The help is the first sentence of the parameter's documentation.
     meaning = parameter.meaning.split(". ")[0].removesuffix(".").replace("`", "") + "."
+    if name == "loss":
+        words, meaning = [*words, *_ADDITIVE_LOSSES], "AdaBoost.R2's loss, or with --additive that model's."
     option = functools.partial(click.option, default=None, help=f"{meaning} ({', '.join(words)})" if words else meaning)
     if bool in kinds:
         return option(f"{flag(name)}/{flag('no_' + name)}", help=meaning)
@@ -246,6 +250,8 @@ def _as_option(name: str, value: object) -> str:
         return flag(name if value else f"no_{name}")
     if isinstance(value, dict):
         value = ",".join(f"{label}={weight}" for label, weight in value.items())
+    if isinstance(value, list):
+        value = ",".join(map(str, value))
     return f"{flag(name)} {shlex.quote(str(value))}"
 
 

@@ -31,6 +31,7 @@ def warm_up() -> None:
     _fit_and_predict("classification", X, rows // 4, algorithm="logit", calibration=1.0)
     _fit_and_predict("classification", X, rows // 6, algorithm="logit", calibration=1.0, additive_share=0.5)
     _fit_and_predict("regression", X, rows / 2, algorithm="squared", n_estimators=2)
+    _fit_and_predict("regression", X, rows / 2, algorithm="poisson", additive_share=0.5)
     # On a wide table, a split looks at only some of the columns.
     _fit_and_predict("regression", np.tile(X, 4), rows / 2, algorithm="squared", max_features=1)
     with ThreadPool(2) as threads:  # plain Python fits on one thread, so the pool's kernels need a call of their own

@@ -3,7 +3,7 @@
 A table becomes a matrix in three steps. `table_adapters` gives arrays, pandas, polars and Arrow one interface.
 `inference` decides what kind each column is, and says how to add a kind. The `Schema` that results, in `schema`,
 encodes that table and every later one in the form that `matrix` defines. The rules for single kinds are in
-`categories`, `bag_of_words` and `parsing` (numbers and dates written as text).
+`categories`, `calendar`, `bag_of_words` and `parsing` (numbers and dates written as text).
 
 `dataset` checks targets and weights. `splitter` draws every held-out set, and `sampling` the rows of each round.
 """

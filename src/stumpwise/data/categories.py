@@ -229,3 +229,18 @@ def _in_either_precision(value: float) -> set[float]:
         return {value}
     single = np.float32(value)
     return {value, float(str(single)) if float(single) == value else float(single)}
+
+
+def spreads_and_steps(means: Array, sizes: Array) -> tuple[Array, Array]:
+    """What tells whether the order of some whole numbers means anything.
+
+    m[k] is the mean of something else over the n[k] rows of the k-th number, less its overall mean. Then
+
+        spread[k] = n[k] m[k]²
+        step[k] = (m[k + 1] - m[k])² / (1 / n[k] + 1 / n[k + 1])
+
+    By chance alone, each is the variance within a number's rows times the square of a standard normal variable. If the
+    numbers measure something, m moves smoothly, and the steps stay near chance however great the spreads. If they are
+    names, the steps are as great as the spreads. This is von Neumann's (1941) ratio.
+    """
+    return sizes * means**2, np.diff(means) ** 2 / (1 / sizes[1:] + 1 / sizes[:-1])

@@ -19,6 +19,7 @@ To add a kind of column:
 6. For scorecards, write and read its bins in `additive.bin_labels`, and rebuild the field in `io.card_csv`.
 7. Test it in tests/data/test_inference.py, and give it to a model in tests/export/kinds.py, which every export runs.
 
+A kind that gives further features, as dates and text do, lists them in `Schema.derived`.
 Trees see only numbers and category codes, so they need no change. Code that shows a value to people asks `Schema.kind`;
 search for "duration" to find it.
 """
@@ -30,7 +31,7 @@ from typing import Any
 
 import numpy as np
 
-from stumpwise.data import bag_of_words
+from stumpwise.data import bag_of_words, calendar
 from stumpwise.data.categories import Category, find_categories, ordered_categories, refuse_too_many, sorted_categories
 from stumpwise.data.cells import MISSING, repeats_like_categories
 from stumpwise.data.matrix import Matrix, as_matrix, is_sparse
@@ -51,10 +52,11 @@ _PERHAPS_A_VALUE = re.compile(r"[^ -~]|\d|true|false", re.IGNORECASE)
 _FIX = "correct or empty the cell, or name the column in categorical_features"
 
 
-def learn_schema(X: Any, categorical: Any = None, text: Any = None) -> tuple[Schema, Matrix]:
+def learn_schema(X: Any, categorical: Any = None, text: Any = None, monotonic: Any = None) -> tuple[Schema, Matrix]:
     """Decide what each column is, and encode the table.
 
-    `categorical` and `text` are the parameters `categorical_features` and `text_features`.
+    `categorical` and `text` are the parameters `categorical_features` and `text_features`. `monotonic` gives the
+    columns of `monotonic_cst` likewise. A date among those gets no calendar, which would not keep to its direction.
     """
     find_text = isinstance(text, str) and text == "auto"
     if isinstance(categorical, str) and categorical == "from_dtype":
@@ -73,8 +75,13 @@ def learn_schema(X: Any, categorical: Any = None, text: Any = None) -> tuple[Sch
     if not chosen and not texts and (plain := columns.matrix()) is not None:
         return _with_missing_shares(schema, as_matrix(plain), {})
     found = infer_columns(columns, schema.title, chosen, texts, find_text)
+    constrained, dates = chosen_columns(monotonic if found.times else None, "monotonic_cst", n_columns, names), {}
+    for j in (j for j, kind in found.times.items() if kind == "datetime" and j not in constrained):
+        if j not in found.parsed:
+            found.parsed[j] = columns.numbers(j)
+        dates[j] = calendar.extreme_dates(found.parsed[j])
     schema = replace(
-        schema,
+        _with_calendar(schema, dates),
         categories=found.categories,
         times=found.times,
         words=found.words,
@@ -86,6 +93,12 @@ def learn_schema(X: Any, categorical: Any = None, text: Any = None) -> tuple[Sch
     matrix = encode_columns(columns, schema, range(n_columns), found.distinct, found.parsed)
     unseen = {j: _share_of_singletons(found.distinct[j][1]) for j in schema.categories}
     return _with_missing_shares(schema, matrix, unseen)
+
+
+def _with_calendar(schema: Schema, dates: dict[int, tuple[float, ...]]) -> Schema:
+    """Give each column the parts of the calendar that its dates span."""
+    spanned = {j: parts for j, own in dates.items() if (parts := calendar.parts_spanned(own))}
+    return replace(schema, calendar=spanned, extreme_dates=dates)
 
 
 def _learn_sparse_schema(X: Matrix, chosen: set[int], texts: set[int]) -> tuple[Schema, Matrix]:
@@ -205,6 +218,8 @@ def _parse_string_columns(columns: Columns, titles: dict[int, str], found: Infer
         elif kind == "datetime":
             notation = orders[j] or usual_order
             found.parsed[j] = strings[j].seconds(notation)
+        elif kind == "duration":
+            found.parsed[j] = strings[j].durations()
         if notation:
             found.notations[j] = notation
     return kinds
@@ -252,6 +267,8 @@ def merge_schemas(schemas: Sequence[Schema]) -> Schema:
     if len(units) > 1:
         raise ValueError(f"y has the unit {units[0]!r} in one partition and {units[1]!r} in another")
     merged = replace(first, categories={}, times={}, notations={}, spellings={}, units={})
+    dated = sorted({j for schema in schemas for j in schema.extreme_dates})
+    merged = _with_calendar(merged, {j: sum((s.extreme_dates.get(j, ()) for s in schemas), ()) for j in dated})
     blank = frozenset.intersection(*(schema.blank for schema in schemas))
     ordered = frozenset.union(*(schema.ordered for schema in schemas))
     merged = replace(merged, usual_gaps=_greatest_missing_shares(schemas), blank=blank, ordered=ordered)

@@ -67,14 +67,14 @@ def with_columns(X: Matrix, blanked: Sequence[int], added: Sequence[LookupColumn
     return as_matrix(whole)
 
 
+def feature_values(X: Matrix, feature: int) -> Array:
+    """One column of a dense or sparse matrix, as a dense array."""
+    return X[:, [feature]].toarray()[:, 0] if is_sparse(X) else X[:, feature]
+
+
 def category_codes(X: Matrix, j: int, count: int) -> Array:
     """Each row's code among `count` categories, or `count` where it is missing."""
-    if isinstance(X, QuantisedMatrix):
-        column = X.column(j)
-    elif is_sparse(X):
-        column = X[:, [j]].toarray()[:, 0]
-    else:
-        column = X[:, j]
+    column = X.column(j) if isinstance(X, QuantisedMatrix) else feature_values(X, j)
     return np.fmin(column, count).astype(np.intp)  # fmin turns NaN into `count`
 
 

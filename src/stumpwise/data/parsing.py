@@ -319,10 +319,26 @@ def _parse_in_order(text: pl.Series, order: str) -> pl.Series:
     return times
 
 
+_CLOCK = r"^(?<hours>\d{1,3}):(?<minutes>[0-5]\d)(?::(?<seconds>[0-5]\d(?:\.\d+)?))?(?i:\s?(?<half>[ap])m)?$"
+
+
+def parse_clocks(text: pl.Series) -> pl.Series:
+    """Times of day, such as 18:30 or 6:30:00 PM, as seconds since midnight. Null where a cell is none."""
+    hours, minutes, seconds = (pl.col(name).cast(pl.Float64) for name in ("hours", "minutes", "seconds"))
+    hours = (hours % 12 + 12 * pl.col("half").is_in(["p", "P"])).fill_null(hours)
+    parts = text.str.extract_groups(_CLOCK).struct.unnest()
+    return parts.select((3600 * hours + 60 * minutes + seconds.fill_null(0)).alias(text.name)).to_series()
+
+
+def _are_clocks(distinct: pl.Series) -> bool:
+    """Whether all are times of day in one form. Beside 1:02:03, 59:30 would be minutes and seconds."""
+    return bool(distinct.str.contains(_CLOCK).all()) and distinct.str.count_matches(":").n_unique() == 1
+
+
 # What a column of text holds
 
 
-TextKind = Literal["number", "category", "boolean", "datetime", "text", "empty"]
+TextKind = Literal["number", "category", "boolean", "datetime", "duration", "text", "empty"]
 AllCells = Callable[[], pl.Series]  # gives every row of a column, which costs more than its distinct values
 
 EXACT_WHOLE = 2.0**53  # from here on, a double stands for several whole numbers
@@ -335,7 +351,7 @@ def kind_of_text(distinct: pl.Series, cells: AllCells, notation: Notation) -> Te
 
     The first of these that fits is the answer:
 
-    1. Dates, if the cells mostly are.
+    1. Dates, if the cells mostly are; or durations since midnight, if all are times of day.
     2. Numbers, if they mostly are; but categories if they are codes, such as 007.
     3. Numbers, if they are amounts in one unit. Those in two to four units, or beside bare numbers, are categories with
        a warning if they repeat. If not they count as numbers, so that converting them names a cell.
@@ -352,6 +368,8 @@ def kind_of_text(distinct: pl.Series, cells: AllCells, notation: Notation) -> Te
         values = null_out(distinct, NO_VALUE).drop_nulls()
         if _mostly_fit(cells, values, _looks_like_date(values)):
             return "datetime"
+        if _are_clocks(values):
+            return "duration"
         if _mostly_fit(cells, values, parse_numbers(values, notation).values.is_not_null()):
             return "category" if _are_codes(values) else "number"
         if _are_amounts(values, cells) and _may_be_numbers(values, cells):
@@ -510,6 +528,13 @@ class StringColumn:
         self._refuse(times.is_null() & text.is_not_null(), f"{problem}; {self._fix}")
         self._refuse(doubtful, "may have the day or the month first; convert the column to dates")
         return (times.dt.timestamp("us").cast(pl.Float64).to_numpy() / 1e6)[self._places]
+
+    def durations(self) -> Array:
+        """Each row's time of day, or its number, in seconds."""
+        text = null_out(self._text, NO_VALUE)
+        seconds = parse_clocks(text).fill_null(parse_numbers(text, _notation(".", stated=True)).values)
+        self._refuse(seconds.is_null() & text.is_not_null(), f"is not a time like 18:30; {self._fix}")
+        return seconds.to_numpy()[self._places]
 
     def _refuse(self, wrong: pl.Series | None, problem: str) -> None:
         """Raise an error about the first row whose distinct value is `wrong`, if any is."""

@@ -19,6 +19,7 @@ from typing import Any, Literal
 import numpy as np
 
 from stumpwise.data import bag_of_words
+from stumpwise.data.calendar import calendar_of
 from stumpwise.data.categories import Category, Matcher
 from stumpwise.data.cells import spell
 from stumpwise.data.matrix import Matrix, as_matrix, is_sparse
@@ -47,6 +48,7 @@ class FileFormat:
     file_columns: tuple[str, ...] = ()  # every column of the training file, in its order
     literal_labels: bool = False  # NA and the like are labels, not missing values
     literal_values: tuple[str, ...] = ()  # NA and the like that training declared as categories
+    exposure: str | None = None  # the column of --exposure, for each unit of which the model predicts its target
     separator: str | None = None
     decimal: str | None = None
     date_order: str | None = None
@@ -61,8 +63,9 @@ class Schema:
     """The kinds of a model's columns, and what it takes to encode each.
 
     Feature j is column j: a number, a category's place in its list, or a time in seconds. NaN is missing, and so is a
-    category that training never saw. A text column's own feature is always zero. A 0/1 feature for each of its words
-    follows all the columns, in column order.
+    category that training never saw. A text column's own feature is always zero. After all the columns come the
+    features that are derived from them, in column order: first the `calendar` of each date, and then a 0/1 feature for
+    each word of each text.
 
     A column's kind is given by which of `categories`, `times` and `words` has it. A column in none of them is numbers.
     """
@@ -85,6 +88,9 @@ class Schema:
     ordered: frozenset[int] = frozenset()
     units: dict[int, str] = field(default_factory=dict)  # such as "kW", that a column's numbers had as text
     target_unit: str = ""
+    calendar: dict[int, tuple[str, ...]] = field(default_factory=dict)  # of dates: keys of `calendar.PARTS`
+    numbered: frozenset[int] = frozenset()  # the columns of categories that the user gave as plain numbers
+    extreme_dates: dict[int, tuple[float, ...]] = field(default_factory=dict, compare=False)  # for `merge_schemas`
     file: FileFormat | None = field(default=None, compare=False)  # if the table came from one
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -102,13 +108,22 @@ class Schema:
         return not (self.categories or self.times or self.words or self.markers)
 
     @cached_property
-    def word_features(self) -> list[tuple[int, str]]:
-        """The column and word of each feature after the columns."""
-        return [(j, word) for j in sorted(self.words) for word in self.words[j]]
+    def derived(self) -> list[tuple[int, str]]:
+        """For each feature after the columns: its column, and its part of the calendar or its word."""
+        return [(j, name) for names in (self.calendar, self.words) for j in sorted(names) for name in names[j]]
+
+    @property
+    def first_word(self) -> int:
+        """The number of features that are not words."""
+        return self.n_columns + sum(map(len, self.calendar.values()))
+
+    def source(self, j: int) -> tuple[int, str]:
+        """A feature's entry in `derived`; or if it is a column, itself and no name."""
+        return (j, "") if j < self.n_columns else self.derived[j - self.n_columns]
 
     @property
     def n_features(self) -> int:
-        return self.n_columns + len(self.word_features)
+        return self.n_columns + len(self.derived)
 
     @property
     def categorical(self) -> Array:
@@ -132,7 +147,10 @@ class Schema:
         return str(self.keys[j]) if self.keys and not are_default_keys(self.keys) else self.name(j)
 
     def kind(self, j: int) -> str:
-        """One of "number", "category", "text", "datetime" and "duration"."""
+        """A column's is "number", "category", "text", "datetime" or "duration"; a derived one's "word" or its part."""
+        if j >= self.n_columns:
+            column, name = self.source(j)
+            return "word" if column in self.words else name
         if j in self.categories:
             return "category"
         if j in self.words:
@@ -211,7 +229,7 @@ def encode_columns(
     """
     if schema.plain and (plain := columns.matrix()) is not None:
         return as_matrix(plain if isinstance(positions, range) else plain[:, positions])
-    matrix, word_matrices = np.zeros(columns.shape, order="F"), []
+    matrix, word_matrices = np.zeros((columns.shape[0], schema.first_word), order="F"), []
     for j, position in enumerate(positions):
         if j in schema.words:
             word_matrices.append(parsed[j] if j in parsed else _encode_words(columns, position, schema, j))
@@ -220,6 +238,9 @@ def encode_columns(
             matrix[:, j] = schema.matchers[j](values)[places]
         else:
             matrix[:, j] = parsed[j] if j in parsed else _encode_numbers(columns, position, schema, j)
+    parts = (part for j in sorted(schema.calendar) for part in calendar_of(matrix[:, j], schema.calendar[j]))
+    for feature, part in enumerate(parts, schema.n_columns):
+        matrix[:, feature] = part
     if not word_matrices:
         return matrix
     from scipy.sparse import csr_array, hstack
@@ -262,6 +283,8 @@ def _parse_strings(columns: Columns, position: int, schema: "Schema", j: int) ->
     column = StringColumn(title, columns.distinct(position), f"{title!r} held a {kind} in training")
     if kind == "datetime":
         return column.seconds(notation or column.date_order())
+    if kind == "duration":
+        return column.durations()
     return column.numbers(notation, schema.units.get(j, ""), stated=True)[0]
 
 
@@ -338,9 +361,9 @@ def missing_shares(schema: "Schema", X: Matrix) -> Array:
     """
     X = _sample(X, len(_SAMPLE_POSITIONS))
     if not is_sparse(X):
-        return np.isnan(X).mean(axis=0)
-    shares = np.bincount(X.indices[np.isnan(X.data)], minlength=schema.n_columns) / X.shape[0]
-    start = schema.n_columns
+        return np.isnan(X[:, : schema.n_columns]).mean(axis=0)
+    shares = np.bincount(X.indices[np.isnan(X.data)], minlength=schema.n_columns)[: schema.n_columns] / X.shape[0]
+    start = schema.first_word
     for j, words in sorted(schema.words.items()):
         shares[j] = np.mean(np.diff(X[:, start : start + len(words)].indptr) == 0)
         start += len(words)

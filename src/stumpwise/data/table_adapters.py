@@ -177,12 +177,15 @@ class _PandasColumns:
             return _kind_of_objects(self.distinct(j)[0])
         if dtype.kind in "US" or dtype.name in ("str", "string"):
             return "string"
-        return _DTYPE_KINDS.get(dtype.kind, "category")
+        return "datetime" if dtype.name.startswith("period[") else _DTYPE_KINDS.get(dtype.kind, "category")
 
     def numbers(self, j: int) -> Array:
         if arrow := self._as_arrow(j):
             return arrow.numbers(0)
-        column, kind = self._frame.iloc[:, j], self._dtypes[j].kind
+        column = self._frame.iloc[:, j]
+        if column.dtype.name.startswith("period["):  # which stands for its start
+            column = column.dt.start_time
+        kind = column.dtype.kind
         if kind in "fiub":
             return column.to_numpy(np.float64, na_value=np.nan)
         if kind in "Mm":
@@ -228,7 +231,7 @@ class _PolarsColumns:
             return "number"
         if dtype.is_nested():
             raise _nested_column_error(self._frame.columns[j], dtype)
-        if dtype in (pl.String, pl.Binary):
+        if dtype in (pl.String, pl.Binary, pl.Time):  # a time of day is read from its text
             return "string"
         if dtype == pl.Object:
             return _kind_of_objects(self.distinct(j)[0])
@@ -336,7 +339,8 @@ def _arrow_kind(dtype: Any, name: str) -> ColumnType:
         return "duration"
     if types.is_dictionary(dtype):
         return "category"
-    return "string" if "string" in str(dtype) or "binary" in str(dtype) else "category"  # large, fixed or a view
+    is_text = "string" in str(dtype) or "binary" in str(dtype)  # large, fixed or a view
+    return "string" if is_text or types.is_time(dtype) else "category"
 
 
 def _nested_column_error(name: str, dtype: object) -> ValueError:
@@ -346,7 +350,7 @@ def _nested_column_error(name: str, dtype: object) -> ValueError:
 def _kind_of_objects(values: Iterable[Any]) -> ColumnType:
     """The type of a column of Python objects. One string makes it text, and any other mixture makes it categories."""
     types = set(map(type, values))
-    if any(issubclass(kind, str | bytes) for kind in types):
+    if any(issubclass(kind, str | bytes | datetime.time) for kind in types):
         return "string"
     if all(issubclass(kind, datetime.timedelta | np.timedelta64) for kind in types):
         return "duration" if types else "number"

@@ -181,6 +181,8 @@ class BaseAdaBoost(MendMixin):
                 raise conflict(name, "estimator", "it describes the built-in tree, so set it on the estimator instead")
         if is_built_in(self.estimator, self._task):
             return settings.with_tree(self.estimator.get_params()), None
+        if settings.monotonic_columns:
+            raise conflict("monotonic_cst", "estimator", "only the built-in trees keep to it")
         settings = settings.with_class_weight(getattr(self.estimator, "class_weight", None))
         return settings, OwnLearner(self.estimator, settings)
 
@@ -292,6 +294,7 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
         max_bins: int | None = None,
         category_splits: str = "both",
         additive_share: float = 0.0,
+        monotonic_cst: Any = None,
         categorical_features: Any = None,
         text_features: Any = "auto",
         class_weight: Any = None,
@@ -366,6 +369,8 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
         loss: str = "linear",
         algorithm: str = "R2",
         quantile: float = 0.5,
+        power: float = 1.5,
+        nonnegative: bool = False,
         max_depth: int | None = None,
         max_leaf_nodes: int | None = None,
         min_samples_leaf: float | None = None,
@@ -376,6 +381,7 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
         max_bins: int | None = None,
         category_splits: str = "both",
         additive_share: float = 0.0,
+        monotonic_cst: Any = None,
         categorical_features: Any = None,
         text_features: Any = "auto",
         subsample: float = 1.0,

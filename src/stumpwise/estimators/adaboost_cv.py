@@ -69,7 +69,7 @@ class BaseAdaBoostCV(MendMixin):
         given = {name: value for name, value in params.items() if value is not None and name not in _SEARCH_PARAMETERS}
         settings = search_base_settings(self._task, given)
         X = collect_if_lazy(X)
-        problem = prepare_problem(settings, X, y, sample_weight).splittable(_checked_groups(groups, y))
+        problem = prepare_problem(SearchSettings(settings), X, y, sample_weight).splittable(_checked_groups(groups, y))
         y = targets_for_scorer(y, self._task.has_classes, problem.schema.target_unit)
         search = SearchSettings(
             settings,
@@ -148,8 +148,8 @@ class AdaBoostClassifierCV(BaseClassifier, BaseAdaBoostCV):
     """A classifier that needs no tuning: it blends trees and an additive model as cross-validation suggests.
 
     It chooses `algorithm`, `n_estimators`, `learning_rate`, the trees' size, `min_samples_leaf`, `max_features`,
-    `max_bins`, `category_splits`, `l2_regularization`, `additive_share` and `calibration`, unless they are set. Any
-    other that is None has `AdaBoostClassifier`'s default.
+    `max_bins`, `category_splits`, `l2_regularization`, `additive_share`, `calibration` and `categorical_features`,
+    unless they are set. Any other that is None has `AdaBoostClassifier`'s default.
 
     Parameters
     ----------
@@ -218,6 +218,7 @@ class AdaBoostClassifierCV(BaseClassifier, BaseAdaBoostCV):
         additive_share: float | None = None,
         subsample: float | None = None,
         resample: bool | str | None = None,
+        monotonic_cst: Any = None,
         categorical_features: Any = None,
         text_features: Any = None,
         class_weight: Any = None,
@@ -237,16 +238,16 @@ class AdaBoostRegressorCV(BaseRegressor, BaseAdaBoostCV):
     """A regressor that needs no tuning: it blends trees and an additive model as cross-validation suggests.
 
     It chooses `algorithm`, `n_estimators`, `learning_rate`, the trees' size, `min_samples_leaf`, `max_features`,
-    `max_bins`, `category_splits`, `l2_regularization` and `additive_share`, unless they are set. Any other that is None
-    has `AdaBoostRegressor`'s default.
+    `max_bins`, `category_splits`, `l2_regularization`, `additive_share`, `nonnegative` and `categorical_features`,
+    unless they are set. Any other that is None has `AdaBoostRegressor`'s default.
 
     Parameters
     ----------
     cv : int, splitter or iterable of splits, default=None
         By default five folds, of which larger tables score only the first few.
     scoring : str or callable, default=None
-        A scikit-learn scorer. By default, the algorithm's own loss, which is squared error
-        unless `algorithm` says otherwise. With a scorer, the losses that suit it are tried.
+        A scikit-learn scorer. By default, the algorithm's own loss: a deviance for a skewed
+        target that is never negative, and otherwise squared error. With a scorer, the losses that suit it are tried.
     time_limit : float, default=None
         Seconds. The search ends early enough for the final fit to end at about this time.
     {parameters}
@@ -308,10 +309,13 @@ class AdaBoostRegressorCV(BaseRegressor, BaseAdaBoostCV):
         additive_share: float | None = None,
         subsample: float | None = None,
         resample: bool | str | None = None,
+        monotonic_cst: Any = None,
         categorical_features: Any = None,
         text_features: Any = None,
         loss: str | None = None,
         quantile: float | None = None,
+        power: float | None = None,
+        nonnegative: bool | None = None,
         random_state: Any = None,
         n_jobs: int | None = None,
         verbose: int = 0,

@@ -10,7 +10,7 @@ from stumpwise.backends.dask import is_lazy
 from stumpwise.data.matrix import on_device
 from stumpwise.estimators.base import BaseClassifier, BaseModel, BaseRegressor
 from stumpwise.estimators.decorators import Documented, parameter_entry
-from stumpwise.models.tasks import CLASSIFICATION
+from stumpwise.models.tasks import CLASSIFICATION, REGRESSION
 from stumpwise.parameters import conflict
 from stumpwise.runtime.types import TableLike
 from stumpwise.training.fit import fit_model, prepare_problem
@@ -24,10 +24,11 @@ scores as the nearest end of its curve does.
 
 Parameters
 ----------
-interactions : 'auto', int or list of pairs, default='auto'
+{losses}interactions : 'auto', int or list of pairs, default='auto'
     The pairs of columns that get a table of their own. 'auto' takes those whose gain stands
     out of the noise, at most 50, from among the 64 strongest columns. A number takes so
-    many of the most promising, and 0 none. A list names them, by name or position.
+    many of the most promising, and 0 none. A list names them, by name or position, or
+    for a part of a date as in 'sent (weekday)'.
 monotonic_cst : list or dict of {-1, 0, 1}, default=None
     1 where the prediction may only rise with a column, and -1 where it may only fall:
     one for each column, or a dict by name or position. It holds in the whole model,
@@ -37,7 +38,8 @@ max_bins : int, default=1023
     The most bins in the curve of a column of numbers or times. Small tables get fewer,
     and neighbours that end with the same value are joined.
 categorical_features : list of names or positions, or mask, default=None
-    Columns of numbers that are categories too.
+    Columns of numbers that are categories too. By default, those of whole numbers in whose
+    order the target shows nothing; an empty list takes none.
 text_features : 'auto', list of names or positions, or mask, default='auto'
     Columns of free text, whose words get a term each. 'auto' takes those that hold
     sentences.
@@ -78,35 +80,30 @@ n_classes_ : int
 """
 
 
+_LOSSES = """\
+loss : {'squared_error', 'poisson', 'gamma', 'tweedie'}, default='squared_error'
+    What it minimises. The last three have a log link, so the terms are factors that
+    multiply. They are for counts, for amounts above 0, and for amounts that are often 0.
+"""
+
+
 def _complete_docstring(estimator: Documented) -> Documented:
     """Fill in {shared} with the sections that the two estimators have in common."""
     if issubclass(estimator, BaseClassifier):
         threshold, classes = parameter_entry("threshold", None, CLASSIFICATION) + "\n", _CLASSES
-        loss, others = "log loss", "AdditiveRegressor : The same for numbers."
+        losses, loss, others = "", "log loss", "AdditiveRegressor : The same for numbers."
     else:
         threshold, classes = "", ""
-        loss, others = "mean squared error", "AdditiveClassifier : The same for classes."
+        losses = _LOSSES + parameter_entry("power", 1.5, REGRESSION) + "\n"
+        loss, others = "mean squared error or deviance", "AdditiveClassifier : The same for classes."
     shared = _SHARED.replace("{threshold}", threshold).replace("{classes}", classes)
-    shared = shared.replace("{loss}", loss).replace("{others}", others)
+    shared = shared.replace("{losses}", losses).replace("{loss}", loss).replace("{others}", others)
     estimator.__doc__ = inspect.cleandoc(estimator.__doc__ or "").replace("{shared}", shared)
     return estimator
 
 
 class BaseAdditive(BaseModel):
     """The fit of an estimator that is a sum of terms, which a scorecard is too."""
-
-    def __init__(
-        self,
-        *,
-        interactions: Any = "auto",
-        monotonic_cst: Any = None,
-        max_bins: int = 1023,
-        categorical_features: Any = None,
-        text_features: Any = "auto",
-        random_state: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self._store_parameters(locals())
 
     def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the terms.
@@ -137,7 +134,7 @@ class BaseAdditive(BaseModel):
 
     @property
     def term_features_(self) -> list[tuple[int, ...]]:
-        """For each term, the position of its column, or those of its two columns. Words follow the columns."""
+        """For each term, the position of its column, or those of its two columns. Calendars and words follow."""
         return [term.features for term in self.model_.terms]
 
 
@@ -184,7 +181,8 @@ class AdditiveClassifier(BaseAdditive, BaseClassifier):
 class AdditiveRegressor(BaseAdditive, BaseRegressor):
     """Numbers from a sum of one curve for each column, and a table for each of a few pairs of columns.
 
-    It minimises the squared error, and needs no tuning. Columns may hold missing values, categories, dates and text.
+    It needs no tuning. Columns may hold missing values, categories, dates and text. If no target is negative, no
+    prediction is, and those of the training rows add up to their total.
 
     {shared}
 
@@ -199,3 +197,18 @@ class AdditiveRegressor(BaseAdditive, BaseRegressor):
     >>> model.score(X[1::2], y[1::2]) > 0.95
     True
     """
+
+    def __init__(
+        self,
+        *,
+        loss: str = "squared_error",
+        power: float = 1.5,
+        interactions: Any = "auto",
+        monotonic_cst: Any = None,
+        max_bins: int = 1023,
+        categorical_features: Any = None,
+        text_features: Any = "auto",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store_parameters(locals())

@@ -14,7 +14,9 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from stumpwise.data import calendar
 from stumpwise.export.portable import Input, Portable, without_nul
+from stumpwise.models.model import MOST_LOG
 from stumpwise.models.temperature import LEAST_LOGIT_SHARE
 
 # How each byte is written in a string literal.
@@ -35,7 +37,9 @@ def to_c(model: Portable, name: str) -> str:
         model=model,
         link=model.link,
         faint=LEAST_LOGIT_SHARE,
+        most_log=MOST_LOG,
         forest=forest,
+        calendar_steps={j: _calendar_steps(parts.values()) for j, parts in model.calendar.items()},
         names=[Input.of(schema, j).name for j in range(schema.n_columns)] if schema.names else [],
         labels=list(map(str, model.labels)),
         categories={j: _sorted_codes(column) for j, column in model.inputs.items() if column.codes},
@@ -66,6 +70,10 @@ def _initializer(values: Iterable[Any], per_line: int) -> str:
     return "{\n" + "".join(lines) + "}"
 
 
+def _calendar_steps(parts: Iterable[str]) -> dict[str, str]:
+    return {name: calendar.step_as_text(step, "") for name, step in calendar.steps_to(parts).items()}
+
+
 def _sorted_codes(column: Input) -> list[tuple[Any, int]]:
     """In the order of strcmp, since UTF-8 sorts as code points do."""
     return sorted((column.codes | column.missing_texts).items())
@@ -76,7 +84,7 @@ def _nodes(model: Portable) -> Iterable[tuple[Any, ...]]:
     nodes, leaf = model.forest.nodes, model.forest.nodes["column"] < 0
     fields = (
         nodes["threshold"],
-        np.where(leaf, -1, np.searchsorted(list(model.inputs), nodes["column"])),
+        np.where(leaf, -1, np.searchsorted(model.features, nodes["column"])),
         np.where(leaf, leaf.cumsum() - 1, model.children()),
         np.where(leaf, nodes["output"], nodes["category_set"]),
         nodes["missing_left"],

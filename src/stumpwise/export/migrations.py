@@ -1,7 +1,7 @@
 """Earlier formats of the model file, each brought up to today's as it is loaded. No other code knows of them.
 
-Every version stays readable. Versions 2 to 4 only added optional entries, and so need no step here; they got new
-numbers so that an older release refuses such a file instead of ignoring, say, its threshold.
+Every version stays readable. Versions 2 to 4 and 6 only added optional entries, and so need no step here; they got
+new numbers so that an older release refuses such a file instead of ignoring, say, its threshold.
 """
 
 from dataclasses import replace

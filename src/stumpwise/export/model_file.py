@@ -40,7 +40,7 @@ from stumpwise.runtime.files import atomic_write
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 
-FORMAT, VERSION = "stumpwise", 5
+FORMAT, VERSION = "stumpwise", 6
 _LABEL_TYPES = re.compile(r"str|object|bool|u?int(8|16|32|64)|float(16|32|64)|(datetime|timedelta)64\[\w+\]")
 
 
@@ -144,6 +144,8 @@ def _entries(model: Model) -> dict[str, Any]:
         "temperature": link.temperature,
         **({"offset": link.offset} if link.offset else {}),
         **({} if link.threshold is None else {"threshold": link.threshold}),
+        **({"power": link.power} if link.algorithm.log_link else {}),
+        **({"nonnegative": True} if link.nonnegative else {}),
         "columns": _write_schema(model.schema),
         "method": model.method,
         "parameters": model.parameters,
@@ -170,6 +172,8 @@ def _read_link(document: dict[str, Any]) -> Link:
         read_numbers([document["temperature"]], "temperature").item(),
         read_numbers([document.get("offset", 0.0)], "offset").item(),
         read_numbers([document["threshold"]], "threshold").item() if "threshold" in document else None,
+        read_numbers([document.get("power", 0.0)], "power").item(),
+        document.get("nonnegative", False),
     )
     check_link(link)
     require(link.combine == document["combine"], "its way of combining trees does not fit its algorithm")
@@ -209,8 +213,8 @@ def _write_schema(schema: Schema) -> dict[str, Any]:
         return {str(j): entry for j, entry in getattr(schema, name).items()}
 
     optional = {name: getattr(schema, name) for name in ("markers", "keys", "labels", "exact", "target_unit")}
-    optional["ordered"] = sorted(schema.ordered)
-    optional |= {name: by_position(name) for name in ("notations", "spellings", "units")}
+    optional |= {"ordered": sorted(schema.ordered), "numbered": sorted(schema.numbered)}
+    optional |= {name: by_position(name) for name in ("calendar", "notations", "spellings", "units")}
     entries: dict[str, Any] = {"count": schema.n_columns, "names": schema.names}
     entries |= {name: by_position(name) for name in ("categories", "times", "words")}
     entries |= {name: entry for name, entry in optional.items() if entry}
@@ -253,7 +257,9 @@ def _read_schema(entry: dict[str, Any]) -> Schema:
         notations=_by_position(entry.get("notations", {})),
         spellings=_lists_by_position(entry.get("spellings", {})),
         ordered=frozenset(_read_list(entry.get("ordered", ()))),
+        numbered=frozenset(_read_list(entry.get("numbered", ()))),
         units=_by_position(entry.get("units", {})),
+        calendar=_lists_by_position(entry.get("calendar", {})),
         target_unit=entry.get("target_unit", ""),
         exact=entry.get("exact", False),
         usual_gaps=_by_position(entry["usual_gaps"]) if "usual_gaps" in entry else None,

@@ -10,12 +10,14 @@ Each says which.
 import json
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from stumpwise.data import calendar
 from stumpwise.export.portable import Input, Portable
-from stumpwise.models.model import Link
+from stumpwise.models.model import MOST_LOG, Link
 from stumpwise.models.temperature import LEAST_LOGIT_SHARE
 from stumpwise.runtime.types import Array
 
@@ -97,6 +99,10 @@ def to_onnx(model: Portable) -> bytes:
     if link.combine == "vote":
         scores = _count_wins(graph, scores, link)
     if not link.task.has_classes:
+        if link.algorithm.log_link:
+            scores = graph("Exp", graph("Clip", scores, -MOST_LOG, MOST_LOG))
+        elif link.nonnegative:
+            scores = graph("Max", scores, 0.0)
         graph("Squeeze", scores, _SECOND_AXIS)
         graph.output("prediction", float)
     else:
@@ -128,18 +134,25 @@ def _ir_version(model: Portable) -> int:
 def _read_inputs(model: Portable) -> tuple[_Graph, str, Array]:
     """The graph so far, the matrix that the trees read, and each node's column in it."""
     schema, column = model.schema, model.forest.nodes["column"]
-    if not (schema.categories or schema.times or schema.words):
+    # Whether a search took some numbers for categories must not change what the file is given.
+    if schema.categories.keys() <= schema.numbered and not (schema.times or schema.words):
         graph = _Graph({"X": (TensorProto.DOUBLE, ["rows", schema.n_columns])})
-        return graph, _markers_to_nan(graph, "X", schema.markers), np.maximum(column, 0)
-    inputs = {j: Input.of(schema, j) for j in range(schema.n_columns) if j not in schema.words}
-    forms = {
-        one.name: (TensorProto.STRING if one.kind == "string" else TensorProto.DOUBLE, ["rows"])
-        for one in inputs.values()
-    }
-    if "" in forms or not 0 < len(forms) == len(inputs):
-        raise ValueError("it needs columns with names that are distinct and not empty, and one that is not free text")
-    graph, used = _Graph(forms), list(model.inputs) or [min(inputs)]
+        if not schema.numbered:
+            return graph, _markers_to_nan(graph, "X", schema.markers), np.maximum(column, 0)
+        inputs = {j: replace(Input.of(schema, j), name=graph("Gather", "X", j, axis=1)) for j in model.inputs or [0]}
+    else:
+        inputs = {j: Input.of(schema, j) for j in range(schema.n_columns) if j not in schema.words}
+        kinds = {
+            one.name: TensorProto.STRING if one.kind == "string" else TensorProto.DOUBLE for one in inputs.values()
+        }
+        if "" in kinds or not 0 < len(kinds) == len(inputs):
+            raise ValueError("it needs columns whose names are distinct and not empty, and one that is not free text")
+        graph = _Graph({name: (kind, ["rows"]) for name, kind in kinds.items()})
+    used = list(model.inputs) or [min(inputs)]
     parts = [graph("Unsqueeze", _encode(graph, inputs[j]), _SECOND_AXIS) for j in used]
+    for j, own in model.calendar.items():
+        parts += _calendar(graph, parts[used.index(j)], list(own.values()))
+        used += own
     features = np.searchsorted(used, column)
     # onnxruntime merges a split on a set with such a child on the same feature if their subtrees look alike, without
     # comparing which scores the leaves add to. So such a child reads a second copy of the column.
@@ -147,6 +160,15 @@ def _read_inputs(model: Portable) -> tuple[_Graph, str, Array]:
     copied = np.unique(features[second])
     features[second] = len(used) + np.searchsorted(copied, features[second])
     return graph, graph("Concat", *parts, *(parts[k] for k in copied), axis=1), features
+
+
+def _calendar(graph: _Graph, seconds: str, parts: list[str]) -> list[str]:
+    """These parts of a column of dates."""
+    values = {"seconds": seconds}
+    for name, (factors, constant, divisor) in calendar.steps_to(parts).items():
+        products = [graph("Mul", values[earlier], float(factor)) for earlier, factor in factors.items()]
+        values[name] = graph("Floor", graph("Div", graph("Sum", *products, float(constant)), float(divisor)))
+    return [values[part] for part in parts]
 
 
 def _reads_second_copy(model: Portable) -> Array:

@@ -6,12 +6,14 @@ order. So an export that computes in double precision gives the model's label fo
 included. It has four things to do:
 
 1. Read each of `inputs` as a double: a number, or a category's code. Missing values and unseen categories are NaN,
-   unless the column has a category for missing values (`Input.missing_code`).
+   unless the column has a category for missing values (`Input.missing_code`). Find the features in `calendar` from
+   their columns' seconds, by `data.calendar.steps_to`.
 2. Walk each tree of `forest`. NaN goes left if the node's `missing_left` is set, and a number if it is at most the
    `threshold`. A split with a `category_set` sends its `members` the other way from NaN.
 3. Combine the leaves' values as `link.combine` says: add them to `link.base`; or do so and count each class's wins,
    for one-vs-one; or take their median under `weights`, for AdaBoost.R2.
-4. Turn those raw scores into a label and probabilities, by `link.cut`, `link.temperature` and `link.offset`.
+4. Turn those raw scores into a label and probabilities, by `link.cut`, `link.temperature` and `link.offset`; or
+   into an amount, by `link.algorithm.log_link` and `link.nonnegative`.
 
 docs/model-format.md has the formulas for the last two steps.
 """
@@ -103,10 +105,16 @@ class Portable:
     link: Link
     forest: Forest
     weights: Array  # of the trees, if they are combined by their median
-    inputs: dict[int, Input]  # the columns that the trees read
+    inputs: dict[int, Input]  # the columns that the trees read, themselves or by their calendar
     labels: Labels  # the classes, or the names of many labels; empty for regression
     text_rules: dict[int, TextRules]  # of the inputs and the text columns
     words: dict[int, dict[int, str]]  # by text column, the features that the trees read and their words
+    calendar: dict[int, dict[int, str]]  # likewise by column of dates, with their parts
+
+    @property
+    def features(self) -> list[int]:
+        """The features that are read from `inputs`, ascending: the columns themselves, and then their calendars'."""
+        return [*self.inputs, *(feature for parts in self.calendar.values() for feature in parts)]
 
     @classmethod
     def of(cls, model: Model) -> Self:
@@ -115,18 +123,17 @@ class Portable:
             raise ValueError("it boosts a learner of your own, and only the built-in trees can be exported")
         if can_fold(forest, link, schema):
             forest, link = _fold_stumps(forest, link, schema.n_features)
-        inputs, words = {}, dict[int, dict[int, str]]()
-        for feature in np.unique(forest.nodes["column"]).tolist():
-            if feature >= schema.n_columns:
-                j, word = schema.word_features[feature - schema.n_columns]
-                words.setdefault(j, {})[feature] = word
-            elif feature >= 0:
-                inputs[feature] = Input.of(schema, feature)
+        used = np.unique(forest.nodes["column"][forest.nodes["column"] >= 0])
+        words, calendar = dict[int, dict[int, str]](), dict[int, dict[int, str]]()
+        for feature in used[used >= schema.n_columns].tolist():
+            j, name = schema.source(feature)
+            (words if j in schema.words else calendar).setdefault(j, {})[feature] = name
+        inputs = {j: Input.of(schema, j) for j in sorted({*used[used < schema.n_columns].tolist(), *calendar})}
         for j, column in inputs.items():
             if j in schema.times and column.name in (schema.names or ()):
                 raise ValueError(f"column {schema.name(j)!r} would be read as {column.name!r}, which is another's name")
         text_rules = {j: TextRules.of(schema, j) for j in (*inputs, *words)}
-        return cls(schema, link, forest, weights, inputs, _labels(model), text_rules, words)
+        return cls(schema, link, forest, weights, inputs, _labels(model), text_rules, words, calendar)
 
     def members(self, node: Array) -> list[int]:
         """The codes that a split on a set sends the other way from missing values."""

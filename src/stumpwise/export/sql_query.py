@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from stumpwise.additive.card import Card, point_columns
+from stumpwise.data import calendar
 from stumpwise.export.portable import Portable
 from stumpwise.export.sql_dialects import SqlDialect
 from stumpwise.export.sql_inputs import ColumnReader, WordReader
@@ -76,7 +77,7 @@ def to_sql(
         _scores(query, model, sql)
     if link.combine == "vote":
         _count_wins(query, link)
-    outputs = {"prediction": "s0"} if not link.task.has_classes else _classify(query, link, model.labels, sql)
+    outputs = _classify(query, link, model.labels, sql) if link.task.has_classes else {"prediction": _amount(link, sql)}
     if card:
         outputs |= _pass_through(point_columns(n_reasons))
     kind = "scorecard" if card else f"{link.algorithm.name} model"
@@ -89,12 +90,27 @@ def _features(model: Portable, table: str, keep: Sequence[str], sql: SqlDialect)
     columns = {f"x{j}": ColumnReader(column, model.text_rules[j], sql).read() for j, column in model.inputs.items()}
     columns |= {text.name: text.read() for text in texts}
     query = _Query(".".join(map(sql.name, table.split("."))), keep, columns, sql)
+    for step in _calendar_steps(model):
+        query.step(_pass_through(columns) | step)
+        columns |= step
     for text in texts:
         del columns[text.name]  # the text is carried along only until its words have been found
         for step in (*text.steps(), text.features()):
             query.step(_pass_through(columns) | step)
         columns |= step
     return query
+
+
+def _calendar_steps(model: Portable) -> Iterator[dict[str, str]]:
+    """The columns that each step adds, from the dates' seconds to the features of their calendars."""
+    if not model.calendar:
+        return
+    yield {f"d{j}_seconds": f"x{j}" for j in model.calendar}
+    needed = {j: calendar.steps_to(parts.values()) for j, parts in model.calendar.items()}
+    for name, step in calendar.STEPS.items():
+        if found := {f"d{j}_{name}": calendar.step_as_text(step, f"d{j}_") for j in needed if name in needed[j]}:
+            yield found
+    yield {f"x{feature}": f"d{j}_{part}" for j, parts in model.calendar.items() for feature, part in parts.items()}
 
 
 def _check_distinct_names(model: Portable, sql: SqlDialect) -> None:
@@ -142,6 +158,13 @@ def _count_wins(query: _Query, link: Link) -> None:
         margins[second].append(f"s{score}")
     query.step({f"w{k}": _sum(wins[k]) for k in range(count)} | {f"m{k}": _sum(margins[k]) for k in range(count)})
     query.step({f"s{k}": f"w{k} + m{k} / (3 * (ABS(m{k}) + 1))" for k in range(count)})
+
+
+def _amount(link: Link, sql: SqlDialect) -> str:
+    """A regressor's prediction."""
+    if link.algorithm.log_link:
+        return sql.exp("s0")
+    return f"CASE WHEN s0 > 0 THEN s0 ELSE {sql.number(0)} END" if link.nonnegative else "s0"
 
 
 def _pass_through(names: Iterable[str]) -> dict[str, str]:

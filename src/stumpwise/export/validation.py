@@ -8,6 +8,7 @@ from typing import get_args
 
 import numpy as np
 
+from stumpwise.data.calendar import PARTS
 from stumpwise.data.categories import MOST_CATEGORIES
 from stumpwise.data.schema import FileFormat, Kind, Schema
 from stumpwise.models.model import STOP_REASONS, Link, Method, Model
@@ -46,6 +47,9 @@ def check_schema(schema: Schema) -> None:
             len(values) <= MOST_CATEGORIES and _distinct(values, str, int, float, bool), "its categories are damaged"
         )
     require(all(_distinct(words, str) for words in schema.words.values()), "its words are damaged")
+    for j, parts in schema.calendar.items():
+        known = _distinct(parts, str) and set(parts) <= PARTS.keys()
+        require(known and schema.times.get(j) == "datetime", "its calendar is damaged")
     _check_text_rules(schema)
     if schema.file:
         _check_file(schema.file, schema.n_columns)
@@ -66,8 +70,8 @@ def _check_text_rules(schema: Schema) -> None:
     for j, unit in schema.units.items():
         require(j in columns and schema.kind(j) == "number" and type(unit) is str, "its units are damaged")
     require(type(schema.target_unit) is str, "its target's unit is damaged")
-    ordered = schema.ordered
-    require(_distinct(tuple(ordered), int) and ordered <= schema.categories.keys(), "its ordered columns are damaged")
+    for name, own in (("ordered", schema.ordered), ("numbered", schema.numbered)):
+        require(_distinct(tuple(own), int) and own <= schema.categories.keys(), f"its {name} columns are damaged")
     require(type(schema.exact) is bool, "its entry exact is not true or false")
     for j, share in (schema.usual_gaps or {}).items():
         require(j in columns and type(share) in (int, float) and 0 <= share <= 1, "its usual gaps are damaged")
@@ -75,7 +79,7 @@ def _check_text_rules(schema: Schema) -> None:
 
 def _check_file(file: FileFormat, n_columns: int) -> None:
     texts = [*file.targets, *file.file_columns, *file.literal_values, *file.missing, *file.class_spellings.values()]
-    texts += [mark for mark in (file.separator, file.decimal, file.date_order) if mark is not None]
+    texts += [mark for mark in (file.separator, file.decimal, file.date_order, file.exposure) if mark is not None]
     dense = file.first_index is None
     require(
         set(map(type, texts)) <= {str}
@@ -98,6 +102,8 @@ def check_link(link: Link) -> None:
     two_classes = task.one_class_each and count == 2
     require(abs(link.offset) < _LARGEST and (two_classes or not link.offset), "its offset is out of range")
     require(link.threshold is None or (two_classes and 0 < link.threshold < 1), "its threshold is out of range")
+    require(1 <= link.power <= 2 if link.algorithm.log_link else not link.power, "its power is out of range")
+    require(link.nonnegative is False or (link.nonnegative is True and not task.has_classes), "its floor is damaged")
     require(0 < link.temperature < _LARGEST, "its temperature is out of range")
     require(np.abs(link.base).max() < _LARGEST, "its base is out of range")
 

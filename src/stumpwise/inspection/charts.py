@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stumpwise.additive.card import Card
+from stumpwise.data.calendar import PARTS
 from stumpwise.data.dataset import Dataset
 from stumpwise.data.schema import Schema
 from stumpwise.inspection import formatting, terms
@@ -51,7 +52,7 @@ class Chart(NamedTuple):
     x_label: str
     y_label: str
     series: list[Series]
-    x_kind: str = "number"  # or "count", "share", "datetime" or "duration"
+    x_kind: str = "number"  # or "count", "share", "datetime", "duration" or a part of the calendar
     shares: bool = False  # y is a share, from 0 up
     rows: tuple[Array, Array] | None = None  # edges along x, and the rows between each two
     x_ticks: Sequence[tuple[float, str]] = ()  # where x is not the value itself
@@ -187,15 +188,16 @@ def calibration_chart(sample: LabelledRows, positive_class: int | None = None) -
 
 
 def predictions_chart(sample: LabelledRows) -> Chart:
-    dots = Series(sample.name, sample.y, sample.raw_scores[:, 0], "dots")
+    dots = Series(sample.name, sample.y, sample.model.link.choices(sample.raw_scores), "dots")
     return Chart("Predictions", "actual", "predicted", [dots, _diagonal("ideal", sample.y.min(), sample.y.max())])
 
 
 def grouped_predictions_chart(sample: LabelledRows) -> Chart:
     """The mean and the standard deviation of the targets, in equal groups of rows by their predictions."""
-    predicted = sample.raw_scores[:, 0]
-    groups = np.array_split(np.argsort(predicted), int(np.clip(len(predicted) // _GROUP_ROWS, 1, _GROUPS)))
-    x, y, spread = np.array([(predicted[at].mean(), sample.y[at].mean(), sample.y[at].std()) for at in groups]).T
+    predicted = sample.model.link.choices(sample.raw_scores)
+    count = int(np.clip(len(predicted) // _GROUP_ROWS, 1, _GROUPS))
+    groups = metrics.by_prediction(sample.y, predicted, sample.exposures, count)
+    x, y, spread = np.array([(group["predicted"], group["actual"], group["std"]) for group in groups]).T
     means = Series(sample.name, x, y, "marked", spread)
     return Chart("Predictions", "mean prediction", "actual", [means, _diagonal("ideal", x[0], x[-1])])
 
@@ -235,11 +237,11 @@ def steps_charts(schema: Schema, columns: Sequence[Steps], scores: Sequence[str]
     """A picture for each column. A text's words share one, with the points that each adds when it is there."""
     sources, by_column = formatting.source_columns(schema), dict[int, list[Steps]]()
     for steps in columns:
-        by_column.setdefault(int(sources[steps.feature]), []).append(steps)
+        by_column.setdefault(int(sources[steps.feature]) if steps.kind == "word" else steps.feature, []).append(steps)
     for j, parts in by_column.items():
         steps = parts[0]
         if steps.kind == "word":
-            words = [schema.word_features[part.feature - schema.n_columns][1] for part in parts]
+            words = [schema.source(part.feature)[1] for part in parts]
             points = np.array([part.points[0] for part in parts])
             steps = steps._replace(name=f"Words in {formatting.feature_name(schema, j)}", labels=words, points=points)
         yield _steps_chart(steps, scores)
@@ -275,7 +277,7 @@ def _term_bars(model: Model, term: Term, shown: Array, names: list[str]) -> Bars
     bins = np.arange(axis.size - 1) if axis.groups is None else terms.top_categories(term, _TERM_BARS, model.schema)
     if len(bins) < axis.size - 1:
         label += f"; the {len(bins)} weightiest of {axis.size - 1:,} categories"
-    if axis.feature < model.schema.n_columns:  # a word is never missing
+    if model.schema.kind(axis.feature) != "word":  # a word is never missing
         bins = np.append(bins, -1)
     labels, remarks = (
         [texts[k] for k in bins] for texts in (terms.axis_labels(axis, model.schema), terms.bin_remarks(term))
@@ -295,6 +297,8 @@ def _edge_ticks(axis: Axis, schema: Schema) -> list[tuple[float, str]]:
         if kind == "number":
             rounded = float(f"{edge:.3g}")
             return f"{rounded:.10g}"  # three digits, without an exponent for thousands
+        if kind in PARTS:  # the first value above the edge
+            return formatting.format_amount(np.floor(edge) + 1, kind)
         if kind == "duration":
             unit = max((size for size in TIME_UNITS if size <= abs(edge)), default=1)
             return f"{edge / unit:,.1f} {TIME_UNITS[unit]}"

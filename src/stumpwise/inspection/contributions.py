@@ -71,12 +71,12 @@ def contributions(
 ) -> Array:
     """The SHAP values of encoded rows, shaped (rows, columns + 1[, scores]). The last column is the base value.
 
-    They add up to `decision_function` or the regressor's prediction; with to="log_odds", to the logits behind
-    `predict_proba`; and with to="votes", to the plain sum of the learners' votes. Only the last serves for the two
-    models that are not sums: it explains the weighted mean of AdaBoost.R2's trees, and under one-vs-one the score of
-    each pair of classes, in the order (0, 1), (0, 2), …, positive for the later class.
+    They add up to `decision_function` or the regressor's prediction, or its logarithm under a log link; with
+    to="log_odds", to the logits behind `predict_proba`; and with to="votes", to the plain sum of the learners' votes.
+    Only the last serves for the two models that are not sums: it explains the weighted mean of AdaBoost.R2's trees, and
+    under one-vs-one the score of each pair of classes, in the order (0, 1), (0, 2), …, positive for the later class.
 
-    `players` has each feature's column of the result; by default, a text's words share its column.
+    `players` has each feature's column of the result. By default, calendars and words go with their own columns.
     """
     forest, link, total = formatting.forest_of(model, "exact contributions"), model.link, model.weights.sum()
     if to not in ("decision", "log_odds", "votes"):
@@ -105,6 +105,8 @@ def contributions(
     if to == "log_odds" and link.offset:
         # The base value takes the offset, which is smaller for the rows that it would carry past even odds.
         out[:, -1] = link.logits(Predictor(model).raw_scores(X, n_jobs)) - out[:, :-1].sum(axis=1)
+    if to == "decision" and link.nonnegative:  # likewise it takes what lifts a row's sum to 0
+        out[:, -1] -= np.minimum(out.sum(axis=1), 0)
     if centred:
         out -= out.mean(axis=2, keepdims=True)
     return out[:, :, 0] if len(base) == 1 and len(link.classes) != 1 else out

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from rich.cells import cell_len
 
+from stumpwise.data.calendar import PARTS
 from stumpwise.inspection import formatting
 from stumpwise.inspection.charts import COLOURS, GUIDE_COLOUR, SHORTEST_AXIS, Bars, Chart, HeatMap, Picture
 from stumpwise.inspection.formatting import TIME_UNITS, shorten
@@ -153,7 +154,7 @@ def ticks(low: float, high: float, kind: Ticks) -> Sequence[tuple[float, str]]:
     rough = (high - low) / unit / (5 if timed else 7)
     power = 10 ** np.floor(np.log10(rough))
     step = power * min(n for n in (1, 2, 5, 10, 20) if n * power >= rough)
-    if kind == "count":
+    if kind == "count" or kind in PARTS:
         step = max(step, 1)
     multiples = np.arange(np.ceil(low / unit / step), np.floor(high / unit / step) + 1)
     counts = (multiples * step + 0.0).tolist()  # adding 0 turns -0 into 0

@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from rich.cells import cell_len
 
+from stumpwise.additive.bin_labels import range_labels
+from stumpwise.data import calendar
 from stumpwise.data.schema import Schema
 from stumpwise.data.table_adapters import is_frame
 from stumpwise.models.model import Model
@@ -105,7 +107,9 @@ def format_points(values: Iterable[float], largest: float) -> list[str]:
 
 
 def format_amount(value: float, kind: str, digits: int = _DIGITS) -> str:
-    """A number, or the date (in UTC) or duration that it stands for."""
+    """A number, or the date (in UTC), part of a date or duration that it stands for."""
+    if kind in calendar.PARTS:
+        return calendar.name_of(kind, value)
     if kind == "datetime" and abs(value) < _LAST_SECOND:
         return str(np.datetime_as_string(np.datetime64(round(value * 1e6), "us"), "auto")).replace("T", " ")
     if kind == "duration" and abs(value) < _LAST_SECOND:
@@ -127,6 +131,9 @@ def threshold_sides(thresholds: Sequence[float], kind: str) -> list[tuple[str, s
 
     A long threshold is rounded to seven digits, or as many more as it takes to tell it from the others.
     """
+    if kind in calendar.PARTS:
+        ranges = (calendar.describe_ranges(kind, [threshold]) for threshold in thresholds)
+        return [(f"is {lower}", f"is {upper}") for lower, upper in ranges]
     tidy = list(map(_short_threshold, thresholds))
     for digits in range(_DIGITS, 16):
         texts = [format_amount(value, kind, digits) for value in tidy]
@@ -139,24 +146,33 @@ def threshold_sides(thresholds: Sequence[float], kind: str) -> list[tuple[str, s
     ]
 
 
+def bin_ranges(thresholds: Sequence[float], kind: str) -> list[str]:
+    """The bins between a column's thresholds, such as "> 2.5 and ≤ 5.5" or "Monday to Friday"."""
+    if kind in calendar.PARTS:
+        return calendar.describe_ranges(kind, thresholds)
+    return range_labels(threshold_sides(thresholds, kind), kind)
+
+
 # A model's columns and classes.
 
 
 def source_columns(schema: Schema) -> Array:
-    """For each feature, the column that it is or whose word it is."""
-    return np.array([*range(schema.n_columns), *(j for j, _ in schema.word_features)])
+    """For each feature, the column that it is or is derived from."""
+    return np.array([*range(schema.n_columns), *(j for j, _ in schema.derived)])
 
 
 def feature_name(schema: Schema, j: int) -> str:
-    if j < schema.n_columns:
-        return printable(schema.name(j))
-    column, word = schema.word_features[j - schema.n_columns]
-    return f'{printable(schema.name(column))} has "{word}"'
+    column, word = schema.source(j)
+    name = printable(schema.name(column))
+    if schema.kind(j) == "word":
+        return f'{name} has "{word}"'
+    name += calendar.suffix(schema.kind(j))
+    return f"{name} of the date" if j != column and name in (schema.names or ()) else name  # as terms are keyed by it
 
 
 def format_cell(schema: Schema, j: int, value: float) -> str:
     """An encoded value as it was in the table."""
-    if j >= schema.n_columns:
+    if schema.kind(j) == "word":
         return "yes" if value else "no"
     if math.isnan(value):
         return "missing or new" if j in schema.categories else "missing"

@@ -11,10 +11,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from stumpwise.additive.card import feature_values
 from stumpwise.data.categories import BLANK_CATEGORY
 from stumpwise.data.dataset import Dataset
-from stumpwise.data.matrix import Matrix
+from stumpwise.data.matrix import Matrix, feature_values
 from stumpwise.inspection import formatting
 from stumpwise.inspection.formatting import Ids, take_ids
 from stumpwise.models.model import Model
@@ -38,6 +37,7 @@ class LabelledRows:
     weights: Array | None = None  # with any class weights in them; they matter only to a replay
     row_noun: str = "row"  # what `row_names` count: rows, or a file's lines
     ids: Ids = field(default_factory=dict)  # shown beside the hardest rows
+    exposures: Array | None = None  # where `y` is for each unit of these, by which the rows are then scored
 
     @cached_property
     def raw_scores(self) -> Array:
@@ -45,13 +45,14 @@ class LabelledRows:
 
     def measure(self) -> dict[str, Any]:
         """The metrics that suit the model's task."""
-        return self.model.link.measure(self.y, self.raw_scores, formatting.class_names(self.model))
+        return self.model.link.measure(self.y, self.raw_scores, formatting.class_names(self.model), self.exposures)
 
     def take(self, rows: Array) -> Self:
         names = rows if self.row_names is None else self.row_names[rows]
         weights = None if self.weights is None else self.weights[rows]
+        exposures, ids = None if self.exposures is None else self.exposures[rows], take_ids(self.ids, rows)
         return replace(
-            self, X=self.X[rows], y=self.y[rows], row_names=names, weights=weights, ids=take_ids(self.ids, rows)
+            self, X=self.X[rows], y=self.y[rows], row_names=names, weights=weights, ids=ids, exposures=exposures
         )
 
     def subsample(self, most: int | None) -> Self:

@@ -182,7 +182,7 @@ def _regions(forest: Forest, feature: FeatureSplits, axis: Axis, schema: Schema)
     if axis.edges is None:
         return _category_sets(forest, feature, nodes, axis.size)
     # The greatest value of each bin; a word's are 0 and 1. A split's cut is the number of bins that go left.
-    tops = [0, 1] if axis.feature >= schema.n_columns else np.append(axis.edges, np.inf)
+    tops = [0, 1] if schema.kind(axis.feature) == "word" else np.append(axis.edges, np.inf)
     cuts = np.searchsorted(tops, finite_thresholds(nodes["threshold"]), "right")
     low, high = np.zeros(2 * len(cuts), np.intp), np.full(2 * len(cuts), axis.size - 1)
     high[::2] = low[1::2] = cuts

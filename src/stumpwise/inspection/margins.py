@@ -174,7 +174,10 @@ def hardest_rows(model: Model, raw_scores: Array, y: Array, count: int = 10, ids
     if count < 1:
         raise ValueError(f"count must be at least 1, not {count}")
     regression = not model.link.task.has_classes
-    values = raw_scores[:, 0] - y if regression else margins(model, raw_scores, y).reshape(len(y), -1).min(axis=1)
+    if regression:
+        values = model.link.choices(raw_scores) - y
+    else:
+        values = margins(model, raw_scores, y).reshape(len(y), -1).min(axis=1)
     ease = -np.abs(values) if regression else values
     # Only the hardest need sorting. All that tie with the last of them are kept, so that the earlier row wins.
     last = min(count, len(y)) - 1

@@ -27,6 +27,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stumpwise.data.calendar import PARTS
 from stumpwise.data.matrix import Matrix, is_sparse
 from stumpwise.data.schema import Schema
 from stumpwise.inspection import formatting
@@ -178,11 +179,12 @@ def _fine_axis(schema: Schema, j: int, thresholds: Array, own: Sequence[Axis]) -
     """A bin for each category, or an edge at each of the trees' thresholds and each edge of the terms' `own` axes."""
     if j in schema.categories:
         return Axis(j, groups=np.arange(len(schema.categories[j])))
-    if j >= schema.n_columns:
+    if schema.kind(j) == "word":
         return Axis(j, np.array([0.5]))
     edges = [finite_thresholds(thresholds[thresholds < np.inf])]
     edges += [axis.edges for axis in own if axis.edges is not None]
-    return Axis(j, np.unique(np.concatenate(edges)))
+    cuts = np.concatenate(edges)
+    return Axis(j, np.unique(np.floor(cuts) if schema.kind(j) in PARTS else cuts))  # no weekday lies between 4 and 4.5
 
 
 # The sums over leaves.

@@ -26,6 +26,7 @@ from stumpwise.inspection.rules import rules
 from stumpwise.inspection.scorecard import has_scorecard, scorecard
 from stumpwise.inspection.terms import Direction, column_directions
 from stumpwise.inspection.trace import Trace, trace
+from stumpwise.models.metrics import deviance_name
 from stumpwise.models.model import STOP_REASONS, Model
 from stumpwise.models.thresholds import constant_costs
 from stumpwise.runtime.files import atomic_write
@@ -111,6 +112,7 @@ def report(
         knows_rare=bool(samples or model.terms or not model.n_rounds),
         fewest_sharing=FEWEST_SHARING,
         shortened=formatting.shorten,
+        deviance_name=deviance_name,
         signed=formatting.format_signed,
     )
 

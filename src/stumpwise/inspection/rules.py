@@ -212,7 +212,7 @@ class _SplitDescriber:
         """
         j, schema = int(node["column"]), self._schema
         name, left = formatting.feature_name(schema, j), not node["missing_left"]
-        if j >= schema.n_columns:  # a word, whose name is its test
+        if schema.kind(j) == "word":  # whose name is its test
             return name, False
         if node["category_set"] >= 0:
             goes_left = np.unpackbits(self._forest.sets[node["category_set"]], bitorder="little")

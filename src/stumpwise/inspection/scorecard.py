@@ -16,6 +16,7 @@ import numpy as np
 
 from stumpwise.additive import bin_labels
 from stumpwise.additive.card import Card
+from stumpwise.data.calendar import PARTS
 from stumpwise.data.schema import Schema
 from stumpwise.inspection import formatting
 from stumpwise.inspection.formatting import TableData, Tabular, TextTable
@@ -33,11 +34,12 @@ class Steps(NamedTuple):
     Attributes
     ----------
     name : str
-        Of the column, or of one word in a text.
+        Of the column, of a part of its dates, or of one word in a text.
     feature : int
-        Its position. Words are numbered after all the columns.
-    kind : {'number', 'datetime', 'duration', 'category', 'word'}
-        What it holds.
+        Its position. Parts of dates and then words are numbered after all the columns.
+    kind : str
+        What it holds: 'number', 'datetime', 'duration', 'category', 'word', or a date's 'hour', 'weekday',
+        'day_of_month' or 'day_of_year'.
     labels : list of str
         Each step in words. The last is for missing values, except in a word's.
     points : ndarray of shape (n_steps, n_scores)
@@ -223,7 +225,7 @@ def scorecard(model: Model) -> Scorecard:
     for k, j in enumerate(folded.used.columns.tolist()):
         part = slice(folded.starts[k], folded.starts[k + 1])
         table = folded.table[part]
-        if j >= schema.n_columns:  # a word gives points only where it is present, so its absence goes into the base
+        if schema.kind(j) == "word":  # it gives points only where it is present, so its absence goes into the base
             base += table[0]
             points = table[[-2, 0]] - table[0]
             steps = Steps(formatting.feature_name(schema, j), j, "word", ["yes", "no"], points, np.empty(0), [])
@@ -269,10 +271,12 @@ def _category_steps(schema: Schema, j: int, table: Array) -> Steps:
 
 def _threshold_steps(schema: Schema, j: int, table: Array, ends: Array, noise: float) -> Steps:
     """Neighbouring steps are merged where their points differ by no more than `noise`."""
+    if schema.kind(j) in PARTS:  # whose values are whole
+        ends = np.floor(ends)
     ends, wide = np.unique(ends, return_index=True)  # a repeated threshold leaves steps that no value falls in
     changes = np.append(np.abs(np.diff(table[wide], axis=0)).max(axis=1) > noise, True)
     thresholds, points = ends[changes][:-1], table[np.append(wide[changes], -1)]
-    labels = bin_labels.range_labels(formatting.threshold_sides(thresholds.tolist(), schema.kind(j)), schema.kind(j))
+    labels = formatting.bin_ranges(thresholds.tolist(), schema.kind(j))
     return Steps(formatting.feature_name(schema, j), j, schema.kind(j), [*labels, "missing"], points, thresholds, [])
 
 
@@ -284,8 +288,10 @@ def describe_link(model: Model) -> str:
     if model.card:
         return _describe_point_scale(model)
     link, names, scaled = model.link, formatting.class_names(model), _times_temperature(model.link)
+    if link.algorithm.log_link:
+        return "The prediction is exp(total)."
     if not link.task.has_classes:
-        return "The total is the prediction."
+        return f"The total is the prediction{', unless it is below 0' if link.nonnegative else ''}."
     if link.task.many_labels:
         return f"A label is present if its total is above 0, with probability 1 / (1 + exp(-{scaled}))."
     if len(names) == 1:

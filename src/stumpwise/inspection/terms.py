@@ -20,9 +20,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from stumpwise.additive import bin_labels
-from stumpwise.additive.card import Card, feature_values
+from stumpwise.additive.card import Card
 from stumpwise.data.categories import BLANK_CATEGORY
-from stumpwise.data.matrix import Matrix
+from stumpwise.data.matrix import Matrix, feature_values
 from stumpwise.data.schema import Schema
 from stumpwise.inspection import formatting
 from stumpwise.inspection.labelled_rows import FEWEST_SHARING, LabelledRows
@@ -73,7 +73,7 @@ def score_unit(model: Model) -> str:
         return "points"
     scores = formatting.score_names(model)
     if not model.link.task.has_classes:
-        return "change in prediction"
+        return "log of the factor" if model.link.algorithm.log_link else "change in prediction"
     return f"log odds of {scores[0]}" if len(scores) == 1 else "log odds"
 
 
@@ -93,6 +93,8 @@ def terms_heading(model: Model, found: Curves, shown: int) -> str:
     which = formatting.count_of(total, "term") if shown == total else f"The {shown} strongest of {total:,} terms"
     if model.card:
         return f"{which}. Start with {found.base[0]} points, and add one line of each. {describe_link(model)}"
+    if model.link.algorithm.log_link:
+        return f"{which}. {_how_factors_read(model, found)}"
     starts = [formatting.format_signed(value, 5) for value in found.base]
     if len(starts) > 1:
         starts = [f"{start} for {label}" for start, label in zip(starts, formatting.score_names(model), strict=True)]
@@ -111,6 +113,18 @@ def terms_heading(model: Model, found: Curves, shown: int) -> str:
     return f"{which}. {how} {describe_link(in_log_odds(model))}"
 
 
+def _how_factors_read(model: Model, found: Curves) -> str:
+    """Under a log link the terms multiply, like the factors of a tariff."""
+    start = f"{np.exp(found.base[0]):.5g}"
+    if not model.n_rounds:
+        return f"A row's prediction starts at {start}, and each term multiplies it by one factor. 1 is neutral."
+    return (
+        f"A typical row's prediction is {start}. Each term shows the factor that a column's value multiplies that by, "
+        "on average over the other columns, or that two columns do by coming together."
+        + (" The counts of rows are estimates." if found.estimated else "")
+    )
+
+
 def axis_labels(axis: Axis, schema: Schema) -> list[str]:
     """Each bin in words."""
 
@@ -122,10 +136,10 @@ def axis_labels(axis: Axis, schema: Schema) -> list[str]:
             formatting.join_names(list(map(category, group))) for group in bin_labels.categories_by_bin(axis, schema)
         ]
         return [*groups, bin_labels.last_category(axis, schema)]
-    if axis.feature >= schema.n_columns and len(axis.edges) == 1:  # a word
-        return ["no", "yes", bin_labels.MISSING]
     kind = schema.kind(axis.feature)
-    return [*bin_labels.range_labels(formatting.threshold_sides(axis.edges.tolist(), kind), kind), bin_labels.MISSING]
+    if kind == "word":
+        return ["no", "yes", bin_labels.MISSING] if len(axis.edges) else ["any value", bin_labels.MISSING]
+    return [*formatting.bin_ranges(axis.edges.tolist(), kind), bin_labels.MISSING]
 
 
 def _model_bin_labels(model: Model, axis: Axis) -> list[str]:
@@ -189,6 +203,8 @@ def term_frame(model: Model, term: Term) -> "pl.DataFrame":
         return pl.DataFrame(table | {"points": term.values.ravel().astype(int), "rows": term.rows, "bad_rate": rates})
     if term.values.shape[-1] > 1:
         table["class"] = pl.Series(formatting.score_names(model)).gather(scores)
+    if model.link.algorithm.log_link:
+        table["factor"] = np.exp(term.values.ravel())
     table |= {"score": term.values.ravel(), "standard_error": pl.Series(term.spread.ravel()).fill_nan(None)}
     rows = pl.Series(term.rows[cells])
     if not term.counted:
@@ -216,15 +232,17 @@ def _edge_columns(axis: Axis, schema: Schema) -> dict[str, "pl.Series"]:
 def term_table(model: Model, term: Term) -> list[list[str]]:
     """A column's whole table as text, headings first. A value is ± two standard errors, where those are known."""
     scores = formatting.score_names(model)
-    table = [["value", *(scores if len(scores) > 1 else [score_unit(model)]), "rows"]]
+    by_factors = model.link.algorithm.log_link
+    table = [["value", *(scores if len(scores) > 1 else ["factor" if by_factors else score_unit(model)]), "rows"]]
     for label, values, errors, remark in zip(
         axis_labels(term.axes[0], model.schema), term.values, term.spread, bin_remarks(term), strict=True
     ):
-        figures = _format_values(values, term)
+        figures = _format_values(model, values, term)
         if not np.isnan(errors).any():
-            figures = [
-                f"{one} ± {reach[1:]}" for one, reach in zip(figures, _format_values(2 * errors, term), strict=True)
-            ]
+            reaches = _format_values(model, 2 * errors, term)
+            if by_factors:
+                reaches = [f"+{2 * error:.1%}" for error in errors]
+            figures = [f"{one} ± {reach[1:]}" for one, reach in zip(figures, reaches, strict=True)]
         table.append([label, *figures, remark])
     return table
 
@@ -243,13 +261,13 @@ def term_summary(model: Model, term: Term) -> str:
 def _column_lines(model: Model, term: Term, shown: Array) -> list[list[str]]:
     """For each group of a column's bins: its label, what it adds to each of the `shown` scores, and its rows."""
     groups, notes, lines = _summary_groups(model, term), bin_remarks(term), []
-    if term.features[0] < model.schema.n_columns:  # a word is never missing
+    if model.schema.kind(term.features[0]) != "word":  # a word is never missing
         groups.append((_model_bin_labels(model, term.axes[0])[-1], np.array([-1])))
     for label, bins in groups:
         figures = []
         for values in term.values[bins][:, shown].T:
             ends = values[np.sort([values.argmin(), values.argmax()])]  # in the bins' order, to show the direction
-            first, last = [f"{end:.0f}" for end in ends] if model.card else _format_values(ends, term)
+            first, last = [f"{end:.0f}" for end in ends] if model.card else _format_values(model, ends, term)
             figures.append(first if first == last else f"{first} to {last}")
         count = int(term.rows[bins].sum())
         if model.card:
@@ -272,8 +290,8 @@ def _pair_lines(model: Model, term: Term, shown: Array) -> list[list[str]]:
     for cell in dict.fromkeys([*order[:_PAIR_CELLS].tolist(), *order[-_PAIR_CELLS:].tolist()]):
         a, b = divmod(cell, len(second))
         label = f"{formatting.shorten(first[a], 50)}; {formatting.shorten(second[b], 50)}"
-        lines.append([label, *_format_values(values[a, b], term), _format_row_count(term, int(term.rows[a, b]))])
-    spans = [" to ".join(_format_values(np.array([own.min(), own.max()]), term)) for own in values.T]
+        lines.append([label, *_format_values(model, values[a, b], term), _format_row_count(term, int(term.rows[a, b]))])
+    spans = [" to ".join(_format_values(model, np.array([own.min(), own.max()]), term)) for own in values.T]
     return [*lines, [f"all {term.rows.size:,} cells", *spans, _format_row_count(term, int(term.rows.sum()))]]
 
 
@@ -308,8 +326,10 @@ def top_categories(term: Term, most: int, schema: Schema) -> Array:
     return chosen[np.argsort(-values[chosen, 0], kind="stable")]
 
 
-def _format_values(values: Array, term: Term) -> list[str]:
-    """With the decimals that give the term's largest value three digits."""
+def _format_values(model: Model, values: Array, term: Term) -> list[str]:
+    """With the decimals that give the term's largest value three digits; or under a log link, as factors."""
+    if model.link.algorithm.log_link:
+        return [f"×{factor:#.4g}" for factor in np.exp(values).tolist()]
     return formatting.format_points(values, 100 * float(np.abs(term.values).max()))
 
 
@@ -364,7 +384,7 @@ def column_directions(model: Model, curves: Curves, most: int, positive_class: i
 def describe_term(model: Model, term: Term) -> str:
     """Which way a term pushes the score that it moves most."""
     if len(term.axes) == 2:
-        return "What the two add by coming together."
+        return f"What the two {'multiply it by' if model.link.algorithm.log_link else 'add'} by coming together."
     score = strongest_score(term)
     subject, targets = formatting.score_names(model)[score], model.schema.target_names
     if len(targets) == 1 and model.link.classes.dtype.kind in "biuf" and model.link.task.has_classes:
@@ -386,7 +406,7 @@ def describe_trend(term: Term, schema: Schema, score: int) -> str:
         return "does not change with it"
     if axis.edges is None:
         return "differs by category"
-    if axis.feature >= schema.n_columns:
+    if schema.kind(axis.feature) == "word":
         return f"{'rises' if heights[1] > heights[0] else 'falls'} with the word"
     heights = heights / np.abs(heights).max()  # so that no square overflows
     if not weights[np.flatnonzero(heights != heights[weights.argmax()])].any():
@@ -450,7 +470,7 @@ def _extreme_effects(term: Term, heights: Array, schema: Schema) -> tuple[list[E
     (j,) = term.features
     if j in schema.categories:
         found = _category_effects(term, heights, schema)
-    elif j >= schema.n_columns:
+    elif schema.kind(j) == "word":
         found = _mean_effect("no", term, heights, slice(1)) + _mean_effect("yes", term, heights, slice(1, -1))
     else:
         found = _numeric_effects(term, heights, schema.kind(j))
@@ -481,8 +501,8 @@ def _numeric_effects(term: Term, heights: Array, kind: str) -> list[Effect]:
         lower = np.flatnonzero(own < own.max() - _SLIGHT_SHARE * np.ptp(own))
         start = bounds[lower[lower < own.argmax()].max(initial=-1) + 1]
         stop = bounds[lower[lower > own.argmax()].min(initial=len(own))]
-        sides = formatting.threshold_sides([edges[k - 1] for k in (start, stop) if 0 < k < len(rows)], kind)
-        label = bin_labels.range_labels(sides, kind)[1 if start > 0 else 0]
+        ranges = formatting.bin_ranges([edges[k - 1] for k in (start, stop) if 0 < k < len(rows)], kind)
+        label = ranges[1 if start > 0 else 0]
         found += _mean_effect(label, term, heights, slice(start, stop))
     return found
 

@@ -20,7 +20,7 @@ from stumpwise.io.libsvm import LABEL, SparseFile, sparse_shape
 from stumpwise.io.open_file import open_table
 from stumpwise.io.options import FileSchema, Hints, ReadOptions
 from stumpwise.io.raw_table import MISSING_WORDS, RawTable, blank_rows, names_without_trailing
-from stumpwise.io.targets import convert_targets, labelled_rows, without_markers
+from stumpwise.io.targets import convert_targets, labelled_rows, per_exposure, without_markers
 from stumpwise.io.typed_columns import Converter
 from stumpwise.models.model import Model
 
@@ -33,6 +33,7 @@ class Batch(NamedTuple):
     rows: pl.Series  # each row's number in the file
     unlabelled: int = 0  # how many rows were dropped for lack of a label
     kept: pl.DataFrame | None = None  # the columns of `keep`, as the file has them
+    exposures: pl.Series | None = None  # under --exposure, where `targets` is for each unit of these
 
 
 def read_batches(
@@ -83,22 +84,24 @@ def _dense_batches(
     keep: list[str],
 ) -> Iterator[Batch]:  # fmt: skip
     kinds, targets = schema.feature_kinds, schema.targets if with_targets else ()
-    source_of = match_columns(table, schema, [*kinds, *targets])
+    source_of = match_columns(table, schema, [*kinds, *(schema.labelling if with_targets else ())])
     converter = Converter.following(schema, table, options)
     numbers = {source_of[name] for name, kind in kinds.items() if kind == "number" and converter.points_are_safe}
     frames = table.frames(numbers.difference(keep))
     for raw in map(window, _without_padding(frames, table.format, keep_inner=not with_targets)):
         columns = table.without_missing_markers(raw).to_dict()
         frame = pl.DataFrame({name: columns[own] for name, own in source_of.items()} | {ROW: columns[ROW]})
-        labels = None
+        labels = exposures = None
         if with_targets:
             frame = without_markers(frame, targets, table.missing, converter)
             frame = frame.filter(labelled_rows(frame, targets, schema.literal_labels, drop))
             labels = convert_targets(frame, targets, schema.task, schema.literal_labels, converter)
+            if schema.exposure:
+                labels, exposures = per_exposure(labels, frame[schema.exposure], frame[ROW], converter)
         columns = frame.to_dict()
         features = [converter.feature(columns[name], kind, columns[ROW]) for name, kind in kinds.items()]
         kept = _as_written(raw, keep, columns[ROW]) if keep else None
-        yield Batch(pl.DataFrame(features), labels, columns[ROW], raw.height - frame.height, kept)
+        yield Batch(pl.DataFrame(features), labels, columns[ROW], raw.height - frame.height, kept, exposures)
 
 
 def _sparse_batches(

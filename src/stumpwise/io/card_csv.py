@@ -26,6 +26,7 @@ import polars as pl
 
 from stumpwise.additive import bin_labels
 from stumpwise.additive.card import Card
+from stumpwise.data import calendar
 from stumpwise.data.categories import BLANK_CATEGORY, Category, sorted_categories
 from stumpwise.data.cells import NO_VALUE, spell
 from stumpwise.data.schema import Schema
@@ -93,7 +94,7 @@ def _csv_rows(model: Model) -> Iterator[_CsvRow]:
 def _reading_settings(model: Model, card: Card) -> Iterator[_CsvRow]:
     """What it takes to read a table as the model does."""
     file, schema = file_schema_of(model), model.schema
-    used = [term.features[0] for term in card.columns]
+    used = list(dict.fromkeys(schema.source(term.features[0])[0] for term in card.columns))
     stated: dict[str, list[Any]] = {
         TARGET: list(file.targets),
         ALSO_MISSING: list(file.missing) or [f"{marker:.17g}" for marker in schema.markers],
@@ -295,7 +296,8 @@ def _column_bins(name: str, lines: list[_Line]) -> _ColumnBins:
     The last bin is the fallback. It is for missing values; or among categories, for new ones and for missing values
     that no other line lists.
     """
-    listed = any(_bin_words(line).startswith("is ") for line in lines)
+    part = bin_labels.calendar_part(name, [line.bin for line in lines])
+    listed = not part and any(_bin_words(line).startswith("is ") for line in lines)
     if listed:
         lines = [
             line._replace(bin=f"is {line.bin}") if _bin_words(line) == bin_labels.MISSING else line for line in lines
@@ -306,7 +308,7 @@ def _column_bins(name: str, lines: list[_Line]) -> _ColumnBins:
     others = [line for line in lines if line not in fallbacks]
     if not others:
         raise ValueError(f"line {lines[0].number}: {name!r} has no bin but {lines[0].bin}")
-    bins = _category_bins(name, others) if listed else _range_bins(name, others)
+    bins = _category_bins(name, others) if listed else _range_bins(name, others, part)
     wanted = "new categories" if listed else "missing values"
     if not fallbacks:
         raise ValueError(f"line {lines[-1].number}: {name!r} has no line for {wanted}")
@@ -339,12 +341,12 @@ def _category_bins(name: str, lines: list[_Line]) -> _ColumnBins:
     return _ColumnBins("category", lines, None, categories, np.array([places[value] for value in categories]))
 
 
-def _range_bins(name: str, lines: list[_Line]) -> _ColumnBins:
+def _range_bins(name: str, lines: list[_Line], part: str | None) -> _ColumnBins:
     """Bins that are ranges, in any order. Together they must cover every value exactly once."""
     ranges, kinds = [], set[str]()
     for line in lines:
         with _naming_line(line):
-            found = bin_labels.parse_range(line.bin)
+            found = bin_labels.parse_range(line.bin, part)
             ranges.append((found, line))
             kinds |= found.kinds
             if len(kinds) > 1:
@@ -372,26 +374,36 @@ def _make_term(feature: int, bins: _ColumnBins, bad: int) -> Term:
 
 
 def _make_schema(columns: dict[str, _ColumnBins], settings: _SettingLines) -> tuple[Schema, dict[int, _ColumnBins]]:
-    """The card's schema, and the bins by the position of their column in it."""
-    if unnamed := settings.whole(UNNAMED, 1):
-        schema, placed = Schema(unnamed), {}
-        for name, bins in columns.items():
-            if not re.fullmatch(r"x(0|[1-9]\d*)", name) or int(name[1:]) >= unnamed:
-                raise ValueError(f"line {bins.lines[0].number}: {name!r} is not among x0 to x{unnamed - 1}")
-            placed[int(name[1:])] = bins
-    else:
-        schema, placed = Schema(len(columns), tuple(columns)), dict(enumerate(columns.values()))
-    notations = {
-        "number": settings.one(DECIMAL, (".", ",")),
-        "datetime": settings.one(DATE_ORDER, ("dmy", "mdy")),
-    }
+    """The card's schema, and the bins by the position of their feature in it."""
+    sources = {name: name.removesuffix(calendar.suffix(bins.kind)) for name, bins in columns.items()}
+    unnamed, names = settings.whole(UNNAMED, 1), tuple(dict.fromkeys(sources.values()))
+    kinds, parts, places = dict[int, str](), dict[int, tuple[str, ...]](), []
+    for name, bins in columns.items():
+        with _naming_line(bins.lines[0]):
+            j = _unnamed_position(sources[name], unnamed) if unnamed else names.index(sources[name])
+            part = bins.kind if bins.kind in calendar.PARTS else ""
+            if kinds.setdefault(j, "datetime" if part else bins.kind) != ("datetime" if part else bins.kind):
+                raise ValueError(f"{sources[name]!r} has lines for a part of its dates, and others that are not dates")
+        if part:
+            parts[j] = (*parts.get(j, ()), part)
+        places.append((j, part))
+    notations = {"number": settings.one(DECIMAL, (".", ",")), "datetime": settings.one(DATE_ORDER, ("dmy", "mdy"))}
+    schema = Schema(unnamed or len(names), None if unnamed else names, calendar=parts)
+    features = [schema.n_columns + schema.derived.index((j, part)) if part else j for j, part in places]
+    placed = dict(zip(features, columns.values(), strict=True))
     return replace(
         schema,
         categories={j: bins.categories for j, bins in placed.items() if bins.kind == "category"},
-        times={j: bins.kind for j, bins in placed.items() if bins.kind in ("datetime", "duration")},
+        times={j: kind for j, kind in kinds.items() if kind in ("datetime", "duration")},
         markers=numbers_among(list(map(spell, settings.values(ALSO_MISSING)))),
-        notations={j: notation for j, bins in placed.items() if (notation := notations.get(bins.kind))},
+        notations={j: notation for j, kind in kinds.items() if (notation := notations.get(kind))},
     ), placed
+
+
+def _unnamed_position(name: str, count: int) -> int:
+    if not re.fullmatch(r"x(0|[1-9]\d*)", name) or int(name[1:]) >= count:
+        raise ValueError(f"{name!r} is not among x0 to x{count - 1}")
+    return int(name[1:])
 
 
 def _read_units(lines: list[_Line], numbers: dict[str, int]) -> Iterator[tuple[int, str]]:

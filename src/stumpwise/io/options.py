@@ -14,9 +14,9 @@ from stumpwise.data.schema import FileFormat, Kind
 from stumpwise.io.cells import find_columns, normalised_name
 from stumpwise.models.tasks import CLASSIFICATION, Task
 
-COLUMN_OPTIONS = ("target", "weight", "ignore", "keep", "categories", "text", "group", "order")
+COLUMN_OPTIONS = ("target", "weight", "exposure", "ignore", "keep", "categories", "text", "group", "order")
 _EXCLUSIVE = (
-    *combinations(["target", "weight", "ignore", "keep"], 2),
+    *combinations(["target", "weight", "exposure", "ignore", "keep"], 2),
     ("categories", "text"),
     ("target", "group"),
     ("target", "order"),
@@ -49,6 +49,7 @@ class Choices:
 
     target: Sequence[str] = ()  # by default the last column
     weight: Sequence[str] = ()
+    exposure: Sequence[str] = ()
     ignore: Sequence[str] = ()
     keep: Sequence[str] = ()
     categories: Sequence[str] = ()
@@ -64,21 +65,26 @@ class Choices:
         """The same choices, checked, with each column under its own name."""
         chosen = {option: find_columns(getattr(self, option), names, f"--{option}") for option in COLUMN_OPTIONS}
         if not chosen["target"]:
-            taken = chosen["ignore"] + chosen["weight"] + chosen["group"] + chosen["order"]
+            taken = chosen["ignore"] + chosen["weight"] + chosen["exposure"] + chosen["group"] + chosen["order"]
             chosen["target"] = [name for name in names if name not in taken][-1:]
         if not chosen["target"]:
             raise ValueError("no column is left to be the target")
-        for option in ("weight", "group", "order"):
+        for option in ("weight", "exposure", "group", "order"):
             if len(chosen[option]) > 1:
                 raise ValueError(f"--{option} takes one column, not {len(chosen[option])}")
         for one, other in _EXCLUSIVE:
             if both := set(chosen[one]) & set(chosen[other]):
                 raise ValueError(f"column {min(both)!r} cannot be given to both --{one} and --{other}")
+        if self.exposure and self.weight:
+            raise ValueError("--weight cannot be used with --exposure, which is each row's weight")
+        if self.exposure and (self.task is CLASSIFICATION or self.classes or len(chosen["target"]) > 1):
+            raise ValueError("--exposure needs one target, which holds counts or amounts")
         return replace(self, **chosen)  # type: ignore[arg-type]
 
     def features(self, names: Sequence[str]) -> list[str]:
         """The columns that are left to learn from. That of --order is among them, and that of --group only if kept."""
-        taken = {*self.target, *self.ignore, *self.weight, *(name for name in self.group if name not in self.keep)}
+        groups = (name for name in self.group if name not in self.keep)
+        taken = {*self.target, *self.ignore, *self.weight, *self.exposure, *groups}
         return [name for name in names if name not in taken]
 
 
@@ -88,7 +94,7 @@ class Column:
 
     name: str
     kind: Kind | None  # None if it was not looked at
-    role: Literal["feature", "target", "weight", "group", "ignored", "left out"]
+    role: Literal["feature", "target", "weight", "exposure", "group", "ignored", "left out"]
     missing: int = 0
 
 
@@ -110,6 +116,11 @@ class FileSchema(FileFormat):
         if self.first_index is None:
             return list(self.features)
         return [f"feature_{self.first_index + j}" for j in range(self.sparse_width)]
+
+    @property
+    def labelling(self) -> list[str]:
+        """The columns that it takes to score a row or to learn from it, besides its features."""
+        return [*self.targets, *([self.exposure] if self.exposure else [])]
 
     @property
     def feature_kinds(self) -> dict[str, Kind]:

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
 
+from stumpwise.data.categories import spreads_and_steps
 from stumpwise.data.dataset import FEW_AMOUNTS
 from stumpwise.data.parsing import amount_among, as_text, parse_numbers, split_units
 from stumpwise.io.cells import ROW, as_truth, cell_error, holds_whole_numbers, listing, numbers_among
@@ -22,6 +24,7 @@ _DIGITS = 10  # up to so many numbered classes are too usual for a remark
 _FEW_CLASSES = 100  # beyond this, labels that hardly repeat are a sign of the wrong column
 _MOST_NUMBERED_CLASSES = 30  # beyond this, the other columns must show that whole numbers are classes
 _MOST_DOUBTED = 1000  # more whole numbers than this are amounts, unless the other columns show otherwise
+_LAST_COUNTS = 0.01  # the most of the rows that have the greatest of counts that thin out
 _MOST_DISTINCT = 0.85  # numbered classes repeat, so they are at most this share of the rows
 _MOST_COMPARED = 50  # columns that are asked whether the labels have an order
 _LEAST_WITHIN = 0.01  # at least this share of a column's variance is taken to lie within classes
@@ -74,6 +77,19 @@ def convert_targets(
         if target.has_nulls():
             raise cell_error(frame[target.name], target.is_null(), frame[ROW], "is a missing label; fill it in")
     return targets
+
+
+def per_exposure(
+    targets: pl.DataFrame, column: pl.Series, rows: pl.Series, converter: Converter
+) -> tuple[pl.DataFrame, pl.Series]:
+    """The target for each unit of the exposure in `column`, and that exposure. Without any, the target must be 0."""
+    exposures = replace(converter, fix="an exposure must be one").feature(column, "number", rows)
+    if (wrong := ((exposures < 0) | ~exposures.is_finite()).fill_null(True)).any():
+        raise cell_error(column, wrong, rows, "is not an exposure, which must be zero or more")
+    amounts = targets.to_series()
+    if (wrong := (exposures == 0) & (amounts != 0)).any():
+        raise cell_error(column, wrong, rows, f"is no exposure, yet {amounts.name!r} is not 0; correct one of them")
+    return (amounts / exposures).fill_nan(0).to_frame(), exposures
 
 
 def _refuse_two_spellings(distinct: pl.Series) -> None:
@@ -174,9 +190,9 @@ def task_phrases(targets: pl.DataFrame, task: Task, choices: Choices) -> list[st
 
 
 def _infer_task(column: pl.Series, rows: pl.Series, converter: Converter, features: Iterable[pl.Series] = ()) -> Task:
-    """Classification for words, two values, or up to 30 whole numbers that repeat. Most other targets are regression.
+    """Classification for words, two values, or up to 30 whole numbers that repeat and do not thin out.
 
-    $712, 12% and 712 kg count as numbers.
+    Most other targets are regression. $712, 12% and 712 kg count as numbers.
     """
     if kind_of(column, converter) != "number":
         return CLASSIFICATION
@@ -187,10 +203,23 @@ def _infer_task(column: pl.Series, rows: pl.Series, converter: Converter, featur
         return CLASSIFICATION
     if not holds_whole_numbers(values):
         return REGRESSION
+    if _thin_out(values):
+        return REGRESSION
     if distinct > _MOST_NUMBERED_CLASSES and not target.has_nulls():
         return _task_of_many_numbers(values, features)
     most_classes = min(_MOST_NUMBERED_CLASSES, max(3, len(values) // 2))
     return CLASSIFICATION if distinct <= most_classes else REGRESSION
+
+
+def _thin_out(values: pl.Series) -> bool:
+    """Whether whole numbers run as counts do: from 0 to one peak, and then ever rarer, until hardly a row is left."""
+    if values.min() != 0 or cast(float, values.max()) > _MOST_DOUBTED:
+        return False
+    sizes = np.bincount(values.to_numpy().astype(np.intp))
+    towards_peak = np.where(np.arange(len(sizes) - 1) < sizes.argmax(), 1, -1)
+    # A count's size varies by its root, so only a step the wrong way of three times that tells against them.
+    wrong_way = -towards_peak * np.diff(sizes) > 3 * np.sqrt(sizes[1:] + sizes[:-1])
+    return bool(sizes[-1] <= _LAST_COUNTS * len(values) and sizes[-1] < sizes.max() / 10 and not wrong_way.any())
 
 
 def _task_of_many_numbers(values: pl.Series, features: Iterable[pl.Series]) -> Task:
@@ -216,15 +245,7 @@ def _task_of_many_numbers(values: pl.Series, features: Iterable[pl.Series]) -> T
 def _order_means_nothing(labels: Array, features: Iterable[pl.Series]) -> bool | None:
     """Whether rows of neighbouring labels differ as much as those of any two. None if no column tells labels apart.
 
-    For each column, let m[k] be its mean over the n[k] rows of label k, less the overall mean, in units of the standard
-    deviation within labels. Then
-
-        spread[k] = n[k] m[k]²
-        step[k] = (m[k + 1] - m[k])² / (1 / n[k] + 1 / n[k + 1])
-
-    By chance alone, each is the square of a standard normal variable. If the labels measure something, m moves
-    smoothly, and the steps stay near chance however great the spreads. If they number classes, the steps are as great
-    as the spreads. The answer is whether the steps exceed chance by over half as much as the spreads do.
+    That is so if the columns' steps exceed chance by over half as much as their spreads do (`spreads_and_steps`).
     """
     steps, spreads = [], []
     compared = (column for column in features if column.dtype.is_float() or column.dtype == pl.Categorical)
@@ -238,10 +259,10 @@ def _order_means_nothing(labels: Array, features: Iterable[pl.Series]) -> bool |
         sizes = sizes[sizes > 0]
         within = max(1 - sizes @ means**2 / sizes.sum(), _LEAST_WITHIN) * sizes.sum() / (sizes.sum() - len(sizes))
         means /= np.sqrt(within)
-        spread = sizes * means**2
+        spread, step = spreads_and_steps(means, sizes)
         if spread.mean() > _INFORMATIVE:
             spreads.append(spread)
-            steps.append(np.diff(means) ** 2 / (1 / sizes[1:] + 1 / sizes[:-1]))
+            steps.append(step)
     if not spreads:
         return None
     # Medians, since a mean would follow one jump, such as from none to some.

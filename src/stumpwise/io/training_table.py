@@ -30,9 +30,9 @@ from stumpwise.io.raw_table import (
     names_without_trailing,
     with_declarations,
 )
-from stumpwise.io.targets import choose_rows, read_targets, task_phrases, without_markers
+from stumpwise.io.targets import choose_rows, per_exposure, read_targets, task_phrases, without_markers
 from stumpwise.io.typed_columns import Converter, kind_of
-from stumpwise.models.tasks import CLASSIFICATION
+from stumpwise.models.tasks import CLASSIFICATION, REGRESSION
 from stumpwise.runtime.types import Array
 
 # A numeral that loses nothing as a float. 007 would lose its zeros.
@@ -56,6 +56,7 @@ class TrainingTable:
     grouped_by: Sequence[str] = ()  # those identifiers
     group_names: pl.Series | None = None  # the column of --group, as text
     times: pl.Series | None = None  # the column of --order, as numbers, dates or durations
+    kept: Sequence[str] = ()  # the columns of --keep
 
 
 def read_training(
@@ -83,10 +84,11 @@ def _read_for_model(table: RawTable, choices: Choices, options: ReadOptions, lik
     """Read more training rows for a model, whose schema gives the columns, their kinds and the task."""
     if choices.target or not like.targets:
         like = with_other_targets(table, like, choices.target, len(like.targets))
-    own, names = match_columns(table, like, [*like.feature_names, *like.targets]), names_without_trailing(table)
+    own, names = match_columns(table, like, [*like.feature_names, *like.labelling]), names_without_trailing(table)
     targets = [own[name] for name in like.targets]
     categories = targets if like.literal_labels else []
-    choices = replace(choices, target=targets, task=like.task, categories=categories).resolved(names)
+    choices = replace(choices, target=targets, task=like.task, categories=categories)
+    choices = replace(choices, exposure=[own[like.exposure]] if like.exposure else []).resolved(names)
     choices = replace(choices, ignore=sorted(set(names) - {*own.values(), *choices.weight}))
     choices = replace(choices, keep=[name for name in choices.group if name in own.values()])
     kinds = {own[name]: kind for name, kind in like.feature_kinds.items()}
@@ -107,6 +109,8 @@ def _read_dense(
     as_written = {*choices.target, *choices.group, *(name for name in stated if stated[name] != "number")}
     frame = _load_rows(table, as_written, converter)
     literal = any(name in choices.categories or has_literal_labels(frame[name]) for name in choices.target)
+    if choices.exposure:
+        choices = replace(choices, task=REGRESSION)
     if choices.task is None and (literal or table.categories.intersection(choices.target)):
         choices = replace(choices, task=CLASSIFICATION)
     if choices.rows is None:
@@ -128,6 +132,8 @@ def _read_dense(
 
     # Weights, times and groups. The future has the same customers as the past, so with times only --group links rows.
     weights = _read_weights(frame, choices.weight[0], converter) if choices.weight else None
+    if choices.exposure:
+        targets, weights = per_exposure(targets, frame[choices.exposure[0]], frame[ROW], converter)
     times = _read_times(frame, choices.order[0], converter) if choices.order else None
     group_names = as_text(frame[choices.group[0]]) if choices.group else None
     groups, grouped_by = identifiers.linked_rows([] if choices.order else id_columns, group_names)
@@ -136,12 +142,14 @@ def _read_dense(
     target_kind: Kind = "category" if task.has_classes else "number"
     described |= {name: Column(name, target_kind, "target") for name in choices.target}
     described |= {name: Column(name, "number", "weight") for name in choices.weight}
+    described |= {name: Column(name, "number", "exposure") for name in choices.exposure}
     described |= {name: Column(name, None, "ignored") for name in choices.ignore}
     described |= {name: Column(name, None, "group") for name in choices.group if name not in values}
     schema = FileSchema(
         features={name: described[name].kind or "number" for name in values},
         targets=tuple(choices.target),
         task=task,
+        exposure=next(iter(choices.exposure), None),
         named=table.header,
         file_columns=tuple(names),
         literal_labels=literal,
@@ -161,7 +169,18 @@ def _read_dense(
     how += task_phrases(targets, task, choices)
     features = pl.DataFrame(list(values.values()))
     return TrainingTable(
-        features, targets, weights, frame[ROW], schema, columns, how, groups, grouped_by, group_names, times
+        features,
+        targets,
+        weights,
+        frame[ROW],
+        schema,
+        columns,
+        how,
+        groups,
+        grouped_by,
+        group_names,
+        times,
+        choices.keep,
     )
 
 

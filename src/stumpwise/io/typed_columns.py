@@ -8,7 +8,7 @@ from typing import Self
 
 import polars as pl
 
-from stumpwise.data.parsing import Notation, as_text, is_declared, kind_of_text, proven_order, usual_unit
+from stumpwise.data.parsing import Notation, as_text, is_declared, kind_of_text, parse_clocks, proven_order, usual_unit
 from stumpwise.data.schema import Kind
 from stumpwise.io.cells import as_dates, as_numbers, as_truth, as_values
 from stumpwise.io.options import FileSchema, ReadOptions
@@ -71,6 +71,13 @@ class Converter:
             self.found_units[column.name] = own
         return as_numbers(column, rows, self.notation, fix, own, learning=True)
 
+    def _seconds(self, column: pl.Series, rows: pl.Series) -> pl.Series:
+        """Durations, which text holds as times of day or as seconds."""
+        if column.dtype == pl.Duration or column.dtype.is_numeric():
+            return self._numbers(column, rows, self.fix, "")
+        clocks = parse_clocks(text := as_values(column))
+        return clocks.fill_null(self._numbers(text.set(clocks.is_not_null(), None), rows, self.fix, ""))
+
     def feature(self, column: pl.Series, kind: Kind, rows: pl.Series) -> pl.Series:
         """The column in the polars type of its kind. `rows` numbers its cells, for errors."""
         if kind == "number":
@@ -78,8 +85,8 @@ class Converter:
             return self._numbers(column, rows, self.fix, unit)
         if kind == "boolean":
             return as_truth(column, rows, f"is not true or false; {self.fix}")
-        if kind == "duration":  # text holds it as seconds
-            return (self._numbers(column, rows, self.fix, "") * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))
+        if kind == "duration":
+            return (self._seconds(column, rows) * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))
         if kind == "datetime":
             self.learn_date_order(column)
             return as_dates(column, rows, self.date_order or self.usual_date_order, self.fix)

@@ -1,4 +1,4 @@
-"""How good predictions are, by scikit-learn's definitions. Every row counts the same.
+"""How good predictions are, by scikit-learn's definitions. Every row counts the same, unless it has an exposure.
 
 `classification`, `many_labels` and `regression` give plain data for JSON, in which a measure that is undefined is None.
 Under `baseline` are the measures of the best constant prediction for these rows. Log losses are written 0 - x rather
@@ -88,11 +88,6 @@ def _commonest_labels(y: Array, labels: Sequence[str]) -> dict[str, Any]:
     }
 
 
-def _mean_value(y: Array) -> dict[str, Any]:
-    mean = float(y.mean())
-    return {"answer": mean, "rmse": float(y.std()), "mae": float(np.abs(y - mean).mean())}
-
-
 def classification(y: Array, predicted: Array, log_probabilities: Array, labels: Sequence[str]) -> dict[str, Any]:
     """`y` and `predicted` are class numbers. `auc` is the mean of each class's against the rest."""
     scores = log_probabilities
@@ -119,15 +114,64 @@ def many_labels(y: Array, predicted: Array, log_odds: Array, labels: Sequence[st
     }
 
 
-def regression(y: Array, predicted: Array) -> dict[str, Any]:
-    errors = np.abs(predicted - y)
-    squared = float(np.square(errors).mean())
-    return {
+def deviances(y: Array, predicted: Array, power: float) -> Array:
+    """Each row's Tweedie deviance, for a power from 1 to 2 and predictions above 0."""
+    ratios = y / predicted
+    if power == 1:
+        return 2 * (y * np.log(np.where(y > 0, ratios, 1)) - y + predicted)
+    if power == 2:
+        return 2 * (ratios - np.log(ratios) - 1)
+    low, high = 1 - power, 2 - power
+    return 2 * predicted**high * (ratios**high / (low * high) - ratios / low + 1 / high)
+
+
+def deviance_name(power: float) -> str:
+    return {1.0: "Poisson", 2.0: "Gamma"}.get(power, f"Tweedie ({power:g})") + " deviance"
+
+
+def _mean_deviance(y: Array, predicted: Array, weights: Array | None, power: float) -> float | None:
+    """None if a target or a prediction is outside the distribution's range."""
+    if y.min() < 0 or (power == 2 and y.min() == 0) or predicted.min() <= 0:
+        return None
+    return float(np.average(deviances(y, predicted, power), weights=weights))
+
+
+def regression(y: Array, predicted: Array, weights: Array | None = None, power: float = 0.0) -> dict[str, Any]:
+    """The means are under the `weights`, which are exposures. `power` is that of a log link's deviance, or else 0."""
+
+    def mean(values: Array) -> float:
+        return float(np.average(values, weights=weights))
+
+    errors, centre = np.abs(predicted - y), mean(y)
+    squared, variance = mean(np.square(errors)), mean(np.square(y - centre))
+    baseline: dict[str, Any] = {"answer": centre, "rmse": variance**0.5, "mae": mean(np.abs(y - centre))}
+    measures = {
         "rows": len(y),
-        "r2": 1 - squared / float(y.var()) if y.min() < y.max() else None,
+        "r2": 1 - squared / variance if y.min() < y.max() and variance else None,
         "rmse": squared**0.5,
-        "mae": float(errors.mean()),
+        "mae": mean(errors),
         "median_error": float(np.median(errors)),
         "max_error": float(errors.max()),
-        "baseline": _mean_value(y),
+        "mean_prediction": mean(predicted),
     }
+    if power:
+        baseline["deviance"] = _mean_deviance(y, np.full(len(y), centre), weights, power)
+        measures |= {"deviance": _mean_deviance(y, predicted, weights, power), "power": power}
+    return measures | {"baseline": baseline}
+
+
+def by_prediction(y: Array, predicted: Array, weights: Array | None, count: int) -> list[dict[str, Any]]:
+    """The mean prediction and target, and the targets' standard deviation, in up to `count` groups of equal weight.
+
+    The lowest predictions come first. Rows with one prediction stay together, or their order would divide them.
+    """
+    weights = np.ones(len(y)) if weights is None else weights
+    places = np.unique(predicted, return_inverse=True)[1]
+    sizes = np.bincount(places, weights)
+    groups = ((sizes.cumsum() - sizes / 2) / sizes.sum() * count).astype(np.intp).clip(max=count - 1)[places]
+    found = []
+    for own in (groups == group for group in np.unique(groups[weights > 0])):
+        actual, mean = (float(np.average(values[own], weights=weights[own])) for values in (y, predicted))
+        std = float(np.average(np.square(y[own] - actual), weights=weights[own])) ** 0.5
+        found.append({"rows": int(own.sum()), "predicted": mean, "actual": actual, "std": std})
+    return found

@@ -10,6 +10,7 @@ import numpy as np
 
 from stumpwise.data.matrix import Matrix
 from stumpwise.data.schema import Schema
+from stumpwise.models import metrics
 from stumpwise.models.tasks import Task
 from stumpwise.models.temperature import with_offset
 from stumpwise.models.terms import Points, Term
@@ -26,6 +27,7 @@ STOP_REASONS = {
     "diverged": "the weights diverged",
 }
 
+MOST_LOG = 700.0  # a log link clips its raw score to within this of 0, so that a prediction is finite and above 0
 _LAST_RANK = int(np.float64(1e150).view(np.int64))  # beyond any raw score, and safe to multiply by a temperature
 
 
@@ -83,6 +85,7 @@ class Voting:
     parameters: ClassVar[tuple[str, ...]] = ()  # among those that only some algorithms take
     combine: ClassVar[str] = "sum"  # or "median"
     discrete: ClassVar[bool] = False  # a learner only names a class or a value, and has one weight, alpha
+    log_link: ClassVar[bool] = False  # the prediction is exp(raw score)
 
     @staticmethod
     def decision(raw_scores: Array, total: float) -> Array:
@@ -104,7 +107,8 @@ class Voting:
         """A sentence on how to read the model's rules."""
         if link.task.has_classes:
             return "Their votes add up."
-        return f"Their votes add up, starting from {link.base[0]:.7g}."
+        total = f"Their votes add up, starting from {link.base[0]:.7g}."
+        return f"{total} The prediction is exp(total)." if link.algorithm.log_link else total
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +123,8 @@ class Link:
     temperature: float = 1.0  # the factor that turns raw scores into logits
     offset: float = 0.0  # on the log odds of two classes
     threshold: float | None = None  # the probability of the second of two classes from which it is predicted
+    power: float = 0.0  # of the Tweedie deviance that a log link was fitted under: 1 is Poisson's, and 2 gamma's
+    nonnegative: bool = False  # a regressor predicts 0 for any lower raw score
 
     @cached_property
     def cut(self) -> float:
@@ -181,6 +187,10 @@ class Link:
 
     def choices(self, raw_scores: Array) -> Array:
         """Class numbers, a 0/1 matrix of labels, or predicted values."""
+        if self.algorithm.log_link:
+            return np.exp(raw_scores[:, 0].clip(-MOST_LOG, MOST_LOG))
+        if self.nonnegative:
+            return np.maximum(raw_scores[:, 0], 0.0)
         return self.task.choices(raw_scores if self.threshold is None else raw_scores - self.cut)
 
     def predictions(self, raw_scores: Array) -> Array:
@@ -205,9 +215,22 @@ class Link:
         """The log probability of each class, or of each label's being present."""
         return self.task.log_probabilities(self.logits(raw_scores), len(self.classes))
 
-    def measure(self, y: Array, raw_scores: Array, names: Sequence[str]) -> dict[str, Any]:
-        """The metrics that suit its task, as plain data."""
-        return self.task.measure(y, self.choices(raw_scores), self.logits(raw_scores), names)
+    def measure(
+        self, y: Array, raw_scores: Array, names: Sequence[str], exposures: Array | None = None
+    ) -> dict[str, Any]:
+        """The metrics that suit its task, as plain data. `exposures` weigh a regressor's rows."""
+        return self.measure_choices(y, self.choices(raw_scores), self.logits(raw_scores), names, exposures)
+
+    def measure_choices(
+        self, y: Array, choices: Array, logits: Array, names: Sequence[str], exposures: Array | None
+    ) -> dict[str, Any]:
+        """The same from predictions, which may be those of several folds' models."""
+        if self.task.many_labels:
+            return metrics.many_labels(y, choices, logits, names)
+        if self.task.has_classes:
+            return metrics.classification(y, choices, self.task.log_probabilities(logits, len(names)), names)
+        tenths = metrics.by_prediction(y, choices, exposures, 10)
+        return metrics.regression(y, choices, exposures, self.power) | {"tenths": tenths}
 
     def probabilities(self, raw_scores: Array) -> Array:
         return self.task.probabilities(self.logits(raw_scores), len(self.classes))

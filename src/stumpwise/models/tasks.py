@@ -12,7 +12,6 @@ import numpy as np
 
 from stumpwise.data import dataset
 from stumpwise.data.dataset import known_class_numbers, read_targets, read_weights
-from stumpwise.models import metrics
 from stumpwise.runtime.types import Array
 
 
@@ -83,10 +82,6 @@ class Task(ABC):
         """Each row's log loss."""
         raise ValueError(f"{self} has no probabilities")
 
-    @abstractmethod
-    def measure(self, y: Array, choices: Array, logits: Array, names: Sequence[str]) -> dict[str, Any]:
-        """The metrics that suit it, as plain data."""
-
 
 class Classification(Task):
     """Two classes share one score, the textbook's sum of alpha times h, which is positive for the second class."""
@@ -140,10 +135,6 @@ class Classification(Task):
     def log_losses(self, logits: Array, y: Array, n_classes: int) -> Array:
         return -self.log_probabilities(logits, n_classes)[np.arange(len(y)), y]
 
-    def measure(self, y: Array, choices: Array, logits: Array, names: Sequence[str]) -> dict[str, Any]:
-        logs = self.log_probabilities(logits, len(names))
-        return metrics.classification(y, choices, logs, names)
-
 
 CLASSIFICATION = Classification()
 
@@ -186,9 +177,6 @@ class Multilabel(Task):
     def log_losses(self, logits: Array, y: Array, n_classes: int) -> Array:
         return -self.log_probabilities(np.where(y, logits, -logits), n_classes).mean(axis=1)
 
-    def measure(self, y: Array, choices: Array, logits: Array, names: Sequence[str]) -> dict[str, Any]:
-        return metrics.many_labels(y, choices, logits, names)
-
 
 MULTILABEL = Multilabel()
 
@@ -215,9 +203,6 @@ class Regression(Task):
 
     def errors(self, choices: Array, y: Array) -> Array:
         return np.square(choices - y)
-
-    def measure(self, y: Array, choices: Array, logits: Array, names: Sequence[str]) -> dict[str, Any]:
-        return metrics.regression(y, choices)
 
 
 REGRESSION = Regression()

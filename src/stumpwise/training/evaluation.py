@@ -19,7 +19,10 @@ from stumpwise.tree.predictor import Predictor
 
 Measures = dict[str, Any]  # measures by their names
 
-_MAIN_MEASURES = ("accuracy", "baseline_accuracy", "auc", "log_loss", "f1", "cost", "r2", "rmse", "baseline_rmse")
+_MAIN_MEASURES = (
+    "accuracy", "baseline_accuracy", "auc", "log_loss", "f1", "cost",
+    "r2", "rmse", "baseline_rmse", "deviance", "baseline_deviance",
+)  # fmt: skip
 
 
 class RowsWithTargets(Protocol):
@@ -31,21 +34,27 @@ class RowsWithTargets(Protocol):
     @property
     def y(self) -> Array: ...
 
+    @property
+    def exposures(self) -> Array | None: ...
+
 
 def measure_parts(parts: Iterable[tuple[Model, RowsWithTargets]], names: Sequence[str]) -> Measures | None:
     """All the measures of the rows together, each predicted by the model of its own part. None if there are no rows.
 
     `names` are those of the classes, or of many labels.
     """
-    predicted, predictor_of = [], functools.cache(Predictor)  # the batches of a large file share one model
+    predicted, exposures = [], []
+    predictor_of = functools.cache(Predictor)  # the batches of a large file share one model
     for model, rows in parts:
         link, raw_scores = model.link, predictor_of(model).raw_scores(rows.X)
         predicted.append((rows.y, link.choices(raw_scores), link.task.choices(raw_scores), link.logits(raw_scores)))
+        if rows.exposures is not None:
+            exposures.append(rows.exposures)
     if not predicted:
         return None
     # `predictions` obey any threshold, and `likeliest` do not.
     y, predictions, likeliest, logits = map(np.concatenate, zip(*predicted, strict=True))
-    measures = link.task.measure(y, predictions, logits, names)
+    measures = link.measure_choices(y, predictions, logits, names, np.concatenate(exposures) if exposures else None)
     if link.threshold is not None:  # it gives up accuracy to find more of one class, so say how that goes
         measures["rarer_class"] = min(reversed(measures["classes"]), key=lambda entry: entry["support"])
     if model.costs:
@@ -63,7 +72,7 @@ def brief_measures(model: Model, rows: RowsWithTargets) -> Measures:
     predictions = model.link.choices(Predictor(model).raw_scores(rows.X))
     if model.link.task.has_classes:
         return metrics.counts(rows.y, predictions)
-    return metrics.regression(rows.y, predictions)
+    return metrics.regression(rows.y, predictions, rows.exposures, model.link.power)
 
 
 def measure_spread(scores: Sequence[tuple[str, Measures]], whole: Measures) -> dict[str, Any]:

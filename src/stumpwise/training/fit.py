@@ -29,7 +29,9 @@ from stumpwise.models.model import Model
 from stumpwise.models.thresholds import check_threshold, with_threshold
 from stumpwise.parameters import conflict
 from stumpwise.runtime.types import Array
+from stumpwise.training.numbered import numbered_columns
 from stumpwise.training.search import Searcher, SearchSettings, Selection
+from stumpwise.training.warm_start import check_directions_kept
 
 AnySettings = Settings | SearchSettings | AdditiveSettings | CardSettings
 
@@ -71,13 +73,14 @@ def common_settings(settings: AnySettings) -> Settings:
 
 def prepare_problem(
     settings: AnySettings, X: Any, y: Any, sample_weight: Any = None, *, previous: Model | None = None,
-    classes: Array | None = None, text_features: Sequence[str] | None = None, **options: Any,
+    classes: Array | None = None, text_features: Sequence[str] | None = None, measured: Sequence[int] = (),
+    **options: Any,
 ) -> Problem:  # fmt: skip
     """Check and encode the rows for `fit_model`. `options` are those of `boosting.problem.make_problem`.
 
     `previous` is a model to continue, whose columns and classes are then kept. The reader of a file already knows its
     `text_features` and its `classes`. Then `y` holds positions among those classes, which are read far faster than
-    text.
+    text. It may know too that some columns are `measured`, and so must not be taken for names (`numbered`).
     """
     refuse_cudf(X, y, sample_weight, *(options.get("validation") or ()))
     common, encode = common_settings(settings), make_problem
@@ -93,7 +96,13 @@ def prepare_problem(
         encode = cuda.prepare
     # So many missing values in a column of categories become a category. On a card they must be enough to earn points.
     fewest_missing = FEWEST_ROWS if isinstance(settings, CardSettings) else 1
-    problem = encode(common, X, y, sample_weight, previous=previous, fewest_missing=fewest_missing, **options)
+    options |= {"previous": previous, "fewest_missing": fewest_missing}
+    problem = encode(common, X, y, sample_weight, **options)
+    if isinstance(settings, SearchSettings | AdditiveSettings) and common.categorical_features is None:
+        directions = common.directions(problem.schema, common.task.refined(problem.data.y), len(problem.classes))
+        if found := numbered_columns(problem, barred={*np.flatnonzero(directions).tolist(), *measured}):
+            problem = encode(replace(common, categorical_features=found), X, y, sample_weight, **options)
+            problem = replace(problem, schema=replace(problem.schema, numbered=frozenset(found)))
     if isinstance(settings, AdditiveSettings | CardSettings):  # for trees, only columns of many categories get one
         problem = with_missing_as_category(problem, fewest_missing)
     if common.threshold is not None:
@@ -153,6 +162,8 @@ def _fit_boosting(
         "progress": progress,
         "checkpoint": save_checkpoint if checkpoint else None,
     }
+    if previous:
+        check_directions_kept(settings, previous)
     # A finished blend has its terms already, and the rounds that are added to it count in full.
     effective = replace(settings, additive_share=0.0) if previous else settings
     if isinstance(rows, Partitions):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.data.matrix import Matrix, is_sparse
+from stumpwise.data.matrix import Matrix, feature_values
 from stumpwise.data.splitter import row_hashes, rows_never_tie
 from stumpwise.inspection.formatting import forest_of
 from stumpwise.inspection.importance import Ranked
@@ -93,7 +93,7 @@ def _bin_edges(model: Model, feature: int) -> Array:
 
 def _bin_numbers(X: Matrix, feature: int, edges: Array) -> Array:
     """Missing values have the last bin to themselves."""
-    values = X[:, [feature]].toarray()[:, 0] if is_sparse(X) else X[:, feature]
+    values = feature_values(X, feature)
     return np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values))
 
 

@@ -36,7 +36,7 @@ from stumpwise.data.matrix import Matrix, is_sparse, stack_rows
 from stumpwise.models.model import Link, Model, Votes
 from stumpwise.models.tasks import REGRESSION
 from stumpwise.runtime.types import Array
-from stumpwise.training.warm_start import fill_split_counts, rows_trained_on, wrong_rows
+from stumpwise.training.warm_start import directions_of, fill_split_counts, rows_trained_on, wrong_rows
 from stumpwise.tree.forest import Forest, Tree
 from stumpwise.tree.predictor import Predictor
 from stumpwise.tree.structs import NODE
@@ -76,6 +76,10 @@ def mend(model: Model, old: Dataset, cases: Dataset, n_jobs: int | None = None) 
     for given in (old, cases):
         if given.y.shape[1:] != target_shape:
             raise ValueError(f"the answers have shape {given.y.shape}, which does not fit the model's {link.task}")
+    if directions_of(model).any():
+        raise ValueError("a monotonic model cannot be mended, since a correction would break its directions")
+    if (link.nonnegative or link.algorithm.log_link) and cases.y.min() < 0:
+        raise ValueError(f"a case has the target {cases.y.min():g}, and the model predicts nothing below 0")
     y = np.concatenate([old.y, cases.y])
     data, case_rows = Dataset(stack_rows([old.X, cases.X]), y, np.ones(len(y))), np.arange(len(old.y), len(y))
     finder = _RegionFinder(model, data, n_jobs)
@@ -248,6 +252,8 @@ class _RegionFinder:
         For regression it is their median residual; or their median target, where a vote replaces the prediction.
         """
         link, scores, y = self._link, self._scores[cases], self._data.y[cases]
+        if link.algorithm.log_link:  # which can only come near 0
+            y = np.log(np.maximum(y, 1e-12 * self._predictions[cases]))
         if not link.task.has_classes:
             return np.median(y[:, None] if link.combine == "median" else y[:, None] - scores, axis=0)
         lead = math.log(2) / link.temperature

@@ -57,7 +57,7 @@ _OPTIMISM = 2.0  # a trial is dropped if this many times its latest gain would n
 
 _ENOUGH_SCORED = 2000  # rows, for two classes; with more classes each row tells more
 _MOST_SCORED_IN_FOLD = 50_000
-_MOST_ADDITIVE_FOLDS = 20  # the additive model fits a bag for each
+MOST_ADDITIVE_FOLDS = 20  # the additive model fits a bag for each, or a whole model
 
 
 @dataclass
@@ -395,16 +395,13 @@ def default_splits(problem: Problem, seed: int) -> tuple[list[Split], Folds]:
 
 
 def as_additive_folds(problem: Problem, splits: Sequence[Split]) -> Folds | None:
-    """The splits as folds for the additive model. None unless each row is scored once, by a model of all the others.
-
-    Any other splits, such as those in time order, forbid rows that the additive model's bags would learn from.
-    """
+    """The splits as folds for the additive model. None unless each row is scored once, by a model of all the others."""
     all_rows = np.arange(len(problem.data.y))
 
     def has_each_row_once(parts: Sequence[Array]) -> bool:
         return np.array_equal(np.sort(np.concatenate(parts)), all_rows)
 
-    if len(splits) > _MOST_ADDITIVE_FOLDS or not has_each_row_once([held for _, held in splits]):
+    if len(splits) > MOST_ADDITIVE_FOLDS or not has_each_row_once([held for _, held in splits]):
         return None
     fold_of_row = np.zeros(len(all_rows), np.intp)
     for fold, (training, held) in enumerate(splits):

@@ -13,7 +13,7 @@ ways, and their weighted mean had a loss about 2% below that of either, so the r
    tried again with sets, which are taken only if they lower the loss by two standard errors.
 3. A trial of the lower rate, but only if the user gave folds, a scorer, a number of rounds or a time order. It makes
    the search two or three times as long.
-4. An additive model, on the same folds, so that its out-of-fold scores can be averaged with the trees'. Its share is
+4. An additive model, on the same splits, so that its out-of-fold scores can be averaged with the trees'. Its share is
    estimated from those. Either model alone wins if it scores within 0.1% of the best.
 5. The final settings. Unless stage 3 ran, they have a rate up to eight times lower and more rounds, and since such
    trees are better than the quick ones, a smaller additive share.
@@ -33,8 +33,7 @@ import math
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,7 +43,7 @@ from stumpwise.additive.design import Folds
 from stumpwise.additive.fit_terms import AdditiveFit, BaggedFit
 from stumpwise.algorithms.base import Algorithm
 from stumpwise.algorithms.settings import Settings
-from stumpwise.boosting.calibration import rare_class_temperature
+from stumpwise.boosting.calibration import is_nonnegative, rare_class_temperature
 from stumpwise.boosting.loop import threads_for
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.train import Progress
@@ -59,6 +58,7 @@ from stumpwise.parameters import Mention, conflict
 from stumpwise.runtime.types import Array
 from stumpwise.training.candidates import Candidate, CandidatePlanner, ConstantScorer, losses_to_try
 from stumpwise.training.racing import (
+    MOST_ADDITIVE_FOLDS,
     TIE_TOLERANCE,
     BinnedFolds,
     CurvePoint,
@@ -72,6 +72,7 @@ from stumpwise.training.racing import (
     as_additive_folds,
     default_splits,
 )
+from stumpwise.tree.predictor import Predictor
 from stumpwise.tree.term_trees import model_of_terms
 
 # About how long the quick trees and the additive model run. The progress meter goes by these.
@@ -146,20 +147,19 @@ class Searcher:
         self.meter = ProgressMeter(progress)
         deadline = time.monotonic() + (search.time_limit or math.inf)
         seed = settings.random().randint(SEED_LIMIT)
-        losses = losses_to_try(settings, fixed, search.constant_scorer)
+        losses = losses_to_try(settings, problem.data, fixed, search.constant_scorer)
+        self._nonnegative = is_nonnegative(settings.task, problem.data.y)
         self._planner = CandidatePlanner(settings, problem, fixed, losses)
         fixed_rounds = settings.n_estimators if "n_estimators" in fixed else 0
 
         splits = search.splits or problem.splitter.forward()  # the user's, or else those in time order, if any
         self._scores_lower_rate = bool(splits or search.scorer or fixed_rounds)
         if splits:
-            additive_folds = as_additive_folds(problem, splits)
+            self._additive_folds = as_additive_folds(problem, splits)
         else:
-            splits, additive_folds = default_splits(problem, seed)
-        if settings.additive_share and not additive_folds:
-            reason = "it needs folds that score each row once, on all the others"
-            raise conflict(Mention("additive_share"), "these splits", reason)
-        self._additive_folds = additive_folds if self._planner.wants_additive_model else None
+            splits, self._additive_folds = default_splits(problem, seed)
+        affordable = len(splits) <= MOST_ADDITIVE_FOLDS or bool(settings.additive_share)
+        self._tries_additive_model, self._seed = self._planner.wants_additive_model and affordable, seed
 
         self._threads = threads_for(problem.data.X, settings.n_jobs, 4)
         scored = ScoredRows(problem, [held for _, held in splits], search.scorer, settings.threshold)
@@ -173,14 +173,14 @@ class Searcher:
 
     def run(self) -> Selection:
         with self._threads:
-            for candidate in self._planner.candidates(with_additive_model=self._additive_folds is not None):
+            for candidate in self._planner.candidates(with_additive_model=self._tries_additive_model):
                 self._try_quick_trees(candidate)
             self._try_category_sets()
             if self._scores_lower_rate:
                 self._try_lower_rate()
         self._race.folds.clear()  # what follows needs their memory
-        if self._additive_folds:
-            self._try_additive_model(self._additive_folds)
+        if self._tries_additive_model:
+            self._try_additive_model()
         return self.selection(lower_rate=not self._scores_lower_rate)
 
     @property
@@ -221,10 +221,11 @@ class Searcher:
             slow = self._race.try_candidate(candidate, self._planner.most_rounds, tick, least_rounds=rounds // 2)
             self._preferred = self._race.prefer_unless_worse(slow, self.best_trees)
 
-    def _try_additive_model(self, folds: Folds) -> None:
+    def _try_additive_model(self) -> None:
         """Fit it and choose its share. Unless the user required a share, it is given up when time runs out."""
         started, required = time.monotonic(), self._settings.additive_share
-        tick = self.meter.stage(0.4, _USUAL_SWEEPS)
+        splits, folds = self._race.folds.splits, self._additive_folds
+        tick = self.meter.stage(0.4, _USUAL_SWEEPS * (1 if folds else len(splits) + 1))
         trees = self.best_trees
         settings = replace(self._settings, **trees.trial.candidate)
         if "additive_share" not in settings.algorithm_class.parameters:  # the additive model lacks the winner's loss
@@ -235,13 +236,19 @@ class Searcher:
             if not required and not self._race.has_time():
                 raise _OutOfTime
 
-        try:
+        def fit(problem: Problem) -> BaggedFit:
             check_time()
-            bags = blend.fit_blend_bags(settings, self._problem, folds, check_time)
+            return blend.fit_blend_bags(settings, problem, folds or blend.blend_folds(problem, self._seed), check_time)
+
+        try:
+            bags = fit(self._problem)
+            if folds:
+                additive = _held_out_by_bags(bags, folds, splits)
+            else:
+                additive = _held_out_by_refits(fit, self._problem, splits, settings.n_jobs)
         except _OutOfTime:
             return
-        algorithm = self._algorithm_of(trees.trial)
-        blends = _BlendScorer(bags, folds, self._race.scored, trees, algorithm, self._problem.schema)
+        blends = _BlendScorer(additive, self._race.scored, trees, self._algorithm_of(trees.trial), self._problem.schema)
         shares = [required] if required else sorted({0.0, blends.posterior_share(), 1.0})
         scores = {}
         for share in shares:
@@ -254,7 +261,7 @@ class Searcher:
         for share in scores.keys() - {0.0}:  # the trees alone already have their point
             params = trees.point.params
             if share == 1:  # of the trees' parameters, only the loss still applies
-                params = {name: value for name, value in params.items() if name == "algorithm"}
+                params = {name: value for name, value in params.items() if name in ("algorithm", "power")}
             params = params | {"additive_share": share}
             self._blends[share] = CurvePoint(params, trees.point.rounds, scores[share], time.monotonic() - started)
         self._share = _simplest_share(scores)
@@ -265,7 +272,12 @@ class Searcher:
 
     def selection(self, lower_rate: bool) -> Selection:
         """The best so far. With `lower_rate`, its trees get a lower rate and more rounds than were scored."""
-        params = {name: value for name, value in self._final_params(lower_rate).items() if name not in self._fixed}
+        params, schema = self._final_params(lower_rate), self._problem.schema
+        if self._nonnegative:
+            params = params | {"nonnegative": True}
+        if numbered := sorted(schema.numbered):
+            params = params | {"categorical_features": list(map(schema.name, numbered)) if schema.names else numbered}
+        params = {name: value for name, value in params.items() if name not in self._fixed}
         settings = replace(self._settings, **params)
         blends = Trial({}, [self._blends[share] for share in sorted(self._blends)], "blended")
         terms = self._terms if settings.additive_share else None
@@ -309,32 +321,48 @@ _ROW_EVIDENCE = 0.5
 _SHARE_POWER = 1.5
 
 
+class _HeldOutAdditive(NamedTuple):
+    """The additive model as each split scores it."""
+
+    logits: Array  # of the scored rows
+    without: Callable[[int], AdditiveFit]  # the one that has not seen a split's scored rows
+
+
+def _held_out_by_bags(bags: BaggedFit, folds: Folds, splits: Sequence[Split]) -> _HeldOutAdditive:
+    """Where the splits are the bags' own folds, it costs nothing more."""
+    # A large fold is only partly scored, so its scored rows are looked up among all of them.
+    parts = [bags.held_out_scores(k)[np.searchsorted(folds.rows(k), held)] for k, (_, held) in enumerate(splits)]
+    return _HeldOutAdditive(np.concatenate(parts), bags.without_fold)
+
+
+def _held_out_by_refits(
+    fit: Callable[[Problem], BaggedFit], problem: Problem, splits: Sequence[Split], n_jobs: int | None
+) -> _HeldOutAdditive:
+    """Other splits, such as those in time order, forbid rows that the bags learn from. So each gets its own fit."""
+    fits, parts = [], []
+    for training, held in splits:
+        fits.append(fit(problem.take(training)).mean_of_bags(score_missing=True))
+        model = model_of_terms(problem.schema, fits[-1].link, fits[-1].terms)
+        parts.append(Predictor(model).raw_scores(problem.data.X[held], n_jobs))
+    return _HeldOutAdditive(np.concatenate(parts), fits.__getitem__)
+
+
 @dataclass
 class _BlendScorer:
     """Scores share * additive + (1 - share) * trees, in log odds or the target's units, on the scored rows."""
 
-    additive: BaggedFit
-    folds: Folds
+    additive: _HeldOutAdditive
     scored: ScoredRows
     trees: Leader
     algorithm: Algorithm
     schema: Schema
 
-    @cached_property
-    def _additive_logits(self) -> Array:
-        # A large fold is only partly scored, so its scored rows are looked up among all of them.
-        parts = [
-            self.additive.held_out_scores(fold)[np.searchsorted(self.folds.rows(fold), rows)]
-            for fold, rows in enumerate(self.scored.rows)
-        ]
-        return np.concatenate(parts)
-
     def _logits(self, share: float) -> Array:
-        return share * self._additive_logits + (1 - share) * self.trees.point.logits
+        return share * self.additive.logits + (1 - share) * self.trees.point.logits
 
     def _model(self, fold: int, share: float) -> Model:
         """The blend that has not seen a fold, for a user's scorer."""
-        additive = self.additive.without_fold(fold)
+        additive = self.additive.without(fold)
         if share == 1:
             return model_of_terms(self.schema, additive.link, additive.terms)
         trial, point = self.trees
@@ -352,7 +380,7 @@ class _BlendScorer:
         """
         losses = np.array([self.scored.losses(self.algorithm, self._logits(share)).sum() for share in _SHARE_GRID])
         if not self.algorithm.link.task.has_classes:
-            losses = np.log(losses + 1e-300) / 2  # a Gaussian's log loss at its best variance, up to a constant
+            losses = np.log(losses + 1e-300) / 2  # the log loss at its best dispersion, up to a constant
         n = _ROW_EVIDENCE * len(self.scored.y)
         likelihoods = np.exp(n * (losses.min() - losses))
         return _round_share(np.average(_SHARE_GRID, weights=likelihoods))

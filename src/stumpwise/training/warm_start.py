@@ -34,7 +34,7 @@ from stumpwise.data.dataset import Dataset
 from stumpwise.models.model import Model
 from stumpwise.models.tasks import Task
 from stumpwise.models.thresholds import with_threshold
-from stumpwise.parameters import Mention, ParameterError, PythonOnly, conflict
+from stumpwise.parameters import Mention, ParameterError, PythonOnly, conflict, restored_parameters
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest, Tree
 from stumpwise.tree.predictor import Predictor
@@ -75,10 +75,25 @@ def model_for_warm_start(model: Model) -> Model:
     if model.method != "additive":
         return model
     options, n_classes = replace(AdditiveSettings.of(model), threshold=model.link.threshold), len(model.link.classes)
-    if options.directions(model.schema, n_classes).any():
-        raise conflict(_WARM_START, "a monotonic model", "trees would not keep to its directions, so fit it anew")
     settings = replace(options.settings(), additive_share=1.0, **parameters_for_added_trees(n_classes))
+    settings = replace(settings, nonnegative=model.link.nonnegative or model.link.algorithm.log_link)
     return replace(model, method="boosting", parameters=settings.saved())
+
+
+def directions_of(model: Model) -> Array:
+    """The monotone constraints that a model was trained under, by feature."""
+    stated = Settings.for_task(
+        model.link.task.stated, {"monotonic_cst": restored_parameters(model.parameters).get("monotonic_cst")}
+    )
+    return stated.directions(model.schema, model.link.task, len(model.link.classes))
+
+
+def check_directions_kept(settings: Settings, previous: Model) -> None:
+    """Refuse a constraint that the rounds so far were not held to, since more rounds cannot make it hold."""
+    wanted = settings.directions(previous.schema, previous.link.task, len(previous.link.classes))
+    for j in np.flatnonzero(wanted * (wanted != directions_of(previous))).tolist():
+        reason = f"the model was not held to that direction of {previous.schema.title(j)!r}, so fit it anew"
+        raise conflict(_WARM_START, Mention("monotonic_cst"), reason)
 
 
 def inherited_settings(previous: Model, given: Mapping[str, Any]) -> Settings:

@@ -87,7 +87,7 @@ def _scan(table: Bins, which: Array, tree: GrowingTree, search: SplitSearch, spa
             if n == 0:
                 continue
             gains, t = space.reals[REALS, :n], 0
-            best = evaluate(cells, steps[:n], flags[:n], total, node, work, spec, space, gains, gains[:0])
+            best = evaluate(cells, steps[:n], flags[:n], total, node, work, spec, space, gains, gains[:0], np.int64(0))
             while gains[t] < best - TINY:
                 t += 1
             search.gains[b, step] = best = best * discount

@@ -15,6 +15,7 @@ from stumpwise.data.matrix import Matrix, QuantisedMatrix, RawMatrix, raw_view, 
 from stumpwise.models.model import Votes
 from stumpwise.runtime.types import Array
 from stumpwise.tree import predictor_kernels
+from stumpwise.tree.monotone import LeafOrder
 from stumpwise.tree.structs import NODE
 
 RowLeaves = Callable[[Array], Array]  # for every row, the position of its node among these leaves
@@ -62,6 +63,7 @@ class GrownTree:
 
     summary: Array  # for each leaf, its mean target or its weight in each channel
     _stats: Array
+    order: LeafOrder | None = None  # under monotone constraints
 
     def __init__(self, nodes: Array, sets: Array, leaves: Array, row_leaves: RowLeaves) -> None:
         self.nodes = np.frombuffer(nodes.tobytes(), NODE)  # much faster than a copy field by field
@@ -86,6 +88,10 @@ class GrownTree:
 
     def leaf_weights(self) -> Array:
         return self.nodes["weight"][self.leaf_nodes]
+
+    def monotone(self, values: Array) -> Array:
+        """A value for each leaf, changed as little as it takes to keep to any monotone constraints."""
+        return self.order.pooled(self.nodes, self._sets, self.leaf_nodes, values) if self.order else values
 
     def unexplained(self) -> float:
         """The share of the targets' variance that the tree leaves."""

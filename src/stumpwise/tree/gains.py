@@ -42,12 +42,12 @@ _ALL_CONTINUE = CONTINUES * 0x0101010101010101  # that flag in each of eight ste
 @inner
 def evaluate(
     cells: Array, steps: Array, flags: Array, total: Array, node: Record, work: Record, spec: Record, space: Scratch,
-    gains: Array, bounds: Array,
+    gains: Array, bounds: Array, direction: int,
 ) -> float:  # fmt: skip
     """Write each step's gain and, if `bounds` is not empty, its bound. Return the best gain.
 
     `steps` names the cells to add up, and `total` has the node's sums. A gain is -1 where the split is not allowed, and
-    a bound is -1 where there is nothing to find inside the bin.
+    a bound is -1 where there is nothing to find inside the bin. `direction` is that of the steps' columns.
     """
     n, unit, left = len(gains), 1 / node.weight, space.left
     room = whole_vectors(n)
@@ -60,6 +60,10 @@ def evaluate(
     else:
         _sum_channels(cells, steps, flags, total, unit, left)
         _channel_gains(left, total, unit, spec, space.reals, gains, bounds)
+    if direction and spec.form == TARGETS:
+        _require_target_order(left, work.mean, direction, gains, bounds)
+    elif direction:
+        _require_class_order(left, total, direction, gains, bounds)
     if spec.min_leaf > 1:
         counts = left[(spec.width - 1) * room :]  # scaled by `unit`, as all the running sums are
         _require_rows(counts, spec.min_leaf * unit, (node.rows - spec.min_leaf) * unit, gains, bounds)
@@ -307,7 +311,7 @@ def _root_of_product(a: float, b: float) -> float:
     return math.sqrt(a * b if (a > TINY) & (b > TINY) else 0.0)  # a root would magnify rounding noise
 
 
-# Regression, and the limit on a leaf's rows
+# Regression, the limit on a leaf's rows, and monotone constraints
 
 
 @inline
@@ -343,3 +347,28 @@ def _require_rows(rows: Array, low: float, high: float, gains: Array, bounds: Ar
         gains[t] = gains[t] if (rows[t] >= low) & (rows[t] <= high) else -np.inf
     for t in range(len(bounds) - 1):
         bounds[t + 1] = bounds[t + 1] if (rows[t + 1] > low) & (rows[t] < high) else -1.0
+
+
+@inner
+def _require_target_order(left: Array, mean: float, direction: int, gains: Array, bounds: Array) -> None:
+    """Rule out the splits whose left side's mean is on the wrong side of the node's, and the bins with no other."""
+    n = len(gains)
+    weight, total, size = left, left[whole_vectors(n) :], left[2 * whole_vectors(n) :]
+    for t in range(n):
+        gains[t] = gains[t] if direction * (total[t] - mean * weight[t]) <= 0 else -np.inf
+    for t in range(len(bounds) - 1):  # D stays within half its swing of the mean of its ends, as in `_target_gains`
+        swing = size[t + 1] - size[t] + abs(mean) * (weight[t + 1] - weight[t])
+        ends = total[t] + total[t + 1] - mean * (weight[t] + weight[t + 1])
+        bounds[t + 1] = bounds[t + 1] if direction * ends <= swing else -1.0
+
+
+@inner
+def _require_class_order(left: Array, total: Array, direction: int, gains: Array, bounds: Array) -> None:
+    """The same for two classes: the left side must take no more of the class that rises than of the other."""
+    rising = 1 if direction > 0 else 0
+    own, other = left[rising * whole_vectors(len(gains)) :], left[(1 - rising) * whole_vectors(len(gains)) :]
+    own_total, other_total = total[rising], total[1 - rising]
+    for t in range(len(gains)):
+        gains[t] = gains[t] if own[t] * other_total <= other[t] * own_total else -np.inf
+    for t in range(len(bounds) - 1):
+        bounds[t + 1] = bounds[t + 1] if own[t] * other_total <= other[t + 1] * own_total else -1.0

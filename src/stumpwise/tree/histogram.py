@@ -36,11 +36,11 @@ def fill(worker: Worker, _: int) -> None:
     """Make the histogram of each queued job, in the worker's own panels."""
     panels, picked, tree = worker.panels, worker.picked, worker.tree
     columns, slots = worker.table.columns, worker.search.cells
-    spec, count = tree.spec[0], picked.values.shape[1]
+    spec = tree.spec[0]
     width, values = spec.width, picked.values.reshape(-1)
     for index in range(spec.n_jobs):
         job = worker.queues.jobs[index]
-        cells = slots[tree.work[job.node].slot]
+        cells, count = slots[tree.work[job.node].slot], _packed_values(worker, job.carried)
         # A job with no rows still gets one turn, since its cells must be cleared or scaled.
         for start in range(job.start, max(job.stop, job.start + 1), _BLOCK_ROWS):
             rows = picked.rows[start : min(job.stop, start + _BLOCK_ROWS)]
@@ -77,7 +77,7 @@ def fill_allowed(worker: Worker, _: int) -> None:
     """
     picked, tree, search = worker.picked, worker.tree, worker.search
     columns, codes = worker.table.columns, worker.table.codes
-    spec, count = tree.spec[0], picked.values.shape[1]
+    spec, count = tree.spec[0], _packed_values(worker, False)
     width, values, shifted = spec.width, picked.values.reshape(-1), len(picked.channel) > 0
     for b in range(spec.n_batch):
         work = tree.work[search.batch[b]]
@@ -90,10 +90,18 @@ def fill_allowed(worker: Worker, _: int) -> None:
             for k in range(len(cells)):
                 cells[k] = 0.0
             for k in range(len(rows)):
-                _add_values(cells, code[rows[k]] * width + (channel[k] if shifted else 0), own, k * count, count)
+                at = code[rows[k]] * width + (channel[k] if shifted else 0)
+                _add_values(cells, width, at, own, k * count, count)
             if spec.min_leaf > 1 and spec.form != TARGETS:
                 for k in range(len(rows)):
                     cells[code[rows[k]] * width + width - 1] += draws[k]
+
+
+@inline
+def _packed_values(worker: Worker, carried: bool) -> int:
+    """How many values each of the `PickedRows` has."""
+    implied = worker.tree.spec[0].form == TARGETS and not (carried or len(worker.rows.draws))
+    return 2 if implied else worker.picked.values.shape[1]
 
 
 @inline
@@ -147,7 +155,7 @@ def _add_rows(
                     cells[np.uint64(own[e] * width + shift)] += value
                 continue
             for e in range(len(own)):
-                _add_values(cells, own[e] * width, values, k * count, count)
+                _add_values(cells, width, own[e] * width, values, k * count, count)
         return
     codes, origins = panels.codes[p], worker.origins[panels.first[p] : panels.first[p + 1]]
     for k in range(n):
@@ -155,6 +163,8 @@ def _add_rows(
         own = codes[rows[k]]
         if count == 1:
             _add_to_columns(cells, width, origins, own, (values[k],), channel[k] if shifted else 0)
+        elif count == 2 and width == 4:
+            _add_to_columns(cells, width, origins, own, _widened(values, 2 * k), 0)
         elif count == 2:
             _add_to_columns(cells, width, origins, own, _two(values, 2 * k), 0)
         else:
@@ -195,6 +205,8 @@ def _add_rows_by_grid(
         own, following, after = following, after, eight_bytes(flat, rows[np.uint64(min(k + 2, last))] * stride)
         if count == 1:
             _add_to_grid(grid, 2, own, n_columns, (values[k],), channel[k])
+        elif count == 2 and width == 4:
+            _add_to_grid(grid, 4, own, n_columns, _widened(values, 2 * k), 0)
         elif count == 2:
             _add_to_grid(grid, 2, own, n_columns, _two(values, 2 * k), 0)
         else:
@@ -216,10 +228,12 @@ def _add_to_grid(grid: Array, width: int, own: int, n_columns: int, values: tupl
 
 
 @inline
-def _add_values(cells: Array, at: int, values: Array, start: int, count: int) -> None:
+def _add_values(cells: Array, width: int, at: int, values: Array, start: int, count: int) -> None:
     """Add values[start : start + count] to cells[at:], up to four in an instruction. `count` is 1 or even."""
     if count == 1:
         cells[np.uint64(at)] += values[np.uint64(start)]
+    elif count == 2 and width == 4:
+        add_lanes(cells, at, _widened(values, start))
     elif count == 2:
         add_lanes(cells, at, _two(values, start))
     elif count == 4:
@@ -234,6 +248,12 @@ def _add_values(cells: Array, at: int, values: Array, start: int, count: int) ->
 @inline
 def _two(values: Array, at: int) -> tuple[float, ...]:
     return values[np.uint64(at)], values[np.uint64(at + 1)]
+
+
+@inline
+def _widened(values: Array, at: int) -> tuple[float, ...]:
+    """A wide cell's values, from w and w y."""
+    return values[np.uint64(at)], values[np.uint64(at + 1)], abs(values[np.uint64(at + 1)]), 1.0
 
 
 @inline

@@ -26,6 +26,7 @@ from stumpwise.tree import grower, partition, reweight, structs
 from stumpwise.tree.binning import BinnedMatrix
 from stumpwise.tree.forest import GrownTree
 from stumpwise.tree.grower import AFRESH, GO_ON
+from stumpwise.tree.monotone import LeafOrder
 from stumpwise.tree.predictor_kernels import descend_rows
 from stumpwise.tree.reweight import number_rows
 from stumpwise.tree.rows import CpuRows, TreeRows
@@ -93,6 +94,8 @@ class TreeLearner:
         self._changed = -1  # the rows that correct a carried histogram, or -1 if the next one is made afresh
         self._shifts = 0  # calls of `shift_targets` since the targets were last centred
         self._binned, self._shape, self.threads = binned, shape, threads
+        directions = binned.table.columns["direction"]
+        self._order = LeafOrder(directions) if directions.any() else None
         self._choose_columns(binned, shape)
         self.n_seeds = int(self._form == TARGETS or self._n_drawn > 0)
         self._tree, self._queues = self._allocate(binned, shape, threads.size)
@@ -226,7 +229,7 @@ class TreeLearner:
         else:
             sums, classes = tree.sums[:count, : self._channels], self._form == CLASSES
             grown = GrownTree.of_weights(tree.nodes[:count], sums, tree.sets, tree.leaves, classes, row_leaves)
-        self._leaves = grown.leaf_nodes
+        self._leaves, grown.order = grown.leaf_nodes, self._order
         return grown
 
     def _make_room(self) -> None:

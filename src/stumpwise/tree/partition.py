@@ -453,12 +453,14 @@ def _pick_weights(rows: WeightedRows, picked: PickedRows, spec: Record, own: Arr
 
 @inline
 def _pick_targets(rows: WeightedRows, picked: PickedRows, own: Array, at: int, origin: float, out: Array) -> None:
-    """Pack w and w y of the rows `own` from place `at` on, and for wide cells also w |y| and the row's count.
+    """Pack w and w y of the rows `own` from place `at` on; for drawn rows and wide cells, also w |y| and the count.
 
     `out` gets the count of rows; the sums of w, w d, w d² and w |y|; and the least and greatest y. Here d is y less
     `origin`, which is one of the node's targets, so that a small variance stays accurate.
     """
-    values, weights, targets = picked.values[at:], rows.weights.reshape(-1), rows.targets
+    weights, targets = rows.weights.reshape(-1), rows.targets
+    stride = np.uint64(picked.values.shape[1] if len(rows.draws) else 2)
+    values = picked.values.reshape(-1)[np.uint64(at) * stride :]
     low = high = origin
     weight = first = second = size = 0.0
     count = 0.0 if len(rows.draws) else len(own)
@@ -467,16 +469,15 @@ def _pick_targets(rows: WeightedRows, picked: PickedRows, own: Array, at: int, o
         prefetch(weights, later)
         prefetch(targets, later)
         w, y = weights[own[k]], targets[own[k]]
-        values[k, 0], values[k, 1] = w, w * y
-        if values.shape[1] > 2:
-            values[k, 2], values[k, 3], size = w * abs(y), 1.0, size + w * abs(y)
+        place, size = np.uint64(k) * stride, size + abs(w * y)
+        values[place], values[place + np.uint64(1)] = w, w * y
         weight, low, high = weight + w, y if y < low else low, y if y > high else high
         first, second = first + w * (y - origin), second + w * (y - origin) ** 2
     if len(rows.draws):
         for k in range(len(own)):
             count += rows.draws[own[k]]
-            if values.shape[1] > 2:
-                values[k, 3] = rows.draws[own[k]]
+            if stride > 2:
+                values[4 * k + 2], values[4 * k + 3] = abs(values[4 * k + 1]), rows.draws[own[k]]
     out[0], out[1], out[2], out[3], out[4], out[5], out[6] = count, weight, first, second, size, low, high
 
 

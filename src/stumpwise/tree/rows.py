@@ -103,7 +103,7 @@ class CpuRows:
         self._spec, self.widest = spec, binned.widest
         self.workers[0].team.program[0, 0] = stage_address(partition.do_part, self.workers[0]._numba_type_)
         self._sample: Sample | None = None
-        self._pacer = Pacer()
+        self._pacer, self._seconds = Pacer(), 0.0  # spent so far on the tree that is growing
         self._noise = np.zeros(self._channels)  # as `reweight.plan_carry` tracks it
         self.plan = self._make_plan()
 
@@ -165,12 +165,18 @@ class CpuRows:
         return int(self._spec["n_nodes"]) if self._spec["finished"] else 0
 
     def _grow_paced(self, task: int) -> None:
-        """Grow on all threads or on one, whichever has lately been quicker. The tree is the same."""
+        """Grow on all threads or on one, whichever has lately been quicker. The tree is the same.
+
+        Whole trees are compared, since the last call for a large one may take no time at all.
+        """
         started, self._spec["alone"] = time.perf_counter(), self._pacer.alone
         if not self._pacer.alone:
             self._threads.wake()
         grower.grow(self.plan, task)
-        self._pacer.record(time.perf_counter() - started)
+        self._seconds += time.perf_counter() - started
+        if self._spec["finished"]:
+            self._pacer.record(self._seconds)
+            self._seconds = 0.0
 
     def scale(self, leaves: Array, factors: Array, carry: bool) -> int:
         if carry:

@@ -152,8 +152,11 @@ def _scan_edges(worker: Worker) -> None:
         while j < last:
             # Take about BLOCK steps, from neighbouring columns of one kind.
             start, kind = columns[j].step, _column_kind(search, columns, b, j)
+            direction = np.int64(columns[j].direction)
             j += 1
-            while j < last and columns[j].step - start < BLOCK and _column_kind(search, columns, b, j) == kind:
+            while j < last and columns[j].step - start < BLOCK and columns[j].direction == direction:
+                if _column_kind(search, columns, b, j) != kind:
+                    break
                 j += 1
             stop = columns[j].step
             gains, bounds = search.gains[b, start:stop], search.bounds[b, start:stop]
@@ -161,7 +164,9 @@ def _scan_edges(worker: Worker) -> None:
                 cells, steps, flags = search.cells[work.slot], table.steps[start:stop], table.flags[start:stop]
                 n_bounds = len(bounds) if kind == _RAGGED else 0
                 wanted = bounds[:n_bounds]
-                best = evaluate(cells, steps, flags, tree.sums[index], node, work, spec, space, gains, wanted)
+                best = evaluate(
+                    cells, steps, flags, tree.sums[index], node, work, spec, space, gains, wanted, direction
+                )
                 _update_peak(peak, best, start, gains, wanted)
             else:
                 for t in range(len(gains)):
@@ -224,7 +229,8 @@ def _best_inside(worker: Worker, b: int, step: int, members: Array, floor: float
     """
     table, tree, space, index = worker.table, worker.tree, worker.space, worker.search.batch[b]
     spec, node, work, examples = tree.spec[0], tree.nodes[index], tree.work[index], space.items[1]
-    coarse = len(members) > 3 * _CHUNK
+    coarse, j = len(members) > 3 * _CHUNK, table.bins[table.steps[step]].column
+    direction = np.int64(table.columns[j].direction)
     while True:
         n_cells = _sum_members(members, worker.rows, spec, coarse, space.cells, examples)
         # The step that adds the last cell is the bin's upper edge. It is needed only for the last chunk's bound.
@@ -233,7 +239,7 @@ def _best_inside(worker: Worker, b: int, step: int, members: Array, floor: float
         gains, bounds = space.reals[REALS, :count], space.reals[REALS + 1, :n_bounds]
         steps, flags = space.items[4, :count], space.flags[:count]
         if count > 1:
-            evaluate(space.cells, steps, flags, tree.sums[index], node, work, spec, space, gains, bounds)
+            evaluate(space.cells, steps, flags, tree.sums[index], node, work, spec, space, gains, bounds, direction)
         peak = -1.0
         for k in range(1, count):  # step 0 is the bin's lower edge
             peak = max(peak, max(gains[k], bounds[k]) if coarse else gains[k])
@@ -242,7 +248,7 @@ def _best_inside(worker: Worker, b: int, step: int, members: Array, floor: float
         if not coarse:
             break
         coarse = False
-    k, j = 1, table.bins[table.steps[step]].column
+    k = 1
     while gains[k] < peak - TINY:
         k += 1
     worker.search.places[b, step] = midpoint(

@@ -95,6 +95,7 @@ COLUMN = _record(
     missing="i8",  # rows with a missing value
     categorical="?",
     halved="?",  # its categories 2k and 2k + 1 are one, whose rows were divided at random
+    direction="i1",  # 1 if a tree's votes may only rise with it, -1 if they may only fall, or else 0
     ragged="?",  # the exact search must look inside some of its bins
     common="i8",  # the code of its commonest value, whose cell is found by subtraction when rows are kept as lists
     step="i8",  # its first step in the split search
@@ -201,7 +202,11 @@ class WeightedRows(Struct):
 
 @dataclass
 class PickedRows(Struct):
-    """Rows on their way into a histogram, packed together so that each panel reads them in sequence."""
+    """Rows on their way into a histogram, packed together so that each panel reads them in sequence.
+
+    A regression's row packs only w and w y, even for a wide cell, if the other two follow: |w y| and a count of 1. That
+    saves a tenth on tall tables. They do not follow for rows that are drawn, or that correct a carried histogram.
+    """
 
     rows: Array
     values: Array  # what each row adds to its cell

@@ -79,6 +79,18 @@ def test_each_round_is_the_binned_cpu_models(classes, parameters):
     assert_same(found, expected, X)
 
 
+def test_a_log_link_under_constraints():
+    X, y, w = synthetic_tables.rows(0, ROWS, "values")
+    parameters = {
+        "algorithm": "tweedie",
+        "monotonic_cst": {0: 1},
+        "nonnegative": True,
+        "max_depth": 2,
+        "n_estimators": 3,
+    }
+    assert_same(*(estimator("values", device=place, **parameters).fit(X, y.clip(0), w) for place in ("cuda", "cpu")), X)
+
+
 def test_a_histogram_wider_than_shared_memory_and_codes_wider_than_a_byte():
     X, y, w = synthetic_tables.rows(1, 2 * ROWS, 8)
     found, expected = (estimator(8, device=d, max_bins=300, n_estimators=2).fit(X, y, w) for d in ("cuda", "cpu"))

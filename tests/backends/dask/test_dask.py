@@ -73,6 +73,8 @@ CASES = [
     ("labels", {"algorithm": "real"}),
     ("values", {"resample": False, "loss": "exponential"}),
     ("values", {"algorithm": "squared", "min_samples_leaf": 0.02}),
+    ("values", {"algorithm": "tweedie", "nonnegative": True, "learning_rate": 0.3, "min_samples_leaf": 20}),
+    (2, {"algorithm": "logit", "max_depth": 3, "monotonic_cst": {0: 1, 1: -1}}),
 ]
 
 
@@ -80,7 +82,7 @@ CASES = [
 def test_the_model_is_one_machines_binned_model(client, classes, parameters):
     X, y, w = synthetic_tables.rows(0, sum(UNEVEN), classes)
     order = np.lexsort((X[:, 5], y if y.ndim == 1 else y[:, 0]))  # so that partitions lack classes and categories
-    X, y, w = X[order], y[order], w[order]
+    X, y, w = X[order], y[order].clip(0), w[order]
     kind = AdaBoostRegressor if classes == "values" else AdaBoostClassifier
     parameters = {"n_estimators": 10, "random_state": 0, "max_bins": 255} | parameters
     parameters |= {} if classes == "values" else {"calibration": "training"}  # out-of-fold fits are binned anew here
@@ -89,6 +91,15 @@ def test_the_model_is_one_machines_binned_model(client, classes, parameters):
     assert_array_equal(*(np.sort(model.model_.learners.nodes["rows"]) for model in (far, near)))
     assert_allclose(synthetic_tables.scores(far, X), synthetic_tables.scores(near, X), rtol=1e-7, atol=1e-7)
     assert far.model_.link.temperature == pytest.approx(near.model_.link.temperature, rel=1e-4)
+
+
+def test_partitions_that_each_hold_a_few_days_get_the_whole_tables_calendar(client):
+    when = pd.date_range("2024-01-01", periods=30 * 24, freq="h")
+    frame = pd.DataFrame({"when": when, "y": 3.0 * (when.day_of_week > 4) + (when.hour > 11)})
+    lazy = dd.from_pandas(frame, npartitions=6)
+    model = AdaBoostRegressor(algorithm="squared", n_estimators=1, max_depth=2).fit(lazy[["when"]], lazy.y)
+    assert model.model_.schema.calendar == {0: ("hour", "weekday")}
+    assert_allclose(model.predict(frame[["when"]] + pd.Timedelta(weeks=60)), frame.y, atol=1e-9)
 
 
 def test_frames_agree_on_categories_and_predict_lazily(client):

@@ -270,3 +270,10 @@ def logit_problem(scores: DeviceArray, most: DeviceArray, total: DeviceArray, *r
         q = 1 / (1 + odds)
         p = odds * q
     launch_over(newton, len(scores), p, q, *rows)
+
+
+def tweedie_problem(power: float, base: float, scores: DeviceArray, y: DeviceArray, *rows: DeviceArray) -> None:
+    (start, weights, responses), limit = rows, host.MOST_LOG_RATIO
+    scores = cupy.minimum(cupy.maximum(scores - base, -limit), limit)
+    weights[:] = start * cupy.exp((2 - power) * scores)
+    responses[:] = y * math.exp(-base) * cupy.exp(-scores) - 1

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stumpwise.data.dataset import class_numbers, find_classes
-from stumpwise.data.schema import warn_of_mostly_missing
+from stumpwise.data.schema import Schema, warn_of_mostly_missing
 from stumpwise.data.splitter import row_hashes
 from stumpwise.data.table_adapters import labels_in_order
 from stumpwise.models import tasks
@@ -73,13 +73,13 @@ def broadcast(value: Any) -> Any:
     return delayed(value, traverse=False)
 
 
-def pairing(X: Array, categorical: Array, y: Array) -> Array:
+def pairing(X: Array, schema: Schema, y: Array) -> Array:
     """Two checksums that the rows' order does not change: one of the rows alone, and one of rows with their targets.
 
     A fit computes each partition twice. If the second sum differs and the first does not, the targets were shuffled
     apart from their rows, as happens to arrays that were each made from one lazy data frame.
     """
-    rows = row_hashes(X[:, np.flatnonzero(~categorical)[:_PAIRED_COLUMNS]]).view(np.uint64)
+    rows = row_hashes(X[:, np.flatnonzero(~schema.categorical[: schema.n_columns])[:_PAIRED_COLUMNS]]).view(np.uint64)
     if y.ndim == 1 and y.dtype.kind not in "fiub":
         classes = find_classes(y)
         y = np.array([zlib.crc32(str(label).encode()) for label in classes.tolist()])[class_numbers(y, classes)]

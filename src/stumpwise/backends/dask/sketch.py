@@ -19,6 +19,7 @@ from stumpwise.algorithms.settings import Settings
 from stumpwise.backends.dask.partitions import Part, pairing
 from stumpwise.backends.shards import bin_layout, encode_rows
 from stumpwise.boosting.problem import many_categories, with_missing_categories
+from stumpwise.data.calendar import PARTS
 from stumpwise.data.dataset import class_factors, class_numbers, find_classes, read_targets, read_weights, target_unit
 from stumpwise.data.inference import learn_schema, merge_schemas
 from stumpwise.data.matrix import is_sparse, refuse_cudf
@@ -54,13 +55,14 @@ def sketch_partition(part: Part, settings: Settings, number: int) -> Sketch | No
     kept, y, weights = _rows_with_weight(part, settings.task)
     if not len(kept):
         return None
-    schema, X = learn_schema(part.X, settings.categorical_features, settings.text_features)
+    schema, X = learn_schema(part.X, settings.categorical_features, settings.text_features, settings.monotonic_columns)
+    X = X[:, : schema.n_columns]  # only all the partitions together tell which parts of a calendar there are
     schema = replace(schema, labels=label_names(part.y), target_unit=target_unit(part.y, settings.task.has_classes))
     schema = merge_schemas([schema])  # which refuses free text
     # The least of all is found many times faster than each column's.
     missing = np.isnan(X.min(axis=0)) if np.isnan(X.min()) else np.zeros(X.shape[1], bool)
     classes, totals = np.empty(0), np.empty((0, 2))
-    paired = pairing(X if len(kept) == len(X) else X[kept], schema.categorical, y)
+    paired = pairing(X if len(kept) == len(X) else X[kept], schema, y)
     drawn = kept if len(kept) <= SKETCH else np.sort(np.random.default_rng(number).choice(kept, SKETCH, replace=False))
     if settings.task.one_class_each and y.ndim == 1:
         classes = find_classes(y)
@@ -137,12 +139,16 @@ def agree(found: Sketch | None, settings: Settings, earlier: tuple[Schema, Array
     if found.labels:
         settings.check_task(MULTILABEL)
     # Each partition numbered its own categories. Write the merged schema's codes instead, so that each gets a bin.
-    longest = max([len(found.sketch), *(len(values) + 1 for values in schema.categories.values())])
-    sketch = _quantiles(found.sketch, longest).astype(np.float64)
+    # Likewise every value of a calendar.
+    parts = [PARTS[name] for _, name in schema.derived]
+    listed = [*schema.categories.values(), *(part.names for part in parts)]
+    longest = max([len(found.sketch), *(len(values) + 1 for values in listed)])
+    calendars = [part.first + np.arange(longest) % len(part.names) for part in parts]
+    sketch = np.column_stack([_quantiles(found.sketch, longest), *calendars]).astype(np.float64)
     for j, values in schema.categories.items():
         sketch[:, j] = np.arange(longest) % len(values) if values else np.nan
     # A column needs a bin for missing values even if the sketch met none. Unseen categories go there too.
-    sketch[-1, found.missing | schema.categorical] = np.nan
+    sketch[-1, np.append(found.missing, found.missing[[j for j, _ in schema.derived]]) | schema.categorical] = np.nan
     factors = None
     if settings.class_weight is not None:
         factors = np.zeros(len(classes))
@@ -187,7 +193,7 @@ def encode_part(part: Part, plan: FitPlan, number: int, held_share: float) -> tu
         return None
     X = plan.schema.encode(part.X)
     X = X if len(kept) == len(X) else X[kept]
-    paired = pairing(X, plan.schema.categorical, y)
+    paired = pairing(X, plan.schema, y)
     if plan.settings.task.one_class_each and y.ndim == 1:
         y = class_numbers(y, plan.classes)
         weights = weights if plan.factors is None else weights * plan.factors[y]

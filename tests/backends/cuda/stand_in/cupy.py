@@ -98,7 +98,7 @@ for name in "astype argsort copy cumsum max ravel repeat reshape sum take view _
     setattr(ndarray, name, _lifted(getattr(numpy.ndarray, name)))
 for name in ("T", "dtype", "ndim", "shape", "size", "strides"):
     setattr(ndarray, name, property(_lifted(operator.attrgetter(name))))
-for name in ("arange", "broadcast_to", "concatenate", "exp", "isnan", "minimum", "take_along_axis", "zeros"):
+for name in ("arange", "broadcast_to", "concatenate", "exp", "isnan", "maximum", "minimum", "take_along_axis", "zeros"):
     globals()[name] = _lifted(getattr(numpy, name))
 ndarray.__setitem__ = _lifted(operator.setitem)
 
