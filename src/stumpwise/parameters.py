@@ -408,8 +408,11 @@ def plain_parameters(parameters: dict[str, Any]) -> dict[str, Any]:
 def restored_parameters(plain: dict[str, Any]) -> dict[str, Any]:
     """Undo `plain_parameters`, as far as that can be done."""
     parameters = dict(plain)
-    if isinstance(plain.get("class_weight"), list):
-        parameters["class_weight"] = dict(plain["class_weight"])
+    for name in ("class_weight", "bins"):
+        if isinstance(plain.get(name), list):
+            parameters[name] = dict(plain[name])
+    if plain.get("special_codes") and isinstance(first := plain["special_codes"][0], list) and list in map(type, first):
+        parameters["special_codes"] = dict(plain["special_codes"])
     if plain.get("monotonic_cst") and isinstance(plain["monotonic_cst"][0], list):
         parameters["monotonic_cst"] = dict(plain["monotonic_cst"])
     if plain.get("estimator") is not None:

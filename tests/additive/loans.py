@@ -61,3 +61,16 @@ def new_rows():
 @functools.cache
 def fitted(bad="default"):
     return ScorecardClassifier(bad=bad, random_state=0).fit(*rows())
+
+
+CODES = {"months": [-7, 0, [96, 98]]}
+
+
+def coded_rows(n_rows=4000, seed=0):
+    """The risk falls with the months since a late payment, but not at their codes, which lie among and around them."""
+    random = np.random.default_rng(seed)
+    codes = random.choice([np.nan, -7, 0, 96, 98], n_rows, p=[0.55, 0.25, 0.1, 0.05, 0.05])
+    months, debt, age = random.integers(1, 120, n_rows), random.normal(size=n_rows), random.integers(18, 80, n_rows)
+    risk = np.select([codes == -7, codes == 0, codes > 90], [-3, -2, 1], -months / 50) + debt / 2 - (age - 40) / 40
+    X = pd.DataFrame({"months": np.where(np.isnan(codes), months + 3 * (months > 95), codes), "debt": debt, "age": age})
+    return X, random.logistic(size=n_rows) < risk

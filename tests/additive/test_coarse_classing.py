@@ -6,14 +6,15 @@ import pytest
 from stumpwise.additive import bin_labels, fit_card
 from stumpwise.additive.fit_card import BinnedColumn, Limits, binnings
 from stumpwise.data.schema import Schema
-from stumpwise.models.terms import Axis
+from stumpwise.models.terms import Axis, Term
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_the_bins_are_the_best_of_all_that_are_large_enough(seed):
     random = np.random.default_rng(seed)
     targets, weights, sizes = random.normal(size=9), random.random(9), random.dirichlet(np.ones(9))
-    found = binnings(targets, weights, BinnedColumn(np.empty(0), sizes, 0), Limits(50, 4, 0.1))
+    cells = Term((Axis(0, np.arange(7.0)),), targets, targets, sizes, sizes)
+    found = binnings(targets, weights, BinnedColumn(cells, np.empty(0), 0), Limits(50, 4, 0.1))
     for n_bins in range(2, 5):
         errors = _errors(targets, weights, sizes, n_bins)
         assert (n_bins < len(found)) == bool(errors)

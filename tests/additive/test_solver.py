@@ -6,14 +6,19 @@ from numpy.testing import assert_allclose
 from scipy.optimize import isotonic_regression
 
 from stumpwise.additive import pairs, solver
-from stumpwise.additive.design import on_axes
+from stumpwise.additive.design import make_design
 from stumpwise.additive.solver import Shrinkage
 from stumpwise.models.terms import Axis, Term
 
 ROWS, FLOOR = 300, 0.02
 SPANS = np.array([[120, ROWS], [0, 70]])
 OWN = np.r_[0:70, 120:ROWS]
-AXES = [Axis(0, np.linspace(-1, 1, 9)), Axis(1, groups=np.arange(6)), Axis(2, np.zeros(1))]
+AXES = [Axis(0, np.linspace(-1, 1, 9)), Axis(1, groups=np.arange(6)), Axis(2, np.zeros(1), special=((-7,), (96, 98)))]
+
+
+def on_axes(X, axes, order):
+    codes = np.array([axis.bins(X[order, axis.feature]) for axis in axes], np.uint16)
+    return make_design(axes, codes, [len(order)] * len(axes))
 
 
 def made(seed):
@@ -22,6 +27,7 @@ def made(seed):
     X[:, 2] += X[:, 0]
     y = np.sin(3 * X[:, 0]) + X[:, 1] * X[:, 2] / 3 + random.normal(size=ROWS)
     X[random.random(X.shape) < 0.1] = np.nan
+    X[::4, 2] = random.choice([-7, 96, 98], ROWS // 4)
     return X, y, random.random(ROWS) / ROWS
 
 
@@ -37,21 +43,22 @@ def pull_and_balance(features, residuals, weights):
     return (weights * residuals) @ centred, weights @ centred**2
 
 
-def slow_curve(bins, size, residuals, weights, rate, best):
+def slow_curve(bins, axis, residuals, weights, rate, best):
     def fitted(stumps, share, own):
         pull, balance = pull_and_balance(stumps, residuals[own], weights[own])
         balance = balance + FLOOR * weights.sum()
         eagerness = np.sqrt(np.minimum(pull**2 / balance / best, 1))
         return ridge(stumps, share * rate * eagerness / balance, residuals[own], weights[own])
 
-    present, step = bins < size - 1, fitted((bins == size - 1)[:, None], 0.3, slice(None))
-    curve = fitted(bins[present, None] > np.arange(size - 2), 1 / (size - 2), present)
+    count = axis.n_ordinary
+    present, step = bins < count, fitted(bins[:, None] == np.arange(count, axis.size), 0.3, slice(None))
+    curve = fitted(bins[present, None] > np.arange(count - 1), 1 / (count - 1), present)
     step[present] += curve - np.average(curve, weights=weights[present])
     return step
 
 
-def slow_categories(bins, size, residuals, weights, rate, best):
-    marks = bins[:, None] == np.arange(size)
+def slow_categories(bins, axis, residuals, weights, rate, best):
+    marks = bins[:, None] == np.arange(size := axis.size)
     pull, balance = pull_and_balance(marks, residuals, weights)
     balance = balance.sum() + FLOOR * weights.sum()
     return ridge(marks, np.full(size, rate * min(pull @ pull / balance / best, 1) / balance), residuals, weights)
@@ -74,7 +81,7 @@ def test_a_sweep_is_one_ridge_regression_after_another(seed, rate, best):
     expected = np.zeros(len(OWN))
     for axis in AXES:
         slow = slow_curve if axis.groups is None else slow_categories
-        expected += slow(axis.bins(X[OWN, axis.feature]), axis.size, y[OWN] - expected, weights[OWN], rate, best)
+        expected += slow(axis.bins(X[OWN, axis.feature]), axis, y[OWN] - expected, weights[OWN], rate, best)
     assert_allclose(swept(on_axes(X, AXES, np.arange(ROWS)), y, weights, rate, best)[1], expected, atol=1e-10)
 
 

@@ -7,13 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from additive.untidy import TASKS, estimator, fitted, new_rows, rows
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 from stumpwise.additive.fit_terms import fit_terms
 from stumpwise.additive.settings import AdditiveSettings
 from stumpwise.boosting.problem import make_problem
 from stumpwise.export.model_file import from_document, to_document
-from stumpwise.models.terms import Axis
 from stumpwise.tree.predictor import Predictor
 from stumpwise.tree.term_trees import model_of_terms, whole_forest
 
@@ -76,15 +75,12 @@ def test_the_band_is_about_the_size_of_the_error():
     assert band == pytest.approx(error, rel=0.25)
 
 
-def test_given_bins_are_kept_and_edited_terms_become_a_model():
+def test_edited_terms_become_a_model():
     X, y = rows("two")
-    options = AdditiveSettings(interactions=0, monotonic_cst={"income": 1}, random_state=0)
+    options = AdditiveSettings(interactions=0, random_state=0)
     problem = make_problem(options.settings(), X, y)
-    axes = [Axis(1, np.array([-1, 0, 1, 50.0])), Axis(3, groups=np.array([0, 1, 1, 2]))]
-    link, (income, region), _ = fit_terms(options, problem, axes)
-    assert income.rows[4] == 0 and (np.diff(income.values[:-1, 0]) >= 0).all() and income.values[0] < income.values[3]
-    assert_array_equal(region.rows[:2], [(X["region"] == "east").sum(), X["region"].isin(["north", "south"]).sum()])
-    edited = replace(region, values=np.array([[1.0], [2], [3], [-7]]))
+    link, terms, _ = fit_terms(options, problem)
+    edited = replace(terms[3], values=np.array([[1.0], [2], [2], [3], [-7]]))
     model = model_of_terms(problem.schema, replace(link, base=np.array([10.0])), [edited])
     new = X[:4].assign(region=["east", "south", "west", "abroad"])
     assert Predictor(model).raw_scores(model.schema.encode(new)).ravel().tolist() == [11, 12, 13, 3]

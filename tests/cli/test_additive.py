@@ -1,9 +1,11 @@
+import io
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from additive.loans import BY_HAND, rows
+from additive.loans import BY_HAND, CODES, coded_rows, rows
 
 import stumpwise
 
@@ -52,6 +54,41 @@ def test_predict_with_an_edited_card(cli, error_of):
     assert "only a SQL query gives reasons" in error_of("export card.csv card.c --reasons 2")
 
 
+def test_from_codes_and_bins_to_a_refitted_card_that_is_watched(cli, result_of, error_of):
+    X, y = coded_rows()
+    X = X.assign(home=np.resize(["own", "rent", "boat", "van"], len(X)))
+    X.assign(late=y.astype(int)).to_csv("loans.csv", index=False)
+    codes, bins = "--special-codes months=-7,0,96|98", "--bins age=25,<40 --bins home=own|boat,van"
+    line = f"fit loans.csv --card card.csv --bad 1 {codes} {bins} --cutoff 520 --monotonic months=down"
+    assert re.search(r"Gini 0\.\d+, KS 0\.\d+\n.* approved, of which", cli(line).stdout)
+    bins = {"age": [25, "< 40"], "home": [["own", "boat"], "van"]}
+    same = stumpwise.ScorecardClassifier(bad=1, special_codes=CODES, bins=bins, monotonic_cst={"months": -1})
+    answers = pd.read_csv(io.StringIO(cli("predict card.csv loans.csv").stdout))
+    assert answers.points.tolist() == same.set_params(random_state=0).fit(X, y).points(X).tolist()
+    assert (answers.prediction == (answers.points < 520)).all()
+    Path("card.toml").write_text(
+        'bad = 1\ncutoff = 520\nmonotonic = {months = "down"}\nspecial_codes = {months = [-7, 0, [96, 98]]}\n'
+        'bins = {age = [25, "< 40"], home = [["own", "boat"], "van"]}'
+    )
+    cli("fit loans.csv --card again.csv --config card.toml")
+    assert Path("again.csv").read_text() == Path("card.csv").read_text()
+
+    Path("edited.csv").write_text(Path("card.csv").read_text().replace("<= 25", "<= 30").replace("> 25", "> 30"))
+    cli("fit loans.csv --refit edited.csv --card signed.csv --cutoff 530")
+    signed = stumpwise.load("signed.csv")
+    assert signed.cutoff == 530 and signed.terms()["age"]["rows"][0] == (X.age <= 30).sum()
+    assert np.array_equal(signed.points(X), stumpwise.load("edited.csv").refit(X, y.astype(int)).points(X))
+    result = result_of("evaluate signed.csv loans.csv")
+    assert result["gini"] == pytest.approx(2 * result["auc"] - 1)
+    assert result["approval_rate"] == (signed.points(X) >= 530).mean()
+    assert "it is also an input" in error_of("fit loans.csv --refit edited.csv --card edited.csv")
+
+    X.assign(age=12 * X.age).to_csv("new.csv", index=False)
+    assert "Large changes: age." in cli("stability signed.csv loans.csv new.csv").stdout
+    first = result_of("stability signed.csv loans.csv new.csv")["columns"][0]
+    assert first == signed.stability(X, X.assign(age=12 * X.age)).columns[0]._asdict()
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -63,6 +100,11 @@ def test_predict_with_an_edited_card(cli, error_of):
         ("--card c.csv --bad setosa", "--card needs a target of two classes"),
         ("--card c.csv --classes setosa,virginica", "--card needs --bad CLASS"),
         ("--card c.csv --classes setosa,virginica --bad setosa --odds 0", "--odds must be"),
+        ("--special-codes 9", "--special-codes cannot be used without --additive"),
+        ("--additive --special-codes 1=9,2=9", "'2=9' is not a number; give the option once for each column"),
+        ("--additive --bins 1=5 --cutoff 9", "--bins, --cutoff cannot be used without --card"),
+        ("--card c.csv --refit d.csv --bins 1=5", "--bins cannot be used with --refit"),
+        ("--card c.csv --classes setosa,virginica --bad setosa --bins 1=6,5", "--bins for 'sepal"),
         ("--card c.xlsx", "end its name in .csv"),
         ("--card iris.csv", "it is also an input"),
         ("--additive --monotonic 1=sideways", "--monotonic: '1=sideways' is not a list"),

@@ -85,6 +85,8 @@ def _run_sql(database, model, X, folder):
     database.holding(plain_columns(model, X) | {"row id": np.arange(len(X))})
     # PostgreSQL puts a short row in any page that has room, so its order is not that of insertion.
     rows = pd.DataFrame([row[1:] for row in sorted(database.rows(path.read_bytes().decode()))])
+    if model.model_.card:
+        assert rows.pop(3).tolist() == model.points(X).tolist()
     if (task := model.model_.link.task).many_labels:
         return np.hsplit(rows.to_numpy(), 2)
     return [rows[0].to_numpy()] if not task.has_classes else [rows[0].to_numpy(), rows.iloc[:, 1:].to_numpy()]

@@ -70,11 +70,12 @@ ADDED_IN_3 |= dict.fromkeys(("blend", "terms-alone", "from-file"), (four_columns
 ADDED_IN_4 = {"units-and-order": (with_units_and_order, with_units_and_order)}
 ADDED_IN_5 = dict.fromkeys(("blend", "card"), (four_columns, four_columns))
 ADDED_IN_6 = dict.fromkeys(("tariff", "nonnegative"), (lambda X: X, lambda X: X))
+ADDED_IN_7 = dict.fromkeys(("coded-card", "coded-pair"), (four_columns, four_columns))
 
 
 def trained(name):
     X, signal = mixed_table()
-    X = (FORMS | ADDED_IN_3 | ADDED_IN_4 | ADDED_IN_5 | ADDED_IN_6)[name][1](X)
+    X = (FORMS | ADDED_IN_3 | ADDED_IN_4 | ADDED_IN_5 | ADDED_IN_6 | ADDED_IN_7)[name][1](X)
     if name == "keys-and-labels":
         y = pd.DataFrame(target("labels", signal), columns=["warm", "hot", "mild"])
         return estimator("labels-gentle", max_depth=3, n_estimators=6).fit(X, y)
@@ -92,6 +93,12 @@ def trained(name):
     if name == "nonnegative":
         trees = {"n_estimators": 6, "max_depth": 2, "monotonic_cst": {"size": 1}}
         return AdaBoostRegressor(algorithm="squared", nonnegative=True, **trees).fit(X, (signal - 7).clip(0))
+    if name == "coded-card":
+        own = {"special_codes": {"count": [0, [2, 3]]}, "bins": {"size": [-0.2, "< 0.7"]}, "cutoff": 500}
+        return ScorecardClassifier(bad="no", random_state=0, **own).fit(X, target("two", signal))
+    if name == "coded-pair":
+        own = {"special_codes": {"count": [0, [2, 3]]}, "interactions": [("size", "count")]}
+        return AdditiveRegressor(max_bins=8, random_state=0, **own).fit(X, target("value", signal))
     if name == "card":
         return ScorecardClassifier(bad="no", random_state=0).fit(X, target("two", signal))
     if name == "offset":  # a rare class that the columns say nothing of
@@ -109,7 +116,7 @@ def trained(name):
 if __name__ == "__main__":
     folder = SAVED / f"version-{VERSION}"
     folder.mkdir(exist_ok=True)
-    for name, (form, _) in ADDED_IN_6.items():
+    for name, (form, _) in ADDED_IN_7.items():
         if not (path := folder / f"{name}.model.json").exists():
             trained(name).save(path)
             expected = {method: values.tolist() for method, values in answers(load(path), form(saved_rows())).items()}

@@ -191,7 +191,7 @@ def assert_refused(path, reason):
         (lambda data: pickle.dumps({}), "not a stumpwise model"),
         (lambda data: b'{"learner": {}}', "not a stumpwise model"),
         (lambda data: b'{"a":' + b"[" * 100_000, "wrong form"),
-        (lambda data: data.replace(b'"version":6', b'"version":7'), "version is 7.*upgrade"),
+        (lambda data: data.replace(b'"version":', b'"version":99'), "version is 99.*upgrade"),
         (lambda data: data.replace(b'"base":[0.0]', b'"base":[1.0]'), "checksum"),
     ],
 )

@@ -3,7 +3,17 @@ import json
 import numpy as np
 import pytest
 from export.kinds import KINDS, answers
-from export.saved_models import ADDED_IN_3, ADDED_IN_4, ADDED_IN_5, ADDED_IN_6, FORMS, SAVED, saved_rows
+from export.saved_models import (
+    ADDED_IN_3,
+    ADDED_IN_4,
+    ADDED_IN_5,
+    ADDED_IN_6,
+    ADDED_IN_7,
+    FORMS,
+    SAVED,
+    four_columns,
+    saved_rows,
+)
 
 from stumpwise import load
 from stumpwise.inspection.formatting import class_names
@@ -53,6 +63,11 @@ def test_files_of_version_6_predict_as_they_did(name):
     assert_answers(SAVED / "version-6", name, saved_rows())
 
 
+@pytest.mark.parametrize("name", ADDED_IN_7)
+def test_files_of_version_7_predict_as_they_did(name):
+    assert_answers(SAVED / "version-7", name, four_columns(saved_rows()))
+
+
 def test_a_model_of_version_3_reads_files_as_its_training_file_was_written():
     model = load(SAVED / "version-3" / "from-file.model.json").model_
     file = file_schema_of(model)
@@ -76,6 +91,10 @@ def test_nothing_in_a_file_is_lost_by_opening_it(path, tmp_path):
     load(path).save(tmp_path / "again.json")
     before, after = (json.loads(file.read_text()) for file in (path, tmp_path / "again.json"))
     notes = before.pop("notes", {})
+    if "card" in after:  # an edge may move by a hair, so that a float32 scores as its decimal does
+        for old, new in zip(before.get("terms") or notes["additive"]["terms"], after["terms"], strict=True):
+            edges = [np.array(term["axes"][0].pop("edges", [])) for term in (old, new)]
+            np.testing.assert_allclose(*edges, rtol=2.0**-23, atol=0)
     if "additive" in notes:  # its trees repeated its terms, and its parameters were made up to go with those
         assert after["terms"] == notes["additive"]["terms"]
         options = notes.get("card", notes["additive"])["options"]

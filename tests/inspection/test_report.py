@@ -4,8 +4,11 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from additive.loans import CODES, coded_rows
 from click.testing import CliRunner
 from explained_models import KINDS, booster, kind_name, mixed, ten_points
+from scipy.stats import binomtest, ks_2samp
+from sklearn.metrics import roc_auc_score
 from sklearn.naive_bayes import GaussianNB
 
 from stumpwise import AdaBoostClassifier, AdditiveClassifier, AdditiveRegressor, ScorecardClassifier
@@ -70,6 +73,51 @@ def test_chinese_renders_and_markup_stays_text(opened):
     for part in "#rules", "#scorecard", "#directions":
         assert MARKUP + "红" in page.inner_text(part) and "含糖率" in page.inner_text(part)
     assert MARKUP in page.inner_text("#numbers") and "含糖率" in page.text_content("#stage")
+
+
+def test_a_cards_page_is_a_validation_pack(opened):
+    (X, y), (X_test, y_test) = coded_rows(), coded_rows(seed=1)
+    X, X_test = (table.rename(columns={"debt": MARKUP}) for table in (X, X_test))
+    card = ScorecardClassifier(bad=True, special_codes=CODES, cutoff=520, random_state=0).fit(X, y)
+    page, totals = opened(card, X, y, X_test=X_test, y_test=y_test), card.points(X_test)
+    text = page.inner_text("body")
+    assert f"Gini\n{2 * roc_auc_score(y_test, -totals) - 1:.3f}" in text and "ccuracy" not in text
+    assert f"KS\n{ks_2samp(totals[y_test], totals[~y_test]).statistic:.3f}" in text
+    assert page.locator("h2").first.inner_text() == "Scorecard" and page.locator("img, #ours").count() == 0
+
+    def cells(table):
+        return [row.split("\t") for row in page.locator(f"{table} tr").all_inner_texts()[1:]]
+
+    never = (X.months == -7).to_numpy()
+    assert [f"{np.log(never[~y].mean() / never[y].mean()):+.3f}"] == [
+        r[-1] for r in cells("#scorecard") if "is -7" in r
+    ]
+    assert {row[0]: row[1] for row in cells("#columns")} == {k: f"{t['iv'].sum():.3f}" for k, t in card.terms().items()}
+    assert page.locator("#cutoffs .own td").first.inner_text() == "520"
+    for cutoff, *shown in cells("#cutoffs"):
+        taken = totals >= int(cutoff)
+        assert shown[:3] == [f"{taken.mean():.1%}", f"{y_test[taken].mean():.2%}", f"{y_test[~taken].mean():.2%}"]
+    risks = card.predict_proba(X_test)[:, 1]
+    for points, *shown in (bands := cells("#bands")):
+        own = (int(points.split()[0]) <= totals) & (totals <= int(points.split()[-1]))
+        low, high = binomtest(y_test[own].sum(), own.sum()).proportion_ci(method="wilson")
+        assert shown == [
+            f"{own.sum():,}",
+            f"{risks[own].mean():.2%}",
+            f"{y_test[own].mean():.2%}",
+            f"{low:.2%} to {high:.2%}",
+        ]
+    assert len(bands) == 10
+
+
+def test_a_cards_figures_are_by_weight(tmp_path):
+    X, y = coded_rows()
+    weights = np.where(y, 1, 10)
+    card = ScorecardClassifier(bad=True, random_state=0).fit(X, y, weights)
+    rate = f"<b>{np.average(y, weights=weights):.2%}</b>"
+    assert rate in written(card, tmp_path, X, y, weights)
+    assert rate in written(card, tmp_path, X_test=X, y_test=y, sample_weight_test=weights)
+    assert "Gini" not in written(card, tmp_path) and "Gini" in written(card, tmp_path, X[y][:3], y[y][:3])
 
 
 def test_it_leads_from_the_baseline_to_a_decision(opened):
@@ -154,7 +202,9 @@ def test_cells_of_any_size_get_a_report(model, form, tmp_path):
         "all huge": X[:, 0] * largest,
         "all tiny": X[:, 0] * 1e-322,
     }[form]
-    assert "Importance" in written(model.fit(X, y), tmp_path, X, y, show_rows=True)
+    assert ("Gini" if hasattr(model, "points") else "Importance") in written(
+        model.fit(X, y), tmp_path, X, y, show_rows=True
+    )
 
 
 def people(task):

@@ -113,7 +113,7 @@ def test_a_cards_report_has_all_its_lines(tmp_path):
     card = loans.fitted()
     card.report(tmp_path / "r.html", *loans.rows())
     table = (tmp_path / "r.html").read_text("utf-8").split('id="scorecard"')[1].split("</table>")[0]
-    assert table.count("<tr") == 2 + sum(map(len, card.terms().values()))
+    assert table.count("<tr") == 1 + sum(map(len, card.terms().values()))
     assert "bad rate" in table
     assert len(card.plot_terms().axes) == len(card.terms())
     pyplot.close("all")

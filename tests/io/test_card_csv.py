@@ -2,11 +2,12 @@
 
 import csv
 import re
+import unicodedata
 
 import numpy as np
 import pandas as pd
 import pytest
-from additive.loans import BY_HAND, fitted, new_rows
+from additive.loans import BY_HAND, fitted, new_rows, rows
 
 import stumpwise
 
@@ -51,7 +52,7 @@ def test_a_card_written_by_hand(load):
     card = load(BY_HAND)
     assert card.points(APPLICANTS).tolist() == POINTS
     assert card.predict_proba(APPLICANTS)[:, 0] == pytest.approx([2 / 3, 1 / 5, 1 / 3, 1 / 3, 2 / 3])
-    assert card.reasons(APPLICANTS, 2)[:3].tolist() == [["age", "home"], ["age", None], ["home", None]]
+    assert card.reasons(APPLICANTS, 2)[:3].tolist() == [["home", "age"], [None, None], ["home", None]]
     assert card.decision_function(pd.DataFrame({"age": [40], "home": ["rent"]})).tolist() == [0]  # even odds
     with pytest.raises(ValueError, match="finds its columns by name"):
         card.points(np.array([[30, "own"]], object))
@@ -66,10 +67,51 @@ def test_as_a_spreadsheet_saves_it(load, tmp_path):
         csv.writer(stream, delimiter=";").writerows([[*map(str.title, header), "Remark"], *lines, [""] * 6])
     card = stumpwise.load(tmp_path / "saved.csv")
     assert card.points(APPLICANTS).tolist() == POINTS
-    assert card.terms()["age"].row(1)[-2:] == (1200, pytest.approx(0.2))
+    assert card.terms()["age"].select("rows", "bad_rate").row(1) == (1200, pytest.approx(0.2))
     load(BY_HAND)
     pd.read_csv(tmp_path / "card.csv").to_excel(tmp_path / "card.xlsx", index=False)
     assert stumpwise.load(tmp_path / "card.xlsx").points(APPLICANTS).tolist() == POINTS
+
+
+@pytest.mark.parametrize("encoding", ["mac_roman", "cp850", "ascii", "cp1250"])
+def test_letters_that_an_encoding_changed_are_never_read_in_silence(encoding, tmp_path):
+    fitted().save(path := tmp_path / "card.csv")
+    text = path.read_text("utf-8-sig").replace("ü", "ő" if encoding == "cp1250" else "ü")
+    path.write_bytes(text.encode(encoding, errors="replace"))
+    with pytest.raises(ValueError, match=r"encoding.*(UTF-8|such as)"):
+        stumpwise.load(path)
+
+
+def test_letters_are_trusted_if_they_are_unicode_or_pass_the_cards_check(load, tmp_path):
+    fitted().save(tmp_path / "card.csv")
+    text, X = (tmp_path / "card.csv").read_text("utf-8-sig"), new_rows()
+    for saved, encoding in (text, "cp1252"), (text, "utf-16"), (unicodedata.normalize("NFD", text), "utf-8"):
+        assert np.array_equal(load(saved, encoding).points(X), fitted().points(X))
+    assert load(BY_HAND.replace("rent", "loué")).points(APPLICANTS.replace("rent", "loué")).tolist() == POINTS
+    with pytest.raises(ValueError, match=r"line 12: in this file's encoding, .* could be other letters"):
+        load(BY_HAND.replace("rent", "loué"), "cp1252")
+
+
+def test_a_remark_that_is_named_like_one_of_the_cards_columns_is_refused(load):
+    head, *lines = BY_HAND.splitlines()
+    with pytest.raises(ValueError, match="both a column 'points' and a column 'Points'"):
+        load("\n".join([head + ",Points", *(line + ",7" for line in lines)]))
+
+
+def test_a_special_code_can_be_added(load):
+    card = load(BY_HAND.replace("age,missing", "age,is 96 or −1,5,,\nage,missing"))
+    assert card.points(APPLICANTS.assign(age=[96, -1, 97, -2, 0])).tolist() == [545, 585, 580, 560, 560]
+
+
+def test_reasons_are_measured_from_the_weighted_average_after_saving_too(tmp_path):
+    (X, y), new = rows(), new_rows()
+    card = stumpwise.ScorecardClassifier(bad="default", random_state=0).fit(X, y, np.where(y == "paid", 9.5, 1))
+    card.save(tmp_path / "card.csv")
+    assert np.array_equal(stumpwise.load(tmp_path / "card.csv").reasons(new), card.reasons(new))
+    pd.read_csv(tmp_path / "card.csv", dtype=str).drop(columns="sample weight").to_csv(
+        tmp_path / "card.csv", index=False
+    )
+    assert not np.array_equal(stumpwise.load(tmp_path / "card.csv").reasons(new), card.reasons(new))
 
 
 def test_a_bad_rate_that_is_left_out_is_unknown(load):
@@ -117,6 +159,11 @@ def test_a_card_of_unnamed_columns(tmp_path):
         ("(starting points),,540,,\n", "", r"no line for \(starting points\)"),
         ("4 to 1", "4:1", "line 5: the odds must be written like 50 to 1"),
         ("odds),,20", "odds),,0", "line 6: .* at least 1"),
+        ("age,missing", 'age,"is ""old""",1,,\nage,missing', "line 11: 'age' is cut into ranges"),
+        ("age,missing", "age,is 96 or missing,1,,\nage,missing", "line 11: 'age' is cut into ranges"),
+        ("age,missing", "age,is 9,1,,\nage,is 8 or 9.0,1,,\nage,missing", "line 12: 9.0 in 'age' is also on line 11"),
+        ("home,missing", "home,<= 5,1,,\nhome,missing", "line 14: '<= 5' is not written like"),
+        ("age,<= 30", "(cut-off),,9000,,\nage,<= 30", "line 8: cutoff=9000 is off the scale"),
         (",points,", ",score,", "nor a scorecard, whose header has"),
     ],
 )

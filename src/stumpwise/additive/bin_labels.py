@@ -5,8 +5,13 @@ The text says exactly what a bin holds, and no spreadsheet takes it for a formul
     numbers       <= 30      > 30 and <= 50      > 50      (or with < and >=)
     times         < 2024-01-01      > 3 days
     the calendar  is Monday to Friday      is 07:00 to 09:59      is 1 Dec to 31 Dec
+    special codes is -7      is 96 or 98
     categories    is "own" or "parents"      is 7      is true      is "rent" or missing
     the last bin  missing      new      missing or new
+
+A threshold is a round decimal, which is just what rows hold. But as a float32, 0.2 is 0.200000003, and would fail
+"<= 0.2". So a card's edge is moved by that hair to leave both forms on one side (`edge_for_either_precision`), and is
+moved back to be written.
 """
 
 import datetime
@@ -18,7 +23,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stumpwise.data import calendar
-from stumpwise.data.categories import BLANK_CATEGORY
+from stumpwise.data.categories import BLANK_CATEGORY, in_either_precision
 from stumpwise.data.schema import Schema
 from stumpwise.models.terms import Axis
 
@@ -68,6 +73,8 @@ def format_categories(values: list[Any]) -> str:
 
 
 def parse_categories(text: str) -> list[Any]:
+    if '"' not in text:
+        text = text.replace("−", "-")
     if not re.fullmatch(_CATEGORIES, text, re.IGNORECASE):
         raise ValueError(f'{text!r} is not written like: is "rent" or "own", with straight quotes about text')
     return [_parse_literal(found) for found in re.findall(_VALUE, text, re.IGNORECASE)]
@@ -87,13 +94,46 @@ def _format_amount(value: float, kind: str) -> str:
     return numeral(value)
 
 
+def format_time(value: Any) -> str:
+    """A date or a duration, as a threshold that `parse_range` reads."""
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return _format_amount(float(value / np.timedelta64(1, "s")), "duration")
+    return str(value)
+
+
+def edge_for_either_precision(edge: float) -> float:
+    """The edge of "<= 0.2" or of "< 0.7", moved if the threshold as a float32 would be on its other side."""
+    if forms := _decimal_and_float32(edge):
+        return max(forms)
+    if forms := _decimal_and_float32(math.nextafter(edge, math.inf)):
+        return math.nextafter(min(forms), -math.inf)
+    return edge
+
+
+def _decimal_and_float32(value: float) -> list[float]:
+    """Both forms of a number, the decimal first; or none if it has more digits than a float32 keeps."""
+    forms = in_either_precision(value)
+    if any(in_either_precision(form) != forms for form in forms):
+        return []
+    return sorted(forms, key=lambda form: len(repr(form)))
+
+
+def as_decimal(value: float) -> float:
+    """0.2 for the float32 that stands for it, and any other number as it is."""
+    return (_decimal_and_float32(value) or [value])[0]
+
+
 def _edge_labels(edge: float, kind: str) -> tuple[str, str]:
     """The conditions for lying below an edge and above it.
 
     An edge that is a hair under a round value is written as that value, with < and >=.
     """
     above = math.nextafter(edge, math.inf)
-    if len(repr(above)) + 2 < len(repr(edge)):
+    is_strict = len(repr(above)) + 2 < len(repr(edge))
+    if kind == "number":
+        is_strict = not _decimal_and_float32(edge) and (is_strict or bool(_decimal_and_float32(above)))
+        edge, above = as_decimal(edge), as_decimal(above)
+    if is_strict:
         return f"< {_format_amount(above, kind)}", f">= {_format_amount(above, kind)}"
     return f"<= {_format_amount(edge, kind)}", f"> {_format_amount(edge, kind)}"
 
@@ -118,6 +158,10 @@ def last_category(axis: Axis, schema: Schema) -> str:
     return NEW if BLANK_CATEGORY in schema.categories[axis.feature] else MISSING_OR_NEW
 
 
+def special_labels(axis: Axis) -> list[str]:
+    return ["is " + " or ".join(map(numeral, codes)) for codes in axis.special]
+
+
 def format_bins(axis: Axis, schema: Schema) -> list[str]:
     """The label of each of an axis's bins."""
     if axis.edges is None:
@@ -125,7 +169,8 @@ def format_bins(axis: Axis, schema: Schema) -> list[str]:
     kind = schema.kind(axis.feature)
     if kind in calendar.PARTS:
         return [*(f"is {words}" for words in calendar.describe_ranges(kind, axis.edges.tolist())), MISSING]
-    return [*range_labels([_edge_labels(edge, kind) for edge in axis.edges.tolist()], kind), MISSING]
+    ranges = range_labels([_edge_labels(edge, kind) for edge in axis.edges.tolist()], kind)
+    return [*ranges, *special_labels(axis), MISSING]
 
 
 class Range(NamedTuple):
@@ -164,6 +209,11 @@ def calendar_part(name: str, labels: list[str]) -> str | None:
     return part if part and any(in_words) else None
 
 
+def is_range(text: str) -> bool:
+    """Whether a label is meant as a range, however badly it is written."""
+    return text.lower().startswith(("<", ">", "≤", "≥", "any "))
+
+
 def parse_range(text: str, part: str | None = None) -> Range:
     """Read the label of a bin of numbers or times, or of that `part` of the calendar."""
     if part:
@@ -181,7 +231,7 @@ def parse_range(text: str, part: str | None = None) -> Range:
         value, kind = _parse_amount(found[2])
         if comparison in ("<", ">="):  # the same as <= or > with the double just below
             value = math.nextafter(value, -math.inf)
-        ends[comparison[0]] = value
+        ends[comparison[0]] = edge_for_either_precision(value) if kind == "number" else value
         kinds.add(kind)
     low, high = ends.get(">", -math.inf), ends.get("<", math.inf)
     if low >= high:

@@ -4,7 +4,7 @@ The rows are sorted by fold, and a bag is a run of consecutive folds that may wr
 rows, and all the bags share one copy of the codes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ import numpy as np
 from stumpwise.data.matrix import Matrix, feature_values, is_sparse, raw_view
 from stumpwise.data.schema import Schema
 from stumpwise.data.splitter import Splitter
-from stumpwise.models.terms import Axis
+from stumpwise.models.terms import Axis, SpecialCodes
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 from stumpwise.tree import binning
@@ -101,6 +101,8 @@ SLOT = np.dtype(
         ("direction", "i8"),  # 1 if it may only rise along its first axis, -1 if it may only fall, or else 0
         ("across", "i8"),  # the same for its second axis
         ("width", "i8"),  # the bins of its second axis
+        ("special", "i8"),  # the bins of special codes on its first axis, which like the last are outside any order
+        ("other_special", "i8"),
         ("basis", "i8"),  # of its first axis, among `Design.bases`
         ("other_basis", "i8"),
     ]
@@ -140,79 +142,94 @@ def make_slots(sizes: Sequence[int], lengths: Sequence[int] | Array) -> Array:
     return slots
 
 
-def on_axes(X: Matrix, axes: Sequence[Axis], order: Array) -> Design:
-    """The design for bins that are given, with the rows in this `order`."""
-    codes = np.empty((len(axes), len(order)), np.uint16)
-    for out, axis in zip(codes, axes, strict=True):
-        out[:] = axis.bins(feature_values(X, axis.feature)[order])
-    return _design(axes, codes, [len(order)] * len(axes))
-
-
 class BinnedTerms(NamedTuple):
     axes: list[Axis]
     design: Design
     extents: list[Array]  # for each feature, the `low` and the `high` value in each of its bins
 
 
-def bin_terms(X: Matrix, schema: Schema, max_bins: int, order: Array, threads: ThreadPool) -> BinnedTerms:
+def bin_terms(
+    X: Matrix, schema: Schema, special: Mapping[int, SpecialCodes], max_bins: int, order: Array, threads: ThreadPool
+) -> BinnedTerms:
     """Bin every feature, and make the design with the rows in this `order`.
 
     Numbers get bins of about equal rows, and each category gets its own. Ordered categories are cut by their codes, as
     numbers are, so a bin is a run of neighbours and a category without rows scores as a neighbour does.
     """
     max_bins = min(max_bins, max(_FEW_BINS, len(order) // _BIN_ROWS))
-    if is_sparse(X):
-        return _from_sparse(X, schema, max_bins, order, threads)
-    return _from_dense(X, schema, max_bins, order, threads)
+    apart = {j: _cut_without_codes(X, j, codes, max_bins, threads) for j, codes in special.items()}
+    return (_from_sparse if is_sparse(X) else _from_dense)(X, schema, apart, max_bins, order, threads)
 
 
-def _design(axes: Sequence[Axis], codes: Array, lengths: Sequence[int] | Array) -> Design:
+def make_design(axes: Sequence[Axis], codes: Array, lengths: Sequence[int] | Array) -> Design:
     slots = make_slots([axis.size for axis in axes], lengths)
     slots["kind"] = [ORDERED if axis.groups is None else CATEGORIES for axis in axes]
+    slots["special"] = [len(axis.special) for axis in axes]
     return Design(slots, codes.ravel())
 
 
-def _axes(schema: Schema, columns: Array, bins: Array) -> list[Axis]:
-    edges, axes = np.maximum(bins["edge"], -_LARGEST), []  # a file cannot hold an infinite one
+class _Cut(NamedTuple):
+    """One feature's entries in `BinnedTerms`."""
+
+    axis: Axis
+    extents: Array
+
+
+def _cut_of_numbers(j: int, bins: Array, special: SpecialCodes = ()) -> _Cut:
+    edges = np.maximum(bins["edge"][:-1], -_LARGEST)  # a file cannot hold an infinite one
+    return _Cut(Axis(j, edges, special=special), bins)
+
+
+def _cut_without_codes(X: Matrix, j: int, special: SpecialCodes, max_bins: int, threads: ThreadPool) -> _Cut:
+    """A column's bins, with edges that are placed by its ordinary values alone."""
+    ordinary = Axis(j, np.empty(0), special=special).ordinary_values(feature_values(X, j))
+    columns, bins = binning.cut_dense(ordinary[:, None], np.zeros(1, bool), max_bins, threads)
+    return _cut_of_numbers(j, bins[: columns["bins"][0]], special)
+
+
+def _cuts(schema: Schema, apart: Mapping[int, _Cut], columns: Array, bins: Array) -> tuple[list[Axis], list[Array]]:
+    """The axes and extents of all the features: those that were cut `apart`, and the others from their `bins`."""
+    cuts = []
     for j, (first, count) in enumerate(columns[["first", "bins"]][:-1].tolist()):
+        own = bins[first : first + count]
         if j in schema.categories and j not in schema.ordered:
-            axes.append(Axis(j, groups=np.arange(len(schema.categories[j]))))
+            cuts.append(_Cut(Axis(j, groups=np.arange(len(schema.categories[j]))), own))
         else:
-            axes.append(Axis(j, edges[first : first + max(count - 1, 0)]))
-    return axes
+            cuts.append(apart.get(j) or _cut_of_numbers(j, own))
+    return [cut.axis for cut in cuts], [cut.extents for cut in cuts]
 
 
-def _extents(columns: Array, bins: Array) -> list[Array]:
-    return [bins[first : first + count] for first, count in columns[["first", "bins"]][:-1].tolist()]
-
-
-def _from_dense(X: Array, schema: Schema, max_bins: int, order: Array, threads: ThreadPool) -> BinnedTerms:
+def _from_dense(
+    X: Array, schema: Schema, apart: Mapping[int, _Cut], max_bins: int, order: Array, threads: ThreadPool
+) -> BinnedTerms:
     columns, bins = binning.cut_dense(X, np.zeros(X.shape[1], bool), max_bins, threads)
     columns["bins"][:-1] = np.maximum(columns["bins"][:-1], 1)  # so that a wholly missing column falls in its last bin
-    axes = _axes(schema, columns, bins)
+    axes, extents = _cuts(schema, apart, columns, bins)
     codes = binning.encode(raw_view(X), X.shape, columns, bins, threads).astype(np.uint16, copy=False)
 
     def arrange(worker: int) -> None:
         for j in range(*threads.share(len(axes), worker)):
-            own = codes[j] if axes[j].groups is None else np.fmin(X[:, j], axes[j].size - 1)
+            own = axes[j].bins(X[:, j]) if j in apart or axes[j].groups is not None else codes[j]
             codes[j, : len(order)] = own.take(order)
 
     threads.run(arrange)
-    design = _design(axes, codes, [codes.shape[1]] * len(axes))
+    design = make_design(axes, codes, [codes.shape[1]] * len(axes))
     design.slots["stop"] = design.slots["start"] + len(order)  # the rest is padding
-    return BinnedTerms(axes, design, _extents(columns, bins))
+    return BinnedTerms(axes, design, extents)
 
 
-def _from_sparse(X: Matrix, schema: Schema, max_bins: int, order: Array, threads: ThreadPool) -> BinnedTerms:
+def _from_sparse(
+    X: Matrix, schema: Schema, apart: Mapping[int, _Cut], max_bins: int, order: Array, threads: ThreadPool
+) -> BinnedTerms:
     table = binning.bin_matrix(X, schema.unordered, max_bins, threads).table
-    axes, n_rows = _axes(schema, table.columns, table.bins), len(order)
+    (axes, extents), n_rows = _cuts(schema, apart, table.columns, table.bins), len(order)
     by_column = X[order].tocsc()
     by_column.eliminate_zeros()
     stored = np.diff(by_column.indptr)
     listed = (stored < _LISTED_SHARE * n_rows) & ~schema.categorical
     listed[0] = False  # a term that lists its rows cannot move the base, so one must not
     lengths = np.where(listed, stored, n_rows)
-    design = _design(axes, np.empty(lengths.sum(), np.uint16), lengths)
+    design = make_design(axes, np.empty(lengths.sum(), np.uint16), lengths)
     design.slots["listed"] = np.where(listed, by_column.indptr[:-1], -1)
     for j, (axis, slot) in enumerate(zip(axes, design.slots, strict=True)):
         part, out = slice(*by_column.indptr[j : j + 2]), design.codes[slot["start"] : slot["stop"]]
@@ -223,4 +240,4 @@ def _from_sparse(X: Matrix, schema: Schema, max_bins: int, order: Array, threads
         else:
             out[by_column.indices[part]] = found[:-1]
     design = design._replace(members=by_column.indices.astype(np.uint32))
-    return BinnedTerms(axes, design, _extents(table.columns, table.bins))
+    return BinnedTerms(axes, design, extents)

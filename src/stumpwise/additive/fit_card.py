@@ -8,9 +8,13 @@ Bins that are cut to fit the labels follow their noise. So `train_card` works in
    lenders call coarse classing.
 4. Scale the log odds to whole points, and set the starting points so that the card expects as many bad rows as there
    were.
+
+A column whose bins the user gave skips step 2, and step 3 finds only its points. `refit_card` treats every column so.
+With no cuts to choose, it needs no smooth model, and is a logistic regression of the labels on the bins.
 """
 
 import math
+import warnings
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -19,19 +23,20 @@ import numpy as np
 from scipy.optimize import brentq, isotonic_regression
 from scipy.special import expit, logit
 
-from stumpwise.additive.bin_labels import UNITS
-from stumpwise.additive.card import FEWEST_ROWS, Card
-from stumpwise.additive.fit_terms import fit_terms
+from stumpwise.additive.bin_labels import UNITS, as_decimal, edge_for_either_precision
+from stumpwise.additive.card import FEWEST_ROWS, Card, counted_term
+from stumpwise.additive.fit_terms import fit_terms, merge_equal_neighbours
+from stumpwise.additive.given_bins import given_axes, special_by_column
 from stumpwise.additive.settings import CardSettings
 from stumpwise.boosting.problem import Problem
 from stumpwise.data.calendar import PARTS
 from stumpwise.data.dataset import Dataset
 from stumpwise.data.matrix import feature_values
 from stumpwise.data.schema import Schema
+from stumpwise.data.splitter import row_hashes, weights_as_counts
 from stumpwise.models.model import Model
-from stumpwise.models.tasks import CLASSIFICATION
-from stumpwise.models.terms import Axis, Term
-from stumpwise.parameters import plain_parameters
+from stumpwise.models.terms import Axis, PointScale, Term
+from stumpwise.parameters import Mention, conflict
 from stumpwise.runtime.types import Array
 
 MOST_CATEGORIES = 300  # that a person can be asked to read
@@ -46,6 +51,9 @@ def train_card(options: CardSettings, problem: Problem) -> Model:
     bad = options.bad_position(problem)
     problem = problem.splittable()  # this spreads a table of counts over its cases, by which bins are sized
     schema, data, scale = problem.schema, problem.data, options.scale()
+    special, stated = special_by_column(options.special_codes, schema), options.directions(schema)
+    given = given_axes(options.bins, special, schema)
+    _check_ordered_groups(given, stated, schema)
 
     # The smooth model, and the risks that it gives.
     is_bad = (data.y == bad).astype(data.y.dtype)
@@ -54,33 +62,78 @@ def train_card(options: CardSettings, problem: Problem) -> Model:
     risks = _risks(link.base[0], smooth, sample)
 
     # The fine cells.
-    directions = options.additive_settings().settings().directions(schema, CLASSIFICATION, 2)
-    fine_terms, columns = [], []
-    for term in _eligible_terms(smooth, schema, options.max_lines):
-        axis = _fine_axis(term, schema, sample)
-        fine = _empty_term(axis, data)
-        direction = directions[axis.feature] or _trend(term)
-        fine_terms.append(fine)
-        columns.append(BinnedColumn(_bins(axis, sample), fine.weights / fine.weights.sum(), direction))
+    free = _eligible_terms([term for term in smooth if term.features[0] not in given], schema, options.max_lines)
+    axes = {term.features[0]: _fine_axis(term, schema, sample) for term in free} | given
+    trends = {term.features[0]: _trend(term) for term in smooth}
+    columns = []
+    for j, axis in sorted(axes.items()):
+        by_risk = axis.groups is not None and j not in given  # as `_fine_axis` sorts categories
+        trend = trends.get(j, 0) if axis.groups is None else int(by_risk)
+        columns.append(BinnedColumn(counted_term(axis, data), _bins(axis, sample), stated[j] or trend, j in given))
 
     # The bins. Each needs FEWEST_ROWS rows, or a quarter of a tiny table.
     n_rows = len(data.y)
     limits = Limits(options.max_lines, options.max_bins, max(options.min_bin_size, min(FEWEST_ROWS / n_rows, 0.25)))
-    BinSearch(columns, risks, sample.weights * (n_rows / sample.weights.sum()), limits).run()
+    BinSearch(columns, risks, sample.weights * (n_rows / sample.weights.sum())).run(limits)
 
     # The points.
-    kept = []
-    for fine, column in zip(fine_terms, columns, strict=True):
-        points = _lowest_points_if_unseen(-column.values / scale.point, fine)
-        points = np.rint(points - _rounding_shift(points, fine.weights))
-        if points.any():
-            kept.append(_merge_equal_cells(fine, points + 0.0))  # adding 0.0 turns -0.0 into 0.0
-    if not kept:
-        raise ValueError("no column tells the bad rows from the good well enough to earn points")
-    card = Card(schema, problem.classes, bad, scale, 0, kept)
+    terms = []
+    for column in columns:
+        term = _in_points(column, scale)
+        if column.fixed or term.values.any():
+            terms.append(term if column.fixed else merge_equal_neighbours(term))
+    if not terms:  # a card has at least one column
+        warnings.warn("no column tells the bad rows from the good, so every row gets the same points", stacklevel=2)
+        terms = [counted_term(_single_bin(0, schema), data)]
+    card = Card(schema, problem.classes, bad, scale, 0, terms, options.cutoff)
+    return replace(replace(card, start=_starting_points(card, data)).to_model(), parameters=options.plain())
+
+
+def refit_card(options: CardSettings, model: Model, data: Dataset) -> Model:
+    """The card with the same bins, and the points and counts of these rows. `options` give its scale and directions."""
+    assert model.card
+    if np.ptp(data.y) == 0:
+        raise ValueError("a card is refitted on rows of both its classes, and these have only one")
+    card, stated = Card.of(model), options.directions(model.schema)
+    counted = [counted_term(term.axes[0], data) for term in card.columns]
+
+    # Rows in the same bins of every column act as one row.
+    codes = np.array([_bins(term.axes[0], data) for term in counted], np.float64)
+    _, firsts, kinds = np.unique(row_hashes(codes.T), return_index=True, return_inverse=True)
+    weights = np.bincount(kinds, data.weights)
+    risks = np.bincount(kinds, data.weights * (data.y == card.bad)) / weights
+    columns = [
+        BinnedColumn(term, own[firsts].astype(np.intp), stated[term.features[0]], fixed=True)
+        for term, own in zip(counted, codes, strict=True)
+    ]
+
+    counts = weights_as_counts(data.weights)
+    n_cases = len(data.y) if counts is None else counts.sum()
+    search = BinSearch(columns, risks, weights * (n_cases / weights.sum()), _LABEL_PRIOR)
+    search.converge()
+    for column in columns:
+        column.direction = column.direction or _trend(replace(column.cells, values=column.values[:, None]))
+    search.converge()
+
+    scale = options.scale()
+    card = replace(card, scale=scale, columns=[_in_points(own, scale) for own in columns], cutoff=options.cutoff)
     card = replace(card, start=_starting_points(card, data))
-    stated = {name: value for name, value in options.parameters().items() if name not in ("bad", *scale.plain())}
-    return replace(card.to_model(), parameters=plain_parameters(stated))
+    return replace(card.to_model(model.card.by_name), parameters=options.plain())
+
+
+def _check_ordered_groups(given: dict[int, Axis], directions: Array, schema: Schema) -> None:
+    for j, axis in given.items():
+        if directions[j] and axis.groups is not None and (np.diff(axis.groups) < 0).any():
+            reason = f"each group of {schema.title(j)!r} must then be a run of neighbours"
+            raise conflict(Mention("bins"), Mention("monotonic_cst"), reason)
+
+
+def _single_bin(j: int, schema: Schema) -> Axis:
+    if j in schema.categories:
+        return Axis(j, groups=np.zeros(len(schema.categories[j]), np.intp))
+    if j in schema.words:
+        raise ValueError("no column can earn points: a card leaves out free text")
+    return Axis(j, np.empty(0))
 
 
 def _starting_points(card: Card, data: Dataset) -> int:
@@ -135,25 +188,19 @@ def _fine_axis(term: Term, schema: Schema, sample: Dataset) -> Axis:
     if axis.feature in schema.ordered:
         return axis
     if axis.groups is None:
-        values = feature_values(sample.X, axis.feature)
-        return Axis(axis.feature, candidates(values, schema.kind(axis.feature)))
+        values = axis.ordinary_values(feature_values(sample.X, axis.feature))
+        return replace(axis, edges=candidates(values, schema.kind(axis.feature)))
     ranks = np.unique(term.values[axis.groups, 0], return_inverse=True)[1]
     n_ranks = ranks.max() + 1
     return Axis(axis.feature, groups=ranks * min(n_ranks, _CATEGORY_CELLS) // n_ranks)
 
 
-def _empty_term(axis: Axis, data: Dataset) -> Term:
-    """A term of zeros that holds the rows and weights in each of an axis's bins."""
-    bins, nothing = _bins(axis, data), np.zeros((axis.size, 1))
-    counts = [np.bincount(bins, weights, axis.size) for weights in (None, data.weights, data.weights * data.y)]
-    return Term((axis,), nothing, nothing, *counts)
-
-
 def _trend(term: Term) -> int:
     """The direction that a column is held to: that of its curve if it is nearly monotone, or else 0."""
-    if term.axes[0].groups is not None:
-        return 1  # its cells are sorted by risk
-    values, weights = term.values[:-1, 0], term.weights[:-1] + 1e-12 * term.weights.sum()
+    (axis,) = term.axes
+    if axis.groups is not None:
+        return 0
+    values, weights = term.values[: axis.n_ordinary, 0], term.weights[: axis.n_ordinary] + 1e-12 * term.weights.sum()
     variance = weights @ np.square(values - np.average(values, weights=weights))
     for sign in (1, -1):
         monotone = isotonic_regression(values, weights=weights, increasing=sign > 0).x
@@ -162,14 +209,17 @@ def _trend(term: Term) -> int:
     return 0
 
 
-def _lowest_points_if_unseen(points: Array, fine: Term) -> Array:
-    """Give missing values the column's lowest points, if training had too few to learn from.
+def _in_points(column: "BinnedColumn", scale: PointScale) -> Term:
+    """A column's cells with whole points, of which the least are 0.
 
-    Even neutral points would let a bad applicant pass as average by leaving fields empty.
+    Missing values and special codes get those, if training had too few to learn from. Even neutral points would let a
+    bad applicant pass as average by leaving fields empty.
     """
-    if fine.rows[-1] < FEWEST_ROWS:
-        points[-1] = points[:-1].min()
-    return points
+    cells, points = column.cells, -column.values / scale.point
+    unseen = (cells.rows < FEWEST_ROWS) & (np.arange(len(points)) >= column.n_ordinary)
+    points[unseen] = points[~unseen].min()
+    points = np.rint(points - _rounding_shift(points, cells.weights)) + 0.0  # adding 0.0 turns -0.0 into 0.0
+    return replace(cells, values=points[:, None])
 
 
 def _rounding_shift(points: Array, weights: Array) -> float:
@@ -177,19 +227,6 @@ def _rounding_shift(points: Array, weights: Array) -> float:
     shifts = points.min() + np.linspace(-0.4, 0.4, 9)
     errors = np.rint(points - shifts[:, None]) - (points - shifts[:, None])
     return float(shifts[(np.square(errors) @ weights).argmin()])
-
-
-def _merge_equal_cells(fine: Term, points: Array) -> Term:
-    """The card's term, with a bin for each stretch of cells that have equal points."""
-    (axis,), changes = fine.axes, np.diff(points[:-1]) != 0
-    places = np.concatenate([[0], changes.cumsum(), [changes.sum() + 1]])
-    starts = np.unique(places, return_index=True)[1]
-    if axis.edges is None:
-        axis = Axis(axis.feature, groups=places[axis.groups])
-    else:
-        axis = Axis(axis.feature, axis.edges[changes])
-    counts = [np.add.reduceat(part, starts) for part in (fine.rows, fine.weights, fine.positives) if part is not None]
-    return Term((axis,), points[starts, None], fine.spread[starts], *counts)
 
 
 # Coarse classing: joining cells into bins.
@@ -201,26 +238,42 @@ _LEAST_SHARE = 5e-5  # and so great a share of all the gain so far
 # Each column's points are drawn to its mean as if by so much more curvature. On few rows, the smooth model is
 # overconfident about its own rows, and a card that matched it would be more so.
 _PRIOR = 6.0
-_FINAL_SWEEPS = 8
+# Labels are noisier than risks, and a small bin may have one class only. So each bin then has this much more: as if
+# its log odds were expected to lie within about 1 of the column's.
+_LABEL_PRIOR = 1.0
+_FINAL_SWEEPS, _MOST_SWEEPS = 8, 500
+_SETTLED = 1e-4  # in log odds: the greatest change in a sweep, once it no longer moves any points
 
 
 @dataclass
 class BinnedColumn:
-    """A column cut finely into ordered cells. One more cell, the last, is for missing values."""
+    """A column cut into ordered cells. Those of any special codes follow, and last that of missing values."""
 
-    codes: Array  # each row's cell
-    sizes: Array  # each cell's share of all the training rows
+    cells: Term  # with the counts of all the training rows
+    codes: Array  # the cell of each row that is searched
     direction: int  # 1 if the risk may only rise from cell to cell, -1 if it may only fall, or else 0
-    n_bins: int = 0  # without that of missing values; 0 while it is not on the card
+    fixed: bool = False  # the user gave its cells, so each is a bin, and it is on the card in any case
+    n_bins: int = 0  # the ordinary ones that the search has given it; 0 while it is not on the card
     values: Array = field(init=False)  # the log odds that each cell adds
+    sizes: Array = field(init=False)  # each cell's share of the weight
+    n_ordinary: int = field(init=False)
 
     def __post_init__(self) -> None:
+        self.sizes, self.n_ordinary = self.cells.weights / self.cells.weights.sum(), self.cells.axes[0].n_ordinary
         self.values = np.zeros(len(self.sizes))
+
+    def constrained(self, targets: Array, weights: Array) -> Array:
+        """The nearest values to the cells' targets that keep to the column's direction."""
+        if not self.direction:
+            return targets
+        count = self.n_ordinary
+        ordered = isotonic_regression(targets[:count], weights=weights[:count], increasing=self.direction > 0).x
+        return np.append(ordered, targets[count:])
 
 
 class Limits(NamedTuple):
-    lines: int  # on the whole card
-    bins: int  # in one column, besides that of missing values
+    lines: int  # that the search may choose, on the whole card
+    bins: int  # the ordinary ones in a column
     size: float  # a bin's least share of the rows
 
 
@@ -236,27 +289,26 @@ def binnings(targets: Array, weights: Array, column: BinnedColumn, limits: Limit
 
         best with k + 1 bins up to cell j = max over i of (best with k bins up to cell i + gains[i, j]).
 
-    A monotone column's targets are made isotonic first, so any bins of them are monotone too. The cell of missing
-    values always keeps its own target.
+    A monotone column's targets are made isotonic first, so any bins of them are monotone too. The cells of special
+    codes and missing values always keep their own targets.
     """
     level = weights @ targets / weights.sum()
-    targets, found = targets - level, [Binning(np.zeros(len(targets)), 0.0)]
-    missing_gain, ordered = weights[-1] * targets[-1] ** 2, targets[:-1]
-    if column.direction:
-        ordered = isotonic_regression(ordered, weights=weights[:-1], increasing=column.direction > 0).x
-    sums, mass, sizes = (_range_sums(part) for part in (weights[:-1] * ordered, weights[:-1], column.sizes[:-1]))
+    targets, found = column.constrained(targets - level, weights), [Binning(np.zeros(len(targets)), 0.0)]
+    count = column.n_ordinary
+    other_gains = weights[count:] @ np.square(targets[count:])
+    sums, mass, sizes = (_range_sums(part[:count]) for part in (weights * targets, weights, column.sizes))
     means = sums / np.maximum(mass, _TINY / 2)
     gains = np.where(sizes >= limits.size * (1 - 1e-9), sums * means, -np.inf)
     gains[0, -1] = sums[0, -1] * means[0, -1]  # one bin is never too small
     # best[j] is the greatest gain up to cell j, and starts[k][j] is where the last of k + 1 such bins begins.
     best, starts = gains[0], [np.zeros(len(gains), np.intp)]
     while len(found) <= limits.bins and best[-1] > -np.inf:
-        values, stop = targets.copy(), len(ordered)
+        values, stop = targets.copy(), count
         for chosen in reversed(starts):
             start = chosen[stop]
             values[start:stop] = means[start, stop]
             stop = start
-        found.append(Binning(values + level, (best[-1] + missing_gain) / 2))
+        found.append(Binning(values + level, (best[-1] + other_gains) / 2))
         options = best[:, None] + gains
         best = options.max(axis=0)
         starts.append(options.argmax(axis=0))
@@ -270,7 +322,7 @@ def _range_sums(values: Array) -> Array:
 
 
 def _lines(n_bins: int) -> int:
-    """The lines that a column takes on the card, with the one for missing values."""
+    """The lines that a column takes on the card, with the one for missing values but not those of codes."""
     return n_bins + 1 if n_bins else 0
 
 
@@ -281,55 +333,74 @@ class BinSearch:
     afresh, given the others, so early thresholds are not final.
     """
 
-    def __init__(self, columns: list[BinnedColumn], risks: Array, weights: Array, limits: Limits) -> None:
-        """`weights` add up to the number of training rows."""
-        self._columns, self._risks, self._weights, self._limits = columns, risks, weights, limits
+    def __init__(self, columns: list[BinnedColumn], risks: Array, weights: Array, cell_prior: float = _TINY) -> None:
+        """`weights` add up to the number of training rows. `cell_prior` is added to each cell's share of `_PRIOR`."""
+        self._columns, self._risks, self._weights, self._cell_prior = columns, risks, weights, cell_prior
         self._scores = np.full(len(risks), logit(np.average(risks, weights=weights)))
         self._linearise()
 
-    def run(self) -> None:
+    def run(self, limits: Limits) -> None:
         gained = 0.0
+        self._sweep(limits)
         while True:
-            rate, number, n_bins = max(self._additions(), default=(0.0, 0, 0))
+            rate, number, n_bins = max(self._additions(limits), default=(0.0, 0, 0))
             if rate < max(_LEAST_GAIN, _LEAST_SHARE * gained):
                 break
             column = self._columns[number]
             gained += rate * (_lines(n_bins) - _lines(column.n_bins))
             column.n_bins = n_bins
-            self._refit(column)
-            self._sweep()
+            self._recut(column, limits)
+            self._sweep(limits)
         for _ in range(_FINAL_SWEEPS):
-            self._sweep()
+            self._sweep(limits)
 
-    def _sweep(self) -> None:
+    def converge(self) -> None:
+        """Find the values of columns that are all fixed."""
+        for _ in range(_MOST_SWEEPS):
+            if max(map(self._step, self._columns)) < _SETTLED:
+                break
+
+    def _sweep(self, limits: Limits) -> None:
         for column in self._columns:
-            if column.n_bins:
-                self._refit(column)
+            if column.fixed:
+                self._step(column)
+            elif column.n_bins:
+                self._recut(column, limits)
 
-    def _additions(self) -> list[tuple[float, int, int]]:
+    def _additions(self, limits: Limits) -> list[tuple[float, int, int]]:
         """Each addition that there is room for: its gain for each line, its column, and that column's new bins."""
-        room, additions = self._limits.lines - sum(_lines(column.n_bins) for column in self._columns), []
+        room, additions = limits.lines - sum(_lines(column.n_bins) for column in self._columns), []
         for number, column in enumerate(self._columns):
+            if column.fixed:
+                continue
             # Two more bins at once: a column's first split needs two, and so does a bump inside a bin.
-            found, now = self._binnings(column, column.n_bins + 2), column.n_bins
+            now = column.n_bins
+            found = binnings(*self._newton_targets(column), column, limits._replace(bins=min(now + 2, limits.bins)))
             for n_bins in range(now + 1, len(found)):
                 cost = _lines(n_bins) - _lines(now)
                 if cost <= room:
                     additions.append(((found[n_bins].gain - found[now].gain) / cost, number, n_bins))
         return additions
 
-    def _binnings(self, column: BinnedColumn, most: int) -> list[Binning]:
-        """The best binnings, of up to `most` bins, of where a Newton step would take each of the column's cells."""
-        size = len(column.sizes)
-        prior = _PRIOR * column.sizes
-        curvatures = np.bincount(column.codes, self._curvatures, size) + prior + _TINY
-        pulls = prior * (column.values - column.sizes @ column.values)
+    def _newton_targets(self, column: BinnedColumn) -> tuple[Array, Array]:
+        """Where a Newton step would take each of the column's cells, and their curvatures."""
+        size, prior = len(column.sizes), _PRIOR * column.sizes + self._cell_prior
+        curvatures = np.bincount(column.codes, self._curvatures, size) + prior
+        pulls = prior * (column.values - prior @ column.values / prior.sum())
         steps = (np.bincount(column.codes, self._residuals, size) - pulls) / curvatures
-        limits = self._limits._replace(bins=min(most, self._limits.bins))
-        return binnings(column.values + steps.clip(-_LONGEST_STEP, _LONGEST_STEP), curvatures, column, limits)
+        return column.values + steps.clip(-_LONGEST_STEP, _LONGEST_STEP), curvatures
 
-    def _refit(self, column: BinnedColumn) -> None:
-        values = self._binnings(column, column.n_bins)[-1].values
+    def _recut(self, column: BinnedColumn, limits: Limits) -> None:
+        found = binnings(*self._newton_targets(column), column, limits._replace(bins=column.n_bins))
+        self._move(column, found[-1].values)
+
+    def _step(self, column: BinnedColumn) -> float:
+        """Move a fixed column's values, and return the greatest change."""
+        before = column.values
+        self._move(column, column.constrained(*self._newton_targets(column)))
+        return float(np.abs(column.values - before).max())
+
+    def _move(self, column: BinnedColumn, values: Array) -> None:
         self._scores += (values - column.values).take(column.codes)
         column.values = values
         self._linearise()
@@ -356,7 +427,10 @@ def candidates(values: Array, kind: str) -> Array:
     marks = np.unique(np.quantile(known, _QUANTILES, method="inverted_cdf")).tolist()
     if kind in PARTS:  # whose values are whole
         return np.array(marks[:-1])
-    roundest = {"datetime": _roundest_time, "duration": _roundest_duration}.get(kind, _roundest_number)
+    if kind == "number":
+        thresholds = (_roundest_number(low, high) for low, high in pairwise(map(as_decimal, marks)))
+        return np.unique(list(map(edge_for_either_precision, thresholds)))
+    roundest = _roundest_time if kind == "datetime" else _roundest_duration
     return np.unique([roundest(low, high) for low, high in pairwise(marks)])
 
 

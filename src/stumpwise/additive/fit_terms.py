@@ -20,7 +20,8 @@ import numpy as np
 from stumpwise import algorithms
 from stumpwise.additive import pairs, solver, standard_errors
 from stumpwise.additive.bags import Bags, SweepCallback, TermGroup
-from stumpwise.additive.design import Design, Folds, bin_terms, make_folds, on_axes
+from stumpwise.additive.design import Design, Folds, bin_terms, make_folds
+from stumpwise.additive.given_bins import special_by_column
 from stumpwise.additive.losses import loss_for
 from stumpwise.additive.pairs import Pair
 from stumpwise.additive.settings import AdditiveSettings
@@ -57,9 +58,9 @@ class _Stage(NamedTuple):
     group: TermGroup
 
 
-def train_additive(options: AdditiveSettings, problem: Problem, axes: Sequence[Axis] | None = None) -> Model:
-    """Fit an additive model to a problem that was prepared with `options.settings()`. `axes` is as for `fit_terms`."""
-    link, terms, losses = fit_terms(options, problem, axes)
+def train_additive(options: AdditiveSettings, problem: Problem) -> Model:
+    """Fit an additive model to a problem that was prepared with `options.settings()`."""
+    link, terms, losses = fit_terms(options, problem)
     model = model_of_terms(problem.schema, link, terms)
     model = replace(model, validation_loss=losses, method="additive", parameters=options.plain())
     if is_nonnegative(options.task, problem.data.y):
@@ -67,8 +68,7 @@ def train_additive(options: AdditiveSettings, problem: Problem, axes: Sequence[A
     return with_rare_class_base(model, problem.data, options.n_jobs)
 
 
-def fit_terms(options: AdditiveSettings, problem: Problem, axes: Sequence[Axis] | None = None) -> AdditiveFit:
-    """Fit the terms. If `axes` are given, only those features get a term, and their terms have exactly those bins."""
+def fit_terms(options: AdditiveSettings, problem: Problem) -> AdditiveFit:
     if problem.data.y.ndim > 1:
         raise conflict("an additive model", "many labels (a 2-D y)", "fit one for each label")
     problem = problem.splittable()
@@ -76,7 +76,7 @@ def fit_terms(options: AdditiveSettings, problem: Problem, axes: Sequence[Axis] 
         link = Link(options.task, algorithms.default(options.task), "native", problem.classes, np.zeros(1))
         return AdditiveFit(link, [], np.empty(0))
     folds = make_folds(problem.tuning_splitter, options.settings().random().randint(SEED_LIMIT))
-    return BaggedFit(options, problem, folds, axes).mean_of_bags()
+    return BaggedFit(options, problem, folds).mean_of_bags()
 
 
 class BaggedFit:
@@ -86,11 +86,10 @@ class BaggedFit:
     """
 
     def __init__(
-        self, options: AdditiveSettings, problem: Problem, folds: Folds, axes: Sequence[Axis] | None = None,
-        on_sweep: SweepCallback | None = None,
-    ) -> None:  # fmt: skip
+        self, options: AdditiveSettings, problem: Problem, folds: Folds, on_sweep: SweepCallback | None = None
+    ) -> None:
         schema, classes, data = problem.schema, problem.classes, problem.data
-        self._options, self._schema, self._given_axes = options, schema, axes is not None
+        self._options, self._schema, special = options, schema, special_by_column(options.special_codes, schema)
         settings, named = options.settings(), options.named_pairs(schema)
         self._directions = settings.directions(schema, options.task, len(classes))
         link = make_link(settings, classes, data)
@@ -98,10 +97,7 @@ class BaggedFit:
         self._link = replace(link, base=loss.offset + loss.start)
         workers = thread_count(options.n_jobs, min(folds.count, data.X.size * len(loss.start) // _THREAD_CELLS))
         with ThreadPool(workers) as threads:
-            if axes is None:
-                found, design, extents = bin_terms(data.X, schema, options.max_bins, folds.order, threads)
-            else:
-                found, design, extents = list(axes), on_axes(data.X, axes, folds.order), []
+            found, design, extents = bin_terms(data.X, schema, special, options.max_bins, folds.order, threads)
             design.slots["direction"] = self._directions[[axis.feature for axis in found]]
             self._bags = Bags(loss, folds, threads, on_sweep)
             (stage,), _, self._losses, smooth = self._bags.boost([], design)
@@ -158,8 +154,8 @@ class BaggedFit:
         for term in terms:
             if term.features[0] in many:  # among few categories new ones are rare, and neutral is easier to read
                 _score_new_categories(term, self._schema)
-        if not self._given_axes:
-            terms = [_merge_equal_bins(term) for term in terms if _worth_keeping(term, self._schema, self._options)]
+        terms = [term for term in terms if _worth_keeping(term, self._schema, self._options)]
+        terms = [merge_equal_neighbours(term) if _is_curve(term) else term for term in terms]
         return AdditiveFit(replace(self._link, base=self._link.base + level), terms, np.array(self._losses) * loss.unit)
 
     def without_fold(self, fold: int) -> AdditiveFit:
@@ -252,7 +248,7 @@ def _round_and_centre_term(term: Term, directions: Array, unit: float, score_mis
     for number, axis in enumerate(term.axes):
         sign = directions[axis.feature]
         if sign:  # the solver keeps a term monotone only up to rounding, and a pair only along its last axis
-            line = values.swapaxes(0, number)[:-1]
+            line = values.swapaxes(0, number)[: axis.n_ordinary]
             line[:] = sign * np.maximum.accumulate(sign * line)
         known.swapaxes(0, number)[_neutral_bins(axis, term.rows.swapaxes(0, number), score_missing)] = False
     # Centre again, now on the bins that keep a score.
@@ -280,19 +276,25 @@ def _neutral_bins(axis: Axis, rows: Array, score_missing: bool) -> Array:
     """Mark the bins that must score 0: those without rows, except along a curve; and that of new categories."""
     unknown = rows.reshape(axis.size, -1).sum(axis=1) == 0
     if axis.groups is None:
-        unknown[:-1] = False
+        unknown[: axis.n_ordinary] = False
     elif not score_missing:
         unknown[-1] = True
     return unknown
 
 
-def _merge_equal_bins(term: Term) -> Term:
-    """Give a curve one bin for each stretch of equal values. Any other term is returned as it is."""
-    axis = term.axes[0]
-    if len(term.axes) > 1 or axis.edges is None:
-        return term
-    changes = (term.values[1:-1] != term.values[:-2]).any(axis=1)
-    starts = np.flatnonzero(np.concatenate([[True], changes, [True]]))
+def merge_equal_neighbours(term: Term) -> Term:
+    """A column's term with one bin for each stretch of ordinary bins that have equal values."""
+    (axis,) = term.axes
+    changes = np.diff(term.values[: axis.n_ordinary], axis=0).any(axis=1)
+    starts = np.flatnonzero(np.concatenate([[True], changes, np.ones(axis.size - axis.n_ordinary, bool)]))
+    if axis.edges is None:
+        axis = replace(axis, groups=np.append(0, changes.cumsum())[axis.groups])
+    else:
+        axis = replace(axis, edges=axis.edges[changes])
     counts = [np.add.reduceat(part, starts) for part in (term.rows, term.weights, term.positives) if part is not None]
     spread = np.add.reduceat(term.spread, starts) / np.add.reduceat(np.ones(term.spread.shape), starts)
-    return Term((Axis(axis.feature, axis.edges[changes]),), term.values[starts], spread, *counts)
+    return Term((axis,), term.values[starts], spread, *counts)
+
+
+def _is_curve(term: Term) -> bool:
+    return len(term.axes) == 1 and term.axes[0].edges is not None

@@ -11,6 +11,7 @@ margin, pairs overfitted small tables; without the second term, one strong colum
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
@@ -47,11 +48,11 @@ class CoarseColumn(NamedTuple):
 
 
 def coarsen(term: Term, most: int) -> CoarseColumn:
-    """Merge a column's bins into at most `most`, besides the last.
+    """Merge a column's bins into at most `most`, besides those of special codes and the last.
 
     A curve's have about equal weight. The commonest categories keep their own, and the rest share one.
     """
-    axis, weights = term.axes[0], term.weights[:-1]
+    axis, weights = term.axes[0], term.weights[: term.axes[0].n_ordinary]
     if axis.groups is not None:
         common = np.sort(np.argsort(-weights, kind="stable")[: most - 1])
         merged = np.full(len(weights), len(common))
@@ -65,8 +66,8 @@ def coarsen(term: Term, most: int) -> CoarseColumn:
             room = np.minimum(weights, weights.sum() / most)
             places = ((room.cumsum() - room / 2) * most / (room.sum() or 1)).astype(int).clip(max=most - 1)
             merged = np.cumsum(np.diff(places, prepend=places[0]) > 0)
-        axis = Axis(axis.feature, axis.edges[np.diff(merged) > 0])
-    merged = np.append(merged, axis.size - 1)
+        axis = replace(axis, edges=axis.edges[np.diff(merged) > 0])
+    merged = np.append(merged, np.arange(axis.n_ordinary, axis.size))
     return CoarseColumn(axis, merged.astype(np.uint16), np.bincount(merged, term.weights))
 
 
@@ -104,11 +105,13 @@ def lay_out(
     slots["kind"], slots["width"] = PAIR, [second.size for _, second in axes]
     slots["basis"], slots["other_basis"] = np.searchsorted(list(columns), pairs).T
     slots["direction"], slots["across"] = design.slots["direction"][np.array(pairs)].T
+    slots["special"], slots["other_special"] = design.slots["special"][np.array(pairs)].T
     codes = np.empty((len(pairs), n_rows), np.uint16)
     for out, (a, b) in zip(codes, pairs, strict=True):
         first, second = (columns[j].merged.take(design.column(j, n_rows)) for j in (a, b))
         out[:] = first * columns[b].axis.size + second
-    return axes, Design(slots, codes.ravel(), bases=np.array([_basis(column) for column in columns.values()]))
+    side = max(column.axis.size for column in columns.values())
+    return axes, Design(slots, codes.ravel(), bases=np.array([_basis(column, side) for column in columns.values()]))
 
 
 def _gains_beyond_noise(
@@ -126,7 +129,8 @@ def _gains_beyond_noise(
     tables = np.concatenate([np.arange(len(mains))[:, None].repeat(2, axis=1), pairs])
 
     def gains_at(side: int) -> Array:
-        codes = np.array([coarsen(term, side).merged[columns[j]] for j, term in mains.items()])
+        # In the search, special codes may share the cell of missing values.
+        codes = np.array([coarsen(term, side).merged.clip(max=side)[columns[j]] for j, term in mains.items()])
         found = np.zeros((len(tables), len(starts), 2))
 
         def task(worker: int) -> None:
@@ -142,22 +146,24 @@ def _gains_beyond_noise(
     return np.max([gains_at(side) for side in _SEARCH_SIDES], axis=0)
 
 
-def _basis(column: CoarseColumn) -> Array:
-    """A column's entry in `Design.bases`.
+def _basis(column: CoarseColumn, side: int) -> Array:
+    """A column's entry in `Design.bases`, with room for `side` bins.
 
     Its shapes are the principal components of its centred stumps, or of its categories' indicators, with each bin
     weighted by its share of the rows. They are orthonormal under those weights. The smooth ones have most of the
     variance, so a ridge on the stumps becomes a diagonal penalty that favours them.
     """
     shares, size = column.weights / column.weights.sum(), column.axis.size
-    # A row for each bin, and a column for each stump or category.
-    stumps = np.tri(size).T[:, :-1] if column.axis.groups is None else np.eye(size)
+    stumps = np.eye(size)  # a row for each bin, and a column for each category, special code or stump
+    if column.axis.groups is None:
+        count = column.axis.n_ordinary
+        stumps = np.hstack([np.tri(size).T[:, :count], stumps[:, count:-1]])
     means, roots = shares @ stumps, np.sqrt(shares + 1e-9)[:, None]
     stumps = roots * (stumps - means)
     if column.axis.groups is None:
         stumps /= np.sqrt(means * (1 - means) + _FLOOR)
     variances, shapes = np.linalg.eigh(stumps @ stumps.T)
-    variances, shapes, basis = np.maximum(variances, 0), shapes / roots, np.zeros((3, (_SIDE + 1) ** 2))
+    variances, shapes, basis = np.maximum(variances, 0), shapes / roots, np.zeros((3, side**2))
     basis[:2, : shapes.size] = shapes.T.ravel(), shapes.ravel()
     basis[2, :size] = variances / max(variances.sum(), 1e-6)
     return basis

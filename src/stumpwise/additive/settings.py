@@ -7,15 +7,17 @@ from typing import Any, Self
 import numpy as np
 
 from stumpwise.additive.card import Card
+from stumpwise.additive.given_bins import BINS, CODES, plain_bins
 from stumpwise.algorithms.settings import Settings, column_position
 from stumpwise.boosting.problem import Problem
 from stumpwise.data import calendar
 from stumpwise.data.schema import Schema
 from stumpwise.models.model import Model
 from stumpwise.models.tasks import CLASSIFICATION, Task
-from stumpwise.models.terms import PointScale
+from stumpwise.models.terms import MOST_POINTS, PointScale
 from stumpwise.parameters import (
     MOST_BINS,
+    NONE,
     Check,
     Mention,
     ParameterError,
@@ -28,6 +30,7 @@ from stumpwise.parameters import (
     restored_parameters,
     whole,
 )
+from stumpwise.runtime.types import Array
 
 # Each `loss` of an additive regressor, and the algorithm that boosts trees under it.
 LOSSES = {"squared_error": "squared", "poisson": "poisson", "gamma": "gamma", "tweedie": "tweedie"}
@@ -56,6 +59,7 @@ class AdditiveSettings:
     threshold: float | None = None
     loss: str = "squared_error"  # for regression
     power: float = 1.5
+    special_codes: Any = None
 
     def __post_init__(self) -> None:
         check_value("interactions", self.interactions, among("auto"), whole(0), _PAIRS)
@@ -65,6 +69,7 @@ class AdditiveSettings:
         if self.loss != "tweedie" and self.power != AdditiveSettings.power:
             raise conflict(Mention("power"), Mention("loss", self.loss), "it is for 'tweedie'")
         check_value("max_bins", self.max_bins, whole(2, MOST_BINS))
+        check_value("special_codes", self.special_codes, CODES, NONE)
         self.settings()  # which checks the rest
 
     @property
@@ -134,8 +139,13 @@ class CardSettings:
     categorical_features: Any = None
     random_state: Any = None
     n_jobs: int | None = None
+    special_codes: Any = None
+    bins: Any = None
+    cutoff: int | None = None
 
     def __post_init__(self) -> None:
+        check_value("bins", self.bins, BINS, NONE)
+        check_value("cutoff", self.cutoff, whole(-MOST_POINTS, MOST_POINTS, "a whole number of points"), NONE)
         check_value("max_lines", self.max_lines, whole(3))
         check_value("max_bins", self.max_bins, whole(2))
         check_value("min_bin_size", self.min_bin_size, number(lambda x: 0 <= x <= 0.5, "a fraction from 0 to 0.5"))
@@ -148,29 +158,44 @@ class CardSettings:
 
     def additive_settings(self) -> AdditiveSettings:
         """The settings of the additive model whose probabilities the card's bins are fitted to."""
-        shared = ("monotonic_cst", "categorical_features", "random_state", "n_jobs")
+        shared = ("monotonic_cst", "special_codes", "categorical_features", "random_state", "n_jobs")
         return AdditiveSettings(interactions=0, **{name: getattr(self, name) for name in shared})
 
     def parameters(self) -> dict[str, Any]:
         return {entry.name: getattr(self, entry.name) for entry in fields(self)}
+
+    def plain(self) -> dict[str, Any]:
+        """The parameters that a model keeps. Its card has the others."""
+        left_out = ("bad", "cutoff", *self.scale().plain())
+        kept = {name: value for name, value in self.parameters().items() if name not in left_out}
+        return plain_parameters(kept | {"bins": plain_bins(self.bins)})
+
+    def directions(self, schema: Schema) -> Array:
+        """For each feature: 1 if the risk may only rise with it, -1 if it may only fall, or else 0."""
+        return self.additive_settings().settings().directions(schema, CLASSIFICATION, 2)
 
     @classmethod
     def of(cls, model: Model) -> Self:
         """The settings that a card was trained with, as far as it knows them."""
         card = Card.of(model)
         given: dict[str, Any] = restored_parameters(model.parameters) | card.scale.plain()
-        return cls(**given | {"bad": card.classes.tolist()[card.bad]})
+        given.update(bad=card.classes.tolist()[card.bad], cutoff=card.cutoff)
+        return cls(**given)
 
     def bad_position(self, problem: Problem) -> int:
-        """The position of the bad class among the problem's classes, which must be two."""
-        classes = problem.classes.tolist()
-        if problem.data.y.ndim > 1:
-            raise conflict("a scorecard", "many labels (a 2-D y)", "fit one for each label")
-        if len(classes) != 2:
-            raise ValueError(
-                f"Only binary classification is supported: a card needs two classes, not {len(classes)} class(es)"
-            )
+        """The position of the bad class among the problem's classes."""
+        classes = two_classes(problem)
         if np.ndim(self.bad) or self.bad not in classes:
-            given = "" if self.bad is None else f", not {self.bad!r}"
-            raise ValueError(f"bad must name the class that loses points: {classes[0]!r} or {classes[1]!r}{given}")
+            raise ValueError(
+                f"bad must name the class that loses points: {classes[0]!r} or {classes[1]!r}, not {self.bad!r}"
+            )
         return classes.index(self.bad)
+
+
+def two_classes(problem: Problem) -> list[Any]:
+    """The problem's classes, if a card can be fitted to them."""
+    if problem.data.y.ndim > 1:
+        raise conflict("a scorecard", "many labels (a 2-D y)", "fit one for each label")
+    if (count := len(problem.classes)) != 2:
+        raise ValueError(f"Only binary classification is supported: a card needs two classes, not {count} class(es)")
+    return problem.classes.tolist()

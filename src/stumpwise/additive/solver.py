@@ -37,7 +37,7 @@ TINY = 1e-300  # keeps zero out of divisors
 LANES = 4  # interleaved histograms, so that neighbouring rows in one cell need not wait for each other's sums
 _LONGEST_STEP = 4.0  # in logits, that one row may ask for; LogitBoost has the same limit
 _LONGEST_LOG_STEP = 2.0  # the same under a log link, where a target far above its prediction would overshoot
-_MISSING_VARIANCE = 0.3  # of the stump that splits off missing values, relative to all of a curve's other stumps
+_MISSING_VARIANCE = 0.3  # of a stump that splits off missing values or a code, relative to all of a curve's others
 
 
 class Shrinkage(NamedTuple):
@@ -113,38 +113,45 @@ def _solve_chain(sums: Array, mean: float, variances: Array, count: int, step: A
 
 
 @inner
-def curve_step(sums: Array, size: int, shrinkage: Shrinkage, step: Array, spare: Array) -> float:
-    """Step in all of a column's stumps at once, and then in the one that splits off the last bin, of missing values.
+def curve_step(sums: Array, count: int, size: int, shrinkage: Shrinkage, step: Array, spare: Array) -> float:
+    """Step in all the stumps of a column's `count` ordinary bins at once, and then in those that split off the others.
 
     A centred stump has the curvature H_left H_right / H. With the floor added to that, its prior variance is
 
         rate / (number of stumps) × √(relative gain) / curvature.
     """
-    gradient, curvature = _totals(sums, size - 1)
-    mean, missing, variances = gradient / curvature, sums[size - 1, 1], spare[0]
-    floor, stump_gradient, left, best_gain = shrinkage.floor * (curvature + missing), 0.0, 0.0, 0.0
-    rate = shrinkage.rate / max(size - 2, 1)
-    for b in range(size - 2):
+    gradient, curvature = _totals(sums, count)
+    whole_gradient, whole = gradient, curvature
+    for b in range(count, size):
+        whole_gradient += sums[b, 0]
+        whole += sums[b, 1]
+    mean, variances = gradient / curvature, spare[0]
+    floor, stump_gradient, left, best_gain = shrinkage.floor * whole, 0.0, 0.0, 0.0
+    rate = shrinkage.rate / max(count - 1, 1)
+    for b in range(count - 1):
         stump_gradient += sums[b, 0] - mean * sums[b, 1]
         left += sums[b, 1]
         inverse = 1 / (left * (1 - left / curvature) + floor)
         gain = stump_gradient * stump_gradient * inverse
         variances[b], best_gain = rate * math.sqrt(_relative_gain(gain, shrinkage)) * inverse, max(best_gain, gain)
-    _solve_chain(sums, mean, variances, size - 1, step, spare[1])
+    _solve_chain(sums, mean, variances, count, step, spare[1])
 
-    # Missing values have no neighbours. Their stump is a ridge regression with one coefficient, `jump`, about the
-    # Newton step of all the rows together, `level`.
-    share, level = missing / (missing + curvature), (gradient + sums[size - 1, 0]) / (curvature + missing)
-    stump_gradient, stump_curvature = sums[size - 1, 0] - level * missing, share * curvature
-    gain = stump_gradient * stump_gradient / (stump_curvature + floor)
-    variance = (
-        _MISSING_VARIANCE * shrinkage.rate * math.sqrt(_relative_gain(gain, shrinkage)) / (stump_curvature + floor)
-    )
-    jump = variance * stump_gradient / (1 + variance * stump_curvature)
-    for b in range(size - 1):
-        step[b] += level - jump * share
-    step[size - 1] = level + jump * (1 - share)
-    return max(best_gain, gain)
+    # Special codes and missing values have no neighbours. As in `category_step`, each of their bins is shrunk towards a
+    # level, which here is that of the ordinary bins.
+    for b in range(count, size):
+        stump_gradient = sums[b, 0] - whole_gradient / whole * sums[b, 1]
+        inverse = 1 / (sums[b, 1] * (1 - sums[b, 1] / whole) + floor)
+        gain = stump_gradient * stump_gradient * inverse
+        variances[b] = _MISSING_VARIANCE * shrinkage.rate * math.sqrt(_relative_gain(gain, shrinkage)) * inverse
+        step[b], best_gain = 1 / (1 + variances[b] * sums[b, 1]), max(best_gain, gain)
+        gradient += sums[b, 0] * step[b]
+        curvature += sums[b, 1] * step[b]
+    level = gradient / curvature
+    for b in range(count):
+        step[b] += level
+    for b in range(count, size):
+        step[b] = level + variances[b] * (sums[b, 0] - level * sums[b, 1]) * step[b]
+    return best_gain
 
 
 @inner
@@ -391,16 +398,17 @@ def add_terms(design: Design, values: Array, spans: Array, scores: Array) -> Non
 
 @inner
 def _constrain(slot: Record, values: Array, buffers: SweepBuffers) -> None:
-    """Change the step so that it leads to monotone values. The bin of missing values is exempt."""
+    """Change the step so that it leads to monotone values. The bins of special codes and missing values are exempt."""
     step, height = buffers.step, slot.size // slot.width
+    down, along = height - 1 - slot.special, slot.width - 1 - slot.other_special
     for b in range(slot.size):
         step[b] += values[b]
     if slot.direction:
         for b in range(slot.width):
-            make_monotone(step, buffers.sums, b, slot.width, height - 1, slot.direction, buffers.spare)
+            make_monotone(step, buffers.sums, b, slot.width, down, slot.direction, buffers.spare)
     if slot.across:
         for a in range(height):
-            make_monotone(step, buffers.sums, a * slot.width, 1, slot.width - 1, slot.across, buffers.spare)
+            make_monotone(step, buffers.sums, a * slot.width, 1, along, slot.across, buffers.spare)
     for b in range(slot.size):
         step[b] -= values[b]
 
@@ -409,7 +417,7 @@ def _constrain(slot: Record, values: Array, buffers: SweepBuffers) -> None:
 def _find_step(design: Design, slot: Record, shrinkage: Shrinkage, buffers: SweepBuffers) -> float:
     sums, step, spare = buffers.sums, buffers.step, buffers.spare
     if slot.kind == ORDERED:
-        return curve_step(sums, slot.size, shrinkage, step, spare)
+        return curve_step(sums, slot.size - 1 - slot.special, slot.size, shrinkage, step, spare)
     if slot.kind == CATEGORIES:
         return category_step(sums, slot.size, shrinkage, step)
     first, second = design.bases[slot.basis], design.bases[slot.other_basis]

@@ -48,7 +48,7 @@ def of_terms(
         for term, (first, size) in zip(own, slots[["first", "size"]].tolist(), strict=True):
             part = slice(first, first + size)
             for number, axis in enumerate(term.axes):
-                if extents and axis.edges is not None:
+                if axis.edges is not None:
                     shape = math.prod(term.rows.shape[:number]), axis.size, -1
                     lines, out = values[part].reshape(shape), variances[part].reshape(shape)
                     add_within_bins(np.ascontiguousarray(axis.edges), extents[axis.feature], lines, out)
@@ -186,8 +186,8 @@ def squared_errors(
         _sum_cells(design, slot, gradients, curvatures, total, spare)
         for b in range(slot.size):
             own[b] = spare[1, b]
-        for b in range(slot.width if ordered[j, 0] else 0):  # the last bin, of missing values, has no neighbours
-            _smooth_line(spare, out, dispersion, b, slot.width, height - 1)
+        for b in range(slot.width if ordered[j, 0] else 0):  # special codes and missing values have no neighbours
+            _smooth_line(spare, out, dispersion, b, slot.width, height - 1 - slot.special)
         for a in range(height if ordered[j, 1] else 0):
-            _smooth_line(spare, out, dispersion, a * slot.width, 1, slot.width - 1)
+            _smooth_line(spare, out, dispersion, a * slot.width, 1, slot.width - 1 - slot.other_special)
         _posterior(spare, own, slot.size, total, dispersion, values[slot.first :], out)

@@ -10,7 +10,7 @@ The subcommands' modules, `options` and `console` import NumPy, polars and the e
 
 import click
 
-from stumpwise.cli import cascade, evaluate, explain, export, fit, predict, trace
+from stumpwise.cli import cascade, evaluate, explain, export, fit, predict, stability, trace
 from stumpwise.cli.console import Program
 
 _EXAMPLES = """\b
@@ -36,6 +36,7 @@ main.add_command(fit.fit)
 main.add_command(predict.predict)
 main.add_command(evaluate.evaluate)
 main.add_command(explain.explain)
+main.add_command(stability.stability)
 main.add_command(trace.trace)
 main.add_command(export.export)
 main.add_command(cascade.cascade)

@@ -286,7 +286,7 @@ def write_fit_page(path: str, source: str, outcome: "FitOutcome", show_rows: boo
         notes.append(
             "The test's figures are those of a model that had not seen these rows. It was then refitted on all."
         )
-    tested = _labelled_rows("test", test.model, test.rows) if test else None
+    tested = _labelled_rows("test", test.model, test.rows, test.weights) if test else None
     write_report(
         path, model, training, tested, title=_page_title(model, source), notes=[" ".join(notes)], show_rows=show_rows
     )

@@ -27,9 +27,7 @@ Examples:
     metavar="NAME",
     help="The database that runs a SQL query: sqlite, duckdb, postgresql or mysql. By default, the first two.",
 )
-@click.option(
-    "--reasons", type=click.IntRange(1, 100), metavar="N", help="For a card's query, add the N costliest columns."
-)
+@click.option("--reasons", type=click.IntRange(1, 100), metavar="N", help="For a card's query, add up to N reasons.")
 @click.option("--points", is_flag=True, help="For a card in ONNX or C, give the total points in place of the class.")
 def export(
     model_path: str,

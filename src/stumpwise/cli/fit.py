@@ -49,8 +49,10 @@ _SECTIONS = {
     "The score": "--test-size --cv --group --order --drop-unknown --seed",
     "Thresholds, for two classes": "--cost --scoring --threshold",
     "The search": "--search --time-limit --additive-share",
-    "Additive models": "--additive --interactions",
-    "Scorecards": "--card --bad --max-lines --min-bin-size --base-score --odds --points-to-double",
+    "Additive models": "--additive --interactions --special-codes",
+    "Scorecards": (
+        "--card --bad --bins --cutoff --refit --max-lines --min-bin-size --base-score --odds --points-to-double"
+    ),
     "Boosting": (
         "--algorithm --n-estimators --learning-rate --loss --quantile --power --nonnegative "
         "--multi-class --class-weight --subsample "
@@ -73,7 +75,8 @@ Examples:
   stumpwise fit policies.csv --target claims --exposure years --additive
   stumpwise fit loans.csv --target status --cost default=10 --model model.json
   stumpwise fit loans.csv --additive --monotonic debt=up --report terms.html
-  stumpwise fit loans.csv --target status --card card.csv --bad default
+  stumpwise fit loans.csv --target status --card card.csv --bad default --bins age=25,40,60 --cutoff 560
+  stumpwise fit loans.csv --refit edited.csv --card card.csv --report pack.html
   stumpwise fit songs.parquet --target 'mood_*' --json
   stumpwise fit train.csv --continue model.json --mend hard-cases.csv --model better.json
   stumpwise fit 'parts/*.parquet' --workers 4 --n-estimators 200 --model model.json
@@ -211,7 +214,7 @@ def _check_files(
         raise ValueError("a cluster's --report is text; `stumpwise evaluate --report` makes the page from one file")
     if request.cluster and show_rows:
         raise ValueError("a cluster keeps its rows; `stumpwise evaluate --report --show-rows` shows those of one file")
-    inputs = [*request.files, request.test, request.previous, request.mend, config]
+    inputs = [*request.files, request.test, request.previous, request.additive.refit, request.mend, config]
     check_outputs([output, request.additive.card, report, request.checkpoint], inputs)
 
 

@@ -71,7 +71,7 @@ class PreparedFit:
 
     input_summary: InputSummary
     settings: AnySettings
-    previous: Model | None  # of --continue
+    previous: Model | None  # of --continue or --refit
     problem: Problem
     rows: FileRows  # the problem's rows, with their numbers in the file
     untrained: Model  # the schema, classes and costs: enough to read a test file, and meet its faults before training
@@ -149,7 +149,7 @@ def _prepare_fit(request: FitRequest) -> PreparedFit:
     if previous and request.mend:
         schema, cases = _read_cases(request, request.mend, file, replace(previous, schema=problem.schema))
         problem = replace(problem, schema=schema)
-    elif previous:
+    elif previous and request.previous:
         _check_new_rows(request, settings, problem, previous)
     # The model records the file's format, so that other commands read their files the same way.
     problem = replace(problem, schema=with_file_format(problem.schema, file))
@@ -176,7 +176,11 @@ def _prepare_fit(request: FitRequest) -> PreparedFit:
 
 
 def previous_model(request: FitRequest) -> Model | None:
-    """The model of --continue, in a form that rounds can be added to."""
+    """The model of --continue, in a form that rounds can be added to; or the card of --refit."""
+    if path := request.additive.refit:
+        if not (model := load_model_or_card(path)).card:
+            raise ValueError(f"--refit takes a scorecard, and {path} is another kind of model")
+        return model
     return model_for_warm_start(load_model_or_card(request.previous)) if request.previous else None
 
 
@@ -360,8 +364,8 @@ def _plan_splits(request: FitRequest, prepared: PreparedFit, seed: int) -> Outer
         if size := request.test_size:
             raise ValueError(f"--test-size {size:g} of these {n_rows:,} rows holds out none; raise it, or give 0")
         return None
-    if request.previous:
-        note("Warning: if the model that is continued has seen the held-out rows, their score is too good")
+    if request.earlier_model:
+        note("Warning: if the earlier model has seen the held-out rows, their score is too good")
     if request.choices.order:
         n_unscored = n_rows - len(plan.splits[0][0]) - sum(map(len, plan.parts))
         if n_unscored:
@@ -411,7 +415,8 @@ def _with_held_out_rows(
     if other := validation.other_view:
         supposing = _AS_SEPARATE if other.separate else _AS_DUPLICATES
         outcome = replace(outcome, other_test=TestSet(other.tested.model, rows.take(other.tested.held), supposing))
-    test = TestSet(last.model, rows.take(last.held), source, prepared.positions_in_file(last.training))
+    trained_on, weights = prepared.positions_in_file(last.training), prepared.problem.data.weights[last.held]
+    test = TestSet(last.model, rows.take(last.held), source, trained_on, weights)
     if request.cv:  # each fold has its own model
         models = [fold.model for fold in validation.tested]
         outcome = replace(outcome, folds_source=source)

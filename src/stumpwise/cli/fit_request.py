@@ -79,6 +79,11 @@ class FitRequest:
         return "--workers" if self.workers else None
 
     @property
+    def earlier_model(self) -> str | None:
+        """The file of the model that is continued, or of the card that is refitted."""
+        return self.previous or self.additive.refit
+
+    @property
     def threshold_option(self) -> str | None:
         """The option that asks for a threshold to be chosen, if one does. Beside --threshold, costs are only shown."""
         if "threshold" in self.parameters:
@@ -115,8 +120,8 @@ class FitRequest:
         """The share of the rows to hold out for the score."""
         if self.test_size is not None:
             return self.test_size
-        # A model that is continued may have seen any of the rows.
-        if self.test or self.previous or n_rows < FEWEST_ROWS_TO_HOLD_OUT:
+        # A model that is continued or refitted may have seen any of the rows.
+        if self.test or self.earlier_model or n_rows < FEWEST_ROWS_TO_HOLD_OUT:
             return 0
         return TEST_SIZE
 
@@ -135,11 +140,15 @@ class FitRequest:
             raise ValueError(
                 f"{', '.join(for_boosting)} cannot be used with {additive.option}: it has no rounds or trees to set"
             )
-        for_card = additive.given("bad", *CARD_PARAMETERS)
+        for_card = additive.given("bad", "bins", "refit", *CARD_PARAMETERS)
         if for_card and not additive.card:
             raise ValueError(f"{', '.join(map(flag, for_card))} cannot be used without --card FILE")
-        if additive.interactions and not additive.option:
-            raise ValueError("--interactions cannot be used without --additive")
+        for_terms = additive.given("interactions", "special_codes")
+        if for_terms and not additive.option:
+            raise ValueError(f"{', '.join(map(flag, for_terms))} cannot be used without --additive")
+        for_bins = [*additive.given("bad", "bins", "special_codes", "max_lines", "min_bin_size")]
+        if additive.refit and (for_bins := for_bins + [name for name in self.parameters if name == "max_bins"]):
+            raise ValueError(f"{', '.join(map(flag, for_bins))} cannot be used with --refit; edit the card instead")
         if self.parameters.get("loss") in LOSSES and not additive.option:
             raise ValueError(f"--loss {self.parameters['loss']} is for --additive; for trees, give --algorithm")
         if additive.card and additive.interactions:
@@ -157,9 +166,7 @@ class FitRequest:
     def _check_threshold(self) -> None:
         given = _given({"--threshold": "threshold" in self.parameters, "--cost": self.cost, "--scoring": self.scoring})
         if given and self.additive.card:
-            raise ValueError(
-                f"{', '.join(given)} cannot be used with --card, whose file holds only points; cut off by those"
-            )
+            raise ValueError(f"{', '.join(given)} cannot be used with --card; give --cutoff in points")
         if self.scoring and len(given) > 1:
             raise ValueError(f"{' and '.join(given)} cannot be used together: give one of them")
         if self.threshold_option and (self.cluster or self.previous):
@@ -212,9 +219,10 @@ class FitRequest:
             raise ValueError(f"--time-limit bounds the search, and there is none with {self.no_search_because}")
         names = ("ignore", "keep", "categories", "text", "task", "exposure")
         for_reading = [flag(name) for name in names if getattr(self.choices, name)]
-        if self.previous and for_reading:
+        if self.earlier_model and for_reading:
+            option = "--continue" if self.previous else "--refit"
             raise ValueError(
-                f"{', '.join(for_reading)} cannot be used with --continue: the model says how to read the file"
+                f"{', '.join(for_reading)} cannot be used with {option}: the model says how to read the file"
             )
 
 
@@ -226,8 +234,10 @@ def _given(options: Mapping[str, object]) -> list[str]:
 def settings_for(request: FitRequest, file: FileSchema, classes: Array | None, previous: Model | None) -> AnySettings:
     """The settings for `fit_model`, whose type says what to train: a card, an additive model, trees or a search.
 
-    `classes` is None for regression and for many labels. `previous` is the model of --continue.
+    `classes` is None for regression and for many labels. `previous` is the model of --continue or --refit.
     """
+    if previous and request.additive.refit:
+        return _refit_settings(request, file, previous)
     if request.additive.option:
         return _additive_settings(request, file, classes)
     seed = request.seed
@@ -260,6 +270,7 @@ def _additive_settings(request: FitRequest, file: FileSchema, classes: Array | N
         raise ValueError(f"{additive.option} cannot be used with several targets: fit one model for each")
     given: dict[str, Any] = request.parameters | {"random_state": request.seed or 0}
     given["monotonic_cst"] = _parse_monotonic(additive.monotonic, file) or None
+    given["special_codes"] = _parse_special_codes(additive.special_codes, file) or None
     if algorithm := given.pop("algorithm", None):
         loss = next(loss for loss, name in LOSSES.items() if name == algorithm)
         if given.setdefault("loss", loss) != loss:
@@ -269,7 +280,57 @@ def _additive_settings(request: FitRequest, file: FileSchema, classes: Array | N
     if not file.named:
         raise ValueError("--card needs a file whose columns have names, since the card finds them by name")
     given |= additive.given(*CARD_PARAMETERS)
+    given["bins"] = _parse_bins(additive.bins, file) or None
     return CardSettings(_bad_class(additive.bad, file, classes), **given)
+
+
+def _refit_settings(request: FitRequest, file: FileSchema, card: Model) -> CardSettings:
+    """The card's own settings, but for its scale, cut-off or directions if those are given."""
+    settings = CardSettings.of(card)
+    given: dict[str, Any] = request.additive.given(*CARD_PARAMETERS) | {"random_state": request.seed or 0}
+    if request.additive.monotonic:
+        stated = {card.schema.name(j): int(sign) for j, sign in enumerate(settings.directions(card.schema)) if sign}
+        given["monotonic_cst"] = stated | _parse_monotonic(request.additive.monotonic, file)
+    return replace(settings, **given)
+
+
+def _parse_groups(item: str, file: FileSchema, option: str) -> dict[str, list[Any]]:
+    """Turn home=own|mortgage,rent into {"home": [["own", "mortgage"], "rent"]}."""
+    if not (found := re.fullmatch(r"(.+?)=(.*\S.*)", item)):
+        raise ValueError(f"{option}: {item!r} is not a column and its values, such as age=25,35")
+    return dict.fromkeys(_find_features(found[1], file, option), _split_groups(found[2]))
+
+
+def _split_groups(text: str) -> list[Any]:
+    groups = [[value.strip() for value in group.split("|")] for group in text.split(",")]
+    return [own[0] if len(own) == 1 else own for own in groups]
+
+
+def _parse_bins(items: Sequence[str], file: FileSchema) -> dict[str, list[Any]]:
+    return {name: groups for item in items for name, groups in _parse_groups(item, file, "--bins").items()}
+
+
+def _parse_special_codes(items: Sequence[str], file: FileSchema) -> dict[str, list[Any]]:
+    """Codes without a column's name are for every column of numbers."""
+    codes: dict[str, list[Any]] = {}
+    for item in items:
+        if "=" in item:
+            found = _parse_groups(item, file, "--special-codes")
+        else:
+            numbers = [name for name in file.feature_names if file.features.get(name, "number") == "number"]
+            found = dict.fromkeys(numbers, _split_groups(item))
+        for name, groups in found.items():
+            codes[name] = codes.get(name, []) + _as_numbers(groups)
+    return codes
+
+
+def _as_numbers(texts: Any) -> Any:
+    if isinstance(texts, list):
+        return list(map(_as_numbers, texts))
+    try:
+        return float(texts)
+    except ValueError:
+        raise ValueError(f"--special-codes: {texts!r} is not a number; give the option once for each column") from None
 
 
 def _find_features(wanted: str, file: FileSchema, option: str) -> list[str]:

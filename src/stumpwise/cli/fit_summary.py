@@ -161,6 +161,7 @@ class TestSet(NamedTuple):
     rows: FileRows
     source: str  # where they came from, in words
     trained_on: Array | slice = slice(None)  # the positions of the model's own rows in `FitOutcome.training`
+    weights: Array | None = None  # of rows that were held out, for a card's report
 
 
 class SearchChoice(NamedTuple):
@@ -187,7 +188,7 @@ class FitOutcome:
 
     input_summary: InputSummary
     model: Model
-    previous: Model | None  # of --continue
+    previous: Model | None  # of --continue or --refit
     seconds: float = 0.0  # of all training
     test: TestSet | None = None
     scored: Sequence[TestSet] = ()  # all that the main score pools

@@ -54,6 +54,8 @@ def class_costs(given: Mapping[str, float] | None, model: Model) -> tuple[float,
 def headline(score: Measures) -> str:
     if _is_regression(score):
         return f"R² {_figure(score['r2'])}, RMSE {score['rmse']:.6g}{_deviance_text(score, score)}"
+    if "gini" in score:
+        return f"Gini {_figure(score['gini'])}, KS {_figure(score['ks'])}"
     return f"{score['right']:,} right, {score['wrong']:,} wrong, accuracy {score['accuracy']:.2%}"
 
 
@@ -62,7 +64,7 @@ def overall_text(score: Measures, source: str) -> str:
     strictness = " (a row is right if all its labels are)" if "hamming_loss" in score else ""
     lines = [
         f"On {count_of(score['rows'], 'row')} {source}: {headline(score)}{strictness}",
-        f"baseline: {_baseline_text(score)}",
+        _approvals_text(score) if "gini" in score else f"baseline: {_baseline_text(score)}",
     ]
     if "cost" in score:
         lines.append(_cost_text(score))
@@ -88,6 +90,10 @@ def threshold_text(model: Model) -> str:
     """The model's threshold as a sentence, or nothing if it has none."""
     if (threshold := model.link.threshold) is None:
         return ""
+    if card := model.card:
+        return (
+            f"It answers {printable(label_spellings(model)[1 - card.bad])} from the cut-off of {card.cutoff} points up."
+        )
     return (
         f"It answers {printable(label_spellings(model)[1])} where the probability of that is {threshold:.10g} or more."
     )
@@ -128,6 +134,13 @@ def _figure(value: float | None, form: str = ".4f") -> str:
 def _measure(score: Measures, key: str) -> str:
     """Errors of regression are in the target's unit, so they get significant digits instead of decimal places."""
     return _figure(score[key], ".6g" if _is_regression(score) else ".4f")
+
+
+def _approvals_text(score: Measures) -> str:
+    approved = (
+        f"{score['approval_rate']:.1%} approved, of which {_figure(score['bad_rate_of_approved'], '.2%')} are bad"
+    )
+    return f"{approved}, against {score['bad_rate']:.2%} of all"
 
 
 def _baseline_text(score: Measures) -> str:

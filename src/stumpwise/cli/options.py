@@ -27,7 +27,7 @@ NO_SEARCH_PARAMETERS = ("algorithm", "criterion", "target_error")
 SHARED_PARAMETERS = ("max_bins", "n_jobs", "threshold")  # those of boosting that an additive model takes too
 LOSS_PARAMETERS = ("loss", "algorithm", "power")  # and those by which it is given a loss
 _ADDITIVE_LOSSES = ("squared_error", "poisson", "gamma", "tweedie")
-CARD_PARAMETERS = ("max_lines", "min_bin_size", "base_score", "odds", "points_to_double")
+CARD_PARAMETERS = ("cutoff", "max_lines", "min_bin_size", "base_score", "odds", "points_to_double")
 _OTHER_FLAGS = {"warm_start": "--continue", "monotonic_cst": "--monotonic"}  # not named as in Python
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -133,10 +133,21 @@ def report_options(command: Command) -> Command:
 # Options from a TOML file, and help in sections
 
 
+def _groups_as_text(groups: object) -> str:
+    if not isinstance(groups, list):
+        return str(groups)
+    return ",".join("|".join(map(str, group)) if isinstance(group, list) else str(group) for group in groups)
+
+
 def _toml_as_text(value: object, option: click.Parameter) -> str | list[str]:
     """A TOML value as the text that one would type, so that it meets the same checks."""
+    if option.name in ("bins", "special_codes") and isinstance(value, dict | list):
+        if isinstance(value, dict):
+            return [f"{column}={_groups_as_text(groups)}" for column, groups in value.items()]
+        if not all(isinstance(item, str) for item in value):
+            return [_groups_as_text(value)]
     if isinstance(value, dict):
-        return ",".join(f"{key}={entry}" for key, entry in value.items())
+        value = ",".join(f"{key}={entry}" for key, entry in value.items())
     if option.multiple or option.nargs == -1:
         return [str(item) for item in (value if isinstance(value, list) else [value])]
     if isinstance(value, list):
@@ -289,8 +300,22 @@ additive_options = options(
         help="As debt=up,age=down: the way that the prediction, or on a card the risk, must go with a column.",
     ),
     click.option("--interactions", multiple=True, metavar="N|LIST", help="How many pairs, or which, as age:income."),
+    click.option(
+        "--special-codes",
+        multiple=True,
+        metavar="LIST",
+        help="As late=96,98: numbers that measure nothing, and get lines of their own. With no name, in every column.",
+    ),
     click.option("--card", metavar="FILE", help="Fit a points scorecard, and write it here as CSV."),
     click.option("--bad", metavar="CLASS", help="The class that loses points on the card."),
+    click.option(
+        "--bins",
+        multiple=True,
+        metavar="LIST",
+        help="A column's own bins: edges, as age=25,35,50, or groups, as 'home=own|mortgage,rent'.",
+    ),
+    click.option("--cutoff", "--cut-off", type=int, metavar="N", help="The least total that is given the good class."),
+    click.option("--refit", metavar="CARD", help="Keep this card's bins, and learn only their points and counts."),
     click.option(
         "--max-lines", type=click.IntRange(3), metavar="N", help="The card's most bins in all; by default 50."
     ),
@@ -310,8 +335,12 @@ class AdditiveOptions:
     additive: bool = False
     monotonic: tuple[str, ...] = ()
     interactions: tuple[str, ...] = ()
+    special_codes: tuple[str, ...] = ()
     card: str | None = None
     bad: str | None = None
+    bins: tuple[str, ...] = ()
+    cutoff: int | None = None
+    refit: str | None = None
     max_lines: int | None = None
     min_bin_size: float | None = None
     base_score: int | None = None

@@ -27,7 +27,7 @@ Examples:
 @click.argument("data")
 @click.option("-o", "--output", metavar="FILE", help="Write the CSV here instead of to standard output.")
 @click.option("--proba", is_flag=True, help="Add each class's probability.")
-@click.option("--reasons", type=click.IntRange(1, 100), metavar="N", help="For a card, add the N costliest columns.")
+@click.option("--reasons", type=click.IntRange(1, 100), metavar="N", help="For a card, add up to N reasons.")
 @keep_option
 @target_option
 @reading_options

@@ -137,7 +137,7 @@ class Matcher:
         for code, category in enumerate(self._categories):
             value = _value_of(self._texts[code]) if isinstance(category, str) else category
             if value is not None:
-                for form in _in_either_precision(value):
+                for form in in_either_precision(value):
                     found[form].append(code)
         return dict(found)
 
@@ -223,8 +223,11 @@ def _value_of(text: str) -> int | float | None:
     return float(text) if _NUMERAL.fullmatch(text) else _TRUTH.get(text.lower())
 
 
-def _in_either_precision(value: float) -> set[float]:
-    """The number, and what it becomes as a float32 or was before it became one."""
+def in_either_precision(value: float) -> set[float]:
+    """The number, and what it becomes as a float32 or was before it became one.
+
+    A whole number has one form. Where a float32 cannot hold it, its other form would be another whole number.
+    """
     if isinstance(value, int) or value.is_integer() or not np.isfinite(value):
         return {value}
     single = np.float32(value)

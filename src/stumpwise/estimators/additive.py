@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from stumpwise.additive.settings import AdditiveSettings, CardSettings
 from stumpwise.backends.dask import is_lazy
+from stumpwise.boosting.problem import Problem
 from stumpwise.data.matrix import on_device
 from stumpwise.estimators.base import BaseClassifier, BaseModel, BaseRegressor
 from stumpwise.estimators.decorators import Documented, parameter_entry
@@ -32,8 +33,12 @@ Parameters
 monotonic_cst : list or dict of {-1, 0, 1}, default=None
     1 where the prediction may only rise with a column, and -1 where it may only fall:
     one for each column, or a dict by name or position. It holds in the whole model,
-    for every value but a missing one. It is not for unordered categories, nor for over two
-    classes.
+    for every value but a missing one or a special code. It is not for unordered categories,
+    nor for over two classes.
+special_codes : dict or list, default=None
+    Numbers that measure nothing, as in ``{"months_since_late": [-7, -9]}``. Each gets a score
+    of its own, apart from the column's curve; those in an inner list share one. A plain list
+    is for every column of numbers.
 max_bins : int, default=1023
     The most bins in the curve of a column of numbers or times. Small tables get fewer,
     and neighbours that end with the same value are joined.
@@ -122,15 +127,16 @@ class BaseAdditive(BaseModel):
         object
             The estimator itself.
         """
-        return self._fit(AdditiveSettings(self._task, **self.get_params()), X, y, sample_weight)
+        settings = AdditiveSettings(self._task, **self.get_params())
+        return self._set_model(fit_model(settings, self._prepare(settings, X, y, sample_weight)).model)
 
-    def _fit(
+    def _prepare(
         self, settings: AdditiveSettings | CardSettings, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None
-    ) -> Self:
+    ) -> Problem:
         if is_lazy(X) or on_device(X):
             place = "a Dask collection" if is_lazy(X) else "an X that is on a GPU"
             raise conflict(type(self).__name__, place, "it needs the rows in this machine's memory")
-        return self._set_model(fit_model(settings, prepare_problem(settings, X, y, sample_weight)).model)
+        return prepare_problem(settings, X, y, sample_weight)
 
     @property
     def term_features_(self) -> list[tuple[int, ...]]:
@@ -162,6 +168,7 @@ class AdditiveClassifier(BaseAdditive, BaseClassifier):
         *,
         interactions: Any = "auto",
         monotonic_cst: Any = None,
+        special_codes: Any = None,
         max_bins: int = 1023,
         categorical_features: Any = None,
         text_features: Any = "auto",
@@ -205,6 +212,7 @@ class AdditiveRegressor(BaseAdditive, BaseRegressor):
         power: float = 1.5,
         interactions: Any = "auto",
         monotonic_cst: Any = None,
+        special_codes: Any = None,
         max_bins: int = 1023,
         categorical_features: Any = None,
         text_features: Any = "auto",

@@ -4,6 +4,7 @@ Each checks and encodes the user's rows, and leaves the work to the package `stu
 """
 
 import os
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +12,9 @@ from numpy.typing import ArrayLike
 
 from stumpwise.algorithms.settings import Settings
 from stumpwise.data.dataset import class_numbers, read_targets, read_weights, with_class_weights
+from stumpwise.data.inference import learn_schema
 from stumpwise.data.matrix import Matrix
+from stumpwise.data.schema import Schema
 from stumpwise.data.table_adapters import labels_in_order
 from stumpwise.estimators.decorators import available_if, built_in_trees, has_classes, has_rounds, once_fitted
 from stumpwise.inspection import terms
@@ -23,11 +26,13 @@ from stumpwise.inspection.margins import HardRows, hardest_rows, margins
 from stumpwise.inspection.partial_dependence import Curves, check_has_curves
 from stumpwise.inspection.rules import Rules, rules
 from stumpwise.inspection.scorecard import Scorecard, check_scorecard, scorecard
+from stumpwise.inspection.stability import Rows, Stability, stability
 from stumpwise.inspection.trace import Trace, Traces, trace
 from stumpwise.inspection.why import Why, why
 from stumpwise.models.model import Model
 from stumpwise.runtime.types import Array, TableLike
 from stumpwise.tree.forest import Forest
+from stumpwise.tree.predictor import Predictor
 
 if TYPE_CHECKING:
     import polars as pl
@@ -41,6 +46,8 @@ class InspectionMixin:
 
         @property
         def model_(self) -> Model: ...
+
+        _predictor: Predictor
 
         def _encode(self, X: TableLike) -> Matrix: ...
 
@@ -57,7 +64,8 @@ class InspectionMixin:
 
         Then come its `score` and that score's `standard_error`, which is null where trees add to it; its `rows`; and
         whether it is `neutral`, which means 0 because training never saw it. A pair has an `other_bin` too, and with
-        over two classes there is a row for each `class`. A scorecard has `points`, `rows` and `bad_rate`.
+        over two classes there is a row for each `class`. A scorecard has `points`, `rows`, `bad_rate`, the weight
+        of evidence `woe`, and `iv`, which adds up to the column's information value.
 
         Parameters
         ----------
@@ -307,6 +315,40 @@ class InspectionMixin:
         names = sample.ids if ids is None else read_ids(ids, len(sample.y))
         return hardest_rows(self.model_, sample.raw_scores, sample.y, count, names)
 
+    def stability(self, X_old: TableLike, X_new: TableLike) -> Stability:
+        """Measure how far the score and each column have moved between two sets of rows. It needs no labels.
+
+        The measure is the population stability index (PSI), over the old rows' tenths or a card's own bins.
+
+        Parameters
+        ----------
+        X_old : table of shape (n_old, n_features)
+            The rows to compare with, such as those that `fit` was given.
+        X_new : table of shape (n_new, n_features)
+            Later rows with the same columns.
+
+        Returns
+        -------
+        Stability
+            A `psi` for the score and for each column, with the columns that moved the score most first. It prints as
+            a table.
+
+        Examples
+        --------
+        >>> from stumpwise import AdaBoostClassifier
+        >>> X, y = [[x, x % 7] for x in range(100)], ["a"] * 50 + ["b"] * 50
+        >>> found = AdaBoostClassifier().fit(X, y).stability(X, [[12 * x, z] for x, z in X])
+        >>> [(column.name, column.change) for column in found.columns]
+        [('x0', 'large'), ('x1', 'small')]
+        """
+        matrices, schema = [self._encode(X_old), self._encode(X_new)], self.model_.schema
+        scores = [self._predictor.raw_scores(matrix, self.n_jobs) for matrix in matrices]
+        if not isinstance(self.model_.learners, Forest):  # whose rows are not encoded, and may not even be a table
+            old, new = matrices
+            schema, matrices[0] = learn_schema(old.X) if len(old.shape) == 2 else (Schema(0), None)
+            matrices[1] = schema.encode(new.X) if schema.n_columns else None
+        return stability(self.model_, schema, *map(Rows, matrices, scores))
+
     def report(
         self,
         path: str | os.PathLike[str],
@@ -316,10 +358,11 @@ class InspectionMixin:
         *,
         X_test: TableLike | None = None,
         y_test: ArrayLike | None = None,
+        sample_weight_test: ArrayLike | None = None,
         title: str | None = None,
         show_rows: bool = False,
     ) -> None:
-        """Write one HTML file with scores, plots and rules.
+        """Write one HTML file with scores, plots and rules; or for a scorecard, a validation pack.
 
         The file loads nothing, so it works offline. It is made to be sent on, so it leaves out single rows.
 
@@ -337,6 +380,8 @@ class InspectionMixin:
             Rows that the model has not seen.
         y_test : array-like, default=None
             Their targets.
+        sample_weight_test : array-like, default=None
+            Their weights, which only a scorecard's report uses.
         title : str, default=None
             The page's heading; by default, the kind of model.
         show_rows : bool, default=False
@@ -355,7 +400,11 @@ class InspectionMixin:
         if (X is None) != (y is None):
             raise ValueError("X and y must be given together")
         training = None if X is None or y is None else self._training_rows(X, y, sample_weight)
-        write_report(path, self.model_, training, *self._test_rows(X_test, y_test), title=title, show_rows=show_rows)
+        tests = [
+            replace(test, weights=read_weights(sample_weight_test, len(test.y)))
+            for test in self._test_rows(X_test, y_test)
+        ]
+        write_report(path, self.model_, training, *tests, title=title, show_rows=show_rows)
 
     # The user's rows, in the forms that `stumpwise.inspection` takes. The plots use these too.
 

@@ -53,8 +53,8 @@ def load(
         estimator = _additive_estimator(model) if is_additive else _boosting_estimator(model)
     except (TypeError, ValueError, KeyError, AttributeError, RecursionError) as error:
         raise load_error(path, f"its parameters are damaged ({error})") from None
-    if (threshold := model.link.threshold) is not None:  # it may have been chosen after the fit
-        estimator.set_params(threshold=threshold)
+    if model.link.threshold is not None and not model.card:  # it may have been chosen after the fit
+        estimator.set_params(threshold=model.link.threshold)
     return estimator._set_model(model)
 
 

@@ -35,7 +35,7 @@ class ExportOptions(NamedTuple):
     keep: Sequence[str]  # the columns of that table that it returns beside the predictions
     dialect: SqlDialect
     card: Card | None  # if the model is a scorecard
-    n_reasons: int  # how many of the columns that cost a row most points to name
+    n_reasons: int  # the most reasons to give for a row
 
 
 class ExportFormat(NamedTuple):

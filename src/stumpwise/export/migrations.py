@@ -7,7 +7,8 @@ new numbers so that an older release refuses such a file instead of ignoring, sa
 from dataclasses import replace
 from typing import Any
 
-from stumpwise.export.model_entries import write_forest
+from stumpwise.additive.bin_labels import edge_for_either_precision
+from stumpwise.export.model_entries import read_numbers, write_forest
 from stumpwise.models.model import Model
 from stumpwise.tree.forest import Forest
 
@@ -20,6 +21,8 @@ def migrate_document(document: Document) -> Document:
         document = _from_version_1(document)
     if document["version"] < 5:
         document = _from_version_4(document)
+    if document["version"] < 7 and "card" in document:
+        document = _card_from_version_6(document)
     return document
 
 
@@ -65,6 +68,19 @@ def _with_file(columns: Document, table: Document, spellings: dict[str, str]) ->
     """The entry `columns`, with the description of the training file that used to be in the notes."""
     file = table | {"kinds": [kind for _, kind in table["features"]], "class_spellings": spellings}
     return columns | {"file": file, "target_unit": table.get("target_unit", "")}
+
+
+def _card_from_version_6(document: Document) -> Document:
+    """A card's edges were its printed thresholds, so a row's points could depend on whether it came as float32."""
+    columns = document["columns"]
+
+    def moved(axis: Document) -> Document:
+        if "edges" not in axis or axis["feature"] >= columns["count"] or str(axis["feature"]) in columns["times"]:
+            return axis
+        edges = read_numbers(axis["edges"], "terms.edges").tolist()
+        return axis | {"edges": list(map(edge_for_either_precision, edges))}
+
+    return document | {"terms": [term | {"axes": list(map(moved, term["axes"]))} for term in document["terms"]]}
 
 
 def migrate_pickled_model(model: Model) -> Model:

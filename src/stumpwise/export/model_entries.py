@@ -14,7 +14,7 @@ from stumpwise.data.categories import MOST_CATEGORIES
 from stumpwise.data.schema import Schema
 from stumpwise.export.validation import require
 from stumpwise.models.model import Link
-from stumpwise.models.terms import Axis, Points, PointScale, Term
+from stumpwise.models.terms import MOST_SPECIAL_CODES, Axis, Points, PointScale, Term
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 from stumpwise.tree.structs import NODE
@@ -225,8 +225,12 @@ def write_term(term: Term) -> dict[str, Any]:
     arrays = {"values": term.values, "spread": term.spread, "rows": term.rows, "positives": term.positives}
     if not np.array_equal(term.weights, term.rows):
         arrays["weights"] = term.weights
-    axes = [{"feature": axis.feature} | _lists({"edges": axis.edges, "groups": axis.groups}) for axis in term.axes]
-    return {"axes": axes} | _lists(arrays)
+    return {"axes": list(map(_write_axis, term.axes))} | _lists(arrays)
+
+
+def _write_axis(axis: Axis) -> dict[str, Any]:
+    entry = {"feature": axis.feature} | _lists({"edges": axis.edges, "groups": axis.groups})
+    return entry | ({"special": axis.special} if axis.special else {})
 
 
 def _lists(arrays: dict[str, Array | None]) -> dict[str, Any]:
@@ -258,13 +262,19 @@ def _read_axis(entry: dict[str, Any], schema: Schema) -> Axis:
         return Axis(feature, groups=groups)
     edges = read_numbers(entry["edges"], "terms.edges")
     require((edges[:-1] <= edges[1:]).all(), "a term's edges are out of order")
-    return Axis(feature, edges)
+    special = tuple(tuple(read_numbers(codes, "terms.special").tolist()) for codes in entry.get("special", ()))
+    codes = [code for own in special for code in own]
+    distinct = all(special) and len(set(codes)) == len(codes) <= MOST_SPECIAL_CODES
+    require(distinct and (not codes or schema.kind(feature) == "number"), "a term's special codes are damaged")
+    return Axis(feature, edges, special=special)
 
 
 def write_card(card: Points) -> dict[str, Any]:
-    return {"scale": card.scale.plain(), "bad": card.bad, "by_name": card.by_name}
+    cutoff = {} if card.cutoff is None else {"cutoff": card.cutoff}
+    return {"scale": card.scale.plain(), "bad": card.bad, "by_name": card.by_name} | cutoff
 
 
 def read_card(entry: dict[str, Any]) -> Points:
     require(type(entry["bad"]) is int and entry["bad"] in (0, 1), "its card's bad class is damaged")
-    return Points(PointScale(**entry["scale"]), entry["bad"], bool(entry["by_name"]))
+    require(type(entry.get("cutoff", 0)) is int, "its card's cut-off is damaged")
+    return Points(PointScale(**entry["scale"]), entry["bad"], bool(entry["by_name"]), entry.get("cutoff"))

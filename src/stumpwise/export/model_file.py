@@ -40,7 +40,7 @@ from stumpwise.runtime.files import atomic_write
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 
-FORMAT, VERSION = "stumpwise", 6
+FORMAT, VERSION = "stumpwise", 7
 _LABEL_TYPES = re.compile(r"str|object|bool|u?int(8|16|32|64)|float(16|32|64)|(datetime|timedelta)64\[\w+\]")
 
 

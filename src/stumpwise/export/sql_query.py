@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from stumpwise.additive.card import Card, point_columns
 from stumpwise.data import calendar
+from stumpwise.data.categories import in_either_precision
 from stumpwise.export.portable import Portable
 from stumpwise.export.sql_dialects import SqlDialect
 from stumpwise.export.sql_inputs import ColumnReader, WordReader
@@ -79,6 +80,8 @@ def to_sql(
         _count_wins(query, link)
     outputs = _classify(query, link, model.labels, sql) if link.task.has_classes else {"prediction": _amount(link, sql)}
     if card:
+        good, bad = (sql.literal(model.labels[k]) for k in (1 - card.bad, card.bad))
+        outputs["prediction"] = f"CASE WHEN points >= {card.least_approved} THEN {good} ELSE {bad} END"
         outputs |= _pass_through(point_columns(n_reasons))
     kind = "scorecard" if card else f"{link.algorithm.name} model"
     return f"-- A {kind}, exported by stumpwise for {sql.title}.\n{query.finish(outputs)}"
@@ -334,32 +337,43 @@ def _points(term: Term, sql: SqlDialect) -> str:
     if len({*points, if_missing}) == 1:  # the query does not read such a column
         return str(if_missing)
     if axis.groups is not None:
-        cases = " ".join(f"WHEN {code} THEN {points[place]}" for code, place in enumerate(axis.groups.tolist()))
-        return f"CASE {x} {cases} ELSE {if_missing} END"
+        listed = " ".join(f"WHEN {code} THEN {points[place]}" for code, place in enumerate(axis.groups.tolist()))
+        return f"CASE {x} {listed} ELSE {if_missing} END"
     assert axis.edges is not None
-    cases = "".join(
-        f" WHEN {x} <= {sql.number(edge)} THEN {own}" for edge, own in zip(axis.edges, points, strict=False)
-    )
-    return f"CASE WHEN {x} IS NULL THEN {if_missing}{cases} ELSE {points[-1]} END"
+    cases = [f"WHEN {x} IS NULL THEN {if_missing}"]
+    for codes, own in zip(axis.special, points[axis.n_ordinary :], strict=True):
+        for low, high in (map(sql.number, (min(forms), max(forms))) for forms in map(in_either_precision, codes)):
+            cases.append(f"WHEN {x} {f'= {low}' if low == high else f'BETWEEN {low} AND {high}'} THEN {own}")
+    cases += [f"WHEN {x} <= {sql.number(edge)} THEN {own}" for edge, own in zip(axis.edges, points, strict=False)]
+    return f"CASE {' '.join(cases)} ELSE {points[axis.n_ordinary - 1]} END"
 
 
 def _rank(k: int, count: int) -> str:
-    """Of column k among a row's reasons, from 1; NULL if it cost nothing. The earlier column wins a tie."""
-    ahead = [f"CASE WHEN lost{j} >= lost{k} THEN 1 ELSE 0 END" for j in range(k)]
-    ahead += [f"CASE WHEN lost{j} > lost{k} THEN 1 ELSE 0 END" for j in range(k + 1, count)]
-    return f"CASE WHEN lost{k} > 0 THEN {_sum(['1', *ahead])} END"
+    """Of column k among a row's shortfalls, from 1. The earlier column wins a tie.
+
+    It is negative if the column is not below its average, and NULL if the row has its best points.
+    """
+    ahead = [f"CASE WHEN short{j} >= short{k} THEN 1 ELSE 0 END" for j in range(k)]
+    ahead += [f"CASE WHEN short{j} > short{k} THEN 1 ELSE 0 END" for j in range(k + 1, count)]
+    return f"CASE WHEN short{k} > 0 THEN 1 WHEN short{k} <= 0 THEN -1 END * ({_sum(['1', *ahead])})"
 
 
 def _card_steps(card: Card, n_reasons: int, sql: SqlDialect) -> list[dict[str, str]]:
-    """The columns of each step, from the inputs to the raw score `s0` and the `point_columns`."""
+    """The columns of each step, from the inputs to the raw score `s0` and the `point_columns`, as `Card` finds them."""
     count = len(card.columns)
     steps = [{f"p{k}": _points(term, sql) for k, term in enumerate(card.columns)}]
     steps.append({"points": _sum([str(card.start), *steps[0]])})
     last = {"s0": f"{sql.number(card.point)} * (points - {sql.number(card.scale.even)})", "points": "points"}
-    if n_reasons:  # these are the columns in which a row lost most points, against the best that the column gives
-        steps[-1] |= {f"lost{k}": f"{best} - p{k}" for k, best in enumerate(card.best.tolist())}
-        steps.append({"points": "points"} | {f"rank{k}": _rank(k, count) for k in range(count)})
-    for rank, reason in enumerate(point_columns(n_reasons)[1:], 1):
+    if not n_reasons:
+        return [*steps, last]
+    for k, (best, average) in enumerate(zip(card.best.tolist(), card.averages.tolist(), strict=True)):
+        steps[-1][f"short{k}"] = f"CASE WHEN p{k} < {best} THEN {average} - 100 * p{k} END"
+    steps.append({"points": "points"} | {f"rank{k}": _rank(k, count) for k in range(count)})
+
+    def name_at(rank: int) -> str:
         cases = " ".join(f"WHEN rank{k} THEN {sql.literal(name)}" for k, name in enumerate(card.names))
-        last[reason] = f"CASE {rank} {cases} END"
+        return f"CASE {rank} {cases} END"
+
+    last |= {reason: name_at(rank) for rank, reason in enumerate(point_columns(n_reasons)[1:], 1)}
+    last["reason_1"] = f"COALESCE({name_at(1)}, CASE WHEN points < {card.least_approved} THEN {name_at(-1)} END)"
     return [*steps, last]

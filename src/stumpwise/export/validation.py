@@ -4,10 +4,12 @@ Kernels index without checking, so nothing from a file reaches them that has not
 single arrays are checked as they are read, in `model_entries`. Each message completes "cannot load the model PATH: ".
 """
 
+import math
 from typing import get_args
 
 import numpy as np
 
+from stumpwise.additive.card import Card
 from stumpwise.data.calendar import PARTS
 from stumpwise.data.categories import MOST_CATEGORIES
 from stumpwise.data.schema import FileFormat, Kind, Schema
@@ -129,7 +131,9 @@ def check_model(model: Model) -> None:
     require((model.method == "card") == bool(model.card), "its method does not fit its card")
     if model.card:
         counted = all(len(term.axes) == 1 and term.positives is not None for term in model.terms)
-        require(counted and len(link.classes) == 2 and link.threshold is None, "its card is damaged")
+        require(counted and len(link.classes) == 2, "its card is damaged")
+        threshold = Card.of(model).threshold
+        require(math.isclose(link.threshold or 0, threshold or 0), "its card's cut-off does not fit its threshold")
 
 
 def _check_terms(model: Model, forest: Forest) -> None:

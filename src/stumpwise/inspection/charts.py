@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stumpwise.additive.card import Card
 from stumpwise.data.calendar import PARTS
 from stumpwise.data.dataset import Dataset
 from stumpwise.data.schema import Schema
@@ -56,6 +55,7 @@ class Chart(NamedTuple):
     shares: bool = False  # y is a share, from 0 up
     rows: tuple[Array, Array] | None = None  # edges along x, and the rows between each two
     x_ticks: Sequence[tuple[float, str]] = ()  # where x is not the value itself
+    y_ticks: Sequence[tuple[float, str]] = ()
 
 
 class Bars(NamedTuple):
@@ -267,7 +267,7 @@ def term_picture(model: Model, term: Term) -> Picture:
         return _heat_map(model, term)
     shown, scores = most_moved_scores(term.values), formatting.score_names(model)
     names = [scores[k] for k in shown] if len(scores) > 1 else []
-    if term.axes[0].edges is None or len(term.values) <= _FEW_BINS + 1:
+    if term.axes[0].edges is None or term.axes[0].n_ordinary <= _FEW_BINS:
         return _term_bars(model, term, shown, names)
     return _term_curve(model, term, shown, names)
 
@@ -309,8 +309,20 @@ def _edge_ticks(axis: Axis, schema: Schema) -> list[tuple[float, str]]:
     return [(k + 1, label(edges[k])) for k in places.tolist()]
 
 
+def _other_bins_label(model: Model, term: Term, shown: Array) -> str:
+    """What special codes and missing values add. Their rows are given only if there is room."""
+    (axis,), parts = term.axes, []
+    for label, values in zip(terms.axis_labels(axis, model.schema), term.values[:, shown], strict=True):
+        parts.append(f"{label.removeprefix('is ')}: {', '.join(formatting.format_signed(one, 3) for one in values)}")
+    if axis.special:
+        return formatting.shorten("; ".join(parts[axis.n_ordinary :]), 60)
+    return f"{parts[-1]} ({terms.bin_remarks(term)[-1]})"
+
+
 def _term_curve(model: Model, term: Term, shown: Array, names: list[str]) -> Chart:
-    """A column of numbers as a step function, above a histogram of its rows. Missing values go in the x label."""
+    """A column of numbers as a step function, above a histogram of its rows. The other bins go in the x label."""
+    label = _other_bins_label(model, term, shown)
+    term = term.without_special()
     (axis,), rows = term.axes, term.rows[:-1]
     assert axis.edges is not None
     to_scale = drawable(axis.edges).all() and np.ptp(axis.edges) > SHORTEST_AXIS
@@ -318,8 +330,6 @@ def _term_curve(model: Model, term: Term, shown: Array, names: list[str]) -> Cha
     reach, kind = np.ptp(inner) / 20, model.schema.kind(axis.feature)
     edges = np.concatenate([inner[:1] - reach, inner, inner[-1:] + reach])
     running, ticks = np.append(0, rows.cumsum()), []
-    label = "missing: " + ", ".join(formatting.format_signed(value, 3) for value in term.values[-1, shown])
-    label += f" ({terms.bin_remarks(term)[-1]})"
     middle_half = np.ptp(np.interp(running[-1] * np.array([0.25, 0.75]), running, edges))
     if not to_scale or middle_half < _CROWDED * np.ptp(edges):
         edges, kind, ticks = np.arange(len(edges)), "number", _edge_ticks(axis, model.schema)
@@ -343,18 +353,20 @@ def _term_curve(model: Model, term: Term, shown: Array, names: list[str]) -> Cha
 
 
 def _heat_axis(axis: Axis, rows: Array, schema: Schema) -> tuple[Array, list[tuple[float, str]]]:
-    """The bins to draw, and their ticks. Missing values are drawn only if training had any."""
+    """The bins to draw, and their ticks. Special codes and missing values are drawn only if training had any."""
     names = terms.axis_labels(axis, schema)
     if axis.edges is None:
         bins = np.sort(np.argsort(-rows[:-1], kind="stable")[:_HEAT_CATEGORIES])
         ticks = [(place + 0.5, formatting.shorten(names[k], _TICK_LETTERS)) for place, k in enumerate(bins)]
     else:
-        bins, ticks = np.arange(axis.size - 1), _edge_ticks(axis, schema)
-    if not rows[-1]:
+        bins, ticks = np.arange(axis.n_ordinary), _edge_ticks(axis, schema)
+    others = [k for k in range(axis.n_ordinary, axis.size) if rows[k]]
+    if not others:
         return bins, ticks
-    # Leave room for the last label.
+    # Leave room for their labels.
+    names[-1] = "missing"
     clear = [tick for tick in ticks if axis.edges is None or tick[0] < 0.85 * len(bins)]
-    return np.append(bins, -1), [*clear, (len(bins) + 0.5, "missing")]
+    return np.append(bins, others), [*clear, *((place + 0.5, names[k]) for place, k in enumerate(others, len(bins)))]
 
 
 def _heat_map(model: Model, term: Term) -> HeatMap:
@@ -400,7 +412,7 @@ def class_of_interest(sample: LabelledRows) -> int | None:
     if not link.task.one_class_each or len(link.classes) != 2:
         return None
     if sample.model.card:
-        return Card.of(sample.model).bad
+        return sample.model.card.bad
     return 1 if np.mean(sample.y == 0) >= _RARE else 0
 
 

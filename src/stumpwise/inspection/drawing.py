@@ -115,7 +115,8 @@ def _draw_chart(chart: Chart) -> Drawing:
         heights = strip * np.pad(counts.repeat(2), 1) / (counts.max() or 1)
         areas.append(Path("solid", _ROWS_COLOUR, edges.repeat(2), low + heights))
     across = Ruler(chart.x_label, *_axis_range([line.x for line in lines]), chart.x_ticks or chart.x_kind)
-    return Drawing(across, Ruler(chart.y_label, low, high, "share" if chart.shares else "number"), areas + lines)
+    up = Ruler(chart.y_label, low, high, chart.y_ticks or ("share" if chart.shares else "number"))
+    return Drawing(across, up, areas + lines)
 
 
 def _draw_bars(bars: Bars) -> Drawing:

@@ -182,7 +182,7 @@ def _fine_axis(schema: Schema, j: int, thresholds: Array, own: Sequence[Axis]) -
     if schema.kind(j) == "word":
         return Axis(j, np.array([0.5]))
     edges = [finite_thresholds(thresholds[thresholds < np.inf])]
-    edges += [axis.edges for axis in own if axis.edges is not None]
+    edges += [ranges.edges for ranges, _ in map(Axis.as_ranges, own) if ranges.edges is not None]
     cuts = np.concatenate(edges)
     return Axis(j, np.unique(np.floor(cuts) if schema.kind(j) in PARTS else cuts))  # no weekday lies between 4 and 4.5
 

@@ -1,6 +1,7 @@
 """One HTML file that shows a model and how it does. It loads nothing, so it works offline and can be mailed.
 
-`report` gathers a value for each section, and templates/report.html lays them out. Scores, thresholds and the hardest
+`report` gathers a value for each section, and templates/report.html lays them out. A scorecard has sections of its
+own, from `card_validation`. Scores, thresholds and the hardest
 rows use every row; the pictures of a large table use a sample, within the limits below.
 
 Because the page is sent on, it holds no single row's values unless `show_rows` asks for them. So by default it lacks
@@ -18,12 +19,13 @@ import jinja2
 import numpy as np
 
 from stumpwise.inspection import charts, decision_regions, drawing, formatting, terms
+from stumpwise.inspection.card_validation import validation_pack
 from stumpwise.inspection.importance import importance
 from stumpwise.inspection.labelled_rows import FEWEST_SHARING, LabelledRows, redacted_model
 from stumpwise.inspection.margins import hardest_rows
 from stumpwise.inspection.partial_dependence import Curves, curves, variance_explained
 from stumpwise.inspection.rules import rules
-from stumpwise.inspection.scorecard import has_scorecard, scorecard
+from stumpwise.inspection.scorecard import describe_link, has_scorecard, scorecard
 from stumpwise.inspection.terms import Direction, column_directions
 from stumpwise.inspection.trace import Trace, trace
 from stumpwise.models.metrics import deviance_name
@@ -77,44 +79,60 @@ def report(
     samples = [sample for sample in (test, training) if sample]  # the first is scored, and the last gives the curves
     ranking = importance(model).ranking if isinstance(model.learners, Forest) else []
     features = [entry.feature for entry in ranking]
-    positive_class = charts.class_of_interest(samples[0]) if samples else None
-    as_curves = formatting.reads_as_curves(model)
-    X = samples[-1].rows_for_curves() if samples else None
-    found = curves(model, X, votes=True) if features and (samples or as_curves) else None
-    figures = _figures(model, training, test, positive_class, show_rows) if samples else ()
+    sections = _card_sections(model, training, test) if model.card else _sections(model, training, test, show_rows)
     return _template().render(
+        sections,
         title=title or _default_title(model),
         notes=notes,
         facts=_facts(model),
         task=model.link.task,
         classes=formatting.class_names(model),
         colours=charts.COLOURS,
-        widest=_WIDEST_TABLE,
-        scores={sample.name: sample.measure() for sample in samples},
         untested=test is None,
-        figures=_captioned(figures),
-        positive_class=positive_class,
-        deciding=_threshold_section(samples[0], positive_class) if samples else None,
-        directions=_directions(model, found, positive_class) if found else [],
-        by_pair=model.link.combine == "vote",
-        in_votes=not as_curves,
         is_card=bool(model.card),
-        importance=drawing.svg_layout(charts.importance_bars(model)) if ranking else None,
-        by_word=bool(model.schema.words),
-        n_used=len(ranking),
-        slider=_slider_section(training) if show_rows and not as_curves else None,
-        n_rounds=model.n_rounds,
-        scorecard=_scorecard_section(model) if model.card or not as_curves else None,
-        terms=_terms_section(model, found, samples) if found and as_curves and not model.card else None,
-        rules=None if as_curves else _rules_section(model),
         hardest={sample.name: _hardest_table(sample, features[:_SHOWN_COLUMNS]) for sample in samples if show_rows},
         show_rows=show_rows,
         knows_rare=bool(samples or model.terms or not model.n_rounds),
         fewest_sharing=FEWEST_SHARING,
         shortened=formatting.shorten,
-        deviance_name=deviance_name,
-        signed=formatting.format_signed,
     )
+
+
+def _card_sections(model: Model, training: LabelledRows | None, test: LabelledRows | None) -> dict[str, Any]:
+    """A card's page is a validation pack."""
+    return validation_pack(model, training, test) | {"scale": describe_link(model)}
+
+
+def _sections(
+    model: Model, training: LabelledRows | None, test: LabelledRows | None, show_rows: bool
+) -> dict[str, Any]:
+    """Those of any other model."""
+    samples = [sample for sample in (test, training) if sample]
+    n_used = len(importance(model).ranking) if isinstance(model.learners, Forest) else 0
+    positive_class = charts.class_of_interest(samples[0]) if samples else None
+    as_curves = formatting.reads_as_curves(model)
+    X = samples[-1].rows_for_curves() if samples else None
+    found = curves(model, X, votes=True) if n_used and (samples or as_curves) else None
+    return {
+        "widest": _WIDEST_TABLE,
+        "scores": {sample.name: sample.measure() for sample in samples},
+        "figures": _captioned(_figures(model, training, test, positive_class, show_rows) if samples else ()),
+        "positive_class": positive_class,
+        "deciding": _threshold_section(samples[0], positive_class) if samples else None,
+        "directions": _directions(model, found, positive_class) if found else [],
+        "by_pair": model.link.combine == "vote",
+        "in_votes": not as_curves,
+        "importance": drawing.svg_layout(charts.importance_bars(model)) if n_used else None,
+        "by_word": bool(model.schema.words),
+        "n_used": n_used,
+        "slider": _slider_section(training) if show_rows and not as_curves else None,
+        "n_rounds": model.n_rounds,
+        "scorecard": None if as_curves else _scorecard_section(model),
+        "terms": _terms_section(model, found, samples) if found and as_curves else None,
+        "rules": None if as_curves else _rules_section(model),
+        "deviance_name": deviance_name,
+        "signed": formatting.format_signed,
+    }
 
 
 def _template() -> jinja2.Template:
@@ -143,12 +161,16 @@ def _facts(model: Model) -> dict[str, str]:
         kinds.get(link.task.name, "Task"): formatting.join_names(names, 6) or "regression",
         **_method(model),
         "Columns": f"{model.schema.n_columns:,}",
-        **(
-            {}
-            if link.threshold is None
-            else {"Threshold": f"{formatting.format_number(link.threshold)} for {names[1]}"}
-        ),
+        **_decision(model),
     }
+
+
+def _decision(model: Model) -> dict[str, str]:
+    if (threshold := model.link.threshold) is None:
+        return {}
+    if model.card:
+        return {"Cut-off": f"{model.card.cutoff} points"}
+    return {"Threshold": f"{formatting.format_number(threshold)} for {formatting.class_names(model)[1]}"}
 
 
 def _method(model: Model) -> dict[str, str]:
@@ -276,7 +298,7 @@ def _scorecard_section(model: Model) -> dict[str, Any] | None:
     cells = np.cumsum([steps.points.size for steps in card.columns])
     shown = card.columns[: np.searchsorted(cells, _CARD_CELLS)] if len(card.scores) <= _WIDEST_TABLE else []
     drawn = charts.steps_charts(model.schema, card.columns, card.scores)
-    pictures = list(map(drawing.svg_layout, islice(drawn, _TERM_CHARTS if model.card else _STEP_CHARTS)))
+    pictures = list(map(drawing.svg_layout, islice(drawn, _STEP_CHARTS)))
     return {"card": card, "columns": shown, "table": replace(card, columns=shown).table(), "pictures": pictures}
 
 
@@ -284,7 +306,7 @@ def _directions(model: Model, found: Curves, positive_class: int | None) -> list
     """Which way the columns push, in the unit of `why`, and for the same class as any terms that the page draws."""
     if not formatting.reads_as_curves(model):
         found = found._replace(terms=[term.scaled(1 / model.link.temperature) for term in found.terms])
-    elif not model.card:
+    else:
         positive_class = None
     return column_directions(model, found, _DIRECTIONS, positive_class)
 

@@ -41,7 +41,7 @@ class Steps(NamedTuple):
         What it holds: 'number', 'datetime', 'duration', 'category', 'word', or a date's 'hour', 'weekday',
         'day_of_month' or 'day_of_year'.
     labels : list of str
-        Each step in words. The last is for missing values, except in a word's.
+        Each step in words. Any special codes follow the ranges. The last is for missing values, except in a word's.
     points : ndarray of shape (n_steps, n_scores)
         What each step adds to each score.
     thresholds : ndarray
@@ -86,7 +86,7 @@ class Scorecard(Tabular):
     even : float
         The score at which the odds are even, which is taken off before that factor. For stumps it is usually 0.
     cut : float
-        For two classes, the score at which the prediction changes. A model's `threshold` moves it.
+        For two classes, the score at which the prediction changes. A `threshold` or `cutoff` moves it.
 
     See Also
     --------
@@ -253,7 +253,8 @@ def _card_as_scorecard(model: Model) -> Scorecard:
         columns.append(Steps(name, j, schema.kind(j), labels, points, edges, groups, term.rows, rates))
     good = formatting.class_names(model)[1 - card.bad]
     even = card.scale.even
-    return Scorecard(np.array([card.start]), columns, [good], describe_link(model), card.scale.point, even, even)
+    cut = even if card.cutoff is None else card.cutoff
+    return Scorecard(np.array([card.start]), columns, [good], describe_link(model), card.scale.point, even, cut)
 
 
 def _category_steps(schema: Schema, j: int, table: Array) -> Steps:
@@ -326,7 +327,7 @@ def _describe_point_scale(model: Model) -> str:
     return (
         f"The bad class is {bad} and the good class is {good}: more points are safer. At {scale.base_score} points "
         f"the odds are {scale.odds:g} good to 1 bad, and every {scale.points_to_double} more points double them. "
-        f"Below {scale.even:.6g} points, the answer is {bad}."
+        f"Below {'' if card.cutoff is None else 'the cut-off of '}{card.least_approved} points, the answer is {bad}."
     )
 
 

@@ -139,7 +139,7 @@ def axis_labels(axis: Axis, schema: Schema) -> list[str]:
     kind = schema.kind(axis.feature)
     if kind == "word":
         return ["no", "yes", bin_labels.MISSING] if len(axis.edges) else ["any value", bin_labels.MISSING]
-    return [*formatting.bin_ranges(axis.edges.tolist(), kind), bin_labels.MISSING]
+    return [*formatting.bin_ranges(axis.edges.tolist(), kind), *bin_labels.special_labels(axis), bin_labels.MISSING]
 
 
 def _model_bin_labels(model: Model, axis: Axis) -> list[str]:
@@ -150,12 +150,13 @@ def _model_bin_labels(model: Model, axis: Axis) -> list[str]:
 
 
 def neutral_cells(term: Term) -> Array:
-    """The cells that score 0 for lack of rows: those of missing values and categories that training never saw."""
+    """The cells that score 0 for lack of rows: the missing values, codes and categories that training never saw."""
     unknown = np.zeros(term.rows.shape, bool)
     for number, axis in enumerate(term.axes):
         empty = term.rows.swapaxes(0, number).reshape(axis.size, -1).sum(axis=1) == 0
         if axis.groups is None:
-            empty[:-1] = empty[:-1].all()  # an empty range of numbers is known from its neighbours
+            ranges = empty[: axis.n_ordinary]
+            ranges[:] = ranges.all()  # an empty range of numbers is known from its neighbours
         else:
             empty[-1] = True  # new categories
         unknown.swapaxes(0, number)[empty] = True
@@ -199,8 +200,10 @@ def term_frame(model: Model, term: Term) -> "pl.DataFrame":
         table |= {prefix + key: values.gather(at) for key, values in described.items()}
     cells = tuple(places)
     if model.card:
-        rates = pl.Series(Card.of(model).bad_rates(term)).fill_nan(None)
-        return pl.DataFrame(table | {"points": term.values.ravel().astype(int), "rows": term.rows, "bad_rate": rates})
+        card = Card.of(model)
+        table |= {"points": term.values.ravel().astype(int), "rows": term.rows, "bad_rate": card.bad_rates(term)}
+        table["woe"], table["iv"] = card.evidence(term)
+        return pl.DataFrame(table, nan_to_null=True)
     if term.values.shape[-1] > 1:
         table["class"] = pl.Series(formatting.score_names(model)).gather(scores)
     if model.link.algorithm.log_link:
@@ -218,7 +221,8 @@ def _edge_columns(axis: Axis, schema: Schema) -> dict[str, "pl.Series"]:
 
     if axis.edges is None:
         return {}
-    ends = {"above": [None, *axis.edges.tolist(), None], "up_to": [*axis.edges.tolist(), None, None]}
+    others = [None] * (axis.size - axis.n_ordinary)
+    ends = {"above": [None, *axis.edges.tolist(), *others], "up_to": [*axis.edges.tolist(), None, *others]}
     found = {key: pl.Series(values, dtype=pl.Float64) for key, values in ends.items()}
     kind = {"datetime": pl.Datetime("us"), "duration": pl.Duration("us")}.get(schema.kind(axis.feature))
     if kind is not None:  # the edges are in seconds
@@ -260,9 +264,10 @@ def term_summary(model: Model, term: Term) -> str:
 
 def _column_lines(model: Model, term: Term, shown: Array) -> list[list[str]]:
     """For each group of a column's bins: its label, what it adds to each of the `shown` scores, and its rows."""
-    groups, notes, lines = _summary_groups(model, term), bin_remarks(term), []
+    groups, notes, lines = _summary_groups(model, term.without_special()), bin_remarks(term), []
     if model.schema.kind(term.features[0]) != "word":  # a word is never missing
-        groups.append((_model_bin_labels(model, term.axes[0])[-1], np.array([-1])))
+        labels = _model_bin_labels(model, term.axes[0])
+        groups += [(labels[k], np.array([k])) for k in range(term.axes[0].n_ordinary, len(labels))]
     for label, bins in groups:
         figures = []
         for values in term.values[bins][:, shown].T:
@@ -411,10 +416,10 @@ def describe_trend(term: Term, schema: Schema, score: int) -> str:
     heights = heights / np.abs(heights).max()  # so that no square overflows
     if not weights[np.flatnonzero(heights != heights[weights.argmax()])].any():
         weights = np.ones(len(weights))  # it differs only where the rows are too few to have been counted
-    # The last bin is for missing values.
-    if _sum_of_squares(heights[:-1], weights[:-1]) <= _SLIGHT_SHARE * _sum_of_squares(heights, weights):
-        return "differs by whether it is missing"
-    return _describe_shape(heights[:-1], weights[:-1])
+    curve = heights[: axis.n_ordinary], weights[: axis.n_ordinary]
+    if _sum_of_squares(*curve) <= _SLIGHT_SHARE * _sum_of_squares(heights, weights):
+        return f"differs by whether it is missing{' or a special code' if axis.special else ''}"
+    return _describe_shape(*curve)
 
 
 def _describe_shape(heights: Array, weights: Array) -> str:
@@ -482,10 +487,12 @@ def _extreme_effects(term: Term, heights: Array, schema: Schema) -> tuple[list[E
 
 
 def _numeric_effects(term: Term, heights: Array, kind: str) -> list[Effect]:
-    """The effects of missing values, and of the highest and the lowest range of a curve."""
-    edges, rows, weights = term.axes[0].edges, term.rows[:-1], term.weights[:-1]
+    """The effects of special codes and missing values, and of the highest and the lowest range of a curve."""
+    (axis,), found = term.axes, []
+    edges, rows, weights = axis.edges, term.rows[: axis.n_ordinary], term.weights[: axis.n_ordinary]
     assert edges is not None
-    found = _mean_effect(bin_labels.MISSING, term, heights, slice(-1, None))
+    for k, label in enumerate([*bin_labels.special_labels(axis), bin_labels.MISSING], len(rows)):
+        found += _mean_effect(label, term, heights, slice(k, k + 1))
 
     # Average over ranges of about equal rows, so that a spike of a few rows is not taken for the highest point.
     starts = [0]
@@ -494,7 +501,9 @@ def _numeric_effects(term: Term, heights: Array, kind: str) -> list[Effect]:
             if min(rows[starts[-1] : cut].sum(), rows[cut:].sum()) >= FEWEST_SHARING:
                 starts.append(cut)
     bounds = [*starts, len(rows)]
-    means = np.add.reduceat(weights * heights[:-1], starts) / np.maximum(np.add.reduceat(weights, starts), 1e-300)
+    means = np.add.reduceat(weights * heights[: len(rows)], starts) / np.maximum(
+        np.add.reduceat(weights, starts), 1e-300
+    )
 
     for own in (means, -means):
         # Widen the highest range to each side, up to the first that is clearly lower.

@@ -212,7 +212,7 @@ def _deciding_totals(model: Model, raw_scores: Array, shares: Array) -> tuple[di
 
 
 def _card_account(model: Model, row: Matrix) -> Account:
-    """A row's points on a scorecard, starting with the columns that cost it most."""
+    """A row's points on a scorecard, in the order of its reasons."""
     card, schema = Card.of(model), model.schema
     points, reasons = card.points(row), []
     for k in np.argsort(-card.shortfalls(points)[0], kind="stable").tolist():

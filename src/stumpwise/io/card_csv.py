@@ -4,9 +4,13 @@ The table has a line for each setting, named in brackets, and then a line for ea
 cell is one that a spreadsheet would take for a formula or a date.
 
 A person may change points and thresholds; add, drop or reorder lines and whole columns; add columns of remarks; and
-save the table with any separator, or as a workbook. "rows" and "bad rate" describe the training rows, and decide no
-prediction. Reading stops at the first fault and names its line: a gap or an overlap between bins, a category in two
-bins, no line for missing values or new categories, a misspelt name, or points that are not a whole number.
+save the table with any separator, or as a workbook. "rows", "bad rate" and "sample weight" describe the training rows.
+They decide no points, but give the averages that reasons are measured from. Reading stops at the first fault and names
+its line: a gap or an overlap between bins, a category in two bins, no line for missing values or new categories, a
+misspelt name, or points that are not a whole number.
+
+A category whose letters were changed in saving would silently score as a new one. So a card with letters beyond ASCII
+lists them on a line of their own, with a checksum.
 """
 
 import difflib
@@ -14,8 +18,9 @@ import math
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
-from contextlib import contextmanager
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -26,6 +31,7 @@ import polars as pl
 
 from stumpwise.additive import bin_labels
 from stumpwise.additive.card import Card
+from stumpwise.additive.settings import CardSettings
 from stumpwise.data import calendar
 from stumpwise.data.categories import BLANK_CATEGORY, Category, sorted_categories
 from stumpwise.data.cells import NO_VALUE, spell
@@ -37,24 +43,28 @@ from stumpwise.io.open_file import open_table
 from stumpwise.io.options import Hints, ReadOptions
 from stumpwise.io.raw_table import RawTable
 from stumpwise.models.model import Model
-from stumpwise.models.terms import MOST_POINTS, Axis, PointScale, Term
+from stumpwise.models.terms import MOST_POINTS, MOST_SPECIAL_CODES, Axis, PointScale, SpecialCodes, Term
+from stumpwise.parameters import plain_parameters
 from stumpwise.runtime.files import atomic_write
 from stumpwise.runtime.types import Array
 
 HEADER = {"column": pl.String, "bin": pl.String, "points": pl.Int64, "rows": pl.Int64, "bad rate": pl.Float64}
+WEIGHT = "sample weight"  # one more column, if the rows had weights
 
 # The settings. No column's name is written in brackets.
 BAD, GOOD, START = "(bad class)", "(good class)", "(starting points)"
 BASE_SCORE, ODDS, TO_DOUBLE = "(base score)", "(good to bad odds at the base score)", "(points to double the odds)"
 TARGET, ALSO_MISSING, DECIMAL, DATE_ORDER = "(target)", "(also missing)", "(decimal mark)", "(date order)"
 UNNAMED = "(number of unnamed columns)"
+CUTOFF, LETTERS = "(cut-off)", "(encoding check)"
+DIRECTIONS = {"(risk rises with)": 1, "(risk falls with)": -1}  # which a refit keeps to
 UNIT = "(unit of {})"
 
 _CsvRow = tuple[str, str | None, int | None, int | None, float | None]
 
-
 _REQUIRED = (BAD, GOOD, BASE_SCORE, ODDS, TO_DOUBLE, START)
-_SETTINGS = (*_REQUIRED, TARGET, ALSO_MISSING, DECIMAL, DATE_ORDER, UNNAMED)
+_SETTINGS = (*_REQUIRED, TARGET, ALSO_MISSING, DECIMAL, DATE_ORDER, UNNAMED, CUTOFF, LETTERS, *DIRECTIONS)
+_DECIMAL = r"\d*[.,]?\d+(?:[eE][-+]?\d+)?"
 _UNIT = re.compile(r"\(unit of (.+)\)", re.IGNORECASE)
 
 
@@ -62,11 +72,29 @@ _UNIT = re.compile(r"\(unit of (.+)\)", re.IGNORECASE)
 
 
 def write_card(model: Model, path: str | os.PathLike[str]) -> None:
-    table = pl.DataFrame(list(_csv_rows(model)), HEADER, orient="row")
+    rows = list(_csv_rows(model))
+    letters = _letters(text or "" for row in rows for text in row[:2])
+    if letters:
+        rows.insert(0, (LETTERS, bin_labels.format_categories([letters]), _checksum(letters), None, None))
+    table = pl.DataFrame(rows, HEADER, orient="row")
+    if any((term.weights != term.rows)[term.weights > 0].any() for term in model.terms):
+        weights = np.concatenate([term.weights for term in model.terms]).tolist()
+        cells = [None] * (len(rows) - len(weights)) + [float(f"{weight:.10g}") for weight in weights]
+        table = table.with_columns(pl.Series(WEIGHT, cells, pl.Float64))
     with atomic_write(path) as stream:
-        if not all(text.isascii() for name in ("column", "bin") for text in table[name].drop_nulls()):
+        if letters:
             stream.write("\ufeff".encode())  # without it, Excel reads the file in the system's own encoding
         write_csv([table], stream)
+
+
+def _letters(texts: Iterable[str]) -> str:
+    """Those beyond ASCII, once each."""
+    return "".join(sorted({one for text in texts for one in unicodedata.normalize("NFC", text) if not one.isascii()}))
+
+
+def _checksum(letters: str) -> int:
+    """Of some letters in any order, whether or not their accents are characters of their own."""
+    return zlib.crc32("".join(sorted(unicodedata.normalize("NFD", letters))).encode()) % MOST_POINTS
 
 
 def _csv_rows(model: Model) -> Iterator[_CsvRow]:
@@ -78,6 +106,9 @@ def _csv_rows(model: Model) -> Iterator[_CsvRow]:
     yield BASE_SCORE, None, scale.base_score, None, None
     yield ODDS, f"{bin_labels.numeral(float(scale.odds))} to 1", None, None, None
     yield TO_DOUBLE, None, scale.points_to_double, None, None
+    yield from _direction_settings(model, card)
+    if card.cutoff is not None:
+        yield CUTOFF, None, card.cutoff, None, None
     yield START, None, card.start, None, None
     for name, term in zip(card.names, card.columns, strict=True):
         bins, rates = bin_labels.format_bins(term.axes[0], card.schema), card.bad_rates(term).round(4)
@@ -89,6 +120,13 @@ def _csv_rows(model: Model) -> Iterator[_CsvRow]:
                 int(rows),
                 None if np.isnan(rate) else float(rate),
             )
+
+
+def _direction_settings(model: Model, card: Card) -> Iterator[_CsvRow]:
+    signs = CardSettings.of(model).directions(model.schema)[[term.features[0] for term in card.columns]]
+    for setting, sign in DIRECTIONS.items():
+        if names := [name for name, own in zip(card.names, signs, strict=True) if own == sign]:
+            yield setting, bin_labels.format_categories(names), None, None, None
 
 
 def _reading_settings(model: Model, card: Card) -> Iterator[_CsvRow]:
@@ -128,6 +166,7 @@ class _Line(NamedTuple):
     points: str
     rows: str
     bad_rate: str
+    weight: str
 
 
 def read_card(path: Path) -> Model:
@@ -136,17 +175,41 @@ def read_card(path: Path) -> Model:
     with open_table(path, ReadOptions(header=True), hints) as table:
         if not isinstance(table, RawTable) or not {"column", "bin", "points"} <= set(map(normalised_name, table.names)):
             raise ValueError("it is not a stumpwise model, nor a scorecard, whose header has column, bin and points")
-        return _make_model(list(_read_lines(table)))
+        lines = list(_read_lines(table))
+        _check_letters(lines, table.encoding)
+        return _make_model(lines)
 
 
 def _read_lines(table: RawTable) -> Iterator[_Line]:
     """The lines that hold anything. Columns of the user's own, such as remarks, are passed over."""
-    own = {normalised_name(name): name for name in table.names}
+    own: dict[str, str] = {}
+    for name in table.names:
+        if own.setdefault(key := normalised_name(name), name) != name and key in (*HEADER, WEIGHT):
+            raise ValueError(
+                f"it has both a column {own[key]!r} and a column {name!r}; rename the one that is a remark"
+            )
     for frame in table.frames(()):
         for row in frame.iter_rows(named=True):
-            cells = [spell(row.get(own.get(normalised_name(name), ""))).strip() for name in HEADER]
+            cells = [spell(row.get(own.get(name, ""))).strip() for name in (*HEADER, WEIGHT)]
             if any(cells):
                 yield _Line(row[ROW], *cells)
+
+
+def _check_letters(lines: list[_Line], encoding: str | None) -> None:
+    """Refuse letters that may not be those that were typed. Outside Unicode, the same bytes spell different ones."""
+    advice = "Save the card as CSV UTF-8, or as a workbook"
+    checks = [line for line in lines if normalised_name(line.column) == LETTERS]
+    for line in checks:
+        with _naming_line(line):
+            if _checksum(_letters([line.bin])) != _parse_whole(line.points, LETTERS):
+                raise ValueError(f"the file's encoding has changed the card's letters, to {line.bin[3:30]}. {advice}")
+    if checks or (encoding or "utf").startswith("utf"):
+        return
+    for line in lines:
+        if letters := _letters([line.column, line.bin]):
+            raise ValueError(
+                f"line {line.number}: in this file's encoding, {letters!r} could be other letters. {advice}"
+            )
 
 
 def _make_model(lines: list[_Line]) -> Model:
@@ -160,12 +223,33 @@ def _make_model(lines: list[_Line]) -> Model:
     start = settings.whole(START)
     assert start is not None
     terms = [_make_term(feature, bins, bad) for feature, bins in columns.items()]
-    model = Card(schema, classes, bad, settings.scale(), start, terms).to_model(by_name=schema.names is not None)
+    card = Card(schema, classes, bad, settings.scale(), start, terms, settings.whole(CUTOFF))
+    with settings.naming_line(CUTOFF):
+        model = card.to_model(by_name=schema.names is not None)
+    model = _with_parameters(model, settings)
+    schema = model.schema
     target, missing = settings.one(TARGET), tuple(map(spell, settings.values(ALSO_MISSING)))
     if target is None and not missing:
         return model
     file = replace(file_schema_of(model), targets=() if target is None else (spell(target),), missing=missing)
     return replace(model, schema=replace(schema, file=file_format(file)))
+
+
+def _with_parameters(model: Model, settings: "_SettingLines") -> Model:
+    """The model with the directions and special codes that its lines state. A column may since have been dropped."""
+    schema, names = model.schema, Card.of(model).names
+    stated = {name: sign for setting, sign in DIRECTIONS.items() for name in settings.values(setting)}
+    signs, codes, ordered = {}, {}, set()
+    for name, term in zip(names, model.terms, strict=True):
+        (axis,) = term.axes
+        column = name if schema.names else axis.feature
+        if name in stated and axis.feature < schema.n_columns:
+            signs[column] = stated[name]
+            ordered |= {axis.feature} & schema.categories.keys()  # in the order of their lines
+        if axis.special:
+            codes[column] = [own[0] if len(own) == 1 else own for own in axis.special]
+    parameters = plain_parameters({"monotonic_cst": signs or None, "special_codes": codes or None})
+    return replace(model, schema=replace(schema, ordered=frozenset(ordered)), parameters=parameters)
 
 
 @contextmanager
@@ -188,15 +272,22 @@ def _parse_whole(text: str, what: str, most: float = MOST_POINTS) -> int:
     return int(found[1])
 
 
+def _decimal(text: str) -> float:
+    return float(text.replace(",", "."))
+
+
 def _parse_counts(line: _Line) -> tuple[int, float, float]:
-    """A bin's rows, those that its bad rate is of, and the bad ones. Either cell may be empty."""
+    """A bin's rows, the weight that its bad rate is of, and the bad part of that. Any of its cells may be empty."""
     rows = _parse_whole(re.sub(r"[,.'’\s](?=\d{3}(?!\d))", "", line.rows) or "0", "rows", 10**15)
     stated = line.bad_rate not in NO_VALUE
-    rate = re.fullmatch(r"(\d*[.,]?\d+(?:[eE]-?\d+)?)\s*(%?)", line.bad_rate if stated else "0")
+    if line.weight and not (re.fullmatch(_DECIMAL, line.weight) and _decimal(line.weight) < 1e100):
+        raise ValueError(f"the {WEIGHT} must be a number, without a thousands mark, not {line.weight!r}")
+    weight = _decimal(line.weight) if line.weight else rows
+    rate = re.fullmatch(rf"({_DECIMAL})\s*(%?)", line.bad_rate if stated else "0")
     if rate and rows >= 0:
-        share = float(rate[1].replace(",", ".")) / (100 if rate[2] else 1)
+        share = _decimal(rate[1]) / (100 if rate[2] else 1)
         if share <= 1:
-            return rows, rows if stated else 0, rows * share
+            return rows, weight if stated else 0, weight * share
     raise ValueError(f"{line.rows!r} rows at a bad rate of {line.bad_rate!r} are not a count and a share")
 
 
@@ -216,6 +307,9 @@ class _SettingLines:
         for name in _REQUIRED:
             if name not in self._lines:
                 raise ValueError(f"the card has no line for {name}")
+
+    def naming_line(self, name: str) -> AbstractContextManager[None]:
+        return _naming_line(self._lines[name]) if name in self._lines else nullcontext()
 
     def whole(self, name: str, least: int = -MOST_POINTS) -> int | None:
         if (line := self._lines.get(name)) is None:
@@ -270,6 +364,7 @@ class _ColumnBins(NamedTuple):
     edges: Array | None = None
     categories: tuple[Category, ...] = ()
     groups: Array | None = None
+    special: SpecialCodes = ()
 
 
 def _by_column(lines: list[_Line]) -> dict[str, _ColumnBins]:
@@ -297,7 +392,9 @@ def _column_bins(name: str, lines: list[_Line]) -> _ColumnBins:
     that no other line lists.
     """
     part = bin_labels.calendar_part(name, [line.bin for line in lines])
-    listed = not part and any(_bin_words(line).startswith("is ") for line in lines)
+    # Beside ranges, "is 96" is a special code. Where ranges and text are mixed, the fewer are taken for the slip.
+    n_ranges, n_texts = (sum(map(test, map(_bin_words, lines))) for test in (bin_labels.is_range, _lists_text))
+    listed = not part and any(_bin_words(line).startswith("is ") for line in lines) and n_ranges <= n_texts
     if listed:
         lines = [
             line._replace(bin=f"is {line.bin}") if _bin_words(line) == bin_labels.MISSING else line for line in lines
@@ -308,7 +405,11 @@ def _column_bins(name: str, lines: list[_Line]) -> _ColumnBins:
     others = [line for line in lines if line not in fallbacks]
     if not others:
         raise ValueError(f"line {lines[0].number}: {name!r} has no bin but {lines[0].bin}")
-    bins = _category_bins(name, others) if listed else _range_bins(name, others, part)
+    if listed:
+        bins = _category_bins(name, others)
+    else:
+        coded = [line for line in others if not part and _bin_words(line).startswith("is ")]
+        bins = _with_special(name, _range_bins(name, [line for line in others if line not in coded], part), coded)
     wanted = "new categories" if listed else "missing values"
     if not fallbacks:
         raise ValueError(f"line {lines[-1].number}: {name!r} has no line for {wanted}")
@@ -322,6 +423,28 @@ def _column_bins(name: str, lines: list[_Line]) -> _ColumnBins:
 
 def _bin_words(line: _Line) -> str:
     return " ".join(line.bin.lower().split())
+
+
+def _lists_text(label: str) -> bool:
+    return label.startswith("is ") and '"' in label
+
+
+def _with_special(name: str, bins: _ColumnBins, lines: list[_Line]) -> _ColumnBins:
+    """A column of ranges, with the lines of its special codes."""
+    special, seen = [], dict[float, _Line]()
+    for line in lines:
+        with _naming_line(line):
+            codes = bin_labels.parse_categories(line.bin)
+            if bins.kind != "number" or not all(type(code) in (int, float) and abs(code) < 1e300 for code in codes):
+                raise ValueError(f"{name!r} is cut into ranges, beside which only a special code is written: is -7")
+            for code in codes:
+                if code in seen:
+                    raise ValueError(f"{code!r} in {name!r} is also on line {seen[code].number}")
+                seen[code] = line
+            if len(seen) > MOST_SPECIAL_CODES:
+                raise ValueError(f"{name!r} has over {MOST_SPECIAL_CODES} special codes")
+        special.append(tuple(map(float, codes)))
+    return bins._replace(lines=bins.lines + lines, special=tuple(special))
 
 
 def _category_bins(name: str, lines: list[_Line]) -> _ColumnBins:
@@ -368,7 +491,7 @@ def _make_term(feature: int, bins: _ColumnBins, bad: int) -> Term:
         with _naming_line(line):
             figures.append((_parse_whole(line.points, "points"), *_parse_counts(line)))
     points, rows, rated, bad_rows = np.array(figures, np.float64).T
-    axis = Axis(feature, bins.edges, bins.groups)
+    axis = Axis(feature, bins.edges, bins.groups, bins.special)
     positives = bad_rows if bad else rated - bad_rows  # the rows of class 1
     return Term((axis,), points[:, None], np.zeros((len(rows), 1)), rows.astype(np.int64), rated, positives)
 

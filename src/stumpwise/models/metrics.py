@@ -19,13 +19,13 @@ def confusion(y: Array, predicted: Array, n_classes: int) -> Array:
     return np.bincount(pairs, minlength=n_classes**2).reshape(n_classes, n_classes)
 
 
-def roc_points(positive: Array, scores: Array) -> tuple[Array, Array]:
+def roc_points(positive: Array, scores: Array, weights: Array | None = None) -> tuple[Array, Array]:
     """False and true positive rates at each distinct score, from (0, 0) to (1, 1). Both kinds of row must occur."""
     order = np.argsort(-scores)
     ranked = scores[order]
     ends = np.flatnonzero(np.append(ranked[1:] != ranked[:-1], True))
-    true = np.cumsum(positive[order])[ends]
-    false = ends + 1 - true
+    true = np.cumsum((positive if weights is None else positive * weights)[order])[ends]
+    false = (ends + 1 if weights is None else weights[order].cumsum()[ends]) - true
     return np.append(0, false / false[-1]), np.append(0, true / true[-1])
 
 
@@ -35,6 +35,14 @@ def auc(positive: Array, scores: Array) -> float | None:
         return None
     false, true = roc_points(positive, scores)
     return float(np.trapezoid(true, false))
+
+
+def gini_and_ks(positive: Array, scores: Array, weights: Array | None = None) -> dict[str, float | None]:
+    """Lenders' measures: 2 AUC - 1, and Kolmogorov and Smirnov's widest gap between the two classes' distributions."""
+    if positive.all() or not positive.any():
+        return {"gini": None, "ks": None}
+    false, true = roc_points(positive, scores, weights)
+    return {"gini": float(2 * np.trapezoid(true, false) - 1), "ks": float(np.abs(true - false).max())}
 
 
 def _ratio(part: float, whole: float) -> float | None:

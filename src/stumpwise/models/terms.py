@@ -6,17 +6,22 @@ A scorecard is a model of such terms alone, with a `PointScale` that says how it
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from stumpwise.data.categories import in_either_precision
 from stumpwise.data.schema import Schema
 from stumpwise.parameters import check_value, number, whole
 from stumpwise.runtime.types import Array
 
 MOST_POINTS = 1_000_000
+MOST_SPECIAL_CODES = 200  # in a column; the cells of a pair of such columns can still be numbered in 16 bits
 _GRID = 2.0**-40  # a point is a multiple of this, so log odds add up exactly and rounding decides no label
+
+SpecialCodes = tuple[tuple[float, ...], ...]  # a column's special codes, grouped by the bin that they share
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,19 +31,28 @@ class Axis:
     For numbers, times (in seconds) and words, bin k holds the values above edges[k - 1], up to and including edges[k].
     For categories, groups[code] is the bin of the category with that code. Ordered ones are fitted as numbers, with
     edges between their codes, and then given groups.
+
+    A `special` code is a number that measures nothing, such as -7 for "never late". It is taken out of the range that
+    holds it. So the bins are first the ordinary ones, then those of the special codes, and then the last.
     """
 
     feature: int
     edges: Array | None = None  # finite and ascending
     groups: Array | None = None
+    special: SpecialCodes = ()
+
+    @property
+    def n_ordinary(self) -> int:
+        """The number of bins that are ranges, or groups of categories."""
+        if self.groups is not None:
+            return int(self.groups.max(initial=-1)) + 1
+        assert self.edges is not None
+        return len(self.edges) + 1
 
     @property
     def size(self) -> int:
         """The number of bins, the last included."""
-        if self.groups is not None:
-            return int(self.groups.max(initial=-1)) + 2
-        assert self.edges is not None
-        return len(self.edges) + 2
+        return self.n_ordinary + len(self.special) + 1
 
     def bins(self, values: Array) -> Array:
         """The bin of each value in the feature's column of an encoded matrix."""
@@ -46,7 +60,27 @@ class Axis:
             # Categories that a warm start added come after those that the term knows.
             return np.append(self.groups, self.size - 1)[np.fmin(values, len(self.groups)).astype(np.intp)]
         assert self.edges is not None
-        return np.where(np.isnan(values), self.size - 1, np.searchsorted(self.edges, values))
+        bins = np.where(np.isnan(values), self.size - 1, np.searchsorted(self.edges, values))
+        for place, low, high in self._special_ranges():
+            bins[(low < values) & (values <= high)] = place
+        return bins
+
+    def ordinary_values(self, values: Array) -> Array:
+        """The values, with NaN in place of the special codes."""
+        return np.where(self.bins(values) < self.n_ordinary, values, np.nan)
+
+    def _special_ranges(self) -> Iterator[tuple[int, np.float64, np.float64]]:
+        """Each code's bin, and the ends of the narrow range that holds it both as a float64 and as a float32."""
+        for place, codes in enumerate(self.special, self.n_ordinary):
+            for forms in map(in_either_precision, codes):
+                yield place, np.nextafter(min(forms), -np.inf), np.float64(max(forms))
+
+    def as_ranges(self) -> tuple["Axis", Array]:
+        """An axis on which each special code is a range like any other, and for each of its bins, this one's."""
+        if self.edges is None or not self.special:
+            return self, np.arange(self.size)
+        edges = np.union1d(self.edges, [end for _, *ends in self._special_ranges() for end in ends])
+        return Axis(self.feature, edges), self.bins(np.append(edges, [np.inf, np.nan]))
 
     def with_category_groups(self, schema: Schema) -> Self:
         """The same bins as groups of categories, if its edges lie between the codes of categories."""
@@ -79,6 +113,23 @@ class Term:
 
     def with_category_groups(self, schema: Schema) -> Self:
         return replace(self, axes=tuple(axis.with_category_groups(schema) for axis in self.axes))
+
+    def as_ranges(self) -> "Term":
+        """The same function on axes without special codes. A bin that codes cut in pieces is shared out evenly."""
+        if not any(axis.special for axis in self.axes):
+            return self
+        axes, places = zip(*(axis.as_ranges() for axis in self.axes), strict=True)
+        cells, pieces = np.ix_(*places), math.prod(np.ix_(*(np.bincount(own)[own] for own in places)))
+        return Term(
+            axes, self.values[cells], self.spread[cells], self.rows[cells] / pieces, self.weights[cells] / pieces
+        )
+
+    def without_special(self) -> "Term":
+        """A column's term with only its ordinary bins and its last."""
+        (axis,) = self.axes
+        kept = np.r_[: axis.n_ordinary, -1]
+        tables = (self.values, self.spread, self.rows, self.weights)
+        return Term((replace(axis, special=()),), *(table[kept] for table in tables), counted=self.counted)
 
     def scaled(self, factor: float) -> Self:
         return replace(self, values=self.values * factor, spread=self.spread * abs(factor))
@@ -117,3 +168,4 @@ class Points(NamedTuple):
     scale: PointScale
     bad: int  # the place of the class that loses points
     by_name: bool = False  # a card's file lists only the columns with points, in any order, so positions mean nothing
+    cutoff: int | None = None  # the least total that is given the good class; the link's threshold says the same

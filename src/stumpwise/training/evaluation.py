@@ -55,7 +55,12 @@ def measure_parts(parts: Iterable[tuple[Model, RowsWithTargets]], names: Sequenc
     # `predictions` obey any threshold, and `likeliest` do not.
     y, predictions, likeliest, logits = map(np.concatenate, zip(*predicted, strict=True))
     measures = link.measure_choices(y, predictions, logits, names, np.concatenate(exposures) if exposures else None)
-    if link.threshold is not None:  # it gives up accuracy to find more of one class, so say how that goes
+    if model.card:
+        approved, is_bad = predictions != model.card.bad, y == model.card.bad
+        measures |= metrics.gini_and_ks(y == 1, logits[:, 0])
+        measures |= {"bad_rate": float(is_bad.mean()), "approval_rate": float(approved.mean())}
+        measures["bad_rate_of_approved"] = float(is_bad[approved].mean()) if approved.any() else None
+    elif link.threshold is not None:  # it gives up accuracy to find more of one class, so say how that goes
         measures["rarer_class"] = min(reversed(measures["classes"]), key=lambda entry: entry["support"])
     if model.costs:
         costs = np.array(model.costs)
@@ -69,7 +74,10 @@ def measure_parts(parts: Iterable[tuple[Model, RowsWithTargets]], names: Sequenc
 
 def brief_measures(model: Model, rows: RowsWithTargets) -> Measures:
     """Only the counts or errors, which unlike an AUC need no sorting."""
-    predictions = model.link.choices(Predictor(model).raw_scores(rows.X))
+    raw_scores = Predictor(model).raw_scores(rows.X)
+    predictions = model.link.choices(raw_scores)
+    if model.card:  # whose counts say little
+        return metrics.counts(rows.y, predictions) | metrics.gini_and_ks(rows.y == 1, raw_scores[:, 0])
     if model.link.task.has_classes:
         return metrics.counts(rows.y, predictions)
     return metrics.regression(rows.y, predictions, rows.exposures, model.link.power)

@@ -20,6 +20,7 @@ import numpy as np
 from stumpwise.additive import blend
 from stumpwise.additive.card import FEWEST_ROWS
 from stumpwise.additive.fit_terms import train_additive
+from stumpwise.additive.given_bins import special_by_column
 from stumpwise.additive.settings import AdditiveSettings, CardSettings
 from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.problem import Problem, make_problem, with_missing_as_category
@@ -100,10 +101,12 @@ def prepare_problem(
     problem = encode(common, X, y, sample_weight, **options)
     if isinstance(settings, SearchSettings | AdditiveSettings) and common.categorical_features is None:
         directions = common.directions(problem.schema, common.task.refined(problem.data.y), len(problem.classes))
-        if found := numbered_columns(problem, barred={*np.flatnonzero(directions).tolist(), *measured}):
+        coded = special_by_column(getattr(settings, "special_codes", None), problem.schema)
+        if found := numbered_columns(problem, barred={*np.flatnonzero(directions).tolist(), *coded, *measured}):
             problem = encode(replace(common, categorical_features=found), X, y, sample_weight, **options)
             problem = replace(problem, schema=replace(problem.schema, numbered=frozenset(found)))
-    if isinstance(settings, AdditiveSettings | CardSettings):  # for trees, only columns of many categories get one
+    # For trees, only columns of many categories get one. A card that is refitted keeps the lines that it has.
+    if isinstance(settings, AdditiveSettings | CardSettings) and not previous:
         problem = with_missing_as_category(problem, fewest_missing)
     if common.threshold is not None:
         check_threshold(common.task.refined(problem.data.y), len(problem.classes))
@@ -126,9 +129,9 @@ def fit_model(
 ) -> FitResult:  # fmt: skip
     """Train the kind of model that the settings describe, and record those settings in it.
 
-    Only boosting and the search report `progress`, and only boosting takes the other arguments. `previous` is a
-    finished model to add rounds to, and `resume` an unfinished one that this same fit gave to its `checkpoint`.
-    `options` are the `own_learner` and the `hooks` of `boosting.train.train`.
+    Only boosting and the search report `progress`, and only boosting takes the later arguments. `previous` is a
+    finished model to add rounds to, or a card whose bins to keep. `resume` is an unfinished model that this same fit
+    gave to its `checkpoint`. `options` are the `own_learner` and the `hooks` of `boosting.train.train`.
     """
     if isinstance(settings, Settings):
         return FitResult(_fit_boosting(settings, rows, previous, resume, progress, checkpoint, options), settings)
@@ -137,9 +140,9 @@ def fit_model(
         return _fit_with_search(settings, rows, progress)
     if isinstance(settings, AdditiveSettings):
         return FitResult(with_threshold(train_additive(settings, rows), settings.threshold), settings)
-    from stumpwise.additive.fit_card import train_card  # it imports scipy.optimize, which is slow
+    from stumpwise.additive.fit_card import refit_card, train_card  # it imports scipy.optimize, which is slow
 
-    return FitResult(train_card(settings, rows), settings)
+    return FitResult(refit_card(settings, previous, rows.data) if previous else train_card(settings, rows), settings)
 
 
 def _fit_boosting(

@@ -71,7 +71,7 @@ class UnrepresentativeRows(ParameterError):
 def model_for_warm_start(model: Model) -> Model:
     """The model as one that trees can be added to. An additive one becomes a blend that has no trees yet."""
     if model.card:
-        raise conflict(_WARM_START, "a scorecard", "it holds only points, so fit it anew")
+        raise conflict(_WARM_START, "a scorecard", "it holds only points, so refit it")
     if model.method != "additive":
         return model
     options, n_classes = replace(AdditiveSettings.of(model), threshold=model.link.threshold), len(model.link.classes)

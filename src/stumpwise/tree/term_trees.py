@@ -69,7 +69,7 @@ def _forest(terms: tuple[Term, ...], n_scores: int, by_score: bool) -> Forest:
 def _trees(terms: Sequence[Term], n_scores: int) -> list[Tree]:
     """The terms' trees, strongest first. If every term is zero, there is one tree that adds nothing."""
     strongest = sorted(terms, key=lambda term: -term.variance)
-    trees = [_tree(part) for term in strongest if term.values.any() for part in _with_fewer_sets(term)]
+    trees = [_tree(part) for term in strongest if term.values.any() for part in _with_fewer_sets(term.as_ranges())]
     nothing = np.zeros((2, n_scores))
     return trees or [_tree(Term((Axis(0, np.empty(0)),), nothing, nothing, np.ones(2), np.ones(2)))]
 
