@@ -169,3 +169,17 @@ def test_a_refit_takes_weights_and_every_kind_of_column():
     plain = card.refit(X, y).points(X)
     assert np.corrcoef(plain, fitted().points(X))[0, 1] > 0.98
     assert np.median(card.refit(X, y, np.where(y == "paid", 4, 1)).points(X) - plain) == pytest.approx(40, abs=3)
+
+
+@pytest.mark.parametrize("code", [-9, np.nan])
+def test_columns_that_lack_a_record_together_share_its_cost(code):
+    rng = np.random.default_rng(0)
+    X, absent = rng.normal(size=(20_000, 3)), rng.random(20_000) < 0.03
+    y = rng.logistic(size=len(X)) < np.where(absent, 0.5, X @ [1, 0.5, 0.3] - 3)
+    X[absent] = code
+    card = ScorecardClassifier(bad=True, special_codes=[-9], random_state=0).fit(X, y)
+    line, costs = "is -9" if code == -9 else "missing", []
+    for table in card.terms().values():
+        costs.append(np.average(table["points"], weights=table["rows"]) - table.filter(bin=line)["points"][0])
+    assert min(costs) > 25 and np.ptp(costs) < 3
+    assert card.predict_proba(X)[absent, 1][0] == pytest.approx(y[absent].mean(), abs=0.04)

@@ -20,7 +20,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import brentq, isotonic_regression
+from scipy.sparse.linalg import spsolve
 from scipy.special import expit, logit
 
 from stumpwise.additive.bin_labels import UNITS, as_decimal, edge_for_either_precision
@@ -351,6 +353,7 @@ class BinSearch:
             column.n_bins = n_bins
             self._recut(column, limits)
             self._sweep(limits)
+        self._share_out()
         for _ in range(_FINAL_SWEEPS):
             self._sweep(limits)
 
@@ -367,6 +370,27 @@ class BinSearch:
             elif column.n_bins:
                 self._recut(column, limits)
 
+    def _share_out(self) -> None:
+        """Take one Newton step in all the cells of special codes and missing values at once.
+
+        Those of several columns often hold the same rows, such as applicants with no record. A sweep leaves all their
+        risk with the first column, and the others then seem to reward them. Here `_PRIOR` spreads it evenly.
+        """
+        columns = [column for column in self._columns if column.fixed or column.n_bins]
+        if not columns:
+            return
+        blocks, priors = [], []
+        for column in columns:
+            cells = np.arange(column.n_ordinary, len(column.sizes))
+            blocks.append(sparse.csc_array(column.codes[:, None] == cells, dtype=np.float64))
+            priors.append(np.array(self._prior(column))[:, cells])
+        marks, (prior, pulls) = sparse.hstack(blocks), np.hstack(priors)
+        hessian = marks.T @ (marks * self._curvatures[:, None]) + sparse.diags_array(prior)
+        steps = spsolve(hessian.tocsc(), marks.T @ self._residuals - pulls)
+        steps *= _LONGEST_STEP / max(np.abs(steps).max(), _LONGEST_STEP)
+        for column, own in zip(columns, np.split(steps, np.cumsum([block.shape[1] for block in blocks])), strict=False):
+            self._move(column, column.values + np.append(np.zeros(column.n_ordinary), own))
+
     def _additions(self, limits: Limits) -> list[tuple[float, int, int]]:
         """Each addition that there is room for: its gain for each line, its column, and that column's new bins."""
         room, additions = limits.lines - sum(_lines(column.n_bins) for column in self._columns), []
@@ -382,11 +406,15 @@ class BinSearch:
                     additions.append(((found[n_bins].gain - found[now].gain) / cost, number, n_bins))
         return additions
 
+    def _prior(self, column: BinnedColumn) -> tuple[Array, Array]:
+        """The curvature that draws each cell to the column's mean, and its gradient."""
+        prior = _PRIOR * column.sizes + self._cell_prior
+        return prior, prior * (column.values - prior @ column.values / prior.sum())
+
     def _newton_targets(self, column: BinnedColumn) -> tuple[Array, Array]:
         """Where a Newton step would take each of the column's cells, and their curvatures."""
-        size, prior = len(column.sizes), _PRIOR * column.sizes + self._cell_prior
+        size, (prior, pulls) = len(column.sizes), self._prior(column)
         curvatures = np.bincount(column.codes, self._curvatures, size) + prior
-        pulls = prior * (column.values - prior @ column.values / prior.sum())
         steps = (np.bincount(column.codes, self._residuals, size) - pulls) / curvatures
         return column.values + steps.clip(-_LONGEST_STEP, _LONGEST_STEP), curvatures
 
