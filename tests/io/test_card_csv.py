@@ -87,6 +87,8 @@ def test_letters_are_trusted_if_they_are_unicode_or_pass_the_cards_check(load, t
     text, X = (tmp_path / "card.csv").read_text("utf-8-sig"), new_rows()
     for saved, encoding in (text, "cp1252"), (text, "utf-16"), (unicodedata.normalize("NFD", text), "utf-8"):
         assert np.array_equal(load(saved, encoding).points(X), fitted().points(X))
+    formatted = re.sub(r'check\),"is (.*"),(\d+)', lambda found: f'check),"is\xa0{found[1]},"{int(found[2]):,}"', text)
+    assert formatted != text and np.array_equal(load(formatted).points(X), fitted().points(X))
     assert load(BY_HAND.replace("rent", "loué")).points(APPLICANTS.replace("rent", "loué")).tolist() == POINTS
     with pytest.raises(ValueError, match=r"line 12: in this file's encoding, .* could be other letters"):
         load(BY_HAND.replace("rent", "loué"), "cp1252")
@@ -108,9 +110,11 @@ def test_reasons_are_measured_from_the_weighted_average_after_saving_too(tmp_pat
     card = stumpwise.ScorecardClassifier(bad="default", random_state=0).fit(X, y, np.where(y == "paid", 9.5, 1))
     card.save(tmp_path / "card.csv")
     assert np.array_equal(stumpwise.load(tmp_path / "card.csv").reasons(new), card.reasons(new))
-    pd.read_csv(tmp_path / "card.csv", dtype=str).drop(columns="sample weight").to_csv(
-        tmp_path / "card.csv", index=False
-    )
+    table = pd.read_csv(tmp_path / "card.csv", dtype=str)
+    table.drop(columns="bad rate").to_csv(tmp_path / "card.csv", index=False)
+    with pytest.raises(ValueError, match="sample weight needs its bad rate"):
+        stumpwise.load(tmp_path / "card.csv")
+    table.drop(columns="sample weight").to_csv(tmp_path / "card.csv", index=False)
     assert not np.array_equal(stumpwise.load(tmp_path / "card.csv").reasons(new), card.reasons(new))
 
 

@@ -102,7 +102,7 @@ def validation_pack(model: Model, training: LabelledRows | None, test: LabelledR
         "measures": {own.name: own.measures() for own in scored},
         "psi": None,
     }
-    if len(scored) == 2:
+    if test and training and test.model is training.model:  # after a refit on all the rows, the cards differ
         pack["psi"] = score_psi(*(np.repeat(own.totals, own.rows).astype(float) for own in reversed(scored)))[0]
     if scored:
         first, bands = scored[0], score_bands(scored[0])

@@ -200,9 +200,10 @@ def _check_letters(lines: list[_Line], encoding: str | None) -> None:
     advice = "Save the card as CSV UTF-8, or as a workbook"
     checks = [line for line in lines if normalised_name(line.column) == LETTERS]
     for line in checks:
+        found = line.bin[3:].strip('"')
         with _naming_line(line):
-            if _checksum(_letters([line.bin])) != _parse_whole(line.points, LETTERS):
-                raise ValueError(f"the file's encoding has changed the card's letters, to {line.bin[3:30]}. {advice}")
+            if _checksum(_letters([found])) != _parse_count(line.points, LETTERS):
+                raise ValueError(f"the file's encoding has changed the card's letters, to {found[:30]!r}. {advice}")
     if checks or (encoding or "utf").startswith("utf"):
         return
     for line in lines:
@@ -272,17 +273,22 @@ def _parse_whole(text: str, what: str, most: float = MOST_POINTS) -> int:
     return int(found[1])
 
 
+def _parse_count(text: str, what: str) -> int:
+    return _parse_whole(re.sub(r"[,.'’\s](?=\d{3}(?!\d))", "", text) or "0", what, 10**15)
+
+
 def _decimal(text: str) -> float:
     return float(text.replace(",", "."))
 
 
 def _parse_counts(line: _Line) -> tuple[int, float, float]:
     """A bin's rows, the weight that its bad rate is of, and the bad part of that. Any of its cells may be empty."""
-    rows = _parse_whole(re.sub(r"[,.'’\s](?=\d{3}(?!\d))", "", line.rows) or "0", "rows", 10**15)
-    stated = line.bad_rate not in NO_VALUE
+    rows, stated = _parse_count(line.rows, "rows"), line.bad_rate not in NO_VALUE
     if line.weight and not (re.fullmatch(_DECIMAL, line.weight) and _decimal(line.weight) < 1e100):
         raise ValueError(f"the {WEIGHT} must be a number, without a thousands mark, not {line.weight!r}")
     weight = _decimal(line.weight) if line.weight else rows
+    if line.weight and weight and not stated:
+        raise ValueError(f"a line with a {WEIGHT} needs its bad rate")
     rate = re.fullmatch(rf"({_DECIMAL})\s*(%?)", line.bad_rate if stated else "0")
     if rate and rows >= 0:
         share = _decimal(rate[1]) / (100 if rate[2] else 1)
