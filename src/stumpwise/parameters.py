@@ -83,7 +83,9 @@ def check_value(name: str, value: Any, *checks: Check) -> None:
 
 
 def is_listed(value: Any) -> bool:
-    return isinstance(value, list | tuple) or (hasattr(value, "__array__") and len(getattr(value, "shape", ())) > 0)
+    return isinstance(value, list | tuple | range) or (
+        hasattr(value, "__array__") and len(getattr(value, "shape", ())) > 0
+    )
 
 
 def _are_signs(given: Any) -> bool:

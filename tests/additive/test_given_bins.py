@@ -183,3 +183,44 @@ def test_columns_that_lack_a_record_together_share_its_cost(code):
         costs.append(np.average(table["points"], weights=table["rows"]) - table.filter(bin=line)["points"][0])
     assert min(costs) > 25 and np.ptp(costs) < 3
     assert card.predict_proba(X)[absent, 1][0] == pytest.approx(y[absent].mean(), abs=0.04)
+
+
+@pytest.mark.parametrize("signs", [None, {"months": -1}])
+def test_a_bin_without_rows_follows_its_neighbour_and_makes_no_reasons(signs):
+    X, y = coded_rows()
+    X.loc[X.index[~y][:3], "months"] = 300
+    bins = {"months": [-50, *range(12, 37, 24), ">= 200", 400]}
+    card = ScorecardClassifier(bad=True, special_codes=CODES, bins=bins, monotonic_cst=signs, random_state=0).fit(X, y)
+    for _ in range(2):
+        table = card.terms()["months"]
+        assert table["rows"].gather([0, 4, 5]).to_list() == [0, 3, 0]
+        assert table["points"][0] == table["points"][1] and table["points"][:6].max() == table["points"][3]
+        assert "months" not in card.reasons(X[X.months.between(37, 90)])
+        card.refit(X, y)
+
+
+def test_a_refit_says_what_it_would_otherwise_pass_over(tmp_path):
+    X, y = coded_rows()
+    X = X.assign(home=np.where(X.debt > 0, "rent", "own"))
+    card = ScorecardClassifier(bad=True, bins={"home": ["rent"]}, random_state=0).fit(X, y, np.where(y, 1, 10))
+    with pytest.warns(UserWarning, match="trained with weights"):
+        pickle.loads(pickle.dumps(card)).refit(X, y)
+    card.report(tmp_path / "pack.html", X, y)
+    assert "They have no weights" in (tmp_path / "pack.html").read_text("utf-8")
+    card.report(tmp_path / "pack.html", X, y, np.where(y, 1, 10))
+    assert "They have no weights" not in (tmp_path / "pack.html").read_text("utf-8")
+    card.save(path := tmp_path / "card.csv")
+    path.write_text(path.read_text().replace("rent", "Rent"))
+    with pytest.warns(UserWarning, match="no row's 'home' is \"Rent\""):
+        stumpwise.load(path).refit(X[::-1], y[::-1], np.where(y[::-1], 1, 10))
+    with pytest.raises(ValueError, match="keeps the card's bins"):
+        card.set_params(bins={"age": [30]}).refit(X, y)
+
+
+def test_a_bad_class_that_may_have_been_renamed_is_not_passed_over():
+    X, y = coded_rows()
+    assert y.mean() < 1 / 3
+    with pytest.warns(UserWarning, match="names the class that most rows have"):
+        ScorecardClassifier(bad=1).fit(X, 1 - np.asarray(y, int))
+    with pytest.raises(ValueError, match="the cut-off needs it"):
+        ScorecardClassifier(bad="late", cutoff=500).fit(X, np.asarray(X.debt > 0, int))

@@ -90,3 +90,10 @@ def test_text_and_sparse_tables():
     old, new = (sparse.csr_array(counts.transform(X.review)) for X in (old, new))
     model = AdaBoostClassifier().fit(old, y)
     assert model.stability(old, new).columns == model.stability(old.toarray(), new.toarray()).columns
+
+
+def test_a_change_in_a_dates_calendar_stands_out():
+    X = pd.DataFrame({"when": pd.date_range("2024-01-01", periods=5000, freq="h")})
+    model = AdditiveClassifier(random_state=0).fit(X, X.when.dt.hour > 8)
+    (column,) = model.stability(X, X.assign(when=X.when.dt.normalize())).columns
+    assert (column.name, column.change) == ("when", "large")

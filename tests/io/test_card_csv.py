@@ -167,6 +167,7 @@ def test_a_card_of_unnamed_columns(tmp_path):
         ("age,missing", "age,is 96 or missing,1,,\nage,missing", "line 11: 'age' is cut into ranges"),
         ("age,missing", "age,is 9,1,,\nage,is 8 or 9.0,1,,\nage,missing", "line 12: 9.0 in 'age' is also on line 11"),
         ("home,missing", "home,<= 5,1,,\nhome,missing", "line 14: '<= 5' is not written like"),
+        ("age,<= 30", '(risk falls with),"is ""Age""",,,\nage,<= 30', "line 8: .* no column 'Age'; .* write 'age'"),
         ("age,<= 30", "(cut-off),,9000,,\nage,<= 30", "line 8: cutoff=9000 is off the scale"),
         (",points,", ",score,", "nor a scorecard, whose header has"),
     ],

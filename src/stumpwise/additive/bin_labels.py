@@ -226,7 +226,9 @@ def parse_range(text: str, part: str | None = None) -> Range:
     for part in plain.split(" and "):
         found = _SIDE.fullmatch(part)
         if not found or found[1][0] in ends:
-            raise ValueError(f'the bin {text!r} is not written like: <= 5, > 5 and <= 9, > 9, is "rent", or missing')
+            raise ValueError(
+                f'the bin {text!r} is not written like: <= 5, > 5 and <= 9, > 9, is -7, is "rent", or missing'
+            )
         comparison = found[1]
         value, kind = _parse_amount(found[2])
         if comparison in ("<", ">="):  # the same as <= or > with the double just below

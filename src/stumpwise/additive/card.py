@@ -89,6 +89,11 @@ class Card:
         return _point_in_log_odds(self.scale, self.bad)
 
     @property
+    def weighted(self) -> bool:
+        """Whether its training rows had weights."""
+        return any((term.weights != term.rows)[term.weights > 0].any() for term in self.columns)
+
+    @property
     def threshold(self) -> float | None:
         """The cut-off as a probability of the second class. It lies half a point under, clear of any rounding."""
         if self.cutoff is None:

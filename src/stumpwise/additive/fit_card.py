@@ -25,7 +25,7 @@ from scipy.optimize import brentq, isotonic_regression
 from scipy.sparse.linalg import spsolve
 from scipy.special import expit, logit
 
-from stumpwise.additive.bin_labels import UNITS, as_decimal, edge_for_either_precision
+from stumpwise.additive.bin_labels import UNITS, as_decimal, edge_for_either_precision, format_bins
 from stumpwise.additive.card import FEWEST_ROWS, Card, counted_term
 from stumpwise.additive.fit_terms import fit_terms, merge_equal_neighbours
 from stumpwise.additive.given_bins import given_axes, special_by_column
@@ -39,6 +39,7 @@ from stumpwise.data.splitter import row_hashes, weights_as_counts
 from stumpwise.models.model import Model
 from stumpwise.models.terms import Axis, PointScale, Term
 from stumpwise.parameters import Mention, conflict
+from stumpwise.runtime.jit import kernel
 from stumpwise.runtime.types import Array
 
 MOST_CATEGORIES = 300  # that a person can be asked to read
@@ -94,10 +95,9 @@ def train_card(options: CardSettings, problem: Problem) -> Model:
 def refit_card(options: CardSettings, model: Model, data: Dataset) -> Model:
     """The card with the same bins, and the points and counts of these rows. `options` give its scale and directions."""
     assert model.card
-    if np.ptp(data.y) == 0:
-        raise ValueError("a card is refitted on rows of both its classes, and these have only one")
     card, stated = Card.of(model), options.directions(model.schema)
     counted = [counted_term(term.axes[0], data) for term in card.columns]
+    _check_refit(options, model, data, counted)
 
     # Rows in the same bins of every column act as one row.
     codes = np.array([_bins(term.axes[0], data) for term in counted], np.float64)
@@ -121,6 +121,25 @@ def refit_card(options: CardSettings, model: Model, data: Dataset) -> Model:
     card = replace(card, scale=scale, columns=[_in_points(own, scale) for own in columns], cutoff=options.cutoff)
     card = replace(card, start=_starting_points(card, data))
     return replace(card.to_model(model.card.by_name), parameters=options.plain())
+
+
+def _check_refit(options: CardSettings, model: Model, data: Dataset, counted: list[Term]) -> None:
+    card, given = Card.of(model), options.plain()
+    if np.ptp(data.y) == 0:
+        raise ValueError("a card is refitted on rows of both its classes, and these have only one")
+    for name in "bins", "special_codes":
+        if given[name] != model.parameters.get(name):
+            raise conflict(Mention(name), "refit", "it keeps the card's bins, so call fit, or edit the card's file")
+    if card.weighted and np.ptp(data.weights) == 0:
+        warnings.warn(
+            "the card was trained with weights and these rows have none, which may move its odds", stacklevel=3
+        )
+    for name, term in zip(card.names, counted, strict=True):
+        if term.axes[0].groups is not None and term.rows[-1] and not term.rows[:-1].all():
+            label = format_bins(term.axes[0], card.schema)[term.rows[:-1].argmin()]
+            warnings.warn(
+                f"no row's {name!r} {label}, and {term.rows[-1]:,} match no line; is it misspelt?", stacklevel=3
+            )
 
 
 def _check_ordered_groups(given: dict[int, Axis], directions: Array, schema: Schema) -> None:
@@ -217,11 +236,26 @@ def _in_points(column: "BinnedColumn", scale: PointScale) -> Term:
     Missing values and special codes get those, if training had too few to learn from. Even neutral points would let a
     bad applicant pass as average by leaving fields empty.
     """
-    cells, points = column.cells, -column.values / scale.point
-    unseen = (cells.rows < FEWEST_ROWS) & (np.arange(len(points)) >= column.n_ordinary)
+    cells, points, count = column.cells, -column.values / scale.point, column.n_ordinary
+    if column.fixed:
+        points[:count] = _supported(
+            points[:count], cells.rows[:count], bool(column.direction) or cells.axes[0].groups is None
+        )
+    unseen = (cells.rows < FEWEST_ROWS) & (np.arange(len(points)) >= count)
     points[unseen] = points[~unseen].min()
     points = np.rint(points - _rounding_shift(points, cells.weights)) + 0.0  # adding 0.0 turns -0.0 into 0.0
     return replace(cells, values=points[:, None])
+
+
+def _supported(points: Array, rows: Array, in_order: bool) -> Array:
+    """The points of a user's ordinary bins, which may be nearly empty. None earns more than the best that has rows.
+
+    An empty bin follows its neighbours, or among categories gets the least.
+    """
+    if not (filled := np.flatnonzero(rows)).size:
+        return np.full_like(points, points.min())
+    guesses = np.interp(np.arange(len(rows)), filled, points[filled]) if in_order else points[filled].min()
+    return np.where(rows > 0, points, guesses).clip(max=points[rows >= min(FEWEST_ROWS, rows.max())].max())
 
 
 def _rounding_shift(points: Array, weights: Array) -> float:
@@ -338,8 +372,9 @@ class BinSearch:
     def __init__(self, columns: list[BinnedColumn], risks: Array, weights: Array, cell_prior: float = _TINY) -> None:
         """`weights` add up to the number of training rows. `cell_prior` is added to each cell's share of `_PRIOR`."""
         self._columns, self._risks, self._weights, self._cell_prior = columns, risks, weights, cell_prior
-        self._scores = np.full(len(risks), logit(np.average(risks, weights=weights)))
-        self._linearise()
+        self._odds = np.full(len(risks), np.exp(logit(np.average(risks, weights=weights))))
+        self._slopes = np.empty((len(risks), 2))  # each row's residual and curvature
+        _move_rows(np.zeros(len(risks), np.intp), np.ones(1), self._odds, risks, weights, self._slopes)
 
     def run(self, limits: Limits) -> None:
         gained = 0.0
@@ -385,8 +420,8 @@ class BinSearch:
             blocks.append(sparse.csc_array(column.codes[:, None] == cells, dtype=np.float64))
             priors.append(np.array(self._prior(column))[:, cells])
         marks, (prior, pulls) = sparse.hstack(blocks), np.hstack(priors)
-        hessian = marks.T @ (marks * self._curvatures[:, None]) + sparse.diags_array(prior)
-        steps = spsolve(hessian.tocsc(), marks.T @ self._residuals - pulls)
+        hessian = marks.T @ (marks * self._slopes[:, 1:]) + sparse.diags_array(prior)
+        steps = spsolve(hessian.tocsc(), marks.T @ self._slopes[:, 0] - pulls)
         steps *= _LONGEST_STEP / max(np.abs(steps).max(), _LONGEST_STEP)
         for column, own in zip(columns, np.split(steps, np.cumsum([block.shape[1] for block in blocks])), strict=False):
             self._move(column, column.values + np.append(np.zeros(column.n_ordinary), own))
@@ -413,9 +448,10 @@ class BinSearch:
 
     def _newton_targets(self, column: BinnedColumn) -> tuple[Array, Array]:
         """Where a Newton step would take each of the column's cells, and their curvatures."""
-        size, (prior, pulls) = len(column.sizes), self._prior(column)
-        curvatures = np.bincount(column.codes, self._curvatures, size) + prior
-        steps = (np.bincount(column.codes, self._residuals, size) - pulls) / curvatures
+        sums, (prior, pulls) = np.zeros((len(column.sizes), 2)), self._prior(column)
+        _sum_by_cell(column.codes, self._slopes, sums)
+        curvatures = sums[:, 1] + prior
+        steps = (sums[:, 0] - pulls) / curvatures
         return column.values + steps.clip(-_LONGEST_STEP, _LONGEST_STEP), curvatures
 
     def _recut(self, column: BinnedColumn, limits: Limits) -> None:
@@ -429,14 +465,25 @@ class BinSearch:
         return float(np.abs(column.values - before).max())
 
     def _move(self, column: BinnedColumn, values: Array) -> None:
-        self._scores += (values - column.values).take(column.codes)
+        _move_rows(column.codes, np.exp(values - column.values), self._odds, self._risks, self._weights, self._slopes)
         column.values = values
-        self._linearise()
 
-    def _linearise(self) -> None:
-        probabilities = expit(self._scores)
-        self._residuals = self._weights * (self._risks - probabilities)
-        self._curvatures = self._weights * probabilities * (1 - probabilities)
+
+@kernel
+def _move_rows(codes: Array, factors: Array, odds: Array, risks: Array, weights: Array, slopes: Array) -> None:
+    """Multiply each row's odds by its cell's factor, which spares it an exponential, and find its slopes again."""
+    for i in range(len(codes)):
+        odds[i] *= factors[codes[i]]
+        rest = 1 / (1 + odds[i])
+        slopes[i, 0] = weights[i] * (risks[i] - (1 - rest))
+        slopes[i, 1] = weights[i] * (1 - rest) * rest
+
+
+@kernel
+def _sum_by_cell(codes: Array, slopes: Array, sums: Array) -> None:
+    for i in range(len(codes)):
+        sums[codes[i], 0] += slopes[i, 0]
+        sums[codes[i], 1] += slopes[i, 1]
 
 
 # Round thresholds, at which a column may be cut into cells.

@@ -52,7 +52,10 @@ def special_by_column(given: Any, schema: Schema) -> dict[int, SpecialCodes]:
         j, groups = column_position(column, schema, "special_codes"), _groups(entries)
         codes = [float(code) for group in groups for code in group]
         if schema.kind(j) != "number":
-            raise ParameterError(_SPECIAL, f" is for numbers, and {schema.title(j)!r} is a {schema.kind(j)} column")
+            advice = "; give each code a group of its own in the bins" if schema.kind(j) == "category" else ""
+            raise ParameterError(
+                _SPECIAL, f" is for numbers, and {schema.title(j)!r} is a {schema.kind(j)} column{advice}"
+            )
         if len(set(codes)) < len(codes) or len(codes) > MOST_SPECIAL_CODES:
             problem = f"over {MOST_SPECIAL_CODES} codes" if len(set(codes)) == len(codes) else "one code twice"
             raise ParameterError(_SPECIAL, f" has {problem} for {schema.title(j)!r}")
@@ -95,7 +98,7 @@ def _edges(entries: Any, kind: str) -> Array:
     for entry in _plain_entries(entries):
         if is_listed(entry):
             raise ValueError(f"it is a {kind} column and takes edges. For groups, declare it as categories")
-        text = str(entry).strip()
+        text = str(entry).strip().replace(">=", "<").replace(">", "<=")  # which cut at the same place
         found = bin_labels.parse_range(text if text.startswith("<") else f"<= {text}")
         if found.kinds != {kind}:
             raise ValueError(f"it is a {kind} column, and the edge {text} is not a {kind}")
@@ -116,6 +119,8 @@ def _category_groups(groups: list[list[Any]], schema: Schema, j: int) -> Array:
             if math.isnan(code):
                 close = difflib.get_close_matches(str(value), list(map(str, categories)), n=1)
                 advice = f"did you mean {close[0]!r}?" if close else "add it to the card's file instead"
+                if value is None or value != value:
+                    advice = "missing values get a line of their own"
                 raise ValueError(f"the training rows have no category {value!r}; {advice}")
             if places[int(code)] < place:
                 raise ValueError(f"{value!r} is in two groups")

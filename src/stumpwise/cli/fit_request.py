@@ -145,7 +145,8 @@ class FitRequest:
             raise ValueError(f"{', '.join(map(flag, for_card))} cannot be used without --card FILE")
         for_terms = additive.given("interactions", "special_codes")
         if for_terms and not additive.option:
-            raise ValueError(f"{', '.join(map(flag, for_terms))} cannot be used without --additive")
+            others = "" if additive.interactions else " or --card"
+            raise ValueError(f"{', '.join(map(flag, for_terms))} cannot be used without --additive{others}")
         for_bins = [*additive.given("bad", "bins", "special_codes", "max_lines", "min_bin_size")]
         if additive.refit and (for_bins := for_bins + [name for name in self.parameters if name == "max_bins"]):
             raise ValueError(f"{', '.join(map(flag, for_bins))} cannot be used with --refit; edit the card instead")
@@ -307,7 +308,11 @@ def _split_groups(text: str) -> list[Any]:
 
 
 def _parse_bins(items: Sequence[str], file: FileSchema) -> dict[str, list[Any]]:
-    return {name: groups for item in items for name, groups in _parse_groups(item, file, "--bins").items()}
+    bins: dict[str, list[Any]] = {}
+    for item in items:
+        for name, groups in _parse_groups(item, file, "--bins").items():
+            bins[name] = bins.get(name, []) + groups
+    return bins
 
 
 def _parse_special_codes(items: Sequence[str], file: FileSchema) -> dict[str, list[Any]]:
@@ -320,7 +325,8 @@ def _parse_special_codes(items: Sequence[str], file: FileSchema) -> dict[str, li
             numbers = [name for name in file.feature_names if file.features.get(name, "number") == "number"]
             found = dict.fromkeys(numbers, _split_groups(item))
         for name, groups in found.items():
-            codes[name] = codes.get(name, []) + _as_numbers(groups)
+            own = codes.setdefault(name, [])
+            own += [group for group in _as_numbers(groups) if group not in own]
     return codes
 
 

@@ -140,7 +140,8 @@ def _approvals_text(score: Measures) -> str:
     approved = (
         f"{score['approval_rate']:.1%} approved, of which {_figure(score['bad_rate_of_approved'], '.2%')} are bad"
     )
-    return f"{approved}, against {score['bad_rate']:.2%} of all"
+    unweighted = " (counting each row once, though training had weights)" if score["trained_with_weights"] else ""
+    return f"{approved}, against {score['bad_rate']:.2%} of all{unweighted}"
 
 
 def _baseline_text(score: Measures) -> str:

@@ -348,20 +348,21 @@ def _bad_class(settings: CardSettings, problem: Problem, y: Any) -> Any:
         return bad
     sizes, agreement = np.bincount(data.y, data.weights, 2), _agreement_with_second_class(settings, problem)
     by_constraints = int(agreement > 0) if abs(agreement) > _CLEARLY else None
-    by_size = int(sizes[1] <= sizes[0])
+    rarer = int(sizes[1] <= sizes[0])
+    clearly_rarer = 2 * sizes[rarer] <= sizes[1 - rarer]
+    advice = "If scikit-learn has renamed your labels 0 and 1, use those labels yourself, and name one as bad"
     if bad is None or bad not in (0, 1, "0", "1"):
-        place = by_size if by_constraints is None else by_constraints
         cause = "bad was not given" if bad is None else f"bad={bad!r} is not among the labels, which may be renamed"
-    elif by_constraints in (None, int(bad)):
-        return int(bad)
-    elif 2 * sizes[1 - int(bad)] <= sizes[int(bad)]:
-        place, cause = (
-            1 - int(bad),
-            f"the risk of bad={bad!r} runs against monotonic_cst, as if the labels were renamed",
-        )
+        if by_constraints is None and not clearly_rarer and settings.cutoff is not None:
+            raise ValueError(f"{cause}, and the cut-off needs it. {advice}")
+        place = rarer if by_constraints is None else by_constraints
+    elif by_constraints == rarer != int(bad) and clearly_rarer:
+        place, cause = rarer, f"the risk of bad={bad!r} runs against monotonic_cst, as if the labels were renamed"
     else:
-        advice = "If scikit-learn has renamed your labels 0 and 1, leave bad out, or use those labels yourself"
-        warnings.warn(f"the risk of bad={bad!r} runs against monotonic_cst. {advice}", stacklevel=3)
+        if by_constraints not in (None, int(bad)):
+            warnings.warn(f"the risk of bad={bad!r} runs against monotonic_cst. {advice}", stacklevel=3)
+        elif by_constraints is None and clearly_rarer and rarer != int(bad):
+            warnings.warn(f"bad={bad!r} names the class that most rows have. {advice}", stacklevel=3)
         return int(bad)
     reason = "is the rarer" if by_constraints is None else "follows monotonic_cst"
     warnings.warn(f"{cause}; the class {classes[place]!r} {reason}, and is taken for the bad one", stacklevel=3)

@@ -108,6 +108,7 @@ def validation_pack(model: Model, training: LabelledRows | None, test: LabelledR
         first, bands = scored[0], score_bands(scored[0])
         pictures = {"bands": bands_chart(bands), "cutoffs": cutoff_chart(first), "ks": ks_chart(first)}
         pack |= {"cutoffs": cutoff_table(first), "bands": bands}
+        pack["unweighted"] = Card.of(model).weighted and np.allclose(first.weights, first.rows)
         pack["pictures"] = {name: drawing.svg_layout(chart) for name, chart in pictures.items()}
     return pack
 

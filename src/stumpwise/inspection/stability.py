@@ -5,7 +5,8 @@ Both sets of rows are put in the same bins. With o and n a bin's shares of the o
     PSI = Σ over bins of (n - o) ln(n / o).
 
 The bins are the old rows' tenths, or their commonest categories or words, with one more for missing values. A card's
-columns keep their own bins. A bin that is empty on one side is given half a row there, so that the sum is finite.
+columns keep their own bins. A bin that is empty on one side is given half a row there, so that the sum is finite. A
+date has the greatest PSI among its time and the parts of its calendar.
 
 A column may change much and matter little. So the columns are ranked by their `shift`: the change in their mean SHAP
 value, or on a card their mean points. Over all the columns, these add up to the change in the mean score.
@@ -153,11 +154,14 @@ def stability(model: Model, schema: Schema, old: Rows, new: Rows) -> Stability:
     """`schema` is that of the rows. It is the model's, unless its learner is the user's own."""
     unit, shifts = _shifts(model, old.X, new.X)
     columns = []
-    for j, counts in enumerate(_column_counts(model, schema, old.X, new.X)):
-        columns.append(Drift(schema.title(j), *_psi(*counts), None if shifts is None else _largest(shifts[j])))
+    found: dict[int, list[tuple[float, str]]] = {}
+    for j, counts in enumerate(_feature_counts(model, schema, old.X, new.X)):
+        found.setdefault(schema.source(j)[0], []).append(_psi(*counts))
+    for j, own in found.items():
+        columns.append(Drift(schema.title(j), *max(own), None if shifts is None else _largest(shifts[j])))
     columns.sort(key=lambda line: (-abs(line.shift or 0), -line.psi))
-    found = [score_psi(*pair) for pair in zip(_scores(model, old), _scores(model, new), strict=True)]
-    score = Drift("(score)", *max(found), None if shifts is None else _largest(shifts.sum(axis=0)))
+    by_score = [score_psi(*pair) for pair in zip(_scores(model, old), _scores(model, new), strict=True)]
+    score = Drift("(score)", *max(by_score), None if shifts is None else _largest(shifts.sum(axis=0)))
     return Stability(score, columns, unit, (len(old.raw_scores), len(new.raw_scores)))
 
 
@@ -237,10 +241,11 @@ def _word_counts(X: Matrix, first: int, count: int) -> Array:
     return np.append(np.diff(words.indptr), X.shape[0] - len(np.unique(words.indices)))
 
 
-def _column_counts(model: Model, schema: Schema, old: Matrix, new: Matrix) -> Iterator[tuple[Array, Array]]:
+def _feature_counts(model: Model, schema: Schema, old: Matrix, new: Matrix) -> Iterator[tuple[Array, Array]]:
+    """For each column, and then each part of a date's calendar."""
     old, new = (X.tocsc() if is_sparse(X) else X for X in (old, new))
     axes, first_word = {term.axes[0].feature: term.axes[0] for term in model.terms}, schema.first_word
-    for j in range(schema.n_columns):
+    for j in range(schema.first_word):
         if j in schema.words:
             yield _commonest(*(_word_counts(X, first_word, len(schema.words[j])) for X in (old, new)))
             first_word += len(schema.words[j])

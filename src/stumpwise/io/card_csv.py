@@ -77,7 +77,7 @@ def write_card(model: Model, path: str | os.PathLike[str]) -> None:
     if letters:
         rows.insert(0, (LETTERS, bin_labels.format_categories([letters]), _checksum(letters), None, None))
     table = pl.DataFrame(rows, HEADER, orient="row")
-    if any((term.weights != term.rows)[term.weights > 0].any() for term in model.terms):
+    if Card.of(model).weighted:
         weights = np.concatenate([term.weights for term in model.terms]).tolist()
         cells = [None] * (len(rows) - len(weights)) + [float(f"{weight:.10g}") for weight in weights]
         table = table.with_columns(pl.Series(WEIGHT, cells, pl.Float64))
@@ -237,10 +237,9 @@ def _make_model(lines: list[_Line]) -> Model:
 
 
 def _with_parameters(model: Model, settings: "_SettingLines") -> Model:
-    """The model with the directions and special codes that its lines state. A column may since have been dropped."""
+    """The model with the directions and special codes that its lines state."""
     schema, names = model.schema, Card.of(model).names
-    stated = {name: sign for setting, sign in DIRECTIONS.items() for name in settings.values(setting)}
-    signs, codes, ordered = {}, {}, set()
+    stated, signs, codes, ordered = _stated_directions(settings, names), {}, {}, set()
     for name, term in zip(names, model.terms, strict=True):
         (axis,) = term.axes
         column = name if schema.names else axis.feature
@@ -251,6 +250,21 @@ def _with_parameters(model: Model, settings: "_SettingLines") -> Model:
             codes[column] = [own[0] if len(own) == 1 else own for own in axis.special]
     parameters = plain_parameters({"monotonic_cst": signs or None, "special_codes": codes or None})
     return replace(model, schema=replace(schema, ordered=frozenset(ordered)), parameters=parameters)
+
+
+def _stated_directions(settings: "_SettingLines", names: list[str]) -> dict[str, int]:
+    """A column that is listed may since have been dropped. But a name much like another's is probably a slip."""
+    stated: dict[str, int] = {}
+    listed = {setting: list(map(str, settings.values(setting))) for setting in DIRECTIONS}
+    others = {name.casefold(): name for name in names if not any(name in own for own in listed.values())}
+    for setting, sign in DIRECTIONS.items():
+        with settings.naming_line(setting):
+            for name in listed[setting]:
+                if stated.setdefault(name, sign) != sign:
+                    raise ValueError(f"the risk cannot both rise and fall with {name!r}")
+                if name not in names and (close := difflib.get_close_matches(name.casefold(), others, 1, 0.8)):
+                    raise ValueError(f"the card has no column {name!r}; remove it, or write {others[close[0]]!r}")
+    return stated
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from stumpwise.additive.card import Card
 from stumpwise.data.matrix import Matrix
 from stumpwise.models import metrics
 from stumpwise.models.model import Model
@@ -60,6 +61,7 @@ def measure_parts(parts: Iterable[tuple[Model, RowsWithTargets]], names: Sequenc
         measures |= metrics.gini_and_ks(y == 1, logits[:, 0])
         measures |= {"bad_rate": float(is_bad.mean()), "approval_rate": float(approved.mean())}
         measures["bad_rate_of_approved"] = float(is_bad[approved].mean()) if approved.any() else None
+        measures["trained_with_weights"] = Card.of(model).weighted
     elif link.threshold is not None:  # it gives up accuracy to find more of one class, so say how that goes
         measures["rarer_class"] = min(reversed(measures["classes"]), key=lambda entry: entry["support"])
     if model.costs:
