@@ -93,7 +93,8 @@ def same_bins():
         gaps["rows"] += list(own["rows"].to_numpy() - other["Count"])
         gaps["WoE"] += list(own["woe"].to_numpy() - other["WoE"])
         gaps["IV"].append(own["iv"].sum() - other["IV"].sum())
-        gaps["PSI"].append(our_psi[name] - their_psi[name])
+        if name not in codes and X[name].notna().all():  # their PSI counts codes and missing values in the first bin
+            gaps["PSI"].append(our_psi[name] - their_psi[name])
     points = ours.points(X_test)
     found = gini_and_ks(y_test == 1, -points)
     gaps["Gini"] = [found["gini"] - (2 * roc_auc_score(y_test, -points) - 1)]
