@@ -18,6 +18,7 @@ from stumpwise.additive import solver
 from stumpwise.additive.design import Design, Folds
 from stumpwise.additive.losses import Loss
 from stumpwise.additive.solver import TINY, Shrinkage
+from stumpwise.runtime.jit import stop_if_cancelled
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 
@@ -133,6 +134,7 @@ class Bags:
                     self._sweep(stage, bag, rate, thread_buffers[worker])
 
         while True:
+            stop_if_cancelled()
             self._threads.run(task)
             if self._on_sweep:
                 self._on_sweep()

@@ -20,6 +20,7 @@ from stumpwise.boosting.problem import Problem
 from stumpwise.data.sampling import SEED_LIMIT
 from stumpwise.models.model import Model
 from stumpwise.models.thresholds import with_threshold
+from stumpwise.runtime.jobs import Jobs
 from stumpwise.tree.forest import Forest
 from stumpwise.tree.term_trees import model_of_terms
 
@@ -39,10 +40,10 @@ def blend_folds(problem: Problem, seed: int) -> Folds:
 
 
 def fit_blend_bags(
-    settings: Settings, problem: Problem, folds: Folds, on_sweep: SweepCallback | None = None
+    settings: Settings, problem: Problem, folds: Folds, on_sweep: SweepCallback | None = None, jobs: Jobs | None = None
 ) -> BaggedFit:
     """Boost the bags of a blend's additive part."""
-    return BaggedFit(_options(settings, problem), problem, folds, on_sweep=on_sweep)
+    return BaggedFit(_options(settings, problem), problem, folds, on_sweep, jobs)
 
 
 def fit_blend_terms(settings: Settings, problem: Problem) -> AdditiveFit:

@@ -34,6 +34,7 @@ from stumpwise.data.schema import Schema
 from stumpwise.models.model import Link, Model
 from stumpwise.models.terms import Axis, Term
 from stumpwise.parameters import conflict
+from stumpwise.runtime.jobs import Jobs
 from stumpwise.runtime.thread_pool import ThreadPool, thread_count
 from stumpwise.runtime.types import Array
 from stumpwise.tree.term_trees import MOST_TERM_VALUES, model_of_terms
@@ -86,8 +87,10 @@ class BaggedFit:
     """
 
     def __init__(
-        self, options: AdditiveSettings, problem: Problem, folds: Folds, on_sweep: SweepCallback | None = None
-    ) -> None:
+        self, options: AdditiveSettings, problem: Problem, folds: Folds, on_sweep: SweepCallback | None = None,
+        jobs: Jobs | None = None,
+    ) -> None:  # fmt: skip
+        """With `jobs`, it runs on their threads and starts none of its own."""
         schema, classes, data = problem.schema, problem.classes, problem.data
         self._options, self._schema, special = options, schema, special_by_column(options.special_codes, schema)
         settings, named = options.settings(), options.named_pairs(schema)
@@ -96,7 +99,7 @@ class BaggedFit:
         loss = loss_for(link, data.y[folds.order], data.weights[folds.order])
         self._link = replace(link, base=loss.offset + loss.start)
         workers = thread_count(options.n_jobs, min(folds.count, data.X.size * len(loss.start) // _THREAD_CELLS))
-        with ThreadPool(workers) as threads:
+        with jobs.pool(workers) if jobs else ThreadPool(workers) as threads:
             found, design, extents = bin_terms(data.X, schema, special, options.max_bins, folds.order, threads)
             design.slots["direction"] = self._directions[[axis.feature for axis in found]]
             self._bags = Bags(loss, folds, threads, on_sweep)

@@ -162,8 +162,9 @@ def _basis(column: CoarseColumn, side: int) -> Array:
     stumps = roots * (stumps - means)
     if column.axis.groups is None:
         stumps /= np.sqrt(means * (1 - means) + _FLOOR)
-    variances, shapes = np.linalg.eigh(stumps @ stumps.T)
-    variances, shapes, basis = np.maximum(variances, 0), shapes / roots, np.zeros((3, side**2))
+    # `eigh` gives the same, but it wakes OpenBLAS's threads, which then spin on our cores for a tenth of a second.
+    shapes, variances, _ = np.linalg.svd(stumps @ stumps.T)
+    shapes, basis = shapes / roots, np.zeros((3, side**2))
     basis[:2, : shapes.size] = shapes.T.ravel(), shapes.ravel()
     basis[2, :size] = variances / max(variances.sum(), 1e-6)
     return basis

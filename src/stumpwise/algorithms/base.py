@@ -20,6 +20,7 @@ from stumpwise.data.sampling import Sample, Sampler
 from stumpwise.models.model import Link, Round, Votes, Voting, WeakLearner
 from stumpwise.models.tasks import Task
 from stumpwise.parameters import Parameters
+from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 from stumpwise.tree.learner import UNLIMITED, TreeShape
 
@@ -45,6 +46,7 @@ class Learner(Protocol):
     """Fits one hypothesis after another to the same rows."""
 
     n_seeds: int  # the random seeds that one fit takes
+    threads: ThreadPool  # which passes over the rows may share
 
     def fit(self, weights: Array, targets: Array | None, sample: Sample | None, seeds: Sequence[int]) -> Hypothesis:
         """Fit the learner's labels, or `targets`, on the sample (all rows if None). It may overwrite `weights`."""
@@ -198,7 +200,7 @@ class Algorithm(Voting, ABC):
         if settings.sampling == "balanced":
             sizes = np.bincount(data.y)
             chance = chance * sizes[sizes > 0].min() / sizes[data.y]
-        return Sampler(random, learner.n_seeds, chance, resample)
+        return Sampler(random, learner.n_seeds, chance, resample, threads=learner.threads)
 
     @staticmethod
     def work_factor(link: Link) -> int:

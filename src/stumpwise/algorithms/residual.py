@@ -13,6 +13,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
+from itertools import islice
 from types import ModuleType
 from typing import NamedTuple
 
@@ -172,27 +173,25 @@ class ResidualBooster(Booster):
         self._rows = rows
         self._learner = learner
         rows.threads = learner.threads
-        same_rows = not (sampler.resample or isinstance(sampler.chance, np.ndarray))
-        self._side_by_side = learner.side_by_side(len(rows.scores)) if same_rows else None
+        self._side_by_side = None if sampler.resample else learner.side_by_side(len(rows.scores))
 
     def _one_by_one(self, number: int, attempt: int, seed: int) -> Iterator[UnvotedTree]:
         for k, (weights, targets) in enumerate(self._algorithm.tree_targets(self._rows)):
-            fitted, sample = self.sampler.draw(weights, number, attempt)
+            fitted, sample = self.sampler.draw(weights, number, attempt, targets)
             tree = self._learner.fit(fitted, targets, sample, [seed + k])
             yield UnvotedTree(tree, weights, targets, tree.leaves(), _sampled_share(sample, len(weights)))
 
     def _in_groups(self, trees: SideBySide, number: int, attempt: int, seed: int) -> Iterator[UnvotedTree]:
-        """Grow several scores' trees at once, on one sample of the rows, so that threads can share out whole trees."""
+        """Grow several scores' trees at once, so that threads can share out whole trees."""
         tree_targets, n_trees = self._algorithm.tree_targets(self._rows), len(self._rows.scores)
-        _, sample = self.sampler.draw(self._rows.sample_weights, number, attempt)
-        trees.use_rows(sample)
         for first in range(0, n_trees, trees.size):
-            count = min(trees.size, n_trees - first)
-            for k in range(count):
-                trees.weights[k], trees.targets[k] = next(tree_targets)
-            grown = trees.grow(count, seed + first)
-            for tree, weights, targets in zip(grown, trees.weights, trees.targets, strict=False):
-                yield UnvotedTree(tree, weights, targets, tree.leaves(), _sampled_share(sample, len(weights)))
+            problems = []
+            for k, (weights, targets) in enumerate(islice(tree_targets, trees.size)):
+                fitted, sample = self.sampler.draw(weights, number, attempt, targets)
+                kept = trees.set_problem(k, fitted, targets, sample)
+                problems.append((weights.copy(), kept, _sampled_share(sample, len(weights))))
+            for tree, (weights, targets, seen) in zip(trees.grow(len(problems), seed + first), problems, strict=True):
+                yield UnvotedTree(tree, weights, targets, tree.leaves(), seen)
 
     def find(self, number: int, attempt: int) -> None:
         grow = partial(self._in_groups, self._side_by_side) if self._side_by_side else self._one_by_one

@@ -19,18 +19,20 @@ and for additive models. The third does the same for amounts that are never nega
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from stumpwise import algorithms
 from stumpwise.boosting.callbacks import weighted_mean
-from stumpwise.boosting.problem import Problem, out_of_fold
+from stumpwise.boosting.problem import Problem, on_enough_folds
 from stumpwise.data.dataset import Dataset, effective_weights
 from stumpwise.data.matrix import on_host
 from stumpwise.models.model import Link, Model
 from stumpwise.models.tasks import Task
 from stumpwise.models.temperature import fit_offset, fit_temperature
 from stumpwise.parameters import Mention, conflict
+from stumpwise.runtime.jobs import Jobs
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest
 from stumpwise.tree.predictor import Predictor
@@ -54,16 +56,16 @@ def calibrate_link(model: Model, data: Dataset, offset: bool, n_jobs: int | None
     return _fit_link(model.link, Predictor(model).raw_scores(data.X, n_jobs), data, offset)
 
 
-def can_memorise(model: Model, data: Dataset) -> bool:
+def can_memorise(model: Model, data: Dataset, n_rounds: int = 0) -> bool:
     """Whether the model has so many leaves that its votes for its own rows may be overconfident.
 
     It has if there are under 30 rows for each leaf, or under 15 outside the commonest class (5 for discrete stumps). A
-    learner of the user's own is always taken to.
+    learner of the user's own is always taken to. With `n_rounds`, it is whether so many rounds like its own would.
     """
     if not isinstance(forest := model.learners, Forest):
         return True
     # A tree of n nodes has (n + 1) / 2 leaves. Only one tree a round counts, since only one adds to each score.
-    leaves = (len(forest.nodes) + len(forest)) / 2 * model.n_rounds / len(forest)
+    leaves = (len(forest.nodes) + len(forest)) / 2 * (n_rounds or model.n_rounds) / len(forest)
     rows = data.allreduce.sum(len(data.y))
     discrete_stumps = model.link.algorithm.discrete and len(forest.nodes) <= 3 * len(forest)
     if model.link.task.one_class_each:
@@ -73,42 +75,63 @@ def can_memorise(model: Model, data: Dataset) -> bool:
     return bool(leaves * _ROWS_A_LEAF > rows)
 
 
-@dataclass(frozen=True)
+class _FoldModel(NamedTuple):
+    """What calibration needs of a fold's model."""
+
+    raw_scores: Array  # for the held-out rows
+    seen: Dataset  # some of its training rows
+    size: float  # of its scores for those
+
+
+@dataclass
 class OutOfFoldCalibration:
     """Calibrates a model on out-of-fold predictions.
 
     Each fold's model is trained as the real one was, on three quarters of its rows. Its scores for the other quarter
-    stand for the real model's on new rows.
+    stand for the real model's on new rows. The folds' models need nothing from the real one, so they can `start` while
+    that is still growing.
     """
 
+    problem: Problem
     fit: Callable[[Problem], Model]
     readable: Callable[[Dataset], Dataset]  # puts rows where a model can read them
     n_jobs: int | None
+    _folds: tuple[list[Array], list[Callable[[], _FoldModel | None]]] | None = None  # held-out rows, and their jobs
 
-    def calibrated(self, model: Model, problem: Problem) -> Link | None:
-        """The model's link, with its temperature and offset. None if no fold's model could be trained."""
-        problem = problem.splittable()
+    def start(self, model: Model, jobs: Jobs) -> None:
+        """Submit the folds' fits. `model` may be any part of the real one."""
+        problem = self.problem = self.problem.splittable()
         splits = problem.splitter.splits(_FOLDS, 1, stratified=False)
         splits = [(training, held[:: 1 + len(held) // _most_rows(model)]) for training, held in splits]
-        rows, raw_scores = out_of_fold(problem, splits, partial(self._held_out_scores, model), _ENOUGH_CASES)
-        if not problem.data.allreduce.max(len(rows)):
+        self._folds = on_enough_folds(
+            problem, splits, lambda part, held: jobs.submit(partial(self._fit_fold, part, held)), _ENOUGH_CASES
+        )
+
+    def calibrated(self, model: Model) -> Link | None:
+        """The model's link, with its temperature and offset. None if no fold's model could be trained."""
+        if not self._folds:
+            self.start(model, Jobs(1))
+        assert self._folds
+        folds = [(held, fold) for held, result in zip(*self._folds, strict=True) if (fold := result())]
+        if not folds:
             return None
-        scored = problem.data._replace(y=problem.data.y[rows], weights=problem.data.weights[rows])
+        # A fold may have run for a different number of rounds, so its votes are scaled on rows that both models saw.
+        scaled = [_mean_score_size(model, own.seen, self.n_jobs) / own.size * own.raw_scores for _, own in folds]
+        data, rows = self.problem.data, np.concatenate([held for held, _ in folds])
         # Platt's targets take about one row of each class to be wrong. Unseen rows need little such smoothing, so this
         # makes it about one row in all.
         evidence = len(model.link.classes) if model.link.task.one_class_each else 1
-        return _fit_link(model.link, raw_scores, scored, True, evidence)
+        scored = data._replace(y=data.y[rows], weights=data.weights[rows])
+        return _fit_link(model.link, np.concatenate(scaled), scored, True, evidence)
 
-    def _held_out_scores(self, model: Model, part: Problem, held: Dataset) -> Array | None:
-        """Train on `part`, and give the raw scores for `held`, on the scale of the real `model`."""
+    def _fit_fold(self, part: Problem, held: Dataset) -> _FoldModel | None:
         try:
-            fold_model = self.fit(part)
+            model = self.fit(part)
         except ValueError:  # a part of a tiny table may have nothing to learn from
             return None
-        # The two may have run for different numbers of rounds, so their votes are compared on rows that both saw.
         seen = self.readable(part.data.systematic_sample(_COMPARED_ROWS))
-        scale = _mean_score_size(model, seen, self.n_jobs) / (_mean_score_size(fold_model, seen, self.n_jobs) or 1.0)
-        return scale * Predictor(fold_model).raw_scores(self.readable(held).X, self.n_jobs)
+        size = _mean_score_size(model, seen, self.n_jobs) or 1.0
+        return _FoldModel(Predictor(model).raw_scores(self.readable(held).X, self.n_jobs), seen, size)
 
 
 def _fit_link(link: Link, raw_scores: Array, data: Dataset, try_offset: bool, evidence: int = 1) -> Link:

@@ -20,6 +20,8 @@ from stumpwise.data.schema import Schema
 from stumpwise.models.model import Link, Round, WeakLearner
 from stumpwise.models.thresholds import check_threshold
 from stumpwise.parameters import Mention, conflict
+from stumpwise.runtime.jit import stop_if_cancelled
+from stumpwise.runtime.jobs import Jobs
 from stumpwise.runtime.thread_pool import ThreadPool, thread_count
 from stumpwise.runtime.types import Array
 from stumpwise.tree.binning import BinnedMatrix, bin_matrix
@@ -40,6 +42,7 @@ def boost(booster: Booster, rounds: list[Round], limit: int, attempts: int, call
     A round whose rows or columns are drawn at random gets several attempts, so that one bad draw does not end it all.
     """
     while len(rounds) < limit:
+        stop_if_cancelled()
         for attempt in range(attempts):
             booster.find(len(rounds), attempt)
             latest = booster.weigh(rounds)
@@ -210,7 +213,7 @@ def binned_tree_source(
     return TreeSource(binned, threads, rows)
 
 
-def threads_for(X: Matrix, n_jobs: int | None, channels: int = 1) -> ThreadPool:
+def threads_for(X: Matrix, n_jobs: int | None, channels: int = 1, jobs: Jobs | None = None) -> ThreadPool:
     """A pool of as many threads as the table can keep busy. `channels` multiplies the work in each cell."""
     cells = X.nnz if is_sparse(X) else X.shape[0] * X.shape[1]
-    return ThreadPool(thread_count(n_jobs, min(X.shape[1], cells * channels // _THREAD_CELLS)))
+    return ThreadPool(thread_count(n_jobs, min(X.shape[1], cells * channels // _THREAD_CELLS)), jobs.crowd_out if jobs else None)

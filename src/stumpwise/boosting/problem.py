@@ -6,7 +6,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -29,6 +29,7 @@ from stumpwise.models.model import Model
 from stumpwise.parameters import conflict
 from stumpwise.runtime.types import Array
 
+Result = TypeVar("Result")
 Reader = Callable[[Any], tuple[Schema, Matrix]]  # stands in for the encoding of X
 
 FEW_CATEGORIES = 12  # trees may split a column of so few by any set of them, without memorising many labels
@@ -227,11 +228,21 @@ def out_of_fold(
 ) -> tuple[Array, Array]:
     """Predict held-out rows from the other rows. Returns those that were scored, and their predictions.
 
-    `predict` trains on its first argument and predicts its second, or gives None if it cannot. The splits are taken in
-    turn until `enough` cases outside the commonest class are scored, since those are what limits an estimate.
-    Duplicates count once.
+    `predict` trains on its first argument and predicts its second, or gives None if it cannot.
     """
-    data, scored, predictions, count = problem.data, [np.empty(0, np.intp)], [], 0
+    scored, predictions = on_enough_folds(problem, splits, predict, enough)
+    return np.concatenate(scored or [np.empty(0, np.intp)]), np.concatenate(predictions or [np.empty((0, 0))])
+
+
+def on_enough_folds(
+    problem: Problem, splits: Iterable[Split], attempt: Callable[[Problem, Dataset], Result | None], enough: float
+) -> tuple[list[Array], list[Result]]:
+    """Call `attempt` on splits' training and held-out rows. Returns the latter, and the results, where it gave one.
+
+    The splits are taken in turn until `enough` cases outside the commonest class are held out, since those are what
+    limits an estimate. Duplicates count once.
+    """
+    data, scored, results, count = problem.data, [], [], 0
     scarce = np.ones(len(data.y), bool)
     if data.y.dtype == np.uint16:  # class numbers
         scarce = data.y != data.allreduce.sum(np.bincount(data.y, minlength=len(problem.classes))).argmax()
@@ -241,9 +252,9 @@ def out_of_fold(
         # The workers of a cluster skip a split together: if any has no training rows, or none has held-out rows.
         if data.allreduce.max(int(not len(training))) or not data.allreduce.max(len(held)):
             continue
-        found = predict(problem.take(training), data.take(held))
+        found = attempt(problem.take(training), data.take(held))
         if found is not None:
             scored.append(held)
-            predictions.append(found)
+            results.append(found)
             count += data.allreduce.sum(len(np.unique(problem.splitter.keys[held[scarce[held]]])))
-    return np.concatenate(scored), np.concatenate(predictions or [np.empty((0, 0))])
+    return scored, results

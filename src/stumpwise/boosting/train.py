@@ -8,6 +8,7 @@
 Under one-vs-rest and one-vs-one the third step is `Trainer.two_class_runs`, with a `Run` for each two-class problem.
 """
 
+import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -25,19 +26,24 @@ from stumpwise.boosting.loop import Run, make_link, threads_for
 from stumpwise.boosting.problem import Problem, splittable_if_needed
 from stumpwise.boosting.target_encoding import TargetEncoder
 from stumpwise.data.dataset import Dataset
+from stumpwise.data.matrix import LOCAL
 from stumpwise.data.sampling import SEED_LIMIT
 from stumpwise.data.schema import Schema
 from stumpwise.data.splitter import Split
 from stumpwise.models.model import Link, Model, Round
 from stumpwise.models.thresholds import with_threshold
 from stumpwise.parameters import Mention, ParameterError, conflict
-from stumpwise.runtime.thread_pool import ThreadPool
+from stumpwise.runtime.jobs import Jobs
+from stumpwise.runtime.thread_pool import thread_count
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest, Tree
 from stumpwise.tree.term_trees import term_trees
 
 # Where two-class runs stop for different reasons, the model gives the first of these.
 _STOP_PRIORITY = ("diverged", "n_estimators", "early_stopping", "target_error", "perfect_fit", "no_better_than_chance")
+_TIMED_ROUNDS = 2
+_SHORTEST_ROUND = 1e-4  # seconds. Two fits side by side broke even at rounds of 80 microseconds
+_LONGEST_ROUND = 4e-3  # over the number of threads beyond two; a guess at when a tree puts those to better use
 
 Progress = Callable[[int, int], None]  # rounds done, and the most that there will be
 Checkpoint = Callable[[Callable[[], Model]], None]  # after each round, gets a way to make a model to resume from
@@ -99,33 +105,61 @@ def train(
     """
     random = settings.random()
     problem = _with_validation(settings, splittable_if_needed(problem, settings), random)
-    boosted = _fit_uncalibrated(
-        settings, problem, random, own_learner, placement, previous, progress, checkpoint, hooks
-    )
-    model = boosted.model
-    if model.stop_reason == "diverged":
-        warnings.warn(
-            f"Sample weights have reached infinite values, or were diverging. The first {model.n_rounds} round(s), "
-            "which had the lowest training error, are kept. Lower learning_rate.",
-            stacklevel=2,
-        )
-    if model.stop_reason == "callback":  # the folds' models get no callbacks, so nothing else would stop them there
-        settings = replace(settings, n_estimators=model.n_rounds)
 
     def fit_fold(part: Problem) -> Model:
-        fold = _fit_uncalibrated(settings, part, np.random.RandomState(0), own_learner, placement)
+        fold = _fit_uncalibrated(settings, part, np.random.RandomState(0), own_learner, placement, jobs)
         return fold.encoder.to_sets(fold.model)
 
-    needs_unseen_rows = model.link.calibrated and settings.calibration == "auto" and boosted.validation is None
-    if needs_unseen_rows and can_memorise(model, boosted.data):
-        finished = with_threshold(boosted.encoder.to_sets(model), settings.threshold)
-        link = OutOfFoldCalibration(fit_fold, placement.held_rows, settings.n_jobs).calibrated(finished, problem)
-        if link:
-            return replace(finished, link=link)
+    folds = OutOfFoldCalibration(problem, fit_fold, placement.held_rows, settings.n_jobs)
+    needs_unseen_rows = settings.task.has_classes and settings.calibration == "auto" and problem.validation is None
+    # A user's own code may not be safe on threads, and the other back ends keep their rows for one fit at a time.
+    in_process = placement is IN_PLACE and problem.data.allreduce is LOCAL and not (own_learner or hooks)
+    with Jobs(thread_count(settings.n_jobs) if needs_unseen_rows and in_process else 1) as jobs:
+        head_start = _HeadStart(folds, jobs, settings.n_estimators) if jobs.size > 1 else None
+        boosted = _fit_uncalibrated(
+            settings, problem, random, own_learner, placement, jobs, previous, progress, checkpoint, hooks, head_start
+        )
+        model = boosted.model
+        if model.stop_reason == "callback":  # the folds' models get no callbacks, so nothing else would stop them there
+            settings = replace(settings, n_estimators=model.n_rounds)
+        if model.stop_reason == "diverged":
+            warnings.warn(
+                f"Sample weights have reached infinite values, or were diverging. The first {model.n_rounds} round(s), "
+                "which had the lowest training error, are kept. Lower learning_rate.",
+                stacklevel=2,
+            )
+        if needs_unseen_rows and model.link.calibrated and can_memorise(model, boosted.data):
+            finished = with_threshold(boosted.encoder.to_sets(model), settings.threshold)
+            if link := folds.calibrated(finished):
+                return replace(finished, link=link)
     model = boosted.finish(settings)
     if settings.nonnegative and not settings.additive_share:  # a blend is made so once it is whole
         return as_nonnegative(model, placement.held_rows(problem.data), settings.n_jobs)
     return model
+
+
+@dataclass
+class _HeadStart:
+    """Starts calibration's folds beside the real model, if its first rounds show that they will be needed.
+
+    Rounds that are over very quickly are mostly Python, and threads would only take turns at the GIL, which costs more
+    than it saves. Long ones can use many threads by themselves. Either way the model is the same.
+    """
+
+    folds: OutOfFoldCalibration
+    jobs: Jobs
+    n_rounds: int
+    _times: list[float] = field(default_factory=list)
+
+    def __call__(self, so_far: Callable[[], Model]) -> None:
+        if len(self._times) > _TIMED_ROUNDS:
+            return
+        self._times.append(time.perf_counter())
+        seconds = np.diff(self._times).min() if len(self._times) > _TIMED_ROUNDS else 0.0
+        if seconds > _SHORTEST_ROUND and seconds * (self.jobs.size - 2) < _LONGEST_ROUND:
+            model = so_far()
+            if model.link.calibrated and can_memorise(model, self.folds.problem.data, self.n_rounds):
+                self.folds.start(model, self.jobs)
 
 
 class _Uncalibrated(NamedTuple):
@@ -158,10 +192,12 @@ def _fit_uncalibrated(
     random: np.random.RandomState,
     own_learner: LearnerSource | None,
     placement: Placement,
+    jobs: Jobs,
     previous: Model | None = None,
     progress: Progress | None = None,
     checkpoint: Checkpoint | None = None,
     hooks: Hooks | None = None,
+    head_start: _HeadStart | None = None,
 ) -> _Uncalibrated:
     """All of a fit but its calibration, which is also what each of calibration's folds needs."""
     encoder = TargetEncoder(problem, settings)
@@ -184,6 +220,8 @@ def _fit_uncalibrated(
     def report(done: int, total: int, so_far: Callable[[], Model]) -> None:
         if progress:
             progress(done, total)
+        if head_start:
+            head_start(so_far)
         if checkpoint:
             checkpoint(lambda: encoder.to_sets(so_far()))
 
@@ -194,11 +232,10 @@ def _fit_uncalibrated(
     if hooks:
         hooks.check(link, validation is not None)
         monitor = Monitor(hooks, problem, settings.threshold, finish)
-    on_round = report if progress or checkpoint else None
+    on_round = report if progress or checkpoint or head_start else None
     trainer = Trainer(settings, encoder.schema, link, source, random, previous, on_round, monitor)
-    threads = (
-        ThreadPool(1) if own_learner else threads_for(data.X, settings.n_jobs, algorithms.of(link).work_factor(link))
-    )
+    n_jobs, work_factor = 1 if own_learner else settings.n_jobs, algorithms.of(link).work_factor(link)
+    threads = threads_for(data.X, n_jobs, work_factor, jobs)
     with threads:
         if link.multi_class == "native":
             model = trainer.single_run(data, validation, len(data.y) + problem.n_weightless)

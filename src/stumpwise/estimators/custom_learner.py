@@ -35,6 +35,7 @@ from stumpwise.estimators.sklearn_trees import TREES, tree_settings
 from stumpwise.models.model import Link, Votes
 from stumpwise.models.tasks import Task
 from stumpwise.parameters import conflict
+from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 
 
@@ -91,7 +92,7 @@ class _CloneFitter:
         self._y = data.y if not link.task.has_classes else link.classes.take(data.y)
         self._total = effective_weights(data.weights).sum()
         self._seed_names = sorted(name for name in template.get_params() if name.split("__")[-1] == "random_state")
-        self.n_seeds = len(self._seed_names)
+        self.n_seeds, self.threads = len(self._seed_names), ThreadPool(1)
 
     def fit(self, weights: Array, targets: Array | None, sample: Sample | None, seeds: Sequence[int]) -> Self:
         self._estimator = clone(self._template).set_params(**dict(zip(self._seed_names, seeds, strict=True)))

@@ -17,12 +17,14 @@ Writing a kernel has its own rules:
 """
 
 import contextlib
+import contextvars
 import functools
 import os
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from typing import Any
 
 import numba
@@ -46,6 +48,7 @@ if FAST_COMPILER:
     from stumpwise.runtime import fast_compiler
 
 kernels: set[Any] = set()  # all that have been defined so far
+cancellation = contextvars.ContextVar[threading.Event | None]("cancellation", default=None)  # set in threads of `jobs`
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -90,9 +93,16 @@ def stage_address(stage: Any, struct_type: Any) -> int:
     return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
 
 
+def stop_if_cancelled() -> None:
+    """What Ctrl-C is to the main thread, for the threads of `jobs`. Long loops call it once a round."""
+    if (closed := cancellation.get()) and closed.is_set():
+        raise CancelledError
+
+
 @contextlib.contextmanager
 def _signals_deferred() -> Iterator[None]:
     """Ctrl-C waits for one kernel to compile or load. Raised inside LLVM's callbacks, it is lost or crashes Python."""
+    stop_if_cancelled()
     handlers, caught = {}, []
     if threading.current_thread() is threading.main_thread():  # no other thread may set a handler
         for number in (signal.SIGINT, signal.SIGTERM):

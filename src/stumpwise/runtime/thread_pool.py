@@ -17,6 +17,7 @@ The shares are fixed by the workers' numbers and not by who runs them, so timing
 import functools
 import math
 import os
+import sys
 import threading
 from collections.abc import Callable
 from queue import SimpleQueue
@@ -50,7 +51,7 @@ _WORTH_SHARING = 150_000  # nanoseconds that a Python task must take to be quick
 Task = Callable[[int], object]
 
 
-def thread_count(n_jobs: int | None, most: int) -> int:
+def thread_count(n_jobs: int | None, most: int = sys.maxsize) -> int:
     """The threads that `n_jobs` stands for, on work that can keep `most` busy.
 
     There are never more than cores, since threads that share one only wait for each other.
@@ -78,8 +79,9 @@ class ThreadPool:
     A thread pool lasts for one call into the library, so concurrent calls and forked children never share one.
     """
 
-    def __init__(self, size: int) -> None:
-        self.size = size
+    def __init__(self, size: int, crowd_out: Callable[[int], bool] | None = None) -> None:
+        """`crowd_out` says whether other work now leaves no room for so many threads. The caller then does it all."""
+        self.size, self._crowd_out = size, crowd_out
         self.task_queue = np.zeros(WORKERS + size * LINE, np.int64)
         # Every share starts as claimed, so that no thread runs one before there is a program.
         self.task_queue[WORKERS::LINE] = self.task_queue[RESTING] = 1
@@ -98,8 +100,9 @@ class ThreadPool:
 
     def run(self, task: Task) -> None:
         """Call task(worker) for every worker."""
-        if self.size == 1:
-            task(0)
+        if self.size == 1 or self.crowded():
+            for worker in range(self.size):
+                task(worker)
             return
         self._post(task)
         task(0)
@@ -108,23 +111,30 @@ class ThreadPool:
             if error is not None:
                 raise error
 
+    def crowded(self) -> bool:
+        return self._crowd_out is not None and self._crowd_out(self.size)
+
     def worth(self, nanoseconds: float) -> bool:
         """Whether a task that long is quicker shared."""
-        return self.size > 1 and nanoseconds >= _WORTH_SHARING
+        return self.size > 1 and nanoseconds >= _WORTH_SHARING and not self.crowded()
 
     def over(self, count: int, task: Callable[[int, int], object], nanoseconds: float = 1.0) -> None:
         """Call task(start, stop) for each worker's part of range(count).
 
         `nanoseconds` is about what one item costs. If the whole is too short to share, one call takes it all.
         """
+        self.over_parts(count, lambda _, start, stop: task(start, stop), nanoseconds)
+
+    def over_parts(self, count: int, task: Callable[[int, int, int], object], nanoseconds: float = 1.0) -> None:
+        """The same, for a task that is first told the worker's number."""
         if not self.worth(count * nanoseconds):
-            task(0, count)
+            task(0, 0, count)
         else:
-            self.run(lambda worker: task(*self.share(count, worker)))
+            self.run(lambda worker: task(worker, *self.share(count, worker)))
 
     def wake(self) -> None:
         """Have the threads watch the task queue, for compiled stages are about to be put on it."""
-        if self.size > 1 and self.task_queue[RESTING]:
+        if self.size > 1 and self.task_queue[RESTING] and not self.crowded():
             self._post(_wake_only)
 
     def share(self, count: int, worker: int) -> tuple[int, int]:

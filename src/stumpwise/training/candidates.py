@@ -93,6 +93,11 @@ class CandidatePlanner:
         return int(np.clip(_QUICK_WORK / self._work, *_QUICK_ROUNDS))
 
     @property
+    def knows_loss(self) -> bool:
+        """Whether the candidates that could be blended all have the same loss."""
+        return len(self._losses) == 1
+
+    @property
     def wants_additive_model(self) -> bool:
         """Whether one is to be tried, alone and averaged with the trees.
 

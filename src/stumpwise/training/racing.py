@@ -21,6 +21,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ from stumpwise.additive.blend import blend_folds
 from stumpwise.additive.design import Folds, folds_from_numbers
 from stumpwise.algorithms.base import Algorithm
 from stumpwise.algorithms.settings import Settings
-from stumpwise.boosting.loop import Run, TreeSource, make_link
+from stumpwise.boosting.loop import Run, TreeSource, make_link, threads_for
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.target_encoding import TargetEncoder
 from stumpwise.boosting.train import assemble
@@ -38,7 +39,7 @@ from stumpwise.data.splitter import Split
 from stumpwise.models.model import Link, Model, Round
 from stumpwise.models.temperature import fit_temperature
 from stumpwise.models.thresholds import with_threshold
-from stumpwise.runtime.thread_pool import ThreadPool
+from stumpwise.runtime.jobs import Jobs
 from stumpwise.runtime.types import Array
 from stumpwise.training.candidates import Candidate, leaf_count
 from stumpwise.tree.predictor import Predictor
@@ -92,7 +93,7 @@ class Race:
             return trial
         to_beat = leader.point.score if leader and not least_rounds else -math.inf
         settings = replace(self.settings, **candidate)
-        runner = _TrialRunner(trial, settings, self.problem.classes, self.folds(settings), self.scored, self.seed)
+        runner = _TrialRunner(trial, settings, self.problem.classes, self.folds, self.scored, self.seed)
         self.trials.append(trial)
         limit = self.fixed_rounds or most_rounds
         try:
@@ -265,17 +266,18 @@ class _FoldTrees(NamedTuple):
 
 
 class _TrialRunner:
-    """A run of the boosting loop for each fold. They advance in step, and are scored together."""
+    """A run of the boosting loop for each fold. They advance in step, side by side, and are scored together."""
 
     def __init__(
-        self, trial: Trial, settings: Settings, classes: Array, folds: Sequence[_BinnedFold], scored: ScoredRows,
+        self, trial: Trial, settings: Settings, classes: Array, folds: BinnedFolds, scored: ScoredRows,
         seed: int,
     ) -> None:  # fmt: skip
         """`settings` have the trial's candidate in them."""
-        self._trial, self._settings, self._folds, self._scored = trial, settings, folds, scored
+        self._trial, self._settings, self._folds, self._scored = trial, settings, folds(settings), scored
+        self._jobs = folds.jobs
         self._runs: list[Run] = []
         self._raw_scores: list[Array] = []  # of each fold's held-out rows
-        for k, fold in enumerate(folds):
+        for k, fold in enumerate(self._folds):
             link = make_link(settings, classes, fold.training)
             run = Run(settings, link, fold.training, fold.source, np.random.RandomState(seed + k))
             self._runs.append(run)
@@ -286,10 +288,13 @@ class _TrialRunner:
     def advance(self, rounds: int, tick: Callable[[], None]) -> CurvePoint | None:
         """Boost every fold up to that many rounds, and score them. None if no fold could go on, or one has no round."""
         before = [len(run.rounds) for run in self._runs]
-        for k, run in enumerate(self._runs):
-            run.advance(rounds, lambda _: tick())
-            if len(run.rounds) > before[k]:
+
+        def advance_fold(k: int) -> None:
+            self._runs[k].advance(rounds, lambda _: tick())
+            if len(self._runs[k].rounds) > before[k]:
                 self._update_raw_scores(k, before[k])
+
+        self._jobs.map(advance_fold, range(len(self._runs)))
         after = [len(run.rounds) for run in self._runs]
         if after == before or min(after) == 0:
             return None
@@ -423,21 +428,29 @@ class _BinnedFold(NamedTuple):
 class BinnedFolds:
     """The folds, binned once for all candidates. Only another way of splitting categories bins them anew."""
 
-    def __init__(self, problem: Problem, splits: Sequence[Split], threads: ThreadPool) -> None:
-        self._problem, self.splits, self._threads = problem, splits, threads
+    def __init__(self, problem: Problem, splits: Sequence[Split], jobs: Jobs) -> None:
+        self._problem, self.splits, self.jobs = problem, splits, jobs
+        self._threads = [threads_for(problem.data.X, max(1, jobs.size // len(splits)), 4, jobs) for _ in splits]
         self._cache: dict[str, list[_BinnedFold]] = {}  # by `category_splits`; it holds only the latest
 
     def __call__(self, settings: Settings) -> list[_BinnedFold]:
         if settings.category_splits not in self._cache:
             self.clear()
-            self._cache[settings.category_splits] = [self._bin(settings, *split) for split in self.splits]
+            self._cache[settings.category_splits] = self.jobs.map(partial(self._bin, settings), range(len(self.splits)))
         return self._cache[settings.category_splits]
 
     def clear(self) -> None:
         self._cache.clear()
 
-    def _bin(self, settings: Settings, training_rows: Array, held_rows: Array) -> _BinnedFold:
+    def close(self) -> None:
+        """End the folds' threads, and free their memory."""
+        self.clear()
+        for threads in self._threads:
+            threads.__exit__()
+
+    def _bin(self, settings: Settings, fold: int) -> _BinnedFold:
+        training_rows, held_rows = self.splits[fold]
         part = self._problem.take(training_rows)
         encoder = TargetEncoder(part, settings)
         training, held = encoder.training_rows(part.data), encoder.other_rows(self._problem.data.take(held_rows))
-        return _BinnedFold(training, held, encoder.trees(training.X, settings, self._threads), encoder)
+        return _BinnedFold(training, held, encoder.trees(training.X, settings, self._threads[fold]), encoder)

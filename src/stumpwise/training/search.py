@@ -30,6 +30,7 @@ gene expression and give_me_some_credit, by the geometric mean of the test loss 
 import contextlib
 import itertools
 import math
+import threading
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -44,7 +45,6 @@ from stumpwise.additive.fit_terms import AdditiveFit, BaggedFit
 from stumpwise.algorithms.base import Algorithm
 from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.calibration import is_nonnegative, rare_class_temperature
-from stumpwise.boosting.loop import threads_for
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.train import Progress
 from stumpwise.data.dataset import Dataset
@@ -55,6 +55,8 @@ from stumpwise.models.model import Model
 from stumpwise.models.tasks import Task
 from stumpwise.models.thresholds import with_threshold
 from stumpwise.parameters import Mention, conflict
+from stumpwise.runtime.jobs import Jobs
+from stumpwise.runtime.thread_pool import thread_count
 from stumpwise.runtime.types import Array
 from stumpwise.training.candidates import Candidate, CandidatePlanner, ConstantScorer, losses_to_try
 from stumpwise.training.racing import (
@@ -161,9 +163,9 @@ class Searcher:
         affordable = len(splits) <= MOST_ADDITIVE_FOLDS or bool(settings.additive_share)
         self._tries_additive_model, self._seed = self._planner.wants_additive_model and affordable, seed
 
-        self._threads = threads_for(problem.data.X, settings.n_jobs, 4)
+        self._jobs = Jobs(thread_count(settings.n_jobs))
         scored = ScoredRows(problem, [held for _, held in splits], search.scorer, settings.threshold)
-        folds = BinnedFolds(problem, splits, self._threads)
+        folds = BinnedFolds(problem, splits, self._jobs)
         self._race = Race(settings, problem, folds, scored, seed, fixed_rounds, deadline)
 
         self._preferred: Leader | None = None  # trees that stage 2 or 3 chose, whether or not their score is the best
@@ -172,15 +174,20 @@ class Searcher:
         self._share = 0.0
 
     def run(self) -> Selection:
-        with self._threads:
-            for candidate in self._planner.candidates(with_additive_model=self._tries_additive_model):
+        candidates = self._planner.candidates(with_additive_model=self._tries_additive_model)
+        with contextlib.closing(self._race.folds), self._jobs:
+            # The additive model needs only the loss. Unless that is in question, it is fitted during the race.
+            started = self._start_additive_model(candidates[0]) if self._planner.knows_loss else None
+            for candidate in candidates:
                 self._try_quick_trees(candidate)
             self._try_category_sets()
             if self._scores_lower_rate:
                 self._try_lower_rate()
-        self._race.folds.clear()  # what follows needs their memory
-        if self._tries_additive_model:
-            self._try_additive_model()
+            self._race.folds.clear()
+            if not self._planner.knows_loss:
+                started = self._start_additive_model(self.best_trees.trial.candidate)
+            if started and self._has_additive_loss(self.best_trees.trial.candidate) and (additive := started()):
+                self._choose_share(additive)
         return self.selection(lower_rate=not self._scores_lower_rate)
 
     @property
@@ -221,33 +228,42 @@ class Searcher:
             slow = self._race.try_candidate(candidate, self._planner.most_rounds, tick, least_rounds=rounds // 2)
             self._preferred = self._race.prefer_unless_worse(slow, self.best_trees)
 
-    def _try_additive_model(self) -> None:
-        """Fit it and choose its share. Unless the user required a share, it is given up when time runs out."""
-        started, required = time.monotonic(), self._settings.additive_share
-        splits, folds = self._race.folds.splits, self._additive_folds
+    def _has_additive_loss(self, candidate: Candidate) -> bool:
+        return "additive_share" in replace(self._settings, **candidate).algorithm_class.parameters
+
+    def _start_additive_model(self, candidate: Candidate) -> Callable[[], "_HeldOutAdditive | None"] | None:
+        """Submit its fit, under the candidate's loss. Unless the user required a share, it is given up out of time."""
+        if not (self._tries_additive_model and self._has_additive_loss(candidate)):
+            return None
+        settings, splits, folds = replace(self._settings, **candidate), self._race.folds.splits, self._additive_folds
         tick = self.meter.stage(0.4, _USUAL_SWEEPS * (1 if folds else len(splits) + 1))
-        trees = self.best_trees
-        settings = replace(self._settings, **trees.trial.candidate)
-        if "additive_share" not in settings.algorithm_class.parameters:  # the additive model lacks the winner's loss
-            return
 
         def check_time() -> None:
             tick()
-            if not required and not self._race.has_time():
+            if not settings.additive_share and not self._race.has_time():
                 raise _OutOfTime
 
         def fit(problem: Problem) -> BaggedFit:
             check_time()
-            return blend.fit_blend_bags(settings, problem, folds or blend.blend_folds(problem, self._seed), check_time)
+            own_folds = folds or blend.blend_folds(problem, self._seed)
+            return blend.fit_blend_bags(settings, problem, own_folds, check_time, self._jobs)
 
-        try:
-            bags = fit(self._problem)
-            if folds:
-                additive = _held_out_by_bags(bags, folds, splits)
-            else:
-                additive = _held_out_by_refits(fit, self._problem, splits, settings.n_jobs)
-        except _OutOfTime:
-            return
+        def fit_all() -> _HeldOutAdditive | None:
+            started = time.monotonic()
+            try:
+                bags = fit(self._problem)
+                if folds:
+                    held_out = _held_out_by_bags(bags, folds, splits)
+                else:
+                    held_out = _held_out_by_refits(fit, self._problem, splits, self._jobs)
+            except _OutOfTime:
+                return None
+            return _HeldOutAdditive(bags.mean_of_bags(score_missing=True), *held_out, time.monotonic() - started)
+
+        return self._jobs.submit(fit_all)
+
+    def _choose_share(self, additive: "_HeldOutAdditive") -> None:
+        trees, required = self.best_trees, self._settings.additive_share
         blends = _BlendScorer(additive, self._race.scored, trees, self._algorithm_of(trees.trial), self._problem.schema)
         shares = [required] if required else sorted({0.0, blends.posterior_share(), 1.0})
         scores = {}
@@ -257,13 +273,13 @@ class Searcher:
             except Unscorable:
                 if required:
                     raise
-        self._terms = bags.mean_of_bags(score_missing=True)
+        self._terms = additive.whole
         for share in scores.keys() - {0.0}:  # the trees alone already have their point
             params = trees.point.params
             if share == 1:  # of the trees' parameters, only the loss still applies
                 params = {name: value for name, value in params.items() if name in ("algorithm", "power")}
             params = params | {"additive_share": share}
-            self._blends[share] = CurvePoint(params, trees.point.rounds, scores[share], time.monotonic() - started)
+            self._blends[share] = CurvePoint(params, trees.point.rounds, scores[share], additive.seconds)
         self._share = _simplest_share(scores)
 
     def _algorithm_of(self, trial: Trial) -> Algorithm:
@@ -322,29 +338,35 @@ _SHARE_POWER = 1.5
 
 
 class _HeldOutAdditive(NamedTuple):
-    """The additive model as each split scores it."""
+    """The additive model, and how each split scores it."""
 
+    whole: AdditiveFit  # of every row
     logits: Array  # of the scored rows
     without: Callable[[int], AdditiveFit]  # the one that has not seen a split's scored rows
+    seconds: float
 
 
-def _held_out_by_bags(bags: BaggedFit, folds: Folds, splits: Sequence[Split]) -> _HeldOutAdditive:
+_HeldOut = tuple[Array, Callable[[int], AdditiveFit]]  # the two fields in the middle
+
+
+def _held_out_by_bags(bags: BaggedFit, folds: Folds, splits: Sequence[Split]) -> _HeldOut:
     """Where the splits are the bags' own folds, it costs nothing more."""
     # A large fold is only partly scored, so its scored rows are looked up among all of them.
     parts = [bags.held_out_scores(k)[np.searchsorted(folds.rows(k), held)] for k, (_, held) in enumerate(splits)]
-    return _HeldOutAdditive(np.concatenate(parts), bags.without_fold)
+    return np.concatenate(parts), bags.without_fold
 
 
 def _held_out_by_refits(
-    fit: Callable[[Problem], BaggedFit], problem: Problem, splits: Sequence[Split], n_jobs: int | None
-) -> _HeldOutAdditive:
+    fit: Callable[[Problem], BaggedFit], problem: Problem, splits: Sequence[Split], jobs: Jobs
+) -> _HeldOut:
     """Other splits, such as those in time order, forbid rows that the bags learn from. So each gets its own fit."""
-    fits, parts = [], []
-    for training, held in splits:
-        fits.append(fit(problem.take(training)).mean_of_bags(score_missing=True))
-        model = model_of_terms(problem.schema, fits[-1].link, fits[-1].terms)
-        parts.append(Predictor(model).raw_scores(problem.data.X[held], n_jobs))
-    return _HeldOutAdditive(np.concatenate(parts), fits.__getitem__)
+
+    def refit(split: Split) -> tuple[AdditiveFit, Array]:
+        own = fit(problem.take(split[0])).mean_of_bags(score_missing=True)
+        return own, Predictor(model_of_terms(problem.schema, own.link, own.terms)).raw_scores(problem.data.X[split[1]], 1)
+
+    fits, parts = zip(*jobs.map(refit, splits), strict=True)
+    return np.concatenate(parts), fits.__getitem__
 
 
 @dataclass
@@ -410,7 +432,9 @@ class ProgressMeter:
     """
 
     def __init__(self, progress: Progress | None) -> None:
-        self._progress, self._done = progress, 0.0
+        self._progress, self._owner = progress, threading.get_ident()
+        self._odds: list[float] = []  # for each stage, of the part of the work that it has done
+        self._done = 0.0
         self._move(0.0)
 
     def _move(self, done: float) -> None:
@@ -419,16 +443,20 @@ class ProgressMeter:
             self._progress(math.ceil(_PROGRESS_STEPS * done), _PROGRESS_STEPS)
 
     def stage(self, share: float, usual_steps: float) -> Callable[[], None]:
-        """What to call at each step of a stage that is expected to take `share` of the work that is left.
+        """What to call at each step of a stage that is expected to take `share` of the work that the others leave.
 
         The odds of the part that is done grow with the steps. So that part is `share` after `usual_steps`, and a
-        stage that overruns slows the meter down but never fills it.
+        stage that overruns slows the meter down but never fills it. Stages may overlap, and tick on any thread, but
+        only the meter's own thread reports.
         """
-        start, steps = self._done, itertools.count(1)
+        odds, number = self._odds, len(self._odds)
+        odds.append(0.0)
+        steps = itertools.count(1)
 
         def tick() -> None:
-            odds = share / (1 - share) * next(steps) / usual_steps
-            self._move(start + (1 - start) * odds / (1 + odds))
+            odds[number] = share / (1 - share) * next(steps) / usual_steps
+            if threading.get_ident() == self._owner:
+                self._move(max(self._done, 1 - 1 / math.prod(1 + own for own in odds)))
 
         return tick
 

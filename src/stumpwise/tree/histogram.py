@@ -26,6 +26,7 @@ from stumpwise.tree.structs import TARGETS, Worker
 
 PANEL_COLUMNS = 8  # two-class histograms of this many columns fill the fastest cache
 GRID_CELLS = 260  # for each column: one for every byte, and a few more so that columns do not share cache sets
+_DRAWN_TOGETHER = 4  # columns in one pass. With one, rows that share a cell would each wait for the last
 _GRID_ROWS = 400  # fewer rows do not repay copying the grid into the histogram
 _BLOCK_ROWS = 1 << 14  # the values of this many rows stay in a core's own cache from one panel to the next
 _AHEAD = 192  # rows to prefetch ahead, which is enough to hide a trip to memory
@@ -75,26 +76,46 @@ def fill_allowed(worker: Worker, _: int) -> None:
     It replaces `fill` when `max_features` draws very few columns. Nothing can then be subtracted or carried, since the
     next node draws other columns.
     """
-    picked, tree, search = worker.picked, worker.tree, worker.search
-    columns, codes = worker.table.columns, worker.table.codes
-    spec, count = tree.spec[0], _packed_values(worker, False)
-    width, values, shifted = spec.width, picked.values.reshape(-1), len(picked.channel) > 0
+    picked, tree, search, origins = worker.picked, worker.tree, worker.search, worker.origins
+    spec, count, drawn = tree.spec[0], _packed_values(worker, False), worker.space.items[0]
+    width, values = spec.width, picked.values.reshape(-1)
     for b in range(spec.n_batch):
-        work = tree.work[search.batch[b]]
-        rows, channel = picked.rows[work.start : work.stop], picked.channel[work.start :]
-        own, draws = values[work.start * count :], picked.draws[work.start :]
+        work, n_drawn = tree.work[search.batch[b]], 0
+        cells, rows = search.cells[work.slot], picked.rows[work.start : work.stop]
         for j in range(worker.first, worker.last):
-            if not search.allowed[b, j]:
-                continue
-            cells, code = search.cells[work.slot, columns[j].first * width : columns[j + 1].first * width], codes[j]
-            for k in range(len(cells)):
-                cells[k] = 0.0
-            for k in range(len(rows)):
-                at = code[rows[k]] * width + (channel[k] if shifted else 0)
-                _add_values(cells, width, at, own, k * count, count)
-            if spec.min_leaf > 1 and spec.form != TARGETS:
-                for k in range(len(rows)):
-                    cells[code[rows[k]] * width + width - 1] += draws[k]
+            if search.allowed[b, j]:
+                own = cells[origins[j] : origins[j + 1]]
+                for k in range(len(own)):
+                    own[k] = 0.0
+                drawn[n_drawn], n_drawn = j, n_drawn + 1
+            if n_drawn == _DRAWN_TOGETHER or (n_drawn and j + 1 == worker.last):
+                channel, which, n_drawn = picked.channel[work.start :], drawn[:n_drawn], 0
+                _add_columns(cells, width, worker, which, rows, values[work.start * count :], count, channel)
+                if spec.min_leaf > 1 and spec.form != TARGETS:
+                    draws = picked.draws[work.start :]
+                    _add_columns(cells[width - 1 :], width, worker, which, rows, draws, 1, channel[:0])
+
+
+@inner
+def _add_columns(
+    cells: Array, width: int, worker: Worker, which: Array, rows: Array, values: Array, count: int, channel: Array
+) -> None:
+    """As `_add_rows`, for a few columns that are in no one panel."""
+    codes, last, shifted = worker.table.codes, len(which) - 1, len(channel) > 0
+    js = which[0], which[min(1, last)], which[min(2, last)], which[min(3, last)]
+    starts = worker.origins[js[0]], worker.origins[js[1]], worker.origins[js[2]], worker.origins[js[3]]
+    if count == 2 and width == 4:  # the search's own case, in a loop that is compiled for it alone
+        for k in range(len(rows)):
+            row, lanes = rows[k], _widened(values, 2 * k)
+            for j in range(_DRAWN_TOGETHER):
+                if j <= last:
+                    add_lanes(cells, starts[j] + codes[js[j], row] * 4, lanes)
+        return
+    for k in range(len(rows)):
+        row, shift = rows[k], channel[k] if shifted else 0
+        for j in range(_DRAWN_TOGETHER):
+            if j <= last:
+                _add_values(cells, width, starts[j] + codes[js[j], row] * width + shift, values, k * count, count)
 
 
 @inline
@@ -123,7 +144,16 @@ def _fill_common(cells: Array, width: int, columns: Array, total: Array) -> None
     for j in range(len(columns) - 1):
         first, stop, common = columns[j].first, columns[j + 1].first, columns[j].first + columns[j].common
         for c in range(width):
-            cells[np.uint64(common * width + c)] = others = 0.0
+            cells[np.uint64(common * width + c)] = 0.0
+        if width == 4:  # four sums at once, since each addition waits for the last
+            w = x = y = z = 0.0
+            for cell in range(first, stop):
+                own = _four(cells, 4 * cell)
+                w, x, y, z = w + own[0], x + own[1], y + own[2], z + own[3]
+            add_lanes(cells, 4 * common, (total[0] - w, total[1] - x, total[2] - y, total[3] - z))
+            continue
+        for c in range(width):
+            others = 0.0
             for cell in range(first, stop):
                 others += cells[np.uint64(cell * width + c)]
             cells[np.uint64(common * width + c)] = total[c] - others

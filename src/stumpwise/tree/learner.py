@@ -27,10 +27,10 @@ from stumpwise.tree.binning import BinnedMatrix
 from stumpwise.tree.forest import GrownTree
 from stumpwise.tree.grower import AFRESH, GO_ON
 from stumpwise.tree.monotone import LeafOrder
-from stumpwise.tree.predictor_kernels import descend_rows
 from stumpwise.tree.reweight import number_rows
 from stumpwise.tree.rows import CpuRows, TreeRows
 from stumpwise.tree.structs import CLASSES, JOB, NODE, PAIRS, SPEC, TARGETS, WORK, GrowingTree, Queues
+from stumpwise.tree.unseen_rows import all_leaves
 
 UNLIMITED = 1 << 30  # as a depth or a number of leaves
 CRITERIA = {
@@ -49,9 +49,9 @@ _SHARED_ROWS = 30_000  # a node with fewer is split faster than its rows move be
 _MOST_SHIFTS = 64  # rounds in a row for which a histogram of residuals is carried
 _GROUP_CELLS = 1 << 25  # of work, in the trees that grow side by side in one call, since Ctrl-C waits for it
 
-# Places in TreeGroup.state: the next tree to take, the number of trees, the first seed, and the rows in the sample.
+# Places in TreeGroup.state: the next tree to take, the number of trees, and the first seed.
 # All threads write the first, so it is a cache line away from the others.
-_NEXT, _COUNT, _SEED, _SEEN = 0, 8, 9, 10
+_NEXT, _COUNT, _SEED = 0, 8, 9
 
 
 @dataclass(frozen=True)
@@ -93,6 +93,7 @@ class TreeLearner:
         self._centre = centre
         self._changed = -1  # the rows that correct a carried histogram, or -1 if the next one is made afresh
         self._shifts = 0  # calls of `shift_targets` since the targets were last centred
+        self._sample: Sample | None = None
         self._binned, self._shape, self.threads = binned, shape, threads
         directions = binned.table.columns["direction"]
         self._order = LeafOrder(directions) if directions.any() else None
@@ -170,7 +171,7 @@ class TreeLearner:
         def make_rows() -> CpuRows:
             return CpuRows(binned, np.empty(0), *self._allocate(binned, self._shape, 1), ThreadPool(1))
 
-        return SideBySide(make_rows, n_rows, size, threads)
+        return SideBySide(make_rows, binned, size, threads)
 
     def fit(self, weights: Array, targets: Array | None, sample: Sample | None, seeds: Sequence[int]) -> GrownTree:
         """Grow a tree on new weights and targets, and on a sample of the rows if one is given."""
@@ -182,7 +183,7 @@ class TreeLearner:
     def set_weights(self, weights: Array, targets: Array | None = None, sample: Sample | None = None) -> None:
         """Take new weights and centred targets, ready for the next `grow`. Both may be overwritten."""
         self._rows.set_rows(weights, targets, sample)
-        self._changed = -1
+        self._changed, self._sample = -1, sample
 
     def scale_weights(self, factors: Array) -> None:
         """Multiply each row's weight by factors[its leaf, its channel], ready for the next `grow`."""
@@ -221,7 +222,10 @@ class TreeLearner:
         while not (count := self._rows.grow(fresh, self._changed, seed)):
             fresh = False
             self._make_room()
-        tree, row_leaves = self._tree, self._rows.leaves
+        tree, found = self._tree, None
+        if self._sample:  # first, since it may rewrite the nodes' counts
+            found = all_leaves(self._binned, tree.nodes[:count], tree.sets, self.threads, self._sample.share)
+        row_leaves = self._rows.leaves if found is None else lambda _: found
         if self._form == TARGETS:
             grown = GrownTree.of_targets(
                 tree.nodes[:count], tree.work, tree.sets, tree.leaves, self._centre, row_leaves
@@ -249,10 +253,11 @@ class TreeGroup(Struct):
     """Trees that grow side by side. Most arrays have a row for each tree: what it is fitted to, or what was found."""
 
     state: Array
-    rows: Array  # those that the trees see, then the others
+    rows: Array  # the sample
+    seen: Array  # its size, or 0 for all the rows
     weights: Array
     targets: Array
-    row_leaves: Array  # each row's leaf
+    row_leaves: Array  # each row's leaf, if the tree saw them all
     counts: Array  # of nodes
     nodes: Array
     work: Array
@@ -267,7 +272,6 @@ class ThreadGrower(Struct):
     group: TreeGroup
     plan: grower.GrowthPlan
     stages: Array  # to sum the root and to grow: an address and a struct each
-    space: Array  # for sending the rows outside the sample down a tree
 
 
 class SideBySide:
@@ -277,22 +281,23 @@ class SideBySide:
     the same as if they were grown one after another.
     """
 
-    def __init__(self, make_rows: Callable[[], CpuRows], n_rows: int, size: int, threads: ThreadPool) -> None:
+    def __init__(self, make_rows: Callable[[], CpuRows], binned: BinnedMatrix, size: int, threads: ThreadPool) -> None:
         """`make_rows` gives rows with one worker, whose tree has all the room that it can need."""
-        self._threads, self.size = threads, size
+        self._binned, self._threads, self.size, n_rows = binned, threads, size, binned.table.n_rows
+        self._samples: list[Sample | None] = [None] * size
         own_rows = [make_rows() for _ in range(threads.size)]
         tree = own_rows[0].workers[0].tree
         weights, targets = np.empty((2, size, n_rows))
         self._group = TreeGroup(
-            np.zeros(_SEEN + 1, np.int64),
-            np.empty(n_rows, np.uint32),
+            np.zeros(_SEED + 1, np.int64),
+            np.empty((size, n_rows), np.uint32),
+            np.zeros(size, np.int64),
             weights,
             targets,
             np.empty((size, n_rows), np.int32),
             np.empty(size, np.int64),
             *(np.empty((size, *like.shape), like.dtype) for like in (tree.nodes, tree.work, tree.sets, tree.leaves)),
         )
-        self.weights, self.targets = self._group.weights, self._group.targets
         self._growers = [self._thread_grower(rows, number, n_rows) for number, rows in enumerate(own_rows)]
         self._addresses = np.array([thread.address for thread in self._growers])
         self._program = np.array([[stage_address(_grow_some, self._growers[0]._numba_type_), 0]])
@@ -306,37 +311,38 @@ class SideBySide:
             (stage_address(stage, own._numba_type_), own.address)
             for stage, own in ((partition.route, worker), (grower.grow, plan))
         ]
-        return ThreadGrower(
-            self._group, plan, np.array(stages), np.empty(2 * n_rows + 3 * len(worker.tree.nodes), np.uint32)
-        )
+        return ThreadGrower(self._group, plan, np.array(stages))
 
-    def use_rows(self, sample: Sample | None) -> None:
-        """Grow the next trees on a sample of the rows, or on all of them."""
-        rows = self._group.rows
-        self._group.state[_SEEN] = seen = len(rows if sample is None else sample.rows)
-        if sample is not None:
-            unseen = np.ones(len(rows), bool)
-            unseen[sample.rows] = False
-            rows[:seen], rows[seen:] = sample.rows, unseen.nonzero()[0]
+    def set_problem(self, k: int, weights: Array, targets: Array, sample: Sample | None) -> Array:
+        """Copy what the k-th tree is to be fitted to, and return the copy of the targets."""
+        group = self._group
+        group.weights[k], group.targets[k], group.seen[k], self._samples[k] = weights, targets, 0, sample
+        if sample:
+            group.seen[k], group.rows[k, : len(sample.rows)] = len(sample.rows), sample.rows
+        return group.targets[k]
 
     def grow(self, count: int, seed: int) -> list[GrownTree]:
-        """Fit the first `count` rows of `weights` and `targets`. The seeds count up from `seed`."""
+        """Fit the first `count` problems. The seeds count up from `seed`."""
         found = self._group
         found.state[_NEXT], found.state[_COUNT], found.state[_SEED] = 0, count, seed
         self._threads.wake()
-        _grow_all(self._threads.task_queue, self._addresses, self._program)
+        _grow_all(self._threads.task_queue, self._addresses, self._program, not self._threads.crowded())
         return [self._grown(k, n_nodes) for k, n_nodes in enumerate(found.counts[:count].tolist())]
 
     def _grown(self, k: int, n_nodes: int) -> GrownTree:
         found = self._group
-        nodes, row_leaves = found.nodes[k, :n_nodes], found.row_leaves[k].copy()
-        return GrownTree.of_targets(nodes, found.work[k], found.sets[k], found.leaves[k], 0.0, lambda _: row_leaves)
+        nodes, sets = found.nodes[k, :n_nodes], found.sets[k]
+        if sample := self._samples[k]:
+            row_leaves = all_leaves(self._binned, nodes, sets, self._threads, sample.share)
+        else:
+            row_leaves = found.row_leaves[k].copy()
+        return GrownTree.of_targets(nodes, found.work[k], sets, found.leaves[k], 0.0, lambda _: row_leaves)
 
 
 @kernel
-def _grow_all(task_queue: Array, addresses: Array, program: Array) -> None:
-    """Run `_grow_some` on every thread."""
-    run_stages(task_queue, addresses, program, True)
+def _grow_all(task_queue: Array, addresses: Array, program: Array, together: bool) -> None:
+    """Run `_grow_some` for every thread."""
+    run_stages(task_queue, addresses, program, together)
     if task_queue[FAILED]:
         raise IndexError("a stage of tree growth failed")
 
@@ -362,32 +368,27 @@ def _grow_some(thread: ThreadGrower, _: int) -> None:
 def _load_problem(thread: ThreadGrower, k: int) -> None:
     """Copy tree k's weights, targets, sample and seed into the thread's grower."""
     group, worker = thread.group, thread.plan.worker
-    rows, root, seen = worker.rows, worker.tree.work[0], group.state[_SEEN]
+    rows, root, seen = worker.rows, worker.tree.work[0], group.seen[k]
     weights, given, targets = rows.weights.reshape(-1), group.weights[k], group.targets[k]
     for row in range(len(weights)):
         weights[row], rows.targets[row] = given[row], targets[row]
-    root.start, root.stop, root.listed = 0, seen, seen < len(weights)
-    if root.listed:
-        for i in range(seen):
-            rows.order[i] = group.rows[i]
+    root.start, root.stop, root.listed = 0, seen or len(weights), seen > 0
+    for i in range(seen):
+        rows.order[i] = group.rows[k, i]
     worker.tree.spec[0].seed = group.state[_SEED] + k
 
 
 @inline
 def _store_tree(thread: ThreadGrower, k: int) -> None:
-    """Copy the finished tree out as tree k, and find every row's leaf."""
+    """Copy the finished tree out as tree k, with every row's leaf if it saw them all."""
     group, worker = thread.group, thread.plan.worker
-    tree, count, unseen = worker.tree, worker.tree.spec[0].n_nodes, group.rows[group.state[_SEEN] :]
+    tree, count = worker.tree, worker.tree.spec[0].n_nodes
     group.counts[k] = count
     for index in range(count):
         group.nodes[k, index], group.work[k, index] = tree.nodes[index], tree.work[index]
         group.leaves[k, index] = tree.leaves[index]
         for byte in range(tree.sets.shape[1]):
             group.sets[k, index, byte] = tree.sets[index, byte]
-    out = group.row_leaves[k]
-    number_rows(worker.rows.order, tree.work, tree.leaves[: (count + 1) // 2], 0, len(out), out)
-    if len(unseen):
-        own = thread.space[: len(unseen)]
-        for i in range(len(own)):
-            own[i] = unseen[i]
-        descend_rows(worker.raw, tree.nodes[:count], tree.sets, own, out, thread.space[len(own) :])
+    if not group.seen[k]:
+        out = group.row_leaves[k]
+        number_rows(worker.rows.order, tree.work, tree.leaves[: (count + 1) // 2], 0, len(out), out)

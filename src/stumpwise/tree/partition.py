@@ -327,7 +327,7 @@ def _run_pass(worker: Worker, kind: int, index: int, shared: bool) -> None:
     team, task = worker.team, index << 4 | kind << 1 | shared
     if shared:
         team.program[0, 1] = task
-        run_stages(team.task_queue, team.workers, team.program, True)
+        run_stages(team.task_queue, team.workers, team.program, not worker.tree.spec[0].alone)
     elif call_stage(team.program[0, 0], team.workers[worker.number], task):
         team.task_queue[FAILED] = 1
 

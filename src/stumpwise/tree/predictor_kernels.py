@@ -352,8 +352,8 @@ def add_row(walk: RowForest, row: Array, scores: Array) -> None:
 # One tree
 
 
-@inner
-def descend_rows(raw: RawMatrix, nodes: Array, sets: Array, rows: Array, out: Array, space: Array) -> None:
+@kernel
+def descend(raw: RawMatrix, nodes: Array, sets: Array, rows: Array, out: Array, space: Array) -> None:
     """Write out[row], for each of `rows`, as the place among one tree's leaves of the one that it ends in.
 
     It reorders `rows`. `space` has room for them and three numbers for each node.
@@ -361,9 +361,6 @@ def descend_rows(raw: RawMatrix, nodes: Array, sets: Array, rows: Array, out: Ar
     block = max(_CACHED_ROWS, 16 * len(nodes))
     for start in range(0, len(rows), block):
         _descend_block(raw, nodes, sets, rows[start : start + block], out, space)
-
-
-descend = kernel(descend_rows)  # the same, for Python to call
 
 
 @inline

@@ -21,7 +21,6 @@ from stumpwise.runtime.types import Array
 from stumpwise.tree import category_splitting, grower, histogram, partition, reweight, splitting
 from stumpwise.tree.binning import BinnedMatrix
 from stumpwise.tree.feature_values import SORT_SPACE
-from stumpwise.tree.forest import find_leaves
 from stumpwise.tree.gains import REALS, whole_vectors
 from stumpwise.tree.structs import (
     CLASSES,
@@ -63,7 +62,7 @@ class TreeRows(Protocol):
         """
 
     def leaves(self, leaves: Array) -> Array:
-        """For every row, the position in `leaves` of the node that it ends in."""
+        """For every row, the position in `leaves` of the node that it ends in. The tree must have seen them all."""
 
 
 class PredictorLike(Protocol):
@@ -102,7 +101,6 @@ class CpuRows:
         self._rows, self._picked = self.workers[0].rows, self.workers[0].picked
         self._spec, self.widest = spec, binned.widest
         self.workers[0].team.program[0, 0] = stage_address(partition.do_part, self.workers[0]._numba_type_)
-        self._sample: Sample | None = None
         self._pacer, self._seconds = Pacer(), 0.0  # spent so far on the tree that is growing
         self._noise = np.zeros(self._channels)  # as `reweight.plan_carry` tracks it
         self.plan = self._make_plan()
@@ -140,7 +138,7 @@ class CpuRows:
             rows.order[: len(sample.rows)] = sample.rows
         if sample is not None or self._spec["max_depth"] > 1:
             self.make_labels()
-        self._sample, rows.scale[:], self._noise[:] = sample, 1.0, 0.0
+        rows.scale[:], self._noise[:] = 1.0, 0.0
         rows.weights = np.ascontiguousarray(weights).reshape(n, -1)
         rows.targets = _EMPTY if targets is None else targets
         rows.draws = _EMPTY if sample is None or sample.copies is None else sample.copies
@@ -158,7 +156,8 @@ class CpuRows:
 
     def grow(self, fresh: bool, changed: int, seed: int) -> int:
         self._spec["seed"], task = seed, changed if fresh else grower.GO_ON
-        if self._threads.size == 1:
+        if self._threads.size == 1 or self._threads.crowded():
+            self._spec["alone"] = True
             grower.grow(self.plan, task)
         else:
             self._grow_paced(task)
@@ -198,18 +197,9 @@ class CpuRows:
 
     def leaves(self, leaves: Array) -> Array:
         tree, out = self._tree, np.empty(self._n, np.int32)
-        if self._sample is not None:
-            out.fill(-1)
         self._threads.over(
             self._n, lambda low, high: reweight.write_leaves(self._rows.order, tree.work, leaves, low, high, out)
         )
-        if self._sample is not None:
-            # Rows outside the sample are in no node's list, so they are sent down the tree.
-            unseen, nodes = (out < 0).nonzero()[0].astype(np.uint32), tree.nodes[: 2 * len(leaves) - 1]
-            raw = self._binned.raw
-            self._threads.over(
-                len(unseen), lambda low, high: find_leaves(raw, nodes, tree.sets, unseen[low:high], out), 8
-            )
         return out
 
 
