@@ -46,10 +46,10 @@ def fit_blend_bags(
     return BaggedFit(_options(settings, problem), problem, folds, on_sweep, jobs)
 
 
-def fit_blend_terms(settings: Settings, problem: Problem) -> AdditiveFit:
+def fit_blend_terms(settings: Settings, problem: Problem, on_sweep: SweepCallback | None = None) -> AdditiveFit:
     """The additive part of a blend, as a search with the same seed would have fitted it."""
     folds = blend_folds(problem, settings.random().randint(SEED_LIMIT))
-    return fit_blend_bags(settings, problem, folds).mean_of_bags(score_missing=True)
+    return fit_blend_bags(settings, problem, folds, on_sweep).mean_of_bags(score_missing=True)
 
 
 def blend_with_trees(trees: Model, additive: AdditiveFit, share: float) -> Model:

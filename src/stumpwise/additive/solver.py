@@ -29,12 +29,13 @@ from typing import NamedTuple
 import numpy as np
 
 from stumpwise.additive.design import CATEGORIES, ORDERED, Design
-from stumpwise.runtime.intrinsics import exp, log
+from stumpwise.runtime.intrinsics import add_lanes, exp, log
 from stumpwise.runtime.jit import inline, inner, kernel
 from stumpwise.runtime.types import Array, Record
 
 TINY = 1e-300  # keeps zero out of divisors
-LANES = 4  # interleaved histograms, so that neighbouring rows in one cell need not wait for each other's sums
+# Histograms are interleaved in lanes, so that neighbouring rows in one cell need not wait for each other's sums.
+_LANE_BITS, _MOST_IN_LANES = 2, 128
 _LONGEST_STEP = 4.0  # in logits, that one row may ask for; LogitBoost has the same limit
 _LONGEST_LOG_STEP = 2.0  # the same under a log link, where a target far above its prediction would overshoot
 _MISSING_VARIANCE = 0.3  # of a stump that splits off missing values or a code, relative to all of a curve's others
@@ -59,14 +60,14 @@ class SweepBuffers(NamedTuple):
     targets: Array
     curvatures: Array
     sums: Array  # (cells, 2)
-    lanes: Array  # (cells × LANES, 2)
+    lanes: Array  # (cells × lanes, 2)
     step: Array
     spare: Array  # (3, cells)
 
 
 def new_buffers(targets: Array, curvatures: Array, size: int) -> SweepBuffers:
     """Allocate the buffers for terms of up to `size` cells."""
-    sums, lanes = np.empty((size, 2)), np.empty((size * LANES, 2))
+    sums, lanes = np.empty((size, 2)), np.empty((size << _LANE_BITS, 2))
     return SweepBuffers(targets, curvatures, sums, lanes, np.empty(size), np.empty((3, size)))
 
 
@@ -191,7 +192,13 @@ def _multiply(left: Array, right: Array, out: Array, height: int, inside: int, w
         line = out[a * width : (a + 1) * width]
         for c in range(width):
             line[c] = 0.0
-        for b in range(inside):
+        for b in range(0, inside - 3, 4):  # four rows of `right` at a time, since such short loops are mostly overhead
+            w, x, y, z = right[b * width :], right[(b + 1) * width :], right[(b + 2) * width :], right[(b + 3) * width :]
+            factors = left[a * inside + b :]
+            p, q, r, s = factors[0], factors[1], factors[2], factors[3]
+            for c in range(width):
+                line[c] += (p * w[c] + q * x[c]) + (r * y[c] + s * z[c])
+        for b in range(inside & -4, inside):
             factor, source = left[a * inside + b], right[b * width :]
             for c in range(width):
                 line[c] += factor * source[c]
@@ -331,24 +338,33 @@ def log_losses(scores: Array, labels: Array, smoothing: float, out: Array) -> No
 
 
 @inner
-def _histogram(codes: Array, size: int, scores: Array, spans: Array, buffers: SweepBuffers) -> None:
-    """Set `buffers.sums` to the gradient and the curvature in each of a term's cells."""
-    lanes, sums = buffers.lanes, buffers.sums
-    for b in range(size * LANES):
-        lanes[b, 0], lanes[b, 1] = 0.0, 0.0
+def _histogram(
+    codes: Array, size: int, earlier: Array, scores: Array, spans: Array, buffers: SweepBuffers
+) -> None:
+    """Set `buffers.sums` to the gradient and the curvature in each of a term's cells.
+
+    Unless they are empty, `earlier` are the codes of a term whose `buffers.step` is added to the scores on the way,
+    which spares it a pass of its own.
+    """
+    lanes, sums, step = buffers.lanes.reshape(-1), buffers.sums, buffers.step
+    # Where the cells are many, rows seldom share one with their neighbours, and clearing lanes would be most of the work.
+    shift = np.uint64(_LANE_BITS if size <= _MOST_IN_LANES else 0)
+    mask = (np.uint64(1) << shift) - np.uint64(1)
+    for b in range(2 * size << shift):
+        lanes[b] = 0.0
     for s in range(len(spans)):
         start, stop = spans[s, 0], spans[s, 1]
-        own, score = codes[start:stop], scores[start:]
+        own, before, score = codes[start:stop], earlier[start:stop], scores[start:]
         targets, curvatures = buffers.targets[start:], buffers.curvatures[start:]
         for i in range(len(own)):
-            cell, curvature = np.int64(own[i]) * LANES + (i & (LANES - 1)), curvatures[i]
-            lanes[cell, 0] += targets[i] - curvature * score[i]
-            lanes[cell, 1] += curvature
+            now, curvature = score[i] + step[before[i]] if len(before) else score[i], curvatures[i]
+            cell, score[i] = np.uint64(own[i]) << shift | np.uint64(i) & mask, now
+            add_lanes(lanes, cell + cell, (targets[i] - curvature * now, curvature))
     for b in range(size):
         gradient, curvature = 0.0, 0.0
-        for lane in range(b * LANES, (b + 1) * LANES):
-            gradient += lanes[lane, 0]
-            curvature += lanes[lane, 1]
+        for lane in range(b << shift, (b + 1) << shift):
+            gradient += lanes[np.uint64(2 * lane)]
+            curvature += lanes[np.uint64(2 * lane + 1)]
         sums[b, 0], sums[b, 1] = gradient, curvature
 
 
@@ -437,11 +453,12 @@ def sweep(
         for s in range(len(spans)):
             for i in range(spans[s, 0], spans[s, 1]):
                 total += buffers.curvatures[i]
+    earlier = design.codes[:0]
     for j in range(len(design.slots)):
         slot = design.slots[j]
         own, step = values[slot.first :], buffers.step
         if slot.listed < 0:
-            _histogram(design.codes[slot.start : slot.stop], slot.size, scores, spans, buffers)
+            _histogram(design.codes[slot.start : slot.stop], slot.size, earlier, scores, spans, buffers)
         else:
             _sparse_histogram(design, slot, scores, spans, total, buffers)
         greatest = max(greatest, _find_step(design, slot, shrinkage, buffers))
@@ -452,7 +469,10 @@ def sweep(
         for b in range(slot.size):
             step[b] -= level
             own[b] += step[b]
-        _add_term(design, slot, step, spans, scores)
+        put_off = slot.listed < 0 and j + 1 < len(design.slots) and design.slots[j + 1].listed < 0
+        earlier = design.codes[slot.start : slot.stop if put_off else slot.start]
+        if not put_off:
+            _add_term(design, slot, step, spans, scores)
     return greatest
 
 

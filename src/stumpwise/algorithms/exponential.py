@@ -39,6 +39,7 @@ from stumpwise.data.dataset import Dataset, effective_weights
 from stumpwise.data.sampling import Sampler
 from stumpwise.models.model import Round, Votes
 from stumpwise.models.tasks import CLASSIFICATION, MULTILABEL, Task
+from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import GrownTree, Tree
 from stumpwise.tree.learner import TreeLearner
@@ -168,15 +169,20 @@ class RowWeights:
             self._channels = np.ascontiguousarray(labels + 2 * np.arange(labels.shape[1]), np.uint32)
             self._start = start.repeat(labels.shape[1])
         self._logs = np.zeros(labels.size)
+        self.threads = ThreadPool(1)
         self._latest: tuple[Array, float] | None = None
         if algorithm.floor:
             self._log_least_start, self._total_start = math.log(start.min()), self._allreduce.sum(start.sum())
 
     def current(self) -> Array:
         """The weights, up to a common factor."""
-        weights = np.empty(self.labels.shape)
-        weight_kernels.exponentiate(self._logs, self._start, self._cap, self._log_unit(), weights.reshape(-1))
-        return weights
+        weights, unit = np.empty(len(self._logs)), self._log_unit()
+
+        def task(low: int, high: int) -> None:
+            weight_kernels.exponentiate(self._logs[low:high], self._start[low:high], self._cap, unit, weights[low:high])
+
+        self.threads.over(len(weights), task)
+        return weights.reshape(self.labels.shape)
 
     def _log_unit(self) -> float:
         """The logarithm of what `current` divides the weights by, to keep them in range."""
@@ -184,13 +190,15 @@ class RowWeights:
 
     def sums(self, leaves: Array, weights: Array, shape: tuple[int, ...]) -> Array:
         """The weight in each leaf and channel."""
-        parts = np.zeros((4, *shape))
-        weight_kernels.sum_by_leaf(weights.reshape(-1), leaves.astype(np.int32, copy=False), self._channels, parts)
-        return self._allreduce.sum(parts.sum(axis=0))
+        arrays = weights.reshape(self._channels.shape), leaves.astype(np.int32, copy=False), self._channels
+        return self._allreduce.sum(weight_kernels.sum_in_blocks(weight_kernels.sum_by_leaf, arrays, shape, self.threads))
 
     def add(self, exponents: Array, leaves: Array) -> None:
         """Multiply each row's weight by the exponential of the entry for its leaf and channel."""
-        weight_kernels.add_by_leaf(exponents, leaves.astype(np.int32, copy=False), self._channels, self._logs)
+        arrays = leaves.astype(np.int32, copy=False), self._channels, self._logs.reshape(self._channels.shape)
+        self.threads.over(
+            len(leaves), lambda low, high: weight_kernels.add_by_leaf(exponents, *(own[low:high] for own in arrays))
+        )
         self._latest = None
         floor = self._algorithm.floor
         if floor:
@@ -248,6 +256,7 @@ class ExponentialBooster(Booster):
         self._data = data
         self._rows = rows
         self._learner = learner
+        rows.threads = learner.threads
         self._n_rows = data.allreduce.sum(effective_weights(data.weights, data.allreduce).sum())
 
     def find(self, number: int, attempt: int) -> None:
@@ -255,7 +264,7 @@ class ExponentialBooster(Booster):
         seeds = self.sampler.seeds(attempt)
         fitted, sample = self.sampler.draw(weights, number, attempt)
         self._hypothesis: Hypothesis = self._learner.fit(fitted, None, sample, seeds)
-        self._leaves = self._hypothesis.leaves()
+        self._leaves, self._subsampled = self._hypothesis.leaves(), bool(sample and sample.share)
         self._sums = self._rows.sums(self._leaves, weights, self._hypothesis.summary.shape)
 
     def weigh(self, earlier: Sequence[Round]) -> Round:
@@ -276,7 +285,9 @@ class ExponentialBooster(Booster):
         return self._algorithm.vote(seen, self._sums, self._n_rows)
 
     def _sample_misleads(self, result: RoundResult) -> bool:
-        """Whether votes from a sample do no good on all the rows, or raise their loss."""
+        """Whether votes from a sample do no good on all the rows, or raise their loss. A subsample never votes."""
+        if self._subsampled:
+            return True
         if not result.useful:
             return self.sampler.thins
         return bool((self._sums * np.expm1(np.minimum(result.exponents, OVERFLOW))).sum() > 0)

@@ -40,7 +40,7 @@ class UnvotedTree(NamedTuple):
     weights: Array  # that it was given for all rows
     targets: Array
     leaves: Array  # each row's
-    seen: float  # the share of the rows that it saw
+    sample: Sample | None  # the rows that it saw
 
 
 class ResidualLoss(Algorithm):
@@ -70,15 +70,14 @@ class ResidualLoss(Algorithm):
         if rows.ridge:
             weight = grown.tree.leaf_weights()
             values *= weight / (weight + rows.ridge)
-        if grown.seen == 1 or self.rate <= grown.seen:
+        sample = grown.sample
+        if sample is None or not (sample.share or len(sample.rows) / len(grown.leaves) < min(self.rate, 1)):
             return values
-        # A drawn row speaks for the rows that were not. At a rate above their share, its noise can feed on itself.
-        # So if these values would raise the squared error of all the rows, all the rows decide them instead.
-        parts = np.zeros((4, len(values), 2))
-        weight_kernels.sum_targets(grown.weights, grown.targets, grown.leaves, parts)
-        weight, total = parts.sum(axis=0).T
-        raises_loss = (values * (weight * values - 2 * total)).sum() > 0
-        if raises_loss:
+        # A drawn row speaks for the rows that were not, and its noise can feed on itself. So a subsample only chooses
+        # the splits, and all the rows decide the values. So they do for other draws, if the rate is above the share
+        # that was drawn and the sample's values would raise their squared error.
+        weight, total = rows.sums_by_leaf(grown).T
+        if sample.share or (values * (weight * values - 2 * total)).sum() > 0:
             return self.step * total / (weight + rows.ridge)
         return values
 
@@ -119,6 +118,11 @@ class Residuals:
             self.threads.over(
                 len(self.sample_weights), lambda low, high: function(*(array[low:high] for array in arrays))
             )
+
+    def sums_by_leaf(self, grown: UnvotedTree) -> Array:
+        """The sums of w and of w z over all the rows in each leaf."""
+        arrays = grown.weights, grown.targets, grown.leaves
+        return weight_kernels.sum_in_blocks(weight_kernels.sum_targets, arrays, (len(grown.tree.summary), 2), self.threads)
 
     @cached_property
     def scratch(self) -> Array:
@@ -179,7 +183,7 @@ class ResidualBooster(Booster):
         for k, (weights, targets) in enumerate(self._algorithm.tree_targets(self._rows)):
             fitted, sample = self.sampler.draw(weights, number, attempt, targets)
             tree = self._learner.fit(fitted, targets, sample, [seed + k])
-            yield UnvotedTree(tree, weights, targets, tree.leaves(), _sampled_share(sample, len(weights)))
+            yield UnvotedTree(tree, weights, targets, tree.leaves(), sample)
 
     def _in_groups(self, trees: SideBySide, number: int, attempt: int, seed: int) -> Iterator[UnvotedTree]:
         """Grow several scores' trees at once, so that threads can share out whole trees."""
@@ -189,9 +193,9 @@ class ResidualBooster(Booster):
             for k, (weights, targets) in enumerate(islice(tree_targets, trees.size)):
                 fitted, sample = self.sampler.draw(weights, number, attempt, targets)
                 kept = trees.set_problem(k, fitted, targets, sample)
-                problems.append((weights.copy(), kept, _sampled_share(sample, len(weights))))
-            for tree, (weights, targets, seen) in zip(trees.grow(len(problems), seed + first), problems, strict=True):
-                yield UnvotedTree(tree, weights, targets, tree.leaves(), seen)
+                problems.append((weights.copy(), kept, sample))
+            for tree, (weights, targets, sample) in zip(trees.grow(len(problems), seed + first), problems, strict=True):
+                yield UnvotedTree(tree, weights, targets, tree.leaves(), sample)
 
     def find(self, number: int, attempt: int) -> None:
         grow = partial(self._in_groups, self._side_by_side) if self._side_by_side else self._one_by_one
@@ -225,7 +229,3 @@ class ResidualBooster(Booster):
             self.sampler.skip_round()
             self._rows.add(step.learners)
         return True
-
-
-def _sampled_share(sample: Sample | None, n_rows: int) -> float:
-    return 1.0 if sample is None else len(sample.rows) / n_rows

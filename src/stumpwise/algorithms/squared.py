@@ -55,7 +55,7 @@ class _CarriedResiduals(ResidualBooster):
             self._learner.set_weights(rows.sample_weights, rows.targets[0] - rows.scores[0])
             self._started = True
         unneeded = np.empty(0)  # `leaf_values` reads no row when the tree saw them all
-        yield UnvotedTree(self._learner.grow([seed]), unneeded, unneeded, unneeded, 1.0)
+        yield UnvotedTree(self._learner.grow([seed]), unneeded, unneeded, unneeded, None)
 
     def raw_scores(self) -> None:
         return None

@@ -3,15 +3,19 @@
 Leaves are cast to unsigned indices, which spares Numba's test for a negative one.
 """
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
 from stumpwise.runtime.intrinsics import exp
 from stumpwise.runtime.jit import inline, kernel
+from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array
 from stumpwise.tree.reweight import FLOOR
 
 _MOST_RESPONSE = 4.0  # Friedman, Hastie and Tibshirani's guards against rows whose probability is near 0 or 1
 MOST_LOG_RATIO = 100.0  # of a prediction to the mean. Rows that are all zero would otherwise fall without end
+_BLOCK_ROWS = 1 << 18
 _LEAST_VARIANCE = 2 * float(np.finfo(float).eps)
 
 
@@ -23,12 +27,28 @@ def exponentiate(logs: Array, start: Array, cap: float, most: float, out: Array)
         out[k] = weight if weight > FLOOR else FLOOR
 
 
+def sum_in_blocks(add: Callable[..., None], arrays: Sequence[Array], shape: tuple[int, ...], threads: ThreadPool) -> Array:
+    """Total what one of the next two kernels adds up from arrays of the rows.
+
+    Threads share out fixed blocks of rows, so their number changes no sum.
+    """
+    starts = range(0, len(arrays[0]), _BLOCK_ROWS)
+    parts = np.zeros((len(starts), 4, *shape))
+
+    def task(low: int, high: int) -> None:
+        for start, out in zip(starts[low:high], parts[low:high], strict=True):
+            add(*(array[start : start + _BLOCK_ROWS] for array in arrays), out)
+
+    threads.over(len(starts), task, min(len(arrays[0]), _BLOCK_ROWS))
+    return parts.reshape(-1, *shape).sum(axis=0)
+
+
 @kernel
 def sum_by_leaf(weights: Array, leaves: Array, channels: Array, out: Array) -> None:
     """Add to out[lane, leaf, channel]. Rows take turns among four lanes, so that one need not wait for the last."""
     for row in range(len(leaves)):
         for k in range(channels.shape[1]):
-            out[row & 3, np.uint64(leaves[row]), channels[row, k]] += weights[row * channels.shape[1] + k]
+            out[row & 3, np.uint64(leaves[row]), channels[row, k]] += weights[row, k]
 
 
 @kernel
@@ -44,7 +64,7 @@ def add_by_leaf(values: Array, leaves: Array, channels: Array, out: Array) -> No
     """Add values[leaf, channel] to the entry of each row and label."""
     for row in range(len(leaves)):
         for k in range(channels.shape[1]):
-            out[row * channels.shape[1] + k] += values[np.uint64(leaves[row]), channels[row, k]]
+            out[row, k] += values[np.uint64(leaves[row]), channels[row, k]]
 
 
 @kernel

@@ -58,17 +58,23 @@ class _Feature(NamedTuple):
     def sets(self, nodes: Array, forest: Forest, width: int) -> Array:
         """The bits of the column's categories that these splits on the feature send left."""
         values = np.pad(self.of_all[:-1], (0, 8 * width + 1 - len(self.of_all)), constant_values=np.nan)
+        copies: Array | slice = slice(None)
+        if not self.halved:  # thousands of splits share a few thresholds
+            keys = nodes["threshold"].astype(complex)
+            keys.imag = nodes["missing_left"]
+            _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
+            nodes = nodes[firsts]
         sets, step, known = np.empty((len(nodes), width), np.uint8), _BLOCK_CELLS // len(values), ~np.isnan(values)
         for start in range(0, len(nodes), step):
             part = nodes[start : start + step]
-            left = part["missing_left"][:, None].repeat(len(values), axis=1)
             if self.halved:
                 bits = np.unpackbits(forest.widened_sets(part, 2 * width), axis=1, bitorder="little")
-                left[:, known] = bits[:, values[known].astype(np.intp)]
+                left = bits.take(np.nan_to_num(values).astype(np.intp), axis=1).view(bool)
             else:
-                left[:, known] = values[known] <= part["threshold"][:, None]
+                left = values <= part["threshold"][:, None]
+            left = left & known | part["missing_left"][:, None] & ~known
             sets[start : start + step] = np.packbits(left, axis=1, bitorder="little")
-        return sets
+        return sets[copies]
 
 
 class TargetEncoder:
@@ -118,7 +124,7 @@ class TargetEncoder:
             variance = total((weights * target**2).sum()) / whole
             for j, mass in masses.items():
                 totals = self._sums(data, j, weights * target)
-                smoothing = _smoothing(mass[:, :-1], totals[:, :-1], variance, unit)
+                smoothing = prior_weight(mass[:, :-1], totals[:, :-1], variance, unit)
                 if smoothing < np.inf:
                     # For each fold, the sums of the other folds; and in one more row, those of all the folds.
                     seen, found = (part.sum(axis=0) - np.pad(part, ((0, 1), (0, 0))) for part in (mass, totals))
@@ -227,7 +233,7 @@ def centred_targets(data: Dataset, n_classes: int, weights: Array) -> Iterator[A
         yield centred / (data.allreduce.max(np.abs(centred).max()) or 1.0)
 
 
-def _smoothing(weights: Array, totals: Array, variance: float, unit: float) -> float:
+def prior_weight(weights: Array, totals: Array, variance: float, unit: float) -> float:
     """The weight m of the prior in a category's mean, or infinity if the categories do not clearly differ.
 
     The arrays hold the sums of weight, and of weight × target, by fold and category. `variance` is the target's, and

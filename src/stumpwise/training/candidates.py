@@ -1,13 +1,13 @@
 """The candidates of a search: which settings are worth trying on a table, and for how many rounds.
 
 Most settings are not searched at all, but follow from the table's shape: the trees' leaves, the least rows in a leaf,
-the columns drawn at each split, and a ridge. That gives one main candidate, with LogitBoost or the loss that the
+the rows and columns drawn, and a ridge. That gives one main candidate, with LogitBoost or the loss that the
 target's distribution suggests, at a rate of 0.3. A second one with larger trees doubled the time for no gain. Others
 join it only where the shape leaves a real doubt:
 
     a wide table of 200 rows or more                 half of the columns drawn, in place of a few
     no additive model to blend with                  stumps, and trees of depth 3
-    a dense table of many classes and 2,500 rows     more randomness
+    a dense table of 13 to 40 classes, 2,500 rows    one very random tree for all the classes
     many labels, or an algorithm that the user set   deep trees
     a scorer that a median or a quantile suits       the regression losses that estimate those
 
@@ -28,6 +28,7 @@ from stumpwise.boosting.calibration import class_rarities, rare_class_strengths
 from stumpwise.boosting.problem import Problem, many_categories
 from stumpwise.data.dataset import Dataset
 from stumpwise.data.matrix import is_sparse
+from stumpwise.data.sampling import uniforms
 from stumpwise.models.tasks import REGRESSION
 from stumpwise.runtime.types import Array
 
@@ -42,9 +43,24 @@ _ABOUT_TREES = (
 )  # fmt: skip
 
 _QUICK_RATE = 0.3
-_MOST_RATE_DIVISOR = 8.0  # the final rate is at least the quick one over this
-# A factor for all the rows and a lower rate, both of which put off overfitting. It is worth 0.8% over all tables.
+# The final trees get so many rounds times a power of the quick trees'. Where those stopped early the table is noisy, and
+# more rounds at a lower rate gain next to nothing.
+_FINAL_ROUNDS, _FINAL_POWER = 13, 0.6
+# On the sum of the rates: a factor for all the rows and a lower rate, both of which put off overfitting. It is worth 0.8%
+# over all tables.
 _EXTRA_ROUNDS = 1.3
+# Final trees with this many times the leaves, in half the rounds, had the same loss on 17 tables in 0.6 of the time. With
+# many classes they lost up to 13%.
+_EXTRA_LEAVES = 1.5
+_FEW_ROWS = 2000  # below which those lost up to 2%, so the extra leaves give way to as many as twice the rounds
+
+# Each of these times the root of a table's rows is how many of them are drawn for a round, and how many are searched.
+_DRAWN_ROWS, _SEARCHED_ROWS = 100, 200
+_MOST_DRAWN, _MOST_SEARCHED = 0.6, 0.4  # a greater share would not pay for drawing it, or for fitting the terms twice
+_SEARCHED_OF_CLASS = 2000  # rows of the rarest class, at the least
+# With many classes, most rows tell a class's tree nothing. Drawing this share had the same loss as racing 0.6 against
+# all rows, on four tables, in 0.6 of the time.
+_DRAWN_FOR_CLASS = 0.4
 
 _FEWEST_LEAVES, _MOST_LEAVES = 8, 255
 # This ridge gains 1.3% on doctor_contacts and 0.1% to 0.2% on two tables of rare classes, and costs 0.7% on flights.
@@ -61,10 +77,9 @@ _ROWS_TO_COMPARE = 2500  # with fewer, a race between like candidates is won by 
 # classes from `make_classification`, and loses 5% on 20 Gaussian clusters.
 _CLASSES_FOR_ONE_TREE = range(13, 41)
 
-# A round's work is the table's cells times its scores. A fit gets the rounds that so much work pays for, within these
-# bounds. For the quick trees that is a limit, and for the final ones an aim.
+# A round's work is the table's cells times its scores. Trees are limited to the rounds that so much work pays
+# for, within these bounds.
 _QUICK_WORK, _QUICK_ROUNDS = 4e9, (150, 500)
-_FINAL_WORK, _FINAL_ROUNDS = 6e7, (120, 300)
 # Beyond either of these, an additive model takes too much time or memory.
 _MOST_ADDITIVE_WORK = 5e8
 _MOST_ADDITIVE_SCORES = 2e7  # rows times scores, which each bag keeps
@@ -74,13 +89,16 @@ class CandidatePlanner:
     """Plans the candidates for one table. `fixed` names what the user set, and `losses` is from `losses_to_try`."""
 
     def __init__(
-        self, settings: Settings, problem: Problem, fixed: Collection[str], losses: Sequence[Candidate]
+        self, settings: Settings, problem: Problem, fixed: Collection[str], losses: Sequence[Candidate], searched: int
     ) -> None:
+        """The candidates are raced on `searched` of the problem's rows, and the final trees grow on them all."""
         self._settings, self._losses, self._fixed = settings, losses, set(fixed)
         if not self._fixed.isdisjoint(_TREE_SIZE):  # choosing the other limit would change the size that was asked for
             self._fixed.update(_TREE_SIZE)
         X, y, _ = problem.data
         self._n_rows, self._n_columns = X.shape
+        self._searched, self.row_factor = searched, self._n_rows / searched
+        self._smallness = float(np.clip(_FEW_ROWS / telling_rows(problem), 1, 16)) ** 0.25
         self._sparse, self._many_labels, self._n_classes = is_sparse(X), y.ndim == 2, len(problem.classes)
         self._ridge = _ridge(settings, problem)
         self._many_categories = many_categories(problem.schema)
@@ -113,7 +131,7 @@ class CandidatePlanner:
 
     def candidates(self, with_additive_model: bool) -> list[Candidate]:
         """The likeliest to win comes first, so that it sets a score by which the rest can be dropped early."""
-        shapes: list[Candidate] = [{"max_leaf_nodes": self._max_leaf_nodes()}]
+        shapes: list[Candidate] = [{"max_leaf_nodes": self._max_leaf_nodes(self._searched)}]
         # Where nearly all columns are noise, a small draw seldom holds a useful one.
         if self._max_features() < _FEW_DRAWN * self._n_columns and self._n_rows >= _ROWS_TO_FIND_NOISE:
             shapes.append(shapes[0] | {"max_features": self._n_columns // 2})
@@ -125,7 +143,9 @@ class CandidatePlanner:
         elif "algorithm" in self._fixed:
             outlines.insert(1, {"max_depth": 12})
         elif self._n_scores > 2 and self._n_rows >= _ROWS_TO_COMPARE and not self._sparse:
-            outlines.insert(1, self._with_more_randomness(outlines[0]))
+            outlines[0] = outlines[0] | self._drawn_rows(_DRAWN_FOR_CLASS)
+            if self._n_scores in _CLASSES_FOR_ONE_TREE:
+                outlines.insert(1, self._one_random_tree())
         found: list[Candidate] = []
         for outline in outlines:
             candidate = self._complete(outline)
@@ -148,19 +168,27 @@ class CandidatePlanner:
         return candidate | self._without_fixed(changed)
 
     def with_lower_rate(self, winner: Candidate, rounds: int, affordable: float = math.inf) -> tuple[Candidate, int]:
-        """The winner at a lower rate, which is a little better, and the rounds that it then needs.
+        """The winner for all the rows at a lower rate, which is a little better, and the rounds that it then needs.
 
-        Dividing the rate by a factor multiplies the best number of rounds by about as much. They grow by at most
-        `affordable` times. A rate that the user set is kept, and so is that of a discrete algorithm.
+        How closely trees fit goes by the sum of their rates, times their leaves. So that product is kept, but for a
+        factor for the extra rows. The work grows by at most `affordable` times. A rate that the user set is kept, and
+        so is that of a discrete algorithm.
         """
+        final = dict(winner)
+        if self.row_factor > 1:
+            final |= self._without_fixed(self._drawn_rows(winner.get("subsample", 1) / self.row_factor**0.5))
         if "learning_rate" not in winner or replace(self._settings, **winner).algorithm_class.discrete:
-            return winner, rounds
-        wanted_rounds = np.clip(_FINAL_WORK / self._work, *_FINAL_ROUNDS)
-        factor = min(wanted_rounds / rounds, _MOST_RATE_DIVISOR, affordable / _EXTRA_ROUNDS)
-        if factor <= 1:
-            return winner, rounds
-        rate = float(f"{winner['learning_rate'] / factor:.2g}")  # two digits, since people will type it
-        return winner | {"learning_rate": rate}, round(_EXTRA_ROUNDS * rounds * winner["learning_rate"] / rate)
+            return final, rounds
+        growth, leaves = 1.0, winner.get("max_leaf_nodes", 0)
+        if 0 < leaves <= self._max_leaf_nodes(self._searched) and affordable > _EXTRA_LEAVES:
+            extra = max(1, _EXTRA_LEAVES / self._smallness) if self._n_scores == 1 else 1
+            final["max_leaf_nodes"] = min(_MOST_LEAVES, round(leaves * extra * self.row_factor**0.5))
+            growth = final["max_leaf_nodes"] / leaves
+        wanted = min(self._smallness * _FINAL_ROUNDS * rounds**_FINAL_POWER, self.most_rounds)
+        wanted = max(rounds, min(wanted, rounds * affordable / growth))
+        total = winner["learning_rate"] * rounds * _EXTRA_ROUNDS * self.row_factor**0.1 / growth
+        rate = float(f"{min(total / wanted, winner['learning_rate']):.2g}")  # two digits, since people will type it
+        return final | {"learning_rate": rate}, round(wanted)
 
     def _complete(self, outline: Candidate) -> Candidate | None:
         """The outline with what all candidates share, less what the user set. None if it cannot go with that."""
@@ -170,6 +198,7 @@ class CandidatePlanner:
             "min_samples_leaf": self._min_samples_leaf(),
             "max_bins": 255 if self._n_rows > 5 * self._n_columns else 32,
         }
+        shared |= self._drawn_rows(1.0)
         if self._many_categories:
             shared["category_splits"] = "means"
         candidate = self._without_fixed(shared | outline)
@@ -185,9 +214,17 @@ class CandidatePlanner:
     def _without_fixed(self, candidate: Candidate) -> Candidate:
         return {name: value for name, value in candidate.items() if name not in self._fixed}
 
+    def _drawn_rows(self, most: float) -> Candidate:
+        """A `subsample` of at most that, if it pays. It does not in a sparse table, or beside the user's own draws."""
+        share, settings = min(most, _DRAWN_ROWS / math.sqrt(self._searched)), self._settings
+        if share > _MOST_DRAWN or self._sparse or settings.sampling or settings.resample is True:
+            return {}
+        return {"subsample": float(f"{share:.2g}")}
+
     def _max_features(self) -> int:
         """Drawing columns is the strongest guard against overfitting a few labels, and makes wide tables affordable."""
-        root, drawn = math.sqrt(self._n_columns), self._n_columns / 2
+        # Two more than half gain 0.2% over 20 tables, most where the columns are few.
+        root, drawn = math.sqrt(self._n_columns), min(0.75 * self._n_columns, self._n_columns / 2 + 2)
         if not self._sparse:
             drawn = min(drawn, 6 * root)
             if self._n_classes:  # a small table draws only the root, and many classes make a table smaller
@@ -195,22 +232,17 @@ class CandidatePlanner:
                 drawn = float(np.interp(rows, (_SMALL_TABLE, _LARGE_TABLE), (min(root, drawn), drawn)))
         return max(min(2, self._n_columns), round(drawn))
 
-    def _max_leaf_nodes(self) -> int:
+    def _max_leaf_nodes(self, n_rows: int) -> int:
         """Growing the best split first gives a lower loss for each node than growing to a depth does."""
-        leaves = self._n_rows / max(100, 10 * self._n_scores) if self._n_scores > 1 else math.sqrt(self._n_rows) / 2
+        leaves = n_rows / max(100, 10 * self._n_scores) if self._n_scores > 1 else math.sqrt(n_rows) / 2
         return int(np.clip(leaves, _FEWEST_LEAVES, _MOST_LEAVES))
 
     def _min_samples_leaf(self) -> int:
         rows = min(self._n_rows // 30, 20, round(math.sqrt(self._n_rows) / 5))
         return max(1, rows // 2 if self._n_scores == 1 else rows)
 
-    def _with_more_randomness(self, main: Candidate) -> Candidate:
-        """Where classes hardly overlap, variance is all that is left to lower, and more randomness lowers it.
-
-        This candidate gains 15% on letter and 12% on pendigits, and changes no other table.
-        """
-        if self._n_scores not in _CLASSES_FOR_ONE_TREE:
-            return main | {"subsample": 0.6}
+    def _one_random_tree(self) -> Candidate:
+        """Where classes hardly overlap, variance is all that is left to lower, and more randomness lowers it."""
         drawn = max(2, round(math.sqrt(self._n_columns) / 2))
         return {
             "algorithm": "gentle",
@@ -218,6 +250,23 @@ class CandidatePlanner:
             "max_features": min(drawn, self._n_columns),
             "min_samples_leaf": 3,
         }
+
+
+def telling_rows(problem: Problem) -> int:
+    """The rows; or if one class has most of them, twice the others, which are what limits a fit."""
+    y = problem.data.y
+    if y.ndim == 2 or not len(problem.classes):
+        return len(y)
+    return int(np.clip(2 * (len(y) - np.bincount(y).max()), 1, len(y)))
+
+
+def rows_to_search(problem: Problem, seed: int) -> Problem:
+    """A random part of a tall table, which tells enough about the whole; or else all of it."""
+    y = problem.data.y
+    share = _SEARCHED_ROWS / math.sqrt(len(y))
+    if len(problem.classes):
+        share = max(share, _SEARCHED_OF_CLASS / max(1, (y.sum(axis=0) if y.ndim == 2 else np.bincount(y)).min()))
+    return problem if share > _MOST_SEARCHED else problem.take(np.flatnonzero(uniforms(seed, 0, len(y)) < share))
 
 
 def leaf_count(candidate: Candidate) -> int:

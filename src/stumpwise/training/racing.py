@@ -41,7 +41,8 @@ from stumpwise.models.temperature import fit_temperature
 from stumpwise.models.thresholds import with_threshold
 from stumpwise.runtime.jobs import Jobs
 from stumpwise.runtime.types import Array
-from stumpwise.training.candidates import Candidate, leaf_count
+from stumpwise.training.candidates import Candidate, leaf_count, telling_rows
+from stumpwise.tree.forest import Forest
 from stumpwise.tree.predictor import Predictor
 
 Scorer = Callable[[Model, Array], float]  # of a model on the rows with these numbers; higher is better
@@ -56,7 +57,7 @@ _LEAST_GAIN = 0.002  # the relative fall in the loss that is worth going on for
 _ROWS_FOR_NO_PATIENCE = 5000  # with this many scored, one step without a gain is no accident
 _OPTIMISM = 2.0  # a trial is dropped if this many times its latest gain would not bring it level
 
-_ENOUGH_SCORED = 2000  # rows, for two classes; with more classes each row tells more
+_ENOUGH_SCORED = 1000  # rows; up to twice as many if a class is rare, and fewer if the classes are many
 _MOST_SCORED_IN_FOLD = 50_000
 MOST_ADDITIVE_FOLDS = 20  # the additive model fits a bag for each, or a whole model
 
@@ -72,12 +73,13 @@ class Race:
     seed: int
     fixed_rounds: int  # the number that the user set, or 0
     deadline: float  # on the clock of `time.monotonic`, and infinite without a time limit
+    final_rows: int  # which may be more than the problem's
     trials: list[Trial] = field(default_factory=list)
     scoring_error: Unscorable | None = None  # the latest, to raise if no candidate can be scored
 
     def __post_init__(self) -> None:
         # The time of a fit on every row, as a multiple of the time on all the folds together.
-        self._refit_cost = len(self.problem.data.y) / sum(len(training) for training, _ in self.folds.splits)
+        self._refit_cost = self.final_rows / sum(len(training) for training, _ in self.folds.splits)
 
     def try_candidate(
         self, candidate: Candidate, most_rounds: int, tick: Callable[[], None], least_rounds: int = 0,
@@ -239,6 +241,12 @@ class Trial:
         """The first fold's. The others' differ only in their base scores."""
         return self.trees[0].link
 
+    def gains_by_feature(self, n_features: int) -> Array:
+        """What the first fold's splits gain on each of the problem's features. Encoded categories get nothing."""
+        forest = self.trees[0].encoded_model(slice(None)).learners
+        assert isinstance(forest, Forest)
+        return np.bincount(forest.nodes["column"] + 1, forest.nodes["gain"], n_features + 1)[1 : n_features + 1]
+
     def model(self, fold: int, rounds: int, temperature: float) -> Model:
         """A fold's first rounds, as a model that reads the problem's own rows."""
         trees = self.trees[fold]
@@ -389,7 +397,7 @@ def default_splits(problem: Problem, seed: int) -> tuple[list[Split], Folds]:
     folds, all_rows = blend_folds(problem, seed), np.arange(len(problem.data.y))
     if folds.count == 1:  # the rows cannot be parted
         return [(all_rows, all_rows)], folds
-    wanted = _ENOUGH_SCORED / math.sqrt(max(1.0, len(problem.classes) / 2))
+    wanted = _ENOUGH_SCORED * float(np.clip(len(all_rows) / telling_rows(problem) / 2, 1, 2)) / math.sqrt(max(1.0, len(problem.classes) / 2))
     splits = []
     for fold in range(folds.count):
         if folds.starts[fold] < wanted:

@@ -58,7 +58,8 @@ from stumpwise.parameters import Mention, conflict
 from stumpwise.runtime.jobs import Jobs
 from stumpwise.runtime.thread_pool import thread_count
 from stumpwise.runtime.types import Array
-from stumpwise.training.candidates import Candidate, CandidatePlanner, ConstantScorer, losses_to_try
+from stumpwise.training.candidates import Candidate, CandidatePlanner, ConstantScorer, losses_to_try, rows_to_search
+from stumpwise.training.category_screen import may_gain_by_sets
 from stumpwise.training.racing import (
     MOST_ADDITIVE_FOLDS,
     TIE_TOLERANCE,
@@ -145,17 +146,19 @@ class Searcher:
     def __init__(self, search: SearchSettings, problem: Problem, progress: Progress | None = None) -> None:
         """`progress` counts equal parts of the expected work, of which the last stage is the caller's final fit."""
         settings, fixed = search.settings, search.fixed
-        self._settings, self._fixed, self._problem = settings, fixed, problem
+        self._settings, self._fixed, self._whole = settings, fixed, problem
         self.meter = ProgressMeter(progress)
         deadline = time.monotonic() + (search.time_limit or math.inf)
         seed = settings.random().randint(SEED_LIMIT)
         losses = losses_to_try(settings, problem.data, fixed, search.constant_scorer)
         self._nonnegative = is_nonnegative(settings.task, problem.data.y)
-        self._planner = CandidatePlanner(settings, problem, fixed, losses)
         fixed_rounds = settings.n_estimators if "n_estimators" in fixed else 0
 
         splits = search.splits or problem.splitter.forward()  # the user's, or else those in time order, if any
         self._scores_lower_rate = bool(splits or search.scorer or fixed_rounds)
+        # Such a search scores the final settings themselves, and so needs all the rows.
+        problem = self._problem = problem if self._scores_lower_rate else rows_to_search(problem, seed)
+        self._planner = CandidatePlanner(settings, self._whole, fixed, losses, len(problem.data.y))
         if splits:
             self._additive_folds = as_additive_folds(problem, splits)
         else:
@@ -166,7 +169,7 @@ class Searcher:
         self._jobs = Jobs(thread_count(settings.n_jobs))
         scored = ScoredRows(problem, [held for _, held in splits], search.scorer, settings.threshold)
         folds = BinnedFolds(problem, splits, self._jobs)
-        self._race = Race(settings, problem, folds, scored, seed, fixed_rounds, deadline)
+        self._race = Race(settings, problem, folds, scored, seed, fixed_rounds, deadline, len(self._whole.data.y))
 
         self._preferred: Leader | None = None  # trees that stage 2 or 3 chose, whether or not their score is the best
         self._terms: AdditiveFit | None = None
@@ -188,7 +191,11 @@ class Searcher:
                 started = self._start_additive_model(self.best_trees.trial.candidate)
             if started and self._has_additive_loss(self.best_trees.trial.candidate) and (additive := started()):
                 self._choose_share(additive)
-        return self.selection(lower_rate=not self._scores_lower_rate)
+        selection = self.selection(lower_rate=not self._scores_lower_rate)
+        if selection.terms and self._problem is not self._whole:
+            tick = self.meter.stage(0.5, _USUAL_SWEEPS)
+            return replace(selection, terms=blend.fit_blend_terms(selection.settings, self._whole, tick))
+        return selection
 
     @property
     def has_leader(self) -> bool:
@@ -211,6 +218,10 @@ class Searcher:
         by_means = self.best_trees
         candidate = by_means.trial.candidate
         if "category_splits" not in candidate:  # no column has many categories, or the user chose how to split them
+            return
+        held = self._problem.data.take(np.concatenate(self._race.scored.rows))
+        uses = by_means.trial.gains_by_feature(self._problem.schema.n_features)
+        if not may_gain_by_sets(self._problem, held, by_means.trial.link, by_means.point.logits, uses):
             return
         # Free sets start slowly, so they go first, before "both" can raise the score that they must be able to reach.
         self._try_quick_trees(self._planner.with_free_sets(candidate))
@@ -281,6 +292,13 @@ class Searcher:
             params = params | {"additive_share": share}
             self._blends[share] = CurvePoint(params, trees.point.rounds, scores[share], additive.seconds)
         self._share = _simplest_share(scores)
+        if self._problem is not self._whole and not required:  # it must be fitted again, which has to be worth while
+            seconds = additive.seconds * self._planner.row_factor
+            if self._final_share() < _LEAST_REFITTED_SHARE or not self._race.has_time(seconds):
+                self._share = 0.0
+
+    def _final_share(self) -> float:
+        return _round_share(self._share ** (_SHARE_POWER * self._planner.row_factor**0.25))
 
     def _algorithm_of(self, trial: Trial) -> Algorithm:
         settings = replace(self._settings, **trial.candidate)
@@ -308,7 +326,7 @@ class Searcher:
         if lower_rate:
             affordable = (self._race.deadline - time.monotonic()) / max(self._race.refit_seconds(point), 1e-9)
             candidate, rounds = self._planner.with_lower_rate(candidate, rounds, affordable)
-            share = _round_share(share**_SHARE_POWER)
+            share = self._final_share()
         params = candidate | {"n_estimators": rounds}
         if self._share:
             params["additive_share"] = share
@@ -335,6 +353,7 @@ _SHARE_GRID = np.linspace(0, 1, 11)
 _ROW_EVIDENCE = 0.5
 # They are also better, so the share that was found beside the quick trees is raised to this power, which lowers it.
 _SHARE_POWER = 1.5
+_LEAST_REFITTED_SHARE = 0.15
 
 
 class _HeldOutAdditive(NamedTuple):

@@ -15,13 +15,13 @@ matrix is never made dense: it has no codes by column, and lists the rows of eve
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from stumpwise.data.matrix import Matrix, RawMatrix, is_sparse, raw_view
-from stumpwise.runtime.intrinsics import prefetch
+from stumpwise.runtime.intrinsics import aligned_zeros, prefetch
 from stumpwise.runtime.jit import inline, inner, kernel
 from stumpwise.runtime.struct import Struct
 from stumpwise.runtime.thread_pool import ThreadPool
@@ -125,6 +125,38 @@ def from_codes(codes: Array, edges: Array, counts: Array, n_rows: int, threads: 
     unlisted = np.empty(0, np.uint32), np.empty(0, np.int64)
     table = Bins(columns, bins, *_search_steps(columns, bins, False), codes, *unlisted, n_rows)
     return BinnedMatrix(raw_view(np.empty((0, 0))), table, dense_panels(table, threads), False, 0, len(edges))
+
+
+def take_rows(binned: BinnedMatrix, rows: Array, threads: ThreadPool) -> BinnedMatrix:
+    """A copy of some rows of a matrix that has dense panels, in the same bins."""
+    whole, raw, shape = binned.table, binned.raw, (len(rows), len(binned.table.codes))
+    codes = np.empty((shape[1], -(-len(rows) // 64) * 64), whole.codes.dtype)
+    # Only the search inside bins reads the values, and the bins' counts.
+    values = np.empty((shape[1] if binned.widest else 0, len(rows)), np.float32 if len(raw.singles) else np.float64)
+    bins = np.frombuffer(bytearray(whole.bins), BIN) if binned.widest else whole.bins
+
+    def copy(first: int, last: int) -> None:
+        _take_codes(whole, rows, first, last, codes, bins[: len(bins) if binned.widest else 0])
+        if binned.widest:
+            copy_columns(raw, rows, np.arange(first, last), values[first:last])
+
+    threads.over(shape[1], copy, len(rows))
+    lists = _room_for_lists(whole.columns, bins, codes, shape, binned.widest, threads)
+    table = Bins(whole.columns, bins, whole.steps, whole.flags, codes, *lists, len(rows))
+    return replace(binned, raw=raw_view(values.T), table=table, panels=dense_panels(table, threads))
+
+
+@kernel
+def _take_codes(table: Bins, rows: Array, first: int, last: int, out: Array, bins: Array) -> None:
+    """Copy the rows' codes in columns first:last. Unless `bins` is empty, count them there."""
+    for j in range(first, last):
+        codes, own, counted = table.codes[j], out[j], bins[table.columns[j].first : table.columns[j + 1].first]
+        for i in range(len(rows)):
+            own[i] = codes[rows[i]]
+        for code in range(len(counted)):
+            counted[code].rows = 0
+        for i in range(len(rows) if len(bins) else 0):
+            counted[own[i]].rows += 1
 
 
 def _bin_dense(
@@ -338,7 +370,7 @@ class BinEncoder(Struct):
 
 def encode(raw: RawMatrix, shape: tuple[int, ...], columns: Array, bins: Array, threads: ThreadPool) -> Array:
     """The matrix's bin codes, as (columns, rows padded to 64). It also counts missing values into `columns`."""
-    codes: Array = np.empty((shape[1], -(-shape[0] // 64) * 64), _code_type(columns))
+    codes = aligned_zeros((shape[1], -(-shape[0] // 64) * 64), _code_type(columns))
     guided = shape[1] if shape[0] > 2 * _GUIDE else 0
     grids, guides = np.empty(guided, _GRID), np.empty((guided, _GUIDE), codes.dtype)
     encoder = BinEncoder(columns, bins["edge"].copy(), grids, guides)

@@ -19,7 +19,7 @@ from stumpwise.runtime.jit import stage_address
 from stumpwise.runtime.thread_pool import Pacer, ThreadPool
 from stumpwise.runtime.types import Array
 from stumpwise.tree import category_splitting, grower, histogram, partition, reweight, splitting
-from stumpwise.tree.binning import BinnedMatrix
+from stumpwise.tree.binning import BinnedMatrix, take_rows
 from stumpwise.tree.feature_values import SORT_SPACE
 from stumpwise.tree.gains import REALS, whole_vectors
 from stumpwise.tree.structs import (
@@ -41,6 +41,7 @@ from stumpwise.tree.structs import (
 )
 
 _EMPTY = np.empty(0)
+_CACHED_BYTES = 1 << 19  # of codes, which stay in a core's own cache beside their rows' weights
 
 
 class TreeRows(Protocol):
@@ -131,9 +132,16 @@ class CpuRows:
         )
 
     def set_rows(self, weights: Array, targets: Array | None, sample: Sample | None) -> None:
-        rows, n = self._rows, self._n
+        rows, labels, n = self._rows, self._labels, self._n
+        if sample and sample.share and self._copies(sample.share):
+            weights, targets = weights[sample.rows], None if targets is None else targets[sample.rows]
+            labels, n = labels[sample.rows] if len(labels) else labels, len(sample.rows)
+            self._use_table(take_rows(self._binned, sample.rows, self._threads), labels)
+            sample = Sample(np.arange(n))
+        elif self.workers[0].table is not self._binned.table:
+            self._use_table(self._binned, labels)
         if self._form == PAIRS:  # each label's weight goes in its negative or its positive channel
-            weights = np.stack([weights * ~self._labels, weights * self._labels], axis=2)
+            weights = np.stack([weights * ~labels, weights * labels], axis=2)
         if sample is not None:
             rows.order[: len(sample.rows)] = sample.rows
         if sample is not None or self._spec["max_depth"] > 1:
@@ -145,14 +153,29 @@ class CpuRows:
         root = self._tree.work[0]
         root["start"], root["listed"] = 0, sample is not None
         root["stop"] = n if sample is None else len(sample.rows)
-        if self._n >= self._spec["shared_rows"] and not self._pacer.alone:
+        if n >= self._spec["shared_rows"] and not self._pacer.alone:
             self._threads.wake()
         partition.route(self.workers[0], 0)  # sum the root
+
+    def _copies(self, share: float) -> bool:
+        """Whether a subsample is worth a copy of its own. The tree is the same either way.
+
+        In a table that outgrows the cache, each of its scattered rows would cost a trip to memory at every level.
+        """
+        return self._binned.panels.codes.nbytes * (1 - 2 * share) > _CACHED_BYTES
+
+    def _use_table(self, binned: BinnedMatrix, labels: Array) -> None:
+        raw = RawStruct(*binned.raw)
+        for worker in self.workers:
+            worker.table, worker.raw, worker.panels = binned.table, raw, binned.panels
+        self._rows.label = self._rows.label[:0]
+        if self._form == CLASSES:
+            self._rows.channel = labels
 
     def make_labels(self) -> None:
         """Make room to mark each row's node. The exact search needs that to tell a node's rows from others in a bin."""
         if self.widest and not len(self._rows.label):
-            self._rows.label = np.empty(self._n, np.int32)
+            self._rows.label = np.empty(self.workers[0].table.n_rows, np.int32)
 
     def grow(self, fresh: bool, changed: int, seed: int) -> int:
         self._spec["seed"], task = seed, changed if fresh else grower.GO_ON

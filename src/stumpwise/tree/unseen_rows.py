@@ -16,7 +16,7 @@ no codes, go through `forest.find_leaves`.
 import numpy as np
 
 from stumpwise.data.matrix import RawMatrix
-from stumpwise.runtime.intrinsics import mask_between, trailing_zeros
+from stumpwise.runtime.intrinsics import aligned_zeros, mask_between, trailing_zeros
 from stumpwise.runtime.jit import inline, kernel
 from stumpwise.runtime.thread_pool import ThreadPool
 from stumpwise.runtime.types import Array, Record
@@ -26,7 +26,7 @@ from stumpwise.tree.forest import find_leaves
 from stumpwise.tree.predictor_kernels import goes_right
 from stumpwise.tree.structs import Bins
 
-_TILE = 4096  # rows; a multiple of 64
+_TILE = 2048  # rows; a multiple of 64
 _MOST_NODES = 511
 # For each node: its name, and the first and last of the codes that go right, and of those in doubt.
 _TEST = np.dtype([(name, "i8") for name in ("name", "low", "high", "doubt_low", "doubt_high")])
@@ -44,7 +44,7 @@ def all_leaves(binned: BinnedMatrix, nodes: Array, sets: Array, threads: ThreadP
     def task(worker: int, start: int, stop: int) -> None:
         start, stop = 64 * start, min(64 * stop, len(out))
         if len(table.codes) and len(nodes) <= _MOST_NODES:
-            tests, names = np.empty(len(nodes), _TEST), np.zeros(_TILE, np.uint8)
+            tests, names = np.empty(len(nodes), _TEST), aligned_zeros((_TILE,), np.uint8)
             _sweep(table, binned.raw, nodes, sets, start, stop, tests, names, out, counts[worker])
         else:
             find_leaves(binned.raw, nodes, sets, np.arange(start, stop, dtype=np.uint32), out)
