@@ -251,7 +251,7 @@ def rare_class_temperature(model: Model, data: Dataset, n_jobs: int | None) -> f
 # Only Poisson's deviance is least where they do, and only if it is minimised fully. Under any other log link, and after
 # averaging two models' logarithms, they come out too low; and a sum that is cut off at 0 comes out too high.
 
-# The total is fitted on enough rows to have so small a relative standard error, even if the model explains nothing.
+# The total is fitted on enough rows to have so small a relative standard error.
 _TOTAL_ERROR, _FEWEST_TOTALLED = 0.0025, 5000
 _MOST_NEWTON_STEPS = 20
 
@@ -269,10 +269,8 @@ def as_nonnegative(model: Model, data: Dataset, n_jobs: int | None) -> Model:
     mean = total((data.y * data.weights).sum()) / total(data.weights.sum())
     if algorithms.of(link).estimates != "mean" or not mean:
         return replace(model, link=link)
-    spread = total((np.square(data.y / mean - 1) * data.weights).sum()) / total(data.weights.sum())
-    data = data.systematic_sample(int(min(_FEWEST_TOTALLED + spread / _TOTAL_ERROR**2, len(data.y))))
-    wanted = total((data.y * data.weights).sum())
-    raw_scores, shift = on_host(Predictor(model).raw_scores(data.X, n_jobs)), 0.0
+    data, raw_scores = _rows_to_total(replace(model, link=link), data, mean, n_jobs)
+    wanted, shift = total((data.y * data.weights).sum()), 0.0
     for _ in range(_MOST_NEWTON_STEPS):
         predictions = link.choices(raw_scores + shift)
         found = total((predictions * data.weights).sum())
@@ -283,3 +281,15 @@ def as_nonnegative(model: Model, data: Dataset, n_jobs: int | None) -> Model:
         else:
             shift += (wanted - found) / (total(data.weights[predictions > 0].sum()) or total(data.weights.sum()))
     return replace(model, link=replace(link, base=link.base + shift))
+
+
+def _rows_to_total(model: Model, data: Dataset, mean: float, n_jobs: int | None) -> tuple[Dataset, Array]:
+    """Enough rows to fit the total on, as the errors on a first few show, and their raw scores."""
+    some, total = data.systematic_sample(_FEWEST_TOTALLED), data.allreduce.sum
+    raw_scores = on_host(Predictor(model).raw_scores(some.X, n_jobs))
+    errors = np.square((some.y - model.link.choices(raw_scores)) / mean)
+    needed = total((errors * some.weights).sum()) / total(some.weights.sum()) / _TOTAL_ERROR**2
+    if total(len(some.y)) >= min(needed, total(len(data.y))):
+        return some, raw_scores
+    some = data.systematic_sample(int(min(needed, total(len(data.y)))))
+    return some, on_host(Predictor(model).raw_scores(some.X, n_jobs))

@@ -56,11 +56,11 @@ _FEW_ROWS = 2000  # below which those lost up to 2%, so the extra leaves give wa
 
 # Each of these times the root of a table's rows is how many of them are drawn for a round, and how many are searched.
 _DRAWN_ROWS, _SEARCHED_ROWS = 100, 200
-_MOST_DRAWN, _MOST_SEARCHED = 0.6, 0.4  # a greater share would not pay for drawing it, or for fitting the terms twice
+_MOST_DRAWN, _MOST_SEARCHED = 0.3, 0.4  # a greater share would not pay for drawing it, or for fitting the terms twice
 _SEARCHED_OF_CLASS = 2000  # rows of the rarest class, at the least
-# With many classes, most rows tell a class's tree nothing. Drawing this share had the same loss as racing 0.6 against
-# all rows, on four tables, in 0.6 of the time.
-_DRAWN_FOR_CLASS = 0.4
+# With five classes or more, most rows tell a class's tree nothing. Drawing this share had the same loss as racing 0.6
+# against all the rows, on three tables, in 0.6 of the time.
+_DRAWN_FOR_CLASS, _CLASSES_TO_DRAW = 0.4, 5
 
 _FEWEST_LEAVES, _MOST_LEAVES = 8, 255
 # This ridge gains 1.3% on doctor_contacts and 0.1% to 0.2% on two tables of rare classes, and costs 0.7% on flights.
@@ -142,8 +142,8 @@ class CandidatePlanner:
             outlines.insert(1, {"algorithm": "gentle", "max_depth": 10})
         elif "algorithm" in self._fixed:
             outlines.insert(1, {"max_depth": 12})
-        elif self._n_scores > 2 and self._n_rows >= _ROWS_TO_COMPARE and not self._sparse:
-            outlines[0] = outlines[0] | self._drawn_rows(_DRAWN_FOR_CLASS)
+        elif self._n_scores >= _CLASSES_TO_DRAW and self._n_rows >= _ROWS_TO_COMPARE and not self._sparse:
+            outlines[0] = outlines[0] | self._drawn_rows(self._searched, _DRAWN_FOR_CLASS)
             if self._n_scores in _CLASSES_FOR_ONE_TREE:
                 outlines.insert(1, self._one_random_tree())
         found: list[Candidate] = []
@@ -176,7 +176,7 @@ class CandidatePlanner:
         """
         final = dict(winner)
         if self.row_factor > 1:
-            final |= self._without_fixed(self._drawn_rows(winner.get("subsample", 1) / self.row_factor**0.5))
+            final |= self._without_fixed(self._drawn_rows(self._n_rows, winner.get("subsample", 1)))
         if "learning_rate" not in winner or replace(self._settings, **winner).algorithm_class.discrete:
             return final, rounds
         growth, leaves = 1.0, winner.get("max_leaf_nodes", 0)
@@ -186,7 +186,7 @@ class CandidatePlanner:
             growth = final["max_leaf_nodes"] / leaves
         wanted = min(self._smallness * _FINAL_ROUNDS * rounds**_FINAL_POWER, self.most_rounds)
         wanted = max(rounds, min(wanted, rounds * affordable / growth))
-        total = winner["learning_rate"] * rounds * _EXTRA_ROUNDS * self.row_factor**0.1 / growth
+        total = winner["learning_rate"] * rounds * _EXTRA_ROUNDS * self.row_factor**0.15 / growth
         rate = float(f"{min(total / wanted, winner['learning_rate']):.2g}")  # two digits, since people will type it
         return final | {"learning_rate": rate}, round(wanted)
 
@@ -198,7 +198,7 @@ class CandidatePlanner:
             "min_samples_leaf": self._min_samples_leaf(),
             "max_bins": 255 if self._n_rows > 5 * self._n_columns else 32,
         }
-        shared |= self._drawn_rows(1.0)
+        shared |= self._drawn_rows(self._searched)
         if self._many_categories:
             shared["category_splits"] = "means"
         candidate = self._without_fixed(shared | outline)
@@ -214,12 +214,16 @@ class CandidatePlanner:
     def _without_fixed(self, candidate: Candidate) -> Candidate:
         return {name: value for name, value in candidate.items() if name not in self._fixed}
 
-    def _drawn_rows(self, most: float) -> Candidate:
-        """A `subsample` of at most that, if it pays. It does not in a sparse table, or beside the user's own draws."""
-        share, settings = min(most, _DRAWN_ROWS / math.sqrt(self._searched)), self._settings
-        if share > _MOST_DRAWN or self._sparse or settings.sampling or settings.resample is True:
+    def _drawn_rows(self, n_rows: int, most: float = 1) -> Candidate:
+        """A `subsample` for so many rows, of at most that, if it pays. It does not in a sparse table, or beside the user's own draws."""
+        share, settings = _DRAWN_ROWS / math.sqrt(n_rows), self._settings
+        share = min(most, share if share <= _MOST_DRAWN else 1)
+        if share == 1 or self._sparse or settings.sampling or settings.resample is True:
             return {}
-        return {"subsample": float(f"{share:.2g}")}
+        drawn: Candidate = {"subsample": float(f"{share:.2g}")}
+        if share <= _MOST_DRAWN:  # a drawn row then stands for several, and a histogram without counts is half the size
+            drawn["min_samples_leaf"] = 1
+        return drawn
 
     def _max_features(self) -> int:
         """Drawing columns is the strongest guard against overfitting a few labels, and makes wide tables affordable."""

@@ -19,6 +19,9 @@ from stumpwise.runtime.types import Array
 
 # Over the root of the scored rows. On 96 made-up tables, sets took off about twice the share that was found here.
 _LEAST_SHARE = 0.4
+# Sets must also learn every category's level anew, which means give them free. So that share must be greater by this
+# much, times the categories for each row.
+_CATEGORY_COST = 0.15
 _PARTS = 4  # of a column of numbers
 _TURNS = 4  # the rows take turns among so many sums, whose agreement is the evidence
 _MOST_ROWS, _MOST_COLUMNS, _MOST_SCORES = 20_000, 32, 4
@@ -46,11 +49,13 @@ def may_gain_by_sets(problem: Problem, held: Dataset, link: Link, logits: Array,
         priors = [prior_weight(masses, *own, unit) for own in zip(totals, variances, strict=True)]
         return unit / (unit + np.array(priors))
 
+    n_categories = sum(len(problem.schema.categories[j]) for j in many)
+    least = _LEAST_SHARE / np.sqrt(len(rows)) + _CATEGORY_COST * n_categories / len(problem.data.y)
     # A category's rows also share the error in its mean, which sets would not mend.
     alone = {j: shares(parts[j]) for j in many}
     for j, other in ((j, other) for j in many for other in others if other not in many or other > j):
         together = shares(parts[j] * (parts[other].max() + 1) + parts[other])
-        if (together - alone[j] - alone.get(other, 0)).max() > _LEAST_SHARE / np.sqrt(len(rows)):
+        if (together - alone[j] - alone.get(other, 0)).max() > least:
             return True
     return False
 

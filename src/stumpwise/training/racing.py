@@ -43,17 +43,16 @@ from stumpwise.runtime.jobs import Jobs
 from stumpwise.runtime.types import Array
 from stumpwise.training.candidates import Candidate, leaf_count, telling_rows
 from stumpwise.tree.forest import Forest
-from stumpwise.tree.predictor import Predictor
+from stumpwise.tree.predictor import RunningScores
 
 Scorer = Callable[[Model, Array], float]  # of a model on the rows with these numbers; higher is better
 
-TIE_TOLERANCE = 0.002  # relative to the best score
+TIE_TOLERANCE = 0.002  # relative to the best score; a smaller fall in the loss is not worth going on for either
 _CHANCE = 0.5  # on n scored rows, a relative difference of up to this over the root of n is put down to chance
 _ROUND_GROWTH = 1.3  # between scorings, which can be far apart because the curve is flat near its best
 _FEWEST_ROUNDS = 8  # a smaller model that wins has mostly been lucky
 _FEWEST_POINTS = 5  # before a trial's curve is judged
 _ROUNDS_BEFORE_FINISHING = 20
-_LEAST_GAIN = 0.002  # the relative fall in the loss that is worth going on for
 _ROWS_FOR_NO_PATIENCE = 5000  # with this many scored, one step without a gain is no accident
 _OPTIMISM = 2.0  # a trial is dropped if this many times its latest gain would not bring it level
 
@@ -80,6 +79,8 @@ class Race:
     def __post_init__(self) -> None:
         # The time of a fit on every row, as a multiple of the time on all the folds together.
         self._refit_cost = self.final_rows / sum(len(training) for training, _ in self.folds.splits)
+        # A part of a table tells only roughly what suits the whole, so small gains are not worth racing for.
+        self._tolerance = TIE_TOLERANCE * math.sqrt(self.final_rows / len(self.problem.data.y))
 
     def try_candidate(
         self, candidate: Candidate, most_rounds: int, tick: Callable[[], None], least_rounds: int = 0,
@@ -121,7 +122,8 @@ class Race:
             points.append(point)
             if (rival and not self._stays_ahead(points, rival)) or _cannot_catch_up(points, to_beat):
                 return "dropped"
-            if not self.fixed_rounds and rounds >= least_rounds and _has_converged(points, len(self.scored.y)):
+            may_finish = not self.fixed_rounds and rounds >= least_rounds
+            if may_finish and _has_converged(points, len(self.scored.y), self._tolerance):
                 break
         return "finished"
 
@@ -135,7 +137,7 @@ class Race:
         if not entries:
             return None
         best = max(entry.point.score for entry in entries)
-        tied = [entry for entry in entries if entry.point.score >= best - TIE_TOLERANCE * abs(best)]
+        tied = [entry for entry in entries if entry.point.score >= best - self._tolerance * abs(best)]
         return min(tied, key=lambda entry: (leaf_count(entry.trial.candidate), entry.point.rounds, -entry.point.score))
 
     def prefer_unless_worse(self, trial: Trial, fallback: Leader) -> Leader:
@@ -198,13 +200,13 @@ def _cannot_catch_up(points: Sequence[CurvePoint], to_beat: float) -> bool:
     return best + _OPTIMISM * latest_gain < to_beat - 2 * TIE_TOLERANCE * abs(to_beat)
 
 
-def _has_converged(points: Sequence[CurvePoint], n_scored: int) -> bool:
+def _has_converged(points: Sequence[CurvePoint], n_scored: int, tolerance: float) -> bool:
     """Whether a trial's loss has stopped falling. Its score would not show that, since accuracy moves in jumps."""
     if len(points) < _FEWEST_POINTS or points[-1].rounds < _ROUNDS_BEFORE_FINISHING:
         return False
     # On few rows the curve is noisy, so a gain must be greater to count, and may take two steps to come.
     patience = 1 if n_scored >= _ROWS_FOR_NO_PATIENCE else 2
-    least_gain = max(_LEAST_GAIN, _CHANCE / 3 / math.sqrt(n_scored))
+    least_gain = max(tolerance, _CHANCE / 3 / math.sqrt(n_scored))
     losses = [point.scores.loss for point in points]
     return min(losses[-patience:]) >= min(losses[:-patience]) * (1 - least_gain)
 
@@ -284,12 +286,12 @@ class _TrialRunner:
         self._trial, self._settings, self._folds, self._scored = trial, settings, folds(settings), scored
         self._jobs = folds.jobs
         self._runs: list[Run] = []
-        self._raw_scores: list[Array] = []  # of each fold's held-out rows
+        self._held_scores: list[RunningScores] = []  # of each fold's held-out rows
         for k, fold in enumerate(self._folds):
             link = make_link(settings, classes, fold.training)
             run = Run(settings, link, fold.training, fold.source, np.random.RandomState(seed + k))
             self._runs.append(run)
-            self._raw_scores.append(np.tile(link.base, (len(fold.held.y), 1)))
+            self._held_scores.append(RunningScores(link, fold.held.X))
             trial.trees.append(_FoldTrees(fold.encoder, link, run.rounds))
         self._started, self._temperature = time.monotonic(), 0.0
 
@@ -299,8 +301,8 @@ class _TrialRunner:
 
         def advance_fold(k: int) -> None:
             self._runs[k].advance(rounds, lambda _: tick())
-            if len(self._runs[k].rounds) > before[k]:
-                self._update_raw_scores(k, before[k])
+            for step in self._runs[k].rounds[before[k] :]:
+                self._held_scores[k].add_round(step)
 
         self._jobs.map(advance_fold, range(len(self._runs)))
         after = [len(run.rounds) for run in self._runs]
@@ -308,16 +310,8 @@ class _TrialRunner:
             return None
         return self._score(max(after))
 
-    def _update_raw_scores(self, fold: int, first_new_round: int) -> None:
-        trees, X, n_jobs = self._trial.trees[fold], self._folds[fold].held.X, self._settings.n_jobs
-        if trees.link.combine == "sum":
-            new_rounds = trees.encoded_model(slice(first_new_round, None))
-            self._raw_scores[fold] += Predictor(new_rounds).raw_scores(X, n_jobs) - trees.link.base
-        else:  # a median of the learners cannot be added to
-            self._raw_scores[fold] = Predictor(trees.encoded_model(slice(None))).raw_scores(X, n_jobs)
-
     def _score(self, rounds: int) -> CurvePoint:
-        algorithm, raw_scores = self._runs[0].algorithm, np.concatenate(self._raw_scores)
+        algorithm, raw_scores = self._runs[0].algorithm, np.concatenate([own.current() for own in self._held_scores])
         params = self._trial.candidate | {"n_estimators": rounds}
         if isinstance(self._settings.calibration, str):
             temperature = self._scored.best_temperature(algorithm.link, raw_scores, guess=self._temperature)

@@ -352,7 +352,7 @@ _SHARE_GRID = np.linspace(0, 1, 11)
 # The final trees will not be just like the ones that were scored, so a scored row counts as only half an observation.
 _ROW_EVIDENCE = 0.5
 # They are also better, so the share that was found beside the quick trees is raised to this power, which lowers it.
-_SHARE_POWER = 1.5
+_SHARE_POWER = 1.25
 _LEAST_REFITTED_SHARE = 0.15
 
 
