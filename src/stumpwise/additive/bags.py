@@ -47,7 +47,6 @@ class Schedule(NamedTuple):
 
 
 _SLOW = Schedule(0.1, 1.3, 3)
-_BRISK = Schedule(0.15, 1.7, 2)  # it takes two thirds of the sweeps, and costs a blend 0.05% over ten tables
 _FAST = Schedule(0.5, 2.5, 2)  # for large tables, where short steps make little difference to the result
 
 
@@ -78,7 +77,7 @@ class Bags:
 
     def __init__(self, loss: Loss, folds: Folds, threads: ThreadPool, on_sweep: SweepCallback | None = None) -> None:
         self.loss, self.folds, self._threads, self._on_sweep = loss, folds, threads, on_sweep
-        self._schedule = _FAST if folds.is_large else _BRISK if folds.for_blend else _SLOW
+        self._schedule = _FAST if folds.is_large else _SLOW
         self._spans = [folds.spans(bag, folds.taken) for bag in range(folds.count)]
         self._unseen = [(folds.bags_without(fold), folds.spans(fold, 1)) for fold in range(folds.count)]
         self._scores = np.empty((folds.count, len(loss.start), len(folds.order)))  # only a bag's own rows are set

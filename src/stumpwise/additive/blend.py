@@ -33,7 +33,7 @@ _MOST_PAIRED_COLUMNS = 1000  # a wider table gets no pairs either
 
 def blend_folds(problem: Problem, seed: int) -> Folds:
     """The folds of a splittable problem, in bags no larger than a blend needs."""
-    folds, n_rows = replace(make_folds(problem.tuning_splitter, seed), for_blend=True), len(problem.data.y)
+    folds, n_rows = make_folds(problem.tuning_splitter, seed), len(problem.data.y)
     if n_rows * _count_scores(problem) <= _FULL_BAGS_SIZE:
         return folds
     return replace(folds, taken=min(folds.taken, 3 if n_rows < _ROWS_FOR_SMALL_BAGS else 2))

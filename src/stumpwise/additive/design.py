@@ -32,7 +32,6 @@ class Folds:
     starts: Array  # of each fold in that order, then the number of rows
     taken: int  # bag k takes so many folds, from fold k on, wrapping round
     n_units: int  # rows, where duplicates and the rows of a group count once
-    for_blend: bool = False  # the model will be averaged with trees, so it may take longer steps
 
     @property
     def count(self) -> int:

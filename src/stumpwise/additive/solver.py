@@ -193,7 +193,12 @@ def _multiply(left: Array, right: Array, out: Array, height: int, inside: int, w
         for c in range(width):
             line[c] = 0.0
         for b in range(0, inside - 3, 4):  # four rows of `right` at a time, since such short loops are mostly overhead
-            w, x, y, z = right[b * width :], right[(b + 1) * width :], right[(b + 2) * width :], right[(b + 3) * width :]
+            w, x, y, z = (
+                right[b * width :],
+                right[(b + 1) * width :],
+                right[(b + 2) * width :],
+                right[(b + 3) * width :],
+            )
             factors = left[a * inside + b :]
             p, q, r, s = factors[0], factors[1], factors[2], factors[3]
             for c in range(width):
@@ -338,9 +343,7 @@ def log_losses(scores: Array, labels: Array, smoothing: float, out: Array) -> No
 
 
 @inner
-def _histogram(
-    codes: Array, size: int, earlier: Array, scores: Array, spans: Array, buffers: SweepBuffers
-) -> None:
+def _histogram(codes: Array, size: int, earlier: Array, scores: Array, spans: Array, buffers: SweepBuffers) -> None:
     """Set `buffers.sums` to the gradient and the curvature in each of a term's cells.
 
     Unless they are empty, `earlier` are the codes of a term whose `buffers.step` is added to the scores on the way,

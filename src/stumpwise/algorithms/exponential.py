@@ -191,7 +191,9 @@ class RowWeights:
     def sums(self, leaves: Array, weights: Array, shape: tuple[int, ...]) -> Array:
         """The weight in each leaf and channel."""
         arrays = weights.reshape(self._channels.shape), leaves.astype(np.int32, copy=False), self._channels
-        return self._allreduce.sum(weight_kernels.sum_in_blocks(weight_kernels.sum_by_leaf, arrays, shape, self.threads))
+        return self._allreduce.sum(
+            weight_kernels.sum_in_blocks(weight_kernels.sum_by_leaf, arrays, shape, self.threads)
+        )
 
     def add(self, exponents: Array, leaves: Array) -> None:
         """Multiply each row's weight by the exponential of the entry for its leaf and channel."""

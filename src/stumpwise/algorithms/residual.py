@@ -122,7 +122,9 @@ class Residuals:
     def sums_by_leaf(self, grown: UnvotedTree) -> Array:
         """The sums of w and of w z over all the rows in each leaf."""
         arrays = grown.weights, grown.targets, grown.leaves
-        return weight_kernels.sum_in_blocks(weight_kernels.sum_targets, arrays, (len(grown.tree.summary), 2), self.threads)
+        return weight_kernels.sum_in_blocks(
+            weight_kernels.sum_targets, arrays, (len(grown.tree.summary), 2), self.threads
+        )
 
     @cached_property
     def scratch(self) -> Array:

@@ -27,7 +27,9 @@ def exponentiate(logs: Array, start: Array, cap: float, most: float, out: Array)
         out[k] = weight if weight > FLOOR else FLOOR
 
 
-def sum_in_blocks(add: Callable[..., None], arrays: Sequence[Array], shape: tuple[int, ...], threads: ThreadPool) -> Array:
+def sum_in_blocks(
+    add: Callable[..., None], arrays: Sequence[Array], shape: tuple[int, ...], threads: ThreadPool
+) -> Array:
     """Total what one of the next two kernels adds up from arrays of the rows.
 
     Threads share out fixed blocks of rows, so their number changes no sum.

@@ -216,4 +216,6 @@ def binned_tree_source(
 def threads_for(X: Matrix, n_jobs: int | None, channels: int = 1, jobs: Jobs | None = None) -> ThreadPool:
     """A pool of as many threads as the table can keep busy. `channels` multiplies the work in each cell."""
     cells = X.nnz if is_sparse(X) else X.shape[0] * X.shape[1]
-    return ThreadPool(thread_count(n_jobs, min(X.shape[1], cells * channels // _THREAD_CELLS)), jobs.crowd_out if jobs else None)
+    return ThreadPool(
+        thread_count(n_jobs, min(X.shape[1], cells * channels // _THREAD_CELLS)), jobs.crowd_out if jobs else None
+    )

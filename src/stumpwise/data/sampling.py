@@ -174,7 +174,9 @@ def _probed_row(n_rows: int, n_probes: int, seed: int, stream: int, k: int) -> i
 
 
 @kernel
-def _plan_draw(weights: Array, targets: Array, share: float, seed: int, stream: int, sizes: Array) -> tuple[float, float]:
+def _plan_draw(
+    weights: Array, targets: Array, share: float, seed: int, stream: int, sizes: Array
+) -> tuple[float, float]:
     """The factor and the floor that keep this share of the rows, as some of them show. `sizes` is work space.
 
     The sum of the chances is concave in the factor, so Newton's method rises to the answer from below.

@@ -220,10 +220,7 @@ class CandidatePlanner:
         share = min(most, share if share <= _MOST_DRAWN else 1)
         if share == 1 or self._sparse or settings.sampling or settings.resample is True:
             return {}
-        drawn: Candidate = {"subsample": float(f"{share:.2g}")}
-        if share <= _MOST_DRAWN:  # a drawn row then stands for several, and a histogram without counts is half the size
-            drawn["min_samples_leaf"] = 1
-        return drawn
+        return {"subsample": float(f"{share:.2g}")}
 
     def _max_features(self) -> int:
         """Drawing columns is the strongest guard against overfitting a few labels, and makes wide tables affordable."""

@@ -391,7 +391,11 @@ def default_splits(problem: Problem, seed: int) -> tuple[list[Split], Folds]:
     folds, all_rows = blend_folds(problem, seed), np.arange(len(problem.data.y))
     if folds.count == 1:  # the rows cannot be parted
         return [(all_rows, all_rows)], folds
-    wanted = _ENOUGH_SCORED * float(np.clip(len(all_rows) / telling_rows(problem) / 2, 1, 2)) / math.sqrt(max(1.0, len(problem.classes) / 2))
+    wanted = (
+        _ENOUGH_SCORED
+        * float(np.clip(len(all_rows) / telling_rows(problem) / 2, 1, 2))
+        / math.sqrt(max(1.0, len(problem.classes) / 2))
+    )
     splits = []
     for fold in range(folds.count):
         if folds.starts[fold] < wanted:

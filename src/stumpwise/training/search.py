@@ -382,7 +382,9 @@ def _held_out_by_refits(
 
     def refit(split: Split) -> tuple[AdditiveFit, Array]:
         own = fit(problem.take(split[0])).mean_of_bags(score_missing=True)
-        return own, Predictor(model_of_terms(problem.schema, own.link, own.terms)).raw_scores(problem.data.X[split[1]], 1)
+        return own, Predictor(model_of_terms(problem.schema, own.link, own.terms)).raw_scores(
+            problem.data.X[split[1]], 1
+        )
 
     fits, parts = zip(*jobs.map(refit, splits), strict=True)
     return np.concatenate(parts), fits.__getitem__

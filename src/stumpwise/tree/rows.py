@@ -134,8 +134,8 @@ class CpuRows:
     def set_rows(self, weights: Array, targets: Array | None, sample: Sample | None) -> None:
         rows, labels, n = self._rows, self._labels, self._n
         if sample and sample.share and self._copies(sample.share):
-            weights, targets = weights[sample.rows], None if targets is None else targets[sample.rows]
-            labels, n = labels[sample.rows] if len(labels) else labels, len(sample.rows)
+            weights, targets = weights.take(sample.rows, 0), None if targets is None else targets.take(sample.rows)
+            labels, n = labels.take(sample.rows, 0) if len(labels) else labels, len(sample.rows)
             self._use_table(take_rows(self._binned, sample.rows, self._threads), labels)
             sample = Sample(np.arange(n))
         elif self.workers[0].table is not self._binned.table:
