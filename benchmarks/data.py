@@ -87,6 +87,16 @@ def smooth(n_rows, n_columns=50, seed=1):
     return X[:n_rows], X[n_rows:], y[:n_rows], y[n_rows:]
 
 
+def interacting(n_rows, n_columns=20, seed=0):
+    """Two classes whose log odds are mostly products of two or three columns, with 50,000 more rows to test on."""
+    random = np.random.default_rng(seed)
+    X = random.standard_normal((n_rows + 50_000, n_columns), np.float32)
+    a, b, c, d, e, f, g, h, i, j, k = X.T[:11]
+    log_odds = 2 * a * b + 2 * np.sin(2 * c) * d + 1.5 * np.sign(e) * f * (g > 0) + h * i * j + 0.5 * k
+    y = (log_odds + random.logistic(size=len(X)) > 0).astype(int)
+    return X[:n_rows], X[n_rows:], y[:n_rows], y[n_rows:]
+
+
 def as_classes(split):
     """Whether the target is above its median."""
     X, X_test, y, y_test = split

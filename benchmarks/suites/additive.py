@@ -34,9 +34,9 @@ def count_pairs(model):
     return sum(len(features) == 2 for features in model.term_features_)
 
 
-def beside_ebm(**parameters):
+def beside_ebm(left_out=(), **parameters):
     losses, speeds = [], []
-    for name in CLASSES + NUMBERS:
+    for name in (name for name in CLASSES + NUMBERS if name not in left_out):
         (X, y), regression = data.table(name), name in NUMBERS
         X, X_test, y, y_test = train_test_split(X, y, test_size=0.3, random_state=0, stratify=None if regression else y)
         ours = (AdditiveRegressor if regression else AdditiveClassifier)(random_state=0, **parameters)
@@ -63,8 +63,8 @@ def without_pairs():
 
 
 def with_pairs():
-    """The same, with both sides' defaults."""
-    yield from beside_ebm()
+    """The same, with both sides' defaults. EBM would take over twenty minutes on each of the other two tables."""
+    yield from beside_ebm(left_out=("flights", "movielens"))
 
 
 def memory(rows, parameters):

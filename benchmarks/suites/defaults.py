@@ -175,7 +175,7 @@ def probabilities():
 
 def calibration_time():
     """Time with calibration="auto" over that with "training"."""
-    for name in ("higgs_7500", "letter", "adult"):
+    for name in ("sonar", "german_credit", "spambase", "higgs_7500", "letter", "adult"):
         X, _, y, _ = _split(name)
         row = {"table": name, "rows": f"{len(y):,}"}
         for title, depth in DEPTHS.items():

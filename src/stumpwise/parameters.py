@@ -258,7 +258,9 @@ class Parameters:
         among("balanced", None),
         only="classification",
     )
-    subsample: float = _parameter(1.0, "The share of rows that each learner sees.", SHARE)
+    subsample: float = _parameter(
+        1.0, "The share of rows that each learner sees, drawn by their weight or gradient.", SHARE
+    )
     sampling: str | None = _parameter(
         None,
         "RUSBoost: each learner sees about as many rows of every class as the smallest has.",

@@ -13,6 +13,7 @@ from sklearn.metrics import log_loss
 
 from stumpwise import AdaBoostClassifier, algorithms, load
 from stumpwise.boosting import train
+from stumpwise.boosting.calibration import OutOfFoldCalibration
 from stumpwise.models.tasks import CLASSIFICATION
 
 every_algorithm = pytest.mark.parametrize("algorithm", [kind.name for kind in algorithms.for_task(CLASSIFICATION)])
@@ -127,3 +128,17 @@ def test_stumps_with_values_of_their_own_can_memorise_a_rare_class():
     y, y_test = (np.random.default_rng(1).random((2, 4000)) < 0.03).astype(int)
     model = AdaBoostClassifier(algorithm="SAMME.R").fit(X, y)
     assert log_loss(y_test, model.predict_proba(X_test)) < 1.1 * prior_loss(y, y_test)
+
+
+@pytest.mark.parametrize("options", [{"max_depth": 5}, {"algorithm": "logit", "max_depth": 4, "multi_class": "ovr"}])
+def test_folds_that_start_beside_the_model_give_the_same_probabilities(options, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(600, 20))
+    y = np.digitize(X[:, 0] + X[:, 1] * X[:, 2] + np.random.default_rng(1).normal(size=600), [-1, 1])
+    alone = AdaBoostClassifier(n_jobs=1, random_state=0, **options).fit(X, y)
+    sizes, start = [], OutOfFoldCalibration.start
+    monkeypatch.setattr(OutOfFoldCalibration, "start", lambda *given: sizes.append(given[2].size) or start(*given))
+    monkeypatch.setattr("stumpwise.boosting.train._SHORTEST_ROUND", 0)
+    monkeypatch.setattr("stumpwise.runtime.thread_pool._cores", lambda: 2)
+    beside = AdaBoostClassifier(n_jobs=2, random_state=0, **options).fit(X, y)
+    assert sizes == [2]
+    assert np.array_equal(beside.predict_proba(X), alone.predict_proba(X))

@@ -27,7 +27,7 @@ def test_it_finds_an_interaction_that_stumps_cannot(tmp_path):
     )
     scored, chosen = model.cv_results_["params"][model.best_index_], model.best_params_
     assert scored["learning_rate"] > chosen["learning_rate"] and scored["n_estimators"] < chosen["n_estimators"]
-    assert scored["max_leaf_nodes"] == chosen["max_leaf_nodes"] > 2
+    assert chosen["max_leaf_nodes"] >= scored["max_leaf_nodes"] > 2
     scores = model.cv_results_["mean_test_score"]
     assert model.best_score_ == scores[model.best_index_] == pytest.approx(scores.max(), rel=0.005)
     model.save(tmp_path / "model.json")

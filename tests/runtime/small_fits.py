@@ -21,6 +21,7 @@ def scores():
         (AdaBoostClassifier(max_depth=4, max_features=1, criterion="entropy", max_bins=16), X, classes),
         (AdaBoostClassifier(max_depth=2), csr_array(np.where(random.random(X.shape) < 0.3, X, 0)), target > 0),
         (AdaBoostClassifier(max_depth=2), tall, tall.sum(axis=1) > random.normal(size=len(tall))),
+        (AdaBoostClassifier(max_depth=3, subsample=0.5, categorical_features=[3]), X, classes),
         (AdaBoostRegressor(algorithm="R2"), X, target),
         (AdaBoostRegressor(algorithm="squared", max_leaf_nodes=5, subsample=0.7), X, target),
     ]

@@ -350,7 +350,7 @@ def _histogram(codes: Array, size: int, earlier: Array, scores: Array, spans: Ar
     which spares it a pass of its own.
     """
     lanes, sums, step = buffers.lanes.reshape(-1), buffers.sums, buffers.step
-    # Where the cells are many, rows seldom share one with their neighbours, and clearing lanes would be most of the work.
+    # Among many cells, rows seldom share one with their neighbours, and clearing lanes would be most of the work.
     shift = np.uint64(_LANE_BITS if size <= _MOST_IN_LANES else 0)
     mask = (np.uint64(1) << shift) - np.uint64(1)
     for b in range(2 * size << shift):

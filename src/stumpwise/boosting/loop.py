@@ -29,6 +29,7 @@ from stumpwise.tree.learner import TreeLearner
 from stumpwise.tree.rows import CpuRows, QuantisedTable, TreeRows
 
 _THREAD_CELLS = 25_000  # the fewest cells that keep a thread busy for longer than it takes to hand it work
+_JOB_CELLS = 5000  # the same for a thread that runs whole fits
 _MOST_OVO_CLASSES = 2000  # which make two million pairs
 _UNSTABLE_RATE = 2.0  # from this learning rate on, a step overshoots by as much as it corrects
 
@@ -213,9 +214,19 @@ def binned_tree_source(
     return TreeSource(binned, threads, rows)
 
 
+def jobs_for(X: Matrix, n_jobs: int | None, n_scores: int = 1) -> Jobs:
+    """Threads for whole fits of this table. Those of a tiny one are mostly Python, and would only take turns."""
+    return Jobs(thread_count(n_jobs, _cells(X) * n_scores // _JOB_CELLS))
+
+
+def _cells(X: Matrix) -> int:
+    return X.nnz if is_sparse(X) else X.shape[0] * X.shape[1]
+
+
 def threads_for(X: Matrix, n_jobs: int | None, channels: int = 1, jobs: Jobs | None = None) -> ThreadPool:
-    """A pool of as many threads as the table can keep busy. `channels` multiplies the work in each cell."""
-    cells = X.nnz if is_sparse(X) else X.shape[0] * X.shape[1]
-    return ThreadPool(
-        thread_count(n_jobs, min(X.shape[1], cells * channels // _THREAD_CELLS)), jobs.crowd_out if jobs else None
-    )
+    """A pool of as many threads as the table can keep busy. `channels` multiplies the work in each cell.
+
+    The pool gives way to any `jobs` that are using the cores.
+    """
+    size = thread_count(n_jobs, min(X.shape[1], _cells(X) * channels // _THREAD_CELLS))
+    return ThreadPool(size, jobs.crowd_out if jobs else None)

@@ -5,6 +5,8 @@
         Trainer.single_run  bins the rows and makes a `Run`, whose rounds `assemble` then makes a `Model`
           Run.advance       calls `loop.boost`, the loop itself
 
+Calibration's folds take the same path from `_fit_uncalibrated` on, beside the real model if `_HeadStart` says so.
+
 Under one-vs-rest and one-vs-one the third step is `Trainer.two_class_runs`, with a `Run` for each two-class problem.
 """
 
@@ -22,7 +24,7 @@ from stumpwise import algorithms
 from stumpwise.algorithms.base import LOGIT_TEMPERATURE, LearnerSource
 from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.calibration import OutOfFoldCalibration, as_nonnegative, calibrate_link, can_memorise
-from stumpwise.boosting.loop import Run, make_link, threads_for
+from stumpwise.boosting.loop import Run, jobs_for, make_link, threads_for
 from stumpwise.boosting.problem import Problem, splittable_if_needed
 from stumpwise.boosting.target_encoding import TargetEncoder
 from stumpwise.data.dataset import Dataset
@@ -34,7 +36,6 @@ from stumpwise.models.model import Link, Model, Round
 from stumpwise.models.thresholds import with_threshold
 from stumpwise.parameters import Mention, ParameterError, conflict
 from stumpwise.runtime.jobs import Jobs
-from stumpwise.runtime.thread_pool import thread_count
 from stumpwise.runtime.types import Array
 from stumpwise.tree.forest import Forest, Tree
 from stumpwise.tree.term_trees import term_trees
@@ -114,7 +115,7 @@ def train(
     needs_unseen_rows = settings.task.has_classes and settings.calibration == "auto" and problem.validation is None
     # A user's own code may not be safe on threads, and the other back ends keep their rows for one fit at a time.
     in_process = placement is IN_PLACE and problem.data.allreduce is LOCAL and not (own_learner or hooks)
-    with Jobs(thread_count(settings.n_jobs) if needs_unseen_rows and in_process else 1) as jobs:
+    with jobs_for(problem.data.X, settings.n_jobs) if needs_unseen_rows and in_process else Jobs(1) as jobs:
         head_start = _HeadStart(folds, jobs, settings.n_estimators) if jobs.size > 1 else None
         boosted = _fit_uncalibrated(
             settings, problem, random, own_learner, placement, jobs, previous, progress, checkpoint, hooks, head_start

@@ -169,7 +169,7 @@ def _make_fitted(learner: _BuiltInTreeMixin, tree: Tree, schema: Schema, values:
     nodes["feature"] = np.where(split, ours["column"], -2)
     nodes["threshold"] = np.where(split, np.where(ours["category_set"] >= 0, np.nan, ours["threshold"]), -2)
     nodes["impurity"], nodes["missing_go_to_left"] = impurity, ours["missing_left"]
-    nodes["n_node_samples"], nodes["weighted_n_node_samples"] = ours["rows"], ours["weight"]
+    nodes["n_node_samples"], nodes["weighted_n_node_samples"] = np.ceil(ours["rows"].round(6)), ours["weight"]
     for index in np.flatnonzero(split):
         depth[ours["left"][index] : ours["left"][index] + 2] = depth[index] + 1
     learner.tree_ = with_nodes(like.tree_, nodes, values.copy(), depth.max())

@@ -86,7 +86,7 @@ class Jobs:
         with self._changed:
             while not (over := self._closed.is_set() or (wanted and wanted.done())) and not self._waiting:
                 self._n_idle += 1
-                self._changed.wait()
+                self._changed.wait(0.1)  # on Windows, a wait without end would not hear Ctrl-C
                 self._n_idle -= 1
             if over:
                 return False

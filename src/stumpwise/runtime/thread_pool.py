@@ -17,7 +17,6 @@ The shares are fixed by the workers' numbers and not by who runs them, so timing
 import functools
 import math
 import os
-import sys
 import threading
 from collections.abc import Callable
 from queue import SimpleQueue
@@ -51,7 +50,7 @@ _WORTH_SHARING = 150_000  # nanoseconds that a Python task must take to be quick
 Task = Callable[[int], object]
 
 
-def thread_count(n_jobs: int | None, most: int = sys.maxsize) -> int:
+def thread_count(n_jobs: int | None, most: int) -> int:
     """The threads that `n_jobs` stands for, on work that can keep `most` busy.
 
     There are never more than cores, since threads that share one only wait for each other.

@@ -43,14 +43,15 @@ _ABOUT_TREES = (
 )  # fmt: skip
 
 _QUICK_RATE = 0.3
-# The final trees get so many rounds times a power of the quick trees'. Where those stopped early the table is noisy, and
-# more rounds at a lower rate gain next to nothing.
+# The final trees get so many rounds times a power of the quick trees'. Where those stopped early the table is noisy,
+# and more rounds at a lower rate gain next to nothing.
 _FINAL_ROUNDS, _FINAL_POWER = 13, 0.6
-# On the sum of the rates: a factor for all the rows and a lower rate, both of which put off overfitting. It is worth 0.8%
-# over all tables.
+# On the sum of the rates, a factor for all the rows and a lower rate, both of which put off overfitting. It is worth
+# 0.8% over all tables.
 _EXTRA_ROUNDS = 1.3
-# Final trees with this many times the leaves, in half the rounds, had the same loss on 17 tables in 0.6 of the time. With
-# many classes they lost up to 13%.
+_ROW_POWER = 0.15  # a further factor is this power of how many times more rows there are than were searched
+# Final trees with this many times the leaves, in half the rounds, had the same loss on 17 tables in 0.6 of the time.
+# With many classes they lost up to 13%.
 _EXTRA_LEAVES = 1.5
 _FEW_ROWS = 2000  # below which those lost up to 2%, so the extra leaves give way to as many as twice the rounds
 
@@ -77,8 +78,8 @@ _ROWS_TO_COMPARE = 2500  # with fewer, a race between like candidates is won by 
 # classes from `make_classification`, and loses 5% on 20 Gaussian clusters.
 _CLASSES_FOR_ONE_TREE = range(13, 41)
 
-# A round's work is the table's cells times its scores. Trees are limited to the rounds that so much work pays
-# for, within these bounds.
+# A round's work is the table's cells times its scores. Trees get no more rounds than so much work pays for, within
+# these bounds.
 _QUICK_WORK, _QUICK_ROUNDS = 4e9, (150, 500)
 # Beyond either of these, an additive model takes too much time or memory.
 _MOST_ADDITIVE_WORK = 5e8
@@ -178,7 +179,7 @@ class CandidatePlanner:
         if self.row_factor > 1:
             final |= self._without_fixed(self._drawn_rows(self._n_rows, winner.get("subsample", 1)))
         if "learning_rate" not in winner or replace(self._settings, **winner).algorithm_class.discrete:
-            return final, rounds
+            return final, round(rounds * self.row_factor**_ROW_POWER)
         growth, leaves = 1.0, winner.get("max_leaf_nodes", 0)
         if 0 < leaves <= self._max_leaf_nodes(self._searched) and affordable > _EXTRA_LEAVES:
             extra = max(1, _EXTRA_LEAVES / self._smallness) if self._n_scores == 1 else 1
@@ -186,7 +187,7 @@ class CandidatePlanner:
             growth = final["max_leaf_nodes"] / leaves
         wanted = min(self._smallness * _FINAL_ROUNDS * rounds**_FINAL_POWER, self.most_rounds)
         wanted = max(rounds, min(wanted, rounds * affordable / growth))
-        total = winner["learning_rate"] * rounds * _EXTRA_ROUNDS * self.row_factor**0.15 / growth
+        total = winner["learning_rate"] * rounds * _EXTRA_ROUNDS * self.row_factor**_ROW_POWER / growth
         rate = float(f"{min(total / wanted, winner['learning_rate']):.2g}")  # two digits, since people will type it
         return final | {"learning_rate": rate}, round(wanted)
 
@@ -215,7 +216,7 @@ class CandidatePlanner:
         return {name: value for name, value in candidate.items() if name not in self._fixed}
 
     def _drawn_rows(self, n_rows: int, most: float = 1) -> Candidate:
-        """A `subsample` for so many rows, of at most that, if it pays. It does not in a sparse table, or beside the user's own draws."""
+        """A `subsample` of at most that, if so many rows repay one. Sparse or resampled ones never do."""
         share, settings = _DRAWN_ROWS / math.sqrt(n_rows), self._settings
         share = min(most, share if share <= _MOST_DRAWN else 1)
         if share == 1 or self._sparse or settings.sampling or settings.resample is True:

@@ -1,9 +1,10 @@
 """Whether sets of categories are worth a trial.
 
 Target means give each category a level. Sets can also give it a slope or a season of its own, but racing them takes
-longer than the rest of a search, and seldom pays. If categories do have such effects, trees on means leave them in their
-residuals: held-out rows of one category, in one part of another column, then err alike. That takes one pass over the
-scored rows for each pair of columns, and is measured as the target encoder measures whether categories differ at all.
+longer than the rest of a search, and seldom pays. If categories do have such effects, trees on means leave them in
+their residuals: held-out rows of one category, in one part of another column, then err alike. To see that takes one
+pass over the scored rows for each pair of columns. It is measured as the target encoder measures whether categories
+differ at all.
 """
 
 from collections.abc import Iterator

@@ -3,7 +3,7 @@
 A boosted model contains all its shorter versions, so one run gives a candidate's whole validation curve. The
 candidates run in turn, on folds that are binned once for them all. For each:
 
-1. Every fold is boosted up to the same number of rounds: 1, 4, 8, 12, and then 30% more each time.
+1. The folds are boosted side by side, up to the same number of rounds: 1, 4, 8, 12, and then 30% more each time.
 2. The new trees' votes are added to the held-out rows' scores. Those are pooled over the folds, given their best
    temperature, and scored. That is one `CurvePoint` of the candidate's `Trial`.
 3. The trial is dropped if twice its latest gain would not bring it level with the best so far. It is finished when its
@@ -57,6 +57,7 @@ _ROWS_FOR_NO_PATIENCE = 5000  # with this many scored, one step without a gain i
 _OPTIMISM = 2.0  # a trial is dropped if this many times its latest gain would not bring it level
 
 _ENOUGH_SCORED = 1000  # rows; up to twice as many if a class is rare, and fewer if the classes are many
+_FEWEST_SCORED_OF_RARE = 50  # rows outside the commonest class. With five, trees that memorise them can win by luck
 _MOST_SCORED_IN_FOLD = 50_000
 MOST_ADDITIVE_FOLDS = 20  # the additive model fits a bag for each, or a whole model
 
@@ -391,11 +392,9 @@ def default_splits(problem: Problem, seed: int) -> tuple[list[Split], Folds]:
     folds, all_rows = blend_folds(problem, seed), np.arange(len(problem.data.y))
     if folds.count == 1:  # the rows cannot be parted
         return [(all_rows, all_rows)], folds
-    wanted = (
-        _ENOUGH_SCORED
-        * float(np.clip(len(all_rows) / telling_rows(problem) / 2, 1, 2))
-        / math.sqrt(max(1.0, len(problem.classes) / 2))
-    )
+    rarity = len(all_rows) / telling_rows(problem)
+    wanted = _ENOUGH_SCORED * min(max(rarity / 2, 1), 2) / math.sqrt(max(1.0, len(problem.classes) / 2))
+    wanted = max(wanted, 2 * _FEWEST_SCORED_OF_RARE * rarity)
     splits = []
     for fold in range(folds.count):
         if folds.starts[fold] < wanted:

@@ -9,16 +9,24 @@ ways, and their weighted mean had a loss about 2% below that of either, so the r
 
 1. Quick trees. `candidates.py` lists the settings to try, and `racing.py` boosts each on the folds until its
    out-of-fold loss stops falling or it cannot catch up.
-2. Sets of categories. The quick trees split a column of many categories by its target means. The best candidate is
-   tried again with sets, which are taken only if they lower the loss by two standard errors.
+2. Sets of categories. The quick trees split a column of many categories by its target means. If their residuals show
+   that categories have effects of their own on other columns (`category_screen.py`), the best candidate is tried again
+   with sets, which are taken only if they lower the loss by two standard errors.
 3. A trial of the lower rate, but only if the user gave folds, a scorer, a number of rounds or a time order. It makes
    the search two or three times as long.
 4. An additive model, on the same splits, so that its out-of-fold scores can be averaged with the trees'. Its share is
-   estimated from those. Either model alone wins if it scores within 0.1% of the best.
-5. The final settings. Unless stage 3 ran, they have a rate up to eight times lower and more rounds, and since such
-   trees are better than the quick ones, a smaller additive share.
+   estimated from those. Either model alone wins if it scores within 0.1% of the best. It is fitted beside the stages
+   before it, on another thread.
+5. The final settings. Unless stage 3 ran, they have a lower rate, more rounds and more leaves, and since such trees are
+   better than the quick ones, a smaller additive share.
 
-`training.fit` then grows the final trees on every row. The course of a search follows from the table and the seed.
+A table of over 250,000 rows is searched on a random part, unless stage 3 is to run. Its additive model is then fitted
+again on every row, if it has won a share.
+
+`training.fit` then grows the final trees on every row, unless the additive model has won alone. The folds' trees cannot
+take their place, because a plain fit with the chosen parameters must give the same model.
+
+The course of a search follows from the table and the seed.
 Threads do not change it, and the clock does only under a time limit: then the additive model is given up and the final
 rounds are cut, so as to end at about that time.
 
@@ -45,6 +53,7 @@ from stumpwise.additive.fit_terms import AdditiveFit, BaggedFit
 from stumpwise.algorithms.base import Algorithm
 from stumpwise.algorithms.settings import Settings
 from stumpwise.boosting.calibration import is_nonnegative, rare_class_temperature
+from stumpwise.boosting.loop import jobs_for
 from stumpwise.boosting.problem import Problem
 from stumpwise.boosting.train import Progress
 from stumpwise.data.dataset import Dataset
@@ -56,7 +65,6 @@ from stumpwise.models.tasks import Task
 from stumpwise.models.thresholds import with_threshold
 from stumpwise.parameters import Mention, conflict
 from stumpwise.runtime.jobs import Jobs
-from stumpwise.runtime.thread_pool import thread_count
 from stumpwise.runtime.types import Array
 from stumpwise.training.candidates import Candidate, CandidatePlanner, ConstantScorer, losses_to_try, rows_to_search
 from stumpwise.training.category_screen import may_gain_by_sets
@@ -166,7 +174,7 @@ class Searcher:
         affordable = len(splits) <= MOST_ADDITIVE_FOLDS or bool(settings.additive_share)
         self._tries_additive_model, self._seed = self._planner.wants_additive_model and affordable, seed
 
-        self._jobs = Jobs(thread_count(settings.n_jobs))
+        self._jobs = jobs_for(problem.data.X, settings.n_jobs, max(1, len(problem.classes) // 2))
         scored = ScoredRows(problem, [held for _, held in splits], search.scorer, settings.threshold)
         folds = BinnedFolds(problem, splits, self._jobs)
         self._race = Race(settings, problem, folds, scored, seed, fixed_rounds, deadline, len(self._whole.data.y))
@@ -353,6 +361,7 @@ _SHARE_GRID = np.linspace(0, 1, 11)
 _ROW_EVIDENCE = 0.5
 # They are also better, so the share that was found beside the quick trees is raised to this power, which lowers it.
 _SHARE_POWER = 1.25
+# It rises with the rows that the search did not see. Terms that must be fitted again need a share of so much.
 _LEAST_REFITTED_SHARE = 0.15
 
 
@@ -382,9 +391,8 @@ def _held_out_by_refits(
 
     def refit(split: Split) -> tuple[AdditiveFit, Array]:
         own = fit(problem.take(split[0])).mean_of_bags(score_missing=True)
-        return own, Predictor(model_of_terms(problem.schema, own.link, own.terms)).raw_scores(
-            problem.data.X[split[1]], 1
-        )
+        model = model_of_terms(problem.schema, own.link, own.terms)
+        return own, Predictor(model).raw_scores(problem.data.X[split[1]], 1)
 
     fits, parts = zip(*jobs.map(refit, splits), strict=True)
     return np.concatenate(parts), fits.__getitem__

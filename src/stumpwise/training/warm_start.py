@@ -254,7 +254,7 @@ def _includes_old_rows(model: Model, data: Dataset) -> bool:
 def _covers(model: Model, tree: Tree, data: Dataset) -> bool:
     """Whether the rows that this tree grew on can all be among these."""
     old, new = _node_counts(model, tree, data)
-    # Under `subsample` the root's count is binomial. This is the smallest table that could well have given it.
+    # Under `subsample` the root's count may be binomial. This is the smallest table that could well have given it.
     share = model.parameters.get("subsample", 1)
     fewest_rows = (old[0] - (_CHANCE + 1) * np.sqrt(old[0] * (1 - share))) / share
     # A resampled node may have counted one row many times, so it shows only that it had some row.

@@ -8,6 +8,7 @@ Start at `learner.TreeLearner`, which the algorithms call once a round. The file
     histogram            sums a node's rows by bin
     splitting            finds the node's best split, with `gains` and `category_splitting`
     partition            sends the node's rows to its children
+    unseen_rows          finds every row's leaf, if the tree grew on a sample
     reweight             updates the weights, and carries the root's histogram over to the next round
     forest               holds the finished trees; `term_trees` writes an additive model's terms as trees
     predictor            predicts, with `predictor_kernels`

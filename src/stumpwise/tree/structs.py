@@ -64,7 +64,7 @@ NODE = _record(
     category_set="i4",  # -1 unless the split is on a set of categories
     missing_left="?",
     output="i4",  # the first score that a leaf adds to
-    rows="f8",  # training rows that reached the node
+    rows="f8",  # training rows that reached the node, times any `subsample`
     weight="f8",  # their boosting weight
     gain="f8",  # weight times the fall in impurity
 )

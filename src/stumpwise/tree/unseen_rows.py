@@ -6,11 +6,11 @@ child has its parent's name, a leaf's name is its own place, and a split is
 
     name = the right child's name, where name is the split's and the row's bin code is in the range that goes right
 
-which runs on up to 64 rows in one instruction. Only rows whose bins leave a doubt are tested one by one: those at a split
-on categories, and those in a bin that the threshold lies inside.
+which runs on up to 64 rows in one instruction. Only rows whose bins leave a doubt are tested one by one: those at a
+split on categories, and those in a bin that the threshold lies inside.
 
-A byte names 256 leaves, and beyond that a pass for each split would not pay. Larger trees, and sparse tables, which have
-no codes, go through `forest.find_leaves`.
+A byte names 256 leaves, and beyond that a pass for each split would not pay. Larger trees, and sparse tables, which
+have no codes, go through `forest.find_leaves`.
 """
 
 import numpy as np
