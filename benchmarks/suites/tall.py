@@ -4,7 +4,7 @@ import functools
 
 from sklearn.metrics import log_loss
 
-from benchmarks import data, peers
+from benchmarks import data
 from benchmarks.harness import best_time, ratio, seconds
 from benchmarks.suites import tuned
 from stumpwise import AdaBoostClassifier
