@@ -104,7 +104,7 @@ class OutOfFoldCalibration:
         splits = problem.splitter.splits(_FOLDS, 1, stratified=False)
         splits = [(training, held[:: 1 + len(held) // _most_rows(model)]) for training, held in splits]
         self._folds = on_enough_folds(
-            problem, splits, lambda part, held: jobs.submit(partial(self._fit_fold, part, held)), _ENOUGH_CASES
+            problem, splits, lambda *split: jobs.submit(partial(self._fit_fold, *split)), _ENOUGH_CASES
         )
 
     def calibrated(self, model: Model) -> Link | None:
@@ -124,14 +124,15 @@ class OutOfFoldCalibration:
         scored = data._replace(y=data.y[rows], weights=data.weights[rows])
         return _fit_link(model.link, np.concatenate(scaled), scored, True, evidence)
 
-    def _fit_fold(self, part: Problem, held: Dataset) -> _FoldModel | None:
+    def _fit_fold(self, training: Array, held: Array) -> _FoldModel | None:
+        part, unseen = self.problem.take(training), self.problem.data.take(held)
         try:
             model = self.fit(part)
         except ValueError:  # a part of a tiny table may have nothing to learn from
             return None
         seen = self.readable(part.data.systematic_sample(_COMPARED_ROWS))
         size = _mean_score_size(model, seen, self.n_jobs) or 1.0
-        return _FoldModel(Predictor(model).raw_scores(self.readable(held).X, self.n_jobs), seen, size)
+        return _FoldModel(Predictor(model).raw_scores(self.readable(unseen).X, self.n_jobs), seen, size)
 
 
 def _fit_link(link: Link, raw_scores: Array, data: Dataset, try_offset: bool, evidence: int = 1) -> Link:

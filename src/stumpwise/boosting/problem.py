@@ -230,14 +230,18 @@ def out_of_fold(
 
     `predict` trains on its first argument and predicts its second, or gives None if it cannot.
     """
-    scored, predictions = on_enough_folds(problem, splits, predict, enough)
+
+    def attempt(training: Array, held: Array) -> Array | None:
+        return predict(problem.take(training), problem.data.take(held))
+
+    scored, predictions = on_enough_folds(problem, splits, attempt, enough)
     return np.concatenate(scored or [np.empty(0, np.intp)]), np.concatenate(predictions or [np.empty((0, 0))])
 
 
 def on_enough_folds(
-    problem: Problem, splits: Iterable[Split], attempt: Callable[[Problem, Dataset], Result | None], enough: float
+    problem: Problem, splits: Iterable[Split], attempt: Callable[[Array, Array], Result | None], enough: float
 ) -> tuple[list[Array], list[Result]]:
-    """Call `attempt` on splits' training and held-out rows. Returns the latter, and the results, where it gave one.
+    """Call `attempt` with splits' training and held-out rows. Where it gave a result, returns the latter and that.
 
     The splits are taken in turn until `enough` cases outside the commonest class are held out, since those are what
     limits an estimate. Duplicates count once.
@@ -252,7 +256,7 @@ def on_enough_folds(
         # The workers of a cluster skip a split together: if any has no training rows, or none has held-out rows.
         if data.allreduce.max(int(not len(training))) or not data.allreduce.max(len(held)):
             continue
-        found = attempt(problem.take(training), data.take(held))
+        found = attempt(training, held)
         if found is not None:
             scored.append(held)
             results.append(found)

@@ -93,6 +93,9 @@ class ThreadPool:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._post(None)
         for thread in self._helpers:
             thread.join()

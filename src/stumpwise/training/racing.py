@@ -451,7 +451,7 @@ class BinnedFolds:
         """End the folds' threads, and free their memory."""
         self.clear()
         for threads in self._threads:
-            threads.__exit__()
+            threads.close()
 
     def _bin(self, settings: Settings, fold: int) -> _BinnedFold:
         training_rows, held_rows = self.splits[fold]
