@@ -51,7 +51,7 @@ _FINAL_ROUNDS, _FINAL_POWER = 13, 0.6
 _EXTRA_ROUNDS = 1.3
 _ROW_POWER = 0.15  # a further factor is this power of how many times more rows there are than were searched
 # Final trees with this many times the leaves, in half the rounds, had the same loss on 17 tables in 0.6 of the time.
-# With many classes they lost up to 13%.
+# With many classes they lost up to 13%, and with free sets of categories up to 4%.
 _EXTRA_LEAVES = 1.5
 _FEW_ROWS = 2000  # below which those lost up to 2%, so the extra leaves give way to as many as twice the rounds
 
@@ -182,7 +182,8 @@ class CandidatePlanner:
             return final, round(rounds * self.row_factor**_ROW_POWER)
         growth, leaves = 1.0, winner.get("max_leaf_nodes", 0)
         if 0 < leaves <= self._max_leaf_nodes(self._searched) and affordable > _EXTRA_LEAVES:
-            extra = max(1, _EXTRA_LEAVES / self._smallness) if self._n_scores == 1 else 1
+            may_grow = self._n_scores == 1 and winner.get("category_splits") != "sets"
+            extra = max(1, _EXTRA_LEAVES / self._smallness) if may_grow else 1
             final["max_leaf_nodes"] = min(_MOST_LEAVES, round(leaves * extra * self.row_factor**0.5))
             growth = final["max_leaf_nodes"] / leaves
         wanted = min(self._smallness * _FINAL_ROUNDS * rounds**_FINAL_POWER, self.most_rounds)
