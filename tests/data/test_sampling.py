@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
+from sklearn.linear_model import LogisticRegression
 
 from stumpwise import AdaBoostClassifier, AdaBoostRegressor
 from stumpwise.data.sampling import Sampler
@@ -128,6 +129,14 @@ def test_nodes_count_all_the_rows_so_that_contributions_start_from_the_mean(algo
         reached = np.bincount(tree.find_leaves(X), minlength=len(tree.leaves))
         assert_allclose(tree.nodes["rows"][tree.leaves], 0.1 * reached)
         assert tree.nodes["rows"][0] == pytest.approx(500.3)
+
+
+def test_a_learner_of_your_own_gets_both_classes_however_light_one_is():
+    X = np.random.default_rng(0).normal(size=(400, 3))
+    model = AdaBoostClassifier(LogisticRegression(), n_estimators=3, subsample=0.2, class_weight={0: 1, 1: 1e4})
+    model.set_params(random_state=0, calibration="training").fit(X, (X[:, 0] > 0) * 1)
+    assert all(len(own.classes_) == 2 for own in model.estimators_)
+    assert model.predict(X[X[:, 0] > 0]).all()
 
 
 def test_all_the_rows_decide_the_votes():

@@ -99,8 +99,10 @@ class _CloneFitter:
         X, y, options = self._X, self._y, {}
         # A subsample keeps its rows' weights. Rows that were drawn by weight express it by repeating, and get none.
         if sample is not None:
-            rows = sample.rows if sample.drawn is None else self._with_every_class(sample.drawn)
-            X, y, weights = X[rows], y[rows], weights[rows]
+            rows = self._with_every_class(sample.rows if sample.drawn is None else sample.drawn)
+            X, y, weights = X[rows], y[rows], weights[sample.rows]
+            if len(rows) > len(weights):  # a row that was added weighs as little as any
+                weights = np.append(weights, weights.min())
         if sample is None or sample.drawn is None:
             # Regularisation is relative to the total weight, so that stays what the user gave.
             options["sample_weight"] = weights * (self._total * len(y) / len(self._y) / weights.sum())
