@@ -54,6 +54,7 @@ _FEWEST_ROUNDS = 8  # a smaller model that wins has mostly been lucky
 _FEWEST_POINTS = 5  # before a trial's curve is judged
 _ROUNDS_BEFORE_FINISHING = 20
 _ROWS_FOR_NO_PATIENCE = 5000  # with this many scored, one step without a gain is no accident
+_VERY_RARE = 50  # rows for each telling one, as when a class has 1% of them
 _OPTIMISM = 2.0  # a trial is dropped if this many times its latest gain would not bring it level
 
 _ENOUGH_SCORED = 1000  # rows; up to twice as many if a class is rare, and fewer if the classes are many
@@ -80,6 +81,9 @@ class Race:
     def __post_init__(self) -> None:
         # The time of a fit on every row, as a multiple of the time on all the folds together.
         self._refit_cost = self.final_rows / sum(len(training) for training, _ in self.folds.splits)
+        # A very rare class's few rows make the curve as noisy as a tiny table's, and it may then fall for long by luck.
+        rarity = len(self.problem.data.y) / telling_rows(self.problem)
+        self._n_telling = math.ceil(len(self.scored.y) / (rarity if rarity > _VERY_RARE else 1))
         # A part of a table tells only roughly what suits the whole, so small gains are not worth racing for.
         self._tolerance = TIE_TOLERANCE * math.sqrt(self.final_rows / len(self.problem.data.y))
 
@@ -124,7 +128,7 @@ class Race:
             if (rival and not self._stays_ahead(points, rival)) or _cannot_catch_up(points, to_beat):
                 return "dropped"
             may_finish = not self.fixed_rounds and rounds >= least_rounds
-            if may_finish and _has_converged(points, len(self.scored.y), self._tolerance):
+            if may_finish and _has_converged(points, self._n_telling, self._tolerance):
                 break
         return "finished"
 
